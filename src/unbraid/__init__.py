@@ -1,0 +1,40 @@
+"""Separates content from style, or a sample into single factors, from labels or pairs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from unbraid._version import __version__
+from unbraid.core.errors import UnbraidError, UnbraidWarning
+
+if TYPE_CHECKING:
+    from unbraid import losses, methods, metrics
+    from unbraid.estimator import Codes, Disentangler, load
+    from unbraid.methods.registry import register
+
+__all__ = [
+    "Codes",
+    "Disentangler",
+    "UnbraidError",
+    "UnbraidWarning",
+    "__version__",
+    "load",
+    "losses",
+    "methods",
+    "metrics",
+    "register",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # PyTorch takes seconds to import, and `unbraid --help` must not wait for it.
+    if name in ("losses", "methods", "metrics"):
+        return import_module(f"unbraid.{name}")
+    if name in __all__:
+        return getattr(
+            import_module("unbraid.methods" if name == "register" else "unbraid.estimator"), name
+        )
+    raise AttributeError(f"module 'unbraid' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

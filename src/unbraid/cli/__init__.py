@@ -1,0 +1,93 @@
+"""The command line. Each command imports its work when it runs, so that `--help` is quick."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from unbraid._version import __version__
+from unbraid.cli import drawing, listing, studying, training, using
+from unbraid.core.errors import UnbraidError, UnbraidWarning, log
+
+app = typer.Typer(
+    name="unbraid",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for _command in (
+    training.demo,
+    training.train,
+    using.evaluate,
+    using.predict,
+    using.encode,
+    drawing.swap,
+    drawing.interpolate,
+    drawing.traverse,
+    using.report,
+    studying.audit,
+    studying.score,
+    studying.compare,
+):
+    app.command()(_command)
+app.command("list")(listing.list_names)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Separate what a sample is from how it looks, from class labels or from pairs."""
+
+
+class _Notes(logging.Handler):
+    """Looks standard error up at each note, since a progress bar redirects it. Says each once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self._said:
+            self._said.add(message)
+            print(message, file=sys.stderr, flush=True)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    log.warning(f"Warning: {message}")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    # By default idle threads spin, which makes training ten times slower on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    notes, level = _Notes(), log.level
+    log.addHandler(notes)
+    log.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", UnbraidWarning)
+            warnings.showwarning = _show_warning
+            app(arguments, prog_name="unbraid")
+    except (UnbraidError, PermissionError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    finally:
+        log.removeHandler(notes)
+        log.setLevel(level)

@@ -1,0 +1,57 @@
+"""The command that lists what unbraid offers."""
+
+from typing import TYPE_CHECKING, Annotated, Literal, get_args, get_origin
+
+from typer import Argument
+
+from unbraid.core.errors import UnbraidError, suggestion
+
+if TYPE_CHECKING:
+    from unbraid.core.settings import Settings
+
+
+def list_names(
+    what: Annotated[str, Argument(metavar="methods|datasets|settings", show_default=False)],
+) -> None:
+    """List the methods with their settings, the built-in data, or the other settings."""
+    printers = {"methods": _methods, "datasets": _datasets, "settings": _settings}
+    if what not in printers:
+        raise UnbraidError(f"Cannot list {what!r}. {suggestion(what, printers)}")
+    printers[what]()
+
+
+def _methods() -> None:
+    from unbraid.methods.registry import METHODS
+
+    for name, method in METHODS.items():
+        print(
+            f"{name} (needs {method.needs.value})\n  {(method.__doc__ or '').partition(chr(10))[0]}"
+        )
+        _print_fields("method", method)
+        print()
+    print("A preset may replace these defaults. A run's config.json holds the values it used.")
+
+
+def _datasets() -> None:
+    from unbraid.data.cache import data_home
+    from unbraid.data.sources import BUILT_IN
+
+    for name, (_, description) in BUILT_IN.items():
+        print(f"{name:<18}{description}")
+    print(f"\nSource files are kept in {data_home()}. Set UNBRAID_DATA to use another folder.")
+
+
+def _settings() -> None:
+    from unbraid.core.settings import Settings
+    from unbraid.runs.config import RunConfig
+
+    for group, field in RunConfig.model_fields.items():
+        if isinstance(field.default, Settings):
+            _print_fields(group, type(field.default))
+
+
+def _print_fields(group: str, settings: "type[Settings]") -> None:
+    for name, field in settings.model_fields.items():
+        choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        assignment = f"{group}.{name}={'null' if field.default is None else field.default}"
+        print(f"    {assignment:<38} {field.description or ''} {' | '.join(choices)}".rstrip())

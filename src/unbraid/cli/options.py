@@ -1,0 +1,140 @@
+"""Arguments that several commands share, and printing results."""
+
+import json
+import os
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+from typer import Argument, Option
+
+from unbraid.core.errors import UnbraidError
+from unbraid.core.files import require_suffix
+
+if TYPE_CHECKING:
+    from unbraid.data.sources import Reading
+
+Data = Annotated[
+    str,
+    Argument(
+        metavar="DATA", help="A folder, zip, .npz or table, or a built-in name.", show_default=False
+    ),
+]
+RunPath = Annotated[
+    Path, Argument(metavar="RUN", help="The folder that train wrote.", show_default=False)
+]
+
+Label = Annotated[str | None, Option(metavar="COL", help="A table's column of classes.")]
+Inputs = Annotated[
+    list[str] | None,
+    Option("--input", metavar="COL", help="A table's column of paths; two for pairs."),
+]
+Style = Annotated[
+    str | None, Option(metavar="COL", help="A table's column of styles, for splits and scores.")
+]
+Excluded = Annotated[
+    list[str] | None, Option(metavar="NAME", help="A class to leave out; repeatable.")
+]
+Skip = Annotated[
+    bool, Option("--skip-unreadable", help="Leave out pictures that cannot be decoded.")
+]
+
+Preset = Annotated[
+    str | None, Option(metavar="fast|paper", help="Our best recipe (default), or the paper's.")
+]
+Steps = Annotated[int | None, Option(metavar="N", help="Training steps.")]
+Device = Annotated[str | None, Option(metavar="D", help="auto (default), cpu, cuda or mps.")]
+Config = Annotated[
+    Path | None, Option(metavar="FILE.toml", help="Settings, as `list methods` names them.")
+]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting; repeatable.")
+]
+
+Prior = Annotated[
+    str, Option(metavar="balanced|training", help="'training' suits data like the training data.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print one flat object of numbers.")]
+
+_T = TypeVar("_T")
+
+
+def reading(
+    label: str | None,
+    inputs: list[str] | None,
+    style: str | None,
+    excluded: list[str] | None = None,
+) -> "Reading":
+    from unbraid.data.sources import Reading
+
+    return Reading(label, tuple(inputs or ()), style, tuple(excluded or ()))
+
+
+def dotted_settings(
+    config: Path | None, assignments: list[str] | None, flags: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The file, then each --set, then the flags that were passed."""
+    settings = _read_config(config) if config else {}
+    for assignment in assignments or ():
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise UnbraidError(
+                f"Cannot read --set {assignment}. Write KEY=VALUE, such as method.beta=0.5."
+            )
+        settings[key.strip()] = value.strip()
+    settings = {"method.name" if key == "method" else key: value for key, value in settings.items()}
+    return settings | {key: value for key, value in flags.items() if value is not None}
+
+
+def fit_flags(
+    preset: str | None, steps: int | None, device: str | None, skip: bool
+) -> dict[str, Any]:
+    return {
+        "preset": preset,
+        "training.steps": steps,
+        "training.device": device,
+        "data.skip_unreadable": skip or None,
+    }
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    from unbraid.core.settings import flatten
+    from unbraid.data.tables import read_text
+
+    try:
+        return flatten(tomllib.loads(read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise UnbraidError(f"{path} is not valid TOML: {error}. Mend that line.") from error
+
+
+def listed(text: str | None, kind: Callable[[str], _T], option: str) -> list[_T]:
+    try:
+        return list(
+            dict.fromkeys(kind(part.strip()) for part in (text or "").split(",") if part.strip())
+        )
+    except ValueError as error:
+        raise UnbraidError(
+            f"Cannot read {option} {text}. Give numbers with commas between them."
+        ) from error
+
+
+def check_output(out: Path, suffixes: tuple[str, ...], run: Path, *sources: str) -> str:
+    """Refuses, before any work, a file that would replace an input or part of the run."""
+    from unbraid.runs.folder import RunFolder
+
+    suffix = require_suffix(out, *suffixes)
+    for kept in (*map(Path, sources), *RunFolder(run).own_files):
+        if out.exists() and kept.exists() and os.path.samefile(out, kept):
+            raise UnbraidError(
+                f"--out {out} would replace a file that this command reads. Choose another name."
+            )
+    return suffix
+
+
+def print_scores(scores: Mapping[str, float], as_json: bool = False) -> None:
+    if as_json:
+        print(json.dumps(scores))
+    else:
+        for name, value in scores.items():
+            print(f"{name:<22}{value:>10.4f}")

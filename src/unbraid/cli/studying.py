@@ -1,0 +1,117 @@
+"""The commands that study data, codes or methods, with no run to start from."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from unbraid.cli import options
+from unbraid.core.cores import usable_cores
+from unbraid.core.errors import UnbraidError, log, some_of, warn
+
+
+def audit(
+    data: options.Data,
+    out: Annotated[Path, Option(metavar="DIR", help="Gets audit.html and audit.json.")],
+    label: options.Label = None,
+    inputs: options.Inputs = None,
+    style: options.Style = None,
+    exclude_class: options.Excluded = None,
+    skip_unreadable: options.Skip = False,
+) -> None:
+    """Check, before training, whether the label is tangled with a look."""
+    from unbraid.data.sources import open_data
+    from unbraid.evaluation.audit import audit_data
+    from unbraid.report.audit_page import audit_lines, write_audit
+    from unbraid.training.devices import cpu_setup
+
+    dataset = open_data(data, options.reading(label, inputs, style, exclude_class))
+    with cpu_setup(None):
+        findings = audit_data(dataset, skip_unreadable)
+    page = write_audit(findings, dataset.source, out)
+    print(*audit_lines(findings), f"Page: {page}", sep="\n")
+
+
+def score(
+    file: Annotated[
+        Path, Argument(metavar="FILE.npz", help="Holds `code` (N, D) and `factors` (N, K).")
+    ],
+    as_json: options.AsJson = False,
+    seed: Annotated[int, Option(metavar="N", min=0, help="Of the points drawn.")] = 0,
+) -> None:
+    """Score anyone's codes against the true factors."""
+    from unbraid.data.npz import Npz
+    from unbraid.metrics.suite import score_factors
+
+    archive = Npz(file)
+    if lacking := [key for key in ("code", "factors") if key not in archive]:
+        remedy = "For labels without factors, use evaluate." if "y" in archive else "Save both."
+        raise UnbraidError(
+            f"The factor metrics need `code` and `factors`, but {file} lacks {some_of(lacking)} and "
+            f"holds {some_of(archive.keys) or 'nothing'}. {remedy}"
+        )
+    found = score_factors(archive["code"], archive["factors"], seed)
+    for reason in found.missing:
+        warn(reason)
+    options.print_scores(found.scores, as_json)
+
+
+def compare(
+    data: options.Data,
+    methods: Annotated[
+        str, Option(metavar="A,B", help="Each a name, or NAME:KEY=VALUE for a variant.")
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="Repeat the command to carry a study on.")],
+    seen_styles: Annotated[
+        str | None, Option(metavar="K,K", help="Styles that each class shows in training.")
+    ] = None,
+    rare_share: Annotated[
+        str | None, Option(metavar="P", help="Share of training samples from the other styles.")
+    ] = None,
+    splits: Annotated[
+        int | None, Option(metavar="N", min=1, help="Draws of the seen styles; 3 by default.")
+    ] = None,
+    seeds: Annotated[
+        int | None, Option(metavar="N", min=1, help="By default 3, or 1 with --seen-styles.")
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(metavar="N", min=1, help="Runs at once; by default one a core.")
+    ] = None,
+    label: options.Label = None,
+    inputs: options.Inputs = None,
+    style: options.Style = None,
+    exclude_class: options.Excluded = None,
+    skip_unreadable: options.Skip = False,
+    preset: options.Preset = None,
+    steps: options.Steps = None,
+    device: options.Device = None,
+    config: options.Config = None,
+    assignments: options.Set = None,
+) -> None:
+    """Compare methods over seeds, or on unseen combinations of class and style."""
+    from unbraid.studies import compare as study
+    from unbraid.studies.tables import markdown
+
+    comparison = study.Comparison(
+        data,
+        options.reading(label, inputs, style, exclude_class),
+        options.listed(methods, str, "--methods"),
+        options.dotted_settings(
+            config, assignments, options.fit_flags(preset, steps, device, skip_unreadable)
+        ),
+        options.listed(seen_styles, int, "--seen-styles"),
+        options.listed(rare_share, float, "--rare-share"),
+        splits,
+        seeds,
+    )
+    try:
+        results = study.compare(comparison, out, jobs or usable_cores())
+    except KeyboardInterrupt:
+        log.info("Stopped. Repeat the command to carry on.")
+        raise
+    print(markdown(results), end="")
+    log.info(f"Tables and plots are in {out}")
+    if failed := sum(result.error is not None for result in results):
+        log.info(f"{failed} of {len(results)} runs failed. Repeat the command to try them again.")
+        raise typer.Exit(1)

@@ -1,0 +1,89 @@
+"""The commands that train one model."""
+
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from unbraid.cli import options
+from unbraid.core.errors import log, warn
+
+if TYPE_CHECKING:
+    from unbraid.data.sources import Reading
+
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run in that folder.")]
+Resume = Annotated[bool, Option("--resume", help="Go on from the run's last checkpoint.")]
+_DEMO = {"method.name": "clear", "training.steps": 1200}
+
+
+def demo(
+    out: Annotated[
+        Path | None, Option(metavar="RUN", help="By default a new folder in runs/.")
+    ] = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train on 5,000 styled digits in about a minute, with no download."""
+    names = (Path("runs") / ("demo" if number == 1 else f"demo-{number}") for number in count(1))
+    out = out or next(name for name in names if resume or overwrite or not name.exists())
+    _train("demo-digits", None, _DEMO, out, resume, overwrite)
+
+
+def train(
+    data: options.Data,
+    out: Annotated[Path, Option(metavar="RUN", help="The folder to write.")],
+    method: Annotated[
+        str | None, Option(metavar="NAME", help="By default, the best for this data.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Of the split, weights and batches; 0 by default.")
+    ] = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    label: options.Label = None,
+    inputs: options.Inputs = None,
+    style: options.Style = None,
+    exclude_class: options.Excluded = None,
+    skip_unreadable: options.Skip = False,
+    preset: options.Preset = None,
+    steps: options.Steps = None,
+    device: options.Device = None,
+    config: options.Config = None,
+    assignments: options.Set = None,
+) -> None:
+    """Train a model, score it and write its report."""
+    flags = {"method.name": method, "seed": seed} | options.fit_flags(
+        preset, steps, device, skip_unreadable
+    )
+    settings = options.dotted_settings(config, assignments, flags)
+    _train(
+        data, options.reading(label, inputs, style, exclude_class), settings, out, resume, overwrite
+    )
+
+
+def _train(
+    data: str,
+    reading: "Reading | None",
+    settings: dict[str, Any],
+    out: Path,
+    resume: bool,
+    overwrite: bool,
+) -> None:
+    from unbraid.data.sources import open_data
+    from unbraid.report.run_page import write_report
+    from unbraid.runs.folder import RunFolder
+    from unbraid.runs.training_run import check_destination, train_into
+
+    folder = RunFolder(out)
+    check_destination(folder, resume, overwrite)
+    try:
+        run = train_into(folder, open_data(data, reading), settings, resume, overwrite)
+        found = write_report(run, folder)
+    except KeyboardInterrupt:
+        log.info("Stopped. Repeat the command with --resume to go on from the last checkpoint.")
+        raise
+    for remark in filter(None, (run.config.method.caveat, *found.missing)):
+        warn(remark)
+    options.print_scores(found.scores)
+    print(f"Report: {folder.report}")

@@ -1,0 +1,111 @@
+"""The commands that score a run, or apply it to data."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from unbraid.cli import options
+from unbraid.core.errors import log, warn
+
+if TYPE_CHECKING:
+    from unbraid.data.dataset import Dataset
+    from unbraid.data.sources import Reading
+
+
+def _open(
+    data: str, reading: "Reading", skip_unreadable: bool, need_layout: bool = False
+) -> "Dataset":
+    from unbraid.data.decoding import without_unreadable
+    from unbraid.data.sources import open_data
+
+    dataset = open_data(data, reading, need_layout)
+    return without_unreadable(dataset) if skip_unreadable else dataset
+
+
+def evaluate(
+    run: options.RunPath,
+    data: Annotated[
+        str | None, Argument(metavar="[DATA]", help="By default the run's held-out part.")
+    ] = None,
+    as_json: options.AsJson = False,
+    prior: options.Prior = "balanced",
+    label: options.Label = None,
+    inputs: options.Inputs = None,
+    style: options.Style = None,
+    skip_unreadable: options.Skip = False,
+) -> None:
+    """Print every score that applies."""
+    from unbraid.evaluation import scoring
+    from unbraid.runs.folder import RunFolder
+
+    trained = RunFolder(run).load()
+    dataset = (
+        None
+        if data is None
+        else _open(data, options.reading(label, inputs, style), skip_unreadable, True)
+    )
+    found = scoring.evaluate(trained, dataset, prior)
+    for remark in filter(None, (trained.config.method.caveat, *found.missing)):
+        warn(remark)
+    if found.dataset.factors is None:
+        log.info("MIG, DCI and the other factor metrics need true factors, which this data lacks")
+    options.print_scores(found.scores, as_json)
+
+
+def predict(
+    run: options.RunPath,
+    data: options.Data,
+    out: Annotated[
+        Path, Option(metavar="FILE.csv", help="id, prediction and each class's probability.")
+    ],
+    prior: options.Prior = "balanced",
+    inputs: options.Inputs = None,
+    style: options.Style = None,
+    skip_unreadable: options.Skip = False,
+) -> None:
+    """Predict the class of each sample."""
+    from unbraid.evaluation.exports import write_predictions
+    from unbraid.runs.folder import RunFolder
+
+    options.check_output(out, (".csv",), run, data)
+    trained = RunFolder(run).load()
+    write_predictions(
+        trained, _open(data, options.reading(None, inputs, style), skip_unreadable), out, prior
+    )
+    print(out)
+
+
+def encode(
+    run: options.RunPath,
+    data: options.Data,
+    out: Annotated[Path, Option(metavar="FILE", help="An .npz, .csv or .parquet.")],
+    label: options.Label = None,
+    inputs: options.Inputs = None,
+    skip_unreadable: options.Skip = False,
+) -> None:
+    """Write the code of each sample."""
+    from unbraid.evaluation.exports import CODE_WRITERS
+    from unbraid.runs.folder import RunFolder
+
+    suffix = options.check_output(out, tuple(CODE_WRITERS), run, data)
+    trained = RunFolder(run).load()
+    CODE_WRITERS[suffix](
+        trained, _open(data, options.reading(label, inputs, None), skip_unreadable), out
+    )
+    print(out)
+
+
+def report(
+    run: options.RunPath,
+    no_samples: Annotated[
+        bool, Option("--no-samples", help="Show no sample, real or decoded.")
+    ] = False,
+) -> None:
+    """Write the run's report.html again."""
+    from unbraid.report.run_page import write_report
+    from unbraid.runs.folder import RunFolder
+
+    folder = RunFolder(run)
+    write_report(folder.load(), folder, samples=not no_samples)
+    print(folder.report)

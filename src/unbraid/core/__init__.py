@@ -1,0 +1,1 @@
+"""Batch types, the posterior, schedules, errors and other ground shared by every layer."""

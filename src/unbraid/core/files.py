@@ -1,0 +1,71 @@
+"""Writing files so that a kill or a full disk never leaves half of one."""
+
+import csv
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from unbraid.core.errors import UnbraidError
+
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a scratch path, which takes the place of `path` once it is whole."""
+    scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        raise UnbraidError(
+            f"Cannot write {path}: {error.strerror or error}. Free some space or choose another "
+            "place; what was saved before is untouched."
+        ) from error
+    finally:
+        if scratch.exists():
+            scratch.unlink()
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    # File names that are not valid Unicode reach us as lone surrogates.
+    write_bytes(path, text.encode("utf-8", "backslashreplace"))
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+
+def as_text_cell(cell: object) -> object:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if risky and not _PLAIN_NUMBER.fullmatch(str(cell)) else cell
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with (
+        atomic(path) as scratch,
+        scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(map(as_text_cell, header))
+        writer.writerows(map(as_text_cell, row) for row in rows)
+
+
+def require_suffix(path: Path, *suffixes: str) -> str:
+    suffix = path.suffix.lower()
+    if suffix not in suffixes:
+        raise UnbraidError(f"Cannot write {path}: its name must end in {' or '.join(suffixes)}.")
+    return suffix

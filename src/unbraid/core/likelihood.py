@@ -1,0 +1,15 @@
+"""What the methods need to know of a kind of data."""
+
+from typing import Literal, Protocol
+
+from torch import Tensor
+
+Error = Literal["squared", "cross-entropy"]
+
+
+class Likelihood(Protocol):
+    def mean(self, output: Tensor) -> Tensor:
+        """The expected sample, in the form that the encoder takes."""
+
+    def error(self, output: Tensor, target: Tensor, kind: Error) -> Tensor:
+        """A scalar: summed within a sample and averaged over the batch."""

@@ -1,0 +1,49 @@
+"""Progress with the time left, on standard error, when the `unbraid` logger shows notes."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from unbraid.core.errors import log
+
+_SECONDS_BETWEEN_LINES = 10.0
+Advance = Callable[[int], None]
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def progress(title: str, total: int, done: int = 0) -> Iterator[Advance]:
+    """Yields a function to call with each amount of work that has been finished."""
+    if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
+        from rich.console import Console
+        from rich.markup import escape
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task(escape(title), total=total, completed=done)
+            yield lambda amount: bar.advance(task, amount)
+    else:
+        yield _as_lines(title, total, done)
+
+
+def _as_lines(title: str, total: int, done: int) -> Advance:
+    began = shown = time.monotonic()
+    fresh = 0
+
+    def advance(amount: int) -> None:
+        nonlocal fresh, shown
+        fresh += amount
+        now, left = time.monotonic(), total - done - fresh
+        if now - shown >= _SECONDS_BETWEEN_LINES and fresh and left > 0:
+            shown = now
+            wait = duration((now - began) * left / fresh)
+            log.info(f"{title}: {done + fresh:,} of {total:,}, about {wait} left")
+
+    return advance

@@ -1,0 +1,17 @@
+"""Values that change over training, as pure functions of its progress from 0 to 1."""
+
+import math
+
+_WARM_UP = 0.15
+
+
+def ramp(progress: float, length: float) -> float:
+    """Rises evenly from 0 to 1 over the first `length` of training."""
+    return min(1.0, progress / length) if length > 0 else 1.0
+
+
+def one_cycle(progress: float) -> float:
+    """The share of the peak learning rate: a cosine up from 1/25, then a cosine down to 0."""
+    if progress < _WARM_UP:
+        return 0.04 + 0.48 * (1 - math.cos(math.pi * progress / _WARM_UP))
+    return 0.5 * (1 + math.cos(math.pi * (progress - _WARM_UP) / (1 - _WARM_UP)))

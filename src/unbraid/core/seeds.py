@@ -1,0 +1,36 @@
+"""Independent random streams, each a pure function of the seed, a purpose and a step."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+
+def stream(seed: int, purpose: str, step: int = 0) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(purpose.encode()), step])
+
+
+def seed_torch(seed: int, purpose: str, step: int = 0, device: str = "cpu") -> None:
+    number = int(stream(seed, purpose, step).integers(2**63))
+    if device == "cpu":
+        # torch.manual_seed also queues work for absent accelerators, which is slow at every step.
+        torch.default_generator.manual_seed(number)
+    else:
+        torch.manual_seed(number)
+
+
+@contextmanager
+def torch_stream(seed: int, purpose: str) -> Iterator[None]:
+    """Seeds PyTorch for the block, and leaves the caller's generator as it was."""
+    with torch.random.fork_rng(devices=[]):
+        seed_torch(seed, purpose)
+        yield
+
+
+def at_most(rows: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
+    """The rows, or a seeded choice of `count` of them, in their order."""
+    if len(rows) <= count:
+        return rows
+    return rows[np.sort(stream(seed, "subsample").choice(len(rows), count, replace=False))]

@@ -1,0 +1,1 @@
+"""From files and arrays to batches: reading, preprocessing, splitting and sampling."""

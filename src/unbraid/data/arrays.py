@@ -1,0 +1,159 @@
+"""A data set from arrays: in memory, or in an .npz with our keys, MedMNIST's or dSprites'."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, log, some_of
+from unbraid.data import sprites
+from unbraid.data.dataset import Categories, Dataset, Factors, Pairs, Part, Samples
+from unbraid.data.factor_sets import read_grid_file
+from unbraid.data.npz import Npz
+
+_MEDMNIST_PARTS = {"train": Part.TRAIN, "val": Part.VALIDATION, "test": Part.TEST}
+
+
+class Joined:
+    """Arrays end to end, without a copy, since they may be memory-mapped."""
+
+    def __init__(self, arrays: dict[str, np.ndarray]) -> None:
+        self._arrays = [as_samples(array, name) for name, array in arrays.items()]
+        if len({array.shape[1:] for array in self._arrays}) > 1:
+            shapes = ", ".join(f"{name} is {array.shape}" for name, array in arrays.items())
+            raise UnbraidError(f"The samples must all have one shape, but {shapes}.")
+        self._starts = np.cumsum([0, *map(len, self._arrays)])
+        self.shape = (int(self._starts[-1]), *self._arrays[0].shape[1:])
+        self.dtype = np.result_type(*self._arrays)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        picked = np.empty((len(rows), *self.shape[1:]), self.dtype)
+        for array, start in zip(self._arrays, self._starts, strict=False):
+            here = (rows >= start) & (rows < start + len(array))
+            picked[here] = array[rows[here] - start]
+        return picked
+
+
+def as_samples(values: Any, name: str = "x") -> np.ndarray:
+    try:
+        array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+    except ValueError as error:
+        raise UnbraidError(f"The samples in {name} differ in shape. Resize them to one.") from error
+    if array.dtype.kind not in "biuf":
+        raise UnbraidError(f"{name} must hold real numbers, not {array.dtype}.")
+    if array.ndim not in (2, 3, 4) or array.size == 0:
+        raise UnbraidError(
+            f"{name} has the shape {array.shape}. Give at least one sample, with pictures as "
+            "(N, H, W), (N, H, W, C) or (N, C, H, W)."
+        )
+    return array
+
+
+def described(
+    samples: Samples, source: str = "arrays", y: Any = None, style: Any = None, factors: Any = None
+) -> Dataset:
+    """The samples with what is known of each, checked for length."""
+    count = len(samples)
+    return Dataset(
+        samples,
+        source,
+        labels=None if y is None else _categories(y, "y", count),
+        styles=None if style is None else _categories(style, "style", count),
+        factors=None if factors is None else as_factors(factors, count),
+    )
+
+
+def paired(first: Any, second: Any, changes: Any = None, source: str = "arrays") -> Dataset:
+    """Ready-made pairs. The samples are all the first members, then their partners."""
+    samples = Joined({"x1": first, "x2": second})
+    count = len(first)
+    if len(second) != count:
+        raise UnbraidError(f"x1 has {count:,} samples and x2 {len(second):,}. Give one a pair.")
+    rows = np.arange(2 * count).reshape(2, count).T
+    return Dataset(samples, source, pairs=Pairs(rows, as_changes(changes, count)))
+
+
+def as_changes(changes: Any, count: int) -> np.ndarray | None:
+    if changes is None:
+        return None
+    values = np.asarray(changes).reshape(-1)
+    whole = values.dtype.kind in "iuf" and np.isfinite(values).all() and (values % 1 == 0).all()
+    if len(values) not in (1, count) or not whole or values.min() < 0 or values.max() < 1:
+        raise UnbraidError(
+            "k counts the factors in which a pair differs. Give one whole number above 0, or a "
+            f"count for each of the {count:,} pairs."
+        )
+    return np.broadcast_to(values, count).astype(np.int64)
+
+
+def as_factors(factors: Any, count: int) -> Factors:
+    values = np.asarray(factors)
+    values = values[:, None] if values.ndim == 1 else values
+    if values.ndim != 2 or len(values) != count or values.dtype.kind not in "biuf":
+        raise UnbraidError(
+            f"factors must be numbers of shape ({count}, K), a row for each sample, not "
+            f"{values.dtype} of shape {values.shape}."
+        )
+    if not np.isfinite(values).all():
+        row, column = np.argwhere(~np.isfinite(values))[0]
+        raise UnbraidError(f"factors has no finite value in row {row}, column {column}. Mend it.")
+    names = getattr(factors, "columns", (f"factor {n}" for n in range(values.shape[1])))
+    return Factors(values, tuple(map(str, names)))
+
+
+def _categories(values: Any, name: str, count: int) -> Categories:
+    # As objects, a None or NaN among texts is not turned into a text itself.
+    array = np.asarray(values, object if isinstance(values, list | tuple) else None)
+    if array.shape not in ((count,), (count, 1)):
+        raise UnbraidError(
+            f"{name} has the shape {array.shape}, but must hold one value for each of the "
+            f"{count:,} samples. For one-hot rows, take the argmax."
+        )
+    return Categories.of(array.reshape(-1))
+
+
+def read_npz(path: Path) -> Dataset:
+    archive, source = Npz(path), str(path)
+    if "x" in archive:
+        known = (archive.get(key) for key in ("y", "style", "factors"))
+        return described(as_samples(archive["x"]), source, *known)
+    if "x1" in archive and "x2" in archive:
+        return paired(archive["x1"], archive["x2"], archive.get("k"), source)
+    if any(f"{part}_images" in archive for part in _MEDMNIST_PARTS):
+        return _medmnist(archive)
+    if "imgs" in archive and "latents_classes" in archive:
+        return _dsprites(archive)
+    if "images" in archive:
+        return read_grid_file(path, source)
+    raise UnbraidError(
+        f"{path} has the keys {some_of(archive.keys, 10) or '(none)'}. Save the samples as `x`, "
+        "with `y`, `style` or `factors` if you have them, or pairs as `x1` and `x2`."
+    )
+
+
+def _medmnist(archive: Npz) -> Dataset:
+    present = {name: part for name, part in _MEDMNIST_PARTS.items() if f"{name}_images" in archive}
+    pictures = {f"{name}_images": archive[f"{name}_images"] for name in present}
+    counts = [len(array) for array in pictures.values()]
+    labels = None
+    if any(f"{name}_labels" in archive for name in present):
+        columns = [
+            _categories(archive[f"{name}_labels"], f"{name}_labels", count).spelled()
+            for name, count in zip(present, counts, strict=True)
+        ]
+        labels = np.concatenate(columns)
+    log.info(f"Read MedMNIST keys, with the file's own split: {', '.join(present)}")
+    dataset = described(Joined(pictures), str(archive.path), labels)
+    return replace(dataset, parts=np.repeat(list(present.values()), counts))
+
+
+def _dsprites(archive: Npz) -> Dataset:
+    pictures = as_samples(archive["imgs"], "imgs")
+    factors = as_factors(archive["latents_classes"], len(pictures))
+    if len(factors.names) == len(sprites.SIZES) + 1:  # the first column, colour, is constant
+        factors = Factors(factors.values[:, 1:], tuple(sprites.SIZES))
+    return Dataset(pictures, str(archive.path), factors=factors)

@@ -1,0 +1,162 @@
+"""Samples as they were read, with whatever is known about them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+MISSING = -1
+ValueType = Literal["text", "integer", "real", "boolean"]
+_VALUE_TYPES: dict[str, ValueType] = {"i": "integer", "u": "integer", "f": "real", "b": "boolean"}
+
+
+class Samples(Protocol):
+    """Pictures or other samples. An array of row numbers picks some of them."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: np.ndarray, /) -> Any: ...
+
+
+class Part(IntEnum):
+    """Where the data's own split puts a sample."""
+
+    TRAIN = 0
+    VALIDATION = 1
+    TEST = 2
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Labels or styles: `names[numbers[i]]` is row i's, as the user spelled it.
+
+    `value_type` is what the values were before they were spelled.
+    """
+
+    numbers: np.ndarray
+    names: tuple[str, ...]
+    value_type: ValueType = "text"
+
+    @classmethod
+    def of(cls, values: Iterable[Any]) -> "Categories":
+        """None, NaN and empty text are missing. Names that are all numbers sort as numbers."""
+        values = list(values)
+        spelled = [spelling(value) for value in values]
+        types = {type(value) for value, name in zip(values, spelled, strict=True) if name}
+        kinds = {_VALUE_TYPES.get(np.dtype(kind).kind, "text") for kind in types}
+        names = sorted(set(spelled) - {""})
+        try:
+            names = sorted(names, key=float)
+        except ValueError:
+            names = sorted(names)
+        number = {name: index for index, name in enumerate(names)} | {"": MISSING}
+        return cls(
+            np.array([number[name] for name in spelled], np.int64),
+            tuple(names),
+            kinds.pop() if len(kinds) == 1 else "text",
+        )
+
+    def __getitem__(self, rows: np.ndarray) -> "Categories":
+        return replace(self, numbers=self.numbers[rows])
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.numbers[self.numbers != MISSING], minlength=len(self.names))
+
+    @property
+    def present(self) -> tuple[str, ...]:
+        return tuple(name for name, count in zip(self.names, self.counts, strict=True) if count)
+
+    def matched_to(self, names: Sequence[str]) -> "Categories":
+        """The same rows, numbered by another list of names. Names it lacks become missing."""
+        number = {name: index for index, name in enumerate(names)}
+        lookup = np.array([number.get(name, MISSING) for name in self.names] + [MISSING])
+        return replace(self, numbers=lookup[self.numbers], names=tuple(names))
+
+    def values(self) -> np.ndarray:
+        return typed(self.names, self.value_type)
+
+    def spelled(self) -> np.ndarray:
+        return np.array([*self.names, ""])[self.numbers]
+
+
+def typed(names: Sequence[str], value_type: ValueType) -> np.ndarray:
+    """The values that were spelled as these names."""
+    if value_type == "boolean":
+        return np.array(names) == "True"
+    return np.array(names).astype(
+        {"text": str, "integer": np.int64, "real": np.float64}[value_type]
+    )
+
+
+def spelling(value: Any) -> str:
+    """A label as text: empty when it is missing, and 3.0 as "3", since files drop that point."""
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "replace")
+    if isinstance(value, float | np.floating):
+        return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
+    return "" if value is None or type(value).__name__ in ("NAType", "NaTType") else str(value)
+
+
+@dataclass(frozen=True)
+class Factors:
+    """The true generative factors: `values` is (N, K)."""
+
+    values: np.ndarray
+    names: tuple[str, ...]
+
+    def __getitem__(self, rows: np.ndarray) -> "Factors":
+        return Factors(self.values[rows], self.names)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """`rows` is (P, 2). `changes` is (P,), how many factors differ, where that is known."""
+
+    rows: np.ndarray
+    changes: np.ndarray | None = None
+
+    def within(self, rows: np.ndarray) -> "Pairs":
+        kept = np.isin(self.rows, rows).all(1)
+        return Pairs(self.rows[kept], None if self.changes is None else self.changes[kept])
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Everything but `samples` is optional.
+
+    Attributes:
+        ids: relative paths. Without them a sample's id is its row number.
+        parts: the data's own split, a `Part` for each row.
+        included: which rows may be used, where some were left out.
+        restyle: for generated data, the same samples in the styles given for each row.
+    """
+
+    samples: Samples
+    source: str = "arrays"
+    ids: Sequence[str] | None = None
+    labels: Categories | None = None
+    styles: Categories | None = None
+    factors: Factors | None = None
+    pairs: Pairs | None = None
+    parts: np.ndarray | None = None
+    included: np.ndarray | None = None
+    restyle: Callable[[np.ndarray], Samples] | None = None
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The rows that may be used."""
+        return np.arange(len(self)) if self.included is None else np.flatnonzero(self.included)
+
+    def without(self, unwanted: np.ndarray) -> "Dataset":
+        """Leaves out the rows that a mask marks. No sample is copied and no id changes."""
+        kept = ~unwanted if self.included is None else self.included & ~unwanted
+        return replace(self, included=kept)
+
+    def ids_of(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.ids is None else np.array([self.ids[row] for row in rows])

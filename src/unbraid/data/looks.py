@@ -1,0 +1,55 @@
+"""Statistics of how a picture looks, which say little of what it shows."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import conv2d, pad
+
+_FILTERS = 16
+_TURNS = 4
+_FAINT = 1e-3
+
+
+class LookFilters(NamedTuple):
+    """Fixed random 3x3 filters, each in its four quarter turns."""
+
+    weight: Tensor
+    bias: Tensor
+
+    @classmethod
+    def draw(cls, channels: int) -> "LookFilters":
+        generator = torch.Generator().manual_seed(0)
+        weight = torch.randn(_FILTERS, channels, 3, 3, generator=generator) / (3 * channels**0.5)
+        bias = 0.3 * torch.randn(_FILTERS, generator=generator)
+        turned = [weight.rot90(turns, (2, 3)) for turns in range(_TURNS)]
+        return cls(torch.cat(turned), bias.repeat(_TURNS))
+
+    def statistics(self, pictures: Tensor) -> Tensor:
+        """(B, F): tone, the strength and sparseness of edges, and the look of the border."""
+        return torch.cat([self._statistics(few) for few in pictures.split(32)])  # stays in cache
+
+    def _statistics(self, pictures: Tensor) -> Tensor:
+        if min(pictures.shape[2:]) < 4:
+            pictures = pad(pictures, (2, 2, 2, 2), mode="replicate")
+        tone = _pooled(conv2d(pictures - 0.5, self.weight, self.bias).relu_())
+        blind_to_tone = self.weight - self.weight.mean((1, 2, 3), keepdim=True)
+        strength, spread = (
+            part + _FAINT for part in _pooled(conv2d(pictures, blind_to_tone).abs_())
+        )
+        frame = torch.ones(pictures.shape[2:], dtype=torch.bool)
+        rows, columns = (max(1, side // 7) for side in frame.shape)
+        frame[rows:-rows, columns:-columns] = False
+        border = pictures[:, :, frame]
+        # Repeated, so that these few carry some weight beside the filters' many.
+        rim = torch.cat([border.mean(2), border.std(2).sqrt()], 1).repeat(1, 4)
+        return torch.cat([*tone, strength.log(), (spread / strength).log(), rim], 1)
+
+
+def _pooled(responses: Tensor) -> tuple[Tensor, Tensor]:
+    """Mean and deviation over places and turns. The direction of strokes is content."""
+    mean, square = (
+        values.mean((2, 3)).unflatten(1, (_TURNS, -1)).mean(1)
+        for values in (responses, responses.square())
+    )
+    return mean, (square - mean.square()).clamp_min(0).sqrt()

@@ -1,0 +1,225 @@
+"""The size and scaling of pictures, fixed at training and reused on new data."""
+
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+from torch.nn import functional
+
+from unbraid.core.errors import UnbraidError, log, warn
+from unbraid.core.seeds import at_most
+from unbraid.core.settings import Settings
+from unbraid.data.dataset import Samples
+from unbraid.data.decoding import SKIP_HINT
+from unbraid.data.inputs import Inputs
+from unbraid.data.picture_files import PictureFiles, Unreadable
+
+Axes = Literal["HW", "HWC", "CHW"]
+_USUAL_SCALES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 255.0), (0.0, 65535.0))
+_LUMA = (0.299, 0.587, 0.114)
+_BLOCK_VALUES = 2**23
+
+
+class PictureFormat(Settings):
+    """Networks see (channels, height, width), with `low` to `high` mapped onto 0 to 1.
+
+    `source_size` and `axes` are those of the training arrays, and decoded pictures get them back.
+    """
+
+    kind: Literal["pictures"] = "pictures"
+    channels: PositiveInt
+    height: PositiveInt
+    width: PositiveInt
+    low: float
+    high: float
+    from_files: bool
+    source_size: tuple[int, int]
+    axes: Axes
+
+    @classmethod
+    def fit(
+        cls, array: Any, rows: np.ndarray, size: tuple[int, int], from_files: bool
+    ) -> "PictureFormat":
+        require_finite(array)
+        axes = "HWC" if from_files else axes_of(array.shape)
+        channels, height, width = picture_shape(array.shape, axes)
+        low, high = _scale(*_range(array, rows))
+        if not from_files:
+            log.info(
+                f"Read {len(array):,} pictures as (N, {', '.join(axes)}) = {array.shape}, on the "
+                f"scale {low:.4g} to {high:.4g}"
+                + (f"; resized to {size[0]}x{size[1]}" if size != (height, width) else "")
+            )
+        return cls(
+            channels=channels,
+            height=size[0],
+            width=size[1],
+            low=low,
+            high=high,
+            from_files=from_files,
+            source_size=(height, width),
+            axes=axes,
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.channels, self.height, self.width
+
+    def check(self, samples: Samples) -> None:
+        """Refuses new samples that the model cannot take, and warns of doubtful ones."""
+        channels = 3
+        if not isinstance(samples, PictureFiles):
+            shape = getattr(samples, "shape", ())
+            if len(shape) < 3:
+                raise UnbraidError(
+                    f"This model takes pictures, but the data has the shape {shape}. Give picture "
+                    "files or an array (N, H, W), (N, H, W, C) or (N, C, H, W); for one, x[None]."
+                )
+            channels, height, width = picture_shape(shape, self._axes_of(shape))
+        if channels != self.channels and {channels, self.channels} != {1, 3}:
+            raise UnbraidError(
+                f"The model takes pictures with {self.channels} channels, but these have "
+                f"{channels}. Give arrays like those it was trained on."
+            )
+        if not isinstance(samples, PictureFiles):
+            require_finite(samples)
+            self._check_scale(*_range(samples, np.arange(len(samples))))
+            if not self.from_files and (height, width) != self.source_size:
+                warn(
+                    f"The pictures are {height}x{width}, unlike those in training, and are resized."
+                )
+
+    def inputs(self, samples: Any) -> Inputs:
+        if not isinstance(samples, PictureFiles):
+            axes = self._axes_of(samples.shape)
+            return Inputs(lambda rows: self._convert(samples[rows], axes, self.low, self.high))
+        low, high = (self.low, self.high) if self.from_files else (0.0, 255.0)
+
+        def take(rows: np.ndarray) -> Tensor:
+            try:
+                size = self.height, self.width, self.channels
+                return self._convert(
+                    np.stack([samples.decode(r, *size) for r in rows]), "HWC", low, high
+                )
+            except Unreadable as error:
+                raise UnbraidError(f"In {samples.root}, {error}. {SKIP_HINT}") from error
+
+        return Inputs(take)
+
+    def restore(self, pictures: Tensor) -> np.ndarray:
+        """From a network's form to the size, axes and scale of the training arrays."""
+        array = (_resized(pictures, self.source_size) * (self.high - self.low) + self.low).numpy()
+        return {"HW": array[:, 0], "HWC": array.transpose(0, 2, 3, 1), "CHW": array}[self.axes]
+
+    def _axes_of(self, shape: tuple[int, ...]) -> Axes:
+        known = len(shape) - 1 == len(self.axes)
+        as_in_training = known and picture_shape(shape, self.axes) == (
+            self.channels,
+            *self.source_size,
+        )
+        return self.axes if as_in_training else axes_of(shape)
+
+    def _convert(self, array: np.ndarray, axes: Axes, low: float, high: float) -> Tensor:
+        x = torch.from_numpy(np.array(array, np.float32))
+        x = x[..., None] if axes == "HW" else x
+        x = x if axes == "CHW" else x.permute(0, 3, 1, 2)
+        x = (_resized(x, (self.height, self.width)) - low).div_(high - low).clamp_(0, 1)
+        if x.shape[1] == 3 and self.channels == 1:
+            x = (x * torch.tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
+        return channels_last(x.expand(-1, *self.shape))
+
+    def _check_scale(self, least: float, most: float) -> None:
+        span = self.high - self.low
+        outside = least < self.low - 0.2 * span or most > self.high + 0.2 * span
+        squeezed = 0 < most - least < 0.02 * span
+        lost_sign = self.low < -0.05 * span and least == 0 < most
+        if outside or squeezed or lost_sign:
+            warn(
+                f"These values run from {least:.4g} to {most:.4g}, but the model was trained on the "
+                f"scale {self.low:.4g} to {self.high:.4g}. Scale them as the training data was."
+            )
+
+
+def source_size(samples: Any) -> tuple[int, int]:
+    """Height and width, or for files their medians."""
+    if isinstance(samples, PictureFiles):
+        return samples.survey.height, samples.survey.width
+    if len(samples.shape) < 3:
+        raise UnbraidError(
+            f"The samples have the shape {samples.shape}. Give pictures as (N, H, W), (N, H, W, C) "
+            "or (N, C, H, W), reshaping flattened ones first."
+        )
+    return picture_shape(samples.shape, axes_of(samples.shape))[1:]
+
+
+def channels_last(x: Tensor) -> Tensor:
+    """With one channel the layout is ambiguous, and only these strides get the fast convolutions."""
+    return torch.empty_like(x, memory_format=torch.channels_last).copy_(x)
+
+
+def axes_of(shape: tuple[int, ...]) -> Axes:
+    """The channel axis is the shorter of the first and the last."""
+    if len(shape) == 3:
+        return "HW"
+    if shape[1] == shape[3] > 4 and shape[2] >= shape[1]:
+        raise UnbraidError(
+            f"An array of shape {shape} has no clear channel axis, and volumes are not supported. "
+            "Give slices as (N, H, W)."
+        )
+    return "CHW" if shape[1] < shape[3] else "HWC"
+
+
+def picture_shape(shape: tuple[int, ...], axes: Axes) -> tuple[int, int, int]:
+    """Channels, height and width."""
+    sizes = dict(zip(axes, shape[1:], strict=True))
+    return sizes.get("C", 1), sizes["H"], sizes["W"]
+
+
+def require_finite(array: Any) -> None:
+    if array.dtype.kind != "f":
+        return
+    for rows in _blocks(array, np.arange(len(array))):
+        finite = np.abs(block := array[rows]) <= np.finfo(np.float32).max
+        if not finite.all():
+            where = np.argwhere(~finite)[0].tolist()
+            place = dict(zip(axes_of(array.shape), where[1:], strict=True))
+            raise UnbraidError(
+                f"Sample {rows[where[0]]} holds {block[tuple(where)]} at row {place['H']}, column "
+                f"{place['W']}. Replace such values with finite ones, or remove the sample."
+            )
+
+
+def _blocks(array: Any, rows: np.ndarray) -> list[np.ndarray]:
+    size = max(1, _BLOCK_VALUES // int(np.prod(array.shape[1:])))
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def _range(array: Any, rows: np.ndarray) -> tuple[float, float]:
+    """The least and the greatest value, which one stray picture in a thousand does not move."""
+    extremes = []
+    for block in _blocks(array, at_most(rows, 4000)):
+        values = array[block].reshape(len(block), -1)
+        extremes.append(np.stack([values.min(1), values.max(1)]).astype(np.float64))
+    least, most = np.concatenate(extremes, axis=1)
+    return float(np.quantile(least, 0.001, method="lower")), float(
+        np.quantile(most, 0.999, method="higher")
+    )
+
+
+def _scale(least: float, most: float) -> tuple[float, float]:
+    """A usual scale if the values fill half of it, and otherwise their own range."""
+    for low, high in _USUAL_SCALES:
+        if low <= least and most <= high and most - least >= (high - low) / 2:
+            return low, high
+    return least, most if most > least else least + 1
+
+
+def _resized(x: Tensor, size: tuple[int, int]) -> Tensor:
+    height, width = x.shape[2:]
+    if (height, width) == size:
+        return x
+    if height % size[0] == 0 and width % size[1] == 0:
+        return functional.avg_pool2d(x.contiguous(), (height // size[0], width // size[1]))
+    return functional.interpolate(x, size, mode="bilinear", antialias=True)

@@ -1,0 +1,52 @@
+"""How strongly the label is tangled with the groups, judged from the table of counts."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.stats import binom, chi2_contingency
+
+Verdict = Literal["none", "mild", "strong", "coincide"]
+_CHANCE_LEVEL = 1e-3
+# Lower bounds on the group's rescaled balanced accuracy and on the share of the label's entropy.
+_MILD, _STRONG, _COINCIDE = 0.1, 0.25, 0.9
+
+
+@dataclass(frozen=True)
+class Tangle:
+    """Attributes:
+    accuracy: balanced accuracy of predicting the label from the group alone.
+    explained: the share of the label's entropy that the group explains.
+    gaps: (groups, classes) marks cells with under a twentieth of their expected count, beyond chance.
+    """
+
+    verdict: Verdict
+    accuracy: float
+    chance: float
+    explained: float
+    gaps: np.ndarray
+
+
+def measure_tangle(counts: np.ndarray) -> Tangle:
+    """`counts` is (groups, classes)."""
+    table = counts[counts.sum(1) > 0][:, counts.sum(0) > 0]
+    chance = 1 / table.shape[1]
+    accuracy = float((table / table.sum(0)).max(1).sum() * chance)
+    joint = table / table.sum()
+    by_class = joint.sum(0)
+    independent = joint.sum(1, keepdims=True) * by_class
+    information = (joint * np.log(np.where(table > 0, joint / independent, 1))).sum()
+    explained = float(information / max(1e-12, -(by_class * np.log(by_class)).sum()))
+    sizes, overall = counts.sum(1, keepdims=True), counts.sum(0) / counts.sum()
+    gaps = (counts < sizes * overall / 20) & (binom.cdf(counts, sizes, overall) < _CHANCE_LEVEL)
+
+    strength = max(explained, (accuracy - chance) / max(1e-12, 1 - chance))
+    verdict: Verdict = "none"
+    if min(table.shape) > 1 and chi2_contingency(table).pvalue < _CHANCE_LEVEL:
+        # A few samples against the rule are enough to learn from; a stray one is not.
+        against = table.sum() - table.max(1).sum()
+        if explained >= _COINCIDE and against < max(5, 0.002 * table.sum()):
+            verdict = "coincide"
+        elif strength >= _MILD:
+            verdict = "strong" if strength >= _STRONG else "mild"
+    return Tangle(verdict, accuracy, chance, explained, gaps)

@@ -1,0 +1,1 @@
+"""Using a run: scores, swaps, interpolations and traversals."""

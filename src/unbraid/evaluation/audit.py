@@ -1,0 +1,102 @@
+"""Is the label tangled with something else?"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid.core.seeds import at_most, stream
+from unbraid.data.dataset import MISSING, Dataset
+from unbraid.data.groups import Groups, cross_count, fit_groups
+from unbraid.data.inputs import Inputs
+from unbraid.data.picture_files import PictureFiles
+from unbraid.data.tangle import Tangle, measure_tangle
+from unbraid.runs.matching import usable_labels
+from unbraid.runs.plan import make_plan
+from unbraid.runs.run import Run
+from unbraid.runs.supervision import AUDITED_SAMPLES
+
+_EXAMPLES = 10
+
+
+@dataclass(frozen=True)
+class CrossTable:
+    """How the classes fall among groups. `examples` holds a few samples of each group."""
+
+    groups: tuple[str, ...]
+    classes: tuple[str, ...]
+    counts: np.ndarray
+    examples: list[Tensor]
+
+    @property
+    def tangle(self) -> Tangle:
+        return measure_tangle(self.counts)
+
+
+@dataclass(frozen=True)
+class Audit:
+    """`by_style` is there when the data names its styles. They play no part in finding groups."""
+
+    by_group: CrossTable
+    by_style: CrossTable | None = None
+
+
+def audit_data(dataset: Dataset, skip_unreadable: bool = False) -> Audit:
+    """On a seeded sample of the data, so that its size does not matter."""
+    dataset = usable_labels(dataset)
+    rows = (
+        dataset.rows
+        if dataset.parts is None
+        else dataset.rows[dataset.parts[dataset.rows] == dataset.parts.min()]
+    )
+    rows = at_most(rows, AUDITED_SAMPLES)
+    files = dataset.samples
+    samples = replace(files, names=files[rows]) if isinstance(files, PictureFiles) else files
+    if samples is files:
+        sample = replace(dataset, parts=None).without(~np.isin(np.arange(len(dataset)), rows))
+    else:
+        labels, styles = (column and column[rows] for column in (dataset.labels, dataset.styles))
+        sample = Dataset(samples, dataset.source, labels=labels, styles=styles)
+    plan = make_plan(
+        sample,
+        {"method.name": "plain", "data.held_out": 0, "data.skip_unreadable": skip_unreadable},
+    )
+    assert plan.dataset.labels is not None
+    rows, labels = plan.split.train, plan.dataset.labels.matched_to(plan.classes)
+    groups, members = fit_groups(plan.inputs, rows, labels, "found", None, seed=0)
+    by_group = _table(groups, plan.classes, plan.inputs, rows, members)
+    if plan.dataset.styles is None or not (names := plan.dataset.styles[rows].present):
+        return Audit(by_group)
+    styles = plan.dataset.styles.matched_to(names)
+    rows = rows[styles.numbers[rows] != MISSING]
+    counts = cross_count(
+        styles.numbers[rows], labels.numbers[rows], (len(names), len(plan.classes))
+    )
+    examples = _examples(plan.inputs, rows, styles.numbers[rows], len(names))
+    return Audit(by_group, CrossTable(names, plan.classes, counts, examples))
+
+
+def audit_run(run: Run) -> Audit | None:
+    """The counts are the training data's, and the examples are held-out samples."""
+    if run.groups is None:
+        return None
+    rows, inputs = at_most(run.held_out.rows, 2000), run.inputs(run.held_out)
+    members = np.concatenate([run.groups.assign(x) for x in inputs.chunks(rows)])
+    if run.groups.given and run.held_out.styles:
+        members = run.held_out.styles.matched_to(run.groups.names).numbers[rows]
+    return Audit(_table(run.groups, run.data.classes, inputs, rows, members))
+
+
+def _table(
+    groups: Groups, classes: tuple[str, ...], inputs: Inputs, rows: np.ndarray, members: np.ndarray
+) -> CrossTable:
+    return CrossTable(
+        groups.names, classes, groups.counts, _examples(inputs, rows, members, len(groups.names))
+    )
+
+
+def _examples(inputs: Inputs, rows: np.ndarray, members: np.ndarray, groups: int) -> list[Tensor]:
+    rng = stream(0, "examples")
+    picks = [rng.permutation(rows[members == group])[:_EXAMPLES] for group in range(groups)]
+    return [inputs.take(picked) if len(picked) else torch.empty(0) for picked in picks]

@@ -1,0 +1,141 @@
+"""Every score that applies to a run and some data."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+
+from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.core.seeds import stream, torch_stream
+from unbraid.data.dataset import MISSING, Dataset
+from unbraid.data.splits import FACTOR_DRAWS
+from unbraid.methods import Autoencoder
+from unbraid.metrics import Details, gmig
+from unbraid.metrics.classification import leakage, macro_aupr, recalls, worst_group_accuracy
+from unbraid.metrics.suite import score_factors
+from unbraid.runs.run import Run
+
+
+@dataclass
+class Evaluation:
+    """`dataset` holds the rows that were scored, and the arrays follow its `rows`.
+
+    `missing` says why a score that might be expected is absent.
+    """
+
+    dataset: Dataset
+    code: np.ndarray
+    scores: dict[str, float] = field(default_factory=dict)
+    guesses: np.ndarray | None = None
+    factor_details: dict[str, Details] = field(default_factory=dict)
+    missing: list[str] = field(default_factory=list)
+
+    @property
+    def labels(self) -> np.ndarray | None:
+        return self.dataset.labels.numbers[self.dataset.rows] if self.dataset.labels else None
+
+    @property
+    def styles(self) -> np.ndarray | None:
+        return self.dataset.styles.numbers[self.dataset.rows] if self.dataset.styles else None
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        try:
+            yield
+        except UnbraidError as error:
+            self.missing.append(str(error))
+
+
+def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") -> Evaluation:
+    """On the run's held-out part, unless other data is given."""
+    dataset = _scorable(run, dataset or run.held_out)
+    method, seed = run.config.method, run.config.seed
+    found = Evaluation(dataset, run.codes(dataset))
+    labels = found.labels
+    if labels is not None and run.data.classes:
+        _classify(found, labels, run.predict_proba(dataset, prior))
+    if isinstance(method, Autoencoder):
+        sampled = _autoencode(found, run, method)
+        if labels is not None and (size := method.content):
+            with found.attempt():
+                found.scores["gmig"] = gmig(sampled[:, :size], sampled[:, size:], labels, seed=seed)
+            with found.attempt():
+                found.scores["style_leakage"] = leakage(found.code[:, size:], labels, seed)
+    if dataset.factors is not None:
+        with found.attempt():
+            factor = score_factors(found.code, dataset.factors.values[dataset.rows], seed)
+            found.scores |= factor.scores
+            found.factor_details = factor.details
+            found.missing += factor.missing
+    if not found.scores:
+        raise UnbraidError(
+            f"Nothing can be scored: {dataset.source} has no labels. Use predict instead."
+        )
+    if not np.isfinite(list(found.scores.values())).all():
+        raise UnbraidError(
+            "The model gives values that are not finite. Train again with a lower learning rate."
+        )
+    return found
+
+
+def _scorable(run: Run, dataset: Dataset) -> Dataset:
+    """Matches classes by name, and takes the standard number of draws from a large factor set."""
+    if dataset.labels is not None:
+        known = run.data.classes or dataset.labels.names
+        if unknown := [name for name in dataset.labels[dataset.rows].present if name not in known]:
+            warn(
+                f"The model does not know the class {some_of(unknown)}. Those samples are not scored."
+            )
+        if unlabelled := int((dataset.labels.numbers[dataset.rows] == MISSING).sum()):
+            warn(f"{unlabelled:,} of the samples have no label and are not scored.")
+        labels = dataset.labels.matched_to(known)
+        dataset = replace(dataset, labels=labels).without(labels.numbers == MISSING)
+        if not len(dataset.rows):
+            raise UnbraidError(
+                f"No sample has one of the model's classes, {some_of(known)}. Name the classes as "
+                "in training, or use predict."
+            )
+    elif dataset.factors is not None and len(dataset.rows) > FACTOR_DRAWS:
+        passed_over = stream(run.config.seed, "draws").permutation(dataset.rows)[FACTOR_DRAWS:]
+        dataset = dataset.without(np.isin(np.arange(len(dataset)), passed_over))
+    return dataset
+
+
+def _classify(found: Evaluation, labels: np.ndarray, probabilities: np.ndarray) -> None:
+    found.guesses = guesses = probabilities.argmax(1)
+    found.scores["accuracy"] = float((guesses == labels).mean())
+    found.scores["balanced_accuracy"] = float(recalls(guesses, labels).mean())
+    found.scores["macro_aupr"] = macro_aupr(probabilities, labels)
+    styles = found.styles
+    if styles is not None and (known := styles != MISSING).any():
+        found.scores["worst_group_accuracy"] = worst_group_accuracy(
+            guesses[known], labels[known], styles[known]
+        )
+
+
+@torch.no_grad()
+def _autoencode(found: Evaluation, run: Run, method: Autoencoder) -> np.ndarray:
+    """Adds the ELBO and its parts, and gives the sampled codes that were decoded."""
+    dataset, model = found.dataset, run.model
+    inputs, rows, labels = run.inputs(dataset), dataset.rows, found.labels
+    sampled, error, kl = np.empty_like(found.code), 0.0, 0.0
+    # Shuffled batches of the training size, since test-time evidence pools over a batch.
+    order = stream(run.config.seed, "scoring").permutation(len(rows))
+    with torch_stream(run.config.seed, "scoring"):
+        for batch in np.array_split(order, max(1, len(rows) // run.config.training.batch_size)):
+            x = inputs.take(rows[batch])
+            posterior = model.encode(x)
+            if labels is not None:
+                posterior = method.as_scored(posterior, torch.from_numpy(labels[batch]))
+            code = posterior.sample() if method.stochastic else posterior.mean
+            sampled[batch] = code.numpy()
+            error += (
+                len(x) * model.likelihood.error(model.decode(code), x, method.reconstruction).item()
+            )
+            kl += posterior.kl().sum().item()
+    found.scores["reconstruction"] = error / len(rows)
+    if method.stochastic:
+        found.scores |= {"kl": kl / len(rows), "elbo": -(error + kl) / len(rows)}
+    return sampled

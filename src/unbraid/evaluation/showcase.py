@@ -1,0 +1,35 @@
+"""Choosing samples to show, and maps of the codes."""
+
+from collections import Counter
+
+import numpy as np
+
+from unbraid.core.seeds import stream
+from unbraid.evaluation.scoring import Evaluation
+
+MAPPED_SAMPLES = 1000
+
+
+def varied_rows(found: Evaluation, count: int) -> np.ndarray:
+    """Samples that cover as many classes and styles as they can. How well they do plays no part."""
+    rows = found.dataset.rows
+    labels, styles = (np.zeros(len(rows)) if c is None else c for c in (found.labels, found.styles))
+    candidates = stream(0, "showcase").permutation(len(rows))[:2000].tolist()
+    of_label, of_style, chosen = Counter[int](), Counter[int](), []
+    while candidates and len(chosen) < count:
+        best = min(candidates, key=lambda n: (of_label[labels[n]], of_style[styles[n]]))
+        candidates.remove(best)
+        chosen.append(best)
+        of_label[labels[best]] += 1
+        of_style[styles[best]] += 1
+    return rows[sorted(chosen, key=lambda n: labels[n])]
+
+
+def code_map(code: np.ndarray) -> np.ndarray:
+    """(N, 2) t-SNE. Codes that are too few, too narrow or all alike are drawn as they are."""
+    from sklearn.manifold import TSNE
+
+    if len(code) < 8 or code.shape[1] < 2 or np.ptp(code, axis=0).max() < 1e-6:
+        return np.pad(code, ((0, 0), (0, 1)))[:, :2]
+    perplexity = min(30, (len(code) - 1) / 3)
+    return TSNE(perplexity=perplexity, max_iter=450, angle=0.7, random_state=0).fit_transform(code)

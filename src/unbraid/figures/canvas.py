@@ -1,0 +1,45 @@
+"""Drawing with matplotlib so that users' text stays text, with no global state and no screen."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+_STYLE = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.fonttype": "none",  # the browser draws the text, in any script
+    "svg.hashsalt": "unbraid",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+
+@contextmanager
+def canvas(width: float, height: float) -> Iterator[Figure]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield Figure((width, height), layout="constrained")
+
+
+def rendered(figure: Figure, kind: str = "svg") -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None)
+    return buffer.getvalue()
+
+
+def caption(text: str, most: int = 24) -> str:
+    """Short, and without the control characters that an SVG may not hold."""
+    printable = "".join(letter if letter.isprintable() else " " for letter in text)
+    return printable if len(printable) <= most else printable[: most - 1] + "…"
+
+
+def colours(count: int) -> np.ndarray:
+    if count <= 20:
+        return matplotlib.colormaps["tab10" if count <= 10 else "tab20"](np.arange(count))
+    return matplotlib.colormaps["turbo"](np.linspace(0, 1, count))

@@ -1,0 +1,78 @@
+"""The report's charts, each as an SVG."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from unbraid.data.dataset import Categories
+from unbraid.figures.canvas import canvas, caption, colours, rendered
+
+_MOST_POINTS = 400
+
+
+def curves(history: Sequence[Mapping[str, float]]) -> bytes:
+    names = [name for name in history[0] if name != "step"]
+    parts = np.array_split(np.arange(len(history)), min(len(history), _MOST_POINTS))
+    table = np.array([[row[name] for name in ("step", *names)] for row in history])
+    steps, *terms = np.stack([table[part].mean(0) for part in parts]).T
+    with canvas(2.3 * max(2, len(names)), 2.2) as figure:
+        for axes, name, values in zip(
+            figure.subplots(1, len(names), squeeze=False)[0], names, terms, strict=True
+        ):
+            axes.plot(steps, values, linewidth=1, marker="." if len(steps) < 10 else "")
+            settled = values[len(values) // 20 :]  # the first steps would flatten the rest
+            if (margin := 0.1 * np.ptp(settled)) > 0:
+                axes.set_ylim(settled.min() - margin, settled.max() + margin)
+            axes.set(title=name.replace("_", " "), xlabel="step")
+            axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
+        return rendered(figure)
+
+
+def scatter(points: np.ndarray, column: Categories | None, title: str) -> bytes:
+    with canvas(4.6, 3.5) as figure:
+        axes = figure.subplots()
+        axes.set(title=title, xticks=[], yticks=[])
+        axes.spines[:].set_visible(False)
+        if column is None:
+            axes.scatter(*points.T, s=7, linewidths=0, rasterized=True)
+            return rendered(figure)
+        palette = np.vstack([colours(len(column.names)), (0.75, 0.75, 0.75, 1)])  # last: missing
+        axes.scatter(*points.T, c=palette[column.numbers], s=7, linewidths=0, rasterized=True)
+        if len(column.names) <= 20:
+            marks = [
+                Line2D([], [], color=colour, marker="o", linestyle="") for colour in palette[:-1]
+            ]
+            legend = figure.legend(
+                marks, ["x"] * len(marks), loc="outside right center", frameon=False, fontsize=7
+            )
+            for text, name in zip(legend.get_texts(), column.names, strict=True):
+                text.set_text(
+                    caption(name, 18)
+                )  # set afterwards: a leading underscore hides a label
+        return rendered(figure)
+
+
+def information_map(matrix: np.ndarray, factors: Sequence[str]) -> bytes:
+    """`matrix` is (dimensions, factors), from 0 to 1."""
+    with canvas(min(11, 2.2 + 0.45 * len(matrix)), 0.9 + 0.36 * len(factors)) as figure:
+        axes = figure.subplots()
+        axes.imshow(matrix.T, vmin=0, vmax=1, cmap="Blues", aspect="auto", interpolation="none")
+        axes.set_yticks(range(len(factors)), [caption(name) for name in factors])
+        axes.set_xticks(range(0, len(matrix), math.ceil(len(matrix) / 20)))
+        axes.set_xlabel("dimension")
+        for (dimension, factor), value in np.ndenumerate(matrix if len(matrix) <= 20 else []):
+            if value >= 0.05:
+                colour = "white" if value > 0.55 else "black"
+                axes.text(
+                    dimension,
+                    factor,
+                    f"{value:.2f}",
+                    ha="center",
+                    va="center",
+                    color=colour,
+                    fontsize=7,
+                )
+        return rendered(figure)

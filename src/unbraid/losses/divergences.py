@@ -1,0 +1,36 @@
+"""Penalties on the posteriors of a batch."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from unbraid.core.posterior import Posterior
+
+
+def kl_between(first: Posterior, second: Posterior) -> Tensor:
+    """(B, D) KL(first || second) for each dimension."""
+    log_ratio = first.log_var - second.log_var
+    shift = (first.mean - second.mean).square() / second.variance
+    return 0.5 * (log_ratio.exp() + shift - 1 - log_ratio)
+
+
+def total_correlation(code: Tensor, posterior: Posterior) -> Tensor:
+    """Minibatch-weighted estimate (Chen et al., 2018), without its constant. `code` is (B, D)."""
+    gap = code[:, None] - posterior.mean  # sampled member, posterior's member, dimension
+    log_density = -0.5 * (
+        gap.square() / posterior.variance + posterior.log_var + math.log(2 * math.pi)
+    )
+    return (log_density.sum(2).logsumexp(1) - log_density.logsumexp(1).sum(1)).mean()
+
+
+def covariance(mean: Tensor) -> Tensor:
+    """(D, D) covariance of (B, D) over the batch, divided by B."""
+    centred = mean - mean.mean(0)
+    return centred.T @ centred / len(mean)
+
+
+def distance_from_identity(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """Squared distance of a (D, D) matrix from the identity: off the diagonal, and on it."""
+    diagonal = matrix.diagonal()
+    return (matrix - torch.diag(diagonal)).square().sum(), (diagonal - 1).square().sum()

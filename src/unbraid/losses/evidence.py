@@ -1,0 +1,44 @@
+"""Merging the posteriors of samples that are known, or judged, to share something."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from unbraid.core.posterior import Posterior
+from unbraid.losses.divergences import kl_between
+
+Merge = Literal["product", "average"]
+
+
+def merge_by_class(posterior: Posterior, labels: Tensor, merge: Merge) -> Posterior:
+    """Gives each sample its class's posterior: the Gaussians' product, or their average."""
+    members = torch.nn.functional.one_hot(labels).to(posterior.mean.dtype)  # sample, class
+    if merge == "product":
+        precision = (-posterior.log_var).exp()
+        total = (members.T @ precision)[labels]
+        return Posterior((members.T @ (posterior.mean * precision))[labels] / total, -total.log())
+    shares = (members / members.sum(0).clamp_min(1)).T
+    return Posterior((shares @ posterior.mean)[labels], (shares @ posterior.variance)[labels].log())
+
+
+def merge_shared_dimensions(pairs: Posterior, merge: Merge) -> Posterior:
+    """Merges the dimensions in which a pair differs least (Locatello et al., 2020).
+
+    Those are the ones whose KL lies strictly below the midpoint of the pair's least and greatest.
+    As in the reference code, "product" has twice the variance of a true product of Gaussians.
+    """
+    first, second = pairs.halves()
+    with torch.no_grad():
+        change = kl_between(first, second)
+        shared = change < 0.5 * (change.amax(-1, keepdim=True) + change.amin(-1, keepdim=True))
+    total = first.variance + second.variance
+    if merge == "product":
+        mean = (first.mean * second.variance + second.mean * first.variance) / total
+        log_var = first.log_var + second.log_var - (total / 2).log()
+    else:
+        mean, log_var = (first.mean + second.mean) / 2, (total / 2).log()
+    shared, mean, log_var = (torch.cat([half, half]) for half in (shared, mean, log_var))
+    return Posterior(
+        torch.where(shared, mean, pairs.mean), torch.where(shared, log_var, pairs.log_var)
+    )

@@ -1,0 +1,74 @@
+"""Every method's settings, and the pieces needed to write another."""
+
+from unbraid.core.batch import Batch, Needs, Step, Term, Terms
+from unbraid.methods.ada_vae import AdaGvae, AdaMlVae
+from unbraid.methods.annealed_vae import AnnealedVae
+from unbraid.methods.autoencoding import Autoencoder, SplitAutoencoder, autoencode
+from unbraid.methods.base import Method, Phase, Situation
+from unbraid.methods.beta_tcvae import BetaTcvae
+from unbraid.methods.beta_vae import BetaVae
+from unbraid.methods.clear import Clear
+from unbraid.methods.clear_debiased import ClearDebiased
+from unbraid.methods.dip_vae import DipVaeI, DipVaeII
+from unbraid.methods.dsd import Dsd
+from unbraid.methods.factor_vae import FactorVae
+from unbraid.methods.grouped_vae import Gvae, MlVae
+from unbraid.methods.plain import Plain, PlainDebiased
+from unbraid.methods.registry import register
+from unbraid.methods.sw_vae import SwVae
+from unbraid.methods.sw_vae_gan import SwVaeGan
+from unbraid.networks.model import Model
+
+for _method in (
+    Clear,
+    ClearDebiased,
+    MlVae,
+    Gvae,
+    Plain,
+    PlainDebiased,
+    SwVae,
+    SwVaeGan,
+    AdaGvae,
+    AdaMlVae,
+    Dsd,
+    BetaVae,
+    AnnealedVae,
+    FactorVae,
+    DipVaeI,
+    DipVaeII,
+    BetaTcvae,
+):
+    register(_method)
+
+__all__ = [
+    "AdaGvae",
+    "AdaMlVae",
+    "AnnealedVae",
+    "Autoencoder",
+    "Batch",
+    "BetaTcvae",
+    "BetaVae",
+    "Clear",
+    "ClearDebiased",
+    "DipVaeI",
+    "DipVaeII",
+    "Dsd",
+    "FactorVae",
+    "Gvae",
+    "Method",
+    "MlVae",
+    "Model",
+    "Needs",
+    "Phase",
+    "Plain",
+    "PlainDebiased",
+    "Situation",
+    "SplitAutoencoder",
+    "Step",
+    "SwVae",
+    "SwVaeGan",
+    "Term",
+    "Terms",
+    "autoencode",
+    "register",
+]

@@ -1,0 +1,31 @@
+"""Ada-GVAE and Ada-ML-VAE (Locatello et al., 2020)."""
+
+from typing import ClassVar
+
+from pydantic import Field, NonNegativeFloat
+
+from unbraid.core.batch import Needs, Step, Terms
+from unbraid.losses.evidence import Merge, merge_shared_dimensions
+from unbraid.methods.autoencoding import Autoencoder, autoencode
+from unbraid.networks.model import Model
+
+
+class AdaGvae(Autoencoder):
+    """Ada-GVAE: the dimensions in which a pair differs least are averaged."""
+
+    name = "ada-gvae"
+    needs = Needs.PAIRS
+    merge: ClassVar[Merge] = "average"
+
+    beta: NonNegativeFloat = Field(4.0, description="Weight of the KL term.")
+
+    def loss(self, model: Model, step: Step) -> Terms:
+        merged = merge_shared_dimensions(model.encode(step.batch.x), self.merge)
+        return autoencode(model, step.batch.x, self.reconstruction, merged).terms(self.beta)
+
+
+class AdaMlVae(AdaGvae):
+    """Ada-ML-VAE: the dimensions in which a pair differs least are multiplied."""
+
+    name = "ada-ml-vae"
+    merge = "product"

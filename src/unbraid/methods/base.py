@@ -1,0 +1,105 @@
+"""What a method is: frozen settings over pure loss functions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from unbraid.core.batch import Needs, Step, Terms
+from unbraid.core.posterior import Posterior
+from unbraid.core.settings import Settings
+from unbraid.data.groups import GroupSource
+from unbraid.networks.model import Model
+
+Preset = Literal["fast", "paper"]
+Recipe = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a preset may depend on.
+
+    Attributes:
+        by_class: the run follows CLEAR's setup, for labelled data, and not that for factors.
+        small: the pictures are about the size of digits.
+        factors: how many factors vary, or 0.
+    """
+
+    preset: Preset
+    by_class: bool
+    small: bool
+    factors: int = 0
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One optimiser: its loss, and the networks it updates (by default, those no other phase names).
+
+    A phase with its own `learning_rate` keeps it constant.
+    """
+
+    loss: Callable[[Model, Step], Terms]
+    networks: tuple[str, ...] = ()
+    learning_rate: float | None = None
+    betas: tuple[float, float] = (0.9, 0.999)
+
+
+@dataclass(frozen=True)
+class Debiasing:
+    """Asks for batches whose offsets are log(p(class | group) + floor)."""
+
+    groups: GroupSource
+    floor: float
+
+
+class Method(Settings):
+    """Set `name` and `needs`, add settings as fields, and write `loss`."""
+
+    name: ClassVar[str]
+    needs: ClassVar[Needs] = Needs.NOTHING
+    decodes: ClassVar[bool] = True
+    stochastic: ClassVar[bool] = True
+
+    code_size: PositiveInt = Field(10, description="Dimensions of the whole code.")
+
+    def loss(self, model: Model, step: Step) -> Terms:
+        raise NotImplementedError
+
+    def phases(self) -> tuple[Phase, ...]:
+        return (Phase(self.loss),)
+
+    def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
+        """Without a "classifier" here, labelled data gets one fitted to the frozen code."""
+        return {}
+
+    @property
+    def content(self) -> int | None:
+        """How many leading dimensions are content, where the code is split."""
+        return None
+
+    @property
+    def debiasing(self) -> Debiasing | None:
+        return None
+
+    @property
+    def caveat(self) -> str | None:
+        """What anyone who reads the scores must be told."""
+        return None
+
+    def as_scored(self, posterior: Posterior, labels: Tensor) -> Posterior:
+        """The posterior of a held-out batch from which gMIG and ELBO are computed."""
+        return posterior
+
+    def most_changes(self, k: int, progress: float) -> int:
+        """For pairs: the most factors in which those drawn at this point of training may differ."""
+        return k
+
+    def check_pairs(self, k: int, factors: int) -> None:
+        """Refuses pairs that the settings do not suit. `factors` is 0 where they are unknown."""
+
+    @classmethod
+    def recipe(cls, situation: Situation) -> Recipe:
+        """Dotted settings, such as "method.beta", that replace the preset's own."""
+        return {}

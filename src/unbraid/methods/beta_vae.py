@@ -1,0 +1,41 @@
+"""Beta-VAE."""
+
+from typing import Self
+
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from unbraid.core.batch import Step, Terms
+from unbraid.methods.autoencoding import Autoencoder, autoencode, split_code_recipe
+from unbraid.methods.base import Recipe, Situation
+from unbraid.networks.model import Model
+
+
+class BetaVae(Autoencoder):
+    """Beta-VAE (Higgins et al., 2017): a VAE with a weighted KL term."""
+
+    name = "beta-vae"
+
+    beta: NonNegativeFloat = Field(4.0, description="Weight of the KL term.")
+    halved: bool = Field(
+        False, description="Call the code's halves content and style, to score gMIG."
+    )
+
+    @property
+    def content(self) -> int | None:
+        return self.code_size // 2 if self.halved else None
+
+    @model_validator(mode="after")
+    def _have_two_halves(self) -> Self:
+        if self.halved and self.code_size < 2:
+            raise ValueError("a halved code needs a code_size of at least 2")
+        return self
+
+    def loss(self, model: Model, step: Step) -> Terms:
+        return autoencode(model, step.batch.x, self.reconstruction).terms(self.beta)
+
+    @classmethod
+    def recipe(cls, situation: Situation) -> Recipe:
+        if situation.by_class:
+            as_in_clear = {"method.halved": True, "method.reconstruction": "squared"}
+            return split_code_recipe(situation) | as_in_clear
+        return {}

@@ -1,0 +1,55 @@
+"""What the methods that train a classifier end to end share."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from unbraid.core.batch import Batch, given
+from unbraid.core.settings import Settings
+from unbraid.data.augment import altered
+from unbraid.data.groups import GroupSource
+from unbraid.methods.base import Debiasing, Recipe
+from unbraid.networks.model import Model
+
+Augment = Annotated[
+    float,
+    Field(ge=0, le=1, description="Share of each batch that is also shown with a random look."),
+]
+# The same for every such method, so that they are compared on one budget.
+FAST_RECIPE: Recipe = {
+    "training.steps": 3000,
+    "training.batch_size": 64,
+    "training.learning_rate": 4e-3,
+    "training.weight_decay": 0.05,
+}
+
+
+class Debiased(Settings):
+    groups: GroupSource = Field(
+        "found",
+        description="Distinct looks in the inputs, finer cuts of them, or the given styles.",
+    )
+    floor: float = Field(3e-3, gt=0, description="Added to p(class | group) before the logarithm.")
+
+    @property
+    def debiasing(self) -> Debiasing:
+        return Debiasing(self.groups, self.floor)
+
+
+def with_altered(batch: Batch, share: float) -> Batch:
+    """The batch, followed by altered copies of its first samples."""
+    count = round(share * len(batch.x))
+    if not count:
+        return batch
+    labels, offsets = (
+        torch.cat([part, part[:count]]) for part in map(given, (batch.labels, batch.offsets))
+    )
+    return Batch(torch.cat([batch.x, altered(batch.x[:count])]), labels, offsets)
+
+
+def classification_error(model: Model, content: Tensor, batch: Batch) -> Tensor:
+    """With the offsets given away, the network gains nothing by learning them."""
+    return cross_entropy(model["classifier"](content) + given(batch.offsets), given(batch.labels))

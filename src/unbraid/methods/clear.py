@@ -1,0 +1,56 @@
+"""CLEAR-VAE: a VAE whose content code gathers by class, and whose style code does not."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from unbraid.core.batch import Needs, Step, Term, Terms, given
+from unbraid.losses import pair_switching, soft_nearest_neighbour
+from unbraid.losses.similarity import Similarity
+from unbraid.methods.autoencoding import SplitAutoencoder, autoencode, split_code_recipe
+from unbraid.methods.base import Recipe, Situation
+from unbraid.networks.model import Model
+
+
+class Clear(SplitAutoencoder):
+    """CLEAR-VAE as published (its Eq. 2): content and style from class labels."""
+
+    name = "clear"
+    needs = Needs.LABELS
+
+    alpha: NonNegativeFloat = Field(100.0, description="Weight of both contrastive terms.")
+    temperature: PositiveFloat = Field(0.3, description="Divides the similarity.")
+    similarity: Similarity = Field("cosine", description="How two posteriors are compared.")
+    style_term: Literal["pair-switching", "negative-snn", "none"] = Field(
+        "pair-switching", description="What keeps the class out of the style code."
+    )
+
+    def loss(self, model: Model, step: Step) -> Terms:
+        labels = given(step.batch.labels)
+        vae = autoencode(model, step.batch.x, self.reconstruction)
+        content, style = vae.posterior.split(self.content)
+        contrasts = [("snn", soft_nearest_neighbour, content, self.alpha)]
+        if self.style_term == "pair-switching":
+            contrasts.append(("pair_switching", pair_switching, style, self.alpha))
+        elif self.style_term == "negative-snn":
+            contrasts.append(("style_snn", soft_nearest_neighbour, style, -self.alpha))
+        terms = vae.terms(self.beta)
+        for name, contrast, part, weight in contrasts:
+            value = contrast(
+                part.mean,
+                labels,
+                self.temperature,
+                similarity=self.similarity,
+                log_var=part.log_var,
+            )
+            terms[name] = Term(value, weight)
+        return terms
+
+    @classmethod
+    def recipe(cls, situation: Situation) -> Recipe:
+        recipe = split_code_recipe(situation)
+        if not situation.small:
+            recipe["method.temperature"] = 0.1
+        elif situation.preset == "fast":
+            recipe["method.beta"] = 0.11
+        return recipe

@@ -1,0 +1,58 @@
+"""CLEAR with the tangle between class and style given away in training."""
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import nn
+
+from unbraid.core.batch import Needs, Step, Term, Terms, given
+from unbraid.core.posterior import Posterior
+from unbraid.losses import soft_nearest_neighbour
+from unbraid.methods.autoencoding import SplitAutoencoder, autoencode
+from unbraid.methods.base import Recipe, Situation
+from unbraid.methods.classifying import (
+    FAST_RECIPE,
+    Augment,
+    Debiased,
+    classification_error,
+    with_altered,
+)
+from unbraid.networks.layers import classifier_head
+from unbraid.networks.model import Model
+
+
+class ClearDebiased(Debiased, SplitAutoencoder):
+    """CLEAR for unseen combinations of class and style, with style groups found in the inputs.
+
+    It has no Pair Switching, which would push a style that predicts the label into the content.
+    """
+
+    name = "clear-debiased"
+    needs = Needs.LABELS
+
+    code_size: PositiveInt = Field(32, description="Dimensions of the whole code.")
+    alpha: NonNegativeFloat = Field(10.0, description="Weight of SNN on the content code.")
+    temperature: PositiveFloat = Field(0.3, description="Divides SNN's similarity.")
+    classification: PositiveFloat = Field(100.0, description="Weight of the cross-entropy.")
+    augment: Augment = 1.0
+
+    def loss(self, model: Model, step: Step) -> Terms:
+        x, batch = step.batch.x, with_altered(step.batch, self.augment)
+        posterior = model.encode(batch.x)
+        content = posterior.split(self.content)[0].mean
+        unaltered = Posterior(posterior.mean[: len(x)], posterior.log_var[: len(x)])
+        snn = soft_nearest_neighbour(
+            content, given(batch.labels), self.temperature, offsets=given(batch.offsets)
+        )
+        return autoencode(model, x, self.reconstruction, unaltered).terms(self.beta) | {
+            "classification": Term(
+                classification_error(model, content, batch), self.classification
+            ),
+            "snn": Term(snn, self.alpha),
+        }
+
+    def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
+        return {"classifier": classifier_head(self.content, classes)}
+
+    @classmethod
+    def recipe(cls, situation: Situation) -> Recipe:
+        size = {"method.code_size": 32 if situation.small else 64}
+        return size | (FAST_RECIPE if situation.preset == "fast" else {"method.augment": 0.0})

@@ -1,0 +1,60 @@
+"""Dual Swap Disentangling."""
+
+import torch
+from pydantic import Field, NonNegativeFloat
+
+from unbraid.core.batch import Needs, Step, Term, Terms, given
+from unbraid.core.errors import UnbraidError
+from unbraid.core.likelihood import Error
+from unbraid.losses.swapping import exchange
+from unbraid.methods.autoencoding import Autoencoder
+from unbraid.methods.base import Recipe, Situation
+from unbraid.networks.model import Model
+
+
+class Dsd(Autoencoder):
+    """DSD (Feng et al., 2018): a plain autoencoder with a block of the code for each factor.
+
+    The same samples serve twice: as their own pairs, which name a shared factor, and paired at
+    random, as the unlabelled pairs.
+    """
+
+    name = "dsd"
+    needs = Needs.NAMED_PAIRS
+    stochastic = False
+
+    reconstruction: Error = Field("squared", description="The error between a pixel and its copy.")
+    alpha: NonNegativeFloat = Field(5.0, description="Weight of the swap of a shared block.")
+    beta: NonNegativeFloat = Field(0.2, description="Weight of the swap there and back.")
+
+    def loss(self, model: Model, step: Step) -> Terms:
+        x, shared = step.batch.x, given(step.batch.shared)
+        count, factors = shared.shape
+        block = torch.arange(self.code_size, device=x.device) * factors // self.code_size
+        code = model.encode(x).mean
+        strangers = torch.cat([code[:count], code[count:].roll(1, 0)])
+        any_block = torch.randint(factors, (count, 1), device=x.device) == block
+        codes = [code, exchange(code, shared[:, block]), exchange(strangers, any_block)]
+        plain, swapped, hybrids = model.decode(torch.cat(codes)).chunk(3)
+        back = exchange(model.encode(model.likelihood.mean(hybrids)).mean, any_block)
+        returned = model.decode(torch.cat([back[:count], back[count:].roll(-1, 0)]))
+        outputs = {
+            "reconstruction": (plain, 1.0),
+            "swap": (swapped, self.alpha),
+            "dual_swap": (returned, self.beta),
+        }
+        return {
+            name: Term(model.likelihood.error(output, x, self.reconstruction), weight)
+            for name, (output, weight) in outputs.items()
+        }
+
+    def check_pairs(self, k: int, factors: int) -> None:
+        if self.code_size < factors:
+            raise UnbraidError(
+                f"dsd needs a block for each of the {factors} factors, but method.code_size is "
+                f"{self.code_size}. Raise it."
+            )
+
+    @classmethod
+    def recipe(cls, situation: Situation) -> Recipe:
+        return {"method.code_size": max(2, situation.factors)}

@@ -1,0 +1,75 @@
+"""ML-VAE and GVAE as the CLEAR authors run them: a class shares one content posterior."""
+
+from typing import ClassVar
+
+import torch
+from pydantic import Field
+
+from unbraid.core.batch import Needs, Step, Term, Terms, given
+from unbraid.core.posterior import Posterior
+from unbraid.losses.evidence import Merge, merge_by_class
+from unbraid.methods.autoencoding import SplitAutoencoder, autoencode, split_code_recipe
+from unbraid.methods.base import Recipe, Situation
+from unbraid.networks.model import Model
+
+
+class GroupedVae(SplitAutoencoder):
+    needs = Needs.LABELS
+    merge: ClassVar[Merge]
+
+    test_time_evidence: bool = Field(
+        False,
+        description="Merge by true label when scoring gMIG and ELBO too. This leaks the label.",
+    )
+
+    def with_evidence(self, posterior: Posterior, labels: torch.Tensor) -> Posterior:
+        content, style = posterior.split(self.content)
+        content = merge_by_class(content, labels, self.merge)
+        return Posterior(
+            torch.cat([content.mean, style.mean], -1),
+            torch.cat([content.log_var, style.log_var], -1),
+        )
+
+    def as_scored(self, posterior: Posterior, labels: torch.Tensor) -> Posterior:
+        return self.with_evidence(posterior, labels) if self.test_time_evidence else posterior
+
+    @property
+    def caveat(self) -> str | None:
+        if not self.test_time_evidence:
+            return None
+        return (
+            "gMIG, ELBO, reconstruction and KL use test-time evidence: content codes were merged by "
+            "their true labels, which leaks the label. The classifier's scores do not use it."
+        )
+
+    def loss(self, model: Model, step: Step) -> Terms:
+        """Every term is a sum over a class's members, averaged over the classes in the batch."""
+        x, labels = step.batch.x, given(step.batch.labels)
+        merged = self.with_evidence(model.encode(x), labels)
+        content, style = merged.split(self.content)
+        share = 1 / (labels[:, None] == labels).sum(1)  # each class's shares add up to 1
+        classes = share.sum()
+        error = autoencode(model, x, self.reconstruction, merged).error
+        return {
+            "reconstruction": Term(error * len(x) / classes),
+            "content_kl": Term((content.kl() * share).sum() / classes, self.beta),
+            "style_kl": Term(style.kl().sum() / classes, self.beta),
+        }
+
+    @classmethod
+    def recipe(cls, situation: Situation) -> Recipe:
+        return split_code_recipe(situation)
+
+
+class MlVae(GroupedVae):
+    """ML-VAE (Bouchacourt et al., 2018): a class's content is the product of its Gaussians."""
+
+    name = "ml-vae"
+    merge = "product"
+
+
+class Gvae(GroupedVae):
+    """GVAE (Hosoya, 2019): a class's content is the average of its Gaussians."""
+
+    name = "gvae"
+    merge = "average"

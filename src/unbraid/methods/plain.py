@@ -1,0 +1,54 @@
+"""The same encoder as an ordinary classifier: the baseline to beat."""
+
+from pydantic import Field, PositiveInt
+from torch import nn
+
+from unbraid.core.batch import Needs, Step, Term, Terms
+from unbraid.methods.base import Method, Recipe, Situation
+from unbraid.methods.classifying import (
+    FAST_RECIPE,
+    Augment,
+    Debiased,
+    classification_error,
+    with_altered,
+)
+from unbraid.networks.layers import classifier_head
+from unbraid.networks.model import Model
+
+
+class Plain(Method):
+    """An ordinary classifier on the same encoder, with no decoder."""
+
+    name = "plain"
+    needs = Needs.LABELS
+    decodes = False
+    stochastic = False
+
+    code_size: PositiveInt = Field(16, description="Dimensions of the code.")
+    augment: Augment = 1.0
+
+    def loss(self, model: Model, step: Step) -> Terms:
+        batch = with_altered(step.batch, self.augment)
+        return {
+            "classification": Term(classification_error(model, model.encode(batch.x).mean, batch))
+        }
+
+    def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
+        return {"classifier": classifier_head(self.code_size, classes)}
+
+    @classmethod
+    def recipe(cls, situation: Situation) -> Recipe:
+        size = {"method.code_size": 16 if situation.small else 32}
+        if situation.preset == "paper":
+            return size | {
+                "method.augment": 0.0,
+                "training.learning_rate": 1e-4,
+                "training.epochs": 41,
+            }
+        return size | FAST_RECIPE
+
+
+class PlainDebiased(Debiased, Plain):
+    """The plain classifier, trained with the class-given-group offset."""
+
+    name = "plain-debiased"

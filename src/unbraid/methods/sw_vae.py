@@ -1,0 +1,98 @@
+"""SW-VAE: exchanging the dimensions that a pair shares must change neither picture."""
+
+from typing import Literal, NamedTuple
+
+import torch
+from pydantic import Field, NonNegativeFloat
+from torch import Tensor
+
+from unbraid.core.batch import Needs, Step, Term, Terms, given
+from unbraid.core.errors import UnbraidError
+from unbraid.core.likelihood import Error
+from unbraid.core.schedules import ramp
+from unbraid.losses.swapping import exchange, steadiest_dimensions
+from unbraid.methods.autoencoding import Autoencoder
+from unbraid.methods.base import Recipe, Situation
+from unbraid.networks.model import Model
+
+
+class Swapped(NamedTuple):
+    """The VAE's terms, and the decoder's outputs before and after the exchange."""
+
+    terms: Terms
+    plain: Tensor
+    swapped: Tensor
+
+
+class SwappingVae(Autoencoder):
+    """What both forms of SW-VAE share: detect and swap, and the two curricula."""
+
+    needs = Needs.PAIRS
+
+    beta: NonNegativeFloat = Field(1.0, description="Weight of the KL term.")
+    gamma: NonNegativeFloat = Field(1.0, description="Weight of the comparison.")
+    knows: Literal["exact", "maximum"] = Field(
+        "exact", description="Each pair's count of changes (e), or only the most there can be (m)."
+    )
+    isf: bool = Field(True, description="Exchange one dimension at first, then more and more.")
+    igf: bool = Field(True, description="Draw pairs with one change at first, then with more.")
+    curriculum: float = Field(0.5, gt=0, le=1, description="Share of training that both take.")
+
+    def most_changes(self, k: int, progress: float) -> int:
+        return 1 + int((k - 1) * ramp(progress, self.curriculum)) if self.igf else k
+
+    def check_pairs(self, k: int, factors: int) -> None:
+        if k >= self.code_size:
+            raise UnbraidError(
+                f"Pairs differ in up to {k} factors, but the code has {self.code_size} dimensions, "
+                "so none would be exchanged. Raise method.code_size or lower pairs.k."
+            )
+
+    def swap(self, model: Model, step: Step) -> Swapped:
+        x, changes = step.batch.x, given(step.batch.changes)
+        if self.knows == "maximum":
+            changes = torch.full_like(changes, step.batch.most_changes)
+        count = self.code_size - changes
+        if self.isf:
+            count = 1 + ((count - 1) * ramp(step.progress, self.curriculum)).long()
+        posterior = model.encode(x)
+        code = posterior.sample()
+        exchanged = exchange(code, steadiest_dimensions(posterior, count))
+        plain, swapped = model.decode(torch.cat([code, exchanged])).chunk(2)
+        terms = {
+            "reconstruction": Term(model.likelihood.error(plain, x, self.reconstruction)),
+            "kl": Term(posterior.kl().mean(), self.beta),
+        }
+        return Swapped(terms, plain, swapped)
+
+
+class SwVae(SwappingVae):
+    """SW-VAE (its Eqs. 6 and 7): single factors from pairs that differ in few of them."""
+
+    name = "sw-vae"
+
+    comparison: Error = Field("cross-entropy", description="The error after the exchange.")
+    target: Literal["reconstruction", "detached", "input"] = Field(
+        "reconstruction", description="What it is measured from: the paper's choice is the first."
+    )
+
+    def loss(self, model: Model, step: Step) -> Terms:
+        terms, plain, swapped = self.swap(model, step)
+        if self.target == "input":
+            target = step.batch.x
+        else:
+            target = model.likelihood.mean(plain.detach() if self.target == "detached" else plain)
+        return terms | {
+            "swap": Term(model.likelihood.error(swapped, target, self.comparison), self.gamma)
+        }
+
+    @classmethod
+    def recipe(cls, situation: Situation) -> Recipe:
+        if situation.preset == "paper":
+            return {}
+        return {
+            "method.target": "input",
+            "method.isf": False,
+            "method.gamma": 4.0,
+            "method.beta": 3.0,
+        }

@@ -1,0 +1,56 @@
+"""SW-VAE with a discriminator in place of the fixed comparison."""
+
+import math
+from functools import partial
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from unbraid.core.batch import Step, Term, Terms
+from unbraid.methods.base import Phase
+from unbraid.methods.sw_vae import SwappingVae
+from unbraid.networks.layers import mlp
+from unbraid.networks.model import Model
+
+
+class SwVaeGan(SwappingVae):
+    """SW-VAE with a discriminator (its Eq. 8), repaired so that it sees both labels.
+
+    The paper's Eq. 9 shows it only the label 0, so a constant would be its optimum. Here the label
+    1 goes to a reconstruction beside a second, unswapped one of the same sample.
+    """
+
+    name = "sw-vae-gan"
+
+    discriminator_width: PositiveInt = Field(128, description="Units in its two hidden layers.")
+    discriminator_rate: PositiveFloat = Field(3e-4, description="Its learning rate.")
+
+    def loss(self, model: Model, step: Step) -> Terms:
+        terms, plain, swapped = self.swap(model, step)
+        first, swapped = model.likelihood.mean(plain).detach(), model.likelihood.mean(swapped)
+        step.handoff.update(first=first, swapped=swapped.detach())
+        return terms | {"swap": Term(softplus(-_alike(model, swapped, first)).mean(), self.gamma)}
+
+    def discriminator_loss(self, model: Model, step: Step) -> Terms:
+        with torch.no_grad():
+            second = model.likelihood.mean(model.decode(model.encode(step.batch.x).sample()))
+        first = step.handoff["first"]
+        real, fake = _alike(model, second, first), _alike(model, step.handoff["swapped"], first)
+        return {"discriminator": Term(0.5 * (softplus(-real) + softplus(fake)).mean())}
+
+    def phases(self) -> tuple[Phase, ...]:
+        critic = Phase(
+            self.discriminator_loss, ("discriminator",), self.discriminator_rate, (0.5, 0.9)
+        )
+        return Phase(self.loss), critic
+
+    def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
+        sizes = [math.prod(shape), self.discriminator_width, self.discriminator_width, 1]
+        return {"discriminator": mlp(sizes, partial(nn.LeakyReLU, 0.2))}
+
+
+def _alike(model: Model, one: Tensor, other: Tensor) -> Tensor:
+    """The logit that two samples show the same thing, judged from where they differ."""
+    return model["discriminator"]((one - other).abs().flatten(1))

@@ -1,0 +1,65 @@
+"""Scores of a classifier, and of what a code gives away."""
+
+import warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import average_precision_score
+from sklearn.neural_network import MLPClassifier
+
+from unbraid.core.errors import UnbraidError
+from unbraid.core.seeds import stream
+from unbraid.metrics.points import ratio
+
+
+def recalls(guesses: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The accuracy within each class that occurs."""
+    counts = np.bincount(labels)
+    return (np.bincount(labels, guesses == labels) / np.maximum(counts, 1))[counts > 0]
+
+
+def macro_aupr(probabilities: np.ndarray, labels: np.ndarray) -> float:
+    """Average precision of each class that occurs against the rest, averaged."""
+    return float(
+        np.mean(
+            [average_precision_score(labels == k, probabilities[:, k]) for k in np.unique(labels)]
+        )
+    )
+
+
+def worst_group_accuracy(guesses: np.ndarray, labels: np.ndarray, styles: np.ndarray) -> float:
+    """The lowest accuracy among the combinations of class and style that occur."""
+    cell = np.unique(np.stack([labels, styles], 1), axis=0, return_inverse=True)[1].reshape(-1)
+    return float((np.bincount(cell, guesses == labels) / np.bincount(cell)).min())
+
+
+def leakage(code: np.ndarray, labels: np.ndarray, seed: int = 0) -> float:
+    """How well a small network reads the label from the code: 0 is chance and 1 is perfect.
+
+    It is the balanced accuracy over two folds, each predicted by a network fitted to the other.
+    """
+    usable = np.bincount(labels)[labels] >= 2
+    classes, labels = np.unique(labels[usable], return_inverse=True)
+    if len(classes) < 2:
+        raise UnbraidError("Style leakage needs two classes with two or more samples each.")
+    code = code[usable].astype(np.float64)
+    code = ratio(code - code.mean(0), code.std(0))
+    order = np.lexsort((stream(seed, "folds").random(len(labels)), labels))
+    guesses = np.empty_like(labels)
+    for known, asked in ((order[::2], order[1::2]), (order[1::2], order[::2])):
+        probe = MLPClassifier(
+            (64,), learning_rate_init=0.01, max_iter=60, random_state=seed % 2**32
+        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            probe.fit(
+                code[known],
+                labels[known],
+                sample_weight=1
+                / np.bincount(labels[known])[labels[known]]
+                * len(known)
+                / len(classes),
+            )
+        guesses[asked] = probe.predict(code[asked])
+    chance = 1 / len(classes)
+    return float((recalls(guesses, labels).mean() - chance) / (1 - chance))

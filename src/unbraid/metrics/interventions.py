@@ -1,0 +1,128 @@
+"""Metrics that hold one factor fixed and watch the code."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from unbraid.core.seeds import stream
+from unbraid.metrics.points import TEST_POINTS, TRAIN_POINTS, Points, binned, checked, ratio
+
+_BATCH = 64
+_LEAST_DEVIATION = 0.05
+_VOTES_AT_ONCE = 500
+_VOTES = TRAIN_POINTS + TEST_POINTS
+
+
+def irs(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
+    """Interventional robustness (Suter et al., 2019), at the 0.99 quantile.
+
+    A factor's score is that of its most robust dimension. Constant dimensions have rows of 0.
+    """
+    points = checked("IRS", code, factors).standard_sample(seed)
+    code = points.code
+    reach = np.abs(code - code.mean(0)).max(0) * (np.ptp(code, axis=0) > 0)
+    columns = []
+    for bins in binned(points.values).T:
+        members = (code[bins == value] for value in np.unique(bins))
+        moves = [np.quantile(np.abs(part - part.mean(0)), 0.99, axis=0) for part in members]
+        columns.append(ratio(reach - np.mean(moves, axis=0), reach))
+    matrix = np.stack(columns, 1)
+    return points.result(details, ratio(reach @ matrix.max(1), reach.sum()), matrix, matrix.max(0))
+
+
+def factor_vae(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
+    """The FactorVAE score (Kim and Mnih, 2018). The matrix counts the training votes."""
+    points = checked("The FactorVAE score", code, factors, least_factors=2)
+    rng, shape = stream(seed, "factor-vae"), (points.code.shape[1], points.levels.shape[1])
+    variance = points.code[rng.integers(len(points), size=TRAIN_POINTS)].var(0, ddof=1)
+    kept = np.flatnonzero(variance >= _LEAST_DEVIATION**2)
+    votes = np.zeros(shape)
+    if not len(kept):
+        return points.result(details, 0, votes, votes[0], train_accuracy=0, active_dimensions=0)
+    live = points.code[:, kept]
+
+    def steadiest(kin: _Kin, count: int) -> np.ndarray:
+        rows = kin.of(rng.integers(len(points), size=(count, 1)).repeat(_BATCH, 1), rng)
+        return kept[(live[rows].var(1, ddof=1) / variance[kept]).argmin(1)]
+
+    dimension, factor = _votes(points, steadiest, rng)
+    np.add.at(votes, (dimension[:TRAIN_POINTS], factor[:TRAIN_POINTS]), 1)
+    right = votes.argmax(1)[dimension] == factor
+    return _accuracy(points, details, right, factor, votes, active_dimensions=len(kept))
+
+
+def beta_vae(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
+    """The BetaVAE score (Higgins et al., 2017).
+
+    The matrix is each dimension's mean absolute change while a factor is held fixed.
+    """
+    points = checked("The BetaVAE score", code, factors, least_factors=2)
+    rng = stream(seed, "beta-vae")
+
+    def change(kin: _Kin, count: int) -> np.ndarray:
+        rows = rng.integers(len(points), size=(count, _BATCH))
+        return np.abs(points.code[rows] - points.code[kin.of(rows, rng)]).mean(1)
+
+    changes, factor = _votes(points, change, rng)
+    with warnings.catch_warnings():
+        warnings.simplefilter(
+            "ignore", ConvergenceWarning
+        )  # the iteration limit is part of the metric
+        model = LogisticRegression().fit(changes[:TRAIN_POINTS], factor[:TRAIN_POINTS])
+    matrix = np.stack([changes[factor == j].mean(0) for j in range(points.levels.shape[1])], 1)
+    return _accuracy(points, details, model.predict(changes) == factor, factor, matrix)
+
+
+class _Kin:
+    """Draws rows that share one factor's value with given rows."""
+
+    def __init__(self, levels: np.ndarray) -> None:
+        self._levels, self._order, self._sizes = (
+            levels,
+            levels.argsort(kind="stable"),
+            np.bincount(levels),
+        )
+        self._starts = self._sizes.cumsum() - self._sizes
+
+    def of(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        level = self._levels[rows]
+        return self._order[self._starts[level] + rng.integers(self._sizes[level])]
+
+
+def _votes(
+    points: Points, measure: Callable[[_Kin, int], np.ndarray], rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """A measurement and its fixed factor for each training vote, then for each test vote."""
+    factor = rng.integers(points.levels.shape[1], size=_VOTES)
+    measured = []
+    for levels, count in zip(points.levels.T, np.bincount(factor), strict=True):
+        kin = _Kin(levels)
+        measured += [
+            measure(kin, min(_VOTES_AT_ONCE, count - done))
+            for done in range(0, count, _VOTES_AT_ONCE)
+        ]
+    return np.concatenate(measured)[factor.argsort(kind="stable").argsort()], factor
+
+
+def _accuracy(
+    points: Points,
+    details: bool,
+    right: np.ndarray,
+    factor: np.ndarray,
+    matrix: np.ndarray,
+    **parts: float,
+) -> Any:
+    tested, asked = right[TRAIN_POINTS:], factor[TRAIN_POINTS:]
+    per_factor = ratio(np.bincount(asked, tested), np.bincount(asked))
+    return points.result(
+        details,
+        tested.mean(),
+        matrix,
+        per_factor,
+        train_accuracy=right[:TRAIN_POINTS].mean(),
+        **parts,
+    )

@@ -1,0 +1,143 @@
+"""Checking the arrays that a metric is given, and the steps that several metrics share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, warn
+from unbraid.core.seeds import at_most, stream
+from unbraid.metrics.details import Details
+
+BINS = 20
+TRAIN_POINTS, TEST_POINTS = 10_000, 5_000
+_MOST_VALUES = {"whole": 256, "real": 64}
+
+
+@dataclass(frozen=True)
+class Points:
+    """The factors that vary: their `values`, and `levels`, each value's rank or bin."""
+
+    code: np.ndarray
+    values: np.ndarray
+    levels: np.ndarray
+    varying: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.code)
+
+    def __getitem__(self, rows: np.ndarray) -> "Points":
+        return Points(self.code[rows], self.values[rows], self.levels[rows], self.varying)
+
+    def standard_sample(self, seed: int) -> "Points":
+        return self[at_most(np.arange(len(self)), TRAIN_POINTS, seed)]
+
+    def result(
+        self, details: bool, score: Any, matrix: np.ndarray, per_factor: np.ndarray, **parts: Any
+    ) -> Any:
+        if not details:
+            return float(score)
+        full = np.full((len(matrix) + 1, len(self.varying)), np.nan)
+        full[:, self.varying] = np.vstack([matrix, per_factor])
+        return Details(
+            float(score), full[:-1], full[-1], {name: float(v) for name, v in parts.items()}
+        )
+
+
+def as_matrix(values: Any, name: str) -> np.ndarray:
+    try:
+        matrix = np.asarray(
+            values.detach().cpu().double() if hasattr(values, "detach") else values, np.float64
+        )
+    except (TypeError, ValueError) as error:
+        raise UnbraidError(
+            f"{name} must be a rectangular array of numbers. Number any names first."
+        ) from error
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    if matrix.ndim != 2 or not matrix.size:
+        raise UnbraidError(
+            f"{name} must have a row for each sample, but its shape is {matrix.shape}."
+        )
+    if not np.isfinite(matrix).all():
+        row, column = np.argwhere(~np.isfinite(matrix))[0]
+        raise UnbraidError(
+            f"{name} holds {matrix[row, column]} in row {row}, column {column}. Remove that row."
+        )
+    return matrix
+
+
+def checked(
+    metric: str, code: Any, factors: Any, least_dimensions: int = 1, least_factors: int = 1
+) -> Points:
+    code, values = as_matrix(code, "code"), as_matrix(factors, "factors")
+    if len(code) != len(values) or len(code) < 6:
+        raise UnbraidError(
+            f"code has {len(code):,} rows and factors {len(values):,}. Give both for the same "
+            "samples, at least 6 and ideally 15,000."
+        )
+    varying = np.ptp(values, axis=0) > 0
+    if code.shape[1] < least_dimensions:
+        raise UnbraidError(
+            f"{metric} compares dimensions, so the code needs at least {least_dimensions}."
+        )
+    if varying.sum() < least_factors:
+        raise UnbraidError(
+            f"{metric} needs {least_factors} or more factors that vary, and has {varying.sum()}."
+        )
+    levels = np.stack([_levels(values[:, column], column) for column in np.flatnonzero(varying)], 1)
+    return Points(code, values[:, varying], levels, varying)
+
+
+def _levels(values: np.ndarray, column: int) -> np.ndarray:
+    distinct, ranks = np.unique(values, return_inverse=True)
+    most = _MOST_VALUES["real" if (distinct % 1).any() else "whole"]
+    if len(distinct) <= min(most, max(BINS, len(values) // 2)):
+        return ranks
+    warn(f"Factor {column} is continuous, so it is cut into {BINS} equally full bins.")
+    edges = np.quantile(values, np.linspace(0, 1, BINS + 1)[1:-1])
+    bins = np.searchsorted(edges, values, side="right") + np.searchsorted(edges, values)
+    return np.unique(bins, return_inverse=True)[1]
+
+
+def train_and_test(
+    metric: str,
+    code: Any,
+    factors: Any,
+    test: tuple[Any, Any] | None,
+    seed: int,
+    least_factors: int,
+) -> tuple[Points, Points]:
+    """The given test points, or a seeded split of two to one, of at most the standard sizes."""
+    if test is None:
+        points = checked(metric, code, factors, 2, least_factors)
+        order = stream(seed, "metric split").permutation(len(points))[: TRAIN_POINTS + TEST_POINTS]
+        cut = 2 * len(order) // 3
+        return points[order[:cut]], points[order[cut:]]
+    both = [
+        (as_matrix(a, name), as_matrix(b, f"test {name}"))
+        for name, a, b in zip(("code", "factors"), (code, factors), test, strict=True)
+    ]
+    if any(a.shape[1] != b.shape[1] for a, b in both) or len(both[0][1]) != len(both[1][1]):
+        raise UnbraidError(
+            "The test code and factors need one length, and the columns of the others."
+        )
+    points = checked(metric, np.vstack(both[0]), np.vstack(both[1]), 2, least_factors)
+    rows = np.arange(len(points))
+    return points[rows[: len(both[0][0])]], points[rows[len(both[0][0]) :]]
+
+
+def binned(columns: np.ndarray) -> np.ndarray:
+    """Each column in 20 bins of equal width between its least and greatest value."""
+    edges = np.linspace(columns.min(0), columns.max(0), BINS + 1)[1:-1]
+    return np.stack([np.digitize(c, e) for c, e in zip(columns.T, edges.T, strict=True)], 1)
+
+
+def top_gap(matrix: np.ndarray) -> np.ndarray:
+    """For each column, its largest entry less the second."""
+    ordered = np.sort(matrix, axis=0)
+    return ordered[-1] - ordered[-2]
+
+
+def ratio(top: Any, bottom: Any) -> np.ndarray:
+    """0 where the denominator is."""
+    return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), 0.0)

@@ -1,0 +1,52 @@
+"""SAP: how much better the best single dimension predicts a factor than the next."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.svm import LinearSVC
+
+from unbraid.metrics.points import Points, checked, ratio, top_gap, train_and_test
+
+
+def sap(
+    code: Any,
+    factors: Any,
+    *,
+    continuous: bool = False,
+    test: tuple[Any, Any] | None = None,
+    details: bool = False,
+    seed: int = 0,
+) -> Any:
+    """Separated attribute predictability (Kumar et al., 2018).
+
+    The discrete form, the standard, uses a linear SVM's test accuracy, on `test=(code, factors)` or
+    a third of the points. The `continuous` form uses squared correlation.
+    """
+    if continuous:
+        train = checked("SAP", code, factors, least_dimensions=2).standard_sample(seed)
+        matrix = _squared_correlations(train)
+    else:
+        train, held = train_and_test("SAP", code, factors, test, seed, least_factors=1)
+        dimensions, columns = range(train.code.shape[1]), range(train.levels.shape[1])
+        matrix = np.array([[_accuracy(train, held, i, j) for j in columns] for i in dimensions])
+    gaps = top_gap(matrix)
+    return train.result(details, gaps.mean(), matrix, gaps)
+
+
+def _squared_correlations(points: Points) -> np.ndarray:
+    code, values = (part - part.mean(0) for part in (points.code, points.values))
+    scale = np.outer(
+        np.square(code).sum(0) * (code.var(0, ddof=1) > 1e-12), np.square(values).sum(0)
+    )
+    return ratio(np.square(code.T @ values), scale)
+
+
+def _accuracy(train: Points, test: Points, dimension: int, factor: int) -> float:
+    known, truth = train.levels[:, factor], test.levels[:, factor]
+    if np.ptp(known) == 0:
+        return float((truth == known[0]).mean())
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # on convergence, and on many classes
+        machine = LinearSVC(C=0.01, class_weight="balanced").fit(train.code[:, [dimension]], known)
+    return float((machine.predict(test.code[:, [dimension]]) == truth).mean())

@@ -1,0 +1,72 @@
+"""The kinds of network, and building one."""
+
+import math
+from typing import Literal
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import nn
+
+from unbraid.core.errors import UnbraidError
+from unbraid.core.settings import Settings
+from unbraid.networks import convolutional, published
+from unbraid.networks.layers import mlp
+from unbraid.networks.windowed import WindowDecoder, WindowEncoder
+
+Shape = tuple[int, ...]
+Kind = Literal["convolutional", "mlp", "windowed", "clear", "standard"]
+_PUBLISHED_SIDES = {"clear": (28, 64), "standard": (64,)}
+
+
+class NetworkSettings(Settings):
+    kind: Kind = Field("convolutional", description="'clear' and 'standard' are the papers' own.")
+    width: PositiveInt = Field(
+        16, description="First channels, or a sixteenth of the hidden units."
+    )
+    depth: PositiveInt = Field(3, description="Hidden layers of 'mlp' and 'windowed'.")
+
+    @property
+    def hidden(self) -> list[int]:
+        return [16 * self.width] * self.depth
+
+
+def build_encoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn.Module:
+    sides = _PUBLISHED_SIDES.get(settings.kind)
+    if sides and shape[1:] not in [(side, side) for side in sides]:
+        raise UnbraidError(
+            f"The {settings.kind!r} network takes square pictures of side "
+            f"{' or '.join(map(str, sides))}. Set data.square=true and data.side={sides[-1]}."
+        )
+    match settings.kind:
+        case "convolutional":
+            return _fast_layout(convolutional.encoder(shape, 2 * code_size, settings.width))
+        case "mlp":
+            return nn.Sequential(
+                nn.Flatten(), mlp([math.prod(shape), *settings.hidden, 2 * code_size])
+            )
+        case "windowed":
+            return WindowEncoder(shape, 2 * code_size, settings.hidden)
+        case "clear":
+            return _fast_layout(published.clear_encoder(shape[0], shape[1], 2 * code_size))
+        case "standard":
+            return _fast_layout(published.standard_encoder(shape[0], 2 * code_size))
+
+
+def build_decoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn.Module:
+    match settings.kind:
+        case "convolutional":
+            return _fast_layout(convolutional.decoder(shape, code_size, settings.width))
+        case "mlp":
+            return nn.Sequential(
+                mlp([code_size, *settings.hidden, math.prod(shape)]), nn.Unflatten(1, shape)
+            )
+        case "windowed":
+            return WindowDecoder(shape, code_size, settings.hidden)
+        case "clear":
+            return _fast_layout(published.clear_decoder(shape[0], shape[1], code_size))
+        case "standard":
+            return _fast_layout(published.standard_decoder(shape[0], code_size))
+
+
+def _fast_layout(network: nn.Module) -> nn.Module:
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -1,0 +1,52 @@
+"""The `fast` networks for pictures of any shape. Their cost hardly grows with the picture."""
+
+import math
+
+from torch import nn
+
+from unbraid.networks.layers import Crop, FlattenChannelsLast, UnflattenChannelsLast, mlp
+
+Shape = tuple[int, ...]
+_FIRST_MAP_SIDE = 16
+
+
+def _first_stride(height: int, width: int) -> int:
+    """Brings the picture to about 16 by 16, or leaves a tiny one as it is."""
+    return math.ceil(math.sqrt(height * width) / _FIRST_MAP_SIDE)
+
+
+def _block(inputs: int, outputs: int, stride: int) -> list[nn.Module]:
+    reach = max(1, stride - 1)
+    convolution = nn.Conv2d(inputs, outputs, 2 * reach + 1, stride, reach, bias=False)
+    return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+
+
+def encoder(shape: Shape, outputs: int, width: int) -> nn.Module:
+    channels, rows, columns = shape
+    stride = _first_stride(rows, columns)
+    places = math.ceil(rows / stride / 4) * math.ceil(columns / stride / 4)
+    return nn.Sequential(
+        *_block(channels, width, stride),
+        *_block(width, 2 * width, 2),
+        *_block(2 * width, 2 * width, 1),
+        *_block(2 * width, 4 * width, 2),
+        FlattenChannelsLast(),
+        nn.Linear(4 * width * places, outputs),
+    )
+
+
+def decoder(shape: Shape, code_size: int, width: int) -> nn.Module:
+    """Works at about 8 by 8 and ends in a pixel shuffle: wide transposed convolutions are slow."""
+    channels, rows, columns = shape
+    factor = 2 * _first_stride(rows, columns)
+    low_rows, low_columns = math.ceil(rows / factor), math.ceil(columns / factor)
+    return nn.Sequential(
+        mlp([code_size, 16 * width, width * low_rows * low_columns]),
+        nn.ReLU(),
+        UnflattenChannelsLast(low_rows, low_columns),
+        nn.Conv2d(width, 2 * width, 3, padding=1),
+        nn.ReLU(inplace=True),
+        nn.Conv2d(2 * width, channels * factor**2, 3, padding=1),
+        nn.PixelShuffle(factor),
+        Crop(rows, columns),
+    )

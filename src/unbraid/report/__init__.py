@@ -1,0 +1,1 @@
+"""Pages in one file each, which work offline."""

@@ -1,0 +1,41 @@
+"""The audit's page, and its findings as data."""
+
+from pathlib import Path
+from typing import Any
+
+from unbraid.core.files import write_json, write_text
+from unbraid.evaluation.audit import Audit, CrossTable
+from unbraid.report.pages import render
+from unbraid.report.wording import tangle_verdict
+
+
+def audit_lines(audit: Audit) -> list[str]:
+    lines = [tangle_verdict(audit.by_group.tangle, len(audit.by_group.groups))]
+    if audit.by_style:
+        named = tangle_verdict(audit.by_style.tangle, len(audit.by_style.groups), "style")
+        lines.append(f"By your own styles: {named[0].lower()}{named[1:]}")
+    return lines
+
+
+def write_audit(audit: Audit, source: str, folder: Path) -> Path:
+    page = render(
+        "audit.html", audit=audit, lines=audit_lines(audit), source=Path(source).name, samples=True
+    )
+    findings = {"groups": _as_data(audit.by_group)}
+    if audit.by_style:
+        findings["styles"] = _as_data(audit.by_style)
+    write_json(folder / "audit.json", findings)
+    write_text(folder / "audit.html", page)
+    return folder / "audit.html"
+
+
+def _as_data(table: CrossTable) -> dict[str, Any]:
+    tangle = table.tangle
+    return {
+        "verdict": tangle.verdict,
+        "balanced_accuracy": tangle.accuracy,
+        "chance": tangle.chance,
+        "names": table.groups,
+        "classes": table.classes,
+        "counts": table.counts.tolist(),
+    }

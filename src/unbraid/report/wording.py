@@ -1,0 +1,132 @@
+"""What the scores mean, and what they say of a run, in plain words."""
+
+import numpy as np
+
+from unbraid.data.tangle import Tangle
+from unbraid.evaluation.editing import dimensions_in_use
+from unbraid.evaluation.scoring import Evaluation
+from unbraid.runs.run import Run
+
+MEANINGS = {
+    "accuracy": ("Accuracy", "The share of samples whose class is predicted right."),
+    "balanced_accuracy": ("Balanced accuracy", "The same, with every class counting equally."),
+    "macro_aupr": (
+        "Macro AUPR",
+        "How well each class is ranked above the rest, averaged; 1 is perfect.",
+    ),
+    "worst_group_accuracy": (
+        "Worst-group accuracy",
+        "Accuracy on the hardest combination of class and style.",
+    ),
+    "gmig": (
+        "gMIG",
+        "How much more a content dimension says of the label than a style dimension, from -1 to 1.",
+    ),
+    "style_leakage": (
+        "Style leakage",
+        "How well a probe reads the label from the style code: 0 is chance, 1 perfect.",
+    ),
+    "elbo": (
+        "ELBO",
+        "Minus the sum of reconstruction and KL; nearer 0 is better. Read it beside gMIG or MIG.",
+    ),
+    "reconstruction": (
+        "Reconstruction",
+        "The error between a sample and its decoded code, summed over its values.",
+    ),
+    "kl": ("KL", "How much the code says of its sample, in nats."),
+    "mig": (
+        "MIG",
+        "How far the best dimension leads the next in information on a factor; 1 is best.",
+    ),
+    "sap": (
+        "SAP, discrete",
+        "That lead in a linear classifier's accuracy. It stays low even for a perfect code.",
+    ),
+    "sap_continuous": ("SAP, continuous", "That lead in squared correlation."),
+    "irs": (
+        "IRS",
+        "How still a dimension stays while its factor is held; noise scores about 0.27.",
+    ),
+    "modularity": (
+        "Modularity",
+        "Whether each dimension tells of one factor only; unused ones pull it to 0.5.",
+    ),
+    "factor_vae": (
+        "FactorVAE score",
+        "How often the steadiest dimension reveals which factor was held.",
+    ),
+    "beta_vae": ("BetaVAE score", "How often a linear classifier tells which factor was held."),
+    "dci": (
+        "DCI disentanglement",
+        "Whether each dimension matters for one factor only; 1 is best.",
+    ),
+    "dci_completeness": ("DCI completeness", "Whether each factor rests on one dimension only."),
+    "dci_informativeness": (
+        "DCI informativeness",
+        "How often the factors are read right. Dropped factors show here.",
+    ),
+    "info_m": ("InfoM", "Whether each dimension in use tells of one factor only."),
+    "info_e": ("InfoE", "How well a linear model reads the factors from the code."),
+    "info_c": ("InfoC", "Whether each factor lies in one of the dimensions in use."),
+}
+NOTHING_LEARNED = (
+    "Nothing was learned about the labels, as far as these samples can show: the classifier does no "
+    "better than guessing. Check that the labels belong to the samples, or train longer on more data."
+)
+
+
+def learned_nothing(found: Evaluation) -> bool:
+    """Whether balanced accuracy is within three standard errors of guessing."""
+    if "balanced_accuracy" not in found.scores or found.labels is None:
+        return False
+    counts = np.unique(found.labels, return_counts=True)[1]
+    chance = 1 / len(counts)
+    error = np.sqrt((chance * (1 - chance) / counts).sum()) / len(counts)
+    score = found.scores["balanced_accuracy"]
+    return bool(score <= chance + 3 * error and score < 0.9)
+
+
+def verdict(run: Run, found: Evaluation) -> list[str]:
+    scores, count = found.scores, len(found.code)
+    unseen = not np.isin(run.split.held_out, run.split.train).any() and len(run.split.held_out)
+    scored = (
+        f"{count:,} held-out samples" if unseen else f"{count:,} samples of its own training data"
+    )
+    lines = []
+    if learned_nothing(found):
+        lines.append(NOTHING_LEARNED)
+    if "accuracy" in scores:
+        lines.append(
+            f"The classifier is right on {scores['accuracy']:.1%} of {scored}. With every class "
+            f"counting equally that is {scores['balanced_accuracy']:.1%}, where guessing gives "
+            f"{1 / len(run.data.classes):.1%}."
+        )
+    else:
+        lines.append(f"Scored on {scored}.")
+    if "style_leakage" in scores and not learned_nothing(found):
+        amount = ("little", "some", "much")[np.digitize(scores["style_leakage"], [0.15, 0.5])]
+        lines.append(f"The style code holds {amount} of the label.")
+    if run.config.method.content is None and run.config.method.decodes:
+        lines.append(
+            f"{len(dimensions_in_use(found.code))} of {found.code.shape[1]} dimensions are in use."
+        )
+    return lines
+
+
+def tangle_verdict(tangle: Tangle, groups: int, what: str = "group") -> str:
+    """`what` is "group" for the groups that were found, or "style" for the user's own."""
+    if groups == 1:
+        return "No tangle found: the samples do not fall into distinct " + (
+            "looks." if what == "group" else "styles."
+        )
+    alone = (
+        f"The {what} alone predicts the label with {tangle.accuracy:.0%} balanced accuracy, where "
+        f"guessing gives {tangle.chance:.0%}."
+    )
+    return {
+        "none": f"No tangle found: the classes are spread much alike over the {groups} {what}s. {alone}",
+        "mild": f"The label is mildly tangled with the {what}s. {alone}",
+        "strong": f"The label is strongly tangled with the {what}s. {alone}",
+        "coincide": f"The {what}s coincide with the classes, so nothing can be separated. {alone}",
+    }[tangle.verdict]

@@ -1,0 +1,97 @@
+"""Every setting of a run, and checking those that the user gives."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
+
+from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny, ValidationError
+
+from unbraid.core.errors import UnbraidError, suggestion
+from unbraid.core.settings import Settings, flatten
+from unbraid.data.pairs import PairSettings
+from unbraid.methods.base import Method, Preset
+from unbraid.methods.registry import method_named
+from unbraid.networks.choice import NetworkSettings
+from unbraid.training.settings import Optimisation, TrainingSettings
+
+
+class DataSettings(Settings):
+    held_out: float = Field(0.2, ge=0, lt=1, description="Share held out, up to 10,000 samples.")
+    most_train: int | None = Field(None, ge=2, description="Train on no more samples than this.")
+    side: PositiveInt = Field(
+        48, description="Pictures are shrunk to at most this side's square area."
+    )
+    square: bool = Field(False, description="Resize to exactly side by side.")
+    skip_unreadable: bool = Field(False, description="Leave out files that cannot be decoded.")
+
+
+class RunConfig(Settings):
+    """`classifier` is for the one fitted to the frozen code, where the method trains none."""
+
+    method: SerializeAsAny[Method]
+    preset: Preset = "fast"
+    seed: NonNegativeInt = 0
+    data: DataSettings = DataSettings()
+    pairs: PairSettings = PairSettings()
+    network: NetworkSettings = NetworkSettings()
+    training: TrainingSettings = TrainingSettings()
+    classifier: Optimisation = Optimisation()
+
+    def tree(self) -> dict[str, Any]:
+        tree = self.model_dump(mode="json")
+        return tree | {"method": {"name": self.method.name, **tree["method"]}}
+
+    def dotted(self) -> dict[str, Any]:
+        return flatten(self.tree())
+
+    def updated(self, changes: Mapping[str, Any]) -> "RunConfig":
+        return config_from(self.dotted() | dict(changes))
+
+
+def setting_names(method: type[Method]) -> list[str]:
+    names = ["method.name", *(f"method.{name}" for name in method.model_fields)]
+    for name, field in RunConfig.model_fields.items():
+        if isinstance(field.default, Settings):
+            names += [f"{name}.{inner}" for inner in type(field.default).model_fields]
+        elif name != "method":
+            names.append(name)
+    return names
+
+
+def config_from(dotted: Mapping[str, Any]) -> RunConfig:
+    """From settings such as {"method.name": "clear", "method.beta": "1/8"}."""
+    method = method_named(str(dotted["method.name"]))
+    known = setting_names(method)
+    tree: dict[str, Any] = {"method": {}}
+    for key, value in dotted.items():
+        if key not in known:
+            same_ending = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
+            raise UnbraidError(
+                f"There is no setting {key!r} for {method.name}. {suggestion(same_ending[0] if same_ending else key, known)}"
+            )
+        group, _, name = key.rpartition(".")
+        (tree.setdefault(group, {}) if group else tree)[name] = _understood(value)
+    del tree["method"]["name"]
+    return _validated(RunConfig, tree | {"method": _validated(method, tree["method"], "method")})
+
+
+def _understood(value: Any) -> Any:
+    if isinstance(value, str) and value.count("/") == 1:
+        try:
+            return float(Fraction(value))
+        except (ValueError, ZeroDivisionError):
+            return value
+    return None if isinstance(value, str) and value == "null" else value
+
+
+def _validated(kind: Any, values: dict[str, Any], *place: str) -> Any:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, (*place, *first["loc"])))
+        reason = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        subject = (
+            f"{key} cannot be {first['input']!r}" if first["loc"] else f"The {key} settings clash"
+        )
+        raise UnbraidError(f"{subject}: {reason}.") from error

@@ -1,0 +1,72 @@
+"""Training a planned run."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from unbraid.core.batch import Batch, Step, Term, Terms
+from unbraid.core.errors import log
+from unbraid.core.seeds import at_most
+from unbraid.data.sampling import batch_positions
+from unbraid.methods.base import Phase
+from unbraid.methods.classifying import classification_error
+from unbraid.networks.model import Model
+from unbraid.runs.held_out import copy_of
+from unbraid.runs.plan import Plan
+from unbraid.runs.run import DataRecord, Run, build_model
+from unbraid.runs.supervision import Labelling, batches_for, study_labels
+from unbraid.training.devices import cpu_setup
+from unbraid.training.loop import train
+from unbraid.training.settings import TrainingSettings
+
+_STAND_INS = 2000  # training samples to score and show when none is held out
+
+
+def fit(plan: Plan, on_start: Callable[[DataRecord], Path] | None = None) -> Run:
+    """`on_start` is called once every check has passed, and names the checkpoint."""
+    config, dataset, split = plan.config, plan.dataset, plan.split
+    data = DataRecord(
+        source=Path(dataset.source).name or dataset.source,
+        fingerprint=plan.fingerprint(),
+        format=plan.format,
+        classes=plan.classes,
+        label_type=dataset.labels.value_type if dataset.labels else "text",
+    )
+    with cpu_setup(config.training.threads):
+        model = build_model(config, data)
+        labelling = study_labels(plan)
+        batches = batches_for(plan, labelling)
+        checkpoint = on_start(data) if on_start else None
+        log.info(
+            f"Training {config.method.name} on {len(split.train):,} samples, {config.training.steps:,} steps"
+        )
+        history = train(
+            model, config.method.phases(), batches, config.training, config.seed, checkpoint
+        )
+        if labelling and "classifier" not in model:
+            model["classifier"] = build_model(config, data, with_probe=True)["classifier"]
+            _fit_probe(model, plan, labelling)
+    scored = split.held_out if len(split.held_out) else at_most(split.train, _STAND_INS)
+    held_out = copy_of(dataset, plan.inputs, scored)
+    groups, offsets = (labelling.groups, labelling.offsets) if labelling else (None, None)
+    return Run(config, data, model, history, split, held_out, groups, offsets)
+
+
+def _fit_probe(model: Model, plan: Plan, labelling: Labelling) -> None:
+    """Trains the classifier on the frozen content means, through the same loop."""
+    config = plan.config
+    with torch.no_grad():
+        means = [model.encode(x).mean for x in plan.inputs.chunks(plan.split.train)]
+    content = torch.cat(means)[:, : config.method.content]
+
+    def batch(step: int) -> Batch:
+        positions = batch_positions(len(content), config.classifier.batch_size, config.seed, step)
+        return labelling.batch(content[positions], positions)
+
+    def loss(head: Model, step: Step) -> Terms:
+        return {"classification": Term(classification_error(head, step.batch.x, step.batch))}
+
+    head = Model({"classifier": model["classifier"]}, model.likelihood)
+    settings = TrainingSettings(**config.classifier.model_dump(), device="cpu")
+    train(head, [Phase(loss)], batch, settings, config.seed, title="Fitting the classifier")

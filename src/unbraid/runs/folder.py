@@ -1,0 +1,178 @@
+"""The run folder. `docs/runs.md` describes its format, which every later release must open."""
+
+import json
+import platform
+import zipfile
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from unbraid._version import __version__
+from unbraid.core.errors import UnbraidError, some_of
+from unbraid.core.files import atomic, write_json
+from unbraid.core.settings import flatten
+from unbraid.core.tensors import damaged, read_tensors, write_tensors
+from unbraid.data.groups import Groups
+from unbraid.data.splits import Split
+from unbraid.runs import held_out
+from unbraid.runs.config import RunConfig, config_from
+from unbraid.runs.run import DataRecord, Run, build_model
+
+FORMAT_VERSION = 1
+_FORMAT_NAME = "unbraid run"
+_LIBRARIES = ("torch", "numpy", "scikit-learn")
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.manifest = self.path / "manifest.json"
+        self.config = self.path / "config.json"
+        self.data = self.path / "data.json"
+        self.checkpoint = self.path / "checkpoint.safetensors"
+        self.weights = self.path / "weights.safetensors"
+        self.history = self.path / "history.json"
+        self.split = self.path / "split.npz"
+        self.held_out = self.path / "held_out.npz"
+        self.groups = self.path / "groups.npz"
+        self.metrics = self.path / "metrics.json"
+        self.report = self.path / "report.html"
+
+    @property
+    def own_files(self) -> list[Path]:
+        return [file for file in vars(self).values() if file != self.path]
+
+    @property
+    def holds_run(self) -> bool:
+        try:
+            return bool(json.loads(self.manifest.read_bytes())["format"] == _FORMAT_NAME)
+        except (OSError, ValueError, KeyError, TypeError):
+            return False
+
+    @property
+    def stage(self) -> str:
+        """One of "new", "starting", "training" and "finished"."""
+        return self._read_stage() if self.holds_run else "new"
+
+    def require_writable(self, overwrite: bool, remedy: str) -> None:
+        """Refuses a place where something of the user's could be lost."""
+        if self.path.exists() and not self.path.is_dir():
+            raise UnbraidError(
+                f"{self.path} is a file, and a run is a folder. Choose another name."
+            )
+        if self.holds_run and not overwrite:
+            raise UnbraidError(f"{self.path} already holds a run. {remedy}")
+        in_the_way = [file.name for file in self.own_files if file.exists()]
+        if in_the_way and not self.holds_run:
+            raise UnbraidError(
+                f"{self.path} holds {some_of(in_the_way)} but no readable run, so nothing in it is "
+                "replaced. Choose another folder."
+            )
+
+    def begin(self, config: RunConfig, data: DataRecord) -> Path:
+        """Replaces any run that is here with the start of a new one, and names its checkpoint."""
+        self._write_manifest("starting")
+        for file in self.own_files:
+            if file != self.manifest:
+                file.unlink(missing_ok=True)
+        write_json(self.config, config.tree())
+        write_json(self.data, data.model_dump(mode="json"))
+        self._write_manifest("training")
+        return self.checkpoint
+
+    def finish(self, run: Run) -> None:
+        write_tensors(self.weights, run.model.state_dict())
+        write_json(self.history, run.history)
+        _write_arrays(self.split, run.split._asdict())
+        _write_arrays(self.held_out, held_out.to_arrays(run.held_out))
+        if run.groups is not None and run.offsets is not None:
+            _write_arrays(self.groups, run.groups.arrays() | {"offsets": run.offsets})
+        self._write_manifest("finished")
+        self.checkpoint.unlink(missing_ok=True)
+        for file in self.own_files:  # what a kill in the middle of a write left behind
+            for scratch in self.path.glob(f".partial-*-{file.name}"):
+                scratch.unlink()
+
+    def read_start(self) -> tuple[RunConfig, DataRecord]:
+        with damaged(self.config):
+            dotted = flatten(json.loads(self.config.read_bytes()))
+            try:
+                config = config_from(dotted)
+            except UnbraidError as error:
+                raise UnbraidError(f"Cannot use {self.config}. {error}") from error
+        with damaged(self.data):
+            return config, DataRecord.model_validate(json.loads(self.data.read_bytes()))
+
+    def load(self) -> Run:
+        if self._read_stage() != "finished":
+            raise UnbraidError(
+                f"The training of {self.path} has not finished. Repeat its train command with --resume."
+            )
+        config, data = self.read_start()
+        model = build_model(config, data, with_probe=True).eval()
+        with damaged(self.weights):
+            model.load_state_dict(read_tensors(self.weights)[0])
+        with damaged(self.history):
+            history = [{"step": row["step"]} | row for row in json.loads(self.history.read_bytes())]
+        with damaged(self.split):
+            split = Split(**_read_arrays(self.split))
+        with damaged(self.held_out):
+            kept = held_out.from_arrays(_read_arrays(self.held_out))
+        if not data.classes:
+            return Run(config, data, model, history, split, kept)
+        with damaged(self.groups):
+            arrays = _read_arrays(self.groups)
+            return Run(
+                config,
+                data,
+                model,
+                history,
+                split,
+                kept,
+                Groups.from_arrays(arrays),
+                arrays["offsets"],
+            )
+
+    def _write_manifest(self, stage: str) -> None:
+        versions = {"unbraid": __version__, "python": platform.python_version()}
+        versions |= {name: version(name) for name in _LIBRARIES}
+        write_json(
+            self.manifest,
+            {
+                "format": _FORMAT_NAME,
+                "format_version": FORMAT_VERSION,
+                "stage": stage,
+                "versions": versions,
+            },
+        )
+
+    def _read_stage(self) -> str:
+        if not self.manifest.exists():
+            raise UnbraidError(
+                f"{self.path} is not a run: it has no manifest.json. Give the folder that train wrote."
+            )
+        with damaged(self.manifest):
+            manifest = json.loads(self.manifest.read_bytes())
+            if manifest["format_version"] > FORMAT_VERSION:
+                raise UnbraidError(
+                    f"{self.path} has the format version {manifest['format_version']}, and this "
+                    f"unbraid reads up to {FORMAT_VERSION}. Upgrade unbraid."
+                )
+            return str(manifest["stage"])
+
+
+def _write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    """An .npz at the lightest compression, which is several times faster than NumPy's own."""
+    with (
+        atomic(path) as scratch,
+        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+        return dict(archive)

@@ -1,0 +1,89 @@
+"""Matching a method to the supervision that the data offers, before any network is built."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unbraid.core.batch import Needs
+from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.data.dataset import MISSING, Categories, Dataset
+from unbraid.methods.base import Method
+from unbraid.methods.registry import METHODS
+
+_FEW_SAMPLES = 5
+_RARE_SHARE = 0.05  # of the largest class
+MOST_CLASSES = 5000
+
+
+def default_method(dataset: Dataset) -> str:
+    if dataset.labels is not None:
+        return "clear-debiased"
+    return "sw-vae" if dataset.pairs is not None or dataset.factors is not None else "beta-tcvae"
+
+
+def matched(dataset: Dataset, method: type[Method]) -> Dataset:
+    """The data without what this method cannot train on, or a refusal that names one that fits."""
+    offered = {
+        Needs.NOTHING: True,
+        Needs.LABELS: dataset.labels is not None,
+        Needs.PAIRS: dataset.pairs is not None or dataset.factors is not None,
+        Needs.NAMED_PAIRS: dataset.factors is not None,
+    }
+    if not offered[method.needs]:
+        how = {
+            Needs.LABELS: "Put the pictures in a folder for each class, add `y`, or pass --label",
+            Needs.PAIRS: "Add `factors`, or `x1` and `x2`",
+            Needs.NAMED_PAIRS: "Add `factors`",
+        }[method.needs]
+        raise UnbraidError(
+            f"{method.name} needs {method.needs.value}, and {dataset.source} has none. {how}; or "
+            f"use a method that fits, such as {default_method(dataset)}."
+        )
+    if dataset.labels is None:
+        return dataset
+    if len(dataset.labels[dataset.rows].present) < 2 and method.needs is not Needs.LABELS:
+        return replace(dataset, labels=None)
+    return usable_labels(dataset)
+
+
+def usable_labels(dataset: Dataset) -> Dataset:
+    """Leaves out samples with no label, and classes with no sample."""
+    if dataset.labels is None:
+        raise UnbraidError(
+            f"{dataset.source} has no labels. Put the pictures in a folder for each class, add `y`, "
+            "or pass --label."
+        )
+    labels = dataset.labels[dataset.rows]
+    if len(labels.present) < 2:
+        free = [name for name, method in METHODS.items() if method.needs is Needs.NOTHING]
+        found = (
+            f"only the class {some_of(labels.present)}" if labels.present else "no label filled in"
+        )
+        raise UnbraidError(
+            f"{dataset.source} has {found}. Add another class, or use a method that needs no "
+            f"labels: {', '.join(free)}."
+        )
+    if len(labels.present) > MOST_CLASSES or labels.counts.max() == 1 and len(labels.present) > 20:
+        raise UnbraidError(
+            f"The labels take {len(labels.present):,} values in {len(labels.numbers):,} samples, so "
+            f"they look like ids or measurements. Give classes, at most {MOST_CLASSES:,}."
+        )
+    if unlabelled := int((labels.numbers == MISSING).sum()):
+        warn(f"Left out {unlabelled:,} of the samples, which have no label.")
+    kept = dataset.without(dataset.labels.numbers == MISSING)
+    return replace(kept, labels=dataset.labels.matched_to(labels.present))
+
+
+def training_classes(labels: Categories, rows: np.ndarray) -> tuple[str, ...]:
+    """The classes among the training rows, with a warning that names the rare ones."""
+    counts = labels[rows].counts
+    if np.count_nonzero(counts) < 2:
+        raise UnbraidError("The training part holds only one class. Add samples of another to it.")
+    rare = (counts > 0) & ((counts < _FEW_SAMPLES) | (counts < _RARE_SHARE * counts.max()))
+    if rare.any():
+        named = [f"{labels.names[n]!r} ({counts[n]})" for n in np.flatnonzero(rare)]
+        warn(
+            f"Few training samples of the class {', '.join(named[:8])}{' and others' * (len(named) > 8)}, "
+            f"against {counts.max():,} of the largest. See the scores per class in the report."
+        )
+    return labels[rows].present

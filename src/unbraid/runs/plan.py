@@ -1,0 +1,116 @@
+"""From data and the user's settings to everything that training needs. All checks happen here."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from unbraid.core.batch import Needs
+from unbraid.core.seeds import at_most
+from unbraid.data.dataset import Dataset
+from unbraid.data.decoding import decoded, fitted_size
+from unbraid.data.inputs import Inputs
+from unbraid.data.pairs import factor_levels
+from unbraid.data.picture_files import PictureFiles
+from unbraid.data.pictures import PictureFormat, source_size
+from unbraid.data.splits import Split, split_rows
+from unbraid.methods.base import Situation
+from unbraid.methods.registry import method_named
+from unbraid.networks.windowed import fits_window
+from unbraid.runs.config import RunConfig, config_from
+from unbraid.runs.matching import default_method, matched, training_classes
+from unbraid.runs.presets import preset_recipe
+from unbraid.training.devices import default_threads, pick_device
+
+_SMALL_AREA = 32 * 32
+_MOST_FAST_EPOCHS, _FEWEST_FAST_STEPS = 80, 400
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: RunConfig
+    dataset: Dataset
+    split: Split
+    format: PictureFormat
+    inputs: Inputs
+    classes: tuple[str, ...]
+
+    def fingerprint(self) -> str:
+        """Of the split, the supervision and a spread of the training samples."""
+        data, digest = self.dataset, hashlib.sha256(ascii(self.classes).encode())
+        parts = [
+            *self.split,
+            data.labels and data.labels.numbers,
+            data.factors and data.factors.values,
+        ]
+        parts += [data.pairs and data.pairs.rows, data.pairs and data.pairs.changes]
+        parts += [x.numpy() for x in self.inputs.chunks(at_most(self.split.train, 4096))]
+        for part in parts:
+            digest.update(b"" if part is None else np.ascontiguousarray(part).tobytes())
+        return digest.hexdigest()
+
+
+def requested_config(dataset: Dataset, settings: Mapping[str, Any]) -> RunConfig:
+    """The preset, then the method's recipe, then the user's dotted settings."""
+    named = {"method.name": default_method(dataset), **settings}
+    method = method_named(str(named["method.name"]))
+    preset = config_from({k: v for k, v in named.items() if k in ("method.name", "preset")}).preset
+    wants_pairs = method.needs in (Needs.PAIRS, Needs.NAMED_PAIRS)
+    has_factors = dataset.factors is not None
+    height, width = source_size(dataset.samples)
+    situation = Situation(
+        preset,
+        by_class=method.needs is Needs.LABELS or (dataset.labels is not None and not wants_pairs),
+        small=height * width <= _SMALL_AREA,
+        factors=factor_levels(dataset, dataset.rows).shape[1] if has_factors else 0,
+    )
+    recipe = preset_recipe(situation, dataset.source) | method.recipe(situation)
+    if dataset.pairs is not None and dataset.pairs.changes is not None:
+        recipe["pairs.k"] = int(dataset.pairs.changes.max())
+    elif wants_pairs and preset == "paper" and situation.factors > 1:
+        recipe["pairs.k"] = situation.factors - 1
+    for group in ("training", "classifier"):
+        if f"{group}.steps" in named:
+            recipe[f"{group}.epochs"] = None
+    config = config_from(recipe | named)
+    pick_device(config.training.device)
+    return config
+
+
+def make_plan(dataset: Dataset, settings: Mapping[str, Any]) -> Plan:
+    """`settings` are dotted, such as {"method.name": "clear", "training.steps": 500}."""
+    name = str(settings.get("method.name", default_method(dataset)))
+    dataset = matched(dataset, method_named(name))
+    config = requested_config(dataset, settings)
+    size = fitted_size(*source_size(dataset.samples), config.data.side, config.data.square)
+    from_files = isinstance(dataset.samples, PictureFiles)
+    if isinstance(dataset.samples, PictureFiles):
+        dataset = decoded(dataset, dataset.samples, size, config.data.skip_unreadable)
+    split = split_rows(dataset, config.data.held_out, config.seed, config.data.most_train)
+    classes = training_classes(dataset.labels, split.train) if dataset.labels else ()
+    format_ = PictureFormat.fit(dataset.samples, split.train, size, from_files)
+    plan = Plan(config, dataset, split, format_, format_.inputs(dataset.samples), classes)
+    return replace(plan, config=config.updated(_fitted_to_data(plan, settings)))
+
+
+def _fitted_to_data(plan: Plan, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that follow from the training samples, unless the user chose them."""
+    config, dataset, count = plan.config, plan.dataset, len(plan.split.train)
+    fitted: dict[str, Any] = {"training.threads": config.training.threads or default_threads()}
+    for group, settings in (("training", config.training), ("classifier", config.classifier)):
+        per_epoch = max(1, count // settings.batch_size)
+        if settings.epochs:
+            fitted[f"{group}.steps"] = max(1, round(settings.epochs * per_epoch))
+        elif config.preset == "fast" and f"{group}.steps" not in chosen:
+            # A small set is learned by heart long before the usual budget ends.
+            enough = max(_FEWEST_FAST_STEPS, _MOST_FAST_EPOCHS * per_epoch)
+            fitted[f"{group}.steps"] = min(settings.steps, enough)
+    by_factor = dataset.factors is not None or dataset.pairs is not None
+    if config.preset == "fast" and "network.kind" not in chosen:
+        if by_factor and config.method.needs is not Needs.LABELS:
+            lone_object = fits_window(plan.inputs.take(at_most(plan.split.train, 500)))
+            fitted["network.kind"] = "windowed" if lone_object else "mlp"
+            fitted["network.width"] = chosen.get("network.width", 8 if lone_object else 16)
+    return fitted

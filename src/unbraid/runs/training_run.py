@@ -1,0 +1,63 @@
+"""Training into a folder: afresh, over an older run, or on from a checkpoint."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from unbraid.core.errors import UnbraidError, log
+from unbraid.data.dataset import Dataset
+from unbraid.runs.fitting import fit
+from unbraid.runs.folder import RunFolder
+from unbraid.runs.plan import make_plan
+from unbraid.runs.run import Run
+
+_FREE_ON_RESUME = ("training.device", "training.threads")
+
+
+def check_destination(folder: RunFolder, resume: bool, overwrite: bool) -> None:
+    if resume and overwrite:
+        raise UnbraidError("--resume keeps the run and --overwrite replaces it. Pass only one.")
+    remedy = "Pass --resume to go on with it or --overwrite to replace it, or choose another --out."
+    folder.require_writable(resume or overwrite, remedy)
+
+
+def train_into(
+    folder: RunFolder,
+    dataset: Dataset,
+    settings: Mapping[str, Any],
+    resume: bool = False,
+    overwrite: bool = False,
+) -> Run:
+    """With `resume` and nothing to resume, it starts afresh."""
+    check_destination(folder, resume, overwrite)
+    if resume and folder.stage in ("training", "finished"):
+        run = _resumed(folder, dataset, settings)
+    else:
+        plan = make_plan(dataset, settings)
+        run = fit(plan, lambda data: folder.begin(plan.config, data))
+    if folder.stage != "finished":
+        folder.finish(run)
+    return run
+
+
+def _resumed(folder: RunFolder, dataset: Dataset, settings: Mapping[str, Any]) -> Run:
+    config, data = folder.read_start()
+    saved = config.dotted()
+    same_method = settings.get("method.name", config.method.name) == config.method.name
+    wanted = config.updated(settings).dotted() if same_method else settings
+    for key in sorted(settings, key=lambda key: key != "method.name"):
+        if key not in _FREE_ON_RESUME and wanted[key] != saved[key]:
+            raise UnbraidError(
+                f"{folder.path} was started with {key}={saved[key]}, not {wanted[key]}. Leave that "
+                "setting out to resume, or pass --overwrite to start again."
+            )
+    plan = make_plan(dataset, wanted)
+    if plan.fingerprint() != data.fingerprint:
+        raise UnbraidError(
+            f"This is not the data that {folder.path} was started on ({data.source}). Give the same "
+            "data with the same options, or pass --overwrite to start again."
+        )
+    if folder.stage == "finished":
+        log.info(f"{folder.path} has already finished training")
+        return folder.load()
+
+    return fit(plan, lambda _: folder.checkpoint)

@@ -1,0 +1,195 @@
+"""A comparison: its jobs, the checks before any starts, and carrying on after a stop."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from unbraid.core.errors import UnbraidError, log, some_of, warn
+from unbraid.core.files import write_json
+from unbraid.core.progress import duration
+from unbraid.core.tensors import damaged
+from unbraid.data.dataset import Dataset
+from unbraid.data.sources import BUILT_IN, Reading, open_data
+from unbraid.methods.registry import method_named
+from unbraid.runs.config import config_from, setting_names
+from unbraid.runs.plan import make_plan
+from unbraid.runs.presets import PAPER_UNSEEN_DIGITS
+from unbraid.runs.supervision import batches_for
+from unbraid.studies import tables
+from unbraid.studies.jobs import Job, Result
+from unbraid.studies.pool import results_of, saved_result
+from unbraid.studies.protocols import check_k, with_styles
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`methods` are names, each perhaps with settings of its own: "clear:beta=0.5:alpha=10"."""
+
+    data: str
+    reading: Reading
+    methods: Sequence[str]
+    settings: Mapping[str, Any]
+    seen_styles: Sequence[int] = ()
+    rare_shares: Sequence[float] = ()
+    splits: int | None = None
+    seeds: int | None = None
+
+
+def compare(comparison: Comparison, study: Path, at_once: int) -> list[Result]:
+    """Carries out the jobs that have no result yet, and writes the tables and plots."""
+    jobs, fingerprint = _checked_jobs(comparison)
+    _claim(study, comparison, fingerprint)
+    results = {
+        job.name: found for job in jobs if (found := saved_result(job, study)) and not found.error
+    }
+    waiting = [job for job in jobs if job.name not in results]
+    log.info(f"{len(jobs)} runs, {len(results)} already done, {at_once} at a time")
+    began = time.monotonic()
+    for count, result in enumerate(results_of(waiting, study, at_once), 1):
+        results[result.job.name] = result
+        rounds, to_come = -(-count // at_once), -(-(len(waiting) - count) // at_once)
+        left = (
+            f", about {duration((time.monotonic() - began) / rounds * to_come)} left"
+            if to_come
+            else ""
+        )
+        log.info(f"{tables.describe(result)} ({len(results)} of {len(jobs)}{left})")
+        for message in result.warnings:
+            warn(message)
+        tables.write_tables([results[job.name] for job in jobs if job.name in results], study)
+    ordered = [results[job.name] for job in jobs]
+    tables.write_tables(ordered, study)
+    tables.write_plots(ordered, study)
+    return ordered
+
+
+def _checked_jobs(comparison: Comparison) -> tuple[list[Job], str]:
+    if not comparison.seen_styles and (comparison.rare_shares or comparison.splits):
+        raise UnbraidError(
+            "--splits and --rare-share go with --seen-styles. Add it, or use --seeds."
+        )
+    if any(not 0 <= share <= 0.5 for share in comparison.rare_shares):
+        raise UnbraidError("--rare-share is a share from 0 to 0.5. For 1%, write 0.01.")
+    dataset = open_data(comparison.data, comparison.reading)
+    if comparison.seen_styles:
+        dataset = with_styles(dataset)
+        for k in comparison.seen_styles:
+            check_k(dataset, k)
+    chosen = _settings_by_method(comparison, dataset)
+    for settings in chosen.values():
+        plan = make_plan(dataset, settings)
+        batches_for(plan, None)
+        if (
+            plan.config.method.debiasing
+            and plan.config.method.debiasing.groups == "given"
+            and not dataset.styles
+        ):
+            raise UnbraidError(
+                "method.groups=given needs styles, and this data has none. Leave it out."
+            )
+    fingerprint = make_plan(
+        dataset, {"method.name": "beta-vae", "data.skip_unreadable": True}
+    ).fingerprint()
+
+    data = (
+        comparison.data
+        if comparison.data in BUILT_IN
+        else str(Path(comparison.data).expanduser().resolve())
+    )
+    first = plan.config.seed
+    splits = range(first, first + (comparison.splits or 3)) if comparison.seen_styles else [None]
+    seeds = range(first, first + (comparison.seeds or (1 if comparison.seen_styles else 3)))
+    grid = product(
+        comparison.seen_styles or [None], comparison.rare_shares or [0.0], splits, seeds, chosen
+    )
+    jobs = [
+        Job(
+            data=data,
+            reading=comparison.reading,
+            method=method,
+            settings=chosen[method] | {"seed": seed},
+            seen_styles=k,
+            rare_share=share,
+            split=split,
+        )
+        for k, share, split, seed, method in grid
+    ]
+    return list({job.name: job for job in jobs}.values()), fingerprint
+
+
+def _settings_by_method(comparison: Comparison, dataset: Dataset) -> dict[str, dict[str, Any]]:
+    """A shared method setting goes to every method that has it."""
+    if not comparison.methods:
+        raise UnbraidError("--methods is empty. Give names such as plain,clear-debiased.")
+    chosen, unused = {}, dict(comparison.settings)
+    for written in comparison.methods:
+        name, *pieces = written.split(":")
+        method = method_named(name)
+        known = setting_names(method)
+        shared = {key: value for key, value in comparison.settings.items() if key in known}
+        unused = {key: value for key, value in unused.items() if key not in known}
+        paper = comparison.seen_styles and dataset.restyle and shared.get("preset") == "paper"
+        if paper and method.decodes and "training.steps" not in shared:
+            shared = {
+                key: value for key, value in PAPER_UNSEEN_DIGITS.items() if key in known
+            } | shared
+        if paper:
+            shared = {"data.most_train": None} | shared
+        if malformed := [piece for piece in pieces if "=" not in piece]:
+            raise UnbraidError(
+                f"Cannot read {some_of(malformed)} in --methods. Write NAME:KEY=VALUE."
+            )
+        own = {
+            key if "." in key else f"method.{key}": value
+            for key, value in (piece.split("=", 1) for piece in pieces)
+        }
+        chosen[written] = shared | own | {"method.name": name}
+    config_from(
+        unused | {"method.name": name}
+    )  # names the nearest setting for one that no method has
+    return chosen
+
+
+def _claim(study: Path, comparison: Comparison, fingerprint: str) -> None:
+    """A study's folder serves one data set and one set of shared settings."""
+    record = study / "study.json"
+    shared = {
+        key: str(value) for key, value in comparison.settings.items() if key != "training.device"
+    }
+    identity = {
+        "fingerprint": fingerprint,
+        "reading": json.loads(json.dumps(asdict(comparison.reading))),
+        "settings": shared,
+    }
+    if record.exists():
+        with damaged(record):
+            saved = json.loads(record.read_bytes())
+            if saved["format_version"] > FORMAT_VERSION:
+                raise UnbraidError(
+                    f"{study} has the format version {saved['format_version']}. Upgrade unbraid."
+                )
+            if differing := [key for key in identity if saved[key] != identity[key]]:
+                what = "settings" if differing == ["settings"] else "data"
+                raise UnbraidError(
+                    f"{study} holds a study with other {what}. Repeat its command, or choose another --out."
+                )
+    elif study.exists() and (
+        not study.is_dir() or any((study / name).exists() for name in tables.OWN_NAMES)
+    ):
+        raise UnbraidError(f"{study} holds files that a study would replace. Choose another --out.")
+    else:
+        write_json(
+            record,
+            {
+                "format": "unbraid study",
+                "format_version": FORMAT_VERSION,
+                "data": Path(comparison.data).name,
+            }
+            | identity,
+        )

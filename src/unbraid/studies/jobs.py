@@ -1,0 +1,103 @@
+"""One run of a study: what it is, and carrying it out."""
+
+import hashlib
+import json
+import re
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, UnbraidWarning
+from unbraid.core.files import write_json
+from unbraid.core.settings import Settings
+from unbraid.data.sources import Reading, open_data
+from unbraid.evaluation.scoring import evaluate
+from unbraid.metrics.classification import macro_aupr, worst_group_accuracy
+from unbraid.runs.folder import RunFolder
+from unbraid.runs.run import Run
+from unbraid.runs.training_run import train_into
+from unbraid.studies.protocols import Withheld, with_styles, withhold
+from unbraid.training.devices import cpu_setup
+
+
+class Job(Settings):
+    """`method` is as the user wrote it, and `settings` are all that they chose for this run."""
+
+    data: str
+    reading: Reading
+    method: str
+    settings: dict[str, Any]
+    seen_styles: int | None = None
+    rare_share: float = 0.0
+    split: int | None = None
+
+    @property
+    def name(self) -> str:
+        """By its settings, so that a study finds its finished runs again."""
+        identity = self.model_dump(mode="json", exclude={"data", "method"})
+        identity["settings"].pop("training.device", None)
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
+        return f"{re.sub(r'[^a-z0-9-]', '_', self.settings['method.name'])}-{digest}"
+
+    def result_file(self, study: Path) -> Path:
+        return study / "results" / f"{self.name}.json"
+
+
+class Result(Settings):
+    """Scores, or the error that ended the run."""
+
+    job: Job
+    scores: dict[str, float] = {}
+    warnings: list[str] = []
+    error: str | None = None
+
+
+def carry_out(job: Job, study: Path) -> None:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", UnbraidWarning)
+        try:
+            scores, error = _scores(job, RunFolder(study / "runs" / job.name)), None
+        except UnbraidError as failure:
+            scores, error = {}, str(failure)
+    said = list(dict.fromkeys(str(warning.message) for warning in caught))
+    result = Result(job=job, scores=scores, warnings=said, error=error)
+    write_json(job.result_file(study), result.model_dump(mode="json"))
+
+
+def _scores(job: Job, folder: RunFolder) -> dict[str, float]:
+    dataset, withheld = open_data(job.data, job.reading), None
+    if job.seen_styles is not None and job.split is not None:
+        withheld = withhold(with_styles(dataset), job.seen_styles, job.split, job.rare_share)
+        dataset = withheld.dataset
+    whole = folder.stage in ("new", "starting")
+    began = time.process_time()
+    run = train_into(folder, dataset, {**job.settings, "training.threads": 1}, resume=True)
+    # A resumed run's time would count only its last part.
+    spent = {"cpu_seconds": time.process_time() - began} if whole else {}
+    with cpu_setup(1):
+        return (_unseen_scores(run, withheld) if withheld else evaluate(run).scores) | spent
+
+
+def _unseen_scores(run: Run, withheld: Withheld) -> dict[str, float]:
+    assert withheld.dataset.labels is not None and run.held_out.labels and run.held_out.styles
+    styles = run.held_out.styles.numbers
+    seen = withheld.seen[
+        run.held_out.labels.matched_to(withheld.dataset.labels.names).numbers, styles
+    ]
+    labels = run.held_out.labels.matched_to(run.data.classes).numbers
+    shares = run.predict_proba(run.held_out)
+    guesses = shares.argmax(1)
+    scores = {"unseen_accuracy": np.mean((guesses == labels)[~seen])}
+    if seen.any():
+        like_training = run.predict_proba(run.held_out, "training").argmax(1)
+        scores["seen_accuracy"] = np.mean((guesses == labels)[seen])
+        scores["seen_accuracy_training_prior"] = np.mean((like_training == labels)[seen])
+    known = ~seen & (labels >= 0)
+    return {name: float(value) for name, value in scores.items()} | {
+        "macro_aupr": macro_aupr(shares[known], labels[known]),
+        "worst_group_accuracy": worst_group_accuracy(guesses, labels, styles),
+    }

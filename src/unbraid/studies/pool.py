@@ -1,0 +1,68 @@
+"""Carrying out jobs side by side, each in a process of its own with one thread."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from unbraid.studies.jobs import Job, Result
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+def saved_result(job: Job, study: Path) -> Result | None:
+    """None where there is none, or it is damaged, so that the job is carried out again."""
+    try:
+        return Result.model_validate_json(job.result_file(study).read_bytes()).model_copy(
+            update={"job": job}
+        )
+    except (OSError, ValueError):
+        return None
+
+
+class _Worker:
+    def __init__(self, job: Job, study: Path) -> None:
+        self.job, self.study = job, study
+        job.result_file(study).unlink(missing_ok=True)
+        self.said = tempfile.TemporaryFile()  # noqa: SIM115 - closed in stop()
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "unbraid.studies.worker", str(study)],
+            stdin=subprocess.PIPE,
+            stdout=self.said,
+            stderr=self.said,
+            env=os.environ | _ONE_THREAD,
+            bufsize=0,
+        )
+        assert self.process.stdin is not None
+        self.process.stdin.write(job.model_dump_json().encode() + b"\n")
+
+    def result(self) -> Result:
+        self.said.seek(0)
+        last_words = self.said.read().decode(errors="replace").strip().rpartition("\n")[2]
+        error = f"Its process ended with status {self.process.returncode}. {last_words}".strip()
+        return saved_result(self.job, self.study) or Result(job=self.job, error=error)
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+        self.said.close()
+
+
+def results_of(jobs: Sequence[Job], study: Path, at_once: int) -> Iterator[Result]:
+    """In the order in which they end. A process that dies gives a failed result and no more."""
+    waiting, busy = list(jobs), list[_Worker]()
+    try:
+        while waiting or busy:
+            while waiting and len(busy) < at_once:
+                busy.append(_Worker(waiting.pop(0), study))
+            time.sleep(0.1)
+            for worker in [worker for worker in busy if worker.process.poll() is not None]:
+                yield worker.result()
+                worker.stop()
+                busy.remove(worker)
+    finally:
+        for worker in busy:
+            worker.stop()

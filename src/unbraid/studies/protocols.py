@@ -1,0 +1,134 @@
+"""The CLEAR paper's protocol: each class shows k styles in training, and the others in the test."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.core.seeds import at_most, stream
+from unbraid.data.dataset import MISSING, Categories, Dataset, Part
+from unbraid.data.groups import cross_count
+from unbraid.data.splits import MOST_HELD_OUT
+from unbraid.runs.matching import usable_labels
+
+# The paper's 42,500 to train, 7,500 of seen combinations and 10,000 of unseen ones.
+_UNSEEN_SHARE, _SEEN_SHARE = 1 / 6, 0.15
+
+
+class Withheld(NamedTuple):
+    """The data with its parts set, and (classes, styles), which combinations training shows."""
+
+    dataset: Dataset
+    seen: np.ndarray
+
+
+def with_styles(dataset: Dataset) -> Dataset:
+    """Leaves out samples that lack a label or a style, and says what the protocol will miss."""
+    dataset = usable_labels(dataset)
+    if dataset.styles is None:
+        raise UnbraidError(
+            f"--seen-styles needs a style for each sample, and {dataset.source} has none. Use "
+            "<style>/<class>/<file> folders, a `style` array or --style, or leave the option out."
+        )
+    if lacking := int((dataset.styles.numbers[dataset.rows] == MISSING).sum()):
+        warn(f"Left out {lacking:,} of the samples, which have no style.")
+    styles = dataset.styles.matched_to(dataset.styles[dataset.rows].present)
+    dataset = usable_labels(replace(dataset, styles=styles).without(styles.numbers == MISSING))
+    labels, styles = _columns(dataset)
+    empty = [
+        f"{labels.names[c]} in {styles.names[s]}" for c, s in np.argwhere(~_available(dataset))
+    ]
+    if empty:
+        warn(
+            f"No sample shows {some_of(empty)}. Such combinations are neither trained on nor tested."
+        )
+    return dataset
+
+
+def check_k(dataset: Dataset, k: int) -> None:
+    labels, styles = _columns(dataset)
+    offered = _available(dataset).sum(1)
+    if not 1 <= k < offered.max():
+        remedy = f"Choose from 1 to {offered.max() - 1}" if offered.max() > 1 else "Add samples"
+        raise UnbraidError(
+            f"--seen-styles {k} is not possible: no class has more than {offered.max()} of the "
+            f"{len(styles.names)} styles, and one must stay unseen. {remedy}, or leave the option out."
+        )
+    if len(short := np.flatnonzero(offered < k)):
+        raise UnbraidError(
+            f"The class {some_of(labels.names[n] for n in short)} has fewer than {k} styles. Lower "
+            "--seen-styles, or leave it out with --exclude-class."
+        )
+
+
+def withhold(dataset: Dataset, k: int, split: int, rare_share: float = 0.0) -> Withheld:
+    """`rare_share` of each class's training samples come from its other styles all the same."""
+    rng, available = stream(split, "seen styles", k), _available(dataset)
+    seen = (rng.random(available.shape) + ~available).argsort(1).argsort(1) < k
+    arrange = _restyled if dataset.restyle else _filtered
+    return Withheld(arrange(dataset, seen, rare_share, rng), seen)
+
+
+def _columns(dataset: Dataset) -> tuple[Categories, Categories]:
+    assert dataset.labels is not None and dataset.styles is not None
+    return dataset.labels, dataset.styles
+
+
+def _available(dataset: Dataset) -> np.ndarray:
+    labels, styles = (column[dataset.rows] for column in _columns(dataset))
+    return cross_count(labels.numbers, styles.numbers, (len(labels.names), len(styles.names))) > 0
+
+
+def _restyled(
+    dataset: Dataset, seen: np.ndarray, rare_share: float, rng: np.random.Generator
+) -> Dataset:
+    """Generated data loses no sample: each is drawn anew in a style that suits its part."""
+    assert dataset.restyle is not None
+    labels, styles = _columns(dataset)
+    place = rng.permutation(len(dataset)) / len(dataset)
+    train = place >= _UNSEEN_SHARE + _SEEN_SHARE * (1 - _UNSEEN_SHARE)
+    other = (place < _UNSEEN_SHARE) | (train & (rng.random(len(dataset)) < rare_share))
+    allowed = seen[labels.numbers] != other[:, None]
+    chosen = (rng.random(allowed.shape) + allowed).argmax(1)
+    parts = np.where(train, Part.TRAIN, Part.TEST)
+    return replace(
+        dataset,
+        samples=dataset.restyle(chosen),
+        styles=replace(styles, numbers=chosen),
+        parts=parts,
+    )
+
+
+def _filtered(
+    dataset: Dataset, seen: np.ndarray, rare_share: float, rng: np.random.Generator
+) -> Dataset:
+    """The data's own split, where it has one, still says which samples may train and which test."""
+    labels, styles = _columns(dataset)
+    own = dataset.parts if dataset.parts is not None and len(set(dataset.parts)) > 1 else None
+    train, seen_test, unseen_test = [], [], []
+    for number in range(len(seen)):
+        rows = rng.permutation(dataset.rows[labels.numbers[dataset.rows] == number])
+        usual, other = (
+            rows[seen[number, styles.numbers[rows]]],
+            rows[~seen[number, styles.numbers[rows]]],
+        )
+        if own is None:
+            usual_tested, usual = np.split(usual, [int(_SEEN_SHARE * len(usual) + 0.5)])
+            spare = other[: len(other) // 2]
+        else:
+            usual_tested, usual = usual[own[usual] != Part.TRAIN], usual[own[usual] == Part.TRAIN]
+            spare, other = other[own[other] == Part.TRAIN], other[own[other] != Part.TRAIN]
+        rare = spare[: round(len(usual) * rare_share / (1 - rare_share))]
+        train += [*usual, *rare]
+        seen_test += list(usual_tested)
+        unseen_test += list(np.setdiff1d(other, rare))
+    if not unseen_test:
+        raise UnbraidError(
+            "No test sample shows an unseen combination. Add some, or lower --seen-styles."
+        )
+    parts = np.full(len(dataset), MISSING)
+    parts[train] = Part.TRAIN
+    for tested in (seen_test, unseen_test):
+        parts[at_most(np.array(tested, np.int64), MOST_HELD_OUT)] = Part.TEST
+    return replace(dataset, parts=parts).without(parts == MISSING)

@@ -1,0 +1,208 @@
+"""A study's tables and plots."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean, stdev
+
+from unbraid.core.errors import log
+from unbraid.core.files import write_bytes, write_csv, write_text
+from unbraid.figures.boxes import box_plots
+from unbraid.studies.jobs import Job, Result
+
+BASELINE = "plain"
+OWN_NAMES = (
+    "runs",
+    "results",
+    "runs.csv",
+    "summary.csv",
+    "summary.md",
+    "absolute.png",
+    "relative.png",
+)
+Cells = dict[tuple[str, str], dict[str, list[float]]]  # (condition, method), score: values
+
+
+def condition(job: Job) -> str:
+    if job.seen_styles is None:
+        return ""
+    return f"k={job.seen_styles}" + (f", rare {job.rare_share * 100:g}%" if job.rare_share else "")
+
+
+def describe(result: Result) -> str:
+    job = result.job
+    place = [
+        job.method,
+        condition(job),
+        "" if job.split is None else f"split {job.split}",
+        f"seed {job.settings['seed']}",
+    ]
+    lead = next(
+        (
+            key
+            for key in ("unseen_accuracy", "accuracy", "mig", "reconstruction")
+            if key in result.scores
+        ),
+        None,
+    )
+    outcome = (
+        f"{lead.replace('_', ' ')} {result.scores[lead]:.3f}" if lead else f"failed. {result.error}"
+    )
+    return f"{', '.join(filter(None, place))}: {outcome}"
+
+
+def _relative(results: Sequence[Result]) -> list[Result]:
+    """Each score over the baseline's, with the same k, split and seed."""
+
+    def match(job: Job) -> tuple[object, ...]:
+        return condition(job), job.split, job.settings["seed"]
+
+    base = {match(result.job): result.scores for result in results if result.job.method == BASELINE}
+    return [
+        Result(
+            job=result.job,
+            scores={k: v / theirs[k] for k, v in result.scores.items() if theirs.get(k)},
+        )
+        for result in results
+        if (theirs := base.get(match(result.job))) and result.job.method != BASELINE
+    ]
+
+
+def _cells(results: Sequence[Result]) -> Cells:
+    cells: Cells = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        for score, value in result.scores.items():
+            cells[condition(result.job), result.job.method][score].append(value)
+    return cells
+
+
+def _score_names(results: Sequence[Result]) -> list[str]:
+    names = dict.fromkeys(name for result in results for name in result.scores)
+    return sorted(names, key=lambda name: name == "cpu_seconds")
+
+
+def markdown(results: Sequence[Result]) -> str:
+    parts = ["Mean ± standard deviation over runs.\n\n" + _markdown_table(results)]
+    if relative := _relative(results):
+        parts.append(
+            f"As a multiple of `{BASELINE}` on the same split and seed.\n\n"
+            + _markdown_table(relative)
+        )
+    if failed := [f"- {_as_text(describe(result))}" for result in results if result.error]:
+        parts.append("Failed, and left out:\n\n" + "\n".join(failed))
+    return "\n\n".join(parts) + "\n"
+
+
+def _markdown_table(results: Sequence[Result]) -> str:
+    scores, cells = _score_names(results), _cells(results)
+    start = 0 if any(name for name, _ in cells) else 1
+    rows = [["styles seen", "method", "runs", *(score.replace("_", " ") for score in scores)]]
+    rows.append(["---"] * len(rows[0]))
+    for (name, method), values in cells.items():
+        runs = max(map(len, values.values()))
+        rows.append(
+            [
+                name,
+                _as_text(method),
+                str(runs),
+                *(_spread(values.get(score, [])) for score in scores),
+            ]
+        )
+    return "\n".join(f"| {' | '.join(row[start:])} |" for row in rows)
+
+
+def _as_text(text: str) -> str:
+    return re.sub(r"([\\`*_<>\[\]|$&])", r"\\\1", " ".join(text.split()))
+
+
+def _spread(values: Sequence[float]) -> str:
+    if not values:
+        return ""
+    digits = 3 if abs(fmean(values)) < 10 else 1
+    return f"{fmean(values):.{digits}f}" + (
+        f" ± {stdev(values):.{digits}f}" if len(values) > 1 else ""
+    )
+
+
+def write_tables(results: Sequence[Result], study: Path) -> None:
+    scores = _score_names(results)
+    write_csv(
+        study / "runs.csv",
+        ["method", "seen_styles", "rare_share", "split", "seed", *scores, "run", "error"],
+        (
+            [
+                job.method,
+                job.seen_styles,
+                job.rare_share,
+                job.split,
+                job.settings["seed"],
+                *map(result.scores.get, scores),
+                job.name,
+                result.error,
+            ]
+            for result in results
+            for job in [result.job]
+        ),
+    )
+    relative, jobs = (
+        _cells(_relative(results)),
+        {(condition(r.job), r.job.method): r.job for r in results},
+    )
+    write_csv(
+        study / "summary.csv",
+        [
+            "method",
+            "seen_styles",
+            "rare_share",
+            "score",
+            "runs",
+            "mean",
+            "std",
+            "relative_mean",
+            "relative_std",
+        ],
+        (
+            [
+                jobs[key].method,
+                jobs[key].seen_styles,
+                jobs[key].rare_share,
+                score,
+                len(values),
+                *_moments(values),
+                *_moments(relative[key][score]),
+            ]
+            for key, cell in _cells(results).items()
+            for score, values in cell.items()
+        ),
+    )
+    write_text(study / "summary.md", markdown(results))
+
+
+def _moments(values: Sequence[float]) -> tuple[float | None, float | None]:
+    return fmean(values) if values else None, stdev(values) if len(values) > 1 else None
+
+
+def write_plots(results: Sequence[Result], study: Path) -> None:
+    plots = {
+        "absolute.png": (results, "A dot for each run", None),
+        "relative.png": (
+            _relative(results),
+            f"As a multiple of {BASELINE} on the same split and seed",
+            1.0,
+        ),
+    }
+    for name, (shown, title, level) in plots.items():
+        cells = _cells(shown)
+        panels = {
+            score: {key: cell[score] for key, cell in cells.items() if score in cell}
+            for score in _score_names(shown)
+        }
+        if panels:
+            write_bytes(study / name, box_plots(panels, title, level))
+        else:
+            (study / name).unlink(missing_ok=True)
+            log.info(
+                f"There is no {name}: it needs finished runs"
+                + (f" of {BASELINE} and another method" if level else "")
+            )

@@ -1,0 +1,25 @@
+"""The process that carries out one job: `python -m unbraid.studies.worker STUDY`, the job on its input."""
+
+import os
+import sys
+import threading
+from pathlib import Path
+
+
+def _end_with_parent() -> None:
+    """The input closes when the study is killed, and an orphan would keep a core busy."""
+    while os.read(0, 1):
+        pass
+    os._exit(1)
+
+
+def main() -> None:
+    line = sys.stdin.buffer.readline()
+    from unbraid.studies.jobs import Job, carry_out
+
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    carry_out(Job.model_validate_json(line), Path(sys.argv[1]))
+
+
+if __name__ == "__main__":
+    main()

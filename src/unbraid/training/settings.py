@@ -1,0 +1,23 @@
+"""How long and how a model is trained."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from unbraid.core.settings import Settings
+
+
+class Optimisation(Settings):
+    steps: PositiveInt = Field(2000, description="Updates of the weights.")
+    epochs: PositiveFloat | None = Field(
+        None, description="Passes over the data, in place of steps."
+    )
+    batch_size: int = Field(128, ge=2, description="Samples, or pairs, in a step.")
+    learning_rate: PositiveFloat = Field(3e-3, description="Adam's rate, or its peak.")
+    schedule: Literal["one-cycle", "constant"] = Field("one-cycle", description="Of the rate.")
+    weight_decay: NonNegativeFloat = Field(0.0, description="Decoupled, as in AdamW.")
+
+
+class TrainingSettings(Optimisation):
+    device: str = Field("auto", description="auto, cpu, cuda, cuda:N or mps.")
+    threads: PositiveInt | None = Field(None, description="By default the usable cores, up to 8.")
