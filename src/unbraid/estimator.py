@@ -180,7 +180,7 @@ def _new(X: Any) -> Dataset:
 
 
 def load(path: str | os.PathLike[str]) -> Disentangler:
-    """Opens a run folder. It needs neither the training data nor a network, and unpickles nothing."""
+    """Opens a run folder. It needs no training data and no network, and unpickles nothing."""
     run = RunFolder(Path(path)).load()
     config = run.config
     rest = {

@@ -107,7 +107,8 @@ def traverse(
         )
         save_animation([grid(frame) for frame in torch.stack(sweeps).unbind(2)], out)
         log.info(
-            f"A row for each sample, and a column for each of the dimensions {dimensions[0].tolist()}"
+            "A row for each sample, and a column for each of the dimensions "
+            f"{dimensions[0].tolist()}"
         )
     else:
         moved, cells = traversals(trained, code[typical_row(code)], code)

@@ -48,8 +48,8 @@ def score(
     if lacking := [key for key in ("code", "factors") if key not in archive]:
         remedy = "For labels without factors, use evaluate." if "y" in archive else "Save both."
         raise UnbraidError(
-            f"The factor metrics need `code` and `factors`, but {file} lacks {some_of(lacking)} and "
-            f"holds {some_of(archive.keys) or 'nothing'}. {remedy}"
+            f"The factor metrics need `code` and `factors`, but {file} lacks {some_of(lacking)} "
+            f"and holds {some_of(archive.keys) or 'nothing'}. {remedy}"
         )
     found = score_factors(archive["code"], archive["factors"], seed)
     for reason in found.missing:

@@ -141,11 +141,10 @@ def _medmnist(archive: Npz) -> Dataset:
     counts = [len(array) for array in pictures.values()]
     labels = None
     if any(f"{name}_labels" in archive for name in present):
-        columns = [
-            _categories(archive[f"{name}_labels"], f"{name}_labels", count).spelled()
-            for name, count in zip(present, counts, strict=True)
-        ]
-        labels = np.concatenate(columns)
+        columns = {f"{name}_labels": archive[f"{name}_labels"] for name in present}
+        for (key, column), count in zip(columns.items(), counts, strict=True):
+            _categories(column, key, count)
+        labels = np.concatenate([column.reshape(-1) for column in columns.values()])
     log.info(f"Read MedMNIST keys, with the file's own split: {', '.join(present)}")
     dataset = described(Joined(pictures), str(archive.path), labels)
     return replace(dataset, parts=np.repeat(list(present.values()), counts))

@@ -1,12 +1,10 @@
-"""Random changes of look that leave a picture's shapes alone. They draw from PyTorch's generator."""
+"""Random changes of look that leave a picture's shapes alone, from PyTorch's generator."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from unbraid.data.pictures import channels_last
-
-_LOG_ZOOM = 0.5
+_LOG_ZOOM = 0.7  # from half to twice the size
 _TURN = 0.15  # radians
 _SHIFT = 0.1  # of half the picture
 
@@ -14,7 +12,7 @@ _SHIFT = 0.1  # of half the picture
 @torch.no_grad()
 def altered(pictures: Tensor) -> Tensor:
     """(B, C, H, W) from 0 to 1, each reframed, filtered and in part inverted in its own way."""
-    return channels_last(_inverted_in_patches(_filtered(_reframed(pictures))))
+    return _inverted_in_patches(_filtered(_reframed(pictures)))
 
 
 def _uniform(like: Tensor, *shape: int) -> Tensor:

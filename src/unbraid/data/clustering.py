@@ -58,7 +58,7 @@ def find_groups(features: np.ndarray, labels: np.ndarray, seed: int, merge: bool
     rows = at_most(np.arange(len(features)), _MOST_FITTED, seed)
     features, labels = features[rows], labels[rows]
     centre, axes = _principal_axes(features)
-    count = min(len(rows), int(np.clip(len(rows) // 120, 3, _MOST_COMPONENTS)))
+    count = min(len(rows) // 20 + 1, int(np.clip(len(rows) // 120, 8, _MOST_COMPONENTS)))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         fitted = GaussianMixture(count, reg_covar=_VARIANCE_FLOOR, random_state=seed % 2**32)

@@ -90,7 +90,8 @@ def read_grid_file(path: Path, source: str, layouts: list[Sizes] | None = None) 
             mapped = cached_array(place, pictures.shape, pictures.dtype, _blocks(pictures, place))
     except OSError as error:
         raise UnbraidError(
-            f"Cannot read {path} as HDF5. If it is cut short or is a saved web page, fetch it again."
+            f"Cannot read {path} as HDF5. If it is cut short or is a saved web page, fetch it "
+            "again."
         ) from error
     return _on_grid(mapped, source, sizes)
 

@@ -43,8 +43,9 @@ def read_folder(root: Path, need_layout: bool = True) -> Dataset:
     if len(depths) > 1 or depth > 2:
         if need_layout:
             raise UnbraidError(
-                f"The layout of {root} is ambiguous, with files such as {some_of(depths.values())}. "
-                "Put every picture at one depth: <file>, <class>/<file> or <style>/<class>/<file>."
+                f"The layout of {root} is ambiguous, with files such as "
+                f"{some_of(depths.values())}. Put every picture at one depth: <file>, "
+                "<class>/<file> or <style>/<class>/<file>."
             )
         return Dataset(files, str(root), ids)
     labels = Categories.of(folders[-1] for folders in levels) if depth else None
@@ -101,7 +102,8 @@ def _zip_names(path: Path) -> list[str]:
             members = [member for member in archive.infolist() if not member.is_dir()]
     except (OSError, zipfile.BadZipFile) as error:
         raise UnbraidError(
-            f"Cannot read {path} as a zip. If it is cut short or is a saved web page, fetch it again."
+            f"Cannot read {path} as a zip. If it is cut short or is a saved web page, fetch it "
+            "again."
         ) from error
     if sum(member.file_size for member in members) > MOST_BYTES:
         raise UnbraidError(

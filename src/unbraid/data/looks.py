@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, pad
 
+from unbraid.core.layout import channels_last
+
 _FILTERS = 16
 _TURNS = 4
 _FAINT = 1e-3
@@ -27,7 +29,9 @@ class LookFilters(NamedTuple):
 
     def statistics(self, pictures: Tensor) -> Tensor:
         """(B, F): tone, the strength and sparseness of edges, and the look of the border."""
-        return torch.cat([self._statistics(few) for few in pictures.split(32)])  # stays in cache
+        return torch.cat(
+            [self._statistics(channels_last(few)) for few in pictures.split(32)]
+        )  # stays in cache
 
     def _statistics(self, pictures: Tensor) -> Tensor:
         if min(pictures.shape[2:]) < 4:

@@ -55,7 +55,7 @@ class Npz:
             return array.T if fortran_order else array
 
     def get(self, key: str) -> np.ndarray | None:
-        return self[key] if key in self else None
+        return self[key] if key in self.keys else None
 
     def _blocks(self, member: IO[bytes], size: int, place: Path) -> Iterator[bytes]:
         log.info(f"Unpacking {self.path.name} once, into {place} ({size / 1e9:.1f} GB)")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import median_low
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -107,7 +107,7 @@ class PictureFiles:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # Pillow's remarks on metadata and on size
-                with Image.open(self._source(name), formats=_DECODERS) as image:
+                with self._source(name) as file, Image.open(file, formats=_DECODERS) as image:
                     if image.width * image.height > MOST_PIXELS:
                         raise Image.DecompressionBombError
                     yield image
@@ -121,9 +121,10 @@ class PictureFiles:
             reason = getattr(error, "strerror", None) or error
             raise Unreadable(f"{name} cannot be decoded ({reason})") from error
 
-    def _source(self, name: str) -> Path | io.BytesIO:
+    def _source(self, name: str) -> BinaryIO:
         if self._archive is None:
-            return self.root / name
+            # Given a path, Pillow maps a rotated TIFF with its sides mixed up.
+            return (self.root / name).open("rb")
         if self._archive.getinfo(name).file_size > MOST_FILE_BYTES:
             raise Unreadable(f"{name} would inflate past the limit of 1 GiB a file")
         return io.BytesIO(self._archive.read(name))

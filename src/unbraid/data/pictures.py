@@ -1,5 +1,6 @@
 """The size and scaling of pictures, fixed at training and reused on new data."""
 
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -128,7 +129,7 @@ class PictureFormat(Settings):
         x = (_resized(x, (self.height, self.width)) - low).div_(high - low).clamp_(0, 1)
         if x.shape[1] == 3 and self.channels == 1:
             x = (x * torch.tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
-        return channels_last(x.expand(-1, *self.shape))
+        return x.expand(-1, *self.shape).contiguous()
 
     def _check_scale(self, least: float, most: float) -> None:
         span = self.high - self.low
@@ -137,8 +138,9 @@ class PictureFormat(Settings):
         lost_sign = self.low < -0.05 * span and least == 0 < most
         if outside or squeezed or lost_sign:
             warn(
-                f"These values run from {least:.4g} to {most:.4g}, but the model was trained on the "
-                f"scale {self.low:.4g} to {self.high:.4g}. Scale them as the training data was."
+                f"These values run from {least:.4g} to {most:.4g}, but the model was trained on "
+                f"the scale {self.low:.4g} to {self.high:.4g}. Scale them as the training data "
+                "was."
             )
 
 
@@ -152,11 +154,6 @@ def source_size(samples: Any) -> tuple[int, int]:
             "or (N, C, H, W), reshaping flattened ones first."
         )
     return picture_shape(samples.shape, axes_of(samples.shape))[1:]
-
-
-def channels_last(x: Tensor) -> Tensor:
-    """With one channel the layout is ambiguous, and only these strides get the fast convolutions."""
-    return torch.empty_like(x, memory_format=torch.channels_last).copy_(x)
 
 
 def axes_of(shape: tuple[int, ...]) -> Axes:
@@ -221,5 +218,10 @@ def _resized(x: Tensor, size: tuple[int, int]) -> Tensor:
     if (height, width) == size:
         return x
     if height % size[0] == 0 and width % size[1] == 0:
-        return functional.avg_pool2d(x.contiguous(), (height // size[0], width // size[1]))
+        # Block means by strided sums, which are several times faster than avg_pool2d.
+        down, across = height // size[0], width // size[1]
+        x = reduce(torch.add, (x[:, :, start::down] for start in range(down)))
+        return reduce(torch.add, (x[..., start::across] for start in range(across))) / (
+            down * across
+        )
     return functional.interpolate(x, size, mode="bilinear", antialias=True)

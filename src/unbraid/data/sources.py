@@ -58,8 +58,9 @@ def open_data(
         dataset = read_listing(path, reading.label, reading.inputs, reading.style)
     elif reading.label or reading.inputs or reading.style:
         raise UnbraidError(
-            f"--label, --input and --style name the columns of a table, and {name} is not one. Leave "
-            "them out: labels and styles come from its folders, or from the keys `y` and `style`."
+            f"--label, --input and --style name the columns of a table, and {name} is not one. "
+            "Leave them out: labels and styles come from its folders, or from the keys `y` and "
+            "`style`."
         )
     elif built_in:
         if path.exists():

@@ -14,16 +14,16 @@ _MILD, _STRONG, _COINCIDE = 0.1, 0.25, 0.9
 
 @dataclass(frozen=True)
 class Tangle:
-    """Attributes:
-    accuracy: balanced accuracy of predicting the label from the group alone.
-    explained: the share of the label's entropy that the group explains.
-    gaps: (groups, classes) marks cells with under a twentieth of their expected count, beyond chance.
+    """What the group alone says of the label.
+
+    Attributes:
+        accuracy: balanced accuracy of predicting the label from the group.
+        gaps: (groups, classes) marks cells under a twentieth of the expected count, beyond chance.
     """
 
     verdict: Verdict
     accuracy: float
     chance: float
-    explained: float
     gaps: np.ndarray
 
 
@@ -49,4 +49,4 @@ def measure_tangle(counts: np.ndarray) -> Tangle:
             verdict = "coincide"
         elif strength >= _MILD:
             verdict = "strong" if strength >= _STRONG else "mild"
-    return Tangle(verdict, accuracy, chance, explained, gaps)
+    return Tangle(verdict, accuracy, chance, gaps)

@@ -50,13 +50,14 @@ def dimensions_in_use(code: np.ndarray) -> np.ndarray:
 def traversals(
     run: Run, start: np.ndarray, code: np.ndarray, steps: int = 9, most: int = 16
 ) -> tuple[np.ndarray, Tensor]:
-    """The dimensions in use, and for each a sweep from `start` over the range it takes in `code`."""
+    """The dimensions in use, and for each a sweep from `start` over its range in `code`."""
     used = dimensions_in_use(code)
     widest = np.argsort(-code.var(0), kind="stable")
     dimensions = np.sort(widest[: min(len(used) or most, most)])
     grid = np.tile(start, (len(dimensions), steps, 1))
     for row, dimension in enumerate(dimensions):
-        grid[row, :, dimension] = np.linspace(*np.quantile(code[:, dimension], [0.02, 0.98]), steps)
+        low, high = np.quantile(code[:, dimension], [0.02, 0.98])
+        grid[row, :, dimension] = np.linspace(low, high, steps)
     return dimensions, _decode_grid(run, torch.from_numpy(grid))
 
 

@@ -86,7 +86,8 @@ def _scorable(run: Run, dataset: Dataset) -> Dataset:
         known = run.data.classes or dataset.labels.names
         if unknown := [name for name in dataset.labels[dataset.rows].present if name not in known]:
             warn(
-                f"The model does not know the class {some_of(unknown)}. Those samples are not scored."
+                f"The model does not know the class {some_of(unknown)}. Those samples are not "
+                "scored."
             )
         if unlabelled := int((dataset.labels.numbers[dataset.rows] == MISSING).sum()):
             warn(f"{unlabelled:,} of the samples have no label and are not scored.")

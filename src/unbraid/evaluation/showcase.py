@@ -13,9 +13,10 @@ MAPPED_SAMPLES = 1000
 def varied_rows(found: Evaluation, count: int) -> np.ndarray:
     """Samples that cover as many classes and styles as they can. How well they do plays no part."""
     rows = found.dataset.rows
-    labels, styles = (np.zeros(len(rows)) if c is None else c for c in (found.labels, found.styles))
+    columns = (found.labels, found.styles)
+    labels, styles = ([0] * len(rows) if column is None else column.tolist() for column in columns)
     candidates = stream(0, "showcase").permutation(len(rows))[:2000].tolist()
-    of_label, of_style, chosen = Counter[int](), Counter[int](), []
+    of_label, of_style, chosen = Counter[int](), Counter[int](), list[int]()
     while candidates and len(chosen) < count:
         best = min(candidates, key=lambda n: (of_label[labels[n]], of_style[styles[n]]))
         candidates.remove(best)

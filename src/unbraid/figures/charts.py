@@ -37,10 +37,17 @@ def scatter(points: np.ndarray, column: Categories | None, title: str) -> bytes:
         axes.set(title=title, xticks=[], yticks=[])
         axes.spines[:].set_visible(False)
         if column is None:
-            axes.scatter(*points.T, s=7, linewidths=0, rasterized=True)
+            axes.scatter(points[:, 0], points[:, 1], s=7, linewidths=0, rasterized=True)
             return rendered(figure)
         palette = np.vstack([colours(len(column.names)), (0.75, 0.75, 0.75, 1)])  # last: missing
-        axes.scatter(*points.T, c=palette[column.numbers], s=7, linewidths=0, rasterized=True)
+        axes.scatter(
+            points[:, 0],
+            points[:, 1],
+            c=palette[column.numbers],
+            s=7,
+            linewidths=0,
+            rasterized=True,
+        )
         if len(column.names) <= 20:
             marks = [
                 Line2D([], [], color=colour, marker="o", linestyle="") for colour in palette[:-1]

@@ -35,7 +35,7 @@ class Situation:
 
 @dataclass(frozen=True)
 class Phase:
-    """One optimiser: its loss, and the networks it updates (by default, those no other phase names).
+    """One optimiser: its loss, and the networks it updates (by default, all that are left).
 
     A phase with its own `learning_rate` keeps it constant.
     """

@@ -32,7 +32,7 @@ class Debiased(Settings):
         "found",
         description="Distinct looks in the inputs, finer cuts of them, or the given styles.",
     )
-    floor: float = Field(3e-3, gt=0, description="Added to p(class | group) before the logarithm.")
+    floor: float = Field(1e-3, gt=0, description="Added to p(class | group) before the logarithm.")
 
     @property
     def debiasing(self) -> Debiasing:

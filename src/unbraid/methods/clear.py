@@ -1,10 +1,13 @@
 """CLEAR-VAE: a VAE whose content code gathers by class, and whose style code does not."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
+from torch import Tensor
 
 from unbraid.core.batch import Needs, Step, Term, Terms, given
+from unbraid.core.posterior import Posterior
 from unbraid.losses import pair_switching, soft_nearest_neighbour
 from unbraid.losses.similarity import Similarity
 from unbraid.methods.autoencoding import SplitAutoencoder, autoencode, split_code_recipe
@@ -29,6 +32,7 @@ class Clear(SplitAutoencoder):
         labels = given(step.batch.labels)
         vae = autoencode(model, step.batch.x, self.reconstruction)
         content, style = vae.posterior.split(self.content)
+        contrasts: list[tuple[str, Callable[..., Tensor], Posterior, float]]
         contrasts = [("snn", soft_nearest_neighbour, content, self.alpha)]
         if self.style_term == "pair-switching":
             contrasts.append(("pair_switching", pair_switching, style, self.alpha))

@@ -38,8 +38,8 @@ class GroupedVae(SplitAutoencoder):
         if not self.test_time_evidence:
             return None
         return (
-            "gMIG, ELBO, reconstruction and KL use test-time evidence: content codes were merged by "
-            "their true labels, which leaks the label. The classifier's scores do not use it."
+            "gMIG, ELBO, reconstruction and KL use test-time evidence: content codes were merged "
+            "by their true labels, which leaks the label. The classifier's scores do not use it."
         )
 
     def loss(self, model: Model, step: Step) -> Terms:

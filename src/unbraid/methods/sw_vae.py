@@ -93,6 +93,6 @@ class SwVae(SwappingVae):
         return {
             "method.target": "input",
             "method.isf": False,
-            "method.gamma": 4.0,
-            "method.beta": 3.0,
+            "method.gamma": 1.5,
+            "method.beta": 0.5,
         }

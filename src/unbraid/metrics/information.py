@@ -37,7 +37,7 @@ def mig(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any
 def modularity(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
     """Modularity (Ridgeway and Mozer, 2018), over all dimensions, dead ones too.
 
-    The matrix is the mutual information. A factor's score is that of its most informative dimension.
+    The matrix is the mutual information. A factor scores as its most informative dimension.
     """
     points = checked("Modularity", code, factors, least_factors=2).standard_sample(seed)
     matrix = _binned_information(points)

@@ -84,7 +84,9 @@ def checked(
         raise UnbraidError(
             f"{metric} needs {least_factors} or more factors that vary, and has {varying.sum()}."
         )
-    levels = np.stack([_levels(values[:, column], column) for column in np.flatnonzero(varying)], 1)
+    levels = np.stack(
+        [_levels(values[:, column], column) for column in np.flatnonzero(varying).tolist()], 1
+    )
     return Points(code, values[:, varying], levels, varying)
 
 

@@ -5,9 +5,10 @@ from typing import Literal
 
 import torch
 from pydantic import Field, PositiveInt
-from torch import nn
+from torch import Tensor, nn
 
 from unbraid.core.errors import UnbraidError
+from unbraid.core.layout import channels_last
 from unbraid.core.settings import Settings
 from unbraid.networks import convolutional, published
 from unbraid.networks.layers import mlp
@@ -23,7 +24,7 @@ class NetworkSettings(Settings):
     width: PositiveInt = Field(
         16, description="First channels, or a sixteenth of the hidden units."
     )
-    depth: PositiveInt = Field(3, description="Hidden layers of 'mlp' and 'windowed'.")
+    depth: PositiveInt = Field(2, description="Hidden layers of 'mlp' and 'windowed'.")
 
     @property
     def hidden(self) -> list[int]:
@@ -69,4 +70,9 @@ def build_decoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn
 
 
 def _fast_layout(network: nn.Module) -> nn.Module:
+    network.register_forward_pre_hook(_to_channels_last)
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _to_channels_last(_: nn.Module, inputs: tuple[Tensor]) -> Tensor | None:
+    return channels_last(inputs[0]) if inputs[0].ndim == 4 else None

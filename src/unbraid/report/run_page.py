@@ -88,7 +88,7 @@ def _pictures(run: Run, found: Evaluation) -> list[Plate]:
         dimensions, sweeps = editing.traversals(
             run, found.code[editing.typical_row(found.code)], found.code
         )
-        moved = f"Each row moves one dimension over its range: from the top, {', '.join(map(str, dimensions))}."
+        moved = f"Each row moves one dimension over its range: {dimensions.tolist()} from the top."
         return [
             Plate("Traversals", moved, embedded(grid(sweeps))),
             Plate(

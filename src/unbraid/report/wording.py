@@ -71,8 +71,9 @@ MEANINGS = {
     "info_c": ("InfoC", "Whether each factor lies in one of the dimensions in use."),
 }
 NOTHING_LEARNED = (
-    "Nothing was learned about the labels, as far as these samples can show: the classifier does no "
-    "better than guessing. Check that the labels belong to the samples, or train longer on more data."
+    "Nothing was learned about the labels, as far as these samples can show: the classifier does "
+    "no better than guessing. Check that the labels belong to the samples, or train longer on "
+    "more data."
 )
 
 
@@ -125,7 +126,7 @@ def tangle_verdict(tangle: Tangle, groups: int, what: str = "group") -> str:
         f"guessing gives {tangle.chance:.0%}."
     )
     return {
-        "none": f"No tangle found: the classes are spread much alike over the {groups} {what}s. {alone}",
+        "none": f"No tangle found: the classes spread much alike over {groups} {what}s. {alone}",
         "mild": f"The label is mildly tangled with the {what}s. {alone}",
         "strong": f"The label is strongly tangled with the {what}s. {alone}",
         "coincide": f"The {what}s coincide with the classes, so nothing can be separated. {alone}",

@@ -19,7 +19,7 @@ class DataSettings(Settings):
     held_out: float = Field(0.2, ge=0, lt=1, description="Share held out, up to 10,000 samples.")
     most_train: int | None = Field(None, ge=2, description="Train on no more samples than this.")
     side: PositiveInt = Field(
-        48, description="Pictures are shrunk to at most this side's square area."
+        32, description="Pictures are shrunk to at most this side's square area."
     )
     square: bool = Field(False, description="Resize to exactly side by side.")
     skip_unreadable: bool = Field(False, description="Leave out files that cannot be decoded.")
@@ -66,9 +66,8 @@ def config_from(dotted: Mapping[str, Any]) -> RunConfig:
     for key, value in dotted.items():
         if key not in known:
             same_ending = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
-            raise UnbraidError(
-                f"There is no setting {key!r} for {method.name}. {suggestion(same_ending[0] if same_ending else key, known)}"
-            )
+            hint = suggestion(same_ending[0] if same_ending else key, known)
+            raise UnbraidError(f"There is no setting {key!r} for {method.name}. {hint}")
         group, _, name = key.rpartition(".")
         (tree.setdefault(group, {}) if group else tree)[name] = _understood(value)
     del tree["method"]["name"]

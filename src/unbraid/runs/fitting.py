@@ -23,23 +23,28 @@ from unbraid.training.settings import TrainingSettings
 _STAND_INS = 2000  # training samples to score and show when none is held out
 
 
-def fit(plan: Plan, on_start: Callable[[DataRecord], Path] | None = None) -> Run:
-    """`on_start` is called once every check has passed, and names the checkpoint."""
-    config, dataset, split = plan.config, plan.dataset, plan.split
-    data = DataRecord(
-        source=Path(dataset.source).name or dataset.source,
+def record_of(plan: Plan) -> DataRecord:
+    return DataRecord(
+        source=Path(plan.dataset.source).name or plan.dataset.source,
         fingerprint=plan.fingerprint(),
         format=plan.format,
         classes=plan.classes,
-        label_type=dataset.labels.value_type if dataset.labels else "text",
+        label_type=plan.dataset.labels.value_type if plan.dataset.labels else "text",
     )
+
+
+def fit(plan: Plan, on_start: Callable[[DataRecord], Path] | None = None) -> Run:
+    """`on_start` is called once every check has passed, and names the checkpoint."""
+    config, dataset, split = plan.config, plan.dataset, plan.split
+    data = record_of(plan)
     with cpu_setup(config.training.threads):
         model = build_model(config, data)
         labelling = study_labels(plan)
         batches = batches_for(plan, labelling)
         checkpoint = on_start(data) if on_start else None
         log.info(
-            f"Training {config.method.name} on {len(split.train):,} samples, {config.training.steps:,} steps"
+            f"Training {config.method.name} on {len(split.train):,} samples, "
+            f"{config.training.steps:,} steps"
         )
         history = train(
             model, config.method.phases(), batches, config.training, config.seed, checkpoint

@@ -107,7 +107,8 @@ class RunFolder:
     def load(self) -> Run:
         if self._read_stage() != "finished":
             raise UnbraidError(
-                f"The training of {self.path} has not finished. Repeat its train command with --resume."
+                f"The training of {self.path} has not finished. Repeat its train command with "
+                "--resume."
             )
         config, data = self.read_start()
         model = build_model(config, data, with_probe=True).eval()
@@ -150,7 +151,8 @@ class RunFolder:
     def _read_stage(self) -> str:
         if not self.manifest.exists():
             raise UnbraidError(
-                f"{self.path} is not a run: it has no manifest.json. Give the folder that train wrote."
+                f"{self.path} is not a run: it has no manifest.json. Give the folder that train "
+                "wrote."
             )
         with damaged(self.manifest):
             manifest = json.loads(self.manifest.read_bytes())

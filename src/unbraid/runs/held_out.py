@@ -7,7 +7,6 @@ import torch
 
 from unbraid.data.dataset import Categories, Dataset, Factors
 from unbraid.data.inputs import Inputs
-from unbraid.data.pictures import channels_last
 
 
 @dataclass(frozen=True)
@@ -20,11 +19,11 @@ class Preprocessed:
         return len(self.values)
 
     def __getitem__(self, rows: np.ndarray) -> torch.Tensor:
-        return channels_last(torch.from_numpy(self.values[rows]).float())
+        return torch.from_numpy(self.values[rows]).float()
 
 
 def copy_of(dataset: Dataset, inputs: Inputs, rows: np.ndarray) -> Dataset:
-    values = np.concatenate([x.half().contiguous().numpy() for x in inputs.chunks(rows)])
+    values = np.concatenate([x.half().numpy() for x in inputs.chunks(rows)])
     return Dataset(
         Preprocessed(values),
         "the held-out part",

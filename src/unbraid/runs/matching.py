@@ -50,8 +50,8 @@ def usable_labels(dataset: Dataset) -> Dataset:
     """Leaves out samples with no label, and classes with no sample."""
     if dataset.labels is None:
         raise UnbraidError(
-            f"{dataset.source} has no labels. Put the pictures in a folder for each class, add `y`, "
-            "or pass --label."
+            f"{dataset.source} has no labels. Put the pictures in a folder for each class, add "
+            "`y`, or pass --label."
         )
     labels = dataset.labels[dataset.rows]
     if len(labels.present) < 2:
@@ -65,8 +65,8 @@ def usable_labels(dataset: Dataset) -> Dataset:
         )
     if len(labels.present) > MOST_CLASSES or labels.counts.max() == 1 and len(labels.present) > 20:
         raise UnbraidError(
-            f"The labels take {len(labels.present):,} values in {len(labels.numbers):,} samples, so "
-            f"they look like ids or measurements. Give classes, at most {MOST_CLASSES:,}."
+            f"The labels take {len(labels.present):,} values in {len(labels.numbers):,} samples, "
+            f"so they look like ids or measurements. Give classes, at most {MOST_CLASSES:,}."
         )
     if unlabelled := int((labels.numbers == MISSING).sum()):
         warn(f"Left out {unlabelled:,} of the samples, which have no label.")
@@ -83,7 +83,8 @@ def training_classes(labels: Categories, rows: np.ndarray) -> tuple[str, ...]:
     if rare.any():
         named = [f"{labels.names[n]!r} ({counts[n]})" for n in np.flatnonzero(rare)]
         warn(
-            f"Few training samples of the class {', '.join(named[:8])}{' and others' * (len(named) > 8)}, "
-            f"against {counts.max():,} of the largest. See the scores per class in the report."
+            "Few training samples of the class "
+            f"{', '.join(named[:8])}{' and others' * (len(named) > 8)}, against {counts.max():,} "
+            "of the largest. See the scores per class in the report."
         )
     return labels[rows].present

@@ -40,7 +40,7 @@ class Plan:
     def fingerprint(self) -> str:
         """Of the split, the supervision and a spread of the training samples."""
         data, digest = self.dataset, hashlib.sha256(ascii(self.classes).encode())
-        parts = [
+        parts: list[Any] = [
             *self.split,
             data.labels and data.labels.numbers,
             data.factors and data.factors.values,
@@ -108,9 +108,9 @@ def _fitted_to_data(plan: Plan, chosen: Mapping[str, Any]) -> dict[str, Any]:
             enough = max(_FEWEST_FAST_STEPS, _MOST_FAST_EPOCHS * per_epoch)
             fitted[f"{group}.steps"] = min(settings.steps, enough)
     by_factor = dataset.factors is not None or dataset.pairs is not None
-    if config.preset == "fast" and "network.kind" not in chosen:
-        if by_factor and config.method.needs is not Needs.LABELS:
-            lone_object = fits_window(plan.inputs.take(at_most(plan.split.train, 500)))
-            fitted["network.kind"] = "windowed" if lone_object else "mlp"
-            fitted["network.width"] = chosen.get("network.width", 8 if lone_object else 16)
+    open_choice = config.preset == "fast" and "network.kind" not in chosen
+    if open_choice and by_factor and config.method.needs is not Needs.LABELS:
+        lone_object = fits_window(plan.inputs.take(at_most(plan.split.train, 500)))
+        fitted["network.kind"] = "windowed" if lone_object else "mlp"
+        fitted["network.width"] = chosen.get("network.width", 8 if lone_object else 16)
     return fitted

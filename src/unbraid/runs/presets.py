@@ -13,10 +13,9 @@ _STANDARD_SETUP: Recipe = {  # Locatello et al., 2019
 }
 _FAST_BY_CLASS: Recipe = {"training.steps": 2400, "training.learning_rate": 5e-3}
 _FAST_BY_FACTOR: Recipe = {
-    "data.side": 32,
-    "training.steps": 10_000,
+    "training.steps": 6000,
     "training.batch_size": 64,
-    "training.learning_rate": 3e-3,
+    "training.learning_rate": 4e-3,
 }
 _FAST_CLASSIFIER: Recipe = {"classifier.steps": 1000, "classifier.batch_size": 256}
 _PAPER_CLASSIFIER: Recipe = {

@@ -99,8 +99,8 @@ class Run:
         """Row numbers and their (rows, classes) probabilities, a few at a time."""
         if self.offsets is None:
             raise UnbraidError(
-                "This run was trained without labels, so it has no classifier. Use encode, or train "
-                "on labelled data."
+                "This run was trained without labels, so it has no classifier. Use encode, or "
+                "train on labelled data."
             )
         if prior not in get_args(Prior):
             raise UnbraidError(f"There is no prior {prior!r}. {suggestion(prior, get_args(Prior))}")

@@ -53,8 +53,8 @@ def _resumed(folder: RunFolder, dataset: Dataset, settings: Mapping[str, Any]) -
     plan = make_plan(dataset, wanted)
     if plan.fingerprint() != data.fingerprint:
         raise UnbraidError(
-            f"This is not the data that {folder.path} was started on ({data.source}). Give the same "
-            "data with the same options, or pass --overwrite to start again."
+            f"This is not the data that {folder.path} was started on ({data.source}). Give the "
+            "same data with the same options, or pass --overwrite to start again."
         )
     if folder.stage == "finished":
         log.info(f"{folder.path} has already finished training")

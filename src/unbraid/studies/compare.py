@@ -105,9 +105,8 @@ def _checked_jobs(comparison: Comparison) -> tuple[list[Job], str]:
     first = plan.config.seed
     splits = range(first, first + (comparison.splits or 3)) if comparison.seen_styles else [None]
     seeds = range(first, first + (comparison.seeds or (1 if comparison.seen_styles else 3)))
-    grid = product(
-        comparison.seen_styles or [None], comparison.rare_shares or [0.0], splits, seeds, chosen
-    )
+    ks: list[int | None] = [*comparison.seen_styles] or [None]
+    grid = product(ks, comparison.rare_shares or [0.0], splits, seeds, chosen)
     jobs = [
         Job(
             data=data,
@@ -177,7 +176,8 @@ def _claim(study: Path, comparison: Comparison, fingerprint: str) -> None:
             if differing := [key for key in identity if saved[key] != identity[key]]:
                 what = "settings" if differing == ["settings"] else "data"
                 raise UnbraidError(
-                    f"{study} holds a study with other {what}. Repeat its command, or choose another --out."
+                    f"{study} holds a study with other {what}. Repeat its command, or choose "
+                    "another --out."
                 )
     elif study.exists() and (
         not study.is_dir() or any((study / name).exists() for name in tables.OWN_NAMES)

@@ -41,7 +41,8 @@ def with_styles(dataset: Dataset) -> Dataset:
     ]
     if empty:
         warn(
-            f"No sample shows {some_of(empty)}. Such combinations are neither trained on nor tested."
+            f"No sample shows {some_of(empty)}. Such combinations are neither trained on nor "
+            "tested."
         )
     return dataset
 
@@ -53,7 +54,8 @@ def check_k(dataset: Dataset, k: int) -> None:
         remedy = f"Choose from 1 to {offered.max() - 1}" if offered.max() > 1 else "Add samples"
         raise UnbraidError(
             f"--seen-styles {k} is not possible: no class has more than {offered.max()} of the "
-            f"{len(styles.names)} styles, and one must stay unseen. {remedy}, or leave the option out."
+            f"{len(styles.names)} styles, and one must stay unseen. {remedy}, or leave the option "
+            "out."
         )
     if len(short := np.flatnonzero(offered < k)):
         raise UnbraidError(

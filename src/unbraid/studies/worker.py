@@ -1,4 +1,4 @@
-"""The process that carries out one job: `python -m unbraid.studies.worker STUDY`, the job on its input."""
+"""The process that carries out one job. Its argument is the study, and its input the job."""
 
 import os
 import sys

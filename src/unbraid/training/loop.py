@@ -71,7 +71,7 @@ def _update(
     device = state.model.device
     seed_torch(seed, "step", number, device.type)
     step = Step(batch.to(device), number, settings.steps)
-    values = {}
+    values: dict[str, Tensor] = {}
     for phase, optimiser in zip(phases, state.optimisers, strict=True):
         group = optimiser.param_groups[0]
         if phase.learning_rate is None and settings.schedule == "one-cycle":

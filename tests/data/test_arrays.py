@@ -1,0 +1,170 @@
+import zipfile
+
+import h5py
+import numpy as np
+import pytest
+from made_up import SHARED, needs_shared, saved
+
+from unbraid import UnbraidError
+from unbraid.data import factor_sets, npz
+from unbraid.data.dataset import MISSING, Categories, Part
+from unbraid.data.sources import Reading, open_data
+from unbraid.data.sprites import Sprites
+
+X = np.random.default_rng(0).integers(256, size=(6, 5, 4), dtype=np.uint8)
+
+
+class Trap:
+    def __reduce__(self):
+        return pytest.fail, ("unpickled",)
+
+
+def test_a_pickled_member_is_never_loaded(tmp_path):
+    trap = np.array([Trap()] * 6)
+    np.testing.assert_array_equal(
+        open_data(saved(tmp_path / "a.npz", x=X, metadata=trap)).samples, X
+    )
+    with pytest.raises(UnbraidError, match="'y' .* pickled"):
+        open_data(saved(tmp_path / "b.npz", x=X, y=trap))
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("array", [X, np.asfortranarray(X), X.astype(">f4")])
+def test_large_members_are_mapped_and_unpacked_once(tmp_path, data_home, monkeypatch, save, array):
+    monkeypatch.setattr(npz, "IN_MEMORY_BYTES", 0)
+    save(tmp_path / "a.npz", x=array)
+    assert isinstance(npz.Npz(tmp_path / "a.npz")["x"], np.memmap)
+    monkeypatch.setattr(npz.log, "info", pytest.fail)
+    np.testing.assert_array_equal(npz.Npz(tmp_path / "a.npz")["x"], X)
+    assert len(list((data_home / "cache").iterdir())) == 1
+
+
+@pytest.mark.parametrize(("rows", "message"), [(2**40, "limit of 64 GiB"), (2**29, "ends before")])
+def test_a_header_that_promises_too_much(tmp_path, rows, message):
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive, archive.open("x.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(
+            member, {"descr": "|u1", "fortran_order": False, "shape": (rows, 1, 1)}
+        )
+    with pytest.raises(UnbraidError, match=message):
+        open_data(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"pictures": X}, "keys 'pictures'"),
+        ({"x": X, "y": np.eye(6)}, "argmax"),
+        ({"x": X[:0]}, "at least one sample"),
+        ({"x": X, "factors": np.zeros((5, 2))}, r"shape \(6, K\)"),
+        ({"x1": X, "x2": X[:5]}, "x2 5"),
+        ({"x1": X, "x2": X[:, :2]}, "one shape"),
+        ({"x1": X, "x2": X, "k": 0.5}, "whole number"),
+        ({"images": X}, "official file has 737,280"),
+    ],
+)
+def test_malformed_files(tmp_path, arrays, message):
+    with pytest.raises(UnbraidError, match=message):
+        open_data(saved(tmp_path / "a.npz", **arrays))
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.h5", "a.zip", "a.npy"])
+def test_a_saved_web_page(tmp_path, name):
+    (tmp_path / name).write_text("<html>")
+    with pytest.raises(UnbraidError, match=name):
+        open_data(tmp_path / name)
+
+
+def test_medmnist_keys_keep_their_split(tmp_path):
+    arrays = {
+        "train_images": X[:4],
+        "train_labels": [[0], [1], [0], [1]],
+        "test_images": X[4:],
+        "test_labels": [[1], [1]],
+    }
+    dataset = open_data(saved(tmp_path / "a.npz", **arrays))
+    np.testing.assert_array_equal(dataset.samples[np.array([5, 0])], X[[5, 0]])
+    assert dataset.parts.tolist() == [Part.TRAIN] * 4 + [Part.TEST] * 2
+    assert dataset.labels.values()[dataset.labels.numbers].tolist() == [0, 1, 0, 1, 1, 1]
+
+
+def test_labels_keep_their_spelling():
+    labels = Categories.of(["10", "007", "NA", None, "None", float("nan"), "1.0"])
+    assert labels.spelled().tolist() == ["10", "007", "NA", "", "None", "", "1.0"]
+    assert (labels.numbers == MISSING).sum() == 2
+    assert Categories.of([10, 2, 7]).names == ("2", "7", "10")
+
+
+def test_excluding_a_class(tmp_path):
+    path = saved(tmp_path / "a.npz", x=X, y=["cat", "dog", "eel"] * 2)
+    assert open_data(path, Reading(exclude_classes=["dog"])).rows.tolist() == [0, 2, 3, 5]
+    with pytest.raises(UnbraidError, match="Did you mean 'dog'"):
+        open_data(path, Reading(exclude_classes=["dogs"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "key", "strides"),
+    [
+        (
+            "dsprites",
+            "dsprites_ndarray_co1sh3sc6or40x32y32_64x64.npz",
+            "imgs",
+            (737280, 245760, 40960, 1024, 32, 1),
+        ),
+        (
+            "dsprites",
+            "dsprites_ndarray_co1sh3sc6or40x32y32_64x64.hdf5",
+            "imgs",
+            (737280, 245760, 40960, 1024, 32, 1),
+        ),
+        ("shapes3d", "3dshapes.h5", "images", (480000, 48000, 4800, 480, 60, 15, 1)),
+        (
+            "mpi3d-real",
+            "mpi3d_real.npz",
+            "images",
+            (1036800, 172800, 28800, 14400, 4800, 1600, 40, 1),
+        ),
+        ("mpi3d-toy", "mpi3d_toy.npz", "images", (460800, 115200, 28800, 14400, 4800, 1600, 40, 1)),
+    ],
+)
+def test_official_layouts_with_pictures_that_spell_their_row(data_home, name, file, key, strides):
+    count, *strides = strides
+    pictures = np.arange(count, dtype="<u4").view(np.uint8).reshape(count, 2, 2)
+    (data_home / name).mkdir(parents=True)
+    if file.endswith(".npz"):
+        saved(data_home / name / file, **{key: pictures, "metadata": np.array(Trap())})
+    else:
+        with h5py.File(data_home / name / file, "w") as archive:
+            archive.create_dataset(key, data=pictures, chunks=(15000, 1, 2), compression="gzip")
+    dataset, rows = open_data(name), np.random.default_rng(0).integers(count, size=500)
+    spelled = np.ascontiguousarray(dataset.samples[rows]).reshape(-1).view("<u4")
+    np.testing.assert_array_equal(dataset.factors.values[rows] @ np.array(strides), spelled)
+
+
+def test_another_sets_row_count_is_refused(tmp_path):
+    path = saved(tmp_path / "a.npz", images=np.zeros((480000, 1, 1), np.uint8))
+    with pytest.raises(UnbraidError, match="1,036,800"):
+        factor_sets.read_grid_file(path, "mpi3d", [factor_sets.MPI3D])
+
+
+def test_drawn_sprites_have_the_area_and_place_of_their_factors():
+    dataset = open_data("sprites")
+    rows = np.random.default_rng(0).integers(len(dataset), size=300)
+    pictures, (shape, size, _, x, y) = dataset.samples[rows], dataset.factors.values[rows].T
+    areas = (
+        np.array([19.2**2, np.pi * 12.8 * 7.2, 180 * np.pi * 0.6 * 0.662])[shape]
+        * (0.5 + 0.1 * size) ** 2
+    )
+    assert (pictures.sum((1, 2)) / areas).mean() == pytest.approx(1, abs=0.01)
+    for axis, place in ((1, x), (2, y)):
+        centre = pictures.sum(axis) @ (np.arange(64) + 0.5) / pictures.sum((1, 2))
+        assert np.abs(centre - (16 + 32 * place / 31))[shape < 2].max() < 0.6
+
+
+@needs_shared
+def test_drawn_sprites_match_the_real_ones():
+    with np.load(SHARED / "data" / "factors" / "dsprites_random.npz") as real:
+        pictures, rows = real["imgs"][::4], real["indices"][::4]
+    wrong = (Sprites()[rows] != pictures).sum((1, 2))
+    assert [wrong[rows // 245760 == shape].mean() for shape in range(3)] == pytest.approx(
+        [0.05, 0.56, 0.12], abs=0.06
+    )

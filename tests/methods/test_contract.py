@@ -1,0 +1,129 @@
+"""What every registered method must do."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from made_up import QUICK, dots
+
+from unbraid.core.batch import Needs, Step
+from unbraid.core.settings import flatten
+from unbraid.data.in_memory import dataset_from
+from unbraid.methods.registry import METHODS
+from unbraid.runs import fitting
+from unbraid.runs.config import config_from
+from unbraid.runs.folder import RunFolder
+from unbraid.runs.plan import make_plan
+from unbraid.runs.run import build_model
+from unbraid.runs.supervision import batches_for, study_labels
+from unbraid.runs.training_run import train_into
+from unbraid.training import loop
+from unbraid.training.state import TrainingState
+
+pytestmark = pytest.mark.parametrize("name", METHODS)
+
+
+def data_for(name):
+    x, factors = dots()
+    if METHODS[name].needs is Needs.LABELS:
+        return dataset_from(x, factors[:, 1], factors[:, 0])
+    return dataset_from(x, factors=factors)
+
+
+def set_up(name, dataset=None, **settings):
+    plan = make_plan(dataset or data_for(name), QUICK | {"method.name": name} | settings)
+    model = build_model(plan.config, fitting.record_of(plan))
+    return plan.config, model, batches_for(plan, study_labels(plan))(0)
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+def test_its_config_survives_json_and_its_presets_run(name, preset):
+    config, model, batch = set_up(name, preset=preset, **{"training.batch_size": 2})
+    assert config_from(flatten(json.loads(json.dumps(config.tree())))) == config
+    assert all(term.value.isfinite() for term in config.method.loss(model, Step(batch)).values())
+
+
+def test_its_batches_hold_only_what_it_declares(name):
+    x, factors = dots()
+    _, _, batch = set_up(name, dataset_from(x, factors[:, 1], factors[:, 0], factors))
+    held = {
+        key for key in ("labels", "offsets", "changes", "shared") if getattr(batch, key) is not None
+    }
+    assert (
+        held
+        == {
+            Needs.NOTHING: set(),
+            Needs.LABELS: {"labels", "offsets"},
+            Needs.PAIRS: {"changes"},
+            Needs.NAMED_PAIRS: {"changes", "shared"},
+        }[METHODS[name].needs]
+    )
+
+
+@pytest.mark.parametrize("fault", ["blank", "identical", "one class", "no partner"])
+def test_degenerate_batches_give_finite_gradients(name, fault):
+    config, model, batch = set_up(name, **{"training.batch_size": 4})
+    changes = {
+        "blank": {"x": torch.zeros_like(batch.x)},
+        "identical": {"x": batch.x[:1].expand_as(batch.x)},
+        "one class": {"labels": torch.zeros(4, dtype=torch.long)},
+        "no partner": {"labels": torch.arange(4)},
+    }
+    step = Step(replace(batch, **changes[fault]))
+    for phase in config.method.phases():
+        total = sum(value * weight for value, weight in phase.loss(model, step).values())
+        total.backward()
+        assert total.isfinite()
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+
+
+def test_each_phase_updates_only_its_own_networks(name):
+    config, model, batch = set_up(name)
+    phases = config.method.phases()
+    state, moved = TrainingState(model, phases, config.training), []
+    before = {key: value.clone() for key, value in model.named_parameters()}
+
+    def note(*_):
+        changed = {
+            key: value.clone()
+            for key, value in model.named_parameters()
+            if not value.equal(before[key])
+        }
+        moved.append({key.split(".")[0] for key in changed})
+        before.update(changed)
+
+    for optimiser in state.optimisers:
+        optimiser.register_step_post_hook(note)
+    loop._update(state, phases, batch, 0, config.training, 0)
+    assert sorted(network for networks in moved for network in networks) == sorted(model)
+    assert all(
+        networks == set(phase.networks)
+        for networks, phase in zip(moved, phases, strict=True)
+        if phase.networks
+    )
+
+
+def test_a_resumed_run_ends_as_an_unbroken_one_and_loads(name, tmp_path, monkeypatch):
+    dataset, settings = data_for(name), QUICK | {"method.name": name}
+    whole = fitting.fit(make_plan(dataset, settings))
+    folder, update, done = RunFolder(tmp_path / "run"), loop._update, []
+
+    def stop_once(state, phases, batch, number, *rest):
+        values = update(state, phases, batch, number, *rest)
+        done.append(number)
+        if done == [0, 1]:
+            raise KeyboardInterrupt
+        return values
+
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "_update", stop_once)
+    with pytest.raises(KeyboardInterrupt):
+        train_into(folder, dataset, settings)
+    train_into(folder, dataset, settings, resume=True)
+    loaded = folder.load()
+    assert done[:4] == [0, 1, 1, 2]
+    torch.testing.assert_close(loaded.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
+    assert loaded.history == whole.history
+    np.testing.assert_array_equal(loaded.codes(dataset), whole.codes(dataset))

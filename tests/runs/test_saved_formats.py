@@ -1,0 +1,73 @@
+"""The folders in tests/fixtures were saved by earlier releases. Never write them again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import unbraid
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+RUNS = sorted(path.parent for path in FIXTURES.glob("format-*/*/manifest.json"))
+LABELLED = FIXTURES / "format-1" / "clear-debiased"
+
+
+@pytest.mark.parametrize("path", RUNS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_saved_run_opens_whole(path, tmp_path, cli):
+    model = unbraid.load(path)
+    with np.load(path.with_suffix(".npz")) as then:
+        codes = model.encode(then["x"])
+        np.testing.assert_allclose(codes.code, then["code"], atol=1e-4)
+        np.testing.assert_allclose(model.decode(codes), then["decoded"], rtol=1e-3, atol=1e-3)
+        for prior in {"balanced", "training"} & set(then):
+            np.testing.assert_allclose(
+                model.predict_proba(then["x"], prior), then[prior], atol=1e-4
+            )
+    copy = shutil.copytree(path, tmp_path / "run")
+    cli("report", copy)
+    now, before = (json.loads((folder / "metrics.json").read_text()) for folder in (copy, path))
+    assert now.keys() >= before.keys()
+    assert now["kl"] == pytest.approx(before["kl"], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "manifest.json",
+        "config.json",
+        "data.json",
+        "weights.safetensors",
+        "history.json",
+        "split.npz",
+        "held_out.npz",
+        "groups.npz",
+    ],
+)
+@pytest.mark.parametrize(
+    "harm", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:40])]
+)
+def test_a_damaged_file_is_named(tmp_path, name, harm):
+    copy = shutil.copytree(LABELLED, tmp_path / "run")
+    harm(copy / name)
+    with pytest.raises(unbraid.UnbraidError, match=name):
+        unbraid.load(copy)
+
+
+def test_a_newer_format_is_named(tmp_path):
+    manifest = shutil.copytree(LABELLED, tmp_path / "run") / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 99}))
+    with pytest.raises(unbraid.UnbraidError, match="format version 99.*Upgrade"):
+        unbraid.load(manifest.parent)
+
+
+def test_a_saved_study_carries_on_without_training_again(tmp_path, cli):
+    study = shutil.copytree(FIXTURES / "format-1" / "study", tmp_path / "study")
+    before = (study / "runs.csv").read_text()
+    options = ["--methods", "plain", "--seen-styles", "2", "--splits", "2", "--steps", "5"]
+    assert (
+        "2 already done"
+        in cli("compare", FIXTURES / "format-1" / "study.npz", *options, "--out", study).err
+    )
+    assert (study / "runs.csv").read_text() == before

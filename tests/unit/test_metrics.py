@@ -1,0 +1,191 @@
+import json
+import math
+
+import numpy as np
+import pytest
+from made_up import SHARED, needs_shared
+from sklearn.ensemble import GradientBoostingClassifier
+
+from unbraid import UnbraidError, UnbraidWarning, metrics
+from unbraid.metrics import boosting, classification
+from unbraid.metrics.suite import score_factors
+
+FACTORS = np.tile(np.indices((2, 4, 5)).reshape(3, -1).T, (12, 1))
+PERFECT = FACTORS.astype(float)
+NOISE = np.random.default_rng(0).normal(size=(len(FACTORS), 3))
+
+
+@pytest.mark.parametrize("metric", ["mig", "modularity", "irs", "dci", "factor_vae", "beta_vae"])
+def test_a_perfect_code_scores_one(metric):
+    assert getattr(metrics, metric)(PERFECT[:, ::-1], FACTORS) == pytest.approx(1, abs=1e-6)
+
+
+def test_a_copied_dimension_closes_its_factors_gap():
+    code = np.c_[PERFECT, PERFECT[:, 1]]
+    assert metrics.mig(code, FACTORS, details=True).per_factor == pytest.approx([1, 0, 1])
+    assert metrics.sap(code, FACTORS, continuous=True) == pytest.approx(2 / 3)
+
+
+def test_mig_of_half_a_factor():
+    code = np.c_[PERFECT[:, 0], FACTORS[:, 1] // 2, np.zeros(len(FACTORS))]
+    assert metrics.mig(code, FACTORS, details=True).per_factor == pytest.approx([1, 0.5, 0])
+
+
+def test_one_dimension_for_two_factors():
+    code = np.c_[FACTORS[:, 0] * 4 + FACTORS[:, 1], FACTORS[:, 2]]
+    assert metrics.modularity(code, FACTORS) == pytest.approx(
+        (1 - (math.log(2) / math.log(4)) ** 2 / 2 + 1) / 2
+    )
+    found = metrics.dci(code, FACTORS, details=True)
+    assert found.score == pytest.approx(2 / 3 * (1 - math.log(2, 3)) + 1 / 3, abs=1e-3)
+    assert [found.parts["completeness"], found.parts["informativeness"]] == pytest.approx(
+        [1, 1], abs=1e-3
+    )
+
+
+def test_irs_of_a_sum():
+    # Holding the five-valued factor leaves 0.5 of a reach of 2.5.
+    assert metrics.irs((FACTORS[:, 0] + FACTORS[:, 2])[:, None], FACTORS) == pytest.approx(0.8)
+
+
+def test_discrete_sap_of_a_binary_factor_is_one_less_chance():
+    code = np.c_[10 * PERFECT[:, 0] - 5, np.zeros(len(FACTORS))]
+    assert metrics.sap(code, FACTORS[:, :1], test=(code, FACTORS[:, :1])) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("metric", ["factor_vae", "beta_vae"])
+def test_votes_on_noise_are_near_chance(metric):
+    noise = np.random.default_rng(1).normal(size=(len(FACTORS) * 40, 3))
+    assert getattr(metrics, metric)(noise, np.tile(FACTORS, (40, 1))) == pytest.approx(
+        1 / 3, abs=0.04
+    )
+
+
+def test_infomec():
+    clean = metrics.infomec(np.c_[PERFECT + 0.01 * NOISE, 1e-3 * NOISE], FACTORS, details=True)
+    assert clean.parts == pytest.approx({"info_m": 1, "info_e": 1, "info_c": 1}, abs=0.04)
+    code = np.c_[FACTORS[:, 0] * 4 + FACTORS[:, 1], FACTORS[:, 2]] + 0.01 * NOISE[:, :2]
+    mixed = metrics.infomec(code, FACTORS, details=True)
+    assert mixed.score == pytest.approx((3 / 4 - 1 / 3) / (2 / 3), abs=0.04)
+    assert metrics.infomec(NOISE, FACTORS, details=True).parts["info_e"] == pytest.approx(
+        0, abs=0.02
+    )
+
+
+def test_gmig():
+    labels = FACTORS[:, 1]
+    telling = labels[:, None] + 0.01 * NOISE[:, :1]
+    assert metrics.gmig(np.c_[telling, NOISE[:, 1]], NOISE[:, 2:], labels) == pytest.approx(
+        0.5, abs=0.04
+    )
+    assert metrics.gmig(NOISE[:, 1:], telling, labels.astype(str)) == pytest.approx(-1, abs=0.04)
+
+
+@pytest.mark.parametrize("column", [0, 1])
+@pytest.mark.parametrize(("rounds", "drift", "agreement"), [(2, 1e-9, 1), (100, 0.005, 0.9)])
+def test_boosting_is_scikit_learns(monkeypatch, column, rounds, drift, agreement):
+    # Equal splits are chosen differently, so the two drift apart a little over many rounds.
+    monkeypatch.setattr(boosting, "_ROUNDS", rounds)
+    code, factor = (
+        PERFECT @ np.random.default_rng(2).normal(size=(3, 3)) + NOISE,
+        FACTORS[:, column],
+    )
+    ours = boosting.boost(code[:400], factor[:400], code[400:], seed=0)
+    theirs = GradientBoostingClassifier(n_estimators=rounds, random_state=0).fit(
+        code[:400], factor[:400]
+    )
+    assert ours.importance == pytest.approx(theirs.feature_importances_, abs=drift)
+    assert (ours.test_guesses == theirs.predict(code[400:])).mean() >= agreement
+
+
+def test_a_constant_code_scores_nothing_and_stays_finite():
+    scores = score_factors(np.full((len(FACTORS), 4), 0.1), FACTORS).scores
+    assert np.isfinite(list(scores.values())).all()
+    for name in (
+        "mig",
+        "sap",
+        "sap_continuous",
+        "irs",
+        "modularity",
+        "factor_vae",
+        "dci",
+        "info_m",
+        "info_c",
+    ):
+        assert scores[name] == pytest.approx(0, abs=1e-6), name
+
+
+def test_one_dimension_still_gives_the_scores_that_need_no_second():
+    found = score_factors(PERFECT[:, :1], FACTORS)
+    assert found.scores["irs"] == pytest.approx(1)
+    assert "mig" not in found.scores
+    assert "MIG compares dimensions" in found.missing[0]
+
+
+def test_a_constant_factor_is_left_out():
+    found = metrics.mig(PERFECT, np.c_[np.ones(len(FACTORS)), FACTORS], details=True)
+    assert found.score == pytest.approx(1)
+    assert np.isnan(found.per_factor).tolist() == [True, False, False, False]
+
+
+def test_continuous_factors_are_binned():
+    factors = np.random.default_rng(0).uniform(size=(4000, 2))
+    with pytest.warns(UnbraidWarning, match="continuous"):
+        assert metrics.mig(factors, factors) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("code", "factors", "message"),
+    [
+        (PERFECT[:9], FACTORS, "9 rows"),
+        (np.where(PERFECT == 4, np.nan, PERFECT), FACTORS, "row 4, column 2"),
+        (PERFECT, 0 * FACTORS, "factors that vary"),
+    ],
+)
+def test_bad_arrays(code, factors, message):
+    with pytest.raises(UnbraidError, match=message):
+        metrics.mig(code, factors)
+
+
+def test_classification_scores():
+    labels, guesses, styles = np.array([[0, 0, 0, 2], [0, 0, 2, 2], [0, 1, 1, 1]])
+    assert classification.recalls(guesses, labels) == pytest.approx([2 / 3, 1])
+    assert classification.worst_group_accuracy(guesses, labels, styles) == 0.5
+    first = np.array([0.9, 0.8, 0.1, 0.4])
+    expected = ((1 + 1 + 3 / 4) / 3 + 1 / 2) / 2
+    assert classification.macro_aupr(np.c_[first, 0 * first, 1 - first], labels) == pytest.approx(
+        expected
+    )
+
+
+def test_leakage_sees_a_label_that_no_line_separates():
+    labels = (NOISE[:, 0] * NOISE[:, 1] > 0).astype(int)
+    assert classification.leakage(NOISE, labels) > 0.8
+    assert abs(classification.leakage(NOISE, FACTORS[:, 1])) < 0.1
+
+
+@needs_shared
+@pytest.mark.parametrize("case", ["aligned", "rotated", "partial", "duplicated", "warped", "noise"])
+def test_the_values_of_disentanglement_lib(case):
+    folder = SHARED / "reference" / "metrics"
+    with np.load(folder / "cases.npz") as arrays:
+        code, factors, train, test = (
+            arrays[f"{case}__{key}"] for key in ("codes", "factors", "train_idx", "test_idx")
+        )
+    known, held = (code[train], factors[train]), (code[test], factors[test])
+    dci = metrics.dci(*known, test=held, details=True).parts
+    ours = {
+        "mig": metrics.mig(*known),
+        "modularity": metrics.modularity(*known),
+        "irs": metrics.irs(*known),
+        "sap_continuous": metrics.sap(*known, continuous=True),
+        "sap_discrete": metrics.sap(*known, test=held),
+        "dci_informativeness_test": dci["informativeness"],
+    } | {f"dci_{name}": value for name, value in dci.items()}
+    for name in ("factor_vae", "beta_vae"):
+        found = getattr(metrics, name)(code, factors, details=True)
+        ours |= {f"{name}_eval": found.score, f"{name}_train": found.parts["train_accuracy"]}
+    for name, expected in json.loads((folder / "expected.json").read_text())["cases"][case][
+        "metrics"
+    ].items():
+        assert ours[name] == pytest.approx(expected["value"], abs=expected["tol"]), name
