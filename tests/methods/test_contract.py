@@ -49,13 +49,15 @@ def test_its_batches_hold_only_what_it_declares(name):
     x, factors = dots()
     _, _, batch = set_up(name, dataset_from(x, factors[:, 1], factors[:, 0], factors))
     held = {
-        key for key in ("labels", "offsets", "changes", "shared") if getattr(batch, key) is not None
+        key
+        for key in ("labels", "offsets", "groups", "changes", "shared")
+        if getattr(batch, key) is not None
     }
     assert (
         held
         == {
             Needs.NOTHING: set(),
-            Needs.LABELS: {"labels", "offsets"},
+            Needs.LABELS: {"labels", "offsets", "groups"},
             Needs.PAIRS: {"changes"},
             Needs.NAMED_PAIRS: {"changes", "shared"},
         }[METHODS[name].needs]

@@ -33,7 +33,7 @@ CODE = MEAN + NOISE * np.exp(LOG_VAR / 2)
 
 @pytest.fixture(autouse=True)
 def fixed_noise(monkeypatch):
-    monkeypatch.setattr(torch, "randn_like", lambda like: torch.tensor(NOISE))
+    monkeypatch.setattr(torch, "randn_like", lambda like: torch.tensor(NOISE[:, : like.shape[1]]))
 
 
 def linear(weight):
@@ -54,6 +54,7 @@ def totals(method, labels=LABELS, progress=0.25, **extra):
         torch.tensor(CHANGES),
         3,
         shared,
+        torch.arange(COUNT) // HALF,
     )
     step = m.Step(batch, int(100 * progress), 100)
     return [
@@ -108,13 +109,17 @@ def test_clear(labels, similarity, style_term):
 
 def test_clear_debiased():
     snn = naive.contrast(MEAN[:, :2], LOG_VAR[:, :2], LABELS, 0.4, offsets=OFFSETS.tolist())
-    expected = (
-        squared(CODE) + 0.2 * kl() + 50 * cross_entropy(MEAN[:, :2] @ HEAD[:, :2].T) + 7 * snn
+    # The two groups are the two halves, and everyone has a rival in its own.
+    switching = sum(
+        naive.contrast(MEAN[half, 2:], LOG_VAR[half, 2:], LABELS[half], 0.4, switched=True) / 2
+        for half in (slice(HALF), slice(HALF, None))
     )
-    method = m.ClearDebiased(
-        code_size=SIZE, beta=0.2, alpha=7, temperature=0.4, classification=50, augment=0
+    expected = squared(CODE) + 0.2 * kl() + 50 * cross_entropy(CODE[:, :2] @ HEAD[:, :2].T)
+    weights = {"beta": 0.2, "alpha": 7, "switching": 3, "classification": 50}
+    method = m.ClearDebiased(code_size=SIZE, temperature=0.4, augment=0, **weights)
+    assert totals(method, classifier=HEAD[:, :2]) == pytest.approx(
+        [expected + 7 * snn + 3 * switching]
     )
-    assert totals(method, classifier=HEAD[:, :2]) == pytest.approx([expected])
 
 
 @pytest.mark.parametrize("method", [m.Plain, m.PlainDebiased])

@@ -90,12 +90,12 @@ def test_boosting_is_scikit_learns(monkeypatch, column, rounds, drift, agreement
         PERFECT @ np.random.default_rng(2).normal(size=(3, 3)) + NOISE,
         FACTORS[:, column],
     )
-    ours = boosting.boost(code[:400], factor[:400], code[400:], seed=0)
+    ours = boosting.boost(code[:390], factor[:390], code[390:], seed=0)
     theirs = GradientBoostingClassifier(n_estimators=rounds, random_state=0).fit(
-        code[:400], factor[:400]
+        code[:390], factor[:390]
     )
     assert ours.importance == pytest.approx(theirs.feature_importances_, abs=drift)
-    assert (ours.test_guesses == theirs.predict(code[400:])).mean() >= agreement
+    assert (ours.test_guesses == theirs.predict(code[390:])).mean() >= agreement
 
 
 def test_a_constant_code_scores_nothing_and_stays_finite():

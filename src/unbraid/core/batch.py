@@ -24,6 +24,7 @@ class Batch:
     Attributes:
         x: (B, ...) inputs. For pairs (2B, ...): the first members, then their partners.
         labels: (B,) class numbers.
+        groups: (B,) style groups, all 0 unless the method asks for debiasing.
         offsets: (B, classes) log p(class | the sample's group) in the training data.
         changes: (B,) how many factors differ in each pair.
         most_changes: the most that any pair may differ in at this step.
@@ -36,6 +37,7 @@ class Batch:
     changes: Tensor | None = None
     most_changes: int = 0
     shared: Tensor | None = None
+    groups: Tensor | None = None
 
     def to(self, device: torch.device) -> "Batch":
         values = {part.name: getattr(self, part.name) for part in fields(self)}

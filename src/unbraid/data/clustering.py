@@ -7,13 +7,16 @@ import numpy as np
 from scipy.special import softmax
 
 from unbraid.core.seeds import at_most
+from unbraid.data.tangle import cross_count, measure_tangle
 
 _MOST_FITTED = 6000
 _MOST_COMPONENTS = 16
 _MOST_AXES = 12
-_VARIANCE_FLOOR = 1e-3
+_VARIANCE_FLOOR = 3e-3
 # Two groups are one when this share of the smaller's points could belong to either.
 _OVERLAP = 0.01
+# Once such groups show a tangle, missing a style costs more than cutting one in two.
+_OVERLAP_WHEN_TANGLED = 0.04
 # A group that is nearly all one class may be that class's shape, so it must stand further apart.
 _OVERLAP_WHEN_PURE = 0.0005
 _PURE = 0.85
@@ -63,7 +66,10 @@ def find_groups(features: np.ndarray, labels: np.ndarray, seed: int, merge: bool
         warnings.simplefilter("ignore", ConvergenceWarning)
         fitted = GaussianMixture(count, reg_covar=_VARIANCE_FLOOR, random_state=seed % 2**32)
         shares = fitted.fit((features - centre) @ axes).predict_proba((features - centre) @ axes)
-    groups = _joined(shares, labels, merge)
+    groups = _joined(shares, labels, _OVERLAP if merge else np.inf)
+    counts = cross_count(groups[shares.argmax(1)], labels, (groups.max() + 1, labels.max() + 1))
+    if merge and measure_tangle(counts).verdict in ("mild", "strong"):
+        groups = _joined(shares, labels, _OVERLAP_WHEN_TANGLED)
     return Mixture(
         centre, axes, np.log(fitted.weights_), fitted.means_, fitted.precisions_cholesky_, groups
     )
@@ -90,7 +96,7 @@ def _principal_axes(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre, directions[:, :count] / scale[:, None]
 
 
-def _joined(shares: np.ndarray, labels: np.ndarray, merge: bool) -> np.ndarray:
+def _joined(shares: np.ndarray, labels: np.ndarray, most_overlap: float) -> np.ndarray:
     """The group of each component, largest group first. `shares` is (points, components)."""
     one_hot = np.eye(labels.max() + 1)[labels]
     group = np.arange(shares.shape[1])
@@ -100,8 +106,8 @@ def _joined(shares: np.ndarray, labels: np.ndarray, merge: bool) -> np.ndarray:
         size = member.sum(0) + 1e-9
         overlap = member.T @ member / np.minimum(size[:, None], size) + 1e-12
         np.fill_diagonal(overlap, 0)
-        limit = np.full(len(names), _OVERLAP if merge else np.inf)
-        if merge and one_hot.shape[1] > 2:  # with two classes, any tangled group is nearly pure
+        limit = np.full(len(names), most_overlap, float)
+        if one_hot.shape[1] > 2:  # with two classes, any tangled group is nearly pure
             limit[(member.T @ one_hot).max(1) > _PURE * size] = _OVERLAP_WHEN_PURE
         limit[size < max(5, _SMALLEST_SHARE * len(shares))] = 1e-13
         excess = overlap / limit[:, None]

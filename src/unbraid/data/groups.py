@@ -13,6 +13,7 @@ from unbraid.data.clustering import Mixture, describe_groups, find_groups
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.inputs import Inputs
 from unbraid.data.looks import LookFilters
+from unbraid.data.tangle import cross_count
 
 GroupSource = Literal["found", "fine", "given"]
 
@@ -70,12 +71,6 @@ def fit_groups(
         members = mixture.assign(features)
     counts = cross_count(members, classes, (len(names), len(labels.names)))
     return Groups(names, source == "given", counts, filters, mixture), members
-
-
-def cross_count(groups: np.ndarray, classes: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    counts = np.zeros(shape, np.int64)
-    np.add.at(counts, (groups, classes), 1)
-    return counts
 
 
 def log_shares(counts: np.ndarray, floor: float = 0.0) -> np.ndarray:

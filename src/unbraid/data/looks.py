@@ -28,7 +28,7 @@ class LookFilters(NamedTuple):
         return cls(torch.cat(turned), bias.repeat(_TURNS))
 
     def statistics(self, pictures: Tensor) -> Tensor:
-        """(B, F): tone, the strength and sparseness of edges, and the look of the border."""
+        """(B, F): tone, and the strength and sparseness of edges."""
         return torch.cat(
             [self._statistics(channels_last(few)) for few in pictures.split(32)]
         )  # stays in cache
@@ -41,13 +41,7 @@ class LookFilters(NamedTuple):
         strength, spread = (
             part + _FAINT for part in _pooled(conv2d(pictures, blind_to_tone).abs_())
         )
-        frame = torch.ones(pictures.shape[2:], dtype=torch.bool)
-        rows, columns = (max(1, side // 7) for side in frame.shape)
-        frame[rows:-rows, columns:-columns] = False
-        border = pictures[:, :, frame]
-        # Repeated, so that these few carry some weight beside the filters' many.
-        rim = torch.cat([border.mean(2), border.std(2).sqrt()], 1).repeat(1, 4)
-        return torch.cat([*tone, strength.log(), (spread / strength).log(), rim], 1)
+        return torch.cat([*tone, strength.log(), (spread / strength).log()], 1)
 
 
 def _pooled(responses: Tensor) -> tuple[Tensor, Tensor]:

@@ -27,6 +27,12 @@ class Tangle:
     gaps: np.ndarray
 
 
+def cross_count(groups: np.ndarray, classes: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    counts = np.zeros(shape, np.int64)
+    np.add.at(counts, (groups, classes), 1)
+    return counts
+
+
 def measure_tangle(counts: np.ndarray) -> Tangle:
     """`counts` is (groups, classes)."""
     table = counts[counts.sum(1) > 0][:, counts.sum(0) > 0]

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Dataset
-from unbraid.data.groups import Groups, cross_count, fit_groups
+from unbraid.data.groups import Groups, fit_groups
 from unbraid.data.inputs import Inputs
 from unbraid.data.picture_files import PictureFiles
-from unbraid.data.tangle import Tangle, measure_tangle
+from unbraid.data.tangle import Tangle, cross_count, measure_tangle
 from unbraid.runs.matching import usable_labels
 from unbraid.runs.plan import make_plan
 from unbraid.runs.run import Run

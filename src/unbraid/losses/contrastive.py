@@ -42,13 +42,15 @@ def pair_switching(
     *,
     similarity: Similarity = "cosine",
     log_var: Tensor | None = None,
+    groups: Tensor | None = None,
 ) -> Tensor:
     """Mixes the classes: the mean of -log(neg / (pos + neg)), CLEAR's Eq. 7.
 
-    Samples with no rival are left out of the mean. Arguments are as in `soft_nearest_neighbour`.
+    Samples with no rival are left out of the mean. With (B,) `groups`, a sample meets only those
+    of its own group. The other arguments are as in `soft_nearest_neighbour`.
     """
     logits = _logits(mean, labels, temperature, similarity, log_var)
-    return _share_loss(logits, labels[:, None] != labels)
+    return _share_loss(logits, labels[:, None] != labels, groups)
 
 
 def _logits(
@@ -67,9 +69,11 @@ def _logits(
         return pairwise_similarity(mean.to(dtype), log_var, kind) / temperature
 
 
-def _share_loss(logits: Tensor, wanted: Tensor) -> Tensor:
+def _share_loss(logits: Tensor, wanted: Tensor, groups: Tensor | None = None) -> Tensor:
     """Minus the log of the softmax mass on each row's wanted entries, the diagonal aside."""
     others = ~torch.eye(len(logits), dtype=torch.bool, device=logits.device)
+    if groups is not None:
+        others = others & (groups[:, None] == groups)
     wanted = wanted & others
     counted = wanted.any(1)
     # A finite floor, since a row that is all -inf has no gradient but NaN.

@@ -22,7 +22,7 @@ Augment = Annotated[
 FAST_RECIPE: Recipe = {
     "training.steps": 3000,
     "training.batch_size": 64,
-    "training.learning_rate": 4e-3,
+    "training.learning_rate": 8e-3,
     "training.weight_decay": 0.05,
 }
 
@@ -32,7 +32,7 @@ class Debiased(Settings):
         "found",
         description="Distinct looks in the inputs, finer cuts of them, or the given styles.",
     )
-    floor: float = Field(1e-3, gt=0, description="Added to p(class | group) before the logarithm.")
+    floor: float = Field(3e-4, gt=0, description="Added to p(class | group) before the logarithm.")
 
     @property
     def debiasing(self) -> Debiasing:

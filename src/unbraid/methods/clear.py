@@ -32,22 +32,18 @@ class Clear(SplitAutoencoder):
         labels = given(step.batch.labels)
         vae = autoencode(model, step.batch.x, self.reconstruction)
         content, style = vae.posterior.split(self.content)
-        contrasts: list[tuple[str, Callable[..., Tensor], Posterior, float]]
-        contrasts = [("snn", soft_nearest_neighbour, content, self.alpha)]
+
+        def contrast(loss: Callable[..., Tensor], part: Posterior, weight: float) -> Term:
+            compared = {"similarity": self.similarity, "log_var": part.log_var}
+            return Term(loss(part.mean, labels, self.temperature, **compared), weight)
+
+        terms = vae.terms(self.beta) | {
+            "snn": contrast(soft_nearest_neighbour, content, self.alpha)
+        }
         if self.style_term == "pair-switching":
-            contrasts.append(("pair_switching", pair_switching, style, self.alpha))
+            terms["pair_switching"] = contrast(pair_switching, style, self.alpha)
         elif self.style_term == "negative-snn":
-            contrasts.append(("style_snn", soft_nearest_neighbour, style, -self.alpha))
-        terms = vae.terms(self.beta)
-        for name, contrast, part, weight in contrasts:
-            value = contrast(
-                part.mean,
-                labels,
-                self.temperature,
-                similarity=self.similarity,
-                log_var=part.log_var,
-            )
-            terms[name] = Term(value, weight)
+            terms["style_snn"] = contrast(soft_nearest_neighbour, style, -self.alpha)
         return terms
 
     @classmethod
@@ -56,5 +52,5 @@ class Clear(SplitAutoencoder):
         if not situation.small:
             recipe["method.temperature"] = 0.1
         elif situation.preset == "fast":
-            recipe["method.beta"] = 0.11
+            recipe["method.beta"] = 0.1
         return recipe

@@ -5,7 +5,7 @@ from torch import nn
 
 from unbraid.core.batch import Needs, Step, Term, Terms, given
 from unbraid.core.posterior import Posterior
-from unbraid.losses import soft_nearest_neighbour
+from unbraid.losses import pair_switching, soft_nearest_neighbour
 from unbraid.methods.autoencoding import SplitAutoencoder, autoencode
 from unbraid.methods.base import Recipe, Situation
 from unbraid.methods.classifying import (
@@ -22,7 +22,8 @@ from unbraid.networks.model import Model
 class ClearDebiased(Debiased, SplitAutoencoder):
     """CLEAR for unseen combinations of class and style, with style groups found in the inputs.
 
-    It has no Pair Switching, which would push a style that predicts the label into the content.
+    Pair Switching acts only within a group. Across groups it would push a style that predicts the
+    label out of the style code, and so into the content.
     """
 
     name = "clear-debiased"
@@ -30,23 +31,29 @@ class ClearDebiased(Debiased, SplitAutoencoder):
 
     code_size: PositiveInt = Field(32, description="Dimensions of the whole code.")
     alpha: NonNegativeFloat = Field(10.0, description="Weight of SNN on the content code.")
-    temperature: PositiveFloat = Field(0.3, description="Divides SNN's similarity.")
+    switching: NonNegativeFloat = Field(50.0, description="Weight of Pair Switching within groups.")
+    temperature: PositiveFloat = Field(0.3, description="Divides the similarity.")
     classification: PositiveFloat = Field(100.0, description="Weight of the cross-entropy.")
     augment: Augment = 1.0
 
     def loss(self, model: Model, step: Step) -> Terms:
-        x, batch = step.batch.x, with_altered(step.batch, self.augment)
+        clean, batch = step.batch, with_altered(step.batch, self.augment)
         posterior = model.encode(batch.x)
-        content = posterior.split(self.content)[0].mean
-        unaltered = Posterior(posterior.mean[: len(x)], posterior.log_var[: len(x)])
+        content = posterior.split(self.content)[0]
+        unaltered = Posterior(posterior.mean[: len(clean.x)], posterior.log_var[: len(clean.x)])
+        style = unaltered.split(self.content)[1].mean
+        # On a sample of the code, so that the class reaches the decoder above the noise.
+        error = classification_error(model, content.sample(), batch)
         snn = soft_nearest_neighbour(
-            content, given(batch.labels), self.temperature, offsets=given(batch.offsets)
+            content.mean, given(batch.labels), self.temperature, offsets=given(batch.offsets)
         )
-        return autoencode(model, x, self.reconstruction, unaltered).terms(self.beta) | {
-            "classification": Term(
-                classification_error(model, content, batch), self.classification
-            ),
+        switching = pair_switching(
+            style, given(clean.labels), self.temperature, groups=given(clean.groups)
+        )
+        return autoencode(model, clean.x, self.reconstruction, unaltered).terms(self.beta) | {
+            "classification": Term(error, self.classification),
             "snn": Term(snn, self.alpha),
+            "pair_switching": Term(switching, self.switching),
         }
 
     def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:

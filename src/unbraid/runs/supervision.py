@@ -34,8 +34,9 @@ class Labelling:
     groups: Groups
 
     def batch(self, x: torch.Tensor, positions: np.ndarray) -> Batch:
-        labels, offsets = self.labels[positions], self.offsets[self.members[positions]]
-        return Batch(x, torch.from_numpy(labels), torch.from_numpy(offsets))
+        labels, groups = self.labels[positions], self.members[positions]
+        offsets = torch.from_numpy(self.offsets[groups])
+        return Batch(x, torch.from_numpy(labels), offsets, groups=torch.from_numpy(groups))
 
 
 def study_labels(plan: Plan) -> Labelling | None:

@@ -8,8 +8,8 @@ import numpy as np
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Categories, Dataset, Part
-from unbraid.data.groups import cross_count
 from unbraid.data.splits import MOST_HELD_OUT
+from unbraid.data.tangle import cross_count
 from unbraid.runs.matching import usable_labels
 
 # The paper's 42,500 to train, 7,500 of seen combinations and 10,000 of unseen ones.
