@@ -34,6 +34,13 @@ def test_a_table_as_people_save_it(tmp_path, content):
     assert read_table(tmp_path / "a.csv") == EXPECTED
 
 
+def test_a_stray_nul_and_old_line_ends(tmp_path):
+    (tmp_path / "a.csv").write_bytes(b"one,two\na\0b,c\n")
+    (tmp_path / "a.jsonl").write_bytes(b'{"one": 1}\r{"one": 2}\r')
+    assert read_table(tmp_path / "a.csv") == {"one": ["a\0b"], "two": ["c"]}
+    assert read_table(tmp_path / "a.jsonl") == {"one": ["1", "2"]}
+
+
 cells = st.text('ab1,;|"\né ', min_size=1, max_size=6).map(lambda text: f"<{text}>")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -103,7 +104,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     from unbraid.data.tables import read_text
 
     try:
-        return flatten(tomllib.loads(read_text(path)))
+        return flatten(tomllib.loads(re.sub("\r\n?", "\n", read_text(path))))
     except tomllib.TOMLDecodeError as error:
         raise UnbraidError(f"{path} is not valid TOML: {error}. Mend that line.") from error
 

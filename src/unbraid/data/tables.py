@@ -61,7 +61,7 @@ def read_text(path: Path) -> str:
         for mark, encoding in _BYTE_ORDER_MARKS:
             if content.startswith(mark):
                 return content.decode(encoding)
-        if b"\0" in content[:200]:
+        if 4 * content[:200].count(0) > len(content[:200]):
             return content.decode("utf-16-be" if content[0] == 0 else "utf-16-le")
         try:
             return content.decode("utf-8-sig")
@@ -74,7 +74,7 @@ def read_text(path: Path) -> str:
 
 def _json_rows(text: str, path: Path) -> Rows:
     records = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
         try:
             record = json.loads(line) if line.strip() else {}
         except ValueError:
