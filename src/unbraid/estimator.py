@@ -176,7 +176,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
 
 
 def _new(X: Any) -> Dataset:
-    return dataset_from(X, need_layout=False)
+    return dataset_from(X, need_labels=False)
 
 
 def load(path: str | os.PathLike[str]) -> Disentangler:

@@ -220,9 +220,52 @@ def test_only_a_runs_own_files_are_ever_replaced(cli, place, tmp_path):
     (tmp_path / "config.json").write_text("mine")
     assert "'config.json'" in cli(*command, tmp_path, "--overwrite", status=2).err
     assert (
-        "would replace"
+        "--overwrite"
         in cli("encode", run, place / "pictures", "--out", run / "split.npz", status=2).err
     )
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("predict", "a.csv"),
+        ("encode", "a.csv"),
+        ("encode", "a.npz"),
+        ("encode", "a.parquet"),
+        ("swap", "a.png"),
+        ("swap", "a.jpg"),
+        ("audit", "audit.html"),
+    ],
+)
+def test_an_output_replaces_only_an_earlier_output(cli, place, tmp_path, command, name):
+    data = place / "pictures"
+    given = {"swap": [place / "run", data, data], "audit": [data]}.get(
+        command, [place / "run", data]
+    )
+    arguments = [command, *given, "--out", tmp_path if command == "audit" else tmp_path / name]
+    (tmp_path / name).write_text("id,label,site")
+    assert "--overwrite" in cli(*arguments, status=2).err
+    assert (tmp_path / name).read_text() == "id,label,site"
+    cli(*arguments, "--overwrite")
+    cli(*arguments)
+
+
+def test_a_run_remembers_its_columns(cli, place, tmp_path):
+    rows = [(path, path.parent.name, "same") for path in sorted(place.glob("pictures/*/*"))]
+    with (tmp_path / "a.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("path", "Diagnosis", "class"), *rows])
+    cli(
+        "train",
+        tmp_path / "a.csv",
+        "--label",
+        "Diagnosis",
+        "--method",
+        "plain",
+        "--out",
+        tmp_path / "run",
+        *flags(),
+    )
+    assert "the label in 'Diagnosis'" in cli("evaluate", tmp_path / "run", tmp_path / "a.csv").err
 
 
 def test_encode_then_score_gives_the_factor_scores(cli, factor_place, tmp_path):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from made_up import SHARED, needs_shared, saved
 
-from unbraid import UnbraidError
+from unbraid import UnbraidError, UnbraidWarning
 from unbraid.data import factor_sets, npz
 from unbraid.data.dataset import MISSING, Categories, Part
 from unbraid.data.sources import Reading, open_data
@@ -26,6 +26,11 @@ def test_a_pickled_member_is_never_loaded(tmp_path):
     )
     with pytest.raises(UnbraidError, match="'y' .* pickled"):
         open_data(saved(tmp_path / "b.npz", x=X, y=trap))
+    with pytest.warns(UnbraidWarning, match="without it"):
+        assert open_data(tmp_path / "b.npz", need_labels=False).labels is None
+    assert (
+        open_data(saved(tmp_path / "c.npz", x=X, y=np.arange(6), style=trap)).labels.names[5] == "5"
+    )
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
@@ -56,6 +61,7 @@ def test_a_header_that_promises_too_much(tmp_path, rows, message):
         ({"x": X, "y": np.eye(6)}, "argmax"),
         ({"x": X[:0]}, "at least one sample"),
         ({"x": X, "factors": np.zeros((5, 2))}, r"shape \(6, K\)"),
+        ({"x": X, "factors": np.zeros((6, 0))}, r"shape \(6, K\)"),
         ({"x1": X, "x2": X[:5]}, "x2 5"),
         ({"x1": X, "x2": X[:, :2]}, "one shape"),
         ({"x1": X, "x2": X, "k": 0.5}, "whole number"),

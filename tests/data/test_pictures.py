@@ -1,5 +1,6 @@
 import shutil
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -43,7 +44,6 @@ def rotated():
         ("cmyk.tif", Image.fromarray(RAMP).convert("CMYK"), {}),
         ("deep.png", Image.fromarray(RAMP.astype(np.uint16) * 257), {}),
         ("float.tiff", Image.fromarray(RAMP / np.float32(255)), {}),
-        ("signed.tiff", Image.fromarray(RAMP.astype(np.int32) * 8 - 1000), {}),
         ("ink.png", Image.fromarray(np.dstack([0 * RAMP, 255 - RAMP])), {}),
         *((f"turned.{suffix}", *rotated()) for suffix in ("png", "tiff")),
         ("turned.jpg", rotated()[0], rotated()[1] | {"quality": 100}),
@@ -56,14 +56,49 @@ def test_a_file_decodes_to_what_a_viewer_shows(tmp_path, name, image, options):
     np.testing.assert_allclose(files.decode(0, 6, 8, 3), np.dstack([RAMP] * 3), atol=2)
 
 
-def test_twelve_bits_in_sixteen_keep_their_contrast(tmp_path):
-    write_pictures(
-        tmp_path / "deep", [f"{n}.png" for n in range(4)], [RAMP.astype(np.uint16) * 16] * 4
+@pytest.mark.parametrize(
+    "deepen",
+    [
+        lambda x: x.astype(np.uint16) * 16,
+        lambda x: x.astype(np.uint16) + 32768,
+        lambda x: x.astype(np.int32) * 8 - 1000,
+        lambda x: x.astype(np.float32) + 10,
+    ],
+)
+def test_deep_files_share_one_scale_and_keep_their_levels(tmp_path, deepen):
+    clean = np.stack([RAMP, RAMP // 4, RAMP // 4 + 150])
+    root = write_pictures(tmp_path / "deep", [f"{n}.tiff" for n in range(3)], deepen(clean))
+    plan, x = planned(root)
+    np.testing.assert_allclose(x[:, 0], clean / 255, atol=1e-4)
+    torch.testing.assert_close(plan.format.inputs(open_data(root).samples).take(np.arange(3)), x)
+    with pytest.warns(UnbraidWarning, match="scale"):
+        plan.format.check(open_data(write_pictures(tmp_path / "bytes", ["a.png"], [RAMP])).samples)
+
+
+@pytest.mark.parametrize(
+    "array", [np.stack([RAMP // 4 + 30] * 3), np.stack([RAMP.astype(np.uint16) * 16] * 3)]
+)
+def test_files_get_the_scale_of_the_arrays_they_were_saved_from(tmp_path, array):
+    plan, x = planned(array)
+    files = open_data(write_pictures(tmp_path, ["a.png"], array[:1])).samples
+    torch.testing.assert_close(plan.format.inputs(files).take(np.arange(1)), x[:1])
+
+
+def test_one_colour_picture_is_not_taken_for_many_grey_ones():
+    with pytest.raises(UnbraidError, match=r"x\[None\]"):
+        planned(bars(12)[0])[0].format.check(np.zeros((12, 12, 3)))
+
+
+def test_a_zipped_flat_folder_with_names_in_unmarked_utf8(tmp_path):
+    path = Path(
+        shutil.make_archive(
+            str(tmp_path / "a"), "zip", write_pictures(tmp_path / "root", ["photos/cafXX.png"])
+        )
     )
-    plan, x = planned(tmp_path / "deep")
-    np.testing.assert_allclose(x[0, 0], RAMP / 255, atol=0.002)
-    later = plan.format.inputs(open_data(tmp_path / "deep").samples).take(np.arange(4))
-    torch.testing.assert_close(later, x, atol=0.002, rtol=0)
+    path.write_bytes(path.read_bytes().replace(b"cafXX", "café".encode()))
+    dataset = open_data(path)
+    assert (dataset.ids, dataset.labels) == (["photos/café.png"], None)
+    assert dataset.samples.decode(0, 12, 12, 1).max() > 100
 
 
 def test_mixed_sizes_get_the_median_shrunk_to_the_limit(tmp_path):
@@ -115,7 +150,7 @@ def test_an_ambiguous_layout_is_refused_unless_no_labels_are_needed(tmp_path):
     root = write_pictures(tmp_path / "root", ["cat/1.png", "stray.png"])
     with pytest.raises(UnbraidError, match="ambiguous.*stray.png"):
         open_data(root)
-    assert len(open_data(root, need_layout=False)) == 2
+    assert len(open_data(root, need_labels=False)) == 2
 
 
 def test_linked_folders_are_followed_but_not_in_circles(tmp_path):

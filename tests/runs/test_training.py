@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -128,6 +129,36 @@ def test_mistakes_are_refused_and_cost_no_earlier_run(tmp_path, arrays, settings
     assert (folder.weights.read_text(), folder.stage) == ("precious", "finished")
 
 
+def test_a_method_without_labels_trains_on_unlabelled_samples_too():
+    run = trained(X, [*Y[:30], *[None] * 90], **{"method.name": "beta-vae"})
+    assert (len(run.split.train), run.groups.counts.sum(), len(evaluate(run).code)) == (96, 24, 6)
+    assert trained(X, np.arange(120) / 7, **{"method.name": "beta-vae"}).data.classes == ()
+
+
+def test_a_test_part_with_no_known_class_is_not_the_held_out_part():
+    unknown = np.arange(len(X)) >= 90
+    dataset = replace(dataset_from(X, np.where(unknown, 9, Y)), parts=2 * unknown)
+    with pytest.warns(UnbraidWarning, match="share of the training part"):
+        split = make_plan(dataset, QUICK).split
+    assert (len(split.train), len(split.held_out), split.held_out.max() < 90) == (72, 18, True)
+
+
+def test_doubtful_scores_come_with_a_warning():
+    settings = {"method.name": "gvae", "method.test_time_evidence": True, "data.held_out": 0}
+    run = trained(X, Y, [None, *STYLE[1:]], **settings)
+    with pytest.warns(UnbraidWarning) as said:
+        evaluate(run)
+    for warning, text in zip(
+        said, ("leaks the label", "on training samples", "have no style"), strict=True
+    ):
+        assert text in str(warning.message)
+
+
+def test_other_styles_are_other_data():
+    one, other = (make_plan(dataset_from(X, Y, styles), QUICK) for styles in (STYLE, STYLE[::-1]))
+    assert one.fingerprint() != other.fingerprint()
+
+
 def test_the_paper_preset_is_the_authors_recipe():
     x, y, _ = bars(640, (28, 28))
     config = make_plan(dataset_from(x, y), {"method.name": "clear", "preset": "paper"}).config
@@ -161,12 +192,12 @@ def test_divergence_names_the_term_and_keeps_the_checkpoint(tmp_path, monkeypatc
 
 @pytest.mark.parametrize("writes", range(11))
 def test_the_disk_may_fill_at_any_write(tmp_path, monkeypatch, writes):
-    folder, replace, left = RunFolder(tmp_path / "run"), Path.replace, iter(range(writes))
+    folder, rename, left = RunFolder(tmp_path / "run"), Path.replace, iter(range(writes))
 
     def replace_until_full(scratch, path):
         if next(left, None) is None:
             raise OSError(errno.ENOSPC, "No space left on device")
-        return replace(scratch, path)
+        return rename(scratch, path)
 
     with monkeypatch.context() as patch, pytest.raises(UnbraidError, match="No space left"):
         patch.setattr(Path, "replace", replace_until_full)

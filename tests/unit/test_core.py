@@ -32,10 +32,12 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path):
 
 def test_formulas_stay_text_and_numbers_stay_as_spelled(tmp_path):
     write_csv(
-        tmp_path / "a.csv", ["=h"], [["=1+1"], ["@x"], ["-2+3"], ["-1"], ["+0.5"], ["007"], [-3]]
+        tmp_path / "a.csv",
+        ["=h"],
+        [["=1+1"], ["@x"], ["-2+3"], ["-1"], ["+0.5"], ["007"], [-3], ["+ve"]],
     )
     cells = [row[0] for row in csv.reader((tmp_path / "a.csv").read_text().splitlines())]
-    assert cells == ["'=h", "'=1+1", "'@x", "'-2+3", "-1", "+0.5", "007", "-3"]
+    assert cells == ["'=h", "'=1+1", "'@x", "'-2+3", "-1", "+0.5", "007", "-3", "+ve"]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from unbraid.cli import options
+from unbraid.cli.outputs import check_output
 from unbraid.core.errors import UnbraidError, warn
 
 if TYPE_CHECKING:
@@ -14,21 +15,21 @@ if TYPE_CHECKING:
     from unbraid.runs.run import Run
 
 _MOST_SAMPLES = 32
-PictureFile = Annotated[Path, Option(metavar="FILE", help="A picture, such as a .png.")]
+PictureFile = Annotated[Path, Option(metavar="FILE", help="A .png or .jpg.")]
 
 
-def _load(run: Path, out: Path, *sides: str) -> tuple["Run", list["Tensor"]]:
+def _load(run: Path, out: Path, overwrite: bool, *sides: str) -> tuple["Run", list["Tensor"]]:
     """The run, and the samples of each side."""
     from unbraid.data.sources import open_data
     from unbraid.evaluation.editing import content_size
     from unbraid.figures.grids import PICTURE_SUFFIXES
     from unbraid.runs.folder import RunFolder
 
-    options.check_output(out, PICTURE_SUFFIXES, run, *sides)
+    check_output(out, PICTURE_SUFFIXES, overwrite)
     trained, samples = RunFolder(run).load(), []
     content_size(trained)
     for side in sides:
-        dataset = open_data(side, need_layout=False)
+        dataset = open_data(side, need_labels=False, usual=trained.data.columns)
         if len(dataset) > _MOST_SAMPLES:
             warn(
                 f"{side} holds {len(dataset):,} samples. Only the first {_MOST_SAMPLES} are drawn."
@@ -46,12 +47,13 @@ def swap(
         str, Argument(metavar="STYLE", help="The samples that give each column its style.")
     ],
     out: PictureFile,
+    overwrite: options.Replace = False,
 ) -> None:
     """Draw each content in each style."""
     from unbraid.evaluation.editing import swap_grid
     from unbraid.figures.grids import grid, save_picture
 
-    trained, (left, top) = _load(run, out, content, style)
+    trained, (left, top) = _load(run, out, overwrite, content, style)
     cells = swap_grid(trained, trained.encode(left).mean, trained.encode(top).mean)
     save_picture(grid(cells, left=left, top=top), out)
     print(out)
@@ -66,6 +68,7 @@ def interpolate(
     frames: Annotated[
         int, Option(metavar="N", min=2, max=100, help="Pictures from start to end.")
     ] = 9,
+    overwrite: options.Replace = False,
 ) -> None:
     """Draw the way from A to B along content or style."""
     from unbraid.evaluation.editing import interpolations
@@ -73,7 +76,7 @@ def interpolate(
 
     if along not in ("content", "style"):
         raise UnbraidError(f"--along cannot be {along!r}. Choose content or style.")
-    trained, (left, right) = _load(run, out, a, b)
+    trained, (left, right) = _load(run, out, overwrite, a, b)
     if len(left) != len(right):  # a row for every combination
         left, right = left.repeat_interleave(len(right), 0), right.repeat(len(left), 1, 1, 1)
     start, end = trained.encode(left).mean, trained.encode(right).mean
@@ -87,6 +90,7 @@ def interpolate(
 def traverse(
     run: options.RunPath,
     out: Annotated[Path, Option(metavar="FILE", help="A .png, or a .gif for an animation.")],
+    overwrite: options.Replace = False,
 ) -> None:
     """Draw what each dimension in use does."""
     import torch
@@ -97,7 +101,7 @@ def traverse(
     from unbraid.figures.grids import PICTURE_SUFFIXES, grid, save_animation, save_picture
     from unbraid.runs.folder import RunFolder
 
-    suffix = options.check_output(out, (*PICTURE_SUFFIXES, ".gif"), run)
+    suffix = check_output(out, (*PICTURE_SUFFIXES, ".gif"), overwrite)
     trained = RunFolder(run).load()
     code = trained.codes(trained.held_out)
     if suffix == ".gif":

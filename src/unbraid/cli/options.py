@@ -1,7 +1,6 @@
 """Arguments that several commands share, and printing results."""
 
 import json
-import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping
@@ -11,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from typer import Argument, Option
 
 from unbraid.core.errors import UnbraidError
-from unbraid.core.files import require_suffix
 
 if TYPE_CHECKING:
     from unbraid.data.sources import Reading
@@ -56,6 +54,7 @@ Set = Annotated[
 Prior = Annotated[
     str, Option(metavar="balanced|training", help="'training' suits data like the training data.")
 ]
+Replace = Annotated[bool, Option("--overwrite", help="Replace a file that unbraid did not write.")]
 AsJson = Annotated[bool, Option("--json", help="Print one flat object of numbers.")]
 
 _T = TypeVar("_T")
@@ -118,19 +117,6 @@ def listed(text: str | None, kind: Callable[[str], _T], option: str) -> list[_T]
         raise UnbraidError(
             f"Cannot read {option} {text}. Give numbers with commas between them."
         ) from error
-
-
-def check_output(out: Path, suffixes: tuple[str, ...], run: Path, *sources: str) -> str:
-    """Refuses, before any work, a file that would replace an input or part of the run."""
-    from unbraid.runs.folder import RunFolder
-
-    suffix = require_suffix(out, *suffixes)
-    for kept in (*map(Path, sources), *RunFolder(run).own_files):
-        if out.exists() and kept.exists() and os.path.samefile(out, kept):
-            raise UnbraidError(
-                f"--out {out} would replace a file that this command reads. Choose another name."
-            )
-    return suffix
 
 
 def print_scores(scores: Mapping[str, float], as_json: bool = False) -> None:

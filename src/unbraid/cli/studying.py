@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from unbraid.cli import options
+from unbraid.cli.outputs import check_output
 from unbraid.core.cores import usable_cores
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 
@@ -19,6 +20,7 @@ def audit(
     style: options.Style = None,
     exclude_class: options.Excluded = None,
     skip_unreadable: options.Skip = False,
+    overwrite: options.Replace = False,
 ) -> None:
     """Check, before training, whether the label is tangled with a look."""
     from unbraid.data.sources import open_data
@@ -26,6 +28,8 @@ def audit(
     from unbraid.report.audit_page import audit_lines, write_audit
     from unbraid.training.devices import cpu_setup
 
+    for name in ("audit.html", "audit.json"):
+        check_output(out / name, [".html", ".json"], overwrite)
     dataset = open_data(data, options.reading(label, inputs, style, exclude_class))
     with cpu_setup(None):
         findings = audit_data(dataset, skip_unreadable)

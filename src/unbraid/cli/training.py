@@ -25,9 +25,15 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Train on 5,000 styled digits in about a minute, with no download."""
-    names = (Path("runs") / ("demo" if number == 1 else f"demo-{number}") for number in count(1))
-    out = out or next(name for name in names if resume or overwrite or not name.exists())
+    out = out or _demo_folder(latest=resume or overwrite)
     _train("demo-digits", None, _DEMO, out, resume, overwrite)
+
+
+def _demo_folder(latest: bool) -> Path:
+    def numbered(number: int) -> Path:
+        return Path("runs") / ("demo" if number <= 1 else f"demo-{number}")
+
+    return numbered(next(number for number in count(1) if not numbered(number).exists()) - latest)
 
 
 def train(
@@ -83,7 +89,7 @@ def _train(
     except KeyboardInterrupt:
         log.info("Stopped. Repeat the command with --resume to go on from the last checkpoint.")
         raise
-    for remark in filter(None, (run.config.method.caveat, *found.missing)):
-        warn(remark)
+    for reason in found.missing:
+        warn(reason)
     options.print_scores(found.scores)
     print(f"Report: {folder.report}")

@@ -6,20 +6,22 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from unbraid.cli import options
+from unbraid.cli.outputs import check_output
 from unbraid.core.errors import log, warn
 
 if TYPE_CHECKING:
     from unbraid.data.dataset import Dataset
     from unbraid.data.sources import Reading
+    from unbraid.runs.run import Run
 
 
 def _open(
-    data: str, reading: "Reading", skip_unreadable: bool, need_layout: bool = False
+    run: "Run", data: str, reading: "Reading", skip_unreadable: bool, need_labels: bool = False
 ) -> "Dataset":
     from unbraid.data.decoding import without_unreadable
     from unbraid.data.sources import open_data
 
-    dataset = open_data(data, reading, need_layout)
+    dataset = open_data(data, reading, need_labels, run.data.columns)
     return without_unreadable(dataset) if skip_unreadable else dataset
 
 
@@ -43,11 +45,11 @@ def evaluate(
     dataset = (
         None
         if data is None
-        else _open(data, options.reading(label, inputs, style), skip_unreadable, True)
+        else _open(trained, data, options.reading(label, inputs, style), skip_unreadable, True)
     )
     found = scoring.evaluate(trained, dataset, prior)
-    for remark in filter(None, (trained.config.method.caveat, *found.missing)):
-        warn(remark)
+    for reason in found.missing:
+        warn(reason)
     if found.dataset.factors is None:
         log.info("MIG, DCI and the other factor metrics need true factors, which this data lacks")
     options.print_scores(found.scores, as_json)
@@ -63,15 +65,19 @@ def predict(
     inputs: options.Inputs = None,
     style: options.Style = None,
     skip_unreadable: options.Skip = False,
+    overwrite: options.Replace = False,
 ) -> None:
     """Predict the class of each sample."""
     from unbraid.evaluation.exports import write_predictions
     from unbraid.runs.folder import RunFolder
 
-    options.check_output(out, (".csv",), run, data)
+    check_output(out, [".csv"], overwrite)
     trained = RunFolder(run).load()
     write_predictions(
-        trained, _open(data, options.reading(None, inputs, style), skip_unreadable), out, prior
+        trained,
+        _open(trained, data, options.reading(None, inputs, style), skip_unreadable),
+        out,
+        prior,
     )
     print(out)
 
@@ -83,15 +89,16 @@ def encode(
     label: options.Label = None,
     inputs: options.Inputs = None,
     skip_unreadable: options.Skip = False,
+    overwrite: options.Replace = False,
 ) -> None:
     """Write the code of each sample."""
     from unbraid.evaluation.exports import CODE_WRITERS
     from unbraid.runs.folder import RunFolder
 
-    suffix = options.check_output(out, tuple(CODE_WRITERS), run, data)
+    suffix = check_output(out, CODE_WRITERS, overwrite)
     trained = RunFolder(run).load()
     CODE_WRITERS[suffix](
-        trained, _open(data, options.reading(label, inputs, None), skip_unreadable), out
+        trained, _open(trained, data, options.reading(label, inputs, None), skip_unreadable), out
     )
     print(out)
 

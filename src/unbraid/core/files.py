@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from unbraid.core.errors import UnbraidError
+from unbraid.core.errors import UnbraidError, warn
 
-_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]")
+# A sign before nothing but words and numbers, as in "-1" or "+ve", can call nothing.
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\w ./-]*\Z)")
 
 
 @contextmanager
@@ -50,8 +51,10 @@ def write_json(path: Path, content: Any) -> None:
 
 def as_text_cell(cell: object) -> object:
     """Puts an apostrophe before text that a spreadsheet would run as a formula."""
-    risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if risky and not _PLAIN_NUMBER.fullmatch(str(cell)) else cell
+    if not (isinstance(cell, str) and _FORMULA.match(cell)):
+        return cell
+    warn("Text that a spreadsheet would run as a formula is written with an apostrophe in front.")
+    return f"'{cell}"
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

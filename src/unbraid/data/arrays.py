@@ -1,17 +1,19 @@
 """A data set from arrays: in memory, or in an .npz with our keys, MedMNIST's or dSprites'."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, log, some_of
+from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.data import sprites
 from unbraid.data.dataset import Categories, Dataset, Factors, Pairs, Part, Samples
 from unbraid.data.factor_sets import read_grid_file
 from unbraid.data.npz import Npz
 
+_T = TypeVar("_T")
 _MEDMNIST_PARTS = {"train": Part.TRAIN, "val": Part.VALIDATION, "test": Part.TEST}
 
 
@@ -38,11 +40,15 @@ class Joined:
         return picked
 
 
-def as_samples(values: Any, name: str = "x") -> np.ndarray:
+def rectangular(values: Any, name: str) -> np.ndarray:
     try:
-        array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+        return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
     except ValueError as error:
-        raise UnbraidError(f"The samples in {name} differ in shape. Resize them to one.") from error
+        raise UnbraidError(f"The rows of {name} differ in shape. Bring them to one.") from error
+
+
+def as_samples(values: Any, name: str = "x") -> np.ndarray:
+    array = rectangular(values, name)
     if array.dtype.kind not in "biuf":
         raise UnbraidError(f"{name} must hold real numbers, not {array.dtype}.")
     if array.ndim not in (2, 3, 4) or array.size == 0:
@@ -91,9 +97,14 @@ def as_changes(changes: Any, count: int) -> np.ndarray | None:
 
 
 def as_factors(factors: Any, count: int) -> Factors:
-    values = np.asarray(factors)
+    values = rectangular(factors, "factors")
     values = values[:, None] if values.ndim == 1 else values
-    if values.ndim != 2 or len(values) != count or values.dtype.kind not in "biuf":
+    if (
+        values.ndim != 2
+        or len(values) != count
+        or not values.size
+        or values.dtype.kind not in "biuf"
+    ):
         raise UnbraidError(
             f"factors must be numbers of shape ({count}, K), a row for each sample, not "
             f"{values.dtype} of shape {values.shape}."
@@ -116,15 +127,27 @@ def _categories(values: Any, name: str, count: int) -> Categories:
     return Categories.of(array.reshape(-1))
 
 
-def read_npz(path: Path) -> Dataset:
+def read_npz(path: Path, need_labels: bool = True) -> Dataset:
     archive, source = Npz(path), str(path)
     if "x" in archive:
-        known = (archive.get(key) for key in ("y", "style", "factors"))
-        return described(as_samples(archive["x"]), source, *known)
+        samples = as_samples(archive["x"])
+        return Dataset(
+            samples,
+            source,
+            labels=_optional(
+                archive, "y", need_labels, lambda y: _categories(y, "y", len(samples))
+            ),
+            styles=_optional(
+                archive, "style", False, lambda s: _categories(s, "style", len(samples))
+            ),
+            factors=_optional(
+                archive, "factors", need_labels, lambda f: as_factors(f, len(samples))
+            ),
+        )
     if "x1" in archive and "x2" in archive:
         return paired(archive["x1"], archive["x2"], archive.get("k"), source)
     if any(f"{part}_images" in archive for part in _MEDMNIST_PARTS):
-        return _medmnist(archive)
+        return _medmnist(archive, need_labels)
     if "imgs" in archive and "latents_classes" in archive:
         return _dsprites(archive)
     if "images" in archive:
@@ -135,16 +158,29 @@ def read_npz(path: Path) -> Dataset:
     )
 
 
-def _medmnist(archive: Npz) -> Dataset:
+def _optional(archive: Npz, key: str, needed: bool, read: Callable[[np.ndarray], _T]) -> _T | None:
+    """A member that cannot be used stops only the work that needs it."""
+    try:
+        return read(archive[key]) if key in archive else None
+    except UnbraidError as error:
+        if needed:
+            raise
+        warn(f"{error} Going on without it.")
+        return None
+
+
+def _medmnist(archive: Npz, need_labels: bool) -> Dataset:
     present = {name: part for name, part in _MEDMNIST_PARTS.items() if f"{name}_images" in archive}
     pictures = {f"{name}_images": archive[f"{name}_images"] for name in present}
     counts = [len(array) for array in pictures.values()]
-    labels = None
-    if any(f"{name}_labels" in archive for name in present):
+
+    def joined_labels(_: np.ndarray) -> np.ndarray:
         columns = {f"{name}_labels": archive[f"{name}_labels"] for name in present}
         for (key, column), count in zip(columns.items(), counts, strict=True):
             _categories(column, key, count)
-        labels = np.concatenate([column.reshape(-1) for column in columns.values()])
+        return np.concatenate([column.reshape(-1) for column in columns.values()])
+
+    labels = _optional(archive, f"{next(iter(present))}_labels", need_labels, joined_labels)
     log.info(f"Read MedMNIST keys, with the file's own split: {', '.join(present)}")
     dataset = described(Joined(pictures), str(archive.path), labels)
     return replace(dataset, parts=np.repeat(list(present.values()), counts))

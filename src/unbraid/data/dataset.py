@@ -1,7 +1,7 @@
 """Samples as they were read, with whatever is known about them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Literal, Protocol
 
@@ -131,6 +131,7 @@ class Dataset:
         ids: relative paths. Without them a sample's id is its row number.
         parts: the data's own split, a `Part` for each row.
         included: which rows may be used, where some were left out.
+        columns: for a table, its column for "input", "label" and "style".
         restyle: for generated data, the same samples in the styles given for each row.
     """
 
@@ -144,6 +145,7 @@ class Dataset:
     parts: np.ndarray | None = None
     included: np.ndarray | None = None
     restyle: Callable[[np.ndarray], Samples] | None = None
+    columns: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -30,7 +30,7 @@ def decoded(dataset: Dataset, files: PictureFiles, size: tuple[int, int], skip: 
     """The data set with its files as one (N, H, W, C) array from 0 to 255."""
     survey = files.survey
     shape = (len(files), *size, 1 if survey.grey else 3)
-    dtype = np.dtype(np.float16 if survey.deep else np.uint8)
+    dtype = np.dtype(np.float32 if survey.deep else np.uint8)
     if survey.mixed or size != (survey.height, survey.width):
         log.info(f"Pictures are resized to {size[0]} high and {size[1]} wide")
     failures: dict[str, str] = {}

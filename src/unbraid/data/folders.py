@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -16,6 +17,7 @@ PART_NAMES = {
     **dict.fromkeys(("val", "valid", "validation"), Part.VALIDATION),
     **dict.fromkeys(("test", "testing"), Part.TEST),
 }
+_UTF8_FLAG = 0x800
 _CLUTTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
 
@@ -23,10 +25,9 @@ def read_picture(path: Path) -> Dataset:
     return Dataset(PictureFiles(path.parent, [path.name]), str(path), ids=[path.name])
 
 
-def read_folder(root: Path, need_layout: bool = True) -> Dataset:
-    """Without `need_layout`, pictures in an ambiguous layout are read with no labels."""
-    stored = _zip_names(root) if root.is_file() else _folder_names(root)
-    by_id = {name.replace("\\", "/") if root.is_file() else name: name for name in stored}
+def read_folder(root: Path, need_labels: bool = True) -> Dataset:
+    """Without `need_labels`, pictures in an ambiguous layout are read with no labels."""
+    by_id = _zip_names(root) if root.is_file() else {name: name for name in _folder_names(root)}
     visible = sorted(name for name in by_id if not any(map(_is_clutter, name.split("/"))))
     ids = [name for name in visible if PurePosixPath(name).suffix.lower() in SUFFIXES]
     if not ids:
@@ -38,10 +39,12 @@ def read_folder(root: Path, need_layout: bool = True) -> Dataset:
         log.info(f"Passed over files that are not pictures: {some_of(others, 3)}")
     files = PictureFiles(root, [by_id[name] for name in ids])
     levels, parts = _levels([name.split("/")[:-1] for name in ids])
+    if root.is_file() and len(levels[0]) == 1 and all(folders == levels[0] for folders in levels):
+        levels = [[] for _ in ids]  # a flat folder that was zipped whole
     depths = {len(folders): name for folders, name in zip(levels, ids, strict=True)}
     depth = max(depths)
     if len(depths) > 1 or depth > 2:
-        if need_layout:
+        if need_labels:
             raise UnbraidError(
                 f"The layout of {root} is ambiguous, with files such as "
                 f"{some_of(depths.values())}. Put every picture at one depth: <file>, "
@@ -96,7 +99,8 @@ def _folder_names(root: Path) -> list[str]:
     return names
 
 
-def _zip_names(path: Path) -> list[str]:
+def _zip_names(path: Path) -> dict[str, str]:
+    """Each file's path, and its name as the archive knows it."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
@@ -112,4 +116,12 @@ def _zip_names(path: Path) -> list[str]:
         )
     if any(member.flag_bits & 1 for member in members):
         raise UnbraidError(f"{path} needs a password. Unpack it yourself and give the folder.")
-    return [member.filename for member in members]
+    return {_unzipped_name(member): member.filename for member in members}
+
+
+def _unzipped_name(member: zipfile.ZipInfo) -> str:
+    name = member.filename.replace("\\", "/")
+    if not member.flag_bits & _UTF8_FLAG:
+        with suppress(UnicodeError):  # macOS and Linux write UTF-8 without saying so
+            return name.encode("cp437").decode("utf-8")
+    return name

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unbraid.core.errors import UnbraidError
-from unbraid.data.arrays import as_changes, as_samples, described, paired
+from unbraid.data.arrays import as_changes, as_samples, described, paired, rectangular
 from unbraid.data.dataset import Dataset, Pairs
 from unbraid.data.picture_files import PictureFiles
 from unbraid.data.sources import open_data
@@ -20,12 +20,12 @@ def dataset_from(
     styles: Any = None,
     factors: Any = None,
     pairs: Any = None,
-    need_layout: bool = True,
+    need_labels: bool = True,
 ) -> Dataset:
     """`x` is an array, a list of picture files, or a path or built-in name."""
     if isinstance(x, str | os.PathLike):
         dataset = open_data(
-            x if isinstance(x, str) else Path(x), need_layout=need_layout and y is None
+            x if isinstance(x, str) else Path(x), need_labels=need_labels and y is None
         )
     elif _lists_files(x):
         names = [os.fspath(path) for path in x]
@@ -49,7 +49,7 @@ def _lists_files(x: Any) -> bool:
 
 def _with_pairs(dataset: Dataset, pairs: Any) -> Dataset:
     partners, changes = pairs if isinstance(pairs, tuple) and len(pairs) == 2 else (pairs, None)
-    rows = np.asarray(partners)
+    rows = rectangular(partners, "pairs")
     if rows.ndim == 2 and rows.shape[1] == 2 and rows.dtype.kind in "iu":
         if not rows.size or rows.min() < 0 or rows.max() >= len(dataset):
             raise UnbraidError(f"pairs must hold row numbers from 0 to {len(dataset) - 1}.")

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -17,10 +17,16 @@ _LABEL_NAMES = ("label", "class", "y")
 
 
 def read_listing(
-    path: Path, label: str | None, inputs: Sequence[str], style: str | None
+    path: Path,
+    label: str | None,
+    inputs: Sequence[str],
+    style: str | None,
+    usual: Mapping[str, str],
 ) -> Dataset:
-    """Paths count from the table's own folder."""
+    """Paths count from the table's own folder. `usual` are the columns that a run trained on."""
     table = read_table(path)
+    if not inputs and usual.get("input") in table:
+        inputs = [usual["input"]]
     columns = [column_named(table, name) for name in inputs] or _path_columns(table)
     if len(columns) not in (1, 2):
         raise UnbraidError(
@@ -43,13 +49,18 @@ def read_listing(
             )
         log.info(f"Read {len(paths[0]):,} pairs from the columns {some_of(columns)}")
         return _pairs(path, paths, table)
-    label = column_named(table, label) if label else _usual_column(table, _LABEL_NAMES)
-    style = column_named(table, style) if style else _usual_column(table, ("style",))
-    roles = {"paths": columns[0], "labels": label, "styles": style}
-    found = ", ".join(f"{role} in {name!r}" for role, name in roles.items() if name)
+    roles = {"input": columns[0]}
+    for role, asked, common in (("label", label, _LABEL_NAMES), ("style", style, ("style",))):
+        names = [usual[role]] if role in usual else common
+        if name := column_named(table, asked) if asked else _usual_column(table, names):
+            roles[role] = name
+    found = ", ".join(f"the {role} in {name!r}" for role, name in roles.items())
     log.info(f"Read {len(paths[0]):,} rows, with {found}")
-    labels, styles = (Categories.of(table[name]) if name else None for name in (label, style))
-    return Dataset(PictureFiles(path.parent, paths[0]), str(path), paths[0], labels, styles)
+    labels, styles = (
+        Categories.of(table[roles[role]]) if role in roles else None for role in ("label", "style")
+    )
+    files = PictureFiles(path.parent, paths[0])
+    return Dataset(files, str(path), paths[0], labels, styles, columns=roles)
 
 
 def _is_picture(cell: str) -> bool:
@@ -65,7 +76,9 @@ def _path_columns(table: Table) -> list[str]:
 
 
 def _usual_column(table: Table, names: Sequence[str]) -> str | None:
-    return next((column for name in names for column in table if column.casefold() == name), None)
+    return next(
+        (column for name in names for column in table if column.casefold() == name.casefold()), None
+    )
 
 
 def _on_disk(root: Path, cell: str) -> str:

@@ -90,7 +90,7 @@ class PictureFiles:
             return Header(height, width, deep or image.mode in ("1", "L", "LA"), deep)
 
     def decode(self, row: int, height: int, width: int, channels: int) -> np.ndarray:
-        """(height, width, channels) float32 from 0 to 255, stretched to that size."""
+        """(height, width, channels) float32, with white at 255, stretched to that size."""
         with self._open(row) as image:
             image.draft(None, (4 * max(height, width),) * 2)  # a large JPEG decodes faster small
             shown = _as_shown(ImageOps.exif_transpose(image))
@@ -140,11 +140,8 @@ def _as_shown(image: Image.Image) -> Image.Image:
         values = np.asarray(image, np.float32)
         if not np.isfinite(values).all():
             raise ValueError("it holds NaN or infinity")
-        low, high = float(values.min()), float(values.max())
-        full = 1.0 if image.mode == "F" else 65535.0
-        if 0 <= low <= high <= full:
-            low, high = 0.0, full
-        return Image.fromarray((values - low) * np.float32(255 / (high - low or 1)))
+        # Never stretched one by one: the set's own range becomes its scale.
+        return Image.fromarray(values * np.float32(255 if image.mode == "F" else 1 / 257))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         return Image.alpha_composite(white, image.convert("RGBA"))

@@ -1,5 +1,6 @@
 """The size and scaling of pictures, fixed at training and reused on new data."""
 
+from contextlib import suppress
 from functools import reduce
 from typing import Any, Literal
 
@@ -12,7 +13,6 @@ from torch.nn import functional
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.seeds import at_most
 from unbraid.core.settings import Settings
-from unbraid.data.dataset import Samples
 from unbraid.data.decoding import SKIP_HINT
 from unbraid.data.inputs import Inputs
 from unbraid.data.picture_files import PictureFiles, Unreadable
@@ -27,6 +27,7 @@ class PictureFormat(Settings):
     """Networks see (channels, height, width), with `low` to `high` mapped onto 0 to 1.
 
     `source_size` and `axes` are those of the training arrays, and decoded pictures get them back.
+    `file_scale` is `low` and `high` in the units of decoded files, where white is 255.
     """
 
     kind: Literal["pictures"] = "pictures"
@@ -36,6 +37,7 @@ class PictureFormat(Settings):
     low: float
     high: float
     from_files: bool
+    file_scale: tuple[float, float] = (0.0, 255.0)
     source_size: tuple[int, int]
     axes: Axes
 
@@ -60,6 +62,7 @@ class PictureFormat(Settings):
             low=low,
             high=high,
             from_files=from_files,
+            file_scale=_file_scale(low, high, array.dtype, from_files),
             source_size=(height, width),
             axes=axes,
         )
@@ -68,44 +71,48 @@ class PictureFormat(Settings):
     def shape(self) -> tuple[int, ...]:
         return self.channels, self.height, self.width
 
-    def check(self, samples: Samples) -> None:
+    def check(self, samples: Any) -> None:
         """Refuses new samples that the model cannot take, and warns of doubtful ones."""
-        channels = 3
-        if not isinstance(samples, PictureFiles):
-            shape = getattr(samples, "shape", ())
-            if len(shape) < 3:
-                raise UnbraidError(
-                    f"This model takes pictures, but the data has the shape {shape}. Give picture "
-                    "files or an array (N, H, W), (N, H, W, C) or (N, C, H, W); for one, x[None]."
-                )
-            channels, height, width = picture_shape(shape, self._axes_of(shape))
+        if isinstance(samples, PictureFiles):
+            self._check_channels(3)
+            few = []
+            for row in at_most(np.arange(len(samples)), 16):
+                with suppress(Unreadable):  # named when it is reached
+                    few.append(samples.decode(row, self.height, self.width, self.channels))
+            if few:
+                _check_scale(np.stack(few), *self.file_scale)
+            return
+        shape = samples.shape
+        if len(shape) < 3 or (len(shape) == 3 and shape[2] <= 4 < self.width):
+            raise UnbraidError(
+                f"This model takes pictures, but the data has the shape {shape}. Give picture "
+                "files or an array (N, H, W), (N, H, W, C) or (N, C, H, W); for one, x[None]."
+            )
+        channels, height, width = picture_shape(shape, self._axes_of(shape))
+        self._check_channels(channels)
+        require_finite(samples)
+        _check_scale(samples, self.low, self.high)
+        if not self.from_files and (height, width) != self.source_size:
+            warn(f"The pictures are {height}x{width}, unlike those in training, and are resized.")
+
+    def _check_channels(self, channels: int) -> None:
         if channels != self.channels and {channels, self.channels} != {1, 3}:
             raise UnbraidError(
                 f"The model takes pictures with {self.channels} channels, but these have "
                 f"{channels}. Give arrays like those it was trained on."
             )
-        if not isinstance(samples, PictureFiles):
-            require_finite(samples)
-            self._check_scale(*_range(samples, np.arange(len(samples))))
-            if not self.from_files and (height, width) != self.source_size:
-                warn(
-                    f"The pictures are {height}x{width}, unlike those in training, and are resized."
-                )
 
     def inputs(self, samples: Any) -> Inputs:
         if not isinstance(samples, PictureFiles):
             axes = self._axes_of(samples.shape)
             return Inputs(lambda rows: self._convert(samples[rows], axes, self.low, self.high))
-        low, high = (self.low, self.high) if self.from_files else (0.0, 255.0)
 
         def take(rows: np.ndarray) -> Tensor:
             try:
-                size = self.height, self.width, self.channels
-                return self._convert(
-                    np.stack([samples.decode(r, *size) for r in rows]), "HWC", low, high
-                )
+                few = [samples.decode(row, self.height, self.width, self.channels) for row in rows]
             except Unreadable as error:
                 raise UnbraidError(f"In {samples.root}, {error}. {SKIP_HINT}") from error
+            return self._convert(np.stack(few), "HWC", *self.file_scale)
 
         return Inputs(take)
 
@@ -131,17 +138,17 @@ class PictureFormat(Settings):
             x = (x * torch.tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
         return x.expand(-1, *self.shape).contiguous()
 
-    def _check_scale(self, least: float, most: float) -> None:
-        span = self.high - self.low
-        outside = least < self.low - 0.2 * span or most > self.high + 0.2 * span
-        squeezed = 0 < most - least < 0.02 * span
-        lost_sign = self.low < -0.05 * span and least == 0 < most
-        if outside or squeezed or lost_sign:
-            warn(
-                f"These values run from {least:.4g} to {most:.4g}, but the model was trained on "
-                f"the scale {self.low:.4g} to {self.high:.4g}. Scale them as the training data "
-                "was."
-            )
+
+def _check_scale(array: Any, low: float, high: float) -> None:
+    least, most = _range(array, np.arange(len(array)))
+    outside = least < low - 0.2 * (high - low) or most > high + 0.2 * (high - low)
+    squeezed = 0 < most - least < 0.1 * (high - low)
+    lost_sign = low < -0.05 * (high - low) and least == 0 < most
+    if outside or squeezed or lost_sign:
+        warn(
+            f"These values run from {least:.4g} to {most:.4g}, but the model was trained on the "
+            f"scale {low:.4g} to {high:.4g}. Scale them as the training data was."
+        )
 
 
 def source_size(samples: Any) -> tuple[int, int]:
@@ -211,6 +218,13 @@ def _scale(least: float, most: float) -> tuple[float, float]:
         if low <= least and most <= high and most - least >= (high - low) / 2:
             return low, high
     return least, most if most > least else least + 1
+
+
+def _file_scale(low: float, high: float, dtype: np.dtype, from_files: bool) -> tuple[float, float]:
+    """Bytes and 16-bit values are what a file would hold. Other arrays run from black to white."""
+    if from_files or (dtype == np.uint8 and high > 1):
+        return low, high
+    return (low / 257, high / 257) if dtype == np.uint16 and high > 255 else (0.0, 255.0)
 
 
 def _resized(x: Tensor, size: tuple[int, int]) -> Tensor:

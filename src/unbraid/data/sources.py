@@ -1,6 +1,6 @@
 """From what the user names to a data set."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -45,7 +45,10 @@ class Reading:
 
 
 def open_data(
-    name: str | Path, reading: Reading | None = None, need_layout: bool = True
+    name: str | Path,
+    reading: Reading | None = None,
+    need_labels: bool = True,
+    usual: Mapping[str, str] | None = None,
 ) -> Dataset:
     """A built-in name, or a path. `./name` is the path where a built-in has the same name."""
     reading = reading or Reading()
@@ -55,7 +58,7 @@ def open_data(
         hint = suggestion(str(name), BUILT_IN).replace("Choose from", "Give a path, or one of")
         raise UnbraidError(f"There is no file, folder or built-in data set {str(name)!r}. {hint}")
     if not built_in and is_table(path):
-        dataset = read_listing(path, reading.label, reading.inputs, reading.style)
+        dataset = read_listing(path, reading.label, reading.inputs, reading.style, usual or {})
     elif reading.label or reading.inputs or reading.style:
         raise UnbraidError(
             f"--label, --input and --style name the columns of a table, and {name} is not one. "
@@ -67,16 +70,16 @@ def open_data(
             log.info(f"Using the built-in {name}. For your own {name}, write ./{name}")
         dataset = BUILT_IN[str(name)][0]()
     else:
-        dataset = _read_path(path, need_layout)
+        dataset = _read_path(path, need_labels)
     return without_classes(dataset, reading.exclude_classes)
 
 
-def _read_path(path: Path, need_layout: bool) -> Dataset:
+def _read_path(path: Path, need_labels: bool) -> Dataset:
     suffix = path.suffix.lower()
     if path.is_dir() or suffix == ".zip":
-        return read_folder(path, need_layout)
+        return read_folder(path, need_labels)
     if suffix == ".npz":
-        return read_npz(path)
+        return read_npz(path, need_labels)
     if suffix == ".npy":
         try:
             array = np.load(path, mmap_mode="r")

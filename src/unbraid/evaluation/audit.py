@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unbraid.core.errors import warn
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Dataset
 from unbraid.data.groups import Groups, fit_groups
@@ -69,6 +70,8 @@ def audit_data(dataset: Dataset, skip_unreadable: bool = False) -> Audit:
     if plan.dataset.styles is None or not (names := plan.dataset.styles[rows].present):
         return Audit(by_group)
     styles = plan.dataset.styles.matched_to(names)
+    if lacking := int((styles.numbers[rows] == MISSING).sum()):
+        warn(f"{lacking:,} of the samples have no style, and the table of styles leaves them out.")
     rows = rows[styles.numbers[rows] != MISSING]
     counts = cross_count(
         styles.numbers[rows], labels.numbers[rows], (len(names), len(plan.classes))

@@ -64,11 +64,23 @@ def _write_csv(run: Run, dataset: Dataset, path: Path) -> None:
     write_csv(path, list(first), rows)
 
 
+def _as_unicode(columns: Columns) -> Columns:
+    """File names that are not valid Unicode reach us as lone surrogates, which Parquet refuses."""
+    return {
+        name: np.char.decode(np.char.encode(values, "utf-8", "backslashreplace"), "utf-8")
+        if values.dtype.kind == "U"
+        else values
+        for name, values in columns.items()
+    }
+
+
 def _write_parquet(run: Run, dataset: Dataset, path: Path) -> None:
     import pyarrow
     import pyarrow.parquet
 
-    first = next(tables := map(pyarrow.table, _column_chunks(run, dataset)))
+    first = next(
+        tables := (pyarrow.table(_as_unicode(columns)) for columns in _column_chunks(run, dataset))
+    )
     with atomic(path) as scratch, pyarrow.parquet.ParquetWriter(scratch, first.schema) as writer:
         for table in chain([first], tables):
             writer.write_table(table)

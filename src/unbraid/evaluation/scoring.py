@@ -50,6 +50,10 @@ class Evaluation:
 
 def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") -> Evaluation:
     """On the run's held-out part, unless other data is given."""
+    if run.config.method.caveat:
+        warn(run.config.method.caveat)
+    if dataset is None and not len(run.split.held_out):
+        warn("Nothing was held out, so these scores are on training samples and too good.")
     dataset = _scorable(run, dataset or run.held_out)
     method, seed = run.config.method, run.config.seed
     found = Evaluation(dataset, run.codes(dataset))
@@ -110,6 +114,8 @@ def _classify(found: Evaluation, labels: np.ndarray, probabilities: np.ndarray) 
     found.scores["balanced_accuracy"] = float(recalls(guesses, labels).mean())
     found.scores["macro_aupr"] = macro_aupr(probabilities, labels)
     styles = found.styles
+    if styles is not None and (lacking := int((styles == MISSING).sum())):
+        warn(f"{lacking:,} of the samples have no style, and the worst group leaves them out.")
     if styles is not None and (known := styles != MISSING).any():
         found.scores["worst_group_accuracy"] = worst_group_accuracy(
             guesses[known], labels[known], styles[known]

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from torch import Tensor
 
 from unbraid.core.files import write_bytes
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+_SIGNATURE = "Drawn by unbraid"
 _CELL_SIDE = 56
 _GAP = 3
 _PAPER, _GIVEN = (255, 255, 255), (232, 133, 31)
@@ -54,8 +56,18 @@ def _picture(sample: Tensor, zoom: int) -> Image.Image:
 
 def encoded(picture: Image.Image, suffix: str = ".png") -> bytes:
     buffer = io.BytesIO()
-    picture.save(buffer, Image.registered_extensions()[suffix])
+    if suffix == ".png":
+        notes = PngInfo()
+        notes.add_text("comment", _SIGNATURE)
+        picture.save(buffer, "PNG", pnginfo=notes)
+    else:
+        picture.save(buffer, "JPEG", quality=95, comment=_SIGNATURE)
     return buffer.getvalue()
+
+
+def is_signed(path: Path) -> bool:
+    with Image.open(path, formats=("PNG", "JPEG", "GIF")) as picture:
+        return picture.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
 
 
 def save_picture(picture: Image.Image, path: Path) -> None:
@@ -66,5 +78,7 @@ def save_animation(frames: Sequence[Image.Image], path: Path) -> None:
     """A GIF that runs forth and back."""
     buffer = io.BytesIO()
     rest = [*frames[1:], *frames[-2:0:-1]]
-    frames[0].save(buffer, "GIF", save_all=True, append_images=rest, duration=70, loop=0)
+    frames[0].save(
+        buffer, "GIF", save_all=True, append_images=rest, duration=70, loop=0, comment=_SIGNATURE
+    )
     write_bytes(path, buffer.getvalue())

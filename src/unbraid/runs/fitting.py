@@ -30,6 +30,7 @@ def record_of(plan: Plan) -> DataRecord:
         format=plan.format,
         classes=plan.classes,
         label_type=plan.dataset.labels.value_type if plan.dataset.labels else "text",
+        columns=plan.dataset.columns,
     )
 
 
@@ -62,7 +63,7 @@ def _fit_probe(model: Model, plan: Plan, labelling: Labelling) -> None:
     """Trains the classifier on the frozen content means, through the same loop."""
     config = plan.config
     with torch.no_grad():
-        means = [model.encode(x).mean for x in plan.inputs.chunks(plan.split.train)]
+        means = [model.encode(x).mean for x in plan.inputs.chunks(labelling.rows)]
     content = torch.cat(means)[:, : config.method.content]
 
     def batch(step: int) -> Batch:

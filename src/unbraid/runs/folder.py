@@ -116,6 +116,8 @@ class RunFolder:
             model.load_state_dict(read_tensors(self.weights)[0])
         with damaged(self.history):
             history = [{"step": row["step"]} | row for row in json.loads(self.history.read_bytes())]
+            if not history:
+                raise ValueError("it is empty")
         with damaged(self.split):
             split = Split(**_read_arrays(self.split))
         with damaged(self.held_out):

@@ -13,6 +13,7 @@ from unbraid.methods.registry import METHODS
 _FEW_SAMPLES = 5
 _RARE_SHARE = 0.05  # of the largest class
 MOST_CLASSES = 5000
+_ADD_LABELS = "Put the pictures in a folder for each class, add `y`, or pass --label"
 
 
 def default_method(dataset: Dataset) -> str:
@@ -27,51 +28,53 @@ def matched(dataset: Dataset, method: type[Method]) -> Dataset:
         Needs.NOTHING: True,
         Needs.LABELS: dataset.labels is not None,
         Needs.PAIRS: dataset.pairs is not None or dataset.factors is not None,
-        Needs.NAMED_PAIRS: dataset.factors is not None,
+        Needs.NAMED_PAIRS: dataset.factors is not None and dataset.pairs is None,
     }
     if not offered[method.needs]:
         how = {
-            Needs.LABELS: "Put the pictures in a folder for each class, add `y`, or pass --label",
+            Needs.LABELS: _ADD_LABELS,
             Needs.PAIRS: "Add `factors`, or `x1` and `x2`",
-            Needs.NAMED_PAIRS: "Add `factors`",
+            Needs.NAMED_PAIRS: "Give `factors`, and no ready-made pairs",
         }[method.needs]
         raise UnbraidError(
             f"{method.name} needs {method.needs.value}, and {dataset.source} has none. {how}; or "
             f"use a method that fits, such as {default_method(dataset)}."
         )
-    if dataset.labels is None:
-        return dataset
-    if len(dataset.labels[dataset.rows].present) < 2 and method.needs is not Needs.LABELS:
+    if method.needs is Needs.LABELS:
+        return usable_labels(dataset)
+    if dataset.labels is not None and (fault := _label_fault(dataset)):
+        warn(f"The labels are not used. {fault[0]}.")
         return replace(dataset, labels=None)
-    return usable_labels(dataset)
+    return dataset
 
 
 def usable_labels(dataset: Dataset) -> Dataset:
     """Leaves out samples with no label, and classes with no sample."""
-    if dataset.labels is None:
-        raise UnbraidError(
-            f"{dataset.source} has no labels. Put the pictures in a folder for each class, add "
-            "`y`, or pass --label."
-        )
+    if fault := _label_fault(dataset):
+        raise UnbraidError(f"{fault[0]}. {fault[1]}.")
+    assert dataset.labels is not None
     labels = dataset.labels[dataset.rows]
-    if len(labels.present) < 2:
-        free = [name for name, method in METHODS.items() if method.needs is Needs.NOTHING]
-        found = (
-            f"only the class {some_of(labels.present)}" if labels.present else "no label filled in"
-        )
-        raise UnbraidError(
-            f"{dataset.source} has {found}. Add another class, or use a method that needs no "
-            f"labels: {', '.join(free)}."
-        )
-    if len(labels.present) > MOST_CLASSES or labels.counts.max() == 1 and len(labels.present) > 20:
-        raise UnbraidError(
-            f"The labels take {len(labels.present):,} values in {len(labels.numbers):,} samples, "
-            f"so they look like ids or measurements. Give classes, at most {MOST_CLASSES:,}."
-        )
     if unlabelled := int((labels.numbers == MISSING).sum()):
         warn(f"Left out {unlabelled:,} of the samples, which have no label.")
     kept = dataset.without(dataset.labels.numbers == MISSING)
     return replace(kept, labels=dataset.labels.matched_to(labels.present))
+
+
+def _label_fault(dataset: Dataset) -> tuple[str, str] | None:
+    """Why the labels are no classes to learn, and the remedy."""
+    if dataset.labels is None:
+        return f"{dataset.source} has no labels", _ADD_LABELS
+    labels = dataset.labels[dataset.rows]
+    count = len(labels.present)
+    if count < 2:
+        free = [name for name, method in METHODS.items() if method.needs is Needs.NOTHING]
+        found = f"only the class {some_of(labels.present)}" if count else "no label filled in"
+        remedy = f"Add another class, or use a method that needs no labels: {', '.join(free)}"
+        return f"{dataset.source} has {found}", remedy
+    if count > MOST_CLASSES or (count > 20 and labels.counts.max() == 1):
+        cause = f"The labels take {count:,} values, so they look like ids or measurements"
+        return cause, f"Give classes, at most {MOST_CLASSES:,}"
+    return None
 
 
 def training_classes(labels: Categories, rows: np.ndarray) -> tuple[str, ...]:

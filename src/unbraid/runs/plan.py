@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from unbraid.core.batch import Needs
+from unbraid.core.errors import warn
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
 from unbraid.data.decoding import decoded, fitted_size
@@ -45,6 +46,7 @@ class Plan:
             data.labels and data.labels.numbers,
             data.factors and data.factors.values,
         ]
+        parts += [data.styles and data.styles.numbers]
         parts += [data.pairs and data.pairs.rows, data.pairs and data.pairs.changes]
         parts += [x.numpy() for x in self.inputs.chunks(at_most(self.split.train, 4096))]
         for part in parts:
@@ -90,6 +92,16 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any]) -> Plan:
         dataset = decoded(dataset, dataset.samples, size, config.data.skip_unreadable)
     split = split_rows(dataset, config.data.held_out, config.seed, config.data.most_train)
     classes = training_classes(dataset.labels, split.train) if dataset.labels else ()
+    held = dataset.labels[split.held_out].present if dataset.labels else classes
+    if classes and len(split.held_out) and not set(held) & set(classes):
+        warn(
+            "No held-out sample has a class from training, so a share of the training part is "
+            "held out."
+        )
+        dataset = replace(dataset, parts=None).without(
+            ~np.isin(np.arange(len(dataset)), split.train)
+        )
+        split = split_rows(dataset, config.data.held_out, config.seed)
     format_ = PictureFormat.fit(dataset.samples, split.train, size, from_files)
     plan = Plan(config, dataset, split, format_, format_.inputs(dataset.samples), classes)
     return replace(plan, config=config.updated(_fitted_to_data(plan, settings)))

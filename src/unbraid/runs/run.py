@@ -37,6 +37,7 @@ class DataRecord(Settings):
     format: PictureFormat
     classes: tuple[str, ...]
     label_type: ValueType
+    columns: dict[str, str] = {}
 
 
 @dataclass(frozen=True)

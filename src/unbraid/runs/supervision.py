@@ -8,6 +8,7 @@ import torch
 from unbraid.core.batch import Batch, Needs
 from unbraid.core.errors import some_of, warn
 from unbraid.core.seeds import at_most, stream
+from unbraid.data.dataset import MISSING
 from unbraid.data.groups import Groups, fit_groups, log_shares
 from unbraid.data.pairs import factor_levels, pair_sampler
 from unbraid.data.sampling import batch_positions
@@ -23,11 +24,13 @@ class Labelling:
     """What is known of the labels in training.
 
     Attributes:
-        labels: the class of each training row.
-        members: each training row's row of `offsets`.
+        rows: the training rows that have a label.
+        labels: the class of each.
+        members: each one's row of `offsets`.
         offsets: (groups, classes) log shares. One row, the classes' own shares, without debiasing.
     """
 
+    rows: np.ndarray
     labels: np.ndarray
     members: np.ndarray
     offsets: np.ndarray
@@ -45,6 +48,7 @@ def study_labels(plan: Plan) -> Labelling | None:
         return None
     rows, seed, debiasing = plan.split.train, plan.config.seed, plan.config.method.debiasing
     labels = plan.dataset.labels.matched_to(plan.classes)
+    rows = rows[labels.numbers[rows] != MISSING]
     if debiasing is None:
         groups, _ = fit_groups(
             plan.inputs, at_most(rows, AUDITED_SAMPLES, seed), labels, "found", None, seed
@@ -55,10 +59,14 @@ def study_labels(plan: Plan) -> Labelling | None:
         )
         if _separable(groups, plan.classes):
             return Labelling(
-                labels.numbers[rows], members, log_shares(groups.counts, debiasing.floor), groups
+                rows,
+                labels.numbers[rows],
+                members,
+                log_shares(groups.counts, debiasing.floor),
+                groups,
             )
     shares = log_shares(labels[rows].counts[None])
-    return Labelling(labels.numbers[rows], np.zeros(len(rows), np.int64), shares, groups)
+    return Labelling(rows, labels.numbers[rows], np.zeros(len(rows), np.int64), shares, groups)
 
 
 def _separable(groups: Groups, classes: tuple[str, ...]) -> bool:

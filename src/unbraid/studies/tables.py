@@ -89,6 +89,10 @@ def markdown(results: Sequence[Result]) -> str:
             f"As a multiple of `{BASELINE}` on the same split and seed.\n\n"
             + _markdown_table(relative)
         )
+    if remarks := dict.fromkeys(
+        f"- {_as_text(r.job.method)}: {_as_text(w)}" for r in results for w in r.warnings
+    ):
+        parts.append("Warnings:\n\n" + "\n".join(remarks))
     if failed := [f"- {_as_text(describe(result))}" for result in results if result.error]:
         parts.append("Failed, and left out:\n\n" + "\n".join(failed))
     return "\n\n".join(parts) + "\n"

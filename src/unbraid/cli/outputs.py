@@ -1,0 +1,71 @@
+"""Guarding `--out`: a file is replaced unasked only when the same command made it."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from unbraid.core.errors import UnbraidError
+from unbraid.core.files import require_suffix
+
+_CODE_KEYS = {"id", "code", "content", "style", "y", "factors"}
+
+
+def check_output(out: Path, suffixes: Iterable[str], overwrite: bool) -> str:
+    """Gives the suffix. It runs before any work."""
+    suffix = require_suffix(out, *suffixes)
+    if out.is_dir():
+        raise UnbraidError(f"{out} is a folder. Give --out the name of a file.")
+    if out.exists() and out.stat().st_size and not overwrite and not _is_ours(out, suffix):
+        raise UnbraidError(
+            f"{out} exists, and is no output of unbraid's. Choose another --out, or pass "
+            "--overwrite."
+        )
+    return suffix
+
+
+def _is_ours(path: Path, suffix: str) -> bool:
+    try:
+        return _TESTS.get(suffix, _is_our_picture)(path)
+    except Exception:  # whatever cannot be read as ours is the user's
+        return False
+
+
+def _has_our_columns(names: list[str]) -> bool:
+    """A column that the user has added makes the table theirs."""
+    ours = re.compile(r"prediction|p_.*|(code|content|style|factor)_\d+|y", re.DOTALL)
+    return names[0] == "id" and len(names) > 2 and all(map(ours.fullmatch, names[1:]))
+
+
+def _is_our_csv(path: Path) -> bool:
+    import csv
+
+    with path.open(encoding="utf-8", newline="") as file:
+        return _has_our_columns(next(csv.reader(file)))
+
+
+def _is_our_parquet(path: Path) -> bool:
+    import pyarrow.parquet
+
+    return _has_our_columns(pyarrow.parquet.read_schema(path).names)
+
+
+def _is_our_npz(path: Path) -> bool:
+    from unbraid.data.npz import Npz
+
+    return {"id", "code"} <= set(Npz(path).keys) <= _CODE_KEYS
+
+
+def _is_our_picture(path: Path) -> bool:
+    from unbraid.figures.grids import is_signed
+
+    return is_signed(path)
+
+
+_TESTS: dict[str, Callable[[Path], bool]] = {
+    ".csv": _is_our_csv,
+    ".parquet": _is_our_parquet,
+    ".npz": _is_our_npz,
+    ".html": lambda path: b"<footer>Written by unbraid" in path.read_bytes(),
+    ".json": lambda path: "verdict" in json.loads(path.read_bytes())["groups"],
+}
