@@ -102,9 +102,9 @@ def test_labels_keep_their_spelling():
 
 def test_excluding_a_class(tmp_path):
     path = saved(tmp_path / "a.npz", x=X, y=["cat", "dog", "eel"] * 2)
-    assert open_data(path, Reading(exclude_classes=["dog"])).rows.tolist() == [0, 2, 3, 5]
+    assert open_data(path, Reading(exclude_classes=("dog",))).rows.tolist() == [0, 2, 3, 5]
     with pytest.raises(UnbraidError, match="Did you mean 'dog'"):
-        open_data(path, Reading(exclude_classes=["dogs"]))
+        open_data(path, Reading(exclude_classes=("dogs",)))
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,18 @@ def test_a_newer_format_is_named(tmp_path):
 def test_a_saved_study_carries_on_without_training_again(tmp_path, cli):
     study = shutil.copytree(FIXTURES / "format-1" / "study", tmp_path / "study")
     before = (study / "runs.csv").read_text()
-    options = ["--methods", "plain", "--seen-styles", "2", "--splits", "2", "--steps", "5"]
+    options = [
+        "--methods",
+        "plain",
+        "--seen-styles",
+        "2",
+        "--splits",
+        "2",
+        "--steps",
+        "5",
+        "--set",
+        "network.width=1",
+    ]
     assert (
         "2 already done"
         in cli("compare", FIXTURES / "format-1" / "study.npz", *options, "--out", study).err

@@ -156,7 +156,7 @@ def test_doubtful_scores_come_with_a_warning():
 
 def test_other_styles_are_other_data():
     one, other = (make_plan(dataset_from(X, Y, styles), QUICK) for styles in (STYLE, STYLE[::-1]))
-    assert one.fingerprint() != other.fingerprint()
+    assert one.fingerprint != other.fingerprint
 
 
 def test_the_paper_preset_is_the_authors_recipe():

@@ -3,6 +3,7 @@
 import io
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -66,6 +67,14 @@ class PictureFiles:
             return [stamp(self.root), *self.names]
         paths = (self.root / name for name in self.names)
         return [stamp(path) if path.exists() else str(path) for path in paths]
+
+    def content(self, row: int) -> bytes:
+        """The file's bytes, or none if it cannot be read."""
+        try:
+            with self._source(self.names[row]) as file:
+                return file.read()
+        except (OSError, Unreadable, zipfile.BadZipFile, zlib.error):
+            return b""
 
     @cached_property
     def survey(self) -> Header:

@@ -39,9 +39,9 @@ class Reading:
     """Which columns of a table mean what, and which classes to leave out."""
 
     label: str | None = None
-    inputs: Sequence[str] = ()
+    inputs: tuple[str, ...] = ()
     style: str | None = None
-    exclude_classes: Sequence[str] = ()
+    exclude_classes: tuple[str, ...] = ()
 
 
 def open_data(

@@ -26,7 +26,7 @@ _STAND_INS = 2000  # training samples to score and show when none is held out
 def record_of(plan: Plan) -> DataRecord:
     return DataRecord(
         source=Path(plan.dataset.source).name or plan.dataset.source,
-        fingerprint=plan.fingerprint(),
+        fingerprint=plan.fingerprint,
         format=plan.format,
         classes=plan.classes,
         label_type=plan.dataset.labels.value_type if plan.dataset.labels else "text",

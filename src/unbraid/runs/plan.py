@@ -1,6 +1,5 @@
 """From data and the user's settings to everything that training needs. All checks happen here."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +11,7 @@ from unbraid.core.errors import warn
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
 from unbraid.data.decoding import decoded, fitted_size
+from unbraid.data.fingerprint import fingerprint
 from unbraid.data.inputs import Inputs
 from unbraid.data.pairs import factor_levels
 from unbraid.data.picture_files import PictureFiles
@@ -37,21 +37,7 @@ class Plan:
     format: PictureFormat
     inputs: Inputs
     classes: tuple[str, ...]
-
-    def fingerprint(self) -> str:
-        """Of the split, the supervision and a spread of the training samples."""
-        data, digest = self.dataset, hashlib.sha256(ascii(self.classes).encode())
-        parts: list[Any] = [
-            *self.split,
-            data.labels and data.labels.numbers,
-            data.factors and data.factors.values,
-        ]
-        parts += [data.styles and data.styles.numbers]
-        parts += [data.pairs and data.pairs.rows, data.pairs and data.pairs.changes]
-        parts += [x.numpy() for x in self.inputs.chunks(at_most(self.split.train, 4096))]
-        for part in parts:
-            digest.update(b"" if part is None else np.ascontiguousarray(part).tobytes())
-        return digest.hexdigest()
+    fingerprint: str
 
 
 def requested_config(dataset: Dataset, settings: Mapping[str, Any]) -> RunConfig:
@@ -84,6 +70,7 @@ def requested_config(dataset: Dataset, settings: Mapping[str, Any]) -> RunConfig
 def make_plan(dataset: Dataset, settings: Mapping[str, Any]) -> Plan:
     """`settings` are dotted, such as {"method.name": "clear", "training.steps": 500}."""
     name = str(settings.get("method.name", default_method(dataset)))
+    identity = fingerprint(dataset)
     dataset = matched(dataset, method_named(name))
     config = requested_config(dataset, settings)
     size = fitted_size(*source_size(dataset.samples), config.data.side, config.data.square)
@@ -103,7 +90,7 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any]) -> Plan:
         )
         split = split_rows(dataset, config.data.held_out, config.seed)
     format_ = PictureFormat.fit(dataset.samples, split.train, size, from_files)
-    plan = Plan(config, dataset, split, format_, format_.inputs(dataset.samples), classes)
+    plan = Plan(config, dataset, split, format_, format_.inputs(dataset.samples), classes, identity)
     return replace(plan, config=config.updated(_fitted_to_data(plan, settings)))
 
 

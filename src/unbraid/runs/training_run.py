@@ -51,7 +51,7 @@ def _resumed(folder: RunFolder, dataset: Dataset, settings: Mapping[str, Any]) -
                 "setting out to resume, or pass --overwrite to start again."
             )
     plan = make_plan(dataset, wanted)
-    if plan.fingerprint() != data.fingerprint:
+    if plan.fingerprint != data.fingerprint:
         raise UnbraidError(
             f"This is not the data that {folder.path} was started on ({data.source}). Give the "
             "same data with the same options, or pass --overwrite to start again."

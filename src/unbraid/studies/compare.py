@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from unbraid.core.files import write_json
 from unbraid.core.progress import duration
 from unbraid.core.tensors import damaged
 from unbraid.data.dataset import Dataset
+from unbraid.data.fingerprint import fingerprint
 from unbraid.data.sources import BUILT_IN, Reading, open_data
 from unbraid.methods.registry import method_named
 from unbraid.runs.config import config_from, setting_names
@@ -43,8 +44,8 @@ class Comparison:
 
 def compare(comparison: Comparison, study: Path, at_once: int) -> list[Result]:
     """Carries out the jobs that have no result yet, and writes the tables and plots."""
-    jobs, fingerprint = _checked_jobs(comparison)
-    _claim(study, comparison, fingerprint)
+    jobs, data_print = _checked_jobs(comparison)
+    _claim(study, comparison, data_print)
     results = {
         job.name: found for job in jobs if (found := saved_result(job, study)) and not found.error
     }
@@ -93,9 +94,6 @@ def _checked_jobs(comparison: Comparison) -> tuple[list[Job], str]:
             raise UnbraidError(
                 "method.groups=given needs styles, and this data has none. Leave it out."
             )
-    fingerprint = make_plan(
-        dataset, {"method.name": "beta-vae", "data.skip_unreadable": True}
-    ).fingerprint()
 
     data = (
         comparison.data
@@ -119,7 +117,7 @@ def _checked_jobs(comparison: Comparison) -> tuple[list[Job], str]:
         )
         for k, share, split, seed, method in grid
     ]
-    return list({job.name: job for job in jobs}.values()), fingerprint
+    return list({job.name: job for job in jobs}.values()), fingerprint(dataset)
 
 
 def _settings_by_method(comparison: Comparison, dataset: Dataset) -> dict[str, dict[str, Any]]:
@@ -155,15 +153,14 @@ def _settings_by_method(comparison: Comparison, dataset: Dataset) -> dict[str, d
     return chosen
 
 
-def _claim(study: Path, comparison: Comparison, fingerprint: str) -> None:
+def _claim(study: Path, comparison: Comparison, data_print: str) -> None:
     """A study's folder serves one data set and one set of shared settings."""
     record = study / "study.json"
     shared = {
         key: str(value) for key, value in comparison.settings.items() if key != "training.device"
     }
     identity = {
-        "fingerprint": fingerprint,
-        "reading": json.loads(json.dumps(asdict(comparison.reading))),
+        "fingerprint": data_print,
         "settings": shared,
     }
     if record.exists():

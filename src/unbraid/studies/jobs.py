@@ -37,7 +37,7 @@ class Job(Settings):
     @property
     def name(self) -> str:
         """By its settings, so that a study finds its finished runs again."""
-        identity = self.model_dump(mode="json", exclude={"data", "method"})
+        identity = self.model_dump(mode="json", exclude={"data", "method"}, exclude_defaults=True)
         identity["settings"].pop("training.device", None)
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
         return f"{re.sub(r'[^a-z0-9-]', '_', self.settings['method.name'])}-{digest}"
@@ -64,7 +64,12 @@ def carry_out(job: Job, study: Path) -> None:
         except UnbraidError as failure:
             scores, error = {}, str(failure)
     said = list(dict.fromkeys(str(warning.message) for warning in caught))
-    result = Result(job=job, scores=scores, warnings=said, error=error)
+    result = Result(
+        job=job.model_copy(update={"data": Path(job.data).name}),
+        scores=scores,
+        warnings=said,
+        error=error,
+    )
     write_json(job.result_file(study), result.model_dump(mode="json"))
 
 
