@@ -14,6 +14,7 @@ class AdaGvae(Autoencoder):
     """Ada-GVAE: the dimensions in which a pair differs least are averaged."""
 
     name = "ada-gvae"
+    tuned = {"beta": 0.4}
     needs = Needs.PAIRS
     merge: ClassVar[Merge] = "average"
 

@@ -12,6 +12,7 @@ class AnnealedVae(Autoencoder):
     """AnnealedVAE (Burgess et al., 2018): the KL term is held at a capacity that grows."""
 
     name = "annealed-vae"
+    tuned = {"gamma": 3.0, "capacity": 12.0, "growth": 0.8}
 
     gamma: NonNegativeFloat = Field(1000.0, description="Weight of the distance from the capacity.")
     capacity: NonNegativeFloat = Field(25.0, description="The final capacity, in nats.")

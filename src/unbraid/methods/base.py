@@ -61,6 +61,8 @@ class Method(Settings):
     needs: ClassVar[Needs] = Needs.NOTHING
     decodes: ClassVar[bool] = True
     stochastic: ClassVar[bool] = True
+    # The method's own settings under the `fast` preset, where they differ from the defaults.
+    tuned: ClassVar[dict[str, Any]] = {}
 
     code_size: PositiveInt = Field(10, description="Dimensions of the whole code.")
 
@@ -102,4 +104,5 @@ class Method(Settings):
     @classmethod
     def recipe(cls, situation: Situation) -> Recipe:
         """Dotted settings, such as "method.beta", that replace the preset's own."""
-        return {}
+        tuned = cls.tuned if situation.preset == "fast" else {}
+        return {f"method.{name}": value for name, value in tuned.items()}

@@ -12,6 +12,7 @@ class BetaTcvae(Autoencoder):
     """Beta-TCVAE (Chen et al., 2018): only the total correlation within the KL is weighted."""
 
     name = "beta-tcvae"
+    tuned = {"beta": 3.0}
 
     beta: NonNegativeFloat = Field(6.0, description="Weight of the total correlation.")
 

@@ -14,6 +14,7 @@ class BetaVae(Autoencoder):
     """Beta-VAE (Higgins et al., 2017): a VAE with a weighted KL term."""
 
     name = "beta-vae"
+    tuned = {"beta": 2.5}
 
     beta: NonNegativeFloat = Field(4.0, description="Weight of the KL term.")
     halved: bool = Field(
@@ -38,4 +39,4 @@ class BetaVae(Autoencoder):
         if situation.by_class:
             as_in_clear = {"method.halved": True, "method.reconstruction": "squared"}
             return split_code_recipe(situation) | as_in_clear
-        return {}
+        return super().recipe(situation)

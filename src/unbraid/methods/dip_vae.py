@@ -15,6 +15,7 @@ class DipVaeI(Autoencoder):
     """DIP-VAE-I: the covariance of the means is pulled to the identity."""
 
     name = "dip-vae-i"
+    tuned = {"off_diagonal": 2.0}
     with_noise: ClassVar[bool] = False
 
     off_diagonal: NonNegativeFloat = Field(10.0, description="Weight of the covariances.")
@@ -36,6 +37,7 @@ class DipVaeII(DipVaeI):
     """DIP-VAE-II: the covariance of the sampled codes is pulled to the identity."""
 
     name = "dip-vae-ii"
+    tuned = {"off_diagonal": 5.0}
     with_noise = True
 
     diagonal_ratio: NonNegativeFloat = Field(1.0, description="The variances' weight over that.")

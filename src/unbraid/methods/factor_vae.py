@@ -9,7 +9,7 @@ from torch import nn
 
 from unbraid.core.batch import Step, Term, Terms
 from unbraid.methods.autoencoding import Autoencoder, autoencode
-from unbraid.methods.base import Phase, Recipe, Situation
+from unbraid.methods.base import Phase
 from unbraid.networks.layers import mlp
 from unbraid.networks.model import Model
 
@@ -20,6 +20,12 @@ class FactorVae(Autoencoder):
     """FactorVAE (Kim and Mnih, 2018): a discriminator estimates the total correlation."""
 
     name = "factor-vae"
+    tuned = {
+        "gamma": 3.0,
+        "discriminator_width": 128,
+        "discriminator_depth": 3,
+        "discriminator_rate": 0.001,
+    }
 
     gamma: NonNegativeFloat = Field(30.0, description="Weight of the total correlation.")
     discriminator_width: PositiveInt = Field(
@@ -51,13 +57,3 @@ class FactorVae(Autoencoder):
     def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
         hidden = [self.discriminator_width] * self.discriminator_depth
         return {"discriminator": mlp([self.code_size, *hidden, 2], partial(nn.LeakyReLU, 0.2))}
-
-    @classmethod
-    def recipe(cls, situation: Situation) -> Recipe:
-        if situation.preset == "paper":
-            return {}
-        return {
-            "method.discriminator_width": 128,
-            "method.discriminator_depth": 3,
-            "method.discriminator_rate": 1e-3,
-        }

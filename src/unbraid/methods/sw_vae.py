@@ -12,7 +12,6 @@ from unbraid.core.likelihood import Error
 from unbraid.core.schedules import ramp
 from unbraid.losses.swapping import exchange, steadiest_dimensions
 from unbraid.methods.autoencoding import Autoencoder
-from unbraid.methods.base import Recipe, Situation
 from unbraid.networks.model import Model
 
 
@@ -70,6 +69,7 @@ class SwVae(SwappingVae):
     """SW-VAE (its Eqs. 6 and 7): single factors from pairs that differ in few of them."""
 
     name = "sw-vae"
+    tuned = {"target": "input", "isf": False, "gamma": 1.5, "beta": 0.5}
 
     comparison: Error = Field("cross-entropy", description="The error after the exchange.")
     target: Literal["reconstruction", "detached", "input"] = Field(
@@ -84,15 +84,4 @@ class SwVae(SwappingVae):
             target = model.likelihood.mean(plain.detach() if self.target == "detached" else plain)
         return terms | {
             "swap": Term(model.likelihood.error(swapped, target, self.comparison), self.gamma)
-        }
-
-    @classmethod
-    def recipe(cls, situation: Situation) -> Recipe:
-        if situation.preset == "paper":
-            return {}
-        return {
-            "method.target": "input",
-            "method.isf": False,
-            "method.gamma": 1.5,
-            "method.beta": 0.5,
         }

@@ -23,6 +23,7 @@ class SwVaeGan(SwappingVae):
     """
 
     name = "sw-vae-gan"
+    tuned = {"isf": False, "beta": 0.5}
 
     discriminator_width: PositiveInt = Field(128, description="Units in its two hidden layers.")
     discriminator_rate: PositiveFloat = Field(3e-4, description="Its learning rate.")
