@@ -4,6 +4,7 @@ import math
 import numpy as np
 import pytest
 from made_up import SHARED, needs_shared
+from scipy.special import expit
 from sklearn.ensemble import GradientBoostingClassifier
 
 from unbraid import UnbraidError, UnbraidWarning, metrics
@@ -81,21 +82,33 @@ def test_gmig():
     assert metrics.gmig(NOISE[:, 1:], telling, labels.astype(str)) == pytest.approx(-1, abs=0.04)
 
 
+MIXED = PERFECT @ np.random.default_rng(2).normal(size=(3, 3)) + NOISE
+
+
 @pytest.mark.parametrize("column", [0, 1])
-@pytest.mark.parametrize(("rounds", "drift", "agreement"), [(2, 1e-9, 1), (100, 0.005, 0.9)])
-def test_boosting_is_scikit_learns(monkeypatch, column, rounds, drift, agreement):
-    # Equal splits are chosen differently, so the two drift apart a little over many rounds.
-    monkeypatch.setattr(boosting, "_ROUNDS", rounds)
-    code, factor = (
-        PERFECT @ np.random.default_rng(2).normal(size=(3, 3)) + NOISE,
-        FACTORS[:, column],
-    )
-    ours = boosting.boost(code[:390], factor[:390], code[390:], seed=0)
-    theirs = GradientBoostingClassifier(n_estimators=rounds, random_state=0).fit(
-        code[:390], factor[:390]
-    )
-    assert ours.importance == pytest.approx(theirs.feature_importances_, abs=drift)
-    assert (ours.test_guesses == theirs.predict(code[390:])).mean() >= agreement
+def test_boosting_starts_as_scikit_learns(monkeypatch, column):
+    # Later the two may pick different splits of equal gain, and go their own ways.
+    monkeypatch.setattr(boosting, "_ROUNDS", 2)
+    code, factor = MIXED[:390], FACTORS[:390, column]
+    ours = boosting.boost(code, factor, MIXED[390:], seed=0)
+    theirs = GradientBoostingClassifier(n_estimators=2, random_state=0).fit(code, factor)
+    assert ours.importance == pytest.approx(theirs.feature_importances_, abs=1e-9)
+    np.testing.assert_array_equal(ours.test_guesses, theirs.predict(MIXED[390:]))
+
+
+def test_from_the_same_scores_every_tree_gains_what_scikit_learns_does():
+    target = FACTORS[:, 0].astype(float)
+    theirs = GradientBoostingClassifier(random_state=0).fit(MIXED, target)
+    columns = np.ascontiguousarray(MIXED.T, np.float32)
+    order = columns.argsort(1).astype(np.uint32)
+    presorted = columns, order, np.sort(columns), np.arange(3)
+    for scores, (tree,) in zip(
+        theirs.staged_decision_function(MIXED), theirs.estimators_[1:], strict=False
+    ):
+        before, gains = scores[:, 0].copy(), np.zeros(3)
+        boosting._add_tree(*presorted, target, expit(before), 0.1, before, gains)
+        expected = tree.tree_.compute_feature_importances(normalize=False).sum() * len(MIXED)
+        assert gains.sum() == pytest.approx(expected, rel=1e-9)
 
 
 def test_a_constant_code_scores_nothing_and_stays_finite():

@@ -25,5 +25,6 @@ def fingerprint(dataset: Dataset) -> str:
         if isinstance(samples, PictureFiles):
             digest.update(samples.content(row))
         else:
-            digest.update(np.asarray(samples[np.array([row])], "<f4").tobytes())
+            with np.errstate(over="ignore"):  # such values are named later
+                digest.update(np.asarray(samples[np.array([row])], "<f4").tobytes())
     return digest.hexdigest()
