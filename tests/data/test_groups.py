@@ -47,6 +47,8 @@ def test_the_audit_stays_calm_on_plain_digits(step):
         ([[990, 10], [10, 990]], "strong", 0.99),
         ([[900, 0], [0, 100], [0, 0]], "coincide", 1),
         ([[900, 100]], "none", 0.5),
+        ([[0, 200, 200], [1000, 800, 800]], "mild", 0.4),
+        ([[0, 10, 10], [990, 990, 990]], "none", 1.01 / 3),
     ],
 )
 def test_verdicts(counts, verdict, accuracy):

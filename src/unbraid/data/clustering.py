@@ -68,7 +68,7 @@ def find_groups(features: np.ndarray, labels: np.ndarray, seed: int, merge: bool
         shares = fitted.fit((features - centre) @ axes).predict_proba((features - centre) @ axes)
     groups = _joined(shares, labels, _OVERLAP if merge else np.inf)
     counts = cross_count(groups[shares.argmax(1)], labels, (groups.max() + 1, labels.max() + 1))
-    if merge and measure_tangle(counts).verdict in ("mild", "strong"):
+    if merge and measure_tangle(counts).widespread:
         groups = _joined(shares, labels, _OVERLAP_WHEN_TANGLED)
     return Mixture(
         centre, axes, np.log(fitted.weights_), fitted.means_, fitted.precisions_cholesky_, groups

@@ -8,6 +8,7 @@ from scipy.stats import binom, chi2_contingency
 
 Verdict = Literal["none", "mild", "strong", "coincide"]
 _CHANCE_LEVEL = 1e-3
+_LARGE_GROUP = 0.1
 # Lower bounds on the group's rescaled balanced accuracy and on the share of the label's entropy.
 _MILD, _STRONG, _COINCIDE = 0.1, 0.25, 0.9
 
@@ -18,6 +19,7 @@ class Tangle:
 
     Attributes:
         accuracy: balanced accuracy of predicting the label from the group.
+        widespread: the tangle is more than a few gaps, yet can be separated.
         gaps: (groups, classes) marks cells under a twentieth of the expected count, beyond chance.
     """
 
@@ -25,6 +27,7 @@ class Tangle:
     accuracy: float
     chance: float
     gaps: np.ndarray
+    widespread: bool
 
 
 def cross_count(groups: np.ndarray, classes: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -55,4 +58,8 @@ def measure_tangle(counts: np.ndarray) -> Tangle:
             verdict = "coincide"
         elif strength >= _MILD:
             verdict = "strong" if strength >= _STRONG else "mild"
-    return Tangle(verdict, accuracy, chance, gaps)
+    widespread = verdict in ("mild", "strong")
+    # One class missing from a large group barely moves the averages, yet is a shortcut.
+    if verdict == "none" and (gaps & (sizes >= _LARGE_GROUP * counts.sum())).any():
+        verdict = "mild"
+    return Tangle(verdict, accuracy, chance, gaps, widespread)

@@ -21,6 +21,7 @@ from unbraid.runs.run import Run
 from unbraid.training.devices import cpu_setup
 
 _SHOWN = 10
+_IDLE_STYLE = 0.15  # of the variation that the content brings
 _PER_FACTOR = ("mig", "sap", "sap_continuous", "irs", "factor_vae", "beta_vae", "dci")
 
 
@@ -97,14 +98,15 @@ def _pictures(run: Run, found: Evaluation) -> list[Plate]:
                 embedded(grid(run.decode(code)[None], top=x)),
             ),
         ]
-    swaps = grid(editing.swap_grid(run, code, code), left=x, top=x)
-    plates = [
-        Plate(
-            "Swaps",
-            "Each row keeps the content of its framed sample, and each column the style.",
-            embedded(swaps),
+    swaps = editing.swap_grid(run, code, code)
+    caption = "Each row keeps the content of its framed sample, and each column the style."
+    if swaps.var(1, correction=0).mean() < _IDLE_STYLE * swaps.var(0, correction=0).mean():
+        caption += (
+            " The columns hardly differ, so the decoder makes little use of the style code."
+            + " A lower method.switching, such as 5, can help."
+            * hasattr(run.config.method, "switching")
         )
-    ]
+    plates = [Plate("Swaps", caption, embedded(grid(swaps, left=x, top=x)))]
     start = np.arange(0, len(x), 2)
     end = (start + 3) % len(x) if len(x) > 3 else (start + 1) % len(x)
     parts: tuple[tuple[editing.Along, str], ...] = (("content", "style"), ("style", "content"))
