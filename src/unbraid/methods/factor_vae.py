@@ -21,7 +21,7 @@ class FactorVae(Autoencoder):
 
     name = "factor-vae"
     tuned = {
-        "gamma": 3.0,
+        "gamma": 1.5,
         "discriminator_width": 128,
         "discriminator_depth": 3,
         "discriminator_rate": 0.001,
