@@ -76,7 +76,8 @@ def test_files_put_there_by_hand_are_used_packed_or_not(data_home):
 
 
 @pytest.mark.parametrize(
-    "content", [b"", b"<html>", idx(np.zeros((3, 4), np.uint8))[:-2], gzip.compress(b"x" * 99)[:-9]]
+    "content",
+    [b"", b"<html>", idx(np.zeros((3, 4), np.uint8))[:-2], gzip.compress(b"x" * 99, mtime=0)[:-9]],
 )
 def test_a_damaged_idx_file_is_named(tmp_path, content):
     (tmp_path / "digits").write_bytes(content)

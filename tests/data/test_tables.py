@@ -26,7 +26,7 @@ EXPECTED = {"path": ["a.png", "é.png", "c.png", "d.png"], "label": ["007", "NA"
         *(CLEAN.replace("\n", ending).encode() for ending in ("\r\n", "\r", "\n\n", ",,\n")),
         ("My pictures,\n,\n" + CLEAN).encode(),
         ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
 def test_a_table_as_people_save_it(tmp_path, content):
