@@ -160,5 +160,8 @@ class Dataset:
         kept = ~unwanted if self.included is None else self.included & ~unwanted
         return replace(self, included=kept)
 
+    def only(self, rows: np.ndarray) -> "Dataset":
+        return self.without(~np.isin(np.arange(len(self)), rows))
+
     def ids_of(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.ids is None else np.array([self.ids[row] for row in rows])

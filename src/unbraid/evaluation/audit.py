@@ -55,7 +55,7 @@ def audit_data(dataset: Dataset, skip_unreadable: bool = False) -> Audit:
     files = dataset.samples
     samples = replace(files, names=files[rows]) if isinstance(files, PictureFiles) else files
     if samples is files:
-        sample = replace(dataset, parts=None).without(~np.isin(np.arange(len(dataset)), rows))
+        sample = replace(dataset, parts=None).only(rows)
     else:
         labels, styles = (column and column[rows] for column in (dataset.labels, dataset.styles))
         sample = Dataset(samples, dataset.source, labels=labels, styles=styles)

@@ -103,8 +103,8 @@ def _scorable(run: Run, dataset: Dataset) -> Dataset:
                 "in training, or use predict."
             )
     elif dataset.factors is not None and len(dataset.rows) > FACTOR_DRAWS:
-        passed_over = stream(run.config.seed, "draws").permutation(dataset.rows)[FACTOR_DRAWS:]
-        dataset = dataset.without(np.isin(np.arange(len(dataset)), passed_over))
+        drawn = stream(run.config.seed, "draws").permutation(dataset.rows)[:FACTOR_DRAWS]
+        dataset = dataset.only(drawn)
     return dataset
 
 

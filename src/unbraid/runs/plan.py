@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from unbraid.core.batch import Needs
 from unbraid.core.errors import warn
 from unbraid.core.seeds import at_most
@@ -85,9 +83,7 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any]) -> Plan:
             "No held-out sample has a class from training, so a share of the training part is "
             "held out."
         )
-        dataset = replace(dataset, parts=None).without(
-            ~np.isin(np.arange(len(dataset)), split.train)
-        )
+        dataset = replace(dataset, parts=None).only(split.train)
         split = split_rows(dataset, config.data.held_out, config.seed)
     format_ = PictureFormat.fit(dataset.samples, split.train, size, from_files)
     plan = Plan(config, dataset, split, format_, format_.inputs(dataset.samples), classes, identity)
