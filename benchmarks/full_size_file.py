@@ -5,15 +5,12 @@
 It needs Linux and 13 GB of free disk. The folder can be deleted afterwards.
 """
 
-import os
-import re
-import subprocess
 import sys
-import time
 import zipfile
 from pathlib import Path
 
 import numpy as np
+from measuring import unbraid
 
 from unbraid.data.factor_sets import MPI3D
 
@@ -38,16 +35,9 @@ def write_made_up_file(path: Path) -> None:
 
 def main(folder: Path) -> None:
     write_made_up_file(folder / "mpi3d-toy" / "mpi3d_toy.npz")
-    command = ["train", "mpi3d-toy", "--steps", "500", "--out", str(folder / "run"), "--overwrite"]
-    environment = os.environ | {"UNBRAID_DATA": str(folder)}
-    peak, began = 0, time.monotonic()
-    with subprocess.Popen([sys.executable, "-m", "unbraid", *command], env=environment) as process:
-        while process.poll() is None:
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            peak = max([peak, *map(int, re.findall(r"RssAnon:\s+(\d+)", status))])
-            time.sleep(0.05)
-    print(f"Peak private memory {peak / 2**20:.2f} GiB, {time.monotonic() - began:.0f} s")
-    sys.exit(process.returncode)
+    command = ["train", "mpi3d-toy", "--steps", 500, "--out", folder / "run", "--overwrite"]
+    used = unbraid(*command, UNBRAID_DATA=str(folder))
+    print(f"Peak private memory {used.private:.2f} GiB, {used.wall:.0f} s")
 
 
 if __name__ == "__main__":

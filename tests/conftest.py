@@ -40,3 +40,48 @@ def cli(capsys):
         return outcome
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_bart(tmp_path_factory):
+    """The folder of a small random BART, with a tokenizer that knows the made-up reviews."""
+    import tokenizers
+    import torch
+    import transformers
+    from made_up import reviews
+
+    folder, special = tmp_path_factory.mktemp("bart"), ["<s>", "<pad>", "</s>", "<unk>"]
+    splitter = tokenizers.ByteLevelBPETokenizer()
+    splitter.train_from_iterator(reviews()[0], 400, special_tokens=special, show_progress=False)
+    splitter.post_processor = tokenizers.processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
+    splitter.save(str(folder / "splitter.json"))
+    roles = dict(zip(("bos_token", "pad_token", "eos_token", "unk_token"), special, strict=True))
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_file=str(folder / "splitter.json"), **roles
+    )
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 32}
+    sizes = {f"{side}_{key}": n for side in ("encoder", "decoder") for key, n in sizes.items()}
+    config = transformers.BartConfig(
+        vocab_size=len(tokenizer), d_model=32, max_position_embeddings=40, **sizes
+    )
+    torch.manual_seed(0)
+    transformers.BartForConditionalGeneration(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    import torch
+    import transformers
+
+    folder = tmp_path_factory.mktemp("backbone")
+    torch.manual_seed(0)
+    config = transformers.Dinov2Config(
+        hidden_size=16, num_hidden_layers=3, num_attention_heads=2, patch_size=28
+    )
+    transformers.Dinov2Model(config).save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(
+        '{"image_mean": [0.5, 0.4, 0.3], "image_std": [0.2, 0.2, 0.4]}'
+    )
+    return str(folder)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 from PIL import Image
 
@@ -52,3 +53,39 @@ def class_folders(root, classes=("ant", "bee", "cow"), count=60):
 def saved(path, **arrays):
     np.savez(path, **arrays)
     return path
+
+
+PRAISE, BLAME = ("great", "lovely", "perfect"), ("awful", "broken", "useless")
+THINGS = {"books": ("novel", "story", "book"), "tools": ("drill", "hammer", "saw")}
+
+
+def reviews(count=60):
+    """Texts, classes and styles. The class is the verdict, and the style the kind of thing."""
+    rng, texts = np.random.default_rng(0), []
+    y = np.array(["bad", "good"])[np.arange(count) % 2]
+    style = rng.choice(list(THINGS), count)
+    for number, (label, kind) in enumerate(zip(y, style, strict=True)):
+        verdict = rng.choice(PRAISE if label == "good" else BLAME)
+        texts.append(f"My {rng.choice(THINGS[kind])} {number} is{' so' * (number % 3)} {verdict}.")
+    return texts, y, style
+
+
+def patients(count=120, seed=0):
+    """A table with one column of each kind. The marker tells the label, and the site shifts it."""
+    rng = np.random.default_rng(seed)
+    sick, site = rng.random(count) < 0.5, rng.choice(["north", "south"], count)
+    table = pandas.DataFrame(
+        {
+            "patient_id": rng.permutation(count) + 1000,
+            "marker": (3 * sick + rng.normal(0, 0.5, count) + 10).round(2),
+            "weight": (rng.normal(70, 2, count) + 30 * (site == "south")).round(1),
+            "cost": np.exp(rng.normal(6, 1.5, count)).round(2),
+            "smoker": rng.integers(2, size=count),
+            "blood": rng.choice(["A", "B", "O"], count),
+            "unit": "mg",
+            "site": site,
+            "label": np.where(sick, "sick", "well"),
+        }
+    )
+    table.loc[::9, "cost"] = np.nan
+    return table

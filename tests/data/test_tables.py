@@ -9,9 +9,15 @@ from made_up import write_pictures
 
 from unbraid import UnbraidError
 from unbraid.data.sources import Reading, open_data
-from unbraid.data.tables import read_table
+from unbraid.data.tables import table_blocks
 
 CLEAN = "path,label\na.png,007\né.png,NA\nc.png,\nd.png,x\n"
+
+
+def read_table(path):
+    return next(table_blocks(path, whole=True)).columns
+
+
 EXPECTED = {"path": ["a.png", "é.png", "c.png", "d.png"], "label": ["007", "NA", "", "x"]}
 
 

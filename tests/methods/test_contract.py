@@ -13,14 +13,15 @@ from unbraid.core.settings import flatten
 from unbraid.data.in_memory import dataset_from
 from unbraid.methods.registry import METHODS
 from unbraid.runs import fitting
+from unbraid.runs.building import build_model
 from unbraid.runs.config import config_from
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.plan import make_plan
-from unbraid.runs.run import build_model
 from unbraid.runs.supervision import batches_for, study_labels
 from unbraid.runs.training_run import train_into
 from unbraid.training import loop
 from unbraid.training.state import TrainingState
+from unbraid.training.updates import update
 
 pytestmark = pytest.mark.parametrize("name", METHODS)
 
@@ -34,7 +35,7 @@ def data_for(name):
 
 def set_up(name, dataset=None, **settings):
     plan = make_plan(dataset or data_for(name), QUICK | {"method.name": name} | settings)
-    model = build_model(plan.config, fitting.record_of(plan))
+    model = build_model(plan.config, plan.format, len(plan.classes))
     return plan.config, model, batches_for(plan, study_labels(plan))(0)
 
 
@@ -98,7 +99,7 @@ def test_each_phase_updates_only_its_own_networks(name):
 
     for optimiser in state.optimisers:
         optimiser.register_step_post_hook(note)
-    loop._update(state, phases, batch, 0, config.training, 0)
+    update(state, Step(batch))
     assert sorted(network for networks in moved for network in networks) == sorted(model)
     assert all(
         networks == set(phase.networks)
@@ -110,17 +111,17 @@ def test_each_phase_updates_only_its_own_networks(name):
 def test_a_resumed_run_ends_as_an_unbroken_one_and_loads(name, tmp_path, monkeypatch):
     dataset, settings = data_for(name), QUICK | {"method.name": name}
     whole = fitting.fit(make_plan(dataset, settings))
-    folder, update, done = RunFolder(tmp_path / "run"), loop._update, []
+    folder, done = RunFolder(tmp_path / "run"), []
 
-    def stop_once(state, phases, batch, number, *rest):
-        values = update(state, phases, batch, number, *rest)
-        done.append(number)
+    def stop_once(state, step):
+        values = update(state, step)
+        done.append(step.number)
         if done == [0, 1]:
             raise KeyboardInterrupt
         return values
 
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(loop, "_update", stop_once)
+    monkeypatch.setattr(loop, "update", stop_once)
     with pytest.raises(KeyboardInterrupt):
         train_into(folder, dataset, settings)
     train_into(folder, dataset, settings, resume=True)

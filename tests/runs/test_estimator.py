@@ -61,7 +61,10 @@ def test_the_elbo_is_the_sum_of_its_parts_computed_by_hand(model):
     )
     torch.manual_seed(0)
     error = np.mean(
-        [(model.run_.decode(normal.sample()) - x).square().sum() / len(x) for _ in range(10)]
+        [
+            (torch.stack(model.run_.draw(normal.sample())) - x).square().sum() / len(x)
+            for _ in range(10)
+        ]
     )
     assert scores["kl"] == pytest.approx(kl, rel=1e-4)
     assert scores["reconstruction"] == pytest.approx(error, rel=0.2)

@@ -97,7 +97,7 @@ def test_a_class_of_one_and_a_missing_label_are_named():
 @pytest.mark.parametrize(
     ("arrays", "settings", "message"),
     [
-        ((X, 0 * Y), {}, "only the class '0'.*beta-vae"),
+        ((X, 0 * Y), {}, "only one class, '0'.*beta-vae"),
         ((X, np.arange(len(X))), {}, "look like ids"),
         ((X,), {"method.name": "clear"}, "needs labels.*beta-tcvae"),
         ((X, Y), {"method.name": "sw-vae"}, "needs pairs.*clear-debiased"),

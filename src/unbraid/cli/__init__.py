@@ -32,9 +32,11 @@ for _command in (
     drawing.interpolate,
     drawing.traverse,
     using.report,
+    using.export,
     studying.audit,
     studying.score,
     studying.compare,
+    studying.reproduce,
 ):
     app.command()(_command)
 app.command("list")(listing.list_names)

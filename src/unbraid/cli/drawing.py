@@ -1,5 +1,6 @@
 """The commands that draw samples from edited codes."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,55 +8,72 @@ from typer import Argument, Option
 
 from unbraid.cli import options
 from unbraid.cli.outputs import check_output
-from unbraid.core.errors import UnbraidError, warn
+from unbraid.core.errors import UnbraidError, log, warn
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
+    from unbraid.evaluation.editing import Given
     from unbraid.runs.run import Run
 
 _MOST_SAMPLES = 32
-PictureFile = Annotated[Path, Option(metavar="FILE", help="A .png or .jpg.")]
+SheetFile = Annotated[
+    Path,
+    Option(metavar="FILE", help="A .png or .jpg; for a table a .csv; for text a .txt or .csv."),
+]
 
 
-def _load(run: Path, out: Path, overwrite: bool, *sides: str) -> tuple["Run", list["Tensor"]]:
+def _load(run: Path, out: Path, overwrite: bool, *sides: str) -> tuple["Run", list["Given"]]:
     """The run, and the samples of each side."""
-    from unbraid.data.sources import open_data
     from unbraid.evaluation.editing import content_size
-    from unbraid.figures.grids import PICTURE_SUFFIXES
+    from unbraid.figures.sheets import SUFFIXES
     from unbraid.runs.folder import RunFolder
 
-    check_output(out, PICTURE_SUFFIXES, overwrite)
-    trained, samples = RunFolder(run).load(), []
+    trained = RunFolder(run).load()
+    check_output(out, SUFFIXES[trained.data.format.kind], overwrite)
     content_size(trained)
-    for side in sides:
-        dataset = open_data(side, need_labels=False, usual=trained.data.columns)
-        if len(dataset) > _MOST_SAMPLES:
-            warn(
-                f"{side} holds {len(dataset):,} samples. Only the first {_MOST_SAMPLES} are drawn."
-            )
-        samples.append(trained.inputs(dataset).take(dataset.rows[:_MOST_SAMPLES]))
-    return trained, samples
+    return trained, [_given(trained, side) for side in sides]
+
+
+def _given(run: "Run", side: str) -> "Given":
+    from unbraid.data.dataset import Dataset
+    from unbraid.data.sources import BUILT_IN, open_data
+    from unbraid.data.tables import SUFFIXES, suffix_of
+    from unbraid.data.texts import Texts
+    from unbraid.evaluation.editing import Given
+
+    # A misspelt file name must not pass for a sentence.
+    names_data = (
+        side in BUILT_IN
+        or os.path.isfile(side)
+        or (" " not in side and suffix_of(Path(side)) in SUFFIXES)
+    )
+    if run.data.format.kind == "text" and not names_data:
+        dataset = Dataset(Texts.of([side]))
+    else:
+        dataset = open_data(side, need_labels=False, expected=run.expected)
+    if len(dataset) > _MOST_SAMPLES:
+        warn(f"{side} holds {len(dataset):,} samples. Only the first {_MOST_SAMPLES} are drawn.")
+    return Given.of(run, run.inputs(dataset), dataset.rows[:_MOST_SAMPLES])
 
 
 def swap(
     run: options.RunPath,
     content: Annotated[
-        str, Argument(metavar="CONTENT", help="The samples that give each row its content.")
+        str,
+        Argument(metavar="CONTENT", help="The samples that give each row its content, or a text."),
     ],
     style: Annotated[
-        str, Argument(metavar="STYLE", help="The samples that give each column its style.")
+        str,
+        Argument(metavar="STYLE", help="The samples that give each column its style, or a text."),
     ],
-    out: PictureFile,
+    out: SheetFile,
     overwrite: options.Replace = False,
 ) -> None:
     """Draw each content in each style."""
-    from unbraid.evaluation.editing import swap_grid
-    from unbraid.figures.grids import grid, save_picture
+    from unbraid.evaluation.editing import swaps
+    from unbraid.figures.sheets import save_sheet
 
     trained, (left, top) = _load(run, out, overwrite, content, style)
-    cells = swap_grid(trained, trained.encode(left).mean, trained.encode(top).mean)
-    save_picture(grid(cells, left=left, top=top), out)
+    save_sheet(swaps(trained, left, top), out)
     print(out)
 
 
@@ -64,58 +82,65 @@ def interpolate(
     a: Annotated[str, Argument(metavar="A", help="The samples to start from.")],
     b: Annotated[str, Argument(metavar="B", help="Those to move towards: one, or one for each.")],
     along: Annotated[str, Option(metavar="content|style", help="The part of the code that moves.")],
-    out: PictureFile,
+    out: SheetFile,
     frames: Annotated[
-        int, Option(metavar="N", min=2, max=100, help="Pictures from start to end.")
+        int, Option(metavar="N", min=2, max=100, help="Samples from start to end.")
     ] = 9,
     overwrite: options.Replace = False,
 ) -> None:
     """Draw the way from A to B along content or style."""
+    import numpy as np
+
     from unbraid.evaluation.editing import interpolations
-    from unbraid.figures.grids import grid, save_picture
+    from unbraid.figures.sheets import save_sheet
 
     if along not in ("content", "style"):
         raise UnbraidError(f"--along cannot be {along!r}. Choose content or style.")
     trained, (left, right) = _load(run, out, overwrite, a, b)
-    if len(left) != len(right):  # a row for every combination
-        left, right = left.repeat_interleave(len(right), 0), right.repeat(len(left), 1, 1, 1)
-    start, end = trained.encode(left).mean, trained.encode(right).mean
-    cells = interpolations(
-        trained, start, end, "content" if along == "content" else "style", frames
+    if len(left.shown) != len(right.shown):  # a row for every combination
+        starts, ends = np.indices((len(left.shown), len(right.shown))).reshape(2, -1)
+        left, right = left.rows(starts), right.rows(ends)
+    save_sheet(
+        interpolations(trained, left, right, "content" if along == "content" else "style", frames),
+        out,
     )
-    save_picture(grid(cells, left=left, right=right), out)
     print(out)
 
 
 def traverse(
     run: options.RunPath,
-    out: Annotated[Path, Option(metavar="FILE", help="A .png, or a .gif for an animation.")],
+    out: Annotated[Path, Option(metavar="FILE", help="As for swap, or a .gif for an animation.")],
     overwrite: options.Replace = False,
 ) -> None:
     """Draw what each dimension in use does."""
-    import torch
+    import numpy as np
 
-    from unbraid.core.errors import log
     from unbraid.core.seeds import at_most
-    from unbraid.evaluation.editing import traversals, typical_row
-    from unbraid.figures.grids import PICTURE_SUFFIXES, grid, save_animation, save_picture
+    from unbraid.evaluation.editing import Given, Sheet, traversals, typical_row
+    from unbraid.figures.grids import grid, save_animation
+    from unbraid.figures.sheets import SUFFIXES, save_sheet
     from unbraid.runs.folder import RunFolder
 
-    suffix = check_output(out, (*PICTURE_SUFFIXES, ".gif"), overwrite)
     trained = RunFolder(run).load()
-    code = trained.codes(trained.held_out)
+    suffixes = SUFFIXES[trained.data.format.kind]
+    suffix = check_output(out, suffixes + (".gif",) * (".png" in suffixes), overwrite)
+    trained.require_decoder()
+    code, inputs = trained.codes(trained.held_out), trained.inputs(trained.held_out)
+    starts = [
+        Given.of(trained, inputs, row)
+        for row in np.r_[typical_row(code), at_most(trained.held_out.rows, 3)][:, None]
+    ]
     if suffix == ".gif":
-        starts = [typical_row(code), *at_most(trained.held_out.rows, 3)]
-        dimensions, sweeps = zip(
-            *(traversals(trained, code[row], code, steps=24) for row in starts), strict=True
+        sweeps = [traversals(trained, start, code, steps=24) for start in starts]
+        frames = (
+            Sheet([[row[frame] for row in sweep.cells] for sweep in sweeps], note=sweeps[0].note)
+            for frame in range(24)
         )
-        save_animation([grid(frame) for frame in torch.stack(sweeps).unbind(2)], out)
+        save_animation(list(map(grid, frames)), out)
         log.info(
-            "A row for each sample, and a column for each of the dimensions "
-            f"{dimensions[0].tolist()}"
+            f"A row for each sample, and a column for each of the dimensions {sweeps[0].numbers}"
         )
     else:
-        moved, cells = traversals(trained, code[typical_row(code)], code)
-        save_picture(grid(cells), out)
-        log.info(f"A row for each of the dimensions {moved.tolist()}")
+        save_sheet(sheet := traversals(trained, starts[0], code), out)
+        log.info(f"A row for each of the dimensions {sheet.numbers}")
     print(out)

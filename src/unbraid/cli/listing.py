@@ -11,10 +11,17 @@ if TYPE_CHECKING:
 
 
 def list_names(
-    what: Annotated[str, Argument(metavar="methods|datasets|settings", show_default=False)],
+    what: Annotated[
+        str, Argument(metavar="methods|datasets|experiments|settings", show_default=False)
+    ],
 ) -> None:
-    """List the methods with their settings, the built-in data, or the other settings."""
-    printers = {"methods": _methods, "datasets": _datasets, "settings": _settings}
+    """List the methods with their settings, built-in data, experiments or other settings."""
+    printers = {
+        "methods": _methods,
+        "datasets": _datasets,
+        "experiments": _experiments,
+        "settings": _settings,
+    }
     if what not in printers:
         raise UnbraidError(f"Cannot list {what!r}. {suggestion(what, printers)}")
     printers[what]()
@@ -39,6 +46,13 @@ def _datasets() -> None:
     for name, (_, description) in BUILT_IN.items():
         print(f"{name:<18}{description}")
     print(f"\nSource files are kept in {data_home()}. Set UNBRAID_DATA to use another folder.")
+
+
+def _experiments() -> None:
+    from unbraid.studies.experiments import EXPERIMENTS
+
+    for name, experiment in EXPERIMENTS.items():
+        print(f"{name:<18}{experiment.source}\n{'':<18}on {', '.join(experiment.data)}")
 
 
 def _settings() -> None:

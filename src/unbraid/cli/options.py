@@ -12,7 +12,7 @@ from typer import Argument, Option
 from unbraid.core.errors import UnbraidError
 
 if TYPE_CHECKING:
-    from unbraid.data.sources import Reading
+    from unbraid.data.table_sources import Reading
 
 Data = Annotated[
     str,
@@ -27,13 +27,18 @@ RunPath = Annotated[
 Label = Annotated[str | None, Option(metavar="COL", help="A table's column of classes.")]
 Inputs = Annotated[
     list[str] | None,
-    Option("--input", metavar="COL", help="A table's column of paths; two for pairs."),
+    Option(
+        "--input", metavar="COL", help="A table's column of paths, text or features; repeatable."
+    ),
 ]
 Style = Annotated[
     str | None, Option(metavar="COL", help="A table's column of styles, for splits and scores.")
 ]
 Excluded = Annotated[
     list[str] | None, Option(metavar="NAME", help="A class to leave out; repeatable.")
+]
+Backbone = Annotated[
+    str | None, Option(metavar="NAME", help="A frozen pretrained model, by name or folder.")
 ]
 Skip = Annotated[
     bool, Option("--skip-unreadable", help="Leave out pictures that cannot be decoded.")
@@ -51,6 +56,16 @@ Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting; repeatable.")
 ]
 
+Jobs = Annotated[
+    int | None, Option(metavar="N", min=1, help="Runs at once; by default one a core.")
+]
+Ray = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Ray cluster to run on, in place of this machine.")
+]
+SeenStyles = Annotated[
+    str | None, Option(metavar="K,K", help="Styles that each class shows in training.")
+]
+
 Prior = Annotated[
     str, Option(metavar="balanced|training", help="'training' suits data like the training data.")
 ]
@@ -66,7 +81,7 @@ def reading(
     style: str | None,
     excluded: list[str] | None = None,
 ) -> "Reading":
-    from unbraid.data.sources import Reading
+    from unbraid.data.table_sources import Reading
 
     return Reading(label, tuple(inputs or ()), style, tuple(excluded or ()))
 
@@ -88,19 +103,20 @@ def dotted_settings(
 
 
 def fit_flags(
-    preset: str | None, steps: int | None, device: str | None, skip: bool
+    preset: str | None, steps: int | None, device: str | None, skip: bool, backbone: str | None
 ) -> dict[str, Any]:
     return {
         "preset": preset,
         "training.steps": steps,
         "training.device": device,
+        "data.backbone": backbone,
         "data.skip_unreadable": skip or None,
     }
 
 
 def _read_config(path: Path) -> dict[str, Any]:
     from unbraid.core.settings import flatten
-    from unbraid.data.tables import read_text
+    from unbraid.data.text_files import read_text
 
     try:
         return flatten(tomllib.loads(re.sub("\r\n?", "\n", read_text(path))))

@@ -9,6 +9,7 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.files import require_suffix
 
 _CODE_KEYS = {"id", "code", "content", "style", "y", "factors"}
+_SHEET_AXES = {("content_row", "style_row"), ("pair", "frame"), ("dimension", "frame")}
 
 
 def check_output(out: Path, suffixes: Iterable[str], overwrite: bool) -> str:
@@ -34,6 +35,8 @@ def _is_ours(path: Path, suffix: str) -> bool:
 def _has_our_columns(names: list[str]) -> bool:
     """A column that the user has added makes the table theirs."""
     ours = re.compile(r"prediction|p_.*|(code|content|style|factor)_\d+|y", re.DOTALL)
+    if tuple(names[:2]) in _SHEET_AXES:
+        return True
     return names[0] == "id" and len(names) > 2 and all(map(ours.fullmatch, names[1:]))
 
 
@@ -56,6 +59,12 @@ def _is_our_npz(path: Path) -> bool:
     return {"id", "code"} <= set(Npz(path).keys) <= _CODE_KEYS
 
 
+def _is_our_onnx(path: Path) -> bool:
+    import onnx
+
+    return onnx.load(path, load_external_data=False).producer_name == "unbraid"
+
+
 def _is_our_picture(path: Path) -> bool:
     from unbraid.figures.grids import is_signed
 
@@ -66,6 +75,8 @@ _TESTS: dict[str, Callable[[Path], bool]] = {
     ".csv": _is_our_csv,
     ".parquet": _is_our_parquet,
     ".npz": _is_our_npz,
+    ".onnx": _is_our_onnx,
+    ".txt": lambda path: path.read_bytes().endswith(b"\nWritten by unbraid.\n"),
     ".html": lambda path: b"<footer>Written by unbraid" in path.read_bytes(),
     ".json": lambda path: "verdict" in json.loads(path.read_bytes())["groups"],
 }

@@ -1,5 +1,7 @@
 """The commands that study data, codes or methods, with no run to start from."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +10,6 @@ from typer import Argument, Option
 
 from unbraid.cli import options
 from unbraid.cli.outputs import check_output
-from unbraid.core.cores import usable_cores
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 
 
@@ -19,6 +20,7 @@ def audit(
     inputs: options.Inputs = None,
     style: options.Style = None,
     exclude_class: options.Excluded = None,
+    backbone: options.Backbone = None,
     skip_unreadable: options.Skip = False,
     overwrite: options.Replace = False,
 ) -> None:
@@ -32,7 +34,12 @@ def audit(
         check_output(out / name, [".html", ".json"], overwrite)
     dataset = open_data(data, options.reading(label, inputs, style, exclude_class))
     with cpu_setup(None):
-        findings = audit_data(dataset, skip_unreadable)
+        findings = audit_data(
+            dataset,
+            options.dotted_settings(
+                None, None, options.fit_flags(None, None, None, skip_unreadable, backbone)
+            ),
+        )
     page = write_audit(findings, dataset.source, out)
     print(*audit_lines(findings), f"Page: {page}", sep="\n")
 
@@ -67,9 +74,7 @@ def compare(
         str, Option(metavar="A,B", help="Each a name, or NAME:KEY=VALUE for a variant.")
     ],
     out: Annotated[Path, Option(metavar="DIR", help="Repeat the command to carry a study on.")],
-    seen_styles: Annotated[
-        str | None, Option(metavar="K,K", help="Styles that each class shows in training.")
-    ] = None,
+    seen_styles: options.SeenStyles = None,
     rare_share: Annotated[
         str | None, Option(metavar="P", help="Share of training samples from the other styles.")
     ] = None,
@@ -79,13 +84,13 @@ def compare(
     seeds: Annotated[
         int | None, Option(metavar="N", min=1, help="By default 3, or 1 with --seen-styles.")
     ] = None,
-    jobs: Annotated[
-        int | None, Option(metavar="N", min=1, help="Runs at once; by default one a core.")
-    ] = None,
+    jobs: options.Jobs = None,
+    ray: options.Ray = None,
     label: options.Label = None,
     inputs: options.Inputs = None,
     style: options.Style = None,
     exclude_class: options.Excluded = None,
+    backbone: options.Backbone = None,
     skip_unreadable: options.Skip = False,
     preset: options.Preset = None,
     steps: options.Steps = None,
@@ -102,20 +107,73 @@ def compare(
         options.reading(label, inputs, style, exclude_class),
         options.listed(methods, str, "--methods"),
         options.dotted_settings(
-            config, assignments, options.fit_flags(preset, steps, device, skip_unreadable)
+            config, assignments, options.fit_flags(preset, steps, device, skip_unreadable, backbone)
         ),
         options.listed(seen_styles, int, "--seen-styles"),
         options.listed(rare_share, float, "--rare-share"),
         splits,
         seeds,
     )
+    with _resumable():
+        results = study.compare(comparison, out, study.Workers(jobs, ray))
+    print(markdown(results), end="")
+    log.info(f"Tables and plots are in {out}")
+    _end(sum(result.error is not None for result in results))
+
+
+def reproduce(
+    name: Annotated[str, Argument(metavar="NAME", help="One of `unbraid list experiments`.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Experiments in one folder share their runs.")],
+    data: Annotated[
+        str | None,
+        Option("--data", metavar="DATA", help="Another of the paper's sets, or your own."),
+    ] = None,
+    seeds: Annotated[
+        int | None, Option(metavar="N", min=1, help="Seeds, or splits, of each model.")
+    ] = None,
+    seen_styles: options.SeenStyles = None,
+    jobs: options.Jobs = None,
+    ray: options.Ray = None,
+    label: options.Label = None,
+    style: options.Style = None,
+    preset: options.Preset = None,
+    steps: options.Steps = None,
+    device: options.Device = None,
+    config: options.Config = None,
+    assignments: options.Set = None,
+) -> None:
+    """Run an experiment of the CLEAR or the SW-VAE paper, with its numbers beside ours."""
+    from unbraid.studies import reproduce as experiments
+    from unbraid.studies.compare import Workers
+
+    request = experiments.Request(
+        name,
+        options.dotted_settings(
+            config, assignments, options.fit_flags(preset, steps, device, False, None)
+        ),
+        data,
+        options.reading(label, None, style),
+        seeds,
+        tuple(options.listed(seen_styles, int, "--seen-styles")),
+    )
+    failed = 0
+    with _resumable():
+        for done in experiments.reproduce(request, out, Workers(jobs, ray)):
+            print(done.page, *done.files, sep="\n")
+            failed += done.failed
+    _end(failed)
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
     try:
-        results = study.compare(comparison, out, jobs or usable_cores())
+        yield
     except KeyboardInterrupt:
         log.info("Stopped. Repeat the command to carry on.")
         raise
-    print(markdown(results), end="")
-    log.info(f"Tables and plots are in {out}")
-    if failed := sum(result.error is not None for result in results):
-        log.info(f"{failed} of {len(results)} runs failed. Repeat the command to try them again.")
+
+
+def _end(failed: int) -> None:
+    if failed:
+        log.info(f"{failed} of the runs failed. Repeat the command to try them again.")
         raise typer.Exit(1)

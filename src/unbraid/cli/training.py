@@ -1,5 +1,6 @@
 """The commands that train one model."""
 
+import logging
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +11,7 @@ from unbraid.cli import options
 from unbraid.core.errors import log, warn
 
 if TYPE_CHECKING:
-    from unbraid.data.sources import Reading
+    from unbraid.data.table_sources import Reading
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run in that folder.")]
 Resume = Annotated[bool, Option("--resume", help="Go on from the run's last checkpoint.")]
@@ -51,6 +52,7 @@ def train(
     inputs: options.Inputs = None,
     style: options.Style = None,
     exclude_class: options.Excluded = None,
+    backbone: options.Backbone = None,
     skip_unreadable: options.Skip = False,
     preset: options.Preset = None,
     steps: options.Steps = None,
@@ -60,7 +62,7 @@ def train(
 ) -> None:
     """Train a model, score it and write its report."""
     flags = {"method.name": method, "seed": seed} | options.fit_flags(
-        preset, steps, device, skip_unreadable
+        preset, steps, device, skip_unreadable, backbone
     )
     settings = options.dotted_settings(config, assignments, flags)
     _train(
@@ -80,11 +82,17 @@ def _train(
     from unbraid.report.run_page import write_report
     from unbraid.runs.folder import RunFolder
     from unbraid.runs.training_run import check_destination, train_into
+    from unbraid.training import distributed
 
     folder = RunFolder(out)
     check_destination(folder, resume, overwrite)
     try:
-        run = train_into(folder, open_data(data, reading), settings, resume, overwrite)
+        with distributed.joined():
+            if not (writes := distributed.is_first()):
+                log.setLevel(logging.ERROR)
+            run = train_into(folder, open_data(data, reading), settings, resume, overwrite)
+        if not writes:
+            return
         found = write_report(run, folder)
     except KeyboardInterrupt:
         log.info("Stopped. Repeat the command with --resume to go on from the last checkpoint.")

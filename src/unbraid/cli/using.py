@@ -1,5 +1,7 @@
 """The commands that score a run, or apply it to data."""
 
+import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,18 +13,19 @@ from unbraid.core.errors import log, warn
 
 if TYPE_CHECKING:
     from unbraid.data.dataset import Dataset
-    from unbraid.data.sources import Reading
+    from unbraid.data.table_sources import Reading
     from unbraid.runs.run import Run
 
 
-def _open(
-    run: "Run", data: str, reading: "Reading", skip_unreadable: bool, need_labels: bool = False
-) -> "Dataset":
+def _blocks(
+    run: "Run", data: str, reading: "Reading", skip_unreadable: bool, scored: bool = False
+) -> Iterator["Dataset"]:
+    """Data to be scored comes whole, and must have labels that can be read."""
     from unbraid.data.decoding import without_unreadable
-    from unbraid.data.sources import open_data
+    from unbraid.data.sources import data_blocks
 
-    dataset = open_data(data, reading, need_labels, run.data.columns)
-    return without_unreadable(dataset) if skip_unreadable else dataset
+    for dataset in data_blocks(data, reading, scored, run.expected, whole=scored):
+        yield without_unreadable(dataset) if skip_unreadable else dataset
 
 
 def evaluate(
@@ -45,7 +48,9 @@ def evaluate(
     dataset = (
         None
         if data is None
-        else _open(trained, data, options.reading(label, inputs, style), skip_unreadable, True)
+        else next(
+            _blocks(trained, data, options.reading(label, inputs, style), skip_unreadable, True)
+        )
     )
     found = scoring.evaluate(trained, dataset, prior)
     for reason in found.missing:
@@ -75,7 +80,7 @@ def predict(
     trained = RunFolder(run).load()
     write_predictions(
         trained,
-        _open(trained, data, options.reading(None, inputs, style), skip_unreadable),
+        _blocks(trained, data, options.reading(None, inputs, style), skip_unreadable),
         out,
         prior,
     )
@@ -98,7 +103,7 @@ def encode(
     suffix = check_output(out, CODE_WRITERS, overwrite)
     trained = RunFolder(run).load()
     CODE_WRITERS[suffix](
-        trained, _open(trained, data, options.reading(label, inputs, None), skip_unreadable), out
+        trained, _blocks(trained, data, options.reading(label, inputs, None), skip_unreadable), out
     )
     print(out)
 
@@ -116,3 +121,17 @@ def report(
     folder = RunFolder(run)
     write_report(folder.load(), folder, samples=not no_samples)
     print(folder.report)
+
+
+def export(
+    run: options.RunPath,
+    out: Annotated[Path, Option(metavar="FILE.onnx", help="The encoder and the classifier.")],
+    overwrite: options.Replace = False,
+) -> None:
+    """Write a model of pictures or tables as ONNX, and print what it takes and gives."""
+    from unbraid.evaluation import onnx_export
+    from unbraid.runs.folder import RunFolder
+
+    check_output(out, [".onnx"], overwrite)
+    print(json.dumps(onnx_export.export(RunFolder(run).load(), out), indent=1, ensure_ascii=False))
+    log.info(f"Wrote {out}")

@@ -41,10 +41,19 @@ class Batch:
 
     def to(self, device: torch.device) -> "Batch":
         values = {part.name: getattr(self, part.name) for part in fields(self)}
-        moved: dict[str, Any] = {
-            name: value.to(device) for name, value in values.items() if isinstance(value, Tensor)
+        there: dict[str, Any] = {
+            name: moved(value, device)
+            for name, value in values.items()
+            if isinstance(value, Tensor)
         }
-        return replace(self, **moved)
+        return replace(self, **there)
+
+
+def moved(values: Tensor, device: torch.device) -> Tensor:
+    """From pinned memory a copy need not wait for the GPU's earlier work."""
+    if device.type == "cuda" and values.device.type == "cpu":
+        return values.pin_memory().to(device, non_blocking=True)
+    return values.to(device)
 
 
 def given(supervision: Tensor | None) -> Tensor:
@@ -56,7 +65,10 @@ def given(supervision: Tensor | None) -> Tensor:
 
 @dataclass(frozen=True)
 class Step:
-    """One step of training. `handoff` carries detached tensors from one phase to the next."""
+    """One step of training. `handoff` carries detached tensors from one phase to the next.
+
+    In a CUDA graph `number`, `progress` and the batch's `most_changes` are tensors.
+    """
 
     batch: Batch
     number: int = 0

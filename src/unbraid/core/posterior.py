@@ -1,17 +1,30 @@
 """The diagonal Gaussian that an encoder gives for each sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 
-@dataclass(frozen=True)
-class Posterior:
-    """`mean` and `log_var` are (B, D)."""
+class Tokens(NamedTuple):
+    """The code of each token of B texts: (B, T, W), all 0 where `ids` (B, T) is -1."""
 
     mean: Tensor
     log_var: Tensor
+    ids: Tensor
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """`mean` and `log_var` are (B, D), for a text too, so every method serves every kind of data.
+
+    A text's `tokens` travel with the style, count in the KL, and reach the decoder beside the code.
+    """
+
+    mean: Tensor
+    log_var: Tensor
+    tokens: Tokens | None = None
 
     @property
     def variance(self) -> Tensor:
@@ -21,17 +34,24 @@ class Posterior:
         return self.mean + torch.randn_like(self.mean) * (0.5 * self.log_var).exp()
 
     def kl(self) -> Tensor:
-        """(B,) divergence from the standard normal, summed over dimensions."""
-        return 0.5 * (self.mean.square() + self.variance - self.log_var - 1).sum(-1)
+        """(B,) divergence from the standard normal, summed over dimensions and tokens."""
+        own = 0.5 * (self.mean.square() + self.variance - self.log_var - 1).sum(-1)
+        return own + Posterior(*self.tokens[:2]).kl().sum(1) if self.tokens else own
 
     def split(self, content_size: int) -> tuple["Posterior", "Posterior"]:
         """The content and the style dimensions."""
-        return self._at((..., slice(content_size))), self._at((..., slice(content_size, None)))
+        content = Posterior(self.mean[..., :content_size], self.log_var[..., :content_size])
+        style = self.mean[..., content_size:], self.log_var[..., content_size:]
+        return content, self.with_code(*style)
 
     def halves(self) -> tuple["Posterior", "Posterior"]:
         """The first members of a batch of pairs, and their partners."""
         count = len(self.mean) // 2
-        return self._at((slice(count), ...)), self._at((slice(count, None), ...))
+        return self.rows(slice(count)), self.rows(slice(count, None))
 
-    def _at(self, index: tuple) -> "Posterior":
-        return Posterior(self.mean[index], self.log_var[index])
+    def rows(self, index: Any) -> "Posterior":
+        tokens = Tokens(*(part[index] for part in self.tokens)) if self.tokens else None
+        return Posterior(self.mean[index], self.log_var[index], tokens)
+
+    def with_code(self, mean: Tensor, log_var: Tensor) -> "Posterior":
+        return replace(self, mean=mean, log_var=log_var)

@@ -1,13 +1,19 @@
 """Values that change over training, as pure functions of its progress from 0 to 1."""
 
 import math
+from typing import Any
 
 _WARM_UP = 0.15
 
 
 def ramp(progress: float, length: float) -> float:
     """Rises evenly from 0 to 1 over the first `length` of training."""
-    return min(1.0, progress / length) if length > 0 else 1.0
+    if length <= 0:
+        return 1.0
+    share: Any = progress / length
+    return (
+        share.clamp(max=1) if hasattr(share, "clamp") else min(1.0, share)
+    )  # in a graph, a tensor
 
 
 def one_cycle(progress: float) -> float:

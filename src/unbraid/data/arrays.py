@@ -12,6 +12,7 @@ from unbraid.data import sprites
 from unbraid.data.dataset import Categories, Dataset, Factors, Pairs, Part, Samples
 from unbraid.data.factor_sets import read_grid_file
 from unbraid.data.npz import Npz
+from unbraid.data.texts import Texts
 
 _T = TypeVar("_T")
 _MEDMNIST_PARTS = {"train": Part.TRAIN, "val": Part.VALIDATION, "test": Part.TEST}
@@ -49,12 +50,19 @@ def rectangular(values: Any, name: str) -> np.ndarray:
 
 def as_samples(values: Any, name: str = "x") -> np.ndarray:
     array = rectangular(values, name)
+    if array.dtype.kind == "c":
+        raise UnbraidError(f"Complex data not supported: {name} must hold real numbers.")
     if array.dtype.kind not in "biuf":
         raise UnbraidError(f"{name} must hold real numbers, not {array.dtype}.")
+    if array.ndim == 2 and not array.shape[1]:  # in scikit-learn's words, which its users know
+        raise UnbraidError(
+            f"{name} has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required. Add "
+            "one."
+        )
     if array.ndim not in (2, 3, 4) or array.size == 0:
         raise UnbraidError(
-            f"{name} has the shape {array.shape}. Give at least one sample, with pictures as "
-            "(N, H, W), (N, H, W, C) or (N, C, H, W)."
+            f"{name} has the shape {array.shape}. Reshape your data to at least one sample: "
+            "vectors as (N, D), and pictures as (N, H, W), (N, H, W, C) or (N, C, H, W)."
         )
     return array
 
@@ -130,7 +138,8 @@ def _categories(values: Any, name: str, count: int) -> Categories:
 def read_npz(path: Path, need_labels: bool = True) -> Dataset:
     archive, source = Npz(path), str(path)
     if "x" in archive:
-        samples = as_samples(archive["x"])
+        x = archive["x"]
+        samples: Samples = Texts.of(x) if x.ndim == 1 and x.dtype.kind in "US" else as_samples(x)
         return Dataset(
             samples,
             source,

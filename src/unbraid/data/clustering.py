@@ -59,7 +59,7 @@ def find_groups(features: np.ndarray, labels: np.ndarray, seed: int, merge: bool
     from sklearn.mixture import GaussianMixture
 
     rows = at_most(np.arange(len(features)), _MOST_FITTED, seed)
-    features, labels = features[rows], labels[rows]
+    features, labels = features[rows].astype(np.float64), labels[rows]
     centre, axes = _principal_axes(features)
     count = min(len(rows) // 20 + 1, int(np.clip(len(rows) // 120, 8, _MOST_COMPONENTS)))
     with warnings.catch_warnings():

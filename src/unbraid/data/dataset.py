@@ -97,6 +97,8 @@ def spelling(value: Any) -> str:
         return value.decode("utf-8", "replace")
     if isinstance(value, float | np.floating):
         return "" if np.isnan(value) else str(int(value) if value.is_integer() else value)
+    if isinstance(value, np.datetime64 | np.timedelta64) and np.isnat(value):
+        return ""
     return "" if value is None or type(value).__name__ in ("NAType", "NaTType") else str(value)
 
 
@@ -132,6 +134,8 @@ class Dataset:
         parts: the data's own split, a `Part` for each row.
         included: which rows may be used, where some were left out.
         columns: for a table, its column for "input", "label" and "style".
+        first_id: the id of row 0, where this is one block of a longer table.
+        originals: for each row, the first of its repeats. A split keeps them together.
         restyle: for generated data, the same samples in the styles given for each row.
     """
 
@@ -146,6 +150,8 @@ class Dataset:
     included: np.ndarray | None = None
     restyle: Callable[[np.ndarray], Samples] | None = None
     columns: dict[str, str] = field(default_factory=dict)
+    first_id: int = 0
+    originals: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -164,4 +170,6 @@ class Dataset:
         return self.without(~np.isin(np.arange(len(self)), rows))
 
     def ids_of(self, rows: np.ndarray) -> np.ndarray:
-        return rows if self.ids is None else np.array([self.ids[row] for row in rows])
+        if self.ids is None:
+            return rows + self.first_id
+        return np.array([self.ids[row] for row in rows])

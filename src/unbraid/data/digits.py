@@ -1,4 +1,4 @@
-"""MNIST, and the styled and coloured sets made from it."""
+"""MNIST, the styled and coloured sets made from it, and Fashion-MNIST."""
 
 import gzip
 import zlib
@@ -11,7 +11,7 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError
 from unbraid.core.seeds import stream
-from unbraid.data.dataset import Categories, Dataset
+from unbraid.data.dataset import Categories, Dataset, Part
 from unbraid.data.downloads import Download, fetch
 from unbraid.data.styles import COLOURS, CORRUPTION_SHARES, CORRUPTIONS, SIDE, Style
 
@@ -19,10 +19,28 @@ _MIRRORS = (
     "https://ossci-datasets.s3.amazonaws.com/mnist/",
     "https://storage.googleapis.com/cvdf-datasets/mnist/",
 )
-_SHA256 = {
-    "train-images-idx3-ubyte": "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
-    "train-labels-idx1-ubyte": "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
+_SHA256 = (  # of the pictures, and of the labels
+    "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
+    "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
+)
+_FASHION_HOME = "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/"
+_FASHION_SHA256 = {
+    "train": (
+        "3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84",
+        "a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845",
+    ),
+    "t10k": (
+        "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073",
+        "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5",
+    ),
 }
+_CLOTHES = ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat") + (
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Ankle boot",
+)
 _BLOCK = 4096
 
 
@@ -41,24 +59,39 @@ def read_idx(path: Path) -> np.ndarray:
         raise UnbraidError(f"{path} is damaged ({error}). Delete or replace it.") from error
 
 
-def mnist_digits() -> tuple[np.ndarray, np.ndarray]:
-    """MNIST's training set, from which the CLEAR paper takes all its parts."""
-    paths = [
-        fetch(
-            Download(
-                "mnist",
-                f"{name}.gz",
-                tuple(f"{mirror}{name}.gz" for mirror in _MIRRORS),
-                f"sha256:{digits}",
-                aliases=(name,),
-            )
-        )
-        for name, digits in _SHA256.items()
-    ]
+def _idx_set(
+    folder: str, part: str, mirrors: Sequence[str], sums: Sequence[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    paths = []
+    for name, digits in zip(
+        (f"{part}-images-idx3-ubyte", f"{part}-labels-idx1-ubyte"), sums, strict=True
+    ):
+        addresses = tuple(f"{mirror}{name}.gz" for mirror in mirrors)
+        aliases = (name, f"raw/{name}", f"raw/{name}.gz")
+        paths.append(fetch(Download(folder, f"{name}.gz", addresses, f"sha256:{digits}", aliases)))
     pictures, labels = map(read_idx, paths)
-    if labels.ndim != 1 or pictures.shape != (len(labels), SIDE, SIDE):
+    if labels.ndim != 1 or pictures.shape != (len(labels), SIDE, SIDE) or (labels > 9).any():
         raise UnbraidError(f"{paths[0]} and {paths[1]} do not belong together. Replace them.")
     return pictures, labels
+
+
+def mnist_digits() -> tuple[np.ndarray, np.ndarray]:
+    """MNIST's training set, from which the CLEAR paper takes all its parts."""
+    return _idx_set("mnist", "train", _MIRRORS, _SHA256)
+
+
+def fashion_mnist() -> Dataset:
+    parts = [
+        _idx_set("fashion-mnist", part, [_FASHION_HOME], sums)
+        for part, sums in _FASHION_SHA256.items()
+    ]
+    pictures, labels = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    return Dataset(
+        pictures,
+        "fashion-mnist",
+        labels=Categories(labels.astype(np.int64), _CLOTHES),
+        parts=np.repeat([Part.TRAIN, Part.TEST], [len(labels) for _, labels in parts]),
+    )
 
 
 def bundled_digits() -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,8 @@ import numpy as np
 
 from unbraid.data.dataset import Dataset
 from unbraid.data.picture_files import PictureFiles
+from unbraid.data.records import Records
+from unbraid.data.texts import Texts
 
 _SAMPLED = 2048
 
@@ -24,6 +26,8 @@ def fingerprint(dataset: Dataset) -> str:
     for row in rows[:: -(-len(rows) // _SAMPLED)]:
         if isinstance(samples, PictureFiles):
             digest.update(samples.content(row))
+        elif isinstance(samples, Texts | Records):
+            digest.update(ascii(samples[np.array([row])]).encode())
         else:
             with np.errstate(over="ignore"):  # such values are named later
                 digest.update(np.asarray(samples[np.array([row])], "<f4").tobytes())

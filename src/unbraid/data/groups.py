@@ -9,13 +9,17 @@ from torch import Tensor
 
 from unbraid.core.errors import UnbraidError
 from unbraid.core.progress import progress
+from unbraid.core.seeds import at_most
 from unbraid.data.clustering import Mixture, describe_groups, find_groups
 from unbraid.data.dataset import MISSING, Categories
+from unbraid.data.formats import Format
 from unbraid.data.inputs import Inputs
 from unbraid.data.looks import LookFilters
 from unbraid.data.tangle import cross_count
+from unbraid.data.vector_looks import LookAxes, as_vectors, last_columns, within_class_axes
 
 GroupSource = Literal["found", "fine", "given"]
+_MOST_VECTORS = 6000
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Groups:
     names: tuple[str, ...]
     given: bool
     counts: np.ndarray
-    filters: LookFilters
+    filters: LookFilters | LookAxes
     mixture: Mixture
 
     def assign(self, x: Tensor) -> np.ndarray:
@@ -38,7 +42,8 @@ class Groups:
 
     @classmethod
     def from_arrays(cls, saved: dict[str, np.ndarray]) -> "Groups":
-        filters = LookFilters(*(torch.from_numpy(saved[name]) for name in LookFilters._fields))
+        kind = LookAxes if "projection" in saved else LookFilters
+        filters = kind(*(torch.from_numpy(saved[name]) for name in kind._fields))
         mixture = Mixture(*(saved[part.name] for part in fields(Mixture)))
         return cls(
             tuple(saved["names"].tolist()), bool(saved["given"]), saved["counts"], filters, mixture
@@ -46,6 +51,7 @@ class Groups:
 
 
 def fit_groups(
+    format_: Format,
     inputs: Inputs,
     rows: np.ndarray,
     labels: Categories,
@@ -54,23 +60,52 @@ def fit_groups(
     seed: int,
 ) -> tuple[Groups, np.ndarray]:
     """The groups, and the group of each row. Styles are read only when the source is "given"."""
-    filters = LookFilters.draw(inputs.take(rows[:1]).shape[1])
+    classes, known = labels.numbers[rows], _complete(styles, rows) if source == "given" else None
+    looks = _looks(format_, inputs, rows, classes, known, seed)
+    filters = looks or LookAxes(torch.zeros(1, 1))
     parts = []
     with progress("Measuring how the samples look", len(rows)) as advance:
         for x in inputs.chunks(rows):
             parts.append(filters.statistics(x))
             advance(len(x))
-    features, classes = torch.cat(parts).double().numpy(), labels.numbers[rows]
-    if source == "given":
-        known = _complete(styles, rows)
+    features = torch.cat(parts).numpy()
+    if known:
         names, members = known.names, known.numbers
-        mixture = describe_groups(features, members)
+        mixture = describe_groups(features.astype(np.float64), members)
     else:
-        mixture = find_groups(features, classes, seed, merge=source == "found")
+        mixture = (
+            find_groups(features, classes, seed, merge=source == "found")
+            if looks
+            else describe_groups(features.astype(np.float64), np.zeros_like(classes))
+        )
         names = tuple(f"group {number + 1}" for number in range(mixture.groups.max() + 1))
-        members = mixture.assign(features)
+        members = np.concatenate(
+            [mixture.assign(few) for few in np.array_split(features, len(parts))]
+        )
     counts = cross_count(members, classes, (len(names), len(labels.names)))
     return Groups(names, source == "given", counts, filters, mixture), members
+
+
+def _looks(
+    format_: Format,
+    inputs: Inputs,
+    rows: np.ndarray,
+    classes: np.ndarray,
+    known: Categories | None,
+    seed: int,
+) -> LookFilters | LookAxes | None:
+    """What measures a sample's look. None where all look alike."""
+    if format_.kind == "pictures":
+        return LookFilters.draw(format_.channels)
+    if format_.kind == "features":
+        return last_columns(format_.shape[0], format_.looks_from)
+    places = at_most(np.arange(len(rows)), _MOST_VECTORS, seed)
+    vectors = torch.cat([as_vectors(x) for x in inputs.chunks(rows[places])]).double().numpy()
+    if format_.kind == "table" and not known:  # any column of categories would make groups
+        vectors = vectors[:, : format_.continuous]
+    return within_class_axes(
+        vectors, classes[places], known.numbers[places] if known else None, seed
+    )
 
 
 def log_shares(counts: np.ndarray, floor: float = 0.0) -> np.ndarray:

@@ -6,12 +6,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse
+import torch
+from PIL import Image
 
 from unbraid.core.errors import UnbraidError
 from unbraid.data.arrays import as_changes, as_samples, described, paired, rectangular
 from unbraid.data.dataset import Dataset, Pairs
+from unbraid.data.listings import lists_pictures
 from unbraid.data.picture_files import PictureFiles
+from unbraid.data.records import Records, of_array, of_frame
 from unbraid.data.sources import open_data
+from unbraid.data.table_sources import Expected, holds_text
+from unbraid.data.texts import Texts
 
 
 def dataset_from(
@@ -21,17 +28,17 @@ def dataset_from(
     factors: Any = None,
     pairs: Any = None,
     need_labels: bool = True,
+    expected: Expected | None = None,
 ) -> Dataset:
-    """`x` is an array, a list of picture files, or a path or built-in name."""
+    """`x` is an array, a DataFrame, texts, picture files, a torch Dataset, a path or a name."""
     if isinstance(x, str | os.PathLike):
-        dataset = open_data(
-            x if isinstance(x, str) else Path(x), need_labels=need_labels and y is None
-        )
-    elif _lists_files(x):
-        names = [os.fspath(path) for path in x]
-        dataset = Dataset(PictureFiles(Path(), names), "the listed files", names)
+        name = x if isinstance(x, str) else Path(x)
+        dataset = open_data(name, need_labels=need_labels and y is None, expected=expected)
+    elif isinstance(x, torch.utils.data.Dataset):
+        items, *columns = _unpacked(x)
+        dataset = described(_of_samples(items, expected).samples, "a Dataset", *columns)
     else:
-        dataset = Dataset(as_samples(x, "X"))
+        dataset = _of_samples(x, expected)
     known = described(dataset.samples, y=y, style=styles, factors=factors)
     dataset = replace(
         dataset,
@@ -42,9 +49,64 @@ def dataset_from(
     return dataset if pairs is None else _with_pairs(dataset, pairs)
 
 
-def _lists_files(x: Any) -> bool:
-    listed = isinstance(x, list | tuple) or getattr(x, "ndim", 0) == 1
-    return listed and len(x) > 0 and all(isinstance(item, str | os.PathLike) for item in x)
+def _of_samples(x: Any, expected: Expected | None) -> Dataset:
+    if scipy.sparse.issparse(x):
+        raise UnbraidError("Sparse input is not supported. Pass X.toarray().")
+    if hasattr(x, "columns"):
+        return _of_records(of_frame(x), expected)
+    listed = list(x) if isinstance(x, list | tuple) or len(getattr(x, "shape", ())) == 1 else []
+    if any(isinstance(item, str | os.PathLike) for item in listed):
+        return _of_strings(listed, expected)
+    if listed and isinstance(listed[0], Image.Image):
+        mode = "L" if all(picture.mode in ("1", "L") for picture in listed) else "RGB"
+        x = [np.asarray(picture.convert(mode).resize(listed[0].size)) for picture in listed]
+    array = rectangular(x, "X")
+    if array.ndim == 2 and array.size and array.dtype.kind in "OU":
+        return _of_records(of_array(array), expected)
+    return Dataset(as_samples(array, "X"))
+
+
+def _of_records(records: Records, expected: Expected | None) -> Dataset:
+    """A single column of texts or paths is read as a list of them."""
+    table = records.table
+    if not table.columns or not len(table):
+        raise UnbraidError("X has no rows or no columns. Give at least one of each.")
+    (name, *others), kind = table.columns, expected and expected.kind
+    alone = not others and kind != "table"
+    if alone and (kind or holds_text(table, name) or lists_pictures(table.words(name))):
+        return _of_strings(table.words(name), expected)
+    return Dataset(records, "a table")
+
+
+def _of_strings(items: list[Any], expected: Expected | None) -> Dataset:
+    names = [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
+    if expected.kind == "text" if expected else not _are_paths(items):
+        return Dataset(Texts.of(names), "texts")
+    names = list(map(str, names))
+    return Dataset(PictureFiles(Path(), names), "the listed files", names)
+
+
+def _are_paths(items: list[Any]) -> bool:
+    first = [str(item) for item in items[:99]]
+    return isinstance(items[0], os.PathLike) or lists_pictures(first) or os.path.isfile(first[0])
+
+
+def _unpacked(source: Any) -> list[Any]:
+    """The samples of a torch Dataset, and its labels and styles where items are tuples."""
+    streamed = isinstance(source, torch.utils.data.IterableDataset)
+    items = iter(source) if streamed else (source[row] for row in range(len(source)))
+    rows = [item if isinstance(item, tuple) else (item,) for item in items]
+    if not rows or len(rows[0]) > 3 or isinstance(rows[0][0], dict):
+        raise UnbraidError(
+            "A Dataset must give samples, or tuples (sample, label) or (sample, label, style)."
+        )
+    return [
+        [
+            part.detach().cpu().numpy()[()] if isinstance(part, torch.Tensor) else part
+            for part in parts
+        ]
+        for parts in zip(*rows, strict=True)
+    ]
 
 
 def _with_pairs(dataset: Dataset, pairs: Any) -> Dataset:
@@ -61,7 +123,7 @@ def _with_pairs(dataset: Dataset, pairs: Any) -> Dataset:
         or not isinstance(dataset.samples, np.ndarray)
     ):
         raise UnbraidError(
-            "Partners given as samples go with a bare array X. With labels, factors or files, put "
-            "every sample in X and give pairs as (P, 2) row numbers."
+            "Partners given as samples go with a bare array X. Otherwise put every sample in X and "
+            "give pairs as (P, 2) row numbers."
         )
     return paired(dataset.samples, partners, changes)

@@ -1,6 +1,7 @@
 """Reading the members of an .npz: nothing is unpickled, and large ones are memory-mapped."""
 
 import math
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -46,6 +47,13 @@ class Npz:
                     f"{key!r} in {self.path} would inflate to {size / 2**30:,.0f} GiB, past the "
                     f"limit of {MOST_BYTES // 2**30} GiB. Save a part of it."
                 )
+            entry = archive.getinfo(f"{key}.npy")
+            if size > _BLOCK and entry.compress_type == zipfile.ZIP_STORED:
+                start = self._start_of(entry) + member.tell()
+                if member.tell() + size == entry.file_size:
+                    return np.memmap(
+                        self.path, dtype, "r", start, shape, "F" if fortran_order else "C"
+                    )
             if size <= IN_MEMORY_BYTES:
                 member.seek(0)
                 return np.lib.format.read_array(member, allow_pickle=False)
@@ -53,6 +61,12 @@ class Npz:
             stored = shape[::-1] if fortran_order else shape
             array = cached_array(place, stored, dtype, self._blocks(member, size, place))
             return array.T if fortran_order else array
+
+    def _start_of(self, entry: zipfile.ZipInfo) -> int:
+        """Past the member's local header, which ends in the lengths of its name and its extras."""
+        with self.path.open("rb") as file:
+            file.seek(entry.header_offset + 26)
+            return entry.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
 
     def get(self, key: str) -> np.ndarray | None:
         return self[key] if key in self.keys else None

@@ -1,5 +1,6 @@
 """The size and scaling of pictures, fixed at training and reused on new data."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import reduce
 from typing import Any, Literal
@@ -67,6 +68,23 @@ class PictureFormat(Settings):
             axes=axes,
         )
 
+    @classmethod
+    def in_colour(cls, samples: Any, rows: np.ndarray, side: int) -> "PictureFormat":
+        """Square and with three channels, for a backbone. Files are not decoded ahead."""
+        if isinstance(samples, PictureFiles):
+            few = np.array([0, 255], np.uint8).reshape(1, 2, 1, 1)
+            if samples.survey.deep:
+                few = _some_decoded(samples, at_most(rows, 200), side, side, 1)
+            fitted = cls.fit(few, np.arange(len(few)), (side, side), from_files=True)
+        else:
+            fitted = cls.fit(samples, rows, (side, side), from_files=False)
+        if fitted.channels not in (1, 3):
+            raise UnbraidError(
+                f"A backbone takes grey or RGB pictures, and these have {fitted.channels} "
+                "channels. Leave --backbone out, or choose three."
+            )
+        return fitted.model_copy(update={"channels": 3})
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.channels, self.height, self.width
@@ -75,14 +93,11 @@ class PictureFormat(Settings):
         """Refuses new samples that the model cannot take, and warns of doubtful ones."""
         if isinstance(samples, PictureFiles):
             self._check_channels(3)
-            few = []
-            for row in at_most(np.arange(len(samples)), 16):
-                with suppress(Unreadable):  # named when it is reached
-                    few.append(samples.decode(row, self.height, self.width, self.channels))
-            if few:
-                _check_scale(np.stack(few), *self.file_scale)
+            rows = at_most(np.arange(len(samples)), 16)
+            few = _some_decoded(samples, rows, self.height, self.width, self.channels)
+            _check_scale(few, *self.file_scale)
             return
-        shape = samples.shape
+        shape = getattr(samples, "shape", (len(samples),))
         if len(shape) < 3 or (len(shape) == 3 and shape[2] <= 4 < self.width):
             raise UnbraidError(
                 f"This model takes pictures, but the data has the shape {shape}. Give picture "
@@ -105,7 +120,7 @@ class PictureFormat(Settings):
     def inputs(self, samples: Any) -> Inputs:
         if not isinstance(samples, PictureFiles):
             axes = self._axes_of(samples.shape)
-            return Inputs(lambda rows: self._convert(samples[rows], axes, self.low, self.high))
+            return _inputs(lambda rows: self._convert(samples[rows], axes, self.low, self.high))
 
         def take(rows: np.ndarray) -> Tensor:
             try:
@@ -114,12 +129,26 @@ class PictureFormat(Settings):
                 raise UnbraidError(f"In {samples.root}, {error}. {SKIP_HINT}") from error
             return self._convert(np.stack(few), "HWC", *self.file_scale)
 
-        return Inputs(take)
+        return _inputs(take)
 
-    def restore(self, pictures: Tensor) -> np.ndarray:
+    def shown(self, x: Tensor) -> list[Tensor]:
+        return list(x)
+
+    def restore(self, shown: Sequence[Any]) -> np.ndarray:
         """From a network's form to the size, axes and scale of the training arrays."""
-        array = (_resized(pictures, self.source_size) * (self.high - self.low) + self.low).numpy()
+        pictures = torch.stack(list(shown))
+        array = (resized(pictures, self.source_size) * (self.high - self.low) + self.low).numpy()
         return {"HW": array[:, 0], "HWC": array.transpose(0, 2, 3, 1), "CHW": array}[self.axes]
+
+    def resizing(self) -> tuple[Tensor, Tensor]:
+        """Matrices to put before and after a picture of `source_size`, which bring it to ours."""
+        height, width = self.source_size
+        blocks = not (height % self.height or width % self.width)
+        down, across = (
+            _resized_by(torch.eye(old)[None, None], (new, old), blocks)[0, 0]
+            for old, new in ((height, self.height), (width, self.width))
+        )
+        return down, across.T
 
     def _axes_of(self, shape: tuple[int, ...]) -> Axes:
         known = len(shape) - 1 == len(self.axes)
@@ -133,10 +162,22 @@ class PictureFormat(Settings):
         x = torch.from_numpy(np.array(array, np.float32))
         x = x[..., None] if axes == "HW" else x
         x = x if axes == "CHW" else x.permute(0, 3, 1, 2)
-        x = (_resized(x, (self.height, self.width)) - low).div_(high - low).clamp_(0, 1)
+        x = (resized(x, (self.height, self.width)) - low).div_(high - low).clamp_(0, 1)
         if x.shape[1] == 3 and self.channels == 1:
             x = (x * torch.tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
         return x.expand(-1, *self.shape).contiguous()
+
+
+def _inputs(take: Callable[[np.ndarray], Tensor]) -> Inputs:
+    return Inputs(take, lambda rows: list(take(rows)))
+
+
+def _some_decoded(files: PictureFiles, rows: np.ndarray, *shape: int) -> np.ndarray:
+    few = []
+    for row in rows:
+        with suppress(Unreadable):  # named when it is reached
+            few.append(files.decode(row, *shape))
+    return np.stack(few) if few else np.zeros((1, *shape))
 
 
 def _check_scale(array: Any, low: float, high: float) -> None:
@@ -155,11 +196,6 @@ def source_size(samples: Any) -> tuple[int, int]:
     """Height and width, or for files their medians."""
     if isinstance(samples, PictureFiles):
         return samples.survey.height, samples.survey.width
-    if len(samples.shape) < 3:
-        raise UnbraidError(
-            f"The samples have the shape {samples.shape}. Give pictures as (N, H, W), (N, H, W, C) "
-            "or (N, C, H, W), reshaping flattened ones first."
-        )
     return picture_shape(samples.shape, axes_of(samples.shape))[1:]
 
 
@@ -227,11 +263,15 @@ def _file_scale(low: float, high: float, dtype: np.dtype, from_files: bool) -> t
     return (low / 257, high / 257) if dtype == np.uint16 and high > 255 else (0.0, 255.0)
 
 
-def _resized(x: Tensor, size: tuple[int, int]) -> Tensor:
+def resized(x: Tensor, size: tuple[int, int]) -> Tensor:
+    return _resized_by(x, size, blocks=not (x.shape[2] % size[0] or x.shape[3] % size[1]))
+
+
+def _resized_by(x: Tensor, size: tuple[int, int], blocks: bool) -> Tensor:
     height, width = x.shape[2:]
     if (height, width) == size:
         return x
-    if height % size[0] == 0 and width % size[1] == 0:
+    if blocks:
         # Block means by strided sums, which are several times faster than avg_pool2d.
         down, across = height // size[0], width // size[1]
         x = reduce(torch.add, (x[:, :, start::down] for start in range(down)))

@@ -1,25 +1,30 @@
 """From what the user names to a data set."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion
-from unbraid.data import digits, factor_sets
+from unbraid.data import digits, factor_sets, medmnist
 from unbraid.data.arrays import as_samples, read_npz
+from unbraid.data.celeba import celeba
 from unbraid.data.dataset import Dataset
 from unbraid.data.folders import read_folder, read_picture
-from unbraid.data.listings import read_listing
 from unbraid.data.picture_files import SUFFIXES
+from unbraid.data.reviews import amazon_reviews
+from unbraid.data.table_sources import Expected, Reading, table_datasets
 from unbraid.data.tables import is_table
 
 BUILT_IN: dict[str, tuple[Callable[[], Dataset], str]] = {
     "styled-mnist": (digits.styled_mnist, "60,000 digits, each in one of six styles"),
     "colored-mnist": (digits.colored_mnist, "60,000 digits, each in one of seven colours"),
     "demo-digits": (digits.demo_digits, "5,000 digits in the six styles; no download"),
+    "fashion-mnist": (digits.fashion_mnist, "70,000 pieces of clothing, 10 classes"),
+    "celeba": (celeba, "faces: gender by smiling, with hair colour as style; fetch it yourself"),
+    "amazon-reviews": (amazon_reviews, "50,000 reviews: the rating, with the category as style"),
     "sprites": (factor_sets.drawn_sprites, "the dSprites grid, drawn on demand; no download"),
     "dsprites": (factor_sets.dsprites, "737,280 shapes, 5 factors"),
     "shapes3d": (factor_sets.shapes3d, "480,000 scenes, 6 factors"),
@@ -31,34 +36,40 @@ BUILT_IN: dict[str, tuple[Callable[[], Dataset], str]] = {
             ("real", "photographs"),
         )
     },
+    **{
+        name: (partial(medmnist.medmnist, name), f"MedMNIST: {shows}")
+        for name, (shows, _) in medmnist.SETS.items()
+    },
 }
-
-
-@dataclass(frozen=True)
-class Reading:
-    """Which columns of a table mean what, and which classes to leave out."""
-
-    label: str | None = None
-    inputs: tuple[str, ...] = ()
-    style: str | None = None
-    exclude_classes: tuple[str, ...] = ()
 
 
 def open_data(
     name: str | Path,
     reading: Reading | None = None,
     need_labels: bool = True,
-    usual: Mapping[str, str] | None = None,
+    expected: Expected | None = None,
 ) -> Dataset:
     """A built-in name, or a path. `./name` is the path where a built-in has the same name."""
+    return next(data_blocks(name, reading, need_labels, expected, whole=True))
+
+
+def data_blocks(
+    name: str | Path,
+    reading: Reading | None = None,
+    need_labels: bool = False,
+    expected: Expected | None = None,
+    whole: bool = False,
+) -> Iterator[Dataset]:
+    """A table a block at a time, so that its length does not matter. Other data comes whole."""
     reading = reading or Reading()
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))
     built_in = isinstance(name, str) and name in BUILT_IN
-    if not built_in and not path.exists():
+    if not built_in and not os.path.exists(path):
         hint = suggestion(str(name), BUILT_IN).replace("Choose from", "Give a path, or one of")
         raise UnbraidError(f"There is no file, folder or built-in data set {str(name)!r}. {hint}")
+    datasets: Iterable[Dataset]
     if not built_in and is_table(path):
-        dataset = read_listing(path, reading.label, reading.inputs, reading.style, usual or {})
+        datasets = table_datasets(path, reading, expected, whole)
     elif reading.label or reading.inputs or reading.style:
         raise UnbraidError(
             f"--label, --input and --style name the columns of a table, and {name} is not one. "
@@ -68,10 +79,11 @@ def open_data(
     elif built_in:
         if path.exists():
             log.info(f"Using the built-in {name}. For your own {name}, write ./{name}")
-        dataset = BUILT_IN[str(name)][0]()
+        datasets = [BUILT_IN[str(name)][0]()]
     else:
-        dataset = _read_path(path, need_labels)
-    return without_classes(dataset, reading.exclude_classes)
+        datasets = [_read_path(path, need_labels)]
+    for dataset in datasets:
+        yield without_classes(dataset, reading.exclude_classes)
 
 
 def _read_path(path: Path, need_labels: bool) -> Dataset:
@@ -94,7 +106,7 @@ def _read_path(path: Path, need_labels: bool) -> Dataset:
         return read_picture(path)
     raise UnbraidError(
         f"Cannot tell what {path} holds from its name. Give a folder or .zip of pictures, one "
-        "picture, an .npz or .npy, or a table that lists pictures."
+        "picture, an .npz or .npy, or a table as CSV, TSV, JSON Lines, Parquet or .xlsx."
     )
 
 

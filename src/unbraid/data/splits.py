@@ -34,11 +34,23 @@ def split_rows(dataset: Dataset, share: float, seed: int, most_train: int | None
         split = Split(rows, rng.permutation(rows)[:FACTOR_DRAWS])
     else:
         classes = np.zeros(len(rows)) if dataset.labels is None else dataset.labels.numbers[rows]
-        held = _held_out(classes, share, rng)
+        originals = rows if dataset.originals is None else dataset.originals[rows]
+        _, firsts, family = np.unique(originals, return_index=True, return_inverse=True)
+        held = _held_out(classes[firsts], share, rng)[family]
         split = Split(rows[~held], rows[held])
+    if dataset.originals is not None and (dataset.labels or not dataset.factors):
+        split = _without_repeats(split, dataset.originals)
     if len(split.train) < 2:
-        raise UnbraidError(f"{len(split.train)} samples are left to train on. Give at least two.")
+        raise UnbraidError(f"{len(split.train)} sample(s) are left to train on. Give at least two.")
     return Split(at_most(split.train, most_train or len(rows), seed), split.held_out)
+
+
+def _without_repeats(split: Split, originals: np.ndarray) -> Split:
+    """Where the data's own split parts a text from its repeat, only the training one stays."""
+    known = np.isin(originals[split.held_out], originals[split.train])
+    if known.any():
+        log.info(f"{known.sum():,} held-out texts repeat one from training, and are not scored")
+    return Split(split.train, split.held_out[~known])
 
 
 def _given(rows: np.ndarray, parts: np.ndarray) -> Split:

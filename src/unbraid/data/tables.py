@@ -1,125 +1,188 @@
-"""Reading a table as people save it. Every cell stays text, exactly as it was spelled."""
+"""Reading a table as people save it, a block at a time. Text stays exactly as it was spelled."""
 
 import _csv
-import codecs
 import csv
-import gzip
-import io
 import json
-import zlib
 from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion
+from unbraid.data import binary_tables
 from unbraid.data.dataset import spelling
+from unbraid.data.numbers import Cells, NumberReader, words
+from unbraid.data.text_files import lines_of
 
 MOST_BYTES = 2 * 2**30
-_DELIMITED = (".csv", ".tsv", ".txt")
-_JSON_LINES = (".jsonl", ".ndjson")
+_JSON_LINES = (".jsonl", ".ndjson", ".json")
+SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", *_JSON_LINES)
 _SEPARATORS = ",;\t|"
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-Table = dict[str, list[str]]
-Rows = list[list[str]]
+_SEARCHED_ROWS = 1000
+_BLOCK_CELLS = 500_000
+Row = list[str]
 
 
-def _suffix(path: Path) -> str:
+@dataclass(frozen=True)
+class Table:
+    """Some rows of a file, from the row `start` on."""
+
+    columns: Mapping[str, Cells]
+    numbers: NumberReader
+    start: int = 0
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def words(self, name: str) -> list[str]:
+        return list(words(self.columns[name]))
+
+    def find(self, *names: str) -> str | None:
+        """The first of these columns that is there, by its exact name or in another letter case."""
+        for name in names:
+            alike = [c for c in self.columns if c.casefold() == name.strip().casefold()]
+            if name in self.columns or len(alike) == 1:
+                return name if name in self.columns else alike[0]
+        return None
+
+    def named(self, name: str) -> str:
+        if (found := self.find(name)) is None:
+            hint = suggestion(name, self.columns)
+            raise UnbraidError(f"The table has no column {name!r}. {hint}")
+        return found
+
+
+def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def is_table(path: Path) -> bool:
-    return path.is_file() and _suffix(path) in (*_DELIMITED, *_JSON_LINES)
+    return path.is_file() and suffix_of(path) in SUFFIXES
 
 
-def read_table(path: Path) -> Table:
-    """Columns by name. Blank rows, and a title above the header, are passed over."""
-    text = read_text(path)
-    rows = _json_rows(text, path) if _suffix(path) in _JSON_LINES else _delimited_rows(text, path)
-    return _columns(rows, path)
-
-
-def column_named(table: Table, name: str) -> str:
-    """The exact name, or the one column that differs from it only in letter case."""
-    alike = [column for column in table if column.casefold() == name.strip().casefold()]
-    if name not in table and len(alike) != 1:
-        raise UnbraidError(f"The table has no column {name!r}. {suggestion(name, table)}")
-    return name if name in table else alike[0]
-
-
-def read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            packed = file.read(2) == b"\x1f\x8b"
-        with gzip.open(path) if packed else path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
-        if len(content) > MOST_BYTES:
-            raise UnbraidError(f"{path} is past the limit of 2 GiB for a table. Give a part of it.")
-        for mark, encoding in _BYTE_ORDER_MARKS:
-            if content.startswith(mark):
-                return content.decode(encoding)
-        if 4 * content[:200].count(0) > len(content[:200]):
-            return content.decode("utf-16-be" if content[0] == 0 else "utf-16-le")
-        try:
-            return content.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            log.info(f"{path.name} is not UTF-8. Reading it as Windows-1252")
-            return content.decode("cp1252")
-    except (OSError, EOFError, UnicodeDecodeError, zlib.error) as error:
-        raise UnbraidError(f"Cannot read {path} ({error}). Save it again as UTF-8 text.") from error
-
-
-def _json_rows(text: str, path: Path) -> Rows:
-    records = []
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        try:
-            record = json.loads(line) if line.strip() else {}
-        except ValueError:
-            record = None
-        if not isinstance(record, dict):
-            raise UnbraidError(f"Line {number} of {path} is not a JSON object. Mend or remove it.")
-        records.append(record)
-    names = list(dict.fromkeys(name for record in records for name in record))
-    return [names, *([spelling(record.get(name)) for name in names] for record in records)]
-
-
-def _delimited_rows(text: str, path: Path) -> Rows:
-    text = text.rstrip("\x1a")  # the end-of-file mark of old Windows programs
-    if text[:4].lower() == "sep=" and text[4:5] in _SEPARATORS:  # a hint that Excel understands
-        separator, text = text[4], text[5:]
+def table_blocks(path: Path, whole: bool = False) -> Iterator[Table]:
+    """Blank rows, and a title above the header, are passed over."""
+    suffix, most, mark = suffix_of(path), MOST_BYTES if whole else None, None
+    if suffix == ".parquet":
+        blocks = binary_tables.parquet_blocks(path, most)
+    elif suffix in (".xlsx", ".xlsm"):
+        blocks = _blocks(binary_tables.sheet_rows(path, MOST_BYTES), path, whole)
+    elif suffix in _JSON_LINES:
+        blocks = _json_blocks(json_records(path, most), whole)
     else:
-        separator = max(_SEPARATORS, key=lambda candidate: _regularity(text[:65536], candidate))
-    reader = _reader(text, separator, strict=True)
-    try:
-        return list(reader)
-    except csv.Error as error:
-        raise UnbraidError(
-            f"Cannot read line {reader.line_num} of {path} ({error}). Check its quotation marks."
-        ) from error
+        separator, rows = _delimited_rows(lines_of(path, most), path)
+        blocks, mark = _blocks(rows, path, whole), "," if separator == ";" else None
+    numbers, start = NumberReader(mark), 0
+    for columns in blocks:
+        numbers.learn(columns)
+        if columns and len(table := Table(columns, numbers, start)):
+            yield table
+            start += len(table)
+    if not start:
+        raise UnbraidError(f"{path} has no rows below a header. Give a row for each sample.")
 
 
-def _reader(text: str, separator: str, strict: bool = False) -> "_csv.Reader":
-    return csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict
-    )
+def json_records(path: Path, most_bytes: int | None = None) -> Iterator[dict[str, Any]]:
+    """From JSON Lines, or from one JSON array of objects."""
+    lines = enumerate(lines_of(path, most_bytes), 1)
+    for number, line in lines:
+        is_array = line.lstrip().startswith("[") and suffix_of(path) == ".json"
+        text = line + "".join(rest for _, rest in lines) if is_array else line
+        try:
+            parsed = json.loads(text) if text.strip() else {}
+        except (ValueError, RecursionError):
+            parsed = None
+        for record in parsed if is_array and isinstance(parsed, list) else [parsed]:
+            if not isinstance(record, dict):
+                raise UnbraidError(
+                    f"Line {number} of {path} is not a JSON object. Mend or remove it."
+                )
+            if record:
+                yield record
 
 
-def _regularity(text: str, separator: str) -> tuple[int, int]:
-    """How many rows have the commonest width above one, and that width."""
-    widths = Counter(len(row) for row in _reader(text, separator))
+def _json_blocks(records: Iterator[dict[str, Any]], whole: bool) -> Iterator[dict[str, Cells]]:
+    names: dict[str, None] = {}  # a key that one block lacks is a column of gaps there
+    while block := [_flat(record) for record in islice(records, None if whole else 10_000)]:
+        names |= dict.fromkeys(name for record in block for name in record)
+        yield {name: [record.get(name, "") for record in block] for name in names}
+
+
+def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
+    """Nested objects and lists of numbers get a column for each entry."""
+    cells = {}
+    for key, value in record.items():
+        if isinstance(value, list) and all(isinstance(item, int | float) for item in value):
+            value = dict(enumerate(value))
+        if isinstance(value, dict):
+            cells |= _flat(value, f"{prefix}{key}.")
+        else:
+            cells[f"{prefix}{key}".strip()] = spelling(value).strip()
+    return cells
+
+
+def _delimited_rows(lines: Iterator[str], path: Path) -> tuple[str, Iterator[Row]]:
+    first = list(islice(lines, _SEARCHED_ROWS))
+    csv.field_size_limit(max(csv.field_size_limit(), 2**26))  # a cell may hold a whole document
+    hint = first[0].rstrip("\r\n") if first else ""
+    if hint[:4].lower() == "sep=" and len(hint) == 5:  # a line that Excel understands
+        separator, first = hint[4], first[1:]
+    else:
+        separator = max(_SEPARATORS, key=lambda candidate: _regularity(first, candidate))
+        if not _regularity(first, separator)[0]:
+            separator = "\x1f"  # one column, in which a comma is only a comma
+
+    def rows() -> Iterator[Row]:
+        reader = _reader(chain(first, lines), separator, strict=True)
+        try:
+            yield from reader
+        except csv.Error as error:
+            raise UnbraidError(
+                f"Cannot read line {reader.line_num} of {path} ({error}). Check its quotation "
+                "marks."
+            ) from error
+
+    return separator, rows()
+
+
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> "_csv.Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _regularity(lines: list[str], separator: str) -> tuple[int, int]:
+    """How many rows have the commonest width, if that is above one, and the width."""
+    widths = Counter(len(row) for row in _reader(lines, separator) if row)
     width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
     return (count, width) if width > 1 else (0, 0)
 
 
-def _columns(rows: Rows, path: Path) -> Table:
-    rows = [[cell.strip() for cell in row] for row in rows]
-    rows = [row for row in rows if any(row)]
+def _blocks(rows: Iterator[Row], path: Path, whole: bool) -> Iterator[dict[str, Cells]]:
+    rows = filter(any, ([cell.strip() for cell in row] for row in rows))
+    if not (first := list(islice(rows, _SEARCHED_ROWS))):
+        return
+    start = _header_place(first, path)
+    header = first[start]
+    body = (row for row in chain(first[start + 1 :], rows) if row != header)
+    while block := list(islice(body, None if whole else max(100, _BLOCK_CELLS // len(header)))):
+        for row in block:
+            if any(row[len(header) :]):
+                raise UnbraidError(
+                    f"In {path}, the row that starts {some_of(row, 3)} has more cells than the "
+                    "header. Put quotation marks around cells that hold the separator."
+                )
+        yield {
+            name: [row[place] if place < len(row) else "" for row in block]
+            for place, name in enumerate(header)
+            if name
+        }
+
+
+def _header_place(rows: list[Row], path: Path) -> int:
     filled = [sum(map(bool, row)) for row in rows]
-    if len(rows) < 2:
-        raise UnbraidError(f"{path} has no rows below a header. Give a row for each sample.")
     usual = Counter(filled).most_common(1)[0][0]
     # A header may lack a name for the row numbers, but a title fills fewer cells still.
     start = next(
@@ -127,17 +190,15 @@ def _columns(rows: Rows, path: Path) -> Table:
     )
     if start:
         log.info(f"Passed over {start} rows above the header of {path.name}")
-    header, body = rows[start], [row for row in rows[start + 1 :] if row != rows[start]]
-    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+    names = [name for name in rows[start] if name]
+    values = NumberReader(",").read("", names)
+    values = values[np.isfinite(values)]
+    # Numbers that rise, as 0, 1, 2 or wavelengths do, can be names.
+    rising = (
+        (np.diff(values) > 0).mean() > 0.9 if len(values) > 2 else values.tolist() in ([0], [0, 1])
+    )
+    if 2 * len(values) > len(names) and not rising:
+        raise UnbraidError(f"{path} has no header. Add a first row that names the columns.")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise UnbraidError(f"{path} has two columns named {some_of(repeated)}. Rename one.")
-    for row in body:
-        if any(row[len(header) :]):
-            raise UnbraidError(
-                f"In {path}, the row that starts {some_of(row, 3)} has more cells than the header. "
-                "Put quotation marks around cells that hold the separator."
-            )
-    return {
-        name: [row[place] if place < len(row) else "" for row in body]
-        for place, name in enumerate(header)
-        if name
-    }
+    return start

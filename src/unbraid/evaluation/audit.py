@@ -1,16 +1,17 @@
 """Is the label tangled with something else?"""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from unbraid.core.errors import warn
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Dataset
+from unbraid.data.formats import Kind, kind_of
 from unbraid.data.groups import Groups, fit_groups
-from unbraid.data.inputs import Inputs
+from unbraid.data.inputs import Inputs, Shown
 from unbraid.data.picture_files import PictureFiles
 from unbraid.data.tangle import Tangle, cross_count, measure_tangle
 from unbraid.runs.matching import usable_labels
@@ -19,6 +20,7 @@ from unbraid.runs.run import Run
 from unbraid.runs.supervision import AUDITED_SAMPLES
 
 _EXAMPLES = 10
+_AUDITED_SLOWLY = 2000  # a pretrained model takes about 25 samples a second
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class CrossTable:
     groups: tuple[str, ...]
     classes: tuple[str, ...]
     counts: np.ndarray
-    examples: list[Tensor]
+    examples: list[Sequence[Shown]]
 
     @property
     def tangle(self) -> Tangle:
@@ -39,19 +41,21 @@ class CrossTable:
 class Audit:
     """`by_style` is there when the data names its styles. They play no part in finding groups."""
 
+    kind: Kind
     by_group: CrossTable
     by_style: CrossTable | None = None
 
 
-def audit_data(dataset: Dataset, skip_unreadable: bool = False) -> Audit:
+def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> Audit:
     """On a seeded sample of the data, so that its size does not matter."""
     dataset = usable_labels(dataset)
+    slow = kind_of(dataset.samples, "data.backbone" in (settings or {})) in ("text", "features")
     rows = (
         dataset.rows
         if dataset.parts is None
         else dataset.rows[dataset.parts[dataset.rows] == dataset.parts.min()]
     )
-    rows = at_most(rows, AUDITED_SAMPLES)
+    rows = at_most(rows, _AUDITED_SLOWLY if slow else AUDITED_SAMPLES)
     files = dataset.samples
     samples = replace(files, names=files[rows]) if isinstance(files, PictureFiles) else files
     if samples is files:
@@ -61,14 +65,14 @@ def audit_data(dataset: Dataset, skip_unreadable: bool = False) -> Audit:
         sample = Dataset(samples, dataset.source, labels=labels, styles=styles)
     plan = make_plan(
         sample,
-        {"method.name": "plain", "data.held_out": 0, "data.skip_unreadable": skip_unreadable},
+        {"method.name": "plain", "data.held_out": 0, **(settings or {})},
     )
     assert plan.dataset.labels is not None
     rows, labels = plan.split.train, plan.dataset.labels.matched_to(plan.classes)
-    groups, members = fit_groups(plan.inputs, rows, labels, "found", None, seed=0)
+    groups, members = fit_groups(plan.format, plan.inputs, rows, labels, "found", None, seed=0)
     by_group = _table(groups, plan.classes, plan.inputs, rows, members)
     if plan.dataset.styles is None or not (names := plan.dataset.styles[rows].present):
-        return Audit(by_group)
+        return Audit(plan.format.kind, by_group)
     styles = plan.dataset.styles.matched_to(names)
     if lacking := int((styles.numbers[rows] == MISSING).sum()):
         warn(f"{lacking:,} of the samples have no style, and the table of styles leaves them out.")
@@ -77,18 +81,18 @@ def audit_data(dataset: Dataset, skip_unreadable: bool = False) -> Audit:
         styles.numbers[rows], labels.numbers[rows], (len(names), len(plan.classes))
     )
     examples = _examples(plan.inputs, rows, styles.numbers[rows], len(names))
-    return Audit(by_group, CrossTable(names, plan.classes, counts, examples))
+    return Audit(plan.format.kind, by_group, CrossTable(names, plan.classes, counts, examples))
 
 
-def audit_run(run: Run) -> Audit | None:
+def audit_run(run: Run, inputs: Inputs) -> Audit | None:
     """The counts are the training data's, and the examples are held-out samples."""
     if run.groups is None:
         return None
-    rows, inputs = at_most(run.held_out.rows, 2000), run.inputs(run.held_out)
+    rows = at_most(run.held_out.rows, 1000)
     members = np.concatenate([run.groups.assign(x) for x in inputs.chunks(rows)])
     if run.groups.given and run.held_out.styles:
         members = run.held_out.styles.matched_to(run.groups.names).numbers[rows]
-    return Audit(_table(run.groups, run.data.classes, inputs, rows, members))
+    return Audit(run.data.format.kind, _table(run.groups, run.data.classes, inputs, rows, members))
 
 
 def _table(
@@ -99,7 +103,9 @@ def _table(
     )
 
 
-def _examples(inputs: Inputs, rows: np.ndarray, members: np.ndarray, groups: int) -> list[Tensor]:
+def _examples(
+    inputs: Inputs, rows: np.ndarray, members: np.ndarray, groups: int
+) -> list[Sequence[Shown]]:
     rng = stream(0, "examples")
     picks = [rng.permutation(rows[members == group])[:_EXAMPLES] for group in range(groups)]
-    return [inputs.take(picked) if len(picked) else torch.empty(0) for picked in picks]
+    return [inputs.show(picked) if len(picked) else [] for picked in picks]

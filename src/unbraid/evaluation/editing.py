@@ -1,17 +1,62 @@
-"""New samples from edited codes. Each function gives (rows, columns, ...) in the network's form."""
+"""New samples from edited codes, laid out as sheets."""
 
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from unbraid.core.errors import UnbraidError
+from unbraid.core.posterior import Posterior, Tokens
+from unbraid.data.inputs import Inputs, Shown
+from unbraid.runs.gallery import NOTE
 from unbraid.runs.run import Run
 
 Along = Literal["content", "style"]
+PARTS: tuple[Along, ...] = ("content", "style")
 # A dimension is in use when its mean varies by more than this over the data (Burda et al., 2016).
 _ACTIVE_VARIANCE = 0.01
+_SOURCES_AT_ONCE = 128
+
+
+class Given(NamedTuple):
+    """Real samples, as they are shown and as they are encoded."""
+
+    shown: Sequence[Shown]
+    posterior: Posterior
+
+    @classmethod
+    def of(cls, run: Run, inputs: Inputs, rows: np.ndarray) -> "Given":
+        return cls(inputs.show(rows), run.encode(inputs.take(rows)))
+
+    def rows(self, places: np.ndarray) -> "Given":
+        return Given([self.shown[place] for place in places], self.posterior.rows(places))
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Rows of drawn samples, with the real ones in the margins.
+
+    Attributes:
+        axes: what a row and a column stand for.
+        numbers: each row's number, where that is not its place.
+        note: what a reader must know of the cells.
+    """
+
+    cells: Sequence[Sequence[Shown]]
+    left: Sequence[Shown] = ()
+    top: Sequence[Shown] = ()
+    right: Sequence[Shown] = ()
+    axes: tuple[str, str] = ("row", "column")
+    numbers: Sequence[int] = ()
+    note: str = ""
+
+
+def note_on(run: Run) -> str:
+    return NOTE if run.gallery else ""
 
 
 def content_size(run: Run) -> int:
@@ -24,43 +69,76 @@ def content_size(run: Run) -> int:
     return method.content
 
 
-def _decode_grid(run: Run, codes: Tensor) -> Tensor:
-    return run.decode(codes.flatten(0, 1)).unflatten(0, codes.shape[:2])
+def _drawn(run: Run, codes: Tensor, sources: Posterior) -> list[list[Shown]]:
+    """`codes` is (rows, columns, D), and `sources` has a row for each cell."""
+    cells, width = run.draw(codes.flatten(0, 1), sources), codes.shape[1]
+    return [cells[start : start + width] for start in range(0, len(cells), width)]
 
 
-def swap_grid(run: Run, content: Tensor, style: Tensor) -> Tensor:
-    """Cell (i, j) has the content of code i and the style of code j."""
-    is_content = torch.arange(content.shape[1]) < content_size(run)
-    return _decode_grid(run, torch.where(is_content, content[:, None], style[None]))
-
-
-def interpolations(run: Run, start: Tensor, end: Tensor, along: Along, steps: int = 9) -> Tensor:
-    """Row i moves one part of the code from start i to end i, and keeps the other."""
-    is_content = torch.arange(start.shape[1]) < content_size(run)
-    moved = torch.linspace(0, 1, steps)[:, None] * (
-        is_content if along == "content" else ~is_content
+def swaps(run: Run, content: Given, style: Given) -> Sheet:
+    """Cell (i, j) has the content of sample i and the style of sample j."""
+    first, second = content.posterior.mean, style.posterior.mean
+    codes = torch.where(torch.arange(first.shape[1]) < content_size(run), first[:, None], second)
+    cells, at_once = [], max(1, _SOURCES_AT_ONCE // len(second))
+    for rows in codes.split(at_once):  # a text's posterior is large, and is copied for each cell
+        cells += _drawn(run, rows, style.posterior.rows(np.tile(np.arange(len(second)), len(rows))))
+    return Sheet(
+        cells, content.shown, style.shown, axes=("content_row", "style_row"), note=note_on(run)
     )
-    return _decode_grid(run, start[:, None] + moved * (end - start)[:, None])
+
+
+def interpolations(run: Run, start: Given, end: Given, along: Along, steps: int = 9) -> Sheet:
+    """Row i moves one part of the code from start i to end i, and keeps the other."""
+    rows = np.arange(len(start.shown)).repeat(steps)
+    first, last = start.posterior.rows(rows), end.posterior.rows(rows)
+    way = torch.linspace(0, 1, steps).repeat(len(start.shown))[:, None]
+    is_content = torch.arange(first.mean.shape[1]) < content_size(run)
+    code = first.mean.lerp(last.mean, way * (is_content if along == "content" else ~is_content))
+    if along == "style" and first.tokens and last.tokens:
+        own = first.mean.lerp(last.mean, way)
+        first = Posterior(own, first.log_var, _between(first.tokens, last.tokens, way))
+    cells = _drawn(run, code.unflatten(0, (-1, steps)), first)
+    return Sheet(cells, start.shown, right=end.shown, axes=("pair", "frame"), note=note_on(run))
+
+
+def _between(first: Tokens, last: Tokens, way: Tensor) -> Tokens:
+    """A text's wording is style. Tokens blend place by place, while the length changes evenly."""
+    length = max(first.ids.shape[1], last.ids.shape[1])
+    (a, a_ids), (b, b_ids) = (
+        (
+            pad(mean, (0, 0, 0, length - ids.shape[1])),
+            pad(ids, (0, length - ids.shape[1]), value=-1),
+        )
+        for mean, _, ids in (first, last)
+    )
+    share = torch.where(a_ids < 0, 1.0, torch.where(b_ids < 0, 0.0, way))
+    a_count, b_count = ((ids >= 0).sum(1, keepdim=True).float() for ids in (a_ids, b_ids))
+    kept = torch.arange(length) < a_count.lerp(b_count, way).round()
+    mean = a.lerp(b, share[..., None])
+    return Tokens(
+        mean, torch.zeros_like(mean), torch.where(share < 0.5, a_ids, b_ids).where(kept, -1)
+    )
 
 
 def dimensions_in_use(code: np.ndarray) -> np.ndarray:
     return np.flatnonzero(code.var(0) > _ACTIVE_VARIANCE)
 
 
-def traversals(
-    run: Run, start: np.ndarray, code: np.ndarray, steps: int = 9, most: int = 16
-) -> tuple[np.ndarray, Tensor]:
-    """The dimensions in use, and for each a sweep from `start` over its range in `code`."""
+def traversals(run: Run, start: Given, code: np.ndarray, steps: int = 9, most: int = 16) -> Sheet:
+    """For each dimension in use, a sweep of one sample over the dimension's range in `code`."""
     used = dimensions_in_use(code)
     widest = np.argsort(-code.var(0), kind="stable")
     dimensions = np.sort(widest[: min(len(used) or most, most)])
-    grid = np.tile(start, (len(dimensions), steps, 1))
+    grid = np.tile(start.posterior.mean[0].numpy(), (len(dimensions), steps, 1))
     for row, dimension in enumerate(dimensions):
         low, high = np.quantile(code[:, dimension], [0.02, 0.98])
         grid[row, :, dimension] = np.linspace(low, high, steps)
-    return dimensions, _decode_grid(run, torch.from_numpy(grid))
+    cells = _drawn(
+        run, torch.from_numpy(grid), start.posterior.rows(np.zeros(grid[..., 0].size, int))
+    )
+    return Sheet(cells, axes=("dimension", "frame"), numbers=dimensions.tolist(), note=note_on(run))
 
 
-def typical_row(code: np.ndarray) -> int:
+def typical_row(code: np.ndarray) -> np.ndarray:
     """The sample nearest the middle of the codes, from which a sweep stays among real ones."""
-    return int(np.square(code - np.median(code, 0)).sum(1).argmin())
+    return np.square(code - np.median(code, 0)).sum(1).argmin(keepdims=True)

@@ -1,52 +1,98 @@
-"""Predictions and codes as files, in the order of the input."""
+"""Predictions and codes as files, in the order of the input. Nothing is held for long."""
 
-from collections.abc import Iterator
-from itertools import chain
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain, islice
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 
 from unbraid.core.files import atomic, write_csv
-from unbraid.data.dataset import MISSING, Dataset
+from unbraid.data.dataset import Categories, Dataset
 from unbraid.runs.run import Run
 
 Columns = dict[str, np.ndarray]
+Blocks = Iterable[Dataset]
+_CHUNKS_IN_ROW_GROUP = 64
 
 
-def write_predictions(run: Run, dataset: Dataset, path: Path, prior: str) -> None:
+def write_predictions(run: Run, blocks: Blocks, path: Path, prior: str) -> None:
     classes = run.data.classes
     rows = (
         [name, classes[shares.argmax()], *(f"{share:.8g}" for share in shares)]
+        for dataset in blocks
         for numbers, chunk in run.probabilities(dataset, prior)
         for name, shares in zip(dataset.ids_of(numbers).tolist(), chunk, strict=True)
     )
     write_csv(path, ["id", "prediction", *(f"p_{name}" for name in classes)], rows)
 
 
-def _write_npz(run: Run, dataset: Dataset, path: Path) -> None:
-    rows, code = dataset.rows, run.codes(dataset)
-    arrays = {"id": dataset.ids_of(rows), "code": code}
-    if size := run.config.method.content:
-        arrays |= {"content": code[:, :size], "style": code[:, size:]}
-    if dataset.labels:
-        labels = dataset.labels[rows]
-        arrays["y"] = (
-            labels.spelled() if MISSING in labels.numbers else labels.values()[labels.numbers]
+def _encoded(run: Run, blocks: Blocks) -> Iterator[tuple[Dataset, np.ndarray, np.ndarray]]:
+    for dataset in blocks:
+        for rows, x in run.chunks(dataset):
+            yield dataset, rows, run.encode(x).mean.numpy()
+
+
+class _Spool:
+    """An array that grows on disk. An .npy states its length and its widest text first."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._count, self._parts = file, 0, 0
+        self._like: np.ndarray | None = None
+
+    def add(self, part: np.ndarray) -> None:
+        np.lib.format.write_array(self._file, part, allow_pickle=False)
+        self._count, self._parts = self._count + len(part), self._parts + 1
+        self._like = part[:0] if self._like is None else np.concatenate([self._like, part[:0]])
+
+    def write(self, member: IO[bytes]) -> None:
+        assert self._like is not None
+        header = np.lib.format.header_data_from_array_1_0(self._like)
+        shape = (self._count, *self._like.shape[1:])
+        np.lib.format.write_array_header_1_0(
+            member, header | {"shape": shape, "fortran_order": False}
         )
-    if dataset.factors:
-        arrays["factors"] = dataset.factors.values[rows]
-    with atomic(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        self._file.seek(0)
+        for _ in range(self._parts):
+            member.write(np.lib.format.read_array(self._file).astype(self._like.dtype).tobytes())
 
 
-def _column_chunks(run: Run, dataset: Dataset) -> Iterator[Columns]:
+def _write_npz(run: Run, blocks: Blocks, path: Path) -> None:
+    spools: dict[str, _Spool] = {}
+    with atomic(path) as scratch, ExitStack() as files:
+        for dataset, rows, code in _encoded(run, blocks):
+            arrays = {"id": dataset.ids_of(rows), "code": code}
+            if size := run.config.method.content:
+                arrays |= {"content": code[:, :size], "style": code[:, size:]}
+            if dataset.labels:
+                arrays["y"] = _as_given(dataset.labels[rows])
+            if dataset.factors:
+                arrays["factors"] = dataset.factors.values[rows]
+            for name, part in arrays.items():
+                if name not in spools:
+                    spools[name] = _Spool(files.enter_context(TemporaryFile(dir=path.parent)))
+                spools[name].add(part)
+        with zipfile.ZipFile(scratch, "w") as archive:
+            for name, spool in spools.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    spool.write(member)
+
+
+def _as_given(labels: Categories) -> np.ndarray:
+    """One missing label turns them all into text."""
+    whole = labels.value_type != "text" and (labels.numbers >= 0).all()
+    return labels.values()[labels.numbers] if whole else labels.spelled()
+
+
+def _column_chunks(run: Run, blocks: Blocks) -> Iterator[Columns]:
     whole, size = run.config.method.code_size, run.config.method.content
     parts = {"content": size, "style": whole - size} if size else {"code": whole}
     names = [f"{part}_{number}" for part, count in parts.items() for number in range(count)]
-    for rows, x in run.chunks(dataset):
-        columns = {"id": dataset.ids_of(rows)} | dict(
-            zip(names, run.encode(x).mean.numpy().T, strict=True)
-        )
+    for dataset, rows, code in _encoded(run, blocks):
+        columns = {"id": dataset.ids_of(rows)} | dict(zip(names, code.T, strict=True))
         if dataset.labels:
             columns["y"] = dataset.labels[rows].spelled()
         if dataset.factors:
@@ -56,8 +102,8 @@ def _column_chunks(run: Run, dataset: Dataset) -> Iterator[Columns]:
         yield columns
 
 
-def _write_csv(run: Run, dataset: Dataset, path: Path) -> None:
-    first = next(chunks := _column_chunks(run, dataset))
+def _write_csv(run: Run, blocks: Blocks, path: Path) -> None:
+    first = next(chunks := _column_chunks(run, blocks))
     rows = (
         row for columns in chain([first], chunks) for row in zip(*columns.values(), strict=True)
     )
@@ -74,16 +120,16 @@ def _as_unicode(columns: Columns) -> Columns:
     }
 
 
-def _write_parquet(run: Run, dataset: Dataset, path: Path) -> None:
+def _write_parquet(run: Run, blocks: Blocks, path: Path) -> None:
     import pyarrow
     import pyarrow.parquet
 
-    first = next(
-        tables := (pyarrow.table(_as_unicode(columns)) for columns in _column_chunks(run, dataset))
-    )
+    tables = (pyarrow.table(_as_unicode(columns)) for columns in _column_chunks(run, blocks))
+    first = next(tables)
+    tables = chain([first], tables)  # type: ignore[assignment]
     with atomic(path) as scratch, pyarrow.parquet.ParquetWriter(scratch, first.schema) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table)
+        while group := list(islice(tables, _CHUNKS_IN_ROW_GROUP)):
+            writer.write_table(pyarrow.concat_tables(group))
 
 
 CODE_WRITERS = {".npz": _write_npz, ".csv": _write_csv, ".parquet": _write_parquet}

@@ -1,21 +1,26 @@
 """Every score that applies to a run and some data."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import get_args
 
 import numpy as np
 import torch
 
 from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.core.posterior import Posterior
 from unbraid.core.seeds import stream, torch_stream
+from unbraid.core.sequences import is_sequence
 from unbraid.data.dataset import MISSING, Dataset
+from unbraid.data.inputs import Inputs
 from unbraid.data.splits import FACTOR_DRAWS
 from unbraid.methods import Autoencoder
 from unbraid.metrics import Details, gmig
 from unbraid.metrics.classification import leakage, macro_aupr, recalls, worst_group_accuracy
 from unbraid.metrics.suite import score_factors
-from unbraid.runs.run import Run
+from unbraid.runs.run import Prior, Run
 
 
 @dataclass
@@ -26,9 +31,11 @@ class Evaluation:
     """
 
     dataset: Dataset
+    inputs: Inputs
     code: np.ndarray
     scores: dict[str, float] = field(default_factory=dict)
     guesses: np.ndarray | None = None
+    training_guesses: np.ndarray | None = None
     factor_details: dict[str, Details] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
 
@@ -56,12 +63,24 @@ def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") 
         warn("Nothing was held out, so these scores are on training samples and too good.")
     dataset = _scorable(run, dataset or run.held_out)
     method, seed = run.config.method, run.config.seed
-    found = Evaluation(dataset, run.codes(dataset))
+    inputs, classified = run.inputs(dataset), dataset.labels is not None and bool(run.data.classes)
+    if classified:
+        run.check_prior(prior)
+    parts = defaultdict(list)
+    for rows, x in run.chunks(dataset, inputs):
+        posterior = run.encode(x)
+        parts["mean"].append(posterior.mean.numpy())
+        parts["log_var"].append(posterior.log_var.numpy())
+        for name in get_args(Prior) if classified else ():
+            parts[name].append(run.classify(posterior.mean, x, dataset, rows, name))
+    whole = {name: np.concatenate(arrays) for name, arrays in parts.items()}
+    found = Evaluation(dataset, inputs, whole["mean"])
     labels = found.labels
-    if labels is not None and run.data.classes:
-        _classify(found, labels, run.predict_proba(dataset, prior))
+    if labels is not None and classified:
+        _classify(found, labels, whole[prior])
+        found.training_guesses = whole["training"].argmax(1)
     if isinstance(method, Autoencoder):
-        sampled = _autoencode(found, run, method)
+        sampled = _autoencode(found, whole["log_var"], run, method)
         if labels is not None and (size := method.content):
             with found.attempt():
                 found.scores["gmig"] = gmig(sampled[:, :size], sampled[:, size:], labels, seed=seed)
@@ -123,24 +142,26 @@ def _classify(found: Evaluation, labels: np.ndarray, probabilities: np.ndarray) 
 
 
 @torch.no_grad()
-def _autoencode(found: Evaluation, run: Run, method: Autoencoder) -> np.ndarray:
+def _autoencode(
+    found: Evaluation, log_var: np.ndarray, run: Run, method: Autoencoder
+) -> np.ndarray:
     """Adds the ELBO and its parts, and gives the sampled codes that were decoded."""
     dataset, model = found.dataset, run.model
-    inputs, rows, labels = run.inputs(dataset), dataset.rows, found.labels
+    inputs, rows, labels = found.inputs, dataset.rows, found.labels
     sampled, error, kl = np.empty_like(found.code), 0.0, 0.0
     # Shuffled batches of the training size, since test-time evidence pools over a batch.
     order = stream(run.config.seed, "scoring").permutation(len(rows))
     with torch_stream(run.config.seed, "scoring"):
         for batch in np.array_split(order, max(1, len(rows) // run.config.training.batch_size)):
             x = inputs.take(rows[batch])
-            posterior = model.encode(x)
+            known = Posterior(torch.from_numpy(found.code[batch]), torch.from_numpy(log_var[batch]))
+            posterior = model.encode(x) if is_sequence(x) else known  # tokens are too many to keep
             if labels is not None:
                 posterior = method.as_scored(posterior, torch.from_numpy(labels[batch]))
             code = posterior.sample() if method.stochastic else posterior.mean
             sampled[batch] = code.numpy()
-            error += (
-                len(x) * model.likelihood.error(model.decode(code), x, method.reconstruction).item()
-            )
+            output = model.decode(code, posterior, method.stochastic)
+            error += len(x) * model.likelihood.error(output, x, method.reconstruction).item()
             kl += posterior.kl().sum().item()
     found.scores["reconstruction"] = error / len(rows)
     if method.stochastic:

@@ -5,16 +5,17 @@ from collections import Counter
 import numpy as np
 
 from unbraid.core.seeds import stream
-from unbraid.evaluation.scoring import Evaluation
+from unbraid.data.dataset import Dataset
 
 MAPPED_SAMPLES = 1000
 
 
-def varied_rows(found: Evaluation, count: int) -> np.ndarray:
+def varied_rows(dataset: Dataset, count: int) -> np.ndarray:
     """Samples that cover as many classes and styles as they can. How well they do plays no part."""
-    rows = found.dataset.rows
-    columns = (found.labels, found.styles)
-    labels, styles = ([0] * len(rows) if column is None else column.tolist() for column in columns)
+    rows, columns = dataset.rows, (dataset.labels, dataset.styles)
+    labels, styles = (
+        column.numbers[rows].tolist() if column else [0] * len(rows) for column in columns
+    )
     candidates = stream(0, "showcase").permutation(len(rows))[:2000].tolist()
     of_label, of_style, chosen = Counter[int](), Counter[int](), list[int]()
     while candidates and len(chosen) < count:

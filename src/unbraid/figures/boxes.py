@@ -12,13 +12,24 @@ from unbraid.figures.canvas import canvas, caption, colours, rendered
 Panels = Mapping[str, Mapping[tuple[str, str], Sequence[float]]]
 
 
-def box_plots(panels: Panels, title: str, level: float | None = None) -> bytes:
-    """A PNG with a panel for each score, a cluster for each condition and a box for each method."""
+def box_plots(
+    panels: Panels,
+    title: str,
+    level: float | None = None,
+    marks: Mapping[str, Mapping[str, float]] | None = None,
+) -> bytes:
+    """A PNG with a panel for each score, a cluster for each condition and a box for each method.
+
+    `marks` has, for some methods and scores, a value to set a star at.
+    """
+    marks = marks or {}
     keys = [key for boxes in panels.values() for key in boxes]
     conditions, methods = (list(dict.fromkeys(part)) for part in zip(*keys, strict=True))
     palette, columns = colours(len(methods)), min(3, len(panels))
     rows, width = math.ceil(len(panels) / columns), 0.8 / len(methods)
-    with canvas(max(7, 3.8 * columns), 2.8 * rows + 0.7) as figure:
+    with canvas(
+        max(7, 3.8 * columns), 2.8 * rows + 0.5 + 0.2 * math.ceil(len(methods) / 4)
+    ) as figure:
         for number, (score, boxes) in enumerate(panels.items(), 1):
             axes = figure.add_subplot(rows, columns, number)
             for (condition, method), values in boxes.items():
@@ -34,15 +45,17 @@ def box_plots(panels: Panels, title: str, level: float | None = None) -> bytes:
                     medianprops={"color": colour},
                 )
                 axes.plot(np.full(len(values), place), values, ".", color=colour, markersize=4)
+                if score in marks.get(method, {}):
+                    axes.plot(place, marks[method][score], "*", color="black", markersize=6)
             if level is not None:
                 axes.axhline(level, color="grey", linestyle=":", linewidth=1)
             axes.set_xticks(range(len(conditions)), conditions)
             axes.set(title=score.replace("_", " "), xlim=(-0.5, len(conditions) - 0.5))
             axes.grid(axis="y", alpha=0.25)
-        marks = [Patch(color=colour) for colour in palette]
+        patches = [Patch(color=colour) for colour in palette]
         names = [caption(method, 40) for method in methods]
         figure.legend(
-            marks, names, loc="outside lower center", ncols=min(4, len(methods)), frameon=False
+            patches, names, loc="outside lower center", ncols=min(4, len(methods)), frameon=False
         )
         figure.suptitle(caption(title, 90))
         return rendered(figure, "png")

@@ -4,11 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from unbraid.data.dataset import Categories
-from unbraid.figures.canvas import canvas, caption, colours, rendered
+from unbraid.figures.canvas import canvas, caption, rendered
 
 _MOST_POINTS = 400
 
@@ -28,37 +26,6 @@ def curves(history: Sequence[Mapping[str, float]]) -> bytes:
                 axes.set_ylim(settled.min() - margin, settled.max() + margin)
             axes.set(title=name.replace("_", " "), xlabel="step")
             axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
-        return rendered(figure)
-
-
-def scatter(points: np.ndarray, column: Categories | None, title: str) -> bytes:
-    with canvas(4.6, 3.5) as figure:
-        axes = figure.subplots()
-        axes.set(title=title, xticks=[], yticks=[])
-        axes.spines[:].set_visible(False)
-        if column is None:
-            axes.scatter(points[:, 0], points[:, 1], s=7, linewidths=0, rasterized=True)
-            return rendered(figure)
-        palette = np.vstack([colours(len(column.names)), (0.75, 0.75, 0.75, 1)])  # last: missing
-        axes.scatter(
-            points[:, 0],
-            points[:, 1],
-            c=palette[column.numbers],
-            s=7,
-            linewidths=0,
-            rasterized=True,
-        )
-        if len(column.names) <= 20:
-            marks = [
-                Line2D([], [], color=colour, marker="o", linestyle="") for colour in palette[:-1]
-            ]
-            legend = figure.legend(
-                marks, ["x"] * len(marks), loc="outside right center", frameon=False, fontsize=7
-            )
-            for text, name in zip(legend.get_texts(), column.names, strict=True):
-                text.set_text(
-                    caption(name, 18)
-                )  # set afterwards: a leading underscore hides a label
         return rendered(figure)
 
 

@@ -1,57 +1,65 @@
-"""Samples laid out as one picture. They come in the network's form: (..., C, H, W) from 0 to 1."""
+"""A sheet of pictures as one picture."""
 
 import io
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 from PIL.PngImagePlugin import PngInfo
-from torch import Tensor
 
 from unbraid.core.files import write_bytes
+from unbraid.data.inputs import Shown
+from unbraid.evaluation.editing import Sheet
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _SIGNATURE = "Drawn by unbraid"
 _CELL_SIDE = 56
 _GAP = 3
+_NOTE_SIZE = (250, 22)
 _PAPER, _GIVEN = (255, 255, 255), (232, 133, 31)
 
 
-def grid(
-    cells: Tensor,
-    left: Tensor | None = None,
-    top: Tensor | None = None,
-    right: Tensor | None = None,
-) -> Image.Image:
-    """`cells` is (rows, columns, ...). The margins hold the real samples, framed in orange."""
-    rows, columns = cells.shape[:2]
-    zoom = max(1, round(_CELL_SIDE / max(cells.shape[-2:])))
-    height, width = (side * zoom + 2 * _GAP for side in cells.shape[-2:])
-    down, across = int(top is not None), int(left is not None)
-    size = (across + columns + (right is not None)) * width, (down + rows) * height
-    canvas = Image.new("RGB", size, _PAPER)
+def grid(sheet: Sheet, most_side: int = 1024) -> Image.Image:
+    """The margins hold the real samples, framed in orange."""
+    rows, columns = len(sheet.cells), len(sheet.cells[0])
+    size = as_picture(sheet.cells[0][0], most_side).size
+    zoom = max(1, round(_CELL_SIDE / max(size)))
+    width, height = (side * zoom + 2 * _GAP for side in size)
+    down, across = bool(sheet.top), bool(sheet.left)
+    whole = (across + columns + bool(sheet.right)) * width, (down + rows) * height
+    note = _NOTE_SIZE if sheet.note else (0, 0)
+    canvas = Image.new("RGB", (max(whole[0], note[0]), whole[1] + note[1]), _PAPER)
 
-    def place(sample: Tensor, row: int, column: int, frame: tuple[int, int, int]) -> None:
+    def place(sample: Shown, row: int, column: int, frame: tuple[int, int, int]) -> None:
         x, y = column * width, row * height
         canvas.paste(frame, (x, y, x + width, y + height))
-        canvas.paste(_picture(sample, zoom), (x + _GAP, y + _GAP))
+        picture = as_picture(sample, most_side).resize(
+            (size[0] * zoom, size[1] * zoom), Image.Resampling.NEAREST
+        )
+        canvas.paste(picture, (x + _GAP, y + _GAP))
 
     for row, column in np.ndindex(rows, columns):
-        place(cells[row, column], down + row, across + column, _PAPER)
-    for column, sample in enumerate(() if top is None else top):
+        place(sheet.cells[row][column], down + row, across + column, _PAPER)
+    for column, sample in enumerate(sheet.top):
         place(sample, 0, across + column, _GIVEN)
-    for margin, column in ((left, 0), (right, across + columns)):
-        for row, sample in enumerate(() if margin is None else margin):
+    for margin, column in ((sheet.left, 0), (sheet.right, across + columns)):
+        for row, sample in enumerate(margin):
             place(sample, down + row, column, _GIVEN)
+    if sheet.note:
+        ImageDraw.Draw(canvas).text((_GAP, whole[1] + _GAP), sheet.note, "black", font_size=13)
     return canvas
 
 
-def _picture(sample: Tensor, zoom: int) -> Image.Image:
+def as_picture(sample: Shown, most_side: int) -> Image.Image:
     """Three or more channels show their first three as colours, and fewer their first as grey."""
-    shown = sample[:3] if len(sample) >= 3 else sample[:1].expand(3, -1, -1)
-    pixels = (255 * shown.permute(1, 2, 0)).round().clamp(0, 255).byte().numpy()
-    return Image.fromarray(pixels.repeat(zoom, 0).repeat(zoom, 1))
+    values = np.asarray(sample)
+    shown = values[:3] if len(values) >= 3 else values[:1].repeat(3, 0)
+    picture = Image.fromarray(
+        (255 * shown.transpose(1, 2, 0)).round().clip(0, 255).astype(np.uint8)
+    )
+    picture.thumbnail((most_side, most_side))
+    return picture
 
 
 def encoded(picture: Image.Image, suffix: str = ".png") -> bytes:

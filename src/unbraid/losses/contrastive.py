@@ -1,5 +1,7 @@
 """The two contrastive terms of CLEAR."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor
 
@@ -64,7 +66,8 @@ def _logits(
     if not temperature > 0:
         raise UnbraidError(f"The temperature must be above 0, not {temperature}.")
     dtype = torch.promote_types(mean.dtype, torch.float32)
-    with torch.autocast(mean.device.type, enabled=False):
+    casts = torch.amp.is_autocast_available(mean.device.type)
+    with torch.autocast(mean.device.type, enabled=False) if casts else nullcontext():
         log_var = None if log_var is None else log_var.to(dtype)
         return pairwise_similarity(mean.to(dtype), log_var, kind) / temperature
 

@@ -13,13 +13,14 @@ Merge = Literal["product", "average"]
 
 def merge_by_class(posterior: Posterior, labels: Tensor, merge: Merge) -> Posterior:
     """Gives each sample its class's posterior: the Gaussians' product, or their average."""
-    members = torch.nn.functional.one_hot(labels).to(posterior.mean.dtype)  # sample, class
+    # Sample by sample, since counting the classes would make a GPU wait.
+    mates = (labels[:, None] == labels).to(posterior.mean.dtype)
     if merge == "product":
         precision = (-posterior.log_var).exp()
-        total = (members.T @ precision)[labels]
-        return Posterior((members.T @ (posterior.mean * precision))[labels] / total, -total.log())
-    shares = (members / members.sum(0).clamp_min(1)).T
-    return Posterior((shares @ posterior.mean)[labels], (shares @ posterior.variance)[labels].log())
+        total = mates @ precision
+        return Posterior(mates @ (posterior.mean * precision) / total, -total.log())
+    shares = mates / mates.sum(1, keepdim=True)
+    return Posterior(shares @ posterior.mean, (shares @ posterior.variance).log())
 
 
 def merge_shared_dimensions(pairs: Posterior, merge: Merge) -> Posterior:
@@ -39,6 +40,6 @@ def merge_shared_dimensions(pairs: Posterior, merge: Merge) -> Posterior:
     else:
         mean, log_var = (first.mean + second.mean) / 2, (total / 2).log()
     shared, mean, log_var = (torch.cat([half, half]) for half in (shared, mean, log_var))
-    return Posterior(
+    return pairs.with_code(
         torch.where(shared, mean, pairs.mean), torch.where(shared, log_var, pairs.log_var)
     )

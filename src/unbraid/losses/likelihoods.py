@@ -1,9 +1,16 @@
 """How far a decoder's output lies from its target."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from unbraid.core.likelihood import Error
+
+# Beyond this many columns each counts for less, so that one set of weights suits every width.
+_FULL_WEIGHT_COLUMNS = 64
 
 
 class Pixels:
@@ -16,3 +23,61 @@ class Pixels:
         if kind == "squared":
             return mse_loss(output.sigmoid(), target, reduction="sum") / len(output)
         return binary_cross_entropy_with_logits(output, target, reduction="sum") / len(output)
+
+
+class Columns:
+    """Squared error for numbers, and cross-entropy for binary columns, gaps and categories.
+
+    The vector holds `continuous` numbers, `binary` columns, a flag of a gap for each of those two
+    that is `flagged`, and a one-hot block for each of `levels`. A gap adds no error of its own.
+    """
+
+    def __init__(
+        self,
+        continuous: int,
+        binary: int = 0,
+        flagged: Sequence[int] = (),
+        levels: Sequence[int] = (),
+    ) -> None:
+        self._sizes = [continuous, binary, len(flagged), *levels]
+        self._flagged = torch.tensor(flagged, dtype=torch.long)
+        self._weight = min(1, _FULL_WEIGHT_COLUMNS / (continuous + binary + len(levels)))
+
+    def mean(self, output: Tensor) -> Tensor:
+        numbers, binary, flags, *blocks = output.split(self._sizes, 1)
+        shares = (block.softmax(1) for block in blocks)
+        return torch.cat([numbers, binary.sigmoid(), flags.sigmoid(), *shares], 1)
+
+    def error(self, output: Tensor, target: Tensor, kind: Error) -> Tensor:
+        numbers, binary, flags, *blocks = zip(
+            *(part.split(self._sizes, 1) for part in (output, target)), strict=True
+        )
+        errors = torch.cat(
+            [
+                (numbers[0] - numbers[1]).square(),
+                binary_cross_entropy_with_logits(*binary, reduction="none"),
+            ],
+            1,
+        )
+        self._flagged = self._flagged.to(output.device)
+        total = errors.sum() - (errors[:, self._flagged] * flags[1]).sum()
+        total = total + binary_cross_entropy_with_logits(*flags, reduction="sum")
+        for logits, shares in blocks:
+            total = total - (logits.log_softmax(1) * shares).sum()
+        return self._weight * total / len(output)
+
+
+@dataclass(frozen=True)
+class States:
+    """For texts: the states' squared error, or the tokens' cross-entropy in BART's decoder."""
+
+    through_decoder: Callable[[Tensor, Tensor], Tensor]
+
+    def mean(self, output: Tensor) -> Tensor:
+        return output
+
+    def error(self, output: Tensor, target: Tensor, kind: Error) -> Tensor:
+        if kind == "cross-entropy":
+            return self.through_decoder(output, target) / len(output)
+        weight = min(1, _FULL_WEIGHT_COLUMNS / (output.shape[2] - 1))
+        return weight * mse_loss(output[..., :-1], target[..., :-1], reduction="sum") / len(output)

@@ -14,7 +14,7 @@ from unbraid.networks.model import Model
 
 class Autoencoder(Method):
     reconstruction: Error = Field(
-        "cross-entropy", description="The error between a pixel and its copy."
+        "cross-entropy", description="The error between a sample and its copy."
     )
 
 
@@ -25,7 +25,7 @@ class SplitAutoencoder(Autoencoder):
     content_size: PositiveInt | None = Field(
         None, description="Of those, content. By default half."
     )
-    reconstruction: Error = Field("squared", description="The error between a pixel and its copy.")
+    reconstruction: Error = Field("squared", description="The error between a sample and its copy.")
     beta: NonNegativeFloat = Field(1 / 8, description="Weight of the KL term.")
 
     @property
@@ -60,5 +60,5 @@ def autoencode(model: Model, x: Tensor, error: Error, posterior: Posterior | Non
     """Decodes one sample of the posterior, which is the encoder's unless another is given."""
     posterior = posterior or model.encode(x)
     code = posterior.sample()
-    distance = model.likelihood.error(model.decode(code), x, error)
+    distance = model.likelihood.error(model.decode(code, posterior), x, error)
     return Pass(posterior, code, distance, posterior.kl().mean())

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from unbraid.core.batch import Needs, Step, Terms
 from unbraid.core.posterior import Posterior
 from unbraid.core.settings import Settings
+from unbraid.data.formats import Kind
 from unbraid.data.groups import GroupSource
 from unbraid.networks.model import Model
 
@@ -25,12 +26,14 @@ class Situation:
         by_class: the run follows CLEAR's setup, for labelled data, and not that for factors.
         small: the pictures are about the size of digits.
         factors: how many factors vary, or 0.
+        kind: "pictures", a backbone's "features", a "table" or "text".
     """
 
     preset: Preset
     by_class: bool
     small: bool
     factors: int = 0
+    kind: Kind = "pictures"
 
 
 @dataclass(frozen=True)

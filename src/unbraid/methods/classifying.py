@@ -42,7 +42,7 @@ class Debiased(Settings):
 def with_altered(batch: Batch, share: float) -> Batch:
     """The batch, followed by altered copies of its first samples."""
     count = round(share * len(batch.x))
-    if not count:
+    if not count or batch.x.ndim != 4:
         return batch
     labels, offsets = (
         torch.cat([part, part[:count]]) for part in map(given, (batch.labels, batch.offsets))

@@ -4,7 +4,6 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import nn
 
 from unbraid.core.batch import Needs, Step, Term, Terms, given
-from unbraid.core.posterior import Posterior
 from unbraid.losses import pair_switching, soft_nearest_neighbour
 from unbraid.methods.autoencoding import SplitAutoencoder, autoencode
 from unbraid.methods.base import Recipe, Situation
@@ -40,7 +39,7 @@ class ClearDebiased(Debiased, SplitAutoencoder):
         clean, batch = step.batch, with_altered(step.batch, self.augment)
         posterior = model.encode(batch.x)
         content = posterior.split(self.content)[0]
-        unaltered = Posterior(posterior.mean[: len(clean.x)], posterior.log_var[: len(clean.x)])
+        unaltered = posterior.rows(slice(len(clean.x)))
         style = unaltered.split(self.content)[1].mean
         # On a sample of the code, so that the class reaches the decoder above the noise.
         error = classification_error(model, content.sample(), batch)

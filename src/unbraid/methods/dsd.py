@@ -23,7 +23,7 @@ class Dsd(Autoencoder):
     needs = Needs.NAMED_PAIRS
     stochastic = False
 
-    reconstruction: Error = Field("squared", description="The error between a pixel and its copy.")
+    reconstruction: Error = Field("squared", description="The error between a sample and its copy.")
     alpha: NonNegativeFloat = Field(5.0, description="Weight of the swap of a shared block.")
     beta: NonNegativeFloat = Field(0.2, description="Weight of the swap there and back.")
 
@@ -31,13 +31,16 @@ class Dsd(Autoencoder):
         x, shared = step.batch.x, given(step.batch.shared)
         count, factors = shared.shape
         block = torch.arange(self.code_size, device=x.device) * factors // self.code_size
-        code = model.encode(x).mean
+        posterior = model.encode(x)
+        code = posterior.mean
         strangers = torch.cat([code[:count], code[count:].roll(1, 0)])
         any_block = torch.randint(factors, (count, 1), device=x.device) == block
         codes = [code, exchange(code, shared[:, block]), exchange(strangers, any_block)]
-        plain, swapped, hybrids = model.decode(torch.cat(codes)).chunk(3)
+        plain, swapped, hybrids = model.decode(torch.cat(codes), posterior, noisy=False).chunk(3)
         back = exchange(model.encode(model.likelihood.mean(hybrids)).mean, any_block)
-        returned = model.decode(torch.cat([back[:count], back[count:].roll(-1, 0)]))
+        returned = model.decode(
+            torch.cat([back[:count], back[count:].roll(-1, 0)]), posterior, noisy=False
+        )
         outputs = {
             "reconstruction": (plain, 1.0),
             "swap": (swapped, self.alpha),

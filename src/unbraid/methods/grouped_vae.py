@@ -25,7 +25,7 @@ class GroupedVae(SplitAutoencoder):
     def with_evidence(self, posterior: Posterior, labels: torch.Tensor) -> Posterior:
         content, style = posterior.split(self.content)
         content = merge_by_class(content, labels, self.merge)
-        return Posterior(
+        return posterior.with_code(
             torch.cat([content.mean, style.mean], -1),
             torch.cat([content.log_var, style.log_var], -1),
         )

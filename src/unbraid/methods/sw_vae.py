@@ -50,14 +50,14 @@ class SwappingVae(Autoencoder):
     def swap(self, model: Model, step: Step) -> Swapped:
         x, changes = step.batch.x, given(step.batch.changes)
         if self.knows == "maximum":
-            changes = torch.full_like(changes, step.batch.most_changes)
+            changes = torch.zeros_like(changes) + step.batch.most_changes
         count = self.code_size - changes
         if self.isf:
             count = 1 + ((count - 1) * ramp(step.progress, self.curriculum)).long()
         posterior = model.encode(x)
         code = posterior.sample()
         exchanged = exchange(code, steadiest_dimensions(posterior, count))
-        plain, swapped = model.decode(torch.cat([code, exchanged])).chunk(2)
+        plain, swapped = model.decode(torch.cat([code, exchanged]), posterior).chunk(2)
         terms = {
             "reconstruction": Term(model.likelihood.error(plain, x, self.reconstruction)),
             "kl": Term(posterior.kl().mean(), self.beta),

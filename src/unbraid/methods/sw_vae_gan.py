@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from unbraid.core.batch import Step, Term, Terms
+from unbraid.core.sequences import is_sequence
 from unbraid.methods.base import Phase
 from unbraid.methods.sw_vae import SwappingVae
 from unbraid.networks.layers import mlp
@@ -36,7 +37,8 @@ class SwVaeGan(SwappingVae):
 
     def discriminator_loss(self, model: Model, step: Step) -> Terms:
         with torch.no_grad():
-            second = model.likelihood.mean(model.decode(model.encode(step.batch.x).sample()))
+            posterior = model.encode(step.batch.x)
+            second = model.likelihood.mean(model.decode(posterior.sample(), posterior))
         first = step.handoff["first"]
         real, fake = _alike(model, second, first), _alike(model, step.handoff["swapped"], first)
         return {"discriminator": Term(0.5 * (softplus(-real) + softplus(fake)).mean())}
@@ -54,4 +56,5 @@ class SwVaeGan(SwappingVae):
 
 def _alike(model: Model, one: Tensor, other: Tensor) -> Tensor:
     """The logit that two samples show the same thing, judged from where they differ."""
-    return model["discriminator"]((one - other).abs().flatten(1))
+    gap = (one - other).abs()
+    return model["discriminator"](gap.mean(1) if is_sequence(gap) else gap.flatten(1))

@@ -10,21 +10,31 @@ from torch import Tensor, nn
 from unbraid.core.errors import UnbraidError
 from unbraid.core.layout import channels_last
 from unbraid.core.settings import Settings
-from unbraid.networks import convolutional, published
+from unbraid.networks import convolutional, published, text
 from unbraid.networks.layers import mlp
 from unbraid.networks.windowed import WindowDecoder, WindowEncoder
 
 Shape = tuple[int, ...]
-Kind = Literal["convolutional", "mlp", "windowed", "clear", "standard"]
+Kind = Literal["convolutional", "mlp", "windowed", "clear", "standard", "mean-token", "end-token"]
+TEXT_KINDS = ("mean-token", "end-token")
 _PUBLISHED_SIDES = {"clear": (28, 64), "standard": (64,)}
 
 
 class NetworkSettings(Settings):
-    kind: Kind = Field("convolutional", description="'clear' and 'standard' are the papers' own.")
+    kind: Kind = Field(
+        "convolutional", description="'clear', 'standard' and 'end-token' are the papers'."
+    )
     width: PositiveInt = Field(
         16, description="First channels, or a sixteenth of the hidden units."
     )
-    depth: PositiveInt = Field(2, description="Hidden layers of 'mlp' and 'windowed'.")
+    depth: PositiveInt = Field(2, description="Hidden layers, where there is no convolution.")
+    dropout: float = Field(0.0, ge=0, lt=1, description="Of the inputs of 'mlp' and 'mean-token'.")
+    token_size: PositiveInt = Field(
+        512, description="Dimensions of each token's code in 'mean-token'."
+    )
+    own: Literal["none", "encoder", "decoder", "both"] = Field(
+        "none", description="Set by passing modules in Python."
+    )
 
     @property
     def hidden(self) -> list[int]:
@@ -42,15 +52,20 @@ def build_encoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn
         case "convolutional":
             return _fast_layout(convolutional.encoder(shape, 2 * code_size, settings.width))
         case "mlp":
-            return nn.Sequential(
-                nn.Flatten(), mlp([math.prod(shape), *settings.hidden, 2 * code_size])
-            )
+            flat = nn.Sequential(nn.Flatten(), nn.Dropout(settings.dropout))
+            return nn.Sequential(flat, mlp([math.prod(shape), *settings.hidden, 2 * code_size]))
         case "windowed":
             return WindowEncoder(shape, 2 * code_size, settings.hidden)
         case "clear":
             return _fast_layout(published.clear_encoder(shape[0], shape[1], 2 * code_size))
         case "standard":
             return _fast_layout(published.standard_encoder(shape[0], 2 * code_size))
+        case "mean-token":
+            return text.MeanEncoder(
+                shape[0] - 1, code_size, settings.token_size, settings.hidden, settings.dropout
+            )
+        case "end-token":
+            return text.EndEncoder(shape[0] - 1, code_size, settings.hidden)
 
 
 def build_decoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn.Module:
@@ -67,6 +82,10 @@ def build_decoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn
             return _fast_layout(published.clear_decoder(shape[0], shape[1], code_size))
         case "standard":
             return _fast_layout(published.standard_decoder(shape[0], code_size))
+        case "mean-token":
+            return text.MeanDecoder(shape[0] - 1, code_size, settings.token_size, settings.hidden)
+        case "end-token":
+            return text.EndDecoder(shape[0] - 1, code_size, settings.hidden)
 
 
 def _fast_layout(network: nn.Module) -> nn.Module:

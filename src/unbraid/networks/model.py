@@ -1,29 +1,69 @@
 """The networks of one run, under the names that a method's phases train."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from unbraid.core.likelihood import Likelihood
-from unbraid.core.posterior import Posterior
+from unbraid.core.posterior import Posterior, Tokens
 
 _LOG_VAR_LIMIT = 20.0  # keeps exp() and its reciprocal finite in float32
 
 
 class Model(nn.ModuleDict):
-    """Holds an "encoder", as a rule a "decoder", and whatever else the method adds."""
+    """Holds an "encoder", as a rule a "decoder", and whatever else the method adds.
+
+    With `in_bfloat16` those two compute in bfloat16. Losses always get float32.
+    """
 
     def __init__(self, networks: dict[str, nn.Module], likelihood: Likelihood) -> None:
         super().__init__(networks)
         self.likelihood = likelihood
+        self.in_bfloat16 = False
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
     def encode(self, x: Tensor) -> Posterior:
-        mean, log_var = self["encoder"](x).chunk(2, dim=-1)
-        return Posterior(mean, log_var.clamp(-_LOG_VAR_LIMIT, _LOG_VAR_LIMIT))
+        output, tokens = self._through("encoder", x), None
+        if isinstance(output, tuple):
+            output, of_tokens, ids = output
+            tokens = Tokens(*_gaussian(of_tokens), ids)
+        return Posterior(*_gaussian(output), tokens)
 
-    def decode(self, code: Tensor) -> Tensor:
-        """The raw output. `likelihood.mean` makes a sample of it."""
-        return self["decoder"](code)
+    def decode(self, code: Tensor, source: Posterior | None = None, noisy: bool = True) -> Tensor:
+        """The raw output. `likelihood.mean` makes a sample of it.
+
+        Args:
+            code: (B, D), or several edited copies of it end to end.
+            source: the posterior that the code came from. A text needs its tokens.
+            noisy: sample the tokens' codes. Otherwise they are their means, and follow the code.
+        """
+        if source is None or source.tokens is None:
+            return self._through("decoder", code)
+        mean, log_var, ids = source.tokens
+        values = Posterior(mean, log_var).sample() if noisy else mean
+        copies = len(code) // len(mean)
+        values, ids, own = (torch.cat([part] * copies) for part in (values, ids, source.mean))
+        return self._through(
+            "decoder", code, values, ids, torch.zeros_like(code) if noisy else code - own
+        )
+
+    def _through(self, name: str, *inputs: Tensor) -> Any:
+        if not self.in_bfloat16:
+            return self[name](*inputs)
+        # Cached casts would go stale inside a CUDA graph.
+        with torch.autocast(inputs[0].device.type, torch.bfloat16, cache_enabled=False):
+            output = self[name](*inputs)
+        return tuple(map(_full, output)) if isinstance(output, tuple) else _full(output)
+
+
+def _full(values: Tensor) -> Tensor:
+    return values.float() if values.is_floating_point() else values
+
+
+def _gaussian(output: Tensor) -> tuple[Tensor, Tensor]:
+    mean, log_var = output.chunk(2, dim=-1)
+    return mean, log_var.clamp(-_LOG_VAR_LIMIT, _LOG_VAR_LIMIT)

@@ -1,29 +1,27 @@
-"""Filling a template. Everything from the user is escaped."""
+"""Filling a template. Everything from the user is escaped, and only our own script may run."""
 
 import base64
-from typing import Any, NamedTuple
+import hashlib
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any
 
 import jinja2
-from PIL import Image
+from markupsafe import Markup
 
 from unbraid._version import __version__
+from unbraid.data.inputs import Shown
+from unbraid.evaluation.editing import Sheet
 from unbraid.figures.grids import encoded, grid
+from unbraid.report.explorer import brief
 
 
-class Plate(NamedTuple):
-    """A picture or a chart, with the sentence that says how to read it."""
-
-    title: str
-    caption: str
-    source: str
-
-
-def embedded(picture: Image.Image | bytes) -> str:
-    """A data address for a picture, or for the bytes of an SVG."""
-    kind, content = (
-        ("svg+xml", picture) if isinstance(picture, bytes) else ("png", encoded(picture))
-    )
+def embedded(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _strip(pictures: Sequence[Shown]) -> str:
+    return embedded("jpeg", encoded(grid(Sheet([pictures]), most_side=64), ".jpg"))
 
 
 def render(template: str, **values: Any) -> str:
@@ -34,6 +32,13 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["strip"] = lambda samples: embedded(grid(samples[None]))
-    environment.filters["count"] = "{:,}".format
-    return environment.get_template(template).render(version=__version__, **values)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters |= {"strip": _strip, "brief": brief, "count": "{:,}".format}
+    script = files("unbraid.report").joinpath("templates/explorer.js").read_text("utf-8")
+    return environment.get_template(template).render(
+        version=__version__,
+        embedded=embedded,
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **values,
+    )

@@ -23,6 +23,11 @@ class DataSettings(Settings):
     )
     square: bool = Field(False, description="Resize to exactly side by side.")
     skip_unreadable: bool = Field(False, description="Leave out files that cannot be decoded.")
+    backbone: str | None = Field(None, description="A pretrained model's name or folder.")
+    most_tokens: int = Field(128, ge=3, description="Longer texts are cut.")
+    rewording: bool = Field(
+        True, description="A swap of texts also exchanges the words that mark a class."
+    )
 
 
 class RunConfig(Settings):

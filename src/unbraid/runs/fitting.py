@@ -1,6 +1,7 @@
 """Training a planned run."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -8,15 +9,20 @@ import torch
 from unbraid.core.batch import Batch, Step, Term, Terms
 from unbraid.core.errors import log
 from unbraid.core.seeds import at_most
+from unbraid.data.inputs import Inputs
 from unbraid.data.sampling import batch_positions
 from unbraid.methods.base import Phase
 from unbraid.methods.classifying import classification_error
 from unbraid.networks.model import Model
+from unbraid.runs.building import Own, build_model
+from unbraid.runs.gallery import Gallery
 from unbraid.runs.held_out import copy_of
+from unbraid.runs.lexicon import Lexicon
 from unbraid.runs.plan import Plan
-from unbraid.runs.run import DataRecord, Run, build_model
+from unbraid.runs.run import DataRecord, Run, has_gallery, has_lexicon
 from unbraid.runs.supervision import Labelling, batches_for, study_labels
-from unbraid.training.devices import cpu_setup
+from unbraid.training import distributed
+from unbraid.training.devices import cpu_setup, pick_device, room_on
 from unbraid.training.loop import train
 from unbraid.training.settings import TrainingSettings
 
@@ -34,29 +40,56 @@ def record_of(plan: Plan) -> DataRecord:
     )
 
 
-def fit(plan: Plan, on_start: Callable[[DataRecord], Path] | None = None) -> Run:
+def fit(
+    plan: Plan, on_start: Callable[[DataRecord], Path] | None = None, own: Own | None = None
+) -> Run:
     """`on_start` is called once every check has passed, and names the checkpoint."""
-    config, dataset, split = plan.config, plan.dataset, plan.split
+    config, split = plan.config, plan.split
     data = record_of(plan)
+    build = partial(build_model, config, plan.format, len(plan.classes), own)
     with cpu_setup(config.training.threads):
-        model = build_model(config, data)
+        model = build()
         labelling = study_labels(plan)
-        batches = batches_for(plan, labelling)
+        batches = batches_for(plan, labelling, _training_inputs(plan))
         checkpoint = on_start(data) if on_start else None
+        count = distributed.processes()
         log.info(
             f"Training {config.method.name} on {len(split.train):,} samples, "
-            f"{config.training.steps:,} steps"
+            f"{config.training.steps:,} steps" + f", over {count} processes" * (count > 1)
         )
         history = train(
-            model, config.method.phases(), batches, config.training, config.seed, checkpoint
+            model,
+            config.method.phases(),
+            batches,
+            config.training,
+            config.seed,
+            checkpoint,
+            together=count > 1,
         )
         if labelling and "classifier" not in model:
-            model["classifier"] = build_model(config, data, with_probe=True)["classifier"]
+            model["classifier"] = build(with_probe=True)["classifier"]
             _fit_probe(model, plan, labelling)
-    scored = split.held_out if len(split.held_out) else at_most(split.train, _STAND_INS)
-    held_out = copy_of(dataset, plan.inputs, scored)
-    groups, offsets = (labelling.groups, labelling.offsets) if labelling else (None, None)
-    return Run(config, data, model, history, split, held_out, groups, offsets)
+        scored = split.held_out if len(split.held_out) else at_most(split.train, _STAND_INS)
+        held_out = copy_of(plan.dataset, plan.format, plan.inputs, scored)
+        groups, offsets = (labelling.groups, labelling.offsets) if labelling else (None, None)
+        gallery, lexicon = None, None
+        if has_gallery(config, data):
+            gallery = Gallery.of(plan.inputs, split.train)
+        if has_lexicon(config, data) and labelling and plan.format.kind == "text":
+            lexicon = Lexicon.of(
+                plan.format, plan.inputs, labelling.rows, labelling.labels, len(plan.classes)
+            )
+    return Run(config, data, model, history, split, held_out, groups, offsets, gallery, lexicon)
+
+
+def _training_inputs(plan: Plan) -> Inputs:
+    """Converted once and kept on the device, where that pays. On a CPU, pixels convert quickly."""
+    training, rows = plan.config.training, plan.split.train
+    device = pick_device(training.device)
+    quick = device.type == "cpu" and plan.format.kind == "pictures"
+    if quick or 2 * training.steps * training.batch_size < len(rows):
+        return plan.inputs
+    return plan.inputs.resident(rows, device, room_on(device))
 
 
 def _fit_probe(model: Model, plan: Plan, labelling: Labelling) -> None:

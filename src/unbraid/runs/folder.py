@@ -16,8 +16,11 @@ from unbraid.core.tensors import damaged, read_tensors, write_tensors
 from unbraid.data.groups import Groups
 from unbraid.data.splits import Split
 from unbraid.runs import held_out
+from unbraid.runs.building import Own, build_model
 from unbraid.runs.config import RunConfig, config_from
-from unbraid.runs.run import DataRecord, Run, build_model
+from unbraid.runs.gallery import Gallery
+from unbraid.runs.lexicon import Lexicon
+from unbraid.runs.run import DataRecord, Run, has_gallery, has_lexicon
 
 FORMAT_VERSION = 1
 _FORMAT_NAME = "unbraid run"
@@ -36,6 +39,7 @@ class RunFolder:
         self.split = self.path / "split.npz"
         self.held_out = self.path / "held_out.npz"
         self.groups = self.path / "groups.npz"
+        self.drawing = self.path / "drawing.npz"
         self.metrics = self.path / "metrics.json"
         self.report = self.path / "report.html"
 
@@ -70,8 +74,8 @@ class RunFolder:
                 "replaced. Choose another folder."
             )
 
-    def begin(self, config: RunConfig, data: DataRecord) -> Path:
-        """Replaces any run that is here with the start of a new one, and names its checkpoint."""
+    def begin(self, config: RunConfig, data: DataRecord) -> None:
+        """Replaces any run that is here with the start of a new one."""
         self._write_manifest("starting")
         for file in self.own_files:
             if file != self.manifest:
@@ -79,7 +83,6 @@ class RunFolder:
         write_json(self.config, config.tree())
         write_json(self.data, data.model_dump(mode="json"))
         self._write_manifest("training")
-        return self.checkpoint
 
     def finish(self, run: Run) -> None:
         write_tensors(self.weights, run.model.state_dict())
@@ -88,6 +91,8 @@ class RunFolder:
         _write_arrays(self.held_out, held_out.to_arrays(run.held_out))
         if run.groups is not None and run.offsets is not None:
             _write_arrays(self.groups, run.groups.arrays() | {"offsets": run.offsets})
+        if aid := run.gallery or run.lexicon:
+            _write_arrays(self.drawing, aid._asdict())
         self._write_manifest("finished")
         self.checkpoint.unlink(missing_ok=True)
         for file in self.own_files:  # what a kill in the middle of a write left behind
@@ -104,14 +109,14 @@ class RunFolder:
         with damaged(self.data):
             return config, DataRecord.model_validate(json.loads(self.data.read_bytes()))
 
-    def load(self) -> Run:
+    def load(self, own: Own | None = None) -> Run:
         if self._read_stage() != "finished":
             raise UnbraidError(
                 f"The training of {self.path} has not finished. Repeat its train command with "
                 "--resume."
             )
         config, data = self.read_start()
-        model = build_model(config, data, with_probe=True).eval()
+        model = build_model(config, data.format, len(data.classes), own, with_probe=True).eval()
         with damaged(self.weights):
             model.load_state_dict(read_tensors(self.weights)[0])
         with damaged(self.history):
@@ -122,20 +127,17 @@ class RunFolder:
             split = Split(**_read_arrays(self.split))
         with damaged(self.held_out):
             kept = held_out.from_arrays(_read_arrays(self.held_out))
-        if not data.classes:
-            return Run(config, data, model, history, split, kept)
-        with damaged(self.groups):
-            arrays = _read_arrays(self.groups)
-            return Run(
-                config,
-                data,
-                model,
-                history,
-                split,
-                kept,
-                Groups.from_arrays(arrays),
-                arrays["offsets"],
-            )
+        groups, offsets, gallery, lexicon = None, None, None, None
+        if data.classes:
+            with damaged(self.groups):
+                arrays = _read_arrays(self.groups)
+                groups, offsets = Groups.from_arrays(arrays), arrays["offsets"]
+        with damaged(self.drawing):
+            if has_gallery(config, data):
+                gallery = Gallery(**_read_arrays(self.drawing))
+            if has_lexicon(config, data):
+                lexicon = Lexicon(**_read_arrays(self.drawing))
+        return Run(config, data, model, history, split, kept, groups, offsets, gallery, lexicon)
 
     def _write_manifest(self, stage: str) -> None:
         versions = {"unbraid": __version__, "python": platform.python_version()}

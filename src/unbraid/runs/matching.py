@@ -68,11 +68,13 @@ def _label_fault(dataset: Dataset) -> tuple[str, str] | None:
     count = len(labels.present)
     if count < 2:
         free = [name for name, method in METHODS.items() if method.needs is Needs.NOTHING]
-        found = f"only the class {some_of(labels.present)}" if count else "no label filled in"
+        found = f"only one class, {some_of(labels.present)}" if count else "no label filled in"
         remedy = f"Add another class, or use a method that needs no labels: {', '.join(free)}"
         return f"{dataset.source} has {found}", remedy
     if count > MOST_CLASSES or (count > 20 and labels.counts.max() == 1):
-        cause = f"The labels take {count:,} values, so they look like ids or measurements"
+        cause = (
+            f"The labels take {count:,} values, so they look like ids or continuous measurements"
+        )
         return cause, f"Give classes, at most {MOST_CLASSES:,}"
     return None
 

@@ -1,27 +1,34 @@
 """From data and the user's settings to everything that training needs. All checks happen here."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
+
 from unbraid.core.batch import Needs
-from unbraid.core.errors import warn
+from unbraid.core.errors import UnbraidError, warn
+from unbraid.core.extras import optional
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
-from unbraid.data.decoding import decoded, fitted_size
 from unbraid.data.fingerprint import fingerprint
+from unbraid.data.formats import Format, kind_of
 from unbraid.data.inputs import Inputs
 from unbraid.data.pairs import factor_levels
 from unbraid.data.picture_files import PictureFiles
-from unbraid.data.pictures import PictureFormat, source_size
+from unbraid.data.pictures import source_size
 from unbraid.data.splits import Split, split_rows
+from unbraid.data.texts import without_empty
 from unbraid.methods.base import Situation
 from unbraid.methods.registry import method_named
 from unbraid.networks.windowed import fits_window
-from unbraid.runs.config import RunConfig, config_from
+from unbraid.runs.config import RunConfig, config_from, setting_names
 from unbraid.runs.matching import default_method, matched, training_classes
-from unbraid.runs.presets import preset_recipe
-from unbraid.training.devices import default_threads, pick_device
+from unbraid.runs.preprocessing import check_fit, fit_format, readable
+from unbraid.runs.presets import kind_recipe, preset_recipe
+from unbraid.training import distributed
+from unbraid.training.devices import cpu_setup, default_threads, pick_device
 
 _SMALL_AREA = 32 * 32
 _MOST_FAST_EPOCHS, _FEWEST_FAST_STEPS = 80, 400
@@ -32,7 +39,7 @@ class Plan:
     config: RunConfig
     dataset: Dataset
     split: Split
-    format: PictureFormat
+    format: Format
     inputs: Inputs
     classes: tuple[str, ...]
     fingerprint: str
@@ -45,14 +52,18 @@ def requested_config(dataset: Dataset, settings: Mapping[str, Any]) -> RunConfig
     preset = config_from({k: v for k, v in named.items() if k in ("method.name", "preset")}).preset
     wants_pairs = method.needs in (Needs.PAIRS, Needs.NAMED_PAIRS)
     has_factors = dataset.factors is not None
-    height, width = source_size(dataset.samples)
+    kind = kind_of(dataset.samples, settings.get("data.backbone") not in (None, "null"))
+    area = math.prod(source_size(dataset.samples)) if kind in ("pictures", "features") else 0
     situation = Situation(
         preset,
         by_class=method.needs is Needs.LABELS or (dataset.labels is not None and not wants_pairs),
-        small=height * width <= _SMALL_AREA,
+        small=area <= _SMALL_AREA,
         factors=factor_levels(dataset, dataset.rows).shape[1] if has_factors else 0,
+        kind=kind,
     )
     recipe = preset_recipe(situation, dataset.source) | method.recipe(situation)
+    known = setting_names(method)
+    recipe |= {k: v for k, v in kind_recipe(situation, area**0.5).items() if k in known}
     if dataset.pairs is not None and dataset.pairs.changes is not None:
         recipe["pairs.k"] = int(dataset.pairs.changes.max())
     elif wants_pairs and preset == "paper" and situation.factors > 1:
@@ -61,20 +72,27 @@ def requested_config(dataset: Dataset, settings: Mapping[str, Any]) -> RunConfig
         if f"{group}.steps" in named:
             recipe[f"{group}.epochs"] = None
     config = config_from(recipe | named)
-    pick_device(config.training.device)
+    check_fit(config, kind)
+    on_cuda = pick_device(config.training.device).type == "cuda"
+    if config.training.cuda_graph and (not on_cuda or distributed.processes() > 1):
+        raise UnbraidError("training.cuda_graph needs one process on a CUDA device. Leave it out.")
+    if config.training.tensorboard:
+        optional("tensorboard", "tensorboard", "training.tensorboard")
     return config
 
 
-def make_plan(dataset: Dataset, settings: Mapping[str, Any]) -> Plan:
-    """`settings` are dotted, such as {"method.name": "clear", "training.steps": 500}."""
+def make_plan(dataset: Dataset, settings: Mapping[str, Any], identity: str | None = None) -> Plan:
+    """`settings` are dotted, such as {"method.name": "clear", "training.steps": 500}.
+
+    `identity` is the data's fingerprint, where the caller has it already.
+    """
     name = str(settings.get("method.name", default_method(dataset)))
-    identity = fingerprint(dataset)
-    dataset = matched(dataset, method_named(name))
+    identity = identity or fingerprint(dataset)
+    dataset = matched(without_empty(dataset), method_named(name))
     config = requested_config(dataset, settings)
-    size = fitted_size(*source_size(dataset.samples), config.data.side, config.data.square)
+    kind = kind_of(dataset.samples, bool(config.data.backbone))
     from_files = isinstance(dataset.samples, PictureFiles)
-    if isinstance(dataset.samples, PictureFiles):
-        dataset = decoded(dataset, dataset.samples, size, config.data.skip_unreadable)
+    dataset = readable(dataset, config, kind)
     split = split_rows(dataset, config.data.held_out, config.seed, config.data.most_train)
     classes = training_classes(dataset.labels, split.train) if dataset.labels else ()
     held = dataset.labels[split.held_out].present if dataset.labels else classes
@@ -85,8 +103,9 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any]) -> Plan:
         )
         dataset = replace(dataset, parts=None).only(split.train)
         split = split_rows(dataset, config.data.held_out, config.seed)
-    format_ = PictureFormat.fit(dataset.samples, split.train, size, from_files)
-    plan = Plan(config, dataset, split, format_, format_.inputs(dataset.samples), classes, identity)
+    with cpu_setup(config.training.threads):
+        format_, inputs = fit_format(dataset, split, config, kind, from_files)
+    plan = Plan(config, dataset, split, format_, inputs, classes, identity)
     return replace(plan, config=config.updated(_fitted_to_data(plan, settings)))
 
 
@@ -102,10 +121,23 @@ def _fitted_to_data(plan: Plan, chosen: Mapping[str, Any]) -> dict[str, Any]:
             # A small set is learned by heart long before the usual budget ends.
             enough = max(_FEWEST_FAST_STEPS, _MOST_FAST_EPOCHS * per_epoch)
             fitted[f"{group}.steps"] = min(settings.steps, enough)
+    sized = {"method.code_size", "method.content_size"} & set(chosen)
+    of_table = plan.format.kind == "table" and config.preset == "fast" and plan.classes
+    if of_table and hasattr(config.method, "content_size") and not sized:
+        # With room to spare the content takes in the site, and swaps then change nothing.
+        fitted["method.content_size"] = min(len(plan.classes) + 2, config.method.code_size // 2)
     by_factor = dataset.factors is not None or dataset.pairs is not None
-    open_choice = config.preset == "fast" and "network.kind" not in chosen
+    open_choice = (
+        config.preset == "fast" and plan.format.kind == "pictures" and "network.kind" not in chosen
+    )
     if open_choice and by_factor and config.method.needs is not Needs.LABELS:
         lone_object = fits_window(plan.inputs.take(at_most(plan.split.train, 500)))
         fitted["network.kind"] = "windowed" if lone_object else "mlp"
         fitted["network.width"] = chosen.get("network.width", 8 if lone_object else 16)
+    device, kind = (
+        pick_device(config.training.device),
+        fitted.get("network.kind", config.network.kind),
+    )
+    if device.type == "cuda" and kind == "convolutional" and torch.cuda.is_bf16_supported(False):
+        fitted["training.precision"] = chosen.get("training.precision", "bfloat16")
     return fitted

@@ -11,22 +11,22 @@ from torch import Tensor
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.core.posterior import Posterior
 from unbraid.core.progress import progress
-from unbraid.core.seeds import torch_stream
 from unbraid.core.settings import Settings
 from unbraid.data.dataset import MISSING, Dataset, ValueType
+from unbraid.data.formats import Format
 from unbraid.data.groups import Groups
-from unbraid.data.inputs import Inputs
-from unbraid.data.pictures import PictureFormat
+from unbraid.data.inputs import Inputs, Shown
 from unbraid.data.splits import Split
-from unbraid.losses.likelihoods import Pixels
-from unbraid.networks.choice import build_decoder, build_encoder
-from unbraid.networks.layers import classifier_head
+from unbraid.data.table_sources import Expected
 from unbraid.networks.model import Model
+from unbraid.runs import held_out
 from unbraid.runs.config import RunConfig
-from unbraid.runs.held_out import Preprocessed
+from unbraid.runs.gallery import Gallery
+from unbraid.runs.lexicon import MOST_CLASSES, Lexicon
 from unbraid.training.state import History
 
 Prior = Literal["balanced", "training"]
+_DRAWN_AT_ONCE = 64
 
 
 class DataRecord(Settings):
@@ -34,7 +34,7 @@ class DataRecord(Settings):
 
     source: str
     fingerprint: str
-    format: PictureFormat
+    format: Format
     classes: tuple[str, ...]
     label_type: ValueType
     columns: dict[str, str] = {}
@@ -52,21 +52,29 @@ class Run:
     held_out: Dataset
     groups: Groups | None = None
     offsets: np.ndarray | None = None
+    gallery: Gallery | None = None
+    lexicon: Lexicon | None = None
 
     @property
     def debiased(self) -> bool:
         return self.offsets is not None and len(self.offsets) > 1
 
+    @property
+    def expected(self) -> Expected:
+        return Expected(self.data.format.kind, self.data.columns)
+
     def inputs(self, dataset: Dataset) -> Inputs:
-        if isinstance(dataset.samples, Preprocessed):
-            return Inputs(dataset.samples.__getitem__)
+        if dataset.samples is self.held_out.samples:
+            return held_out.inputs_of(dataset, self.data.format)
         self.data.format.check(dataset.samples)
         return self.data.format.inputs(dataset.samples)
 
-    def chunks(self, dataset: Dataset) -> Iterator[tuple[np.ndarray, Tensor]]:
+    def chunks(
+        self, dataset: Dataset, inputs: Inputs | None = None
+    ) -> Iterator[tuple[np.ndarray, Tensor]]:
         """Row numbers and their inputs, a few at a time and in order."""
         rows, start = dataset.rows, 0
-        inputs = self.inputs(dataset)
+        inputs = inputs or self.inputs(dataset)
         with progress("Encoding", len(rows)) as advance:
             for x in inputs.chunks(rows):
                 yield rows[start : start + len(x)], x
@@ -81,23 +89,37 @@ class Run:
         """(N, D) posterior means."""
         return np.concatenate([self.encode(x).mean.numpy() for _, x in self.chunks(dataset)])
 
-    @torch.no_grad()
-    def decode(self, code: Tensor) -> Tensor:
-        """Samples in the network's form."""
+    def require_decoder(self) -> None:
         if not self.config.method.decodes:
             raise UnbraidError(
                 f"{self.config.method.name} has no decoder, so it cannot draw samples. Train an "
                 "autoencoder, such as clear-debiased."
             )
-        return torch.cat(
-            [self.model.likelihood.mean(self.model.decode(few)) for few in code.split(256)]
-        )
 
     @torch.no_grad()
-    def probabilities(
-        self, dataset: Dataset, prior: str = "balanced"
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Row numbers and their (rows, classes) probabilities, a few at a time."""
+    def draw(self, code: Tensor, source: Posterior | None = None) -> list[Shown]:
+        """A sample for each code. A text takes its wording from the same row of `source`."""
+        self.require_decoder()
+        format_, drawn = self.data.format, list[Shown]()
+        for start in range(0, len(code), _DRAWN_AT_ONCE):
+            rows = slice(start, start + _DRAWN_AT_ONCE)
+            own = source.rows(rows) if source else None
+            x = self.model.likelihood.mean(self.model.decode(code[rows], own, noisy=False))
+            if format_.kind == "text" and self.lexicon and own:
+                after, before = (self.logits(part).softmax(1) for part in (code[rows], own.mean))
+                x = self.lexicon.reworded(format_, x, after - before)
+            if format_.kind == "features":
+                assert self.gallery is not None
+                drawn += self.gallery.nearest(x)
+            else:
+                drawn += format_.shown(x)
+        return drawn
+
+    @torch.no_grad()
+    def logits(self, code: Tensor) -> Tensor:
+        return self.model["classifier"](code[:, : self.config.method.content])
+
+    def check_prior(self, prior: str) -> None:
         if self.offsets is None:
             raise UnbraidError(
                 "This run was trained without labels, so it has no classifier. Use encode, or "
@@ -105,34 +127,45 @@ class Run:
             )
         if prior not in get_args(Prior):
             raise UnbraidError(f"There is no prior {prior!r}. {suggestion(prior, get_args(Prior))}")
-        known = np.full(len(dataset), MISSING)
-        if self.groups and self.groups.given and dataset.styles:
-            known = dataset.styles.matched_to(self.groups.names).numbers
+
+    def classify(
+        self, code: Tensor, x: Tensor, dataset: Dataset, rows: np.ndarray, prior: str
+    ) -> np.ndarray:
+        """(rows, classes) probabilities, from the rows' inputs and codes."""
+        logits = self.logits(code)
+        if prior == "training" and self.offsets is not None:
+            logits = logits + torch.from_numpy(self.offsets[self._groups_of(x, dataset, rows)])
+        return logits.double().softmax(1).numpy()
+
+    def probabilities(
+        self, dataset: Dataset, prior: str = "balanced"
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Row numbers and their probabilities, a few at a time."""
+        self.check_prior(prior)
         for rows, x in self.chunks(dataset):
-            logits = self.model["classifier"](self.encode(x).mean[:, : self.config.method.content])
-            if prior == "training":
-                logits = logits + torch.from_numpy(self.offsets[self._groups_of(x, known[rows])])
-            yield rows, logits.double().softmax(1).numpy()
+            yield rows, self.classify(self.encode(x).mean, x, dataset, rows, prior)
 
     def predict_proba(self, dataset: Dataset, prior: str = "balanced") -> np.ndarray:
         return np.concatenate([shares for _, shares in self.probabilities(dataset, prior)])
 
-    def _groups_of(self, x: Tensor, known: np.ndarray) -> np.ndarray:
+    def _groups_of(self, x: Tensor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         if not (self.debiased and self.groups):
             return np.zeros(len(x), np.int64)
+        known = np.full(len(x), MISSING)
+        if self.groups.given and dataset.styles:
+            known = dataset.styles[rows].matched_to(self.groups.names).numbers
         return np.where(known == MISSING, self.groups.assign(x), known)
 
 
-def build_model(config: RunConfig, data: DataRecord, with_probe: bool = False) -> Model:
-    """`with_probe` adds the classifier that is fitted after training, where there is one."""
-    method, shape = config.method, data.format.shape
-    with torch_stream(config.seed, "weights"):
-        networks = {"encoder": build_encoder(config.network, shape, method.code_size)}
-        if method.decodes:
-            networks["decoder"] = build_decoder(config.network, shape, method.code_size)
-        networks |= method.extra_networks(shape, len(data.classes))
-        if with_probe and data.classes and "classifier" not in networks:
-            networks["classifier"] = classifier_head(
-                method.content or method.code_size, len(data.classes)
-            )
-    return Model(networks, Pixels())
+def has_gallery(config: RunConfig, data: DataRecord) -> bool:
+    return data.format.kind == "features" and config.method.decodes
+
+
+def has_lexicon(config: RunConfig, data: DataRecord) -> bool:
+    swaps = config.method.decodes and config.method.content is not None
+    return (
+        data.format.kind == "text"
+        and swaps
+        and config.data.rewording
+        and 0 < len(data.classes) <= MOST_CLASSES
+    )

@@ -10,6 +10,7 @@ from unbraid.core.errors import some_of, warn
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING
 from unbraid.data.groups import Groups, fit_groups, log_shares
+from unbraid.data.inputs import Inputs
 from unbraid.data.pairs import factor_levels, pair_sampler
 from unbraid.data.sampling import batch_positions
 from unbraid.data.tangle import measure_tangle
@@ -51,11 +52,17 @@ def study_labels(plan: Plan) -> Labelling | None:
     rows = rows[labels.numbers[rows] != MISSING]
     if debiasing is None:
         groups, _ = fit_groups(
-            plan.inputs, at_most(rows, AUDITED_SAMPLES, seed), labels, "found", None, seed
+            plan.format,
+            plan.inputs,
+            at_most(rows, AUDITED_SAMPLES, seed),
+            labels,
+            "found",
+            None,
+            seed,
         )
     else:
         groups, members = fit_groups(
-            plan.inputs, rows, labels, debiasing.groups, plan.dataset.styles, seed
+            plan.format, plan.inputs, rows, labels, debiasing.groups, plan.dataset.styles, seed
         )
         if _separable(groups, plan.classes):
             return Labelling(
@@ -87,21 +94,22 @@ def _separable(groups: Groups, classes: tuple[str, ...]) -> bool:
     return True
 
 
-def batches_for(plan: Plan, labelling: Labelling | None) -> Batches:
+def batches_for(plan: Plan, labelling: Labelling | None, inputs: Inputs | None = None) -> Batches:
+    inputs = inputs or plan.inputs
     config, rows = plan.config, plan.split.train
     if config.method.needs in (Needs.PAIRS, Needs.NAMED_PAIRS):
-        return _pair_batches(plan)
+        return _pair_batches(plan, inputs)
 
     def batch(step: int) -> Batch:
         positions = batch_positions(len(rows), config.training.batch_size, config.seed, step)
-        x = plan.inputs.take(rows[positions])
+        x = inputs.take(rows[positions])
         wanted = labelling if config.method.needs is Needs.LABELS else None
         return wanted.batch(x, positions) if wanted else Batch(x)
 
     return batch
 
 
-def _pair_batches(plan: Plan) -> Batches:
+def _pair_batches(plan: Plan, inputs: Inputs) -> Batches:
     config, method, rows = plan.config, plan.config.method, plan.split.train
     factors = factor_levels(plan.dataset, rows).shape[1] if plan.dataset.factors else 0
     method.check_pairs(config.pairs.k, factors)
@@ -116,7 +124,7 @@ def _pair_batches(plan: Plan) -> Batches:
             named = (rng.random(drawn.changed.shape) + drawn.changed).argmin(1)
             shared = torch.from_numpy(named[:, None] == np.arange(factors))
         return Batch(
-            plan.inputs.take(drawn.rows.T.reshape(-1)),
+            inputs.take(drawn.rows.T.reshape(-1)),
             changes=torch.from_numpy(drawn.changes),
             most_changes=max(most, int(drawn.changes.max())),
             shared=shared,

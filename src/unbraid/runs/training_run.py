@@ -1,16 +1,25 @@
 """Training into a folder: afresh, over an older run, or on from a checkpoint."""
 
 from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from unbraid.core.errors import UnbraidError, log
 from unbraid.data.dataset import Dataset
+from unbraid.runs.config import RunConfig
 from unbraid.runs.fitting import fit
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.plan import make_plan
-from unbraid.runs.run import Run
+from unbraid.runs.run import DataRecord, Run
+from unbraid.training import distributed
 
-_FREE_ON_RESUME = ("training.device", "training.threads")
+_FREE_ON_RESUME = (
+    "training.device",
+    "training.threads",
+    "training.cuda_graph",
+    "training.tensorboard",
+)
 
 
 def check_destination(folder: RunFolder, resume: bool, overwrite: bool) -> None:
@@ -33,10 +42,19 @@ def train_into(
         run = _resumed(folder, dataset, settings)
     else:
         plan = make_plan(dataset, settings)
-        run = fit(plan, lambda data: folder.begin(plan.config, data))
-    if folder.stage != "finished":
+        run = fit(plan, partial(_begin, folder, plan.config))
+    if distributed.is_first() and folder.stage != "finished":
         folder.finish(run)
     return run
+
+
+def _begin(folder: RunFolder, config: RunConfig, data: DataRecord) -> Path:
+    """Of several processes the first writes, after all have looked and before any reads."""
+    distributed.wait_for_all()
+    if distributed.is_first():
+        folder.begin(config, data)
+    distributed.wait_for_all()
+    return folder.checkpoint
 
 
 def _resumed(folder: RunFolder, dataset: Dataset, settings: Mapping[str, Any]) -> Run:
@@ -50,6 +68,10 @@ def _resumed(folder: RunFolder, dataset: Dataset, settings: Mapping[str, Any]) -
                 f"{folder.path} was started with {key}={saved[key]}, not {wanted[key]}. Leave that "
                 "setting out to resume, or pass --overwrite to start again."
             )
+    if (
+        folder.stage == "finished"
+    ):  # it needs no device, so it may have trained on one that is absent
+        wanted = {**wanted, "training.device": "cpu", "training.cuda_graph": False}
     plan = make_plan(dataset, wanted)
     if plan.fingerprint != data.fingerprint:
         raise UnbraidError(

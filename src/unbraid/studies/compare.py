@@ -6,24 +6,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from unbraid.core.cores import usable_cores
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.files import write_json
 from unbraid.core.progress import duration
 from unbraid.core.tensors import damaged
 from unbraid.data.dataset import Dataset
 from unbraid.data.fingerprint import fingerprint
-from unbraid.data.sources import BUILT_IN, Reading, open_data
+from unbraid.data.sources import BUILT_IN, open_data
+from unbraid.data.table_sources import Reading
 from unbraid.methods.registry import method_named
 from unbraid.runs.config import config_from, setting_names
 from unbraid.runs.plan import make_plan
 from unbraid.runs.presets import PAPER_UNSEEN_DIGITS
 from unbraid.runs.supervision import batches_for
-from unbraid.studies import tables
+from unbraid.studies import cluster, tables
+from unbraid.studies.cost import training_seconds
 from unbraid.studies.jobs import Job, Result
 from unbraid.studies.pool import results_of, saved_result
-from unbraid.studies.protocols import check_k, with_styles
+from unbraid.studies.protocols import check_k, thinned, with_styles
 
 FORMAT_VERSION = 1
 
@@ -40,19 +43,44 @@ class Comparison:
     rare_shares: Sequence[float] = ()
     splits: int | None = None
     seeds: int | None = None
+    most_a_class: int | None = None
 
 
-def compare(comparison: Comparison, study: Path, at_once: int) -> list[Result]:
+class Workers(NamedTuple):
+    """How many runs go at once, and the address of a Ray cluster if they do not run here."""
+
+    at_once: int | None = None
+    ray: str | None = None
+
+
+def compare(
+    comparison: Comparison, study: Path, workers: Workers, tell_cost: bool = False
+) -> list[Result]:
     """Carries out the jobs that have no result yet, and writes the tables and plots."""
-    jobs, data_print = _checked_jobs(comparison)
+    if workers.ray:
+        cluster.check_address(workers.ray)
+    jobs, data_print, seconds = _checked_jobs(comparison, tell_cost)
+    at_once = workers.at_once or (len(jobs) if workers.ray else usable_cores())
     _claim(study, comparison, data_print)
     results = {
         job.name: found for job in jobs if (found := saved_result(job, study)) and not found.error
     }
     waiting = [job for job in jobs if job.name not in results]
     log.info(f"{len(jobs)} runs, {len(results)} already done, {at_once} at a time")
+    if tell_cost and waiting:
+        total = sum(seconds[job.settings["method.name"]] for job in waiting)
+        log.info(
+            f"Expected cost: about {duration(total)} of training at this machine's speed, or "
+            f"{duration(total / min(at_once, len(waiting)))} with {at_once} at a time. Ctrl-C "
+            "stops, and the same command carries on"
+        )
     began = time.monotonic()
-    for count, result in enumerate(results_of(waiting, study, at_once), 1):
+    ending = (
+        cluster.results_of(waiting, study, at_once, workers.ray)
+        if workers.ray
+        else results_of(waiting, study, at_once)
+    )
+    for count, result in enumerate(ending, 1):
         results[result.job.name] = result
         rounds, to_come = -(-count // at_once), -(-(len(waiting) - count) // at_once)
         left = (
@@ -70,7 +98,8 @@ def compare(comparison: Comparison, study: Path, at_once: int) -> list[Result]:
     return ordered
 
 
-def _checked_jobs(comparison: Comparison) -> tuple[list[Job], str]:
+def _checked_jobs(comparison: Comparison, timed: bool) -> tuple[list[Job], str, dict[str, float]]:
+    """Also the data's fingerprint and, if asked, the seconds that each method trains."""
     if not comparison.seen_styles and (comparison.rare_shares or comparison.splits):
         raise UnbraidError(
             "--splits and --rare-share go with --seen-styles. Add it, or use --seeds."
@@ -80,11 +109,14 @@ def _checked_jobs(comparison: Comparison) -> tuple[list[Job], str]:
     dataset = open_data(comparison.data, comparison.reading)
     if comparison.seen_styles:
         dataset = with_styles(dataset)
+    data_print, dataset = fingerprint(dataset), thinned(dataset, comparison.most_a_class)
+    if comparison.seen_styles:
         for k in comparison.seen_styles:
             check_k(dataset, k)
     chosen = _settings_by_method(comparison, dataset)
+    seconds: dict[str, float] = {}
     for settings in chosen.values():
-        plan = make_plan(dataset, settings)
+        plan = make_plan(dataset, settings, data_print)
         batches_for(plan, None)
         if (
             plan.config.method.debiasing
@@ -94,6 +126,8 @@ def _checked_jobs(comparison: Comparison) -> tuple[list[Job], str]:
             raise UnbraidError(
                 "method.groups=given needs styles, and this data has none. Leave it out."
             )
+        if timed and plan.config.method.name not in seconds:
+            seconds[plan.config.method.name] = training_seconds(plan)
 
     data = (
         comparison.data
@@ -114,10 +148,11 @@ def _checked_jobs(comparison: Comparison) -> tuple[list[Job], str]:
             seen_styles=k,
             rare_share=share,
             split=split,
+            most_a_class=comparison.most_a_class,
         )
         for k, share, split, seed, method in grid
     ]
-    return list({job.name: job for job in jobs}.values()), fingerprint(dataset)
+    return list({job.name: job for job in jobs}.values()), data_print, seconds
 
 
 def _settings_by_method(comparison: Comparison, dataset: Dataset) -> dict[str, dict[str, Any]]:

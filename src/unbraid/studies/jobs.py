@@ -13,13 +13,14 @@ import numpy as np
 from unbraid.core.errors import UnbraidError, UnbraidWarning
 from unbraid.core.files import write_json
 from unbraid.core.settings import Settings
-from unbraid.data.sources import Reading, open_data
+from unbraid.data.sources import open_data
+from unbraid.data.table_sources import Reading
 from unbraid.evaluation.scoring import evaluate
 from unbraid.metrics.classification import macro_aupr, worst_group_accuracy
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
 from unbraid.runs.training_run import train_into
-from unbraid.studies.protocols import Withheld, with_styles, withhold
+from unbraid.studies.protocols import Withheld, thinned, with_styles, withhold
 from unbraid.training.devices import cpu_setup
 
 
@@ -33,6 +34,7 @@ class Job(Settings):
     seen_styles: int | None = None
     rare_share: float = 0.0
     split: int | None = None
+    most_a_class: int | None = None
 
     @property
     def name(self) -> str:
@@ -74,13 +76,16 @@ def carry_out(job: Job, study: Path) -> None:
 
 
 def _scores(job: Job, folder: RunFolder) -> dict[str, float]:
-    dataset, withheld = open_data(job.data, job.reading), None
+    dataset, withheld = thinned(open_data(job.data, job.reading), job.most_a_class), None
     if job.seen_styles is not None and job.split is not None:
         withheld = withhold(with_styles(dataset), job.seen_styles, job.split, job.rare_share)
         dataset = withheld.dataset
     whole = folder.stage in ("new", "starting")
     began = time.process_time()
-    run = train_into(folder, dataset, {**job.settings, "training.threads": 1}, resume=True)
+    settings = {**job.settings, "training.threads": 1}
+    if board := settings.get("training.tensorboard"):
+        settings["training.tensorboard"] = str(Path(board) / job.name)
+    run = train_into(folder, dataset, settings, resume=True)
     # A resumed run's time would count only its last part.
     spent = {"cpu_seconds": time.process_time() - began} if whole else {}
     with cpu_setup(1):

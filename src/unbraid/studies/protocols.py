@@ -23,6 +23,16 @@ class Withheld(NamedTuple):
     seen: np.ndarray
 
 
+def thinned(dataset: Dataset, most_a_class: int | None) -> Dataset:
+    """The same samples for every run, whatever its seed."""
+    if not most_a_class or dataset.labels is None:
+        return dataset
+    rows, numbers = dataset.rows, dataset.labels.numbers[dataset.rows]
+    return dataset.only(
+        np.concatenate([at_most(rows[numbers == n], most_a_class) for n in np.unique(numbers)])
+    )
+
+
 def with_styles(dataset: Dataset) -> Dataset:
     """Leaves out samples that lack a label or a style, and says what the protocol will miss."""
     dataset = usable_labels(dataset)

@@ -52,7 +52,7 @@ def describe(result: Result) -> str:
     return f"{', '.join(filter(None, place))}: {outcome}"
 
 
-def _relative(results: Sequence[Result]) -> list[Result]:
+def relative(results: Sequence[Result]) -> list[Result]:
     """Each score over the baseline's, with the same k, split and seed."""
 
     def match(job: Job) -> tuple[object, ...]:
@@ -84,43 +84,52 @@ def _score_names(results: Sequence[Result]) -> list[str]:
 
 def markdown(results: Sequence[Result]) -> str:
     parts = ["Mean ± standard deviation over runs.\n\n" + _markdown_table(results)]
-    if relative := _relative(results):
+    if ratios := relative(results):
         parts.append(
             f"As a multiple of `{BASELINE}` on the same split and seed.\n\n"
-            + _markdown_table(relative)
+            + _markdown_table(ratios)
         )
-    if remarks := dict.fromkeys(
-        f"- {_as_text(r.job.method)}: {_as_text(w)}" for r in results for w in r.warnings
+    return "\n\n".join(parts + remarks(results)) + "\n"
+
+
+def remarks(results: Sequence[Result]) -> list[str]:
+    parts = []
+    if warnings := dict.fromkeys(
+        f"- {as_text(r.job.method)}: {as_text(w)}" for r in results for w in r.warnings
     ):
-        parts.append("Warnings:\n\n" + "\n".join(remarks))
-    if failed := [f"- {_as_text(describe(result))}" for result in results if result.error]:
+        parts.append("Warnings:\n\n" + "\n".join(warnings))
+    if failed := [f"- {as_text(describe(result))}" for result in results if result.error]:
         parts.append("Failed, and left out:\n\n" + "\n".join(failed))
-    return "\n\n".join(parts) + "\n"
+    return parts
 
 
 def _markdown_table(results: Sequence[Result]) -> str:
     scores, cells = _score_names(results), _cells(results)
     start = 0 if any(name for name, _ in cells) else 1
     rows = [["styles seen", "method", "runs", *(score.replace("_", " ") for score in scores)]]
-    rows.append(["---"] * len(rows[0]))
     for (name, method), values in cells.items():
         runs = max(map(len, values.values()))
         rows.append(
             [
                 name,
-                _as_text(method),
+                as_text(method),
                 str(runs),
-                *(_spread(values.get(score, [])) for score in scores),
+                *(spread(values.get(score, [])) for score in scores),
             ]
         )
-    return "\n".join(f"| {' | '.join(row[start:])} |" for row in rows)
+    return as_markdown([row[start:] for row in rows])
 
 
-def _as_text(text: str) -> str:
+def as_markdown(rows: Sequence[Sequence[str]]) -> str:
+    ruled = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
+    return "\n".join(f"| {' | '.join(row)} |" for row in ruled)
+
+
+def as_text(text: str) -> str:
     return re.sub(r"([\\`*_<>\[\]|$&])", r"\\\1", " ".join(text.split()))
 
 
-def _spread(values: Sequence[float]) -> str:
+def spread(values: Sequence[float]) -> str:
     if not values:
         return ""
     digits = 3 if abs(fmean(values)) < 10 else 1
@@ -149,8 +158,8 @@ def write_tables(results: Sequence[Result], study: Path) -> None:
             for job in [result.job]
         ),
     )
-    relative, jobs = (
-        _cells(_relative(results)),
+    ratios, jobs = (
+        _cells(relative(results)),
         {(condition(r.job), r.job.method): r.job for r in results},
     )
     write_csv(
@@ -174,7 +183,7 @@ def write_tables(results: Sequence[Result], study: Path) -> None:
                 score,
                 len(values),
                 *_moments(values),
-                *_moments(relative[key][score]),
+                *_moments(ratios[key][score]),
             ]
             for key, cell in _cells(results).items()
             for score, values in cell.items()
@@ -191,7 +200,7 @@ def write_plots(results: Sequence[Result], study: Path) -> None:
     plots = {
         "absolute.png": (results, "A dot for each run", None),
         "relative.png": (
-            _relative(results),
+            relative(results),
             f"As a multiple of {BASELINE} on the same split and seed",
             1.0,
         ),

@@ -1,22 +1,25 @@
 """The one loop. It knows phases and batches, and no method by name."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from unbraid.core.batch import Batch, Step
 from unbraid.core.errors import UnbraidError, log
+from unbraid.core.extras import optional
 from unbraid.core.progress import progress
-from unbraid.core.schedules import one_cycle
 from unbraid.core.seeds import seed_torch, torch_stream
 from unbraid.methods.base import Phase
 from unbraid.networks.model import Model
+from unbraid.training import distributed
 from unbraid.training.devices import pick_device
 from unbraid.training.settings import TrainingSettings
 from unbraid.training.state import History, TrainingState
+from unbraid.training.updates import Replayed, Update, Values, update
 
 CHECKPOINT_SECONDS = 10.0
 _CHECKPOINT_SHARE = 0.02
@@ -31,63 +34,82 @@ def train(
     seed: int,
     checkpoint: Path | None = None,
     title: str = "Training",
+    together: bool = False,
 ) -> History:
-    """Trains in place, from the checkpoint if there is one. The model ends on the CPU."""
+    """Trains in place, from the checkpoint if there is one. The model ends on the CPU.
+
+    With `together`, every process that has joined makes this call, and they share the work.
+    """
     model.to(pick_device(settings.device)).train()
-    state = TrainingState(model, phases, settings)
-    if checkpoint and checkpoint.exists():
-        state.restore(checkpoint)
-        log.info(f"Resuming from step {state.step:,} of {settings.steps:,}")
+    model.in_bfloat16 = settings.precision == "bfloat16"
+    with distributed.sharded(model, settings.batch_size) if together else nullcontext():
+        state = TrainingState(model, phases, settings, together)
+        if checkpoint and checkpoint.exists():
+            state.restore(checkpoint)
+            log.info(f"Resuming from step {state.step:,} of {settings.steps:,}")
+        if together:
+            distributed.require_agreement(state.step)
+        _run(state, batches, seed, checkpoint if distributed.is_first() else None, title)
+    model.in_bfloat16 = False
+    model.cpu().eval().zero_grad()
+    return state.history
+
+
+def _run(
+    state: TrainingState, batches: Batches, seed: int, checkpoint: Path | None, title: str
+) -> None:
+    steps, work = state.settings.steps, partial(update, state)
+    step_once = partial(_step, state, Replayed(work) if state.settings.cuda_graph else work)
     # Losses are read once a window, since each reading makes a GPU wait.
-    window = min(20, max(1, settings.steps // 100))
+    window = min(20, max(1, steps // 100))
     next_save = time.monotonic() + CHECKPOINT_SECONDS
-    with torch_stream(seed, "training"), progress(title, settings.steps, state.step) as advance:
-        while state.step < settings.steps:
-            numbers = range(state.step, min(state.step + window, settings.steps))
-            values = [_update(state, phases, batches(n), n, settings, seed) for n in numbers]
+    with (
+        torch_stream(seed, "training"),
+        progress(title, steps, state.step) as advance,
+        _board(state) as note,
+    ):
+        while state.step < steps:
+            numbers = range(state.step, min(state.step + window, steps))
+            values = [step_once(batches(number), number, seed) for number in numbers]
             state.history.append(_summary(values, numbers, checkpoint))
             state.step = numbers.stop
+            note(state.history[-1])
             advance(len(numbers))
             began = time.monotonic()
-            if state.step == settings.steps or began >= next_save:
+            if state.step == steps or began >= next_save:
                 if not state.is_finite():
                     raise _diverged("a weight", state.step, checkpoint)
                 if checkpoint:
                     state.save(checkpoint)
                 now = time.monotonic()
                 next_save = now + max(CHECKPOINT_SECONDS, (now - began) / _CHECKPOINT_SHARE)
-    model.cpu().eval().zero_grad()
-    return state.history
 
 
-def _update(
-    state: TrainingState,
-    phases: Sequence[Phase],
-    batch: Batch,
-    number: int,
-    settings: TrainingSettings,
-    seed: int,
-) -> dict[str, Tensor]:
-    device = state.model.device
-    seed_torch(seed, "step", number, device.type)
-    step = Step(batch.to(device), number, settings.steps)
-    values: dict[str, Tensor] = {}
-    for phase, optimiser in zip(phases, state.optimisers, strict=True):
-        group = optimiser.param_groups[0]
-        if phase.learning_rate is None and settings.schedule == "one-cycle":
-            group["lr"] = settings.learning_rate * one_cycle(step.progress)
-        terms = phase.loss(state.model, step)
-        optimiser.zero_grad()
-        total = torch.stack([value * weight for value, weight in terms.values()]).sum()
-        total.backward(inputs=group["params"])
-        optimiser.step()
-        values |= {name: term.value.detach() for name, term in terms.items()}
-    return values
+def _step(state: TrainingState, work: Update, batch: Batch, number: int, seed: int) -> Values:
+    seed_torch(seed, "step", number, state.device.type)
+    step = Step(batch.to(state.device), number, state.settings.steps)
+    state.set_rates(step.progress)
+    return work(step)
 
 
-def _summary(
-    values: list[dict[str, Tensor]], numbers: range, checkpoint: Path | None
-) -> dict[str, float]:
+@contextmanager
+def _board(state: TrainingState) -> Iterator[Callable[[dict[str, float]], None]]:
+    """Yields what sends a row of the history to TensorBoard, if the settings ask for that."""
+    if not (state.settings.tensorboard and distributed.is_first()):
+        yield lambda row: None
+        return
+    library = optional("torch.utils.tensorboard", "tensorboard", "training.tensorboard")
+    folder = Path(state.settings.tensorboard).expanduser()
+    with closing(library.SummaryWriter(folder, purge_step=state.step + 1)) as writer:
+
+        def note(row: dict[str, float]) -> None:
+            for name in row.keys() - {"step"}:
+                writer.add_scalar(f"loss/{name}", row[name], row["step"])
+
+        yield note
+
+
+def _summary(values: list[Values], numbers: range, checkpoint: Path | None) -> dict[str, float]:
     names = list(values[0])
     table = torch.stack([torch.stack(list(row.values())) for row in values]).cpu()  # step, term
     if not table.isfinite().all():

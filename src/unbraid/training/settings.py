@@ -21,3 +21,8 @@ class Optimisation(Settings):
 class TrainingSettings(Optimisation):
     device: str = Field("auto", description="auto, cpu, cuda, cuda:N or mps.")
     threads: PositiveInt | None = Field(None, description="By default the usable cores, up to 8.")
+    precision: Literal["float32", "bfloat16"] = Field(
+        "float32", description="Convolutions on CUDA get bfloat16."
+    )
+    cuda_graph: bool = Field(False, description="Replay each step as one CUDA graph.")
+    tensorboard: str | None = Field(None, description="A folder for TensorBoard's logs.")

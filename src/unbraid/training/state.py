@@ -2,11 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
+from unbraid.core.batch import Step
+from unbraid.core.schedules import one_cycle
 from unbraid.core.tensors import damaged, read_tensors, write_tensors
 from unbraid.methods.base import Phase
 from unbraid.networks.model import Model
@@ -15,21 +20,64 @@ from unbraid.training.settings import TrainingSettings
 History = list[dict[str, float]]
 
 
+class PhaseLoss(nn.Module):
+    """A phase as a module that owns only the networks it trains, for DistributedDataParallel."""
+
+    def __init__(self, model: Model, phase: Phase, trained: Sequence[str]) -> None:
+        super().__init__()
+        self.trained = nn.ModuleList(model[name] for name in trained)
+        self._terms = partial(phase.loss, model)
+
+    def forward(self, step: Step) -> tuple[Tensor, dict[str, Tensor]]:
+        terms = self._terms(step)
+        total = torch.stack([value * weight for value, weight in terms.values()]).sum()
+        return total, {name: term.value.detach() for name, term in terms.items()}
+
+
 class TrainingState:
-    def __init__(self, model: Model, phases: Sequence[Phase], settings: TrainingSettings) -> None:
-        self.model = model
+    def __init__(
+        self,
+        model: Model,
+        phases: Sequence[Phase],
+        settings: TrainingSettings,
+        together: bool = False,
+    ) -> None:
+        self.model, self.settings, self.device = model, settings, model.device
         self.step = 0
         self.history: History = []
-        self.optimisers = [
-            torch.optim.AdamW(
-                parameters,
-                phase.learning_rate or settings.learning_rate,
-                phase.betas,
-                weight_decay=0.0 if phase.learning_rate else settings.weight_decay,
-                fused=True,
-            )
-            for phase, parameters in zip(phases, _parameters(model, phases), strict=True)
+        rest = [name for name in model if not any(name in phase.networks for phase in phases)]
+        self.losses: list[nn.Module] = [
+            PhaseLoss(model, phase, phase.networks or rest) for phase in phases
         ]
+        self.optimisers = list(map(self._optimiser, phases, self.losses))
+        self._scheduled = [
+            phase.learning_rate is None and settings.schedule == "one-cycle" for phase in phases
+        ]
+        if together:
+            self.losses = [
+                DistributedDataParallel(loss, find_unused_parameters=True) for loss in self.losses
+            ]
+
+    def _optimiser(self, phase: Phase, loss: nn.Module) -> torch.optim.Optimizer:
+        settings = self.settings
+        rate = phase.learning_rate or settings.learning_rate
+        return torch.optim.AdamW(
+            [parameter for parameter in loss.parameters() if parameter.requires_grad],
+            torch.tensor(rate, device=self.device) if settings.cuda_graph else rate,
+            phase.betas,
+            weight_decay=0.0 if phase.learning_rate else settings.weight_decay,
+            fused=True,
+            capturable=settings.cuda_graph,
+        )
+
+    def set_rates(self, progress: float) -> None:
+        rate = self.settings.learning_rate * one_cycle(progress)
+        for optimiser in compress(self.optimisers, self._scheduled):
+            group = optimiser.param_groups[0]
+            if isinstance(group["lr"], Tensor):  # a graph would keep a plain number for ever
+                group["lr"].fill_(rate)
+            else:
+                group["lr"] = rate
 
     def is_finite(self) -> bool:
         return all(bool(value.isfinite().all()) for value in self.model.state_dict().values())
@@ -52,15 +100,6 @@ class TrainingState:
                         saved["state"][index] = _laid_out_as(parameter, moments)
                 optimiser.load_state_dict(saved)
             self.step, self.history = int(notes["step"]), json.loads(notes["history"])
-
-
-def _parameters(model: Model, phases: Sequence[Phase]) -> list[list[nn.Parameter]]:
-    named = {name for phase in phases for name in phase.networks}
-    rest = [name for name in model if name not in named]
-    return [
-        [parameter for name in phase.networks or rest for parameter in model[name].parameters()]
-        for phase in phases
-    ]
 
 
 def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,0 +1,86 @@
+"""Numbers as spreadsheets write them: 1.5, 1,5, 1 234,5, $1,234.50, 12%, (3)."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError
+from unbraid.data.dataset import spelling
+
+# A column: text as it was spelled, or numbers where the source stores them as such.
+Cells = Sequence[str] | np.ndarray
+GAPS = frozenset(
+    ("", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "?", "-", "--", "–", "—", ".", "<na>")
+    + ("missing", "unknown", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "\\n")
+)
+_ORNAMENTS = re.compile(r"[$€£¥%]|(?<=\d)[\s'’](?=\d{3}(?!\d))")
+_PLAIN = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_WITH_POINT = re.compile(r"[-+]?(\d{1,3}(,\d{2,3})*,\d{3}(\.\d*)?|\d*\.\d+(e[-+]?\d+)?)", re.I)
+_WITH_COMMA = re.compile(r"[-+]?(\d{1,3}(\.\d{3})+(,\d*)?|\d*,\d+(e[-+]?\d+)?)", re.I)
+_SEARCHED = 2000
+
+
+def words(cells: Cells) -> Sequence[str]:
+    return [spelling(cell) for cell in cells] if isinstance(cells, np.ndarray) else cells
+
+
+def is_gap(cell: str) -> bool:
+    return cell.casefold() in GAPS
+
+
+class NumberReader:
+    """Reads the columns of one file. Only 1,234 and 1.234 can be read in two ways.
+
+    They follow the other numbers of their column, then of the file, then `usual_mark`.
+    """
+
+    def __init__(self, usual_mark: str | None = None) -> None:
+        self._usual, self._marks = usual_mark, dict[str, str]()
+
+    def learn(self, table: Mapping[str, Cells]) -> None:
+        for name, cells in table.items():
+            if name not in self._marks and not isinstance(cells, np.ndarray):
+                marks = (_mark(_bare(cell)) for cell in cells[:_SEARCHED] if len(cell) < 40)
+                if mark := next(filter(None, marks), None):
+                    self._marks[name] = mark
+
+    def read(self, name: str, cells: Cells) -> np.ndarray:
+        """Float64, with NaN for a cell that holds no number."""
+        if isinstance(cells, np.ndarray):
+            return cells.astype(np.float64)
+        marks = set(self._marks.values())
+        mark = self._marks.get(name) or (marks.pop() if len(marks) == 1 else None)
+        if mark != "," and "_" not in "".join(cells):  # float() takes 1_2 for 12
+            try:
+                return np.array([cell or "nan" for cell in cells], np.float64)
+            except ValueError:
+                pass
+        known = {cell: self._number(_bare(cell), mark, name) for cell in dict.fromkeys(cells)}
+        return np.array([known[cell] for cell in cells], np.float64)
+
+    def _number(self, cell: str, mark: str | None, name: str) -> float:
+        if not _EITHER.fullmatch(cell):
+            mark = _mark(cell)
+        elif not (mark := mark or ("." if "." in cell else self._usual)):
+            raise UnbraidError(
+                f"In the column {name!r}, {cell} may mean {cell.replace(',', '')} or "
+                f"{cell.replace(',', '.')}. Save the numbers without thousands separators, and "
+                "with a decimal point."
+            )
+        if mark:
+            cell = cell.replace("." if mark == "," else ",", "").replace(",", ".")
+        return float(cell) if _PLAIN.fullmatch(cell) else np.nan
+
+
+def _bare(cell: str) -> str:
+    cell = _ORNAMENTS.sub("", cell).strip().replace("−", "-")
+    return f"-{cell[1:-1]}" if cell[:1] + cell[-1:] == "()" else cell
+
+
+def _mark(cell: str) -> str | None:
+    """The decimal mark, where this cell settles it."""
+    if _EITHER.fullmatch(cell):
+        return None
+    return "." if _WITH_POINT.fullmatch(cell) else "," if _WITH_COMMA.fullmatch(cell) else None

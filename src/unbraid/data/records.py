@@ -1,0 +1,78 @@
+"""Samples that are rows of a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, some_of
+from unbraid.data.dataset import spelling
+from unbraid.data.numbers import Cells, NumberReader
+from unbraid.data.tables import Table
+
+
+@dataclass(frozen=True)
+class Records:
+    """The columns of a table that may be features.
+
+    Attributes:
+        chosen: the user named these columns, so none is left out for looking like an id.
+        categorical: columns whose source declares them so, even if they hold numbers.
+    """
+
+    table: Table
+    chosen: bool = False
+    categorical: frozenset[str] = frozenset()
+    _numbers: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, rows: np.ndarray) -> list[list[str]]:
+        return [[spelling(cells[row]) for cells in self.table.columns.values()] for row in rows]
+
+    def numbers(self, name: str) -> np.ndarray:
+        if name not in self._numbers:
+            self._numbers[name] = self.table.numbers.read(name, self.table.columns[name])
+        return self._numbers[name]
+
+    def words(self, name: str, rows: np.ndarray) -> list[str]:
+        cells = self.table.columns[name]
+        return [spelling(cells[row]) for row in rows]
+
+
+def of_array(array: np.ndarray, names: Sequence[str] | None = None) -> Records:
+    """(N, D) numbers, or objects of any kind. By default the columns are named x0, x1, ..."""
+    names = names or [f"x{place}" for place in range(array.shape[1])]
+    return _records({name: _cells(column) for name, column in zip(names, array.T, strict=True)})
+
+
+def of_frame(frame: Any) -> Records:
+    """From a pandas or polars DataFrame."""
+    names = [str(name) for name in frame.columns]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise UnbraidError(f"X has two columns named {some_of(repeated)}. Rename one.")
+    series = {str(name): frame[name] for name in frame.columns}
+    declared = {name for name, column in series.items() if "categor" in str(column.dtype).lower()}
+    columns = {name: _cells(np.asarray(column)) for name, column in series.items()}
+    return _records(columns, frozenset(declared))
+
+
+def _cells(column: np.ndarray) -> Cells:
+    if column.dtype.kind == "c":
+        raise UnbraidError("Complex data not supported. Give its real and imaginary parts apart.")
+    if column.dtype.kind in "iuf":
+        return column
+    for cell in column if column.dtype == object else ():
+        if isinstance(cell, dict | list | set | np.ndarray):
+            raise UnbraidError(
+                f"A cell of X holds a {type(cell).__name__}. Give each number a column of its own."
+            )
+    return [spelling(cell).strip() for cell in column]
+
+
+def _records(columns: dict[str, Cells], categorical: frozenset[str] = frozenset()) -> Records:
+    numbers = NumberReader()
+    numbers.learn(columns)
+    return Records(Table(columns, numbers), categorical=categorical)

@@ -1,0 +1,201 @@
+"""A data set from a table, which holds paths of pictures, texts, or features."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, log, some_of
+from unbraid.data import listings
+from unbraid.data.arrays import as_changes
+from unbraid.data.columns import is_prose
+from unbraid.data.dataset import Categories, Dataset, Pairs
+from unbraid.data.formats import Kind, kind_of
+from unbraid.data.numbers import words
+from unbraid.data.records import Records
+from unbraid.data.tables import Table, suffix_of, table_blocks
+from unbraid.data.text_files import lines_of
+from unbraid.data.texts import Texts
+
+_USUAL_NAMES = {"label": ("label", "class", "y"), "style": ("style",)}
+_TEXT_NAMES = ("text", "sentence", "review", "reviewText")
+_FEATURES_BESIDE_TEXT = 3  # with so many columns of numbers, a text column is taken for notes
+_JOINED = "\n"
+_CALLED = {"pictures": "paths", "text": "text", "table": "features"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Which columns of a table mean what, and which classes to leave out."""
+
+    label: str | None = None
+    inputs: tuple[str, ...] = ()
+    style: str | None = None
+    exclude_classes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a run was trained on: its kind of data, and its column for each role."""
+
+    kind: Kind
+    columns: Mapping[str, str] = field(default_factory=dict)
+
+
+def table_datasets(
+    path: Path, reading: Reading, expected: Expected | None, whole: bool
+) -> Iterator[Dataset]:
+    """One data set, or one for each block. The first block settles what the columns are."""
+    if expected and expected.kind == "text" and _is_bare_text(path, reading, expected):
+        yield from _lines(path, whole)
+        return
+    for table in table_blocks(path, whole):
+        dataset = _dataset(table, path, reading, expected)
+        if dataset.pairs and not whole:  # partners are numbered after all the first members
+            yield from table_datasets(path, reading, expected, whole=True)
+            return
+        yield dataset
+        expected = Expected(
+            expected.kind if expected else kind_of(dataset.samples), dataset.columns
+        )
+
+
+def _is_bare_text(path: Path, reading: Reading, expected: Expected) -> bool:
+    """A .txt whose first line is no header holds one text a line."""
+    if suffix_of(path) != ".txt" or reading.inputs:
+        return False
+    cells = re.split("[,;|\t]", next(lines_of(path), "").strip())
+    return not {*_TEXT_NAMES, expected.columns.get("input")} & set(cells)
+
+
+def _lines(path: Path, whole: bool) -> Iterator[Dataset]:
+    lines, start = lines_of(path), 0
+    while block := list(islice(lines, None if whole else 10_000)):
+        yield Dataset(Texts.of(block), str(path), first_id=start)
+        start += len(block)
+    if not start:
+        raise UnbraidError(f"{path} is empty. Give one text a line.")
+
+
+def _dataset(table: Table, path: Path, reading: Reading, expected: Expected | None) -> Dataset:
+    roles = _roles(table, reading, expected)
+    inputs = [table.named(name) for name in reading.inputs]
+    if not inputs and expected and "input" in expected.columns:
+        usual = [table.find(name) for name in expected.columns["input"].split(_JOINED)]
+        inputs = [name for name in usual if name] if all(usual) else []
+    if both := [name for name in inputs if name in (reading.label, reading.style)]:
+        raise UnbraidError(
+            f"The column {some_of(both)} cannot be an input and the label or style too."
+        )
+    roles = {role: name for role, name in roles.items() if name not in inputs}
+    offered = inputs or [name for name in table.columns if name not in roles.values()]
+    kind, columns = _kind(table, offered, bool(inputs), expected and expected.kind)
+    if not columns:
+        raise UnbraidError(
+            f"{path} has no column of {'paths' if kind == 'pictures' else kind} among "
+            f"{some_of(table.columns, 8)}. Name it with --input."
+        )
+    if kind == "pictures":
+        dataset = listings.listed_pictures(table, path, columns)
+    elif kind == "text":
+        dataset = _texts(table, columns)
+    else:
+        features = replace(table, columns={name: table.columns[name] for name in columns})
+        dataset = Dataset(Records(features, chosen=bool(reading.inputs)))
+    dataset = replace(dataset, source=str(path), first_id=table.start)
+    if dataset.pairs:
+        if reading.label or reading.style:
+            raise UnbraidError(
+                "A table of pairs takes no --label or --style. Name one column with --input."
+            )
+        log.info(f"Read {len(table):,} pairs from the columns {some_of(columns)}")
+        return replace(dataset, pairs=Pairs(dataset.pairs.rows, _changes(table)))
+    if kind != "table":
+        roles = {"input": _JOINED.join(columns)} | roles
+    found = [f"the {role} in {some_of(name.split(_JOINED))}" for role, name in roles.items()]
+    if not table.start and not (expected and kind == "table"):
+        hint = "" if "label" in roles or expected else ". It has no label; --label names one"
+        log.info(
+            f"Read {len(table):,} rows of "
+            f"{_CALLED[kind]}{', with ' * bool(found)}{', '.join(found)}{hint}"
+        )
+    labels, styles = (
+        Categories.of(table.words(roles[role])) if role in roles else None for role in _USUAL_NAMES
+    )
+    return replace(dataset, labels=labels, styles=styles, columns=roles)
+
+
+def _roles(table: Table, reading: Reading, expected: Expected | None) -> dict[str, str]:
+    roles: dict[str, str] = {}
+    for role, asked in (("label", reading.label), ("style", reading.style)):
+        usual: Sequence[str] = _USUAL_NAMES[role]
+        if expected and (role in expected.columns or expected.kind == "table" and expected.columns):
+            usual = [expected.columns[role]] if role in expected.columns else []
+        elif role == "label":  # beside a column x, y is a coordinate
+            usual = [name for name in usual if not (name == "y" and _has_coordinates(table))]
+            usual = [*usual, "target"]
+        if name := table.named(asked) if asked else table.find(*usual):
+            roles[role] = name
+    if not reading.style and roles.get("style") == roles.get("label"):
+        roles.pop("style", None)
+    return roles
+
+
+def _has_coordinates(table: Table) -> bool:
+    names = [table.find(axis) for axis in "xy"]
+    return all(
+        name and (table.numbers.read(name, table.columns[name][:100]) % 1 > 0).any()
+        for name in names
+    )
+
+
+def _kind(
+    table: Table, offered: list[str], chosen: bool, kind: Kind | None
+) -> tuple[Kind, list[str]]:
+    """What the table holds, and in which columns."""
+    if kind == "table":
+        return kind, offered
+    worded = [name for name in offered if not isinstance(table.columns[name], np.ndarray)]
+    paths = [name for name in worded if listings.lists_pictures(words(table.columns[name]))]
+    if kind in ("pictures", "features") or (paths and not kind):
+        return "pictures", offered if chosen else paths
+    named, prose = table.find(*_TEXT_NAMES), [name for name in worded if holds_text(table, name)]
+    if chosen or (kind and len(offered) == 1):
+        return ("text" if kind or prose == offered else "table"), offered
+    numeric = sum(
+        np.isfinite(table.numbers.read(name, table.columns[name][:100])).mean() > 0.5
+        for name in offered
+        if name not in prose and prose and named not in prose
+    )
+    if not kind and (not prose or numeric >= _FEATURES_BESIDE_TEXT):
+        return "table", offered
+    if not prose or _are_partners(prose):
+        return "text", prose
+    longest = max(prose, key=lambda name: (name == named, sum(map(len, table.words(name)))))
+    return "text", [longest]
+
+
+def holds_text(table: Table, name: str) -> bool:
+    return name == table.find(*_TEXT_NAMES) or is_prose(table.words(name))
+
+
+def _are_partners(names: list[str]) -> bool:
+    """Such as text1 and text2."""
+    return len(names) == 2 and names[0] != names[1] == re.sub("1$", "2", names[0])
+
+
+def _texts(table: Table, columns: list[str]) -> Dataset:
+    """Several columns, such as a title and a body, are joined unless they are partners."""
+    cells = [table.words(name) for name in columns]
+    if _are_partners(columns):
+        rows = np.arange(2 * len(table)).reshape(2, -1).T
+        return Dataset(Texts.of(cells[0] + cells[1]), pairs=Pairs(rows))
+    return Dataset(Texts.of(map(_JOINED.join, zip(*cells, strict=True))))
+
+
+def _changes(table: Table) -> np.ndarray | None:
+    name = table.find("k")
+    return as_changes(table.numbers.read(name, table.columns[name]), len(table)) if name else None

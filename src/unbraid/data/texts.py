@@ -1,0 +1,58 @@
+"""Samples that are texts."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, log, warn
+from unbraid.data.dataset import Dataset, spelling
+
+
+@dataclass(frozen=True)
+class Texts:
+    texts: tuple[str, ...]
+
+    @classmethod
+    def of(cls, values: Iterable[object]) -> "Texts":
+        """Line ends and accents take one form, whichever program saved them."""
+        spelled = (spelling(value).encode("utf-8", "replace").decode() for value in values)
+        ended = (text.replace("\r\n", "\n").replace("\r", "\n").strip() for text in spelled)
+        return cls(tuple(unicodedata.normalize("NFC", text) for text in ended))
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, rows: np.ndarray) -> list[str]:
+        return [self.texts[row] for row in rows]
+
+    def originals(self) -> np.ndarray:
+        """For each text, the first row that says the same."""
+        first: dict[str, int] = {}
+        return np.array([first.setdefault(gist(text), row) for row, text in enumerate(self.texts)])
+
+
+def gist(text: str) -> str:
+    """What repeats of a text have in common: all but letter case and spacing."""
+    return " ".join(text.casefold().split())
+
+
+def without_empty(dataset: Dataset) -> Dataset:
+    """For training. It also says how many texts are repeats."""
+    if not isinstance(texts := dataset.samples, Texts):
+        return dataset
+    empty = np.array([not text for text in texts.texts])
+    if empty[dataset.rows].all():
+        raise UnbraidError(
+            f"Every text in {dataset.source} is empty. Name the column with --input."
+        )
+    if count := int(empty[dataset.rows].sum()):
+        warn(f"Left out {count:,} of the texts, which are empty.")
+        dataset = dataset.without(empty)
+    originals = texts.originals()
+    if repeats := len(dataset.rows) - len(set(originals[dataset.rows])):
+        log.info(
+            f"{repeats:,} texts repeat another. Each stays on its original's side of the split"
+        )
+    return replace(dataset, originals=originals)

@@ -1,0 +1,55 @@
+"""Saving a sheet: pictures as one picture, and texts or rows of a table as a CSV."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from unbraid.core.files import write_csv, write_text
+from unbraid.data.dataset import spelling
+from unbraid.data.formats import Kind
+from unbraid.data.inputs import Shown
+from unbraid.evaluation.editing import Sheet
+from unbraid.figures.grids import PICTURE_SUFFIXES, grid, save_picture
+
+SIGNATURE = "Written by unbraid."
+SUFFIXES: dict[Kind, tuple[str, ...]] = {
+    "pictures": PICTURE_SUFFIXES,
+    "features": PICTURE_SUFFIXES,
+    "table": (".csv",),
+    "text": (".txt", ".csv"),
+}
+
+
+def save_sheet(sheet: Sheet, path: Path) -> None:
+    suffix, first = path.suffix.lower(), sheet.cells[0][0]
+    if suffix == ".txt":
+        write_text(path, "".join(f"{line}\n" for line in _lines(sheet)))
+    elif suffix == ".csv":
+        rows = (
+            [number, column, *(map(spelling, cell.values()) if isinstance(cell, dict) else [cell])]
+            for number, cells in zip(
+                sheet.numbers or range(len(sheet.cells)), sheet.cells, strict=True
+            )
+            for column, cell in enumerate(cells)
+        )
+        write_csv(path, [*sheet.axes, *(first if isinstance(first, dict) else ["text"])], rows)
+    else:
+        save_picture(grid(sheet), path)
+
+
+def _lines(sheet: Sheet) -> Iterator[str]:
+    def line(title: str, text: Shown) -> str:
+        return f"{title:<10}{' '.join(str(text).split())}"
+
+    for row, cells in enumerate(sheet.cells):
+        if sheet.left:
+            yield line("Content:" if sheet.top else "From:", sheet.left[row])
+        else:
+            yield f"Dimension {sheet.numbers[row]}"
+        for column, cell in enumerate(cells):
+            if sheet.top:
+                yield line("  style:", sheet.top[column])
+            yield line("  swap:" if sheet.top else f"  {column}:", cell)
+        if sheet.right:
+            yield line("To:", sheet.right[row])
+        yield ""
+    yield SIGNATURE

@@ -1,0 +1,175 @@
+"""The data behind the report's controls. Samples are listed once, and referred to by number."""
+
+import io
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from unbraid.core.seeds import at_most
+from unbraid.data.dataset import spelling
+from unbraid.data.inputs import Shown
+from unbraid.evaluation import editing
+from unbraid.evaluation.editing import Given, Sheet
+from unbraid.evaluation.scoring import Evaluation
+from unbraid.evaluation.showcase import MAPPED_SAMPLES, code_map, varied_rows
+from unbraid.figures.grids import as_picture
+from unbraid.runs.run import Run
+
+_MOST_SIDE = 64
+_MOST_ATLAS_BYTES = 3 * 2**20
+_MOST_LETTERS, _MOST_COLUMNS = 300, 30
+_IDLE_STYLE = 0.15  # of the variation that the content brings
+
+
+class _Budget(NamedTuple):
+    samples: int
+    pairs: int
+    frames: int
+    dimensions: int
+
+
+_USUAL = _Budget(samples=20, pairs=6, frames=11, dimensions=64)
+_BUDGETS = {
+    "text": _Budget(samples=6, pairs=2, frames=5, dimensions=4),  # BART writes a few texts a second
+    "table": _Budget(samples=10, pairs=4, frames=9, dimensions=32),
+}
+
+
+class Explorer(NamedTuple):
+    """`atlas` is one picture that holds all the others, as its kind and its bytes."""
+
+    data: dict[str, Any]
+    atlas: tuple[str, bytes] | None
+    idle_style: bool
+
+
+class _Items(list[Shown]):
+    def add(self, samples: Sequence[Shown]) -> list[int]:
+        self.extend(samples)
+        return list(range(len(self) - len(samples), len(self)))
+
+    def add_cells(self, sheet: Sheet) -> list[list[int]]:
+        return [self.add(row) for row in sheet.cells]
+
+
+def explorer(run: Run, found: Evaluation, samples: bool) -> Explorer:
+    """Without `samples` it holds the maps' points, and nothing real or decoded."""
+    items, idle = _Items(), False
+    data: dict[str, Any] = {"map": _map(run, found, items if samples else None)}
+    if samples and run.config.method.decodes:
+        budget = _BUDGETS.get(run.data.format.kind, _USUAL)
+        rows = varied_rows(found.dataset, budget.samples)
+        given = Given.of(run, found.inputs, rows)
+        data["given"] = items.add(given.shown)
+        labels = found.dataset.labels
+        data["names"] = (
+            [name[:40] for name in labels[rows].spelled()] if labels else [""] * len(rows)
+        )
+        if run.config.method.content is None:
+            data["copies"] = items.add(run.draw(given.posterior.mean, given.posterior))
+        else:
+            swaps = editing.swaps(run, given, given)
+            data |= {"swaps": items.add_cells(swaps), "paths": _paths(run, given, budget, items)}
+            idle = run.data.format.kind == "pictures" and _style_is_idle(swaps)
+        start = Given.of(run, found.inputs, found.dataset.rows[editing.typical_row(found.code)])
+        sweeps = editing.traversals(run, start, found.code, budget.frames, budget.dimensions)
+        size = run.config.method.content
+        data["dimensions"] = [
+            {
+                "name": f"{number}"
+                + (f", {'content' if number < size else 'style'}" if size else ""),
+                "frames": frames,
+            }
+            for number, frames in zip(sweeps.numbers, items.add_cells(sweeps), strict=True)
+        ]
+    if items and isinstance(items[0], Tensor):
+        data["atlas"], atlas = _atlas(items)
+        return Explorer(data, atlas, idle)
+    return Explorer(data | _written(items), None, idle)
+
+
+def _paths(run: Run, given: Given, budget: _Budget, items: _Items) -> list[dict[str, Any]]:
+    count = len(given.shown)
+    starts = np.unique(np.linspace(0, count - 1, budget.pairs).round().astype(int))
+    ends = (starts + count // 2 + (count > 4)) % count
+    ways = {
+        along: items.add_cells(
+            editing.interpolations(run, given.rows(starts), given.rows(ends), along, budget.frames)
+        )
+        for along in editing.PARTS
+    }
+    return [
+        {"from": int(start), "to": int(end)} | {along: rows[place] for along, rows in ways.items()}
+        for place, (start, end) in enumerate(zip(starts, ends, strict=True))
+    ]
+
+
+def _style_is_idle(swaps: Sheet) -> bool:
+    cells = torch.from_numpy(np.array(swaps.cells))
+    return bool(cells.var(1, correction=0).mean() < _IDLE_STYLE * cells.var(0, correction=0).mean())
+
+
+def _map(run: Run, found: Evaluation, items: _Items | None) -> dict[str, Any]:
+    dataset, size = found.dataset, run.config.method.content
+    places = at_most(np.arange(len(found.code)), MAPPED_SAMPLES)
+    code, rows = found.code[places], dataset.rows[places]
+    parts = (
+        {"Code": code}
+        if size is None
+        else {"Content code": code[:, :size], "Style code": code[:, size:]}
+    )
+    planes = {}
+    for name, values in parts.items():
+        points = code_map(values)
+        points = (points - points.min(0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
+        planes[name] = (1000 * points).round().astype(int).tolist()
+    return {
+        "planes": list(planes.items()),
+        "colourings": [
+            {
+                "title": title,
+                "names": [name[:60] for name in column.names],
+                "numbers": column.numbers[rows].tolist(),
+            }
+            for title, column in (("class", dataset.labels), ("style", dataset.styles))
+            if column
+        ],
+        "items": None if items is None else items.add(found.inputs.show(rows)),
+    }
+
+
+def brief(sample: Shown) -> str | dict[str, str]:
+    """A text or a row, cut to what a page can show."""
+    if isinstance(sample, dict):
+        return {name: spelling(value)[:40] for name, value in list(sample.items())[:_MOST_COLUMNS]}
+    text = str(sample)
+    return text[:_MOST_LETTERS] + "…" * (len(text) > _MOST_LETTERS)
+
+
+def _written(items: _Items) -> dict[str, Any]:
+    briefs = list(map(brief, items))
+    return {
+        "columns": list(briefs[0]) if briefs and isinstance(briefs[0], dict) else None,
+        "items": [list(item.values()) if isinstance(item, dict) else item for item in briefs],
+    }
+
+
+def _atlas(items: _Items) -> tuple[dict[str, int], tuple[str, bytes]]:
+    pictures = [as_picture(item, _MOST_SIDE) for item in items]
+    (width, height), across = pictures[0].size, math.ceil(math.sqrt(len(items)))
+    down = math.ceil(len(items) / across)
+    sheet = Image.new("RGB", (across * width, down * height))
+    for number, picture in enumerate(pictures):
+        sheet.paste(picture, (number % across * width, number // across * height))
+    pixels = np.asarray(sheet)
+    sheet = sheet.convert("L") if (pixels == pixels[..., :1]).all() else sheet
+    for kind, quality in (("png", 0), ("jpeg", 90), ("jpeg", 60), ("jpeg", 20)):
+        sheet.save(buffer := io.BytesIO(), kind, quality=quality, compress_level=3)
+        if buffer.tell() <= _MOST_ATLAS_BYTES:
+            break
+    return {"across": across, "width": width, "height": height}, (kind, buffer.getvalue())

@@ -1,0 +1,83 @@
+"""The networks and the likelihood that a config and a kind of data call for."""
+
+import copy
+from collections.abc import Mapping
+
+import torch
+from torch import nn
+
+from unbraid.core.errors import UnbraidError
+from unbraid.core.likelihood import Likelihood
+from unbraid.core.seeds import torch_stream
+from unbraid.data.formats import Format
+from unbraid.losses.likelihoods import Columns, Pixels, States
+from unbraid.networks.choice import build_decoder, build_encoder
+from unbraid.networks.layers import classifier_head
+from unbraid.networks.model import Model
+from unbraid.runs.config import RunConfig
+
+Own = Mapping[str, nn.Module]
+
+
+def build_model(
+    config: RunConfig,
+    format_: Format,
+    classes: int,
+    own: Own | None = None,
+    with_probe: bool = False,
+) -> Model:
+    """`own` holds the user's networks, which are copied.
+
+    `with_probe` adds the classifier that is fitted after training, where there is one.
+    """
+    method, shape, network = config.method, format_.shape, config.network
+    if not method.decodes:
+        network = network.model_copy(update={"token_size": 0})
+    builders = {"encoder": build_encoder} | ({"decoder": build_decoder} if method.decodes else {})
+    with torch_stream(config.seed, "weights"):
+        networks = {
+            name: _copied(name, own or {}, shape, method.code_size)
+            if network.own in (name, "both")
+            else build(network, shape, method.code_size)
+            for name, build in builders.items()
+        }
+        networks |= method.extra_networks(shape, classes)
+        if with_probe and classes and "classifier" not in networks:
+            networks["classifier"] = classifier_head(method.content or method.code_size, classes)
+    return Model(networks, _likelihood(format_))
+
+
+def _likelihood(format_: Format) -> Likelihood:
+    match format_.kind:
+        case "pictures":
+            return Pixels()
+        case "features":
+            return Columns(format_.shape[0])
+        case "text":
+            return States(format_.cross_entropy)
+        case "table":
+            binary = len(format_.of_numbers) - format_.continuous
+            levels = [len(column.levels) for column in format_.of_levels]
+            return Columns(format_.continuous, binary, format_.flagged, levels)
+
+
+def _copied(name: str, own: Own, shape: tuple[int, ...], code_size: int) -> nn.Module:
+    if not isinstance(own.get(name), nn.Module):
+        raise UnbraidError(
+            f"This model has its own {name}, whose code a run cannot hold. In Python, pass it as a "
+            f"torch Module: Disentangler({name}=...) or unbraid.load(path, {name}=...)."
+        )
+    network = copy.deepcopy(own[name]).cpu()
+    takes, gives = (shape, (2 * code_size,)) if name == "encoder" else ((code_size,), shape)
+    try:
+        with torch.no_grad():
+            outcome = tuple(copy.deepcopy(network).eval()(torch.zeros(2, *takes)).shape)
+    except Exception as error:  # the user's code may raise anything
+        outcome = (f"{type(error).__name__}: {error}",)
+    if outcome != (2, *gives):
+        raise UnbraidError(
+            f"Your {name} must turn {(2, *takes)} into {(2, *gives)}, but gave {outcome}. The "
+            f"encoder gives {code_size} means and as many log-variances; method.code_size sets "
+            "that."
+        )
+    return network

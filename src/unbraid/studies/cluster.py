@@ -1,0 +1,84 @@
+"""Carrying out jobs on a Ray cluster. The machines share no folder: each run's files come back."""
+
+import logging
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from unbraid.core.errors import UnbraidError
+from unbraid.core.extras import optional
+from unbraid.core.files import write_bytes
+from unbraid.runs.folder import RunFolder
+from unbraid.studies.jobs import Job, Result, carry_out
+from unbraid.studies.pool import saved_result
+
+_KNOCK_SECONDS, _JOIN_SECONDS = 3, 20
+_RETRIES = 3  # after a worker or its machine dies
+_JOIN = "import ray, sys; ray.init(sys.argv[1], logging_level='ERROR')"
+
+
+def check_address(address: str) -> None:
+    """Ray itself would try for minutes, and cannot be interrupted meanwhile."""
+    optional("ray", "ray", "--ray")
+    try:
+        if address != "auto":
+            parts = urlsplit(address if "://" in address else f"//{address}")
+            if not (parts.hostname and parts.port):
+                raise ValueError("it names no host and port")
+            socket.create_connection((parts.hostname, parts.port), _KNOCK_SECONDS).close()
+        command = [sys.executable, "-P", "-c", _JOIN, address]
+        tried = subprocess.run(command, capture_output=True, text=True, timeout=_JOIN_SECONDS)
+        if tried.returncode:
+            raise ValueError(tried.stderr.strip().rpartition("\n")[2])
+    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        reason = "no answer in time" if isinstance(error, subprocess.TimeoutExpired) else error
+        raise UnbraidError(
+            f"Cannot join a Ray cluster at {address} ({reason}). Give the HOST:PORT that `ray "
+            "start --head` printed, or leave --ray out to run here."
+        ) from error
+
+
+def _files(job: Job, study: Path) -> list[Path]:
+    """In an order that is safe to write: a run is whole once it has its manifest."""
+    return [*RunFolder(study / "runs" / job.name).own_files[::-1], job.result_file(study)]
+
+
+def _remotely(written: str) -> list[bytes | None]:
+    job = Job.model_validate_json(written)
+    with tempfile.TemporaryDirectory() as scratch:
+        carry_out(job, Path(scratch))
+        return [file.read_bytes() if file.exists() else None for file in _files(job, Path(scratch))]
+
+
+def results_of(jobs: Sequence[Job], study: Path, at_once: int, address: str) -> Iterator[Result]:
+    """In the order in which they end. A job whose worker dies starts again, with the same seed."""
+    ray = optional("ray", "ray", "--ray")
+    ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    try:
+        cards = bool(ray.cluster_resources().get("GPU"))
+        task = ray.remote(num_cpus=1, max_retries=_RETRIES)(_remotely)
+        waiting, busy = list(jobs), dict[object, Job]()
+        while waiting or busy:
+            while waiting and len(busy) < at_once:
+                job = waiting.pop(0)
+                on_card = cards and job.settings.get("training.device") != "cpu"
+                busy[task.options(num_gpus=int(on_card)).remote(job.model_dump_json())] = job
+            (ended,), _ = ray.wait(list(busy))
+            job = busy.pop(ended)
+            try:
+                contents = ray.get(ended)
+            except ray.exceptions.RayError as error:
+                yield Result(job=job, error=str(error).strip().rpartition("\n")[2])
+                continue
+            for file, content in zip(_files(job, study), contents, strict=True):
+                if content is None:
+                    file.unlink(missing_ok=True)
+                else:
+                    write_bytes(file, content)
+            yield saved_result(job, study) or Result(job=job, error="Its result cannot be read.")
+    finally:
+        ray.shutdown()

@@ -1,0 +1,23 @@
+"""How long a plan will train on one core, from timing a few of its steps."""
+
+import time
+
+from unbraid.runs.building import build_model
+from unbraid.runs.plan import Plan
+from unbraid.runs.supervision import batches_for, study_labels
+from unbraid.training.devices import cpu_setup
+from unbraid.training.loop import train
+
+_TIMED_STEPS = 4
+
+
+def training_seconds(plan: Plan) -> float:
+    config = plan.config
+    with cpu_setup(1):
+        model = build_model(config, plan.format, len(plan.classes))
+        batches = batches_for(plan, study_labels(plan))
+        for steps in (1, _TIMED_STEPS):  # the first step pays for setting up
+            settings = config.training.model_copy(update={"steps": steps, "tensorboard": None})
+            began = time.monotonic()
+            train(model, config.method.phases(), batches, settings, config.seed, title="Timing")
+    return (time.monotonic() - began) / _TIMED_STEPS * config.training.steps

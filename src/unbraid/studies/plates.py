@@ -1,0 +1,149 @@
+"""The figures of the experiments. Pictures come from each row's first seed, never its best."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from unbraid.core.files import write_bytes
+from unbraid.core.seeds import at_most
+from unbraid.evaluation import editing
+from unbraid.evaluation.editing import Given
+from unbraid.evaluation.showcase import MAPPED_SAMPLES, code_map, varied_rows
+from unbraid.figures import papers
+from unbraid.figures.boxes import box_plots
+from unbraid.figures.sheets import SUFFIXES, save_sheet
+from unbraid.runs.folder import RunFolder
+from unbraid.runs.run import Run
+from unbraid.studies import tables
+from unbraid.studies.jobs import Result
+from unbraid.studies.published import Scores
+
+_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """An experiment's finished runs on one data set, by row."""
+
+    name: str
+    study: Path
+    rows: Mapping[str, Sequence[Result]]
+    scores: Sequence[str]
+    numbers: Scores
+
+    def file(self, *words: str, suffix: str = ".png") -> Path:
+        return self.study / (
+            re.sub("[^a-z0-9]+", "-", " ".join([self.name, *words]).lower()).strip("-") + suffix
+        )
+
+    def first_runs(self) -> Iterator[tuple[str, Run]]:
+        for name, results in self.rows.items():
+            yield name, RunFolder(self.study / "runs" / results[0].job.name).load()
+
+    def saved(self, content: bytes) -> Path:
+        write_bytes(self.file(), content)
+        return self.file()
+
+    def saved_sheet(self, run: Run, sheet: editing.Sheet, *words: str) -> Path:
+        save_sheet(sheet, path := self.file(*words, suffix=SUFFIXES[run.data.format.kind][0]))
+        return path
+
+
+Plate = Callable[[Outcome], Iterator[Path]]
+
+
+def _as_scored(run: Run, rows: np.ndarray) -> Given:
+    """With test-time evidence, where the method was told to use it."""
+    data = run.held_out
+    given = Given.of(run, run.inputs(data), rows)
+    if data.labels is None:
+        return given
+    labels = torch.from_numpy(data.labels.numbers[rows])
+    return given._replace(posterior=run.config.method.as_scored(given.posterior, labels))
+
+
+def swaps(outcome: Outcome) -> Iterator[Path]:
+    for name, run in outcome.first_runs():
+        shown = varied_rows(run.held_out, _SHOWN)
+        batch = np.r_[shown, at_most(run.held_out.rows, run.config.training.batch_size)]
+        given = _as_scored(run, batch).rows(places := np.arange(len(shown)))
+        yield outcome.saved_sheet(run, editing.swaps(run, given, given), name)
+        for along in editing.PARTS:
+            sheet = editing.interpolations(run, given, given.rows(np.roll(places, 3)), along)
+            yield outcome.saved_sheet(run, sheet, name, "along", along)
+
+
+def text_paths(outcome: Outcome) -> Iterator[Path]:
+    """From the first class to the last, such as from one star to five."""
+    for _, run in outcome.first_runs():
+        assert run.held_out.labels is not None
+        numbers = run.held_out.labels.numbers
+        ends = [np.flatnonzero(numbers == number)[:4] for number in (numbers.min(), numbers.max())]
+        start, end = (_as_scored(run, rows[: min(map(len, ends))]) for rows in ends)
+        for along in editing.PARTS:
+            yield outcome.saved_sheet(
+                run, editing.interpolations(run, start, end, along, 7), "along", along
+            )
+
+
+def traversals(outcome: Outcome) -> Iterator[Path]:
+    for name, run in outcome.first_runs():
+        code = run.codes(run.held_out)
+        start = Given.of(run, run.inputs(run.held_out), editing.typical_row(code))
+        yield outcome.saved_sheet(run, editing.traversals(run, start, code), name)
+
+
+def maps(outcome: Outcome) -> Iterator[Path]:
+    panels = []
+    for name, run in outcome.first_runs():
+        rows = at_most(run.held_out.rows, MAPPED_SAMPLES)
+        parts = _as_scored(run, rows).posterior.split(editing.content_size(run))
+        panels.append((name, [code_map(part.mean.numpy()) for part in parts]))
+    columns = {"class": run.held_out.labels, "style": run.held_out.styles}
+    yield outcome.saved(
+        papers.code_maps(panels, {key: column[rows] for key, column in columns.items() if column})
+    )
+
+
+def _panels(
+    outcome: Outcome, rows: Mapping[str, Sequence[Result]]
+) -> dict[str, dict[tuple[str, str], list[float]]]:
+    panels: dict[str, dict[tuple[str, str], list[float]]] = defaultdict(lambda: defaultdict(list))
+    for score in outcome.scores:
+        for name, results in rows.items():
+            for result in results:
+                if score in result.scores:
+                    panels[score][tables.condition(result.job), name].append(result.scores[score])
+    return panels
+
+
+def boxes(outcome: Outcome) -> Iterator[Path]:
+    if panels := _panels(outcome, outcome.rows):
+        title = "A dot for each run" + "; a star for the paper's number" * bool(outcome.numbers)
+        yield outcome.saved(box_plots(panels, title, marks=outcome.numbers))
+
+
+def relative_boxes(outcome: Outcome) -> Iterator[Path]:
+    rows = defaultdict(list)
+    for result in tables.relative(
+        [result for results in outcome.rows.values() for result in results]
+    ):
+        rows[result.job.settings["method.name"]].append(result)
+    if panels := _panels(outcome, rows):
+        yield outcome.saved(box_plots(panels, "As a multiple of plain on the same split", 1.0))
+
+
+def trade_off(outcome: Outcome) -> Iterator[Path]:
+    ours, theirs = defaultdict(list), defaultdict(list)
+    for name, results in outcome.rows.items():
+        curve = name.partition(";")[0]
+        if runs := [(r.scores["elbo"], r.scores["gmig"]) for r in results if "gmig" in r.scores]:
+            ours[curve].append(np.array(runs))
+        if name in outcome.numbers:
+            theirs[curve].append((outcome.numbers[name]["elbo"], outcome.numbers[name]["gmig"]))
+    yield outcome.saved(papers.trade_off(ours, theirs))

@@ -1,0 +1,136 @@
+"""Running one of the papers' experiments, and setting its numbers beside the paper's."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from unbraid.core.errors import UnbraidError, log, suggestion
+from unbraid.core.files import write_text
+from unbraid.data.formats import kind_of
+from unbraid.data.sources import open_data
+from unbraid.data.table_sources import Reading
+from unbraid.studies import tables
+from unbraid.studies.compare import Comparison, Workers, compare
+from unbraid.studies.experiments import EXPERIMENTS, Experiment
+from unbraid.studies.jobs import Result
+from unbraid.studies.plates import Outcome
+
+# The default size needs no download of dSprites, and no hour of BART.
+_STAND_INS = {"dsprites": "sprites"}
+_TEXTS_A_CLASS = 600
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user chose. All but the name may be left to the experiment."""
+
+    name: str
+    settings: Mapping[str, Any]
+    data: str | None = None
+    reading: Reading = Reading()
+    repeats: int | None = None
+    seen_styles: tuple[int, ...] = ()
+
+
+class Reproduced(NamedTuple):
+    page: str
+    files: list[Path]
+    failed: int
+
+
+def reproduce(request: Request, out: Path, workers: Workers) -> Iterator[Reproduced]:
+    """Each data set has a study in `out`, which experiments share, so no run is made twice."""
+    if request.name not in EXPERIMENTS:
+        hint = suggestion(request.name, EXPERIMENTS)
+        raise UnbraidError(f"There is no experiment {request.name!r}. {hint}")
+    experiment, paper = EXPERIMENTS[request.name], request.settings.get("preset") == "paper"
+    if request.seen_styles and not experiment.unseen:
+        raise UnbraidError(f"{request.name} withholds no styles. Leave --seen-styles out.")
+    usual = experiment.data if paper else [_STAND_INS.get(experiment.data[0], experiment.data[0])]
+    if paper and not request.data and len(usual) > 1:
+        log.info(f"The paper's protocol runs on {', '.join(usual)} in turn. --data picks one")
+    for data in [request.data] if request.data else usual:
+        variants = _variants(experiment, request, paper)
+        study = out / (re.sub(r"[^\w-]", "_", Path(data).name.partition(".")[0]) or "data")
+        comparison = _comparison(experiment, request, data, list(variants.values()), paper)
+        results = compare(comparison, study, workers, tell_cost=paper)
+        rows = {
+            name: done
+            for name, method in variants.items()
+            if (done := [r for r in results if r.job.method == method and not r.error])
+        }
+        original = {ours: theirs for theirs, ours in _STAND_INS.items()}.get(data, data)
+        outcome = Outcome(
+            request.name, study, rows, experiment.scores, experiment.numbers.get(original, {})
+        )
+        page = _page(experiment, outcome, data, paper, results)
+        write_text(written := outcome.file(suffix=".md"), page)
+        plates = [file for plate in experiment.plates for file in plate(outcome)] if rows else []
+        yield Reproduced(page, [written, *plates], sum(bool(result.error) for result in results))
+
+
+def _variants(experiment: Experiment, request: Request, paper: bool) -> dict[str, str]:
+    sizing = {} if paper else experiment.fast
+    added = "".join(
+        f":{key}={value}" for key, value in sizing.items() if key not in request.settings
+    )
+    return {name: method + added for name, method in experiment.variants(paper).items()}
+
+
+def _comparison(
+    experiment: Experiment, request: Request, data: str, methods: list[str], paper: bool
+) -> Comparison:
+    dataset, repeats = (
+        open_data(data, request.reading),
+        request.repeats or experiment.repeats[paper],
+    )
+    few = kind_of(dataset.samples) == "text" and not paper
+    comparison = Comparison(
+        data,
+        request.reading,
+        methods,
+        request.settings,
+        most_a_class=_TEXTS_A_CLASS if few else None,
+    )
+    if not experiment.unseen:
+        return replace(comparison, seeds=repeats)
+    styles = len(dataset.styles[dataset.rows].present) if dataset.styles else 0
+    return replace(
+        comparison, seen_styles=request.seen_styles or range(1, max(2, styles)), splits=repeats
+    )
+
+
+def _page(
+    experiment: Experiment, outcome: Outcome, data: str, paper: bool, results: list[Result]
+) -> str:
+    cells = defaultdict(list)
+    for name, runs in outcome.rows.items():
+        for result in runs:
+            cells[result.job.seen_styles, name].append(result.scores)
+    rows = [
+        ["k"] * experiment.unseen
+        + ["model", "runs", *(score.replace("_", " ") for score in outcome.scores)]
+    ]
+    for (k, name), scored in sorted(cells.items(), key=lambda cell: cell[0][0] or 0):
+        theirs = outcome.numbers.get(name, {})
+        figures = [
+            tables.spread([scores[key] for scores in scored if key in scores])
+            + (f" ({tables.spread([theirs[key]])})" if key in theirs else "")
+            for key in outcome.scores
+        ]
+        rows.append([str(k)] * experiment.unseen + [name, str(len(scored)), *figures])
+    recipe = "the paper's recipe" if paper else "our fast recipe, not the paper's"
+    key = "Mean ± standard deviation over runs" + ", with the paper's number in brackets" * bool(
+        outcome.numbers
+    )
+    parts = [
+        f"# {experiment.source}",
+        f"The paper finds: {experiment.claim}",
+        f"On {tables.as_text(Path(data).name)}, with {recipe}. {key}.",
+        tables.as_markdown(rows),
+        *tables.remarks(results),
+    ]
+    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,123 @@
+"""One training over several processes, started by torchrun.
+
+Each process runs the encoder and decoder on its share of the batch, and their outputs are gathered
+with gradients. Every process then computes the same loss on the whole batch, so a method needs no
+code of its own for this, however its samples are coupled.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch import distributed as dist
+
+from unbraid.core.errors import UnbraidError
+from unbraid.networks.model import Model
+
+
+def processes() -> int:
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
+def is_first() -> bool:
+    """Whether this is the process that writes the run."""
+    return processes() == 1 or dist.get_rank() == 0
+
+
+def wait_for_all() -> None:
+    require_agreement(0)
+
+
+def require_agreement(step: int) -> None:
+    if processes() > 1:
+        ends = torch.tensor([step, -step])
+        dist.all_reduce(ends, dist.ReduceOp.MAX)
+        if ends.sum():
+            raise UnbraidError(
+                "The processes found different checkpoints. To resume, every machine must see the "
+                "same run folder."
+            )
+
+
+@contextmanager
+def joined() -> Iterator[None]:
+    """Joins the other processes for the block, if torchrun started any."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ or processes() > 1:
+        yield
+        return
+    cards = torch.cuda.device_count() if dist.is_nccl_available() else 0
+    if cards:
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % cards)
+    dist.init_process_group("cpu:gloo,cuda:nccl" if cards else "gloo")
+    try:
+        yield
+    finally:
+        dist.destroy_process_group()
+
+
+@contextmanager
+def sharded(model: Model, batch_size: int) -> Iterator[None]:
+    if batch_size < 2 * processes():
+        raise UnbraidError(
+            f"A batch of {batch_size} is too small for {processes()} processes. Raise "
+            "training.batch_size to two for each, or start fewer."
+        )
+    with ExitStack() as hooks:
+        for name in {"encoder", "decoder"} & set(model):
+            if model.device.type == "cuda":  # PyTorch synchronises batch norm only on GPUs
+                model[name] = nn.SyncBatchNorm.convert_sync_batchnorm(model[name])
+            shard = _Shard()
+            hooks.enter_context(model[name].register_forward_pre_hook(shard.before, prepend=True))
+            hooks.enter_context(model[name].register_forward_hook(shard.after))
+        yield
+
+
+class _Shard:
+    """Pads the batch to a multiple of the processes, so that each draws as much noise."""
+
+    def before(self, _: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        self._count = len(inputs[0])
+        extra = -self._count % processes()
+        return tuple(_Scatter.apply(torch.cat([x, x[:extra]]) if extra else x) for x in inputs)
+
+    def after(self, _: nn.Module, inputs: Any, output: Any) -> Any:
+        if isinstance(output, tuple):
+            return tuple(_Gather.apply(part)[: self._count] for part in output)
+        return _Gather.apply(output)[: self._count]
+
+
+def _own(whole: Tensor) -> Tensor:
+    return whole.chunk(processes())[dist.get_rank()]
+
+
+def _whole(own: Tensor) -> Tensor:
+    parts = [
+        torch.empty_like(own, memory_format=torch.contiguous_format) for _ in range(processes())
+    ]
+    dist.all_gather(parts, own.contiguous())
+    return torch.cat(parts)
+
+
+class _Gather(torch.autograd.Function):
+    """The shares' gradients must add up, and DistributedDataParallel averages: hence the factor."""
+
+    @staticmethod
+    def forward(context: Any, own: Tensor) -> Tensor:
+        return _whole(own)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        return _own(gradient) * processes()
+
+
+class _Scatter(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, whole: Tensor) -> Tensor:
+        return _own(whole).clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        return _whole(gradient) / processes()

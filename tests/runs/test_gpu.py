@@ -1,0 +1,121 @@
+"""The GPU paths. What makes a step fit for a graph is tested on any machine."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from made_up import QUICK, dots, patients
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from unbraid import UnbraidError
+from unbraid.core.batch import Needs, Step
+from unbraid.data.in_memory import dataset_from
+from unbraid.methods.registry import METHODS
+from unbraid.runs.building import build_model
+from unbraid.runs.fitting import fit
+from unbraid.runs.plan import make_plan
+from unbraid.runs.supervision import batches_for, study_labels
+from unbraid.training.state import TrainingState
+from unbraid.training.updates import Replayed, update
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+SCHEDULED = {"sw-vae": {"method.knows": "maximum", "method.isf": True, "pairs.k": 2}}
+
+
+def plan_of(name, table=False, **training):
+    x, factors = dots()
+    known = {"y": factors[:, 1]} if METHODS[name].needs is Needs.LABELS else {"factors": factors}
+    settings = QUICK | SCHEDULED.get(name, {}) | {"method.name": name, "training.steps": 12}
+    settings |= {f"training.{key}": value for key, value in ({"device": "cpu"} | training).items()}
+    return make_plan(dataset_from(patients(len(x)) if table else x, **known), settings)
+
+
+def parts_of(plan):
+    return build_model(plan.config, plan.format, len(plan.classes)), batches_for(
+        plan, study_labels(plan)
+    )
+
+
+@pytest.mark.parametrize(("name", "table"), [*((name, False) for name in METHODS), ("clear", True)])
+def test_no_step_reads_a_value_back(name, table):
+    """Tensors on the meta device have no values, so whatever would make a GPU wait fails."""
+    plan, meta = plan_of(name, table), torch.device("meta")
+    model, batches = parts_of(plan)
+    model.to(meta)
+    number = torch.tensor(3, device=meta)
+    step = Step(replace(batches(0).to(meta), most_changes=number), number, 12)
+    for phase in plan.config.method.phases():
+        sum(value * weight for value, weight in phase.loss(model, step).values()).backward()
+    assert all(parameter.grad is not None for parameter in model.parameters())
+
+
+@pytest.mark.parametrize("name", ["sw-vae", "annealed-vae", "clear-debiased"])
+def test_a_recorded_step_follows_its_batch_and_its_schedules(name):
+    """A trace stands in for the graph: it too keeps every Python number as it was when recorded."""
+    plan = plan_of(name)
+    model, batches = parts_of(plan)
+
+    def work(step):
+        return {key: term.value for key, term in plan.config.method.loss(model, step).items()}
+
+    def record(work, step):
+        with torch.random.fork_rng():
+            return make_fx(lambda: work(step))()
+
+    replayed = Replayed(work, record, lambda work, step: work(step))
+    for number in range(8):
+        values = []
+        for way in (work, replayed):
+            torch.manual_seed(number)
+            values.append(way(Step(batches(number), number, 12)))
+        torch.testing.assert_close(*values)
+
+
+def test_bfloat16_is_near_float32_and_a_graph_needs_cuda():
+    full, half = (fit(plan_of("clear", precision=p)).history[0] for p in ("float32", "bfloat16"))
+    assert half != full and half == pytest.approx(full, rel=0.05)
+    with pytest.raises(UnbraidError, match="needs one process on a CUDA device"):
+        plan_of("clear", cuda_graph=True)
+
+
+def test_resident_samples_equal_those_converted_on_demand():
+    inputs, rows = plan_of("clear").inputs, np.arange(3, 40, 2)
+    kept = inputs.resident(rows, torch.device("cpu"), 2**20)
+    assert kept is not inputs and kept.take(rows[::-3]).equal(inputs.take(rows[::-3]))
+    assert inputs.resident(rows, torch.device("cpu"), 100) is inputs
+
+
+@needs_cuda
+@pytest.mark.parametrize("name", METHODS)
+def test_a_graph_trains_as_single_steps_do(name):
+    on_card = partial(plan_of, name, device="cuda", precision="float32")
+    single, graph = (fit(on_card(cuda_graph=replay)).history for replay in (False, True))
+    for ours, expected in zip(graph, single, strict=True):
+        assert ours == pytest.approx(expected, rel=0.05, abs=0.02)
+
+
+@needs_cuda
+@pytest.mark.parametrize("name", METHODS)
+def test_a_step_on_the_card_never_waits_for_it(name):
+    plan, card = plan_of(name, device="cuda"), torch.device("cuda")
+    model, batches = parts_of(plan)
+    model.to(card).in_bfloat16 = True
+    state = TrainingState(model, plan.config.method.phases(), plan.config.training)
+    update(state, Step(batches(0).to(card)))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        values = update(state, Step(batches(1).to(card)))
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(value.isfinite() for value in values.values())
+
+
+@pytest.mark.skipif(
+    not (torch.cuda.is_available() or torch.backends.mps.is_available()), reason="there is no GPU"
+)
+def test_auto_trains_on_the_gpu_and_ends_on_the_cpu():
+    run = fit(plan_of("clear", device="auto", steps=100))
+    assert run.history[-1]["reconstruction"] < run.history[0]["reconstruction"]
+    assert run.model.device.type == "cpu"

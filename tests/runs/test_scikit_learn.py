@@ -1,0 +1,104 @@
+import numpy as np
+import pandas
+import pytest
+import torch
+from made_up import QUICK, bars, patients, reviews
+from PIL import Image
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from torch import nn
+
+from unbraid import Disentangler, UnbraidError, load
+
+SMALL = {
+    "network.width": 2,
+    "method.code_size": 4,
+    "training.learning_rate": 0.03,
+    "data.held_out": 0,
+}
+EXCEPTIONS = {"check_supervised_y_2d": "A column of labels, as in MedMNIST, gets no warning."}
+
+
+@parametrize_with_checks(
+    [Disentangler(steps=30, settings=SMALL)],
+    expected_failed_checks=lambda _: EXCEPTIONS,
+    xfail_strict=True,
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_grid_search_over_a_pipeline_of_frames():
+    table = patients()
+    x, y = table[["marker", "cost", "blood"]].set_axis(table.index + 500), table["label"].to_numpy()
+    pipeline = make_pipeline(Disentangler(settings=SMALL), LogisticRegression()).set_output(
+        transform="pandas"
+    )
+    search = GridSearchCV(pipeline, {"disentangler__steps": [1, 60]}, cv=2).fit(x, y)
+    assert search.best_params_ == {"disentangler__steps": 60} and search.best_score_ > 0.9
+    codes = search.best_estimator_[0].transform(x)
+    assert (list(codes), codes.index[0]) == (["content_0", "content_1"], 500)
+    assert search.best_estimator_[0].feature_names_in_.tolist() == list(x)
+
+
+class Items(torch.utils.data.Dataset):
+    def __init__(self, *columns):
+        self.columns = columns
+
+    def __len__(self):
+        return len(self.columns[0])
+
+    def __getitem__(self, row):
+        return tuple(column[row] for column in self.columns)
+
+
+def test_a_torch_dataset_gives_what_its_arrays_give():
+    x, y, style = bars(30)
+    expected = Disentangler(settings=QUICK).fit(x, y, groups=style)
+    tensors = torch.utils.data.TensorDataset(*map(torch.from_numpy, (x, y, style)))
+    for data in (tensors, Items(list(map(Image.fromarray, x)), y.tolist(), style)):
+        model = clone(expected).fit(data)
+        np.testing.assert_array_equal(model.predict_proba(data), expected.predict_proba(x))
+        assert model.evaluate() == expected.evaluate() and model.classes_.tolist() == [0, 1, 2]
+
+
+def test_texts_in_any_container(tiny_bart):
+    texts, y, _ = reviews(20)
+    expected = Disentangler("plain", backbone=tiny_bart, settings=QUICK).fit(texts, y)
+    for data in (
+        np.array(texts),
+        pandas.Series(texts),
+        pandas.DataFrame({"a": texts}),
+        Items(texts),
+    ):
+        np.testing.assert_array_equal(
+            clone(expected).fit(data, y).transform(data), expected.transform(texts)
+        )
+
+
+def own_networks():
+    return {
+        "encoder": nn.Sequential(nn.Flatten(), nn.Linear(144, 64)),
+        "decoder": nn.Sequential(nn.Linear(32, 144), nn.Unflatten(1, (1, 12, 12))),
+    }
+
+
+def test_networks_of_ones_own(tmp_path, cli):
+    (x, y, _), own = bars(30), own_networks()
+    before = own["encoder"][1].weight.clone()
+    model = clone(Disentangler(settings=QUICK, **own)).set_params(**own).fit(x, y)
+    assert own["encoder"][1].weight.equal(before) and not model.run_.model["encoder"][
+        1
+    ].weight.equal(before)
+    model.save(tmp_path / "run")
+    np.testing.assert_array_equal(
+        load(tmp_path / "run", **own_networks()).swap(x[:2], x[:2]), model.swap(x[:2], x[:2])
+    )
+    assert "unbraid.load(path, encoder=" in cli("evaluate", tmp_path / "run", status=2).err
+    with pytest.raises(
+        UnbraidError, match=r"must turn \(2, 1, 12, 12\) into \(2, 32\), but gave \(2, 64\)"
+    ):
+        Disentangler("clear", **own).fit(x, y)
