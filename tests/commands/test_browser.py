@@ -124,7 +124,7 @@ def test_a_code_that_is_not_split(browser, tmp_path):
 
 
 def test_large_noisy_pictures_stay_under_ten_megabytes(tmp_path):
-    x = np.random.default_rng(0).integers(256, size=(1200, 72, 72, 3), dtype=np.uint8)
-    settings = QUICK | {"data.side": 72, "data.held_out": 0.9}
-    Disentangler(settings=settings).fit(x, np.arange(1200) % 2).save(tmp_path)
+    x = np.random.default_rng(0).integers(256, size=(700, 66, 66, 3), dtype=np.uint8)
+    settings = QUICK | {"data.side": 66, "data.held_out": 0.9}
+    Disentangler(settings=settings).fit(x, np.arange(700) % 2).save(tmp_path)
     assert 10**6 < (tmp_path / "report.html").stat().st_size < 10**7

@@ -1,6 +1,7 @@
 """A study on a real Ray instance, bound to loopback and with its usage reporting off."""
 
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -30,6 +31,8 @@ def free_port():
 def loopback_only(monkeypatch):
     for name, value in LOOPBACK_ONLY.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
 
 
 @pytest.fixture

@@ -1,11 +1,9 @@
-import base64
 import csv
 import json
 import re
 import shutil
 import subprocess
 import sys
-from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow.parquet
@@ -66,7 +64,7 @@ def test_the_demo_never_replaces_an_earlier_one(cli, tmp_path, monkeypatch):
     )
     (tmp_path / "runs" / "demo").mkdir(parents=True)
     assert "demo-2" in cli("demo").out
-    assert "Style code, by style" in (tmp_path / "runs" / "demo-2" / "report.html").read_text()
+    assert '"title":"style"' in (tmp_path / "runs" / "demo-2" / "report.html").read_text()
 
 
 def test_evaluate_in_a_new_process_from_the_path_alone(place, tmp_path):
@@ -163,9 +161,8 @@ def test_the_report_is_whole_and_keeps_text_as_text(place):
     page = (place / "run" / "report.html").read_text(encoding="utf-8")
     for part in (
         "Swaps",
-        "along content",
-        "along style",
-        "Style code, by class",
+        "Interpolations",
+        "Style code",
         "Training curves",
         "tangled",
         "assumption",
@@ -177,16 +174,14 @@ def test_the_report_is_whole_and_keeps_text_as_text(place):
     assert all(
         address.startswith("data:") for address in re.findall(r'(?:src|href)="([^"]*)', page)
     )
-    chart = base64.b64decode(
-        re.search(r'by class" src="data:image/svg\+xml;base64,([^"]*)', page)[1]
-    )
-    assert {CLASSES[1], CLASSES[2]} <= set(ElementTree.fromstring(chart).itertext())
+    data = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
+    assert sorted(data["map"]["colourings"][0]["names"]) == sorted(CLASSES)
 
 
 def test_a_report_without_samples(cli, place, tmp_path):
     run = shutil.copytree(place / "run", tmp_path / "run")
     cli("report", run, "--no-samples")
-    assert "data:image/png" not in (run / "report.html").read_text(encoding="utf-8")
+    assert not re.search("data:image/(png|jpeg)", (run / "report.html").read_text(encoding="utf-8"))
 
 
 def test_shuffled_labels_are_called_out(cli, tmp_path):
@@ -276,7 +271,7 @@ def test_encode_then_score_gives_the_factor_scores(cli, factor_place, tmp_path):
     assert set(alone) == FACTOR_SCORES
     assert alone["sap_continuous"] == pytest.approx(scores["sap_continuous"], abs=1e-3)
     page = (factor_place / "run" / "report.html").read_text(encoding="utf-8")
-    assert all(part in page for part in ("Traversals", "dimensions are in use", "factor 2"))
+    assert all(part in page for part in ("Reconstructions", "dimensions are in use", "factor 2"))
 
 
 def test_traverse(cli, place, tmp_path):

@@ -125,7 +125,8 @@ def _of_numbers(name: str, values: np.ndarray, chosen: bool) -> Column | str:
         ):
             return "ids"
     low, high = float(distinct[0]), float(distinct[-1])
-    decimals = 0 if whole else int(np.clip(4 - np.log10(known.std() or abs(low)), 1, 300))
+    finest = int(np.clip(4 - np.log10(known.std() or abs(low) or 1), 1, 300))
+    decimals = next((n for n in range(finest) if (distinct.round(n) == distinct).all()), finest)
     column = Column(name=name, kind="numeric", gaps=gaps, low=low, high=high, decimals=decimals)
     if len(distinct) == 2:
         return column.model_copy(update={"kind": "binary", "centre": low, "spread": high - low})

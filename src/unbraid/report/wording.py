@@ -107,7 +107,8 @@ def verdict(run: Run, found: Evaluation) -> list[str]:
         lines.append(f"Scored on {scored}.")
     if "style_leakage" in scores and not learned_nothing(found):
         amount = ("little", "some", "much")[np.digitize(scores["style_leakage"], [0.15, 0.5])]
-        lines.append(f"The style code holds {amount} of the label.")
+        wording = ", and the words themselves keep it" * (run.data.format.kind == "text")
+        lines.append(f"The style code holds {amount} of the label{wording}.")
     if run.config.method.content is None and run.config.method.decodes:
         lines.append(
             f"{len(dimensions_in_use(found.code))} of {found.code.shape[1]} dimensions are in use."

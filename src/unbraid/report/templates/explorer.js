@@ -34,8 +34,9 @@ const figure = (caption, number, className = "") =>
   make("figure", { className }, make("figcaption", {}, caption), sample(number));
 
 function nameOf(place) {
-  const name = data.names[place];
-  return name ? `${place + 1}: ${name}` : `${place + 1}`;
+  const text = data.atlas || data.columns ? "" : data.items[data.given[place]];
+  const start = text ? `“${[...text].slice(0, 16).join("")}…”` : `Sample ${place + 1}`;
+  return data.names[place] ? `${start} (class ${data.names[place]})` : start;
 }
 
 function picker(holder, labels, first, onPick) {
@@ -55,11 +56,12 @@ function samplePicker(holder, first, onPick) {
     data.atlas ? [sample(item)] : [nameOf(place)]);
   picker(holder, labels, first, onPick).forEach((button, place) => {
     button.title = nameOf(place);
-    button.setAttribute("aria-label", `Sample ${nameOf(place)}`);
+    button.setAttribute("aria-label", nameOf(place));
   });
 }
 
-function slider(caption, frames, first) {
+function slider(caption, frames) {
+  const first = frames.length >> 1;
   const shown = make("div", {}, sample(frames[first]));
   const input = make("input", { type: "range", min: 0, max: frames.length - 1, value: first });
   input.setAttribute("aria-label", caption);
@@ -76,6 +78,12 @@ function swaps() {
   for (const side of ["content", "style"]) {
     samplePicker(byId(side), chosen[side], (place) => { chosen[side] = place; show(); });
   }
+  if (!data.atlas) return;
+  const places = [...data.given.keys()].filter((place) => data.given.length <= 10 || place % 2 === 0);
+  const real = (place) => make("div", { className: "real" }, sample(data.given[place]));
+  byId("grid").style.gridTemplateColumns = `repeat(${places.length + 1}, 1fr)`;
+  byId("grid").append(make("div"), ...places.map(real), ...places.flatMap((row) =>
+    [real(row), ...places.map((column) => sample(data.swaps[row][column]))]));
 }
 
 function paths() {
@@ -86,7 +94,7 @@ function paths() {
     const path = data.paths[place];
     byId("path").replaceChildren(
       figure("From", data.given[path.from]), figure("To", data.given[path.to]),
-      slider("Along content", path.content, 0), slider("Along style", path.style, 0));
+      slider("Along content", path.content), slider("Along style", path.style));
   });
 }
 
@@ -157,7 +165,7 @@ window.addEventListener("load", () => {
   if (data.swaps) { swaps(); paths(); }
   if (data.copies) copies();
   for (const { name, frames } of data.dimensions || []) {
-    byId("dimensions").append(slider(`Dimension ${name}`, frames, frames.length >> 1));
+    byId("dimensions").append(slider(`Dimension ${name}`, frames));
   }
   maps();
 });
