@@ -31,8 +31,16 @@ def free_port():
 def loopback_only(monkeypatch):
     for name, value in LOOPBACK_ONLY.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setenv("RAY_AUTH_MODE", "token")
-    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    # With reporting off, Ray still sends one note to say so. This port of ours takes no call.
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv(
+            "RAY_USAGE_STATS_REPORT_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        )
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("RAY_AUTH_MODE", "token")
+        monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        yield
 
 
 @pytest.fixture

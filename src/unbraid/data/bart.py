@@ -51,7 +51,7 @@ class Bart:
         from transformers.modeling_outputs import BaseModelOutput
 
         self.model.to(states.device)
-        return {"encoder_outputs": BaseModelOutput(states), "attention_mask": mask}  # type: ignore[arg-type]
+        return {"encoder_outputs": BaseModelOutput(states), "attention_mask": mask}
 
     def cross_entropy(self, states: Tensor, ids: Tensor, mask: Tensor) -> Tensor:
         """Of the (B, T) tokens given the states, summed over all."""

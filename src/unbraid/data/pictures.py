@@ -97,7 +97,7 @@ class PictureFormat(Settings):
             few = _some_decoded(samples, rows, self.height, self.width, self.channels)
             _check_scale(few, *self.file_scale)
             return
-        shape = getattr(samples, "shape", (len(samples),))
+        shape: tuple[int, ...] = getattr(samples, "shape", (len(samples),))
         if len(shape) < 3 or (len(shape) == 3 and shape[2] <= 4 < self.width):
             raise UnbraidError(
                 f"This model takes pictures, but the data has the shape {shape}. Give picture "

@@ -131,7 +131,7 @@ class TableFormat(Settings):
                     "on. Add it; its cells may be empty."
                 )
             return samples, {name: match or name for name, match in found.items()}
-        shape = getattr(samples, "shape", ())
+        shape: tuple[int, ...] = getattr(samples, "shape", ())
         if len(shape) != 2:
             raise UnbraidError(
                 f"This model takes a table with the columns {some_of(self.offered)}. Give one, or "

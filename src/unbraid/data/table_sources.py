@@ -92,7 +92,7 @@ def _dataset(table: Table, path: Path, reading: Reading, expected: Expected | No
         )
     roles = {role: name for role, name in roles.items() if name not in inputs}
     offered = inputs or [name for name in table.columns if name not in roles.values()]
-    kind, columns = _kind(table, offered, bool(inputs), expected and expected.kind)
+    kind, columns = _kind(table, offered, bool(inputs), expected.kind if expected else None)
     if not columns:
         raise UnbraidError(
             f"{path} has no column of {'paths' if kind == 'pictures' else kind} among "

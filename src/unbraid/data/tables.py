@@ -114,7 +114,7 @@ def _json_blocks(records: Iterator[dict[str, Any]], whole: bool) -> Iterator[dic
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
     """Nested objects and lists of numbers get a column for each entry."""
-    cells = {}
+    cells: dict[str, str] = {}
     for key, value in record.items():
         if isinstance(value, list) and all(isinstance(item, int | float) for item in value):
             value = dict(enumerate(value))

@@ -1,6 +1,7 @@
 """Charts after the CLEAR paper's, each as a PNG."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.lines import Line2D
@@ -21,7 +22,14 @@ def trade_off(
             )
             marker = "o" if len(points) > 1 else "s"
             axes.errorbar(
-                *mean, spread[1], spread[0], marker=marker, markersize=4, color=colour, label=name
+                mean[0],
+                mean[1],
+                spread[1],
+                spread[0],
+                marker=marker,
+                markersize=4,
+                color=colour,
+                label=name,
             )
             if name in theirs:
                 axes.plot(
@@ -55,7 +63,8 @@ def code_maps(
                 axes.spines[:].set_visible(False)
         for axes, (part, title) in zip(grid[0], views, strict=True):
             axes.set_title(f"{('Content', 'Style')[part]} code, by {title}")
-        for (title, column), place in zip(columns.items(), ("left", "right"), strict=False):
+        places: Any = ("outside lower left", "outside lower right")
+        for (title, column), place in zip(columns.items(), places, strict=False):
             marks = [
                 Line2D([], [], color=colour, marker="o", linestyle="")
                 for colour in colours(len(column.names))
@@ -67,8 +76,8 @@ def code_maps(
                 marks[:20],
                 names[:20],
                 title=title,
-                ncols=5 if place == "left" else 3,
-                loc=f"outside lower {place}",
+                ncols=5 if title == "class" else 3,
+                loc=place,
                 frameon=False,
                 fontsize=7,
             )

@@ -55,13 +55,13 @@ class Columns:
         errors = torch.cat(
             [
                 (numbers[0] - numbers[1]).square(),
-                binary_cross_entropy_with_logits(*binary, reduction="none"),
+                binary_cross_entropy_with_logits(binary[0], binary[1], reduction="none"),
             ],
             1,
         )
         self._flagged = self._flagged.to(output.device)
         total = errors.sum() - (errors[:, self._flagged] * flags[1]).sum()
-        total = total + binary_cross_entropy_with_logits(*flags, reduction="sum")
+        total = total + binary_cross_entropy_with_logits(flags[0], flags[1], reduction="sum")
         for logits, shares in blocks:
             total = total - (logits.log_softmax(1) * shares).sum()
         return self._weight * total / len(output)

@@ -32,8 +32,8 @@ def as_bytes(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
     """(N, 3, H, W) thumbnails."""
     parts = np.array_split(rows, -(-len(rows) // inputs.chunk))
     return np.concatenate(
-        [(255 * np.stack(inputs.show(few))).round().astype(np.uint8) for few in parts]
-    )  # type: ignore[arg-type]
+        [(255 * np.array(inputs.show(few))).round().astype(np.uint8) for few in parts]
+    )
 
 
 def copy_of(dataset: Dataset, format_: Format, inputs: Inputs, rows: np.ndarray) -> Dataset:

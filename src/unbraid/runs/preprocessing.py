@@ -30,7 +30,7 @@ def check_fit(config: RunConfig, kind: Kind) -> None:
         raise UnbraidError(
             "--backbone is for pictures and text, and this is a table. Leave it out."
         )
-    if kind != "pictures" and getattr(config.method, "augment", 0):
+    if kind != "pictures" and config.dotted().get("method.augment"):
         raise UnbraidError(
             f"method.augment alters pixels, and cannot alter {called}. Leave it out."
         )

@@ -109,7 +109,7 @@ class _Gather(torch.autograd.Function):
         return _whole(own)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         return _own(gradient) * processes()
 
 
@@ -119,5 +119,5 @@ class _Scatter(torch.autograd.Function):
         return _own(whole).clone()
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         return _whole(gradient) / processes()

@@ -60,6 +60,7 @@ class Replayed:
     ) -> None:
         self._work, self._capture, self._warm_up = work, capture, warm_up
         self._calls = 0
+        self._number: Any = None
         self._fixed: dict[str, Any] = {}
         self._replay: Callable[[], Values] | None = None
 
@@ -74,7 +75,7 @@ class Replayed:
             self._fixed = {
                 name: torch.as_tensor(v, device=device).clone() for name, v in now.items()
             }
-            self._number: Any = torch.tensor(step.number, device=device)
+            self._number = torch.tensor(step.number, device=device)
             self._replay = self._capture(
                 self._work, Step(Batch(**self._fixed), self._number, step.total)
             )
