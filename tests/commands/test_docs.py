@@ -1,8 +1,10 @@
 import re
+import shlex
 from pathlib import Path
 
+import pandas
 import pytest
-from made_up import bars
+from made_up import bars, class_folders, flags, patients, reviews, write_pictures
 
 from unbraid.methods.registry import METHODS
 
@@ -29,3 +31,23 @@ def test_an_example_runs(code, tmp_path, monkeypatch, request):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_tutorial_runs(tmp_path, monkeypatch, cli, tiny_bart, tiny_backbone):
+    """Word for word, but short, and with small models in place of those it downloads."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("unbraid.runs.presets.DEFAULT_NAME", tiny_bart)
+    class_folders(tmp_path / "photos", count=30)
+    write_pictures(tmp_path / "new", ["a.png"])
+    table = patients().rename(columns={"label": "diagnosis"})
+    table.to_csv("patients.csv")
+    table[:2].to_csv("two.csv")
+    pandas.DataFrame(dict(zip(("review", "rating"), reviews(), strict=False))).to_csv("reviews.csv")
+    page = (
+        (ROOT / "docs" / "tutorial.md").read_text().replace("facebook/dinov2-small", tiny_backbone)
+    )
+    for line in re.findall("^unbraid (.*)", page, re.MULTILINE):
+        words = shlex.split(line)
+        cli(*words, *(flags() if words[0] == "train" else []))
+    assert len(pandas.read_csv("diagnoses.csv")) == len(table)
+    assert "style:  A great fit" in Path("swapped.txt").read_text()
