@@ -54,6 +54,11 @@ TWINS = {
     "title.csv": lambda t, p: p.write_text(
         "Ward 3, spring\r\n\r\n" + t.to_csv(index=False) + ",,,\n"
     ),
+    "total.csv": lambda t, p: p.write_text(t.to_csv(index=False) + "Total,1,2,3,60,,,,\n"),
+    "units.csv": lambda t, p: p.write_text(
+        t.to_csv(index=False).replace("\n", "\n,mg,kg,$,,type,,,kind\n", 1)
+    ),
+    "truth.csv": lambda t, p: t.astype({"smoker": bool}).to_csv(p, index=False),
     "money.csv": with_thousands,
     "lines.jsonl.gz": lambda t, p: p.write_bytes(
         gzip.compress(t.to_json(orient="records", lines=True).encode())
@@ -85,6 +90,7 @@ def test_a_saved_table_gives_what_its_clean_twin_gives(tmp_path, name):
             ["1\u202f234,5 €", "−3", "(4)", "12%", "1'000", "1e-3"],
             [1234.5, -3, -4, 12, 1000, 0.001],
         ),
+        (["$32,199", "<0.5", "TRUE"], [32199, 0.5, 1]),
         (["1_2", "12 kg", "n/a", "1 2"], [np.nan] * 4),
     ],
 )
@@ -107,6 +113,7 @@ def test_any_amounts_are_read_back(cents, marks):
     [
         ('a,label\n"1,234",x\n"2,345",y\n7,x\n8,y\n', "1,234 may mean 1234 or 1.234"),
         ("a,b,label\n1,2,x\n2,inf,y\n3,1,x\n4,5,y\n", "Row 1.*inf.*'b'"),
+        ("1.4,3.5,5.1,x\n4.9,3.0,1.4,x\n", "no header"),
         ("5.1,3.5,1.4,x\n4.9,3.0,1.4,y\n", "no header"),
         (
             "id,a,label\n1,1,x\n2,1,y\n3,1,x\n4,1,y\n",
@@ -213,7 +220,7 @@ def test_new_columns_are_matched_by_name(model):
     ("change", "message"),
     [
         (lambda t: t.assign(blood="AB"), "'blood', 'AB' is unseen"),
-        (lambda t: t.assign(marker="<0.1"), "'marker', '<0.1' is no number"),
+        (lambda t: t.assign(marker="high"), "'marker', 'high' is no number"),
         (lambda t: t.assign(weight=t.weight * 1000), "'weight' lie outside"),
     ],
 )
@@ -278,3 +285,78 @@ def test_groups_are_sites_and_never_the_classes():
     assert found.by_group.tangle.verdict == "strong"
     one_site = patients(600).query("site == 'north'")
     assert len(audit_data(dataset_from(one_site[FEATURES], one_site["label"])).by_group.groups) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        (",body\n0,so good\n1,so bad\n", {"body": ["so good", "so bad"]}),
+        ("text,label,\nhi,a,x\nho,a,y\n", {"text": ["hi", "ho"], "label": ["a", "a"]}),
+        (
+            "Study,2024\npath,label\na.png,\nb.png,x\n",
+            {"path": ["a.png", "b.png"], "label": ["", "x"]},
+        ),
+        ("2021,2020,label\n5,7,a\n", {"2021": ["5"], "2020": ["7"], "label": ["a"]}),
+        (
+            'text\nGood; one\n""\nBad; two\nNo; three\n',
+            {"text": ["Good; one", "", "Bad; two", "No; three"]},
+        ),
+        ('text\tn\n"Big\t1\nIt is 15"\t2\n', {"text": ['"Big', 'It is 15"'], "n": ["1", "2"]}),
+        ('text\tn\n"a ""b"""\t1\nc\t2\n', {"text": ['a "b"', "c"], "n": ["1", "2"]}),
+    ],
+)
+def test_the_header_and_the_rows_are_found(tmp_path, text, columns):
+    (tmp_path / "a.csv").write_text(text)
+    assert next(tables.table_blocks(tmp_path / "a.csv", names=["text"])).columns == columns
+
+
+def test_an_ambiguous_number_is_read_as_in_training(tmp_path):
+    rows = "".join(
+        f"{cost};{label}\n"
+        for cost, label in zip(["1.250", "2,5", "3.100", "7,25"] * 3, "abab" * 3, strict=True)
+    )
+    (tmp_path / "a.csv").write_text(f"cost;label\n{rows}")
+    (tmp_path / "one.csv").write_text("cost;label\n1.250;a\n")
+    model = Disentangler(settings=QUICK).fit(tmp_path / "a.csv")
+    np.testing.assert_array_equal(model.transform(tmp_path / "one.csv"), model.transform([[1250]]))
+    reader = NumberReader()
+    reader.learn({"dose": ["1.048"], "visits": ["1,2"]})
+    assert reader.read("dose", ["1.048"]).tolist() == [1.048]
+
+
+def test_measurements_are_taken_for_neither_text_nor_ids(tmp_path):
+    table = patients().assign(review=np.arange(120) % 5, salary=30_000 + np.arange(120) ** 2)
+    table["lab"] = table["marker"].astype(str).where(table.index % 4 > 0, "<0.5")
+    table.loc[:5, "notes"] = [f"called back on day {n}" for n in range(6)]
+    table.to_csv(tmp_path / "a.csv")
+    kinds = {column.name: column.kind for column in planned(tmp_path / "a.csv")[0]}
+    assert [kinds[name] for name in ("review", "salary", "lab")] == ["numeric"] * 3
+
+
+def test_answers_among_the_features_are_left_out_and_repeats_are_told():
+    table = pandas.concat([patients()] * 2)
+    with pytest.warns(UnbraidWarning) as said:
+        plan = make_plan(dataset_from(table, table["label"], table["site"]), {})
+    assert [column.name for column in plan.format.columns] == FEATURES
+    assert "'site', 'label' repeats y" in str(said[0].message)
+    assert "repeat a training row" in str(said[1].message)
+
+
+def test_features_may_be_called_class_or_style_and_labels_may_lose_their_point(tmp_path):
+    table, y = patients().rename(columns={"marker": "class", "blood": "style"}), np.arange(120) % 2
+    model = Disentangler(settings=QUICK).fit(x := table[["class", "style"]], y)
+    x.assign(label=y.astype(float)).to_csv(tmp_path / "a.csv")
+    assert model.evaluate(tmp_path / "a.csv") == model.evaluate(x, y)
+
+
+def test_a_label_that_first_comes_late_in_a_stream(model, tmp_path, cli):
+    model.save(tmp_path / "run")
+    lines = patients(10_010).to_json(orient="records", lines=True).splitlines()
+    early = (
+        patients(10_010).drop(columns="label").to_json(orient="records", lines=True).splitlines()
+    )
+    (tmp_path / "a.jsonl").write_text("\n".join(early[:10_000] + lines[10_000:]))
+    cli("encode", tmp_path / "run", tmp_path / "a.jsonl", "--out", tmp_path / "c.npz")
+    assert {len(array) for array in np.load(tmp_path / "c.npz").values()} == {10_010}
+    (tmp_path / "mine.csv").write_text("id,p_value,y\n")
+    cli("predict", tmp_path / "run", tmp_path / "a.jsonl", "--out", tmp_path / "mine.csv", status=2)

@@ -71,7 +71,7 @@ def test_texts_in_any_container(tiny_bart):
     for data in (
         np.array(texts),
         pandas.Series(texts),
-        pandas.DataFrame({"a": texts}),
+        pandas.DataFrame({"id": range(20), "a": texts}),
         Items(texts),
     ):
         np.testing.assert_array_equal(

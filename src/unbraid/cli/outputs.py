@@ -1,4 +1,4 @@
-"""Guarding `--out`: a file is replaced unasked only when the same command made it."""
+"""Guarding `--out`: a file is replaced unasked only when unbraid made it."""
 
 import json
 import re
@@ -9,6 +9,7 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.files import require_suffix
 
 _CODE_KEYS = {"id", "code", "content", "style", "y", "factors"}
+_CODE_COLUMNS = re.compile(r"id,(code|content)_0(,(code|content|style)_\d+)*(,y)?(,factor_\d+)*")
 _SHEET_AXES = {("content_row", "style_row"), ("pair", "frame"), ("dimension", "frame")}
 
 
@@ -34,10 +35,11 @@ def _is_ours(path: Path, suffix: str) -> bool:
 
 def _has_our_columns(names: list[str]) -> bool:
     """A column that the user has added makes the table theirs."""
-    ours = re.compile(r"prediction|p_.*|(code|content|style|factor)_\d+|y", re.DOTALL)
     if tuple(names[:2]) in _SHEET_AXES:
         return True
-    return names[0] == "id" and len(names) > 2 and all(map(ours.fullmatch, names[1:]))
+    if names[:2] == ["id", "prediction"]:
+        return len(names) > 3 and all(name.startswith("p_") for name in names[2:])
+    return bool(_CODE_COLUMNS.fullmatch(",".join(names)))
 
 
 def _is_our_csv(path: Path) -> bool:
@@ -62,7 +64,9 @@ def _is_our_npz(path: Path) -> bool:
 def _is_our_onnx(path: Path) -> bool:
     import onnx
 
-    return onnx.load(path, load_external_data=False).producer_name == "unbraid"
+    from unbraid.evaluation.onnx_export import PRODUCER
+
+    return onnx.load(path, load_external_data=False).producer_name == PRODUCER
 
 
 def _is_our_picture(path: Path) -> bool:

@@ -22,9 +22,9 @@ def seed_torch(seed: int, purpose: str, step: int = 0, device: str = "cpu") -> N
 
 
 @contextmanager
-def torch_stream(seed: int, purpose: str) -> Iterator[None]:
+def torch_stream(seed: int, purpose: str, device: torch.device | None = None) -> Iterator[None]:
     """Seeds PyTorch for the block, and leaves the caller's generator as it was."""
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[device] if device and device.type == "cuda" else []):
         seed_torch(seed, purpose)
         yield
 

@@ -52,8 +52,10 @@ def sheet_rows(path: Path, most_bytes: int) -> Iterator[list[str]]:
             if others := [other.title for other in sheets if other is not sheet]:
                 log.info(f"Reading the largest sheet, {sheet.title!r}, and not {some_of(others)}")
             sheet.reset_dimensions()  # some programs state them wrongly
+            width = 2  # a row of one empty cell would count as an empty sample
             for row in sheet.iter_rows(values_only=True):
-                yield [_spelled(cell) for cell in row]
+                width = max(width, len(row))
+                yield [*map(_spelled, row), *[""] * (width - len(row))]
 
 
 def _spelled(cell: Any) -> str:

@@ -14,7 +14,7 @@ from unbraid.data.records import Records
 
 MOST_LEVELS = 200
 _SKEWED = 2.0
-_MOSTLY = 0.8
+_FEW = 10
 _ENOUGH_TO_JUDGE = 20
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|uuid|guid|mrn|accession)([\W_]?(no|nr|number))?|index|idx|unnamed: \d+"
@@ -31,6 +31,7 @@ class Column(Settings):
     Attributes:
         gaps: some values were missing, so the column has a flag beside it.
         low, high, decimals: decoded values are kept in this range, and rounded.
+        mark: the decimal mark that training's file used.
     """
 
     name: str
@@ -43,6 +44,11 @@ class Column(Settings):
     low: float = 0.0
     high: float = 1.0
     decimals: int = 0
+    mark: str | None = None
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name))
 
 
 def is_prose(cells: Sequence[str]) -> bool:
@@ -88,7 +94,7 @@ def describe_columns(records: Records, rows: np.ndarray) -> tuple[Column, ...]:
 
 def _describe(records: Records, name: str, rows: np.ndarray) -> Column | str:
     """The column, or why it is left out."""
-    if not records.chosen and _ID_NAME.fullmatch(name):
+    if not records.chosen and is_id_name(name):
         return "ids"
     if isinstance(records.table.columns[name], np.ndarray) and name not in records.categorical:
         return _of_numbers(name, records.numbers(name)[rows], records.chosen)
@@ -96,8 +102,12 @@ def _describe(records: Records, name: str, rows: np.ndarray) -> Column | str:
     filled = np.array([not is_gap(cell) for cell in cells])
     if name not in records.categorical and filled.any():
         values = records.numbers(name)[rows]
-        if 1 - np.isnan(values[filled]).mean() >= _MOSTLY:
-            return _of_numbers(name, values, records.chosen)
+        numbers = values[filled & ~np.isnan(values)]
+        # Where only a few numbers mix with words, as in 1, 2 and "3 or more", all are categories.
+        if len(numbers) >= (0.5 if len(set(numbers)) > _FEW else 0.95) * filled.sum():
+            found = _of_numbers(name, values, records.chosen)
+            mark = {"mark": records.table.numbers.mark_of(name)}
+            return found if isinstance(found, str) else found.model_copy(update=mark)
     counts = Counter(cells)
     if len(counts) == 1:
         return "constant" if filled.any() else "empty"
@@ -119,7 +129,7 @@ def _of_numbers(name: str, values: np.ndarray, chosen: bool) -> Column | str:
         return "constant" if len(distinct) else "empty"
     whole = not (distinct % 1).any()
     if whole and not chosen and _ENOUGH_TO_JUDGE <= len(values) == len(distinct):
-        counting = np.ptp(distinct) < 2 * len(distinct) or (np.diff(known) > 0).all()
+        counting = np.ptp(distinct) < (10 if (np.diff(known) > 0).all() else 2) * len(distinct)
         if counting or (
             distinct[0] >= 1e5 and len(f"{distinct[0]:.0f}") == len(f"{distinct[-1]:.0f}") > 7
         ):

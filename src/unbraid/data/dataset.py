@@ -72,7 +72,12 @@ class Categories:
     def matched_to(self, names: Sequence[str]) -> "Categories":
         """The same rows, numbered by another list of names. Names it lacks become missing."""
         number = {name: index for index, name in enumerate(names)}
-        lookup = np.array([number.get(name, MISSING) for name in self.names] + [MISSING])
+        # One file writes 1.0 where another writes 1.
+        loosely = {name.removesuffix(".0"): index for name, index in number.items()}
+        found = [
+            number.get(name, loosely.get(name.removesuffix(".0"), MISSING)) for name in self.names
+        ]
+        lookup = np.array([*found, MISSING])
         return replace(self, numbers=lookup[self.numbers], names=tuple(names))
 
     def values(self) -> np.ndarray:

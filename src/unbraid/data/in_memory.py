@@ -10,14 +10,14 @@ import scipy.sparse
 import torch
 from PIL import Image
 
-from unbraid.core.errors import UnbraidError
+from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.data.arrays import as_changes, as_samples, described, paired, rectangular
 from unbraid.data.dataset import Dataset, Pairs
 from unbraid.data.listings import lists_pictures
 from unbraid.data.picture_files import PictureFiles
 from unbraid.data.records import Records, of_array, of_frame
 from unbraid.data.sources import open_data
-from unbraid.data.table_sources import Expected, holds_text
+from unbraid.data.table_sources import Expected, contents
 from unbraid.data.texts import Texts
 
 
@@ -46,6 +46,7 @@ def dataset_from(
         styles=known.styles or dataset.styles,
         factors=known.factors or dataset.factors,
     )
+    dataset = dataset if expected else _without_answers(dataset)
     return dataset if pairs is None else _with_pairs(dataset, pairs)
 
 
@@ -67,15 +68,37 @@ def _of_samples(x: Any, expected: Expected | None) -> Dataset:
 
 
 def _of_records(records: Records, expected: Expected | None) -> Dataset:
-    """A single column of texts or paths is read as a list of them."""
+    """A column of texts or paths is found as it is in a file."""
     table = records.table
     if not table.columns or not len(table):
         raise UnbraidError("X has no rows or no columns. Give at least one of each.")
-    (name, *others), kind = table.columns, expected and expected.kind
-    alone = not others and kind != "table"
-    if alone and (kind or holds_text(table, name) or lists_pictures(table.words(name))):
-        return _of_strings(table.words(name), expected)
-    return Dataset(records, "a table")
+    kind, columns = contents(table, list(table.columns), False, expected)
+    if kind == "table":
+        return Dataset(records, "a table")
+    if len(columns) != 1:
+        raise UnbraidError(f"Cannot tell which column of X holds the {kind}. Pass that one alone.")
+    log.info(f"Reading the {kind} in the column {columns[0]!r}")
+    dataset = _of_strings(table.words(columns[0]), Expected(kind))
+    return replace(dataset, columns={"input": columns[0]})
+
+
+def _without_answers(dataset: Dataset) -> Dataset:
+    """A column that repeats the labels or the styles would give them away."""
+    if not isinstance(records := dataset.samples, Records):
+        return dataset
+    table, known = records.table, [c.spelled() for c in (dataset.labels, dataset.styles) if c]
+    answers = [
+        name
+        for name in table.columns
+        for values in known
+        if records.words(name, np.arange(min(20, len(table)))) == values[:20].tolist()
+        and table.words(name) == values.tolist()
+    ]
+    kept = {name: cells for name, cells in table.columns.items() if name not in answers}
+    if not answers or not kept:
+        return dataset
+    warn(f"The column {some_of(answers)} repeats y or groups, and is left out of the features.")
+    return replace(dataset, samples=replace(records, table=replace(table, columns=kept)))
 
 
 def _of_strings(items: list[Any], expected: Expected | None) -> Dataset:

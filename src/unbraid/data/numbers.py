@@ -19,6 +19,7 @@ _PLAIN = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.IGN
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _WITH_POINT = re.compile(r"[-+]?(\d{1,3}(,\d{2,3})*,\d{3}(\.\d*)?|\d*\.\d+(e[-+]?\d+)?)", re.I)
 _WITH_COMMA = re.compile(r"[-+]?(\d{1,3}(\.\d{3})+(,\d*)?|\d*,\d+(e[-+]?\d+)?)", re.I)
+_TRUTH = {"false": 0.0, "true": 1.0}
 _SEARCHED = 2000
 
 
@@ -33,7 +34,8 @@ def is_gap(cell: str) -> bool:
 class NumberReader:
     """Reads the columns of one file. Only 1,234 and 1.234 can be read in two ways.
 
-    They follow the other numbers of their column, then of the file, then `usual_mark`.
+    They follow the other numbers of their column, then of the file, then of training, then
+    `usual_mark`.
     """
 
     def __init__(self, usual_mark: str | None = None) -> None:
@@ -46,24 +48,29 @@ class NumberReader:
                 if mark := next(filter(None, marks), None):
                     self._marks[name] = mark
 
-    def read(self, name: str, cells: Cells) -> np.ndarray:
+    def mark_of(self, name: str) -> str | None:
+        marks = set(self._marks.values())
+        # A comma elsewhere may part a list, unless the file's own separator says otherwise.
+        shared = marks.pop() if len(marks) == 1 and (marks != {","} or self._usual) else None
+        return self._marks.get(name) or shared
+
+    def read(self, name: str, cells: Cells, trained_mark: str | None = None) -> np.ndarray:
         """Float64, with NaN for a cell that holds no number."""
         if isinstance(cells, np.ndarray):
             return cells.astype(np.float64)
-        marks = set(self._marks.values())
-        mark = self._marks.get(name) or (marks.pop() if len(marks) == 1 else None)
+        mark = self.mark_of(name) or trained_mark
         if mark != "," and "_" not in "".join(cells):  # float() takes 1_2 for 12
             try:
                 return np.array([cell or "nan" for cell in cells], np.float64)
             except ValueError:
                 pass
-        known = {cell: self._number(_bare(cell), mark, name) for cell in dict.fromkeys(cells)}
+        known = {cell: self._number(cell, mark, name) for cell in dict.fromkeys(cells)}
         return np.array([known[cell] for cell in cells], np.float64)
 
-    def _number(self, cell: str, mark: str | None, name: str) -> float:
-        if not _EITHER.fullmatch(cell):
+    def _number(self, spelled: str, mark: str | None, name: str) -> float:
+        if not _EITHER.fullmatch(cell := _bare(spelled)):
             mark = _mark(cell)
-        elif not (mark := mark or ("." if "." in cell else self._usual)):
+        elif not (mark := mark or ("." if set(spelled) & set(".$£") else self._usual)):
             raise UnbraidError(
                 f"In the column {name!r}, {cell} may mean {cell.replace(',', '')} or "
                 f"{cell.replace(',', '.')}. Save the numbers without thousands separators, and "
@@ -71,11 +78,12 @@ class NumberReader:
             )
         if mark:
             cell = cell.replace("." if mark == "," else ",", "").replace(",", ".")
-        return float(cell) if _PLAIN.fullmatch(cell) else np.nan
+        return float(cell) if _PLAIN.fullmatch(cell) else _TRUTH.get(cell.casefold(), np.nan)
 
 
 def _bare(cell: str) -> str:
-    cell = _ORNAMENTS.sub("", cell).strip().replace("−", "-")
+    """A value beyond a limit of detection, such as <0.5, is read as that limit."""
+    cell = _ORNAMENTS.sub("", cell).lstrip("<>=≤≥").strip().replace("−", "-")
     return f"-{cell[1:-1]}" if cell[:1] + cell[-1:] == "()" else cell
 
 

@@ -32,9 +32,11 @@ class Records:
     def __getitem__(self, rows: np.ndarray) -> list[list[str]]:
         return [[spelling(cells[row]) for cells in self.table.columns.values()] for row in rows]
 
-    def numbers(self, name: str) -> np.ndarray:
+    def numbers(self, name: str, trained_mark: str | None = None) -> np.ndarray:
         if name not in self._numbers:
-            self._numbers[name] = self.table.numbers.read(name, self.table.columns[name])
+            self._numbers[name] = self.table.numbers.read(
+                name, self.table.columns[name], trained_mark
+            )
         return self._numbers[name]
 
     def words(self, name: str, rows: np.ndarray) -> list[str]:

@@ -1,6 +1,7 @@
 """How rows of a table, or ready-made vectors, reach a network and come back."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -37,7 +38,8 @@ class TableFormat(Settings):
             records = samples
         else:
             rows = at_most(rows, max(1000, _MOST_FITTED_VALUES // samples.shape[1]))
-            records, rows = of_array(samples[rows].astype(np.float64)), np.arange(len(rows))
+            records = replace(of_array(samples[rows].astype(np.float64)), chosen=True)
+            rows = np.arange(len(rows))
         fitted = cls(
             columns=describe_columns(records, rows),
             offered=tuple(records.table.columns),
@@ -148,7 +150,9 @@ class TableFormat(Settings):
 
     def _numbers(self, samples: Any, names: dict[str, str], rows: np.ndarray) -> np.ndarray:
         if isinstance(samples, Records):
-            columns = [samples.numbers(names[column.name])[rows] for column in self.of_numbers]
+            columns = [
+                samples.numbers(names[column.name], column.mark)[rows] for column in self.of_numbers
+            ]
             return np.array(columns).reshape(len(columns), len(rows)).T
         place = {name: number for number, name in enumerate(self.offered)}
         return samples[rows][:, [place[c.name] for c in self.of_numbers]].astype(np.float64)

@@ -1,28 +1,27 @@
 """A data set from a table, which holds paths of pictures, texts, or features."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, log, some_of
+from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.data import listings
 from unbraid.data.arrays import as_changes
-from unbraid.data.columns import is_prose
+from unbraid.data.columns import is_id_name, is_prose
 from unbraid.data.dataset import Categories, Dataset, Pairs
 from unbraid.data.formats import Kind, kind_of
-from unbraid.data.numbers import words
 from unbraid.data.records import Records
 from unbraid.data.tables import Table, suffix_of, table_blocks
 from unbraid.data.text_files import lines_of
 from unbraid.data.texts import Texts
 
-_USUAL_NAMES = {"label": ("label", "class", "y"), "style": ("style",)}
+_USUAL_NAMES = {"label": ("label", "class", "y", "target"), "style": ("style",)}
 _TEXT_NAMES = ("text", "sentence", "review", "reviewText")
-_FEATURES_BESIDE_TEXT = 3  # with so many columns of numbers, a text column is taken for notes
+_FEATURES_BESIDE_TEXT = 3  # beside so many other columns, a text column is taken for notes
 _JOINED = "\n"
 _CALLED = {"pictures": "paths", "text": "text", "table": "features"}
 
@@ -39,10 +38,11 @@ class Reading:
 
 @dataclass(frozen=True)
 class Expected:
-    """What a run was trained on: its kind of data, and its column for each role."""
+    """What a run was trained on: its kind of data, its column for each role, and its features."""
 
     kind: Kind
     columns: Mapping[str, str] = field(default_factory=dict)
+    features: tuple[str, ...] = ()
 
 
 def table_datasets(
@@ -52,23 +52,25 @@ def table_datasets(
     if expected and expected.kind == "text" and _is_bare_text(path, reading, expected):
         yield from _lines(path, whole)
         return
-    for table in table_blocks(path, whole):
+    names = [*_TEXT_NAMES, *reading.inputs, *(expected.columns.values() if expected else ())]
+    labelled = None
+    for table in table_blocks(path, whole, names):
         dataset = _dataset(table, path, reading, expected)
+        labelled = bool(dataset.labels) if labelled is None else labelled
         if dataset.pairs and not whole:  # partners are numbered after all the first members
             yield from table_datasets(path, reading, expected, whole=True)
             return
-        yield dataset
-        expected = Expected(
-            expected.kind if expected else kind_of(dataset.samples), dataset.columns
-        )
+        yield dataset if labelled else replace(dataset, labels=None)
+        expected = replace(expected or Expected(kind_of(dataset.samples)), columns=dataset.columns)
 
 
 def _is_bare_text(path: Path, reading: Reading, expected: Expected) -> bool:
     """A .txt whose first line is no header holds one text a line."""
     if suffix_of(path) != ".txt" or reading.inputs:
         return False
-    cells = re.split("[,;|\t]", next(lines_of(path), "").strip())
-    return not {*_TEXT_NAMES, expected.columns.get("input")} & set(cells)
+    cells = re.split("[,;|\t]", next(lines_of(path), "").strip().casefold())
+    names = [*_TEXT_NAMES, *expected.columns.get("input", "text").split(_JOINED)]
+    return not {name.casefold() for name in names} & set(cells)
 
 
 def _lines(path: Path, whole: bool) -> Iterator[Dataset]:
@@ -83,16 +85,13 @@ def _lines(path: Path, whole: bool) -> Iterator[Dataset]:
 def _dataset(table: Table, path: Path, reading: Reading, expected: Expected | None) -> Dataset:
     roles = _roles(table, reading, expected)
     inputs = [table.named(name) for name in reading.inputs]
-    if not inputs and expected and "input" in expected.columns:
-        usual = [table.find(name) for name in expected.columns["input"].split(_JOINED)]
-        inputs = [name for name in usual if name] if all(usual) else []
     if both := [name for name in inputs if name in (reading.label, reading.style)]:
         raise UnbraidError(
             f"The column {some_of(both)} cannot be an input and the label or style too."
         )
     roles = {role: name for role, name in roles.items() if name not in inputs}
     offered = inputs or [name for name in table.columns if name not in roles.values()]
-    kind, columns = _kind(table, offered, bool(inputs), expected.kind if expected else None)
+    kind, columns = contents(table, offered, bool(inputs), expected)
     if not columns:
         raise UnbraidError(
             f"{path} has no column of {'paths' if kind == 'pictures' else kind} among "
@@ -130,15 +129,20 @@ def _dataset(table: Table, path: Path, reading: Reading, expected: Expected | No
 
 def _roles(table: Table, reading: Reading, expected: Expected | None) -> dict[str, str]:
     roles: dict[str, str] = {}
+    features = {name.casefold() for name in expected.features} if expected else set()
     for role, asked in (("label", reading.label), ("style", reading.style)):
-        usual: Sequence[str] = _USUAL_NAMES[role]
-        if expected and (role in expected.columns or expected.kind == "table" and expected.columns):
-            usual = [expected.columns[role]] if role in expected.columns else []
-        elif role == "label":  # beside a column x, y is a coordinate
-            usual = [name for name in usual if not (name == "y" and _has_coordinates(table))]
-            usual = [*usual, "target"]
+        usual = [name for name in _USUAL_NAMES[role] if name not in features and table.find(name)]
+        if expected and role in expected.columns:
+            usual = [expected.columns[role]]
+        elif "y" in usual and _has_coordinates(table):
+            usual.remove("y")
         if name := table.named(asked) if asked else table.find(*usual):
             roles[role] = name
+        if len(usual) > 1 and not asked and not expected:
+            warn(
+                f"Any of {some_of(usual)} may be the {role}, and {name!r} is taken. Choose with "
+                f"--{role}."
+            )
     if not reading.style and roles.get("style") == roles.get("label"):
         roles.pop("style", None)
     return roles
@@ -152,34 +156,43 @@ def _has_coordinates(table: Table) -> bool:
     )
 
 
-def _kind(
-    table: Table, offered: list[str], chosen: bool, kind: Kind | None
+def contents(
+    table: Table, offered: list[str], chosen: bool, expected: Expected | None
 ) -> tuple[Kind, list[str]]:
-    """What the table holds, and in which columns."""
+    """What the offered columns hold, and in which of them. The user may have `chosen` them."""
+    kind = expected.kind if expected else None
     if kind == "table":
         return kind, offered
-    worded = [name for name in offered if not isinstance(table.columns[name], np.ndarray)]
-    paths = [name for name in worded if listings.lists_pictures(words(table.columns[name]))]
+    if not chosen and expected and "input" in expected.columns:
+        usual = [table.find(name) or "" for name in expected.columns["input"].split(_JOINED)]
+        offered, chosen = (usual, True) if all(usual) else (offered, False)
+    worded = {
+        name: cells[:2000] for name in offered if isinstance(cells := table.columns[name], list)
+    }
+    paths = [name for name, cells in worded.items() if listings.lists_pictures(cells)]
     if kind in ("pictures", "features") or (paths and not kind):
         return "pictures", offered if chosen else paths
-    named, prose = table.find(*_TEXT_NAMES), [name for name in worded if holds_text(table, name)]
+    named = table.find(*_TEXT_NAMES)
+    prose = [
+        name for name, cells in worded.items() if _holds_text(cells, name == named, bool(kind))
+    ]
     if chosen or (kind and len(offered) == 1):
         return ("text" if kind or prose == offered else "table"), offered
-    numeric = sum(
-        np.isfinite(table.numbers.read(name, table.columns[name][:100])).mean() > 0.5
-        for name in offered
-        if name not in prose and prose and named not in prose
-    )
-    if not kind and (not prose or numeric >= _FEATURES_BESIDE_TEXT):
+    others = [name for name in offered if name not in prose and not is_id_name(name)]
+    if not kind and (not prose or (named not in prose and len(others) >= _FEATURES_BESIDE_TEXT)):
         return "table", offered
     if not prose or _are_partners(prose):
         return "text", prose
-    longest = max(prose, key=lambda name: (name == named, sum(map(len, table.words(name)))))
-    return "text", [longest]
+    return "text", [max(prose, key=lambda name: (name == named, sum(map(len, worded[name]))))]
 
 
-def holds_text(table: Table, name: str) -> bool:
-    return name == table.find(*_TEXT_NAMES) or is_prose(table.words(name))
+def _holds_text(cells: list[str], named: bool, wanted: bool) -> bool:
+    """A column named "review" may as well hold stars, or yes and no."""
+    filled = [cell for cell in cells if cell]
+    varied = 4 * len({cell for cell in filled if re.search(r"[^\W\d]", cell)}) > len(filled)
+    return (named and wanted) or (
+        2 * len(filled) > len(cells) and ((named and varied) or is_prose(cells))
+    )
 
 
 def _are_partners(names: list[str]) -> bool:

@@ -3,18 +3,18 @@
 import _csv
 import csv
 import json
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from unbraid.core.errors import UnbraidError, log, some_of, suggestion
+from unbraid.core.errors import UnbraidError, some_of, suggestion
 from unbraid.data import binary_tables
 from unbraid.data.dataset import spelling
+from unbraid.data.headers import Row, header_place, without_total, without_units
 from unbraid.data.numbers import Cells, NumberReader, words
 from unbraid.data.text_files import lines_of
 
@@ -24,7 +24,8 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", *_JSON_LINES)
 _SEPARATORS = ",;\t|"
 _SEARCHED_ROWS = 1000
 _BLOCK_CELLS = 500_000
-Row = list[str]
+_ONE_COLUMN = "\x1f"  # no file holds it, so a comma is only a comma
+_STRAY_QUOTE = re.compile(r'(^|\t)"(?!([^"\t]|"")*"(\t|\r?$))')
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,8 @@ def is_table(path: Path) -> bool:
     return path.is_file() and suffix_of(path) in SUFFIXES
 
 
-def table_blocks(path: Path, whole: bool = False) -> Iterator[Table]:
-    """Blank rows, and a title above the header, are passed over."""
+def table_blocks(path: Path, whole: bool = False, names: Collection[str] = ()) -> Iterator[Table]:
+    """A first line that is one of `names` heads a single column, and is no title."""
     suffix, most, mark = suffix_of(path), MOST_BYTES if whole else None, None
     if suffix == ".parquet":
         blocks = binary_tables.parquet_blocks(path, most)
@@ -74,11 +75,12 @@ def table_blocks(path: Path, whole: bool = False) -> Iterator[Table]:
     elif suffix in _JSON_LINES:
         blocks = _json_blocks(json_records(path, most), whole)
     else:
-        separator, rows = _delimited_rows(lines_of(path, most), path)
+        separator, rows = _delimited_rows(lines_of(path, most), path, names)
         blocks, mark = _blocks(rows, path, whole), "," if separator == ";" else None
     numbers, start = NumberReader(mark), 0
     for columns in blocks:
-        numbers.learn(columns)
+        if not start:  # or the same cell might be read in two ways
+            numbers.learn(columns)
         if columns and len(table := Table(columns, numbers, start)):
             yield table
             start += len(table)
@@ -101,6 +103,10 @@ def json_records(path: Path, most_bytes: int | None = None) -> Iterator[dict[str
                 raise UnbraidError(
                     f"Line {number} of {path} is not a JSON object. Mend or remove it."
                 )
+            if record and all(
+                isinstance(column, dict) and "0" in column for column in record.values()
+            ):
+                raise UnbraidError(f'{path} is laid out by column. Save it with orient="records".')
             if record:
                 yield record
 
@@ -125,19 +131,26 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
     return cells
 
 
-def _delimited_rows(lines: Iterator[str], path: Path) -> tuple[str, Iterator[Row]]:
+def _delimited_rows(
+    lines: Iterator[str], path: Path, names: Collection[str]
+) -> tuple[str, Iterator[Row]]:
     first = list(islice(lines, _SEARCHED_ROWS))
     csv.field_size_limit(max(csv.field_size_limit(), 2**26))  # a cell may hold a whole document
-    hint = first[0].rstrip("\r\n") if first else ""
-    if hint[:4].lower() == "sep=" and len(hint) == 5:  # a line that Excel understands
-        separator, first = hint[4], first[1:]
+    top = first[0].rstrip("\r\n") if first else ""
+    if top[:4].lower() == "sep=" and len(top) == 5:  # a line that Excel understands
+        separator, first = top[4], first[1:]
     else:
         separator = max(_SEPARATORS, key=lambda candidate: _regularity(first, candidate))
-        if not _regularity(first, separator)[0]:
-            separator = "\x1f"  # one column, in which a comma is only a comma
+        share, width = _regularity(first, separator)
+        named = top.strip(' "').casefold() in {name.casefold() for name in names}
+        if not width or named or (separator not in top and len(first) > 20 and share < 0.75):
+            separator = _ONE_COLUMN
+    # Many programs write tabs and never quote. Then each line is a row, whatever marks it holds.
+    bare = separator == "\t" and len({line.count("\t") for line in first if line.strip()}) == 1
+    quoting = not (bare and any(map(_STRAY_QUOTE.search, first)))
 
     def rows() -> Iterator[Row]:
-        reader = _reader(chain(first, lines), separator, strict=True)
+        reader = _reader(chain(first, lines), separator, True, quoting)
         try:
             yield from reader
         except csv.Error as error:
@@ -149,25 +162,32 @@ def _delimited_rows(lines: Iterator[str], path: Path) -> tuple[str, Iterator[Row
     return separator, rows()
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> "_csv.Reader":
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def _reader(
+    lines: Iterable[str], separator: str, strict: bool = False, quoting: bool = True
+) -> "_csv.Reader":
+    quotes: Any = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
+    return csv.reader(
+        lines, delimiter=separator, skipinitialspace=True, strict=strict, quoting=quotes
+    )
 
 
-def _regularity(lines: list[str], separator: str) -> tuple[int, int]:
-    """How many rows have the commonest width, if that is above one, and the width."""
+def _regularity(lines: list[str], separator: str) -> tuple[float, int]:
+    """The share of rows that have the commonest width, if that is above one, and the width."""
     widths = Counter(len(row) for row in _reader(lines, separator) if row)
     width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
-    return (count, width) if width > 1 else (0, 0)
+    return (count / widths.total(), width) if width > 1 else (0, 0)
 
 
 def _blocks(rows: Iterator[Row], path: Path, whole: bool) -> Iterator[dict[str, Cells]]:
-    rows = filter(any, ([cell.strip() for cell in row] for row in rows))
-    if not (first := list(islice(rows, _SEARCHED_ROWS))):
+    stripped = ([cell.strip() for cell in row] for row in rows)
+    rows = (row for row in stripped if any(row) or len(row) == 1)  # "" is an empty sample
+    if not (first := list(islice(dropwhile(lambda row: not any(row), rows), _SEARCHED_ROWS))):
         return
-    start = _header_place(first, path)
+    start = header_place(first, path)
     header = first[start]
-    body = (row for row in chain(first[start + 1 :], rows) if row != header)
-    while block := list(islice(body, None if whole else max(100, _BLOCK_CELLS // len(header)))):
+    body = chain(without_units(first[start + 1 :]), rows)
+    kept = without_total(row for row in body if row != header and (any(row) or len(header) == 1))
+    while block := list(islice(kept, None if whole else max(100, _BLOCK_CELLS // len(header)))):
         for row in block:
             if any(row[len(header) :]):
                 raise UnbraidError(
@@ -179,26 +199,3 @@ def _blocks(rows: Iterator[Row], path: Path, whole: bool) -> Iterator[dict[str, 
             for place, name in enumerate(header)
             if name
         }
-
-
-def _header_place(rows: list[Row], path: Path) -> int:
-    filled = [sum(map(bool, row)) for row in rows]
-    usual = Counter(filled).most_common(1)[0][0]
-    # A header may lack a name for the row numbers, but a title fills fewer cells still.
-    start = next(
-        n for n, count in enumerate(filled) if count + (usual > 2 and not rows[n][0]) >= usual
-    )
-    if start:
-        log.info(f"Passed over {start} rows above the header of {path.name}")
-    names = [name for name in rows[start] if name]
-    values = NumberReader(",").read("", names)
-    values = values[np.isfinite(values)]
-    # Numbers that rise, as 0, 1, 2 or wavelengths do, can be names.
-    rising = (
-        (np.diff(values) > 0).mean() > 0.9 if len(values) > 2 else values.tolist() in ([0], [0, 1])
-    )
-    if 2 * len(values) > len(names) and not rising:
-        raise UnbraidError(f"{path} has no header. Add a first row that names the columns.")
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise UnbraidError(f"{path} has two columns named {some_of(repeated)}. Rename one.")
-    return start

@@ -107,14 +107,14 @@ def _scorable(run: Run, dataset: Dataset) -> Dataset:
     """Matches classes by name, and takes the standard number of draws from a large factor set."""
     if dataset.labels is not None:
         known = run.data.classes or dataset.labels.names
-        if unknown := [name for name in dataset.labels[dataset.rows].present if name not in known]:
+        labels = dataset.labels.matched_to(known)
+        if unknown := dataset.labels[dataset.rows[labels.numbers[dataset.rows] == MISSING]].present:
             warn(
                 f"The model does not know the class {some_of(unknown)}. Those samples are not "
                 "scored."
             )
         if unlabelled := int((dataset.labels.numbers[dataset.rows] == MISSING).sum()):
             warn(f"{unlabelled:,} of the samples have no label and are not scored.")
-        labels = dataset.labels.matched_to(known)
         dataset = replace(dataset, labels=labels).without(labels.numbers == MISSING)
         if not len(dataset.rows):
             raise UnbraidError(

@@ -1,10 +1,11 @@
 """Fitting the format of each kind of data to the training rows."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError
+from unbraid.core.errors import UnbraidError, warn
 from unbraid.data.backbone import FeatureFormat
 from unbraid.data.dataset import Dataset
 from unbraid.data.decoding import decoded, fitted_size, without_unreadable
@@ -21,6 +22,7 @@ from unbraid.runs.config import RunConfig
 from unbraid.training.devices import pick_device
 
 _CALLED = {"features": "a backbone's features", "table": "a table"}
+_COMPARED_ROWS = 100_000
 
 
 def check_fit(config: RunConfig, kind: Kind) -> None:
@@ -68,6 +70,8 @@ def fit_format(
     samples: Any = dataset.samples
     if kind == "table":
         table = TableFormat.fit(samples, split.train)
+        if table.continuous >= 3:  # with fewer, rows may agree by chance
+            _warn_of_repeats(table.inputs(samples), split)
         return table, table.inputs(samples)
     if kind == "pictures":
         size = (
@@ -85,3 +89,16 @@ def fit_format(
         else FeatureFormat.fit(samples, used, split.train, name, data.side, device)
     )
     return pretrained, pretrained.inputs(samples, keep=True)
+
+
+def _warn_of_repeats(inputs: Inputs, split: Split) -> None:
+    def rows_of(rows: np.ndarray) -> Iterator[int]:
+        return (hash(row.tobytes()) for x in inputs.chunks(rows) for row in x.numpy())
+
+    trained = set(rows_of(split.train[:_COMPARED_ROWS]))
+    repeats = sum(row in trained for row in rows_of(np.setdiff1d(split.held_out, split.train)))
+    if repeats > 0.05 * len(split.held_out):
+        warn(
+            f"{repeats:,} held-out rows repeat a training row, so the scores are too good. Remove "
+            "the repeats."
+        )

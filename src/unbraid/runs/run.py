@@ -61,7 +61,9 @@ class Run:
 
     @property
     def expected(self) -> Expected:
-        return Expected(self.data.format.kind, self.data.columns)
+        format_ = self.data.format
+        features = tuple(c.name for c in format_.columns) if format_.kind == "table" else ()
+        return Expected(format_.kind, self.data.columns, features)
 
     def inputs(self, dataset: Dataset) -> Inputs:
         if dataset.samples is self.held_out.samples:

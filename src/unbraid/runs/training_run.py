@@ -13,10 +13,12 @@ from unbraid.runs.folder import RunFolder
 from unbraid.runs.plan import make_plan
 from unbraid.runs.run import DataRecord, Run
 from unbraid.training import distributed
+from unbraid.training.devices import pick_device
 
 _FREE_ON_RESUME = (
     "training.device",
     "training.threads",
+    "training.precision",
     "training.cuda_graph",
     "training.tensorboard",
 )
@@ -68,10 +70,10 @@ def _resumed(folder: RunFolder, dataset: Dataset, settings: Mapping[str, Any]) -
                 f"{folder.path} was started with {key}={saved[key]}, not {wanted[key]}. Leave that "
                 "setting out to resume, or pass --overwrite to start again."
             )
-    if (
-        folder.stage == "finished"
-    ):  # it needs no device, so it may have trained on one that is absent
-        wanted = {**wanted, "training.device": "cpu", "training.cuda_graph": False}
+    if folder.stage == "finished":  # it may have trained on a device that is absent here
+        wanted = {**wanted, "training.device": "cpu"}
+    if pick_device(wanted["training.device"]).type != "cuda":
+        wanted = {**wanted, "training.cuda_graph": False}
     plan = make_plan(dataset, wanted)
     if plan.fingerprint != data.fingerprint:
         raise UnbraidError(

@@ -65,6 +65,11 @@ def sharded(model: Model, batch_size: int) -> Iterator[None]:
             f"A batch of {batch_size} is too small for {processes()} processes. Raise "
             "training.batch_size to two for each, or start fewer."
         )
+    if model.device.type == "cuda" and model.device.index != int(os.environ.get("LOCAL_RANK", 0)):
+        raise UnbraidError(
+            "Each process needs a GPU of its own. Start no more than the machine has, and leave "
+            "--device at auto."
+        )
     with ExitStack() as hooks:
         for name in {"encoder", "decoder"} & set(model):
             if model.device.type == "cuda":  # PyTorch synchronises batch norm only on GPUs

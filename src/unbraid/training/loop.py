@@ -64,7 +64,7 @@ def _run(
     window = min(20, max(1, steps // 100))
     next_save = time.monotonic() + CHECKPOINT_SECONDS
     with (
-        torch_stream(seed, "training"),
+        torch_stream(seed, "training", state.device),
         progress(title, steps, state.step) as advance,
         _board(state) as note,
     ):
