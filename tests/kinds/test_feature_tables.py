@@ -90,7 +90,7 @@ def test_a_saved_table_gives_what_its_clean_twin_gives(tmp_path, name):
             ["1\u202f234,5 €", "−3", "(4)", "12%", "1'000", "1e-3"],
             [1234.5, -3, -4, 12, 1000, 0.001],
         ),
-        (["$32,199", "<0.5", "TRUE"], [32199, 0.5, 1]),
+        (["$32,199", "<0.5", "TRUE", "５．２"], [32199, 0.5, 1, 5.2]),
         (["1_2", "12 kg", "n/a", "1 2"], [np.nan] * 4),
     ],
 )
@@ -319,7 +319,7 @@ def test_an_ambiguous_number_is_read_as_in_training(tmp_path):
     (tmp_path / "one.csv").write_text("cost;label\n1.250;a\n")
     model = Disentangler(settings=QUICK).fit(tmp_path / "a.csv")
     np.testing.assert_array_equal(model.transform(tmp_path / "one.csv"), model.transform([[1250]]))
-    reader = NumberReader()
+    reader = NumberReader(",")
     reader.learn({"dose": ["1.048"], "visits": ["1,2"]})
     assert reader.read("dose", ["1.048"]).tolist() == [1.048]
 

@@ -108,6 +108,7 @@ def test_the_commands(tiny_bart, tmp_path, cli):
     np.testing.assert_allclose(
         pandas.read_csv(tmp_path / "p.csv")[["p_bad", "p_good"]], expected, atol=1e-5
     )
+    assert load(run).swap(content="A lovely saw.", style=TEXTS[:2]).shape == (1, 2)
     cli("encode", run, data, "--out", tmp_path / "c.parquet")
     assert pandas.read_parquet(tmp_path / "c.parquet")["y"].tolist() == Y.tolist()
     cli("swap", run, "A lovely saw.", tmp_path / "new.txt", "--out", tmp_path / "s.txt")

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 
 import unbraid
@@ -82,3 +83,18 @@ def test_a_saved_study_carries_on_without_training_again(tmp_path, cli):
         in cli("compare", FIXTURES / "format-1" / "study.npz", *options, "--out", study).err
     )
     assert (study / "runs.csv").read_text() == before
+
+
+@pytest.mark.parametrize("kind", ["table", "text", "features"])
+def test_a_saved_run_of_another_kind_opens_whole(kind, tmp_path, monkeypatch, cli):
+    """Their small pretrained models lie beside them, and are named by a relative path."""
+    monkeypatch.chdir(shutil.copytree(FIXTURES / "format-1" / "kinds", tmp_path / "kinds"))
+    then, model = json.loads(Path(f"{kind}.json").read_text()), unbraid.load(kind)
+    x = {"table": pandas.DataFrame, "text": list, "features": np.uint8}[kind](then["x"])
+    np.testing.assert_allclose(model.encode(x).code, then["code"], atol=5e-3)
+    np.testing.assert_allclose(model.predict_proba(x, "training"), then["shares"], atol=5e-3)
+    assert len(model.decode(model.encode(x))) == len(x)
+    cli("report", kind)
+    assert json.loads(Path(kind, "metrics.json").read_text())["kl"] == pytest.approx(
+        then["kl"], rel=1e-2
+    )

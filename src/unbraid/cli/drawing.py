@@ -1,6 +1,5 @@
 """The commands that draw samples from edited codes."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,18 +34,11 @@ def _load(run: Path, out: Path, overwrite: bool, *sides: str) -> tuple["Run", li
 
 def _given(run: "Run", side: str) -> "Given":
     from unbraid.data.dataset import Dataset
-    from unbraid.data.sources import BUILT_IN, open_data
-    from unbraid.data.tables import SUFFIXES, suffix_of
+    from unbraid.data.sources import names_data, open_data
     from unbraid.data.texts import Texts
     from unbraid.evaluation.editing import Given
 
-    # A misspelt file name must not pass for a sentence.
-    names_data = (
-        side in BUILT_IN
-        or os.path.isfile(side)
-        or (" " not in side and suffix_of(Path(side)) in SUFFIXES)
-    )
-    if run.data.format.kind == "text" and not names_data:
+    if run.data.format.kind == "text" and not names_data(side):
         dataset = Dataset(Texts.of([side]))
     else:
         dataset = open_data(side, need_labels=False, expected=run.expected)

@@ -15,7 +15,7 @@ from unbraid.core.seeds import at_most
 from unbraid.core.settings import Settings
 from unbraid.data.inputs import Inputs
 from unbraid.data.picture_files import PictureFiles
-from unbraid.data.pictures import PictureFormat, resized
+from unbraid.data.pictures import PictureFormat
 from unbraid.data.pretrained import (
     digest_of,
     lasting_name,
@@ -23,6 +23,7 @@ from unbraid.data.pretrained import (
     preprocessing_of,
     require_same,
 )
+from unbraid.data.resizing import resized
 from unbraid.data.store import Store, key_of
 
 THUMBNAIL_SIDE = 48

@@ -5,6 +5,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -48,14 +49,19 @@ def sheet_rows(path: Path, most_bytes: int) -> Iterator[list[str]]:
             book = openpyxl.load_workbook(path, read_only=True, data_only=True)
         with closing(book):
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            sheet = max(sheets, key=lambda s: (s.max_row or 0) * (s.max_column or 0))
+            sheet = max(sheets, key=_filled_cells)
             if others := [other.title for other in sheets if other is not sheet]:
                 log.info(f"Reading the largest sheet, {sheet.title!r}, and not {some_of(others)}")
-            sheet.reset_dimensions()  # some programs state them wrongly
             width = 2  # a row of one empty cell would count as an empty sample
             for row in sheet.iter_rows(values_only=True):
                 width = max(width, len(row))
                 yield [*map(_spelled, row), *[""] * (width - len(row))]
+
+
+def _filled_cells(sheet: Any) -> int:
+    sheet.reset_dimensions()  # some programs state them wrongly, or not at all
+    rows = islice(sheet.iter_rows(values_only=True), _BLOCK_ROWS // 5)
+    return sum(cell is not None for row in rows for cell in row)
 
 
 def _spelled(cell: Any) -> str:

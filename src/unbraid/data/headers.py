@@ -11,7 +11,7 @@ from unbraid.data.numbers import NumberReader, is_gap
 Row = list[str]
 _MOST_TITLE_ROWS = 30
 _TOTALS = ("total", "totals", "grand total", "sum")
-_NUMBERS = NumberReader(",")
+_NUMBERS = NumberReader(";")
 
 
 def header_place(rows: list[Row], path: Path) -> int:
@@ -69,7 +69,7 @@ def without_units(body: list[Row]) -> list[Row]:
         for cell, below in zip(body[0], columns, strict=True)
         if len(_numbers_in(below)) == len(below) > 0
     ]
-    if sum(not is_gap(cell) for cell in above) < 2 or len(_numbers_in(above)):
+    if len(above) < 2 or all(map(is_gap, above)) or len(_numbers_in(above)):
         return body
     log.info(f"Passed over a row of units below the header: {some_of(filter(None, body[0]), 3)}")
     return body[1:]

@@ -16,7 +16,7 @@ from unbraid.data.dataset import Dataset, Pairs
 from unbraid.data.listings import lists_pictures
 from unbraid.data.picture_files import PictureFiles
 from unbraid.data.records import Records, of_array, of_frame
-from unbraid.data.sources import open_data
+from unbraid.data.sources import names_data, open_data
 from unbraid.data.table_sources import Expected, contents
 from unbraid.data.texts import Texts
 
@@ -31,6 +31,8 @@ def dataset_from(
     expected: Expected | None = None,
 ) -> Dataset:
     """`x` is an array, a DataFrame, texts, picture files, a torch Dataset, a path or a name."""
+    if isinstance(x, str) and expected and expected.kind == "text" and not names_data(x):
+        x = [x]
     if isinstance(x, str | os.PathLike):
         name = x if isinstance(x, str) else Path(x)
         dataset = open_data(name, need_labels=need_labels and y is None, expected=expected)

@@ -1,6 +1,7 @@
 """Numbers as spreadsheets write them: 1.5, 1,5, 1 234,5, $1,234.50, 12%, (3)."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -34,12 +35,13 @@ def is_gap(cell: str) -> bool:
 class NumberReader:
     """Reads the columns of one file. Only 1,234 and 1.234 can be read in two ways.
 
-    They follow the other numbers of their column, then of the file, then of training, then
-    `usual_mark`.
+    They follow the other numbers of their column, then of the file, then of training, and
+    between semicolons a comma is a decimal mark.
     """
 
-    def __init__(self, usual_mark: str | None = None) -> None:
-        self._usual, self._marks = usual_mark, dict[str, str]()
+    def __init__(self, separator: str = "") -> None:
+        self._separator, self._marks = separator, dict[str, str]()
+        self._usual = "," if separator == ";" else None
 
     def learn(self, table: Mapping[str, Cells]) -> None:
         for name, cells in table.items():
@@ -50,8 +52,8 @@ class NumberReader:
 
     def mark_of(self, name: str) -> str | None:
         marks = set(self._marks.values())
-        # A comma elsewhere may part a list, unless the file's own separator says otherwise.
-        shared = marks.pop() if len(marks) == 1 and (marks != {","} or self._usual) else None
+        # Where commas part the cells, the decimal mark is seldom one, and "1,2" may be a list.
+        shared = marks.pop() if len(marks) == 1 and marks != {self._separator} else None
         return self._marks.get(name) or shared
 
     def read(self, name: str, cells: Cells, trained_mark: str | None = None) -> np.ndarray:
@@ -83,7 +85,12 @@ class NumberReader:
 
 def _bare(cell: str) -> str:
     """A value beyond a limit of detection, such as <0.5, is read as that limit."""
-    cell = _ORNAMENTS.sub("", cell).lstrip("<>=≤≥").strip().replace("−", "-")
+    cell = (
+        _ORNAMENTS.sub("", unicodedata.normalize("NFKC", cell))
+        .lstrip("<>=≤≥")
+        .strip()
+        .replace("−", "-")
+    )
     return f"-{cell[1:-1]}" if cell[:1] + cell[-1:] == "()" else cell
 
 

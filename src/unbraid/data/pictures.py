@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
-from torch.nn import functional
 
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.seeds import at_most
@@ -17,11 +15,11 @@ from unbraid.core.settings import Settings
 from unbraid.data.decoding import SKIP_HINT
 from unbraid.data.inputs import Inputs
 from unbraid.data.picture_files import PictureFiles, Unreadable
+from unbraid.data.resizing import resized, resized_by
+from unbraid.data.scales import blocks_of, check_scale, scale_in_files, usual_scale, value_range
 
 Axes = Literal["HW", "HWC", "CHW"]
-_USUAL_SCALES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 255.0), (0.0, 65535.0))
 _LUMA = (0.299, 0.587, 0.114)
-_BLOCK_VALUES = 2**23
 
 
 class PictureFormat(Settings):
@@ -49,7 +47,7 @@ class PictureFormat(Settings):
         require_finite(array)
         axes = "HWC" if from_files else axes_of(array.shape)
         channels, height, width = picture_shape(array.shape, axes)
-        low, high = _scale(*_range(array, rows))
+        low, high = usual_scale(*value_range(array, rows))
         if not from_files:
             log.info(
                 f"Read {len(array):,} pictures as (N, {', '.join(axes)}) = {array.shape}, on the "
@@ -63,7 +61,7 @@ class PictureFormat(Settings):
             low=low,
             high=high,
             from_files=from_files,
-            file_scale=_file_scale(low, high, array.dtype, from_files),
+            file_scale=scale_in_files(low, high, array.dtype, from_files),
             source_size=(height, width),
             axes=axes,
         )
@@ -95,7 +93,7 @@ class PictureFormat(Settings):
             self._check_channels(3)
             rows = at_most(np.arange(len(samples)), 16)
             few = _some_decoded(samples, rows, self.height, self.width, self.channels)
-            _check_scale(few, *self.file_scale)
+            check_scale(few, *self.file_scale)
             return
         shape: tuple[int, ...] = getattr(samples, "shape", (len(samples),))
         if len(shape) < 3 or (len(shape) == 3 and shape[2] <= 4 < self.width):
@@ -106,7 +104,7 @@ class PictureFormat(Settings):
         channels, height, width = picture_shape(shape, self._axes_of(shape))
         self._check_channels(channels)
         require_finite(samples)
-        _check_scale(samples, self.low, self.high)
+        check_scale(samples, self.low, self.high)
         if not self.from_files and (height, width) != self.source_size:
             warn(f"The pictures are {height}x{width}, unlike those in training, and are resized.")
 
@@ -145,7 +143,7 @@ class PictureFormat(Settings):
         height, width = self.source_size
         blocks = not (height % self.height or width % self.width)
         down, across = (
-            _resized_by(torch.eye(old)[None, None], (new, old), blocks)[0, 0]
+            resized_by(torch.eye(old)[None, None], (new, old), blocks)[0, 0]
             for old, new in ((height, self.height), (width, self.width))
         )
         return down, across.T
@@ -180,18 +178,6 @@ def _some_decoded(files: PictureFiles, rows: np.ndarray, *shape: int) -> np.ndar
     return np.stack(few) if few else np.zeros((1, *shape))
 
 
-def _check_scale(array: Any, low: float, high: float) -> None:
-    least, most = _range(array, np.arange(len(array)))
-    outside = least < low - 0.2 * (high - low) or most > high + 0.2 * (high - low)
-    squeezed = 0 < most - least < 0.1 * (high - low)
-    lost_sign = low < -0.05 * (high - low) and least == 0 < most
-    if outside or squeezed or lost_sign:
-        warn(
-            f"These values run from {least:.4g} to {most:.4g}, but the model was trained on the "
-            f"scale {low:.4g} to {high:.4g}. Scale them as the training data was."
-        )
-
-
 def source_size(samples: Any) -> tuple[int, int]:
     """Height and width, or for files their medians."""
     if isinstance(samples, PictureFiles):
@@ -220,7 +206,7 @@ def picture_shape(shape: tuple[int, ...], axes: Axes) -> tuple[int, int, int]:
 def require_finite(array: Any) -> None:
     if array.dtype.kind != "f":
         return
-    for rows in _blocks(array, np.arange(len(array))):
+    for rows in blocks_of(array, np.arange(len(array))):
         finite = np.abs(block := array[rows]) <= np.finfo(np.float32).max
         if not finite.all():
             where = np.argwhere(~finite)[0].tolist()
@@ -229,53 +215,3 @@ def require_finite(array: Any) -> None:
                 f"Sample {rows[where[0]]} holds {block[tuple(where)]} at row {place['H']}, column "
                 f"{place['W']}. Replace such values with finite ones, or remove the sample."
             )
-
-
-def _blocks(array: Any, rows: np.ndarray) -> list[np.ndarray]:
-    size = max(1, _BLOCK_VALUES // int(np.prod(array.shape[1:])))
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
-
-
-def _range(array: Any, rows: np.ndarray) -> tuple[float, float]:
-    """The least and the greatest value, which one stray picture in a thousand does not move."""
-    extremes = []
-    for block in _blocks(array, at_most(rows, 4000)):
-        values = array[block].reshape(len(block), -1)
-        extremes.append(np.stack([values.min(1), values.max(1)]).astype(np.float64))
-    least, most = np.concatenate(extremes, axis=1)
-    return float(np.quantile(least, 0.001, method="lower")), float(
-        np.quantile(most, 0.999, method="higher")
-    )
-
-
-def _scale(least: float, most: float) -> tuple[float, float]:
-    """A usual scale if the values fill half of it, and otherwise their own range."""
-    for low, high in _USUAL_SCALES:
-        if low <= least and most <= high and most - least >= (high - low) / 2:
-            return low, high
-    return least, most if most > least else least + 1
-
-
-def _file_scale(low: float, high: float, dtype: np.dtype, from_files: bool) -> tuple[float, float]:
-    """Bytes and 16-bit values are what a file would hold. Other arrays run from black to white."""
-    if from_files or (dtype == np.uint8 and high > 1):
-        return low, high
-    return (low / 257, high / 257) if dtype == np.uint16 and high > 255 else (0.0, 255.0)
-
-
-def resized(x: Tensor, size: tuple[int, int]) -> Tensor:
-    return _resized_by(x, size, blocks=not (x.shape[2] % size[0] or x.shape[3] % size[1]))
-
-
-def _resized_by(x: Tensor, size: tuple[int, int], blocks: bool) -> Tensor:
-    height, width = x.shape[2:]
-    if (height, width) == size:
-        return x
-    if blocks:
-        # Block means by strided sums, which are several times faster than avg_pool2d.
-        down, across = height // size[0], width // size[1]
-        x = reduce(torch.add, (x[:, :, start::down] for start in range(down)))
-        return reduce(torch.add, (x[..., start::across] for start in range(across))) / (
-            down * across
-        )
-    return functional.interpolate(x, size, mode="bilinear", antialias=True)

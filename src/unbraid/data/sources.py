@@ -16,7 +16,8 @@ from unbraid.data.folders import read_folder, read_picture
 from unbraid.data.picture_files import SUFFIXES
 from unbraid.data.reviews import amazon_reviews
 from unbraid.data.table_sources import Expected, Reading, table_datasets
-from unbraid.data.tables import is_table
+from unbraid.data.tables import SUFFIXES as TABLE_SUFFIXES
+from unbraid.data.tables import is_table, suffix_of
 
 BUILT_IN: dict[str, tuple[Callable[[], Dataset], str]] = {
     "styled-mnist": (digits.styled_mnist, "60,000 digits, each in one of six styles"),
@@ -41,6 +42,12 @@ BUILT_IN: dict[str, tuple[Callable[[], Dataset], str]] = {
         for name, (shows, _) in medmnist.SETS.items()
     },
 }
+
+
+def names_data(text: str) -> bool:
+    """Whether this is no sentence. A misspelt file name must not pass for one."""
+    like_a_table = " " not in text and suffix_of(Path(text)) in TABLE_SUFFIXES
+    return text in BUILT_IN or os.path.isfile(text) or like_a_table
 
 
 def open_data(

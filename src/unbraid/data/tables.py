@@ -67,7 +67,7 @@ def is_table(path: Path) -> bool:
 
 def table_blocks(path: Path, whole: bool = False, names: Collection[str] = ()) -> Iterator[Table]:
     """A first line that is one of `names` heads a single column, and is no title."""
-    suffix, most, mark = suffix_of(path), MOST_BYTES if whole else None, None
+    suffix, most, separator = suffix_of(path), MOST_BYTES if whole else None, ""
     if suffix == ".parquet":
         blocks = binary_tables.parquet_blocks(path, most)
     elif suffix in (".xlsx", ".xlsm"):
@@ -76,8 +76,8 @@ def table_blocks(path: Path, whole: bool = False, names: Collection[str] = ()) -
         blocks = _json_blocks(json_records(path, most), whole)
     else:
         separator, rows = _delimited_rows(lines_of(path, most), path, names)
-        blocks, mark = _blocks(rows, path, whole), "," if separator == ";" else None
-    numbers, start = NumberReader(mark), 0
+        blocks = _blocks(rows, path, whole)
+    numbers, start = NumberReader(separator), 0
     for columns in blocks:
         if not start:  # or the same cell might be read in two ways
             numbers.learn(columns)
@@ -92,7 +92,7 @@ def json_records(path: Path, most_bytes: int | None = None) -> Iterator[dict[str
     """From JSON Lines, or from one JSON array of objects."""
     lines = enumerate(lines_of(path, most_bytes), 1)
     for number, line in lines:
-        is_array = line.lstrip().startswith("[") and suffix_of(path) == ".json"
+        is_array = line.lstrip().startswith("[")
         text = line + "".join(rest for _, rest in lines) if is_array else line
         try:
             parsed = json.loads(text) if text.strip() else {}
@@ -135,6 +135,9 @@ def _delimited_rows(
     lines: Iterator[str], path: Path, names: Collection[str]
 ) -> tuple[str, Iterator[Row]]:
     first = list(islice(lines, _SEARCHED_ROWS))
+    if first and first[0].startswith("```"):  # pasted from Markdown
+        lines = (line for line in chain(first, lines) if not line.startswith("```"))
+        first = list(islice(lines, _SEARCHED_ROWS))
     csv.field_size_limit(max(csv.field_size_limit(), 2**26))  # a cell may hold a whole document
     top = first[0].rstrip("\r\n") if first else ""
     if top[:4].lower() == "sep=" and len(top) == 5:  # a line that Excel understands
