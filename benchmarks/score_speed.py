@@ -32,7 +32,7 @@ def made_up(path: Path) -> Path:
 def reference(path: Path) -> tuple[float, float]:
     """DCI and its informativeness, on the same 10,000 and 5,000 points."""
     with np.load(path) as file:
-        train, test = train_and_test("DCI", file["code"], file["factors"], None, 0)
+        train, test = train_and_test("DCI", file["code"], file["factors"], None, 0, 2)
     fits = [GradientBoostingClassifier(random_state=0).fit(train.code, f) for f in train.levels.T]
     importance = np.stack([fit.feature_importances_ for fit in fits], 1)
     by_dimension = 1 - entropy(importance + 1e-11, base=len(fits), axis=1)

@@ -10,7 +10,7 @@ from pathlib import Path
 from measuring import unbraid
 
 GMIG, ELBO = 0.305, -54.2  # the paper's
-RUNS = [("paper", 0), ("fast", 0), ("fast", 1), ("fast", 2)]
+RUNS = [("paper", 0), ("fast", 3), ("fast", 4), ("fast", 5)]  # beta was chosen on other seeds
 
 with tempfile.TemporaryDirectory() as scratch:
     seconds = []

@@ -63,12 +63,13 @@ def fit_groups(
     classes, known = labels.numbers[rows], _complete(styles, rows) if source == "given" else None
     looks = _looks(format_, inputs, rows, classes, known, seed)
     filters = looks or LookAxes(torch.zeros(1, 1))
-    parts = []
+    # Filled in place: small pieces kept between large ones leave the heap full of holes.
+    features = np.empty((len(rows), filters.statistics(inputs.take(rows[:1])).shape[1]), np.float32)
+    parts = np.split(features, range(inputs.chunk, len(rows), inputs.chunk))
     with progress("Measuring how the samples look", len(rows)) as advance:
-        for x in inputs.chunks(rows):
-            parts.append(filters.statistics(x))
+        for part, x in zip(parts, inputs.chunks(rows), strict=True):
+            part[:] = filters.statistics(x).numpy()
             advance(len(x))
-    features = torch.cat(parts).numpy()
     if known:
         names, members = known.names, known.numbers
         mixture = describe_groups(features.astype(np.float64), members)
@@ -79,9 +80,7 @@ def fit_groups(
             else describe_groups(features.astype(np.float64), np.zeros_like(classes))
         )
         names = tuple(f"group {number + 1}" for number in range(mixture.groups.max() + 1))
-        members = np.concatenate(
-            [mixture.assign(few) for few in np.array_split(features, len(parts))]
-        )
+        members = np.concatenate([mixture.assign(few) for few in parts])
     counts = cross_count(members, classes, (len(names), len(labels.names)))
     return Groups(names, source == "given", counts, filters, mixture), members
 

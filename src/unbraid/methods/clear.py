@@ -52,5 +52,5 @@ class Clear(SplitAutoencoder):
         if not situation.small:
             recipe["method.temperature"] = 0.1
         elif situation.preset == "fast":
-            recipe["method.beta"] = 0.11
+            recipe["method.beta"] = 0.104
         return recipe

@@ -58,7 +58,9 @@ class GroupedVae(SplitAutoencoder):
 
     @classmethod
     def recipe(cls, situation: Situation) -> Recipe:
-        return split_code_recipe(situation)
+        # In CLEAR's short schedule for digits these hardly begin to separate the code.
+        longer = {"training.steps": 2400, "training.learning_rate": 5e-3}
+        return split_code_recipe(situation) | (longer if situation.preset == "fast" else {})
 
 
 class MlVae(GroupedVae):

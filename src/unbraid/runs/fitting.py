@@ -95,9 +95,14 @@ def _training_inputs(plan: Plan) -> Inputs:
 def _fit_probe(model: Model, plan: Plan, labelling: Labelling) -> None:
     """Trains the classifier on the frozen content means, through the same loop."""
     config = plan.config
+    means, chunks = (
+        torch.empty(len(labelling.rows), config.method.code_size),
+        plan.inputs.chunks(labelling.rows),
+    )
     with torch.no_grad():
-        means = [model.encode(x).mean for x in plan.inputs.chunks(labelling.rows)]
-    content = torch.cat(means)[:, : config.method.content]
+        for part, x in zip(means.split(plan.inputs.chunk), chunks, strict=True):
+            part.copy_(model.encode(x).mean)
+    content = means[:, : config.method.content]
 
     def batch(step: int) -> Batch:
         positions = batch_positions(len(content), config.classifier.batch_size, config.seed, step)
