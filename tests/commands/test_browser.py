@@ -75,6 +75,7 @@ def test_picking_sliding_and_pointing(browser, tmp_path):
         np.testing.assert_allclose(
             pixels(page.locator("#swap .drawn canvas")), expected, atol=0.003
         )
+        page.locator("details:has(#dimensions) summary").click()
         for place in ("#path", "#dimensions"):
             slider = page.locator(f"{place} .drawn").first
             before = pixels(slider.locator("canvas"))
