@@ -43,6 +43,12 @@ def _clear_and_ml_vae(paper: bool) -> Variants:
     return {"CLEAR": "clear", "ML-VAE": "ml-vae:test_time_evidence=true"}
 
 
+def _classifiers(paper: bool) -> Variants:
+    """Our `plain` has an augmentation that the published methods lack, so it also runs without."""
+    bare = () if paper else ("plain:augment=0",)
+    return {name: name for name in ("plain", *bare, "ml-vae", "clear", "clear-debiased")}
+
+
 def _trade_off(paper: bool) -> Variants:
     models = {
         "CLEAR": "clear",
@@ -130,7 +136,7 @@ EXPERIMENTS = {
         "CLEAR's accuracy and macro AUPR are in general above the plain classifier's and ML-VAE's. "
         "The paper plots ratios, and prints no numbers.",
         ("styled-mnist", "celeba", "amazon-reviews"),
-        lambda paper: {name: name for name in ("plain", "ml-vae", "clear", "clear-debiased")},
+        _classifiers,
         ("unseen_accuracy", "macro_aupr", "seen_accuracy"),
         (plates.relative_boxes,),
         unseen=True,

@@ -133,7 +133,7 @@ def relative_boxes(outcome: Outcome) -> Iterator[Path]:
     for result in tables.relative(
         [result for results in outcome.rows.values() for result in results]
     ):
-        rows[result.job.settings["method.name"]].append(result)
+        rows[result.job.method].append(result)
     if panels := _panels(outcome, rows):
         yield outcome.saved(box_plots(panels, "As a multiple of plain on the same split", 1.0))
 
