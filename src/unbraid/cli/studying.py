@@ -34,12 +34,8 @@ def audit(
         check_output(out / name, [".html", ".json"], overwrite)
     dataset = open_data(data, options.reading(label, inputs, style, exclude_class))
     with cpu_setup(None):
-        findings = audit_data(
-            dataset,
-            options.dotted_settings(
-                None, None, options.fit_flags(None, None, None, skip_unreadable, backbone)
-            ),
-        )
+        chosen = {"data.backbone": backbone} if backbone is not None else {}
+        findings = audit_data(dataset, {"data.skip_unreadable": skip_unreadable, **chosen})
     page = write_audit(findings, dataset.source, out)
     print(*audit_lines(findings), f"Page: {page}", sep="\n")
 

@@ -22,6 +22,7 @@ from unbraid.data.pretrained import (
     load_frozen,
     preprocessing_of,
     require_same,
+    scale_of,
 )
 from unbraid.data.resizing import resized
 from unbraid.data.store import Store, key_of
@@ -103,10 +104,7 @@ class FeatureFormat(Settings):
         with progress("Computing features", len(used)) as advance:
             for x in inputs.chunks(used):
                 advance(len(x))
-        spread, centre = torch.std_mean(inputs.take(at_most(train, _MEASURED)), 0)
-        return raw.model_copy(
-            update={"centre": tuple(centre.tolist()), "spread": tuple((spread + 1e-4).tolist())}
-        )
+        return raw.model_copy(update=scale_of(inputs.take(at_most(train, _MEASURED))))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -68,6 +68,12 @@ def digest_of(model: nn.Module) -> str:
     return hashlib.sha256(b"".join(starts)).hexdigest()[:16]
 
 
+def scale_of(outputs: torch.Tensor) -> dict[str, tuple[float, ...]]:
+    """The `centre` and `spread` that standardise a model's (N, width) outputs."""
+    spread, centre = torch.std_mean(outputs, 0)
+    return {"centre": tuple(centre.tolist()), "spread": tuple((spread + 1e-4).tolist())}
+
+
 def require_same(name: str, found: str, expected: str) -> None:
     if found != expected:
         raise UnbraidError(

@@ -14,7 +14,7 @@ from unbraid.core.sequences import states_and_tokens
 from unbraid.core.settings import Settings
 from unbraid.data.bart import Bart, bart_named
 from unbraid.data.inputs import Inputs
-from unbraid.data.pretrained import lasting_name, require_same
+from unbraid.data.pretrained import lasting_name, require_same, scale_of
 from unbraid.data.store import Store, key_of
 from unbraid.data.texts import Texts
 
@@ -68,10 +68,8 @@ class TextFormat(Settings):
                 f"{cut:,} texts are cut to {most_tokens} tokens. data.most_tokens sets that limit"
             )
         parts = map(states_and_tokens, inputs.chunks(at_most(train, _MEASURED_TEXTS)))
-        spread, centre = torch.std_mean(torch.cat([states[ids >= 0] for states, ids in parts]), 0)
-        return raw.model_copy(
-            update={"centre": tuple(centre.tolist()), "spread": tuple((spread + 1e-4).tolist())}
-        )
+        real = torch.cat([states[ids >= 0] for states, ids in parts])
+        return raw.model_copy(update=scale_of(real))
 
     @property
     def shape(self) -> tuple[int, ...]:
