@@ -1,15 +1,17 @@
+import importlib.util
 import shutil
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import transformers
 from made_up import QUICK, bars, class_folders, flags
 from PIL import Image
 
 from unbraid import Disentangler, UnbraidError, UnbraidWarning, load
-from unbraid.data.backbone import Backbone
 from unbraid.data.in_memory import dataset_from
+from unbraid.data.vision_models import Backbone
 from unbraid.runs.plan import make_plan
 
 
@@ -63,3 +65,106 @@ def test_an_unreadable_picture_is_named_before_training(tiny_backbone, tmp_path,
     command = ["train", folder, "--backbone", tiny_backbone, "--out", tmp_path / "run", *flags()]
     assert "ant/cut.png" in cli(*command, status=2).err and not (tmp_path / "run").exists()
     assert "Skipped 1" in cli(*command, "--skip-unreadable").err
+
+
+LAYERS = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2}
+LAYERS |= {"intermediate_size": 16}
+SWIN = {"embed_dim": 4, "depths": [1, 2, 2, 2], "num_heads": [1, 1, 1, 1]}
+PICTURES = np.random.default_rng(0).integers(256, size=(6, 112, 112, 3), dtype=np.uint8)
+PIXELS = torch.tensor(PICTURES / 127.5 - 1).float().permute(0, 3, 1, 2)
+
+
+def built(folder, kind, **sizes):
+    torch.manual_seed(0)
+    model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **sizes))
+    model.save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text('{"image_mean": 0.5, "image_std": 0.5}')
+    return model.eval()
+
+
+def raw_features(folder, x=PICTURES, **settings):
+    plan = make_plan(dataset_from(x, np.arange(6) % 2), {"data.backbone": str(folder)} | settings)
+    centre, spread = torch.tensor(plan.format.centre), torch.tensor(plan.format.spread)
+    return plan.config.data.side, plan.inputs.take(np.arange(6)) * spread + centre
+
+
+def assert_near(ours, theirs):
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+
+
+def test_swin_gets_the_size_that_it_needs(tmp_path):
+    model = built(tmp_path, "swin", **SWIN)
+    flat = np.broadcast_to(PICTURES[:, :1, :1], PICTURES.shape)  # alike at any size
+    side, features = raw_features(tmp_path, flat)
+    assert side == 224
+    assert_near(features[:, 32:64], model(PIXELS[..., :1, :1].expand(-1, -1, 224, 224))[1])
+    with pytest.raises(UnbraidError, match="112x112. Set data.side=224"):
+        raw_features(tmp_path, **{"data.side": 112})
+
+
+def test_vit_mae_sees_every_patch(tmp_path):
+    model = built(tmp_path, "vit_mae", **LAYERS)
+    model.config.mask_ratio = 0.0
+    tokens = model(PIXELS, interpolate_pos_encoding=True).last_hidden_state
+    assert tokens.shape[1] == 1 + 7 * 7
+    assert_near(raw_features(tmp_path)[1][:, :32], torch.cat([tokens[:, 0], tokens.mean(1)], 1))
+    backbone = Backbone(str(tmp_path), 112)
+    assert backbone.features(PIXELS)[0].equal(backbone.features(PIXELS)[0])
+
+
+def test_siglip_2_naflex_gets_patches(tmp_path):
+    model = built(tmp_path, "siglip2", vision_config=LAYERS, text_config=LAYERS | {"vocab_size": 9})
+    corners = [(row, column) for row in range(0, 112, 16) for column in range(0, 112, 16)]
+    patches = [PIXELS[..., r : r + 16, c : c + 16].permute(0, 2, 3, 1) for r, c in corners]
+    tokens = model.vision_model(
+        torch.stack(patches, 1).flatten(2), torch.ones(6, 49), torch.full((6, 2), 7)
+    ).last_hidden_state
+    assert_near(raw_features(tmp_path)[1][:, 16:32], tokens.mean(1))
+
+
+def test_a_timm_model_names_its_package(tmp_path):
+    if importlib.util.find_spec("timm"):
+        pytest.skip("timm is installed")
+    (tmp_path / "config.json").write_text('{"architecture": "resnet18", "pretrained_cfg": {}}')
+    safetensors.torch.save_file({"fc.bias": torch.zeros(1)}, tmp_path / "model.safetensors")
+    with pytest.raises(UnbraidError, match="(?i)needs a package.*timm.*Install"):
+        raw_features(tmp_path)
+
+
+def test_a_timm_model_gets_its_own_size_and_scaling(tmp_path):
+    timm = pytest.importorskip("timm")
+    model = timm.create_model("test_vit").eval()
+    timm.models._hub.save_for_hf(model, tmp_path, safe_serialization=True)
+    flat = np.broadcast_to(PICTURES[:, :1, :1], PICTURES.shape)
+    side, features = raw_features(tmp_path, flat)
+    assert side == 160
+    tokens = model.forward_features(PIXELS[..., :1, :1].expand(-1, -1, 160, 160))
+    assert_near(features[:, :64], tokens[:, 0])
+
+
+def test_models_that_would_give_no_features_or_random_ones(tmp_path, monkeypatch):
+    built(tmp_path / "video", "videomae", **LAYERS, image_size=112)
+    with pytest.raises(UnbraidError, match="cannot give features of a 112x112 picture"):
+        raw_features(tmp_path / "video")
+    built(tmp_path / "cut", "vit", **LAYERS)
+    weights = safetensors.torch.load_file(file := tmp_path / "cut" / "model.safetensors")
+    kept = {key: value.clone() for key, value in weights.items() if ".2." not in key}
+    safetensors.torch.save_file(kept, file, {"format": "pt"})
+    with pytest.raises(UnbraidError, match="lack the weights"):
+        raw_features(tmp_path / "cut")
+    built(tmp_path / "noisy", "vit", **LAYERS, hidden_dropout_prob=0.5)
+    monkeypatch.setattr(transformers.ViTModel, "eval", transformers.ViTModel.train)
+    with pytest.raises(UnbraidError, match="other features each time"):
+        raw_features(tmp_path / "noisy")
+
+
+def test_the_scaling_is_part_of_the_cache_and_of_the_run(tmp_path):
+    model = built(tmp_path, "vit", **LAYERS)
+    trained = Disentangler("plain", backbone=tmp_path, settings=QUICK).fit(PICTURES, [0, 1] * 3)
+    before = trained.predict_proba(PICTURES)
+    (tmp_path / "preprocessor_config.json").unlink()
+    stated = '{"image_processor": {"image_mean": [0.5, 0.5, 0.5], "image_std": [1, 1, 1]}}'
+    (tmp_path / "processor_config.json").write_text(stated)
+    expected = model(PIXELS / 2, interpolate_pos_encoding=True).last_hidden_state[:, 0]
+    assert_near(raw_features(tmp_path)[1][:, :16], expected)
+    np.testing.assert_array_equal(trained.predict_proba(PICTURES), before)

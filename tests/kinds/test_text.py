@@ -181,6 +181,8 @@ def test_changed_weights_a_wrong_model_and_a_missing_extra(
 ):
     copy = shutil.copytree(tiny_bart, tmp_path / "bart")
     model = Disentangler(backbone=copy, settings=SMALL).fit(TEXTS, Y)
+    with pytest.raises(UnbraidError, match="wording is not in its code"):
+        model.decode(model.encode(TEXTS[:1]).code)
     weights = {
         name: 2 * value
         for name, value in safetensors.torch.load_file(copy / "model.safetensors").items()
@@ -189,8 +191,6 @@ def test_changed_weights_a_wrong_model_and_a_missing_extra(
     safetensors.torch.save_file(weights, copy / "model.safetensors", {"format": "pt"})
     with pytest.raises(UnbraidError, match="have changed"):
         model.predict(["Something new."])
-    with pytest.raises(UnbraidError, match="wording is not in its code"):
-        model.decode(model.encode(TEXTS[:1]).code)
     bart_named.cache_clear()
     (copy / "model.safetensors").unlink()
     torch.save(weights, copy / "pytorch_model.bin")

@@ -1,5 +1,6 @@
 """The frozen BART around a text model: texts to states, and states back to texts."""
 
+import hashlib
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -18,12 +19,23 @@ _SPARE_TOKENS = 4  # a decoded text may be this much longer than its source
 
 class Bart:
     def __init__(self, name: str) -> None:
-        if (kind := load_part("AutoConfig", name).model_type) != "bart":
+        config = load_part("AutoConfig", name)
+        if (kind := config.model_type) != "bart":
             raise UnbraidError(
                 f"Text needs a BART model, and {name} is of the kind {kind!r}. Leave --backbone "
                 f"out to use {DEFAULT_NAME}."
             )
         self.tokenizer = load_part("AutoTokenizer", name)
+        # Without its files, transformers makes a tokenizer of the special tokens alone.
+        if 2 * len(self.tokenizer) < config.vocab_size:
+            raise UnbraidError(
+                f"The tokenizer of {name} knows {len(self.tokenizer):,} tokens and the model "
+                f"{config.vocab_size:,}, so its files are missing. Save the tokenizer into the "
+                "model's folder, or connect so that it can be downloaded."
+            )
+        # Taken before any use, since each call leaves its settings in the tokenizer.
+        rules = self.tokenizer.backend_tokenizer.to_str()
+        self.tokenizer_digest = hashlib.sha256(rules.encode()).hexdigest()[:16]
         self.model = load_frozen("BartForConditionalGeneration", name)
         self.config, self.digest = self.model.config, digest_of(self.model)
 

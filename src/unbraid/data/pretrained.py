@@ -2,16 +2,20 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from unbraid.core.errors import UnbraidError, log
+from unbraid.core.errors import UnbraidError, log, some_of
 from unbraid.core.extras import optional
+from unbraid.core.tensors import damaged
+
+_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
 def lasting_name(name: str) -> str:
@@ -21,49 +25,71 @@ def lasting_name(name: str) -> str:
 
 
 def load_part(kind: str, name: str, **options: Any) -> Any:
-    """`kind` names a class of transformers. A copy on disk is used without asking the hub."""
+    """`kind` names a class of transformers, which finds the files or downloads them."""
     transformers = optional("transformers", "text", "Text, or a backbone,")
-    load = getattr(transformers, kind).from_pretrained
     try:
-        with _quiet(transformers), torch.random.fork_rng(devices=[]):
-            with suppress(OSError):
-                return load(name, local_files_only=True, trust_remote_code=False, **options)
-            if name.startswith((".", "/")) or Path(name).exists():
-                return load(name, local_files_only=True, trust_remote_code=False, **options)
-            log.info(f"Downloading {name}")
+        with _quiet(transformers), _no_conversion(), torch.random.fork_rng(devices=[]):
+            load = getattr(transformers, kind).from_pretrained
             return load(name, trust_remote_code=False, **options)
-    except Exception as error:  # the hub's client and the loaders raise many types
-        reason = str(error).strip().partition("\n")[0][:200]
+    except ImportError as error:
         raise UnbraidError(
-            f"Cannot load the model {name!r} ({reason}). Give --backbone a name on the Hugging "
-            "Face hub, with a connection, or a folder that holds the model as safetensors."
+            f"The model {name!r} needs a package that cannot be imported ({first_sentence(error)}"
+            "). Install that package, or give --backbone another model."
+        ) from error
+    except Exception as error:  # the hub's client and the loaders raise many types
+        raise UnbraidError(
+            f"Cannot load the model {name!r} ({first_sentence(error)}). Give --backbone a name on "
+            "the Hugging Face hub, with a connection, or a folder that holds the model as "
+            "safetensors."
         ) from error
 
 
+def first_sentence(error: Exception) -> str:
+    """The start of a library's message, which may run to many lines."""
+    return str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")[:200]
+
+
 def load_frozen(kind: str, name: str) -> Any:
-    model = load_part(kind, name, use_safetensors=True, dtype=torch.float32)
+    """The model in float32, ready to give features."""
+    log.info(f"Loading {name}")
+    model, loaded = load_part(
+        kind, name, use_safetensors=True, dtype=torch.float32, output_loading_info=True
+    )
+    # transformers fills what a file lacks with random numbers.
+    missing = _matrices(model).keys() & set(loaded["missing_keys"])
+    if lacking := sorted(key for key in missing if key.endswith(".weight")):
+        raise UnbraidError(
+            f"The files of {name} lack the weights {some_of(lacking, 2)}. Fetch or save the whole "
+            "model again."
+        )
     return model.eval().requires_grad_(False)
 
 
-def preprocessing_of(name: str) -> dict[str, Any]:
-    """The scaling that the model's makers state. Their processors would need torchvision."""
+def stated_in(name: str, file: str) -> dict[str, Any]:
+    """What one of the model's JSON files states: nothing, where the model has no such file."""
     from transformers.utils import cached_file
 
-    for local in (True, False):
-        with suppress(OSError, ValueError, TypeError):
-            path = cached_file(name, "preprocessor_config.json", local_files_only=local)
-            stated = json.loads(Path(str(path)).read_bytes())
-            return {key: value for key, value in stated.items() if value is not None}
-    log.info(f"{name} states no preprocessing, so ImageNet's is used")
-    return {}
+    try:
+        path = cached_file(name, file)
+    except OSError:
+        return {}
+    with damaged(Path(str(path))):
+        stated = json.loads(Path(str(path)).read_bytes())
+        return {key: value for key, value in stated.items() if value is not None}
+
+
+def _matrices(model: nn.Module) -> dict[str, torch.Tensor]:
+    return {
+        name: weight
+        for name, weight in model.named_parameters()
+        if weight.ndim > 1 and "pooler" not in name  # often missing, and never used here
+    }
 
 
 def digest_of(model: nn.Module) -> str:
     """Of the start of every matrix that we use, which any further training changes."""
     starts = sorted(
-        weight.flatten()[:64].cpu().numpy().tobytes()
-        for name, weight in model.named_parameters()
-        if weight.ndim > 1 and "pooler" not in name  # often missing, and then drawn at random
+        weight.flatten()[:64].cpu().numpy().tobytes() for weight in _matrices(model).values()
     )
     return hashlib.sha256(b"".join(starts)).hexdigest()[:16]
 
@@ -80,6 +106,20 @@ def require_same(name: str, found: str, expected: str) -> None:
             f"The weights of {name} have changed since this run was trained. Restore the earlier "
             "ones, or train again."
         )
+
+
+@contextmanager
+def _no_conversion() -> Iterator[None]:
+    """For a model without safetensors, transformers would ask a hub service to publish some."""
+    before = os.environ.get(_NO_CONVERSION)
+    os.environ[_NO_CONVERSION] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            os.environ.pop(_NO_CONVERSION, None)
+        else:
+            os.environ[_NO_CONVERSION] = before
 
 
 @contextmanager

@@ -90,7 +90,9 @@ class TextFormat(Settings):
             )
 
     def inputs(self, samples: Any, keep: bool = False) -> Inputs:
-        store = Store("text", self.digest, self.most_tokens, writes=keep)
+        store = Store(
+            "text", self.digest, self.bart.tokenizer_digest, self.most_tokens, writes=keep
+        )
         centre, spread = torch.tensor(self.centre), torch.tensor(self.spread)
         layout = np.dtype([("token", "<i4"), ("state", "<f2", len(centre))])
 

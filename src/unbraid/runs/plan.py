@@ -11,6 +11,7 @@ from unbraid.core.batch import Needs
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.extras import optional
 from unbraid.core.seeds import at_most
+from unbraid.data.backbone import side_for
 from unbraid.data.dataset import Dataset
 from unbraid.data.fingerprint import fingerprint
 from unbraid.data.formats import Format, kind_of
@@ -91,6 +92,9 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any], identity: str | Non
     dataset = matched(without_empty(dataset), method_named(name))
     config = requested_config(dataset, settings)
     kind = kind_of(dataset.samples, bool(config.data.backbone))
+    if kind == "features" and "data.side" not in settings:
+        side = side_for(str(config.data.backbone), config.data.side)
+        config = config.updated({"data.side": side})
     from_files = isinstance(dataset.samples, PictureFiles)
     dataset = readable(dataset, config, kind)
     split = split_rows(dataset, config.data.held_out, config.seed, config.data.most_train)
