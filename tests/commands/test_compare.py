@@ -12,7 +12,7 @@ from PIL import Image
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.data.arrays import described
 from unbraid.data.dataset import Part
-from unbraid.data.sources import Reading
+from unbraid.data.reading import Reading
 from unbraid.runs.fitting import fit
 from unbraid.runs.plan import make_plan
 from unbraid.studies import pool, tables

@@ -14,9 +14,8 @@ from scipy.special import expit, log_softmax
 from unbraid import Disentangler, UnbraidError, UnbraidWarning, load
 from unbraid.data import tables
 from unbraid.data.in_memory import dataset_from
-from unbraid.data.numbers import NumberReader
+from unbraid.data.reading import Reading
 from unbraid.data.sources import open_data
-from unbraid.data.table_sources import Reading
 from unbraid.evaluation.audit import audit_data
 from unbraid.losses.likelihoods import Columns
 from unbraid.runs.plan import make_plan
@@ -54,7 +53,10 @@ TWINS = {
     "title.csv": lambda t, p: p.write_text(
         "Ward 3, spring\r\n\r\n" + t.to_csv(index=False) + ",,,\n"
     ),
-    "total.csv": lambda t, p: p.write_text(t.to_csv(index=False) + "Total,1,2,3,60,,,,\n"),
+    "total.csv": lambda t, p: p.write_text(
+        t.to_csv(index=False)
+        + "Total,{:.1f},{:.0f},{:.2f},{:.0f},,,,\n".format(*t[FEATURES[:4]].sum())
+    ),
     "units.csv": lambda t, p: p.write_text(
         t.to_csv(index=False).replace("\n", "\n,mg,kg,$,,type,,,kind\n", 1)
     ),
@@ -77,35 +79,6 @@ def test_a_saved_table_gives_what_its_clean_twin_gives(tmp_path, name):
     assert [column.name for column in twin[0]] == FEATURES
     torch.testing.assert_close(twin[1], clean[1])
     assert twin[2].tolist() == clean[2].tolist()
-
-
-@pytest.mark.parametrize(
-    ("cells", "values"),
-    [
-        (["1,234", "2,5"], [1.234, 2.5]),
-        (["1,234", "2.5"], [1234, 2.5]),
-        (["1.234", "1.234.567"], [1234, 1234567]),
-        (["1.234", "7"], [1.234, 7]),
-        (
-            ["1\u202f234,5 €", "−3", "(4)", "12%", "1'000", "1e-3"],
-            [1234.5, -3, -4, 12, 1000, 0.001],
-        ),
-        (["$32,199", "<0.5", "TRUE", "５．２"], [32199, 0.5, 1, 5.2]),
-        (["1_2", "12 kg", "n/a", "1 2"], [np.nan] * 4),
-    ],
-)
-def test_numbers(cells, values):
-    reader = NumberReader()
-    reader.learn({"a": cells})
-    np.testing.assert_array_equal(reader.read("a", cells), values)
-
-
-@given(
-    st.lists(st.integers(-(10**9), 10**9), min_size=1), st.sampled_from([",.", ".,", " ,", "'."])
-)
-def test_any_amounts_are_read_back(cents, marks):
-    cells = [f"{n / 100:,.2f}".translate(str.maketrans(",.", marks)) for n in cents]
-    np.testing.assert_array_equal(NumberReader().read("a", cells), np.array(cents) / 100)
 
 
 @pytest.mark.parametrize(
@@ -319,9 +292,6 @@ def test_an_ambiguous_number_is_read_as_in_training(tmp_path):
     (tmp_path / "one.csv").write_text("cost;label\n1.250;a\n")
     model = Disentangler(settings=QUICK).fit(tmp_path / "a.csv")
     np.testing.assert_array_equal(model.transform(tmp_path / "one.csv"), model.transform([[1250]]))
-    reader = NumberReader(",")
-    reader.learn({"dose": ["1.048"], "visits": ["1,2"]})
-    assert reader.read("dose", ["1.048"]).tolist() == [1.048]
 
 
 def test_measurements_are_taken_for_neither_text_nor_ids(tmp_path):

@@ -16,8 +16,8 @@ from torch.distributions import Normal, kl_divergence
 from unbraid import Disentangler, UnbraidError, UnbraidWarning, load
 from unbraid.data.bart import Bart, bart_named
 from unbraid.data.in_memory import dataset_from
+from unbraid.data.reading import Reading
 from unbraid.data.sources import open_data
-from unbraid.data.table_sources import Reading
 from unbraid.data.texts import gist
 from unbraid.runs.building import build_model
 from unbraid.runs.plan import make_plan

@@ -21,9 +21,9 @@ import unbraid
 from unbraid.cli import app
 from unbraid.data.fingerprint import fingerprint
 from unbraid.data.in_memory import dataset_from
+from unbraid.data.reading import Reading
 from unbraid.data.sources import BUILT_IN, open_data
 from unbraid.data.splits import split_rows
-from unbraid.data.table_sources import Reading
 from unbraid.data.texts import without_empty
 from unbraid.methods.registry import METHODS
 from unbraid.runs.config import RunConfig

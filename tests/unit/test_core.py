@@ -7,9 +7,9 @@ import torch
 
 from unbraid import UnbraidError
 from unbraid.core import progress
-from unbraid.core.cores import usable_cores
 from unbraid.core.files import atomic, write_csv
 from unbraid.core.schedules import one_cycle
+from unbraid.training.devices import default_threads
 
 
 def test_one_cycle_follows_pytorchs():
@@ -40,13 +40,11 @@ def test_formulas_stay_text_and_numbers_stay_as_spelled(tmp_path):
     assert cells == ["'=h", "'=1+1", "'@x", "'-2+3", "-1", "+0.5", "007", "-3", "+ve"]
 
 
-@pytest.mark.parametrize(
-    ("quota", "cores"), [("150000 100000", 1), ("300000 100000", 3), ("max 100000", 8)]
-)
-def test_cores_respect_affinity_and_a_containers_quota(tmp_path, monkeypatch, quota, cores):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
-    (tmp_path / "cpu.max").write_text(quota)
-    assert usable_cores(tmp_path) == cores
+@pytest.mark.parametrize(("cores", "asked", "threads"), [(3, "", 3), (64, "", 8), (64, "12", 12)])
+def test_threads_follow_the_usable_cores(monkeypatch, cores, asked, threads):
+    monkeypatch.setattr("joblib.cpu_count", lambda: cores)
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    assert default_threads() == threads
 
 
 def test_progress_gives_the_time_left(monkeypatch, caplog):

@@ -20,7 +20,9 @@ SheetFile = Annotated[
 ]
 
 
-def _load(run: Path, out: Path, overwrite: bool, *sides: str) -> tuple["Run", list["Given"]]:
+def _load(
+    run: Path, out: Path, overwrite: bool, file_options: options.FileOptions, *sides: str
+) -> tuple["Run", list["Given"]]:
     """The run, and the samples of each side."""
     from unbraid.evaluation.editing import content_size
     from unbraid.figures.sheets import SUFFIXES
@@ -29,10 +31,10 @@ def _load(run: Path, out: Path, overwrite: bool, *sides: str) -> tuple["Run", li
     trained = RunFolder(run).load()
     check_output(out, SUFFIXES[trained.data.format.kind], overwrite)
     content_size(trained)
-    return trained, [_given(trained, side) for side in sides]
+    return trained, [_given(trained, side, file_options) for side in sides]
 
 
-def _given(run: "Run", side: str) -> "Given":
+def _given(run: "Run", side: str, file_options: options.FileOptions) -> "Given":
     from unbraid.data.dataset import Dataset
     from unbraid.data.sources import names_data, open_data
     from unbraid.data.texts import Texts
@@ -41,12 +43,15 @@ def _given(run: "Run", side: str) -> "Given":
     if run.data.format.kind == "text" and not names_data(side):
         dataset = Dataset(Texts.of([side]))
     else:
-        dataset = open_data(side, need_labels=False, expected=run.expected)
+        dataset = open_data(
+            side, options.reading(file_options), need_labels=False, expected=run.expected
+        )
     if len(dataset) > _MOST_SAMPLES:
         warn(f"{side} holds {len(dataset):,} samples. Only the first {_MOST_SAMPLES} are drawn.")
     return Given.of(run, run.inputs(dataset), dataset.rows[:_MOST_SAMPLES])
 
 
+@options.reads_tables
 def swap(
     run: options.RunPath,
     content: Annotated[
@@ -59,16 +64,19 @@ def swap(
     ],
     out: SheetFile,
     overwrite: options.Replace = False,
+    *,
+    file_options: options.FileOptions,
 ) -> None:
     """Draw each content in each style."""
     from unbraid.evaluation.editing import swaps
     from unbraid.figures.sheets import save_sheet
 
-    trained, (left, top) = _load(run, out, overwrite, content, style)
+    trained, (left, top) = _load(run, out, overwrite, file_options, content, style)
     save_sheet(swaps(trained, left, top), out)
     print(out)
 
 
+@options.reads_tables
 def interpolate(
     run: options.RunPath,
     a: Annotated[str, Argument(metavar="A", help="The samples to start from.")],
@@ -79,6 +87,8 @@ def interpolate(
         int, Option(metavar="N", min=2, max=100, help="Samples from start to end.")
     ] = 9,
     overwrite: options.Replace = False,
+    *,
+    file_options: options.FileOptions,
 ) -> None:
     """Draw the way from A to B along content or style."""
     import numpy as np
@@ -88,7 +98,7 @@ def interpolate(
 
     if along not in ("content", "style"):
         raise UnbraidError(f"--along cannot be {along!r}. Choose content or style.")
-    trained, (left, right) = _load(run, out, overwrite, a, b)
+    trained, (left, right) = _load(run, out, overwrite, file_options, a, b)
     if len(left.shown) != len(right.shown):  # a row for every combination
         starts, ends = np.indices((len(left.shown), len(right.shown))).reshape(2, -1)
         left, right = left.rows(starts), right.rows(ends)

@@ -1,9 +1,11 @@
 """Arguments that several commands share, and printing results."""
 
+import inspect
 import json
 import re
 import tomllib
 from collections.abc import Callable, Mapping
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -12,7 +14,7 @@ from typer import Argument, Option
 from unbraid.core.errors import UnbraidError
 
 if TYPE_CHECKING:
-    from unbraid.data.table_sources import Reading
+    from unbraid.data.reading import Reading
 
 Data = Annotated[
     str,
@@ -72,18 +74,53 @@ Prior = Annotated[
 Replace = Annotated[bool, Option("--overwrite", help="Replace a file that unbraid did not write.")]
 AsJson = Annotated[bool, Option("--json", help="Print one flat object of numbers.")]
 
+_FILE_OPTIONS = {
+    "sep": Annotated[
+        str | None, Option(metavar="C", help="What parts a table's cells: one character, or tab.")
+    ],
+    "decimal": Annotated[str | None, Option(metavar="C", help="A table's decimal mark: . or ,")],
+    "encoding": Annotated[
+        str | None, Option(metavar="NAME", help="A table's encoding, such as utf-8 or cp1251.")
+    ],
+    "skip_rows": Annotated[
+        int | None, Option(metavar="N", min=0, help="Lines above a table's header.")
+    ],
+    "skip_footer": Annotated[
+        int | None, Option(metavar="N", min=0, help="Lines below a table's last sample.")
+    ],
+}
+FileOptions = Mapping[str, Any]
 _T = TypeVar("_T")
 
 
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command --sep and its like. Their values reach it together, as `file_options`."""
+
+    @wraps(command)
+    def with_options(**arguments: Any) -> None:
+        file_options = {name: arguments.pop(name) for name in _FILE_OPTIONS}
+        command(**arguments, file_options=file_options)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "file_options"]
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in _FILE_OPTIONS.items()
+    ]
+    with_options.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {part.name: part.annotation for part in own + added}
+    return with_options
+
+
 def reading(
-    label: str | None,
-    inputs: list[str] | None,
-    style: str | None,
+    file_options: FileOptions,
+    label: str | None = None,
+    inputs: list[str] | None = None,
+    style: str | None = None,
     excluded: list[str] | None = None,
 ) -> "Reading":
-    from unbraid.data.table_sources import Reading
+    from unbraid.data.reading import Reading
 
-    return Reading(label, tuple(inputs or ()), style, tuple(excluded or ()))
+    return Reading(label, tuple(inputs or ()), style, tuple(excluded or ()), **file_options)
 
 
 def dotted_settings(

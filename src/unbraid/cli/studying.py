@@ -13,6 +13,7 @@ from unbraid.cli.outputs import check_output
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 
 
+@options.reads_tables
 def audit(
     data: options.Data,
     out: Annotated[Path, Option(metavar="DIR", help="Gets audit.html and audit.json.")],
@@ -23,6 +24,8 @@ def audit(
     backbone: options.Backbone = None,
     skip_unreadable: options.Skip = False,
     overwrite: options.Replace = False,
+    *,
+    file_options: options.FileOptions,
 ) -> None:
     """Check, before training, whether the label is tangled with a look."""
     from unbraid.data.sources import open_data
@@ -32,7 +35,7 @@ def audit(
 
     for name in ("audit.html", "audit.json"):
         check_output(out / name, [".html", ".json"], overwrite)
-    dataset = open_data(data, options.reading(label, inputs, style, exclude_class))
+    dataset = open_data(data, options.reading(file_options, label, inputs, style, exclude_class))
     with cpu_setup(None):
         chosen = {"data.backbone": backbone} if backbone is not None else {}
         findings = audit_data(dataset, {"data.skip_unreadable": skip_unreadable, **chosen})
@@ -64,6 +67,7 @@ def score(
     options.print_scores(found.scores, as_json)
 
 
+@options.reads_tables
 def compare(
     data: options.Data,
     methods: Annotated[
@@ -93,6 +97,8 @@ def compare(
     device: options.Device = None,
     config: options.Config = None,
     assignments: options.Set = None,
+    *,
+    file_options: options.FileOptions,
 ) -> None:
     """Compare methods over seeds, or on unseen combinations of class and style."""
     from unbraid.studies import compare as study
@@ -100,7 +106,7 @@ def compare(
 
     comparison = study.Comparison(
         data,
-        options.reading(label, inputs, style, exclude_class),
+        options.reading(file_options, label, inputs, style, exclude_class),
         options.listed(methods, str, "--methods"),
         options.dotted_settings(
             config, assignments, options.fit_flags(preset, steps, device, skip_unreadable, backbone)
@@ -117,6 +123,7 @@ def compare(
     _end(sum(result.error is not None for result in results))
 
 
+@options.reads_tables
 def reproduce(
     name: Annotated[str, Argument(metavar="NAME", help="One of `unbraid list experiments`.")],
     out: Annotated[Path, Option(metavar="DIR", help="Experiments in one folder share their runs.")],
@@ -137,6 +144,8 @@ def reproduce(
     device: options.Device = None,
     config: options.Config = None,
     assignments: options.Set = None,
+    *,
+    file_options: options.FileOptions,
 ) -> None:
     """Run an experiment of the CLEAR or the SW-VAE paper, with its numbers beside ours."""
     from unbraid.studies import reproduce as experiments
@@ -148,7 +157,7 @@ def reproduce(
             config, assignments, options.fit_flags(preset, steps, device, False, None)
         ),
         data,
-        options.reading(label, None, style),
+        options.reading(file_options, label, None, style),
         seeds,
         tuple(options.listed(seen_styles, int, "--seen-styles")),
     )

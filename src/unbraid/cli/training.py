@@ -11,7 +11,7 @@ from unbraid.cli import options
 from unbraid.core.errors import log, warn
 
 if TYPE_CHECKING:
-    from unbraid.data.table_sources import Reading
+    from unbraid.data.reading import Reading
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run in that folder.")]
 Resume = Annotated[bool, Option("--resume", help="Go on from the run's last checkpoint.")]
@@ -37,6 +37,7 @@ def _demo_folder(latest: bool) -> Path:
     return numbered(next(number for number in count(1) if not numbered(number).exists()) - latest)
 
 
+@options.reads_tables
 def train(
     data: options.Data,
     out: Annotated[Path, Option(metavar="RUN", help="The folder to write.")],
@@ -59,6 +60,8 @@ def train(
     device: options.Device = None,
     config: options.Config = None,
     assignments: options.Set = None,
+    *,
+    file_options: options.FileOptions,
 ) -> None:
     """Train a model, score it and write its report."""
     flags = {"method.name": method, "seed": seed} | options.fit_flags(
@@ -66,7 +69,12 @@ def train(
     )
     settings = options.dotted_settings(config, assignments, flags)
     _train(
-        data, options.reading(label, inputs, style, exclude_class), settings, out, resume, overwrite
+        data,
+        options.reading(file_options, label, inputs, style, exclude_class),
+        settings,
+        out,
+        resume,
+        overwrite,
     )
 
 

@@ -13,7 +13,7 @@ from unbraid.core.errors import log, warn
 
 if TYPE_CHECKING:
     from unbraid.data.dataset import Dataset
-    from unbraid.data.table_sources import Reading
+    from unbraid.data.reading import Reading
     from unbraid.runs.run import Run
 
 
@@ -28,6 +28,7 @@ def _blocks(
         yield without_unreadable(dataset) if skip_unreadable else dataset
 
 
+@options.reads_tables
 def evaluate(
     run: options.RunPath,
     data: Annotated[
@@ -39,6 +40,8 @@ def evaluate(
     inputs: options.Inputs = None,
     style: options.Style = None,
     skip_unreadable: options.Skip = False,
+    *,
+    file_options: options.FileOptions,
 ) -> None:
     """Print every score that applies."""
     from unbraid.evaluation import scoring
@@ -49,7 +52,13 @@ def evaluate(
         None
         if data is None
         else next(
-            _blocks(trained, data, options.reading(label, inputs, style), skip_unreadable, True)
+            _blocks(
+                trained,
+                data,
+                options.reading(file_options, label, inputs, style),
+                skip_unreadable,
+                True,
+            )
         )
     )
     found = scoring.evaluate(trained, dataset, prior)
@@ -60,6 +69,7 @@ def evaluate(
     options.print_scores(found.scores, as_json)
 
 
+@options.reads_tables
 def predict(
     run: options.RunPath,
     data: options.Data,
@@ -71,6 +81,8 @@ def predict(
     style: options.Style = None,
     skip_unreadable: options.Skip = False,
     overwrite: options.Replace = False,
+    *,
+    file_options: options.FileOptions,
 ) -> None:
     """Predict the class of each sample."""
     from unbraid.evaluation.exports import write_predictions
@@ -80,13 +92,14 @@ def predict(
     trained = RunFolder(run).load()
     write_predictions(
         trained,
-        _blocks(trained, data, options.reading(None, inputs, style), skip_unreadable),
+        _blocks(trained, data, options.reading(file_options, None, inputs, style), skip_unreadable),
         out,
         prior,
     )
     print(out)
 
 
+@options.reads_tables
 def encode(
     run: options.RunPath,
     data: options.Data,
@@ -95,6 +108,8 @@ def encode(
     inputs: options.Inputs = None,
     skip_unreadable: options.Skip = False,
     overwrite: options.Replace = False,
+    *,
+    file_options: options.FileOptions,
 ) -> None:
     """Write the code of each sample."""
     from unbraid.evaluation.exports import CODE_WRITERS
@@ -103,7 +118,9 @@ def encode(
     suffix = check_output(out, CODE_WRITERS, overwrite)
     trained = RunFolder(run).load()
     CODE_WRITERS[suffix](
-        trained, _blocks(trained, data, options.reading(label, inputs, None), skip_unreadable), out
+        trained,
+        _blocks(trained, data, options.reading(file_options, label, inputs, None), skip_unreadable),
+        out,
     )
     print(out)
 

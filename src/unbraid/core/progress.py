@@ -18,10 +18,15 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
+def shows_bars() -> bool:
+    """Whether someone is watching a terminal."""
+    return log.isEnabledFor(logging.INFO) and sys.stderr.isatty()
+
+
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Advance]:
     """Yields a function to call with each amount of work that has been finished."""
-    if log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
+    if shows_bars():
         from rich.console import Console
         from rich.markup import escape
         from rich.progress import Progress

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of
-from unbraid.data.dataset import spelling
-from unbraid.data.numbers import Cells
+from unbraid.data.headers import require_distinct
+from unbraid.data.numbers import Cells, cell_of
 
 _BLOCK_ROWS = 10_000
 
@@ -66,7 +66,7 @@ def _filled_cells(sheet: Any) -> int:
 
 def _spelled(cell: Any) -> str:
     at_midnight = isinstance(cell, datetime.datetime) and cell.time() == datetime.time()
-    return spelling(cell.date() if at_midnight else cell)
+    return cell_of(cell.date() if at_midnight else cell)
 
 
 def parquet_blocks(path: Path, most_bytes: int | None) -> Iterator[dict[str, Cells]]:
@@ -77,8 +77,7 @@ def parquet_blocks(path: Path, most_bytes: int | None) -> Iterator[dict[str, Cel
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         _check_size(path, sum(group.total_byte_size for group in groups), most_bytes)
         names = file.schema_arrow.names
-        if repeated := {name for name in names if names.count(name) > 1}:
-            raise UnbraidError(f"{path} has two columns named {some_of(repeated)}. Rename one.")
+        require_distinct(names, path)
         for block in [file.read()] if most_bytes else file.iter_batches(_BLOCK_ROWS):
             columns: dict[str, Cells] = {}
             for name, column in zip(names, block.columns, strict=True):
@@ -105,4 +104,4 @@ def _parquet_columns(name: str, column: Any) -> dict[str, Cells]:
             flat = compute.list_flatten(column).to_numpy(zero_copy_only=False)
             values[filled] = flat.reshape(filled.sum(), lengths[0])
             return {f"{name}.{place}": part for place, part in enumerate(values.T)}
-    return {name: [_spelled(cell).strip() for cell in column.to_pylist()]}
+    return {name: [_spelled(cell) for cell in column.to_pylist()]}

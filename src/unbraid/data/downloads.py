@@ -1,6 +1,5 @@
 """Fetching an official file that is missing, and refusing what only poses as it."""
 
-import hashlib
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +8,9 @@ import requests
 
 from unbraid.core.errors import UnbraidError, log
 from unbraid.core.files import atomic
-from unbraid.core.progress import progress
+from unbraid.core.progress import shows_bars
 from unbraid.data.cache import data_home
 
-_MEGABYTE = 2**20
 _SIGNATURES = {".gz": b"\x1f\x8b", ".npz": b"PK", ".zip": b"PK", ".h5": b"\x89HDF"}
 
 
@@ -37,8 +35,7 @@ def fetch(wanted: Download) -> Path:
     for address in wanted.addresses:
         try:
             with atomic(folder / wanted.name) as scratch:
-                _download(address, scratch)
-                _verify(scratch, wanted.checksum)
+                _download(address, scratch, wanted.checksum)
             return folder / wanted.name
         except _Rejected as reason:
             failures.append(f"{address} ({reason})")
@@ -52,32 +49,23 @@ class _Rejected(Exception):
     pass
 
 
-def _download(address: str, path: Path) -> None:
+def _download(address: str, path: Path, checksum: str | None) -> None:
+    import pooch
+
     log.info(f"Downloading {address}")
+    download = pooch.HTTPDownloader(progressbar=shows_bars(), chunk_size=2**20, timeout=(10, 60))
     try:
-        with (
-            requests.get(address, stream=True, timeout=(10, 60)) as answer,
-            path.open("wb") as file,
-        ):
-            if not answer.ok:
-                raise _Rejected(f"the server answered {answer.status_code}")
-            size = int(answer.headers.get("content-length", 0))
-            with progress("Downloading, in MB", size // _MEGABYTE) as advance:
-                for block in answer.iter_content(_MEGABYTE):
-                    file.write(block)
-                    advance(1)
+        download(address, path, None)
+    except requests.HTTPError as error:
+        raise _Rejected(str(error).partition(" for url")[0]) from error
     except requests.RequestException as error:
         raise _Rejected("no connection, or it broke off") from error
-
-
-def _verify(path: Path, checksum: str | None) -> None:
     with path.open("rb") as file:
         if not file.read(4).startswith(_SIGNATURES.get(path.suffix, b"")):
             raise _Rejected("a web page or another kind of file came in its place")
     if checksum:
         algorithm, digits = checksum.split(":")
-        with path.open("rb") as file:
-            if hashlib.file_digest(file, algorithm).hexdigest() != digits:
-                raise _Rejected("its checksum is wrong")
+        if pooch.file_hash(str(path), algorithm) != digits:
+            raise _Rejected("its checksum is wrong")
     elif _SIGNATURES.get(path.suffix) == b"PK" and not zipfile.is_zipfile(path):
         raise _Rejected("it is cut short")

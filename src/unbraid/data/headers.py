@@ -1,20 +1,73 @@
 """Telling a table's header and body from what people put around them: titles, units, totals."""
 
-from collections.abc import Iterator
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, dropwhile, islice, zip_longest
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, log, some_of
-from unbraid.data.numbers import NumberReader, is_gap
+from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.data.numbers import MARKS, any_values, is_gap, last_place, values_of
+from unbraid.data.reading import Reading
 
 Row = list[str]
+SEARCHED_ROWS = 1000
 _MOST_TITLE_ROWS = 30
 _TOTALS = ("total", "totals", "grand total", "sum")
-_NUMBERS = NumberReader(";")
+_ROUNDING = 0.005  # of a total, which may be of numbers with more decimals than the file shows
+_Line = TypeVar("_Line", str, Row)
 
 
-def header_place(rows: list[Row], path: Path) -> int:
+def without_ends(
+    lines: Iterator[_Line], reading: Reading, is_filled: Callable[[_Line], object]
+) -> Iterator[_Line]:
+    """Applies --skip-rows and --skip-footer. Blank lines count, but not those that end the file."""
+    lines = islice(lines, reading.skip_rows or 0, None)
+    if not reading.skip_footer:
+        yield from lines
+        return
+    waiting: deque[_Line] = deque()
+    for line in lines:
+        waiting.append(line)
+        while is_filled(line) and len(waiting) > reading.skip_footer:
+            yield waiting.popleft()
+
+
+def header_and_body(
+    read: Callable[[], Iterator[Row]], path: Path, reading: Reading
+) -> tuple[Row, Iterator[Row]]:
+    """`read` gives the rows from the start. It is called again only to check a row of totals."""
+
+    def filled() -> Iterator[Row]:
+        rows = (row for row in read() if any(row) or len(row) == 1)  # "" is an empty sample
+        return dropwhile(lambda row: not any(row), rows)
+
+    if not (first := list(islice(rows := filled(), SEARCHED_ROWS))):
+        return [], rows
+    start = _header_place(first, path) if reading.skip_rows is None else 0
+    header = first[start]
+    require_distinct(filter(None, header), path)
+    below = start + 1 + (reading.skip_rows != 0 and _has_units(first[start + 1 :], path))
+    body = _without_headers(chain(first[below:], rows), header, path)
+    if reading.skip_footer is None:
+        body = _without_total(body, lambda: islice(filled(), below, None), path)
+    return header, body
+
+
+def require_distinct(names: Iterable[str], source: object) -> None:
+    """Refuses a table in which two columns have one name."""
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise UnbraidError(f"{source} has two columns named {some_of(repeated)}. Rename one.")
+
+
+def _shown(row: Row) -> str:
+    return some_of((cell[:40] for cell in row if cell), 3)
+
+
+def _header_place(rows: list[Row], path: Path) -> int:
     """The fullest of the first rows that reads as names, and is as wide as the rows below it."""
     start, most, found = 0, 0, False
     for place, row in enumerate(rows[:_MOST_TITLE_ROWS]):
@@ -24,70 +77,128 @@ def header_place(rows: list[Row], path: Path) -> int:
             start, found = place, True
         most = max(most, filled)
     names = [name for name in rows[start] if name]
-    if not found and 2 * len(_numbers_in(names)) > len(names):
-        raise UnbraidError(f"{path} has no header. Add a first row that names the columns.")
+    if not found and 2 * _are_numbers(names).sum() > len(names):
+        raise UnbraidError(
+            f"{path} has no header. Add a first row that names the columns. If it has one, say "
+            "how many lines are above it with --skip-rows, which may be 0."
+        )
     if start:
-        log.info(f"Passed over {start} rows above the header of {path.name}")
-    if repeated := [name for name in dict.fromkeys(names) if names.count(name) > 1]:
-        raise UnbraidError(f"{path} has two columns named {some_of(repeated)}. Rename one.")
+        warn(
+            f"Passed over {start} row(s) above the header of {path.name}, from {_shown(rows[0])} "
+            f"on. The header is taken to be {_shown(names)}; --skip-rows sets its place."
+        )
     return start
 
 
-def _numbers_in(cells: Row) -> np.ndarray:
-    values = _NUMBERS.read("", cells)
-    return values[np.isfinite(values)]
+def _are_numbers(cells: Row) -> np.ndarray:
+    return np.isfinite(any_values(cells))
 
 
 def _reads_as_names(row: Row, below: list[Row]) -> bool:
-    places = [place for place, cell in enumerate(row) if cell]
+    places = np.flatnonzero([bool(cell) for cell in row])
     below = [other for other in below if other != row]  # the header of a second page
-    if not places or not below or 2 * sum(len(other) > places[-1] for other in below) < len(below):
+    if not len(places) or not below:
+        return False
+    if 2 * sum(len(other) > places[-1] for other in below) < len(below):
         return False
     names = [row[place] for place in places]
-    steps = np.diff(values := _numbers_in(names))
+    numbered = _are_numbers(names)
+    steps = np.diff(values := any_values(names)[numbered])
     # Numbers can be names if they count, as years do, or rise for long, as wavelengths do.
     counting = len(set(steps)) == 1 and steps[0] and not (values % 1).any()
     if len(values) and not (counting or names == ["0"] or (len(steps) > 10 and (steps > 0).all())):
         return False
-    worded = [place for place in places if not len(_numbers_in([row[place]]))]
+    worded = places[~numbered].tolist()
     recurring = sum(
-        any(other[place : place + 1] == [row[place]] for other in below) for place in worded
+        any(len(other) > place and other[place] == row[place] for other in below)
+        for place in worded
     )
     return 4 * recurring < len(worded) or not worded
 
 
-def without_units(body: list[Row]) -> list[Row]:
-    """Passes over a first row that holds words, and no number, where the next rows hold numbers."""
-    if len(body) < 10:
-        return body
-    columns = [
-        [row[place] for row in body[1:50] if row[place:] and not is_gap(row[place])]
-        for place in range(len(body[0]))
-    ]
-    above = [
-        cell
-        for cell, below in zip(body[0], columns, strict=True)
-        if len(_numbers_in(below)) == len(below) > 0
-    ]
-    if len(above) < 2 or all(map(is_gap, above)) or len(_numbers_in(above)):
-        return body
-    log.info(f"Passed over a row of units below the header: {some_of(filter(None, body[0]), 3)}")
-    return body[1:]
+def _has_units(body: list[Row], path: Path) -> bool:
+    """Whether the first row holds words above numbers, and nothing else in it marks a sample."""
+    if len(body) < 10 or _are_numbers(body[0]).sum() * 2 > len(body[0]):
+        return False
+    above, like_a_sample = [], False
+    for cell, *below in zip_longest(*body, fillvalue=""):
+        known = [other for other in below[:49] if not is_gap(other)]
+        if known and _are_numbers(known).all():
+            above.append(cell)
+        elif not is_gap(cell):  # a label that recurs, or an id like the others
+            like_a_sample |= _pattern(cell) in map(_pattern, below)
+    if len(above) < 2 or all(map(is_gap, above)) or _are_numbers(above).any():
+        return False
+    if like_a_sample:
+        warn(
+            f"The first row of {path.name}, {_shown(body[0])}, has words in place of numbers, and "
+            "is kept as a sample. If it holds units, delete it; --skip-rows 0 says that it is data."
+        )
+    else:
+        warn(
+            f"Passed over a row of units below the header of {path.name}: {_shown(body[0])}. If it "
+            "is a sample, pass --skip-rows 0."
+        )
+    return not like_a_sample
 
 
-def without_total(body: Iterator[Row]) -> Iterator[Row]:
-    """Passes over a last row that starts with a word such as Total, which no other row does."""
-    last, usual = next(body, None), False
+def _pattern(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
+
+
+def _without_headers(body: Iterator[Row], header: Row, path: Path) -> Iterator[Row]:
+    """Pages, and files joined end to end, repeat the header. In one column it may be a sample."""
+    several, repeats = sum(map(bool, header)) > 1, 0
     for row in body:
-        assert last is not None
-        usual = usual or _is_total(last)
+        if several and row == header:
+            repeats += 1
+        elif any(row) or len(header) == 1:
+            yield row
+    if repeats:
+        warn(f"Passed over {repeats:,} row(s) of {path.name} that repeat its header.")
+
+
+def _without_total(
+    body: Iterator[Row], again: Callable[[], Iterator[Row]], path: Path
+) -> Iterator[Row]:
+    """Passes over a last row that alone is called Total or the like, and holds the sums."""
+    if (last := next(body, None)) is None:
+        return
+    usual = False
+    for row in body:
+        usual = usual or _is_called_total(last)
         yield last
         last = row
-    if last is not None and not usual and _is_total(last) and _numbers_in(last).size:
-        log.info("Passed over the last row, a total")
-    elif last is not None:
+    if usual or not _is_called_total(last) or not _are_numbers(last).any():
+        yield last
+    elif _holds_sums(last, again()):
+        warn(
+            f"Passed over the last row of {path.name}, {_shown(last)}, which holds the sums of the "
+            "columns. If it is a sample, pass --skip-footer 0."
+        )
+    else:
+        warn(
+            f"The last row of {path.name}, {_shown(last)}, does not hold the sums of the columns, "
+            "and is kept as a sample. If it is none, pass --skip-footer 1."
+        )
         yield last
 
 
-def _is_total(row: Row) -> bool:
+def _is_called_total(row: Row) -> bool:
     return next(filter(None, row), "").rstrip(":").casefold() in _TOTALS
+
+
+def _holds_sums(last: Row, body: Iterator[Row]) -> bool:
+    """With either decimal mark, since a column's own is not known yet."""
+    places = np.flatnonzero(_are_numbers(last)).tolist()
+    stated = [last[place] for place in places]
+    sums = {mark: np.zeros(len(places)) for mark in MARKS}
+    above = (row + [""] * (len(last) - len(row)) for row in body if row != last)
+    while cells := [row[place] for row in islice(above, SEARCHED_ROWS) for place in places]:
+        for mark in MARKS:
+            sums[mark] += np.nansum(values_of(cells, mark).reshape(-1, len(places)), 0)
+    close = [
+        np.isclose(values_of(stated, mark), sums[mark], _ROUNDING, last_place(stated, mark) / 2)
+        for mark in MARKS
+    ]
+    return bool(np.any(close, 0).all())

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, some_of
+from unbraid.core.errors import UnbraidError
 from unbraid.data.dataset import spelling
-from unbraid.data.numbers import Cells, NumberReader
+from unbraid.data.decimal_marks import NumberReader
+from unbraid.data.headers import require_distinct
+from unbraid.data.numbers import Cells, cell_of
 from unbraid.data.tables import Table
 
 
@@ -52,9 +54,7 @@ def of_array(array: np.ndarray, names: Sequence[str] | None = None) -> Records:
 
 def of_frame(frame: Any) -> Records:
     """From a pandas or polars DataFrame."""
-    names = [str(name) for name in frame.columns]
-    if repeated := {name for name in names if names.count(name) > 1}:
-        raise UnbraidError(f"X has two columns named {some_of(repeated)}. Rename one.")
+    require_distinct(map(str, frame.columns), "X")
     series = {str(name): frame[name] for name in frame.columns}
     declared = {name for name, column in series.items() if "categor" in str(column.dtype).lower()}
     columns = {name: _cells(np.asarray(column)) for name, column in series.items()}
@@ -71,7 +71,7 @@ def _cells(column: np.ndarray) -> Cells:
             raise UnbraidError(
                 f"A cell of X holds a {type(cell).__name__}. Give each number a column of its own."
             )
-    return [spelling(cell).strip() for cell in column]
+    return [cell_of(cell) for cell in column]
 
 
 def _records(columns: dict[str, Cells], categorical: frozenset[str] = frozenset()) -> Records:

@@ -70,7 +70,7 @@ def _sample(paths: Mapping[str, Path]) -> list[Review]:
 def _reviews(path: Path, category: str) -> Iterator[Review]:
     """Titles are left out, since "Five Stars" gives the rating away."""
     found = False
-    for record in json_records(path):
+    for record in json_records(path, encoding="utf-8"):
         rating = record.get("rating", record.get("overall"))
         body = str(record.get("text", record.get("reviewText")) or "")
         if rating in (1, 2, 3, 4, 5) and (text := html.unescape(_BREAK.sub("\n", body)).strip()):

@@ -14,8 +14,9 @@ from unbraid.data.celeba import celeba
 from unbraid.data.dataset import Dataset
 from unbraid.data.folders import read_folder, read_picture
 from unbraid.data.picture_files import SUFFIXES
+from unbraid.data.reading import Reading
 from unbraid.data.reviews import amazon_reviews
-from unbraid.data.table_sources import Expected, Reading, table_datasets
+from unbraid.data.table_sources import Expected, table_datasets
 from unbraid.data.tables import SUFFIXES as TABLE_SUFFIXES
 from unbraid.data.tables import is_table, suffix_of
 
@@ -75,6 +76,8 @@ def data_blocks(
         hint = suggestion(str(name), BUILT_IN).replace("Choose from", "Give a path, or one of")
         raise UnbraidError(f"There is no file, folder or built-in data set {str(name)!r}. {hint}")
     datasets: Iterable[Dataset]
+    if built_in or not is_table(path):
+        reading.refuse_file_options(name)
     if not built_in and is_table(path):
         datasets = table_datasets(path, reading, expected, whole)
     elif reading.label or reading.inputs or reading.style:

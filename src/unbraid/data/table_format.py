@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from unbraid.core.seeds import at_most
 from unbraid.core.settings import Settings
 from unbraid.data.columns import MOST_LEVELS, Column, describe_columns
 from unbraid.data.inputs import Inputs, Row
-from unbraid.data.numbers import is_gap
+from unbraid.data.numbers import any_values, is_gap
 from unbraid.data.records import Records, of_array
 
 _MOST_FITTED_VALUES = 2**25
@@ -115,6 +116,8 @@ class TableFormat(Settings):
             else:
                 cells = set(records.words(name, np.flatnonzero(np.isnan(records.numbers(name)))))
                 odd, what = sorted(cell for cell in cells if not is_gap(cell)), "no number"
+                # A number with the wrong decimal mark was named when it was read.
+                odd = list(compress(odd, np.isnan(any_values(odd)))) if odd else odd
             if odd:
                 warn(f"In the column {name!r}, {some_of(odd)} is {what}, and counts as missing.")
 

@@ -14,6 +14,8 @@ from unbraid.data.arrays import as_changes
 from unbraid.data.columns import is_id_name, is_prose
 from unbraid.data.dataset import Categories, Dataset, Pairs
 from unbraid.data.formats import Kind, kind_of
+from unbraid.data.headers import without_ends
+from unbraid.data.reading import Reading
 from unbraid.data.records import Records
 from unbraid.data.tables import Table, suffix_of, table_blocks
 from unbraid.data.text_files import lines_of
@@ -24,16 +26,6 @@ _TEXT_NAMES = ("text", "sentence", "review", "reviewText")
 _FEATURES_BESIDE_TEXT = 3  # beside so many other columns, a text column is taken for notes
 _JOINED = "\n"
 _CALLED = {"pictures": "paths", "text": "text", "table": "features"}
-
-
-@dataclass(frozen=True)
-class Reading:
-    """Which columns of a table mean what, and which classes to leave out."""
-
-    label: str | None = None
-    inputs: tuple[str, ...] = ()
-    style: str | None = None
-    exclude_classes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,11 +42,11 @@ def table_datasets(
 ) -> Iterator[Dataset]:
     """One data set, or one for each block. The first block settles what the columns are."""
     if expected and expected.kind == "text" and _is_bare_text(path, reading, expected):
-        yield from _lines(path, whole)
+        yield from _lines(path, reading, whole)
         return
     names = [*_TEXT_NAMES, *reading.inputs, *(expected.columns.values() if expected else ())]
     labelled = None
-    for table in table_blocks(path, whole, names):
+    for table in table_blocks(path, whole, names, reading):
         dataset = _dataset(table, path, reading, expected)
         labelled = bool(dataset.labels) if labelled is None else labelled
         if dataset.pairs and not whole:  # partners are numbered after all the first members
@@ -66,15 +58,19 @@ def table_datasets(
 
 def _is_bare_text(path: Path, reading: Reading, expected: Expected) -> bool:
     """A .txt whose first line is no header holds one text a line."""
-    if suffix_of(path) != ".txt" or reading.inputs:
+    if suffix_of(path) != ".txt" or reading.inputs or reading.sep:
         return False
-    cells = re.split("[,;|\t]", next(lines_of(path), "").strip().casefold())
+    cells = re.split("[,;|\t]", next(_text_lines(path, reading), "").strip().casefold())
     names = [*_TEXT_NAMES, *expected.columns.get("input", "text").split(_JOINED)]
     return not {name.casefold() for name in names} & set(cells)
 
 
-def _lines(path: Path, whole: bool) -> Iterator[Dataset]:
-    lines, start = lines_of(path), 0
+def _text_lines(path: Path, reading: Reading) -> Iterator[str]:
+    return without_ends(lines_of(path, encoding=reading.encoding), reading, str.strip)
+
+
+def _lines(path: Path, reading: Reading, whole: bool) -> Iterator[Dataset]:
+    lines, start = _text_lines(path, reading), 0
     while block := list(islice(lines, None if whole else 10_000)):
         yield Dataset(Texts.of(block), str(path), first_id=start)
         start += len(block)
@@ -151,8 +147,7 @@ def _roles(table: Table, reading: Reading, expected: Expected | None) -> dict[st
 def _has_coordinates(table: Table) -> bool:
     names = [table.find(axis) for axis in "xy"]
     return all(
-        name and (table.numbers.read(name, table.columns[name][:100]) % 1 > 0).any()
-        for name in names
+        name and (table.numbers.read(name, table.columns[name]) % 1 > 0).any() for name in names
     )
 
 

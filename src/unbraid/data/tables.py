@@ -1,31 +1,27 @@
 """Reading a table as people save it, a block at a time. Text stays exactly as it was spelled."""
 
-import _csv
-import csv
 import json
-import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import chain, dropwhile, islice
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 from unbraid.core.errors import UnbraidError, some_of, suggestion
 from unbraid.data import binary_tables
-from unbraid.data.dataset import spelling
-from unbraid.data.headers import Row, header_place, without_total, without_units
-from unbraid.data.numbers import Cells, NumberReader, words
-from unbraid.data.text_files import lines_of
+from unbraid.data.decimal_marks import NumberReader
+from unbraid.data.delimited import Delimited
+from unbraid.data.headers import Row, header_and_body, without_ends
+from unbraid.data.numbers import Cells, cell_of, words
+from unbraid.data.reading import Reading
+from unbraid.data.text_files import encoding_of, lines_of
 
 MOST_BYTES = 2 * 2**30
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", *_JSON_LINES)
-_SEPARATORS = ",;\t|"
-_SEARCHED_ROWS = 1000
 _BLOCK_CELLS = 500_000
-_ONE_COLUMN = "\x1f"  # no file holds it, so a comma is only a comma
-_STRAY_QUOTE = re.compile(r'(^|\t)"(?!([^"\t]|"")*"(\t|\r?$))')
 
 
 @dataclass(frozen=True)
@@ -42,10 +38,17 @@ class Table:
     def words(self, name: str) -> list[str]:
         return list(words(self.columns[name]))
 
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for name in self.columns:
+            names[name.casefold()].append(name)
+        return names
+
     def find(self, *names: str) -> str | None:
         """The first of these columns that is there, by its exact name or in another letter case."""
         for name in names:
-            alike = [c for c in self.columns if c.casefold() == name.strip().casefold()]
+            alike = self._by_folded_name.get(name.strip().casefold(), [])
             if name in self.columns or len(alike) == 1:
                 return name if name in self.columns else alike[0]
         return None
@@ -65,19 +68,26 @@ def is_table(path: Path) -> bool:
     return path.is_file() and suffix_of(path) in SUFFIXES
 
 
-def table_blocks(path: Path, whole: bool = False, names: Collection[str] = ()) -> Iterator[Table]:
+def table_blocks(
+    path: Path, whole: bool = False, names: Collection[str] = (), reading: Reading | None = None
+) -> Iterator[Table]:
     """A first line that is one of `names` heads a single column, and is no title."""
     suffix, most, separator = suffix_of(path), MOST_BYTES if whole else None, ""
+    reading = reading or Reading()
     if suffix == ".parquet":
+        reading.refuse_file_options(path, but=("decimal",))
         blocks = binary_tables.parquet_blocks(path, most)
     elif suffix in (".xlsx", ".xlsm"):
-        blocks = _blocks(binary_tables.sheet_rows(path, MOST_BYTES), path, whole)
+        reading.refuse_file_options(path, but=("decimal", "skip_rows", "skip_footer"))
+        blocks = _blocks(partial(_sheet_rows, path, reading), path, reading, whole)
     elif suffix in _JSON_LINES:
-        blocks = _json_blocks(json_records(path, most), whole)
+        reading.refuse_file_options(path, but=("decimal", "encoding"))
+        blocks = _json_blocks(json_records(path, most, reading.encoding), whole)
     else:
-        separator, rows = _delimited_rows(lines_of(path, most), path, names)
-        blocks = _blocks(rows, path, whole)
-    numbers, start = NumberReader(separator), 0
+        reading = replace(reading, encoding=reading.encoding or encoding_of(path, most))
+        file = Delimited(path, reading, most, names)
+        separator, blocks = file.separator, _blocks(file.rows, path, reading, whole)
+    numbers, start = NumberReader(separator, reading.decimal), 0
     for columns in blocks:
         if not start:  # or the same cell might be read in two ways
             numbers.learn(columns)
@@ -85,12 +95,20 @@ def table_blocks(path: Path, whole: bool = False, names: Collection[str] = ()) -
             yield table
             start += len(table)
     if not start:
-        raise UnbraidError(f"{path} has no rows below a header. Give a row for each sample.")
+        skipped = reading.skip_rows or reading.skip_footer
+        remedy = "Lower --skip-rows or --skip-footer" if skipped else "Give a row for each sample"
+        raise UnbraidError(f"{path} has no rows below a header. {remedy}.")
 
 
-def json_records(path: Path, most_bytes: int | None = None) -> Iterator[dict[str, Any]]:
+def _sheet_rows(path: Path, reading: Reading) -> Iterator[Row]:
+    return without_ends(binary_tables.sheet_rows(path, MOST_BYTES), reading, any)
+
+
+def json_records(
+    path: Path, most_bytes: int | None = None, encoding: str | None = None
+) -> Iterator[dict[str, Any]]:
     """From JSON Lines, or from one JSON array of objects."""
-    lines = enumerate(lines_of(path, most_bytes), 1)
+    lines = enumerate(lines_of(path, most_bytes, encoding), 1)
     for number, line in lines:
         is_array = line.lstrip().startswith("[")
         text = line + "".join(rest for _, rest in lines) if is_array else line
@@ -127,78 +145,22 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
         if isinstance(value, dict):
             cells |= _flat(value, f"{prefix}{key}.")
         else:
-            cells[f"{prefix}{key}".strip()] = spelling(value).strip()
+            cells[f"{prefix}{key}".strip()] = cell_of(value)
     return cells
 
 
-def _delimited_rows(
-    lines: Iterator[str], path: Path, names: Collection[str]
-) -> tuple[str, Iterator[Row]]:
-    first = list(islice(lines, _SEARCHED_ROWS))
-    if first and first[0].startswith("```"):  # pasted from Markdown
-        lines = (line for line in chain(first, lines) if not line.startswith("```"))
-        first = list(islice(lines, _SEARCHED_ROWS))
-    csv.field_size_limit(max(csv.field_size_limit(), 2**26))  # a cell may hold a whole document
-    top = first[0].rstrip("\r\n") if first else ""
-    if top[:4].lower() == "sep=" and len(top) == 5:  # a line that Excel understands
-        separator, first = top[4], first[1:]
-    else:
-        separator = max(_SEPARATORS, key=lambda candidate: _regularity(first, candidate))
-        share, width = _regularity(first, separator)
-        named = top.strip(' "').casefold() in {name.casefold() for name in names}
-        if not width or named or (separator not in top and len(first) > 20 and share < 0.75):
-            separator = _ONE_COLUMN
-    # Many programs write tabs and never quote. Then each line is a row, whatever marks it holds.
-    bare = separator == "\t" and len({line.count("\t") for line in first if line.strip()}) == 1
-    quoting = not (bare and any(map(_STRAY_QUOTE.search, first)))
-
-    def rows() -> Iterator[Row]:
-        reader = _reader(chain(first, lines), separator, True, quoting)
-        try:
-            yield from reader
-        except csv.Error as error:
-            raise UnbraidError(
-                f"Cannot read line {reader.line_num} of {path} ({error}). Check its quotation "
-                "marks."
-            ) from error
-
-    return separator, rows()
-
-
-def _reader(
-    lines: Iterable[str], separator: str, strict: bool = False, quoting: bool = True
-) -> "_csv.Reader":
-    quotes: Any = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
-    return csv.reader(
-        lines, delimiter=separator, skipinitialspace=True, strict=strict, quoting=quotes
-    )
-
-
-def _regularity(lines: list[str], separator: str) -> tuple[float, int]:
-    """The share of rows that have the commonest width, if that is above one, and the width."""
-    widths = Counter(len(row) for row in _reader(lines, separator) if row)
-    width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
-    return (count / widths.total(), width) if width > 1 else (0, 0)
-
-
-def _blocks(rows: Iterator[Row], path: Path, whole: bool) -> Iterator[dict[str, Cells]]:
-    stripped = ([cell.strip() for cell in row] for row in rows)
-    rows = (row for row in stripped if any(row) or len(row) == 1)  # "" is an empty sample
-    if not (first := list(islice(dropwhile(lambda row: not any(row), rows), _SEARCHED_ROWS))):
-        return
-    start = header_place(first, path)
-    header = first[start]
-    body = chain(without_units(first[start + 1 :]), rows)
-    kept = without_total(row for row in body if row != header and (any(row) or len(header) == 1))
-    while block := list(islice(kept, None if whole else max(100, _BLOCK_CELLS // len(header)))):
+def _blocks(
+    read: Callable[[], Iterator[Row]], path: Path, reading: Reading, whole: bool
+) -> Iterator[dict[str, Cells]]:
+    header, body = header_and_body(read, path, reading)
+    size = None if whole else max(100, _BLOCK_CELLS // max(1, len(header)))
+    while block := list(islice(body, size)):
         for row in block:
             if any(row[len(header) :]):
                 raise UnbraidError(
                     f"In {path}, the row that starts {some_of(row, 3)} has more cells than the "
-                    "header. Put quotation marks around cells that hold the separator."
+                    "header. Put quotation marks around cells that hold the separator, or say how "
+                    "the file is laid out with --sep, --skip-rows or --skip-footer."
                 )
-        yield {
-            name: [row[place] if place < len(row) else "" for row in block]
-            for place, name in enumerate(header)
-            if name
-        }
+        columns = zip_longest(header, *block, fillvalue="")
+        yield {str(name): cells for name, *cells in columns if name}

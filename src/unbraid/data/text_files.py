@@ -1,6 +1,5 @@
 """Opening text as people save it: in any usual encoding, gzipped or not."""
 
-import codecs
 import gzip
 import io
 import zlib
@@ -9,70 +8,75 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from unbraid.core.errors import UnbraidError, log
+import charset_normalizer
 
-_BLOCK = 2**20
+from unbraid.core.errors import UnbraidError, warn
+
 _MOST_LINE = 2**26
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# Short files cannot tell more code pages apart: with cp1251 here, cp1252 files are misread.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_NAME_IT = "Save it as UTF-8, or name its encoding, as in --encoding cp1251."
 
 
-def lines_of(path: Path, most_bytes: int | None = None) -> Iterator[str]:
+def encoding_of(path: Path, most_bytes: int | None = None) -> str:
+    """It holds the whole file in memory, since the first telling letter may come late."""
+    with _readable(path), _unpacked(path) as file:
+        content = file.read(most_bytes + 1 if most_bytes else -1)
+    _check_size(path, len(content), most_bytes)
+    matches = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
+    )
+    # They come best first, but it ranks cp1252 above sound UTF-8 that is rich in signs such as −.
+    found = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
+    if found is None:
+        raise UnbraidError(f"Cannot tell how the text in {path} is encoded. {_NAME_IT}")
+    if found.encoding != "utf_8" and not found.bom:
+        warn(
+            f"{path.name} is read as {found.encoding.replace('_', '-')}, which is a guess. If its "
+            "letters come out wrong, name its encoding with --encoding."
+        )
+    return found.encoding
+
+
+def lines_of(
+    path: Path, most_bytes: int | None = None, encoding: str | None = None
+) -> Iterator[str]:
     """Each line with its ending, read as a stream."""
-    with _readable(path):
-        encoding = _encoding(path, most_bytes)
-        with io.TextIOWrapper(_unpacked(path), encoding, newline="") as file:
-            while line := file.readline(_MOST_LINE):
-                if len(line) == _MOST_LINE:
-                    raise UnbraidError(f"A line of {path} is past the limit of 64 MiB. Split it.")
-                yield line.rstrip("\x1a")  # the end-of-file mark of old Windows programs
+    encoding, size = encoding or encoding_of(path, most_bytes), 0
+    with _readable(path), io.TextIOWrapper(_unpacked(path), encoding, newline="") as file:
+        while line := file.readline(_MOST_LINE):
+            if len(line) == _MOST_LINE:
+                raise UnbraidError(f"A line of {path} is past the limit of 64 MiB. Split it.")
+            # Old Windows programs end a file with this mark, and newer ones begin with the other.
+            yield (line if size else line.removeprefix("\ufeff")).rstrip("\x1a")
+            _check_size(path, size := size + len(line), most_bytes)
 
 
 def read_text(path: Path) -> str:
+    """A small file, whole."""
     return "".join(lines_of(path, _MOST_LINE))
+
+
+def _check_size(path: Path, size: int, most: int | None) -> None:
+    if most and size > most:
+        raise UnbraidError(
+            f"{path} is past the limit of {most / 2**30:.2g} GiB. Give a part of it."
+        )
 
 
 @contextmanager
 def _readable(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, UnicodeError, zlib.error) as error:
-        raise UnbraidError(f"Cannot read {path} ({error}). Save it again as UTF-8 text.") from error
+    except UnicodeError as error:
+        raise UnbraidError(f"Cannot read {path} ({error}). {_NAME_IT}") from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise UnbraidError(
+            f"Cannot read {path} ({error}). Check the file, or save it again."
+        ) from error
 
 
 def _unpacked(path: Path) -> IO[Any]:
     with path.open("rb") as file:
         packed = file.read(2) == b"\x1f\x8b"
     return gzip.open(path) if packed else path.open("rb")  # type: ignore[return-value]
-
-
-def _encoding(path: Path, most_bytes: int | None) -> str:
-    """Reads the whole file, since the first letter that is not UTF-8 may come late."""
-    decoder, utf8, size = codecs.getincrementaldecoder("utf-8")(), True, 0
-    with _unpacked(path) as file:
-        start = block = file.read(_BLOCK)
-        while block:
-            size += len(block)
-            if most_bytes and size > most_bytes:
-                raise UnbraidError(
-                    f"{path} is past the limit of {most_bytes / 2**30:.2g} GiB. Give a part of it."
-                )
-            following = file.read(_BLOCK)
-            try:
-                decoder.decode(block if utf8 else b"", final=not following)
-            except UnicodeDecodeError:
-                decoder.reset()
-                utf8 = False
-            block = following
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if start.startswith(mark):
-            return encoding
-    if 4 * start[:200].count(0) > len(start[:200]):
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    if not utf8:
-        log.info(f"{path.name} is not UTF-8. Reading it as Windows-1252")
-    return "utf-8-sig" if utf8 else "cp1252"

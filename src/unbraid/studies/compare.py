@@ -8,15 +8,16 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from unbraid.core.cores import usable_cores
+import joblib
+
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.files import write_json
 from unbraid.core.progress import duration
 from unbraid.core.tensors import damaged
 from unbraid.data.dataset import Dataset
 from unbraid.data.fingerprint import fingerprint
+from unbraid.data.reading import Reading
 from unbraid.data.sources import BUILT_IN, open_data
-from unbraid.data.table_sources import Reading
 from unbraid.methods.registry import method_named
 from unbraid.runs.config import config_from, setting_names
 from unbraid.runs.plan import make_plan
@@ -60,7 +61,7 @@ def compare(
     if workers.ray:
         cluster.check_address(workers.ray)
     jobs, data_print, seconds = _checked_jobs(comparison, tell_cost)
-    at_once = workers.at_once or (len(jobs) if workers.ray else usable_cores())
+    at_once = workers.at_once or (len(jobs) if workers.ray else joblib.cpu_count())
     _claim(study, comparison, data_print)
     results = {
         job.name: found for job in jobs if (found := saved_result(job, study)) and not found.error

@@ -13,8 +13,8 @@ import numpy as np
 from unbraid.core.errors import UnbraidError, UnbraidWarning
 from unbraid.core.files import write_json
 from unbraid.core.settings import Settings
+from unbraid.data.reading import Reading
 from unbraid.data.sources import open_data
-from unbraid.data.table_sources import Reading
 from unbraid.evaluation.scoring import evaluate
 from unbraid.metrics.classification import macro_aupr, worst_group_accuracy
 from unbraid.runs.folder import RunFolder

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+import joblib
 import torch
 
-from unbraid.core.cores import usable_cores
 from unbraid.core.errors import UnbraidError
 
 _MOST_THREADS = 8  # these networks are too small to keep more busy
@@ -36,7 +36,7 @@ def room_on(device: torch.device) -> int:
 
 def default_threads() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return min(usable_cores(), int(asked) if asked.isdigit() and int(asked) else _MOST_THREADS)
+    return min(joblib.cpu_count(), int(asked) if asked.isdigit() and int(asked) else _MOST_THREADS)
 
 
 @cache

@@ -1,0 +1,57 @@
+"""What the user says about a table: how its file is written, and what its columns mean."""
+
+from dataclasses import dataclass
+
+from unbraid.core.errors import UnbraidError
+
+_SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
+_FILE_OPTIONS = ("sep", "decimal", "encoding", "skip_rows", "skip_footer")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The options that say how to read data. Whatever is None is worked out from the file.
+
+    Attributes:
+        skip_rows: the lines above the header. With 0, a row of units is kept too.
+        skip_footer: the lines below the last sample.
+    """
+
+    label: str | None = None
+    inputs: tuple[str, ...] = ()
+    style: str | None = None
+    exclude_classes: tuple[str, ...] = ()
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    skip_rows: int | None = None
+    skip_footer: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise UnbraidError(
+                f"--sep cannot be {self.sep!r}. Give one character such as ';', or tab, or space."
+            )
+        if self.decimal not in (None, ".", ","):
+            raise UnbraidError(f"--decimal cannot be {self.decimal!r}. Give '.' or ','.")
+        try:
+            "".encode("utf-8" if self.encoding is None else self.encoding)
+        except (LookupError, UnicodeError) as error:
+            raise UnbraidError(
+                f"There is no encoding {self.encoding!r}. Give --encoding a name such as utf-8, "
+                "cp1251 or shift-jis."
+            ) from error
+
+    @property
+    def separator(self) -> str | None:
+        """The character that `sep` stands for."""
+        return self.sep and _SEPARATOR_NAMES.get(self.sep, self.sep)
+
+    def refuse_file_options(self, source: object, but: tuple[str, ...] = ()) -> None:
+        """An option that would have no effect on this source must not pass in silence."""
+        idle = [key for key in _FILE_OPTIONS if key not in but and getattr(self, key) is not None]
+        if idle:
+            flags = " and ".join(f"--{key.replace('_', '-')}" for key in idle)
+            raise UnbraidError(
+                f"{flags} cannot apply to {source}, which is no CSV or the like. Leave that out."
+            )
