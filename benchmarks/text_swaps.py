@@ -50,7 +50,9 @@ def main(path: str) -> None:
     )
     drawn = {
         "reconstruction": run.draw(code, given.posterior),
-        "swap, the code alone": replace(run, lexicon=None).draw(swapped, given.posterior),
+        "swap, the code alone": replace(run, parts={**run.parts, "lexicon": None}).draw(
+            swapped, given.posterior
+        ),
         "swap": run.draw(swapped, given.posterior),
     }
     for name, new in drawn.items():

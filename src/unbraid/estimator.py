@@ -25,6 +25,7 @@ from unbraid.evaluation.scoring import evaluate
 from unbraid.methods.base import Method
 from unbraid.methods.registry import register
 from unbraid.report.run_page import write_report
+from unbraid.runs.claiming import claimed
 from unbraid.runs.fitting import fit
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.plan import make_plan
@@ -188,7 +189,9 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
     def encode(self, X: Any) -> Codes:
         dataset = self._new(X)
         texts = dataset.samples.texts if isinstance(dataset.samples, Texts) else None
-        return Codes(self._run.codes(dataset), self._run.config.method.content, texts)
+        code = self._run.codes(dataset)
+        self._run.warn_of_training_samples(dataset)
+        return Codes(code, self._run.config.method.content, texts)
 
     def transform(self, X: Any) -> np.ndarray:
         """The content code, or the whole code where there is no split."""
@@ -231,9 +234,9 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
 
         For named columns it is a DataFrame, indexed by the content's row and the style's.
         """
-        cells = editing.swaps(
-            self._run, *(self._given(self._new(side)) for side in (content, style))
-        ).cells
+        sides = [self._new(side) for side in (content, style)]
+        cells = editing.swaps(self._run, *map(self._given, sides)).cells
+        editing.warn_of_training_rows(self._run, sides)
         restored, shape = (
             self._restored([cell for row in cells for cell in row]),
             (len(cells), len(cells[0])),
@@ -255,10 +258,11 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Writes the folder that `unbraid train` writes, with its scores and report."""
         run, folder = self._run, RunFolder(Path(path))
-        folder.require_writable(overwrite, "Pass overwrite=True, or choose another path.")
-        folder.begin(run.config, run.data)
-        folder.finish(run)
-        write_report(run, folder)
+        remedy = "Pass overwrite=True, or choose another path."
+        with claimed(folder, overwrite=overwrite, remedy=remedy) as target:
+            target.begin(run.config, run.data)
+            target.finish(run)
+            write_report(run, target)
 
 
 def _own(encoder: nn.Module | None, decoder: nn.Module | None) -> dict[str, nn.Module]:

@@ -214,10 +214,6 @@ def test_only_a_runs_own_files_are_ever_replaced(cli, place, tmp_path):
     assert ((run / "notes.txt").read_text(), config.method.code_size, config.seed) == ("mine", 3, 6)
     (tmp_path / "config.json").write_text("mine")
     assert "'config.json'" in cli(*command, tmp_path, "--overwrite", status=2).err
-    assert (
-        "--overwrite"
-        in cli("encode", run, place / "pictures", "--out", run / "split.npz", status=2).err
-    )
 
 
 @pytest.mark.parametrize(

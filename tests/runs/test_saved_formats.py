@@ -33,27 +33,34 @@ def test_a_saved_run_opens_whole(path, tmp_path, cli):
     assert now["kl"] == pytest.approx(before["kl"], rel=1e-3)
 
 
+HARMS = [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:40])]
+
+
 @pytest.mark.parametrize(
-    "name",
-    [
-        "manifest.json",
-        "config.json",
-        "data.json",
-        "weights.safetensors",
-        "history.json",
-        "split.npz",
-        "held_out.npz",
-        "groups.npz",
-    ],
+    "name", ["manifest.json", "config.json", "data.json", "weights.safetensors"]
 )
-@pytest.mark.parametrize(
-    "harm", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:40])]
-)
+@pytest.mark.parametrize("harm", HARMS)
 def test_a_damaged_file_is_named(tmp_path, name, harm):
     copy = shutil.copytree(LABELLED, tmp_path / "run")
     harm(copy / name)
     with pytest.raises(unbraid.UnbraidError, match=name):
         unbraid.load(copy)
+
+
+@pytest.mark.parametrize("name", ["history.json", "split.npz", "held_out.npz", "groups.npz"])
+@pytest.mark.parametrize("harm", HARMS)
+def test_a_damaged_file_blocks_only_what_needs_it(tmp_path, name, harm, cli):
+    copy, data = shutil.copytree(LABELLED, tmp_path / "run"), LABELLED.with_suffix(".npz")
+    harm(copy / name)
+    assert name in cli("predict", copy, data, "--out", tmp_path / "p.csv").err
+    with np.load(data) as then:
+        written = pandas.read_csv(tmp_path / "p.csv").filter(like="p_")
+        np.testing.assert_allclose(written, then["balanced"], atol=1e-4)
+    cli("encode", copy, data, "--out", tmp_path / "c.csv")
+    assert name in cli("report", copy, status=2).err.splitlines()[-1]
+    if name == "groups.npz":
+        with pytest.raises(unbraid.UnbraidError, match=name):
+            unbraid.load(copy).predict(data, prior="training")
 
 
 def test_a_newer_format_is_named(tmp_path):

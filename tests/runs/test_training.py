@@ -190,7 +190,7 @@ def test_divergence_names_the_term_and_keeps_the_checkpoint(tmp_path, monkeypatc
     assert_same_weights(resumed, trained(X, Y, **CLEAR))
 
 
-@pytest.mark.parametrize("writes", range(11))
+@pytest.mark.parametrize("writes", range(13))
 def test_the_disk_may_fill_at_any_write(tmp_path, monkeypatch, writes):
     folder, rename, left = RunFolder(tmp_path / "run"), Path.replace, iter(range(writes))
 

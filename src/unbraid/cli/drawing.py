@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from unbraid.cli import options
-from unbraid.cli.outputs import check_output
+from unbraid.cli.outputs import check_output, protect_inputs
 from unbraid.core.errors import UnbraidError, log, warn
 
 if TYPE_CHECKING:
+    from unbraid.data.dataset import Dataset
     from unbraid.evaluation.editing import Given
     from unbraid.runs.run import Run
 
@@ -24,31 +25,33 @@ def _load(
     run: Path, out: Path, overwrite: bool, file_options: options.FileOptions, *sides: str
 ) -> tuple["Run", list["Given"]]:
     """The run, and the samples of each side."""
-    from unbraid.evaluation.editing import content_size
+    from unbraid.evaluation.editing import Given, content_size, warn_of_training_rows
     from unbraid.figures.sheets import SUFFIXES
     from unbraid.runs.folder import RunFolder
 
     trained = RunFolder(run).load()
-    check_output(out, SUFFIXES[trained.data.format.kind], overwrite)
+    check_output(out, SUFFIXES[trained.data.format.kind], overwrite, *sides)
     content_size(trained)
-    return trained, [_given(trained, side, file_options) for side in sides]
+    datasets = [_samples(trained, side, file_options, out) for side in sides]
+    given = [Given.of(trained, trained.inputs(dataset), dataset.rows) for dataset in datasets]
+    warn_of_training_rows(trained, datasets)
+    return trained, given
 
 
-def _given(run: "Run", side: str, file_options: options.FileOptions) -> "Given":
+def _samples(run: "Run", side: str, file_options: options.FileOptions, out: Path) -> "Dataset":
     from unbraid.data.dataset import Dataset
+    from unbraid.data.picture_files import PictureFiles
     from unbraid.data.sources import names_data, open_data
     from unbraid.data.texts import Texts
-    from unbraid.evaluation.editing import Given
 
     if run.data.format.kind == "text" and not names_data(side):
-        dataset = Dataset(Texts.of([side]))
-    else:
-        dataset = open_data(
-            side, options.reading(file_options), need_labels=False, expected=run.expected
-        )
+        return Dataset(Texts.of([side]))
+    dataset = open_data(side, options.reading(file_options), False, run.expected)
+    if isinstance(files := dataset.samples, PictureFiles):
+        protect_inputs(out, *(files.root / name for name in files.names))
     if len(dataset) > _MOST_SAMPLES:
         warn(f"{side} holds {len(dataset):,} samples. Only the first {_MOST_SAMPLES} are drawn.")
-    return Given.of(run, run.inputs(dataset), dataset.rows[:_MOST_SAMPLES])
+    return dataset.only(dataset.rows[:_MOST_SAMPLES])
 
 
 @options.reads_tables

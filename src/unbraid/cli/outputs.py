@@ -1,6 +1,7 @@
-"""Guarding `--out`: a file is replaced unasked only when unbraid made it."""
+"""Guarding `--out`: an input is never replaced, and another file unasked only if we made it."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,9 +14,34 @@ _CODE_COLUMNS = re.compile(r"id,(code|content)_0(,(code|content|style)_\d+)*(,y)
 _SHEET_AXES = {("content_row", "style_row"), ("pair", "frame"), ("dimension", "frame")}
 
 
-def check_output(out: Path, suffixes: Iterable[str], overwrite: bool) -> str:
+def protect_inputs(out: Path, *inputs: str | Path) -> None:
+    """Refuses to write a file that the command reads, by whatever path or link it is named."""
+    from unbraid.data.cache import data_home
+    from unbraid.data.sources import BUILT_IN
+
+    if not out.is_file():
+        return
+    for source in inputs:
+        path = os.path.expanduser(source)
+        built_in = source in BUILT_IN and data_home().resolve() in out.resolve().parents[1:2]
+        if built_in or (os.path.isfile(path) and out.samefile(path)):
+            raise UnbraidError(
+                f"{out} is read by this command, and an input is never written over. Choose "
+                "another --out."
+            )
+
+
+def run_files(run: Path) -> list[Path]:
+    """The inputs of a command that opens this run."""
+    from unbraid.runs.folder import RunFolder
+
+    return RunFolder(run).own_files
+
+
+def check_output(out: Path, suffixes: Iterable[str], overwrite: bool, *inputs: str | Path) -> str:
     """Gives the suffix. It runs before any work."""
     suffix = require_suffix(out, *suffixes)
+    protect_inputs(out, *inputs)
     if out.is_dir():
         raise UnbraidError(f"{out} is a folder. Give --out the name of a file.")
     if out.exists() and out.stat().st_size and not overwrite and not _is_ours(out, suffix):

@@ -34,7 +34,7 @@ def audit(
     from unbraid.training.devices import cpu_setup
 
     for name in ("audit.html", "audit.json"):
-        check_output(out / name, [".html", ".json"], overwrite)
+        check_output(out / name, [".html", ".json"], overwrite, data)
     dataset = open_data(data, options.reading(file_options, label, inputs, style, exclude_class))
     with cpu_setup(None):
         chosen = {"data.backbone": backbone} if backbone is not None else {}

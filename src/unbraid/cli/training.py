@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from unbraid.cli import options
+from unbraid.cli.outputs import protect_inputs
 from unbraid.core.errors import log, warn
 
 if TYPE_CHECKING:
     from unbraid.data.reading import Reading
 
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run in that folder.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace the run there, once the new one is complete.")
+]
 Resume = Annotated[bool, Option("--resume", help="Go on from the run's last checkpoint.")]
 _DEMO = {"method.name": "clear", "training.steps": 1200}
 
@@ -88,22 +91,25 @@ def _train(
 ) -> None:
     from unbraid.data.sources import open_data
     from unbraid.report.run_page import write_report
+    from unbraid.runs.claiming import claimed
     from unbraid.runs.folder import RunFolder
-    from unbraid.runs.training_run import check_destination, train_into
+    from unbraid.runs.training_run import train_claimed
     from unbraid.training import distributed
 
     folder = RunFolder(out)
-    check_destination(folder, resume, overwrite)
+    for file in (*folder.own_files, *folder.replacement.own_files):
+        protect_inputs(file, data)
     try:
-        with distributed.joined():
+        with distributed.joined(), claimed(folder, resume, overwrite) as target:
             if not (writes := distributed.is_first()):
                 log.setLevel(logging.ERROR)
-            run = train_into(folder, open_data(data, reading), settings, resume, overwrite)
-        if not writes:
-            return
-        found = write_report(run, folder)
+            run = train_claimed(target, open_data(data, reading), settings, resume)
+            if not writes:
+                return
+            found = write_report(run, target)
     except KeyboardInterrupt:
-        log.info("Stopped. Repeat the command with --resume to go on from the last checkpoint.")
+        how = "--resume in place of --overwrite" if overwrite else "--resume"
+        log.info(f"Stopped. Repeat the command with {how} to go on from the last checkpoint.")
         raise
     for reason in found.missing:
         warn(reason)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from unbraid.cli import options
-from unbraid.cli.outputs import check_output
+from unbraid.cli.outputs import check_output, run_files
 from unbraid.core.errors import log, warn
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def predict(
     from unbraid.evaluation.exports import write_predictions
     from unbraid.runs.folder import RunFolder
 
-    check_output(out, [".csv"], overwrite)
+    check_output(out, [".csv"], overwrite, data)
     trained = RunFolder(run).load()
     write_predictions(
         trained,
@@ -115,7 +115,7 @@ def encode(
     from unbraid.evaluation.exports import CODE_WRITERS
     from unbraid.runs.folder import RunFolder
 
-    suffix = check_output(out, CODE_WRITERS, overwrite)
+    suffix = check_output(out, CODE_WRITERS, overwrite, data, *run_files(run))
     trained = RunFolder(run).load()
     CODE_WRITERS[suffix](
         trained,
@@ -133,10 +133,11 @@ def report(
 ) -> None:
     """Write the run's report.html again."""
     from unbraid.report.run_page import write_report
+    from unbraid.runs.claiming import held
     from unbraid.runs.folder import RunFolder
 
-    folder = RunFolder(run)
-    write_report(folder.load(), folder, samples=not no_samples)
+    with held(folder := RunFolder(run)):
+        write_report(folder.load(), folder, samples=not no_samples)
     print(folder.report)
 
 

@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 
 from unbraid.core.errors import UnbraidError
 from unbraid.core.posterior import Posterior, Tokens
+from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs, Shown
 from unbraid.runs.gallery import NOTE
 from unbraid.runs.run import Run
@@ -57,6 +58,12 @@ class Sheet:
 
 def note_on(run: Run) -> str:
     return NOTE if run.gallery else ""
+
+
+def warn_of_training_rows(run: Run, sides: Sequence[Dataset]) -> None:
+    """Drawn rows of a table get analysed as data. Drawn pictures and texts are only looked at."""
+    if run.data.format.kind == "table":
+        any(map(run.warn_of_training_samples, sides))
 
 
 def content_size(run: Run) -> int:

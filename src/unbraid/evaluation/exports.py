@@ -31,9 +31,11 @@ def write_predictions(run: Run, blocks: Blocks, path: Path, prior: str) -> None:
 
 
 def _encoded(run: Run, blocks: Blocks) -> Iterator[tuple[Dataset, np.ndarray, np.ndarray]]:
+    warned = False
     for dataset in blocks:
         for rows, x in run.chunks(dataset):
             yield dataset, rows, run.encode(x).mean.numpy()
+        warned = warned or run.warn_of_training_samples(dataset)
 
 
 class _Spool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from unbraid.core.batch import Batch, Step, Term, Terms
+from unbraid.core.batch import Batch, Needs, Step, Term, Terms
 from unbraid.core.errors import log
 from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
@@ -21,6 +21,7 @@ from unbraid.runs.lexicon import Lexicon
 from unbraid.runs.plan import Plan
 from unbraid.runs.run import DataRecord, Run, has_gallery, has_lexicon
 from unbraid.runs.supervision import Labelling, batches_for, study_labels
+from unbraid.runs.training_samples import hashes_of
 from unbraid.training import distributed
 from unbraid.training.devices import cpu_setup, pick_device, room_on
 from unbraid.training.loop import train
@@ -70,16 +71,22 @@ def fit(
             model["classifier"] = build(with_probe=True)["classifier"]
             _fit_probe(model, plan, labelling)
         scored = split.held_out if len(split.held_out) else at_most(split.train, _STAND_INS)
-        held_out = copy_of(plan.dataset, plan.format, plan.inputs, scored)
-        groups, offsets = (labelling.groups, labelling.offsets) if labelling else (None, None)
-        gallery, lexicon = None, None
+        parts = {
+            "history": history,
+            "split": split,
+            "held_out": copy_of(plan.dataset, plan.format, plan.inputs, scored),
+        }
+        if labelling:
+            parts |= {"groups": labelling.groups, "offsets": labelling.offsets}
+        if config.method.needs is Needs.LABELS:
+            parts["training_hashes"] = hashes_of(plan.samples_as_read, plan.format, split.train)
         if has_gallery(config, data):
-            gallery = Gallery.of(plan.inputs, split.train)
+            parts["gallery"] = Gallery.of(plan.inputs, split.train)
         if has_lexicon(config, data) and labelling and plan.format.kind == "text":
-            lexicon = Lexicon.of(
+            parts["lexicon"] = Lexicon.of(
                 plan.format, plan.inputs, labelling.rows, labelling.labels, len(plan.classes)
             )
-    return Run(config, data, model, history, split, held_out, groups, offsets, gallery, lexicon)
+    return Run(config, data, model, parts)
 
 
 def _training_inputs(plan: Plan) -> Inputs:

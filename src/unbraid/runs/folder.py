@@ -3,13 +3,17 @@
 import json
 import platform
 import zipfile
+from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import version
+from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from unbraid._version import __version__
-from unbraid.core.errors import UnbraidError, some_of
+from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.files import atomic, write_json
 from unbraid.core.settings import flatten
 from unbraid.core.tensors import damaged, read_tensors, write_tensors
@@ -21,6 +25,7 @@ from unbraid.runs.config import RunConfig, config_from
 from unbraid.runs.gallery import Gallery
 from unbraid.runs.lexicon import Lexicon
 from unbraid.runs.run import DataRecord, Run, has_gallery, has_lexicon
+from unbraid.training.state import History
 
 FORMAT_VERSION = 1
 _FORMAT_NAME = "unbraid run"
@@ -40,12 +45,24 @@ class RunFolder:
         self.held_out = self.path / "held_out.npz"
         self.groups = self.path / "groups.npz"
         self.drawing = self.path / "drawing.npz"
+        self.training_hashes = self.path / "training_hashes.npz"
         self.metrics = self.path / "metrics.json"
         self.report = self.path / "report.html"
 
     @property
     def own_files(self) -> list[Path]:
+        """The manifest comes first."""
         return [file for file in vars(self).values() if file != self.path]
+
+    @property
+    def replacement(self) -> "RunFolder":
+        """Where a run that is to replace this one trains."""
+        return RunFolder(self.path / ".replacement")
+
+    @property
+    def successor(self) -> "RunFolder":
+        """Where it lies once it is complete, until its files have been copied into place."""
+        return RunFolder(self.path / ".replacement-complete")
 
     @property
     def holds_run(self) -> bool:
@@ -61,10 +78,6 @@ class RunFolder:
 
     def require_writable(self, overwrite: bool, remedy: str) -> None:
         """Refuses a place where something of the user's could be lost."""
-        if self.path.exists() and not self.path.is_dir():
-            raise UnbraidError(
-                f"{self.path} is a file, and a run is a folder. Choose another name."
-            )
         if self.holds_run and not overwrite:
             raise UnbraidError(f"{self.path} already holds a run. {remedy}")
         in_the_way = [file.name for file in self.own_files if file.exists()]
@@ -76,15 +89,17 @@ class RunFolder:
 
     def begin(self, config: RunConfig, data: DataRecord) -> None:
         """Replaces any run that is here with the start of a new one."""
-        self._write_manifest("starting")
+        self.write_manifest("starting")
         for file in self.own_files:
             if file != self.manifest:
                 file.unlink(missing_ok=True)
         write_json(self.config, config.tree())
         write_json(self.data, data.model_dump(mode="json"))
-        self._write_manifest("training")
+        self.write_manifest("training")
 
     def finish(self, run: Run) -> None:
+        # Again, since a later release may have resumed the run and read its data more exactly.
+        write_json(self.data, run.data.model_dump(mode="json"))
         write_tensors(self.weights, run.model.state_dict())
         write_json(self.history, run.history)
         _write_arrays(self.split, run.split._asdict())
@@ -93,9 +108,15 @@ class RunFolder:
             _write_arrays(self.groups, run.groups.arrays() | {"offsets": run.offsets})
         if aid := run.gallery or run.lexicon:
             _write_arrays(self.drawing, aid._asdict())
-        self._write_manifest("finished")
+        if isinstance(hashes := run.parts.get("training_hashes"), np.ndarray):
+            _write_arrays(self.training_hashes, {"hashes": hashes})
+        self.write_manifest("finished")
+        self.remove_scratch()
+
+    def remove_scratch(self) -> None:
+        """Removes a finished run's checkpoint, and what a kill in a write left behind."""
         self.checkpoint.unlink(missing_ok=True)
-        for file in self.own_files:  # what a kill in the middle of a write left behind
+        for file in self.own_files:
             for scratch in self.path.glob(f".partial-*-{file.name}"):
                 scratch.unlink()
 
@@ -110,6 +131,32 @@ class RunFolder:
             return config, DataRecord.model_validate(json.loads(self.data.read_bytes()))
 
     def load(self, own: Own | None = None) -> Run:
+        """The run. If another takes its place meanwhile, that one, and never a mix of the two."""
+        while True:
+            before = self._manifest_stamps()
+            try:
+                run = (self.successor if self.successor.manifest.exists() else self)._read(own)
+            except UnbraidError:
+                if self._manifest_stamps() == before:
+                    raise
+                continue
+            if self._manifest_stamps() == before:
+                break
+        faults = (str(part) for part in run.parts.values() if isinstance(part, UnbraidError))
+        for fault in dict.fromkeys(faults):
+            warn(f"{fault} Predicting and encoding do not need it.")
+        if self.replacement.holds_run:
+            log.info(f"Using the earlier run in {self.path}: its replacement is not complete")
+        return run
+
+    def _manifest_stamps(self) -> list[tuple[int, int]]:
+        stamps = []
+        for manifest in (self.manifest, self.successor.manifest):
+            with suppress(OSError):
+                stamps.append((manifest.stat().st_ino, manifest.stat().st_mtime_ns))
+        return stamps
+
+    def _read(self, own: Own | None) -> Run:
         if self._read_stage() != "finished":
             raise UnbraidError(
                 f"The training of {self.path} has not finished. Repeat its train command with "
@@ -119,27 +166,23 @@ class RunFolder:
         model = build_model(config, data.format, len(data.classes), own, with_probe=True).eval()
         with damaged(self.weights):
             model.load_state_dict(read_tensors(self.weights)[0])
-        with damaged(self.history):
-            history = [{"step": row["step"]} | row for row in json.loads(self.history.read_bytes())]
-            if not history:
-                raise ValueError("it is empty")
-        with damaged(self.split):
-            split = Split(**_read_arrays(self.split))
-        with damaged(self.held_out):
-            kept = held_out.from_arrays(_read_arrays(self.held_out))
-        groups, offsets, gallery, lexicon = None, None, None, None
+        parts = {
+            "history": _part(self.history, _read_history),
+            "split": _array_part(self.split, lambda arrays: Split(**arrays)),
+            "held_out": _array_part(self.held_out, held_out.from_arrays),
+        }
         if data.classes:
-            with damaged(self.groups):
-                arrays = _read_arrays(self.groups)
-                groups, offsets = Groups.from_arrays(arrays), arrays["offsets"]
-        with damaged(self.drawing):
-            if has_gallery(config, data):
-                gallery = Gallery(**_read_arrays(self.drawing))
-            if has_lexicon(config, data):
-                lexicon = Lexicon(**_read_arrays(self.drawing))
-        return Run(config, data, model, history, split, kept, groups, offsets, gallery, lexicon)
+            parts["groups"] = _array_part(self.groups, Groups.from_arrays)
+            parts["offsets"] = _array_part(self.groups, itemgetter("offsets"))
+        if has_gallery(config, data):
+            parts["gallery"] = _array_part(self.drawing, lambda arrays: Gallery(**arrays))
+        if has_lexicon(config, data):
+            parts["lexicon"] = _array_part(self.drawing, lambda arrays: Lexicon(**arrays))
+        if self.training_hashes.exists():
+            parts["training_hashes"] = _array_part(self.training_hashes, itemgetter("hashes"))
+        return Run(config, data, model, parts)
 
-    def _write_manifest(self, stage: str) -> None:
+    def write_manifest(self, stage: str) -> None:
         versions = {"unbraid": __version__, "python": platform.python_version()}
         versions |= {name: version(name) for name in _LIBRARIES}
         write_json(
@@ -166,6 +209,26 @@ class RunFolder:
                     f"unbraid reads up to {FORMAT_VERSION}. Upgrade unbraid."
                 )
             return str(manifest["stage"])
+
+
+def _part(path: Path, read: Callable[[Path], Any]) -> Any:
+    """What the file holds, or the error that names it."""
+    try:
+        with damaged(path):
+            return read(path)
+    except UnbraidError as error:
+        return UnbraidError(str(error))
+
+
+def _array_part(path: Path, build: Callable[[dict[str, np.ndarray]], Any]) -> Any:
+    return _part(path, lambda path: build(_read_arrays(path)))
+
+
+def _read_history(path: Path) -> History:
+    history = [{"step": row["step"]} | row for row in json.loads(path.read_bytes())]
+    if not history:
+        raise ValueError("it is empty")
+    return history
 
 
 def _write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:

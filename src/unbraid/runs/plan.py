@@ -12,7 +12,7 @@ from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.extras import optional
 from unbraid.core.seeds import at_most
 from unbraid.data.backbone import side_for
-from unbraid.data.dataset import Dataset
+from unbraid.data.dataset import Dataset, Samples
 from unbraid.data.fingerprint import fingerprint
 from unbraid.data.formats import Format, kind_of
 from unbraid.data.inputs import Inputs
@@ -44,6 +44,7 @@ class Plan:
     inputs: Inputs
     classes: tuple[str, ...]
     fingerprint: str
+    samples_as_read: Samples  # `dataset` holds picture files decoded
 
 
 def requested_config(dataset: Dataset, settings: Mapping[str, Any]) -> RunConfig:
@@ -95,7 +96,8 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any], identity: str | Non
     if kind == "features" and "data.side" not in settings:
         side = side_for(str(config.data.backbone), config.data.side)
         config = config.updated({"data.side": side})
-    from_files = isinstance(dataset.samples, PictureFiles)
+    as_read = dataset.samples
+    from_files = isinstance(as_read, PictureFiles)
     dataset = readable(dataset, config, kind)
     split = split_rows(dataset, config.data.held_out, config.seed, config.data.most_train)
     classes = training_classes(dataset.labels, split.train) if dataset.labels else ()
@@ -109,7 +111,7 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any], identity: str | Non
         split = split_rows(dataset, config.data.held_out, config.seed)
     with cpu_setup(config.training.threads):
         format_, inputs = fit_format(dataset, split, config, kind, from_files)
-    plan = Plan(config, dataset, split, format_, inputs, classes, identity)
+    plan = Plan(config, dataset, split, format_, inputs, classes, identity, as_read)
     return replace(plan, config=config.updated(_fitted_to_data(plan, settings)))
 
 

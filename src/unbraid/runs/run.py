@@ -1,14 +1,15 @@
 """A trained model with all that is needed to use it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Generic, Literal, TypeVar, get_args
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid.core.errors import UnbraidError, suggestion
+from unbraid.core.batch import Needs
+from unbraid.core.errors import UnbraidError, suggestion, warn
 from unbraid.core.posterior import Posterior
 from unbraid.core.progress import progress
 from unbraid.core.settings import Settings
@@ -23,10 +24,17 @@ from unbraid.runs import held_out
 from unbraid.runs.config import RunConfig
 from unbraid.runs.gallery import Gallery
 from unbraid.runs.lexicon import MOST_CLASSES, Lexicon
+from unbraid.runs.training_samples import hashes_of
 from unbraid.training.state import History
 
 Prior = Literal["balanced", "training"]
 _DRAWN_AT_ONCE = 64
+_T = TypeVar("_T")
+_MEMORISED = (
+    "Their codes have learned their labels, so these codes, and swaps made from them, differ by "
+    "label even where the data does not. Draw conclusions only from samples that did not train: "
+    "new data, or the rows under `held_out` in the run's split.npz."
+)
 
 
 class DataRecord(Settings):
@@ -40,20 +48,39 @@ class DataRecord(Settings):
     columns: dict[str, str] = {}
 
 
+class _Part(Generic[_T]):
+    """One of a run's `parts`. If its file could not be read, using it raises that error."""
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, run: "Run", _: type) -> _T:
+        part: Any = run.parts.get(self._name) if run else self
+        if isinstance(part, UnbraidError):
+            raise UnbraidError(str(part))
+        return part
+
+
 @dataclass(frozen=True)
 class Run:
-    """`offsets` is (groups, classes), with a single row where training used no groups."""
+    """Predicting needs only `config`, `data` and `model`. The other `parts` are read by name.
+
+    `offsets` is (groups, classes), with a single row where training used no groups.
+    """
 
     config: RunConfig
     data: DataRecord
     model: Model
-    history: History
-    split: Split
-    held_out: Dataset
-    groups: Groups | None = None
-    offsets: np.ndarray | None = None
-    gallery: Gallery | None = None
-    lexicon: Lexicon | None = None
+    parts: Mapping[str, Any]
+
+    history = _Part[History]()
+    split = _Part[Split]()
+    held_out = _Part[Dataset]()
+    groups = _Part[Groups | None]()
+    offsets = _Part[np.ndarray | None]()
+    gallery = _Part[Gallery | None]()
+    lexicon = _Part[Lexicon | None]()
+    training_hashes = _Part[np.ndarray | None]()
 
     @property
     def debiased(self) -> bool:
@@ -66,7 +93,7 @@ class Run:
         return Expected(format_.kind, self.data.columns, features)
 
     def inputs(self, dataset: Dataset) -> Inputs:
-        if dataset.samples is self.held_out.samples:
+        if dataset.samples is getattr(self.parts["held_out"], "samples", None):
             return held_out.inputs_of(dataset, self.data.format)
         self.data.format.check(dataset.samples)
         return self.data.format.inputs(dataset.samples)
@@ -90,6 +117,22 @@ class Run:
     def codes(self, dataset: Dataset) -> np.ndarray:
         """(N, D) posterior means."""
         return np.concatenate([self.encode(x).mean.numpy() for _, x in self.chunks(dataset)])
+
+    def warn_of_training_samples(self, dataset: Dataset) -> bool:
+        """Warns if the encoder has seen any of these samples with its label, and says if it did."""
+        if self.config.method.needs is not Needs.LABELS:
+            return False
+        known = self.parts.get("training_hashes")
+        if not isinstance(known, np.ndarray):
+            warn(
+                "This run has no record of its training samples, and some of these may be among "
+                f"them. {_MEMORISED}"
+            )
+            return True
+        found = hashes_of(dataset.samples, self.data.format, dataset.rows)
+        if seen := bool(np.isin(found, known).any()):
+            warn(f"Some of these samples trained the model. {_MEMORISED}")
+        return seen
 
     def require_decoder(self) -> None:
         if not self.config.method.decodes:
@@ -122,7 +165,7 @@ class Run:
         return self.model["classifier"](code[:, : self.config.method.content])
 
     def check_prior(self, prior: str) -> None:
-        if self.offsets is None:
+        if not self.data.classes:
             raise UnbraidError(
                 "This run was trained without labels, so it has no classifier. Use encode, or "
                 "train on labelled data."

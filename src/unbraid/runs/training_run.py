@@ -7,6 +7,7 @@ from typing import Any
 
 from unbraid.core.errors import UnbraidError, log
 from unbraid.data.dataset import Dataset
+from unbraid.runs.claiming import claimed
 from unbraid.runs.config import RunConfig
 from unbraid.runs.fitting import fit
 from unbraid.runs.folder import RunFolder
@@ -24,13 +25,6 @@ _FREE_ON_RESUME = (
 )
 
 
-def check_destination(folder: RunFolder, resume: bool, overwrite: bool) -> None:
-    if resume and overwrite:
-        raise UnbraidError("--resume keeps the run and --overwrite replaces it. Pass only one.")
-    remedy = "Pass --resume to go on with it or --overwrite to replace it, or choose another --out."
-    folder.require_writable(resume or overwrite, remedy)
-
-
 def train_into(
     folder: RunFolder,
     dataset: Dataset,
@@ -38,13 +32,21 @@ def train_into(
     resume: bool = False,
     overwrite: bool = False,
 ) -> Run:
-    """With `resume` and nothing to resume, it starts afresh."""
-    check_destination(folder, resume, overwrite)
+    """Claims the folder, and trains a run into it."""
+    with claimed(folder, resume, overwrite) as target:
+        return train_claimed(target, dataset, settings, resume)
+
+
+def train_claimed(
+    folder: RunFolder, dataset: Dataset, settings: Mapping[str, Any], resume: bool
+) -> Run:
+    """Into what `claimed` gave. With `resume` and nothing to resume, it starts afresh."""
     if resume and folder.stage in ("training", "finished"):
         run = _resumed(folder, dataset, settings)
     else:
         plan = make_plan(dataset, settings)
         run = fit(plan, partial(_begin, folder, plan.config))
+    distributed.wait_for_all()  # so that none still reads what the first goes on to change
     if distributed.is_first() and folder.stage != "finished":
         folder.finish(run)
     return run
