@@ -1,15 +1,16 @@
 """The GPU paths. What makes a step fit for a graph is tested on any machine."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from made_up import QUICK, dots, patients
+from made_up import QUICK, bars, dots, patients
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from unbraid import UnbraidError
+from unbraid import UnbraidError, UnbraidWarning
 from unbraid.core.batch import Needs, Step
 from unbraid.data.in_memory import dataset_from
 from unbraid.methods.registry import METHODS
@@ -17,6 +18,8 @@ from unbraid.runs.building import build_model
 from unbraid.runs.fitting import fit
 from unbraid.runs.plan import make_plan
 from unbraid.runs.supervision import batches_for, study_labels
+from unbraid.training import distributed
+from unbraid.training.devices import pick_device, training_on
 from unbraid.training.state import TrainingState
 from unbraid.training.updates import Replayed, update
 
@@ -115,7 +118,61 @@ def test_a_step_on_the_card_never_waits_for_it(name):
 @pytest.mark.skipif(
     not (torch.cuda.is_available() or torch.backends.mps.is_available()), reason="there is no GPU"
 )
-def test_auto_trains_on_the_gpu_and_ends_on_the_cpu():
-    run = fit(plan_of("clear", device="auto", steps=100))
+def test_training_on_the_gpu_ends_on_the_cpu():
+    run = fit(plan_of("clear", device="auto" if torch.cuda.is_available() else "mps", steps=100))
     assert run.history[-1]["reconstruction"] < run.history[0]["reconstruction"]
     assert run.model.device.type == "cpu"
+
+
+def test_a_mac_trains_on_its_cpu_unless_one_process_asks_otherwise(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert (pick_device("auto").type, pick_device("mps").type) == ("cpu", "mps")
+    monkeypatch.setattr(distributed, "processes", lambda: 2)
+    with pytest.warns(UnbraidWarning, match="use the CPU"):
+        assert pick_device("mps").type == "cpu"
+
+
+@pytest.mark.parametrize("kind", ["convolutional", "clear"])
+def test_for_apples_gpu_batch_norm_never_meets_channels_last(kind, monkeypatch):
+    """The layers run on the CPU here, set up as they would be there."""
+    x, y, _ = bars(20, (28, 28))
+    plan = make_plan(dataset_from(x, y), QUICK | {"method.name": "clear", "network.kind": kind})
+
+    def gradients_and_strides(device):
+        (model, batches), strides, batch_norm = parts_of(plan), [], torch.batch_norm
+
+        def watched(x, *arguments):
+            output = batch_norm(x, *arguments)
+            strides.append(x.stride(-1))
+            output.grad_fn.register_prehook(lambda back: strides.append(back[0].stride(-1)))
+            return output
+
+        with monkeypatch.context() as patch:
+            patch.setattr(model, "to", lambda device: model)
+            patch.setattr(torch, "batch_norm", watched)
+            torch.manual_seed(0)
+            with training_on(torch.device(device), model):
+                terms = plan.config.method.loss(model, Step(batches(0)))
+                sum(term.value for term in terms.values()).backward()
+        return torch.cat([weight.grad.flatten() for weight in model.parameters()]), set(strides)
+
+    usual, careful = map(gradients_and_strides, ("cpu", "mps"))
+    assert careful[1] == {1} != usual[1]
+    assert (careful[0] - usual[0]).norm() < 0.01 * usual[0].norm()
+
+
+def test_training_selects_its_card_and_makes_cudnn_deterministic(monkeypatch):
+    chosen, cudnn, model = [], torch.backends.cudnn, torch.nn.Identity()
+    monkeypatch.setattr(torch.cuda, "device", lambda card: nullcontext(chosen.append(card)))
+    monkeypatch.setattr(cudnn, "benchmark", True)
+    with training_on(torch.device("cuda:1"), model):
+        assert (chosen, cudnn.deterministic) == ([torch.device("cuda:1")], True)
+        assert not cudnn.benchmark
+    assert (cudnn.deterministic, cudnn.benchmark) == (False, True)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there is no second CUDA device")
+def test_a_graph_trains_on_the_second_card():
+    run = fit(plan_of("clear", device="cuda:1", cuda_graph=True, steps=100))
+    assert run.history[-1]["reconstruction"] < run.history[5]["reconstruction"]

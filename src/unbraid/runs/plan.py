@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
-
 from unbraid.core.batch import Needs
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.extras import optional
@@ -29,7 +27,7 @@ from unbraid.runs.matching import default_method, matched, training_classes
 from unbraid.runs.preprocessing import check_fit, fit_format, readable
 from unbraid.runs.presets import kind_recipe, preset_recipe
 from unbraid.training import distributed
-from unbraid.training.devices import cpu_setup, default_threads, pick_device
+from unbraid.training.devices import cpu_setup, default_threads, has_bfloat16, pick_device
 
 _SMALL_AREA = 32 * 32
 _MOST_FAST_EPOCHS, _FEWEST_FAST_STEPS = 80, 400
@@ -144,6 +142,6 @@ def _fitted_to_data(plan: Plan, chosen: Mapping[str, Any]) -> dict[str, Any]:
         pick_device(config.training.device),
         fitted.get("network.kind", config.network.kind),
     )
-    if device.type == "cuda" and kind == "convolutional" and torch.cuda.is_bf16_supported(False):
+    if kind == "convolutional" and has_bfloat16(device):
         fitted["training.precision"] = chosen.get("training.precision", "bfloat16")
     return fitted

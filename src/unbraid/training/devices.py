@@ -4,29 +4,63 @@ import ctypes
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 import joblib
 import torch
+from torch import nn
 
-from unbraid.core.errors import UnbraidError
+from unbraid.core.errors import UnbraidError, warn
+from unbraid.core.layout import contiguous_layout
+from unbraid.training import distributed
 
 _MOST_THREADS = 8  # these networks are too small to keep more busy
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def pick_device(name: str) -> torch.device:
-    present = ["cpu"]
-    if torch.backends.mps.is_available():
-        present.insert(0, "mps")
+    """The named device. "auto" never takes Apple's GPU, whose gradients have known faults."""
+    present = ["cpu", *["mps"] * torch.backends.mps.is_available()]
     if torch.cuda.is_available():
         present = ["cuda", *(f"cuda:{n}" for n in range(torch.cuda.device_count())), *present]
     if name not in ("auto", *present):
         raise UnbraidError(
             f"There is no device {name!r} here. Choose from auto, {', '.join(present)}."
         )
+    if name == "mps" and distributed.processes() > 1:
+        warn("Several processes cannot train together on Apple's GPU, so they use the CPU.")
+        name = "cpu"
     return torch.device(present[0] if name == "auto" else name)
+
+
+@contextmanager
+def training_on(device: torch.device, model: nn.Module) -> Iterator[None]:
+    """Moves the model there, and sets the device up for right and repeatable gradients."""
+    model.to(device)
+    with ExitStack() as stack:
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(device))  # or streams and graphs take card 0
+            stack.enter_context(_deterministic_cudnn())
+        elif device.type == "mps":
+            stack.enter_context(contiguous_layout(model))
+        yield
+
+
+@contextmanager
+def _deterministic_cudnn() -> Iterator[None]:
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether this is a CUDA card that computes in bfloat16 itself."""
+    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
 
 
 def room_on(device: torch.device) -> int:

@@ -16,7 +16,7 @@ from unbraid.core.seeds import seed_torch, torch_stream
 from unbraid.methods.base import Phase
 from unbraid.networks.model import Model
 from unbraid.training import distributed
-from unbraid.training.devices import pick_device
+from unbraid.training.devices import pick_device, training_on
 from unbraid.training.settings import TrainingSettings
 from unbraid.training.state import History, TrainingState
 from unbraid.training.updates import Replayed, Update, Values, update
@@ -40,9 +40,12 @@ def train(
 
     With `together`, every process that has joined makes this call, and they share the work.
     """
-    model.to(pick_device(settings.device)).train()
+    model.train()
     model.in_bfloat16 = settings.precision == "bfloat16"
-    with distributed.sharded(model, settings.batch_size) if together else nullcontext():
+    with (
+        training_on(pick_device(settings.device), model),
+        distributed.sharded(model, settings.batch_size) if together else nullcontext(),
+    ):
         state = TrainingState(model, phases, settings, together)
         if checkpoint and checkpoint.exists():
             state.restore(checkpoint)

@@ -30,7 +30,8 @@ def update(state: TrainingState, step: Step) -> Values:
 def cuda_graph(work: Update, step: Step) -> Callable[[], Values]:
     """Records the work without doing it, and gives what does it."""
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    # The stream that PyTorch would pick stays on the card of the process's first capture.
+    with torch.cuda.graph(graph, stream=torch.cuda.Stream(step.batch.x.device)):
         values = work(step)
 
     def replay() -> Values:
