@@ -7,6 +7,7 @@ import numpy as np
 from unbraid.core.errors import log, warn
 from unbraid.core.files import write_json, write_text
 from unbraid.evaluation.audit import audit_run
+from unbraid.evaluation.diagnosis import diagnosis
 from unbraid.evaluation.scoring import Evaluation, evaluate
 from unbraid.figures import charts
 from unbraid.report import wording
@@ -25,20 +26,21 @@ def write_report(run: Run, folder: RunFolder, samples: bool = True) -> Evaluatio
     log.info("Scoring, and writing the report")
     with cpu_setup(None):
         found = evaluate(run)
+        fault = diagnosis(found)
         write_json(folder.metrics, found.scores)
-        write_text(folder.report, _page(run, found, samples))
-    if wording.learned_nothing(found):
-        warn(wording.NOTHING_LEARNED)
+        write_text(folder.report, _page(run, found, fault, samples))
+    if fault:
+        warn(fault)
     return found
 
 
-def _page(run: Run, found: Evaluation, samples: bool) -> str:
+def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
     audit = audit_run(run, found.inputs)
     return render(
         "run.html",
         run=run,
-        verdict=wording.verdict(run, found),
-        alarm=wording.learned_nothing(found),
+        verdict=wording.verdict(run, found, fault),
+        alarm=bool(fault),
         scores=[
             (*words, found.scores[key])
             for key, words in wording.MEANINGS.items()

@@ -70,33 +70,16 @@ MEANINGS = {
     "info_e": ("InfoE", "How well a linear model reads the factors from the code."),
     "info_c": ("InfoC", "Whether each factor lies in one of the dimensions in use."),
 }
-NOTHING_LEARNED = (
-    "Nothing was learned about the labels, as far as these samples can show: the classifier does "
-    "no better than guessing. Check that the labels belong to the samples, or train longer on "
-    "more data."
-)
 
 
-def learned_nothing(found: Evaluation) -> bool:
-    """Whether balanced accuracy is within three standard errors of guessing."""
-    if "balanced_accuracy" not in found.scores or found.labels is None:
-        return False
-    counts = np.unique(found.labels, return_counts=True)[1]
-    chance = 1 / len(counts)
-    error = np.sqrt((chance * (1 - chance) / counts).sum()) / len(counts)
-    score = found.scores["balanced_accuracy"]
-    return bool(score <= chance + 3 * error and score < 0.9)
-
-
-def verdict(run: Run, found: Evaluation) -> list[str]:
+def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
+    """`fault` is the diagnosis of a classifier that does no better than guessing."""
     scores, count = found.scores, len(found.code)
     unseen = not np.isin(run.split.held_out, run.split.train).any() and len(run.split.held_out)
     scored = (
         f"{count:,} held-out samples" if unseen else f"{count:,} samples of its own training data"
     )
-    lines = []
-    if learned_nothing(found):
-        lines.append(NOTHING_LEARNED)
+    lines = [fault] if fault else []
     if "accuracy" in scores:
         lines.append(
             f"The classifier is right on {scores['accuracy']:.1%} of {scored}. With every class "
@@ -105,7 +88,7 @@ def verdict(run: Run, found: Evaluation) -> list[str]:
         )
     else:
         lines.append(f"Scored on {scored}.")
-    if "style_leakage" in scores and not learned_nothing(found):
+    if "style_leakage" in scores and not fault:
         amount = ("little", "some", "much")[np.digitize(scores["style_leakage"], [0.15, 0.5])]
         wording = ", and the words themselves keep it" * (run.data.format.kind == "text")
         lines.append(f"The style code holds {amount} of the label{wording}.")

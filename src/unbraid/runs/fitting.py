@@ -24,6 +24,7 @@ from unbraid.runs.supervision import Labelling, batches_for, study_labels
 from unbraid.runs.training_samples import hashes_of
 from unbraid.training import distributed
 from unbraid.training.devices import cpu_setup, pick_device, room_on
+from unbraid.training.divergence import Diverged
 from unbraid.training.loop import train
 from unbraid.training.settings import TrainingSettings
 
@@ -120,4 +121,7 @@ def _fit_probe(model: Model, plan: Plan, labelling: Labelling) -> None:
 
     head = Model({"classifier": model["classifier"]}, model.likelihood)
     settings = TrainingSettings(**config.classifier.model_dump(), device="cpu")
-    train(head, [Phase(loss)], batch, settings, config.seed, title="Fitting the classifier")
+    try:
+        train(head, [Phase(loss)], batch, settings, config.seed, title="Fitting the classifier")
+    except Diverged as error:
+        raise Diverged(error.cause, "classifier.learning_rate") from error

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from unbraid.core.batch import Batch, Step
-from unbraid.core.errors import UnbraidError, log
+from unbraid.core.errors import log
 from unbraid.core.extras import optional
 from unbraid.core.progress import progress
 from unbraid.core.seeds import seed_torch, torch_stream
@@ -17,6 +17,7 @@ from unbraid.methods.base import Phase
 from unbraid.networks.model import Model
 from unbraid.training import distributed
 from unbraid.training.devices import pick_device, training_on
+from unbraid.training.divergence import SIZE, TOTAL, Diverged, lasting_blow_up
 from unbraid.training.settings import TrainingSettings
 from unbraid.training.state import History, TrainingState
 from unbraid.training.updates import Replayed, Update, Values, update
@@ -74,14 +75,25 @@ def _run(
         while state.step < steps:
             numbers = range(state.step, min(state.step + window, steps))
             values = [step_once(batches(number), number, seed) for number in numbers]
-            state.history.append(_summary(values, numbers, checkpoint))
+            if not state.step:
+                state.watched.append(_summary(values[:1], numbers[:1], checkpoint))
+            summary = _summary(values, numbers, checkpoint)
+            if state.watched:  # it is empty where a checkpoint has no record of the start
+                state.watched.append(summary)
+            state.history.append({k: v for k, v in summary.items() if k not in (TOTAL, SIZE)})
             state.step = numbers.stop
             note(state.history[-1])
             advance(len(numbers))
             began = time.monotonic()
             if state.step == steps or began >= next_save:
                 if not state.is_finite():
-                    raise _diverged("a weight", state.step, checkpoint)
+                    raise _not_finite("a weight", state.step, checkpoint)
+                if (
+                    state.step == steps
+                    and state.watched
+                    and (why := lasting_blow_up(state.watched))
+                ):
+                    raise Diverged(why)
                 if checkpoint:
                     state.save(checkpoint)
                 now = time.monotonic()
@@ -117,15 +129,10 @@ def _summary(values: list[Values], numbers: range, checkpoint: Path | None) -> d
     table = torch.stack([torch.stack(list(row.values())) for row in values]).cpu()  # step, term
     if not table.isfinite().all():
         row, column = (~table.isfinite()).nonzero()[0].tolist()
-        raise _diverged(f"the term {names[column]!r}", numbers[row] + 1, checkpoint)
+        raise _not_finite(f"the term {names[column]!r}", numbers[row] + 1, checkpoint)
     return {"step": numbers.stop} | dict(zip(names, table.double().mean(0).tolist(), strict=True))
 
 
-def _diverged(what: str, step: int, checkpoint: Path | None) -> UnbraidError:
-    kept = (
-        f" The last good checkpoint is {checkpoint}." if checkpoint and checkpoint.exists() else ""
-    )
-    return UnbraidError(
-        f"Training diverged: {what} was no longer finite at step {step:,}. Lower "
-        f"training.learning_rate or the method's weights, and train again.{kept}"
-    )
+def _not_finite(what: str, step: int, checkpoint: Path | None) -> Diverged:
+    kept = f". The last checkpoint is {checkpoint}" if checkpoint and checkpoint.exists() else ""
+    return Diverged(f"{what} was no longer finite at step {step:,}{kept}")

@@ -30,8 +30,8 @@ class PhaseLoss(nn.Module):
 
     def forward(self, step: Step) -> tuple[Tensor, dict[str, Tensor]]:
         terms = self._terms(step)
-        total = torch.stack([value * weight for value, weight in terms.values()]).sum()
-        return total, {name: term.value.detach() for name, term in terms.items()}
+        weighted = torch.stack([value * weight for value, weight in terms.values()])
+        return weighted, {name: term.value.detach() for name, term in terms.items()}
 
 
 class TrainingState:
@@ -45,6 +45,7 @@ class TrainingState:
         self.model, self.settings, self.device = model, settings, model.device
         self.step = 0
         self.history: History = []
+        self.watched: History = []  # as `lasting_blow_up` takes it
         rest = [name for name in model if not any(name in phase.networks for phase in phases)]
         self.losses: list[nn.Module] = [
             PhaseLoss(model, phase, phase.networks or rest) for phase in phases
@@ -87,7 +88,8 @@ class TrainingState:
         for number, optimiser in enumerate(self.optimisers):
             for index, moments in optimiser.state_dict()["state"].items():
                 tensors |= {f"{number}/{index}/{name}": value for name, value in moments.items()}
-        write_tensors(path, tensors, {"step": str(self.step), "history": json.dumps(self.history)})
+        notes = {"step": self.step, "history": self.history, "watched": self.watched}
+        write_tensors(path, tensors, {name: json.dumps(note) for name, note in notes.items()})
 
     def restore(self, path: Path) -> None:
         tensors, notes = read_tensors(path)
@@ -100,6 +102,7 @@ class TrainingState:
                         saved["state"][index] = _laid_out_as(parameter, moments)
                 optimiser.load_state_dict(saved)
             self.step, self.history = int(notes["step"]), json.loads(notes["history"])
+            self.watched = json.loads(notes.get("watched", "[]"))
 
 
 def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from unbraid.core.batch import Batch, Step
+from unbraid.training.divergence import SIZE, TOTAL
 from unbraid.training.state import TrainingState
 
 Values = dict[str, Tensor]
@@ -18,13 +19,16 @@ _WARM_UP = 3  # steps that make the optimisers' state and pick the kernels, befo
 def update(state: TrainingState, step: Step) -> Values:
     """Every phase in turn. Nothing here reads a value back from the device."""
     values: Values = {}
+    sums: Values = {}
     for loss, optimiser in zip(state.losses, state.optimisers, strict=True):
-        total, terms = loss(step)
+        weighted, terms = loss(step)
+        total = weighted.sum()
         optimiser.zero_grad()
         total.backward(inputs=optimiser.param_groups[0]["params"])
         optimiser.step()
         values |= terms
-    return values
+        sums = sums or {TOTAL: total.detach(), SIZE: weighted.detach().abs().sum()}
+    return values | sums
 
 
 def cuda_graph(work: Update, step: Step) -> Callable[[], Values]:

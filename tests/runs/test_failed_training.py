@@ -1,0 +1,86 @@
+"""Training that went wrong is stopped or explained, by the cause that the evidence supports."""
+
+import numpy as np
+import pytest
+import torch
+from made_up import QUICK, bars, flags, patients
+
+from unbraid import UnbraidError
+from unbraid.data.in_memory import dataset_from
+from unbraid.evaluation.diagnosis import diagnosis
+from unbraid.evaluation.scoring import evaluate
+from unbraid.runs.fitting import fit
+from unbraid.runs.folder import RunFolder
+from unbraid.runs.plan import make_plan
+from unbraid.runs.training_run import train_into
+from unbraid.training import loop
+from unbraid.training.divergence import SIZE, TOTAL, lasting_blow_up
+
+X, Y, _ = bars(300)
+TOO_FAST = QUICK | {"training.steps": 60, "training.learning_rate": 1}
+
+
+def test_a_rate_of_1_fails_and_costs_no_earlier_run(tmp_path, cli):
+    patients().to_csv(data := tmp_path / "a.csv")
+    cli("train", data, "--out", run := tmp_path / "run", *flags())
+    before = cli("evaluate", run).out
+    for how in ("--overwrite", "--resume"):
+        said = cli("train", data, "--out", run, how, *flags(TOO_FAST), status=2).err
+        assert "diverged" in said and "Lower training.learning_rate" in said
+    assert cli("evaluate", run).out == before
+
+
+def test_a_blow_up_before_a_stop_is_remembered(tmp_path, monkeypatch):
+    folder, data = RunFolder(tmp_path), dataset_from(patients()[["marker", "cost"]], Y[:120])
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "_CHECKPOINT_SHARE", 1e9)
+    messages = []
+    for _ in range(2):
+        with pytest.raises(UnbraidError, match="diverged") as failure:
+            train_into(folder, data, TOO_FAST, resume=True)
+        messages.append(str(failure.value))
+    assert folder.checkpoint.exists() and messages[0] == messages[1]
+
+
+def test_a_diverging_classifier_names_its_own_rate():
+    settings = {"method.name": "clear", "classifier.steps": 60, "classifier.learning_rate": 1e30}
+    with pytest.raises(UnbraidError, match="Lower classifier.learning_rate"):
+        fit(make_plan(dataset_from(X, Y), QUICK | settings))
+
+
+@pytest.mark.parametrize(
+    ("totals", "errors", "diverged"),
+    [
+        ([100, 1e6, 1e4], [50, 50, 40], True),
+        ([100, 1e6, 95], [50, 50, 40], True),
+        ([100, 1e6, 70], [50, 60, 60], True),
+        ([100, 1e6, 70], [50, 60, 20], False),
+        ([100, 300, 110], [50, 60, 55], False),
+    ],
+)
+def test_only_a_lasting_blow_up_counts(totals, errors, diverged):
+    losses = [
+        {"step": step, TOTAL: total, SIZE: total, "reconstruction": error}
+        for step, total, error in zip((1, 50, 100), totals, errors, strict=True)
+    ]
+    assert bool(lasting_blow_up(losses)) == diverged
+
+
+def told(x, y, spoil=None, **settings):
+    run = fit(make_plan(dataset_from(x, y), QUICK | {"method.name": "plain"} | settings))
+    with torch.no_grad():
+        for weight in run.model[spoil].parameters() if spoil else ():
+            weight.zero_()
+    return diagnosis(evaluate(run))
+
+
+def test_each_cause_is_named():
+    rng = np.random.default_rng(0)
+    assert told(X, Y, **{"training.steps": 60}) is None
+    assert "all alike" in told(0 * X + 9, Y)
+    assert "collapsed" in told(X, Y, spoil="encoder")
+    assert "the labels are sound" in told(X, Y, spoil="classifier")
+    assert "labels may not belong" in told(X, rng.permutation(Y))
+    rare = np.arange(1000) < 10
+    said = told(rng.normal(size=(1000, 4)) + rare[:, None], rare, spoil="classifier")
+    assert "Too few samples" in said and "'True' has 2" in said and "Nothing" not in said
