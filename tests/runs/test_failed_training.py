@@ -1,11 +1,13 @@
 """Training that went wrong is stopped or explained, by the cause that the evidence supports."""
 
+import warnings
+
 import numpy as np
 import pytest
 import torch
 from made_up import QUICK, bars, flags, patients
 
-from unbraid import UnbraidError
+from unbraid import UnbraidError, UnbraidWarning
 from unbraid.data.in_memory import dataset_from
 from unbraid.evaluation.diagnosis import diagnosis
 from unbraid.evaluation.scoring import evaluate
@@ -14,7 +16,7 @@ from unbraid.runs.folder import RunFolder
 from unbraid.runs.plan import make_plan
 from unbraid.runs.training_run import train_into
 from unbraid.training import loop
-from unbraid.training.divergence import SIZE, TOTAL, lasting_blow_up
+from unbraid.training.divergence import SIZE, TOTAL, check_losses
 
 X, Y, _ = bars(300)
 TOO_FAST = QUICK | {"training.steps": 60, "training.learning_rate": 1}
@@ -49,21 +51,23 @@ def test_a_diverging_classifier_names_its_own_rate():
 
 
 @pytest.mark.parametrize(
-    ("totals", "errors", "diverged"),
+    ("totals", "errors", "outcome"),
     [
-        ([100, 1e6, 1e4], [50, 50, 40], True),
-        ([100, 1e6, 95], [50, 50, 40], True),
-        ([100, 1e6, 70], [50, 60, 60], True),
-        ([100, 1e6, 70], [50, 60, 20], False),
-        ([100, 300, 110], [50, 60, 55], False),
+        ([100, 1e6, 1e4], [50, 50, 40], pytest.raises(UnbraidError, match="ended at 1e")),
+        ([100, 1e6, 95], [50, 50, 40], pytest.raises(UnbraidError, match="ended at 95")),
+        ([100, 1e6, 70], [50, 60, 60], pytest.raises(UnbraidError, match="decoder")),
+        ([100, 1e12, 70], [50, 60, 40], pytest.raises(UnbraidError, match="by step 50")),
+        ([100, 1e6, 70], [50, 60, 20], pytest.warns(UnbraidWarning, match="came back")),
+        ([100, 300, 110], [50, 60, 55], warnings.catch_warnings(action="error")),
     ],
 )
-def test_only_a_lasting_blow_up_counts(totals, errors, diverged):
+def test_only_a_lasting_blow_up_fails(totals, errors, outcome):
     losses = [
         {"step": step, TOTAL: total, SIZE: total, "reconstruction": error}
         for step, total, error in zip((1, 50, 100), totals, errors, strict=True)
     ]
-    assert bool(lasting_blow_up(losses)) == diverged
+    with outcome:
+        check_losses(losses)
 
 
 def told(x, y, spoil=None, **settings):

@@ -12,6 +12,7 @@ from unbraid.data.tangle import cross_count, measure_tangle
 _MOST_FITTED = 6000
 _MOST_COMPONENTS = 16
 _MOST_AXES = 12
+_WIDE = 1000
 _VARIANCE_FLOOR = 3e-3
 # Two groups are one when this share of the smaller's points could belong to either.
 _OVERLAP = 0.01
@@ -91,8 +92,12 @@ def _principal_axes(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The centre, and a matrix that standardises and projects."""
     centre, scale = features.mean(0), features.std(0) + 1e-4
     standard = (features - centre) / scale
-    directions = np.linalg.eigh(standard.T @ standard)[1][:, ::-1]
     count = int(np.clip(len(features) // 150, 3, _MOST_AXES))
+    if standard.shape[1] <= max(len(standard), _WIDE):
+        directions = np.linalg.eigh(standard.T @ standard)[1][:, ::-1]
+    else:  # the same axes, from the smaller product
+        directions = standard.T @ np.linalg.eigh(standard @ standard.T)[1][:, ::-1][:, :count]
+        directions /= np.linalg.norm(directions, axis=0) + 1e-12
     return centre, directions[:, :count] / scale[:, None]
 
 

@@ -98,17 +98,18 @@ def _describe(records: Records, name: str, rows: np.ndarray) -> Column | str:
         return "ids"
     if isinstance(records.table.columns[name], np.ndarray) and name not in records.categorical:
         return _of_numbers(name, records.numbers(name)[rows], records.chosen)
-    cells = records.words(name, rows)
-    filled = np.array([not is_gap(cell) for cell in cells])
-    if name not in records.categorical and filled.any():
+    if name not in records.categorical:
         values = records.numbers(name)[rows]
-        numbers = values[filled & ~np.isnan(values)]
+        numbers = values[~np.isnan(values)]
+        others = sum(not is_gap(cell) for cell in records.words(name, rows[np.isnan(values)]))
         # Where only a few numbers mix with words, as in 1, 2 and "3 or more", all are categories.
-        if len(numbers) >= (0.5 if len(set(numbers)) > _FEW else 0.95) * filled.sum():
+        share = 0.5 if others and len(set(numbers)) > _FEW else 0.95
+        if len(numbers) and len(numbers) >= share * (len(numbers) + others):
             found = _of_numbers(name, values, records.chosen)
             mark = {"mark": records.table.numbers.mark_of(name)}
             return found if isinstance(found, str) else found.model_copy(update=mark)
-    counts = Counter(cells)
+    cells = records.words(name, rows)
+    filled, counts = np.array([not is_gap(cell) for cell in cells]), Counter(cells)
     if len(counts) == 1:
         return "constant" if filled.any() else "empty"
     if not records.chosen and name not in records.categorical:

@@ -77,8 +77,9 @@ class Delimited:
             with self._parsing():
                 if (frame := next(frames, None)) is None:
                     return
-            for row in frame.to_numpy().tolist():
-                yield [cell.strip() for cell in row if isinstance(cell, str)]
+            cells = frame.to_numpy()
+            for row, count in zip(cells, pandas.notna(cells).sum(1), strict=True):
+                yield list(map(str.strip, row[:count]))
 
     @contextmanager
     def _parsing(self) -> Iterator[None]:

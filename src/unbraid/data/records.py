@@ -10,7 +10,7 @@ from unbraid.core.errors import UnbraidError
 from unbraid.data.dataset import spelling
 from unbraid.data.decimal_marks import NumberReader
 from unbraid.data.headers import require_distinct
-from unbraid.data.numbers import Cells, cell_of
+from unbraid.data.numbers import Cells, cell_of, words
 from unbraid.data.tables import Table
 
 
@@ -27,12 +27,17 @@ class Records:
     chosen: bool = False
     categorical: frozenset[str] = frozenset()
     _numbers: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    _matrices: dict[object, np.ndarray] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.table)
 
     def __getitem__(self, rows: np.ndarray) -> list[list[str]]:
-        return [[spelling(cells[row]) for cells in self.table.columns.values()] for row in rows]
+        columns = self.table.columns.values()
+        return [
+            [str(cells[row]) if type(cells) is list else spelling(cells[row]) for cells in columns]
+            for row in rows.tolist()
+        ]
 
     def numbers(self, name: str, trained_mark: str | None = None) -> np.ndarray:
         if name not in self._numbers:
@@ -41,9 +46,25 @@ class Records:
             )
         return self._numbers[name]
 
+    def matrix(self, marks: tuple[tuple[str, str | None], ...]) -> np.ndarray:
+        """(rows, columns) numbers of the named columns, each given with its mark in training."""
+        if marks not in self._matrices:
+            matrix = np.empty((len(self), len(marks)))
+            for column, (name, mark) in zip(matrix.T, marks, strict=True):
+                column[:] = self.numbers(name, mark)
+                self._numbers[name] = column  # so that they are held once
+            self._matrices[marks] = matrix
+        return self._matrices[marks]
+
     def words(self, name: str, rows: np.ndarray) -> list[str]:
         cells = self.table.columns[name]
-        return [spelling(cells[row]) for row in rows]
+        return list(
+            words(
+                cells[rows]
+                if isinstance(cells, np.ndarray)
+                else [cells[row] for row in rows.tolist()]
+            )
+        )
 
 
 def of_array(array: np.ndarray, names: Sequence[str] | None = None) -> Records:

@@ -1,6 +1,6 @@
 """How rows of a table, or ready-made vectors, reach a network and come back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any, Literal
@@ -74,10 +74,10 @@ class TableFormat(Settings):
         """Refuses samples that the model cannot take, and warns of doubtful ones."""
         samples, names = self._matched(samples)
         numeric, start = self.of_numbers, samples.table.start if isinstance(samples, Records) else 0
-        size = max(1, _BLOCK_VALUES // self.shape[0])
+        size, numbers = max(1, _BLOCK_VALUES // self.shape[0]), self._numbers(samples, names)
         for first in range(0, len(samples), size):
             rows = np.arange(first, min(first + size, len(samples)))
-            values = self._numbers(samples, names, rows)
+            values = numbers(rows)
             for row, place in np.argwhere(np.abs(values) > np.finfo(np.float32).max)[:1]:
                 raise UnbraidError(
                     f"Row {start + rows[row]}, counting from 0, holds {values[row, place]} in the "
@@ -151,14 +151,15 @@ class TableFormat(Settings):
             return of_array(samples[np.arange(len(samples))], self.offered), names
         return samples, names
 
-    def _numbers(self, samples: Any, names: dict[str, str], rows: np.ndarray) -> np.ndarray:
+    def _numbers(self, samples: Any, names: dict[str, str]) -> Callable[[np.ndarray], np.ndarray]:
+        """What gives some rows' numbers. All work that is done for each column is done here."""
         if isinstance(samples, Records):
-            columns = [
-                samples.numbers(names[column.name], column.mark)[rows] for column in self.of_numbers
-            ]
-            return np.array(columns).reshape(len(columns), len(rows)).T
+            return samples.matrix(
+                tuple((names[c.name], c.mark) for c in self.of_numbers)
+            ).__getitem__
         place = {name: number for number, name in enumerate(self.offered)}
-        return samples[rows][:, [place[c.name] for c in self.of_numbers]].astype(np.float64)
+        places = np.array([place[column.name] for column in self.of_numbers], np.int64)
+        return lambda rows: samples[rows][:, places].astype(np.float64)
 
     def scales(self) -> tuple[np.ndarray, ...]:
         """The centre, spread and knee of each column of numbers."""
@@ -170,22 +171,22 @@ class TableFormat(Settings):
     def inputs(self, samples: Any) -> Inputs:
         samples, names = self._matched(samples)
         (centre, spread, knee), flagged = self.scales(), self.flagged
-        bent = knee > 0
+        bent, numbers, of_levels = knee > 0, self._numbers(samples, names), self.of_levels
         lookups = [
             {level.casefold(): n for n, level in enumerate(column.levels)}
             | {level: n for n, level in enumerate(column.levels)}
-            for column in self.of_levels
+            for column in of_levels
         ]
 
         def take(rows: np.ndarray) -> Tensor:
-            values = self._numbers(samples, names, rows)
+            values = numbers(rows)
             values[:, bent] = np.arcsinh(values[:, bent] / knee[bent])
             gaps = np.isnan(values)
             parts = [
                 np.where(gaps, 0, (values - centre) / spread).clip(-FARTHEST, FARTHEST),
                 gaps[:, flagged],
             ]
-            for column, lookup in zip(self.of_levels, lookups, strict=True):
+            for column, lookup in zip(of_levels, lookups, strict=True):
                 cells = samples.words(names[column.name], rows)
                 found = [lookup.get(cell, lookup.get(cell.casefold(), -1)) for cell in cells]
                 parts.append(np.array(found)[:, None] == np.arange(len(column.levels)))

@@ -24,6 +24,7 @@ from unbraid.data.texts import Texts
 _USUAL_NAMES = {"label": ("label", "class", "y", "target"), "style": ("style",)}
 _TEXT_NAMES = ("text", "sentence", "review", "reviewText")
 _FEATURES_BESIDE_TEXT = 3  # beside so many other columns, a text column is taken for notes
+_WORDED = re.compile(r"[^0-9.,eE+\-NA]").search
 _JOINED = "\n"
 _CALLED = {"pictures": "paths", "text": "text", "table": "features"}
 
@@ -164,16 +165,18 @@ def contents(
     worded = {
         name: cells[:2000] for name in offered if isinstance(cells := table.columns[name], list)
     }
+    # A quick first look, since a wide table has thousands of columns of numbers.
+    named = table.find(*_TEXT_NAMES)
+    worded = {n: cells for n, cells in worded.items() if n == named or _WORDED("".join(cells))}
     paths = [name for name, cells in worded.items() if listings.lists_pictures(cells)]
     if kind in ("pictures", "features") or (paths and not kind):
         return "pictures", offered if chosen else paths
-    named = table.find(*_TEXT_NAMES)
     prose = [
         name for name, cells in worded.items() if _holds_text(cells, name == named, bool(kind))
     ]
     if chosen or (kind and len(offered) == 1):
         return ("text" if kind or prose == offered else "table"), offered
-    others = [name for name in offered if name not in prose and not is_id_name(name)]
+    others = [name for name in set(offered) - set(prose) if not is_id_name(name)]
     if not kind and (not prose or (named not in prose and len(others) >= _FEATURES_BESIDE_TEXT)):
         return "table", offered
     if not prose or _are_partners(prose):

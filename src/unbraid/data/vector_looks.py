@@ -41,12 +41,13 @@ def within_class_axes(
     rest = vectors - _means(vectors, labels)
     if styles is None:
         styles = find_groups(rest, np.zeros_like(labels), seed).assign(rest)
-    shifts = _means(rest, styles)
-    if len(set(styles)) < 2 or not shifts.any():
+    _, firsts, sizes = np.unique(styles, return_index=True, return_counts=True)
+    shifts = _means(rest, styles)[firsts] * np.sqrt(sizes)[:, None]
+    if len(sizes) < 2 or not shifts.any():
         return None
-    strengths, directions = np.linalg.eigh(shifts.T @ shifts)
-    strong = strengths > _WEAKEST**2 * strengths[-1]
-    return LookAxes(torch.tensor(directions[:, strong], dtype=torch.float32))
+    _, strengths, directions = np.linalg.svd(shifts, full_matrices=False)
+    strong = directions[strengths > _WEAKEST * strengths[0]]
+    return LookAxes(torch.tensor(strong[::-1].T.copy(), dtype=torch.float32))
 
 
 def _means(vectors: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -2,11 +2,12 @@
 
 from statistics import fmean
 
-from unbraid.core.errors import UnbraidError
+from unbraid.core.errors import UnbraidError, warn
 
 # Reported beside the terms of the first phase: their weighted sum, and that of their sizes.
 TOTAL, SIZE = "(total)", "(size)"
-_BLOWN_UP = 10
+_BLOWN_UP = 5
+_PAST_RECOVERY = 1e6  # the loss may fall again, but only to that of a collapsed code
 _SHORT_RUN, _BLOWN_UP_IN_SHORT_RUN = 50, 1000  # a few steps leave no time to warm up or recover
 _LEAST_GAIN = 0.1
 
@@ -24,23 +25,23 @@ class Diverged(UnbraidError):
         return f"Training diverged: {self.cause}. Lower {self._too_high}, and train again."
 
 
-def lasting_blow_up(losses: list[dict[str, float]]) -> str | None:
-    """What went wrong, if the loss blew up and the model ended little better than it began.
+def check_losses(losses: list[dict[str, float]]) -> None:
+    """Raises if the loss blew up and the model did not recover, and warns if it did.
 
     `losses` holds the first step, which no update has touched, then each window of steps.
     """
     start, last = losses[0], losses[-max(1, len(losses) // 20) :]
-    limit = _BLOWN_UP if losses[-1]["step"] >= _SHORT_RUN else _BLOWN_UP_IN_SHORT_RUN
     peak = max(losses, key=lambda row: row[SIZE])
-    if not start[SIZE] or peak[SIZE] < limit * start[SIZE]:
-        return None
+    growth = peak[SIZE] / start[SIZE] if start[SIZE] else 0
+    if growth < (_BLOWN_UP if losses[-1]["step"] >= _SHORT_RUN else _BLOWN_UP_IN_SHORT_RUN):
+        return
     end = {name: fmean(row[name] for row in last) for name in start}
-    gained = start[TOTAL] - end[TOTAL] > _LEAST_GAIN * start[SIZE]
+    rose = f"the loss went from {start[TOTAL]:.3g} to {peak[TOTAL]:.3g} by step {peak['step']:,}"
+    if growth > _PAST_RECOVERY:
+        raise Diverged(rose)
+    if start[TOTAL] - end[TOTAL] < _LEAST_GAIN * start[SIZE]:
+        raise Diverged(f"{rose}, and ended at {end[TOTAL]:.3g}")
     # A classifier may recover beside a decoder that stays saturated.
-    if gained and end.get("reconstruction", 0) <= start.get("reconstruction", 0):
-        return None
-    name, called = ("reconstruction", "reconstruction error") if gained else (TOTAL, "loss")
-    return (
-        f"the loss reached {peak[TOTAL]:.3g} by step {peak['step']:,}, and the {called} ended at "
-        f"{end[name]:.3g}, where the untrained model had {start[name]:.3g}"
-    )
+    if end.get("reconstruction", 0) > start.get("reconstruction", 0):
+        raise Diverged(f"{rose}, and the decoder ended worse than untrained")
+    warn(f"Training was unstable: {rose}, and came back. A lower learning rate may do better.")

@@ -17,7 +17,7 @@ from unbraid.methods.base import Phase
 from unbraid.networks.model import Model
 from unbraid.training import distributed
 from unbraid.training.devices import pick_device, training_on
-from unbraid.training.divergence import SIZE, TOTAL, Diverged, lasting_blow_up
+from unbraid.training.divergence import SIZE, TOTAL, Diverged, check_losses
 from unbraid.training.settings import TrainingSettings
 from unbraid.training.state import History, TrainingState
 from unbraid.training.updates import Replayed, Update, Values, update
@@ -88,12 +88,8 @@ def _run(
             if state.step == steps or began >= next_save:
                 if not state.is_finite():
                     raise _not_finite("a weight", state.step, checkpoint)
-                if (
-                    state.step == steps
-                    and state.watched
-                    and (why := lasting_blow_up(state.watched))
-                ):
-                    raise Diverged(why)
+                if state.step == steps and state.watched:
+                    check_losses(state.watched)
                 if checkpoint:
                     state.save(checkpoint)
                 now = time.monotonic()

@@ -45,7 +45,7 @@ class TrainingState:
         self.model, self.settings, self.device = model, settings, model.device
         self.step = 0
         self.history: History = []
-        self.watched: History = []  # as `lasting_blow_up` takes it
+        self.watched: History = []  # as `check_losses` takes it
         rest = [name for name in model if not any(name in phase.networks for phase in phases)]
         self.losses: list[nn.Module] = [
             PhaseLoss(model, phase, phase.networks or rest) for phase in phases
