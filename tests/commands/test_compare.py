@@ -119,6 +119,7 @@ def test_a_study_survives_failed_runs_and_carries_on(cli, tmp_path, monkeypatch)
     outcome = cli(*command, "--methods", "plain,clear-debiased")
     assert "1 already done" in outcome.err
     assert outcome.out == (study / "summary.md").read_text(encoding="utf-8")
+    assert "`method.code_size`: 16 for plain; 32 for clear-debiased" in outcome.out
     again, finished = records(study / "runs.csv")
     assert (again, finished["error"]) == (plain, "")
     assert 0 < float(finished["macro_aupr"]) <= 1

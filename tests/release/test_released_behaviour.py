@@ -82,4 +82,5 @@ def test_a_study_of_a_table_keeps_every_run(tmp_path, cli):
     options = ["--methods", "plain,beta-tcvae", "--seeds", 1, "--label", "label", *flags(settings)]
     said = cli("compare", PINS / "tables" / "clean.csv", *options, "--out", study).err
     assert "2 already done" in said
+    assert "other values of 'method.code_size'" in said  # the release did not match the methods
     assert (study / "runs.csv").read_bytes() == before

@@ -64,6 +64,9 @@ Jobs = Annotated[
 Ray = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Ray cluster to run on, in place of this machine.")
 ]
+Redo = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Train this method's runs again; repeatable.")
+]
 SeenStyles = Annotated[
     str | None, Option(metavar="K,K", help="Styles that each class shows in training.")
 ]

@@ -84,6 +84,7 @@ def compare(
     seeds: Annotated[
         int | None, Option(metavar="N", min=1, help="By default 3, or 1 with --seen-styles.")
     ] = None,
+    redo: options.Redo = None,
     jobs: options.Jobs = None,
     ray: options.Ray = None,
     label: options.Label = None,
@@ -115,6 +116,7 @@ def compare(
         options.listed(rare_share, float, "--rare-share"),
         splits,
         seeds,
+        redo=redo or (),
     )
     with _resumable():
         results = study.compare(comparison, out, study.Workers(jobs, ray))
@@ -135,6 +137,7 @@ def reproduce(
         int | None, Option(metavar="N", min=1, help="Seeds, or splits, of each model.")
     ] = None,
     seen_styles: options.SeenStyles = None,
+    redo: options.Redo = None,
     jobs: options.Jobs = None,
     ray: options.Ray = None,
     label: options.Label = None,
@@ -160,6 +163,7 @@ def reproduce(
         options.reading(file_options, label, None, style),
         seeds,
         tuple(options.listed(seen_styles, int, "--seen-styles")),
+        tuple(redo or ()),
     )
     failed = 0
     with _resumable():

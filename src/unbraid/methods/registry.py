@@ -1,6 +1,10 @@
 """Methods by name."""
 
+import hashlib
+import sys
+from functools import cache
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import TypeVar
 
 from unbraid.core.errors import UnbraidError, suggestion
@@ -23,7 +27,29 @@ def register(method: _M) -> _M:
             f"The name {method.name!r} is taken by {known.__name__}. Choose another."
         )
     METHODS[method.name] = method
+    code_digest(method)  # now, since its files may be edited while it trains
     return method
+
+
+def is_built_in(method: type[Method]) -> bool:
+    """Whether the class is one of unbraid's own."""
+    return method.__module__.partition(".")[0] == "unbraid"
+
+
+@cache
+def code_digest(method: type[Method]) -> str | None:
+    """Of the modules or packages that define an outside method, where they are files."""
+    outside = (
+        base for base in method.__mro__ if issubclass(base, Method) and not is_built_in(base)
+    )
+    files: list[Path] = []
+    for name in sorted({base.__module__.partition(".")[0] for base in outside}):
+        module = sys.modules.get(name)
+        folders = getattr(module, "__path__", ())
+        files += sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
+        files += [Path(getattr(module, "__file__", None) or "")]
+    contents = [file.read_bytes() for file in files if file.is_file()]
+    return hashlib.sha256(b"".join(contents)).hexdigest()[:16] if contents else None
 
 
 def method_named(name: str) -> type[Method]:

@@ -19,6 +19,7 @@ from unbraid.core.settings import flatten
 from unbraid.core.tensors import damaged, read_tensors, write_tensors
 from unbraid.data.groups import Groups
 from unbraid.data.splits import Split
+from unbraid.methods.registry import code_digest
 from unbraid.runs import held_out
 from unbraid.runs.building import Own, build_model
 from unbraid.runs.config import RunConfig, config_from
@@ -72,6 +73,11 @@ class RunFolder:
             return False
 
     @property
+    def method_code(self) -> str | None:
+        """The digest of an outside method's code, as it was when the run began."""
+        return json.loads(self.manifest.read_bytes()).get("method_code") if self.holds_run else None
+
+    @property
     def stage(self) -> str:
         """One of "new", "starting", "training" and "finished"."""
         return self._read_stage() if self.holds_run else "new"
@@ -95,7 +101,7 @@ class RunFolder:
                 file.unlink(missing_ok=True)
         write_json(self.config, config.tree())
         write_json(self.data, data.model_dump(mode="json"))
-        self.write_manifest("training")
+        self.write_manifest("training", code_digest(type(config.method)))
 
     def finish(self, run: Run) -> None:
         # Again, since a later release may have resumed the run and read its data more exactly.
@@ -110,7 +116,7 @@ class RunFolder:
             _write_arrays(self.drawing, aid._asdict())
         if isinstance(hashes := run.parts.get("training_hashes"), np.ndarray):
             _write_arrays(self.training_hashes, {"hashes": hashes})
-        self.write_manifest("finished")
+        self.write_manifest("finished", self.method_code)
         self.remove_scratch()
 
     def remove_scratch(self) -> None:
@@ -182,7 +188,8 @@ class RunFolder:
             parts["training_hashes"] = _array_part(self.training_hashes, itemgetter("hashes"))
         return Run(config, data, model, parts)
 
-    def write_manifest(self, stage: str) -> None:
+    def write_manifest(self, stage: str, method_code: str | None = None) -> None:
+        """Readers go by its stage, so it is written after the files that it vouches for."""
         versions = {"unbraid": __version__, "python": platform.python_version()}
         versions |= {name: version(name) for name in _LIBRARIES}
         write_json(
@@ -192,7 +199,8 @@ class RunFolder:
                 "format_version": FORMAT_VERSION,
                 "stage": stage,
                 "versions": versions,
-            },
+            }
+            | ({"method_code": method_code} if method_code else {}),
         )
 
     def _read_stage(self) -> str:

@@ -12,7 +12,7 @@ from unbraid.core.seeds import at_most
 from unbraid.data.backbone import side_for
 from unbraid.data.dataset import Dataset, Samples
 from unbraid.data.fingerprint import fingerprint
-from unbraid.data.formats import Format, kind_of
+from unbraid.data.formats import Format, Kind, kind_of
 from unbraid.data.inputs import Inputs
 from unbraid.data.pairs import factor_levels
 from unbraid.data.picture_files import PictureFiles
@@ -29,6 +29,8 @@ from unbraid.runs.presets import kind_recipe, preset_recipe
 from unbraid.training import distributed
 from unbraid.training.devices import cpu_setup, default_threads, has_bfloat16, pick_device
 
+_PAIRED = (Needs.PAIRS, Needs.NAMED_PAIRS)
+_WIDEST_AT_FULL_RATE = 2000  # at 20,000 columns the full rate diverges
 _SMALL_AREA = 32 * 32
 _MOST_FAST_EPOCHS, _FEWEST_FAST_STEPS = 80, 400
 
@@ -45,28 +47,35 @@ class Plan:
     samples_as_read: Samples  # `dataset` holds picture files decoded
 
 
+def situation_of(dataset: Dataset, settings: Mapping[str, Any]) -> Situation:
+    """What the presets may depend on. `settings` must name the method."""
+    needs = method_named(str(settings["method.name"])).needs
+    named = {key: value for key, value in settings.items() if key in ("method.name", "preset")}
+    kind = kind_of(dataset.samples, settings.get("data.backbone") not in (None, "null"))
+    return Situation(
+        config_from(named).preset,
+        by_class=needs is Needs.LABELS or (dataset.labels is not None and needs not in _PAIRED),
+        small=_area(dataset, kind) <= _SMALL_AREA,
+        factors=factor_levels(dataset, dataset.rows).shape[1] if dataset.factors else 0,
+        kind=kind,
+    )
+
+
+def _area(dataset: Dataset, kind: Kind) -> int:
+    return math.prod(source_size(dataset.samples)) if kind in ("pictures", "features") else 0
+
+
 def requested_config(dataset: Dataset, settings: Mapping[str, Any]) -> RunConfig:
     """The preset, then the method's recipe, then the user's dotted settings."""
     named = {"method.name": default_method(dataset), **settings}
-    method = method_named(str(named["method.name"]))
-    preset = config_from({k: v for k, v in named.items() if k in ("method.name", "preset")}).preset
-    wants_pairs = method.needs in (Needs.PAIRS, Needs.NAMED_PAIRS)
-    has_factors = dataset.factors is not None
-    kind = kind_of(dataset.samples, settings.get("data.backbone") not in (None, "null"))
-    area = math.prod(source_size(dataset.samples)) if kind in ("pictures", "features") else 0
-    situation = Situation(
-        preset,
-        by_class=method.needs is Needs.LABELS or (dataset.labels is not None and not wants_pairs),
-        small=area <= _SMALL_AREA,
-        factors=factor_levels(dataset, dataset.rows).shape[1] if has_factors else 0,
-        kind=kind,
-    )
+    method, situation = method_named(str(named["method.name"])), situation_of(dataset, named)
+    kind, area = situation.kind, _area(dataset, situation.kind)
     recipe = preset_recipe(situation, dataset.source) | method.recipe(situation)
     known = setting_names(method)
     recipe |= {k: v for k, v in kind_recipe(situation, area**0.5).items() if k in known}
     if dataset.pairs is not None and dataset.pairs.changes is not None:
         recipe["pairs.k"] = int(dataset.pairs.changes.max())
-    elif wants_pairs and preset == "paper" and situation.factors > 1:
+    elif method.needs in _PAIRED and situation.preset == "paper" and situation.factors > 1:
         recipe["pairs.k"] = situation.factors - 1
     for group in ("training", "classifier"):
         if f"{group}.steps" in named:
@@ -130,6 +139,10 @@ def _fitted_to_data(plan: Plan, chosen: Mapping[str, Any]) -> dict[str, Any]:
     if of_table and hasattr(config.method, "content_size") and not sized:
         # With room to spare the content takes in the site, and swaps then change nothing.
         fitted["method.content_size"] = min(len(plan.classes) + 2, config.method.code_size // 2)
+    if plan.format.kind == "table" and config.preset == "fast":
+        # Adam moves every weight alike, so the first layer's step grows with the columns.
+        rate = config.training.learning_rate * min(1, _WIDEST_AT_FULL_RATE / plan.format.shape[0])
+        fitted["training.learning_rate"] = chosen.get("training.learning_rate", rate)
     by_factor = dataset.factors is not None or dataset.pairs is not None
     open_choice = (
         config.preset == "fast" and plan.format.kind == "pictures" and "network.kind" not in chosen

@@ -6,12 +6,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from unbraid.core.errors import UnbraidError
 from unbraid.core.extras import optional
 from unbraid.core.files import write_bytes
+from unbraid.runs.claiming import claimed
 from unbraid.runs.folder import RunFolder
 from unbraid.studies.jobs import Job, Result, carry_out
 from unbraid.studies.pool import saved_result
@@ -42,16 +44,24 @@ def check_address(address: str) -> None:
         ) from error
 
 
-def _files(job: Job, study: Path) -> list[Path]:
-    """In an order that is safe to write: a run is whole once it has its manifest."""
-    return [*RunFolder(study / "runs" / job.name).own_files[::-1], job.result_file(study)]
-
-
-def _remotely(written: str) -> list[bytes | None]:
+def _remotely(written: str) -> tuple[bytes, dict[str, bytes]]:
+    """The result, and the files of the run if it finished."""
     job = Job.model_validate_json(written)
     with tempfile.TemporaryDirectory() as scratch:
         carry_out(job, Path(scratch))
-        return [file.read_bytes() if file.exists() else None for file in _files(job, Path(scratch))]
+        folder = job.folder(Path(scratch))
+        files = [file for file in folder.own_files if file.exists() and folder.stage == "finished"]
+        return job.result_file(Path(scratch)).read_bytes(), {f.name: f.read_bytes() for f in files}
+
+
+def _keep(files: dict[str, bytes], folder: RunFolder) -> None:
+    """The manifest is written last: a run is whole once it has one."""
+    with claimed(folder, overwrite=True) if folder.holds_run else nullcontext(folder) as target:
+        for file in reversed(target.own_files):
+            if file.name in files:
+                write_bytes(file, files[file.name])
+            else:
+                file.unlink(missing_ok=True)
 
 
 def results_of(jobs: Sequence[Job], study: Path, at_once: int, address: str) -> Iterator[Result]:
@@ -70,15 +80,13 @@ def results_of(jobs: Sequence[Job], study: Path, at_once: int, address: str) -> 
             (ended,), _ = ray.wait(list(busy))
             job = busy.pop(ended)
             try:
-                contents = ray.get(ended)
+                result, files = ray.get(ended)
             except ray.exceptions.RayError as error:
                 yield Result(job=job, error=str(error).strip().rpartition("\n")[2])
                 continue
-            for file, content in zip(_files(job, study), contents, strict=True):
-                if content is None:
-                    file.unlink(missing_ok=True)
-                else:
-                    write_bytes(file, content)
+            if files:
+                _keep(files, job.folder(study))
+            write_bytes(job.result_file(study), result)
             yield saved_result(job, study) or Result(job=job, error="Its result cannot be read.")
     finally:
         ray.shutdown()

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ import joblib
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.files import write_json
+from unbraid.core.locks import locked
 from unbraid.core.progress import duration
 from unbraid.core.tensors import damaged
 from unbraid.data.dataset import Dataset
@@ -19,15 +20,17 @@ from unbraid.data.fingerprint import fingerprint
 from unbraid.data.reading import Reading
 from unbraid.data.sources import BUILT_IN, open_data
 from unbraid.methods.registry import method_named
-from unbraid.runs.config import config_from, setting_names
+from unbraid.runs.config import RunConfig, config_from, setting_names
 from unbraid.runs.plan import make_plan
 from unbraid.runs.presets import PAPER_UNSEEN_DIGITS
 from unbraid.runs.supervision import batches_for
 from unbraid.studies import cluster, tables
 from unbraid.studies.cost import training_seconds
+from unbraid.studies.fairness import matched_settings, precedence
 from unbraid.studies.jobs import Job, Result
-from unbraid.studies.pool import results_of, saved_result
+from unbraid.studies.pool import results_of
 from unbraid.studies.protocols import check_k, thinned, with_styles
+from unbraid.studies.reuse import check_redo, reused_and_waiting, with_config
 
 FORMAT_VERSION = 1
 
@@ -45,6 +48,7 @@ class Comparison:
     splits: int | None = None
     seeds: int | None = None
     most_a_class: int | None = None
+    redo: Sequence[str] = ()
 
 
 class Workers(NamedTuple):
@@ -61,14 +65,22 @@ def compare(
     if workers.ray:
         cluster.check_address(workers.ray)
     jobs, data_print, seconds = _checked_jobs(comparison, tell_cost)
+    check_redo(comparison.redo, jobs)
+    if study.is_file():
+        raise UnbraidError(f"{study} is a file, and a study is a folder. Choose another --out.")
+    with locked(study):
+        _claim(study, comparison, data_print)
+        return _carry_on(jobs, study, workers, comparison.redo, seconds)
+
+
+def _carry_on(
+    jobs: list[Job], study: Path, workers: Workers, redo: Sequence[str], seconds: dict[str, float]
+) -> list[Result]:
+    """With the `seconds` that each method trains, the cost is told first."""
     at_once = workers.at_once or (len(jobs) if workers.ray else joblib.cpu_count())
-    _claim(study, comparison, data_print)
-    results = {
-        job.name: found for job in jobs if (found := saved_result(job, study)) and not found.error
-    }
-    waiting = [job for job in jobs if job.name not in results]
+    results, waiting = reused_and_waiting(jobs, study, redo)
     log.info(f"{len(jobs)} runs, {len(results)} already done, {at_once} at a time")
-    if tell_cost and waiting:
+    if seconds and waiting:
         total = sum(seconds[job.settings["method.name"]] for job in waiting)
         log.info(
             f"Expected cost: about {duration(total)} of training at this machine's speed, or "
@@ -82,7 +94,7 @@ def compare(
         else results_of(waiting, study, at_once)
     )
     for count, result in enumerate(ending, 1):
-        results[result.job.name] = result
+        results[result.job.name] = with_config(result, study)
         rounds, to_come = -(-count // at_once), -(-(len(waiting) - count) // at_once)
         left = (
             f", about {duration((time.monotonic() - began) / rounds * to_come)} left"
@@ -116,8 +128,15 @@ def _checked_jobs(comparison: Comparison, timed: bool) -> tuple[list[Job], str, 
             check_k(dataset, k)
     chosen = _settings_by_method(comparison, dataset)
     seconds: dict[str, float] = {}
-    for settings in chosen.values():
+    matched: dict[str, dict[str, Any]] = {}
+    usual = _usual_configs(comparison, dataset, data_print)
+    for written, settings in chosen.items():
         plan = make_plan(dataset, settings, data_print)
+        matched[written] = matched_settings(plan.config, settings, plan.dataset, usual)
+        if matched[written]:
+            changes = ", ".join(f"{key}={value}" for key, value in matched[written].items())
+            log.info(f"To match the other methods, {written} gets {changes}")
+            plan = make_plan(dataset, matched[written] | settings, data_print)
         batches_for(plan, None)
         if (
             plan.config.method.debiasing
@@ -150,10 +169,20 @@ def _checked_jobs(comparison: Comparison, timed: bool) -> tuple[list[Job], str, 
             rare_share=share,
             split=split,
             most_a_class=comparison.most_a_class,
+            matched=matched[method],
         )
         for k, share, split, seed, method in grid
     ]
     return list({job.name: job for job in jobs}.values()), data_print, seconds
+
+
+def _usual_configs(comparison: Comparison, dataset: Dataset, data_print: str) -> list[RunConfig]:
+    """Of the methods without their variants' settings, in order of precedence."""
+    names = sorted({written.partition(":")[0] for written in comparison.methods}, key=precedence)
+    if len(names) < 2:
+        return []
+    bare = _settings_by_method(replace(comparison, methods=names), dataset)
+    return [make_plan(dataset, bare[name], data_print).config for name in names]
 
 
 def _settings_by_method(comparison: Comparison, dataset: Dataset) -> dict[str, dict[str, Any]]:
@@ -212,9 +241,7 @@ def _claim(study: Path, comparison: Comparison, data_print: str) -> None:
                     f"{study} holds a study with other {what}. Repeat its command, or choose "
                     "another --out."
                 )
-    elif study.exists() and (
-        not study.is_dir() or any((study / name).exists() for name in tables.OWN_NAMES)
-    ):
+    elif any((study / name).exists() for name in tables.OWN_NAMES):
         raise UnbraidError(f"{study} holds files that a study would replace. Choose another --out.")
     else:
         write_json(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from unbraid.core.errors import UnbraidError, UnbraidWarning
 from unbraid.core.files import write_json
@@ -23,9 +24,16 @@ from unbraid.runs.training_run import train_into
 from unbraid.studies.protocols import Withheld, thinned, with_styles, withhold
 from unbraid.training.devices import cpu_setup
 
+_UNSAVED = {"matched", "afresh"}
+
 
 class Job(Settings):
-    """`method` is as the user wrote it, and `settings` are all that they chose for this run."""
+    """`method` is as the user wrote it, and `settings` are all that they chose for this run.
+
+    Attributes:
+        matched: the settings that it takes over from the study's other methods.
+        afresh: train again, whatever is saved. Neither of these two is part of its name.
+    """
 
     data: str
     reading: Reading
@@ -35,26 +43,35 @@ class Job(Settings):
     rare_share: float = 0.0
     split: int | None = None
     most_a_class: int | None = None
+    matched: dict[str, Any] = {}
+    afresh: bool = False
 
     @property
     def name(self) -> str:
         """By its settings, so that a study finds its finished runs again."""
-        identity = self.model_dump(mode="json", exclude={"data", "method"}, exclude_defaults=True)
+        identity = self.model_dump(
+            mode="json", exclude={"data", "method", *_UNSAVED}, exclude_defaults=True
+        )
         identity["settings"].pop("training.device", None)
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
         return f"{re.sub(r'[^a-z0-9-]', '_', self.settings['method.name'])}-{digest}"
+
+    def folder(self, study: Path) -> RunFolder:
+        """Where its run is kept."""
+        return RunFolder(study / "runs" / self.name)
 
     def result_file(self, study: Path) -> Path:
         return study / "results" / f"{self.name}.json"
 
 
 class Result(Settings):
-    """Scores, or the error that ended the run."""
+    """Scores, or the error that ended the run. `config` is read from the run, and not saved."""
 
     job: Job
     scores: dict[str, float] = {}
     warnings: list[str] = []
     error: str | None = None
+    config: dict[str, Any] = Field({}, exclude=True)
 
 
 def carry_out(job: Job, study: Path) -> None:
@@ -62,7 +79,7 @@ def carry_out(job: Job, study: Path) -> None:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", UnbraidWarning)
         try:
-            scores, error = _scores(job, RunFolder(study / "runs" / job.name)), None
+            scores, error = _scores(job, job.folder(study)), None
         except UnbraidError as failure:
             scores, error = {}, str(failure)
     said = list(dict.fromkeys(str(warning.message) for warning in caught))
@@ -72,7 +89,7 @@ def carry_out(job: Job, study: Path) -> None:
         warnings=said,
         error=error,
     )
-    write_json(job.result_file(study), result.model_dump(mode="json"))
+    write_json(job.result_file(study), result.model_dump(mode="json", exclude={"job": _UNSAVED}))
 
 
 def _scores(job: Job, folder: RunFolder) -> dict[str, float]:
@@ -80,12 +97,12 @@ def _scores(job: Job, folder: RunFolder) -> dict[str, float]:
     if job.seen_styles is not None and job.split is not None:
         withheld = withhold(with_styles(dataset), job.seen_styles, job.split, job.rare_share)
         dataset = withheld.dataset
-    whole = folder.stage in ("new", "starting")
+    whole = job.afresh or folder.stage in ("new", "starting")
     began = time.process_time()
-    settings = {**job.settings, "training.threads": 1}
+    settings = {**job.matched, **job.settings, "training.threads": 1}
     if board := settings.get("training.tensorboard"):
         settings["training.tensorboard"] = str(Path(board) / job.name)
-    run = train_into(folder, dataset, settings, resume=True)
+    run = train_into(folder, dataset, settings, resume=not job.afresh, overwrite=job.afresh)
     # A resumed run's time would count only its last part.
     spent = {"cpu_seconds": time.process_time() - began} if whole else {}
     with cpu_setup(1):

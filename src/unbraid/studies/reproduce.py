@@ -33,6 +33,7 @@ class Request:
     reading: Reading = Reading()
     repeats: int | None = None
     seen_styles: tuple[int, ...] = ()
+    redo: tuple[str, ...] = ()
 
 
 class Reproduced(NamedTuple):
@@ -94,6 +95,7 @@ def _comparison(
         methods,
         request.settings,
         most_a_class=_TEXTS_A_CLASS if few else None,
+        redo=request.redo,
     )
     if not experiment.unseen:
         return replace(comparison, seeds=repeats)

@@ -9,6 +9,7 @@ from statistics import fmean, stdev
 from unbraid.core.errors import log
 from unbraid.core.files import write_bytes, write_csv, write_text
 from unbraid.figures.boxes import box_plots
+from unbraid.studies.fairness import differences
 from unbraid.studies.jobs import Job, Result
 
 BASELINE = "plain"
@@ -89,7 +90,20 @@ def markdown(results: Sequence[Result]) -> str:
             f"As a multiple of `{BASELINE}` on the same split and seed.\n\n"
             + _markdown_table(ratios)
         )
-    return "\n\n".join(parts + remarks(results)) + "\n"
+    return "\n\n".join(parts + _what_differs(results) + remarks(results)) + "\n"
+
+
+def _what_differs(results: Sequence[Result]) -> list[str]:
+    if len({result.job.method for result in results if result.config}) < 2:
+        return []
+    lines = [
+        f"- `{key}`: "
+        + "; ".join(as_text(f"{value} for {', '.join(names)}") for value, names in values.items())
+        for key, values in differences(results).items()
+    ]
+    if not lines:
+        return ["Every method had the same network, likelihood and training settings."]
+    return ["Beside their losses, the methods differed in these settings:\n\n" + "\n".join(lines)]
 
 
 def remarks(results: Sequence[Result]) -> list[str]:

@@ -1,0 +1,79 @@
+"""Giving the methods of a study one network and likelihood, and listing what still differs."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from unbraid.core.batch import Needs
+from unbraid.data.dataset import Dataset
+from unbraid.methods import Autoencoder, Method, SplitAutoencoder
+from unbraid.methods.registry import METHODS, is_built_in
+from unbraid.runs.config import RunConfig
+from unbraid.runs.plan import situation_of
+from unbraid.studies.jobs import Result
+
+_SIZES = {"method.code_size", "method.content_size"}
+_MATCHED = ("network.", "data.side", "data.square", "method.reconstruction", *_SIZES)
+_LISTED = (*_MATCHED, "data.", "pairs.", "training.", "method.augment")
+_UNLISTED = ("training.threads", "training.tensorboard", "training.epochs")
+
+
+def precedence(name: str) -> tuple[object, ...]:
+    """Sorts first the method whose network the others get, whatever the order of --methods."""
+    method = METHODS[name]
+    return (
+        method.needs is Needs.NAMED_PAIRS,  # its code has one block a factor, which suits no other
+        method.needs is not Needs.LABELS,
+        list(METHODS).index(name) if is_built_in(method) else len(METHODS),
+        name,
+    )
+
+
+def matched_settings(
+    config: RunConfig, chosen: Mapping[str, Any], dataset: Dataset, others: Sequence[RunConfig]
+) -> dict[str, Any]:
+    """What must change in `config` to match `others`, which come in order of precedence.
+
+    A setting stays if the user has `chosen` it, or if the method asks for it itself.
+    """
+    method = type(config.method)
+    asked = {*chosen, *method.recipe(situation_of(dataset, chosen)), *_declared(method)}
+    asked |= _SIZES if asked & _SIZES else set()
+    usual: dict[str, Any] = {}
+    for other in others:
+        theirs = other.dotted()
+        if usual.get("method.code_size", other.method.code_size) != other.method.code_size:
+            theirs.pop("method.content_size", None)
+        usual = theirs | usual
+    matched = {
+        key: usual[key]
+        for key, value in config.dotted().items()
+        if key.startswith(_MATCHED) and key not in asked and usual.get(key, value) != value
+    }
+    if _SIZES & matched.keys():  # once either is set, the other no longer follows from the data
+        matched |= {key: usual[key] for key in _SIZES & config.dotted().keys() & usual.keys()}
+    return matched
+
+
+def _declared(method: type[Method]) -> set[str]:
+    """The settings to which the method gives a default of its own."""
+    own = set(method.__mro__) - {Method, Autoencoder, SplitAutoencoder}
+    return {f"method.{name}" for base in own for name in inspect.get_annotations(base)}
+
+
+def differences(results: Sequence[Result]) -> dict[str, dict[str, list[str]]]:
+    """For each setting in which the methods' runs differed: its values, and who had each."""
+    values: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for result in results:
+        for key, value in result.config.items():
+            if key.startswith(_LISTED) and key not in _UNLISTED:
+                values[key][result.job.method].add("unset" if value is None else str(value))
+    found: dict[str, dict[str, list[str]]] = {}
+    for key, by_method in values.items():
+        methods = defaultdict(list)
+        for method, had in by_method.items():
+            methods[" or ".join(sorted(had))].append(method)
+        if len(methods) > 1:
+            found[key] = methods
+    return found
