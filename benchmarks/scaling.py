@@ -1,9 +1,11 @@
-"""Start-up time, and how time and memory change with ten times the data.
+"""Start-up time, and how time and memory change with ten times the rows, or the columns.
 
-python benchmarks/scaling.py
+python benchmarks/scaling.py [rows] [columns]
 """
 
+import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -12,34 +14,64 @@ from measuring import unbraid
 
 from unbraid.data.digits import bundled_digits
 
-USUAL = 60_000
+ROWS, COLUMNS, WIDE_ROWS = 60_000, 2000, 500
+ON_ROWS = {
+    "train, 200 steps": "train {data} --steps 200 --out {run}",
+    "predict": "predict {run} {data} --out {run}.csv",
+    "encode": "encode {run} {data} --out {run}.npz",
+}
+# Finding a file's encoding holds it in memory, and naming the encoding does not.
+ON_TEXT_FILES = {"predict --encoding": "predict {run} {data} --encoding utf-8 --out {run}.csv"}
+ON_COLUMNS = {
+    "train": "train {data} --out {run}",
+    "audit": "audit {data} --out {run}-audit",
+    "evaluate": "evaluate {run} {data}",
+    "predict": "predict {run} {data} --out {run}.csv",
+    "encode": "encode {run} {data} --out {run}.npz",
+    "swap": "swap {run} {data}-few.csv {data}-few.csv --out {run}.csv",
+    "interpolate": "interpolate {run} {data}-few.csv {data}-few.csv --along style --out {run}.csv",
+    "traverse": "traverse {run} --out {run}.csv",
+    "report": "report {run}",
+    "export": "export {run} --out {run}.onnx",
+    "compare": "compare {data} --methods plain --seeds 1 --out {run}-study",
+}
 rng = np.random.default_rng(0)
 
 
-def write(folder: Path, count: int) -> dict[str, Path]:
+def pictures(folder: Path, times: int) -> Path:
     digits, labels = bundled_digits()
-    rows = rng.integers(len(labels), size=count)
-    np.savez(pictures := folder / f"{count}.npz", x=digits[rows], y=labels[rows])
-    frame = pandas.DataFrame(rng.normal(size=(count, 20)).round(3)).add_prefix("f")
-    frame.assign(label=frame["f0"] > 0).to_csv(table := folder / f"{count}.csv", index=False)
-    return {"pictures": pictures, "table": table}
+    rows = rng.integers(len(labels), size=times * ROWS)
+    np.savez(path := folder / "data.npz", x=digits[rows], y=labels[rows])
+    return path
 
 
-print(f"--help: {np.median([unbraid('--help').wall for _ in range(9)]):.2f} s")
-with tempfile.TemporaryDirectory() as scratch:
-    folder = Path(scratch)
-    small, large = (write(folder, count) for count in (USUAL, 10 * USUAL))
-    for kind in small:
-        run = folder / kind
-        commands = {
-            "train, 200 steps": (["train"], ["--steps", 200, "--out", run, "--overwrite"]),
-            "predict": (["predict", run], ["--out", folder / "predictions.csv"]),
-            "encode": (["encode", run], ["--out", folder / "codes.npz"]),
-        }
-        for name, (before, after) in commands.items():
-            a, b = (unbraid(*before, data[kind], *after) for data in (small, large))
+def table(folder: Path, rows: int, columns: int) -> Path:
+    frame = pandas.DataFrame(rng.normal(size=(rows, columns)).round(3)).add_prefix("f")
+    frame = frame.assign(label=frame.iloc[:, : columns // 20].sum(axis=1) > 0)
+    frame.to_csv(path := folder / "data.csv", index=False)
+    frame[:4].to_csv(f"{path}-few.csv", index=False)
+    return path
+
+
+def compare_sizes(title: str, write: Callable[[Path, int], Path], lines: dict[str, str]) -> None:
+    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+        places = [
+            {"data": write(Path(folder), times), "run": Path(folder) / "run"}
+            for folder, times in ((small, 1), (large, 10))
+        ]
+        for name, line in lines.items():
+            a, b = (unbraid(*(word.format(**at) for word in line.split())) for at in places)
             print(
-                f"{kind}, {name}: {a.cpu:.0f} to {b.cpu:.0f} CPU s ({b.cpu / a.cpu:.1f} times), "
+                f"{title}, {name}: {a.cpu:.0f} to {b.cpu:.0f} CPU s ({b.cpu / a.cpu:.1f} times), "
                 f"{a.private:.2f} to {b.private:.2f} GiB",
                 flush=True,
             )
+
+
+wanted = sys.argv[1:] or ["rows", "columns"]
+print(f"--help: {np.median([unbraid('--help').wall for _ in range(9)]):.2f} s")
+if "rows" in wanted:
+    compare_sizes("pictures", pictures, ON_ROWS)
+    compare_sizes("long table", lambda at, n: table(at, n * ROWS, 20), ON_ROWS | ON_TEXT_FILES)
+if "columns" in wanted:
+    compare_sizes("wide table", lambda at, n: table(at, WIDE_ROWS, n * COLUMNS), ON_COLUMNS)

@@ -83,9 +83,9 @@ class _Columns(nn.Module):
     def forward(self, *inputs: Tensor) -> Tensor:
         format_, parts = self.format, []
         if self.numeric:
-            place = {name: number for number, name in enumerate(self.numeric)}
+            places = {name: number for number, name in enumerate(self.numeric)}
             values = inputs[0][
-                :, torch.tensor([place[column.name] for column in format_.of_numbers])
+                :, torch.tensor([places[column.name] for column in format_.of_numbers])
             ]
             centre, spread, knee = map(torch.from_numpy, format_.scales())
             bent = (values / knee.where(knee > 0, 1)).float().asinh().double()
