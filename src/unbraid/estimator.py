@@ -65,7 +65,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
             come from the preset. By default it is chosen by the supervision that `fit` is given.
         preset: "fast" or "paper".
         steps: training steps, by default the preset's.
-        device: "auto", "cpu", "cuda" or "mps".
+        device: "auto" (CUDA or else the CPU), "cpu", "cuda" or "mps".
         settings: any others, such as `{"data.held_out": 0}` to train on every sample.
         backbone: a frozen pretrained model, by name or folder.
         encoder: your own module, from a batch of samples to (B, 2 * code size): means, then

@@ -41,7 +41,7 @@ def test_the_tutorial_runs(tmp_path, monkeypatch, cli, tiny_bart, tiny_backbone)
     write_pictures(tmp_path / "new", ["a.png"])
     table = patients().rename(columns={"label": "diagnosis"})
     table.to_csv("patients.csv")
-    table[:2].to_csv("two.csv")
+    patients(3, seed=1).to_csv("new.csv")
     pandas.DataFrame(dict(zip(("review", "rating"), reviews(), strict=False))).to_csv("reviews.csv")
     page = (
         (ROOT / "docs" / "tutorial.md").read_text().replace("facebook/dinov2-small", tiny_backbone)
@@ -49,5 +49,5 @@ def test_the_tutorial_runs(tmp_path, monkeypatch, cli, tiny_bart, tiny_backbone)
     for line in re.findall("^unbraid (.*)", page, re.MULTILINE):
         words = shlex.split(line)
         cli(*words, *(flags() if words[0] == "train" else []))
-    assert len(pandas.read_csv("diagnoses.csv")) == len(table)
+    assert len(pandas.read_csv("diagnoses.csv")) == 3
     assert "style:  A great fit" in Path("swapped.txt").read_text()

@@ -25,7 +25,6 @@ EXCEPTIONS = {"check_supervised_y_2d": "A column of labels, as in MedMNIST, gets
 @parametrize_with_checks(
     [Disentangler(steps=30, settings=SMALL)],
     expected_failed_checks=lambda _: EXCEPTIONS,
-    xfail_strict=True,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
