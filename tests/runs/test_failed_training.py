@@ -70,6 +70,12 @@ def test_only_a_lasting_blow_up_fails(totals, errors, outcome):
         check_losses(losses)
 
 
+def test_a_blow_up_that_ends_in_an_empty_code_fails():
+    rows = ((1, 400, 8), (50, 1e6, 1e7), (100, 300, 1e-8))
+    with pytest.raises(UnbraidError, match="code ended empty"):
+        check_losses([{"step": step, TOTAL: sum_, SIZE: sum_, "kl": kl} for step, sum_, kl in rows])
+
+
 def told(x, y, spoil=None, **settings):
     run = fit(make_plan(dataset_from(x, y), QUICK | {"method.name": "plain"} | settings))
     with torch.no_grad():

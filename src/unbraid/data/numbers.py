@@ -24,7 +24,8 @@ SPELLINGS = {
 }
 _FITS = {mark: re.compile(pattern).fullmatch for mark, pattern in SPELLINGS.items()}
 _ORNAMENTS = re.compile(r"[$€£¥%]|(?<=\d)[\s'’](?=\d{3}(?!\d))")
-_ORNAMENTED = re.compile(r"[^0-9.,eE+-]").search
+_ORNAMENTED = re.compile(r"[^0-9.,eE+-]|-(?![0-9.,])").search
+_TRAILING_MINUS = re.compile(r"^([\d.,]*\d)-$")  # as accounting programs write it
 _TRUTH = {"false": "0", "true": "1"}
 
 
@@ -52,7 +53,7 @@ def is_gap(cell: str) -> bool:
 
 def bare(cells: Sequence[str]) -> Sequence[str]:
     """Without currency signs and the like. A limit of detection, such as <0.5, is that limit."""
-    if not _ORNAMENTED("".join(cells)):
+    if not _ORNAMENTED("+".join(cells)):
         return cells
     known = {cell: _bare(cell) for cell in set(cells) if _ORNAMENTED(cell)}
     return [cell if isinstance(cell, Stored) else known.get(cell, cell) for cell in cells]
@@ -64,6 +65,7 @@ def _bare(cell: str) -> str:
         cell = re.sub(r"\d", lambda digit: str(int(digit[0])), cell)
     cell = _ORNAMENTS.sub("", cell).lstrip("<>=≤≥").strip()
     cell = f"-{cell[1:-1]}" if cell[:1] + cell[-1:] == "()" else cell
+    cell = _TRAILING_MINUS.sub(r"-\1", cell)
     return "" if "\n" in cell or "\0" in cell else _TRUTH.get(cell.casefold(), cell)
 
 

@@ -10,6 +10,7 @@ _BLOWN_UP = 5
 _PAST_RECOVERY = 1e6  # the loss may fall again, but only to that of a collapsed code
 _SHORT_RUN, _BLOWN_UP_IN_SHORT_RUN = 50, 1000  # a few steps leave no time to warm up or recover
 _LEAST_GAIN = 0.1
+_EMPTY_CODE = 0.01  # nats
 
 
 class Diverged(UnbraidError):
@@ -41,6 +42,8 @@ def check_losses(losses: list[dict[str, float]]) -> None:
         raise Diverged(rose)
     if start[TOTAL] - end[TOTAL] < _LEAST_GAIN * start[SIZE]:
         raise Diverged(f"{rose}, and ended at {end[TOTAL]:.3g}")
+    if end.get("kl", 1) < _EMPTY_CODE:  # drawing the mean sample is a gain too
+        raise Diverged(f"{rose}, and the code ended empty")
     # A classifier may recover beside a decoder that stays saturated.
     if end.get("reconstruction", 0) > start.get("reconstruction", 0):
         raise Diverged(f"{rose}, and the decoder ended worse than untrained")
