@@ -258,6 +258,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Writes the folder that `unbraid train` writes, with its scores and report."""
         run, folder = self._run, RunFolder(Path(path))
+        run.require_whole()
         remedy = "Pass overwrite=True, or choose another path."
         with claimed(folder, overwrite=overwrite, remedy=remedy) as target:
             target.begin(run.config, run.data)

@@ -97,9 +97,12 @@ def test_a_study_says_what_it_reuses(tmp_path, monkeypatch, cli, request):
     first = cli(*command).out
     config = json.loads(next(study.glob("runs/sparse-vae-*/config.json")).read_text())
     assert (config["network"]["kind"], config["method"]["code_size"]) == ("convolutional", 16)
-    assert "Every method had the same network, likelihood and training settings" in first
+    assert "Every method had the same network, reconstruction error and" in first
     again = cli(*command)
     assert "Reusing 1 saved run(s) of sparse-vae" in again.err and again.out == first
+
+    alone = cli(*("sparse-vae" if word == "sparse-vae,clear" else word for word in command))
+    assert "other values of 'method.code_size'" in alone.err
 
     source.write_text(PLUG_IN.replace("0.1", "1000.0"))
     forget()

@@ -53,6 +53,8 @@ def test_units_are_passed_over_and_a_pending_sample_is_kept(read, first, options
     [
         ("Total,72,786,", {}, False, "--skip-footer 0"),
         ("Sum:,72.0,,", {}, False, "holds the sums"),
+        ("Total,72,65.5,12", {}, False, "holds the sums"),
+        ("Total,6,65.5,a", {}, True, "--skip-footer 1"),
         ("Total,3.5,70,a", {}, True, "--skip-footer 1"),
         ("Sum,72,70,", {}, True, "--skip-footer 1"),
         ("Total,3.5,70,a", {"skip_footer": 1}, False, ""),
@@ -63,6 +65,13 @@ def test_a_last_row_is_dropped_only_for_holding_the_sums(read, last, options, ke
     columns, said = read(f"{HEADER}{BODY}{last}\n\n", **options)
     assert columns["name"] == NAMES + last.split(",")[:kept]
     assert told in said if told else not said
+
+
+@pytest.mark.parametrize("footer", ["Total,72,786,\n\nSource: UCI\n", "Exported by the ward,,,\n"])
+def test_what_may_be_a_footer_is_kept_and_named(read, footer):
+    columns, said = read(HEADER + BODY + footer)
+    assert len(columns["name"]) > 12 and "--skip-footer" in said
+    assert read(HEADER + BODY + footer, skip_footer=footer.count("\n")) == read(HEADER + BODY)
 
 
 def test_sums_with_decimal_commas_and_thousands(read):
@@ -125,11 +134,16 @@ def test_utf_8_that_is_rich_in_signs_is_utf_8(read, cell, count):
 
 @pytest.mark.parametrize(
     ("late", "message"),
-    [('"a,1,2,b\n"c,3,4,a\n', "quotation"), ("a,1,2,b" + ",c" * 9 + "\n", "line 1202 has more")],
+    [('"a,1,2,b\n"c,3,4,a\n', "quotation"), ("a,1,2,b" + ",c" * 9 + "\n", "has more cells")],
 )
 def test_a_late_fault_loses_no_row_in_silence(read, late, message):
     with pytest.raises(UnbraidError, match=message):
         read(HEADER + BODY * 100 + late + BODY)
+
+
+def test_separators_may_trail_a_late_row(read):
+    late = "P1,1,2,a" + "," * 30 + "\n" + "," * 90 + "\n"
+    assert read(HEADER + BODY * 100 + late + BODY)[0]["name"] == [*NAMES * 100, "P1", *NAMES]
 
 
 def test_a_long_cell_is_read_and_the_limit_of_csv_is_left_alone(read):

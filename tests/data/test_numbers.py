@@ -37,7 +37,8 @@ def numbers_in(path, whole=True, **options):
     ("cells", "values"),
     [
         (["0,125"], [0.125]),
-        (["0,5-", "2", "1-2"], [-0.5, 2, NAN]),
+        (["0,5-", "2", "1-2", "2-"], [-0.5, 2, NAN, NAN]),
+        (["010,000.50"], [10000.5]),
         (["-0,125", "2,250", "012,500"], [-0.125, 2.25, 12.5]),
         (["0.125", "2.250"], [0.125, 2.25]),
         (["1,234", "2,5"], [1.234, 2.5]),
@@ -92,7 +93,7 @@ def test_a_column_in_doubt_is_refused(cells, options, message):
         (["1,250"], {"separator": ";"}, [1.25]),
         (["1,250"], {"separator": ";", "decimal": "."}, [1250]),
         (["1.250"], {"decimal": ","}, [1250]),
-        (["1.250"], {"b": ["0,5"]}, [1250]),
+        (["1.250"], {"separator": ";", "b": ["0,5"]}, [1250]),
         (["1,250"], {"separator": ",", "b": ["0.5"]}, [1250]),
         (["1.048"], {"separator": ",", "b": ["1,2"]}, [1.048]),
         (["1,250"], {"separator": ";", "note": ["see", "chapter", "1.2"]}, [1.25]),
@@ -108,8 +109,22 @@ def test_what_settles_the_mark(cells, options, values):
 def test_a_decimal_point_between_semicolons_is_said():
     with pytest.warns(UnbraidWarning, match="--decimal"):
         assert column(["1.250"], ";") == 1.25
-    with pytest.warns(UnbraidWarning, match="read as 1250"):
+    with pytest.warns(UnbraidWarning, match="1,250 is read as 1250"):
         assert column(["1,250"], ";", b=["0.5"]) == 1250
+
+
+def test_a_slip_elsewhere_never_makes_thousands_in_silence():
+    assert column(["1.100"], "\t", b=["2,5"] + ["7"] * 30) == 1.1
+    with pytest.warns(UnbraidWarning, match="1.100 is read as 1100.*--decimal '.'"):
+        assert column(["1.100"], "\t", b=["0,1", "1,2"]) == 1100
+
+
+@pytest.mark.parametrize(
+    ("cell", "separator", "trained", "value"),
+    [("1.100", ",", ",", 1.1), ("1,100", ";", ".", 1.1), ("1.100", ";", ",", 1100)],
+)
+def test_trainings_mark_yields_to_the_new_files_separator(cell, separator, trained, value):
+    assert NumberReader(separator).read("a", [cell], trained) == value
 
 
 def test_a_later_block_cannot_change_the_mark(tmp_path, monkeypatch):

@@ -63,11 +63,28 @@ def test_a_diverging_classifier_names_its_own_rate():
 )
 def test_only_a_lasting_blow_up_fails(totals, errors, outcome):
     losses = [
-        {"step": step, TOTAL: total, SIZE: total, "reconstruction": error}
+        {"step": step, TOTAL: total, SIZE: total, "kl": total, "reconstruction": error}
         for step, total, error in zip((1, 50, 100), totals, errors, strict=True)
     ]
     with outcome:
         check_losses(losses)
+
+
+def test_a_loss_that_its_schedule_raises_has_not_diverged():
+    x = patients(40)[["marker", "weight"]]
+    settings = {"method.name": "annealed-vae", "preset": "paper", "training.steps": 60}
+    with warnings.catch_warnings(action="error"):
+        assert fit(make_plan(dataset_from(x), settings)).history[-1]["capacity_gap"] > 10
+
+
+@pytest.mark.parametrize("method", ["clear-debiased", "plain"])
+def test_a_loss_that_jumps_at_each_rare_sample_has_not_diverged(method):
+    rare = np.arange(1000) < 10
+    x = np.random.default_rng(0).normal(size=(1000, 8)) + 4 * rare[:, None]
+    plan = make_plan(dataset_from(x, rare), {"method.name": method, "training.steps": 100})
+    with warnings.catch_warnings(action="error"):
+        losses = [row["classification"] for row in fit(plan).history]
+    assert max(losses) > 5 * min(losses)
 
 
 def test_a_blow_up_that_ends_in_an_empty_code_fails():

@@ -81,6 +81,20 @@ def test_a_stopped_replacement_from_the_command_line(runs, tmp_path, monkeypatch
     assert load(run).classes_.tolist() == [0, 1, 2] and (run / "report.html").exists()
 
 
+def test_a_stop_before_training_resumes_the_new_run_and_a_mistake_leaves_none(
+    runs, tmp_path, monkeypatch
+):
+    folder = RunFolder(shutil.copytree(runs[0], tmp_path / "run"))
+    with pytest.raises(UnbraidError, match="no setting"):
+        train_into(folder, NEW, {"sed": 1}, overwrite=True)
+    assert not folder.replacement.path.exists()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(training_run, "make_plan", lambda *_: 1 / 0)
+        train_into(folder, NEW, NEW_SETTINGS, overwrite=True)
+    train_into(folder, NEW, NEW_SETTINGS, resume=True)
+    assert seen(folder.path) == seen(runs[1])
+
+
 def test_a_failed_save_keeps_the_earlier_run(runs, tmp_path, monkeypatch):
     run, model = shutil.copytree(runs[0], tmp_path / "run"), load(runs[1])
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
@@ -89,6 +103,13 @@ def test_a_failed_save_keeps_the_earlier_run(runs, tmp_path, monkeypatch):
     assert seen(run) == seen(runs[0])
     model.save(run, overwrite=True)
     assert seen(run) == seen(runs[1])
+
+
+def test_weights_that_were_altered_are_named(runs, tmp_path):
+    file = shutil.copytree(runs[0], tmp_path / "run") / "weights.safetensors"
+    file.write_bytes(file.read_bytes()[:-8] + bytes(range(8)))
+    with pytest.raises(UnbraidError, match="weights.safetensors is damaged"):
+        load(file.parent)
 
 
 def test_a_reader_never_gets_a_mix_of_two_runs(runs, tmp_path, monkeypatch):

@@ -37,6 +37,7 @@ def test_the_commands_know_the_rows_in_another_spelling(model, tmp_path, monkeyp
         TABLE.iloc[rows[:3], ::-1].to_csv(f"{name}.csv", sep=";", decimal=",")
     for line in (
         "encode run {} --out codes.npz",
+        "evaluate run {}",
         "swap run {} held.csv --out rows.csv",
         "interpolate run {} held.csv --along style --out rows.csv",
     ):

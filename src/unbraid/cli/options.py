@@ -79,7 +79,7 @@ AsJson = Annotated[bool, Option("--json", help="Print one flat object of numbers
 
 _FILE_OPTIONS = {
     "sep": Annotated[
-        str | None, Option(metavar="C", help="What parts a table's cells: one character, or tab.")
+        str | None, Option(metavar="C", help="A table's separator: a character, tab or space.")
     ],
     "decimal": Annotated[str | None, Option(metavar="C", help="A table's decimal mark: . or ,")],
     "encoding": Annotated[

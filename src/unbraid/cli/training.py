@@ -9,7 +9,7 @@ from typer import Option
 
 from unbraid.cli import options
 from unbraid.cli.outputs import protect_inputs
-from unbraid.core.errors import log, warn
+from unbraid.core.errors import UnbraidError, log, warn
 
 if TYPE_CHECKING:
     from unbraid.data.reading import Reading
@@ -95,6 +95,7 @@ def _train(
     from unbraid.runs.folder import RunFolder
     from unbraid.runs.training_run import train_claimed
     from unbraid.training import distributed
+    from unbraid.training.divergence import Diverged
 
     folder = RunFolder(out)
     for file in (*folder.own_files, *folder.replacement.own_files):
@@ -107,6 +108,9 @@ def _train(
             if not writes:
                 return
             found = write_report(run, target)
+    except Diverged as error:
+        kept = " The earlier run is untouched." * folder.replacement.holds_run
+        raise UnbraidError(f"{error} Pass --overwrite when you do.{kept}") from error
     except KeyboardInterrupt:
         how = "--resume in place of --overwrite" if overwrite else "--resume"
         log.info(f"Stopped. Repeat the command with {how} to go on from the last checkpoint.")

@@ -18,7 +18,7 @@ def locked(folder: Path) -> Iterator[None]:
     lock = filelock.FileLock(folder / _NAME)
     try:
         lock.acquire(timeout=0.5)
-    except filelock.Timeout as error:
+    except (filelock.Timeout, FileNotFoundError) as error:  # the latter: it just removed the folder
         raise UnbraidError(
             f"Another command is writing {folder}. Wait until it ends, or choose another folder."
         ) from error

@@ -26,6 +26,7 @@ _ONLY = {
     for mark, pattern in SPELLINGS.items()
 }
 _CALLED = {".": "point", ",": "comma"}
+_USUAL_MARKS = {";": ",", ",": "."}  # by the separator
 _SEARCHED = 2000
 _FEW = 0.1  # so small a share of a column's cells may be slips, and says little of the others
 
@@ -40,6 +41,7 @@ class NumberReader:
 
     def __init__(self, separator: str = "", decimal: str | None = None) -> None:
         self._separator, self._decimal = separator, decimal
+        self._warned = False
         self._marks: dict[str, str] = {}  # of the columns that have been read
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._showing: dict[str, set[str]] = {mark: set() for mark in MARKS}
@@ -49,10 +51,9 @@ class NumberReader:
         for name, cells in table.items():
             if not isinstance(cells, np.ndarray):
                 text = _text(few := cells[:_SEARCHED])
-                shown = [
-                    mark for mark in MARKS if _may_show(mark, text) and _ONLY[mark].search(text)
-                ]
-                if len(shown) == 1 and _are_mostly_numbers(few[:20]):
+                shown = [m for m in MARKS if _may_show(m, text) and _ONLY[m].search(text)]
+                common = text.count(",") + text.count(".") > _FEW * len(few)
+                if len(shown) == 1 and common and _are_mostly_numbers(few[:20]):
                     self._showing[shown[0]].add(name)
 
     def mark_of(self, name: str) -> str | None:
@@ -90,8 +91,9 @@ class NumberReader:
         own = max(MARKS, key=lambda mark: len(shown[mark])) if any(shown.values()) else None
         if not ambiguous:
             return own
-        outside = self._of_other_columns(name) or trained
-        usual = "," if self._separator == ";" else None
+        usual = _USUAL_MARKS.get(self._separator)
+        # Training's file may have been written by another program.
+        outside = self._of_other_columns(name) or (trained if usual in (None, trained) else None)
         if own:
             # These would grow a thousandfold, so a slip in one cell must not decide it.
             grouped = [cell for cell in ambiguous if own not in cell]
@@ -103,19 +105,21 @@ class NumberReader:
         with_comma = [cell for cell in ambiguous if "," in cell]
         if not outside and with_comma and re.search("[$£]", "".join(cells)):
             return "."
-        mark = outside or (usual if len(with_comma) == len(ambiguous) else None)
-        if not mark and with_comma and _are_mostly_numbers(cells):
-            raise _in_doubt(name, with_comma[0])
-        if usual and mark != usual and (with_comma or not outside):
-            cell = (with_comma or ambiguous)[0]
+        if not outside and with_comma and (usual != "," or len(with_comma) < len(ambiguous)):
+            if _are_mostly_numbers(cells):
+                raise _in_doubt(name, with_comma[0])
+            return None
+        mark = outside or ("," if with_comma else ".")
+        as_thousands = next((cell for cell in ambiguous if mark not in cell), None)
+        if mark != usual and (as_thousands or (usual == "," and not outside)) and not self._warned:
+            cell, self._warned = as_thousands or ambiguous[0], True
             warn(
-                f"Numbers such as {cell} are read as {cell.replace(',', '')}, with a decimal "
-                "point. If the file has decimal commas, pass --decimal ','."
-                if with_comma
-                else "Numbers such as 1.234 are read with a decimal point. If the point marks "
-                "thousands, pass --decimal ','."
+                f"In the column {name!r} and any like it, {cell} is read as "
+                f"{values_of([cell], mark)[0]:g}: the decimal mark is taken to be a "
+                f"{_CALLED[mark]}. If that is wrong, pass --decimal {OTHER_MARK[mark]!r}, or save "
+                "the file with one mark throughout."
             )
-        return mark or "."
+        return mark
 
     def _check_strays(self, name: str, mark: str, strays: list[str]) -> None:
         counts, other = self._counts[name], OTHER_MARK[mark]

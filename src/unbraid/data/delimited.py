@@ -18,7 +18,6 @@ from unbraid.data.text_files import lines_of
 _SEPARATORS = ",;\t|"
 _ONE_COLUMN = "\x1f"  # no file holds it, so a comma is only a comma
 _STRAY_QUOTE = re.compile(r'(^|\t)"(?!([^"\t]|"")*"(\t|\r?$))')
-_SPARE_COLUMNS = 4  # for separators that trail a late row
 _PARSED_CELLS, _FEWEST_PARSED_ROWS = 500_000, 250
 
 
@@ -56,10 +55,26 @@ class Delimited:
         """Each row with as many cells as its line holds, from the start at every call."""
         import pandas
 
-        if not self._width:
-            return
-        width = self._width + _SPARE_COLUMNS
-        with self._parsing():
+        given, width = 0, self._width
+        while width:
+            try:
+                for row in islice(self._parsed(width), given, None):
+                    given += 1
+                    yield row
+                return
+            except (csv.Error, pandas.errors.ParserError) as error:
+                if not (longer := re.search(r"fields in line \d+, saw (\d+)", str(error))):
+                    raise UnbraidError(
+                        f"Cannot read {self._path} ({error}). Check its quotation marks, or name "
+                        "its separator with --sep."
+                    ) from error
+                # pandas must know the width ahead, and separators may trail a late row.
+                width = max(2 * width, int(longer[1]))
+
+    def _parsed(self, width: int) -> Iterator[Row]:
+        import pandas
+
+        with _long_cells():
             frames = pandas.read_csv(
                 _Stream(filter(None, islice(self._lines(), self._declared, None))),
                 sep=self.separator,
@@ -74,28 +89,12 @@ class Delimited:
                 chunksize=max(_FEWEST_PARSED_ROWS, _PARSED_CELLS // width),
             )
         while True:
-            with self._parsing():
+            with _long_cells():
                 if (frame := next(frames, None)) is None:
                     return
             cells = frame.to_numpy()
             for row, count in zip(cells, pandas.notna(cells).sum(1), strict=True):
                 yield list(map(str.strip, row[:count]))
-
-    @contextmanager
-    def _parsing(self) -> Iterator[None]:
-        import pandas
-
-        try:
-            with _long_cells():
-                yield
-        except (csv.Error, pandas.errors.ParserError) as error:
-            line = re.search(r"in line (\d+)", str(error))
-            above = (self._reading.skip_rows or 0) + self._declared
-            cause = f"line {int(line[1]) + above} has more cells than the header" if line else error
-            raise UnbraidError(
-                f"Cannot read {self._path} ({cause}). Check its quotation marks, or name its "
-                "separator with --sep."
-            ) from error
 
 
 class _Stream(io.TextIOBase):

@@ -15,7 +15,7 @@ from unbraid.data.reading import Reading
 
 Row = list[str]
 SEARCHED_ROWS = 1000
-_MOST_TITLE_ROWS = 30
+_MOST_TITLE_ROWS, _MOST_FOOTER_ROWS = 30, 6
 _TOTALS = ("total", "totals", "grand total", "sum")
 _ROUNDING = 0.005  # of a total, which may be of numbers with more decimals than the file shows
 _Line = TypeVar("_Line", str, Row)
@@ -54,6 +54,7 @@ def header_and_body(
     body = _without_headers(chain(first[below:], rows), header, path)
     if reading.skip_footer is None:
         body = _without_total(body, lambda: islice(filled(), below, None), path)
+        body = _watched_for_notes(body, header, path)
     return header, body
 
 
@@ -137,7 +138,7 @@ def _has_units(body: list[Row], path: Path) -> bool:
     else:
         warn(
             f"Passed over a row of units below the header of {path.name}: {_shown(body[0])}. If it "
-            "is a sample, pass --skip-rows 0."
+            "is a sample, pass --skip-rows 0, with nothing above the header."
         )
     return not like_a_sample
 
@@ -184,21 +185,49 @@ def _without_total(
         yield last
 
 
+def _watched_for_notes(body: Iterator[Row], header: Row, path: Path) -> Iterator[Row]:
+    """Rows that may be a footer are kept, since they may as well be samples, and named."""
+    tail, doubtful = deque[Row](maxlen=_MOST_FOOTER_ROWS), 0
+
+    def is_doubtful(row: Row) -> bool:
+        lone = len(header) > 2 and len(row) - row.count("") == 1
+        return _is_called_total(row) or (lone and " " in row[0])
+
+    for row in body:
+        doubtful += is_doubtful(row)
+        tail.append(row)
+        yield row
+    found = list(filter(is_doubtful, tail))
+    # A last row called Total has been judged by its sums.
+    if (
+        found
+        and len(found) == doubtful
+        and not (found == [tail[-1]] and _is_called_total(found[0]))
+    ):
+        warn(
+            f"{path.name} may end in a footer, from {_shown(found[0])} on. Those rows are kept as "
+            "samples. If they are none, give the number of their lines with --skip-footer."
+        )
+
+
 def _is_called_total(row: Row) -> bool:
     return next(filter(None, row), "").rstrip(":").casefold() in _TOTALS
 
 
 def _holds_sums(last: Row, body: Iterator[Row]) -> bool:
-    """With either decimal mark, since a column's own is not known yet."""
+    """Beside a sum there may be means and counts. The columns' decimal marks are not known yet."""
     places = np.flatnonzero(_are_numbers(last)).tolist()
-    stated = [last[place] for place in places]
-    sums = {mark: np.zeros(len(places)) for mark in MARKS}
+    stated, rows = [last[place] for place in places], 0
+    sums, counts = np.zeros((2, len(MARKS), len(places)))
     above = (row + [""] * (len(last) - len(row)) for row in body if row != last)
     while cells := [row[place] for row in islice(above, SEARCHED_ROWS) for place in places]:
-        for mark in MARKS:
-            sums[mark] += np.nansum(values_of(cells, mark).reshape(-1, len(places)), 0)
-    close = [
-        np.isclose(values_of(stated, mark), sums[mark], _ROUNDING, last_place(stated, mark) / 2)
-        for mark in MARKS
-    ]
-    return bool(np.any(close, 0).all())
+        values = np.array([values_of(cells, mark).reshape(-1, len(places)) for mark in MARKS])
+        sums, counts = sums + np.nansum(values, 1), counts + np.isfinite(values).sum(1)
+        rows += values.shape[1]
+    totals = np.array([values_of(stated, mark) for mark in MARKS])
+    slack = np.array([last_place(stated, mark) for mark in MARKS]) / 2
+    is_sum, is_mean = (
+        np.isclose(totals, wanted, _ROUNDING, slack) for wanted in (sums, sums / counts.clip(1))
+    )
+    explained = is_sum | is_mean | (totals == counts) | (totals == rows)
+    return bool((is_sum & (sums != 0)).any() and explained.any(0).all())

@@ -18,14 +18,16 @@ GAPS = frozenset(
 MARKS = ".,"
 OTHER_MARK = {".": ",", ",": "."}
 # Numbers that show a mark, by the decimal mark that they fit. No group of thousands starts with 0.
+_EXPONENT = r"(?:[eE][-+]?\d+)?"
 SPELLINGS = {
-    ".": r"[-+]?(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d*)?|\d*\.\d+(?:[eE][-+]?\d+)?)",
-    ",": r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?|\d*,\d+(?:[eE][-+]?\d+)?)",
+    ".": rf"[-+]?(?:[1-9]\d{{0,2}}(?:,\d{{2,3}})*,\d{{3}}(?:\.\d*)?"
+    rf"|\d*(?:,\d{{3}})*\.\d+{_EXPONENT})",
+    ",": rf"[-+]?(?:[1-9]\d{{0,2}}(?:\.\d{{3}})+(?:,\d*)?|\d*(?:\.\d{{3}})*,\d+{_EXPONENT})",
 }
 _FITS = {mark: re.compile(pattern).fullmatch for mark, pattern in SPELLINGS.items()}
 _ORNAMENTS = re.compile(r"[$€£¥%]|(?<=\d)[\s'’](?=\d{3}(?!\d))")
 _ORNAMENTED = re.compile(r"[^0-9.,eE+-]|-(?![0-9.,])").search
-_TRAILING_MINUS = re.compile(r"^([\d.,]*\d)-$")  # as accounting programs write it
+_TRAILING_MINUS = re.compile(r"^([\d.,]*[.,]\d+)-$")  # an amount, where 2- may be a grade
 _TRUTH = {"false": "0", "true": "1"}
 
 

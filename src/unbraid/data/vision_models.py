@@ -61,9 +61,11 @@ class Backbone:
             size = config.patch_size
             grid = x.unfold(2, size, size).unfold(3, size, size).permute(0, 2, 3, 4, 5, 1)
             patches = grid.flatten(3).flatten(1, 2)
+            # Its name changed within transformers 5.
+            mask = next(name for name in self._accepted if name.endswith("attention_mask"))
             return {
                 "pixel_values": patches,
-                "pixel_attention_mask": x.new_ones(patches.shape[:2], dtype=torch.int32),
+                mask: x.new_ones(patches.shape[:2], dtype=torch.int32),
                 "spatial_shapes": torch.tensor([grid.shape[1:3]] * len(x), device=x.device),
             }
         arguments: dict[str, Any] = {"pixel_values": x}

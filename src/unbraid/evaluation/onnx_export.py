@@ -1,8 +1,10 @@
 """A run's encoder and classifier as one ONNX file, with the preprocessing inside."""
 
+import io
 import json
 import logging
 import warnings
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -135,7 +137,8 @@ def export(run: Run, path: Path) -> dict[str, Any]:
     level = chatter.level
     chatter.setLevel(logging.ERROR)  # it lists the operators of torchvision that it lacks
     try:
-        with warnings.catch_warnings(action="ignore"):
+        # Some versions of onnxscript print, and standard output is for the description.
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
             program = torch.onnx.export(
                 _Whole(run, preprocessing).eval(),
                 (list(example.values()),),

@@ -66,6 +66,8 @@ def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") 
     inputs, classified = run.inputs(dataset), dataset.labels is not None and bool(run.data.classes)
     if classified:
         run.check_prior(prior)
+    if not run.is_held_out(dataset) and run.trained_on_any(dataset):
+        warn("Some of these samples trained the model, so the scores are too good. Use others.")
     parts = defaultdict(list)
     for rows, x in run.chunks(dataset, inputs):
         posterior = run.encode(x)

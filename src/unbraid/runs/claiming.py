@@ -41,10 +41,26 @@ def claimed(
         distributed.wait_for_all()
         folder.require_writable(resume or overwrite, remedy)
         replaces = folder.holds_run and (overwrite or folder.replacement.holds_run)
-        yield folder.replacement if replaces else folder
         if replaces and distributed.is_first():
-            folder.replacement.path.rename(folder.successor.path)
-            _put_in_place(folder)
+            with _replacing(folder):
+                yield folder.replacement
+        else:
+            yield folder.replacement if replaces else folder
+
+
+@contextmanager
+def _replacing(folder: RunFolder) -> Iterator[None]:
+    replacement = folder.replacement
+    if fresh := not replacement.holds_run:  # or an early stop would resume the old run
+        replacement.write_manifest("starting")
+    try:
+        yield
+    except UnbraidError:
+        if fresh and replacement.stage == "starting":  # a mistake in the command
+            shutil.rmtree(replacement.path)
+        raise
+    replacement.path.rename(folder.successor.path)
+    _put_in_place(folder)
 
 
 def _put_in_place(folder: RunFolder) -> None:

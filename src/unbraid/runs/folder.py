@@ -150,9 +150,12 @@ class RunFolder:
                 break
         faults = (str(part) for part in run.parts.values() if isinstance(part, UnbraidError))
         for fault in dict.fromkeys(faults):
-            warn(f"{fault} Predicting and encoding do not need it.")
+            warn(f"{fault} Whatever does not need that file still works.")
         if self.replacement.holds_run:
-            log.info(f"Using the earlier run in {self.path}: its replacement is not complete")
+            log.info(
+                f"Using the earlier run in {self.path}, since its replacement is not complete. "
+                f"Resume that, or delete {self.replacement.path}"
+            )
         return run
 
     def _manifest_stamps(self) -> list[tuple[int, int]]:

@@ -1,5 +1,6 @@
 """A trained model with all that is needed to use it."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar, get_args
@@ -31,7 +32,7 @@ Prior = Literal["balanced", "training"]
 _DRAWN_AT_ONCE = 64
 _T = TypeVar("_T")
 _MEMORISED = (
-    "Their codes have learned their labels, so these codes, and swaps made from them, differ by "
+    "The model has memorised their labels, so their codes, and swaps made from them, differ by "
     "label even where the data does not. Draw conclusions only from samples that did not train: "
     "new data, or the rows under `held_out` in the run's split.npz."
 )
@@ -92,8 +93,12 @@ class Run:
         features = tuple(c.name for c in format_.columns) if format_.kind == "table" else ()
         return Expected(format_.kind, self.data.columns, features)
 
+    def is_held_out(self, dataset: Dataset) -> bool:
+        """Whether these are the run's own copies, which are already preprocessed."""
+        return dataset.samples is getattr(self.parts["held_out"], "samples", None)
+
     def inputs(self, dataset: Dataset) -> Inputs:
-        if dataset.samples is getattr(self.parts["held_out"], "samples", None):
+        if self.is_held_out(dataset):
             return held_out.inputs_of(dataset, self.data.format)
         self.data.format.check(dataset.samples)
         return self.data.format.inputs(dataset.samples)
@@ -118,21 +123,32 @@ class Run:
         """(N, D) posterior means."""
         return np.concatenate([self.encode(x).mean.numpy() for _, x in self.chunks(dataset)])
 
-    def warn_of_training_samples(self, dataset: Dataset) -> bool:
-        """Warns if the encoder has seen any of these samples with its label, and says if it did."""
+    def trained_on_any(self, dataset: Dataset) -> bool | None:
+        """Whether the encoder has seen any of these samples with its label. None if unknown."""
         if self.config.method.needs is not Needs.LABELS:
             return False
-        known = self.parts.get("training_hashes")
-        if not isinstance(known, np.ndarray):
+        if not isinstance(known := self.parts.get("training_hashes"), np.ndarray):
+            return None
+        return bool(
+            np.isin(hashes_of(dataset.samples, self.data.format, dataset.rows), known).any()
+        )
+
+    def warn_of_training_samples(self, dataset: Dataset) -> bool:
+        """Warns if any of these samples trained the encoder, or may have, and says if it did."""
+        if (trained := self.trained_on_any(dataset)) is None:
             warn(
                 "This run has no record of its training samples, and some of these may be among "
                 f"them. {_MEMORISED}"
             )
-            return True
-        found = hashes_of(dataset.samples, self.data.format, dataset.rows)
-        if seen := bool(np.isin(found, known).any()):
-            warn(f"Some of these samples trained the model. {_MEMORISED}")
-        return seen
+        elif trained:
+            source = f" (from {dataset.source})" if os.path.exists(dataset.source) else ""
+            warn(f"Some of these samples trained the model{source}. {_MEMORISED}")
+        return trained is not False
+
+    def require_whole(self) -> None:
+        """Raises the error of the first part that could not be read."""
+        for name in self.parts:
+            getattr(self, name)
 
     def require_decoder(self) -> None:
         if not self.config.method.decodes:

@@ -84,6 +84,7 @@ def results_of(jobs: Sequence[Job], study: Path, at_once: int, address: str) -> 
             except ray.exceptions.RayError as error:
                 yield Result(job=job, error=str(error).strip().rpartition("\n")[2])
                 continue
+            job.result_file(study).unlink(missing_ok=True)  # or a kill could leave the old scores
             if files:
                 _keep(files, job.folder(study))
             write_bytes(job.result_file(study), result)

@@ -58,27 +58,36 @@ class Workers(NamedTuple):
     ray: str | None = None
 
 
+class _Checked(NamedTuple):
+    """The jobs, each method's settings and, if it was timed, the seconds that it trains."""
+
+    jobs: list[Job]
+    fingerprint: str
+    planned: dict[str, RunConfig]
+    seconds: dict[str, float]
+
+
 def compare(
     comparison: Comparison, study: Path, workers: Workers, tell_cost: bool = False
 ) -> list[Result]:
     """Carries out the jobs that have no result yet, and writes the tables and plots."""
     if workers.ray:
         cluster.check_address(workers.ray)
-    jobs, data_print, seconds = _checked_jobs(comparison, tell_cost)
-    check_redo(comparison.redo, jobs)
+    checked = _checked_jobs(comparison, tell_cost)
+    check_redo(comparison.redo, checked.jobs)
     if study.is_file():
         raise UnbraidError(f"{study} is a file, and a study is a folder. Choose another --out.")
     with locked(study):
-        _claim(study, comparison, data_print)
-        return _carry_on(jobs, study, workers, comparison.redo, seconds)
+        _claim(study, comparison, checked.fingerprint)
+        return _carry_on(checked, study, workers, comparison.redo)
 
 
 def _carry_on(
-    jobs: list[Job], study: Path, workers: Workers, redo: Sequence[str], seconds: dict[str, float]
+    checked: _Checked, study: Path, workers: Workers, redo: Sequence[str]
 ) -> list[Result]:
-    """With the `seconds` that each method trains, the cost is told first."""
+    jobs, _, planned, seconds = checked
     at_once = workers.at_once or (len(jobs) if workers.ray else joblib.cpu_count())
-    results, waiting = reused_and_waiting(jobs, study, redo)
+    results, waiting = reused_and_waiting(jobs, planned, study, redo)
     log.info(f"{len(jobs)} runs, {len(results)} already done, {at_once} at a time")
     if seconds and waiting:
         total = sum(seconds[job.settings["method.name"]] for job in waiting)
@@ -111,8 +120,7 @@ def _carry_on(
     return ordered
 
 
-def _checked_jobs(comparison: Comparison, timed: bool) -> tuple[list[Job], str, dict[str, float]]:
-    """Also the data's fingerprint and, if asked, the seconds that each method trains."""
+def _checked_jobs(comparison: Comparison, timed: bool) -> _Checked:
     if not comparison.seen_styles and (comparison.rare_shares or comparison.splits):
         raise UnbraidError(
             "--splits and --rare-share go with --seen-styles. Add it, or use --seeds."
@@ -129,6 +137,7 @@ def _checked_jobs(comparison: Comparison, timed: bool) -> tuple[list[Job], str, 
     chosen = _settings_by_method(comparison, dataset)
     seconds: dict[str, float] = {}
     matched: dict[str, dict[str, Any]] = {}
+    planned: dict[str, RunConfig] = {}
     usual = _usual_configs(comparison, dataset, data_print)
     for written, settings in chosen.items():
         plan = make_plan(dataset, settings, data_print)
@@ -137,6 +146,7 @@ def _checked_jobs(comparison: Comparison, timed: bool) -> tuple[list[Job], str, 
             changes = ", ".join(f"{key}={value}" for key, value in matched[written].items())
             log.info(f"To match the other methods, {written} gets {changes}")
             plan = make_plan(dataset, matched[written] | settings, data_print)
+        planned[written] = plan.config
         batches_for(plan, None)
         if (
             plan.config.method.debiasing
@@ -173,7 +183,7 @@ def _checked_jobs(comparison: Comparison, timed: bool) -> tuple[list[Job], str, 
         )
         for k, share, split, seed, method in grid
     ]
-    return list({job.name: job for job in jobs}.values()), data_print, seconds
+    return _Checked(list({job.name: job for job in jobs}.values()), data_print, planned, seconds)
 
 
 def _usual_configs(comparison: Comparison, dataset: Dataset, data_print: str) -> list[RunConfig]:

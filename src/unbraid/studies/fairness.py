@@ -56,6 +56,12 @@ def matched_settings(
     return matched
 
 
+def unlike_settings(saved: RunConfig, planned: RunConfig) -> list[str]:
+    """Of the settings that are matched, those in which two runs of one method differ."""
+    old, new = saved.dotted(), planned.dotted()
+    return [key for key in new if key.startswith(_MATCHED) and old[key] != new[key]]
+
+
 def _declared(method: type[Method]) -> set[str]:
     """The settings to which the method gives a default of its own."""
     own = set(method.__mro__) - {Method, Autoencoder, SplitAutoencoder}
@@ -74,6 +80,6 @@ def differences(results: Sequence[Result]) -> dict[str, dict[str, list[str]]]:
         methods = defaultdict(list)
         for method, had in by_method.items():
             methods[" or ".join(sorted(had))].append(method)
-        if len(methods) > 1:
+        if len(methods) > 1 or (key.startswith(_MATCHED) and max(map(len, by_method.values())) > 1):
             found[key] = methods
     return found

@@ -52,6 +52,8 @@ class Job(Settings):
         identity = self.model_dump(
             mode="json", exclude={"data", "method", *_UNSAVED}, exclude_defaults=True
         )
+        for key in ("sep", "encoding", "skip_rows", "skip_footer"):  # the fingerprint covers these
+            identity["reading"].pop(key, None)
         identity["settings"].pop("training.device", None)
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
         return f"{re.sub(r'[^a-z0-9-]', '_', self.settings['method.name'])}-{digest}"

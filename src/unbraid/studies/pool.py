@@ -1,6 +1,7 @@
 """Carrying out jobs side by side, each in a process of its own with one thread."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -41,7 +42,10 @@ class _Worker:
 
     def result(self) -> Result:
         self.said.seek(0)
-        last_words = self.said.read().decode(errors="replace").strip().rpartition("\n")[2]
+        said = self.said.read().decode(errors="replace").strip()
+        last_words = said.rpartition("\n")[2]
+        if places := re.findall(r'File "(.+)", line (\d+)', said):
+            last_words += f" ({Path(places[-1][0]).name}, line {places[-1][1]})"
         error = f"Its process ended with status {self.process.returncode}. {last_words}".strip()
         return saved_result(self.job, self.study) or Result(job=self.job, error=error)
 

@@ -1,12 +1,15 @@
 """Which of a study's saved runs still serve, and telling the user so."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
-from unbraid.methods.registry import code_digest, method_named
+from unbraid.methods.registry import code_digest
+from unbraid.runs.config import RunConfig
+from unbraid.runs.folder import RunFolder
+from unbraid.studies.fairness import unlike_settings
 from unbraid.studies.jobs import Job, Result
 from unbraid.studies.pool import saved_result
 
@@ -24,13 +27,15 @@ def _names(job: Job) -> tuple[str, str]:
 
 
 def reused_and_waiting(
-    jobs: Sequence[Job], study: Path, redo: Sequence[str]
+    jobs: Sequence[Job], planned: Mapping[str, RunConfig], study: Path, redo: Sequence[str]
 ) -> tuple[dict[str, Result], list[Job]]:
     """The results that stand, by their job's name, and the jobs that are still to be done."""
     reused, waiting = {}, []
     for job in jobs:
-        result, change = saved_result(job, study), _change(job, study)
-        again = bool(set(_names(job)) & set(redo))
+        result, folder = saved_result(job, study), job.folder(study)
+        if (not result or result.error) and folder.replacement.holds_run:  # a --redo that stopped
+            folder = folder.replacement
+        again, change = bool(set(_names(job)) & set(redo)), _change(folder, planned[job.method])
         if again or not result or result.error:
             # What is left of a run must not be carried on by other code, or with other settings.
             waiting.append(job.model_copy(update={"afresh": again or bool(change)}))
@@ -56,12 +61,9 @@ def with_config(result: Result, study: Path) -> Result:
     return result
 
 
-def _change(job: Job, study: Path) -> str | None:
-    """How the job's saved run differs from the one that would be trained now."""
-    folder = job.folder(study)
-    if folder.replacement.holds_run and not job.result_file(study).exists():  # a stopped --redo
-        folder = folder.replacement
-    if digest := code_digest(method_named(job.settings["method.name"])):
+def _change(folder: RunFolder, planned: RunConfig) -> str | None:
+    """How a saved run differs from the one that would be trained now."""
+    if digest := code_digest(type(planned.method)):
         if not folder.method_code:
             return "they have no record of the code that trained them"
         if folder.method_code != digest:
@@ -69,9 +71,7 @@ def _change(job: Job, study: Path) -> str | None:
     if not folder.holds_run:
         return None
     try:
-        saved = folder.read_start()[0].dotted()
+        unlike = unlike_settings(folder.read_start()[0], planned)
     except UnbraidError:
         return "their settings can no longer be read"
-    if unlike := [key for key, value in job.matched.items() if saved[key] != value]:
-        return f"they were trained with other values of {some_of(unlike)} than the other methods"
-    return None
+    return f"they have other values of {some_of(unlike)} than new runs would" if unlike else None

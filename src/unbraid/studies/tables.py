@@ -102,7 +102,7 @@ def _what_differs(results: Sequence[Result]) -> list[str]:
         for key, values in differences(results).items()
     ]
     if not lines:
-        return ["Every method had the same network, likelihood and training settings."]
+        return ["Every method had the same network, reconstruction error and training settings."]
     return ["Beside their losses, the methods differed in these settings:\n\n" + "\n".join(lines)]
 
 

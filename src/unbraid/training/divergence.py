@@ -7,6 +7,7 @@ from unbraid.core.errors import UnbraidError, warn
 # Reported beside the terms of the first phase: their weighted sum, and that of their sizes.
 TOTAL, SIZE = "(total)", "(size)"
 _BLOWN_UP = 5
+_TERM_BLOWN_UP = 500  # in an autoencoder, whose KL grows a hundredfold when all is well
 _PAST_RECOVERY = 1e6  # the loss may fall again, but only to that of a collapsed code
 _SHORT_RUN, _BLOWN_UP_IN_SHORT_RUN = 50, 1000  # a few steps leave no time to warm up or recover
 _LEAST_GAIN = 0.1
@@ -17,7 +18,7 @@ class Diverged(UnbraidError):
     """Training that has left no usable model."""
 
     def __init__(
-        self, cause: str, too_high: str = "training.learning_rate or the method's weights"
+        self, cause: str, too_high: str = "training.learning_rate or the weights of the loss terms"
     ) -> None:
         super().__init__(cause, too_high)
         self.cause, self._too_high = cause, too_high
@@ -35,6 +36,11 @@ def check_losses(losses: list[dict[str, float]]) -> None:
     peak = max(losses, key=lambda row: row[SIZE])
     growth = peak[SIZE] / start[SIZE] if start[SIZE] else 0
     if growth < (_BLOWN_UP if losses[-1]["step"] >= _SHORT_RUN else _BLOWN_UP_IN_SHORT_RUN):
+        return
+    # A schedule, such as AnnealedVAE's capacity, raises the loss too, but leaves each term modest.
+    terms = start.keys() - {"step", TOTAL, SIZE}
+    limit = _TERM_BLOWN_UP if "reconstruction" in terms else _BLOWN_UP
+    if all(abs(peak[name]) < limit * max(1, abs(start[name])) for name in terms):
         return
     end = {name: fmean(row[name] for row in last) for name in start}
     rose = f"the loss went from {start[TOTAL]:.3g} to {peak[TOTAL]:.3g} by step {peak['step']:,}"
