@@ -133,8 +133,8 @@ class TableFormat(Settings):
             if lacking := [name for name, match in found.items() if match is None]:
                 raise UnbraidError(
                     f"The table lacks the column {some_of(lacking)}, which the model was trained "
-                    f"on, and has {some_of(offered, 3)}. Add it, even empty, or check that the header "
-                    "was found."
+                    f"on, and has {some_of(offered, 3)}. Add it, even empty, or check that the "
+                    "header was found."
                 )
             return samples, {name: match or name for name, match in found.items()}
         shape: tuple[int, ...] = getattr(samples, "shape", ())
