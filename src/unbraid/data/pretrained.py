@@ -27,6 +27,8 @@ def lasting_name(name: str) -> str:
 def load_part(kind: str, name: str, **options: Any) -> Any:
     """`kind` names a class of transformers, which finds the files or downloads them."""
     transformers = optional("transformers", "text", "Text, or a backbone,")
+    if not Path(name).is_dir():  # with no connection, the hub's client tries again for minutes
+        log.info(f"Loading {name}. If it is downloaded and you are offline, set HF_HUB_OFFLINE=1")
     try:
         with _quiet(transformers), _no_conversion(), torch.random.fork_rng(devices=[]):
             load = getattr(transformers, kind).from_pretrained
@@ -51,7 +53,6 @@ def first_sentence(error: Exception) -> str:
 
 def load_frozen(kind: str, name: str) -> Any:
     """The model in float32, ready to give features."""
-    log.info(f"Loading {name}")
     model, loaded = load_part(
         kind, name, use_safetensors=True, dtype=torch.float32, output_loading_info=True
     )
