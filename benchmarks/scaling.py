@@ -1,6 +1,6 @@
 """Start-up time, and how time and memory change with ten times the rows, or the columns.
 
-python benchmarks/scaling.py [rows] [columns]
+python benchmarks/scaling.py [pictures] [rows] [columns]
 """
 
 import sys
@@ -68,10 +68,11 @@ def compare_sizes(title: str, write: Callable[[Path, int], Path], lines: dict[st
             )
 
 
-wanted = sys.argv[1:] or ["rows", "columns"]
+wanted = sys.argv[1:] or ["pictures", "rows", "columns"]
 print(f"--help: {np.median([unbraid('--help').wall for _ in range(9)]):.2f} s")
-if "rows" in wanted:
+if "pictures" in wanted:
     compare_sizes("pictures", pictures, ON_ROWS)
+if "rows" in wanted:
     compare_sizes("long table", lambda at, n: table(at, n * ROWS, 20), ON_ROWS | ON_TEXT_FILES)
 if "columns" in wanted:
     compare_sizes("wide table", lambda at, n: table(at, WIDE_ROWS, n * COLUMNS), ON_COLUMNS)

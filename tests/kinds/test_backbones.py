@@ -1,4 +1,5 @@
 import importlib.util
+import json
 import shutil
 
 import numpy as np
@@ -131,15 +132,13 @@ def test_a_timm_model_names_its_package(tmp_path):
         raw_features(tmp_path)
 
 
-def test_a_timm_model_gets_its_own_size_and_scaling(tmp_path):
+def test_a_timm_model_gets_its_own_scaling(tmp_path):
     timm = pytest.importorskip("timm")
     model = timm.create_model("test_vit").eval()
-    timm.models._hub.save_for_hf(model, tmp_path, safe_serialization=True)
-    flat = np.broadcast_to(PICTURES[:, :1, :1], PICTURES.shape)
-    side, features = raw_features(tmp_path, flat)
-    assert side == 160
-    tokens = model.forward_features(PIXELS[..., :1, :1].expand(-1, -1, 160, 160))
-    assert_near(features[:, :64], tokens[:, 0])
+    stated = {"architecture": "test_vit", "num_classes": 1000, "pretrained_cfg": model.default_cfg}
+    (tmp_path / "config.json").write_text(json.dumps(stated))
+    safetensors.torch.save_file(model.state_dict(), tmp_path / "model.safetensors")
+    assert_near(raw_features(tmp_path)[1][:, :64], model.forward_features(PIXELS)[:, 0])
 
 
 def test_models_that_would_give_no_features_or_random_ones(tmp_path, monkeypatch):

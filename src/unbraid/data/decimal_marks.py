@@ -64,10 +64,13 @@ class NumberReader:
         """Float64, with NaN for a cell that holds no number."""
         if isinstance(cells, np.ndarray):
             return cells.astype(np.float64)
-        text = _text(cells)
+        text, mark = _text(cells), self._decimal or self._marks.get(name)
+        if mark != "," and not _may_show(",", text) and _ONLY["."].search(text):  # the usual case
+            self._marks[name] = "."
+            self._counts[name]["."] += text.count(".")
+            return values_of(cells, ".")
         shown = {mark: _ONLY[mark].findall(text) if _may_show(mark, text) else [] for mark in MARKS}
         self._counts[name].update({mark: len(found) for mark, found in shown.items()})
-        mark = self._decimal or self._marks.get(name)
         mark = mark or self._chosen(name, cells, shown, _EITHER.findall(text), trained_mark)
         if mark:
             self._marks[name] = mark
