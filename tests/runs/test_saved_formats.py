@@ -9,6 +9,9 @@ import pandas
 import pytest
 
 import unbraid
+from unbraid.core.settings import flatten
+from unbraid.runs import schema
+from unbraid.runs.folder import RunFolder
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RUNS = sorted(path.parent for path in FIXTURES.glob("format-*/*/manifest.json"))
@@ -105,3 +108,44 @@ def test_a_saved_run_of_another_kind_opens_whole(kind, tmp_path, monkeypatch, cl
     assert json.loads(Path(kind, "metrics.json").read_text())["kl"] == pytest.approx(
         then["kl"], rel=1e-2
     )
+
+
+def saved_names(folder):
+    """The keys of each JSON file, and the members of each .npz."""
+    names = {
+        name: set(flatten(json.loads((folder / name).read_text())))
+        for name in ("config.json", "data.json")
+    }
+    for file in folder.glob("*.npz"):
+        with np.load(file) as members:
+            names[file.name] = set(members)
+    return names
+
+
+@pytest.mark.parametrize("name", ["table", "text", "features", "../clear-debiased"])
+def test_a_run_is_written_with_the_names_of_its_format(name, tmp_path, monkeypatch):
+    """A field that is renamed without a line in the schema fails here."""
+    monkeypatch.chdir(FIXTURES / "format-1" / "kinds")
+    run, folder = RunFolder(name).load(), RunFolder(tmp_path / "run")
+    folder.begin(run.config, run.data)
+    folder.finish(run)
+    now, then = saved_names(folder.path), saved_names(Path(name))
+    assert now.keys() == then.keys()
+    assert {file: then[file] - now[file] for file in then} == dict.fromkeys(then, set())
+
+
+def test_migrations_bring_each_file_to_the_newest_version(tmp_path, monkeypatch):
+    def reseeded(file, content):
+        return content | {"seed": 5} if file == "config.json" else content
+
+    def doubled(file, content):
+        if file == "config.json":
+            return content | {"seed": 2 * content["seed"]}
+        return content | {"train": content["train"][:3]} if file == "split.npz" else content
+
+    monkeypatch.setattr(schema, "MIGRATIONS", [reseeded, doubled])
+    model = unbraid.load(LABELLED)
+    assert (model.random_state, len(model.run_.split.train)) == (10, 3)
+    model.save(tmp_path / "run")
+    assert json.loads((tmp_path / "run" / "manifest.json").read_text())["format_version"] == 3
+    assert unbraid.load(tmp_path / "run").random_state == 10

@@ -1,6 +1,6 @@
 """Groups of like style in the training data, and how the classes fall among them."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -34,20 +34,6 @@ class Groups:
 
     def assign(self, x: Tensor) -> np.ndarray:
         return self.mixture.assign(self.filters.statistics(x).double().numpy())
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        filters = {name: value.numpy() for name, value in self.filters._asdict().items()}
-        own = {"names": np.array(self.names), "given": np.array(self.given), "counts": self.counts}
-        return own | filters | asdict(self.mixture)
-
-    @classmethod
-    def from_arrays(cls, saved: dict[str, np.ndarray]) -> "Groups":
-        kind = LookAxes if "projection" in saved else LookFilters
-        filters = kind(*(torch.from_numpy(saved[name]) for name in kind._fields))
-        mixture = Mixture(*(saved[part.name] for part in fields(Mixture)))
-        return cls(
-            tuple(saved["names"].tolist()), bool(saved["given"]), saved["counts"], filters, mixture
-        )
 
 
 def fit_groups(

@@ -12,6 +12,7 @@ from unbraid.data.pairs import PairSettings
 from unbraid.methods.base import Method, Preset
 from unbraid.methods.registry import method_named
 from unbraid.networks.choice import NetworkSettings
+from unbraid.runs.schema import from_saved
 from unbraid.training.settings import Optimisation, TrainingSettings
 
 
@@ -68,7 +69,7 @@ def config_from(dotted: Mapping[str, Any]) -> RunConfig:
     method = method_named(str(dotted["method.name"]))
     known = setting_names(method)
     tree: dict[str, Any] = {"method": {}}
-    for key, value in dotted.items():
+    for key, value in from_saved("settings", dotted).items():
         if key not in known:
             same_ending = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
             hint = suggestion(same_ending[0] if same_ending else key, known)

@@ -2,7 +2,6 @@
 
 import json
 import platform
-import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
@@ -14,13 +13,11 @@ import numpy as np
 
 from unbraid._version import __version__
 from unbraid.core.errors import UnbraidError, log, some_of, warn
-from unbraid.core.files import atomic, write_json
+from unbraid.core.files import write_json
 from unbraid.core.settings import flatten
-from unbraid.core.tensors import damaged, read_tensors, write_tensors
-from unbraid.data.groups import Groups
-from unbraid.data.splits import Split
+from unbraid.core.tensors import damaged, read_arrays, read_tensors, write_arrays, write_tensors
 from unbraid.methods.registry import code_digest
-from unbraid.runs import held_out
+from unbraid.runs import held_out, schema
 from unbraid.runs.building import Own, build_model
 from unbraid.runs.config import RunConfig, config_from
 from unbraid.runs.gallery import Gallery
@@ -28,9 +25,13 @@ from unbraid.runs.lexicon import Lexicon
 from unbraid.runs.run import DataRecord, Run, has_gallery, has_lexicon
 from unbraid.training.state import History
 
-FORMAT_VERSION = 1
 _FORMAT_NAME = "unbraid run"
 _LIBRARIES = ("torch", "numpy", "scikit-learn")
+_READERS: dict[str, Callable[[Path], Any]] = {
+    ".json": lambda file: json.loads(file.read_bytes()),
+    ".npz": read_arrays,
+    ".safetensors": lambda file: read_tensors(file)[0],
+}
 
 
 class RunFolder:
@@ -80,7 +81,7 @@ class RunFolder:
     @property
     def stage(self) -> str:
         """One of "new", "starting", "training" and "finished"."""
-        return self._read_stage() if self.holds_run else "new"
+        return str(self._read_manifest()["stage"]) if self.holds_run else "new"
 
     def require_writable(self, overwrite: bool, remedy: str) -> None:
         """Refuses a place where something of the user's could be lost."""
@@ -99,23 +100,24 @@ class RunFolder:
         for file in self.own_files:
             if file != self.manifest:
                 file.unlink(missing_ok=True)
-        write_json(self.config, config.tree())
-        write_json(self.data, data.model_dump(mode="json"))
+        write_json(self.config, schema.to_saved("settings", config.tree()))
+        write_json(self.data, schema.to_saved("data", data.model_dump(mode="json")))
         self.write_manifest("training", code_digest(type(config.method)))
 
     def finish(self, run: Run) -> None:
         # Again, since a later release may have resumed the run and read its data more exactly.
-        write_json(self.data, run.data.model_dump(mode="json"))
+        write_json(self.config, self._content(self.config))
+        write_json(self.data, schema.to_saved("data", run.data.model_dump(mode="json")))
         write_tensors(self.weights, run.model.state_dict())
         write_json(self.history, run.history)
-        _write_arrays(self.split, run.split._asdict())
-        _write_arrays(self.held_out, held_out.to_arrays(run.held_out))
+        write_arrays(self.split, schema.pack_split(run.split))
+        write_arrays(self.held_out, held_out.to_arrays(run.held_out))
         if run.groups is not None and run.offsets is not None:
-            _write_arrays(self.groups, run.groups.arrays() | {"offsets": run.offsets})
+            write_arrays(self.groups, schema.pack_groups(run.groups) | {"offsets": run.offsets})
         if aid := run.gallery or run.lexicon:
-            _write_arrays(self.drawing, aid._asdict())
+            write_arrays(self.drawing, aid._asdict())
         if isinstance(hashes := run.parts.get("training_hashes"), np.ndarray):
-            _write_arrays(self.training_hashes, {"hashes": hashes})
+            write_arrays(self.training_hashes, {"hashes": hashes})
         self.write_manifest("finished", self.method_code)
         self.remove_scratch()
 
@@ -128,13 +130,15 @@ class RunFolder:
 
     def read_start(self) -> tuple[RunConfig, DataRecord]:
         with damaged(self.config):
-            dotted = flatten(json.loads(self.config.read_bytes()))
+            dotted = flatten(self._content(self.config))
             try:
                 config = config_from(dotted)
             except UnbraidError as error:
                 raise UnbraidError(f"Cannot use {self.config}. {error}") from error
         with damaged(self.data):
-            return config, DataRecord.model_validate(json.loads(self.data.read_bytes()))
+            return config, DataRecord.model_validate(
+                schema.from_saved("data", self._content(self.data))
+            )
 
     def load(self, own: Own | None = None) -> Run:
         """The run. If another takes its place meanwhile, that one, and never a mix of the two."""
@@ -166,7 +170,7 @@ class RunFolder:
         return stamps
 
     def _read(self, own: Own | None) -> Run:
-        if self._read_stage() != "finished":
+        if self._read_manifest()["stage"] != "finished":
             raise UnbraidError(
                 f"The training of {self.path} has not finished. Repeat its train command with "
                 "--resume."
@@ -174,21 +178,21 @@ class RunFolder:
         config, data = self.read_start()
         model = build_model(config, data.format, len(data.classes), own, with_probe=True).eval()
         with damaged(self.weights):
-            model.load_state_dict(read_tensors(self.weights)[0])
+            model.load_state_dict(self._content(self.weights))
         parts = {
-            "history": _part(self.history, _read_history),
-            "split": _array_part(self.split, lambda arrays: Split(**arrays)),
-            "held_out": _array_part(self.held_out, held_out.from_arrays),
+            "history": self._part(self.history, _history_from),
+            "split": self._part(self.split, schema.unpack_split),
+            "held_out": self._part(self.held_out, held_out.from_arrays),
         }
         if data.classes:
-            parts["groups"] = _array_part(self.groups, Groups.from_arrays)
-            parts["offsets"] = _array_part(self.groups, itemgetter("offsets"))
+            parts["groups"] = self._part(self.groups, schema.unpack_groups)
+            parts["offsets"] = self._part(self.groups, itemgetter("offsets"))
         if has_gallery(config, data):
-            parts["gallery"] = _array_part(self.drawing, lambda arrays: Gallery(**arrays))
+            parts["gallery"] = self._part(self.drawing, lambda arrays: Gallery(**arrays))
         if has_lexicon(config, data):
-            parts["lexicon"] = _array_part(self.drawing, lambda arrays: Lexicon(**arrays))
+            parts["lexicon"] = self._part(self.drawing, lambda arrays: Lexicon(**arrays))
         if self.training_hashes.exists():
-            parts["training_hashes"] = _array_part(self.training_hashes, itemgetter("hashes"))
+            parts["training_hashes"] = self._part(self.training_hashes, itemgetter("hashes"))
         return Run(config, data, model, parts)
 
     def write_manifest(self, stage: str, method_code: str | None = None) -> None:
@@ -199,14 +203,14 @@ class RunFolder:
             self.manifest,
             {
                 "format": _FORMAT_NAME,
-                "format_version": FORMAT_VERSION,
+                "format_version": schema.run_version(),
                 "stage": stage,
                 "versions": versions,
             }
             | ({"method_code": method_code} if method_code else {}),
         )
 
-    def _read_stage(self) -> str:
+    def _read_manifest(self) -> dict[str, Any]:
         if not self.manifest.exists():
             raise UnbraidError(
                 f"{self.path} is not a run: it has no manifest.json. Give the folder that train "
@@ -214,45 +218,28 @@ class RunFolder:
             )
         with damaged(self.manifest):
             manifest = json.loads(self.manifest.read_bytes())
-            if manifest["format_version"] > FORMAT_VERSION:
+            if (found := manifest["format_version"]) > schema.run_version():
                 raise UnbraidError(
-                    f"{self.path} has the format version {manifest['format_version']}, and this "
-                    f"unbraid reads up to {FORMAT_VERSION}. Upgrade unbraid."
+                    f"{self.path} has the format version {found}, and this unbraid reads up to "
+                    f"{schema.run_version()}. Upgrade unbraid."
                 )
-            return str(manifest["stage"])
+            return {"stage": manifest["stage"], "version": found}
+
+    def _content(self, file: Path) -> Any:
+        """What one of the run's files holds, in today's format version."""
+        content = _READERS[file.suffix](file)
+        return schema.migrated(file.name, content, self._read_manifest()["version"])
+
+    def _part(self, file: Path, build: Callable[[Any], Any]) -> Any:
+        """What is built from the file, or the error that names it."""
+        try:
+            with damaged(file):
+                return build(self._content(file))
+        except UnbraidError as error:
+            return UnbraidError(str(error))
 
 
-def _part(path: Path, read: Callable[[Path], Any]) -> Any:
-    """What the file holds, or the error that names it."""
-    try:
-        with damaged(path):
-            return read(path)
-    except UnbraidError as error:
-        return UnbraidError(str(error))
-
-
-def _array_part(path: Path, build: Callable[[dict[str, np.ndarray]], Any]) -> Any:
-    return _part(path, lambda path: build(_read_arrays(path)))
-
-
-def _read_history(path: Path) -> History:
-    history = [{"step": row["step"]} | row for row in json.loads(path.read_bytes())]
-    if not history:
+def _history_from(rows: History) -> History:
+    if not rows:
         raise ValueError("it is empty")
-    return history
-
-
-def _write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    """An .npz at the lightest compression, which is several times faster than NumPy's own."""
-    with (
-        atomic(path) as scratch,
-        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
-
-
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-        return dict(archive)
+    return [{"step": row["step"]} | row for row in rows]

@@ -26,6 +26,7 @@ from unbraid.runs.config import RunConfig, config_from, setting_names
 from unbraid.runs.matching import default_method, matched, training_classes
 from unbraid.runs.preprocessing import check_fit, fit_format, readable
 from unbraid.runs.presets import kind_recipe, preset_recipe
+from unbraid.runs.schema import from_saved
 from unbraid.training import distributed
 from unbraid.training.devices import cpu_setup, default_threads, has_bfloat16, pick_device
 
@@ -70,7 +71,9 @@ def requested_config(dataset: Dataset, settings: Mapping[str, Any]) -> RunConfig
     named = {"method.name": default_method(dataset), **settings}
     method, situation = method_named(str(named["method.name"])), situation_of(dataset, named)
     kind, area = situation.kind, _area(dataset, situation.kind)
-    recipe = preset_recipe(situation, dataset.source) | method.recipe(situation)
+    recipe = preset_recipe(situation, dataset.source) | from_saved(
+        "settings", method.recipe(situation)
+    )
     known = setting_names(method)
     recipe |= {k: v for k, v in kind_recipe(situation, area**0.5).items() if k in known}
     if dataset.pairs is not None and dataset.pairs.changes is not None:
@@ -95,6 +98,7 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any], identity: str | Non
 
     `identity` is the data's fingerprint, where the caller has it already.
     """
+    settings = from_saved("settings", settings)
     name = str(settings.get("method.name", default_method(dataset)))
     identity = identity or fingerprint(dataset)
     dataset = matched(without_empty(dataset), method_named(name))

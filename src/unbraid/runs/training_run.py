@@ -13,6 +13,7 @@ from unbraid.runs.fitting import fit
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.plan import make_plan
 from unbraid.runs.run import DataRecord, Run
+from unbraid.runs.schema import from_saved
 from unbraid.training import distributed
 from unbraid.training.devices import pick_device
 
@@ -63,7 +64,7 @@ def _begin(folder: RunFolder, config: RunConfig, data: DataRecord) -> Path:
 
 def _resumed(folder: RunFolder, dataset: Dataset, settings: Mapping[str, Any]) -> Run:
     config, data = folder.read_start()
-    saved = config.dotted()
+    saved, settings = config.dotted(), from_saved("settings", settings)
     same_method = settings.get("method.name", config.method.name) == config.method.name
     wanted = config.updated(settings).dotted() if same_method else settings
     for key in sorted(settings, key=lambda key: key != "method.name"):

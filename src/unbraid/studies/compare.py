@@ -23,6 +23,7 @@ from unbraid.methods.registry import method_named
 from unbraid.runs.config import RunConfig, config_from, setting_names
 from unbraid.runs.plan import make_plan
 from unbraid.runs.presets import PAPER_UNSEEN_DIGITS
+from unbraid.runs.schema import STUDY_VERSION, from_saved, to_saved
 from unbraid.runs.supervision import batches_for
 from unbraid.studies import cluster, tables
 from unbraid.studies.cost import training_seconds
@@ -31,8 +32,6 @@ from unbraid.studies.jobs import Job, Result
 from unbraid.studies.pool import results_of
 from unbraid.studies.protocols import check_k, thinned, with_styles
 from unbraid.studies.reuse import check_redo, reused_and_waiting, with_config
-
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -199,12 +198,13 @@ def _settings_by_method(comparison: Comparison, dataset: Dataset) -> dict[str, d
     """A shared method setting goes to every method that has it."""
     if not comparison.methods:
         raise UnbraidError("--methods is empty. Give names such as plain,clear-debiased.")
-    chosen, unused = {}, dict(comparison.settings)
+    settings = from_saved("settings", comparison.settings)
+    chosen, unused = {}, settings
     for written in comparison.methods:
         name, *pieces = written.split(":")
         method = method_named(name)
         known = setting_names(method)
-        shared = {key: value for key, value in comparison.settings.items() if key in known}
+        shared = {key: value for key, value in settings.items() if key in known}
         unused = {key: value for key, value in unused.items() if key not in known}
         paper = comparison.seen_styles and dataset.restyle and shared.get("preset") == "paper"
         if paper and method.decodes and "training.steps" not in shared:
@@ -221,10 +221,8 @@ def _settings_by_method(comparison: Comparison, dataset: Dataset) -> dict[str, d
             key if "." in key else f"method.{key}": value
             for key, value in (piece.split("=", 1) for piece in pieces)
         }
-        chosen[written] = shared | own | {"method.name": name}
-    config_from(
-        unused | {"method.name": name}
-    )  # names the nearest setting for one that no method has
+        chosen[written] = shared | from_saved("settings", own) | {"method.name": name}
+    config_from(unused | {"method.name": name})  # refuses a setting that no method has
     return chosen
 
 
@@ -234,14 +232,11 @@ def _claim(study: Path, comparison: Comparison, data_print: str) -> None:
     shared = {
         key: str(value) for key, value in comparison.settings.items() if key != "training.device"
     }
-    identity = {
-        "fingerprint": data_print,
-        "settings": shared,
-    }
+    identity = {"fingerprint": data_print, "settings": to_saved("settings", shared)}
     if record.exists():
         with damaged(record):
             saved = json.loads(record.read_bytes())
-            if saved["format_version"] > FORMAT_VERSION:
+            if saved["format_version"] > STUDY_VERSION:
                 raise UnbraidError(
                     f"{study} has the format version {saved['format_version']}. Upgrade unbraid."
                 )
@@ -254,12 +249,5 @@ def _claim(study: Path, comparison: Comparison, data_print: str) -> None:
     elif any((study / name).exists() for name in tables.OWN_NAMES):
         raise UnbraidError(f"{study} holds files that a study would replace. Choose another --out.")
     else:
-        write_json(
-            record,
-            {
-                "format": "unbraid study",
-                "format_version": FORMAT_VERSION,
-                "data": Path(comparison.data).name,
-            }
-            | identity,
-        )
+        about = {"format": "unbraid study", "format_version": STUDY_VERSION}
+        write_json(record, about | {"data": Path(comparison.data).name} | identity)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from unbraid.core.errors import UnbraidError, UnbraidWarning
 from unbraid.core.files import write_json
@@ -20,6 +19,7 @@ from unbraid.evaluation.scoring import evaluate
 from unbraid.metrics.classification import macro_aupr, worst_group_accuracy
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
+from unbraid.runs.schema import to_saved
 from unbraid.runs.training_run import train_into
 from unbraid.studies.protocols import Withheld, thinned, with_styles, withhold
 from unbraid.training.devices import cpu_setup
@@ -49,8 +49,9 @@ class Job(Settings):
     @property
     def name(self) -> str:
         """By its settings, so that a study finds its finished runs again."""
-        identity = self.model_dump(
-            mode="json", exclude={"data", "method", *_UNSAVED}, exclude_defaults=True
+        unnamed = {"data", "method", *_UNSAVED}
+        identity = to_saved(
+            "job", self.model_dump(mode="json", exclude=unnamed, exclude_defaults=True)
         )
         for key in ("sep", "encoding", "skip_rows", "skip_footer"):  # the fingerprint covers these
             identity["reading"].pop(key, None)
@@ -67,13 +68,13 @@ class Job(Settings):
 
 
 class Result(Settings):
-    """Scores, or the error that ended the run. `config` is read from the run, and not saved."""
+    """Scores, or the error that ended the run. `config` holds the settings that the run had."""
 
     job: Job
     scores: dict[str, float] = {}
     warnings: list[str] = []
     error: str | None = None
-    config: dict[str, Any] = Field({}, exclude=True)
+    config: dict[str, Any] = {}
 
 
 def carry_out(job: Job, study: Path) -> None:
@@ -85,13 +86,9 @@ def carry_out(job: Job, study: Path) -> None:
         except UnbraidError as failure:
             scores, error = {}, str(failure)
     said = list(dict.fromkeys(str(warning.message) for warning in caught))
-    result = Result(
-        job=job.model_copy(update={"data": Path(job.data).name}),
-        scores=scores,
-        warnings=said,
-        error=error,
-    )
-    write_json(job.result_file(study), result.model_dump(mode="json", exclude={"job": _UNSAVED}))
+    saved = job.model_dump(mode="json", exclude=_UNSAVED) | {"data": Path(job.data).name}
+    result = {"job": to_saved("job", saved), "scores": scores, "warnings": said, "error": error}
+    write_json(job.result_file(study), result)
 
 
 def _scores(job: Job, folder: RunFolder) -> dict[str, float]:

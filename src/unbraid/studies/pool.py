@@ -1,5 +1,6 @@
 """Carrying out jobs side by side, each in a process of its own with one thread."""
 
+import json
 import os
 import re
 import subprocess
@@ -17,10 +18,10 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM
 def saved_result(job: Job, study: Path) -> Result | None:
     """None where there is none, or it is damaged, so that the job is carried out again."""
     try:
-        return Result.model_validate_json(job.result_file(study).read_bytes()).model_copy(
-            update={"job": job}
-        )
-    except (OSError, ValueError):
+        saved = json.loads(job.result_file(study).read_bytes())
+        scores, warnings, error = (saved[key] for key in ("scores", "warnings", "error"))
+        return Result(job=job, scores=scores, warnings=warnings, error=error)
+    except (OSError, ValueError, KeyError, TypeError):
         return None
 
 

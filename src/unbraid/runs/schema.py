@@ -1,0 +1,94 @@
+"""What saved runs and studies call things. These names outlast any renaming in the code.
+
+To rename a field, add a line to `_SAVED_NAMES`. To change what a file of a run means, append to
+`MIGRATIONS`, which raises the format version, and add a run of the new version to the fixtures.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import astuple
+from typing import Any
+
+import numpy as np
+import torch
+
+from unbraid.data.clustering import Mixture
+from unbraid.data.groups import Groups
+from unbraid.data.looks import LookFilters
+from unbraid.data.splits import Split
+from unbraid.data.vector_looks import LookAxes
+
+Arrays = dict[str, np.ndarray]
+
+# Entry n takes a file's name and its content in version n + 1, and gives it in version n + 2.
+# It must leave newer content alone: a resumed run's files are rewritten before its manifest.
+MIGRATIONS: list[Callable[[str, Any], Any]] = []
+STUDY_VERSION = 1
+
+# The code's name, then the saved one. A setting is accepted under either.
+_SETTINGS: dict[str, str] = {}
+_SAVED_NAMES: dict[str, dict[str, str]] = {
+    "settings": _SETTINGS,
+    "data": {},
+    "job": {f"settings.{new}": f"settings.{old}" for new, old in _SETTINGS.items()},
+}
+_MIXTURE = ("centre", "axes", "log_weights", "means", "whiteners", "groups")
+_STYLE_FEATURES = {LookFilters: ("weight", "bias"), LookAxes: ("projection",)}
+
+
+def run_version() -> int:
+    """The format version in which runs are written."""
+    return 1 + len(MIGRATIONS)
+
+
+def migrated(file: str, content: Any, version: int) -> Any:
+    """The content of a run's file, brought from its format version to today's."""
+    for migrate in MIGRATIONS[version - 1 :]:
+        content = migrate(file, content)
+    return content
+
+
+def to_saved(record: str, tree: Mapping[str, Any]) -> dict[str, Any]:
+    """A record of `_SAVED_NAMES`, nested or with dotted keys, under the names that are saved."""
+    return _renamed(tree, _SAVED_NAMES[record])
+
+
+def from_saved(record: str, tree: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `to_saved`. A name that is already the code's stays."""
+    return _renamed(tree, {old: new for new, old in _SAVED_NAMES[record].items()})
+
+
+def _renamed(tree: Mapping[str, Any], names: Mapping[str, str], at: str = "") -> dict[str, Any]:
+    return {
+        names.get(at + key, at + key).removeprefix(at): (
+            _renamed(value, names, f"{at}{key}.") if isinstance(value, Mapping) else value
+        )
+        for key, value in tree.items()
+    }
+
+
+def pack_split(split: Split) -> Arrays:
+    """The members of split.npz."""
+    return {"train": split.train, "held_out": split.held_out}
+
+
+def unpack_split(saved: Arrays) -> Split:
+    """The inverse of `pack_split`."""
+    return Split(saved["train"], saved["held_out"])
+
+
+def pack_groups(groups: Groups) -> Arrays:
+    """The members of groups.npz, but for the offsets."""
+    features = zip(_STYLE_FEATURES[type(groups.filters)], groups.filters, strict=True)
+    return (
+        {"names": np.array(groups.names), "given": np.array(groups.given), "counts": groups.counts}
+        | {name: values.numpy() for name, values in features}
+        | dict(zip(_MIXTURE, astuple(groups.mixture), strict=True))
+    )
+
+
+def unpack_groups(saved: Arrays) -> Groups:
+    """The inverse of `pack_groups`."""
+    kind = LookAxes if "projection" in saved else LookFilters
+    features = kind(*(torch.from_numpy(saved[name]) for name in _STYLE_FEATURES[kind]))
+    names, mixture = tuple(saved["names"].tolist()), Mixture(*(saved[name] for name in _MIXTURE))
+    return Groups(names, bool(saved["given"]), saved["counts"], features, mixture)
