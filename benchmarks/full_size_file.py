@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from measuring import unbraid
 
-from unbraid.data.factor_sets import MPI3D
+from unbraid.datasets.factor_sets import MPI3D
 
 
 def write_made_up_file(path: Path) -> None:

@@ -9,8 +9,8 @@ import sys
 import numpy as np
 from scipy import ndimage
 
-from unbraid.data.digits import mnist_digits
-from unbraid.data.sources import open_data
+from unbraid.datasets.digits import mnist_digits
+from unbraid.pipeline.sources import open_data
 
 rng = np.random.default_rng(0)
 ROWS, COLUMNS = np.mgrid[:28, :28]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas
 from measuring import unbraid
 
-from unbraid.data.digits import bundled_digits
+from unbraid.datasets.digits import bundled_digits
 
 ROWS, COLUMNS, WIDE_ROWS = 60_000, 2000, 500
 ON_ROWS = {

@@ -16,7 +16,7 @@ from measuring import unbraid
 from scipy.stats import entropy
 from sklearn.ensemble import GradientBoostingClassifier
 
-from unbraid.data.sprites import SIZES
+from unbraid.datasets.sprites import SIZES
 from unbraid.metrics.points import train_and_test
 
 

@@ -13,8 +13,8 @@ from difflib import SequenceMatcher
 import numpy as np
 import torch
 
-from unbraid.data.pretrained import load_frozen, load_part
 from unbraid.evaluation.editing import Given
+from unbraid.modalities.pretrained import load_frozen, load_part
 from unbraid.runs.folder import RunFolder
 
 JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"

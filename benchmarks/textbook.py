@@ -10,11 +10,11 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from unbraid.data.digits import bundled_digits
-from unbraid.data.in_memory import dataset_from
+from unbraid.datasets.digits import bundled_digits
 from unbraid.networks import published
-from unbraid.runs.fitting import fit
-from unbraid.runs.plan import make_plan
+from unbraid.pipeline.fitting import fit
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
 
 BATCH, CODE, BETA, RATE = 128, 16, 1 / 8, 5e-4
 EPOCH = 30  # steps

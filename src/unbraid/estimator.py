@@ -16,19 +16,19 @@ from torch import nn
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.settings import flatten
 from unbraid.data.dataset import Dataset, typed
-from unbraid.data.in_memory import dataset_from
 from unbraid.data.inputs import Shown
-from unbraid.data.table_format import TableFormat
 from unbraid.data.texts import Texts
 from unbraid.evaluation import editing
 from unbraid.evaluation.scoring import evaluate
 from unbraid.methods.base import Method
 from unbraid.methods.registry import register
+from unbraid.modalities.table.format import TableFormat
+from unbraid.pipeline.fitting import fit
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
 from unbraid.report.run_page import write_report
 from unbraid.runs.claiming import claimed
-from unbraid.runs.fitting import fit
 from unbraid.runs.folder import RunFolder
-from unbraid.runs.plan import make_plan
 from unbraid.runs.run import Run
 
 _AT_ONCE = 64

@@ -10,11 +10,11 @@ from made_up import bars, flags, saved
 from PIL import Image
 
 from unbraid import UnbraidError, UnbraidWarning
-from unbraid.data.arrays import described
 from unbraid.data.dataset import Part
-from unbraid.data.reading import Reading
-from unbraid.runs.fitting import fit
-from unbraid.runs.plan import make_plan
+from unbraid.pipeline.fitting import fit
+from unbraid.pipeline.plan import make_plan
+from unbraid.readers.arrays import described
+from unbraid.readers.reading import Reading
 from unbraid.studies import pool, tables
 from unbraid.studies.jobs import Job, Result, _unseen_scores
 from unbraid.studies.protocols import check_k, with_styles, withhold

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from made_up import bars, dots, flags, patients, saved
 
-from unbraid.data.reading import Reading
 from unbraid.methods import Autoencoder, Needs, SplitAutoencoder
 from unbraid.methods.registry import METHODS
+from unbraid.readers.reading import Reading
 from unbraid.studies.compare import Comparison, _checked_jobs
 from unbraid.studies.jobs import Job, carry_out
 from unbraid.studies.pool import saved_result

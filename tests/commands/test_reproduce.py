@@ -2,9 +2,9 @@ import pandas
 import pytest
 from made_up import bars, dots, flags, reviews, saved
 
-from unbraid.data.in_memory import dataset_from
-from unbraid.data.sources import BUILT_IN
+from unbraid.datasets.registry import BUILT_IN
 from unbraid.metrics import mig
+from unbraid.pipeline.in_memory import dataset_from
 from unbraid.runs.config import config_from
 from unbraid.studies import compare, jobs, pool, published
 from unbraid.studies.experiments import EXPERIMENTS

@@ -6,11 +6,12 @@ import pytest
 from made_up import SHARED, needs_shared, saved
 
 from unbraid import UnbraidError, UnbraidWarning
-from unbraid.data import factor_sets, npz
 from unbraid.data.dataset import MISSING, Categories, Part
-from unbraid.data.reading import Reading
-from unbraid.data.sources import open_data
-from unbraid.data.sprites import Sprites
+from unbraid.datasets import factor_sets
+from unbraid.datasets.sprites import Sprites
+from unbraid.pipeline.sources import open_data
+from unbraid.readers import npz
+from unbraid.readers.reading import Reading
 
 X = np.random.default_rng(0).integers(256, size=(6, 5, 4), dtype=np.uint8)
 

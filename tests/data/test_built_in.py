@@ -10,8 +10,8 @@ import pytest
 from made_up import bars, write_pictures
 
 from unbraid import UnbraidError
-from unbraid.data import reviews
-from unbraid.data.sources import open_data
+from unbraid.datasets import reviews
+from unbraid.pipeline.sources import open_data
 
 NAMES = ["Black_Hair", "Blond_Hair", "Blurry", "Brown_Hair", "Gray_Hair", "Male", "Smiling"]
 FACES = {  # out of order, since labels join by name

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from unbraid import UnbraidError
-from unbraid.data.downloads import Download, fetch
+from unbraid.datasets.downloads import Download, fetch
 
 GOOD = gzip.compress(b"digits" * 100)
 CHECKSUM = f"sha256:{hashlib.sha256(GOOD).hexdigest()}"

@@ -3,13 +3,13 @@ import pytest
 import torch
 from made_up import bars
 
-from unbraid.data.augment import altered
-from unbraid.data.clustering import describe_groups, find_groups
-from unbraid.data.digits import bundled_digits
-from unbraid.data.groups import log_shares
-from unbraid.data.in_memory import dataset_from
-from unbraid.data.tangle import measure_tangle
+from unbraid.datasets.digits import bundled_digits
 from unbraid.evaluation.audit import audit_data
+from unbraid.groups.clustering import describe_groups, find_groups
+from unbraid.groups.groups import log_shares
+from unbraid.groups.tangle import measure_tangle
+from unbraid.methods.augment import altered
+from unbraid.pipeline.in_memory import dataset_from
 
 
 def test_distinct_clouds_are_found_and_one_cloud_is_left_whole():

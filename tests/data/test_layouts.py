@@ -9,8 +9,8 @@ import pytest
 from made_up import flags, patients
 
 from unbraid import UnbraidError, UnbraidWarning
-from unbraid.data.reading import Reading
-from unbraid.data.tables import table_blocks
+from unbraid.readers.reading import Reading
+from unbraid.readers.tables import table_blocks
 
 HEADER = "name,dose,weight,label\n"
 BODY = "".join(f"P{n},{n}.5,{60 + n},{'ab'[n % 2]}\n" for n in range(12))

@@ -11,10 +11,10 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from unbraid import UnbraidError, UnbraidWarning
-from unbraid.data import tables
-from unbraid.data.decimal_marks import NumberReader
-from unbraid.data.reading import Reading
-from unbraid.data.records import of_frame
+from unbraid.readers import tables
+from unbraid.readers.decimal_marks import NumberReader
+from unbraid.readers.frames import of_frame
+from unbraid.readers.reading import Reading
 
 NAN = np.nan
 

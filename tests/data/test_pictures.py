@@ -11,13 +11,13 @@ from made_up import bars, class_folders, write_pictures
 from PIL import Image
 
 from unbraid import UnbraidError, UnbraidWarning
-from unbraid.data import decoding, picture_files
 from unbraid.data.dataset import Part
-from unbraid.data.in_memory import dataset_from
-from unbraid.data.picture_files import PictureFiles
-from unbraid.data.pictures import PictureFormat
-from unbraid.data.sources import open_data
-from unbraid.runs.plan import make_plan
+from unbraid.modalities.image.format import PictureFormat
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
+from unbraid.pipeline.sources import open_data
+from unbraid.readers import decoding, picture_files
+from unbraid.readers.picture_files import PictureFiles
 
 RAMP = np.linspace(0, 255, 48).round().astype(np.uint8).reshape(6, 8)
 

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unbraid import UnbraidError
-from unbraid.data.arrays import described, paired
-from unbraid.data.pairs import PairSettings, pair_sampler
-from unbraid.data.sampling import batch_positions
-from unbraid.data.splits import split_rows
+from unbraid.readers.arrays import described, paired
+from unbraid.splits.pairs import PairSettings, pair_sampler
+from unbraid.splits.sampling import batch_positions
+from unbraid.splits.splits import split_rows
 
 seeds = st.integers(0, 2**32)
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from made_up import write_pictures
 
 from unbraid import UnbraidError
-from unbraid.data.reading import Reading
-from unbraid.data.sources import open_data
-from unbraid.data.tables import table_blocks
+from unbraid.pipeline.sources import open_data
+from unbraid.readers.reading import Reading
+from unbraid.readers.tables import table_blocks
 
 CLEAN = "path,label\na.png,007\né.png,NA\nc.png,\nd.png,x\n"
 

@@ -11,9 +11,9 @@ from made_up import QUICK, bars, class_folders, flags
 from PIL import Image
 
 from unbraid import Disentangler, UnbraidError, UnbraidWarning, load
-from unbraid.data.in_memory import dataset_from
-from unbraid.data.vision_models import Backbone
-from unbraid.runs.plan import make_plan
+from unbraid.modalities.embedding.vision_models import Backbone
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
 
 
 def test_features_are_the_models_own_and_are_computed_once(tiny_backbone, monkeypatch):

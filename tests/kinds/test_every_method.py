@@ -5,11 +5,11 @@ import pytest
 from made_up import QUICK, bars, patients, reviews
 
 from unbraid.core.batch import Needs
-from unbraid.data.in_memory import dataset_from
 from unbraid.evaluation.scoring import evaluate
 from unbraid.methods.registry import METHODS
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.training_run import train_into
 from unbraid.runs.folder import RunFolder
-from unbraid.runs.training_run import train_into
 
 
 @pytest.mark.parametrize("kind", ["table", "text", "features"])

@@ -12,13 +12,13 @@ from made_up import QUICK, flags, patients
 from scipy.special import expit, log_softmax
 
 from unbraid import Disentangler, UnbraidError, UnbraidWarning, load
-from unbraid.data import tables
-from unbraid.data.in_memory import dataset_from
-from unbraid.data.reading import Reading
-from unbraid.data.sources import open_data
 from unbraid.evaluation.audit import audit_data
 from unbraid.losses.likelihoods import Columns
-from unbraid.runs.plan import make_plan
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
+from unbraid.pipeline.sources import open_data
+from unbraid.readers import tables
+from unbraid.readers.reading import Reading
 
 FEATURES = ["marker", "weight", "cost", "smoker", "blood"]
 

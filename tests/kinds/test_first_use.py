@@ -16,10 +16,10 @@ import transformers
 from made_up import QUICK, reviews
 
 from unbraid import UnbraidError
-from unbraid.data.bart import bart_named
-from unbraid.data.in_memory import dataset_from
-from unbraid.data.store import Store, key_of
-from unbraid.runs.plan import make_plan
+from unbraid.modalities.store import Store, key_of
+from unbraid.modalities.text.bart import bart_named
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
 
 TEXTS, Y, _ = reviews()
 

@@ -14,13 +14,13 @@ from made_up import BLAME, PRAISE, QUICK, flags, reviews
 from torch.distributions import Normal, kl_divergence
 
 from unbraid import Disentangler, UnbraidError, UnbraidWarning, load
-from unbraid.data.bart import Bart, bart_named
-from unbraid.data.in_memory import dataset_from
-from unbraid.data.reading import Reading
-from unbraid.data.sources import open_data
 from unbraid.data.texts import gist
+from unbraid.modalities.text.bart import Bart, bart_named
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
+from unbraid.pipeline.sources import open_data
+from unbraid.readers.reading import Reading
 from unbraid.runs.building import build_model
-from unbraid.runs.plan import make_plan
 
 TEXTS, Y, STYLE = reviews()
 SMALL = QUICK | {"network.token_size": 16}
@@ -162,7 +162,9 @@ def test_which_columns_are_the_text(tmp_path, columns, inputs, first, pairs):
 
 
 def test_a_swap_moves_only_the_words_that_mark_the_class(tiny_bart, monkeypatch):
-    monkeypatch.setattr("unbraid.runs.lexicon._ALIKE", -1)  # random embeddings are all unlike
+    monkeypatch.setattr(
+        "unbraid.modalities.text.lexicon._ALIKE", -1
+    )  # random embeddings are all unlike
     run = Disentangler(backbone=tiny_bart, settings=SMALL).fit(TEXTS, Y).run_
     format_, bart = run.data.format, bart_named(tiny_bart)
     x = format_.inputs(dataset_from(["My saw is so great."]).samples).take(np.arange(1))

@@ -9,10 +9,10 @@ import pytest
 from made_up import QUICK
 
 import unbraid
-from unbraid.data.clustering import _principal_axes
-from unbraid.data.in_memory import dataset_from
-from unbraid.data.vector_looks import within_class_axes
-from unbraid.runs.plan import make_plan
+from unbraid.groups.clustering import _principal_axes
+from unbraid.groups.vector_looks import within_class_axes
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
 
 rng = np.random.default_rng(0)
 

@@ -10,15 +10,15 @@ from made_up import QUICK, dots
 
 from unbraid.core.batch import Needs, Step
 from unbraid.core.settings import flatten
-from unbraid.data.in_memory import dataset_from
 from unbraid.methods.registry import METHODS
-from unbraid.runs import fitting
+from unbraid.pipeline import fitting
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
+from unbraid.pipeline.supervision import batches_for, study_labels
+from unbraid.pipeline.training_run import train_into
 from unbraid.runs.building import build_model
 from unbraid.runs.config import config_from
 from unbraid.runs.folder import RunFolder
-from unbraid.runs.plan import make_plan
-from unbraid.runs.supervision import batches_for, study_labels
-from unbraid.runs.training_run import train_into
 from unbraid.training import loop
 from unbraid.training.state import TrainingState
 from unbraid.training.updates import update

@@ -19,15 +19,16 @@ from pydantic import BaseModel
 
 import unbraid
 from unbraid.cli import app
-from unbraid.data.fingerprint import fingerprint
-from unbraid.data.in_memory import dataset_from
-from unbraid.data.reading import Reading
-from unbraid.data.sources import BUILT_IN, open_data
-from unbraid.data.splits import split_rows
 from unbraid.data.texts import without_empty
+from unbraid.datasets.registry import BUILT_IN
 from unbraid.methods.registry import METHODS
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
+from unbraid.pipeline.sources import open_data
+from unbraid.readers.reading import Reading
 from unbraid.runs.config import RunConfig
-from unbraid.runs.plan import make_plan
+from unbraid.runs.fingerprint import fingerprint
+from unbraid.splits.splits import split_rows
 from unbraid.studies.experiments import EXPERIMENTS
 from unbraid.studies.jobs import Job
 from unbraid.studies.protocols import thinned, withhold

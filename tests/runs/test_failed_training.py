@@ -8,13 +8,13 @@ import torch
 from made_up import QUICK, bars, flags, patients
 
 from unbraid import UnbraidError, UnbraidWarning
-from unbraid.data.in_memory import dataset_from
 from unbraid.evaluation.diagnosis import diagnosis
 from unbraid.evaluation.scoring import evaluate
-from unbraid.runs.fitting import fit
+from unbraid.pipeline.fitting import fit
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
+from unbraid.pipeline.training_run import train_into
 from unbraid.runs.folder import RunFolder
-from unbraid.runs.plan import make_plan
-from unbraid.runs.training_run import train_into
 from unbraid.training import loop
 from unbraid.training.divergence import SIZE, TOTAL, check_losses
 

@@ -12,12 +12,12 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.core.batch import Needs, Step
-from unbraid.data.in_memory import dataset_from
 from unbraid.methods.registry import METHODS
+from unbraid.pipeline.fitting import fit
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
+from unbraid.pipeline.supervision import batches_for, study_labels
 from unbraid.runs.building import build_model
-from unbraid.runs.fitting import fit
-from unbraid.runs.plan import make_plan
-from unbraid.runs.supervision import batches_for, study_labels
 from unbraid.training import distributed
 from unbraid.training.devices import pick_device, training_on
 from unbraid.training.state import TrainingState

@@ -14,13 +14,13 @@ from made_up import QUICK, bars, dots, flags, saved
 
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.core.batch import Term
-from unbraid.data.in_memory import dataset_from
 from unbraid.evaluation.scoring import evaluate
 from unbraid.methods import Clear
-from unbraid.runs.fitting import fit
+from unbraid.pipeline.fitting import fit
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
+from unbraid.pipeline.training_run import train_into
 from unbraid.runs.folder import RunFolder
-from unbraid.runs.plan import make_plan
-from unbraid.runs.training_run import train_into
 from unbraid.training import loop
 
 X, Y, STYLE = bars()

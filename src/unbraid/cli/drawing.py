@@ -40,9 +40,9 @@ def _load(
 
 def _samples(run: "Run", side: str, file_options: options.FileOptions, out: Path) -> "Dataset":
     from unbraid.data.dataset import Dataset
-    from unbraid.data.picture_files import PictureFiles
-    from unbraid.data.sources import names_data, open_data
     from unbraid.data.texts import Texts
+    from unbraid.pipeline.sources import names_data, open_data
+    from unbraid.readers.picture_files import PictureFiles
 
     if run.data.format.kind == "text" and not names_data(side):
         return Dataset(Texts.of([side]))

@@ -40,8 +40,8 @@ def _methods() -> None:
 
 
 def _datasets() -> None:
-    from unbraid.data.cache import data_home
-    from unbraid.data.sources import BUILT_IN
+    from unbraid.core.cache import data_home
+    from unbraid.datasets.registry import BUILT_IN
 
     for name, (_, description) in BUILT_IN.items():
         print(f"{name:<18}{description}")

@@ -14,7 +14,7 @@ from typer import Argument, Option
 from unbraid.core.errors import UnbraidError
 
 if TYPE_CHECKING:
-    from unbraid.data.reading import Reading
+    from unbraid.readers.reading import Reading
 
 Data = Annotated[
     str,
@@ -121,7 +121,7 @@ def reading(
     style: str | None = None,
     excluded: list[str] | None = None,
 ) -> "Reading":
-    from unbraid.data.reading import Reading
+    from unbraid.readers.reading import Reading
 
     return Reading(label, tuple(inputs or ()), style, tuple(excluded or ()), **file_options)
 
@@ -156,7 +156,7 @@ def fit_flags(
 
 def _read_config(path: Path) -> dict[str, Any]:
     from unbraid.core.settings import flatten
-    from unbraid.data.text_files import read_text
+    from unbraid.readers.text_files import read_text
 
     try:
         return flatten(tomllib.loads(re.sub("\r\n?", "\n", read_text(path))))

@@ -16,8 +16,8 @@ _SHEET_AXES = {("content_row", "style_row"), ("pair", "frame"), ("dimension", "f
 
 def protect_inputs(out: Path, *inputs: str | Path) -> None:
     """Refuses to write a file that the command reads, by whatever path or link it is named."""
-    from unbraid.data.cache import data_home
-    from unbraid.data.sources import BUILT_IN
+    from unbraid.core.cache import data_home
+    from unbraid.datasets.registry import BUILT_IN
 
     if not out.is_file():
         return
@@ -82,7 +82,7 @@ def _is_our_parquet(path: Path) -> bool:
 
 
 def _is_our_npz(path: Path) -> bool:
-    from unbraid.data.npz import Npz
+    from unbraid.readers.npz import Npz
 
     return {"id", "code"} <= set(Npz(path).keys) <= _CODE_KEYS
 

@@ -28,8 +28,8 @@ def audit(
     file_options: options.FileOptions,
 ) -> None:
     """Check, before training, whether the label is tangled with a look."""
-    from unbraid.data.sources import open_data
     from unbraid.evaluation.audit import audit_data
+    from unbraid.pipeline.sources import open_data
     from unbraid.report.audit_page import audit_lines, write_audit
     from unbraid.training.devices import cpu_setup
 
@@ -51,8 +51,8 @@ def score(
     seed: Annotated[int, Option(metavar="N", min=0, help="Of the points drawn.")] = 0,
 ) -> None:
     """Score anyone's codes against the true factors."""
-    from unbraid.data.npz import Npz
     from unbraid.metrics.suite import score_factors
+    from unbraid.readers.npz import Npz
 
     archive = Npz(file)
     if lacking := [key for key in ("code", "factors") if key not in archive]:

@@ -12,7 +12,7 @@ from unbraid.cli.outputs import protect_inputs
 from unbraid.core.errors import UnbraidError, log, warn
 
 if TYPE_CHECKING:
-    from unbraid.data.reading import Reading
+    from unbraid.readers.reading import Reading
 
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace the run there, once the new one is complete.")
@@ -89,11 +89,11 @@ def _train(
     resume: bool,
     overwrite: bool,
 ) -> None:
-    from unbraid.data.sources import open_data
+    from unbraid.pipeline.sources import open_data
+    from unbraid.pipeline.training_run import train_claimed
     from unbraid.report.run_page import write_report
     from unbraid.runs.claiming import claimed
     from unbraid.runs.folder import RunFolder
-    from unbraid.runs.training_run import train_claimed
     from unbraid.training import distributed
     from unbraid.training.divergence import Diverged
 

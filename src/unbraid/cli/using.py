@@ -13,7 +13,7 @@ from unbraid.core.errors import log, warn
 
 if TYPE_CHECKING:
     from unbraid.data.dataset import Dataset
-    from unbraid.data.reading import Reading
+    from unbraid.readers.reading import Reading
     from unbraid.runs.run import Run
 
 
@@ -21,8 +21,8 @@ def _blocks(
     run: "Run", data: str, reading: "Reading", skip_unreadable: bool, scored: bool = False
 ) -> Iterator["Dataset"]:
     """Data to be scored comes whole, and must have labels that can be read."""
-    from unbraid.data.decoding import without_unreadable
-    from unbraid.data.sources import data_blocks
+    from unbraid.pipeline.sources import data_blocks
+    from unbraid.readers.decoding import without_unreadable
 
     for dataset in data_blocks(data, reading, scored, run.expected, whole=scored):
         yield without_unreadable(dataset) if skip_unreadable else dataset

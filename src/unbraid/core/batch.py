@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
+
+# Where style groups come from: clusters, finer cuts of them, or the styles that the data names.
+GroupSource = Literal["found", "fine", "given"]
 
 
 class Needs(Enum):

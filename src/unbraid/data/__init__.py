@@ -1,1 +1,1 @@
-"""From files and arrays to batches: reading, preprocessing, splitting and sampling."""
+"""Containers of samples, and of what is known about them."""

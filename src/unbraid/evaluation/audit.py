@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,15 @@ import numpy as np
 from unbraid.core.errors import warn
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Dataset
-from unbraid.data.formats import Kind, kind_of
-from unbraid.data.groups import Groups, fit_groups
 from unbraid.data.inputs import Inputs, Shown
-from unbraid.data.picture_files import PictureFiles
-from unbraid.data.tangle import Tangle, cross_count, measure_tangle
-from unbraid.runs.matching import usable_labels
-from unbraid.runs.plan import make_plan
+from unbraid.groups.groups import Groups, fit_groups
+from unbraid.groups.tangle import Tangle, cross_count, measure_tangle
+from unbraid.modalities.formats import Kind, kind_of, looks_of
+from unbraid.pipeline.matching import usable_labels
+from unbraid.pipeline.plan import make_plan
+from unbraid.pipeline.supervision import AUDITED_SAMPLES
+from unbraid.readers.picture_files import PictureFiles
 from unbraid.runs.run import Run
-from unbraid.runs.supervision import AUDITED_SAMPLES
 
 _EXAMPLES = 10
 _AUDITED_SLOWLY = 2000  # a pretrained model takes about 25 samples a second
@@ -69,7 +70,9 @@ def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> A
     )
     assert plan.dataset.labels is not None
     rows, labels = plan.split.train, plan.dataset.labels.matched_to(plan.classes)
-    groups, members = fit_groups(plan.format, plan.inputs, rows, labels, "found", None, seed=0)
+    groups, members = fit_groups(
+        partial(looks_of, plan.format), plan.inputs, rows, labels, "found", None, seed=0
+    )
     by_group = _table(groups, plan.classes, plan.inputs, rows, members)
     if plan.dataset.styles is None or not (names := plan.dataset.styles[rows].present):
         return Audit(plan.format.kind, by_group)

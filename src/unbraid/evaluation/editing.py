@@ -13,7 +13,7 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.posterior import Posterior, Tokens
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs, Shown
-from unbraid.runs.gallery import NOTE
+from unbraid.modalities.embedding.gallery import NOTE
 from unbraid.runs.run import Run
 
 Along = Literal["content", "style"]

@@ -15,8 +15,8 @@ from unbraid._version import __version__
 from unbraid.core.errors import UnbraidError
 from unbraid.core.extras import optional
 from unbraid.core.files import write_bytes
-from unbraid.data.pictures import PictureFormat
-from unbraid.data.table_format import FARTHEST, TableFormat
+from unbraid.modalities.image.format import PictureFormat
+from unbraid.modalities.table.format import FARTHEST, TableFormat
 from unbraid.runs.run import Run
 
 PRODUCER = "unbraid"

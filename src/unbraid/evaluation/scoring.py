@@ -15,12 +15,12 @@ from unbraid.core.seeds import stream, torch_stream
 from unbraid.core.sequences import is_sequence
 from unbraid.data.dataset import MISSING, Dataset
 from unbraid.data.inputs import Inputs
-from unbraid.data.splits import FACTOR_DRAWS
 from unbraid.methods import Autoencoder
 from unbraid.metrics import Details, gmig
 from unbraid.metrics.classification import leakage, macro_aupr, recalls, worst_group_accuracy
 from unbraid.metrics.suite import score_factors
 from unbraid.runs.run import Prior, Run
+from unbraid.splits.splits import FACTOR_DRAWS
 
 
 @dataclass

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from unbraid.core.files import write_csv, write_text
 from unbraid.data.dataset import spelling
-from unbraid.data.formats import Kind
 from unbraid.data.inputs import Shown
 from unbraid.evaluation.editing import Sheet
 from unbraid.figures.grids import PICTURE_SUFFIXES, grid, save_picture
+from unbraid.modalities.formats import Kind
 
 SIGNATURE = "Written by unbraid."
 SUFFIXES: dict[Kind, tuple[str, ...]] = {

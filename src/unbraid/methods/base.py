@@ -7,11 +7,9 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from unbraid.core.batch import Needs, Step, Terms
+from unbraid.core.batch import GroupSource, Needs, Step, Terms
 from unbraid.core.posterior import Posterior
 from unbraid.core.settings import Settings
-from unbraid.data.formats import Kind
-from unbraid.data.groups import GroupSource
 from unbraid.networks.model import Model
 
 Preset = Literal["fast", "paper"]
@@ -33,7 +31,7 @@ class Situation:
     by_class: bool
     small: bool
     factors: int = 0
-    kind: Kind = "pictures"
+    kind: str = "pictures"
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,9 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from unbraid.core.batch import Batch, given
+from unbraid.core.batch import Batch, GroupSource, given
 from unbraid.core.settings import Settings
-from unbraid.data.augment import altered
-from unbraid.data.groups import GroupSource
+from unbraid.methods.augment import altered
 from unbraid.methods.base import Debiasing, Recipe
 from unbraid.networks.model import Model
 

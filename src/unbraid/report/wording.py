@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from unbraid.data.tangle import Tangle
 from unbraid.evaluation.editing import dimensions_in_use
 from unbraid.evaluation.scoring import Evaluation
+from unbraid.groups.tangle import Tangle
 from unbraid.runs.run import Run
 
 MEANINGS = {

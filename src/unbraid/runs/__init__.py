@@ -1,1 +1,1 @@
-"""A run: its config, how it is built and trained, and its folder."""
+"""A trained model with all that it needs, in memory and as a folder."""

@@ -9,8 +9,8 @@ from torch import nn
 from unbraid.core.errors import UnbraidError
 from unbraid.core.likelihood import Likelihood
 from unbraid.core.seeds import torch_stream
-from unbraid.data.formats import Format
 from unbraid.losses.likelihoods import Columns, Pixels, States
+from unbraid.modalities.formats import Format
 from unbraid.networks.choice import build_decoder, build_encoder
 from unbraid.networks.layers import classifier_head
 from unbraid.networks.model import Model

@@ -8,11 +8,11 @@ from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny, Validat
 
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.core.settings import Settings, flatten
-from unbraid.data.pairs import PairSettings
 from unbraid.methods.base import Method, Preset
 from unbraid.methods.registry import method_named
 from unbraid.networks.choice import NetworkSettings
 from unbraid.runs.schema import from_saved
+from unbraid.splits.pairs import PairSettings
 from unbraid.training.settings import Optimisation, TrainingSettings
 
 

@@ -17,11 +17,11 @@ from unbraid.core.files import write_json
 from unbraid.core.settings import flatten
 from unbraid.core.tensors import damaged, read_arrays, read_tensors, write_arrays, write_tensors
 from unbraid.methods.registry import code_digest
+from unbraid.modalities.embedding.gallery import Gallery
+from unbraid.modalities.text.lexicon import Lexicon
 from unbraid.runs import held_out, schema
 from unbraid.runs.building import Own, build_model
 from unbraid.runs.config import RunConfig, config_from
-from unbraid.runs.gallery import Gallery
-from unbraid.runs.lexicon import Lexicon
 from unbraid.runs.run import DataRecord, Run, has_gallery, has_lexicon
 from unbraid.training.state import History
 

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from unbraid.data.dataset import Categories, Dataset, Factors, Samples
-from unbraid.data.formats import Format
 from unbraid.data.inputs import Inputs, Shown
 from unbraid.data.texts import Texts
+from unbraid.modalities.formats import Format
+from unbraid.modalities.thumbnails import as_bytes
 
 _SOURCE = "the held-out part"
 
@@ -26,14 +27,6 @@ class Preprocessed:
 
     def __getitem__(self, rows: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(self.values[rows]).float()
-
-
-def as_bytes(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-    """(N, 3, H, W) thumbnails."""
-    parts = np.array_split(rows, -(-len(rows) // inputs.chunk))
-    return np.concatenate(
-        [(255 * np.array(inputs.show(few))).round().astype(np.uint8) for few in parts]
-    )
 
 
 def copy_of(dataset: Dataset, format_: Format, inputs: Inputs, rows: np.ndarray) -> Dataset:

@@ -15,17 +15,17 @@ from unbraid.core.posterior import Posterior
 from unbraid.core.progress import progress
 from unbraid.core.settings import Settings
 from unbraid.data.dataset import MISSING, Dataset, ValueType
-from unbraid.data.formats import Format
-from unbraid.data.groups import Groups
+from unbraid.data.input_spec import Expected
 from unbraid.data.inputs import Inputs, Shown
-from unbraid.data.splits import Split
-from unbraid.data.table_sources import Expected
+from unbraid.groups.groups import Groups
+from unbraid.modalities.embedding.gallery import Gallery
+from unbraid.modalities.formats import Format
+from unbraid.modalities.text.lexicon import MOST_CLASSES, Lexicon
 from unbraid.networks.model import Model
 from unbraid.runs import held_out
 from unbraid.runs.config import RunConfig
-from unbraid.runs.gallery import Gallery
-from unbraid.runs.lexicon import MOST_CLASSES, Lexicon
 from unbraid.runs.training_samples import hashes_of
+from unbraid.splits.splits import Split
 from unbraid.training.state import History
 
 Prior = Literal["balanced", "training"]
@@ -91,7 +91,8 @@ class Run:
     def expected(self) -> Expected:
         format_ = self.data.format
         features = tuple(c.name for c in format_.columns) if format_.kind == "table" else ()
-        return Expected(format_.kind, self.data.columns, features)
+        holds: Any = {"table": "features", "text": "text"}.get(format_.kind, "paths")
+        return Expected(holds, self.data.columns, features)
 
     def is_held_out(self, dataset: Dataset) -> bool:
         """Whether these are the run's own copies, which are already preprocessed."""

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from unbraid.data.clustering import Mixture
-from unbraid.data.groups import Groups
-from unbraid.data.looks import LookFilters
-from unbraid.data.splits import Split
-from unbraid.data.vector_looks import LookAxes
+from unbraid.groups.clustering import Mixture
+from unbraid.groups.groups import Groups
+from unbraid.groups.looks import LookFilters
+from unbraid.groups.vector_looks import LookAxes
+from unbraid.splits.splits import Split
 
 Arrays = dict[str, np.ndarray]
 

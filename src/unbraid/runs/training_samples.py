@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from unbraid.data.formats import Format
-from unbraid.data.picture_files import PictureFiles
 from unbraid.data.texts import Texts, gist
+from unbraid.modalities.formats import Format
+from unbraid.readers.picture_files import PictureFiles
 
 _AT_ONCE = 256
 

@@ -16,15 +16,16 @@ from unbraid.core.locks import locked
 from unbraid.core.progress import duration
 from unbraid.core.tensors import damaged
 from unbraid.data.dataset import Dataset
-from unbraid.data.fingerprint import fingerprint
-from unbraid.data.reading import Reading
-from unbraid.data.sources import BUILT_IN, open_data
+from unbraid.datasets.registry import BUILT_IN
 from unbraid.methods.registry import method_named
+from unbraid.pipeline.plan import make_plan
+from unbraid.pipeline.presets import PAPER_UNSEEN_DIGITS
+from unbraid.pipeline.sources import open_data
+from unbraid.pipeline.supervision import batches_for
+from unbraid.readers.reading import Reading
 from unbraid.runs.config import RunConfig, config_from, setting_names
-from unbraid.runs.plan import make_plan
-from unbraid.runs.presets import PAPER_UNSEEN_DIGITS
+from unbraid.runs.fingerprint import fingerprint
 from unbraid.runs.schema import STUDY_VERSION, from_saved, to_saved
-from unbraid.runs.supervision import batches_for
 from unbraid.studies import cluster, tables
 from unbraid.studies.cost import training_seconds
 from unbraid.studies.fairness import matched_settings, precedence

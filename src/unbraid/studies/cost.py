@@ -2,9 +2,9 @@
 
 import time
 
+from unbraid.pipeline.plan import Plan
+from unbraid.pipeline.supervision import batches_for, study_labels
 from unbraid.runs.building import build_model
-from unbraid.runs.plan import Plan
-from unbraid.runs.supervision import batches_for, study_labels
 from unbraid.training.devices import cpu_setup
 from unbraid.training.loop import train
 

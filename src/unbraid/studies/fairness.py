@@ -9,8 +9,8 @@ from unbraid.core.batch import Needs
 from unbraid.data.dataset import Dataset
 from unbraid.methods import Autoencoder, Method, SplitAutoencoder
 from unbraid.methods.registry import METHODS, is_built_in
+from unbraid.pipeline.plan import situation_of
 from unbraid.runs.config import RunConfig
-from unbraid.runs.plan import situation_of
 from unbraid.studies.jobs import Result
 
 _SIZES = {"method.code_size", "method.content_size"}

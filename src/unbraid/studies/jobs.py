@@ -13,14 +13,14 @@ import numpy as np
 from unbraid.core.errors import UnbraidError, UnbraidWarning
 from unbraid.core.files import write_json
 from unbraid.core.settings import Settings
-from unbraid.data.reading import Reading
-from unbraid.data.sources import open_data
 from unbraid.evaluation.scoring import evaluate
 from unbraid.metrics.classification import macro_aupr, worst_group_accuracy
+from unbraid.pipeline.sources import open_data
+from unbraid.pipeline.training_run import train_into
+from unbraid.readers.reading import Reading
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
 from unbraid.runs.schema import to_saved
-from unbraid.runs.training_run import train_into
 from unbraid.studies.protocols import Withheld, thinned, with_styles, withhold
 from unbraid.training.devices import cpu_setup
 

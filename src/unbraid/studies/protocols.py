@@ -8,9 +8,9 @@ import numpy as np
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Categories, Dataset, Part
-from unbraid.data.splits import MOST_HELD_OUT
-from unbraid.data.tangle import cross_count
-from unbraid.runs.matching import usable_labels
+from unbraid.groups.tangle import cross_count
+from unbraid.pipeline.matching import usable_labels
+from unbraid.splits.splits import MOST_HELD_OUT
 
 # The paper's 42,500 to train, 7,500 of seen combinations and 10,000 of unseen ones.
 _UNSEEN_SHARE, _SEEN_SHARE = 1 / 6, 0.15

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from unbraid.core.errors import UnbraidError, log, suggestion
 from unbraid.core.files import write_text
-from unbraid.data.formats import kind_of
-from unbraid.data.reading import Reading
-from unbraid.data.sources import open_data
+from unbraid.modalities.formats import kind_of
+from unbraid.pipeline.sources import open_data
+from unbraid.readers.reading import Reading
 from unbraid.studies import tables
 from unbraid.studies.compare import Comparison, Workers, compare
 from unbraid.studies.experiments import EXPERIMENTS, Experiment

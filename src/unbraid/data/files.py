@@ -1,0 +1,62 @@
+"""Samples that are files, on disk or in a zip."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from unbraid.core.cache import stamp
+from unbraid.core.errors import UnbraidError
+
+MOST_FILE_BYTES = 2**30
+
+
+class Unreadable(UnbraidError):
+    """One file that cannot be decoded."""
+
+
+@dataclass(frozen=True)
+class Files:
+    """`names` are paths from `root`, a folder or a zip."""
+
+    root: Path
+    names: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, rows: np.ndarray) -> list[str]:
+        return [self.names[row] for row in rows]
+
+    @cached_property
+    def _archive(self) -> zipfile.ZipFile | None:
+        return zipfile.ZipFile(self.root) if self.root.is_file() else None
+
+    def stamps(self) -> list[object]:
+        """Changes whenever a file does."""
+        if self._archive:
+            return [stamp(self.root), *self.names]
+        paths = (self.root / name for name in self.names)
+        return [stamp(path) if path.exists() else str(path) for path in paths]
+
+    def content(self, row: int) -> bytes:
+        """The file's bytes, or none if it cannot be read."""
+        try:
+            with self.open(self.names[row]) as file:
+                return file.read()
+        except (OSError, Unreadable, zipfile.BadZipFile, zlib.error):
+            return b""
+
+    def open(self, name: str) -> BinaryIO:
+        if self._archive is None:
+            # Given a path, Pillow maps a rotated TIFF with its sides mixed up.
+            return (self.root / name).open("rb")
+        if self._archive.getinfo(name).file_size > MOST_FILE_BYTES:
+            raise Unreadable(f"{name} would inflate past the limit of 1 GiB a file")
+        return io.BytesIO(self._archive.read(name))

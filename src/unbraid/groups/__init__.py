@@ -1,0 +1,1 @@
+"""Style features, the groups that they form, and how the label is confounded with those."""

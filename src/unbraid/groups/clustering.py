@@ -1,0 +1,122 @@
+"""Finding distinct groups in a cloud of points, and as few as the cloud really has."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from unbraid.core.seeds import at_most
+from unbraid.groups.tangle import cross_count, measure_tangle
+
+_MOST_FITTED = 6000
+_MOST_COMPONENTS = 16
+_MOST_AXES = 12
+_WIDE = 1000
+_VARIANCE_FLOOR = 3e-3
+# Two groups are one when this share of the smaller's points could belong to either.
+_OVERLAP = 0.01
+# Once such groups show a tangle, missing a style costs more than cutting one in two.
+_OVERLAP_WHEN_TANGLED = 0.04
+# A group that is nearly all one class may be that class's shape, so it must stand further apart.
+_OVERLAP_WHEN_PURE = 0.0005
+_PURE = 0.85
+_SMALLEST_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Gaussians over the leading principal axes. Component c belongs to group `groups[c]`."""
+
+    centre: np.ndarray  # feature
+    axes: np.ndarray  # feature, axis
+    log_weights: np.ndarray  # component
+    means: np.ndarray  # component, axis
+    whiteners: np.ndarray  # component, axis, axis
+    groups: np.ndarray  # component
+
+    def responsibilities(self, features: np.ndarray) -> np.ndarray:
+        points = (features - self.centre) @ self.axes
+        scores = [
+            log_weight
+            + np.linalg.slogdet(whitener)[1]
+            - 0.5 * np.square((points - mean) @ whitener).sum(1)
+            for log_weight, mean, whitener in zip(
+                self.log_weights, self.means, self.whiteners, strict=True
+            )
+        ]
+        return softmax(np.stack(scores, axis=1), axis=1)
+
+    def assign(self, features: np.ndarray) -> np.ndarray:
+        return self.groups[self.responsibilities(features).argmax(1)]
+
+
+def find_groups(features: np.ndarray, labels: np.ndarray, seed: int, merge: bool = True) -> Mixture:
+    """Fits more Gaussians than needed, then joins those with no gap between them.
+
+    Cutting one continuous cloud into pieces would cut along the classes, and cost real signal.
+    """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.mixture import GaussianMixture
+
+    rows = at_most(np.arange(len(features)), _MOST_FITTED, seed)
+    features, labels = features[rows].astype(np.float64), labels[rows]
+    centre, axes = _principal_axes(features)
+    count = min(len(rows) // 20 + 1, int(np.clip(len(rows) // 120, 8, _MOST_COMPONENTS)))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        fitted = GaussianMixture(count, reg_covar=_VARIANCE_FLOOR, random_state=seed % 2**32)
+        shares = fitted.fit((features - centre) @ axes).predict_proba((features - centre) @ axes)
+    groups = _joined(shares, labels, _OVERLAP if merge else np.inf)
+    counts = cross_count(groups[shares.argmax(1)], labels, (groups.max() + 1, labels.max() + 1))
+    if merge and measure_tangle(counts).widespread:
+        groups = _joined(shares, labels, _OVERLAP_WHEN_TANGLED)
+    return Mixture(
+        centre, axes, np.log(fitted.weights_), fitted.means_, fitted.precisions_cholesky_, groups
+    )
+
+
+def describe_groups(features: np.ndarray, groups: np.ndarray) -> Mixture:
+    """One Gaussian for each known group, to place later samples that come without theirs."""
+    centre, axes = _principal_axes(features)
+    points, known = (features - centre) @ axes, np.unique(groups)
+    members = [points[groups == group] for group in known]
+    means = np.stack([part.mean(0) for part in members])
+    floor = _VARIANCE_FLOOR * np.eye(axes.shape[1])
+    spreads = [np.atleast_2d(np.cov(part.T, bias=True)) + floor for part in members]
+    whiteners = np.linalg.cholesky(np.linalg.inv(np.stack(spreads)))
+    return Mixture(centre, axes, np.log([len(part) for part in members]), means, whiteners, known)
+
+
+def _principal_axes(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centre, and a matrix that standardises and projects."""
+    centre, scale = features.mean(0), features.std(0) + 1e-4
+    standard = (features - centre) / scale
+    count = int(np.clip(len(features) // 150, 3, _MOST_AXES))
+    if standard.shape[1] <= max(len(standard), _WIDE):
+        directions = np.linalg.eigh(standard.T @ standard)[1][:, ::-1]
+    else:  # the same axes, from the smaller product
+        directions = standard.T @ np.linalg.eigh(standard @ standard.T)[1][:, ::-1][:, :count]
+        directions /= np.linalg.norm(directions, axis=0) + 1e-12
+    return centre, directions[:, :count] / scale[:, None]
+
+
+def _joined(shares: np.ndarray, labels: np.ndarray, most_overlap: float) -> np.ndarray:
+    """The group of each component, largest group first. `shares` is (points, components)."""
+    one_hot = np.eye(labels.max() + 1)[labels]
+    group = np.arange(shares.shape[1])
+    while True:
+        names, group = np.unique(group, return_inverse=True)
+        member = shares @ np.eye(len(names))[group]  # point, group
+        size = member.sum(0) + 1e-9
+        overlap = member.T @ member / np.minimum(size[:, None], size) + 1e-12
+        np.fill_diagonal(overlap, 0)
+        limit = np.full(len(names), most_overlap, float)
+        if one_hot.shape[1] > 2:  # with two classes, any tangled group is nearly pure
+            limit[(member.T @ one_hot).max(1) > _PURE * size] = _OVERLAP_WHEN_PURE
+        limit[size < max(5, _SMALLEST_SHARE * len(shares))] = 1e-13
+        excess = overlap / limit[:, None]
+        if excess.max() <= 1:
+            return np.argsort(-size, kind="stable").argsort()[group]
+        joining, joined = np.unravel_index(excess.argmax(), excess.shape)
+        group[group == joining] = joined

@@ -1,0 +1,93 @@
+"""Groups of like style in the training data, and how the classes fall among them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid.core.batch import GroupSource
+from unbraid.core.errors import UnbraidError
+from unbraid.core.progress import progress
+from unbraid.data.dataset import MISSING, Categories
+from unbraid.data.inputs import Inputs
+from unbraid.groups.clustering import Mixture, describe_groups, find_groups
+from unbraid.groups.looks import LookFilters
+from unbraid.groups.tangle import cross_count
+from unbraid.groups.vector_looks import LookAxes
+
+
+@dataclass(frozen=True)
+class Groups:
+    """`counts` is (groups, classes). The names are the styles' own where those were `given`."""
+
+    names: tuple[str, ...]
+    given: bool
+    counts: np.ndarray
+    filters: LookFilters | LookAxes
+    mixture: Mixture
+
+    def assign(self, x: Tensor) -> np.ndarray:
+        return self.mixture.assign(self.filters.statistics(x).double().numpy())
+
+
+def fit_groups(
+    style_features: Callable[..., LookFilters | LookAxes | None],
+    inputs: Inputs,
+    rows: np.ndarray,
+    labels: Categories,
+    source: GroupSource,
+    styles: Categories | None,
+    seed: int,
+) -> tuple[Groups, np.ndarray]:
+    """The groups, and the group of each row. Styles are read only when the source is "given"."""
+    classes, known = labels.numbers[rows], _complete(styles, rows) if source == "given" else None
+    looks = style_features(inputs, rows, classes, known, seed)
+    filters = looks or LookAxes(torch.zeros(1, 1))
+    # Filled in place: small pieces kept between large ones leave the heap full of holes.
+    features = np.empty((len(rows), filters.statistics(inputs.take(rows[:1])).shape[1]), np.float32)
+    parts = np.split(features, range(inputs.chunk, len(rows), inputs.chunk))
+    with progress("Measuring how the samples look", len(rows)) as advance:
+        for part, x in zip(parts, inputs.chunks(rows), strict=True):
+            part[:] = filters.statistics(x).numpy()
+            advance(len(x))
+    if known:
+        names, members = known.names, known.numbers
+        mixture = describe_groups(features.astype(np.float64), members)
+    else:
+        mixture = (
+            find_groups(features, classes, seed, merge=source == "found")
+            if looks
+            else describe_groups(features.astype(np.float64), np.zeros_like(classes))
+        )
+        names = tuple(f"group {number + 1}" for number in range(mixture.groups.max() + 1))
+        members = np.concatenate([mixture.assign(few) for few in parts])
+    counts = cross_count(members, classes, (len(names), len(labels.names)))
+    return Groups(names, source == "given", counts, filters, mixture), members
+
+
+def log_shares(counts: np.ndarray, floor: float = 0.0) -> np.ndarray:
+    """(groups, classes) log(p(class | group) + floor).
+
+    One sample spread as the classes are overall is added to each group, since a small group lacks
+    some classes by chance.
+    """
+    overall = (counts.sum(0) + 1e-9) / counts.sum()
+    shares = (counts + overall) / (counts.sum(1, keepdims=True) + 1)
+    return np.log(shares + floor * overall * len(overall)).astype(np.float32)
+
+
+def _complete(styles: Categories | None, rows: np.ndarray) -> Categories:
+    if styles is None:
+        raise UnbraidError(
+            "method.groups=given needs a style for each sample, and this data has none. Add "
+            "styles, or leave method.groups at 'found'."
+        )
+    styles = styles[rows]
+    if (lacking := rows[styles.numbers == MISSING]).size:
+        raise UnbraidError(
+            f"method.groups=given needs a style for each sample, but {len(lacking):,} have none, "
+            f"first row {lacking[0]}. Fill them in, or leave method.groups at 'found'."
+        )
+    return styles.matched_to(styles.present)

@@ -1,0 +1,57 @@
+"""How a row of a table, a text or a backbone's features look, apart from their class."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid.core.sequences import is_sequence, mean_state
+from unbraid.groups.clustering import find_groups
+
+_WEAKEST = 0.25  # of the strongest axis
+
+
+class LookAxes(NamedTuple):
+    """(features, axes), onto which samples are projected."""
+
+    projection: Tensor
+
+    def statistics(self, x: Tensor) -> Tensor:
+        return as_vectors(x)[:, : len(self.projection)] @ self.projection
+
+
+def as_vectors(x: Tensor) -> Tensor:
+    return mean_state(x) if is_sequence(x) else x
+
+
+def last_columns(size: int, start: int) -> LookAxes:
+    return LookAxes(torch.eye(size)[:, start:].contiguous())
+
+
+def within_class_axes(
+    vectors: np.ndarray, labels: np.ndarray, styles: np.ndarray | None, seed: int
+) -> LookAxes | None:
+    """The directions in which samples of one class fall into distinct groups, if they do.
+
+    Grouping the vectors as they are would find the classes, and throw the signal away.
+    """
+    if not vectors.shape[1]:
+        return None
+    rest = vectors - _means(vectors, labels)
+    if styles is None:
+        styles = find_groups(rest, np.zeros_like(labels), seed).assign(rest)
+    _, firsts, sizes = np.unique(styles, return_index=True, return_counts=True)
+    shifts = _means(rest, styles)[firsts] * np.sqrt(sizes)[:, None]
+    if len(sizes) < 2 or not shifts.any():
+        return None
+    _, strengths, directions = np.linalg.svd(shifts, full_matrices=False)
+    strong = directions[strengths > _WEAKEST * strengths[0]]
+    return LookAxes(torch.tensor(strong[::-1].T.copy(), dtype=torch.float32))
+
+
+def _means(vectors: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row, the mean of its group."""
+    sums = np.zeros((groups.max() + 1, vectors.shape[1]))
+    np.add.at(sums, groups, vectors)
+    return sums[groups] / np.bincount(groups)[groups, None]

@@ -1,0 +1,1 @@
+"""Pictures, learned from a frozen backbone's features."""

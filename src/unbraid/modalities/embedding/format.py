@@ -1,0 +1,129 @@
+"""Pictures as the features of a frozen pretrained model."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid.core.errors import log
+from unbraid.core.progress import progress
+from unbraid.core.seeds import at_most
+from unbraid.core.settings import Settings
+from unbraid.data.inputs import Inputs
+from unbraid.modalities.embedding.vision_models import (
+    Scaling,
+    WrongSide,
+    backbone_named,
+    unrecorded_scaling,
+)
+from unbraid.modalities.image.format import PictureFormat
+from unbraid.modalities.image.resizing import resized
+from unbraid.modalities.pretrained import lasting_name, require_same, scale_of
+from unbraid.modalities.store import Store, key_of
+from unbraid.readers.picture_files import PictureFiles
+
+THUMBNAIL_SIDE = 48
+_AT_ONCE = 16
+_MEASURED = 5000
+
+
+def side_for(name: str, side: int) -> int:
+    """`side`, or the backbone's own where it takes no other."""
+    try:
+        backbone_named(lasting_name(name), side)
+    except WrongSide as refusal:
+        side = refusal.own_side
+        log.info(f"Pictures are resized to {side}x{side}, the size that {name} takes")
+    return side
+
+
+class FeatureFormat(Settings):
+    """A network sees standardised features. Those from `looks_from` on are an early layer's."""
+
+    kind: Literal["features"] = "features"
+    backbone: str
+    digest: str
+    pictures: PictureFormat
+    looks_from: int
+    centre: tuple[float, ...]
+    spread: tuple[float, ...]
+    scaling: Scaling | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        samples: Any,
+        used: np.ndarray,
+        train: np.ndarray,
+        name: str,
+        side: int,
+        device: torch.device,
+    ) -> "FeatureFormat":
+        """Caches the `used` rows' features, and takes the scale from the `train` rows."""
+        backbone = backbone_named(name := lasting_name(name), side)
+        backbone.model.to(device)
+        pictures = PictureFormat.in_colour(samples, train, side)
+        seen, looks = backbone.widths
+        scale: dict[str, Any] = {"centre": (0,) * (seen + looks), "spread": (1,) * (seen + looks)}
+        raw = cls(
+            backbone=name,
+            digest=backbone.digest,
+            pictures=pictures,
+            looks_from=seen,
+            scaling=backbone.scaling(),
+            **scale,
+        )
+        inputs = raw.inputs(samples, keep=True)
+        with progress("Computing features", len(used)) as advance:
+            for x in inputs.chunks(used):
+                advance(len(x))
+        return raw.model_copy(update=scale_of(inputs.take(at_most(train, _MEASURED))))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.centre),)
+
+    def check(self, samples: Any) -> None:
+        self.pictures.check(samples)
+
+    def inputs(self, samples: Any, keep: bool = False) -> Inputs:
+        pictures, files = self.pictures.inputs(samples), isinstance(samples, PictureFiles)
+        # Files are read on one scale whatever their size, so splits and subsets share the cache.
+        reading = (self.pictures.shape, self.pictures.file_scale) if files else self.pictures
+        scaling = self.scaling or unrecorded_scaling(self.backbone)
+        store = Store("features", self.digest, scaling, reading, writes=keep)
+        mean, deviation = (torch.tensor(values).view(-1, 1, 1) for values in scaling)
+        centre, spread = torch.tensor(self.centre), torch.tensor(self.spread)
+
+        @lru_cache(maxsize=2**20 if keep else 0)
+        def key(row: int) -> bytes:
+            if files:
+                return key_of(samples.content(row))
+            picture = samples[np.array([row])]
+            return key_of(f"{picture.dtype}{picture.shape}".encode() + picture.tobytes())
+
+        def computed(rows: np.ndarray) -> list[bytes]:
+            backbone = backbone_named(self.backbone, self.pictures.height)
+            require_same(self.backbone, backbone.digest, self.digest)
+            parts = np.array_split(rows, -(-len(rows) // _AT_ONCE))
+            scaled = ((pictures.take(few) - mean) / deviation for few in parts)
+            features = torch.cat([torch.cat(backbone.features(x), 1) for x in scaled])
+            return [row.tobytes() for row in features.numpy().astype("<f4")]
+
+        def take(rows: np.ndarray) -> Tensor:
+            blobs = store.fetch(list(map(key, rows)), lambda places: computed(rows[places]))
+            features = torch.from_numpy(np.stack([np.frombuffer(blob, "<f4") for blob in blobs]))
+            return (features - centre) / spread
+
+        def show(rows: np.ndarray) -> list[Tensor]:
+            size = (THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+            return [picture for x in pictures.chunks(rows) for picture in resized(x, size)]
+
+        return Inputs(take, show, chunk=64)
+
+    def restore(self, pictures: Sequence[Any]) -> np.ndarray:
+        """(N, H, W, 3) bytes."""
+        return (255 * torch.stack(list(pictures)).permute(0, 2, 3, 1)).round().byte().numpy()

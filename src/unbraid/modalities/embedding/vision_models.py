@@ -1,0 +1,144 @@
+"""A frozen pretrained model of pictures, called as its architecture requires."""
+
+import inspect
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from unbraid.core.errors import UnbraidError, warn
+from unbraid.core.extras import optional
+from unbraid.modalities.pretrained import digest_of, first_sentence, load_frozen, stated_in
+
+# The mean and the deviation of each channel, for pixels from 0 to 1.
+Scaling = tuple[tuple[float, ...], tuple[float, ...]]
+_IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+_KNOWN_TO_WORK = "facebook/dinov2-small"
+
+
+class WrongSide(UnbraidError):
+    """The model takes pictures of another size, `own_side`."""
+
+    own_side = 0
+
+
+class Backbone:
+    """Takes square pictures of one side, and has shown that it can."""
+
+    def __init__(self, name: str, side: int) -> None:
+        whole = load_frozen("AutoModel", name)
+        self.name, self.model = name, getattr(whole, "vision_model", whole)
+        self._accepted = set(inspect.signature(self.model.forward).parameters)
+        if "pixel_values" not in self._accepted:
+            raise UnbraidError(
+                f"{name} does not take pictures. Give --backbone one that does, such as "
+                f"{_KNOWN_TO_WORK}."
+            )
+        if self.model.config.model_type == "vit_mae":
+            self.model.config.mask_ratio = 0.0
+        self.digest = digest_of(self.model)
+        self.widths = self._tried(side)
+
+    @torch.no_grad()
+    def features(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Of scaled pictures: what the last layer sees, and a layer a third of the way in."""
+        found = self.model(**self._arguments(x.to(self.model.device)), output_hidden_states=True)
+        early, last = (
+            layer.flatten(2).mT if layer.ndim == 4 else layer  # picture, place, channel
+            for layer in (
+                found.hidden_states[len(found.hidden_states) // 3],
+                found.last_hidden_state,
+            )
+        )
+        class_token = [last[:, 0]] if found.last_hidden_state.ndim == 3 else []
+        seen = torch.cat([*class_token, last.mean(1)], 1)
+        return seen.cpu(), torch.cat([early.mean(1), early.std(1, correction=0)], 1).cpu()
+
+    def _arguments(self, x: Tensor) -> dict[str, Any]:
+        config = self.model.config
+        if "spatial_shapes" in self._accepted:  # SigLIP 2 NaFlex takes a list of patches
+            size = config.patch_size
+            grid = x.unfold(2, size, size).unfold(3, size, size).permute(0, 2, 3, 4, 5, 1)
+            patches = grid.flatten(3).flatten(1, 2)
+            # Its name changed within transformers 5.
+            mask = next(name for name in self._accepted if name.endswith("attention_mask"))
+            return {
+                "pixel_values": patches,
+                mask: x.new_ones(patches.shape[:2], dtype=torch.int32),
+                "spatial_shapes": torch.tensor([grid.shape[1:3]] * len(x), device=x.device),
+            }
+        arguments: dict[str, Any] = {"pixel_values": x}
+        if "interpolate_pos_encoding" in self._accepted:
+            arguments["interpolate_pos_encoding"] = True
+        if config.model_type == "vit_mae":  # it shuffles the patches into the order of this noise
+            count = (x.shape[-1] // config.patch_size) ** 2
+            arguments["noise"] = torch.arange(count, device=x.device).expand(len(x), -1)
+        return arguments
+
+    def _tried(self, side: int) -> tuple[int, int]:
+        """The widths of both parts of the features, from a trial on one picture."""
+        x = torch.linspace(-1, 1, 3 * side * side).view(1, 3, side, side)
+        try:
+            with torch.random.fork_rng(devices=[]):
+                (seen, early), again = self.features(x), self.features(x)
+        except Exception as error:  # each architecture fails in its own way
+            raise self._refusal(side, first_sentence(error)) from error
+        if not torch.allclose(seen, again[0], rtol=1e-3, atol=1e-4):
+            raise UnbraidError(
+                f"{self.name} gives other features each time it sees a picture. Give --backbone "
+                f"another model, such as {_KNOWN_TO_WORK}."
+            )
+        return seen.shape[1], early.shape[1]
+
+    def _refusal(self, side: int, reason: str) -> UnbraidError:
+        own = getattr(self.model.config, "image_size", None) or self._timm.get("input_size") or side
+        if (own := own if isinstance(own, int) else own[-1]) == side:
+            return UnbraidError(
+                f"{self.name} cannot give features of a {side}x{side} picture ({reason}). Give "
+                f"--backbone another model, such as {_KNOWN_TO_WORK}."
+            )
+        refusal = WrongSide(
+            f"{self.name} cannot take pictures of {side}x{side}. Set data.side={own}, the size "
+            "that it was trained on."
+        )
+        refusal.own_side = own
+        return refusal
+
+    @property
+    def _timm(self) -> dict[str, Any]:
+        return getattr(self.model.config, "pretrained_cfg", None) or {}
+
+    def scaling(self) -> Scaling:
+        """What the model's makers state. Their processors would need torchvision."""
+        if self._timm:
+            return _scaling({"image_mean": self._timm["mean"], "image_std": self._timm["std"]})
+        stated = stated_in(self.name, "preprocessor_config.json")
+        stated = stated or stated_in(self.name, "processor_config.json").get("image_processor", {})
+        if stated.get("do_normalize") is False:
+            return (0.0,), (1.0,)
+        if not _IMAGENET.keys() <= stated.keys():
+            warn(
+                f"{self.name} does not state how its pixels are scaled, so ImageNet's scaling is "
+                "used. To change that, add its preprocessor_config.json."
+            )
+        return _scaling(stated)
+
+
+def unrecorded_scaling(name: str) -> Scaling:
+    """The scaling of a run that records none."""
+    optional("transformers", "text", "A backbone")
+    return _scaling(stated_in(name, "preprocessor_config.json"))
+
+
+def _scaling(stated: dict[str, Any]) -> Scaling:
+    mean, deviation = (
+        tuple(torch.tensor((_IMAGENET | stated)[key]).view(-1).tolist()) for key in _IMAGENET
+    )
+    return mean, deviation
+
+
+@lru_cache(maxsize=1)
+def backbone_named(name: str, side: int) -> Backbone:
+    """A copy for each side, since Swin keeps the windows of the first size that it sees."""
+    return Backbone(name, side)

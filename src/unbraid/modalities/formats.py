@@ -1,0 +1,57 @@
+"""The kinds of data. A format is the preprocessing that training fixes and a run keeps."""
+
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from unbraid.core.seeds import at_most
+from unbraid.data.dataset import Categories
+from unbraid.data.inputs import Inputs
+from unbraid.data.records import Records
+from unbraid.data.texts import Texts
+from unbraid.groups.looks import LookFilters
+from unbraid.groups.vector_looks import LookAxes, as_vectors, last_columns, within_class_axes
+from unbraid.modalities.embedding.format import FeatureFormat
+from unbraid.modalities.image.format import PictureFormat
+from unbraid.modalities.table.format import TableFormat
+from unbraid.modalities.text.format import TextFormat
+
+Kind = str
+Format = Annotated[
+    PictureFormat | FeatureFormat | TableFormat | TextFormat, Field(discriminator="kind")
+]
+
+
+def kind_of(samples: Any, backbone: bool = False) -> Kind:
+    if isinstance(samples, Texts):
+        return "text"
+    if isinstance(samples, Records) or len(getattr(samples, "shape", ())) == 2:
+        return "table"
+    return "features" if backbone else "pictures"
+
+
+_MOST_VECTORS = 6000
+
+
+def looks_of(
+    format_: Format,
+    inputs: Inputs,
+    rows: np.ndarray,
+    classes: np.ndarray,
+    known: Categories | None,
+    seed: int,
+) -> LookFilters | LookAxes | None:
+    """What measures a sample's look. None where all look alike."""
+    if format_.kind == "pictures":
+        return LookFilters.draw(format_.channels)
+    if format_.kind == "features":
+        return last_columns(format_.shape[0], format_.looks_from)
+    places = at_most(np.arange(len(rows)), _MOST_VECTORS, seed)
+    vectors = torch.cat([as_vectors(x) for x in inputs.chunks(rows[places])]).double().numpy()
+    if format_.kind == "table" and not known:  # any column of categories would make groups
+        vectors = vectors[:, : format_.continuous]
+    return within_class_axes(
+        vectors, classes[places], known.numbers[places] if known else None, seed
+    )

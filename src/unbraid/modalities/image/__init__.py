@@ -1,0 +1,1 @@
+"""Pictures, learned from their pixels."""

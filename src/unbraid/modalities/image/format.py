@@ -1,0 +1,224 @@
+"""The size and scaling of pictures, fixed at training and reused on new data."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from unbraid.core.errors import UnbraidError, log, warn
+from unbraid.core.seeds import at_most
+from unbraid.core.settings import Settings
+from unbraid.data.files import Unreadable
+from unbraid.data.inputs import Inputs
+from unbraid.modalities.image.resizing import resized, resized_by
+from unbraid.modalities.image.scales import (
+    blocks_of,
+    check_scale,
+    scale_in_files,
+    usual_scale,
+    value_range,
+)
+from unbraid.readers.decoding import SKIP_HINT
+from unbraid.readers.picture_files import PictureFiles
+
+Axes = Literal["HW", "HWC", "CHW"]
+_LUMA = (0.299, 0.587, 0.114)
+
+
+class PictureFormat(Settings):
+    """Networks see (channels, height, width), with `low` to `high` mapped onto 0 to 1.
+
+    `source_size` and `axes` are those of the training arrays, and decoded pictures get them back.
+    `file_scale` is `low` and `high` in the units of decoded files, where white is 255.
+    """
+
+    kind: Literal["pictures"] = "pictures"
+    channels: PositiveInt
+    height: PositiveInt
+    width: PositiveInt
+    low: float
+    high: float
+    from_files: bool
+    file_scale: tuple[float, float] = (0.0, 255.0)
+    source_size: tuple[int, int]
+    axes: Axes
+
+    @classmethod
+    def fit(
+        cls, array: Any, rows: np.ndarray, size: tuple[int, int], from_files: bool
+    ) -> "PictureFormat":
+        require_finite(array)
+        axes = "HWC" if from_files else axes_of(array.shape)
+        channels, height, width = picture_shape(array.shape, axes)
+        low, high = usual_scale(*value_range(array, rows))
+        if not from_files:
+            log.info(
+                f"Read {len(array):,} pictures as (N, {', '.join(axes)}) = {array.shape}, on the "
+                f"scale {low:.4g} to {high:.4g}"
+                + (f"; resized to {size[0]}x{size[1]}" if size != (height, width) else "")
+            )
+        return cls(
+            channels=channels,
+            height=size[0],
+            width=size[1],
+            low=low,
+            high=high,
+            from_files=from_files,
+            file_scale=scale_in_files(low, high, array.dtype, from_files),
+            source_size=(height, width),
+            axes=axes,
+        )
+
+    @classmethod
+    def in_colour(cls, samples: Any, rows: np.ndarray, side: int) -> "PictureFormat":
+        """Square and with three channels, for a backbone. Files are not decoded ahead."""
+        if isinstance(samples, PictureFiles):
+            few = np.array([0, 255], np.uint8).reshape(1, 2, 1, 1)
+            if samples.survey.deep:
+                few = _some_decoded(samples, at_most(rows, 200), side, side, 1)
+            fitted = cls.fit(few, np.arange(len(few)), (side, side), from_files=True)
+        else:
+            fitted = cls.fit(samples, rows, (side, side), from_files=False)
+        if fitted.channels not in (1, 3):
+            raise UnbraidError(
+                f"A backbone takes grey or RGB pictures, and these have {fitted.channels} "
+                "channels. Leave --backbone out, or choose three."
+            )
+        return fitted.model_copy(update={"channels": 3})
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.channels, self.height, self.width
+
+    def check(self, samples: Any) -> None:
+        """Refuses new samples that the model cannot take, and warns of doubtful ones."""
+        if isinstance(samples, PictureFiles):
+            self._check_channels(3)
+            rows = at_most(np.arange(len(samples)), 16)
+            few = _some_decoded(samples, rows, self.height, self.width, self.channels)
+            check_scale(few, *self.file_scale)
+            return
+        shape: tuple[int, ...] = getattr(samples, "shape", (len(samples),))
+        if len(shape) < 3 or (len(shape) == 3 and shape[2] <= 4 < self.width):
+            raise UnbraidError(
+                f"This model takes pictures, but the data has the shape {shape}. Give picture "
+                "files or an array (N, H, W), (N, H, W, C) or (N, C, H, W); for one, x[None]."
+            )
+        channels, height, width = picture_shape(shape, self._axes_of(shape))
+        self._check_channels(channels)
+        require_finite(samples)
+        check_scale(samples, self.low, self.high)
+        if not self.from_files and (height, width) != self.source_size:
+            warn(f"The pictures are {height}x{width}, unlike those in training, and are resized.")
+
+    def _check_channels(self, channels: int) -> None:
+        if channels != self.channels and {channels, self.channels} != {1, 3}:
+            raise UnbraidError(
+                f"The model takes pictures with {self.channels} channels, but these have "
+                f"{channels}. Give arrays like those it was trained on."
+            )
+
+    def inputs(self, samples: Any) -> Inputs:
+        if not isinstance(samples, PictureFiles):
+            axes = self._axes_of(samples.shape)
+            return _inputs(lambda rows: self._convert(samples[rows], axes, self.low, self.high))
+
+        def take(rows: np.ndarray) -> Tensor:
+            try:
+                few = [samples.decode(row, self.height, self.width, self.channels) for row in rows]
+            except Unreadable as error:
+                raise UnbraidError(f"In {samples.root}, {error}. {SKIP_HINT}") from error
+            return self._convert(np.stack(few), "HWC", *self.file_scale)
+
+        return _inputs(take)
+
+    def shown(self, x: Tensor) -> list[Tensor]:
+        return list(x)
+
+    def restore(self, shown: Sequence[Any]) -> np.ndarray:
+        """From a network's form to the size, axes and scale of the training arrays."""
+        pictures = torch.stack(list(shown))
+        array = (resized(pictures, self.source_size) * (self.high - self.low) + self.low).numpy()
+        return {"HW": array[:, 0], "HWC": array.transpose(0, 2, 3, 1), "CHW": array}[self.axes]
+
+    def resizing(self) -> tuple[Tensor, Tensor]:
+        """Matrices to put before and after a picture of `source_size`, which bring it to ours."""
+        height, width = self.source_size
+        blocks = not (height % self.height or width % self.width)
+        down, across = (
+            resized_by(torch.eye(old)[None, None], (new, old), blocks)[0, 0]
+            for old, new in ((height, self.height), (width, self.width))
+        )
+        return down, across.T
+
+    def _axes_of(self, shape: tuple[int, ...]) -> Axes:
+        known = len(shape) - 1 == len(self.axes)
+        as_in_training = known and picture_shape(shape, self.axes) == (
+            self.channels,
+            *self.source_size,
+        )
+        return self.axes if as_in_training else axes_of(shape)
+
+    def _convert(self, array: np.ndarray, axes: Axes, low: float, high: float) -> Tensor:
+        x = torch.from_numpy(np.array(array, np.float32))
+        x = x[..., None] if axes == "HW" else x
+        x = x if axes == "CHW" else x.permute(0, 3, 1, 2)
+        x = (resized(x, (self.height, self.width)) - low).div_(high - low).clamp_(0, 1)
+        if x.shape[1] == 3 and self.channels == 1:
+            x = (x * torch.tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
+        return x.expand(-1, *self.shape).contiguous()
+
+
+def _inputs(take: Callable[[np.ndarray], Tensor]) -> Inputs:
+    return Inputs(take, lambda rows: list(take(rows)))
+
+
+def _some_decoded(files: PictureFiles, rows: np.ndarray, *shape: int) -> np.ndarray:
+    few = []
+    for row in rows:
+        with suppress(Unreadable):  # named when it is reached
+            few.append(files.decode(row, *shape))
+    return np.stack(few) if few else np.zeros((1, *shape))
+
+
+def source_size(samples: Any) -> tuple[int, int]:
+    """Height and width, or for files their medians."""
+    if isinstance(samples, PictureFiles):
+        return samples.survey.height, samples.survey.width
+    return picture_shape(samples.shape, axes_of(samples.shape))[1:]
+
+
+def axes_of(shape: tuple[int, ...]) -> Axes:
+    """The channel axis is the shorter of the first and the last."""
+    if len(shape) == 3:
+        return "HW"
+    if shape[1] == shape[3] > 4 and shape[2] >= shape[1]:
+        raise UnbraidError(
+            f"An array of shape {shape} has no clear channel axis, and volumes are not supported. "
+            "Give slices as (N, H, W)."
+        )
+    return "CHW" if shape[1] < shape[3] else "HWC"
+
+
+def picture_shape(shape: tuple[int, ...], axes: Axes) -> tuple[int, int, int]:
+    """Channels, height and width."""
+    sizes = dict(zip(axes, shape[1:], strict=True))
+    return sizes.get("C", 1), sizes["H"], sizes["W"]
+
+
+def require_finite(array: Any) -> None:
+    if array.dtype.kind != "f":
+        return
+    for rows in blocks_of(array, np.arange(len(array))):
+        finite = np.abs(block := array[rows]) <= np.finfo(np.float32).max
+        if not finite.all():
+            where = np.argwhere(~finite)[0].tolist()
+            place = dict(zip(axes_of(array.shape), where[1:], strict=True))
+            raise UnbraidError(
+                f"Sample {rows[where[0]]} holds {block[tuple(where)]} at row {place['H']}, column "
+                f"{place['W']}. Replace such values with finite ones, or remove the sample."
+            )

@@ -1,0 +1,128 @@
+"""What each column of a table is, judged from the training rows."""
+
+from collections import Counter, defaultdict
+from typing import Literal
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, log, some_of
+from unbraid.core.settings import Settings
+from unbraid.data.records import Records
+from unbraid.readers.column_types import DATE, is_id_name, is_prose
+from unbraid.readers.numbers import is_gap
+
+MOST_LEVELS = 200
+_SKEWED = 2.0
+_FEW = 10
+_ENOUGH_TO_JUDGE = 20
+
+
+class Column(Settings):
+    """A network sees (value - centre) / spread, of asinh(value / knee) where there is a knee.
+
+    Attributes:
+        gaps: some values were missing, so the column has a flag beside it.
+        low, high, decimals: decoded values are kept in this range, and rounded.
+        mark: the decimal mark that training's file used.
+    """
+
+    name: str
+    kind: Literal["numeric", "binary", "categorical"]
+    levels: tuple[str, ...] = ()
+    centre: float = 0.0
+    spread: float = 1.0
+    knee: float = 0.0
+    gaps: bool = False
+    low: float = 0.0
+    high: float = 1.0
+    decimals: int = 0
+    mark: str | None = None
+
+
+def describe_columns(records: Records, rows: np.ndarray) -> tuple[Column, ...]:
+    """The columns that can be features. What was done with each is printed."""
+    columns, left_out = [], defaultdict(list)
+    for name in records.table.columns:
+        found = _describe(records, name, rows)
+        if isinstance(found, Column):
+            columns.append(found)
+        else:
+            left_out[found].append(name)
+    reasons = [f"{some_of(names)} as {reason}" for reason, names in left_out.items()]
+    if not columns:
+        raise UnbraidError(
+            f"No column is left to learn from, after leaving out {'; '.join(reasons) or 'none'}. "
+            "Add features, or name them with --input."
+        )
+    kinds = {
+        kind: [c.name for c in columns if c.kind == kind]
+        for kind in ("numeric", "binary", "categorical")
+    }
+    log.info(
+        "Features: "
+        + "; ".join(
+            f"{len(names):,} {kind} ({some_of(names, 4)})" for kind, names in kinds.items() if names
+        )
+    )
+    if gappy := [column.name for column in columns if column.gaps or "" in column.levels]:
+        log.info(f"Missing values in {some_of(gappy)} are marked as such for the model")
+    if reasons:
+        log.info(f"Left out {'; '.join(reasons)}")
+    return tuple(columns)
+
+
+def _describe(records: Records, name: str, rows: np.ndarray) -> Column | str:
+    """The column, or why it is left out."""
+    if not records.chosen and is_id_name(name):
+        return "ids"
+    if isinstance(records.table.columns[name], np.ndarray) and name not in records.categorical:
+        return _of_numbers(name, records.numbers(name)[rows], records.chosen)
+    if name not in records.categorical:
+        values = records.numbers(name)[rows]
+        numbers = values[~np.isnan(values)]
+        others = sum(not is_gap(cell) for cell in records.words(name, rows[np.isnan(values)]))
+        # Where only a few numbers mix with words, as in 1, 2 and "3 or more", all are categories.
+        share = 0.5 if others and len(set(numbers)) > _FEW else 0.95
+        if len(numbers) and len(numbers) >= share * (len(numbers) + others):
+            found = _of_numbers(name, values, records.chosen)
+            mark = {"mark": records.table.numbers.mark_of(name)}
+            return found if isinstance(found, str) else found.model_copy(update=mark)
+    cells = records.words(name, rows)
+    filled, counts = np.array([not is_gap(cell) for cell in cells]), Counter(cells)
+    if len(counts) == 1:
+        return "constant" if filled.any() else "empty"
+    if not records.chosen and name not in records.categorical:
+        if 2 * sum(n for cell, n in counts.items() if DATE.fullmatch(cell)) > filled.sum():
+            return "dates"
+        if filled.sum() >= _ENOUGH_TO_JUDGE / 2 and 2 * len(counts) > filled.sum():
+            return "free text" if is_prose(cells) else "ids"
+    levels = sorted(level for level, _ in counts.most_common(MOST_LEVELS))
+    return Column(name=name, kind="categorical", levels=tuple(levels))
+
+
+def _of_numbers(name: str, values: np.ndarray, chosen: bool) -> Column | str:
+    known = values[np.isfinite(values)]
+    distinct, gaps = np.unique(known), len(known) < len(values)
+    if np.isinf(values).any() or np.abs(known).max(initial=0) > np.finfo(np.float32).max:
+        return Column(name=name, kind="numeric")  # refused later, when its row is known
+    if len(distinct) < 2 and not (len(distinct) and gaps):
+        return "constant" if len(distinct) else "empty"
+    whole = not (distinct % 1).any()
+    if whole and not chosen and _ENOUGH_TO_JUDGE <= len(values) == len(distinct):
+        counting = np.ptp(distinct) < (10 if (np.diff(known) > 0).all() else 2) * len(distinct)
+        if counting or (
+            distinct[0] >= 1e5 and len(f"{distinct[0]:.0f}") == len(f"{distinct[-1]:.0f}") > 7
+        ):
+            return "ids"
+    low, high = float(distinct[0]), float(distinct[-1])
+    finest = int(np.clip(4 - np.log10(known.std() or abs(low) or 1), 1, 300))
+    decimals = next((n for n in range(finest) if (distinct.round(n) == distinct).all()), finest)
+    column = Column(name=name, kind="numeric", gaps=gaps, low=low, high=high, decimals=decimals)
+    if len(distinct) == 2:
+        return column.model_copy(update={"kind": "binary", "centre": low, "spread": high - low})
+    knee = 0.0
+    if known.std() and abs((((known - known.mean()) / known.std()) ** 3).mean()) > _SKEWED:
+        knee = float(np.median(np.abs(known[known != 0]))) / 2
+        known = np.arcsinh(known / knee)
+    scale = {"centre": float(known.mean()), "spread": float(known.std()) or 1.0, "knee": knee}
+    return column.model_copy(update=scale)

@@ -1,0 +1,226 @@
+"""How rows of a table, or ready-made vectors, reach a network and come back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid.core.errors import UnbraidError, log, some_of, warn
+from unbraid.core.seeds import at_most
+from unbraid.core.settings import Settings
+from unbraid.data.inputs import Inputs, Row
+from unbraid.data.records import Records
+from unbraid.modalities.table.columns import MOST_LEVELS, Column, describe_columns
+from unbraid.readers.frames import of_array
+from unbraid.readers.numbers import any_values, is_gap
+
+_MOST_FITTED_VALUES = 2**25
+_BLOCK_VALUES = 2**22
+FARTHEST = 10.0  # standard deviations: a wild value must not swamp the other columns
+
+
+class TableFormat(Settings):
+    """A network sees the numeric columns, the binary ones, the flags of gaps, then one-hot blocks.
+
+    `offered` are all the columns that came in training, so that an array can be read by position.
+    """
+
+    kind: Literal["table"] = "table"
+    columns: tuple[Column, ...]
+    offered: tuple[str, ...]
+    named: bool
+
+    @classmethod
+    def fit(cls, samples: Any, rows: np.ndarray) -> "TableFormat":
+        if isinstance(samples, Records):
+            records = samples
+        else:
+            rows = at_most(rows, max(1000, _MOST_FITTED_VALUES // samples.shape[1]))
+            records = replace(of_array(samples[rows].astype(np.float64)), chosen=True)
+            rows = np.arange(len(rows))
+        fitted = cls(
+            columns=describe_columns(records, rows),
+            offered=tuple(records.table.columns),
+            named=isinstance(samples, Records),
+        )
+        fitted.check(samples)
+        return fitted
+
+    @property
+    def of_numbers(self) -> list[Column]:
+        return [c for kind in ("numeric", "binary") for c in self.columns if c.kind == kind]
+
+    @property
+    def of_levels(self) -> list[Column]:
+        return [column for column in self.columns if column.kind == "categorical"]
+
+    @property
+    def continuous(self) -> int:
+        return sum(column.kind == "numeric" for column in self.columns)
+
+    @property
+    def flagged(self) -> list[int]:
+        return [place for place, column in enumerate(self.of_numbers) if column.gaps]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        levels = sum(len(column.levels) for column in self.of_levels)
+        return (len(self.of_numbers) + len(self.flagged) + levels,)
+
+    def check(self, samples: Any) -> None:
+        """Refuses samples that the model cannot take, and warns of doubtful ones."""
+        samples, names = self._matched(samples)
+        numeric, start = self.of_numbers, samples.table.start if isinstance(samples, Records) else 0
+        size, numbers = max(1, _BLOCK_VALUES // self.shape[0]), self._numbers(samples, names)
+        for first in range(0, len(samples), size):
+            rows = np.arange(first, min(first + size, len(samples)))
+            values = numbers(rows)
+            for row, place in np.argwhere(np.abs(values) > np.finfo(np.float32).max)[:1]:
+                raise UnbraidError(
+                    f"Row {start + rows[row]}, counting from 0, holds {values[row, place]} in the "
+                    f"column {numeric[place].name!r}. Replace it with a finite value, or leave it "
+                    "empty."
+                )
+            if not start + first:
+                self._check_values(values)
+        if isinstance(samples, Records):
+            self._check_words(samples, names)
+
+    def _check_values(self, values: np.ndarray) -> None:
+        numeric = self.of_numbers
+        for row, place in np.argwhere(np.isnan(values))[:1]:
+            log.info(
+                f"Missing values are filled in. The first is in row {row}, column "
+                f"{numeric[place].name!r}"
+            )
+        low, high = (np.array([getattr(c, end) for c in numeric]) for end in ("low", "high"))
+        margin = 0.05 * (high - low)
+        outside = ((values < low - margin) | (values > high + margin)).mean(0) > 0.5
+        if len(values) >= 10 and outside.any():
+            warn(
+                f"Most values of {some_of(numeric[n].name for n in np.flatnonzero(outside))} lie "
+                "outside the range seen in training. Check that the units are the same."
+            )
+
+    def _check_words(self, records: Records, names: dict[str, str]) -> None:
+        for column in self.columns:
+            name = names[column.name]
+            if column.levels:
+                cells = set(records.words(name, np.arange(len(records))))
+                known = {level.casefold() for level in column.levels} | {""}
+                odd = sorted(cell for cell in cells if cell.casefold() not in known)
+                odd, what = odd * (len(column.levels) < MOST_LEVELS), "unseen in training"
+            else:
+                cells = set(records.words(name, np.flatnonzero(np.isnan(records.numbers(name)))))
+                odd, what = sorted(cell for cell in cells if not is_gap(cell)), "no number"
+                # A number with the wrong decimal mark was named when it was read.
+                odd = list(compress(odd, np.isnan(any_values(odd)))) if odd else odd
+            if odd:
+                warn(f"In the column {name!r}, {some_of(odd)} is {what}, and counts as missing.")
+
+    def _matched(self, samples: Any) -> tuple[Any, dict[str, str]]:
+        """The samples, and the name there of each of our columns."""
+        names = {column.name: column.name for column in self.columns}
+        if isinstance(samples, Records):
+            offered = list(samples.table.columns)
+            by_place = not self.named or offered == [f"x{n}" for n in range(len(offered))]
+            if by_place and len(offered) == len(self.offered) and not names.keys() <= set(offered):
+                return samples, dict(zip(self.offered, offered, strict=True))
+            found = {name: samples.table.find(name) for name in names}
+            if lacking := [name for name, match in found.items() if match is None]:
+                raise UnbraidError(
+                    f"The table lacks the column {some_of(lacking)}, which the model was trained "
+                    f"on, and has {some_of(offered, 3)}. Add it, even empty, or check that the "
+                    "header was found."
+                )
+            return samples, {name: match or name for name, match in found.items()}
+        shape: tuple[int, ...] = getattr(samples, "shape", ())
+        if len(shape) != 2:
+            raise UnbraidError(
+                f"This model takes a table with the columns {some_of(self.offered)}. Give one, or "
+                "an array (N, D)."
+            )
+        if shape[1] != len(self.offered):
+            raise UnbraidError(
+                f"X has {shape[1]} features, but Disentangler is expecting {len(self.offered)} "
+                "features as input. Give the columns of training, in their order."
+            )
+        if self.of_levels:
+            return of_array(samples[np.arange(len(samples))], self.offered), names
+        return samples, names
+
+    def _numbers(self, samples: Any, names: dict[str, str]) -> Callable[[np.ndarray], np.ndarray]:
+        """What gives some rows' numbers. All work that is done for each column is done here."""
+        if isinstance(samples, Records):
+            return samples.matrix(
+                tuple((names[c.name], c.mark) for c in self.of_numbers)
+            ).__getitem__
+        place = {name: number for number, name in enumerate(self.offered)}
+        places = np.array([place[column.name] for column in self.of_numbers], np.int64)
+        return lambda rows: samples[rows][:, places].astype(np.float64)
+
+    def scales(self) -> tuple[np.ndarray, ...]:
+        """The centre, spread and knee of each column of numbers."""
+        numeric = self.of_numbers
+        return tuple(
+            np.array([getattr(c, key) for c in numeric]) for key in ("centre", "spread", "knee")
+        )
+
+    def inputs(self, samples: Any) -> Inputs:
+        samples, names = self._matched(samples)
+        (centre, spread, knee), flagged = self.scales(), self.flagged
+        bent, numbers, of_levels = knee > 0, self._numbers(samples, names), self.of_levels
+        lookups = [
+            {level.casefold(): n for n, level in enumerate(column.levels)}
+            | {level: n for n, level in enumerate(column.levels)}
+            for column in of_levels
+        ]
+
+        def take(rows: np.ndarray) -> Tensor:
+            values = numbers(rows)
+            values[:, bent] = np.arcsinh(values[:, bent] / knee[bent])
+            gaps = np.isnan(values)
+            parts = [
+                np.where(gaps, 0, (values - centre) / spread).clip(-FARTHEST, FARTHEST),
+                gaps[:, flagged],
+            ]
+            for column, lookup in zip(of_levels, lookups, strict=True):
+                cells = samples.words(names[column.name], rows)
+                found = [lookup.get(cell, lookup.get(cell.casefold(), -1)) for cell in cells]
+                parts.append(np.array(found)[:, None] == np.arange(len(column.levels)))
+            return torch.from_numpy(np.concatenate(parts, 1, dtype=np.float32))
+
+        return Inputs(take, lambda rows: self.shown(take(rows), real=True))
+
+    def shown(self, x: Tensor, real: bool = False) -> list[Row]:
+        """Rows in the original units. Decoded rows have every number filled in."""
+        numeric, flagged, array = self.of_numbers, self.flagged, x.double().numpy()
+        centre, spread, knee = self.scales()
+        values = array[:, : len(numeric)].copy()
+        values[:, self.continuous :] = values[:, self.continuous :].round()
+        values = values * spread + centre
+        values[:, knee > 0] = np.sinh(values[:, knee > 0].clip(-50, 50)) * knee[knee > 0]
+        start = len(numeric) + len(flagged)
+        if real:
+            values[:, flagged] = np.where(
+                array[:, len(numeric) : start], np.nan, values[:, flagged]
+            )
+        cells: dict[str, Sequence[Any]] = {
+            c.name: (part if real else part.clip(c.low, c.high)).round(c.decimals).tolist()
+            for c, part in zip(numeric, values.T, strict=True)
+        }
+        for column in self.of_levels:
+            block, start = array[:, start : start + len(column.levels)], start + len(column.levels)
+            cells[column.name] = [column.levels[row.argmax()] if row.any() else "" for row in block]
+        return [{c.name: cells[c.name][row] for c in self.columns} for row in range(len(x))]
+
+    def restore(self, rows: Sequence[Any]) -> Any:
+        """A DataFrame, or for a model of arrays an array with NaN in the columns left out."""
+        import pandas
+
+        frame = pandas.DataFrame(rows)
+        return frame if self.named else frame.reindex(columns=self.offered).to_numpy(np.float64)

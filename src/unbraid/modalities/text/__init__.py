@@ -1,0 +1,1 @@
+"""Texts, learned from a frozen BART's states."""

@@ -1,0 +1,147 @@
+"""How texts reach a network, as BART's states, and come back."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid.core.errors import UnbraidError, log
+from unbraid.core.progress import progress
+from unbraid.core.seeds import at_most
+from unbraid.core.sequences import states_and_tokens
+from unbraid.core.settings import Settings
+from unbraid.data.inputs import Inputs
+from unbraid.data.texts import Texts
+from unbraid.modalities.pretrained import lasting_name, require_same, scale_of
+from unbraid.modalities.store import Store, key_of
+from unbraid.modalities.text.bart import Bart, bart_named
+
+_TOKENS_AT_ONCE = 1024
+_MEASURED_TEXTS = 1000
+_WRITTEN_AT_ONCE = 22
+
+
+class TextFormat(Settings):
+    """A network sees standardised states, laid out as `core.sequences` describes."""
+
+    kind: Literal["text"] = "text"
+    backbone: str
+    digest: str
+    most_tokens: int
+    centre: tuple[float, ...]
+    spread: tuple[float, ...]
+
+    @classmethod
+    def fit(
+        cls,
+        texts: Texts,
+        used: np.ndarray,
+        train: np.ndarray,
+        name: str,
+        most_tokens: int,
+        device: torch.device,
+    ) -> "TextFormat":
+        """Encodes the `used` rows into the cache, and takes the scale from the `train` rows."""
+        bart = bart_named(name := lasting_name(name))
+        most_tokens, width = (
+            min(most_tokens, bart.config.max_position_embeddings),
+            bart.config.d_model,
+        )
+        raw = cls(
+            backbone=name,
+            digest=bart.digest,
+            most_tokens=most_tokens,
+            centre=(0,) * width,
+            spread=(1,) * width,
+        )
+        inputs, cut = raw.inputs(texts, keep=True), 0
+        by_length = used[np.argsort([len(text) for text in texts[used]], kind="stable")]
+        bart.model.to(device)
+        with progress("Encoding the texts", len(used)) as advance:
+            for x in inputs.chunks(by_length):
+                cut += int(x[:, most_tokens - 1 :, -1].count_nonzero())
+                advance(len(x))
+        if cut:
+            log.info(
+                f"{cut:,} texts are cut to {most_tokens} tokens. data.most_tokens sets that limit"
+            )
+        parts = map(states_and_tokens, inputs.chunks(at_most(train, _MEASURED_TEXTS)))
+        real = torch.cat([states[ids >= 0] for states, ids in parts])
+        return raw.model_copy(update=scale_of(real))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one token."""
+        return (len(self.centre) + 1,)
+
+    @property
+    def bart(self) -> Bart:
+        bart = bart_named(self.backbone)
+        require_same(self.backbone, bart.digest, self.digest)
+        return bart
+
+    def check(self, samples: Any) -> None:
+        if not isinstance(samples, Texts):
+            raise UnbraidError(
+                "This model takes texts. Give a table with a column of them, a .txt file with "
+                "one a line, or in Python a list."
+            )
+
+    def inputs(self, samples: Any, keep: bool = False) -> Inputs:
+        store = Store(
+            "text", self.digest, self.bart.tokenizer_digest, self.most_tokens, writes=keep
+        )
+        centre, spread = torch.tensor(self.centre), torch.tensor(self.spread)
+        layout = np.dtype([("token", "<i4"), ("state", "<f2", len(centre))])
+
+        def take(rows: np.ndarray) -> Tensor:
+            texts = samples[rows]
+            blobs = store.fetch(
+                [key_of(text.encode()) for text in texts],
+                lambda places: self._encoded([texts[place] for place in places], layout),
+            )
+            kept = [np.frombuffer(blob, layout) for blob in blobs]
+            x = torch.zeros(len(rows), max(map(len, kept)), *self.shape)
+            for row, text in zip(x, kept, strict=True):
+                row[: len(text), :-1] = (torch.tensor(text["state"]).float() - centre) / spread
+                row[: len(text), -1] = torch.from_numpy(text["token"] + 1)
+            return x
+
+        return Inputs(take, samples.__getitem__, chunk=64)
+
+    def _encoded(self, texts: list[str], layout: np.dtype) -> list[bytes]:
+        tokens, blobs = self.bart.tokens(texts, self.most_tokens), {}
+        waiting = sorted(range(len(texts)), key=lambda place: -len(tokens[place]))
+        while waiting:  # like lengths together, since padding costs as much as text
+            count = min(16, max(1, _TOKENS_AT_ONCE // len(tokens[waiting[0]])))
+            few, waiting = waiting[:count], waiting[count:]
+            for place, states in zip(few, self.bart.states([tokens[n] for n in few]), strict=True):
+                text = np.empty(len(states), layout)
+                text["token"], text["state"] = tokens[place], states.numpy()
+                blobs[place] = text.tobytes()
+        return [blobs[place] for place in range(len(texts))]
+
+    def unscaled(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """BART's own states, and the tokens."""
+        states, tokens = states_and_tokens(x)
+        return states * x.new_tensor(self.spread) + x.new_tensor(self.centre), tokens
+
+    def cross_entropy(self, output: Tensor, target: Tensor) -> Tensor:
+        tokens = states_and_tokens(target)[1]
+        return self.bart.cross_entropy(self.unscaled(output)[0], tokens, tokens >= 0)
+
+    def shown(self, x: Tensor) -> list[str]:
+        """The decoder is given the states and their count, and never the tokens."""
+        states, tokens = self.unscaled(x)
+        mask, texts = tokens >= 0, dict[int, str]()
+        for few in mask.sum(1).argsort().split(_WRITTEN_AT_ONCE):  # all wait for the longest
+            length = int(mask[few].any(0).nonzero().max()) + 1
+            texts |= zip(
+                few.tolist(), self.bart.texts(states[few, :length], mask[few, :length]), strict=True
+            )
+        return [texts[row] for row in range(len(x))]
+
+    def restore(self, texts: Sequence[Any]) -> np.ndarray:
+        return np.array(texts, object)

@@ -1,0 +1,1 @@
+"""From what the user gives to a trained run: open, plan, fit and save."""

@@ -1,0 +1,156 @@
+"""A data set from what a Python program passes."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+from PIL import Image
+
+from unbraid.core.errors import UnbraidError, log, some_of, warn
+from unbraid.data.dataset import Dataset, Pairs
+from unbraid.data.input_spec import Expected
+from unbraid.data.records import Records
+from unbraid.data.texts import Texts
+from unbraid.pipeline.sources import names_data, open_data
+from unbraid.readers.arrays import as_changes, as_samples, described, paired, rectangular
+from unbraid.readers.frames import of_array, of_frame
+from unbraid.readers.listings import lists_pictures
+from unbraid.readers.picture_files import PictureFiles
+from unbraid.readers.table_sources import contents
+
+
+def dataset_from(
+    x: Any,
+    y: Any = None,
+    styles: Any = None,
+    factors: Any = None,
+    pairs: Any = None,
+    need_labels: bool = True,
+    expected: Expected | None = None,
+) -> Dataset:
+    """`x` is an array, a DataFrame, texts, picture files, a torch Dataset, a path or a name."""
+    if isinstance(x, str) and expected and expected.holds == "text" and not names_data(x):
+        x = [x]
+    if isinstance(x, str | os.PathLike):
+        name = x if isinstance(x, str) else Path(x)
+        dataset = open_data(name, need_labels=need_labels and y is None, expected=expected)
+    elif isinstance(x, torch.utils.data.Dataset):
+        items, *columns = _unpacked(x)
+        dataset = described(_of_samples(items, expected).samples, "a Dataset", *columns)
+    else:
+        dataset = _of_samples(x, expected)
+    known = described(dataset.samples, y=y, style=styles, factors=factors)
+    dataset = replace(
+        dataset,
+        labels=known.labels or dataset.labels,
+        styles=known.styles or dataset.styles,
+        factors=known.factors or dataset.factors,
+    )
+    dataset = dataset if expected else _without_answers(dataset)
+    return dataset if pairs is None else _with_pairs(dataset, pairs)
+
+
+def _of_samples(x: Any, expected: Expected | None) -> Dataset:
+    if scipy.sparse.issparse(x):
+        raise UnbraidError("Sparse input is not supported. Pass X.toarray().")
+    if hasattr(x, "columns"):
+        return _of_records(of_frame(x), expected)
+    listed = list(x) if isinstance(x, list | tuple) or len(getattr(x, "shape", ())) == 1 else []
+    if any(isinstance(item, str | os.PathLike) for item in listed):
+        return _of_strings(listed, expected)
+    if listed and isinstance(listed[0], Image.Image):
+        mode = "L" if all(picture.mode in ("1", "L") for picture in listed) else "RGB"
+        x = [np.asarray(picture.convert(mode).resize(listed[0].size)) for picture in listed]
+    array = rectangular(x, "X")
+    if array.ndim == 2 and array.size and array.dtype.kind in "OU":
+        return _of_records(of_array(array), expected)
+    return Dataset(as_samples(array, "X"))
+
+
+def _of_records(records: Records, expected: Expected | None) -> Dataset:
+    """A column of texts or paths is found as it is in a file."""
+    table = records.table
+    if not table.columns or not len(table):
+        raise UnbraidError("X has no rows or no columns. Give at least one of each.")
+    holds, columns = contents(table, list(table.columns), False, expected)
+    if holds == "features":
+        return Dataset(records, "a table")
+    if len(columns) != 1:
+        raise UnbraidError(f"Cannot tell which column of X holds the {holds}. Pass that one alone.")
+    log.info(f"Reading the {holds} in the column {columns[0]!r}")
+    dataset = _of_strings(table.words(columns[0]), Expected(holds))
+    return replace(dataset, columns={"input": columns[0]})
+
+
+def _without_answers(dataset: Dataset) -> Dataset:
+    """A column that repeats the labels or the styles would give them away."""
+    if not isinstance(records := dataset.samples, Records):
+        return dataset
+    table, known = records.table, [c.spelled() for c in (dataset.labels, dataset.styles) if c]
+    answers = [
+        name
+        for name in table.columns
+        for values in known
+        if records.words(name, np.arange(min(20, len(table)))) == values[:20].tolist()
+        and table.words(name) == values.tolist()
+    ]
+    kept = {name: cells for name, cells in table.columns.items() if name not in answers}
+    if not answers or not kept:
+        return dataset
+    warn(f"The column {some_of(answers)} repeats y or groups, and is left out of the features.")
+    return replace(dataset, samples=replace(records, table=replace(table, columns=kept)))
+
+
+def _of_strings(items: list[Any], expected: Expected | None) -> Dataset:
+    names = [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
+    if expected.holds == "text" if expected else not _are_paths(items):
+        return Dataset(Texts.of(names), "texts")
+    names = list(map(str, names))
+    return Dataset(PictureFiles(Path(), names), "the listed files", names)
+
+
+def _are_paths(items: list[Any]) -> bool:
+    first = [str(item) for item in items[:99]]
+    return isinstance(items[0], os.PathLike) or lists_pictures(first) or os.path.isfile(first[0])
+
+
+def _unpacked(source: Any) -> list[Any]:
+    """The samples of a torch Dataset, and its labels and styles where items are tuples."""
+    streamed = isinstance(source, torch.utils.data.IterableDataset)
+    items = iter(source) if streamed else (source[row] for row in range(len(source)))
+    rows = [item if isinstance(item, tuple) else (item,) for item in items]
+    if not rows or len(rows[0]) > 3 or isinstance(rows[0][0], dict):
+        raise UnbraidError(
+            "A Dataset must give samples, or tuples (sample, label) or (sample, label, style)."
+        )
+    return [
+        [
+            part.detach().cpu().numpy()[()] if isinstance(part, torch.Tensor) else part
+            for part in parts
+        ]
+        for parts in zip(*rows, strict=True)
+    ]
+
+
+def _with_pairs(dataset: Dataset, pairs: Any) -> Dataset:
+    partners, changes = pairs if isinstance(pairs, tuple) and len(pairs) == 2 else (pairs, None)
+    rows = rectangular(partners, "pairs")
+    if rows.ndim == 2 and rows.shape[1] == 2 and rows.dtype.kind in "iu":
+        if not rows.size or rows.min() < 0 or rows.max() >= len(dataset):
+            raise UnbraidError(f"pairs must hold row numbers from 0 to {len(dataset) - 1}.")
+        return replace(dataset, pairs=Pairs(rows, as_changes(changes, len(rows))))
+    if (
+        dataset.labels
+        or dataset.styles
+        or dataset.factors
+        or not isinstance(dataset.samples, np.ndarray)
+    ):
+        raise UnbraidError(
+            "Partners given as samples go with a bare array X. Otherwise put every sample in X and "
+            "give pairs as (P, 2) row numbers."
+        )
+    return paired(dataset.samples, partners, changes)

@@ -1,0 +1,85 @@
+"""From what the user names to a data set."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, log, some_of, suggestion
+from unbraid.data.dataset import Dataset
+from unbraid.data.input_spec import Expected
+from unbraid.datasets.factor_sets import read_official
+from unbraid.datasets.registry import BUILT_IN
+from unbraid.readers.reading import Reading
+from unbraid.readers.registry import read_path
+from unbraid.readers.table_sources import table_datasets
+from unbraid.readers.tables import SUFFIXES as TABLE_SUFFIXES
+from unbraid.readers.tables import is_table, suffix_of
+
+
+def names_data(text: str) -> bool:
+    """Whether this is no sentence. A misspelt file name must not pass for one."""
+    like_a_table = " " not in text and suffix_of(Path(text)) in TABLE_SUFFIXES
+    return text in BUILT_IN or os.path.isfile(text) or like_a_table
+
+
+def open_data(
+    name: str | Path,
+    reading: Reading | None = None,
+    need_labels: bool = True,
+    expected: Expected | None = None,
+) -> Dataset:
+    """A built-in name, or a path. `./name` is the path where a built-in has the same name."""
+    return next(data_blocks(name, reading, need_labels, expected, whole=True))
+
+
+def data_blocks(
+    name: str | Path,
+    reading: Reading | None = None,
+    need_labels: bool = False,
+    expected: Expected | None = None,
+    whole: bool = False,
+) -> Iterator[Dataset]:
+    """A table a block at a time, so that its length does not matter. Other data comes whole."""
+    reading = reading or Reading()
+    path = Path(os.path.expanduser(name))
+    built_in = isinstance(name, str) and name in BUILT_IN
+    if not built_in and not os.path.exists(path):
+        hint = suggestion(str(name), BUILT_IN).replace("Choose from", "Give a path, or one of")
+        raise UnbraidError(f"There is no file, folder or built-in data set {str(name)!r}. {hint}")
+    datasets: Iterable[Dataset]
+    if built_in or not is_table(path):
+        reading.refuse_file_options(name)
+    if not built_in and is_table(path):
+        datasets = table_datasets(path, reading, expected, whole)
+    elif reading.label or reading.inputs or reading.style:
+        raise UnbraidError(
+            f"--label, --input and --style name the columns of a table, and {name} is not one. "
+            "Leave them out: labels and styles come from its folders, or from the keys `y` and "
+            "`style`."
+        )
+    elif built_in:
+        if path.exists():
+            log.info(f"Using the built-in {name}. For your own {name}, write ./{name}")
+        datasets = [BUILT_IN[str(name)][0]()]
+    else:
+        datasets = [read_official(path) or read_path(path, need_labels)]
+    for dataset in datasets:
+        yield without_classes(dataset, reading.exclude_classes)
+
+
+def without_classes(dataset: Dataset, names: Sequence[str]) -> Dataset:
+    if not names:
+        return dataset
+    known = dataset.labels.names if dataset.labels else ()
+    for name in names:
+        if name not in known:
+            hint = suggestion(name, known) if known else "The data has no labels."
+            raise UnbraidError(f"There is no class {name!r} to exclude. {hint}")
+    assert dataset.labels is not None
+    unwanted = np.isin(dataset.labels.numbers, [known.index(name) for name in names])
+    if unwanted.all():
+        raise UnbraidError("Every class is excluded, so nothing is left. Exclude fewer.")
+    log.info(f"Left out {unwanted.sum():,} samples of {some_of(names)}")
+    return dataset.without(unwanted)

@@ -1,0 +1,108 @@
+"""Parquet files and Excel workbooks."""
+
+import datetime
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, log, some_of
+from unbraid.data.table import Cells
+from unbraid.readers.headers import require_distinct
+from unbraid.readers.numbers import cell_of
+
+_BLOCK_ROWS = 10_000
+
+
+@contextmanager
+def _readable(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (UnbraidError, MemoryError):
+        raise
+    except Exception as error:  # both libraries raise many types on damaged files
+        raise UnbraidError(
+            f"Cannot read {path} as {kind} ({error}). Save it again, without a password, or as CSV."
+        ) from error
+
+
+def _check_size(path: Path, size: int, most: int | None) -> None:
+    if most and size > most:
+        raise UnbraidError(
+            f"{path} would inflate past the limit of {most // 2**30} GiB. Give a part of it."
+        )
+
+
+def sheet_rows(path: Path, most_bytes: int) -> Iterator[list[str]]:
+    """Of the visible sheet with the most cells. A formula gives its last computed value."""
+    import openpyxl
+
+    with _readable(path, "an Excel workbook"):
+        with zipfile.ZipFile(path) as archive:
+            _check_size(path, sum(part.file_size for part in archive.infolist()), most_bytes)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # remarks on styles and extensions
+            book = openpyxl.load_workbook(path, read_only=True, data_only=True)
+        with closing(book):
+            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            sheet = max(sheets, key=_filled_cells)
+            if others := [other.title for other in sheets if other is not sheet]:
+                log.info(f"Reading the largest sheet, {sheet.title!r}, and not {some_of(others)}")
+            width = 2  # a row of one empty cell would count as an empty sample
+            for row in sheet.iter_rows(values_only=True):
+                width = max(width, len(row))
+                yield [*map(_spelled, row), *[""] * (width - len(row))]
+
+
+def _filled_cells(sheet: Any) -> int:
+    sheet.reset_dimensions()  # some programs state them wrongly, or not at all
+    rows = islice(sheet.iter_rows(values_only=True), _BLOCK_ROWS // 5)
+    return sum(cell is not None for row in rows for cell in row)
+
+
+def _spelled(cell: Any) -> str:
+    at_midnight = isinstance(cell, datetime.datetime) and cell.time() == datetime.time()
+    return cell_of(cell.date() if at_midnight else cell)
+
+
+def parquet_blocks(path: Path, most_bytes: int | None) -> Iterator[dict[str, Cells]]:
+    """With `most_bytes`, the whole file as one block."""
+    import pyarrow.parquet
+
+    with _readable(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        _check_size(path, sum(group.total_byte_size for group in groups), most_bytes)
+        names = file.schema_arrow.names
+        require_distinct(names, path)
+        for block in [file.read()] if most_bytes else file.iter_batches(_BLOCK_ROWS):
+            columns: dict[str, Cells] = {}
+            for name, column in zip(names, block.columns, strict=True):
+                if not name.startswith("__index_level_"):
+                    columns |= _parquet_columns(name.strip(), column)
+            yield columns
+
+
+def _parquet_columns(name: str, column: Any) -> dict[str, Cells]:
+    from pyarrow import compute, types
+
+    def is_number(kind: Any) -> bool:
+        return bool(types.is_integer(kind) or types.is_floating(kind))
+
+    kind = column.type
+    if is_number(kind):
+        return {name: column.to_numpy(zero_copy_only=False)}
+    listed = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    if listed and is_number(kind.value_type):
+        lengths = compute.list_value_length(column).drop_null().unique().to_pylist()
+        if len(lengths) == 1:  # an embedding in each row
+            values = np.full((len(column), lengths[0]), np.nan, np.float32)
+            filled = column.is_valid().to_numpy(zero_copy_only=False)
+            flat = compute.list_flatten(column).to_numpy(zero_copy_only=False)
+            values[filled] = flat.reshape(filled.sum(), lengths[0])
+            return {f"{name}.{place}": part for place, part in enumerate(values.T)}
+    return {name: [_spelled(cell) for cell in column.to_pylist()]}

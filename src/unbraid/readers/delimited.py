@@ -1,0 +1,139 @@
+"""The rows of a CSV or the like. We search for its separator, and pandas parses it."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from unbraid.core.errors import UnbraidError
+from unbraid.readers.headers import SEARCHED_ROWS, Row, without_ends
+from unbraid.readers.reading import Reading
+from unbraid.readers.text_files import lines_of
+
+_SEPARATORS = ",;\t|"
+_ONE_COLUMN = "\x1f"  # no file holds it, so a comma is only a comma
+_STRAY_QUOTE = re.compile(r'(^|\t)"(?!([^"\t]|"")*"(\t|\r?$))')
+_PARSED_CELLS, _FEWEST_PARSED_ROWS = 500_000, 250
+
+
+class Delimited:
+    """One file. A first line that is one of `names` heads a single column, and is no title."""
+
+    def __init__(
+        self, path: Path, reading: Reading, most_bytes: int | None, names: Collection[str]
+    ) -> None:
+        self._path, self._reading, self._most_bytes = path, reading, most_bytes
+        first = list(islice(self._lines(), SEARCHED_ROWS))
+        top = first[0].rstrip("\r\n") if first else ""
+        self._declared = top[:4].lower() == "sep=" and len(top) == 5  # a line that Excel knows
+        first = first[self._declared :]
+        with _long_cells():
+            self.separator = reading.separator or (
+                top[4] if self._declared else _separator(first, names)
+            )
+            # Many programs write tabs and never quote. Then each line is a row, whatever it holds.
+            tabs = {line.count("\t") for line in first if line.strip()}
+            bare = self.separator == "\t" and len(tabs) == 1
+            strays = bare and any(map(_STRAY_QUOTE.search, first))
+            self._quoting: Any = csv.QUOTE_NONE if strays else csv.QUOTE_MINIMAL
+            self._width = max(_widths(first, self.separator, self._quoting), default=0)
+
+    def _lines(self) -> Iterator[str]:
+        lines = lines_of(self._path, self._most_bytes, self._reading.encoding)
+        lines = without_ends(lines, self._reading, str.strip)
+        first = list(islice(lines, 1))
+        if first and first[0].startswith("```"):  # pasted from Markdown
+            return (line for line in lines if not line.startswith("```"))
+        return chain(first, lines)
+
+    def rows(self) -> Iterator[Row]:
+        """Each row with as many cells as its line holds, from the start at every call."""
+        import pandas
+
+        given, width = 0, self._width
+        while width:
+            try:
+                for row in islice(self._parsed(width), given, None):
+                    given += 1
+                    yield row
+                return
+            except (csv.Error, pandas.errors.ParserError) as error:
+                if not (longer := re.search(r"fields in line \d+, saw (\d+)", str(error))):
+                    raise UnbraidError(
+                        f"Cannot read {self._path} ({error}). Check its quotation marks, or name "
+                        "its separator with --sep."
+                    ) from error
+                # pandas must know the width ahead, and separators may trail a late row.
+                width = max(2 * width, int(longer[1]))
+
+    def _parsed(self, width: int) -> Iterator[Row]:
+        import pandas
+
+        with _long_cells():
+            frames = pandas.read_csv(
+                _Stream(filter(None, islice(self._lines(), self._declared, None))),
+                sep=self.separator,
+                quoting=self._quoting,
+                skipinitialspace=True,
+                header=None,
+                names=range(width),
+                dtype=object,
+                na_filter=False,
+                skip_blank_lines=False,
+                engine="python",  # the C engine joins the rows between two stray quotation marks
+                chunksize=max(_FEWEST_PARSED_ROWS, _PARSED_CELLS // width),
+            )
+        while True:
+            with _long_cells():
+                if (frame := next(frames, None)) is None:
+                    return
+            cells = frame.to_numpy()
+            for row, count in zip(cells, pandas.notna(cells).sum(1), strict=True):
+                yield list(map(str.strip, row[:count]))
+
+
+class _Stream(io.TextIOBase):
+    """Lines as the file that pandas asks for."""
+
+    def __init__(self, lines: Iterator[str]) -> None:
+        self._lines = lines
+
+    def readline(self, size: int = -1) -> str:  # type: ignore[override]
+        return next(self._lines, "")
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """A cell may hold a whole document. The limit is the process's, so it is put back."""
+    before = csv.field_size_limit(2**26)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+def _separator(lines: list[str], names: Collection[str]) -> str:
+    found = {candidate: _regularity(lines, candidate) for candidate in _SEPARATORS}
+    separator = max(found, key=found.__getitem__)
+    (share, width), top = found[separator], lines[0].rstrip("\r\n") if lines else ""
+    named = top.strip(' "').casefold() in {name.casefold() for name in names}
+    if not width or named or (separator not in top and len(lines) > 20 and share < 0.75):
+        return _ONE_COLUMN
+    return separator
+
+
+def _widths(lines: list[str], separator: str, quoting: Any = csv.QUOTE_MINIMAL) -> Counter[int]:
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
+    return Counter(len(row) for row in rows if row)
+
+
+def _regularity(lines: list[str], separator: str) -> tuple[float, int]:
+    """The share of rows that have the commonest width, if that is above one, and the width."""
+    widths = _widths(lines, separator)
+    width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+    return (count / widths.total(), width) if width > 1 else (0, 0)

@@ -1,0 +1,127 @@
+"""A data set from a folder or a zip of pictures, whose layout gives labels, styles and split."""
+
+import os
+import zipfile
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, log, some_of
+from unbraid.data.dataset import Categories, Dataset, Part
+from unbraid.readers.npz import MOST_BYTES
+from unbraid.readers.picture_files import SUFFIXES, PictureFiles
+
+PART_NAMES = {
+    **dict.fromkeys(("train", "training"), Part.TRAIN),
+    **dict.fromkeys(("val", "valid", "validation"), Part.VALIDATION),
+    **dict.fromkeys(("test", "testing"), Part.TEST),
+}
+_UTF8_FLAG = 0x800
+_CLUTTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
+
+
+def read_picture(path: Path, need_labels: bool = True) -> Dataset:
+    return Dataset(PictureFiles(path.parent, [path.name]), str(path), ids=[path.name])
+
+
+def read_folder(root: Path, need_labels: bool = True) -> Dataset:
+    """Without `need_labels`, pictures in an ambiguous layout are read with no labels."""
+    by_id = _zip_names(root) if root.is_file() else {name: name for name in _folder_names(root)}
+    visible = sorted(name for name in by_id if not any(map(_is_clutter, name.split("/"))))
+    ids = [name for name in visible if PurePosixPath(name).suffix.lower() in SUFFIXES]
+    if not ids:
+        raise UnbraidError(
+            f"There are no pictures in {root}. Give a folder or zip of PNG, JPEG, TIFF, BMP, GIF "
+            "or WebP files, a folder for each class."
+        )
+    if others := sorted(set(visible) - set(ids)):
+        log.info(f"Passed over files that are not pictures: {some_of(others, 3)}")
+    files = PictureFiles(root, [by_id[name] for name in ids])
+    levels, parts = _levels([name.split("/")[:-1] for name in ids])
+    if root.is_file() and len(levels[0]) == 1 and all(folders == levels[0] for folders in levels):
+        levels = [[] for _ in ids]  # a flat folder that was zipped whole
+    depths = {len(folders): name for folders, name in zip(levels, ids, strict=True)}
+    depth = max(depths)
+    if len(depths) > 1 or depth > 2:
+        if need_labels:
+            raise UnbraidError(
+                f"The layout of {root} is ambiguous, with files such as "
+                f"{some_of(depths.values())}. Put every picture at one depth: <file>, "
+                "<class>/<file> or <style>/<class>/<file>."
+            )
+        return Dataset(files, str(root), ids)
+    labels = Categories.of(folders[-1] for folders in levels) if depth else None
+    styles = Categories.of(folders[0] for folders in levels) if depth == 2 else None
+    layout = "<split>/" * (parts is not None) + "".join(("<style>/", "<class>/")[2 - depth :])
+    found = [
+        f"; {title} {some_of(column.names, 8)}"
+        for title, column in (("classes", labels), ("styles", styles))
+        if column is not None
+    ]
+    log.info(f"Read {len(ids):,} pictures as {layout}<file>{''.join(found)}")
+    return Dataset(files, str(root), ids, labels, styles, parts=parts)
+
+
+def _levels(folders: list[list[str]]) -> tuple[list[list[str]], np.ndarray | None]:
+    """Takes off the folders that wrap everything, then the level that names the split."""
+    while all(len(path) > 1 for path in folders) and len({path[0] for path in folders}) == 1:
+        folders = [path[1:] for path in folders]
+    tops = {path[0].lower() if path else "" for path in folders}
+    parts = None
+    if tops <= PART_NAMES.keys():
+        parts = np.array([PART_NAMES[path[0].lower()] for path in folders])
+        folders = [path[1:] for path in folders]
+    return folders, parts
+
+
+def _is_clutter(name: str) -> bool:
+    return (name.startswith(".") and name != ".") or name in _CLUTTER
+
+
+def _folder_names(root: Path) -> list[str]:
+    def refuse(error: OSError) -> None:
+        raise UnbraidError(
+            f"Cannot list {error.filename}: {error.strerror}. Check its permissions."
+        )
+
+    names: list[str] = []
+    for folder, subfolders, files in os.walk(root, onerror=refuse, followlinks=True):
+        here = Path(folder)
+        above = {parent.resolve() for parent in (here, *here.parents)}  # links may lead in a circle
+        subfolders[:] = [
+            name
+            for name in subfolders
+            if not _is_clutter(name) and (here / name).resolve() not in above
+        ]
+        prefix = "".join(f"{part}/" for part in here.relative_to(root).parts)
+        names += [prefix + name for name in files]
+    return names
+
+
+def _zip_names(path: Path) -> dict[str, str]:
+    """Each file's path, and its name as the archive knows it."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if not member.is_dir()]
+    except (OSError, zipfile.BadZipFile) as error:
+        raise UnbraidError(
+            f"Cannot read {path} as a zip. If it is cut short or is a saved web page, fetch it "
+            "again."
+        ) from error
+    if sum(member.file_size for member in members) > MOST_BYTES:
+        raise UnbraidError(
+            f"{path} would inflate past the limit of {MOST_BYTES // 2**30} GiB. Unpack it yourself "
+            "and give the folder."
+        )
+    if any(member.flag_bits & 1 for member in members):
+        raise UnbraidError(f"{path} needs a password. Unpack it yourself and give the folder.")
+    return {_unzipped_name(member): member.filename for member in members}
+
+
+def _unzipped_name(member: zipfile.ZipInfo) -> str:
+    name = member.filename.replace("\\", "/")
+    if not member.flag_bits & _UTF8_FLAG:
+        with suppress(UnicodeError):  # macOS and Linux write UTF-8 without saying so
+            return name.encode("cp437").decode("utf-8")
+    return name

@@ -1,0 +1,47 @@
+"""The rows of a DataFrame, or of an array in memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError
+from unbraid.data.records import Records
+from unbraid.data.table import Cells, Table
+from unbraid.readers.decimal_marks import NumberReader
+from unbraid.readers.headers import require_distinct
+from unbraid.readers.numbers import cell_of
+
+
+def of_array(array: np.ndarray, names: Sequence[str] | None = None) -> Records:
+    """(N, D) numbers, or objects of any kind. By default the columns are named x0, x1, ..."""
+    names = names or [f"x{place}" for place in range(array.shape[1])]
+    return _records({name: _cells(column) for name, column in zip(names, array.T, strict=True)})
+
+
+def of_frame(frame: Any) -> Records:
+    """From a pandas or polars DataFrame."""
+    require_distinct(map(str, frame.columns), "X")
+    series = {str(name): frame[name] for name in frame.columns}
+    declared = {name for name, column in series.items() if "categor" in str(column.dtype).lower()}
+    columns = {name: _cells(np.asarray(column)) for name, column in series.items()}
+    return _records(columns, frozenset(declared))
+
+
+def _cells(column: np.ndarray) -> Cells:
+    if column.dtype.kind == "c":
+        raise UnbraidError("Complex data not supported. Give its real and imaginary parts apart.")
+    if column.dtype.kind in "iuf":
+        return column
+    for cell in column if column.dtype == object else ():
+        if isinstance(cell, dict | list | set | np.ndarray):
+            raise UnbraidError(
+                f"A cell of X holds a {type(cell).__name__}. Give each number a column of its own."
+            )
+    return [cell_of(cell) for cell in column]
+
+
+def _records(columns: dict[str, Cells], categorical: frozenset[str] = frozenset()) -> Records:
+    numbers = NumberReader()
+    numbers.learn(columns)
+    return Records(Table(columns, numbers), categorical=categorical)

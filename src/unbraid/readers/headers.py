@@ -1,0 +1,233 @@
+"""Telling a table's header and body from what people put around them: titles, units, totals."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, dropwhile, islice, zip_longest
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.readers.numbers import MARKS, any_values, is_gap, last_place, values_of
+from unbraid.readers.reading import Reading
+
+Row = list[str]
+SEARCHED_ROWS = 1000
+_MOST_TITLE_ROWS, _MOST_FOOTER_ROWS = 30, 6
+_TOTALS = ("total", "totals", "grand total", "sum")
+_ROUNDING = 0.005  # of a total, which may be of numbers with more decimals than the file shows
+_Line = TypeVar("_Line", str, Row)
+
+
+def without_ends(
+    lines: Iterator[_Line], reading: Reading, is_filled: Callable[[_Line], object]
+) -> Iterator[_Line]:
+    """Applies --skip-rows and --skip-footer. Blank lines count, but not those that end the file."""
+    lines = islice(lines, reading.skip_rows or 0, None)
+    if not reading.skip_footer:
+        yield from lines
+        return
+    waiting: deque[_Line] = deque()
+    for line in lines:
+        waiting.append(line)
+        while is_filled(line) and len(waiting) > reading.skip_footer:
+            yield waiting.popleft()
+
+
+def header_and_body(
+    read: Callable[[], Iterator[Row]], path: Path, reading: Reading
+) -> tuple[Row, Iterator[Row]]:
+    """`read` gives the rows from the start. It is called again only to check a row of totals."""
+
+    def filled() -> Iterator[Row]:
+        rows = (row for row in read() if any(row) or len(row) == 1)  # "" is an empty sample
+        return dropwhile(lambda row: not any(row), rows)
+
+    if not (first := list(islice(rows := filled(), SEARCHED_ROWS))):
+        return [], rows
+    start = _header_place(first, path) if reading.skip_rows is None else 0
+    header = first[start]
+    require_distinct(filter(None, header), path)
+    below = start + 1 + (reading.skip_rows != 0 and _has_units(first[start + 1 :], path))
+    body = _without_headers(chain(first[below:], rows), header, path)
+    if reading.skip_footer is None:
+        body = _without_total(body, lambda: islice(filled(), below, None), path)
+        body = _watched_for_notes(body, header, path)
+    return header, body
+
+
+def require_distinct(names: Iterable[str], source: object) -> None:
+    """Refuses a table in which two columns have one name."""
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise UnbraidError(f"{source} has two columns named {some_of(repeated)}. Rename one.")
+
+
+def _shown(row: Row) -> str:
+    return some_of((cell[:40] for cell in row if cell), 3)
+
+
+def _header_place(rows: list[Row], path: Path) -> int:
+    """The fullest of the first rows that reads as names, and is as wide as the rows below it."""
+    start, most, found = 0, 0, False
+    for place, row in enumerate(rows[:_MOST_TITLE_ROWS]):
+        filled = sum(map(bool, row))
+        may_be = filled > most or (filled == most and not found and place < 5)
+        if may_be and _reads_as_names(row, rows[place + 1 :]):
+            start, found = place, True
+        most = max(most, filled)
+    names = [name for name in rows[start] if name]
+    if not found and 2 * _are_numbers(names).sum() > len(names):
+        raise UnbraidError(
+            f"{path} has no header. Add a first row that names the columns. If it has one, say "
+            "how many lines are above it with --skip-rows, which may be 0."
+        )
+    if start:
+        warn(
+            f"Passed over {start} row(s) above the header of {path.name}, from {_shown(rows[0])} "
+            f"on. The header is taken to be {_shown(names)}; --skip-rows sets its place."
+        )
+    return start
+
+
+def _are_numbers(cells: Row) -> np.ndarray:
+    return np.isfinite(any_values(cells))
+
+
+def _reads_as_names(row: Row, below: list[Row]) -> bool:
+    places = np.flatnonzero([bool(cell) for cell in row])
+    below = [other for other in below if other != row]  # the header of a second page
+    if not len(places) or not below:
+        return False
+    if 2 * sum(len(other) > places[-1] for other in below) < len(below):
+        return False
+    names = [row[place] for place in places]
+    numbered = _are_numbers(names)
+    steps = np.diff(values := any_values(names)[numbered])
+    # Numbers can be names if they count, as years do, or rise for long, as wavelengths do.
+    counting = len(set(steps)) == 1 and steps[0] and not (values % 1).any()
+    if len(values) and not (counting or names == ["0"] or (len(steps) > 10 and (steps > 0).all())):
+        return False
+    worded = places[~numbered].tolist()
+    recurring = sum(
+        any(len(other) > place and other[place] == row[place] for other in below)
+        for place in worded
+    )
+    return 4 * recurring < len(worded) or not worded
+
+
+def _has_units(body: list[Row], path: Path) -> bool:
+    """Whether the first row holds words above numbers, and nothing else in it marks a sample."""
+    if len(body) < 10 or _are_numbers(body[0]).sum() * 2 > len(body[0]):
+        return False
+    above, like_a_sample = [], False
+    for cell, *below in zip_longest(*body, fillvalue=""):
+        known = [other for other in below[:49] if not is_gap(other)]
+        if known and _are_numbers(known).all():
+            above.append(cell)
+        elif not is_gap(cell):  # a label that recurs, or an id like the others
+            like_a_sample |= _pattern(cell) in map(_pattern, below)
+    if len(above) < 2 or all(map(is_gap, above)) or _are_numbers(above).any():
+        return False
+    if like_a_sample:
+        warn(
+            f"The first row of {path.name}, {_shown(body[0])}, has words in place of numbers, and "
+            "is kept as a sample. If it holds units, delete it; --skip-rows 0 says that it is data."
+        )
+    else:
+        warn(
+            f"Passed over a row of units below the header of {path.name}: {_shown(body[0])}. If it "
+            "is a sample, pass --skip-rows 0, with nothing above the header."
+        )
+    return not like_a_sample
+
+
+def _pattern(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
+
+
+def _without_headers(body: Iterator[Row], header: Row, path: Path) -> Iterator[Row]:
+    """Pages, and files joined end to end, repeat the header. In one column it may be a sample."""
+    several, repeats = sum(map(bool, header)) > 1, 0
+    for row in body:
+        if several and row == header:
+            repeats += 1
+        elif any(row) or len(header) == 1:
+            yield row
+    if repeats:
+        warn(f"Passed over {repeats:,} row(s) of {path.name} that repeat its header.")
+
+
+def _without_total(
+    body: Iterator[Row], again: Callable[[], Iterator[Row]], path: Path
+) -> Iterator[Row]:
+    """Passes over a last row that alone is called Total or the like, and holds the sums."""
+    if (last := next(body, None)) is None:
+        return
+    usual = False
+    for row in body:
+        usual = usual or _is_called_total(last)
+        yield last
+        last = row
+    if usual or not _is_called_total(last) or not _are_numbers(last).any():
+        yield last
+    elif _holds_sums(last, again()):
+        warn(
+            f"Passed over the last row of {path.name}, {_shown(last)}, which holds the sums of the "
+            "columns. If it is a sample, pass --skip-footer 0."
+        )
+    else:
+        warn(
+            f"The last row of {path.name}, {_shown(last)}, does not hold the sums of the columns, "
+            "and is kept as a sample. If it is none, pass --skip-footer 1."
+        )
+        yield last
+
+
+def _watched_for_notes(body: Iterator[Row], header: Row, path: Path) -> Iterator[Row]:
+    """Rows that may be a footer are kept, since they may as well be samples, and named."""
+    tail, doubtful = deque[Row](maxlen=_MOST_FOOTER_ROWS), 0
+
+    def is_doubtful(row: Row) -> bool:
+        lone = len(header) > 2 and len(row) - row.count("") == 1
+        return _is_called_total(row) or (lone and " " in row[0])
+
+    for row in body:
+        doubtful += is_doubtful(row)
+        tail.append(row)
+        yield row
+    found = list(filter(is_doubtful, tail))
+    # A last row called Total has been judged by its sums.
+    if (
+        found
+        and len(found) == doubtful
+        and not (found == [tail[-1]] and _is_called_total(found[0]))
+    ):
+        warn(
+            f"{path.name} may end in a footer, from {_shown(found[0])} on. Those rows are kept as "
+            "samples. If they are none, give the number of their lines with --skip-footer."
+        )
+
+
+def _is_called_total(row: Row) -> bool:
+    return next(filter(None, row), "").rstrip(":").casefold() in _TOTALS
+
+
+def _holds_sums(last: Row, body: Iterator[Row]) -> bool:
+    """Beside a sum there may be means and counts. The columns' decimal marks are not known yet."""
+    places = np.flatnonzero(_are_numbers(last)).tolist()
+    stated, rows = [last[place] for place in places], 0
+    sums, counts = np.zeros((2, len(MARKS), len(places)))
+    above = (row + [""] * (len(last) - len(row)) for row in body if row != last)
+    while cells := [row[place] for row in islice(above, SEARCHED_ROWS) for place in places]:
+        values = np.array([values_of(cells, mark).reshape(-1, len(places)) for mark in MARKS])
+        sums, counts = sums + np.nansum(values, 1), counts + np.isfinite(values).sum(1)
+        rows += values.shape[1]
+    totals = np.array([values_of(stated, mark) for mark in MARKS])
+    slack = np.array([last_place(stated, mark) for mark in MARKS]) / 2
+    is_sum, is_mean = (
+        np.isclose(totals, wanted, _ROUNDING, slack) for wanted in (sums, sums / counts.clip(1))
+    )
+    explained = is_sum | is_mean | (totals == counts) | (totals == rows)
+    return bool((is_sum & (sums != 0)).any() and explained.any(0).all())

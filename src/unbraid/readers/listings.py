@@ -1,0 +1,54 @@
+"""The pictures that a table lists: one path a row, or two for a ready-made pair."""
+
+import os
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, some_of
+from unbraid.data.dataset import Dataset, Pairs
+from unbraid.data.table import Table
+from unbraid.readers.picture_files import SUFFIXES, PictureFiles
+
+
+def _is_picture(cell: str) -> bool:
+    return os.path.splitext(cell)[1].lower() in SUFFIXES
+
+
+def lists_pictures(cells: Sequence[str]) -> bool:
+    return 2 * sum(map(_is_picture, cells[:99])) > len(cells[:99])
+
+
+def listed_pictures(table: Table, path: Path, columns: list[str]) -> Dataset:
+    """Paths count from the table's own folder."""
+    if len(columns) > 2:
+        raise UnbraidError(
+            f"{path} must list pictures in one column, or two for pairs, but {some_of(columns, 8)} "
+            "all do. Name them with --input."
+        )
+    paths = []
+    for column in columns:
+        if _is_picture(column):
+            raise UnbraidError(f"{path} has no header. Add a first row that names the columns.")
+        if "" in (cells := table.words(column)):
+            raise UnbraidError(
+                f"Row {table.start + cells.index('')} of {path}, counting from 0, has no path in "
+                f"{column!r}. Fill it in or remove the row."
+            )
+        paths.append([_on_disk(path.parent, cell) for cell in cells])
+    if len(columns) == 1:
+        return Dataset(PictureFiles(path.parent, paths[0]), ids=paths[0])
+    names = list(dict.fromkeys(paths[0] + paths[1]))
+    row = {name: number for number, name in enumerate(names)}
+    rows = np.array([[row[name] for name in column] for column in paths]).T
+    return Dataset(PictureFiles(path.parent, names), ids=names, pairs=Pairs(rows))
+
+
+def _on_disk(root: Path, cell: str) -> str:
+    """Windows writes backslashes, and macOS may store accents apart from their letters."""
+    forward = cell.replace("\\", "/")
+    forms = (cell, forward, *(unicodedata.normalize(form, forward) for form in ("NFC", "NFD")))
+    found = next((form for form in dict.fromkeys(forms) if os.path.exists(root / form)), cell)
+    return PurePosixPath(found).as_posix()

@@ -1,0 +1,29 @@
+"""The reader of each kind of file. Tables have theirs in `tables`, since they come in blocks."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from unbraid.core.errors import UnbraidError
+from unbraid.data.dataset import Dataset
+from unbraid.readers.arrays import read_npy, read_npz
+from unbraid.readers.folders import read_folder, read_picture
+from unbraid.readers.picture_files import SUFFIXES
+
+# Each takes the path, and whether labels that cannot be read are an error.
+READERS: dict[str, Callable[[Path, bool], Dataset]] = {
+    ".zip": read_folder,
+    ".npz": read_npz,
+    ".npy": read_npy,
+    **dict.fromkeys(SUFFIXES, read_picture),
+}
+
+
+def read_path(path: Path, need_labels: bool) -> Dataset:
+    """A folder, or a file by its suffix."""
+    reader = read_folder if path.is_dir() else READERS.get(path.suffix.lower())
+    if reader is None:
+        raise UnbraidError(
+            f"Cannot tell what {path} holds from its name. Give a folder or .zip of pictures, one "
+            "picture, an .npz or .npy, or a table as CSV, TSV, JSON Lines, Parquet or .xlsx."
+        )
+    return reader(path, need_labels)

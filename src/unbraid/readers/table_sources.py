@@ -1,0 +1,203 @@
+"""A data set from a table, which holds paths of pictures, texts, or features."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, log, some_of, warn
+from unbraid.data.dataset import Categories, Dataset, Pairs
+from unbraid.data.input_spec import Expected, Holds
+from unbraid.data.records import Records
+from unbraid.data.table import Table
+from unbraid.data.texts import Texts
+from unbraid.readers import listings
+from unbraid.readers.arrays import as_changes
+from unbraid.readers.column_types import is_id_name, is_prose
+from unbraid.readers.headers import without_ends
+from unbraid.readers.reading import Reading
+from unbraid.readers.tables import suffix_of, table_blocks
+from unbraid.readers.text_files import lines_of
+
+_USUAL_NAMES = {"label": ("label", "class", "y", "target"), "style": ("style",)}
+_TEXT_NAMES = ("text", "sentence", "review", "reviewText")
+_FEATURES_BESIDE_TEXT = 3  # beside so many other columns, a text column is taken for notes
+_WORDED = re.compile(r"[^0-9.,eE+\-NA]").search
+_JOINED = "\n"
+
+
+def table_datasets(
+    path: Path, reading: Reading, expected: Expected | None, whole: bool
+) -> Iterator[Dataset]:
+    """One data set, or one for each block. The first block settles what the columns are."""
+    if expected and expected.holds == "text" and _is_bare_text(path, reading, expected):
+        yield from _lines(path, reading, whole)
+        return
+    names = [*_TEXT_NAMES, *reading.inputs, *(expected.columns.values() if expected else ())]
+    labelled = None
+    for table in table_blocks(path, whole, names, reading):
+        holds, dataset = _dataset(table, path, reading, expected)
+        labelled = bool(dataset.labels) if labelled is None else labelled
+        if dataset.pairs and not whole:  # partners are numbered after all the first members
+            yield from table_datasets(path, reading, expected, whole=True)
+            return
+        yield dataset if labelled else replace(dataset, labels=None)
+        expected = replace(expected or Expected(holds), columns=dataset.columns)
+
+
+def _is_bare_text(path: Path, reading: Reading, expected: Expected) -> bool:
+    """A .txt whose first line is no header holds one text a line."""
+    if suffix_of(path) != ".txt" or reading.inputs or reading.sep:
+        return False
+    cells = re.split("[,;|\t]", next(_text_lines(path, reading), "").strip().casefold())
+    names = [*_TEXT_NAMES, *expected.columns.get("input", "text").split(_JOINED)]
+    return not {name.casefold() for name in names} & set(cells)
+
+
+def _text_lines(path: Path, reading: Reading) -> Iterator[str]:
+    return without_ends(lines_of(path, encoding=reading.encoding), reading, str.strip)
+
+
+def _lines(path: Path, reading: Reading, whole: bool) -> Iterator[Dataset]:
+    lines, start = _text_lines(path, reading), 0
+    while block := list(islice(lines, None if whole else 10_000)):
+        yield Dataset(Texts.of(block), str(path), first_id=start)
+        start += len(block)
+    if not start:
+        raise UnbraidError(f"{path} is empty. Give one text a line.")
+
+
+def _dataset(
+    table: Table, path: Path, reading: Reading, expected: Expected | None
+) -> tuple[Holds, Dataset]:
+    roles = _roles(table, reading, expected)
+    inputs = [table.named(name) for name in reading.inputs]
+    if both := [name for name in inputs if name in (reading.label, reading.style)]:
+        raise UnbraidError(
+            f"The column {some_of(both)} cannot be an input and the label or style too."
+        )
+    roles = {role: name for role, name in roles.items() if name not in inputs}
+    offered = inputs or [name for name in table.columns if name not in roles.values()]
+    holds, columns = contents(table, offered, bool(inputs), expected)
+    if not columns:
+        raise UnbraidError(
+            f"{path} has no column of {holds} among "
+            f"{some_of(table.columns, 8)}. Name it with --input."
+        )
+    if holds == "paths":
+        dataset = listings.listed_pictures(table, path, columns)
+    elif holds == "text":
+        dataset = _texts(table, columns)
+    else:
+        features = replace(table, columns={name: table.columns[name] for name in columns})
+        dataset = Dataset(Records(features, chosen=bool(reading.inputs)))
+    dataset = replace(dataset, source=str(path), first_id=table.start)
+    if dataset.pairs:
+        if reading.label or reading.style:
+            raise UnbraidError(
+                "A table of pairs takes no --label or --style. Name one column with --input."
+            )
+        log.info(f"Read {len(table):,} pairs from the columns {some_of(columns)}")
+        return holds, replace(dataset, pairs=Pairs(dataset.pairs.rows, _changes(table)))
+    if holds != "features":
+        roles = {"input": _JOINED.join(columns)} | roles
+    found = [f"the {role} in {some_of(name.split(_JOINED))}" for role, name in roles.items()]
+    if not table.start and not (expected and holds == "features"):
+        hint = "" if "label" in roles or expected else ". It has no label; --label names one"
+        known = f", with {', '.join(found)}" if found else ""
+        log.info(f"Read {len(table):,} rows of {holds}{known}{hint}")
+    labels, styles = (
+        Categories.of(table.words(roles[role])) if role in roles else None for role in _USUAL_NAMES
+    )
+    return holds, replace(dataset, labels=labels, styles=styles, columns=roles)
+
+
+def _roles(table: Table, reading: Reading, expected: Expected | None) -> dict[str, str]:
+    roles: dict[str, str] = {}
+    features = {name.casefold() for name in expected.features} if expected else set()
+    for role, asked in (("label", reading.label), ("style", reading.style)):
+        usual = [name for name in _USUAL_NAMES[role] if name not in features and table.find(name)]
+        if expected and role in expected.columns:
+            usual = [expected.columns[role]]
+        elif "y" in usual and _has_coordinates(table):
+            usual.remove("y")
+        if name := table.named(asked) if asked else table.find(*usual):
+            roles[role] = name
+        if len(usual) > 1 and not asked and not expected:
+            warn(
+                f"Any of {some_of(usual)} may be the {role}, and {name!r} is taken. Choose with "
+                f"--{role}."
+            )
+    if not reading.style and roles.get("style") == roles.get("label"):
+        roles.pop("style", None)
+    return roles
+
+
+def _has_coordinates(table: Table) -> bool:
+    names = [table.find(axis) for axis in "xy"]
+    return all(
+        name and (table.numbers.read(name, table.columns[name]) % 1 > 0).any() for name in names
+    )
+
+
+def contents(
+    table: Table, offered: list[str], chosen: bool, expected: Expected | None
+) -> tuple[Holds, list[str]]:
+    """What the offered columns hold, and in which of them. The user may have `chosen` them."""
+    holds = expected.holds if expected else None
+    if holds == "features":
+        return holds, offered
+    if not chosen and expected and "input" in expected.columns:
+        usual = [table.find(name) or "" for name in expected.columns["input"].split(_JOINED)]
+        offered, chosen = (usual, True) if all(usual) else (offered, False)
+    worded = {
+        name: cells[:2000] for name in offered if isinstance(cells := table.columns[name], list)
+    }
+    # A quick first look, since a wide table has thousands of columns of numbers.
+    named = table.find(*_TEXT_NAMES)
+    worded = {n: cells for n, cells in worded.items() if n == named or _WORDED("".join(cells))}
+    paths = [name for name, cells in worded.items() if listings.lists_pictures(cells)]
+    if holds == "paths" or (paths and not holds):
+        return "paths", offered if chosen else paths
+    prose = [
+        name for name, cells in worded.items() if _holds_text(cells, name == named, bool(holds))
+    ]
+    if chosen or (holds and len(offered) == 1):
+        return ("text" if holds or prose == offered else "features"), offered
+    others = [name for name in set(offered) - set(prose) if not is_id_name(name)]
+    if not holds and (not prose or (named not in prose and len(others) >= _FEATURES_BESIDE_TEXT)):
+        return "features", offered
+    if not prose or _are_partners(prose):
+        return "text", prose
+    return "text", [max(prose, key=lambda name: (name == named, sum(map(len, worded[name]))))]
+
+
+def _holds_text(cells: list[str], named: bool, wanted: bool) -> bool:
+    """A column named "review" may as well hold stars, or yes and no."""
+    filled = [cell for cell in cells if cell]
+    varied = 4 * len({cell for cell in filled if re.search(r"[^\W\d]", cell)}) > len(filled)
+    return (named and wanted) or (
+        2 * len(filled) > len(cells) and ((named and varied) or is_prose(cells))
+    )
+
+
+def _are_partners(names: list[str]) -> bool:
+    """Such as text1 and text2."""
+    return len(names) == 2 and names[0] != names[1] == re.sub("1$", "2", names[0])
+
+
+def _texts(table: Table, columns: list[str]) -> Dataset:
+    """Several columns, such as a title and a body, are joined unless they are partners."""
+    cells = [table.words(name) for name in columns]
+    if _are_partners(columns):
+        rows = np.arange(2 * len(table)).reshape(2, -1).T
+        return Dataset(Texts.of(cells[0] + cells[1]), pairs=Pairs(rows))
+    return Dataset(Texts.of(map(_JOINED.join, zip(*cells, strict=True))))
+
+
+def _changes(table: Table) -> np.ndarray | None:
+    name = table.find("k")
+    return as_changes(table.numbers.read(name, table.columns[name]), len(table)) if name else None

@@ -1,0 +1,130 @@
+"""Reading a table as people save it, a block at a time. Text stays exactly as it was spelled."""
+
+import json
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice, zip_longest
+from pathlib import Path
+from typing import Any
+
+from unbraid.core.errors import UnbraidError, some_of
+from unbraid.data.table import Cells, Table
+from unbraid.readers import binary_tables
+from unbraid.readers.decimal_marks import NumberReader
+from unbraid.readers.delimited import Delimited
+from unbraid.readers.headers import Row, header_and_body, without_ends
+from unbraid.readers.numbers import cell_of
+from unbraid.readers.reading import Reading
+from unbraid.readers.text_files import encoding_of, lines_of
+
+MOST_BYTES = 2 * 2**30
+_JSON_LINES = (".jsonl", ".ndjson", ".json")
+SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", *_JSON_LINES)
+_BLOCK_CELLS = 500_000
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def is_table(path: Path) -> bool:
+    return path.is_file() and suffix_of(path) in SUFFIXES
+
+
+def table_blocks(
+    path: Path, whole: bool = False, names: Collection[str] = (), reading: Reading | None = None
+) -> Iterator[Table]:
+    """A first line that is one of `names` heads a single column, and is no title."""
+    suffix, most, separator = suffix_of(path), MOST_BYTES if whole else None, ""
+    reading = reading or Reading()
+    if suffix == ".parquet":
+        reading.refuse_file_options(path, but=("decimal",))
+        blocks = binary_tables.parquet_blocks(path, most)
+    elif suffix in (".xlsx", ".xlsm"):
+        reading.refuse_file_options(path, but=("decimal", "skip_rows", "skip_footer"))
+        blocks = _blocks(partial(_sheet_rows, path, reading), path, reading, whole)
+    elif suffix in _JSON_LINES:
+        reading.refuse_file_options(path, but=("decimal", "encoding"))
+        blocks = _json_blocks(json_records(path, most, reading.encoding), whole)
+    else:
+        reading = replace(reading, encoding=reading.encoding or encoding_of(path, most))
+        file = Delimited(path, reading, most, names)
+        separator, blocks = file.separator, _blocks(file.rows, path, reading, whole)
+    numbers, start = NumberReader(separator, reading.decimal), 0
+    for columns in blocks:
+        if not start:  # or the same cell might be read in two ways
+            numbers.learn(columns)
+        if columns and len(table := Table(columns, numbers, start)):
+            yield table
+            start += len(table)
+    if not start:
+        skipped = reading.skip_rows or reading.skip_footer
+        remedy = "Lower --skip-rows or --skip-footer" if skipped else "Give a row for each sample"
+        raise UnbraidError(f"{path} has no rows below a header. {remedy}.")
+
+
+def _sheet_rows(path: Path, reading: Reading) -> Iterator[Row]:
+    return without_ends(binary_tables.sheet_rows(path, MOST_BYTES), reading, any)
+
+
+def json_records(
+    path: Path, most_bytes: int | None = None, encoding: str | None = None
+) -> Iterator[dict[str, Any]]:
+    """From JSON Lines, or from one JSON array of objects."""
+    lines = enumerate(lines_of(path, most_bytes, encoding), 1)
+    for number, line in lines:
+        is_array = line.lstrip().startswith("[")
+        text = line + "".join(rest for _, rest in lines) if is_array else line
+        try:
+            parsed = json.loads(text) if text.strip() else {}
+        except (ValueError, RecursionError):
+            parsed = None
+        for record in parsed if is_array and isinstance(parsed, list) else [parsed]:
+            if not isinstance(record, dict):
+                raise UnbraidError(
+                    f"Line {number} of {path} is not a JSON object. Mend or remove it."
+                )
+            if record and all(
+                isinstance(column, dict) and "0" in column for column in record.values()
+            ):
+                raise UnbraidError(f'{path} is laid out by column. Save it with orient="records".')
+            if record:
+                yield record
+
+
+def _json_blocks(records: Iterator[dict[str, Any]], whole: bool) -> Iterator[dict[str, Cells]]:
+    names: dict[str, None] = {}  # a key that one block lacks is a column of gaps there
+    while block := [_flat(record) for record in islice(records, None if whole else 10_000)]:
+        names |= dict.fromkeys(name for record in block for name in record)
+        yield {name: [record.get(name, "") for record in block] for name in names}
+
+
+def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
+    """Nested objects and lists of numbers get a column for each entry."""
+    cells: dict[str, str] = {}
+    for key, value in record.items():
+        if isinstance(value, list) and all(isinstance(item, int | float) for item in value):
+            value = dict(enumerate(value))
+        if isinstance(value, dict):
+            cells |= _flat(value, f"{prefix}{key}.")
+        else:
+            cells[f"{prefix}{key}".strip()] = cell_of(value)
+    return cells
+
+
+def _blocks(
+    read: Callable[[], Iterator[Row]], path: Path, reading: Reading, whole: bool
+) -> Iterator[dict[str, Cells]]:
+    header, body = header_and_body(read, path, reading)
+    size = None if whole else max(100, _BLOCK_CELLS // max(1, len(header)))
+    while block := list(islice(body, size)):
+        for row in block:
+            if any(row[len(header) :]):
+                raise UnbraidError(
+                    f"In {path}, the row that starts {some_of(row, 3)} has more cells than the "
+                    "header. Put quotation marks around cells that hold the separator, or say how "
+                    "the file is laid out with --sep, --skip-rows or --skip-footer."
+                )
+        columns = zip_longest(header, *block, fillvalue="")
+        yield {str(name): cells for name, *cells in columns if name}

@@ -1,0 +1,1 @@
+"""Which rows train, which are held out, and which make up each batch."""
