@@ -14,7 +14,7 @@ import torch
 if __name__ == "__main__":
     if not torch.cuda.is_available():
         sys.exit("PyTorch sees no CUDA device here.")
-    tests = Path(__file__).parents[1] / "tests" / "runs" / "test_gpu.py"
+    tests = Path(__file__).parents[1] / "tests" / "training" / "test_gpu.py"
     checked = subprocess.run([sys.executable, "-m", "pytest", "-q", str(tests)], check=False)
     ours = partial(shared.ours, device="cuda")
     loops = {

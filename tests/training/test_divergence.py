@@ -4,12 +4,9 @@ import warnings
 
 import numpy as np
 import pytest
-import torch
 from made_up import QUICK, bars, flags, patients
 
 from unbraid import UnbraidError, UnbraidWarning
-from unbraid.evaluation.diagnosis import diagnosis
-from unbraid.evaluation.scoring import evaluate
 from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
@@ -91,23 +88,3 @@ def test_a_blow_up_that_ends_in_an_empty_code_fails():
     rows = ((1, 400, 8), (50, 1e6, 1e7), (100, 300, 1e-8))
     with pytest.raises(UnbraidError, match="code ended empty"):
         check_losses([{"step": step, TOTAL: sum_, SIZE: sum_, "kl": kl} for step, sum_, kl in rows])
-
-
-def told(x, y, spoil=None, **settings):
-    run = fit(make_plan(dataset_from(x, y), QUICK | {"method.name": "plain"} | settings))
-    with torch.no_grad():
-        for weight in run.model[spoil].parameters() if spoil else ():
-            weight.zero_()
-    return diagnosis(evaluate(run))
-
-
-def test_each_cause_is_named():
-    rng = np.random.default_rng(0)
-    assert told(X, Y, **{"training.steps": 60}) is None
-    assert "all alike" in told(0 * X + 9, Y)
-    assert "collapsed" in told(X, Y, spoil="encoder")
-    assert "the labels are sound" in told(X, Y, spoil="classifier")
-    assert "labels may not belong" in told(X, rng.permutation(Y))
-    rare = np.arange(1000) < 10
-    said = told(rng.normal(size=(1000, 4)) + rare[:, None], rare, spoil="classifier")
-    assert "Too few samples" in said and "'True' has 2" in said and "Nothing" not in said

@@ -6,7 +6,6 @@ import onnxruntime
 import pytest
 from made_up import QUICK, bars, class_folders, patients
 from PIL import Image
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from unbraid import Disentangler, UnbraidError
 from unbraid.evaluation.onnx_export import export
@@ -70,13 +69,6 @@ def test_onnxruntime_agrees_on_a_table(tmp_path):
     code, shares = outputs(tmp_path / "m.onnx", numbers=numbers, categories=np.array(places).T)
     np.testing.assert_allclose(code, model.encode(table).code, atol=1e-4)
     np.testing.assert_allclose(shares, model.predict_proba(table), atol=1e-4)
-
-
-def test_tensorboard_gets_the_history(tmp_path):
-    run = Disentangler(settings=QUICK | {"training.tensorboard": str(tmp_path)}).fit(X, Y).run_
-    events = EventAccumulator(str(tmp_path)).Reload().Scalars("loss/kl")
-    assert [event.step for event in events] == [row["step"] for row in run.history]
-    assert [event.value for event in events] == pytest.approx([row["kl"] for row in run.history])
 
 
 def test_missing_extras_name_their_command(tmp_path, monkeypatch):

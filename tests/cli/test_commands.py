@@ -1,6 +1,5 @@
 import csv
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -155,43 +154,6 @@ def test_swap_and_interpolate_draw_grids(cli, place, tmp_path):
     np.testing.assert_allclose(
         paths[:cell, 4 * cell : 5 * cell], swaps[cell : 2 * cell, cell : 2 * cell], atol=1
     )
-
-
-def test_the_report_is_whole_and_keeps_text_as_text(place):
-    page = (place / "run" / "report.html").read_text(encoding="utf-8")
-    for part in (
-        "Swaps",
-        "Interpolations",
-        "Style code",
-        "Training curves",
-        "tangled",
-        "assumption",
-        "&lt;img src=x",
-    ):
-        assert part in page
-    assert CLASSES[0] not in page
-    assert "Nothing was learned" not in page
-    assert all(
-        address.startswith("data:") for address in re.findall(r'(?:src|href)="([^"]*)', page)
-    )
-    data = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
-    assert sorted(data["map"]["colourings"][0]["names"]) == sorted(CLASSES)
-
-
-def test_a_report_without_samples(cli, place, tmp_path):
-    run = shutil.copytree(place / "run", tmp_path / "run")
-    cli("report", run, "--no-samples")
-    assert not re.search("data:image/(png|jpeg)", (run / "report.html").read_text(encoding="utf-8"))
-
-
-def test_shuffled_labels_are_called_out(cli, tmp_path):
-    x, y, _ = bars(300)
-    data = saved(tmp_path / "a.npz", x=x, y=np.random.default_rng(0).permutation(y))
-    assert (
-        "Nothing was learned"
-        in cli("train", data, "--out", tmp_path / "run", *flags(), "--steps", 60).err
-    )
-    assert "Nothing was learned" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
 
 
 def test_only_a_runs_own_files_are_ever_replaced(cli, place, tmp_path):

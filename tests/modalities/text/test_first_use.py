@@ -71,7 +71,7 @@ def first_use(tiny_bart, tmp_path_factory):
             "HF_HOME": str(root / "empty"),
             "HF_HUB_DISABLE_TELEMETRY": "1",
             "UNBRAID_CACHE": str(root / "cache"),
-            "PYTHONPATH": str(Path(__file__).parents[1]),
+            "PYTHONPATH": str(Path(__file__).parents[2]),
             "no_proxy": "127.0.0.1",
         }
         command = [sys.executable, __file__, "tiny/whole", "tiny/pickled"]

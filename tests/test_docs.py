@@ -8,7 +8,7 @@ from made_up import bars, class_folders, flags, patients, reviews, write_picture
 
 from unbraid.methods.registry import METHODS
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = [
     pytest.param(code, id=page.name)

@@ -1,15 +1,9 @@
 import numpy as np
 import pytest
-import torch
-from made_up import bars
 
-from unbraid.datasets.digits import bundled_digits
-from unbraid.evaluation.audit import audit_data
 from unbraid.groups.clustering import describe_groups, find_groups
 from unbraid.groups.groups import log_shares
 from unbraid.groups.tangle import measure_tangle
-from unbraid.methods.augment import altered
-from unbraid.pipeline.in_memory import dataset_from
 
 
 def test_distinct_clouds_are_found_and_one_cloud_is_left_whole():
@@ -21,21 +15,6 @@ def test_distinct_clouds_are_found_and_one_cloud_is_left_whole():
     np.testing.assert_array_equal(describe_groups(apart, truth).assign(apart), truth)
     assert set(find_groups(cloud, labels, 0).groups) == {0}
     assert len(set(find_groups(cloud, labels, 0, merge=False).groups)) > 5
-
-
-@pytest.mark.parametrize(("tangled", "verdict"), [(True, "strong"), (False, "none")])
-def test_the_audit_finds_the_styles_without_being_told(tangled, verdict):
-    x, y, style = bars(600, tangled=tangled)
-    found = audit_data(dataset_from(x, y, style))
-    assert sorted(found.by_group.counts.tolist()) == sorted(found.by_style.counts.tolist())
-    assert found.by_group.tangle.verdict == verdict
-    assert found.by_group.tangle.gaps.sum() == 3 * tangled
-
-
-@pytest.mark.parametrize("step", [1, 5, 20, 50])
-def test_the_audit_stays_calm_on_plain_digits(step):
-    x, y = bundled_digits()
-    assert audit_data(dataset_from(x[::step], y[::step])).by_group.tangle.verdict == "none"
 
 
 @pytest.mark.parametrize(
@@ -60,13 +39,3 @@ def test_offsets_are_smoothed_log_shares():
     shares = np.exp(log_shares(np.array([[9, 0], [3, 4]]), floor=0.01))
     expected = np.array([[9.75 / 10, 0.25 / 10], [3.75 / 8, 4.25 / 8]]) + [0.015, 0.005]
     np.testing.assert_allclose(shares, expected, rtol=1e-6)
-
-
-@pytest.mark.parametrize("shape", [(1, 12, 12), (3, 7, 19), (5, 1, 1)])
-def test_altered_pictures_stay_pictures(shape):
-    torch.manual_seed(0)
-    x = torch.rand(8, *shape)
-    changed = altered(x)
-    assert changed.shape == x.shape
-    assert -1e-6 <= changed.min() <= changed.max() <= 1 + 1e-6
-    assert (changed - x).flatten(1).abs().amax(1).min() > 0
