@@ -1,4 +1,4 @@
-"""The looks given to digits: six from MNIST-C (Mu and Gilmer, 2019) and seven colours.
+"""The styles given to digits: six from MNIST-C (Mu and Gilmer, 2019) and seven colours.
 
 Each takes pictures (N, 28, 28) on the scale 0 to 255 and returns float32 on that scale, unrounded.
 """

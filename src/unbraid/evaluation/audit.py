@@ -13,7 +13,7 @@ from unbraid.data.dataset import MISSING, Dataset
 from unbraid.data.inputs import Inputs, Shown
 from unbraid.groups.groups import Groups, fit_groups
 from unbraid.groups.tangle import Tangle, cross_count, measure_tangle
-from unbraid.modalities.formats import Kind, kind_of, looks_of
+from unbraid.modalities.formats import Kind, kind_of, style_features_of
 from unbraid.pipeline.matching import usable_labels
 from unbraid.pipeline.plan import make_plan
 from unbraid.pipeline.supervision import AUDITED_SAMPLES
@@ -71,7 +71,7 @@ def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> A
     assert plan.dataset.labels is not None
     rows, labels = plan.split.train, plan.dataset.labels.matched_to(plan.classes)
     groups, members = fit_groups(
-        partial(looks_of, plan.format), plan.inputs, rows, labels, "found", None, seed=0
+        partial(style_features_of, plan.format), plan.inputs, rows, labels, "found", None, seed=0
     )
     by_group = _table(groups, plan.classes, plan.inputs, rows, members)
     if plan.dataset.styles is None or not (names := plan.dataset.styles[rows].present):

@@ -7,7 +7,7 @@ import numpy as np
 
 from unbraid.core.seeds import at_most
 from unbraid.evaluation.scoring import Evaluation
-from unbraid.groups.vector_looks import as_vectors
+from unbraid.groups.style_axes import as_vectors
 from unbraid.metrics.classification import recalls
 
 _CLEAR, _LIKELY = 3, 2  # standard errors above guessing

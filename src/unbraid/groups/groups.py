@@ -13,9 +13,9 @@ from unbraid.core.progress import progress
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.inputs import Inputs
 from unbraid.groups.clustering import Mixture, describe_groups, find_groups
-from unbraid.groups.looks import LookFilters
+from unbraid.groups.style_axes import StyleAxes
+from unbraid.groups.style_filters import StyleFilters
 from unbraid.groups.tangle import cross_count
-from unbraid.groups.vector_looks import LookAxes
 
 
 @dataclass(frozen=True)
@@ -25,15 +25,15 @@ class Groups:
     names: tuple[str, ...]
     given: bool
     counts: np.ndarray
-    filters: LookFilters | LookAxes
+    style_features: StyleFilters | StyleAxes
     mixture: Mixture
 
     def assign(self, x: Tensor) -> np.ndarray:
-        return self.mixture.assign(self.filters.statistics(x).double().numpy())
+        return self.mixture.assign(self.style_features.statistics(x).double().numpy())
 
 
 def fit_groups(
-    style_features: Callable[..., LookFilters | LookAxes | None],
+    fit_features: Callable[..., StyleFilters | StyleAxes | None],
     inputs: Inputs,
     rows: np.ndarray,
     labels: Categories,
@@ -43,12 +43,12 @@ def fit_groups(
 ) -> tuple[Groups, np.ndarray]:
     """The groups, and the group of each row. Styles are read only when the source is "given"."""
     classes, known = labels.numbers[rows], _complete(styles, rows) if source == "given" else None
-    looks = style_features(inputs, rows, classes, known, seed)
-    filters = looks or LookAxes(torch.zeros(1, 1))
+    found = fit_features(inputs, rows, classes, known, seed)
+    filters = found or StyleAxes(torch.zeros(1, 1))
     # Filled in place: small pieces kept between large ones leave the heap full of holes.
     features = np.empty((len(rows), filters.statistics(inputs.take(rows[:1])).shape[1]), np.float32)
     parts = np.split(features, range(inputs.chunk, len(rows), inputs.chunk))
-    with progress("Measuring how the samples look", len(rows)) as advance:
+    with progress("Computing style features", len(rows)) as advance:
         for part, x in zip(parts, inputs.chunks(rows), strict=True):
             part[:] = filters.statistics(x).numpy()
             advance(len(x))
@@ -58,7 +58,7 @@ def fit_groups(
     else:
         mixture = (
             find_groups(features, classes, seed, merge=source == "found")
-            if looks
+            if found
             else describe_groups(features.astype(np.float64), np.zeros_like(classes))
         )
         names = tuple(f"group {number + 1}" for number in range(mixture.groups.max() + 1))

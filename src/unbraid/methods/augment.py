@@ -1,4 +1,4 @@
-"""Random changes of look that leave a picture's shapes alone, from PyTorch's generator."""
+"""Random changes of style that leave a picture's shapes alone, from PyTorch's generator."""
 
 import torch
 from torch import Tensor

@@ -15,7 +15,7 @@ from unbraid.networks.model import Model
 
 Augment = Annotated[
     float,
-    Field(ge=0, le=1, description="Share of each batch that is also shown with a random look."),
+    Field(ge=0, le=1, description="Share of each batch that is also shown in a random style."),
 ]
 # The same for every such method, so that they are compared on one budget.
 FAST_RECIPE: Recipe = {
@@ -29,7 +29,7 @@ FAST_RECIPE: Recipe = {
 class Debiased(Settings):
     groups: GroupSource = Field(
         "found",
-        description="Distinct looks in the inputs, finer cuts of them, or the given styles.",
+        description="Clusters of style features, finer cuts of them, or the given styles.",
     )
     floor: float = Field(3e-4, gt=0, description="Added to p(class | group) before the logarithm.")
 

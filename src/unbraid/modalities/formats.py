@@ -11,8 +11,8 @@ from unbraid.data.dataset import Categories
 from unbraid.data.inputs import Inputs
 from unbraid.data.records import Records
 from unbraid.data.texts import Texts
-from unbraid.groups.looks import LookFilters
-from unbraid.groups.vector_looks import LookAxes, as_vectors, last_columns, within_class_axes
+from unbraid.groups.style_axes import StyleAxes, as_vectors, last_columns, within_class_axes
+from unbraid.groups.style_filters import StyleFilters
 from unbraid.modalities.embedding.format import FeatureFormat
 from unbraid.modalities.image.format import PictureFormat
 from unbraid.modalities.table.format import TableFormat
@@ -35,19 +35,19 @@ def kind_of(samples: Any, backbone: bool = False) -> Kind:
 _MOST_VECTORS = 6000
 
 
-def looks_of(
+def style_features_of(
     format_: Format,
     inputs: Inputs,
     rows: np.ndarray,
     classes: np.ndarray,
     known: Categories | None,
     seed: int,
-) -> LookFilters | LookAxes | None:
+) -> StyleFilters | StyleAxes | None:
     """What measures a sample's look. None where all look alike."""
     if format_.kind == "pictures":
-        return LookFilters.draw(format_.channels)
+        return StyleFilters.draw(format_.channels)
     if format_.kind == "features":
-        return last_columns(format_.shape[0], format_.looks_from)
+        return last_columns(format_.shape[0], format_.style_start)
     places = at_most(np.arange(len(rows)), _MOST_VECTORS, seed)
     vectors = torch.cat([as_vectors(x) for x in inputs.chunks(rows[places])]).double().numpy()
     if format_.kind == "table" and not known:  # any column of categories would make groups

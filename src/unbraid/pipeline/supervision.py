@@ -13,7 +13,7 @@ from unbraid.data.dataset import MISSING
 from unbraid.data.inputs import Inputs
 from unbraid.groups.groups import Groups, fit_groups, log_shares
 from unbraid.groups.tangle import measure_tangle
-from unbraid.modalities.formats import looks_of
+from unbraid.modalities.formats import style_features_of
 from unbraid.pipeline.plan import Plan
 from unbraid.splits.pairs import factor_levels, pair_sampler
 from unbraid.splits.sampling import batch_positions
@@ -54,7 +54,7 @@ def study_labels(plan: Plan) -> Labelling | None:
     rows = rows[labels.numbers[rows] != MISSING]
     if debiasing is None:
         groups, _ = fit_groups(
-            partial(looks_of, plan.format),
+            partial(style_features_of, plan.format),
             plan.inputs,
             at_most(rows, AUDITED_SAMPLES, seed),
             labels,
@@ -64,7 +64,7 @@ def study_labels(plan: Plan) -> Labelling | None:
         )
     else:
         groups, members = fit_groups(
-            partial(looks_of, plan.format),
+            partial(style_features_of, plan.format),
             plan.inputs,
             rows,
             labels,

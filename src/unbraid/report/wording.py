@@ -102,9 +102,7 @@ def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
 def tangle_verdict(tangle: Tangle, groups: int, what: str = "group") -> str:
     """`what` is "group" for the groups that were found, or "style" for the user's own."""
     if groups == 1:
-        return "No tangle found: the samples do not fall into distinct " + (
-            "looks." if what == "group" else "styles."
-        )
+        return "No tangle found: the samples do not fall into distinct styles."
     alone = (
         f"The {what} alone predicts the label with {tangle.accuracy:.0%} balanced accuracy, where "
         f"guessing gives {tangle.chance:.0%}."

@@ -13,8 +13,8 @@ import torch
 
 from unbraid.groups.clustering import Mixture
 from unbraid.groups.groups import Groups
-from unbraid.groups.looks import LookFilters
-from unbraid.groups.vector_looks import LookAxes
+from unbraid.groups.style_axes import StyleAxes
+from unbraid.groups.style_filters import StyleFilters
 from unbraid.splits.splits import Split
 
 Arrays = dict[str, np.ndarray]
@@ -28,11 +28,11 @@ STUDY_VERSION = 1
 _SETTINGS: dict[str, str] = {}
 _SAVED_NAMES: dict[str, dict[str, str]] = {
     "settings": _SETTINGS,
-    "data": {},
+    "data": {"format.style_start": "format.looks_from"},
     "job": {f"settings.{new}": f"settings.{old}" for new, old in _SETTINGS.items()},
 }
 _MIXTURE = ("centre", "axes", "log_weights", "means", "whiteners", "groups")
-_STYLE_FEATURES = {LookFilters: ("weight", "bias"), LookAxes: ("projection",)}
+_STYLE_FEATURES = {StyleFilters: ("weight", "bias"), StyleAxes: ("projection",)}
 
 
 def run_version() -> int:
@@ -78,7 +78,7 @@ def unpack_split(saved: Arrays) -> Split:
 
 def pack_groups(groups: Groups) -> Arrays:
     """The members of groups.npz, but for the offsets."""
-    features = zip(_STYLE_FEATURES[type(groups.filters)], groups.filters, strict=True)
+    features = zip(_STYLE_FEATURES[type(groups.style_features)], groups.style_features, strict=True)
     return (
         {"names": np.array(groups.names), "given": np.array(groups.given), "counts": groups.counts}
         | {name: values.numpy() for name, values in features}
@@ -88,7 +88,7 @@ def pack_groups(groups: Groups) -> Arrays:
 
 def unpack_groups(saved: Arrays) -> Groups:
     """The inverse of `pack_groups`."""
-    kind = LookAxes if "projection" in saved else LookFilters
+    kind = StyleAxes if "projection" in saved else StyleFilters
     features = kind(*(torch.from_numpy(saved[name]) for name in _STYLE_FEATURES[kind]))
     names, mixture = tuple(saved["names"].tolist()), Mixture(*(saved[name] for name in _MIXTURE))
     return Groups(names, bool(saved["given"]), saved["counts"], features, mixture)

@@ -41,13 +41,13 @@ def side_for(name: str, side: int) -> int:
 
 
 class FeatureFormat(Settings):
-    """A network sees standardised features. Those from `looks_from` on are an early layer's."""
+    """A network sees standardised features. Those from `style_start` on are an early layer's."""
 
     kind: Literal["features"] = "features"
     backbone: str
     digest: str
     pictures: PictureFormat
-    looks_from: int
+    style_start: int
     centre: tuple[float, ...]
     spread: tuple[float, ...]
     scaling: Scaling | None = None
@@ -66,13 +66,13 @@ class FeatureFormat(Settings):
         backbone = backbone_named(name := lasting_name(name), side)
         backbone.model.to(device)
         pictures = PictureFormat.in_colour(samples, train, side)
-        seen, looks = backbone.widths
-        scale: dict[str, Any] = {"centre": (0,) * (seen + looks), "spread": (1,) * (seen + looks)}
+        seen, early = backbone.widths
+        scale: dict[str, Any] = {"centre": (0,) * (seen + early), "spread": (1,) * (seen + early)}
         raw = cls(
             backbone=name,
             digest=backbone.digest,
             pictures=pictures,
-            looks_from=seen,
+            style_start=seen,
             scaling=backbone.scaling(),
             **scale,
         )

@@ -1,4 +1,4 @@
-"""Statistics of how a picture looks, which say little of what it shows."""
+"""Style features of a picture: statistics of tone and edges, which say little of its content."""
 
 from typing import NamedTuple
 
@@ -13,14 +13,14 @@ _TURNS = 4
 _FAINT = 1e-3
 
 
-class LookFilters(NamedTuple):
+class StyleFilters(NamedTuple):
     """Fixed random 3x3 filters, each in its four quarter turns."""
 
     weight: Tensor
     bias: Tensor
 
     @classmethod
-    def draw(cls, channels: int) -> "LookFilters":
+    def draw(cls, channels: int) -> "StyleFilters":
         generator = torch.Generator().manual_seed(0)
         weight = torch.randn(_FILTERS, channels, 3, 3, generator=generator) / (3 * channels**0.5)
         bias = 0.3 * torch.randn(_FILTERS, generator=generator)

@@ -1,4 +1,4 @@
-"""How a row of a table, a text or a backbone's features look, apart from their class."""
+"""Style features of a row of a table, a text or an embedding: projections onto a few axes."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from unbraid.groups.clustering import find_groups
 _WEAKEST = 0.25  # of the strongest axis
 
 
-class LookAxes(NamedTuple):
+class StyleAxes(NamedTuple):
     """(features, axes), onto which samples are projected."""
 
     projection: Tensor
@@ -25,13 +25,13 @@ def as_vectors(x: Tensor) -> Tensor:
     return mean_state(x) if is_sequence(x) else x
 
 
-def last_columns(size: int, start: int) -> LookAxes:
-    return LookAxes(torch.eye(size)[:, start:].contiguous())
+def last_columns(size: int, start: int) -> StyleAxes:
+    return StyleAxes(torch.eye(size)[:, start:].contiguous())
 
 
 def within_class_axes(
     vectors: np.ndarray, labels: np.ndarray, styles: np.ndarray | None, seed: int
-) -> LookAxes | None:
+) -> StyleAxes | None:
     """The directions in which samples of one class fall into distinct groups, if they do.
 
     Grouping the vectors as they are would find the classes, and throw the signal away.
@@ -47,7 +47,7 @@ def within_class_axes(
         return None
     _, strengths, directions = np.linalg.svd(shifts, full_matrices=False)
     strong = directions[strengths > _WEAKEST * strengths[0]]
-    return LookAxes(torch.tensor(strong[::-1].T.copy(), dtype=torch.float32))
+    return StyleAxes(torch.tensor(strong[::-1].T.copy(), dtype=torch.float32))
 
 
 def _means(vectors: np.ndarray, groups: np.ndarray) -> np.ndarray:
