@@ -16,11 +16,11 @@ def flags(settings=QUICK):
     return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
 
 
-def bars(count=120, size=(12, 12), tangled=False, seed=0):
+def bars(count=120, size=(12, 12), confounded=False, seed=0):
     """Pictures, classes and styles. The class is where a bar lies, and the style is the ground."""
     rng = np.random.default_rng(seed)
     y = np.arange(count) % 3
-    style = (y + rng.integers(2 if tangled else 3, size=count)) % 3
+    style = (y + rng.integers(2 if confounded else 3, size=count)) % 3
     x = rng.normal(0, 4, (count, *size)) + np.array([10, 70, 130])[style, None, None]
     for picture, label in zip(x, y, strict=True):
         row = (label + 1) * size[0] // 4

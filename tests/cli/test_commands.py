@@ -253,9 +253,9 @@ def test_ready_made_pairs(cli, tmp_path):
 
 
 def test_audit(cli, tmp_path):
-    x, y, _ = bars(400, tangled=True)
+    x, y, _ = bars(400, confounded=True)
     assert (
-        "strongly tangled"
+        "strongly confounded"
         in cli("audit", saved(tmp_path / "a.npz", x=x, y=y), "--out", tmp_path / "audit").out
     )
     assert json.loads((tmp_path / "audit" / "audit.json").read_text())["groups"][

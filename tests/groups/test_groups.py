@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from unbraid.groups.clustering import describe_groups, find_groups
+from unbraid.groups.confounding import measure_confounding
 from unbraid.groups.groups import log_shares
-from unbraid.groups.tangle import measure_tangle
 
 
 def test_distinct_clouds_are_found_and_one_cloud_is_left_whole():
@@ -31,8 +31,8 @@ def test_distinct_clouds_are_found_and_one_cloud_is_left_whole():
     ],
 )
 def test_verdicts(counts, verdict, accuracy):
-    tangle = measure_tangle(np.array(counts))
-    assert (tangle.verdict, tangle.accuracy) == (verdict, pytest.approx(accuracy))
+    confounding = measure_confounding(np.array(counts))
+    assert (confounding.verdict, confounding.accuracy) == (verdict, pytest.approx(accuracy))
 
 
 def test_offsets_are_smoothed_log_shares():

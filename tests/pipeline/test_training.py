@@ -63,7 +63,7 @@ def test_given_groups_are_the_users_styles():
 
 
 def test_the_training_prior_adds_the_groups_offset():
-    x, y, style = bars(300, tangled=True)
+    x, y, style = bars(300, confounded=True)
     run, dataset = trained(x, y, style, **{"method.groups": "given"}), dataset_from(x, y, style)
     expected = run.predict_proba(dataset) * np.exp(run.offsets[style])
     expected /= expected.sum(1, keepdims=True)

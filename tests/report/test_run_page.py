@@ -36,7 +36,7 @@ def test_the_report_is_whole_and_keeps_text_as_text(place):
         "Interpolations",
         "Style code",
         "Training curves",
-        "tangled",
+        "confounded",
         "assumption",
         "&lt;img src=x",
     ):

@@ -27,7 +27,7 @@ def audit(
     *,
     file_options: options.FileOptions,
 ) -> None:
-    """Check, before training, whether the label is tangled with a look."""
+    """Check, before training, whether the label is confounded with a style."""
     from unbraid.evaluation.audit import audit_data
     from unbraid.pipeline.sources import open_data
     from unbraid.report.audit_page import audit_lines, write_audit

@@ -1,4 +1,4 @@
-"""Is the label tangled with something else?"""
+"""Is the label confounded with something else?"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +11,8 @@ from unbraid.core.errors import warn
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Dataset
 from unbraid.data.inputs import Inputs, Shown
+from unbraid.groups.confounding import Confounding, contingency_table, measure_confounding
 from unbraid.groups.groups import Groups, fit_groups
-from unbraid.groups.tangle import Tangle, cross_count, measure_tangle
 from unbraid.modalities.formats import Kind, kind_of, style_features_of
 from unbraid.pipeline.matching import usable_labels
 from unbraid.pipeline.plan import make_plan
@@ -34,8 +34,8 @@ class CrossTable:
     examples: list[Sequence[Shown]]
 
     @property
-    def tangle(self) -> Tangle:
-        return measure_tangle(self.counts)
+    def confounding(self) -> Confounding:
+        return measure_confounding(self.counts)
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> A
     if lacking := int((styles.numbers[rows] == MISSING).sum()):
         warn(f"{lacking:,} of the samples have no style, and the table of styles leaves them out.")
     rows = rows[styles.numbers[rows] != MISSING]
-    counts = cross_count(
+    counts = contingency_table(
         styles.numbers[rows], labels.numbers[rows], (len(names), len(plan.classes))
     )
     examples = _examples(plan.inputs, rows, styles.numbers[rows], len(names))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from unbraid.core.seeds import at_most
-from unbraid.groups.tangle import cross_count, measure_tangle
+from unbraid.groups.confounding import contingency_table, measure_confounding
 
 _MOST_FITTED = 6000
 _MOST_COMPONENTS = 16
@@ -16,8 +16,8 @@ _WIDE = 1000
 _VARIANCE_FLOOR = 3e-3
 # Two groups are one when this share of the smaller's points could belong to either.
 _OVERLAP = 0.01
-# Once such groups show a tangle, missing a style costs more than cutting one in two.
-_OVERLAP_WHEN_TANGLED = 0.04
+# Once such groups show confounding, missing a style costs more than cutting one in two.
+_OVERLAP_WHEN_CONFOUNDED = 0.04
 # A group that is nearly all one class may be that class's shape, so it must stand further apart.
 _OVERLAP_WHEN_PURE = 0.0005
 _PURE = 0.85
@@ -68,9 +68,11 @@ def find_groups(features: np.ndarray, labels: np.ndarray, seed: int, merge: bool
         fitted = GaussianMixture(count, reg_covar=_VARIANCE_FLOOR, random_state=seed % 2**32)
         shares = fitted.fit((features - centre) @ axes).predict_proba((features - centre) @ axes)
     groups = _joined(shares, labels, _OVERLAP if merge else np.inf)
-    counts = cross_count(groups[shares.argmax(1)], labels, (groups.max() + 1, labels.max() + 1))
-    if merge and measure_tangle(counts).widespread:
-        groups = _joined(shares, labels, _OVERLAP_WHEN_TANGLED)
+    counts = contingency_table(
+        groups[shares.argmax(1)], labels, (groups.max() + 1, labels.max() + 1)
+    )
+    if merge and measure_confounding(counts).widespread:
+        groups = _joined(shares, labels, _OVERLAP_WHEN_CONFOUNDED)
     return Mixture(
         centre, axes, np.log(fitted.weights_), fitted.means_, fitted.precisions_cholesky_, groups
     )
@@ -112,7 +114,7 @@ def _joined(shares: np.ndarray, labels: np.ndarray, most_overlap: float) -> np.n
         overlap = member.T @ member / np.minimum(size[:, None], size) + 1e-12
         np.fill_diagonal(overlap, 0)
         limit = np.full(len(names), most_overlap, float)
-        if one_hot.shape[1] > 2:  # with two classes, any tangled group is nearly pure
+        if one_hot.shape[1] > 2:  # with two classes, any confounded group is nearly pure
             limit[(member.T @ one_hot).max(1) > _PURE * size] = _OVERLAP_WHEN_PURE
         limit[size < max(5, _SMALLEST_SHARE * len(shares))] = 1e-13
         excess = overlap / limit[:, None]

@@ -13,9 +13,9 @@ from unbraid.core.progress import progress
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.inputs import Inputs
 from unbraid.groups.clustering import Mixture, describe_groups, find_groups
+from unbraid.groups.confounding import contingency_table
 from unbraid.groups.style_axes import StyleAxes
 from unbraid.groups.style_filters import StyleFilters
-from unbraid.groups.tangle import cross_count
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def fit_groups(
         )
         names = tuple(f"group {number + 1}" for number in range(mixture.groups.max() + 1))
         members = np.concatenate([mixture.assign(few) for few in parts])
-    counts = cross_count(members, classes, (len(names), len(labels.names)))
+    counts = contingency_table(members, classes, (len(names), len(labels.names)))
     return Groups(names, source == "given", counts, filters, mixture), members
 
 

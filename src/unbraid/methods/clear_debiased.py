@@ -1,4 +1,4 @@
-"""CLEAR with the tangle between class and style given away in training."""
+"""CLEAR with the confounding between class and style given away in training."""
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import nn

@@ -11,8 +11,8 @@ from unbraid.core.errors import some_of, warn
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING
 from unbraid.data.inputs import Inputs
+from unbraid.groups.confounding import measure_confounding
 from unbraid.groups.groups import Groups, fit_groups, log_shares
-from unbraid.groups.tangle import measure_tangle
 from unbraid.modalities.formats import style_features_of
 from unbraid.pipeline.plan import Plan
 from unbraid.splits.pairs import factor_levels, pair_sampler
@@ -85,7 +85,7 @@ def study_labels(plan: Plan) -> Labelling | None:
 
 
 def _separable(groups: Groups, classes: tuple[str, ...]) -> bool:
-    if measure_tangle(groups.counts).verdict == "coincide":
+    if measure_confounding(groups.counts).verdict == "coincide":
         warn(
             "The style groups coincide with the classes, so nothing can be separated, and training "
             "goes on without the group offset. Add samples that show a class in another's style."

@@ -6,13 +6,13 @@ from typing import Any
 from unbraid.core.files import write_json, write_text
 from unbraid.evaluation.audit import Audit, CrossTable
 from unbraid.report.pages import render
-from unbraid.report.wording import tangle_verdict
+from unbraid.report.wording import confounding_verdict
 
 
 def audit_lines(audit: Audit) -> list[str]:
-    lines = [tangle_verdict(audit.by_group.tangle, len(audit.by_group.groups))]
+    lines = [confounding_verdict(audit.by_group.confounding, len(audit.by_group.groups))]
     if audit.by_style:
-        named = tangle_verdict(audit.by_style.tangle, len(audit.by_style.groups), "style")
+        named = confounding_verdict(audit.by_style.confounding, len(audit.by_style.groups), "style")
         lines.append(f"By your own styles: {named[0].lower()}{named[1:]}")
     return lines
 
@@ -30,11 +30,11 @@ def write_audit(audit: Audit, source: str, folder: Path) -> Path:
 
 
 def _as_data(table: CrossTable) -> dict[str, Any]:
-    tangle = table.tangle
+    confounding = table.confounding
     return {
-        "verdict": tangle.verdict,
-        "balanced_accuracy": tangle.accuracy,
-        "chance": tangle.chance,
+        "verdict": confounding.verdict,
+        "balanced_accuracy": confounding.accuracy,
+        "chance": confounding.chance,
         "names": table.groups,
         "classes": table.classes,
         "counts": table.counts.tolist(),

@@ -4,7 +4,7 @@ import numpy as np
 
 from unbraid.evaluation.editing import dimensions_in_use
 from unbraid.evaluation.scoring import Evaluation
-from unbraid.groups.tangle import Tangle
+from unbraid.groups.confounding import Confounding
 from unbraid.runs.run import Run
 
 MEANINGS = {
@@ -99,17 +99,17 @@ def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
     return lines
 
 
-def tangle_verdict(tangle: Tangle, groups: int, what: str = "group") -> str:
+def confounding_verdict(confounding: Confounding, groups: int, what: str = "group") -> str:
     """`what` is "group" for the groups that were found, or "style" for the user's own."""
     if groups == 1:
-        return "No tangle found: the samples do not fall into distinct styles."
+        return "No confounding found: the samples do not fall into distinct styles."
     alone = (
-        f"The {what} alone predicts the label with {tangle.accuracy:.0%} balanced accuracy, where "
-        f"guessing gives {tangle.chance:.0%}."
+        f"The {what} alone predicts the label with {confounding.accuracy:.0%} balanced accuracy, where "
+        f"guessing gives {confounding.chance:.0%}."
     )
     return {
-        "none": f"No tangle found: the classes spread much alike over {groups} {what}s. {alone}",
-        "mild": f"The label is mildly tangled with the {what}s. {alone}",
-        "strong": f"The label is strongly tangled with the {what}s. {alone}",
+        "none": f"No confounding found: the classes spread much alike over {groups} {what}s. {alone}",
+        "mild": f"The label is mildly confounded with the {what}s. {alone}",
+        "strong": f"The label is strongly confounded with the {what}s. {alone}",
         "coincide": f"The {what}s coincide with the classes, so nothing can be separated. {alone}",
-    }[tangle.verdict]
+    }[confounding.verdict]

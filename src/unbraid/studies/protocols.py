@@ -8,7 +8,7 @@ import numpy as np
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Categories, Dataset, Part
-from unbraid.groups.tangle import cross_count
+from unbraid.groups.confounding import contingency_table
 from unbraid.pipeline.matching import usable_labels
 from unbraid.splits.splits import MOST_HELD_OUT
 
@@ -89,7 +89,10 @@ def _columns(dataset: Dataset) -> tuple[Categories, Categories]:
 
 def _available(dataset: Dataset) -> np.ndarray:
     labels, styles = (column[dataset.rows] for column in _columns(dataset))
-    return cross_count(labels.numbers, styles.numbers, (len(labels.names), len(styles.names))) > 0
+    return (
+        contingency_table(labels.numbers, styles.numbers, (len(labels.names), len(styles.names)))
+        > 0
+    )
 
 
 def _restyled(

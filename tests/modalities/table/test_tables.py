@@ -167,7 +167,7 @@ def test_groups_are_sites_and_never_the_classes():
     table = table[((table.site == "south") == (table.label == "sick")) | (table.index % 5 == 0)]
     found = audit_data(dataset_from(table[FEATURES], table["label"], table["site"]))
     assert sorted(found.by_group.counts.tolist()) == sorted(found.by_style.counts.tolist())
-    assert found.by_group.tangle.verdict == "strong"
+    assert found.by_group.confounding.verdict == "strong"
     one_site = patients(600).query("site == 'north'")
     assert len(audit_data(dataset_from(one_site[FEATURES], one_site["label"])).by_group.groups) == 1
 

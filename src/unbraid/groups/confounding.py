@@ -1,4 +1,4 @@
-"""How strongly the label is tangled with the groups, judged from the table of counts."""
+"""How strongly the label is confounded with the groups, judged from the table of counts."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -14,12 +14,12 @@ _MILD, _STRONG, _COINCIDE = 0.1, 0.25, 0.9
 
 
 @dataclass(frozen=True)
-class Tangle:
+class Confounding:
     """What the group alone says of the label.
 
     Attributes:
         accuracy: balanced accuracy of predicting the label from the group.
-        widespread: the tangle is more than a few gaps, yet can be separated.
+        widespread: the confounding is more than a few gaps, yet can be separated.
         gaps: (groups, classes) marks cells under a twentieth of the expected count, beyond chance.
     """
 
@@ -30,13 +30,15 @@ class Tangle:
     widespread: bool
 
 
-def cross_count(groups: np.ndarray, classes: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+def contingency_table(
+    groups: np.ndarray, classes: np.ndarray, shape: tuple[int, int]
+) -> np.ndarray:
     counts = np.zeros(shape, np.int64)
     np.add.at(counts, (groups, classes), 1)
     return counts
 
 
-def measure_tangle(counts: np.ndarray) -> Tangle:
+def measure_confounding(counts: np.ndarray) -> Confounding:
     """`counts` is (groups, classes)."""
     table = counts[counts.sum(1) > 0][:, counts.sum(0) > 0]
     chance = 1 / table.shape[1]
@@ -62,4 +64,4 @@ def measure_tangle(counts: np.ndarray) -> Tangle:
     # One class missing from a large group barely moves the averages, yet is a shortcut.
     if verdict == "none" and (gaps & (sizes >= _LARGE_GROUP * counts.sum())).any():
         verdict = "mild"
-    return Tangle(verdict, accuracy, chance, gaps, widespread)
+    return Confounding(verdict, accuracy, chance, gaps, widespread)
