@@ -4,7 +4,7 @@ from unbraid.core.batch import Batch, Needs, Step, Term, Terms
 from unbraid.methods.ada_vae import AdaGvae, AdaMlVae
 from unbraid.methods.annealed_vae import AnnealedVae
 from unbraid.methods.autoencoding import Autoencoder, SplitAutoencoder, autoencode
-from unbraid.methods.base import Method, Phase, Situation
+from unbraid.methods.base import Method, Phase, PresetContext
 from unbraid.methods.beta_tcvae import BetaTcvae
 from unbraid.methods.beta_vae import BetaVae
 from unbraid.methods.clear import Clear
@@ -40,6 +40,8 @@ for _method in (
 ):
     register(_method)
 
+Situation = PresetContext  # its name in release cb680fb
+
 __all__ = [
     "AdaGvae",
     "AdaMlVae",
@@ -62,6 +64,7 @@ __all__ = [
     "Phase",
     "Plain",
     "PlainDebiased",
+    "PresetContext",
     "Situation",
     "SplitAutoencoder",
     "Step",

@@ -8,7 +8,7 @@ from torch import Tensor
 from unbraid.core.batch import Term, Terms
 from unbraid.core.likelihood import Error
 from unbraid.core.posterior import Posterior
-from unbraid.methods.base import Method, Recipe, Situation
+from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.networks.model import Model
 
 
@@ -39,9 +39,9 @@ class SplitAutoencoder(Autoencoder):
         return self
 
 
-def split_code_recipe(situation: Situation) -> Recipe:
+def split_code_recipe(context: PresetContext) -> Recipe:
     """The CLEAR authors' code size and beta, for digits and for photographs."""
-    if situation.small:
+    if context.small:
         return {"method.code_size": 16, "method.beta": 1 / 8}
     return {"method.code_size": 64, "method.beta": 1 / 32}
 

@@ -17,7 +17,7 @@ Recipe = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Situation:
+class PresetContext:
     """What a preset may depend on.
 
     Attributes:
@@ -103,7 +103,7 @@ class Method(Settings):
         """Refuses pairs that the settings do not suit. `factors` is 0 where they are unknown."""
 
     @classmethod
-    def recipe(cls, situation: Situation) -> Recipe:
+    def recipe(cls, context: PresetContext) -> Recipe:
         """Dotted settings, such as "method.beta", that replace the preset's own."""
-        tuned = cls.tuned if situation.preset == "fast" else {}
+        tuned = cls.tuned if context.preset == "fast" else {}
         return {f"method.{name}": value for name, value in tuned.items()}

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from unbraid.core.batch import Step, Terms
 from unbraid.methods.autoencoding import Autoencoder, autoencode, split_code_recipe
-from unbraid.methods.base import Recipe, Situation
+from unbraid.methods.base import PresetContext, Recipe
 from unbraid.networks.model import Model
 
 
@@ -35,8 +35,8 @@ class BetaVae(Autoencoder):
         return autoencode(model, step.batch.x, self.reconstruction).terms(self.beta)
 
     @classmethod
-    def recipe(cls, situation: Situation) -> Recipe:
-        if situation.by_class:
+    def recipe(cls, context: PresetContext) -> Recipe:
+        if context.by_class:
             as_in_clear = {"method.halved": True, "method.reconstruction": "squared"}
-            return split_code_recipe(situation) | as_in_clear
-        return super().recipe(situation)
+            return split_code_recipe(context) | as_in_clear
+        return super().recipe(context)

@@ -11,7 +11,7 @@ from unbraid.core.posterior import Posterior
 from unbraid.losses import pair_switching, soft_nearest_neighbour
 from unbraid.losses.similarity import Similarity
 from unbraid.methods.autoencoding import SplitAutoencoder, autoencode, split_code_recipe
-from unbraid.methods.base import Recipe, Situation
+from unbraid.methods.base import PresetContext, Recipe
 from unbraid.networks.model import Model
 
 
@@ -47,10 +47,10 @@ class Clear(SplitAutoencoder):
         return terms
 
     @classmethod
-    def recipe(cls, situation: Situation) -> Recipe:
-        recipe = split_code_recipe(situation)
-        if not situation.small:
+    def recipe(cls, context: PresetContext) -> Recipe:
+        recipe = split_code_recipe(context)
+        if not context.small:
             recipe["method.temperature"] = 0.1
-        elif situation.preset == "fast":
+        elif context.preset == "fast":
             recipe["method.beta"] = 0.104
         return recipe

@@ -6,7 +6,7 @@ from torch import nn
 from unbraid.core.batch import Needs, Step, Term, Terms, given
 from unbraid.losses import pair_switching, soft_nearest_neighbour
 from unbraid.methods.autoencoding import SplitAutoencoder, autoencode
-from unbraid.methods.base import Recipe, Situation
+from unbraid.methods.base import PresetContext, Recipe
 from unbraid.methods.classifying import (
     FAST_RECIPE,
     Augment,
@@ -59,6 +59,6 @@ class ClearDebiased(Debiased, SplitAutoencoder):
         return {"classifier": classifier_head(self.content, classes)}
 
     @classmethod
-    def recipe(cls, situation: Situation) -> Recipe:
-        size = {"method.code_size": 32 if situation.small else 64}
-        return size | (FAST_RECIPE if situation.preset == "fast" else {"method.augment": 0.0})
+    def recipe(cls, context: PresetContext) -> Recipe:
+        size = {"method.code_size": 32 if context.small else 64}
+        return size | (FAST_RECIPE if context.preset == "fast" else {"method.augment": 0.0})

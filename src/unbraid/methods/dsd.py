@@ -8,7 +8,7 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.likelihood import Error
 from unbraid.losses.swapping import exchange
 from unbraid.methods.autoencoding import Autoencoder
-from unbraid.methods.base import Recipe, Situation
+from unbraid.methods.base import PresetContext, Recipe
 from unbraid.networks.model import Model
 
 
@@ -59,5 +59,5 @@ class Dsd(Autoencoder):
             )
 
     @classmethod
-    def recipe(cls, situation: Situation) -> Recipe:
-        return {"method.code_size": max(2, situation.factors)}
+    def recipe(cls, context: PresetContext) -> Recipe:
+        return {"method.code_size": max(2, context.factors)}

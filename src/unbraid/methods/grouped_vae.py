@@ -9,7 +9,7 @@ from unbraid.core.batch import Needs, Step, Term, Terms, given
 from unbraid.core.posterior import Posterior
 from unbraid.losses.evidence import Merge, merge_by_class
 from unbraid.methods.autoencoding import SplitAutoencoder, autoencode, split_code_recipe
-from unbraid.methods.base import Recipe, Situation
+from unbraid.methods.base import PresetContext, Recipe
 from unbraid.networks.model import Model
 
 
@@ -57,10 +57,10 @@ class GroupedVae(SplitAutoencoder):
         }
 
     @classmethod
-    def recipe(cls, situation: Situation) -> Recipe:
+    def recipe(cls, context: PresetContext) -> Recipe:
         # In CLEAR's short schedule for digits these hardly begin to separate the code.
         longer = {"training.steps": 2400, "training.learning_rate": 5e-3}
-        return split_code_recipe(situation) | (longer if situation.preset == "fast" else {})
+        return split_code_recipe(context) | (longer if context.preset == "fast" else {})
 
 
 class MlVae(GroupedVae):

@@ -4,7 +4,7 @@ from pydantic import Field, PositiveInt
 from torch import nn
 
 from unbraid.core.batch import Needs, Step, Term, Terms
-from unbraid.methods.base import Method, Recipe, Situation
+from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.methods.classifying import (
     FAST_RECIPE,
     Augment,
@@ -37,9 +37,9 @@ class Plain(Method):
         return {"classifier": classifier_head(self.code_size, classes)}
 
     @classmethod
-    def recipe(cls, situation: Situation) -> Recipe:
-        size = {"method.code_size": 16 if situation.small else 32}
-        if situation.preset == "paper":
+    def recipe(cls, context: PresetContext) -> Recipe:
+        size = {"method.code_size": 16 if context.small else 32}
+        if context.preset == "paper":
             return size | {
                 "method.augment": 0.0,
                 "training.learning_rate": 1e-4,

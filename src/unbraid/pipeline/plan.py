@@ -12,7 +12,7 @@ from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset, Samples
 from unbraid.data.inputs import Inputs
 from unbraid.data.texts import without_empty
-from unbraid.methods.base import Situation
+from unbraid.methods.base import PresetContext
 from unbraid.methods.registry import method_named
 from unbraid.modalities.embedding.format import side_for
 from unbraid.modalities.formats import Format, Kind, kind_of
@@ -48,12 +48,12 @@ class Plan:
     samples_as_read: Samples  # `dataset` holds picture files decoded
 
 
-def situation_of(dataset: Dataset, settings: Mapping[str, Any]) -> Situation:
+def preset_context(dataset: Dataset, settings: Mapping[str, Any]) -> PresetContext:
     """What the presets may depend on. `settings` must name the method."""
     needs = method_named(str(settings["method.name"])).needs
     named = {key: value for key, value in settings.items() if key in ("method.name", "preset")}
     kind = kind_of(dataset.samples, settings.get("data.backbone") not in (None, "null"))
-    return Situation(
+    return PresetContext(
         config_from(named).preset,
         by_class=needs is Needs.LABELS or (dataset.labels is not None and needs not in _PAIRED),
         small=_area(dataset, kind) <= _SMALL_AREA,
@@ -69,17 +69,15 @@ def _area(dataset: Dataset, kind: Kind) -> int:
 def requested_config(dataset: Dataset, settings: Mapping[str, Any]) -> RunConfig:
     """The preset, then the method's recipe, then the user's dotted settings."""
     named = {"method.name": default_method(dataset), **settings}
-    method, situation = method_named(str(named["method.name"])), situation_of(dataset, named)
-    kind, area = situation.kind, _area(dataset, situation.kind)
-    recipe = preset_recipe(situation, dataset.source) | from_saved(
-        "settings", method.recipe(situation)
-    )
+    method, context = method_named(str(named["method.name"])), preset_context(dataset, named)
+    kind, area = context.kind, _area(dataset, context.kind)
+    recipe = preset_recipe(context, dataset.source) | from_saved("settings", method.recipe(context))
     known = setting_names(method)
-    recipe |= {k: v for k, v in kind_recipe(situation, area**0.5).items() if k in known}
+    recipe |= {k: v for k, v in kind_recipe(context, area**0.5).items() if k in known}
     if dataset.pairs is not None and dataset.pairs.changes is not None:
         recipe["pairs.k"] = int(dataset.pairs.changes.max())
-    elif method.needs in _PAIRED and situation.preset == "paper" and situation.factors > 1:
-        recipe["pairs.k"] = situation.factors - 1
+    elif method.needs in _PAIRED and context.preset == "paper" and context.factors > 1:
+        recipe["pairs.k"] = context.factors - 1
     for group in ("training", "classifier"):
         if f"{group}.steps" in named:
             recipe[f"{group}.epochs"] = None

@@ -1,6 +1,6 @@
 """The two presets: a paper's exact recipe, and our best for the data at hand."""
 
-from unbraid.methods.base import Recipe, Situation
+from unbraid.methods.base import PresetContext, Recipe
 from unbraid.modalities.formats import Kind
 from unbraid.modalities.text.bart import DEFAULT_NAME
 
@@ -87,29 +87,29 @@ _PAPER_TEXT: Recipe = {
 _BACKBONE_SIDES = (112, 224)  # whole patches of 14 and of 16
 
 
-def kind_recipe(situation: Situation, source_side: float = 0) -> Recipe:
+def kind_recipe(context: PresetContext, source_side: float = 0) -> Recipe:
     """Applied after the method's own recipe, which is for pixels."""
-    if situation.kind == "pictures":
+    if context.kind == "pictures":
         return {}
-    recipe = _VECTORS | (_FAST_BY_KIND[situation.kind] if situation.preset == "fast" else {})
-    if situation.kind == "text":
+    recipe = _VECTORS | (_FAST_BY_KIND[context.kind] if context.preset == "fast" else {})
+    if context.kind == "text":
         recipe |= {"data.backbone": DEFAULT_NAME} | (
-            _PAPER_TEXT if situation.preset == "paper" else {}
+            _PAPER_TEXT if context.preset == "paper" else {}
         )
-        if not situation.by_class:  # there beta is the method itself
+        if not context.by_class:  # there beta is the method itself
             del recipe["method.beta"]
-    if situation.kind == "features":
+    if context.kind == "features":
         recipe["data.side"] = _BACKBONE_SIDES[source_side > 128]
     return recipe
 
 
-def preset_recipe(situation: Situation, source: str) -> Recipe:
-    if situation.preset == "fast":
-        by_class = _FAST_SMALL_BY_CLASS if situation.small else _FAST_BY_CLASS
-        return _FAST_CLASSIFIER | (by_class if situation.by_class else _FAST_BY_FACTOR)
-    if not situation.by_class:
+def preset_recipe(context: PresetContext, source: str) -> Recipe:
+    if context.preset == "fast":
+        by_class = _FAST_SMALL_BY_CLASS if context.small else _FAST_BY_CLASS
+        return _FAST_CLASSIFIER | (by_class if context.by_class else _FAST_BY_FACTOR)
+    if not context.by_class:
         return _PAPER_CLASSIFIER | _STANDARD_SETUP
-    side, rate, epochs = (28, 5e-4, 31) if situation.small else (64, 3e-5, 41)
+    side, rate, epochs = (28, 5e-4, 31) if context.small else (64, 3e-5, 41)
     return _PAPER_CLASSIFIER | {
         "data.side": side,
         "data.square": True,

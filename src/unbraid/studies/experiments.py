@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from unbraid.methods import SwVae
-from unbraid.studies import plates, published
+from unbraid.studies import paper_figures, published
 from unbraid.studies.published import FACTOR_METRICS, Scores
 
 # A row's name, and its method as `compare` takes it. "A; b" is a point of the curve A.
@@ -32,7 +32,7 @@ class Experiment:
     data: tuple[str, ...]
     variants: Callable[[bool], Variants]
     scores: tuple[str, ...]
-    plates: tuple[plates.Plate, ...]
+    figures: tuple[paper_figures.Figure, ...]
     repeats: tuple[int, int] = (3, 10)
     unseen: bool = False
     fast: Mapping[str, str] = field(default_factory=dict)
@@ -128,7 +128,7 @@ EXPERIMENTS = {
         ("styled-mnist", "celeba"),
         _clear_and_ml_vae,
         _BY_CLASS,
-        (plates.swaps,),
+        (paper_figures.swaps,),
         repeats=(1, 1),
     ),
     "clear-unseen": Experiment(
@@ -138,7 +138,7 @@ EXPERIMENTS = {
         ("styled-mnist", "celeba", "amazon-reviews"),
         _classifiers,
         ("unseen_accuracy", "macro_aupr", "seen_accuracy"),
-        (plates.relative_boxes,),
+        (paper_figures.relative_boxes,),
         unseen=True,
     ),
     "clear-tradeoff": Experiment(
@@ -148,7 +148,7 @@ EXPERIMENTS = {
         ("styled-mnist",),
         _trade_off,
         _BY_CLASS,
-        (plates.trade_off,),
+        (paper_figures.trade_off,),
         repeats=(3, 3),
         numbers={"styled-mnist": published.TRADE_OFF},
     ),
@@ -158,7 +158,7 @@ EXPERIMENTS = {
         ("styled-mnist",),
         _ablation,
         _BY_CLASS,
-        (plates.maps,),
+        (paper_figures.maps,),
         repeats=(3, 3),
         numbers={"styled-mnist": published.ABLATION},
     ),
@@ -168,7 +168,7 @@ EXPERIMENTS = {
         ("amazon-reviews",),
         lambda paper: {"CLEAR": "clear"},
         ("balanced_accuracy", "gmig", "style_leakage"),
-        (plates.text_paths,),
+        (paper_figures.text_paths,),
         repeats=(1, 1),
     ),
     "sw-table": Experiment(
@@ -177,7 +177,7 @@ EXPERIMENTS = {
         _FACTOR_SETS,
         _factor_methods,
         FACTOR_METRICS,
-        (plates.boxes,),
+        (paper_figures.boxes,),
         fast=_SEVERAL_CHANGES,
         numbers=published.TABLES,
     ),
@@ -187,7 +187,7 @@ EXPERIMENTS = {
         ("dsprites",),
         _gammas,
         FACTOR_METRICS,
-        (plates.boxes,),
+        (paper_figures.boxes,),
         fast=_SEVERAL_CHANGES,
     ),
     "sw-curricula": Experiment(
@@ -196,7 +196,7 @@ EXPERIMENTS = {
         ("dsprites",),
         _curricula,
         FACTOR_METRICS,
-        (plates.boxes,),
+        (paper_figures.boxes,),
         fast=_SEVERAL_CHANGES,
         numbers={"dsprites": published.CURRICULA},
     ),
@@ -206,7 +206,7 @@ EXPERIMENTS = {
         _FACTOR_SETS,
         _factor_methods,
         ("mig", "dci"),
-        (plates.traversals,),
+        (paper_figures.traversals,),
         repeats=(1, 1),
         fast=_SEVERAL_CHANGES,
         numbers=published.TABLES,

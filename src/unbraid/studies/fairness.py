@@ -9,7 +9,7 @@ from unbraid.core.batch import Needs
 from unbraid.data.dataset import Dataset
 from unbraid.methods import Autoencoder, Method, SplitAutoencoder
 from unbraid.methods.registry import METHODS, is_built_in
-from unbraid.pipeline.plan import situation_of
+from unbraid.pipeline.plan import preset_context
 from unbraid.runs.config import RunConfig
 from unbraid.studies.jobs import Result
 
@@ -38,7 +38,7 @@ def matched_settings(
     A setting stays if the user has `chosen` it, or if the method asks for it itself.
     """
     method = type(config.method)
-    asked = {*chosen, *method.recipe(situation_of(dataset, chosen)), *_declared(method)}
+    asked = {*chosen, *method.recipe(preset_context(dataset, chosen)), *_declared(method)}
     asked |= _SIZES if asked & _SIZES else set()
     usual: dict[str, Any] = {}
     for other in others:

@@ -16,7 +16,7 @@ from unbraid.studies import tables
 from unbraid.studies.compare import Comparison, Workers, compare
 from unbraid.studies.experiments import EXPERIMENTS, Experiment
 from unbraid.studies.jobs import Result
-from unbraid.studies.plates import Outcome
+from unbraid.studies.paper_figures import Outcome
 
 # The default size needs no download of dSprites, and no hour of BART.
 _STAND_INS = {"dsprites": "sprites"}
@@ -69,8 +69,8 @@ def reproduce(request: Request, out: Path, workers: Workers) -> Iterator[Reprodu
         )
         page = _page(experiment, outcome, data, paper, results)
         write_text(written := outcome.file(suffix=".md"), page)
-        plates = [file for plate in experiment.plates for file in plate(outcome)] if rows else []
-        yield Reproduced(page, [written, *plates], sum(bool(result.error) for result in results))
+        figures = [file for draw in experiment.figures for file in draw(outcome)] if rows else []
+        yield Reproduced(page, [written, *figures], sum(bool(result.error) for result in results))
 
 
 def _variants(experiment: Experiment, request: Request, paper: bool) -> dict[str, str]:

@@ -54,7 +54,7 @@ class Outcome:
         return path
 
 
-Plate = Callable[[Outcome], Iterator[Path]]
+Figure = Callable[[Outcome], Iterator[Path]]
 
 
 def _as_scored(run: Run, rows: np.ndarray) -> Given:
