@@ -30,6 +30,7 @@ from unbraid.report.run_page import write_report
 from unbraid.runs.claiming import claimed
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
+from unbraid.runs.schema import to_saved
 
 _AT_ONCE = 64
 
@@ -299,7 +300,7 @@ def load(
         preset=config.preset,
         steps=config.training.steps,
         backbone=rest.pop("data.backbone"),
-        settings=rest,
+        settings=to_saved("settings", rest),
         encoder=encoder,
         decoder=decoder,
         random_state=config.seed,

@@ -146,6 +146,6 @@ def test_files_are_decoded_once_until_one_changes(tmp_path, monkeypatch):
 
 
 def test_a_picture_past_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(picture_files, "MOST_PIXELS", 100)
+    monkeypatch.setattr(picture_files, "MAX_PIXELS", 100)
     with pytest.raises(UnbraidError, match="limit of 100 pixels"):
         planned(class_folders(tmp_path / "root", count=3))

@@ -28,6 +28,7 @@ from unbraid.pipeline.sources import open_data
 from unbraid.readers.reading import Reading
 from unbraid.runs.config import RunConfig
 from unbraid.runs.fingerprint import fingerprint
+from unbraid.runs.schema import to_saved
 from unbraid.splits.splits import split_rows
 from unbraid.studies.experiments import EXPERIMENTS
 from unbraid.studies.jobs import Job
@@ -113,7 +114,9 @@ def defaults():
         for name, field in RunConfig.model_fields.items()
         if isinstance(field.default, BaseModel)
     }
-    return groups | {name: method().model_dump(mode="json") for name, method in METHODS.items()}
+    return to_saved("settings", groups) | {
+        name: method().model_dump(mode="json") for name, method in METHODS.items()
+    }
 
 
 KINDS = {
@@ -137,7 +140,8 @@ def configs(kind):
             method.needs.name == "NAMED_PAIRS" and given == "factors"
         ):
             chosen = settings | {"method.name": name, "preset": preset}
-            tree = make_plan(dataset_from(x, **supervision[given]), chosen).config.tree()
+            config = make_plan(dataset_from(x, **supervision[given]), chosen).config
+            tree = to_saved("settings", config.tree())
             found[f"{name}, {preset}, {given}"] = {
                 f"{group}.{key}": value
                 for group, values in tree.items()
@@ -155,10 +159,10 @@ def job_names():
         "bare": {},
         "label": {"reading": Reading(label="y")},
         "every column": {"reading": Reading("y", ("a", "b"), "site", ("person",))},
-        "settings": {"settings": plain | {"data.most_train": "9", "data.most_tokens": 5}},
+        "settings": {"settings": plain | {"data.max_train": "9", "data.max_tokens": 5}},
         "device": {"settings": plain | {"training.device": "cuda"}},
         "protocol": {"seen_styles": 2, "rare_share": 0.05, "split": 1},
-        "thinned": {"most_a_class": 600},
+        "thinned": {"max_per_class": 600},
         "odd name": {"settings": {"method.name": "My VAE", "seed": 3}},
     }
     usual = {"data": "a.csv", "reading": Reading(), "method": "plain", "settings": plain}

@@ -84,3 +84,14 @@ def test_a_study_of_a_table_keeps_every_run(tmp_path, cli):
     assert "2 already done" in said
     assert "other values of 'method.code_size'" in said  # the release did not match the methods
     assert (study / "runs.csv").read_bytes() == before
+
+
+def test_a_renamed_setting_is_one_setting_under_both_names(tmp_path, cli):
+    data, study = PINS / "tables" / "clean.csv", tmp_path / "study"
+    cli("train", data, "--out", tmp_path / "run", *flags(), "--set", "data.most_train=9")
+    model = unbraid.load(tmp_path / "run")
+    assert len(model.run_.split.train) == model.settings["data.most_train"] == 9
+    cli("train", data, "--out", tmp_path / "run", "--resume", "--set", "data.max_train=9")
+    command = ["compare", data, "--methods", "plain", "--seeds", 1, "--out", study, *flags()]
+    cli(*command, "--set", "data.most_train=9")
+    assert "1 already done" in cli(*command, "--set", "data.max_train=9").err

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from unbraid.evaluation.editing import Given
     from unbraid.runs.run import Run
 
-_MOST_SAMPLES = 32
+_MAX_SAMPLES = 32
 SheetFile = Annotated[
     Path,
     Option(metavar="FILE", help="A .png or .jpg; for a table a .csv; for text a .txt or .csv."),
@@ -49,9 +49,9 @@ def _samples(run: "Run", side: str, file_options: options.FileOptions, out: Path
     dataset = open_data(side, options.reading(file_options), False, run.expected)
     if isinstance(files := dataset.samples, PictureFiles):
         protect_inputs(out, *(files.root / name for name in files.names))
-    if len(dataset) > _MOST_SAMPLES:
-        warn(f"{side} holds {len(dataset):,} samples. Only the first {_MOST_SAMPLES} are drawn.")
-    return dataset.only(dataset.rows[:_MOST_SAMPLES])
+    if len(dataset) > _MAX_SAMPLES:
+        warn(f"{side} holds {len(dataset):,} samples. Only the first {_MAX_SAMPLES} are drawn.")
+    return dataset.only(dataset.rows[:_MAX_SAMPLES])
 
 
 @options.reads_tables

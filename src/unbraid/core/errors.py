@@ -20,11 +20,11 @@ def warn(message: str) -> None:
     warnings.warn(message, UnbraidWarning, stacklevel=2)
 
 
-def some_of(items: Iterable[object], most: int = 5) -> str:
+def some_of(items: Iterable[object], limit: int = 5) -> str:
     """The first few items, quoted, and how many more there are."""
     names = [repr(str(item)) for item in items]
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 from unbraid.core.cache import stamp
 from unbraid.core.errors import UnbraidError
 
-MOST_FILE_BYTES = 2**30
+MAX_FILE_BYTES = 2**30
 
 
 class Unreadable(UnbraidError):
@@ -57,6 +57,6 @@ class Files:
         if self._archive is None:
             # Given a path, Pillow maps a rotated TIFF with its sides mixed up.
             return (self.root / name).open("rb")
-        if self._archive.getinfo(name).file_size > MOST_FILE_BYTES:
+        if self._archive.getinfo(name).file_size > MAX_FILE_BYTES:
             raise Unreadable(f"{name} would inflate past the limit of 1 GiB a file")
         return io.BytesIO(self._archive.read(name))

@@ -26,10 +26,10 @@ class Inputs:
         for start in range(0, len(rows), self.chunk):
             yield self.take(rows[start : start + self.chunk])
 
-    def resident(self, rows: np.ndarray, device: torch.device, most_bytes: int) -> "Inputs":
+    def resident(self, rows: np.ndarray, device: torch.device, max_bytes: int) -> "Inputs":
         """These rows converted once and kept on the device, if they fit and have one shape."""
         first = self.take(rows[:1])
-        if first.ndim == 3 or len(rows) * first.nbytes > most_bytes:  # texts differ in length
+        if first.ndim == 3 or len(rows) * first.nbytes > max_bytes:  # texts differ in length
             return self
         kept = first.new_empty((len(rows), *first.shape[1:]), device=device)
         for part, x in zip(kept.split(self.chunk), self.chunks(rows), strict=True):

@@ -37,7 +37,7 @@ MPI3D: Sizes = {
 }
 OLDER_MPI3D: Sizes = {**MPI3D, "object_color": 4, "object_shape": 4}
 _DSPRITES = "dsprites_ndarray_co1sh3sc6or40x32y32_64x64"
-_MOST_BLOCK_BYTES = 2**29
+_MAX_BLOCK_BYTES = 2**29
 
 
 def drawn_sprites() -> Dataset:
@@ -119,7 +119,7 @@ def _blocks(pictures: Any, place: Path) -> Iterator[np.ndarray]:
     """Whole chunks at a time: the official files spread one picture over hundreds of them."""
     log.info(f"Unpacking once, into {place} ({pictures.nbytes / 1e9:.1f} GB)")
     chunk = pictures.chunks[0] if pictures.chunks else 1
-    most = max(1, _MOST_BLOCK_BYTES * len(pictures) // pictures.nbytes)
+    most = max(1, _MAX_BLOCK_BYTES * len(pictures) // pictures.nbytes)
     rows = min(most, chunk * math.ceil(4096 / chunk))
     with progress("Unpacking pictures", len(pictures)) as advance:
         for start in range(0, len(pictures), rows):

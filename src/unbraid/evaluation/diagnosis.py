@@ -12,7 +12,7 @@ from unbraid.metrics.classification import recalls
 
 _CLEAR, _LIKELY = 3, 2  # standard errors above guessing
 _GOOD = 0.9
-_MOST_ROWS, _MOST_VALUES = 1000, 2**22
+_MAX_ROWS, _MAX_VALUES = 1000, 2**22
 _FOLDS = 3
 _NOTHING = "Nothing was learned about the labels"
 
@@ -67,7 +67,7 @@ def _some_inputs(found: Evaluation) -> tuple[np.ndarray, np.ndarray]:
     assert found.dataset.labels is not None
     rows = found.dataset.rows
     width = as_vectors(found.inputs.take(rows[:1])).numel()
-    rows = at_most(rows, int(np.clip(_MOST_VALUES // width, 100, _MOST_ROWS)))
+    rows = at_most(rows, int(np.clip(_MAX_VALUES // width, 100, _MAX_ROWS)))
     x = np.concatenate([as_vectors(x).flatten(1).numpy() for x in found.inputs.chunks(rows)])
     return x, found.dataset.labels.numbers[rows]
 

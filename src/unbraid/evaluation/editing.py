@@ -131,11 +131,11 @@ def dimensions_in_use(code: np.ndarray) -> np.ndarray:
     return np.flatnonzero(code.var(0) > _ACTIVE_VARIANCE)
 
 
-def traversals(run: Run, start: Given, code: np.ndarray, steps: int = 9, most: int = 16) -> Sheet:
+def traversals(run: Run, start: Given, code: np.ndarray, steps: int = 9, limit: int = 16) -> Sheet:
     """For each dimension in use, a sweep of one sample over the dimension's range in `code`."""
     used = dimensions_in_use(code)
     widest = np.argsort(-code.var(0), kind="stable")
-    dimensions = np.sort(widest[: min(len(used) or most, most)])
+    dimensions = np.sort(widest[: min(len(used) or limit, limit)])
     grid = np.tile(start.posterior.mean[0].numpy(), (len(dimensions), steps, 1))
     for row, dimension in enumerate(dimensions):
         low, high = np.quantile(code[:, dimension], [0.02, 0.98])

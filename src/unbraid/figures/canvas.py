@@ -33,10 +33,10 @@ def rendered(figure: Figure, kind: str = "svg") -> bytes:
     return buffer.getvalue()
 
 
-def caption(text: str, most: int = 24) -> str:
+def caption(text: str, limit: int = 24) -> str:
     """Short, and without the control characters that an SVG may not hold."""
     printable = "".join(letter if letter.isprintable() else " " for letter in text)
-    return printable if len(printable) <= most else printable[: most - 1] + "…"
+    return printable if len(printable) <= limit else printable[: limit - 1] + "…"
 
 
 def colours(count: int) -> np.ndarray:

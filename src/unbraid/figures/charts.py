@@ -8,12 +8,12 @@ from matplotlib.ticker import MaxNLocator
 
 from unbraid.figures.canvas import canvas, caption, rendered
 
-_MOST_POINTS = 400
+_MAX_POINTS = 400
 
 
 def curves(history: Sequence[Mapping[str, float]]) -> bytes:
     names = [name for name in history[0] if name != "step"]
-    parts = np.array_split(np.arange(len(history)), min(len(history), _MOST_POINTS))
+    parts = np.array_split(np.arange(len(history)), min(len(history), _MAX_POINTS))
     table = np.array([[row[name] for name in ("step", *names)] for row in history])
     steps, *terms = np.stack([table[part].mean(0) for part in parts]).T
     with canvas(2.3 * max(2, len(names)), 2.2) as figure:

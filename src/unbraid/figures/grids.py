@@ -20,10 +20,10 @@ _NOTE_SIZE = (250, 22)
 _PAPER, _GIVEN = (255, 255, 255), (232, 133, 31)
 
 
-def grid(sheet: Sheet, most_side: int = 1024) -> Image.Image:
+def grid(sheet: Sheet, max_side: int = 1024) -> Image.Image:
     """The margins hold the real samples, framed in orange."""
     rows, columns = len(sheet.cells), len(sheet.cells[0])
-    size = as_picture(sheet.cells[0][0], most_side).size
+    size = as_picture(sheet.cells[0][0], max_side).size
     zoom = max(1, round(_CELL_SIDE / max(size)))
     width, height = (side * zoom + 2 * _GAP for side in size)
     down, across = bool(sheet.top), bool(sheet.left)
@@ -34,7 +34,7 @@ def grid(sheet: Sheet, most_side: int = 1024) -> Image.Image:
     def place(sample: Shown, row: int, column: int, frame: tuple[int, int, int]) -> None:
         x, y = column * width, row * height
         canvas.paste(frame, (x, y, x + width, y + height))
-        picture = as_picture(sample, most_side).resize(
+        picture = as_picture(sample, max_side).resize(
             (size[0] * zoom, size[1] * zoom), Image.Resampling.NEAREST
         )
         canvas.paste(picture, (x + _GAP, y + _GAP))
@@ -51,14 +51,14 @@ def grid(sheet: Sheet, most_side: int = 1024) -> Image.Image:
     return canvas
 
 
-def as_picture(sample: Shown, most_side: int) -> Image.Image:
+def as_picture(sample: Shown, max_side: int) -> Image.Image:
     """Three or more channels show their first three as colours, and fewer their first as grey."""
     values = np.asarray(sample)
     shown = values[:3] if len(values) >= 3 else values[:1].repeat(3, 0)
     picture = Image.fromarray(
         (255 * shown.transpose(1, 2, 0)).round().clip(0, 255).astype(np.uint8)
     )
-    picture.thumbnail((most_side, most_side))
+    picture.thumbnail((max_side, max_side))
     return picture
 
 

@@ -9,9 +9,9 @@ from scipy.special import softmax
 from unbraid.core.seeds import at_most
 from unbraid.groups.confounding import contingency_table, measure_confounding
 
-_MOST_FITTED = 6000
-_MOST_COMPONENTS = 16
-_MOST_AXES = 12
+_MAX_FITTED = 6000
+_MAX_COMPONENTS = 16
+_MAX_AXES = 12
 _WIDE = 1000
 _VARIANCE_FLOOR = 3e-3
 # Two groups are one when this share of the smaller's points could belong to either.
@@ -59,10 +59,10 @@ def find_groups(features: np.ndarray, labels: np.ndarray, seed: int, merge: bool
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
 
-    rows = at_most(np.arange(len(features)), _MOST_FITTED, seed)
+    rows = at_most(np.arange(len(features)), _MAX_FITTED, seed)
     features, labels = features[rows].astype(np.float64), labels[rows]
     centre, axes = _principal_axes(features)
-    count = min(len(rows) // 20 + 1, int(np.clip(len(rows) // 120, 8, _MOST_COMPONENTS)))
+    count = min(len(rows) // 20 + 1, int(np.clip(len(rows) // 120, 8, _MAX_COMPONENTS)))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         fitted = GaussianMixture(count, reg_covar=_VARIANCE_FLOOR, random_state=seed % 2**32)
@@ -94,7 +94,7 @@ def _principal_axes(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The centre, and a matrix that standardises and projects."""
     centre, scale = features.mean(0), features.std(0) + 1e-4
     standard = (features - centre) / scale
-    count = int(np.clip(len(features) // 150, 3, _MOST_AXES))
+    count = int(np.clip(len(features) // 150, 3, _MAX_AXES))
     if standard.shape[1] <= max(len(standard), _WIDE):
         directions = np.linalg.eigh(standard.T @ standard)[1][:, ::-1]
     else:  # the same axes, from the smaller product
@@ -103,7 +103,7 @@ def _principal_axes(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre, directions[:, :count] / scale[:, None]
 
 
-def _joined(shares: np.ndarray, labels: np.ndarray, most_overlap: float) -> np.ndarray:
+def _joined(shares: np.ndarray, labels: np.ndarray, max_overlap: float) -> np.ndarray:
     """The group of each component, largest group first. `shares` is (points, components)."""
     one_hot = np.eye(labels.max() + 1)[labels]
     group = np.arange(shares.shape[1])
@@ -113,7 +113,7 @@ def _joined(shares: np.ndarray, labels: np.ndarray, most_overlap: float) -> np.n
         size = member.sum(0) + 1e-9
         overlap = member.T @ member / np.minimum(size[:, None], size) + 1e-12
         np.fill_diagonal(overlap, 0)
-        limit = np.full(len(names), most_overlap, float)
+        limit = np.full(len(names), max_overlap, float)
         if one_hot.shape[1] > 2:  # with two classes, any confounded group is nearly pure
             limit[(member.T @ one_hot).max(1) > _PURE * size] = _OVERLAP_WHEN_PURE
         limit[size < max(5, _SMALLEST_SHARE * len(shares))] = 1e-13

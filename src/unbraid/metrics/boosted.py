@@ -26,7 +26,7 @@ def dci(
     """
     from unbraid.metrics.boosting import boost  # importing numba takes a while
 
-    train, held = train_and_test("DCI", code, factors, test, seed, least_factors=2)
+    train, held = train_and_test("DCI", code, factors, test, seed, min_factors=2)
     fits = [boost(train.code, factor, held.code, seed) for factor in train.levels.T]
     importance = np.stack([fit.importance for fit in fits], 1)
     by_dimension = 1 - entropy(importance + _EPSILON, base=importance.shape[1], axis=1)

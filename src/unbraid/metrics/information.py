@@ -28,7 +28,7 @@ def _binned_information(points: Points) -> np.ndarray:
 
 def mig(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
     """Mutual information gap (Chen et al., 2018). The matrix is information over entropy."""
-    points = checked("MIG", code, factors, least_dimensions=2).standard_sample(seed)
+    points = checked("MIG", code, factors, min_dimensions=2).standard_sample(seed)
     matrix = ratio(_binned_information(points), _entropies(points.levels))
     gaps = top_gap(matrix)
     return points.result(details, gaps.mean(), matrix, gaps)
@@ -39,7 +39,7 @@ def modularity(code: Any, factors: Any, *, details: bool = False, seed: int = 0)
 
     The matrix is the mutual information. A factor scores as its most informative dimension.
     """
-    points = checked("Modularity", code, factors, least_factors=2).standard_sample(seed)
+    points = checked("Modularity", code, factors, min_factors=2).standard_sample(seed)
     matrix = _binned_information(points)
     best, rivals = np.square(matrix).max(1), matrix.shape[1] - 1
     scores = ratio(best * rivals - (np.square(matrix).sum(1) - best), best * rivals)
@@ -51,7 +51,7 @@ def infomec(code: Any, factors: Any, *, details: bool = False, seed: int = 0) ->
 
     The matrix is information over entropy, and a factor's score is its compactness.
     """
-    points = checked("InfoMEC", code, factors, least_factors=2).standard_sample(seed)
+    points = checked("InfoMEC", code, factors, min_factors=2).standard_sample(seed)
     standard = ratio(
         points.code - points.code.mean(0), points.code.std(0) * (np.ptp(points.code, axis=0) > 0)
     )

@@ -12,7 +12,7 @@ from unbraid.core.seeds import stream
 from unbraid.metrics.points import TEST_POINTS, TRAIN_POINTS, Points, binned, checked, ratio
 
 _BATCH = 64
-_LEAST_DEVIATION = 0.05
+_MIN_DEVIATION = 0.05
 _VOTES_AT_ONCE = 500
 _VOTES = TRAIN_POINTS + TEST_POINTS
 
@@ -36,10 +36,10 @@ def irs(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any
 
 def factor_vae(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
     """The FactorVAE score (Kim and Mnih, 2018). The matrix counts the training votes."""
-    points = checked("The FactorVAE score", code, factors, least_factors=2)
+    points = checked("The FactorVAE score", code, factors, min_factors=2)
     rng, shape = stream(seed, "factor-vae"), (points.code.shape[1], points.levels.shape[1])
     variance = points.code[rng.integers(len(points), size=TRAIN_POINTS)].var(0, ddof=1)
-    kept = np.flatnonzero(variance >= _LEAST_DEVIATION**2)
+    kept = np.flatnonzero(variance >= _MIN_DEVIATION**2)
     votes = np.zeros(shape)
     if not len(kept):
         return points.result(details, 0, votes, votes[0], train_accuracy=0, active_dimensions=0)
@@ -60,7 +60,7 @@ def beta_vae(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -
 
     The matrix is each dimension's mean absolute change while a factor is held fixed.
     """
-    points = checked("The BetaVAE score", code, factors, least_factors=2)
+    points = checked("The BetaVAE score", code, factors, min_factors=2)
     rng = stream(seed, "beta-vae")
 
     def change(kin: _Kin, count: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from unbraid.metrics.details import Details
 
 BINS = 20
 TRAIN_POINTS, TEST_POINTS = 10_000, 5_000
-_MOST_VALUES = {"whole": 256, "real": 64}
+_MAX_VALUES = {"whole": 256, "real": 64}
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def as_matrix(values: Any, name: str) -> np.ndarray:
 
 
 def checked(
-    metric: str, code: Any, factors: Any, least_dimensions: int = 1, least_factors: int = 1
+    metric: str, code: Any, factors: Any, min_dimensions: int = 1, min_factors: int = 1
 ) -> Points:
     code, values = as_matrix(code, "code"), as_matrix(factors, "factors")
     if len(code) != len(values) or len(code) < 6:
@@ -76,13 +76,13 @@ def checked(
             "samples, at least 6 and ideally 15,000."
         )
     varying = np.ptp(values, axis=0) > 0
-    if code.shape[1] < least_dimensions:
+    if code.shape[1] < min_dimensions:
         raise UnbraidError(
-            f"{metric} compares dimensions, so the code needs at least {least_dimensions}."
+            f"{metric} compares dimensions, so the code needs at least {min_dimensions}."
         )
-    if varying.sum() < least_factors:
+    if varying.sum() < min_factors:
         raise UnbraidError(
-            f"{metric} needs {least_factors} or more factors that vary, and has {varying.sum()}."
+            f"{metric} needs {min_factors} or more factors that vary, and has {varying.sum()}."
         )
     levels = np.stack(
         [_levels(values[:, column], column) for column in np.flatnonzero(varying).tolist()], 1
@@ -92,7 +92,7 @@ def checked(
 
 def _levels(values: np.ndarray, column: int) -> np.ndarray:
     distinct, ranks = np.unique(values, return_inverse=True)
-    most = _MOST_VALUES["real" if (distinct % 1).any() else "whole"]
+    most = _MAX_VALUES["real" if (distinct % 1).any() else "whole"]
     if len(distinct) <= min(most, max(BINS, len(values) // 2)):
         return ranks
     warn(f"Factor {column} is continuous, so it is cut into {BINS} equally full bins.")
@@ -107,11 +107,11 @@ def train_and_test(
     factors: Any,
     test: tuple[Any, Any] | None,
     seed: int,
-    least_factors: int,
+    min_factors: int,
 ) -> tuple[Points, Points]:
     """The given test points, or a seeded split of two to one, of at most the standard sizes."""
     if test is None:
-        points = checked(metric, code, factors, 2, least_factors)
+        points = checked(metric, code, factors, 2, min_factors)
         order = stream(seed, "metric split").permutation(len(points))[: TRAIN_POINTS + TEST_POINTS]
         cut = 2 * len(order) // 3
         return points[order[:cut]], points[order[cut:]]
@@ -123,7 +123,7 @@ def train_and_test(
         raise UnbraidError(
             "The test code and factors need one length, and the columns of the others."
         )
-    points = checked(metric, np.vstack(both[0]), np.vstack(both[1]), 2, least_factors)
+    points = checked(metric, np.vstack(both[0]), np.vstack(both[1]), 2, min_factors)
     rows = np.arange(len(points))
     return points[rows[: len(both[0][0])]], points[rows[len(both[0][0]) :]]
 

@@ -24,10 +24,10 @@ def sap(
     a third of the points. The `continuous` form uses squared correlation.
     """
     if continuous:
-        train = checked("SAP", code, factors, least_dimensions=2).standard_sample(seed)
+        train = checked("SAP", code, factors, min_dimensions=2).standard_sample(seed)
         matrix = _squared_correlations(train)
     else:
-        train, held = train_and_test("SAP", code, factors, test, seed, least_factors=1)
+        train, held = train_and_test("SAP", code, factors, test, seed, min_factors=1)
         dimensions, columns = range(train.code.shape[1]), range(train.levels.shape[1])
         matrix = np.array([[_accuracy(train, held, i, j) for j in columns] for i in dimensions])
     gaps = top_gap(matrix)

@@ -32,7 +32,7 @@ def kind_of(samples: Any, backbone: bool = False) -> Kind:
     return "features" if backbone else "pictures"
 
 
-_MOST_VECTORS = 6000
+_MAX_VECTORS = 6000
 
 
 def style_features_of(
@@ -48,7 +48,7 @@ def style_features_of(
         return StyleFilters.draw(format_.channels)
     if format_.kind == "features":
         return last_columns(format_.shape[0], format_.style_start)
-    places = at_most(np.arange(len(rows)), _MOST_VECTORS, seed)
+    places = at_most(np.arange(len(rows)), _MAX_VECTORS, seed)
     vectors = torch.cat([as_vectors(x) for x in inputs.chunks(rows[places])]).double().numpy()
     if format_.kind == "table" and not known:  # any column of categories would make groups
         vectors = vectors[:, : format_.continuous]

@@ -12,7 +12,7 @@ from unbraid.methods.registry import METHODS
 
 _FEW_SAMPLES = 5
 _RARE_SHARE = 0.05  # of the largest class
-MOST_CLASSES = 5000
+MAX_CLASSES = 5000
 _ADD_LABELS = "Put the pictures in a folder for each class, add `y`, or pass --label"
 
 
@@ -71,11 +71,11 @@ def _label_fault(dataset: Dataset) -> tuple[str, str] | None:
         found = f"only one class, {some_of(labels.present)}" if count else "no label filled in"
         remedy = f"Add another class, or use a method that needs no labels: {', '.join(free)}"
         return f"{dataset.source} has {found}", remedy
-    if count > MOST_CLASSES or (count > 20 and labels.counts.max() == 1):
+    if count > MAX_CLASSES or (count > 20 and labels.counts.max() == 1):
         cause = (
             f"The labels take {count:,} values, so they look like ids or continuous measurements"
         )
-        return cause, f"Give classes, at most {MOST_CLASSES:,}"
+        return cause, f"Give classes, at most {MAX_CLASSES:,}"
     return None
 
 

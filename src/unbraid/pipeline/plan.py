@@ -33,7 +33,7 @@ from unbraid.training.devices import cpu_setup, default_threads, has_bfloat16, p
 _PAIRED = (Needs.PAIRS, Needs.NAMED_PAIRS)
 _WIDEST_AT_FULL_RATE = 2000  # at 20,000 columns the full rate diverges
 _SMALL_AREA = 32 * 32
-_MOST_FAST_EPOCHS, _FEWEST_FAST_STEPS = 80, 400
+_MAX_FAST_EPOCHS, _MIN_FAST_STEPS = 80, 400
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any], identity: str | Non
     as_read = dataset.samples
     from_files = isinstance(as_read, PictureFiles)
     dataset = readable(dataset, config, kind)
-    split = split_rows(dataset, config.data.held_out, config.seed, config.data.most_train)
+    split = split_rows(dataset, config.data.held_out, config.seed, config.data.max_train)
     classes = training_classes(dataset.labels, split.train) if dataset.labels else ()
     held = dataset.labels[split.held_out].present if dataset.labels else classes
     if classes and len(split.held_out) and not set(held) & set(classes):
@@ -134,7 +134,7 @@ def _fitted_to_data(plan: Plan, chosen: Mapping[str, Any]) -> dict[str, Any]:
             fitted[f"{group}.steps"] = max(1, round(settings.epochs * per_epoch))
         elif config.preset == "fast" and f"{group}.steps" not in chosen:
             # A small set is learned by heart long before the usual budget ends.
-            enough = max(_FEWEST_FAST_STEPS, _MOST_FAST_EPOCHS * per_epoch)
+            enough = max(_MIN_FAST_STEPS, _MAX_FAST_EPOCHS * per_epoch)
             fitted[f"{group}.steps"] = min(settings.steps, enough)
     sized = {"method.code_size", "method.content_size"} & set(chosen)
     of_table = plan.format.kind == "table" and config.preset == "fast" and plan.classes

@@ -84,7 +84,7 @@ def fit_format(
     used, device = np.union1d(*split), pick_device(config.training.device)
     name = str(data.backbone)
     pretrained = (
-        TextFormat.fit(samples, used, split.train, name, data.most_tokens, device)
+        TextFormat.fit(samples, used, split.train, name, data.max_tokens, device)
         if isinstance(samples, Texts)
         else FeatureFormat.fit(samples, used, split.train, name, data.side, device)
     )

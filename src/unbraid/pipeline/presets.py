@@ -113,7 +113,7 @@ def preset_recipe(context: PresetContext, source: str) -> Recipe:
     return _PAPER_CLASSIFIER | {
         "data.side": side,
         "data.square": True,
-        "data.most_train": 40_000 if source in ("styled-mnist", "colored-mnist") else None,
+        "data.max_train": 40_000 if source in ("styled-mnist", "colored-mnist") else None,
         "network.kind": "clear",
         "training.epochs": epochs,
         "training.learning_rate": rate,

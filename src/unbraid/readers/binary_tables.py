@@ -31,20 +31,20 @@ def _readable(path: Path, kind: str) -> Iterator[None]:
         ) from error
 
 
-def _check_size(path: Path, size: int, most: int | None) -> None:
-    if most and size > most:
+def _check_size(path: Path, size: int, max_bytes: int | None) -> None:
+    if max_bytes and size > max_bytes:
         raise UnbraidError(
-            f"{path} would inflate past the limit of {most // 2**30} GiB. Give a part of it."
+            f"{path} would inflate past the limit of {max_bytes // 2**30} GiB. Give a part of it."
         )
 
 
-def sheet_rows(path: Path, most_bytes: int) -> Iterator[list[str]]:
+def sheet_rows(path: Path, max_bytes: int) -> Iterator[list[str]]:
     """Of the visible sheet with the most cells. A formula gives its last computed value."""
     import openpyxl
 
     with _readable(path, "an Excel workbook"):
         with zipfile.ZipFile(path) as archive:
-            _check_size(path, sum(part.file_size for part in archive.infolist()), most_bytes)
+            _check_size(path, sum(part.file_size for part in archive.infolist()), max_bytes)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # remarks on styles and extensions
             book = openpyxl.load_workbook(path, read_only=True, data_only=True)
@@ -70,16 +70,16 @@ def _spelled(cell: Any) -> str:
     return cell_of(cell.date() if at_midnight else cell)
 
 
-def parquet_blocks(path: Path, most_bytes: int | None) -> Iterator[dict[str, Cells]]:
-    """With `most_bytes`, the whole file as one block."""
+def parquet_blocks(path: Path, max_bytes: int | None) -> Iterator[dict[str, Cells]]:
+    """With `max_bytes`, the whole file as one block."""
     import pyarrow.parquet
 
     with _readable(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        _check_size(path, sum(group.total_byte_size for group in groups), most_bytes)
+        _check_size(path, sum(group.total_byte_size for group in groups), max_bytes)
         names = file.schema_arrow.names
         require_distinct(names, path)
-        for block in [file.read()] if most_bytes else file.iter_batches(_BLOCK_ROWS):
+        for block in [file.read()] if max_bytes else file.iter_batches(_BLOCK_ROWS):
             columns: dict[str, Cells] = {}
             for name, column in zip(names, block.columns, strict=True):
                 if not name.startswith("__index_level_"):

@@ -18,16 +18,16 @@ from unbraid.readers.text_files import lines_of
 _SEPARATORS = ",;\t|"
 _ONE_COLUMN = "\x1f"  # no file holds it, so a comma is only a comma
 _STRAY_QUOTE = re.compile(r'(^|\t)"(?!([^"\t]|"")*"(\t|\r?$))')
-_PARSED_CELLS, _FEWEST_PARSED_ROWS = 500_000, 250
+_PARSED_CELLS, _MIN_PARSED_ROWS = 500_000, 250
 
 
 class Delimited:
     """One file. A first line that is one of `names` heads a single column, and is no title."""
 
     def __init__(
-        self, path: Path, reading: Reading, most_bytes: int | None, names: Collection[str]
+        self, path: Path, reading: Reading, max_bytes: int | None, names: Collection[str]
     ) -> None:
-        self._path, self._reading, self._most_bytes = path, reading, most_bytes
+        self._path, self._reading, self._max_bytes = path, reading, max_bytes
         first = list(islice(self._lines(), SEARCHED_ROWS))
         top = first[0].rstrip("\r\n") if first else ""
         self._declared = top[:4].lower() == "sep=" and len(top) == 5  # a line that Excel knows
@@ -44,7 +44,7 @@ class Delimited:
             self._width = max(_widths(first, self.separator, self._quoting), default=0)
 
     def _lines(self) -> Iterator[str]:
-        lines = lines_of(self._path, self._most_bytes, self._reading.encoding)
+        lines = lines_of(self._path, self._max_bytes, self._reading.encoding)
         lines = without_ends(lines, self._reading, str.strip)
         first = list(islice(lines, 1))
         if first and first[0].startswith("```"):  # pasted from Markdown
@@ -86,7 +86,7 @@ class Delimited:
                 na_filter=False,
                 skip_blank_lines=False,
                 engine="python",  # the C engine joins the rows between two stray quotation marks
-                chunksize=max(_FEWEST_PARSED_ROWS, _PARSED_CELLS // width),
+                chunksize=max(_MIN_PARSED_ROWS, _PARSED_CELLS // width),
             )
         while True:
             with _long_cells():

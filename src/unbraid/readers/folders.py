@@ -9,7 +9,7 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of
 from unbraid.data.dataset import Categories, Dataset, Part
-from unbraid.readers.npz import MOST_BYTES
+from unbraid.readers.npz import MAX_BYTES
 from unbraid.readers.picture_files import SUFFIXES, PictureFiles
 
 PART_NAMES = {
@@ -109,9 +109,9 @@ def _zip_names(path: Path) -> dict[str, str]:
             f"Cannot read {path} as a zip. If it is cut short or is a saved web page, fetch it "
             "again."
         ) from error
-    if sum(member.file_size for member in members) > MOST_BYTES:
+    if sum(member.file_size for member in members) > MAX_BYTES:
         raise UnbraidError(
-            f"{path} would inflate past the limit of {MOST_BYTES // 2**30} GiB. Unpack it yourself "
+            f"{path} would inflate past the limit of {MAX_BYTES // 2**30} GiB. Unpack it yourself "
             "and give the folder."
         )
     if any(member.flag_bits & 1 for member in members):

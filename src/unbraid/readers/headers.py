@@ -15,7 +15,7 @@ from unbraid.readers.reading import Reading
 
 Row = list[str]
 SEARCHED_ROWS = 1000
-_MOST_TITLE_ROWS, _MOST_FOOTER_ROWS = 30, 6
+_MAX_TITLE_ROWS, _MAX_FOOTER_ROWS = 30, 6
 _TOTALS = ("total", "totals", "grand total", "sum")
 _ROUNDING = 0.005  # of a total, which may be of numbers with more decimals than the file shows
 _Line = TypeVar("_Line", str, Row)
@@ -71,7 +71,7 @@ def _shown(row: Row) -> str:
 def _header_place(rows: list[Row], path: Path) -> int:
     """The fullest of the first rows that reads as names, and is as wide as the rows below it."""
     start, most, found = 0, 0, False
-    for place, row in enumerate(rows[:_MOST_TITLE_ROWS]):
+    for place, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         filled = sum(map(bool, row))
         may_be = filled > most or (filled == most and not found and place < 5)
         if may_be and _reads_as_names(row, rows[place + 1 :]):
@@ -187,7 +187,7 @@ def _without_total(
 
 def _watched_for_notes(body: Iterator[Row], header: Row, path: Path) -> Iterator[Row]:
     """Rows that may be a footer are kept, since they may as well be samples, and named."""
-    tail, doubtful = deque[Row](maxlen=_MOST_FOOTER_ROWS), 0
+    tail, doubtful = deque[Row](maxlen=_MAX_FOOTER_ROWS), 0
 
     def is_doubtful(row: Row) -> bool:
         lone = len(header) > 2 and len(row) - row.count("") == 1

@@ -15,7 +15,7 @@ from unbraid.core.cache import cache_path, cached_array, stamp
 from unbraid.core.errors import UnbraidError, log
 from unbraid.core.progress import progress
 
-MOST_BYTES = 64 * 2**30
+MAX_BYTES = 64 * 2**30
 IN_MEMORY_BYTES = 2**28
 _BLOCK = 2**24
 
@@ -42,10 +42,10 @@ class Npz:
                     f"{key!r} in {self.path} holds pickled objects, which are never loaded. Save "
                     "it as a plain array, such as np.array(values, dtype=str)."
                 )
-            if size > MOST_BYTES:
+            if size > MAX_BYTES:
                 raise UnbraidError(
                     f"{key!r} in {self.path} would inflate to {size / 2**30:,.0f} GiB, past the "
-                    f"limit of {MOST_BYTES // 2**30} GiB. Save a part of it."
+                    f"limit of {MAX_BYTES // 2**30} GiB. Save a part of it."
                 )
             entry = archive.getinfo(f"{key}.npy")
             if size > _BLOCK and entry.compress_type == zipfile.ZIP_STORED:

@@ -17,7 +17,7 @@ SUFFIXES = frozenset(
     (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif")
     + (".pgm", ".ppm", ".pbm", ".pnm")
 )
-MOST_PIXELS = 150_000_000
+MAX_PIXELS = 150_000_000
 # Only these decoders are tried: others, such as PostScript's, start outside programs.
 _DECODERS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
 _ORIENTATION_TAG = 0x0112
@@ -77,11 +77,11 @@ class PictureFiles(Files):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # Pillow's remarks on metadata and on size
                 with self.open(name) as file, Image.open(file, formats=_DECODERS) as image:
-                    if image.width * image.height > MOST_PIXELS:
+                    if image.width * image.height > MAX_PIXELS:
                         raise Image.DecompressionBombError
                     yield image
         except Image.DecompressionBombError as error:
-            raise Unreadable(f"{name} is past the limit of {MOST_PIXELS:,} pixels") from error
+            raise Unreadable(f"{name} is past the limit of {MAX_PIXELS:,} pixels") from error
         except Image.UnidentifiedImageError as error:
             raise Unreadable(f"{name} is empty or not a picture") from error
         except (Unreadable, MemoryError):

@@ -18,7 +18,7 @@ from unbraid.readers.numbers import cell_of
 from unbraid.readers.reading import Reading
 from unbraid.readers.text_files import encoding_of, lines_of
 
-MOST_BYTES = 2 * 2**30
+MAX_BYTES = 2 * 2**30
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", *_JSON_LINES)
 _BLOCK_CELLS = 500_000
@@ -36,20 +36,20 @@ def table_blocks(
     path: Path, whole: bool = False, names: Collection[str] = (), reading: Reading | None = None
 ) -> Iterator[Table]:
     """A first line that is one of `names` heads a single column, and is no title."""
-    suffix, most, separator = suffix_of(path), MOST_BYTES if whole else None, ""
+    suffix, max_bytes, separator = suffix_of(path), MAX_BYTES if whole else None, ""
     reading = reading or Reading()
     if suffix == ".parquet":
         reading.refuse_file_options(path, but=("decimal",))
-        blocks = binary_tables.parquet_blocks(path, most)
+        blocks = binary_tables.parquet_blocks(path, max_bytes)
     elif suffix in (".xlsx", ".xlsm"):
         reading.refuse_file_options(path, but=("decimal", "skip_rows", "skip_footer"))
         blocks = _blocks(partial(_sheet_rows, path, reading), path, reading, whole)
     elif suffix in _JSON_LINES:
         reading.refuse_file_options(path, but=("decimal", "encoding"))
-        blocks = _json_blocks(json_records(path, most, reading.encoding), whole)
+        blocks = _json_blocks(json_records(path, max_bytes, reading.encoding), whole)
     else:
-        reading = replace(reading, encoding=reading.encoding or encoding_of(path, most))
-        file = Delimited(path, reading, most, names)
+        reading = replace(reading, encoding=reading.encoding or encoding_of(path, max_bytes))
+        file = Delimited(path, reading, max_bytes, names)
         separator, blocks = file.separator, _blocks(file.rows, path, reading, whole)
     numbers, start = NumberReader(separator, reading.decimal), 0
     for columns in blocks:
@@ -65,14 +65,14 @@ def table_blocks(
 
 
 def _sheet_rows(path: Path, reading: Reading) -> Iterator[Row]:
-    return without_ends(binary_tables.sheet_rows(path, MOST_BYTES), reading, any)
+    return without_ends(binary_tables.sheet_rows(path, MAX_BYTES), reading, any)
 
 
 def json_records(
-    path: Path, most_bytes: int | None = None, encoding: str | None = None
+    path: Path, max_bytes: int | None = None, encoding: str | None = None
 ) -> Iterator[dict[str, Any]]:
     """From JSON Lines, or from one JSON array of objects."""
-    lines = enumerate(lines_of(path, most_bytes, encoding), 1)
+    lines = enumerate(lines_of(path, max_bytes, encoding), 1)
     for number, line in lines:
         is_array = line.lstrip().startswith("[")
         text = line + "".join(rest for _, rest in lines) if is_array else line

@@ -12,17 +12,17 @@ import charset_normalizer
 
 from unbraid.core.errors import UnbraidError, warn
 
-_MOST_LINE = 2**26
+_MAX_LINE = 2**26
 # Short files cannot tell more code pages apart: with cp1251 here, cp1252 files are misread.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _NAME_IT = "Save it as UTF-8, or name its encoding, as in --encoding cp1251."
 
 
-def encoding_of(path: Path, most_bytes: int | None = None) -> str:
+def encoding_of(path: Path, max_bytes: int | None = None) -> str:
     """It holds the whole file in memory, since the first telling letter may come late."""
     with _readable(path), _unpacked(path) as file:
-        content = file.read(most_bytes + 1 if most_bytes else -1)
-    _check_size(path, len(content), most_bytes)
+        content = file.read(max_bytes + 1 if max_bytes else -1)
+    _check_size(path, len(content), max_bytes)
     matches = charset_normalizer.from_bytes(
         content, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
     )
@@ -39,28 +39,28 @@ def encoding_of(path: Path, most_bytes: int | None = None) -> str:
 
 
 def lines_of(
-    path: Path, most_bytes: int | None = None, encoding: str | None = None
+    path: Path, max_bytes: int | None = None, encoding: str | None = None
 ) -> Iterator[str]:
     """Each line with its ending, read as a stream."""
-    encoding, size = encoding or encoding_of(path, most_bytes), 0
+    encoding, size = encoding or encoding_of(path, max_bytes), 0
     with _readable(path), io.TextIOWrapper(_unpacked(path), encoding, newline="") as file:
-        while line := file.readline(_MOST_LINE):
-            if len(line) == _MOST_LINE:
+        while line := file.readline(_MAX_LINE):
+            if len(line) == _MAX_LINE:
                 raise UnbraidError(f"A line of {path} is past the limit of 64 MiB. Split it.")
             # Old Windows programs end a file with this mark, and newer ones begin with the other.
             yield (line if size else line.removeprefix("\ufeff")).rstrip("\x1a")
-            _check_size(path, size := size + len(line), most_bytes)
+            _check_size(path, size := size + len(line), max_bytes)
 
 
 def read_text(path: Path) -> str:
     """A small file, whole."""
-    return "".join(lines_of(path, _MOST_LINE))
+    return "".join(lines_of(path, _MAX_LINE))
 
 
-def _check_size(path: Path, size: int, most: int | None) -> None:
-    if most and size > most:
+def _check_size(path: Path, size: int, max_bytes: int | None) -> None:
+    if max_bytes and size > max_bytes:
         raise UnbraidError(
-            f"{path} is past the limit of {most / 2**30:.2g} GiB. Give a part of it."
+            f"{path} is past the limit of {max_bytes / 2**30:.2g} GiB. Give a part of it."
         )
 
 

@@ -20,9 +20,9 @@ from unbraid.evaluation.showcase import MAPPED_SAMPLES, code_map, varied_rows
 from unbraid.figures.grids import as_picture
 from unbraid.runs.run import Run
 
-_MOST_SIDE = 64
-_MOST_ATLAS_BYTES = 3 * 2**20
-_MOST_LETTERS, _MOST_COLUMNS = 300, 30
+_MAX_SIDE = 64
+_MAX_ATLAS_BYTES = 3 * 2**20
+_MAX_LETTERS, _MAX_COLUMNS = 300, 30
 _IDLE_STYLE = 0.15  # of the variation that the content brings
 
 
@@ -146,9 +146,9 @@ def _map(run: Run, found: Evaluation, items: _Items | None) -> dict[str, Any]:
 def brief(sample: Shown) -> str | dict[str, str]:
     """A text or a row, cut to what a page can show."""
     if isinstance(sample, dict):
-        return {name: spelling(value)[:40] for name, value in list(sample.items())[:_MOST_COLUMNS]}
+        return {name: spelling(value)[:40] for name, value in list(sample.items())[:_MAX_COLUMNS]}
     text = str(sample)
-    return text[:_MOST_LETTERS] + "…" * (len(text) > _MOST_LETTERS)
+    return text[:_MAX_LETTERS] + "…" * (len(text) > _MAX_LETTERS)
 
 
 def _written(items: _Items) -> dict[str, Any]:
@@ -160,7 +160,7 @@ def _written(items: _Items) -> dict[str, Any]:
 
 
 def _atlas(items: _Items) -> tuple[dict[str, int], tuple[str, bytes]]:
-    pictures = [as_picture(item, _MOST_SIDE) for item in items]
+    pictures = [as_picture(item, _MAX_SIDE) for item in items]
     (width, height), across = pictures[0].size, math.ceil(math.sqrt(len(items)))
     down = math.ceil(len(items) / across)
     sheet = Image.new("RGB", (across * width, down * height))
@@ -170,6 +170,6 @@ def _atlas(items: _Items) -> tuple[dict[str, int], tuple[str, bytes]]:
     sheet = sheet.convert("L") if (pixels == pixels[..., :1]).all() else sheet
     for kind, quality in (("png", 0), ("jpeg", 90), ("jpeg", 60), ("jpeg", 20)):
         sheet.save(buffer := io.BytesIO(), kind, quality=quality, compress_level=3)
-        if buffer.tell() <= _MOST_ATLAS_BYTES:
+        if buffer.tell() <= _MAX_ATLAS_BYTES:
             break
     return {"across": across, "width": width, "height": height}, (kind, buffer.getvalue())

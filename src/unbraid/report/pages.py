@@ -21,7 +21,7 @@ def embedded(kind: str, content: bytes) -> str:
 
 
 def _strip(pictures: Sequence[Shown]) -> str:
-    return embedded("jpeg", encoded(grid(Sheet([pictures]), most_side=64), ".jpg"))
+    return embedded("jpeg", encoded(grid(Sheet([pictures]), max_side=64), ".jpg"))
 
 
 def render(template: str, **values: Any) -> str:

@@ -20,7 +20,7 @@ from unbraid.data.inputs import Inputs, Shown
 from unbraid.groups.groups import Groups
 from unbraid.modalities.embedding.gallery import Gallery
 from unbraid.modalities.formats import Format
-from unbraid.modalities.text.lexicon import MOST_CLASSES, Lexicon
+from unbraid.modalities.text.lexicon import MAX_CLASSES, Lexicon
 from unbraid.networks.model import Model
 from unbraid.runs import held_out
 from unbraid.runs.config import RunConfig
@@ -229,5 +229,5 @@ def has_lexicon(config: RunConfig, data: DataRecord) -> bool:
         data.format.kind == "text"
         and swaps
         and config.data.rewording
-        and 0 < len(data.classes) <= MOST_CLASSES
+        and 0 < len(data.classes) <= MAX_CLASSES
     )

@@ -25,11 +25,12 @@ MIGRATIONS: list[Callable[[str, Any], Any]] = []
 STUDY_VERSION = 1
 
 # The code's name, then the saved one. A setting is accepted under either.
-_SETTINGS: dict[str, str] = {}
+_SETTINGS = {"data.max_train": "data.most_train", "data.max_tokens": "data.most_tokens"}
 _SAVED_NAMES: dict[str, dict[str, str]] = {
     "settings": _SETTINGS,
-    "data": {"format.style_start": "format.looks_from"},
-    "job": {f"settings.{new}": f"settings.{old}" for new, old in _SETTINGS.items()},
+    "data": {"format.style_start": "format.looks_from", "format.max_tokens": "format.most_tokens"},
+    "job": {f"settings.{new}": f"settings.{old}" for new, old in _SETTINGS.items()}
+    | {"max_per_class": "most_a_class"},
 }
 _MIXTURE = ("centre", "axes", "log_weights", "means", "whiteners", "groups")
 _STYLE_FEATURES = {StyleFilters: ("weight", "bias"), StyleAxes: ("projection",)}

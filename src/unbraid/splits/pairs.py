@@ -12,7 +12,7 @@ from unbraid.core.seeds import stream
 from unbraid.core.settings import Settings
 from unbraid.data.dataset import Dataset, Pairs
 
-_MOST_SUBSETS = 64
+_MAX_SUBSETS = 64
 _LISTED_PAIRS = 400_000
 
 
@@ -32,8 +32,8 @@ class Drawn(NamedTuple):
 
 
 class PairSampler(Protocol):
-    def draw(self, size: int, most: int, rng: np.random.Generator) -> Drawn:
-        """Pairs with up to `most` changes, or the fewest there are when none has so few."""
+    def draw(self, size: int, max_changes: int, rng: np.random.Generator) -> Drawn:
+        """Pairs with up to `max_changes`, or the fewest there are when none has so few."""
 
 
 def pair_sampler(
@@ -70,10 +70,10 @@ class GridPairs:
     def __init__(self, grid: np.ndarray, exactly: bool) -> None:
         self._grid, self._exactly = grid, exactly
 
-    def draw(self, size: int, most: int, rng: np.random.Generator) -> Drawn:
+    def draw(self, size: int, max_changes: int, rng: np.random.Generator) -> Drawn:
         sizes = np.array(self._grid.shape)
         shape = (size, len(sizes))
-        changes = rng.integers(most if self._exactly else 1, most + 1, size)
+        changes = rng.integers(max_changes if self._exactly else 1, max_changes + 1, size)
         changed = rng.random(shape).argsort(1) < changes[:, None]
         first = rng.integers(0, sizes, shape)
         second = (first + changed * rng.integers(1, sizes, shape)) % sizes
@@ -89,8 +89,8 @@ class ListedPairs:
         self._order = listed.changes.argsort(kind="stable")
         self._sorted = listed.changes[self._order]
 
-    def draw(self, size: int, most: int, rng: np.random.Generator) -> Drawn:
-        end = np.searchsorted(self._sorted, max(most, self._sorted[0]), side="right")
+    def draw(self, size: int, max_changes: int, rng: np.random.Generator) -> Drawn:
+        end = np.searchsorted(self._sorted, max(max_changes, self._sorted[0]), side="right")
         start = np.searchsorted(self._sorted, self._sorted[end - 1]) if self._exactly else 0
         picked = self._order[rng.integers(start, end, size)]
         rows, changes, changed = self._listed
@@ -135,9 +135,9 @@ def _search(rows: np.ndarray, levels: np.ndarray, settings: PairSettings, seed: 
 
 
 def _subsets(factors: int, count: int, rng: np.random.Generator) -> list[list[int]]:
-    if math.comb(factors, count) <= _MOST_SUBSETS:
+    if math.comb(factors, count) <= _MAX_SUBSETS:
         return [list(subset) for subset in combinations(range(factors), count)]
-    return [rng.choice(factors, count, replace=False).tolist() for _ in range(_MOST_SUBSETS)]
+    return [rng.choice(factors, count, replace=False).tolist() for _ in range(_MAX_SUBSETS)]
 
 
 def _differing_in(

@@ -8,7 +8,7 @@ from unbraid.core.errors import UnbraidError, log
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import Dataset, Part
 
-MOST_HELD_OUT = 10_000
+MAX_HELD_OUT = 10_000
 FACTOR_DRAWS = 15_000  # the literature's 10,000 points to fit a metric and 5,000 to test it
 
 
@@ -17,7 +17,7 @@ class Split(NamedTuple):
     held_out: np.ndarray
 
 
-def split_rows(dataset: Dataset, share: float, seed: int, most_train: int | None = None) -> Split:
+def split_rows(dataset: Dataset, share: float, seed: int, max_train: int | None = None) -> Split:
     """The data's own split where it has one, and otherwise a seeded one."""
     rows, rng = dataset.rows, stream(seed, "split")
     if dataset.parts is not None and len(set(dataset.parts[rows])) > 1:
@@ -42,7 +42,7 @@ def split_rows(dataset: Dataset, share: float, seed: int, most_train: int | None
         split = _without_repeats(split, dataset.originals)
     if len(split.train) < 2:
         raise UnbraidError(f"{len(split.train)} sample(s) are left to train on. Give at least two.")
-    return Split(at_most(split.train, most_train or len(rows), seed), split.held_out)
+    return Split(at_most(split.train, max_train or len(rows), seed), split.held_out)
 
 
 def _without_repeats(split: Split, originals: np.ndarray) -> Split:
@@ -66,7 +66,7 @@ def _given(rows: np.ndarray, parts: np.ndarray) -> Split:
 
 def _held_out(classes: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
     """Marks a share of each class: at least one of its samples, but never its last."""
-    share = min(share, MOST_HELD_OUT / max(1, len(classes)))
+    share = min(share, MAX_HELD_OUT / max(1, len(classes)))
     held = np.zeros(len(classes), bool)
     for value in np.unique(classes) if share else ():
         members = rng.permutation(np.flatnonzero(classes == value))

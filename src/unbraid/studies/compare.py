@@ -47,7 +47,7 @@ class Comparison:
     rare_shares: Sequence[float] = ()
     splits: int | None = None
     seeds: int | None = None
-    most_a_class: int | None = None
+    max_per_class: int | None = None
     redo: Sequence[str] = ()
 
 
@@ -130,7 +130,7 @@ def _checked_jobs(comparison: Comparison, timed: bool) -> _Checked:
     dataset = open_data(comparison.data, comparison.reading)
     if comparison.seen_styles:
         dataset = with_styles(dataset)
-    data_print, dataset = fingerprint(dataset), thinned(dataset, comparison.most_a_class)
+    data_print, dataset = fingerprint(dataset), thinned(dataset, comparison.max_per_class)
     if comparison.seen_styles:
         for k in comparison.seen_styles:
             check_k(dataset, k)
@@ -178,7 +178,7 @@ def _checked_jobs(comparison: Comparison, timed: bool) -> _Checked:
             seen_styles=k,
             rare_share=share,
             split=split,
-            most_a_class=comparison.most_a_class,
+            max_per_class=comparison.max_per_class,
             matched=matched[method],
         )
         for k, share, split, seed, method in grid
@@ -213,7 +213,7 @@ def _settings_by_method(comparison: Comparison, dataset: Dataset) -> dict[str, d
                 key: value for key, value in PAPER_UNSEEN_DIGITS.items() if key in known
             } | shared
         if paper:
-            shared = {"data.most_train": None} | shared
+            shared = {"data.max_train": None} | shared
         if malformed := [piece for piece in pieces if "=" not in piece]:
             raise UnbraidError(
                 f"Cannot read {some_of(malformed)} in --methods. Write NAME:KEY=VALUE."

@@ -42,7 +42,7 @@ class Job(Settings):
     seen_styles: int | None = None
     rare_share: float = 0.0
     split: int | None = None
-    most_a_class: int | None = None
+    max_per_class: int | None = None
     matched: dict[str, Any] = {}
     afresh: bool = False
 
@@ -92,7 +92,7 @@ def carry_out(job: Job, study: Path) -> None:
 
 
 def _scores(job: Job, folder: RunFolder) -> dict[str, float]:
-    dataset, withheld = thinned(open_data(job.data, job.reading), job.most_a_class), None
+    dataset, withheld = thinned(open_data(job.data, job.reading), job.max_per_class), None
     if job.seen_styles is not None and job.split is not None:
         withheld = withhold(with_styles(dataset), job.seen_styles, job.split, job.rare_share)
         dataset = withheld.dataset

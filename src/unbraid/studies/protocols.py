@@ -10,7 +10,7 @@ from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Categories, Dataset, Part
 from unbraid.groups.confounding import contingency_table
 from unbraid.pipeline.matching import usable_labels
-from unbraid.splits.splits import MOST_HELD_OUT
+from unbraid.splits.splits import MAX_HELD_OUT
 
 # The paper's 42,500 to train, 7,500 of seen combinations and 10,000 of unseen ones.
 _UNSEEN_SHARE, _SEEN_SHARE = 1 / 6, 0.15
@@ -23,13 +23,13 @@ class Withheld(NamedTuple):
     seen: np.ndarray
 
 
-def thinned(dataset: Dataset, most_a_class: int | None) -> Dataset:
+def thinned(dataset: Dataset, max_per_class: int | None) -> Dataset:
     """The same samples for every run, whatever its seed."""
-    if not most_a_class or dataset.labels is None:
+    if not max_per_class or dataset.labels is None:
         return dataset
     rows, numbers = dataset.rows, dataset.labels.numbers[dataset.rows]
     return dataset.only(
-        np.concatenate([at_most(rows[numbers == n], most_a_class) for n in np.unique(numbers)])
+        np.concatenate([at_most(rows[numbers == n], max_per_class) for n in np.unique(numbers)])
     )
 
 
@@ -145,5 +145,5 @@ def _filtered(
     parts = np.full(len(dataset), MISSING)
     parts[train] = Part.TRAIN
     for tested in (seen_test, unseen_test):
-        parts[at_most(np.array(tested, np.int64), MOST_HELD_OUT)] = Part.TEST
+        parts[at_most(np.array(tested, np.int64), MAX_HELD_OUT)] = Part.TEST
     return replace(dataset, parts=parts).without(parts == MISSING)

@@ -94,7 +94,7 @@ def _comparison(
         request.reading,
         methods,
         request.settings,
-        most_a_class=_TEXTS_A_CLASS if few else None,
+        max_per_class=_TEXTS_A_CLASS if few else None,
         redo=request.redo,
     )
     if not experiment.unseen:

@@ -15,7 +15,7 @@ from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.layout import contiguous_layout
 from unbraid.training import distributed
 
-_MOST_THREADS = 8  # these networks are too small to keep more busy
+_MAX_THREADS = 8  # these networks are too small to keep more busy
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -70,7 +70,7 @@ def room_on(device: torch.device) -> int:
 
 def default_threads() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return min(joblib.cpu_count(), int(asked) if asked.isdigit() and int(asked) else _MOST_THREADS)
+    return min(joblib.cpu_count(), int(asked) if asked.isdigit() and int(asked) else _MAX_THREADS)
 
 
 @cache

@@ -10,7 +10,7 @@ _BLOWN_UP = 5
 _TERM_BLOWN_UP = 500  # in an autoencoder, whose KL grows a hundredfold when all is well
 _PAST_RECOVERY = 1e6  # the loss may fall again, but only to that of a collapsed code
 _SHORT_RUN, _BLOWN_UP_IN_SHORT_RUN = 50, 1000  # a few steps leave no time to warm up or recover
-_LEAST_GAIN = 0.1
+_MIN_GAIN = 0.1
 _EMPTY_CODE = 0.01  # nats
 
 
@@ -46,7 +46,7 @@ def check_losses(losses: list[dict[str, float]]) -> None:
     rose = f"the loss went from {start[TOTAL]:.3g} to {peak[TOTAL]:.3g} by step {peak['step']:,}"
     if growth > _PAST_RECOVERY:
         raise Diverged(rose)
-    if start[TOTAL] - end[TOTAL] < _LEAST_GAIN * start[SIZE]:
+    if start[TOTAL] - end[TOTAL] < _MIN_GAIN * start[SIZE]:
         raise Diverged(f"{rose}, and ended at {end[TOTAL]:.3g}")
     if end.get("kl", 1) < _EMPTY_CODE:  # drawing the mean sample is a gain too
         raise Diverged(f"{rose}, and the code ended empty")

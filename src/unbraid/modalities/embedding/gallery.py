@@ -12,7 +12,7 @@ from unbraid.data.inputs import Inputs
 from unbraid.modalities.thumbnails import as_bytes
 
 NOTE = "Nearest training pictures, not decoded"
-_MOST_PICTURES = 2000
+_MAX_PICTURES = 2000
 
 
 class Gallery(NamedTuple):
@@ -21,7 +21,7 @@ class Gallery(NamedTuple):
 
     @classmethod
     def of(cls, inputs: Inputs, rows: np.ndarray) -> "Gallery":
-        rows = at_most(rows, _MOST_PICTURES)
+        rows = at_most(rows, _MAX_PICTURES)
         return cls(inputs.take(rows).half().numpy(), as_bytes(inputs, rows))
 
     def nearest(self, features: Tensor) -> list[Tensor]:

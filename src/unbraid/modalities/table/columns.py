@@ -11,7 +11,7 @@ from unbraid.data.records import Records
 from unbraid.readers.column_types import DATE, is_id_name, is_prose
 from unbraid.readers.numbers import is_gap
 
-MOST_LEVELS = 200
+MAX_LEVELS = 200
 _SKEWED = 2.0
 _FEW = 10
 _ENOUGH_TO_JUDGE = 20
@@ -96,7 +96,7 @@ def _describe(records: Records, name: str, rows: np.ndarray) -> Column | str:
             return "dates"
         if filled.sum() >= _ENOUGH_TO_JUDGE / 2 and 2 * len(counts) > filled.sum():
             return "free text" if is_prose(cells) else "ids"
-    levels = sorted(level for level, _ in counts.most_common(MOST_LEVELS))
+    levels = sorted(level for level, _ in counts.most_common(MAX_LEVELS))
     return Column(name=name, kind="categorical", levels=tuple(levels))
 
 

@@ -14,11 +14,11 @@ from unbraid.core.seeds import at_most
 from unbraid.core.settings import Settings
 from unbraid.data.inputs import Inputs, Row
 from unbraid.data.records import Records
-from unbraid.modalities.table.columns import MOST_LEVELS, Column, describe_columns
+from unbraid.modalities.table.columns import MAX_LEVELS, Column, describe_columns
 from unbraid.readers.frames import of_array
 from unbraid.readers.numbers import any_values, is_gap
 
-_MOST_FITTED_VALUES = 2**25
+_MAX_FITTED_VALUES = 2**25
 _BLOCK_VALUES = 2**22
 FARTHEST = 10.0  # standard deviations: a wild value must not swamp the other columns
 
@@ -39,7 +39,7 @@ class TableFormat(Settings):
         if isinstance(samples, Records):
             records = samples
         else:
-            rows = at_most(rows, max(1000, _MOST_FITTED_VALUES // samples.shape[1]))
+            rows = at_most(rows, max(1000, _MAX_FITTED_VALUES // samples.shape[1]))
             records = replace(of_array(samples[rows].astype(np.float64)), chosen=True)
             rows = np.arange(len(rows))
         fitted = cls(
@@ -113,7 +113,7 @@ class TableFormat(Settings):
                 cells = set(records.words(name, np.arange(len(records))))
                 known = {level.casefold() for level in column.levels} | {""}
                 odd = sorted(cell for cell in cells if cell.casefold() not in known)
-                odd, what = odd * (len(column.levels) < MOST_LEVELS), "unseen in training"
+                odd, what = odd * (len(column.levels) < MAX_LEVELS), "unseen in training"
             else:
                 cells = set(records.words(name, np.flatnonzero(np.isnan(records.numbers(name)))))
                 odd, what = sorted(cell for cell in cells if not is_gap(cell)), "no number"

@@ -43,11 +43,13 @@ class Bart:
     def embeddings(self) -> Tensor:
         return self.model.get_input_embeddings().weight.cpu()
 
-    def tokens(self, texts: Sequence[str], most: int) -> list[list[int]]:
+    def tokens(self, texts: Sequence[str], max_tokens: int) -> list[list[int]]:
         """A long text is cut, and keeps its end token. "</s>" in a text is only text."""
         # No token is near 200 letters long, and a whole book would be slow to split.
-        starts = [text[: 200 * most] for text in texts]
-        split = self.tokenizer(starts, truncation=True, max_length=most, split_special_tokens=True)
+        starts = [text[: 200 * max_tokens] for text in texts]
+        split = self.tokenizer(
+            starts, truncation=True, max_length=max_tokens, split_special_tokens=True
+        )
         return split.input_ids
 
     @torch.no_grad()

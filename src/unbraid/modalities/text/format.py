@@ -29,7 +29,7 @@ class TextFormat(Settings):
     kind: Literal["text"] = "text"
     backbone: str
     digest: str
-    most_tokens: int
+    max_tokens: int
     centre: tuple[float, ...]
     spread: tuple[float, ...]
 
@@ -40,19 +40,19 @@ class TextFormat(Settings):
         used: np.ndarray,
         train: np.ndarray,
         name: str,
-        most_tokens: int,
+        max_tokens: int,
         device: torch.device,
     ) -> "TextFormat":
         """Encodes the `used` rows into the cache, and takes the scale from the `train` rows."""
         bart = bart_named(name := lasting_name(name))
-        most_tokens, width = (
-            min(most_tokens, bart.config.max_position_embeddings),
+        max_tokens, width = (
+            min(max_tokens, bart.config.max_position_embeddings),
             bart.config.d_model,
         )
         raw = cls(
             backbone=name,
             digest=bart.digest,
-            most_tokens=most_tokens,
+            max_tokens=max_tokens,
             centre=(0,) * width,
             spread=(1,) * width,
         )
@@ -61,11 +61,11 @@ class TextFormat(Settings):
         bart.model.to(device)
         with progress("Encoding the texts", len(used)) as advance:
             for x in inputs.chunks(by_length):
-                cut += int(x[:, most_tokens - 1 :, -1].count_nonzero())
+                cut += int(x[:, max_tokens - 1 :, -1].count_nonzero())
                 advance(len(x))
         if cut:
             log.info(
-                f"{cut:,} texts are cut to {most_tokens} tokens. data.most_tokens sets that limit"
+                f"{cut:,} texts are cut to {max_tokens} tokens. data.max_tokens sets that limit"
             )
         parts = map(states_and_tokens, inputs.chunks(at_most(train, _MEASURED_TEXTS)))
         real = torch.cat([states[ids >= 0] for states, ids in parts])
@@ -90,9 +90,7 @@ class TextFormat(Settings):
             )
 
     def inputs(self, samples: Any, keep: bool = False) -> Inputs:
-        store = Store(
-            "text", self.digest, self.bart.tokenizer_digest, self.most_tokens, writes=keep
-        )
+        store = Store("text", self.digest, self.bart.tokenizer_digest, self.max_tokens, writes=keep)
         centre, spread = torch.tensor(self.centre), torch.tensor(self.spread)
         layout = np.dtype([("token", "<i4"), ("state", "<f2", len(centre))])
 
@@ -112,7 +110,7 @@ class TextFormat(Settings):
         return Inputs(take, samples.__getitem__, chunk=64)
 
     def _encoded(self, texts: list[str], layout: np.dtype) -> list[bytes]:
-        tokens, blobs = self.bart.tokens(texts, self.most_tokens), {}
+        tokens, blobs = self.bart.tokens(texts, self.max_tokens), {}
         waiting = sorted(range(len(texts)), key=lambda place: -len(tokens[place]))
         while waiting:  # like lengths together, since padding costs as much as text
             count = min(16, max(1, _TOKENS_AT_ONCE // len(tokens[waiting[0]])))

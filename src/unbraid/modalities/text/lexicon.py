@@ -17,10 +17,10 @@ from unbraid.core.sequences import states_and_tokens
 from unbraid.data.inputs import Inputs
 from unbraid.modalities.text.format import TextFormat
 
-MOST_CLASSES = 100
+MAX_CLASSES = 100
 _COUNTED_TEXTS, _MAPPED_TEXTS = 50_000, 1000
 _PRIOR_COUNT = 10  # a word seen less often is judged mostly by the words like it
-_LEAST_COUNT = 3
+_MIN_COUNT = 3
 _MARKS = 0.08  # how much likelier a word must be in the old class than in the new
 _ALIKE = 0.2  # the least cosine between a word and its counterpart
 _GAIN_WEIGHT = 2.0
@@ -42,7 +42,7 @@ class Lexicon(NamedTuple):
         counts = np.zeros((len(embeddings), classes), np.int32)
         texts = list(map(str, inputs.show(rows[places])))
         for tokens, label in zip(
-            format_.bart.tokens(texts, format_.most_tokens), labels[places], strict=True
+            format_.bart.tokens(texts, format_.max_tokens), labels[places], strict=True
         ):
             np.add.at(counts[:, label], tokens, 1)
         parts = list(map(states_and_tokens, inputs.chunks(at_most(rows, _MAPPED_TEXTS))))
@@ -60,7 +60,7 @@ class Lexicon(NamedTuple):
         bart, x = format_.bart, x.clone()
         directions = normalize(bart.embeddings - bart.embeddings.mean(0))
         leaning, to_state = self._leaning(directions), torch.from_numpy(self.to_state)
-        known = torch.from_numpy(self.tokens[self.counts.sum(1) >= _LEAST_COUNT])
+        known = torch.from_numpy(self.tokens[self.counts.sum(1) >= _MIN_COUNT])
         forms = torch.tensor([_form(word) for word in bart.tokenizer.batch_decode(known[:, None])])
         for text, ids, moved in zip(x, states_and_tokens(x)[1], change, strict=True):
             gain = leaning @ moved
