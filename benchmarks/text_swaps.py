@@ -13,7 +13,7 @@ from difflib import SequenceMatcher
 import numpy as np
 import torch
 
-from unbraid.evaluation.editing import Given
+from unbraid.evaluation.editing import EncodedSamples
 from unbraid.modalities.pretrained import load_frozen, load_part
 from unbraid.runs.folder import RunFolder
 
@@ -41,19 +41,22 @@ def main(path: str) -> None:
     labels = run.held_out.labels.numbers
     ends = [np.flatnonzero(labels == label)[:EACH_END] for label in (0, labels.max())]
     rows = np.concatenate([end[: min(map(len, ends))] for end in ends])
-    given, size = Given.of(run, run.inputs(run.held_out), rows), run.config.method.content
-    texts, code, praises = list(given.shown), given.posterior.mean, labels[rows] > 0
+    encoded, size = (
+        EncodedSamples.of(run, run.inputs(run.held_out), rows),
+        run.config.method.content,
+    )
+    texts, code, praises = list(encoded.shown), encoded.posterior.mean, labels[rows] > 0
     swapped = torch.cat([code.roll(len(rows) // 2, 0)[:, :size], code[:, size:]], 1)
     agreed = positive(texts) == praises
     print(
         f"{len(rows)} texts. The judge agrees with the class of {agreed.sum()}; flips count those."
     )
     drawn = {
-        "reconstruction": run.draw(code, given.posterior),
+        "reconstruction": run.draw(code, encoded.posterior),
         "swap, the code alone": replace(run, parts={**run.parts, "lexicon": None}).draw(
-            swapped, given.posterior
+            swapped, encoded.posterior
         ),
-        "swap": run.draw(swapped, given.posterior),
+        "swap": run.draw(swapped, encoded.posterior),
     }
     for name, new in drawn.items():
         flipped = positive(new) != praises

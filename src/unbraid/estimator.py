@@ -173,8 +173,8 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _new(self, X: Any) -> Dataset:
         return dataset_from(X, need_labels=False, expected=self._run.expected)
 
-    def _given(self, dataset: Dataset) -> editing.Given:
-        return editing.Given.of(self._run, self._run.inputs(dataset), dataset.rows)
+    def _encoded(self, dataset: Dataset) -> editing.EncodedSamples:
+        return editing.EncodedSamples.of(self._run, self._run.inputs(dataset), dataset.rows)
 
     def predict_proba(self, X: Any, prior: str = "balanced") -> np.ndarray:
         """(N, classes). The prior "training" suits data that is like the training data."""
@@ -221,7 +221,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
             )
         for start in range(0, len(code), _AT_ONCE):
             rows = slice(start, start + _AT_ONCE)
-            source = self._given(Dataset(Texts(texts[rows]))).posterior if texts else None
+            source = self._encoded(Dataset(Texts(texts[rows]))).posterior if texts else None
             drawn += self._run.draw(torch.from_numpy(code[rows]), source)
         return self._restored(drawn)
 
@@ -236,7 +236,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         For named columns it is a DataFrame, indexed by the content's row and the style's.
         """
         sides = [self._new(side) for side in (content, style)]
-        cells = editing.swaps(self._run, *map(self._given, sides)).cells
+        cells = editing.swaps(self._run, *map(self._encoded, sides)).cells
         editing.warn_of_training_rows(self._run, sides)
         restored, shape = (
             self._restored([cell for row in cells for cell in row]),

@@ -10,7 +10,7 @@ from made_up import QUICK, bars, dots, patients, reviews
 from playwright.sync_api import sync_playwright
 
 from unbraid import Disentangler
-from unbraid.evaluation.editing import Given, swaps
+from unbraid.evaluation.editing import EncodedSamples, swaps
 from unbraid.evaluation.showcase import varied_rows
 
 CHROMIUM = next(
@@ -66,7 +66,9 @@ def test_picking_sliding_and_pointing(browser, tmp_path):
     )
     model.save(tmp_path)
     run = model.run_
-    given = Given.of(run, inputs := run.inputs(run.held_out), varied_rows(run.held_out, 20))
+    given = EncodedSamples.of(
+        run, inputs := run.inputs(run.held_out), varied_rows(run.held_out, 20)
+    )
     with opened(browser, tmp_path) as page:
         assert "The classifier is right on" in page.locator(".verdict").first.inner_text()
         page.locator("#content button").nth(2).click()

@@ -11,7 +11,7 @@ from unbraid.core.errors import UnbraidError, log, warn
 
 if TYPE_CHECKING:
     from unbraid.data.dataset import Dataset
-    from unbraid.evaluation.editing import Given
+    from unbraid.evaluation.editing import EncodedSamples
     from unbraid.runs.run import Run
 
 _MAX_SAMPLES = 32
@@ -23,9 +23,9 @@ SheetFile = Annotated[
 
 def _load(
     run: Path, out: Path, overwrite: bool, file_options: options.FileOptions, *sides: str
-) -> tuple["Run", list["Given"]]:
+) -> tuple["Run", list["EncodedSamples"]]:
     """The run, and the samples of each side."""
-    from unbraid.evaluation.editing import Given, content_size, warn_of_training_rows
+    from unbraid.evaluation.editing import EncodedSamples, content_size, warn_of_training_rows
     from unbraid.figures.sheets import SUFFIXES
     from unbraid.runs.folder import RunFolder
 
@@ -33,9 +33,11 @@ def _load(
     check_output(out, SUFFIXES[trained.data.format.kind], overwrite, *sides)
     content_size(trained)
     datasets = [_samples(trained, side, file_options, out) for side in sides]
-    given = [Given.of(trained, trained.inputs(dataset), dataset.rows) for dataset in datasets]
+    encoded = [
+        EncodedSamples.of(trained, trained.inputs(dataset), dataset.rows) for dataset in datasets
+    ]
     warn_of_training_rows(trained, datasets)
-    return trained, given
+    return trained, encoded
 
 
 def _samples(run: "Run", side: str, file_options: options.FileOptions, out: Path) -> "Dataset":
@@ -121,7 +123,7 @@ def traverse(
     import numpy as np
 
     from unbraid.core.seeds import at_most
-    from unbraid.evaluation.editing import Given, Sheet, traversals, typical_row
+    from unbraid.evaluation.editing import EncodedSamples, Sheet, traversals, typical_row
     from unbraid.figures.grids import grid, save_animation
     from unbraid.figures.sheets import SUFFIXES, save_sheet
     from unbraid.runs.folder import RunFolder
@@ -132,7 +134,7 @@ def traverse(
     trained.require_decoder()
     code, inputs = trained.codes(trained.held_out), trained.inputs(trained.held_out)
     starts = [
-        Given.of(trained, inputs, row)
+        EncodedSamples.of(trained, inputs, row)
         for row in np.r_[typical_row(code), at_most(trained.held_out.rows, 3)][:, None]
     ]
     if suffix == ".gif":

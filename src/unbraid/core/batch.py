@@ -59,7 +59,7 @@ def moved(values: Tensor, device: torch.device) -> Tensor:
     return values.to(device)
 
 
-def given(supervision: Tensor | None) -> Tensor:
+def require(supervision: Tensor | None) -> Tensor:
     """A field of the batch that the method's `needs` promise."""
     if supervision is None:
         raise TypeError("The method reads supervision that its `needs` does not declare.")

@@ -93,7 +93,7 @@ def audit_run(run: Run, inputs: Inputs) -> Audit | None:
         return None
     rows = at_most(run.held_out.rows, 1000)
     members = np.concatenate([run.groups.assign(x) for x in inputs.chunks(rows)])
-    if run.groups.given and run.held_out.styles:
+    if run.groups.from_styles and run.held_out.styles:
         members = run.held_out.styles.matched_to(run.groups.names).numbers[rows]
     return Audit(run.data.format.kind, _table(run.groups, run.data.classes, inputs, rows, members))
 

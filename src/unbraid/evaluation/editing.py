@@ -23,18 +23,18 @@ _ACTIVE_VARIANCE = 0.01
 _SOURCES_AT_ONCE = 128
 
 
-class Given(NamedTuple):
+class EncodedSamples(NamedTuple):
     """Real samples, as they are shown and as they are encoded."""
 
     shown: Sequence[Shown]
     posterior: Posterior
 
     @classmethod
-    def of(cls, run: Run, inputs: Inputs, rows: np.ndarray) -> "Given":
+    def of(cls, run: Run, inputs: Inputs, rows: np.ndarray) -> "EncodedSamples":
         return cls(inputs.show(rows), run.encode(inputs.take(rows)))
 
-    def rows(self, places: np.ndarray) -> "Given":
-        return Given([self.shown[place] for place in places], self.posterior.rows(places))
+    def rows(self, places: np.ndarray) -> "EncodedSamples":
+        return EncodedSamples([self.shown[place] for place in places], self.posterior.rows(places))
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _drawn(run: Run, codes: Tensor, sources: Posterior) -> list[list[Shown]]:
     return [cells[start : start + width] for start in range(0, len(cells), width)]
 
 
-def swaps(run: Run, content: Given, style: Given) -> Sheet:
+def swaps(run: Run, content: EncodedSamples, style: EncodedSamples) -> Sheet:
     """Cell (i, j) has the content of sample i and the style of sample j."""
     first, second = content.posterior.mean, style.posterior.mean
     codes = torch.where(torch.arange(first.shape[1]) < content_size(run), first[:, None], second)
@@ -94,7 +94,9 @@ def swaps(run: Run, content: Given, style: Given) -> Sheet:
     )
 
 
-def interpolations(run: Run, start: Given, end: Given, along: Along, steps: int = 9) -> Sheet:
+def interpolations(
+    run: Run, start: EncodedSamples, end: EncodedSamples, along: Along, steps: int = 9
+) -> Sheet:
     """Row i moves one part of the code from start i to end i, and keeps the other."""
     rows = np.arange(len(start.shown)).repeat(steps)
     first, last = start.posterior.rows(rows), end.posterior.rows(rows)
@@ -131,7 +133,9 @@ def dimensions_in_use(code: np.ndarray) -> np.ndarray:
     return np.flatnonzero(code.var(0) > _ACTIVE_VARIANCE)
 
 
-def traversals(run: Run, start: Given, code: np.ndarray, steps: int = 9, limit: int = 16) -> Sheet:
+def traversals(
+    run: Run, start: EncodedSamples, code: np.ndarray, steps: int = 9, limit: int = 16
+) -> Sheet:
     """For each dimension in use, a sweep of one sample over the dimension's range in `code`."""
     used = dimensions_in_use(code)
     widest = np.argsort(-code.var(0), kind="stable")

@@ -20,10 +20,10 @@ from unbraid.groups.style_filters import StyleFilters
 
 @dataclass(frozen=True)
 class Groups:
-    """`counts` is (groups, classes). The names are the styles' own where those were `given`."""
+    """`counts` is (groups, classes). With `from_styles` they are the data's own styles."""
 
     names: tuple[str, ...]
-    given: bool
+    from_styles: bool
     counts: np.ndarray
     style_features: StyleFilters | StyleAxes
     mixture: Mixture

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from unbraid.core.batch import Batch, GroupSource, given
+from unbraid.core.batch import Batch, GroupSource, require
 from unbraid.core.settings import Settings
 from unbraid.methods.augment import altered
 from unbraid.methods.base import Debiasing, Recipe
@@ -44,11 +44,13 @@ def with_altered(batch: Batch, share: float) -> Batch:
     if not count or batch.x.ndim != 4:
         return batch
     labels, offsets = (
-        torch.cat([part, part[:count]]) for part in map(given, (batch.labels, batch.offsets))
+        torch.cat([part, part[:count]]) for part in map(require, (batch.labels, batch.offsets))
     )
     return Batch(torch.cat([batch.x, altered(batch.x[:count])]), labels, offsets)
 
 
 def classification_error(model: Model, content: Tensor, batch: Batch) -> Tensor:
     """With the offsets given away, the network gains nothing by learning them."""
-    return cross_entropy(model["classifier"](content) + given(batch.offsets), given(batch.labels))
+    return cross_entropy(
+        model["classifier"](content) + require(batch.offsets), require(batch.labels)
+    )

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from unbraid.core.batch import Needs, Step, Term, Terms, given
+from unbraid.core.batch import Needs, Step, Term, Terms, require
 from unbraid.core.posterior import Posterior
 from unbraid.losses import pair_switching, soft_nearest_neighbour
 from unbraid.losses.similarity import Similarity
@@ -29,7 +29,7 @@ class Clear(SplitAutoencoder):
     )
 
     def loss(self, model: Model, step: Step) -> Terms:
-        labels = given(step.batch.labels)
+        labels = require(step.batch.labels)
         vae = autoencode(model, step.batch.x, self.reconstruction)
         content, style = vae.posterior.split(self.content)
 

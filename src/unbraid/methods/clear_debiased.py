@@ -3,7 +3,7 @@
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import nn
 
-from unbraid.core.batch import Needs, Step, Term, Terms, given
+from unbraid.core.batch import Needs, Step, Term, Terms, require
 from unbraid.losses import pair_switching, soft_nearest_neighbour
 from unbraid.methods.autoencoding import SplitAutoencoder, autoencode
 from unbraid.methods.base import PresetContext, Recipe
@@ -44,10 +44,10 @@ class ClearDebiased(Debiased, SplitAutoencoder):
         # On a sample of the code, so that the class reaches the decoder above the noise.
         error = classification_error(model, content.sample(), batch)
         snn = soft_nearest_neighbour(
-            content.mean, given(batch.labels), self.temperature, offsets=given(batch.offsets)
+            content.mean, require(batch.labels), self.temperature, offsets=require(batch.offsets)
         )
         switching = pair_switching(
-            style, given(clean.labels), self.temperature, groups=given(clean.groups)
+            style, require(clean.labels), self.temperature, groups=require(clean.groups)
         )
         return autoencode(model, clean.x, self.reconstruction, unaltered).terms(self.beta) | {
             "classification": Term(error, self.classification),

@@ -3,7 +3,7 @@
 import torch
 from pydantic import Field, NonNegativeFloat
 
-from unbraid.core.batch import Needs, Step, Term, Terms, given
+from unbraid.core.batch import Needs, Step, Term, Terms, require
 from unbraid.core.errors import UnbraidError
 from unbraid.core.likelihood import Error
 from unbraid.losses.swapping import exchange
@@ -28,7 +28,7 @@ class Dsd(Autoencoder):
     beta: NonNegativeFloat = Field(0.2, description="Weight of the swap there and back.")
 
     def loss(self, model: Model, step: Step) -> Terms:
-        x, shared = step.batch.x, given(step.batch.shared)
+        x, shared = step.batch.x, require(step.batch.shared)
         count, factors = shared.shape
         block = torch.arange(self.code_size, device=x.device) * factors // self.code_size
         posterior = model.encode(x)

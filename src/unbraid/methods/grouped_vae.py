@@ -5,7 +5,7 @@ from typing import ClassVar
 import torch
 from pydantic import Field
 
-from unbraid.core.batch import Needs, Step, Term, Terms, given
+from unbraid.core.batch import Needs, Step, Term, Terms, require
 from unbraid.core.posterior import Posterior
 from unbraid.losses.evidence import Merge, merge_by_class
 from unbraid.methods.autoencoding import SplitAutoencoder, autoencode, split_code_recipe
@@ -44,7 +44,7 @@ class GroupedVae(SplitAutoencoder):
 
     def loss(self, model: Model, step: Step) -> Terms:
         """Every term is a sum over a class's members, averaged over the classes in the batch."""
-        x, labels = step.batch.x, given(step.batch.labels)
+        x, labels = step.batch.x, require(step.batch.labels)
         merged = self.with_evidence(model.encode(x), labels)
         content, style = merged.split(self.content)
         share = 1 / (labels[:, None] == labels).sum(1)  # each class's shares add up to 1

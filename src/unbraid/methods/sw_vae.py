@@ -6,7 +6,7 @@ import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
-from unbraid.core.batch import Needs, Step, Term, Terms, given
+from unbraid.core.batch import Needs, Step, Term, Terms, require
 from unbraid.core.errors import UnbraidError
 from unbraid.core.likelihood import Error
 from unbraid.core.schedules import ramp
@@ -48,7 +48,7 @@ class SwappingVae(Autoencoder):
             )
 
     def swap(self, model: Model, step: Step) -> Swapped:
-        x, changes = step.batch.x, given(step.batch.changes)
+        x, changes = step.batch.x, require(step.batch.changes)
         if self.knows == "maximum":
             changes = torch.zeros_like(changes) + step.batch.most_changes
         count = self.code_size - changes

@@ -14,7 +14,7 @@ from unbraid.core.seeds import at_most
 from unbraid.data.dataset import spelling
 from unbraid.data.inputs import Shown
 from unbraid.evaluation import editing
-from unbraid.evaluation.editing import Given, Sheet
+from unbraid.evaluation.editing import EncodedSamples, Sheet
 from unbraid.evaluation.scoring import Evaluation
 from unbraid.evaluation.showcase import MAPPED_SAMPLES, code_map, varied_rows
 from unbraid.figures.grids import as_picture
@@ -64,19 +64,21 @@ def explorer(run: Run, found: Evaluation, samples: bool) -> Explorer:
     if samples and run.config.method.decodes:
         budget = _BUDGETS.get(run.data.format.kind, _USUAL)
         rows = varied_rows(found.dataset, budget.samples)
-        given = Given.of(run, found.inputs, rows)
-        data["given"] = items.add(given.shown)
+        encoded = EncodedSamples.of(run, found.inputs, rows)
+        data["given"] = items.add(encoded.shown)
         labels = found.dataset.labels
         data["names"] = (
             [name[:40] for name in labels[rows].spelled()] if labels else [""] * len(rows)
         )
         if run.config.method.content is None:
-            data["copies"] = items.add(run.draw(given.posterior.mean, given.posterior))
+            data["copies"] = items.add(run.draw(encoded.posterior.mean, encoded.posterior))
         else:
-            swaps = editing.swaps(run, given, given)
-            data |= {"swaps": items.add_cells(swaps), "paths": _paths(run, given, budget, items)}
+            swaps = editing.swaps(run, encoded, encoded)
+            data |= {"swaps": items.add_cells(swaps), "paths": _paths(run, encoded, budget, items)}
             idle = run.data.format.kind == "pictures" and _style_is_idle(swaps)
-        start = Given.of(run, found.inputs, found.dataset.rows[editing.typical_row(found.code)])
+        start = EncodedSamples.of(
+            run, found.inputs, found.dataset.rows[editing.typical_row(found.code)]
+        )
         sweeps = editing.traversals(run, start, found.code, budget.frames, budget.dimensions)
         size = run.config.method.content
         data["dimensions"] = [
@@ -93,13 +95,17 @@ def explorer(run: Run, found: Evaluation, samples: bool) -> Explorer:
     return Explorer(data | _written(items), None, idle)
 
 
-def _paths(run: Run, given: Given, budget: _Budget, items: _Items) -> list[dict[str, Any]]:
-    count = len(given.shown)
+def _paths(
+    run: Run, encoded: EncodedSamples, budget: _Budget, items: _Items
+) -> list[dict[str, Any]]:
+    count = len(encoded.shown)
     starts = np.unique(np.linspace(0, count - 1, budget.pairs).round().astype(int))
     ends = (starts + count // 2 + (count > 4)) % count
     ways = {
         along: items.add_cells(
-            editing.interpolations(run, given.rows(starts), given.rows(ends), along, budget.frames)
+            editing.interpolations(
+                run, encoded.rows(starts), encoded.rows(ends), along, budget.frames
+            )
         )
         for along in editing.PARTS
     }

@@ -214,7 +214,7 @@ class Run:
         if not (self.debiased and self.groups):
             return np.zeros(len(x), np.int64)
         known = np.full(len(x), MISSING)
-        if self.groups.given and dataset.styles:
+        if self.groups.from_styles and dataset.styles:
             known = dataset.styles[rows].matched_to(self.groups.names).numbers
         return np.where(known == MISSING, self.groups.assign(x), known)
 

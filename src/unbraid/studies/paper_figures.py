@@ -12,7 +12,7 @@ import torch
 from unbraid.core.files import write_bytes
 from unbraid.core.seeds import at_most
 from unbraid.evaluation import editing
-from unbraid.evaluation.editing import Given
+from unbraid.evaluation.editing import EncodedSamples
 from unbraid.evaluation.showcase import MAPPED_SAMPLES, code_map, varied_rows
 from unbraid.figures import papers
 from unbraid.figures.boxes import box_plots
@@ -57,24 +57,24 @@ class Outcome:
 Figure = Callable[[Outcome], Iterator[Path]]
 
 
-def _as_scored(run: Run, rows: np.ndarray) -> Given:
+def _as_scored(run: Run, rows: np.ndarray) -> EncodedSamples:
     """With test-time evidence, where the method was told to use it."""
     data = run.held_out
-    given = Given.of(run, run.inputs(data), rows)
+    encoded = EncodedSamples.of(run, run.inputs(data), rows)
     if data.labels is None:
-        return given
+        return encoded
     labels = torch.from_numpy(data.labels.numbers[rows])
-    return given._replace(posterior=run.config.method.as_scored(given.posterior, labels))
+    return encoded._replace(posterior=run.config.method.as_scored(encoded.posterior, labels))
 
 
 def swaps(outcome: Outcome) -> Iterator[Path]:
     for name, run in outcome.first_runs():
         shown = varied_rows(run.held_out, _SHOWN)
         batch = np.r_[shown, at_most(run.held_out.rows, run.config.training.batch_size)]
-        given = _as_scored(run, batch).rows(places := np.arange(len(shown)))
-        yield outcome.saved_sheet(run, editing.swaps(run, given, given), name)
+        encoded = _as_scored(run, batch).rows(places := np.arange(len(shown)))
+        yield outcome.saved_sheet(run, editing.swaps(run, encoded, encoded), name)
         for along in editing.PARTS:
-            sheet = editing.interpolations(run, given, given.rows(np.roll(places, 3)), along)
+            sheet = editing.interpolations(run, encoded, encoded.rows(np.roll(places, 3)), along)
             yield outcome.saved_sheet(run, sheet, name, "along", along)
 
 
@@ -94,7 +94,7 @@ def text_paths(outcome: Outcome) -> Iterator[Path]:
 def traversals(outcome: Outcome) -> Iterator[Path]:
     for name, run in outcome.first_runs():
         code = run.codes(run.held_out)
-        start = Given.of(run, run.inputs(run.held_out), editing.typical_row(code))
+        start = EncodedSamples.of(run, run.inputs(run.held_out), editing.typical_row(code))
         yield outcome.saved_sheet(run, editing.traversals(run, start, code), name)
 
 
