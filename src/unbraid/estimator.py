@@ -16,7 +16,7 @@ from torch import nn
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.settings import flatten
 from unbraid.data.dataset import Dataset, typed
-from unbraid.data.inputs import Shown
+from unbraid.data.inputs import Rendered
 from unbraid.data.texts import Texts
 from unbraid.evaluation import editing
 from unbraid.evaluation.scoring import evaluate
@@ -171,7 +171,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         return format_
 
     def _new(self, X: Any) -> Dataset:
-        return dataset_from(X, need_labels=False, expected=self._run.expected)
+        return dataset_from(X, need_labels=False, expected=self._run.input_spec)
 
     def _encoded(self, dataset: Dataset) -> editing.EncodedSamples:
         return editing.EncodedSamples.of(self._run, self._run.inputs(dataset), dataset.rows)
@@ -225,7 +225,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
             drawn += self._run.draw(torch.from_numpy(code[rows]), source)
         return self._restored(drawn)
 
-    def _restored(self, drawn: list[Shown]) -> Any:
+    def _restored(self, drawn: list[Rendered]) -> Any:
         if note := editing.note_on(self._run):
             warn(f"{note}: a backbone's features cannot be turned back into pixels.")
         return self._run.data.format.restore(drawn)
@@ -253,7 +253,9 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         """The scores that `unbraid evaluate` prints, on the held-out part unless data is given."""
         return evaluate(
             self._run,
-            None if X is None else dataset_from(X, y, groups, factors, expected=self._run.expected),
+            None
+            if X is None
+            else dataset_from(X, y, groups, factors, expected=self._run.input_spec),
         ).scores
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:

@@ -8,7 +8,7 @@ from unbraid import UnbraidError, UnbraidWarning
 from unbraid.data.dataset import MISSING, Categories, Part
 from unbraid.pipeline.sources import open_data
 from unbraid.readers import npz
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 
 X = np.random.default_rng(0).integers(256, size=(6, 5, 4), dtype=np.uint8)
 
@@ -101,6 +101,6 @@ def test_labels_keep_their_spelling():
 
 def test_excluding_a_class(tmp_path):
     path = saved(tmp_path / "a.npz", x=X, y=["cat", "dog", "eel"] * 2)
-    assert open_data(path, Reading(exclude_classes=("dog",))).rows.tolist() == [0, 2, 3, 5]
+    assert open_data(path, ReadOptions(exclude_classes=("dog",))).rows.tolist() == [0, 2, 3, 5]
     with pytest.raises(UnbraidError, match="Did you mean 'dog'"):
-        open_data(path, Reading(exclude_classes=("dogs",)))
+        open_data(path, ReadOptions(exclude_classes=("dogs",)))

@@ -9,7 +9,7 @@ import pytest
 from made_up import flags, patients
 
 from unbraid import UnbraidError, UnbraidWarning
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import table_blocks
 
 HEADER = "name,dose,weight,label\n"
@@ -25,7 +25,7 @@ def read(tmp_path):
         path = tmp_path / "a.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         with warnings.catch_warnings(record=True, action="always") as said:
-            found = next(table_blocks(path, True, ["text"], Reading(**options))).columns
+            found = next(table_blocks(path, True, ["text"], ReadOptions(**options))).columns
         assert all(warning.category is UnbraidWarning for warning in said)
         return found, " ".join(str(warning.message) for warning in said)
 
@@ -107,10 +107,10 @@ def test_a_workbook_takes_the_rows_to_skip_and_no_separator(tmp_path):
     for row in [["x", "y", "z"], ["a", "b"], [1, 2], ["Checked", 1]]:
         book.active.append(row)
     book.save(path := tmp_path / "a.xlsx")
-    reading = Reading(skip_rows=1, skip_footer=1)
+    reading = ReadOptions(skip_rows=1, skip_footer=1)
     assert next(table_blocks(path, reading=reading)).columns == {"a": ["1"], "b": ["2"]}
     with pytest.raises(UnbraidError, match="--sep cannot apply"):
-        next(table_blocks(path, reading=Reading(sep=";")))
+        next(table_blocks(path, reading=ReadOptions(sep=";")))
 
 
 def test_other_code_pages_are_named_and_never_garbled_in_silence(read):
@@ -162,7 +162,7 @@ def test_a_long_cell_is_read_and_the_limit_of_csv_is_left_alone(read):
 )
 def test_a_wrong_option(options, message):
     with pytest.raises(UnbraidError, match=message):
-        Reading(**options)
+        ReadOptions(**options)
 
 
 def test_every_command_that_reads_a_table_takes_the_options(tmp_path, monkeypatch, cli):

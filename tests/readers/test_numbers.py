@@ -14,7 +14,7 @@ from unbraid import UnbraidError, UnbraidWarning
 from unbraid.readers import tables
 from unbraid.readers.decimal_marks import NumberReader
 from unbraid.readers.frames import of_frame
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 
 NAN = np.nan
 
@@ -28,7 +28,7 @@ def column(cells, separator="", decimal=None, **others):
 def numbers_in(path, whole=True, **options):
     blocks = [
         {name: block.numbers.read(name, cells) for name, cells in block.columns.items()}
-        for block in tables.table_blocks(path, whole, reading=Reading(**options))
+        for block in tables.table_blocks(path, whole, reading=ReadOptions(**options))
     ]
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 

@@ -10,13 +10,13 @@ from unbraid import UnbraidError
 from unbraid.pipeline.plan import make_plan
 from unbraid.pipeline.sources import open_data
 from unbraid.readers import tables
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 
 FEATURES = ["marker", "weight", "cost", "smoker", "blood"]
 
 
 def planned(path):
-    plan = make_plan(open_data(path, Reading(style="site")), {})
+    plan = make_plan(open_data(path, ReadOptions(style="site")), {})
     return plan.format.columns, plan.inputs.take(plan.dataset.rows), plan.dataset.labels.spelled()
 
 

@@ -9,7 +9,7 @@ from made_up import write_pictures
 
 from unbraid import UnbraidError
 from unbraid.pipeline.sources import open_data
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import table_blocks
 
 CLEAN = "path,label\na.png,007\né.png,NA\nc.png,\nd.png,x\n"
@@ -65,7 +65,7 @@ def test_a_listing_with_labels_and_styles(tmp_path):
     (tmp_path / "a.jsonl").write_text(
         '{"file": "p\\\\b.png", "kind": 3, "site": "x"}\n{"file": "./p/a.png", "kind": 10}\n'
     )
-    dataset = open_data(tmp_path / "a.jsonl", Reading(label="Kind", style="site"))
+    dataset = open_data(tmp_path / "a.jsonl", ReadOptions(label="Kind", style="site"))
     assert dataset.ids == ["p/b.png", "p/a.png"]
     assert (dataset.labels.spelled().tolist(), dataset.styles.spelled().tolist()) == (
         ["3", "10"],
@@ -98,4 +98,4 @@ def test_two_paths_a_row_are_pairs(tmp_path):
 def test_malformed_listings(tmp_path, text, label, message):
     (tmp_path / "a.csv").write_text(text, encoding="utf-8")
     with pytest.raises(UnbraidError, match=message):
-        open_data(tmp_path / "a.csv", Reading(label=label))
+        open_data(tmp_path / "a.csv", ReadOptions(label=label))

@@ -25,7 +25,7 @@ from unbraid.methods.registry import METHODS
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
 from unbraid.pipeline.sources import open_data
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 from unbraid.runs.config import RunConfig
 from unbraid.runs.fingerprint import fingerprint
 from unbraid.runs.schema import to_saved
@@ -157,15 +157,15 @@ def job_names():
     plain = {"method.name": "plain", "seed": 0}
     cases = {
         "bare": {},
-        "label": {"reading": Reading(label="y")},
-        "every column": {"reading": Reading("y", ("a", "b"), "site", ("person",))},
+        "label": {"read_options": ReadOptions(label="y")},
+        "every column": {"read_options": ReadOptions("y", ("a", "b"), "site", ("person",))},
         "settings": {"settings": plain | {"data.max_train": "9", "data.max_tokens": 5}},
         "device": {"settings": plain | {"training.device": "cuda"}},
         "protocol": {"seen_styles": 2, "rare_share": 0.05, "split": 1},
         "thinned": {"max_per_class": 600},
         "odd name": {"settings": {"method.name": "My VAE", "seed": 3}},
     }
-    usual = {"data": "a.csv", "reading": Reading(), "method": "plain", "settings": plain}
+    usual = {"data": "a.csv", "read_options": ReadOptions(), "method": "plain", "settings": plain}
     return {name: Job(**usual | changes).name for name, changes in cases.items()}
 
 

@@ -14,7 +14,7 @@ from unbraid.data.dataset import Part
 from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.plan import make_plan
 from unbraid.readers.arrays import described
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 from unbraid.studies import pool, tables
 from unbraid.studies.jobs import Job, Result, _unseen_scores
 from unbraid.studies.protocols import check_k, with_styles, withhold
@@ -133,7 +133,7 @@ def test_tables_give_the_spread_and_the_ratio_to_plain(tmp_path):
         Result(
             job=Job(
                 data="",
-                reading=Reading(),
+                read_options=ReadOptions(),
                 method=name,
                 settings={"method.name": name, "seed": seed},
             ),

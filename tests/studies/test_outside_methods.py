@@ -10,7 +10,7 @@ from made_up import bars, dots, flags, patients, saved
 
 from unbraid.methods import Autoencoder, Needs, SplitAutoencoder
 from unbraid.methods.registry import METHODS
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 from unbraid.studies.compare import Comparison, _checked_jobs
 from unbraid.studies.jobs import Job, carry_out
 from unbraid.studies.pool import saved_result
@@ -53,7 +53,9 @@ def matched(tmp_path, monkeypatch):
     patients().to_csv(tmp_path / "a.csv")
 
     def of(data, methods):
-        comparison = Comparison(str(tmp_path / data), Reading(), methods.split(","), {}, seeds=1)
+        comparison = Comparison(
+            str(tmp_path / data), ReadOptions(), methods.split(","), {}, seeds=1
+        )
         return {job.method: job.matched for job in _checked_jobs(comparison, False)[0]}
 
     return of

@@ -48,7 +48,7 @@ def _samples(run: "Run", side: str, file_options: options.FileOptions, out: Path
 
     if run.data.format.kind == "text" and not names_data(side):
         return Dataset(Texts.of([side]))
-    dataset = open_data(side, options.reading(file_options), False, run.expected)
+    dataset = open_data(side, options.read_options(file_options), False, run.input_spec)
     if isinstance(files := dataset.samples, PictureFiles):
         protect_inputs(out, *(files.root / name for name in files.names))
     if len(dataset) > _MAX_SAMPLES:

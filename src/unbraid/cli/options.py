@@ -14,7 +14,7 @@ from typer import Argument, Option
 from unbraid.core.errors import UnbraidError
 
 if TYPE_CHECKING:
-    from unbraid.readers.reading import Reading
+    from unbraid.readers.read_options import ReadOptions
 
 Data = Annotated[
     str,
@@ -114,16 +114,16 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     return with_options
 
 
-def reading(
+def read_options(
     file_options: FileOptions,
     label: str | None = None,
     inputs: list[str] | None = None,
     style: str | None = None,
     excluded: list[str] | None = None,
-) -> "Reading":
-    from unbraid.readers.reading import Reading
+) -> "ReadOptions":
+    from unbraid.readers.read_options import ReadOptions
 
-    return Reading(label, tuple(inputs or ()), style, tuple(excluded or ()), **file_options)
+    return ReadOptions(label, tuple(inputs or ()), style, tuple(excluded or ()), **file_options)
 
 
 def dotted_settings(

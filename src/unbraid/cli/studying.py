@@ -35,7 +35,9 @@ def audit(
 
     for name in ("audit.html", "audit.json"):
         check_output(out / name, [".html", ".json"], overwrite, data)
-    dataset = open_data(data, options.reading(file_options, label, inputs, style, exclude_class))
+    dataset = open_data(
+        data, options.read_options(file_options, label, inputs, style, exclude_class)
+    )
     with cpu_setup(None):
         chosen = {"data.backbone": backbone} if backbone is not None else {}
         findings = audit_data(dataset, {"data.skip_unreadable": skip_unreadable, **chosen})
@@ -107,7 +109,7 @@ def compare(
 
     comparison = study.Comparison(
         data,
-        options.reading(file_options, label, inputs, style, exclude_class),
+        options.read_options(file_options, label, inputs, style, exclude_class),
         options.listed(methods, str, "--methods"),
         options.dotted_settings(
             config, assignments, options.fit_flags(preset, steps, device, skip_unreadable, backbone)
@@ -160,7 +162,7 @@ def reproduce(
             config, assignments, options.fit_flags(preset, steps, device, False, None)
         ),
         data,
-        options.reading(file_options, label, None, style),
+        options.read_options(file_options, label, None, style),
         seeds,
         tuple(options.listed(seen_styles, int, "--seen-styles")),
         tuple(redo or ()),

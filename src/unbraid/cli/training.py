@@ -12,7 +12,7 @@ from unbraid.cli.outputs import protect_inputs
 from unbraid.core.errors import UnbraidError, log, warn
 
 if TYPE_CHECKING:
-    from unbraid.readers.reading import Reading
+    from unbraid.readers.read_options import ReadOptions
 
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace the run there, once the new one is complete.")
@@ -73,7 +73,7 @@ def train(
     settings = options.dotted_settings(config, assignments, flags)
     _train(
         data,
-        options.reading(file_options, label, inputs, style, exclude_class),
+        options.read_options(file_options, label, inputs, style, exclude_class),
         settings,
         out,
         resume,
@@ -83,7 +83,7 @@ def train(
 
 def _train(
     data: str,
-    reading: "Reading | None",
+    read_options: "ReadOptions | None",
     settings: dict[str, Any],
     out: Path,
     resume: bool,
@@ -104,7 +104,7 @@ def _train(
         with distributed.joined(), claimed(folder, resume, overwrite) as target:
             if not (writes := distributed.is_first()):
                 log.setLevel(logging.ERROR)
-            run = train_claimed(target, open_data(data, reading), settings, resume)
+            run = train_claimed(target, open_data(data, read_options), settings, resume)
             if not writes:
                 return
             found = write_report(run, target)

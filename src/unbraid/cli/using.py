@@ -13,18 +13,18 @@ from unbraid.core.errors import log, warn
 
 if TYPE_CHECKING:
     from unbraid.data.dataset import Dataset
-    from unbraid.readers.reading import Reading
+    from unbraid.readers.read_options import ReadOptions
     from unbraid.runs.run import Run
 
 
 def _blocks(
-    run: "Run", data: str, reading: "Reading", skip_unreadable: bool, scored: bool = False
+    run: "Run", data: str, read_options: "ReadOptions", skip_unreadable: bool, scored: bool = False
 ) -> Iterator["Dataset"]:
     """Data to be scored comes whole, and must have labels that can be read."""
     from unbraid.pipeline.sources import data_blocks
     from unbraid.readers.decoding import without_unreadable
 
-    for dataset in data_blocks(data, reading, scored, run.expected, whole=scored):
+    for dataset in data_blocks(data, read_options, scored, run.input_spec, whole=scored):
         yield without_unreadable(dataset) if skip_unreadable else dataset
 
 
@@ -55,7 +55,7 @@ def evaluate(
             _blocks(
                 trained,
                 data,
-                options.reading(file_options, label, inputs, style),
+                options.read_options(file_options, label, inputs, style),
                 skip_unreadable,
                 True,
             )
@@ -92,7 +92,9 @@ def predict(
     trained = RunFolder(run).load()
     write_predictions(
         trained,
-        _blocks(trained, data, options.reading(file_options, None, inputs, style), skip_unreadable),
+        _blocks(
+            trained, data, options.read_options(file_options, None, inputs, style), skip_unreadable
+        ),
         out,
         prior,
     )
@@ -119,7 +121,9 @@ def encode(
     trained = RunFolder(run).load()
     CODE_WRITERS[suffix](
         trained,
-        _blocks(trained, data, options.reading(file_options, label, inputs, None), skip_unreadable),
+        _blocks(
+            trained, data, options.read_options(file_options, label, inputs, None), skip_unreadable
+        ),
         out,
     )
     print(out)

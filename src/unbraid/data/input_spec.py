@@ -9,7 +9,7 @@ Holds = Literal["paths", "text", "features"]
 
 
 @dataclass(frozen=True)
-class Expected:
+class InputSpec:
     """What training's input columns held, its column for each role, and its features."""
 
     holds: Holds

@@ -11,7 +11,7 @@ from unbraid.core.batch import moved
 
 Row = dict[str, float | str]
 # A picture (C, H, W) from 0 to 1, a text, or a row of a table.
-Shown = Tensor | str | Row
+Rendered = Tensor | str | Row
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Inputs:
     """`take` turns row numbers into a float32 batch. Nothing is converted until it is asked for."""
 
     take: Callable[[np.ndarray], Tensor]
-    show: Callable[[np.ndarray], Sequence[Shown]]
+    show: Callable[[np.ndarray], Sequence[Rendered]]
     chunk: int = 256
 
     def chunks(self, rows: np.ndarray) -> Iterator[Tensor]:

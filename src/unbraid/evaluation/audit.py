@@ -10,7 +10,7 @@ import numpy as np
 from unbraid.core.errors import warn
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Dataset
-from unbraid.data.inputs import Inputs, Shown
+from unbraid.data.inputs import Inputs, Rendered
 from unbraid.groups.confounding import Confounding, contingency_table, measure_confounding
 from unbraid.groups.groups import Groups, fit_groups
 from unbraid.modalities.formats import Kind, kind_of, style_features_of
@@ -31,7 +31,7 @@ class CrossTable:
     groups: tuple[str, ...]
     classes: tuple[str, ...]
     counts: np.ndarray
-    examples: list[Sequence[Shown]]
+    examples: list[Sequence[Rendered]]
 
     @property
     def confounding(self) -> Confounding:
@@ -108,7 +108,7 @@ def _table(
 
 def _examples(
     inputs: Inputs, rows: np.ndarray, members: np.ndarray, groups: int
-) -> list[Sequence[Shown]]:
+) -> list[Sequence[Rendered]]:
     rng = stream(0, "examples")
     picks = [rng.permutation(rows[members == group])[:_EXAMPLES] for group in range(groups)]
     return [inputs.show(picked) if len(picked) else [] for picked in picks]

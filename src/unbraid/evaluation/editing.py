@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 from unbraid.core.errors import UnbraidError
 from unbraid.core.posterior import Posterior, Tokens
 from unbraid.data.dataset import Dataset
-from unbraid.data.inputs import Inputs, Shown
+from unbraid.data.inputs import Inputs, Rendered
 from unbraid.modalities.embedding.gallery import NOTE
 from unbraid.runs.run import Run
 
@@ -26,7 +26,7 @@ _SOURCES_AT_ONCE = 128
 class EncodedSamples(NamedTuple):
     """Real samples, as they are shown and as they are encoded."""
 
-    shown: Sequence[Shown]
+    shown: Sequence[Rendered]
     posterior: Posterior
 
     @classmethod
@@ -47,10 +47,10 @@ class Sheet:
         note: what a reader must know of the cells.
     """
 
-    cells: Sequence[Sequence[Shown]]
-    left: Sequence[Shown] = ()
-    top: Sequence[Shown] = ()
-    right: Sequence[Shown] = ()
+    cells: Sequence[Sequence[Rendered]]
+    left: Sequence[Rendered] = ()
+    top: Sequence[Rendered] = ()
+    right: Sequence[Rendered] = ()
     axes: tuple[str, str] = ("row", "column")
     numbers: Sequence[int] = ()
     note: str = ""
@@ -76,7 +76,7 @@ def content_size(run: Run) -> int:
     return method.content
 
 
-def _drawn(run: Run, codes: Tensor, sources: Posterior) -> list[list[Shown]]:
+def _drawn(run: Run, codes: Tensor, sources: Posterior) -> list[list[Rendered]]:
     """`codes` is (rows, columns, D), and `sources` has a row for each cell."""
     cells, width = run.draw(codes.flatten(0, 1), sources), codes.shape[1]
     return [cells[start : start + width] for start in range(0, len(cells), width)]

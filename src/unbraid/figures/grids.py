@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from PIL.PngImagePlugin import PngInfo
 
 from unbraid.core.files import write_bytes
-from unbraid.data.inputs import Shown
+from unbraid.data.inputs import Rendered
 from unbraid.evaluation.editing import Sheet
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
@@ -31,7 +31,7 @@ def grid(sheet: Sheet, max_side: int = 1024) -> Image.Image:
     note = _NOTE_SIZE if sheet.note else (0, 0)
     canvas = Image.new("RGB", (max(whole[0], note[0]), whole[1] + note[1]), _PAPER)
 
-    def place(sample: Shown, row: int, column: int, frame: tuple[int, int, int]) -> None:
+    def place(sample: Rendered, row: int, column: int, frame: tuple[int, int, int]) -> None:
         x, y = column * width, row * height
         canvas.paste(frame, (x, y, x + width, y + height))
         picture = as_picture(sample, max_side).resize(
@@ -51,7 +51,7 @@ def grid(sheet: Sheet, max_side: int = 1024) -> Image.Image:
     return canvas
 
 
-def as_picture(sample: Shown, max_side: int) -> Image.Image:
+def as_picture(sample: Rendered, max_side: int) -> Image.Image:
     """Three or more channels show their first three as colours, and fewer their first as grey."""
     values = np.asarray(sample)
     shown = values[:3] if len(values) >= 3 else values[:1].repeat(3, 0)

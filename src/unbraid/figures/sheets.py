@@ -5,7 +5,7 @@ from pathlib import Path
 
 from unbraid.core.files import write_csv, write_text
 from unbraid.data.dataset import spelling
-from unbraid.data.inputs import Shown
+from unbraid.data.inputs import Rendered
 from unbraid.evaluation.editing import Sheet
 from unbraid.figures.grids import PICTURE_SUFFIXES, grid, save_picture
 from unbraid.modalities.formats import Kind
@@ -37,7 +37,7 @@ def save_sheet(sheet: Sheet, path: Path) -> None:
 
 
 def _lines(sheet: Sheet) -> Iterator[str]:
-    def line(title: str, text: Shown) -> str:
+    def line(title: str, text: Rendered) -> str:
         return f"{title:<10}{' '.join(str(text).split())}"
 
     for row, cells in enumerate(sheet.cells):

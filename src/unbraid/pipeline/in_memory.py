@@ -12,7 +12,7 @@ from PIL import Image
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.data.dataset import Dataset, Pairs
-from unbraid.data.input_spec import Expected
+from unbraid.data.input_spec import InputSpec
 from unbraid.data.records import Records
 from unbraid.data.texts import Texts
 from unbraid.pipeline.sources import names_data, open_data
@@ -30,7 +30,7 @@ def dataset_from(
     factors: Any = None,
     pairs: Any = None,
     need_labels: bool = True,
-    expected: Expected | None = None,
+    expected: InputSpec | None = None,
 ) -> Dataset:
     """`x` is an array, a DataFrame, texts, picture files, a torch Dataset, a path or a name."""
     if isinstance(x, str) and expected and expected.holds == "text" and not names_data(x):
@@ -54,7 +54,7 @@ def dataset_from(
     return dataset if pairs is None else _with_pairs(dataset, pairs)
 
 
-def _of_samples(x: Any, expected: Expected | None) -> Dataset:
+def _of_samples(x: Any, expected: InputSpec | None) -> Dataset:
     if scipy.sparse.issparse(x):
         raise UnbraidError("Sparse input is not supported. Pass X.toarray().")
     if hasattr(x, "columns"):
@@ -71,7 +71,7 @@ def _of_samples(x: Any, expected: Expected | None) -> Dataset:
     return Dataset(as_samples(array, "X"))
 
 
-def _of_records(records: Records, expected: Expected | None) -> Dataset:
+def _of_records(records: Records, expected: InputSpec | None) -> Dataset:
     """A column of texts or paths is found as it is in a file."""
     table = records.table
     if not table.columns or not len(table):
@@ -82,7 +82,7 @@ def _of_records(records: Records, expected: Expected | None) -> Dataset:
     if len(columns) != 1:
         raise UnbraidError(f"Cannot tell which column of X holds the {holds}. Pass that one alone.")
     log.info(f"Reading the {holds} in the column {columns[0]!r}")
-    dataset = _of_strings(table.words(columns[0]), Expected(holds))
+    dataset = _of_strings(table.words(columns[0]), InputSpec(holds))
     return replace(dataset, columns={"input": columns[0]})
 
 
@@ -105,7 +105,7 @@ def _without_answers(dataset: Dataset) -> Dataset:
     return replace(dataset, samples=replace(records, table=replace(table, columns=kept)))
 
 
-def _of_strings(items: list[Any], expected: Expected | None) -> Dataset:
+def _of_strings(items: list[Any], expected: InputSpec | None) -> Dataset:
     names = [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
     if expected.holds == "text" if expected else not _are_paths(items):
         return Dataset(Texts.of(names), "texts")

@@ -8,10 +8,10 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion
 from unbraid.data.dataset import Dataset
-from unbraid.data.input_spec import Expected
+from unbraid.data.input_spec import InputSpec
 from unbraid.datasets.factor_sets import read_official
 from unbraid.datasets.registry import BUILT_IN
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.registry import read_path
 from unbraid.readers.table_sources import table_datasets
 from unbraid.readers.tables import SUFFIXES as TABLE_SUFFIXES
@@ -26,23 +26,23 @@ def names_data(text: str) -> bool:
 
 def open_data(
     name: str | Path,
-    reading: Reading | None = None,
+    options: ReadOptions | None = None,
     need_labels: bool = True,
-    expected: Expected | None = None,
+    expected: InputSpec | None = None,
 ) -> Dataset:
     """A built-in name, or a path. `./name` is the path where a built-in has the same name."""
-    return next(data_blocks(name, reading, need_labels, expected, whole=True))
+    return next(data_blocks(name, options, need_labels, expected, whole=True))
 
 
 def data_blocks(
     name: str | Path,
-    reading: Reading | None = None,
+    options: ReadOptions | None = None,
     need_labels: bool = False,
-    expected: Expected | None = None,
+    expected: InputSpec | None = None,
     whole: bool = False,
 ) -> Iterator[Dataset]:
     """A table a block at a time, so that its length does not matter. Other data comes whole."""
-    reading = reading or Reading()
+    options = options or ReadOptions()
     path = Path(os.path.expanduser(name))
     built_in = isinstance(name, str) and name in BUILT_IN
     if not built_in and not os.path.exists(path):
@@ -50,10 +50,10 @@ def data_blocks(
         raise UnbraidError(f"There is no file, folder or built-in data set {str(name)!r}. {hint}")
     datasets: Iterable[Dataset]
     if built_in or not is_table(path):
-        reading.refuse_file_options(name)
+        options.refuse_file_options(name)
     if not built_in and is_table(path):
-        datasets = table_datasets(path, reading, expected, whole)
-    elif reading.label or reading.inputs or reading.style:
+        datasets = table_datasets(path, options, expected, whole)
+    elif options.label or options.inputs or options.style:
         raise UnbraidError(
             f"--label, --input and --style name the columns of a table, and {name} is not one. "
             "Leave them out: labels and styles come from its folders, or from the keys `y` and "
@@ -66,7 +66,7 @@ def data_blocks(
     else:
         datasets = [read_official(path) or read_path(path, need_labels)]
     for dataset in datasets:
-        yield without_classes(dataset, reading.exclude_classes)
+        yield without_classes(dataset, options.exclude_classes)
 
 
 def without_classes(dataset: Dataset, names: Sequence[str]) -> Dataset:

@@ -12,7 +12,7 @@ from typing import Any
 
 from unbraid.core.errors import UnbraidError
 from unbraid.readers.headers import SEARCHED_ROWS, Row, without_ends
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.text_files import lines_of
 
 _SEPARATORS = ",;\t|"
@@ -25,15 +25,15 @@ class Delimited:
     """One file. A first line that is one of `names` heads a single column, and is no title."""
 
     def __init__(
-        self, path: Path, reading: Reading, max_bytes: int | None, names: Collection[str]
+        self, path: Path, options: ReadOptions, max_bytes: int | None, names: Collection[str]
     ) -> None:
-        self._path, self._reading, self._max_bytes = path, reading, max_bytes
+        self._path, self._reading, self._max_bytes = path, options, max_bytes
         first = list(islice(self._lines(), SEARCHED_ROWS))
         top = first[0].rstrip("\r\n") if first else ""
         self._declared = top[:4].lower() == "sep=" and len(top) == 5  # a line that Excel knows
         first = first[self._declared :]
         with _long_cells():
-            self.separator = reading.separator or (
+            self.separator = options.separator or (
                 top[4] if self._declared else _separator(first, names)
             )
             # Many programs write tabs and never quote. Then each line is a row, whatever it holds.

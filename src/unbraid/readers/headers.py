@@ -11,7 +11,7 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.readers.numbers import MARKS, any_values, is_gap, last_place, values_of
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 
 Row = list[str]
 SEARCHED_ROWS = 1000
@@ -22,22 +22,22 @@ _Line = TypeVar("_Line", str, Row)
 
 
 def without_ends(
-    lines: Iterator[_Line], reading: Reading, is_filled: Callable[[_Line], object]
+    lines: Iterator[_Line], options: ReadOptions, is_filled: Callable[[_Line], object]
 ) -> Iterator[_Line]:
     """Applies --skip-rows and --skip-footer. Blank lines count, but not those that end the file."""
-    lines = islice(lines, reading.skip_rows or 0, None)
-    if not reading.skip_footer:
+    lines = islice(lines, options.skip_rows or 0, None)
+    if not options.skip_footer:
         yield from lines
         return
     waiting: deque[_Line] = deque()
     for line in lines:
         waiting.append(line)
-        while is_filled(line) and len(waiting) > reading.skip_footer:
+        while is_filled(line) and len(waiting) > options.skip_footer:
             yield waiting.popleft()
 
 
 def header_and_body(
-    read: Callable[[], Iterator[Row]], path: Path, reading: Reading
+    read: Callable[[], Iterator[Row]], path: Path, options: ReadOptions
 ) -> tuple[Row, Iterator[Row]]:
     """`read` gives the rows from the start. It is called again only to check a row of totals."""
 
@@ -47,12 +47,12 @@ def header_and_body(
 
     if not (first := list(islice(rows := filled(), SEARCHED_ROWS))):
         return [], rows
-    start = _header_place(first, path) if reading.skip_rows is None else 0
+    start = _header_place(first, path) if options.skip_rows is None else 0
     header = first[start]
     require_distinct(filter(None, header), path)
-    below = start + 1 + (reading.skip_rows != 0 and _has_units(first[start + 1 :], path))
+    below = start + 1 + (options.skip_rows != 0 and _has_units(first[start + 1 :], path))
     body = _without_headers(chain(first[below:], rows), header, path)
-    if reading.skip_footer is None:
+    if options.skip_footer is None:
         body = _without_total(body, lambda: islice(filled(), below, None), path)
         body = _watched_for_notes(body, header, path)
     return header, body

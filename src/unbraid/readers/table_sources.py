@@ -10,7 +10,7 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.data.dataset import Categories, Dataset, Pairs
-from unbraid.data.input_spec import Expected, Holds
+from unbraid.data.input_spec import Holds, InputSpec
 from unbraid.data.records import Records
 from unbraid.data.table import Table
 from unbraid.data.texts import Texts
@@ -18,7 +18,7 @@ from unbraid.readers import listings
 from unbraid.readers.arrays import as_changes
 from unbraid.readers.column_types import is_id_name, is_prose
 from unbraid.readers.headers import without_ends
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import suffix_of, table_blocks
 from unbraid.readers.text_files import lines_of
 
@@ -30,39 +30,39 @@ _JOINED = "\n"
 
 
 def table_datasets(
-    path: Path, reading: Reading, expected: Expected | None, whole: bool
+    path: Path, options: ReadOptions, expected: InputSpec | None, whole: bool
 ) -> Iterator[Dataset]:
     """One data set, or one for each block. The first block settles what the columns are."""
-    if expected and expected.holds == "text" and _is_bare_text(path, reading, expected):
-        yield from _lines(path, reading, whole)
+    if expected and expected.holds == "text" and _is_bare_text(path, options, expected):
+        yield from _lines(path, options, whole)
         return
-    names = [*_TEXT_NAMES, *reading.inputs, *(expected.columns.values() if expected else ())]
+    names = [*_TEXT_NAMES, *options.inputs, *(expected.columns.values() if expected else ())]
     labelled = None
-    for table in table_blocks(path, whole, names, reading):
-        holds, dataset = _dataset(table, path, reading, expected)
+    for table in table_blocks(path, whole, names, options):
+        holds, dataset = _dataset(table, path, options, expected)
         labelled = bool(dataset.labels) if labelled is None else labelled
         if dataset.pairs and not whole:  # partners are numbered after all the first members
-            yield from table_datasets(path, reading, expected, whole=True)
+            yield from table_datasets(path, options, expected, whole=True)
             return
         yield dataset if labelled else replace(dataset, labels=None)
-        expected = replace(expected or Expected(holds), columns=dataset.columns)
+        expected = replace(expected or InputSpec(holds), columns=dataset.columns)
 
 
-def _is_bare_text(path: Path, reading: Reading, expected: Expected) -> bool:
+def _is_bare_text(path: Path, options: ReadOptions, expected: InputSpec) -> bool:
     """A .txt whose first line is no header holds one text a line."""
-    if suffix_of(path) != ".txt" or reading.inputs or reading.sep:
+    if suffix_of(path) != ".txt" or options.inputs or options.sep:
         return False
-    cells = re.split("[,;|\t]", next(_text_lines(path, reading), "").strip().casefold())
+    cells = re.split("[,;|\t]", next(_text_lines(path, options), "").strip().casefold())
     names = [*_TEXT_NAMES, *expected.columns.get("input", "text").split(_JOINED)]
     return not {name.casefold() for name in names} & set(cells)
 
 
-def _text_lines(path: Path, reading: Reading) -> Iterator[str]:
-    return without_ends(lines_of(path, encoding=reading.encoding), reading, str.strip)
+def _text_lines(path: Path, options: ReadOptions) -> Iterator[str]:
+    return without_ends(lines_of(path, encoding=options.encoding), options, str.strip)
 
 
-def _lines(path: Path, reading: Reading, whole: bool) -> Iterator[Dataset]:
-    lines, start = _text_lines(path, reading), 0
+def _lines(path: Path, options: ReadOptions, whole: bool) -> Iterator[Dataset]:
+    lines, start = _text_lines(path, options), 0
     while block := list(islice(lines, None if whole else 10_000)):
         yield Dataset(Texts.of(block), str(path), first_id=start)
         start += len(block)
@@ -71,11 +71,11 @@ def _lines(path: Path, reading: Reading, whole: bool) -> Iterator[Dataset]:
 
 
 def _dataset(
-    table: Table, path: Path, reading: Reading, expected: Expected | None
+    table: Table, path: Path, options: ReadOptions, expected: InputSpec | None
 ) -> tuple[Holds, Dataset]:
-    roles = _roles(table, reading, expected)
-    inputs = [table.named(name) for name in reading.inputs]
-    if both := [name for name in inputs if name in (reading.label, reading.style)]:
+    roles = _roles(table, options, expected)
+    inputs = [table.named(name) for name in options.inputs]
+    if both := [name for name in inputs if name in (options.label, options.style)]:
         raise UnbraidError(
             f"The column {some_of(both)} cannot be an input and the label or style too."
         )
@@ -93,10 +93,10 @@ def _dataset(
         dataset = _texts(table, columns)
     else:
         features = replace(table, columns={name: table.columns[name] for name in columns})
-        dataset = Dataset(Records(features, chosen=bool(reading.inputs)))
+        dataset = Dataset(Records(features, chosen=bool(options.inputs)))
     dataset = replace(dataset, source=str(path), first_id=table.start)
     if dataset.pairs:
-        if reading.label or reading.style:
+        if options.label or options.style:
             raise UnbraidError(
                 "A table of pairs takes no --label or --style. Name one column with --input."
             )
@@ -115,10 +115,10 @@ def _dataset(
     return holds, replace(dataset, labels=labels, styles=styles, columns=roles)
 
 
-def _roles(table: Table, reading: Reading, expected: Expected | None) -> dict[str, str]:
+def _roles(table: Table, options: ReadOptions, expected: InputSpec | None) -> dict[str, str]:
     roles: dict[str, str] = {}
     features = {name.casefold() for name in expected.features} if expected else set()
-    for role, asked in (("label", reading.label), ("style", reading.style)):
+    for role, asked in (("label", options.label), ("style", options.style)):
         usual = [name for name in _USUAL_NAMES[role] if name not in features and table.find(name)]
         if expected and role in expected.columns:
             usual = [expected.columns[role]]
@@ -131,7 +131,7 @@ def _roles(table: Table, reading: Reading, expected: Expected | None) -> dict[st
                 f"Any of {some_of(usual)} may be the {role}, and {name!r} is taken. Choose with "
                 f"--{role}."
             )
-    if not reading.style and roles.get("style") == roles.get("label"):
+    if not options.style and roles.get("style") == roles.get("label"):
         roles.pop("style", None)
     return roles
 
@@ -144,7 +144,7 @@ def _has_coordinates(table: Table) -> bool:
 
 
 def contents(
-    table: Table, offered: list[str], chosen: bool, expected: Expected | None
+    table: Table, offered: list[str], chosen: bool, expected: InputSpec | None
 ) -> tuple[Holds, list[str]]:
     """What the offered columns hold, and in which of them. The user may have `chosen` them."""
     holds = expected.holds if expected else None

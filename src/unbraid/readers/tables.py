@@ -15,7 +15,7 @@ from unbraid.readers.decimal_marks import NumberReader
 from unbraid.readers.delimited import Delimited
 from unbraid.readers.headers import Row, header_and_body, without_ends
 from unbraid.readers.numbers import cell_of
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.text_files import encoding_of, lines_of
 
 MAX_BYTES = 2 * 2**30
@@ -33,25 +33,25 @@ def is_table(path: Path) -> bool:
 
 
 def table_blocks(
-    path: Path, whole: bool = False, names: Collection[str] = (), reading: Reading | None = None
+    path: Path, whole: bool = False, names: Collection[str] = (), options: ReadOptions | None = None
 ) -> Iterator[Table]:
     """A first line that is one of `names` heads a single column, and is no title."""
     suffix, max_bytes, separator = suffix_of(path), MAX_BYTES if whole else None, ""
-    reading = reading or Reading()
+    options = options or ReadOptions()
     if suffix == ".parquet":
-        reading.refuse_file_options(path, but=("decimal",))
+        options.refuse_file_options(path, but=("decimal",))
         blocks = binary_tables.parquet_blocks(path, max_bytes)
     elif suffix in (".xlsx", ".xlsm"):
-        reading.refuse_file_options(path, but=("decimal", "skip_rows", "skip_footer"))
-        blocks = _blocks(partial(_sheet_rows, path, reading), path, reading, whole)
+        options.refuse_file_options(path, but=("decimal", "skip_rows", "skip_footer"))
+        blocks = _blocks(partial(_sheet_rows, path, options), path, options, whole)
     elif suffix in _JSON_LINES:
-        reading.refuse_file_options(path, but=("decimal", "encoding"))
-        blocks = _json_blocks(json_records(path, max_bytes, reading.encoding), whole)
+        options.refuse_file_options(path, but=("decimal", "encoding"))
+        blocks = _json_blocks(json_records(path, max_bytes, options.encoding), whole)
     else:
-        reading = replace(reading, encoding=reading.encoding or encoding_of(path, max_bytes))
-        file = Delimited(path, reading, max_bytes, names)
-        separator, blocks = file.separator, _blocks(file.rows, path, reading, whole)
-    numbers, start = NumberReader(separator, reading.decimal), 0
+        options = replace(options, encoding=options.encoding or encoding_of(path, max_bytes))
+        file = Delimited(path, options, max_bytes, names)
+        separator, blocks = file.separator, _blocks(file.rows, path, options, whole)
+    numbers, start = NumberReader(separator, options.decimal), 0
     for columns in blocks:
         if not start:  # or the same cell might be read in two ways
             numbers.learn(columns)
@@ -59,13 +59,13 @@ def table_blocks(
             yield table
             start += len(table)
     if not start:
-        skipped = reading.skip_rows or reading.skip_footer
+        skipped = options.skip_rows or options.skip_footer
         remedy = "Lower --skip-rows or --skip-footer" if skipped else "Give a row for each sample"
         raise UnbraidError(f"{path} has no rows below a header. {remedy}.")
 
 
-def _sheet_rows(path: Path, reading: Reading) -> Iterator[Row]:
-    return without_ends(binary_tables.sheet_rows(path, MAX_BYTES), reading, any)
+def _sheet_rows(path: Path, options: ReadOptions) -> Iterator[Row]:
+    return without_ends(binary_tables.sheet_rows(path, MAX_BYTES), options, any)
 
 
 def json_records(
@@ -114,9 +114,9 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
 
 
 def _blocks(
-    read: Callable[[], Iterator[Row]], path: Path, reading: Reading, whole: bool
+    read: Callable[[], Iterator[Row]], path: Path, options: ReadOptions, whole: bool
 ) -> Iterator[dict[str, Cells]]:
-    header, body = header_and_body(read, path, reading)
+    header, body = header_and_body(read, path, options)
     size = None if whole else max(100, _BLOCK_CELLS // max(1, len(header)))
     while block := list(islice(body, size)):
         for row in block:

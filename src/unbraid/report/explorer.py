@@ -12,7 +12,7 @@ from torch import Tensor
 
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import spelling
-from unbraid.data.inputs import Shown
+from unbraid.data.inputs import Rendered
 from unbraid.evaluation import editing
 from unbraid.evaluation.editing import EncodedSamples, Sheet
 from unbraid.evaluation.scoring import Evaluation
@@ -48,8 +48,8 @@ class Explorer(NamedTuple):
     idle_style: bool
 
 
-class _Items(list[Shown]):
-    def add(self, samples: Sequence[Shown]) -> list[int]:
+class _Items(list[Rendered]):
+    def add(self, samples: Sequence[Rendered]) -> list[int]:
         self.extend(samples)
         return list(range(len(self) - len(samples), len(self)))
 
@@ -149,7 +149,7 @@ def _map(run: Run, found: Evaluation, items: _Items | None) -> dict[str, Any]:
     }
 
 
-def brief(sample: Shown) -> str | dict[str, str]:
+def brief(sample: Rendered) -> str | dict[str, str]:
     """A text or a row, cut to what a page can show."""
     if isinstance(sample, dict):
         return {name: spelling(value)[:40] for name, value in list(sample.items())[:_MAX_COLUMNS]}

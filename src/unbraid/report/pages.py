@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from unbraid._version import __version__
-from unbraid.data.inputs import Shown
+from unbraid.data.inputs import Rendered
 from unbraid.evaluation.editing import Sheet
 from unbraid.figures.grids import encoded, grid
 from unbraid.report.explorer import brief
@@ -20,7 +20,7 @@ def embedded(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _strip(pictures: Sequence[Shown]) -> str:
+def _strip(pictures: Sequence[Rendered]) -> str:
     return embedded("jpeg", encoded(grid(Sheet([pictures]), max_side=64), ".jpg"))
 
 

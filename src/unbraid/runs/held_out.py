@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from unbraid.data.dataset import Categories, Dataset, Factors, Samples
-from unbraid.data.inputs import Inputs, Shown
+from unbraid.data.inputs import Inputs, Rendered
 from unbraid.data.texts import Texts
 from unbraid.modalities.formats import Format
 from unbraid.modalities.thumbnails import as_bytes
@@ -56,7 +56,7 @@ def inputs_of(held_out: Dataset, format_: Format) -> Inputs:
     samples = held_out.samples
     assert isinstance(samples, Preprocessed)
 
-    def show(rows: np.ndarray) -> list[Shown]:
+    def show(rows: np.ndarray) -> list[Rendered]:
         if format_.kind == "table":
             return list(format_.shown(samples[rows], real=True))
         kept = samples.thumbnails

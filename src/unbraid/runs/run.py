@@ -15,8 +15,8 @@ from unbraid.core.posterior import Posterior
 from unbraid.core.progress import progress
 from unbraid.core.settings import Settings
 from unbraid.data.dataset import MISSING, Dataset, ValueType
-from unbraid.data.input_spec import Expected
-from unbraid.data.inputs import Inputs, Shown
+from unbraid.data.input_spec import InputSpec
+from unbraid.data.inputs import Inputs, Rendered
 from unbraid.groups.groups import Groups
 from unbraid.modalities.embedding.gallery import Gallery
 from unbraid.modalities.formats import Format
@@ -88,11 +88,11 @@ class Run:
         return self.offsets is not None and len(self.offsets) > 1
 
     @property
-    def expected(self) -> Expected:
+    def input_spec(self) -> InputSpec:
         format_ = self.data.format
         features = tuple(c.name for c in format_.columns) if format_.kind == "table" else ()
         holds: Any = {"table": "features", "text": "text"}.get(format_.kind, "paths")
-        return Expected(holds, self.data.columns, features)
+        return InputSpec(holds, self.data.columns, features)
 
     def is_held_out(self, dataset: Dataset) -> bool:
         """Whether these are the run's own copies, which are already preprocessed."""
@@ -159,10 +159,10 @@ class Run:
             )
 
     @torch.no_grad()
-    def draw(self, code: Tensor, source: Posterior | None = None) -> list[Shown]:
+    def draw(self, code: Tensor, source: Posterior | None = None) -> list[Rendered]:
         """A sample for each code. A text takes its wording from the same row of `source`."""
         self.require_decoder()
-        format_, drawn = self.data.format, list[Shown]()
+        format_, drawn = self.data.format, list[Rendered]()
         for start in range(0, len(code), _DRAWN_AT_ONCE):
             rows = slice(start, start + _DRAWN_AT_ONCE)
             own = source.rows(rows) if source else None

@@ -30,7 +30,7 @@ _SAVED_NAMES: dict[str, dict[str, str]] = {
     "settings": _SETTINGS,
     "data": {"format.style_start": "format.looks_from", "format.max_tokens": "format.most_tokens"},
     "job": {f"settings.{new}": f"settings.{old}" for new, old in _SETTINGS.items()}
-    | {"max_per_class": "most_a_class"},
+    | {"max_per_class": "most_a_class", "read_options": "reading"},
 }
 _MIXTURE = ("centre", "axes", "log_weights", "means", "whiteners", "groups")
 _STYLE_FEATURES = {StyleFilters: ("weight", "bias"), StyleAxes: ("projection",)}

@@ -22,7 +22,7 @@ from unbraid.pipeline.plan import make_plan
 from unbraid.pipeline.presets import PAPER_UNSEEN_DIGITS
 from unbraid.pipeline.sources import open_data
 from unbraid.pipeline.supervision import batches_for
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 from unbraid.runs.config import RunConfig, config_from, setting_names
 from unbraid.runs.fingerprint import fingerprint
 from unbraid.runs.schema import STUDY_VERSION, from_saved, to_saved
@@ -40,7 +40,7 @@ class Comparison:
     """`methods` are names, each perhaps with settings of its own: "clear:beta=0.5:alpha=10"."""
 
     data: str
-    reading: Reading
+    read_options: ReadOptions
     methods: Sequence[str]
     settings: Mapping[str, Any]
     seen_styles: Sequence[int] = ()
@@ -127,7 +127,7 @@ def _checked_jobs(comparison: Comparison, timed: bool) -> _Checked:
         )
     if any(not 0 <= share <= 0.5 for share in comparison.rare_shares):
         raise UnbraidError("--rare-share is a share from 0 to 0.5. For 1%, write 0.01.")
-    dataset = open_data(comparison.data, comparison.reading)
+    dataset = open_data(comparison.data, comparison.read_options)
     if comparison.seen_styles:
         dataset = with_styles(dataset)
     data_print, dataset = fingerprint(dataset), thinned(dataset, comparison.max_per_class)
@@ -172,7 +172,7 @@ def _checked_jobs(comparison: Comparison, timed: bool) -> _Checked:
     jobs = [
         Job(
             data=data,
-            reading=comparison.reading,
+            read_options=comparison.read_options,
             method=method,
             settings=chosen[method] | {"seed": seed},
             seen_styles=k,

@@ -17,7 +17,7 @@ from unbraid.evaluation.scoring import evaluate
 from unbraid.metrics.classification import macro_aupr, worst_group_accuracy
 from unbraid.pipeline.sources import open_data
 from unbraid.pipeline.training_run import train_into
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
 from unbraid.runs.schema import to_saved
@@ -36,7 +36,7 @@ class Job(Settings):
     """
 
     data: str
-    reading: Reading
+    read_options: ReadOptions
     method: str
     settings: dict[str, Any]
     seen_styles: int | None = None
@@ -92,7 +92,7 @@ def carry_out(job: Job, study: Path) -> None:
 
 
 def _scores(job: Job, folder: RunFolder) -> dict[str, float]:
-    dataset, withheld = thinned(open_data(job.data, job.reading), job.max_per_class), None
+    dataset, withheld = thinned(open_data(job.data, job.read_options), job.max_per_class), None
     if job.seen_styles is not None and job.split is not None:
         withheld = withhold(with_styles(dataset), job.seen_styles, job.split, job.rare_share)
         dataset = withheld.dataset

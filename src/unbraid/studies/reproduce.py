@@ -11,7 +11,7 @@ from unbraid.core.errors import UnbraidError, log, suggestion
 from unbraid.core.files import write_text
 from unbraid.modalities.formats import kind_of
 from unbraid.pipeline.sources import open_data
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 from unbraid.studies import tables
 from unbraid.studies.compare import Comparison, Workers, compare
 from unbraid.studies.experiments import EXPERIMENTS, Experiment
@@ -30,7 +30,7 @@ class Request:
     name: str
     settings: Mapping[str, Any]
     data: str | None = None
-    reading: Reading = Reading()
+    read_options: ReadOptions = ReadOptions()
     repeats: int | None = None
     seen_styles: tuple[int, ...] = ()
     redo: tuple[str, ...] = ()
@@ -85,13 +85,13 @@ def _comparison(
     experiment: Experiment, request: Request, data: str, methods: list[str], paper: bool
 ) -> Comparison:
     dataset, repeats = (
-        open_data(data, request.reading),
+        open_data(data, request.read_options),
         request.repeats or experiment.repeats[paper],
     )
     few = kind_of(dataset.samples) == "text" and not paper
     comparison = Comparison(
         data,
-        request.reading,
+        request.read_options,
         methods,
         request.settings,
         max_per_class=_TEXTS_A_CLASS if few else None,

@@ -19,7 +19,7 @@ from unbraid.modalities.text.bart import Bart, bart_named
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
 from unbraid.pipeline.sources import open_data
-from unbraid.readers.reading import Reading
+from unbraid.readers.read_options import ReadOptions
 from unbraid.runs.building import build_model
 
 TEXTS, Y, STYLE = reviews()
@@ -157,7 +157,7 @@ def test_a_study_of_texts(tiny_bart, tmp_path, cli):
 )
 def test_which_columns_are_the_text(tmp_path, columns, inputs, first, pairs):
     pandas.DataFrame(columns).to_csv(tmp_path / "a.csv", index=False)
-    data = open_data(tmp_path / "a.csv", Reading(inputs=inputs))
+    data = open_data(tmp_path / "a.csv", ReadOptions(inputs=inputs))
     assert (data.samples.texts[0], bool(data.pairs)) == (first, pairs)
 
 

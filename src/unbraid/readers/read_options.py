@@ -9,7 +9,7 @@ _FILE_OPTIONS = ("sep", "decimal", "encoding", "skip_rows", "skip_footer")
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """The options that say how to read data. Whatever is None is worked out from the file.
 
     Attributes:
