@@ -140,7 +140,7 @@ class Dataset:
         included: which rows may be used, where some were left out.
         columns: for a table, its column for "input", "label" and "style".
         first_id: the id of row 0, where this is one block of a longer table.
-        originals: for each row, the first of its repeats. A split keeps them together.
+        duplicate_of: for each row, the first of its repeats. A split keeps them together.
         restyle: for generated data, the same samples in the styles given for each row.
     """
 
@@ -156,7 +156,7 @@ class Dataset:
     restyle: Callable[[np.ndarray], Samples] | None = None
     columns: dict[str, str] = field(default_factory=dict)
     first_id: int = 0
-    originals: np.ndarray | None = None
+    duplicate_of: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.samples)

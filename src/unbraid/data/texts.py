@@ -27,7 +27,7 @@ class Texts:
     def __getitem__(self, rows: np.ndarray) -> list[str]:
         return [self.texts[row] for row in rows]
 
-    def originals(self) -> np.ndarray:
+    def duplicate_of(self) -> np.ndarray:
         """For each text, the first row that says the same."""
         first: dict[str, int] = {}
         return np.array([first.setdefault(gist(text), row) for row, text in enumerate(self.texts)])
@@ -50,9 +50,9 @@ def without_empty(dataset: Dataset) -> Dataset:
     if count := int(empty[dataset.rows].sum()):
         warn(f"Left out {count:,} of the texts, which are empty.")
         dataset = dataset.without(empty)
-    originals = texts.originals()
-    if repeats := len(dataset.rows) - len(set(originals[dataset.rows])):
+    duplicate_of = texts.duplicate_of()
+    if repeats := len(dataset.rows) - len(set(duplicate_of[dataset.rows])):
         log.info(
             f"{repeats:,} texts repeat another. Each stays on its original's side of the split"
         )
-    return replace(dataset, originals=originals)
+    return replace(dataset, duplicate_of=duplicate_of)

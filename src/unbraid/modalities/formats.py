@@ -13,14 +13,14 @@ from unbraid.data.records import Records
 from unbraid.data.texts import Texts
 from unbraid.groups.style_axes import StyleAxes, as_vectors, last_columns, within_class_axes
 from unbraid.groups.style_filters import StyleFilters
-from unbraid.modalities.embedding.format import FeatureFormat
+from unbraid.modalities.embedding.format import EmbeddingFormat
 from unbraid.modalities.image.format import PictureFormat
 from unbraid.modalities.table.format import TableFormat
 from unbraid.modalities.text.format import TextFormat
 
 Kind = str
 Format = Annotated[
-    PictureFormat | FeatureFormat | TableFormat | TextFormat, Field(discriminator="kind")
+    PictureFormat | EmbeddingFormat | TableFormat | TextFormat, Field(discriminator="kind")
 ]
 
 

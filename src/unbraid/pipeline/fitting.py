@@ -17,7 +17,7 @@ from unbraid.modalities.text.lexicon import Lexicon
 from unbraid.networks.model import Model
 from unbraid.pipeline.plan import Plan
 from unbraid.pipeline.supervision import Labelling, batches_for, study_labels
-from unbraid.runs.building import Own, build_model
+from unbraid.runs.building import CustomNetworks, build_model
 from unbraid.runs.held_out import copy_of
 from unbraid.runs.run import DataRecord, Run, has_gallery, has_lexicon
 from unbraid.runs.training_samples import hashes_of
@@ -43,7 +43,9 @@ def record_of(plan: Plan) -> DataRecord:
 
 
 def fit(
-    plan: Plan, on_start: Callable[[DataRecord], Path] | None = None, own: Own | None = None
+    plan: Plan,
+    on_start: Callable[[DataRecord], Path] | None = None,
+    own: CustomNetworks | None = None,
 ) -> Run:
     """`on_start` is called once every check has passed, and names the checkpoint."""
     config, split = plan.config, plan.split

@@ -9,7 +9,7 @@ from unbraid.core.errors import UnbraidError, warn
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs
 from unbraid.data.texts import Texts
-from unbraid.modalities.embedding.format import FeatureFormat
+from unbraid.modalities.embedding.format import EmbeddingFormat
 from unbraid.modalities.formats import Format, Kind
 from unbraid.modalities.image.format import PictureFormat, source_size
 from unbraid.modalities.table.format import TableFormat
@@ -86,7 +86,7 @@ def fit_format(
     pretrained = (
         TextFormat.fit(samples, used, split.train, name, data.max_tokens, device)
         if isinstance(samples, Texts)
-        else FeatureFormat.fit(samples, used, split.train, name, data.side, device)
+        else EmbeddingFormat.fit(samples, used, split.train, name, data.side, device)
     )
     return pretrained, pretrained.inputs(samples, keep=True)
 

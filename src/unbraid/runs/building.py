@@ -16,14 +16,14 @@ from unbraid.networks.layers import classifier_head
 from unbraid.networks.model import Model
 from unbraid.runs.config import RunConfig
 
-Own = Mapping[str, nn.Module]
+CustomNetworks = Mapping[str, nn.Module]
 
 
 def build_model(
     config: RunConfig,
     format_: Format,
     classes: int,
-    own: Own | None = None,
+    own: CustomNetworks | None = None,
     with_probe: bool = False,
 ) -> Model:
     """`own` holds the user's networks, which are copied.
@@ -61,7 +61,7 @@ def _likelihood(format_: Format) -> Likelihood:
             return Columns(format_.continuous, binary, format_.flagged, levels)
 
 
-def _copied(name: str, own: Own, shape: tuple[int, ...], code_size: int) -> nn.Module:
+def _copied(name: str, own: CustomNetworks, shape: tuple[int, ...], code_size: int) -> nn.Module:
     if not isinstance(own.get(name), nn.Module):
         raise UnbraidError(
             f"This model has its own {name}, whose code a run cannot hold. In Python, pass it as a "

@@ -20,7 +20,7 @@ from unbraid.methods.registry import code_digest
 from unbraid.modalities.embedding.gallery import Gallery
 from unbraid.modalities.text.lexicon import Lexicon
 from unbraid.runs import held_out, schema
-from unbraid.runs.building import Own, build_model
+from unbraid.runs.building import CustomNetworks, build_model
 from unbraid.runs.config import RunConfig, config_from
 from unbraid.runs.run import DataRecord, Run, has_gallery, has_lexicon
 from unbraid.training.state import History
@@ -140,7 +140,7 @@ class RunFolder:
                 schema.from_saved("data", self._content(self.data))
             )
 
-    def load(self, own: Own | None = None) -> Run:
+    def load(self, own: CustomNetworks | None = None) -> Run:
         """The run. If another takes its place meanwhile, that one, and never a mix of the two."""
         while True:
             before = self._manifest_stamps()
@@ -169,7 +169,7 @@ class RunFolder:
                 stamps.append((manifest.stat().st_ino, manifest.stat().st_mtime_ns))
         return stamps
 
-    def _read(self, own: Own | None) -> Run:
+    def _read(self, own: CustomNetworks | None) -> Run:
         if self._read_manifest()["stage"] != "finished":
             raise UnbraidError(
                 f"The training of {self.path} has not finished. Repeat its train command with "

@@ -34,20 +34,20 @@ def split_rows(dataset: Dataset, share: float, seed: int, max_train: int | None 
         split = Split(rows, rng.permutation(rows)[:FACTOR_DRAWS])
     else:
         classes = np.zeros(len(rows)) if dataset.labels is None else dataset.labels.numbers[rows]
-        originals = rows if dataset.originals is None else dataset.originals[rows]
-        _, firsts, family = np.unique(originals, return_index=True, return_inverse=True)
+        duplicate_of = rows if dataset.duplicate_of is None else dataset.duplicate_of[rows]
+        _, firsts, family = np.unique(duplicate_of, return_index=True, return_inverse=True)
         held = _held_out(classes[firsts], share, rng)[family]
         split = Split(rows[~held], rows[held])
-    if dataset.originals is not None and (dataset.labels or not dataset.factors):
-        split = _without_repeats(split, dataset.originals)
+    if dataset.duplicate_of is not None and (dataset.labels or not dataset.factors):
+        split = _without_repeats(split, dataset.duplicate_of)
     if len(split.train) < 2:
         raise UnbraidError(f"{len(split.train)} sample(s) are left to train on. Give at least two.")
     return Split(at_most(split.train, max_train or len(rows), seed), split.held_out)
 
 
-def _without_repeats(split: Split, originals: np.ndarray) -> Split:
+def _without_repeats(split: Split, duplicate_of: np.ndarray) -> Split:
     """Where the data's own split parts a text from its repeat, only the training one stays."""
-    known = np.isin(originals[split.held_out], originals[split.train])
+    known = np.isin(duplicate_of[split.held_out], duplicate_of[split.train])
     if known.any():
         log.info(f"{known.sum():,} held-out texts repeat one from training, and are not scored")
     return Split(split.train, split.held_out[~known])

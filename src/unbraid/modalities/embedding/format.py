@@ -40,7 +40,7 @@ def side_for(name: str, side: int) -> int:
     return side
 
 
-class FeatureFormat(Settings):
+class EmbeddingFormat(Settings):
     """A network sees standardised features. Those from `style_start` on are an early layer's."""
 
     kind: Literal["features"] = "features"
@@ -61,7 +61,7 @@ class FeatureFormat(Settings):
         name: str,
         side: int,
         device: torch.device,
-    ) -> "FeatureFormat":
+    ) -> "EmbeddingFormat":
         """Caches the `used` rows' features, and takes the scale from the `train` rows."""
         backbone = backbone_named(name := lasting_name(name), side)
         backbone.model.to(device)
