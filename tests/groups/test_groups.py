@@ -3,7 +3,7 @@ import pytest
 
 from unbraid.groups.clustering import describe_groups, find_groups
 from unbraid.groups.confounding import measure_confounding
-from unbraid.groups.groups import log_shares
+from unbraid.groups.groups import log_priors
 
 
 def test_distinct_clouds_are_found_and_one_cloud_is_left_whole():
@@ -35,7 +35,7 @@ def test_verdicts(counts, verdict, accuracy):
     assert (confounding.verdict, confounding.accuracy) == (verdict, pytest.approx(accuracy))
 
 
-def test_offsets_are_smoothed_log_shares():
-    shares = np.exp(log_shares(np.array([[9, 0], [3, 4]]), floor=0.01))
+def test_offsets_are_smoothed_log_priors():
+    shares = np.exp(log_priors(np.array([[9, 0], [3, 4]]), floor=0.01))
     expected = np.array([[9.75 / 10, 0.25 / 10], [3.75 / 8, 4.25 / 8]]) + [0.015, 0.005]
     np.testing.assert_allclose(shares, expected, rtol=1e-6)

@@ -14,7 +14,7 @@ from unbraid.methods.registry import METHODS
 from unbraid.pipeline import fitting
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.supervision import batches_for, study_labels
+from unbraid.pipeline.supervision import batches_for, fit_label_offsets
 from unbraid.pipeline.training_run import train_into
 from unbraid.runs.building import build_model
 from unbraid.runs.config import config_from
@@ -36,7 +36,7 @@ def data_for(name):
 def set_up(name, dataset=None, **settings):
     plan = make_plan(dataset or data_for(name), QUICK | {"method.name": name} | settings)
     model = build_model(plan.config, plan.format, len(plan.classes))
-    return plan.config, model, batches_for(plan, study_labels(plan))(0)
+    return plan.config, model, batches_for(plan, fit_label_offsets(plan))(0)
 
 
 @pytest.mark.parametrize("preset", ["fast", "paper"])

@@ -12,7 +12,7 @@ from unbraid.methods import Autoencoder, Needs, SplitAutoencoder
 from unbraid.methods.registry import METHODS
 from unbraid.readers.read_options import ReadOptions
 from unbraid.studies.compare import Comparison, _checked_jobs
-from unbraid.studies.jobs import Job, carry_out
+from unbraid.studies.jobs import Job, run_job
 from unbraid.studies.pool import saved_result
 
 PLUG_IN = """
@@ -84,7 +84,7 @@ def test_the_factor_methods_stay_as_they_are(matched):
 def in_this_process(jobs, study, at_once):
     """Quicker than workers, which other tests start."""
     for job in jobs:
-        carry_out(Job.model_validate_json(job.model_dump_json()), study)
+        run_job(Job.model_validate_json(job.model_dump_json()), study)
         yield saved_result(job, study)
 
 

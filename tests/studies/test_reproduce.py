@@ -16,7 +16,7 @@ def in_this_process(monkeypatch):
 
     def results_of(waiting, study, at_once):
         for job in waiting:
-            jobs.carry_out(job, study)
+            jobs.run_job(job, study)
             yield pool.saved_result(job, study)
 
     monkeypatch.setattr(compare, "results_of", results_of)

@@ -16,7 +16,7 @@ from unbraid.methods.registry import METHODS
 from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.supervision import batches_for, study_labels
+from unbraid.pipeline.supervision import batches_for, fit_label_offsets
 from unbraid.runs.building import build_model
 from unbraid.training import distributed
 from unbraid.training.devices import pick_device, training_on
@@ -37,7 +37,7 @@ def plan_of(name, table=False, **training):
 
 def parts_of(plan):
     return build_model(plan.config, plan.format, len(plan.classes)), batches_for(
-        plan, study_labels(plan)
+        plan, fit_label_offsets(plan)
     )
 
 

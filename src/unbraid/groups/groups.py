@@ -67,7 +67,7 @@ def fit_groups(
     return Groups(names, source == "given", counts, filters, mixture), members
 
 
-def log_shares(counts: np.ndarray, floor: float = 0.0) -> np.ndarray:
+def log_priors(counts: np.ndarray, floor: float = 0.0) -> np.ndarray:
     """(groups, classes) log(p(class | group) + floor).
 
     One sample spread as the classes are overall is added to each group, since a small group lacks

@@ -16,7 +16,7 @@ from unbraid.modalities.embedding.gallery import Gallery
 from unbraid.modalities.text.lexicon import Lexicon
 from unbraid.networks.model import Model
 from unbraid.pipeline.plan import Plan
-from unbraid.pipeline.supervision import Labelling, batches_for, study_labels
+from unbraid.pipeline.supervision import Labelling, batches_for, fit_label_offsets
 from unbraid.runs.building import CustomNetworks, build_model
 from unbraid.runs.held_out import copy_of
 from unbraid.runs.run import DataRecord, Run, has_gallery, has_lexicon
@@ -53,7 +53,7 @@ def fit(
     build = partial(build_model, config, plan.format, len(plan.classes), own)
     with cpu_setup(config.training.threads):
         model = build()
-        labelling = study_labels(plan)
+        labelling = fit_label_offsets(plan)
         batches = batches_for(plan, labelling, _training_inputs(plan))
         checkpoint = on_start(data) if on_start else None
         count = distributed.processes()

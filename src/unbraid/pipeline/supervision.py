@@ -12,7 +12,7 @@ from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING
 from unbraid.data.inputs import Inputs
 from unbraid.groups.confounding import measure_confounding
-from unbraid.groups.groups import Groups, fit_groups, log_shares
+from unbraid.groups.groups import Groups, fit_groups, log_priors
 from unbraid.modalities.formats import style_features_of
 from unbraid.pipeline.plan import Plan
 from unbraid.splits.pairs import factor_levels, pair_sampler
@@ -45,7 +45,7 @@ class Labelling:
         return Batch(x, torch.from_numpy(labels), offsets, groups=torch.from_numpy(groups))
 
 
-def study_labels(plan: Plan) -> Labelling | None:
+def fit_label_offsets(plan: Plan) -> Labelling | None:
     """Groups are found for every labelled run, for the report. Only debiasing trains with them."""
     if plan.dataset.labels is None:
         return None
@@ -77,10 +77,10 @@ def study_labels(plan: Plan) -> Labelling | None:
                 rows,
                 labels.numbers[rows],
                 members,
-                log_shares(groups.counts, debiasing.floor),
+                log_priors(groups.counts, debiasing.floor),
                 groups,
             )
-    shares = log_shares(labels[rows].counts[None])
+    shares = log_priors(labels[rows].counts[None])
     return Labelling(rows, labels.numbers[rows], np.zeros(len(rows), np.int64), shares, groups)
 
 

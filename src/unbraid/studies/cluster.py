@@ -15,7 +15,7 @@ from unbraid.core.extras import optional
 from unbraid.core.files import write_bytes
 from unbraid.runs.claiming import claimed
 from unbraid.runs.folder import RunFolder
-from unbraid.studies.jobs import Job, Result, carry_out
+from unbraid.studies.jobs import Job, Result, run_job
 from unbraid.studies.pool import saved_result
 
 _KNOCK_SECONDS, _JOIN_SECONDS = 3, 20
@@ -48,7 +48,7 @@ def _remotely(written: str) -> tuple[bytes, dict[str, bytes]]:
     """The result, and the files of the run if it finished."""
     job = Job.model_validate_json(written)
     with tempfile.TemporaryDirectory() as scratch:
-        carry_out(job, Path(scratch))
+        run_job(job, Path(scratch))
         folder = job.folder(Path(scratch))
         files = [file for file in folder.own_files if file.exists() and folder.stage == "finished"]
         return job.result_file(Path(scratch)).read_bytes(), {f.name: f.read_bytes() for f in files}

@@ -3,7 +3,7 @@
 import time
 
 from unbraid.pipeline.plan import Plan
-from unbraid.pipeline.supervision import batches_for, study_labels
+from unbraid.pipeline.supervision import batches_for, fit_label_offsets
 from unbraid.runs.building import build_model
 from unbraid.training.devices import cpu_setup
 from unbraid.training.loop import train
@@ -15,7 +15,7 @@ def training_seconds(plan: Plan) -> float:
     config = plan.config
     with cpu_setup(1):
         model = build_model(config, plan.format, len(plan.classes))
-        batches = batches_for(plan, study_labels(plan))
+        batches = batches_for(plan, fit_label_offsets(plan))
         for steps in (1, _TIMED_STEPS):  # the first step pays for setting up
             settings = config.training.model_copy(update={"steps": steps, "tensorboard": None})
             began = time.monotonic()

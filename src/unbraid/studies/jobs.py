@@ -77,7 +77,7 @@ class Result(Settings):
     config: dict[str, Any] = {}
 
 
-def carry_out(job: Job, study: Path) -> None:
+def run_job(job: Job, study: Path) -> None:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", UnbraidWarning)

@@ -15,10 +15,10 @@ def _end_with_parent() -> None:
 
 def main() -> None:
     line = sys.stdin.buffer.readline()
-    from unbraid.studies.jobs import Job, carry_out
+    from unbraid.studies.jobs import Job, run_job
 
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    carry_out(Job.model_validate_json(line), Path(sys.argv[1]))
+    run_job(Job.model_validate_json(line), Path(sys.argv[1]))
 
 
 if __name__ == "__main__":
