@@ -27,7 +27,7 @@ class Delimited:
     def __init__(
         self, path: Path, options: ReadOptions, max_bytes: int | None, names: Collection[str]
     ) -> None:
-        self._path, self._reading, self._max_bytes = path, options, max_bytes
+        self._path, self._options, self._max_bytes = path, options, max_bytes
         first = list(islice(self._lines(), SEARCHED_ROWS))
         top = first[0].rstrip("\r\n") if first else ""
         self._declared = top[:4].lower() == "sep=" and len(top) == 5  # a line that Excel knows
@@ -44,8 +44,8 @@ class Delimited:
             self._width = max(_widths(first, self.separator, self._quoting), default=0)
 
     def _lines(self) -> Iterator[str]:
-        lines = lines_of(self._path, self._max_bytes, self._reading.encoding)
-        lines = without_ends(lines, self._reading, str.strip)
+        lines = lines_of(self._path, self._max_bytes, self._options.encoding)
+        lines = without_ends(lines, self._options, str.strip)
         first = list(islice(lines, 1))
         if first and first[0].startswith("```"):  # pasted from Markdown
             return (line for line in lines if not line.startswith("```"))

@@ -103,13 +103,13 @@ def confounding_verdict(confounding: Confounding, groups: int, what: str = "grou
     """`what` is "group" for the groups that were found, or "style" for the user's own."""
     if groups == 1:
         return "No confounding found: the samples do not fall into distinct styles."
-    alone = (
-        f"The {what} alone predicts the label with {confounding.accuracy:.0%} balanced accuracy, where "
-        f"guessing gives {confounding.chance:.0%}."
-    )
-    return {
-        "none": f"No confounding found: the classes spread much alike over {groups} {what}s. {alone}",
-        "mild": f"The label is mildly confounded with the {what}s. {alone}",
-        "strong": f"The label is strongly confounded with the {what}s. {alone}",
-        "coincide": f"The {what}s coincide with the classes, so nothing can be separated. {alone}",
+    lead = {
+        "none": f"No confounding found: the classes spread much alike over {groups} {what}s.",
+        "mild": f"The label is mildly confounded with the {what}s.",
+        "strong": f"The label is strongly confounded with the {what}s.",
+        "coincide": f"The {what}s coincide with the classes, so nothing can be separated.",
     }[confounding.verdict]
+    return (
+        f"{lead} The {what} alone predicts the label with {confounding.accuracy:.0%} balanced "
+        f"accuracy, where guessing gives {confounding.chance:.0%}."
+    )
