@@ -10,6 +10,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
+from unbraid.core.process import tune_process
 from unbraid.datasets.digits import bundled_digits
 from unbraid.networks import published
 from unbraid.pipeline.fitting import fit
@@ -62,6 +63,7 @@ def ours(epochs: int, device: str = "cpu", **training: object) -> list[dict[str,
     }
     training |= {"schedule": "constant", "threads": torch.get_num_threads()}
     settings |= {f"training.{key}": value for key, value in training.items()}
+    tune_process()  # as the command does
     return fit(make_plan(dataset_from(DIGITS), settings)).history
 
 

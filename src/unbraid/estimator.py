@@ -21,7 +21,6 @@ from unbraid.data.texts import Texts
 from unbraid.evaluation import editing
 from unbraid.evaluation.scoring import evaluate
 from unbraid.methods.base import Method
-from unbraid.methods.registry import register
 from unbraid.modalities.table.format import TableFormat
 from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.in_memory import dataset_from
@@ -132,7 +131,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         }
         if isinstance(self.method, Method):
             chosen = self.method.model_dump(exclude_unset=True)
-            dotted |= flatten({"method": {"name": register(type(self.method)).name, **chosen}})
+            dotted |= flatten({"method": {"name": type(self.method), **chosen}})
         elif self.method is not None:
             dotted["method.name"] = self.method
         if self.backbone is not None:

@@ -2,7 +2,6 @@
 
 import io
 import logging
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ import typer
 from unbraid._version import __version__
 from unbraid.cli import drawing, listing, studying, training, using
 from unbraid.core.errors import UnbraidError, UnbraidWarning, log
+from unbraid.core.process import tune_process
 
 app = typer.Typer(
     name="unbraid",
@@ -78,8 +78,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    # By default idle threads spin, which makes training ten times slower on a busy machine.
-    os.environ.setdefault("GOMP_SPINCOUNT", "300")
+    tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
         sys.stdout.reconfigure(errors="backslashreplace")
     notes, level = _Notes(), log.level

@@ -103,7 +103,7 @@ class Method(Settings):
         """Refuses pairs that the settings do not suit. `factors` is 0 where they are unknown."""
 
     @classmethod
-    def recipe(cls, context: PresetContext) -> Recipe:
+    def recipe(cls, situation: PresetContext) -> Recipe:
         """Dotted settings, such as "method.beta", that replace the preset's own."""
-        tuned = cls.tuned if context.preset == "fast" else {}
+        tuned = cls.tuned if situation.preset == "fast" else {}
         return {f"method.{name}": value for name, value in tuned.items()}

@@ -47,10 +47,10 @@ class Clear(SplitAutoencoder):
         return terms
 
     @classmethod
-    def recipe(cls, context: PresetContext) -> Recipe:
-        recipe = split_code_recipe(context)
-        if not context.small:
+    def recipe(cls, situation: PresetContext) -> Recipe:
+        recipe = split_code_recipe(situation)
+        if not situation.small:
             recipe["method.temperature"] = 0.1
-        elif context.preset == "fast":
+        elif situation.preset == "fast":
             recipe["method.beta"] = 0.104
         return recipe

@@ -16,19 +16,28 @@ _M = TypeVar("_M", bound=type[Method])
 
 def register(method: _M) -> _M:
     """Makes a method known by its name. It also works as a class decorator."""
+    METHODS[_checked(method).name] = method
+    return method
+
+
+def _checked(method: type[Method]) -> type[Method]:
     if not (isinstance(method, type) and issubclass(method, Method) and "name" in vars(method)):
         raise UnbraidError(
-            "Register a subclass of unbraid.methods.Method that has a `name` of its own."
+            "A method is a subclass of unbraid.methods.Method with a name of its own. Add a line "
+            'such as name = "my-method", with no annotation.'
         )
     known = METHODS.get(method.name, method)
-    # Running a notebook's cell again makes a new class with the same address.
-    if (known.__module__, known.__qualname__) != (method.__module__, method.__qualname__):
+    if _address(known) != _address(method):
         raise UnbraidError(
             f"The name {method.name!r} is taken by {known.__name__}. Choose another."
         )
-    METHODS[method.name] = method
     code_digest(method)  # now, since its files may be edited while it trains
     return method
+
+
+def _address(method: type[Method]) -> tuple[str, str]:
+    """Running a notebook's cell again makes a new class with the same address."""
+    return method.__module__, method.__qualname__
 
 
 def is_built_in(method: type[Method]) -> bool:
@@ -52,13 +61,22 @@ def code_digest(method: type[Method]) -> str | None:
     return hashlib.sha256(b"".join(contents)).hexdigest()[:16] if contents else None
 
 
-def method_named(name: str) -> type[Method]:
-    if name not in METHODS:
-        for plugin in entry_points(group="unbraid.methods", name=name):
-            register(plugin.load())
-    if name not in METHODS:
+def method_named(name: str | type[Method]) -> type[Method]:
+    """A registered method, an installed plug-in, or the one class so named that is defined."""
+    if isinstance(name, type):
+        return _checked(name)
+    if (name := str(name)) in METHODS:
+        return METHODS[name]
+    for plugin in entry_points(group="unbraid.methods", name=name):
+        return register(plugin.load())
+    defined = {_address(m): m for m in _descendants(Method) if vars(m).get("name") == name}
+    if len(defined) != 1:
         raise UnbraidError(
-            f"There is no method {name!r}. {suggestion(name, METHODS)} A method of your own must "
-            "be passed to unbraid.register first."
+            f"There is no method {name!r}. {suggestion(name, METHODS)} A method of your own "
+            "must be passed to unbraid.register first."
         )
-    return METHODS[name]
+    return _checked(*defined.values())
+
+
+def _descendants(base: type[Method]) -> list[type[Method]]:
+    return [below for child in base.__subclasses__() for below in (child, *_descendants(child))]

@@ -50,7 +50,7 @@ class Plan:
 
 def preset_context(dataset: Dataset, settings: Mapping[str, Any]) -> PresetContext:
     """What the presets may depend on. `settings` must name the method."""
-    needs = method_named(str(settings["method.name"])).needs
+    needs = method_named(settings["method.name"]).needs
     named = {key: value for key, value in settings.items() if key in ("method.name", "preset")}
     kind = kind_of(dataset.samples, settings.get("data.backbone") not in (None, "null"))
     return PresetContext(
@@ -69,7 +69,7 @@ def _area(dataset: Dataset, kind: Kind) -> int:
 def requested_config(dataset: Dataset, settings: Mapping[str, Any]) -> RunConfig:
     """The preset, then the method's recipe, then the user's dotted settings."""
     named = {"method.name": default_method(dataset), **settings}
-    method, context = method_named(str(named["method.name"])), preset_context(dataset, named)
+    method, context = method_named(named["method.name"]), preset_context(dataset, named)
     kind, area = context.kind, _area(dataset, context.kind)
     recipe = preset_recipe(context, dataset.source) | from_saved("settings", method.recipe(context))
     known = setting_names(method)
@@ -97,7 +97,7 @@ def make_plan(dataset: Dataset, settings: Mapping[str, Any], identity: str | Non
     `identity` is the data's fingerprint, where the caller has it already.
     """
     settings = from_saved("settings", settings)
-    name = str(settings.get("method.name", default_method(dataset)))
+    name = settings.get("method.name", default_method(dataset))
     identity = identity or fingerprint(dataset)
     dataset = matched(without_empty(dataset), method_named(name))
     config = requested_config(dataset, settings)

@@ -51,7 +51,7 @@ class RunConfig(Settings):
         return flatten(self.tree())
 
     def updated(self, changes: Mapping[str, Any]) -> "RunConfig":
-        return config_from(self.dotted() | dict(changes))
+        return config_from(self.dotted() | {"method.name": type(self.method), **changes})
 
 
 def setting_names(method: type[Method]) -> list[str]:
@@ -66,7 +66,7 @@ def setting_names(method: type[Method]) -> list[str]:
 
 def config_from(dotted: Mapping[str, Any]) -> RunConfig:
     """From settings such as {"method.name": "clear", "method.beta": "1/8"}."""
-    method = method_named(str(dotted["method.name"]))
+    method = method_named(dotted["method.name"])
     known = setting_names(method)
     tree: dict[str, Any] = {"method": {}}
     for key, value in from_saved("settings", dotted).items():

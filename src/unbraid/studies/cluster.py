@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from unbraid.core.errors import UnbraidError
 from unbraid.core.extras import optional
 from unbraid.core.files import write_bytes
+from unbraid.core.process import tune_process
 from unbraid.runs.claiming import claimed
 from unbraid.runs.folder import RunFolder
 from unbraid.studies.jobs import Job, Result, run_job
@@ -46,6 +47,7 @@ def check_address(address: str) -> None:
 
 def _remotely(written: str) -> tuple[bytes, dict[str, bytes]]:
     """The result, and the files of the run if it finished."""
+    tune_process()
     job = Job.model_validate_json(written)
     with tempfile.TemporaryDirectory() as scratch:
         run_job(job, Path(scratch))

@@ -5,6 +5,8 @@ import sys
 import threading
 from pathlib import Path
 
+from unbraid.core.process import tune_process
+
 
 def _end_with_parent() -> None:
     """The input closes when the study is killed, and an orphan would keep a core busy."""
@@ -14,6 +16,7 @@ def _end_with_parent() -> None:
 
 
 def main() -> None:
+    tune_process()
     line = sys.stdin.buffer.readline()
     from unbraid.studies.jobs import Job, run_job
 

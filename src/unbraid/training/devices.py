@@ -1,11 +1,9 @@
 """Where training runs."""
 
-import ctypes
 import os
-import platform
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 
 import joblib
 import torch
@@ -16,7 +14,6 @@ from unbraid.core.layout import contiguous_layout
 from unbraid.training import distributed
 
 _MAX_THREADS = 8  # these networks are too small to keep more busy
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def pick_device(name: str) -> torch.device:
@@ -73,24 +70,15 @@ def default_threads() -> int:
     return min(joblib.cpu_count(), int(asked) if asked.isdigit() and int(asked) else _MAX_THREADS)
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """glibc hands a step's memory back to the system, and the next step must fetch it again."""
-    if platform.libc_ver()[0] == "glibc" and "MALLOC_TRIM_THRESHOLD_" not in os.environ:
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 2**25)
-        mallopt(_M_TRIM_THRESHOLD, 2**28)
-
-
 @contextmanager
 def cpu_setup(threads: int | None) -> Iterator[None]:
     """Sets the thread count, and rounds denormal numbers to 0: they are very slow to compute."""
-    _keep_freed_memory()
     before = torch.get_num_threads()
+    flushed = sys.float_info.min / 2 == 0  # PyTorch cannot be asked
     torch.set_num_threads(threads or default_threads())
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(False)
+        torch.set_flush_denormal(flushed)
         torch.set_num_threads(before)
