@@ -15,6 +15,7 @@ import torch
 
 from unbraid.evaluation.editing import EncodedSamples
 from unbraid.modalities.pretrained import load_frozen, load_part
+from unbraid.modalities.renderer import Renderer
 from unbraid.runs.folder import RunFolder
 
 JUDGE = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -53,9 +54,9 @@ def main(path: str) -> None:
     )
     drawn = {
         "reconstruction": run.draw(code, encoded.posterior),
-        "swap, the code alone": replace(run, parts={**run.parts, "lexicon": None}).draw(
-            swapped, encoded.posterior
-        ),
+        "swap, the code alone": replace(
+            run, parts={**run.parts, "renderer": Renderer(run.data.format)}
+        ).draw(swapped, encoded.posterior),
         "swap": run.draw(swapped, encoded.posterior),
     }
     for name, new in drawn.items():

@@ -36,7 +36,7 @@ def test_links_lead_somewhere(page):
 def test_the_tutorial_runs(tmp_path, monkeypatch, cli, tiny_bart, tiny_backbone):
     """Word for word, but short, and with small models in place of those it downloads."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unbraid.pipeline.presets.DEFAULT_NAME", tiny_bart)
+    monkeypatch.setattr("unbraid.modalities.text.modality.DEFAULT_NAME", tiny_bart)
     class_folders(tmp_path / "photos", count=30)
     write_pictures(tmp_path / "new", ["a.png"])
     table = patients().rename(columns={"label": "diagnosis"})

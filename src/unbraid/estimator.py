@@ -21,7 +21,6 @@ from unbraid.data.texts import Texts
 from unbraid.evaluation import editing
 from unbraid.evaluation.scoring import evaluate
 from unbraid.methods.base import Method
-from unbraid.modalities.table.format import TableFormat
 from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
@@ -164,8 +163,8 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
             raise AttributeError("The model was fitted on an array, whose columns have no names.")
         return np.array(self._table().offered, object)
 
-    def _table(self) -> TableFormat:
-        if not isinstance(format_ := self._run.data.format, TableFormat):
+    def _table(self) -> Any:
+        if not (format_ := self._run.data.format).features:
             raise AttributeError("Only a model of tables or vectors counts its features.")
         return format_
 
@@ -213,7 +212,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         if code.ndim != 2 or code.shape[1] != size:
             raise UnbraidError(f"decode takes whole codes, of shape (N, {size}), not {code.shape}.")
         texts, drawn = getattr(codes, "texts", None), []
-        if self._run.data.format.kind == "text" and len(texts or ()) != len(code):
+        if self._run.modality.holds == "text" and len(texts or ()) != len(code):
             raise UnbraidError(
                 "A text's wording is not in its code. Pass what encode gave, or an edit of it such "
                 "as dataclasses.replace(codes, code=new)."
@@ -225,8 +224,8 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self._restored(drawn)
 
     def _restored(self, drawn: list[Rendered]) -> Any:
-        if note := editing.note_on(self._run):
-            warn(f"{note}: a backbone's features cannot be turned back into pixels.")
+        if (renderer := self._run.renderer).note:
+            warn(f"{renderer.note}. {renderer.explanation}")
         return self._run.data.format.restore(drawn)
 
     def swap(self, content: Any, style: Any) -> Any:

@@ -19,9 +19,9 @@ from pydantic import BaseModel
 
 import unbraid
 from unbraid.cli import app
-from unbraid.data.texts import without_empty
 from unbraid.datasets.registry import BUILT_IN
 from unbraid.methods.registry import METHODS
+from unbraid.modalities.registry import modality_for
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
 from unbraid.pipeline.sources import open_data
@@ -196,7 +196,8 @@ def splits():
     """The training rows, then the held-out ones."""
     return {
         f"{name}, seed {seed}": [
-            rows.tolist() for rows in split_rows(without_empty(dataset), 0.2, seed, most)
+            rows.tolist()
+            for rows in split_rows(modality_for(dataset.samples).usable(dataset), 0.2, seed, most)
         ]
         for name, dataset in _datasets().items()
         for seed, most in ((0, None), (1, 20))

@@ -30,7 +30,7 @@ def _load(
     from unbraid.runs.folder import RunFolder
 
     trained = RunFolder(run).load()
-    check_output(out, SUFFIXES[trained.data.format.kind], overwrite, *sides)
+    check_output(out, SUFFIXES[trained.modality.renders], overwrite, *sides)
     content_size(trained)
     datasets = [_samples(trained, side, file_options, out) for side in sides]
     encoded = [
@@ -46,7 +46,7 @@ def _samples(run: "Run", side: str, file_options: options.FileOptions, out: Path
     from unbraid.pipeline.sources import names_data, open_data
     from unbraid.readers.picture_files import PictureFiles
 
-    if run.data.format.kind == "text" and not names_data(side):
+    if run.modality.holds == "text" and not names_data(side):
         return Dataset(Texts.of([side]))
     dataset = open_data(side, options.read_options(file_options), False, run.input_spec)
     if isinstance(files := dataset.samples, PictureFiles):
@@ -129,7 +129,7 @@ def traverse(
     from unbraid.runs.folder import RunFolder
 
     trained = RunFolder(run).load()
-    suffixes = SUFFIXES[trained.data.format.kind]
+    suffixes = SUFFIXES[trained.modality.renders]
     suffix = check_output(out, suffixes + (".gif",) * (".png" in suffixes), overwrite)
     trained.require_decoder()
     code, inputs = trained.codes(trained.held_out), trained.inputs(trained.held_out)

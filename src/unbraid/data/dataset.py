@@ -13,7 +13,10 @@ _VALUE_TYPES: dict[str, ValueType] = {"i": "integer", "u": "integer", "f": "real
 
 
 class Samples(Protocol):
-    """Pictures or other samples. An array of row numbers picks some of them."""
+    """Pictures or other samples. An array of row numbers picks some of them.
+
+    Samples that are no numbers also need `content(row) -> bytes`, by which they are recognised.
+    """
 
     def __len__(self) -> int: ...
 

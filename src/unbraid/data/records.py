@@ -33,6 +33,10 @@ class Records:
             for row in rows.tolist()
         ]
 
+    def content(self, row: int) -> bytes:
+        """What the data's fingerprint takes from one sample."""
+        return ascii(self[np.array([row])]).encode()
+
     def numbers(self, name: str, trained_mark: str | None = None) -> np.ndarray:
         if name not in self._numbers:
             self._numbers[name] = self.table.numbers.read(

@@ -2,12 +2,11 @@
 
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, log, warn
-from unbraid.data.dataset import Dataset, spelling
+from unbraid.data.dataset import spelling
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,10 @@ class Texts:
     def __getitem__(self, rows: np.ndarray) -> list[str]:
         return [self.texts[row] for row in rows]
 
+    def content(self, row: int) -> bytes:
+        """What the data's fingerprint takes from one sample."""
+        return ascii(self[np.array([row])]).encode()
+
     def duplicate_of(self) -> np.ndarray:
         """For each text, the first row that says the same."""
         first: dict[str, int] = {}
@@ -36,23 +39,3 @@ class Texts:
 def gist(text: str) -> str:
     """What repeats of a text have in common: all but letter case and spacing."""
     return " ".join(text.casefold().split())
-
-
-def without_empty(dataset: Dataset) -> Dataset:
-    """For training. It also says how many texts are repeats."""
-    if not isinstance(texts := dataset.samples, Texts):
-        return dataset
-    empty = np.array([not text for text in texts.texts])
-    if empty[dataset.rows].all():
-        raise UnbraidError(
-            f"Every text in {dataset.source} is empty. Name the column with --input."
-        )
-    if count := int(empty[dataset.rows].sum()):
-        warn(f"Left out {count:,} of the texts, which are empty.")
-        dataset = dataset.without(empty)
-    duplicate_of = texts.duplicate_of()
-    if repeats := len(dataset.rows) - len(set(duplicate_of[dataset.rows])):
-        log.info(
-            f"{repeats:,} texts repeat another. Each stays on its original's side of the split"
-        )
-    return replace(dataset, duplicate_of=duplicate_of)

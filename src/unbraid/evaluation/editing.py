@@ -13,7 +13,6 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.posterior import Posterior, Tokens
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs, Rendered
-from unbraid.modalities.embedding.gallery import NOTE
 from unbraid.runs.run import Run
 
 Along = Literal["content", "style"]
@@ -56,13 +55,9 @@ class Sheet:
     note: str = ""
 
 
-def note_on(run: Run) -> str:
-    return NOTE if run.gallery else ""
-
-
 def warn_of_training_rows(run: Run, sides: Sequence[Dataset]) -> None:
     """Drawn rows of a table get analysed as data. Drawn pictures and texts are only looked at."""
-    if run.data.format.kind == "table":
+    if run.modality.renders is dict:
         any(map(run.warn_of_training_samples, sides))
 
 
@@ -90,7 +85,7 @@ def swaps(run: Run, content: EncodedSamples, style: EncodedSamples) -> Sheet:
     for rows in codes.split(at_once):  # a text's posterior is large, and is copied for each cell
         cells += _drawn(run, rows, style.posterior.rows(np.tile(np.arange(len(second)), len(rows))))
     return Sheet(
-        cells, content.shown, style.shown, axes=("content_row", "style_row"), note=note_on(run)
+        cells, content.shown, style.shown, axes=("content_row", "style_row"), note=run.renderer.note
     )
 
 
@@ -107,7 +102,9 @@ def interpolations(
         own = first.mean.lerp(last.mean, way)
         first = Posterior(own, first.log_var, _between(first.tokens, last.tokens, way))
     cells = _drawn(run, code.unflatten(0, (-1, steps)), first)
-    return Sheet(cells, start.shown, right=end.shown, axes=("pair", "frame"), note=note_on(run))
+    return Sheet(
+        cells, start.shown, right=end.shown, axes=("pair", "frame"), note=run.renderer.note
+    )
 
 
 def _between(first: Tokens, last: Tokens, way: Tensor) -> Tokens:
@@ -147,7 +144,9 @@ def traversals(
     cells = _drawn(
         run, torch.from_numpy(grid), start.posterior.rows(np.zeros(grid[..., 0].size, int))
     )
-    return Sheet(cells, axes=("dimension", "frame"), numbers=dimensions.tolist(), note=note_on(run))
+    return Sheet(
+        cells, axes=("dimension", "frame"), numbers=dimensions.tolist(), note=run.renderer.note
+    )
 
 
 def typical_row(code: np.ndarray) -> np.ndarray:

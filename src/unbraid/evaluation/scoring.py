@@ -19,6 +19,7 @@ from unbraid.methods import Autoencoder
 from unbraid.metrics import Details, gmig
 from unbraid.metrics.classification import leakage, macro_aupr, recalls, worst_group_accuracy
 from unbraid.metrics.suite import score_factors
+from unbraid.runs.held_out import Packed
 from unbraid.runs.run import Prior, Run
 from unbraid.splits.splits import FACTOR_DRAWS
 
@@ -66,7 +67,7 @@ def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") 
     inputs, classified = run.inputs(dataset), dataset.labels is not None and bool(run.data.classes)
     if classified:
         run.check_prior(prior)
-    if not run.is_held_out(dataset) and run.trained_on_any(dataset):
+    if not isinstance(dataset.samples, Packed) and run.trained_on_any(dataset):
         warn("Some of these samples trained the model, so the scores are too good. Use others.")
     parts = defaultdict(list)
     for rows, x in run.chunks(dataset, inputs):

@@ -3,20 +3,17 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from torch import Tensor
+
 from unbraid.core.files import write_csv, write_text
 from unbraid.data.dataset import spelling
 from unbraid.data.inputs import Rendered
 from unbraid.evaluation.editing import Sheet
 from unbraid.figures.grids import PICTURE_SUFFIXES, grid, save_picture
-from unbraid.modalities.formats import Kind
 
 SIGNATURE = "Written by unbraid."
-SUFFIXES: dict[Kind, tuple[str, ...]] = {
-    "pictures": PICTURE_SUFFIXES,
-    "features": PICTURE_SUFFIXES,
-    "table": (".csv",),
-    "text": (".txt", ".csv"),
-}
+# By the type of a drawn sample.
+SUFFIXES = {Tensor: PICTURE_SUFFIXES, dict: (".csv",), str: (".txt", ".csv")}
 
 
 def save_sheet(sheet: Sheet, path: Path) -> None:

@@ -17,6 +17,8 @@ from unbraid.groups.confounding import contingency_table
 from unbraid.groups.style_axes import StyleAxes
 from unbraid.groups.style_filters import StyleFilters
 
+StyleFeatures = StyleFilters | StyleAxes
+
 
 @dataclass(frozen=True)
 class Groups:
@@ -25,7 +27,7 @@ class Groups:
     names: tuple[str, ...]
     from_styles: bool
     counts: np.ndarray
-    style_features: StyleFilters | StyleAxes
+    style_features: StyleFeatures
     mixture: Mixture
 
     def assign(self, x: Tensor) -> np.ndarray:
@@ -33,7 +35,7 @@ class Groups:
 
 
 def fit_groups(
-    fit_features: Callable[..., StyleFilters | StyleAxes | None],
+    fit_features: Callable[[np.ndarray, np.ndarray | None, int], StyleFeatures | None],
     inputs: Inputs,
     rows: np.ndarray,
     labels: Categories,
@@ -43,7 +45,7 @@ def fit_groups(
 ) -> tuple[Groups, np.ndarray]:
     """The groups, and the group of each row. Styles are read only when the source is "given"."""
     classes, known = labels.numbers[rows], _complete(styles, rows) if source == "given" else None
-    found = fit_features(inputs, rows, classes, known, seed)
+    found = fit_features(rows, known.numbers if known else None, seed)
     filters = found or StyleAxes(torch.zeros(1, 1))
     # Filled in place: small pieces kept between large ones leave the heap full of holes.
     features = np.empty((len(rows), filters.statistics(inputs.take(rows[:1])).shape[1]), np.float32)

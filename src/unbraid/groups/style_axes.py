@@ -25,10 +25,6 @@ def as_vectors(x: Tensor) -> Tensor:
     return mean_state(x) if is_sequence(x) else x
 
 
-def last_columns(size: int, start: int) -> StyleAxes:
-    return StyleAxes(torch.eye(size)[:, start:].contiguous())
-
-
 def within_class_axes(
     vectors: np.ndarray, labels: np.ndarray, styles: np.ndarray | None, seed: int
 ) -> StyleAxes | None:

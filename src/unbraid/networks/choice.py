@@ -16,7 +16,6 @@ from unbraid.networks.windowed import WindowDecoder, WindowEncoder
 
 Shape = tuple[int, ...]
 Kind = Literal["convolutional", "mlp", "windowed", "clear", "standard", "mean-token", "end-token"]
-TEXT_KINDS = ("mean-token", "end-token")
 _PUBLISHED_SIDES = {"clear": (28, 64), "standard": (64,)}
 
 

@@ -12,15 +12,13 @@ from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
 from unbraid.methods.base import Phase
 from unbraid.methods.classifying import classification_error
-from unbraid.modalities.embedding.gallery import Gallery
-from unbraid.modalities.text.lexicon import Lexicon
 from unbraid.networks.model import Model
 from unbraid.pipeline.plan import Plan
 from unbraid.pipeline.supervision import Labelling, batches_for, fit_label_offsets
 from unbraid.runs.building import CustomNetworks, build_model
-from unbraid.runs.held_out import copy_of
-from unbraid.runs.run import DataRecord, Run, has_gallery, has_lexicon
-from unbraid.runs.training_samples import hashes_of
+from unbraid.runs.fingerprint import sample_hashes
+from unbraid.runs.held_out import pack_held_out, unpack_held_out
+from unbraid.runs.run import DataRecord, Run
 from unbraid.splits.sampling import batch_positions
 from unbraid.training import distributed
 from unbraid.training.devices import cpu_setup, pick_device, room_on
@@ -74,21 +72,17 @@ def fit(
             model["classifier"] = build(with_probe=True)["classifier"]
             _fit_probe(model, plan, labelling)
         scored = split.held_out if len(split.held_out) else at_most(split.train, _STAND_INS)
+        renderer = plan.modality.renderer(config.method, config.data, len(plan.classes))
         parts = {
             "history": history,
             "split": split,
-            "held_out": copy_of(plan.dataset, plan.format, plan.inputs, scored),
+            "held_out": unpack_held_out(pack_held_out(plan, scored)),
+            "renderer": renderer.fit(plan),
         }
         if labelling:
             parts |= {"groups": labelling.groups, "offsets": labelling.offsets}
         if config.method.needs is Needs.LABELS:
-            parts["training_hashes"] = hashes_of(plan.samples_as_read, plan.format, split.train)
-        if has_gallery(config, data):
-            parts["gallery"] = Gallery.of(plan.inputs, split.train)
-        if has_lexicon(config, data) and labelling and plan.format.kind == "text":
-            parts["lexicon"] = Lexicon.of(
-                plan.format, plan.inputs, labelling.rows, labelling.labels, len(plan.classes)
-            )
+            parts["training_hashes"] = sample_hashes(plan.dataset.samples, plan.format, split.train)
     return Run(config, data, model, parts)
 
 
@@ -96,7 +90,7 @@ def _training_inputs(plan: Plan) -> Inputs:
     """Converted once and kept on the device, where that pays. On a CPU, pixels convert quickly."""
     training, rows = plan.config.training, plan.split.train
     device = pick_device(training.device)
-    quick = device.type == "cpu" and plan.format.kind == "pictures"
+    quick = device.type == "cpu" and plan.modality.converts_quickly
     if quick or 2 * training.steps * training.batch_size < len(rows):
         return plan.inputs
     return plan.inputs.resident(rows, device, room_on(device))

@@ -6,14 +6,12 @@ from functools import partial
 import numpy as np
 import torch
 
-from unbraid.core.batch import Batch, Needs
+from unbraid.core.batch import Batch, GroupSource, Needs
 from unbraid.core.errors import some_of, warn
 from unbraid.core.seeds import at_most, stream
-from unbraid.data.dataset import MISSING
 from unbraid.data.inputs import Inputs
 from unbraid.groups.confounding import measure_confounding
 from unbraid.groups.groups import Groups, fit_groups, log_priors
-from unbraid.modalities.formats import style_features_of
 from unbraid.pipeline.plan import Plan
 from unbraid.splits.pairs import factor_levels, pair_sampler
 from unbraid.splits.sampling import batch_positions
@@ -45,43 +43,28 @@ class Labelling:
         return Batch(x, torch.from_numpy(labels), offsets, groups=torch.from_numpy(groups))
 
 
+def plan_groups(plan: Plan, rows: np.ndarray, source: GroupSource) -> tuple[Groups, np.ndarray]:
+    """The style groups among these labelled rows, and the group of each row."""
+    assert plan.dataset.labels is not None
+    labels, styles = plan.dataset.labels.matched_to(plan.classes), plan.dataset.styles
+    fit_features = partial(plan.modality.style_features, plan)
+    return fit_groups(fit_features, plan.inputs, rows, labels, source, styles, plan.config.seed)
+
+
 def fit_label_offsets(plan: Plan) -> Labelling | None:
     """Groups are found for every labelled run, for the report. Only debiasing trains with them."""
     if plan.dataset.labels is None:
         return None
-    rows, seed, debiasing = plan.split.train, plan.config.seed, plan.config.method.debiasing
-    labels = plan.dataset.labels.matched_to(plan.classes)
-    rows = rows[labels.numbers[rows] != MISSING]
+    (rows, labels), debiasing = plan.labelled(), plan.config.method.debiasing
     if debiasing is None:
-        groups, _ = fit_groups(
-            partial(style_features_of, plan.format),
-            plan.inputs,
-            at_most(rows, AUDITED_SAMPLES, seed),
-            labels,
-            "found",
-            None,
-            seed,
-        )
+        groups, _ = plan_groups(plan, at_most(rows, AUDITED_SAMPLES, plan.config.seed), "found")
     else:
-        groups, members = fit_groups(
-            partial(style_features_of, plan.format),
-            plan.inputs,
-            rows,
-            labels,
-            debiasing.groups,
-            plan.dataset.styles,
-            seed,
-        )
+        groups, members = plan_groups(plan, rows, debiasing.groups)
         if _separable(groups, plan.classes):
-            return Labelling(
-                rows,
-                labels.numbers[rows],
-                members,
-                log_priors(groups.counts, debiasing.floor),
-                groups,
-            )
-    shares = log_priors(labels[rows].counts[None])
-    return Labelling(rows, labels.numbers[rows], np.zeros(len(rows), np.int64), shares, groups)
+            offsets = log_priors(groups.counts, debiasing.floor)
+            return Labelling(rows, labels, members, offsets, groups)
+    offsets = log_priors(np.bincount(labels, minlength=len(plan.classes))[None])
+    return Labelling(rows, labels, np.zeros(len(rows), np.int64), offsets, groups)
 
 
 def _separable(groups: Groups, classes: tuple[str, ...]) -> bool:

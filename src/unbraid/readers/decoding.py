@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from unbraid.core.files import write_json
 from unbraid.core.progress import progress
 from unbraid.data.dataset import Dataset
 from unbraid.data.files import Unreadable
-from unbraid.readers.picture_files import PictureFiles
+from unbraid.readers.picture_files import Header, PictureFiles
 
 _CACHED_FROM = 2000  # fewer files are quicker to decode again than to keep
 SKIP_HINT = "Replace or remove such files, or pass --skip-unreadable."
@@ -27,8 +27,20 @@ def fitted_size(height: int, width: int, side: int, square: bool) -> tuple[int, 
     return max(1, round(height * shrink)), max(1, round(width * shrink))
 
 
+@dataclass(frozen=True)
+class DecodedFiles(PictureFiles):
+    """Files with their pictures as one (N, H, W, C) array from 0 to 255."""
+
+    pixels: np.ndarray
+
+    @property
+    def survey(self) -> Header:
+        _, height, width, channels = self.pixels.shape
+        return Header(height, width, channels == 1, self.pixels.dtype != np.uint8)
+
+
 def decoded(dataset: Dataset, files: PictureFiles, size: tuple[int, int], skip: bool) -> Dataset:
-    """The data set with its files as one (N, H, W, C) array from 0 to 255."""
+    """The data set with `DecodedFiles` for samples."""
     survey = files.survey
     shape = (len(files), *size, 1 if survey.grey else 3)
     dtype = np.dtype(np.float32 if survey.deep else np.uint8)
@@ -58,7 +70,8 @@ def decoded(dataset: Dataset, files: PictureFiles, size: tuple[int, int], skip: 
             write_json(record, failures)
         failures = json.loads(record.read_text())
     by_row = {int(row): reason for row, reason in failures.items()}
-    return _without(replace(dataset, samples=array), by_row, skip)
+    samples = DecodedFiles(files.root, files.names, array)
+    return _without(replace(dataset, samples=samples), by_row, skip)
 
 
 def without_unreadable(dataset: Dataset) -> Dataset:

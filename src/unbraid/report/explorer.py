@@ -33,10 +33,10 @@ class _Budget(NamedTuple):
     dimensions: int
 
 
-_USUAL = _Budget(samples=20, pairs=6, frames=11, dimensions=64)
 _BUDGETS = {
-    "text": _Budget(samples=6, pairs=2, frames=5, dimensions=4),  # BART writes a few texts a second
-    "table": _Budget(samples=10, pairs=4, frames=9, dimensions=32),
+    Tensor: _Budget(samples=20, pairs=6, frames=11, dimensions=64),
+    str: _Budget(samples=6, pairs=2, frames=5, dimensions=4),  # BART writes a few texts a second
+    dict: _Budget(samples=10, pairs=4, frames=9, dimensions=32),
 }
 
 
@@ -62,7 +62,7 @@ def explorer(run: Run, found: Evaluation, samples: bool) -> Explorer:
     items, idle = _Items(), False
     data: dict[str, Any] = {"map": _map(run, found, items if samples else None)}
     if samples and run.config.method.decodes:
-        budget = _BUDGETS.get(run.data.format.kind, _USUAL)
+        budget = _BUDGETS[run.modality.renders]
         rows = varied_rows(found.dataset, budget.samples)
         encoded = EncodedSamples.of(run, found.inputs, rows)
         data["given"] = items.add(encoded.shown)
@@ -75,7 +75,7 @@ def explorer(run: Run, found: Evaluation, samples: bool) -> Explorer:
         else:
             swaps = editing.swaps(run, encoded, encoded)
             data |= {"swaps": items.add_cells(swaps), "paths": _paths(run, encoded, budget, items)}
-            idle = run.data.format.kind == "pictures" and _style_is_idle(swaps)
+            idle = run.modality.renders is Tensor and not swaps.note and _style_is_idle(swaps)
         start = EncodedSamples.of(
             run, found.inputs, found.dataset.rows[editing.typical_row(found.code)]
         )

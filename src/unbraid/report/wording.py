@@ -90,7 +90,7 @@ def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
         lines.append(f"Scored on {scored}.")
     if "style_leakage" in scores and not fault:
         amount = ("little", "some", "much")[np.digitize(scores["style_leakage"], [0.15, 0.5])]
-        wording = ", and the words themselves keep it" * (run.data.format.kind == "text")
+        wording = ", and the words themselves keep it" * (run.modality.holds == "text")
         lines.append(f"The style code holds {amount} of the label{wording}.")
     if run.config.method.content is None and run.config.method.decodes:
         lines.append(

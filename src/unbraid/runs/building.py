@@ -7,10 +7,9 @@ import torch
 from torch import nn
 
 from unbraid.core.errors import UnbraidError
-from unbraid.core.likelihood import Likelihood
 from unbraid.core.seeds import torch_stream
-from unbraid.losses.likelihoods import Columns, Pixels, States
-from unbraid.modalities.formats import Format
+from unbraid.modalities.format import Format
+from unbraid.modalities.registry import modality_named
 from unbraid.networks.choice import build_decoder, build_encoder
 from unbraid.networks.layers import classifier_head
 from unbraid.networks.model import Model
@@ -44,21 +43,7 @@ def build_model(
         networks |= method.extra_networks(shape, classes)
         if with_probe and classes and "classifier" not in networks:
             networks["classifier"] = classifier_head(method.content or method.code_size, classes)
-    return Model(networks, _likelihood(format_))
-
-
-def _likelihood(format_: Format) -> Likelihood:
-    match format_.kind:
-        case "pictures":
-            return Pixels()
-        case "features":
-            return Columns(format_.shape[0])
-        case "text":
-            return States(format_.cross_entropy)
-        case "table":
-            binary = len(format_.of_numbers) - format_.continuous
-            levels = [len(column.levels) for column in format_.of_levels]
-            return Columns(format_.continuous, binary, format_.flagged, levels)
+    return Model(networks, modality_named(format_.kind).likelihood(format_))
 
 
 def _copied(name: str, own: CustomNetworks, shape: tuple[int, ...], code_size: int) -> nn.Module:

@@ -4,31 +4,17 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
-from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny, ValidationError
+from pydantic import NonNegativeInt, SerializeAsAny, ValidationError
 
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.core.settings import Settings, flatten
 from unbraid.methods.base import Method, Preset
 from unbraid.methods.registry import method_named
+from unbraid.modalities.settings import DataSettings
 from unbraid.networks.choice import NetworkSettings
 from unbraid.runs.schema import from_saved
 from unbraid.splits.pairs import PairSettings
 from unbraid.training.settings import Optimisation, TrainingSettings
-
-
-class DataSettings(Settings):
-    held_out: float = Field(0.2, ge=0, lt=1, description="Share held out, up to 10,000 samples.")
-    max_train: int | None = Field(None, ge=2, description="Train on no more samples than this.")
-    side: PositiveInt = Field(
-        32, description="Pictures are shrunk to at most this side's square area."
-    )
-    square: bool = Field(False, description="Resize to exactly side by side.")
-    skip_unreadable: bool = Field(False, description="Leave out files that cannot be decoded.")
-    backbone: str | None = Field(None, description="A pretrained model's name or folder.")
-    max_tokens: int = Field(128, ge=3, description="Longer texts are cut.")
-    rewording: bool = Field(
-        True, description="A swap of texts also exchanges the words that mark a class."
-    )
 
 
 class RunConfig(Settings):

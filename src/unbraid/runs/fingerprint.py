@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from unbraid.data.dataset import Dataset
-from unbraid.data.records import Records
-from unbraid.data.texts import Texts
-from unbraid.readers.picture_files import PictureFiles
+from unbraid.modalities.format import Format
+from unbraid.modalities.registry import modality_named
 
 _SAMPLED = 2048
 
@@ -24,11 +23,16 @@ def fingerprint(dataset: Dataset) -> str:
     for array in known:
         digest.update(b"none" if array is None else np.asarray(array, "<f8").tobytes())
     for row in rows[:: -(-len(rows) // _SAMPLED)]:
-        if isinstance(samples, PictureFiles):
+        if hasattr(samples, "content"):
             digest.update(samples.content(row))
-        elif isinstance(samples, Texts | Records):
-            digest.update(ascii(samples[np.array([row])]).encode())
         else:
             with np.errstate(over="ignore"):  # such values are named later
                 digest.update(np.asarray(samples[np.array([row])], "<f4").tobytes())
     return digest.hexdigest()
+
+
+def sample_hashes(samples: Any, format_: Format, rows: np.ndarray) -> np.ndarray:
+    """Eight bytes for each row, by which a run recognises the samples that it trained on."""
+    contents = modality_named(format_.kind).contents(format_, samples, rows)
+    digests = (hashlib.blake2b(content, digest_size=8).digest() for content in contents)
+    return np.frombuffer(b"".join(digests), "<u8")

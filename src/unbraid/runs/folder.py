@@ -4,6 +4,7 @@ import json
 import platform
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from operator import itemgetter
 from pathlib import Path
@@ -17,12 +18,12 @@ from unbraid.core.files import write_json
 from unbraid.core.settings import flatten
 from unbraid.core.tensors import damaged, read_arrays, read_tensors, write_arrays, write_tensors
 from unbraid.methods.registry import code_digest
-from unbraid.modalities.embedding.gallery import Gallery
-from unbraid.modalities.text.lexicon import Lexicon
-from unbraid.runs import held_out, schema
+from unbraid.modalities.registry import modality_named
+from unbraid.runs import schema
 from unbraid.runs.building import CustomNetworks, build_model
 from unbraid.runs.config import RunConfig, config_from
-from unbraid.runs.run import DataRecord, Run, has_gallery, has_lexicon
+from unbraid.runs.held_out import unpack_held_out
+from unbraid.runs.run import DataRecord, Run
 from unbraid.training.state import History
 
 _FORMAT_NAME = "unbraid run"
@@ -111,11 +112,11 @@ class RunFolder:
         write_tensors(self.weights, run.model.state_dict())
         write_json(self.history, run.history)
         write_arrays(self.split, schema.pack_split(run.split))
-        write_arrays(self.held_out, held_out.to_arrays(run.held_out))
+        write_arrays(self.held_out, run.parts["held_out"].samples.arrays)
         if run.groups is not None and run.offsets is not None:
             write_arrays(self.groups, schema.pack_groups(run.groups) | {"offsets": run.offsets})
-        if aid := run.gallery or run.lexicon:
-            write_arrays(self.drawing, aid._asdict())
+        if run.renderer.saved:
+            write_arrays(self.drawing, schema.pack_renderer(run.renderer))
         if isinstance(hashes := run.parts.get("training_hashes"), np.ndarray):
             write_arrays(self.training_hashes, {"hashes": hashes})
         self.write_manifest("finished", self.method_code)
@@ -182,15 +183,15 @@ class RunFolder:
         parts = {
             "history": self._part(self.history, _history_from),
             "split": self._part(self.split, schema.unpack_split),
-            "held_out": self._part(self.held_out, held_out.from_arrays),
+            "held_out": self._part(self.held_out, unpack_held_out),
         }
         if data.classes:
             parts["groups"] = self._part(self.groups, schema.unpack_groups)
             parts["offsets"] = self._part(self.groups, itemgetter("offsets"))
-        if has_gallery(config, data):
-            parts["gallery"] = self._part(self.drawing, lambda arrays: Gallery(**arrays))
-        if has_lexicon(config, data):
-            parts["lexicon"] = self._part(self.drawing, lambda arrays: Lexicon(**arrays))
+        modality = modality_named(data.format.kind)
+        renderer = modality.renderer(config.method, config.data, len(data.classes))
+        unpack = partial(schema.unpack_renderer, renderer, data.format)
+        parts["renderer"] = self._part(self.drawing, unpack) if renderer.saved else unpack({})
         if self.training_hashes.exists():
             parts["training_hashes"] = self._part(self.training_hashes, itemgetter("hashes"))
         return Run(config, data, model, parts)

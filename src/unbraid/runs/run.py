@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar, get_args
+from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
 
 import numpy as np
 import torch
+from pydantic import BeforeValidator, SerializeAsAny
 from torch import Tensor
 
 from unbraid.core.batch import Needs
@@ -18,13 +19,14 @@ from unbraid.data.dataset import MISSING, Dataset, ValueType
 from unbraid.data.input_spec import InputSpec
 from unbraid.data.inputs import Inputs, Rendered
 from unbraid.groups.groups import Groups
-from unbraid.modalities.embedding.gallery import Gallery
-from unbraid.modalities.formats import Format
-from unbraid.modalities.text.lexicon import MAX_CLASSES, Lexicon
+from unbraid.modalities.base import Modality
+from unbraid.modalities.format import Format
+from unbraid.modalities.registry import format_from, modality_named
+from unbraid.modalities.renderer import Renderer
 from unbraid.networks.model import Model
-from unbraid.runs import held_out
 from unbraid.runs.config import RunConfig
-from unbraid.runs.training_samples import hashes_of
+from unbraid.runs.fingerprint import sample_hashes
+from unbraid.runs.held_out import Packed
 from unbraid.splits.splits import Split
 from unbraid.training.state import History
 
@@ -43,7 +45,7 @@ class DataRecord(Settings):
 
     source: str
     fingerprint: str
-    format: Format
+    format: Annotated[SerializeAsAny[Format], BeforeValidator(format_from)]
     classes: tuple[str, ...]
     label_type: ValueType
     columns: dict[str, str] = {}
@@ -79,8 +81,7 @@ class Run:
     held_out = _Part[Dataset]()
     groups = _Part[Groups | None]()
     offsets = _Part[np.ndarray | None]()
-    gallery = _Part[Gallery | None]()
-    lexicon = _Part[Lexicon | None]()
+    renderer = _Part[Renderer[Any]]()
     training_hashes = _Part[np.ndarray | None]()
 
     @property
@@ -88,19 +89,18 @@ class Run:
         return self.offsets is not None and len(self.offsets) > 1
 
     @property
-    def input_spec(self) -> InputSpec:
-        format_ = self.data.format
-        features = tuple(c.name for c in format_.columns) if format_.kind == "table" else ()
-        holds: Any = {"table": "features", "text": "text"}.get(format_.kind, "paths")
-        return InputSpec(holds, self.data.columns, features)
+    def modality(self) -> Modality[Any]:
+        """The kind of data that it was trained on."""
+        return modality_named(self.data.format.kind)
 
-    def is_held_out(self, dataset: Dataset) -> bool:
-        """Whether these are the run's own copies, which are already preprocessed."""
-        return dataset.samples is getattr(self.parts["held_out"], "samples", None)
+    @property
+    def input_spec(self) -> InputSpec:
+        """What a reader must find in new files."""
+        return InputSpec(self.modality.holds, self.data.columns, self.data.format.features)
 
     def inputs(self, dataset: Dataset) -> Inputs:
-        if self.is_held_out(dataset):
-            return held_out.inputs_of(dataset, self.data.format)
+        if isinstance(dataset.samples, Packed):
+            return self.modality.unpack(self.data.format, dataset.samples.arrays)
         self.data.format.check(dataset.samples)
         return self.data.format.inputs(dataset.samples)
 
@@ -130,9 +130,8 @@ class Run:
             return False
         if not isinstance(known := self.parts.get("training_hashes"), np.ndarray):
             return None
-        return bool(
-            np.isin(hashes_of(dataset.samples, self.data.format, dataset.rows), known).any()
-        )
+        hashes = sample_hashes(dataset.samples, self.data.format, dataset.rows)
+        return bool(np.isin(hashes, known).any())
 
     def warn_of_training_samples(self, dataset: Dataset) -> bool:
         """Warns if any of these samples trained the encoder, or may have, and says if it did."""
@@ -162,19 +161,15 @@ class Run:
     def draw(self, code: Tensor, source: Posterior | None = None) -> list[Rendered]:
         """A sample for each code. A text takes its wording from the same row of `source`."""
         self.require_decoder()
-        format_, drawn = self.data.format, list[Rendered]()
+        drawn: list[Rendered] = []
         for start in range(0, len(code), _DRAWN_AT_ONCE):
             rows = slice(start, start + _DRAWN_AT_ONCE)
             own = source.rows(rows) if source else None
             x = self.model.likelihood.mean(self.model.decode(code[rows], own, noisy=False))
-            if format_.kind == "text" and self.lexicon and own:
-                after, before = (self.logits(part).softmax(1) for part in (code[rows], own.mean))
-                x = self.lexicon.reworded(format_, x, after - before)
-            if format_.kind == "features":
-                assert self.gallery is not None
-                drawn += self.gallery.nearest(x)
-            else:
-                drawn += format_.shown(x)
+            change = None
+            if own and self.data.classes:
+                change = self.logits(code[rows]).softmax(1) - self.logits(own.mean).softmax(1)
+            drawn += self.renderer.render(x, change)
         return drawn
 
     @torch.no_grad()
@@ -217,17 +212,3 @@ class Run:
         if self.groups.from_styles and dataset.styles:
             known = dataset.styles[rows].matched_to(self.groups.names).numbers
         return np.where(known == MISSING, self.groups.assign(x), known)
-
-
-def has_gallery(config: RunConfig, data: DataRecord) -> bool:
-    return data.format.kind == "features" and config.method.decodes
-
-
-def has_lexicon(config: RunConfig, data: DataRecord) -> bool:
-    swaps = config.method.decodes and config.method.content is not None
-    return (
-        data.format.kind == "text"
-        and swaps
-        and config.data.rewording
-        and 0 < len(data.classes) <= MAX_CLASSES
-    )

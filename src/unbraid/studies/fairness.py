@@ -9,7 +9,7 @@ from unbraid.core.batch import Needs
 from unbraid.data.dataset import Dataset
 from unbraid.methods import Autoencoder, Method, SplitAutoencoder
 from unbraid.methods.registry import METHODS, is_built_in
-from unbraid.pipeline.plan import preset_context
+from unbraid.pipeline.configuring import preset_context
 from unbraid.runs.config import RunConfig
 from unbraid.studies.jobs import Result
 

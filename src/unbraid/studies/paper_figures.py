@@ -50,7 +50,7 @@ class Outcome:
         return self.file()
 
     def saved_sheet(self, run: Run, sheet: editing.Sheet, *words: str) -> Path:
-        save_sheet(sheet, path := self.file(*words, suffix=SUFFIXES[run.data.format.kind][0]))
+        save_sheet(sheet, path := self.file(*words, suffix=SUFFIXES[run.modality.renders][0]))
         return path
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from unbraid.core.errors import UnbraidError, log, suggestion
 from unbraid.core.files import write_text
-from unbraid.modalities.formats import kind_of
+from unbraid.modalities.registry import modality_for
 from unbraid.pipeline.sources import open_data
 from unbraid.readers.read_options import ReadOptions
 from unbraid.studies import tables
@@ -88,7 +88,7 @@ def _comparison(
         open_data(data, request.read_options),
         request.repeats or experiment.repeats[paper],
     )
-    few = kind_of(dataset.samples) == "text" and not paper
+    few = modality_for(dataset.samples).pretrained and not paper
     comparison = Comparison(
         data,
         request.read_options,

@@ -11,7 +11,6 @@ from torch import Tensor
 from unbraid.core.errors import log
 from unbraid.core.progress import progress
 from unbraid.core.seeds import at_most
-from unbraid.core.settings import Settings
 from unbraid.data.inputs import Inputs
 from unbraid.modalities.embedding.vision_models import (
     Scaling,
@@ -19,11 +18,13 @@ from unbraid.modalities.embedding.vision_models import (
     backbone_named,
     unrecorded_scaling,
 )
+from unbraid.modalities.format import Format
 from unbraid.modalities.image.format import PictureFormat
 from unbraid.modalities.image.resizing import resized
 from unbraid.modalities.pretrained import lasting_name, require_same, scale_of
 from unbraid.modalities.store import Store, key_of
 from unbraid.readers.picture_files import PictureFiles
+from unbraid.splits.splits import Split
 
 THUMBNAIL_SIDE = 48
 _AT_ONCE = 16
@@ -40,7 +41,7 @@ def side_for(name: str, side: int) -> int:
     return side
 
 
-class EmbeddingFormat(Settings):
+class EmbeddingFormat(Format):
     """A network sees standardised features. Those from `style_start` on are an early layer's."""
 
     kind: Literal["features"] = "features"
@@ -54,15 +55,10 @@ class EmbeddingFormat(Settings):
 
     @classmethod
     def fit(
-        cls,
-        samples: Any,
-        used: np.ndarray,
-        train: np.ndarray,
-        name: str,
-        side: int,
-        device: torch.device,
+        cls, samples: Any, split: Split, name: str, side: int, device: torch.device
     ) -> "EmbeddingFormat":
-        """Caches the `used` rows' features, and takes the scale from the `train` rows."""
+        """Caches the features of both parts, and takes the scale from the training part."""
+        used, train = np.union1d(*split), split.train
         backbone = backbone_named(name := lasting_name(name), side)
         backbone.model.to(device)
         pictures = PictureFormat.in_colour(samples, train, side)

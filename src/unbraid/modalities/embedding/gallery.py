@@ -1,6 +1,7 @@
 """Training pictures to show in place of a backbone's features, which cannot be drawn."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -9,21 +10,39 @@ from torch.nn.functional import normalize
 
 from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
-from unbraid.modalities.thumbnails import as_bytes
+from unbraid.modalities.embedding.format import EmbeddingFormat
+from unbraid.modalities.format import TrainingData
+from unbraid.modalities.renderer import Renderer
 
-NOTE = "Nearest training pictures, not decoded"
 _MAX_PICTURES = 2000
 
 
-class Gallery(NamedTuple):
+@dataclass(frozen=True)
+class Gallery(Renderer[EmbeddingFormat]):
+    """Some training pictures, as their features and their thumbnails."""
+
     features: np.ndarray
     pictures: np.ndarray
+    saved = ("features", "pictures")
+    note = "Nearest training pictures, not decoded"
+    explanation = (
+        "A backbone's features cannot be turned back into pixels, so each result is the training "
+        "picture whose features lie nearest."
+    )
 
     @classmethod
-    def of(cls, inputs: Inputs, rows: np.ndarray) -> "Gallery":
-        rows = at_most(rows, _MAX_PICTURES)
-        return cls(inputs.take(rows).half().numpy(), as_bytes(inputs, rows))
+    def fit(cls, data: TrainingData[EmbeddingFormat]) -> Self:
+        inputs, rows = data.inputs, at_most(data.split.train, _MAX_PICTURES)
+        return cls(data.format, inputs.take(rows).half().numpy(), thumbnails(inputs, rows))
 
-    def nearest(self, features: Tensor) -> list[Tensor]:
-        likeness = features @ normalize(torch.from_numpy(self.features).float()).T
+    def render(self, x: Tensor, change: Tensor | None) -> list[Tensor]:
+        likeness = x @ normalize(torch.from_numpy(self.features).float()).T
         return list(torch.from_numpy(self.pictures[likeness.argmax(1).numpy()]) / 255)
+
+
+def thumbnails(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
+    """(N, 3, H, W) bytes."""
+    parts = np.array_split(rows, -(-len(rows) // inputs.chunk))
+    return np.concatenate(
+        [(255 * np.array(inputs.show(few))).round().astype(np.uint8) for few in parts]
+    )

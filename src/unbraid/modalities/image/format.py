@@ -11,9 +11,9 @@ from torch import Tensor
 
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.seeds import at_most
-from unbraid.core.settings import Settings
 from unbraid.data.files import Unreadable
 from unbraid.data.inputs import Inputs
+from unbraid.modalities.format import Format
 from unbraid.modalities.image.resizing import resized, resized_by
 from unbraid.modalities.image.scales import (
     blocks_of,
@@ -29,7 +29,7 @@ Axes = Literal["HW", "HWC", "CHW"]
 _LUMA = (0.299, 0.587, 0.114)
 
 
-class PictureFormat(Settings):
+class PictureFormat(Format):
     """Networks see (channels, height, width), with `low` to `high` mapped onto 0 to 1.
 
     `source_size` and `axes` are those of the training arrays, and decoded pictures get them back.
@@ -95,7 +95,6 @@ class PictureFormat(Settings):
         return self.channels, self.height, self.width
 
     def check(self, samples: Any) -> None:
-        """Refuses new samples that the model cannot take, and warns of doubtful ones."""
         if isinstance(samples, PictureFiles):
             self._check_channels(3)
             rows = at_most(np.arange(len(samples)), 16)
@@ -135,9 +134,6 @@ class PictureFormat(Settings):
             return self._convert(np.stack(few), "HWC", *self.file_scale)
 
         return _inputs(take)
-
-    def shown(self, x: Tensor) -> list[Tensor]:
-        return list(x)
 
     def restore(self, shown: Sequence[Any]) -> np.ndarray:
         """From a network's form to the size, axes and scale of the training arrays."""

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.seeds import at_most
-from unbraid.core.settings import Settings
 from unbraid.data.inputs import Inputs, Row
 from unbraid.data.records import Records
+from unbraid.modalities.format import Format
 from unbraid.modalities.table.columns import MAX_LEVELS, Column, describe_columns
 from unbraid.readers.frames import of_array
 from unbraid.readers.numbers import any_values, is_gap
@@ -23,7 +23,7 @@ _BLOCK_VALUES = 2**22
 FARTHEST = 10.0  # standard deviations: a wild value must not swamp the other columns
 
 
-class TableFormat(Settings):
+class TableFormat(Format):
     """A network sees the numeric columns, the binary ones, the flags of gaps, then one-hot blocks.
 
     `offered` are all the columns that came in training, so that an array can be read by position.
@@ -51,6 +51,10 @@ class TableFormat(Settings):
         return fitted
 
     @property
+    def features(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @property
     def of_numbers(self) -> list[Column]:
         return [c for kind in ("numeric", "binary") for c in self.columns if c.kind == kind]
 
@@ -72,7 +76,6 @@ class TableFormat(Settings):
         return (len(self.of_numbers) + len(self.flagged) + levels,)
 
     def check(self, samples: Any) -> None:
-        """Refuses samples that the model cannot take, and warns of doubtful ones."""
         samples, names = self._matched(samples)
         numeric, start = self.of_numbers, samples.table.start if isinstance(samples, Records) else 0
         size, numbers = max(1, _BLOCK_VALUES // self.shape[0]), self._numbers(samples, names)

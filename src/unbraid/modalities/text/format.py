@@ -1,6 +1,5 @@
 """How texts reach a network, as BART's states, and come back."""
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -11,19 +10,20 @@ from unbraid.core.errors import UnbraidError, log
 from unbraid.core.progress import progress
 from unbraid.core.seeds import at_most
 from unbraid.core.sequences import states_and_tokens
-from unbraid.core.settings import Settings
 from unbraid.data.inputs import Inputs
 from unbraid.data.texts import Texts
+from unbraid.modalities.format import Format
 from unbraid.modalities.pretrained import lasting_name, require_same, scale_of
 from unbraid.modalities.store import Store, key_of
 from unbraid.modalities.text.bart import Bart, bart_named
+from unbraid.splits.splits import Split
 
 _TOKENS_AT_ONCE = 1024
 _MEASURED_TEXTS = 1000
 _WRITTEN_AT_ONCE = 22
 
 
-class TextFormat(Settings):
+class TextFormat(Format):
     """A network sees standardised states, laid out as `core.sequences` describes."""
 
     kind: Literal["text"] = "text"
@@ -35,20 +35,13 @@ class TextFormat(Settings):
 
     @classmethod
     def fit(
-        cls,
-        texts: Texts,
-        used: np.ndarray,
-        train: np.ndarray,
-        name: str,
-        max_tokens: int,
-        device: torch.device,
+        cls, texts: Texts, split: Split, name: str, max_tokens: int, device: torch.device
     ) -> "TextFormat":
-        """Encodes the `used` rows into the cache, and takes the scale from the `train` rows."""
+        """Encodes both parts into the cache, and takes the scale from the training part."""
+        used, train = np.union1d(*split), split.train
         bart = bart_named(name := lasting_name(name))
-        max_tokens, width = (
-            min(max_tokens, bart.config.max_position_embeddings),
-            bart.config.d_model,
-        )
+        max_tokens = min(max_tokens, bart.config.max_position_embeddings)
+        width = bart.config.d_model
         raw = cls(
             backbone=name,
             digest=bart.digest,
@@ -140,6 +133,3 @@ class TextFormat(Settings):
                 few.tolist(), self.bart.texts(states[few, :length], mask[few, :length]), strict=True
             )
         return [texts[row] for row in range(len(x))]
-
-    def restore(self, texts: Sequence[Any]) -> np.ndarray:
-        return np.array(texts, object)

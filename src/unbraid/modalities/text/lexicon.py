@@ -5,7 +5,8 @@ alone changes almost no word. The state of a marker is therefore moved to that o
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -14,10 +15,10 @@ from torch.nn.functional import normalize
 
 from unbraid.core.seeds import at_most
 from unbraid.core.sequences import states_and_tokens
-from unbraid.data.inputs import Inputs
+from unbraid.modalities.format import TrainingData
+from unbraid.modalities.renderer import Renderer
 from unbraid.modalities.text.format import TextFormat
 
-MAX_CLASSES = 100
 _COUNTED_TEXTS, _MAPPED_TEXTS = 50_000, 1000
 _PRIOR_COUNT = 10  # a word seen less often is judged mostly by the words like it
 _MIN_COUNT = 3
@@ -26,38 +27,38 @@ _ALIKE = 0.2  # the least cosine between a word and its counterpart
 _GAIN_WEIGHT = 2.0
 
 
-class Lexicon(NamedTuple):
+@dataclass(frozen=True)
+class Lexicon(Renderer[TextFormat]):
     """Training's tokens, their (tokens, classes) counts, and a map of embeddings to states."""
 
     tokens: np.ndarray
     counts: np.ndarray
     to_state: np.ndarray
+    saved = ("tokens", "counts", "to_state")
+    explanation = "Words that mark its own class are exchanged for like ones."
 
     @classmethod
-    def of(
-        cls, format_: TextFormat, inputs: Inputs, rows: np.ndarray, labels: np.ndarray, classes: int
-    ) -> "Lexicon":
-        embeddings = format_.bart.embeddings
+    def fit(cls, data: TrainingData[TextFormat]) -> Self:
+        bart, inputs, (rows, labels) = data.format.bart, data.inputs, data.labelled()
         places = at_most(np.arange(len(rows)), _COUNTED_TEXTS)
-        counts = np.zeros((len(embeddings), classes), np.int32)
-        texts = list(map(str, inputs.show(rows[places])))
-        for tokens, label in zip(
-            format_.bart.tokens(texts, format_.max_tokens), labels[places], strict=True
-        ):
+        counts = np.zeros((len(bart.embeddings), len(data.classes)), np.int32)
+        texts = bart.tokens(data.dataset.samples[rows[places]], data.format.max_tokens)
+        for tokens, label in zip(texts, labels[places], strict=True):
             np.add.at(counts[:, label], tokens, 1)
         parts = list(map(states_and_tokens, inputs.chunks(at_most(rows, _MAPPED_TEXTS))))
-        words = embeddings[torch.cat([ids[ids >= 0] for _, ids in parts])]
-        to_state = _ridge(
-            words - words.mean(0), torch.cat([states[ids >= 0] for states, ids in parts])
-        )
+        words = bart.embeddings[torch.cat([ids[ids >= 0] for _, ids in parts])]
+        states = torch.cat([states[ids >= 0] for states, ids in parts])
         seen = np.flatnonzero(counts.any(1))
-        return cls(seen, counts[seen], to_state.numpy())
+        return cls(data.format, seen, counts[seen], _ridge(words - words.mean(0), states).numpy())
 
-    def reworded(self, format_: TextFormat, x: Tensor, change: Tensor) -> Tensor:
-        """`change` is (B, classes), how each text's class probabilities moved."""
+    def render(self, x: Tensor, change: Tensor | None) -> list[str]:
+        return self.format.shown(x if change is None else self.reworded(x, change))
+
+    def reworded(self, x: Tensor, change: Tensor) -> Tensor:
+        """The states, with those of markers moved. `change` is as in `render`."""
         if change.abs().max() < _MARKS:
             return x
-        bart, x = format_.bart, x.clone()
+        bart, x = self.format.bart, x.clone()
         directions = normalize(bart.embeddings - bart.embeddings.mean(0))
         leaning, to_state = self._leaning(directions), torch.from_numpy(self.to_state)
         known = torch.from_numpy(self.tokens[self.counts.sum(1) >= _MIN_COUNT])
@@ -73,13 +74,11 @@ class Lexicon(NamedTuple):
                 likeness = directions[known] @ directions[old]
                 fitting = unused & (forms == _form(pieces[word.start])) & (likeness > _ALIKE)
                 if fitting.any():
-                    best = (
-                        (likeness + _GAIN_WEIGHT * gain[known]).where(fitting, -torch.inf).argmax()
-                    )
+                    merit = likeness + _GAIN_WEIGHT * gain[known]
+                    best = merit.where(fitting, -torch.inf).argmax()
                     unused[best] = False  # the decoder stammers over a repeated word
-                    text[word.start, :-1] += (
-                        bart.embeddings[known[best]] - bart.embeddings[old]
-                    ) @ to_state
+                    shift = bart.embeddings[known[best]] - bart.embeddings[old]
+                    text[word.start, :-1] += shift @ to_state
                     text[word.start + 1 : word.stop] = 0
         return x
 

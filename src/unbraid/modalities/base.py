@@ -1,0 +1,157 @@
+"""All that depends on the kind of data, as one interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Generic
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid.core.errors import UnbraidError
+from unbraid.core.likelihood import Likelihood
+from unbraid.core.seeds import at_most
+from unbraid.data.dataset import Dataset
+from unbraid.data.input_spec import Holds
+from unbraid.data.inputs import Inputs
+from unbraid.groups.groups import StyleFeatures
+from unbraid.groups.style_axes import as_vectors, within_class_axes
+from unbraid.losses.likelihoods import Columns
+from unbraid.methods.base import Method, PresetContext, Recipe
+from unbraid.modalities.format import F, TrainingData
+from unbraid.modalities.renderer import Renderer
+from unbraid.modalities.settings import DataSettings
+from unbraid.splits.splits import Split
+
+Dotted = Mapping[str, Any]
+_MAX_VECTORS = 6000
+_AT_ONCE = 256
+
+
+class Modality(ABC, Generic[F]):
+    """A kind of data. The defaults suit any that reaches the network as a vector of numbers.
+
+    It holds no state: what training learns about the data is in the format. The methods come in
+    the order in which training calls them.
+
+    Attributes:
+        kind: its name in a saved run, which is also its format's `kind`.
+        called: its name in messages.
+        holds: what a table's input columns hold for it.
+        renders: the type of a drawn sample: Tensor for a picture, str, or dict for a row.
+        networks: the values of `network.kind` that can take it.
+        pretrained: each sample goes through a pretrained model, which is slow.
+        converts_quickly: keeping converted samples in memory gains nothing on a CPU.
+        packed_as: the precision of the run's copy of its held-out samples.
+        style_source, blind_spot: what the audit finds its groups in, and what it cannot see.
+    """
+
+    kind: ClassVar[str]
+    format: type[F]
+    called: ClassVar[str]
+    holds: ClassVar[Holds] = "features"
+    renders: ClassVar[type]
+    networks: ClassVar[tuple[str, ...]] = ("mlp",)
+    pretrained: ClassVar[bool] = False
+    converts_quickly: ClassVar[bool] = False
+    packed_as: ClassVar[torch.dtype] = torch.float32
+    style_source: ClassVar[str] = "their values"
+    blind_spot: ClassVar[str] = (
+        "This check sees distinct clusters within a class. It cannot see a nuisance that changes "
+        "gradually from sample to sample; if you know each sample's site or source, name its "
+        "column with --style."
+    )
+
+    @abstractmethod
+    def accepts(self, samples: Any, backbone: bool) -> bool:
+        """Whether the samples are of this kind. `backbone` says if the user named one."""
+
+    def usable(self, dataset: Dataset) -> Dataset:
+        """The data without the samples that no method could train on."""
+        return dataset
+
+    def is_small(self, samples: Any) -> bool:
+        """Whether the recipes for digits suit the samples better than those for photographs."""
+        return True
+
+    def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
+        """Settings that replace the preset's. Those that the method lacks are passed over."""
+        errors = dict.fromkeys(("method.reconstruction", "method.comparison"), "squared")
+        return {"network.kind": "mlp", "method.augment": 0.0, **errors}
+
+    def validate(self, settings: Dotted) -> Iterator[tuple[str, str]]:
+        """Each of these settings that does not suit this kind, and why."""
+        if settings.get("method.augment") and "convolutional" not in self.networks:
+            yield "method.augment", f"method.augment alters pixels, and cannot alter {self.called}"
+        if (network := settings.get("network.kind")) not in (None, *self.networks):
+            yield "network.kind", f"network.kind={network} cannot take {self.called}"
+
+    def decode(self, dataset: Dataset, settings: DataSettings) -> Dataset:
+        """Reads samples that are files, before the split, since some may have to be left out."""
+        return dataset
+
+    @abstractmethod
+    def fit(
+        self, samples: Any, split: Split, settings: DataSettings, device: torch.device
+    ) -> tuple[F, Inputs]:
+        """The format, fitted to the training rows alone, and the samples in it."""
+
+    def fast_defaults(self, data: TrainingData[F], method: Method, chosen: Dotted) -> Recipe:
+        """Settings of the fast preset that follow from the preprocessed samples."""
+        return {}
+
+    def rate_factor(self, format_: F) -> float:
+        """Scales the fast preset's learning rate."""
+        return 1.0
+
+    def likelihood(self, format_: F) -> Likelihood:
+        """How the decoder's output is compared with a sample."""
+        return Columns(format_.shape[0])
+
+    def style_features(
+        self, data: TrainingData[F], rows: np.ndarray, styles: np.ndarray | None, seed: int
+    ) -> StyleFeatures | None:
+        """What tells the styles of these labelled rows apart. None where nothing does."""
+        assert data.dataset.labels is not None
+        places = at_most(np.arange(len(rows)), _MAX_VECTORS, seed)
+        vectors = torch.cat([as_vectors(x) for x in data.inputs.chunks(rows[places])])
+        labels = data.dataset.labels.matched_to(data.classes).numbers[rows[places]]
+        if styles is None:
+            vectors = self.clustered(data.format, vectors)
+        known = None if styles is None else styles[places]
+        return within_class_axes(vectors.double().numpy(), labels, known, seed)
+
+    def clustered(self, format_: F, vectors: Tensor) -> Tensor:
+        """The leading columns, in which groups are sought where no styles are given."""
+        return vectors
+
+    def renderer(self, method: Method, settings: DataSettings, classes: int) -> type[Renderer[F]]:
+        """What turns this method's decoded output into samples."""
+        return Renderer
+
+    def pack(self, data: TrainingData[F], rows: np.ndarray) -> dict[str, np.ndarray]:
+        """The arrays in which a run keeps these held-out samples, by their saved names."""
+        parts = [x.to(self.packed_as).numpy() for x in data.inputs.chunks(rows)]
+        return {"x": np.concatenate(parts)}
+
+    def unpack(self, format_: F, arrays: Mapping[str, np.ndarray]) -> Inputs:
+        """The inverse of `pack`."""
+
+        def take(rows: np.ndarray) -> Tensor:
+            return torch.from_numpy(arrays["x"][rows]).float()
+
+        return Inputs(take, lambda rows: format_.shown(take(rows)))
+
+    def contents(self, format_: F, samples: Any, rows: np.ndarray) -> Iterator[bytes]:
+        """What a training sample is recognised by. Saved runs rely on this never changing."""
+        if hasattr(samples, "content"):
+            return map(samples.content, rows)
+        starts = range(0, len(rows), _AT_ONCE)
+        return (x.tobytes() for at in starts for x in samples[rows[at : at + _AT_ONCE]])
+
+    def onnx_input(self, format_: F) -> Any:
+        """The preprocessing as a torch module, with `example()` and `described()` inputs."""
+        raise UnbraidError(
+            f"This run takes {self.called}, and only models of pictures or tables without a "
+            "backbone can be exported. Use it through unbraid.load."
+        )

@@ -1,0 +1,80 @@
+"""A backbone's features of pictures as a kind of data."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid.data.dataset import Dataset
+from unbraid.data.inputs import Inputs
+from unbraid.groups.style_axes import StyleAxes
+from unbraid.methods.base import Method, PresetContext, Recipe
+from unbraid.modalities.base import Dotted, Modality
+from unbraid.modalities.embedding.format import EmbeddingFormat, side_for
+from unbraid.modalities.embedding.gallery import Gallery, thumbnails
+from unbraid.modalities.format import TrainingData
+from unbraid.modalities.image.format import source_size
+from unbraid.modalities.image.modality import Image, are_pictures
+from unbraid.modalities.renderer import Renderer
+from unbraid.modalities.settings import DataSettings
+from unbraid.readers.decoding import without_unreadable
+from unbraid.splits.splits import Split
+
+_SIDES = (112, 224)  # whole patches of 14 and of 16
+_FAST: Recipe = {
+    "network.depth": 1,
+    "network.dropout": 0.3,
+    "method.switching": 5.0,
+    "training.steps": 1000,
+    "training.batch_size": 64,
+    "training.learning_rate": 1e-3,
+    "training.weight_decay": 0.05,
+}
+
+
+class Embedding(Modality[EmbeddingFormat]):
+    """The backbone stays frozen, and the networks see only its features."""
+
+    kind, format, called = "features", EmbeddingFormat, "a backbone's features"
+    holds, renders = "paths", Tensor
+    pretrained, packed_as = True, torch.float16
+    style_source, blind_spot = "an early layer of the backbone", Image.blind_spot
+
+    def accepts(self, samples: Any, backbone: bool) -> bool:
+        return are_pictures(samples) and backbone
+
+    def is_small(self, samples: Any) -> bool:
+        return Image().is_small(samples)
+
+    def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
+        side = _SIDES[math.prod(source_size(samples)) > 128**2]
+        if "data.side" not in chosen:
+            side = side_for(str(chosen["data.backbone"]), side)
+        fast = _FAST if context.preset == "fast" else {}
+        return super().defaults(context, samples, chosen) | fast | {"data.side": side}
+
+    def decode(self, dataset: Dataset, settings: DataSettings) -> Dataset:
+        """At a backbone's size the decoded pictures are not worth keeping."""
+        return without_unreadable(dataset) if settings.skip_unreadable else dataset
+
+    def fit(
+        self, samples: Any, split: Split, settings: DataSettings, device: torch.device
+    ) -> tuple[EmbeddingFormat, Inputs]:
+        fitted = EmbeddingFormat.fit(samples, split, str(settings.backbone), settings.side, device)
+        return fitted, fitted.inputs(samples, keep=True)
+
+    def style_features(self, data: TrainingData[EmbeddingFormat], *_: Any) -> StyleAxes:
+        return StyleAxes(torch.eye(*data.format.shape)[:, data.format.style_start :].contiguous())
+
+    def renderer(self, method: Method, *_: Any) -> type[Renderer[EmbeddingFormat]]:
+        return Gallery if method.decodes else Renderer
+
+    def pack(self, data: TrainingData[EmbeddingFormat], rows: np.ndarray) -> dict[str, np.ndarray]:
+        return super().pack(data, rows) | {"thumbnails": thumbnails(data.inputs, rows)}
+
+    def unpack(self, format_: EmbeddingFormat, arrays: Mapping[str, np.ndarray]) -> Inputs:
+        take = super().unpack(format_, arrays).take
+        return Inputs(take, lambda rows: list(torch.from_numpy(arrays["thumbnails"][rows]) / 255))

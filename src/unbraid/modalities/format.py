@@ -1,0 +1,66 @@
+"""The preprocessing that training fixes and a run keeps, and the data that has been through it."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from torch import Tensor
+
+from unbraid.core.settings import Settings
+from unbraid.data.dataset import MISSING, Dataset
+from unbraid.data.inputs import Inputs, Rendered
+from unbraid.splits.splits import Split
+
+
+class Format(Settings):
+    """How samples reach a network and come back. Its fields are saved in the run's data.json."""
+
+    kind: str
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """Of one sample, as the network takes it."""
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The columns that a table must have."""
+        return ()
+
+    @abstractmethod
+    def check(self, samples: Any) -> None:
+        """Refuses new samples that the model cannot take, and warns of doubtful ones."""
+
+    @abstractmethod
+    def inputs(self, samples: Any) -> Inputs:
+        """The samples, ready to be converted a few at a time."""
+
+    def shown(self, x: Tensor) -> Sequence[Rendered]:
+        """A batch in the network's form, as samples that a person can look at."""
+        return list(x)
+
+    def restore(self, shown: Sequence[Any]) -> Any:
+        """Those samples, in the form in which a Python caller gave the training data."""
+        return np.array(shown, object)
+
+
+F = TypeVar("F", bound=Format)
+
+
+@dataclass(frozen=True)
+class TrainingData(Generic[F]):
+    """A data set with its split, and the format and the classes of its training rows."""
+
+    dataset: Dataset
+    split: Split
+    format: F
+    inputs: Inputs
+    classes: tuple[str, ...]
+
+    def labelled(self) -> tuple[np.ndarray, np.ndarray]:
+        """The training rows that have a label, and the place of each label in `classes`."""
+        assert self.dataset.labels is not None
+        labels = self.dataset.labels.matched_to(self.classes).numbers[self.split.train]
+        return self.split.train[labels != MISSING], labels[labels != MISSING]

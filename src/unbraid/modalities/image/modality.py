@@ -1,0 +1,91 @@
+"""Pictures as a kind of data."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from unbraid.core.batch import Needs
+from unbraid.core.likelihood import Likelihood
+from unbraid.core.seeds import at_most
+from unbraid.data.dataset import Dataset
+from unbraid.data.inputs import Inputs
+from unbraid.groups.style_filters import StyleFilters
+from unbraid.losses.likelihoods import Pixels
+from unbraid.methods.base import Method, PresetContext, Recipe
+from unbraid.modalities.base import Dotted, Modality
+from unbraid.modalities.format import TrainingData
+from unbraid.modalities.image.format import PictureFormat, source_size
+from unbraid.modalities.image.onnx_input import PixelInput
+from unbraid.modalities.settings import DataSettings
+from unbraid.networks.windowed import fits_window
+from unbraid.readers.decoding import DecodedFiles, decoded, fitted_size
+from unbraid.readers.picture_files import PictureFiles
+from unbraid.splits.splits import Split
+
+_SMALL_AREA = 32 * 32
+
+
+def are_pictures(samples: Any) -> bool:
+    """Picture files, or an array with an axis each for height and width."""
+    return isinstance(samples, PictureFiles) or len(getattr(samples, "shape", ())) > 2
+
+
+class Image(Modality[PictureFormat]):
+    """Pixels from 0 to 1. The presets' own settings are for these."""
+
+    kind, format, called = "pictures", PictureFormat, "pictures"
+    holds, renders = "paths", Tensor
+    networks = ("convolutional", "mlp", "windowed", "clear", "standard")
+    converts_quickly, packed_as = True, torch.float16
+    style_source = "their pixels"
+    blind_spot = (
+        "This check sees tone, colour and texture. It cannot see a nuisance that is an object in "
+        "the picture, or one that changes gradually from sample to sample."
+    )
+
+    def accepts(self, samples: Any, backbone: bool) -> bool:
+        return are_pictures(samples) and not backbone
+
+    def is_small(self, samples: Any) -> bool:
+        return math.prod(source_size(samples)) <= _SMALL_AREA
+
+    def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
+        return {}
+
+    def decode(self, dataset: Dataset, settings: DataSettings) -> Dataset:
+        if not isinstance(files := dataset.samples, PictureFiles):
+            return dataset
+        size = fitted_size(*source_size(files), settings.side, settings.square)
+        return decoded(dataset, files, size, settings.skip_unreadable)
+
+    def fit(
+        self, samples: Any, split: Split, settings: DataSettings, device: torch.device
+    ) -> tuple[PictureFormat, Inputs]:
+        size = source_size(samples)
+        if from_files := isinstance(samples, DecodedFiles):
+            samples = samples.pixels
+        else:
+            size = fitted_size(*size, settings.side, settings.square)
+        fitted = PictureFormat.fit(samples, split.train, size, from_files)
+        return fitted, fitted.inputs(samples)
+
+    def fast_defaults(
+        self, data: TrainingData[PictureFormat], method: Method, chosen: Dotted
+    ) -> Recipe:
+        by_factor = data.dataset.factors is not None or data.dataset.pairs is not None
+        if not by_factor or method.needs is Needs.LABELS or "network.kind" in chosen:
+            return {}
+        if fits_window(data.inputs.take(at_most(data.split.train, 500))):
+            return {"network.kind": "windowed", "network.width": 8}
+        return {"network.kind": "mlp", "network.width": 16}
+
+    def likelihood(self, format_: PictureFormat) -> Likelihood:
+        return Pixels()
+
+    def style_features(self, data: TrainingData[PictureFormat], *_: Any) -> StyleFilters:
+        return StyleFilters.draw(data.format.channels)
+
+    def onnx_input(self, format_: PictureFormat) -> PixelInput:
+        return PixelInput(format_)

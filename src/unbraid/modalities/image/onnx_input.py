@@ -1,0 +1,40 @@
+"""The preprocessing of pictures, for an exported model."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from unbraid.modalities.image.format import PictureFormat
+
+
+class PixelInput(nn.Module):
+    """Takes pictures as training's arrays were, or files once they are decoded and resized."""
+
+    def __init__(self, format_: PictureFormat) -> None:
+        super().__init__()
+        self.format = format_
+        # Resizing is linear, so two small matrices do it exactly, in any runtime.
+        for name, matrix in zip(("down", "across"), format_.resizing(), strict=True):
+            self.register_buffer(name, matrix)
+
+    def example(self) -> dict[str, Tensor]:
+        height, width = self.format.source_size
+        sizes = {"H": height, "W": width, "C": self.format.channels}
+        return {"pictures": torch.zeros(2, *(sizes[axis] for axis in self.format.axes))}
+
+    def described(self) -> dict[str, Any]:
+        format_, shape = self.format, list(self.example()["pictures"].shape[1:])
+        told = f"float32 (N, {', '.join(format_.axes)}) = (N, {', '.join(map(str, shape))})"
+        told += f", on the scale {format_.low:g} to {format_.high:g}"
+        if format_.from_files:
+            mode = "L" if format_.channels == 1 else "RGB"
+            told += f". Decode each file as {mode}, upright, and resize it with Pillow's BILINEAR"
+        return {"pictures": told}
+
+    def forward(self, x: Tensor) -> Tensor:
+        format_ = self.format
+        if format_.axes != "CHW":
+            x = x[:, None] if format_.axes == "HW" else x.permute(0, 3, 1, 2)
+        x = self.get_buffer("down") @ x @ self.get_buffer("across")
+        return ((x - format_.low) / (format_.high - format_.low)).clamp(0, 1)

@@ -1,0 +1,20 @@
+"""The settings that say which samples train, and how they are preprocessed."""
+
+from pydantic import Field, PositiveInt
+
+from unbraid.core.settings import Settings
+
+
+class DataSettings(Settings):
+    held_out: float = Field(0.2, ge=0, lt=1, description="Share held out, up to 10,000 samples.")
+    max_train: int | None = Field(None, ge=2, description="Train on no more samples than this.")
+    side: PositiveInt = Field(
+        32, description="Pictures are shrunk to at most this side's square area."
+    )
+    square: bool = Field(False, description="Resize to exactly side by side.")
+    skip_unreadable: bool = Field(False, description="Leave out files that cannot be decoded.")
+    backbone: str | None = Field(None, description="A pretrained model's name or folder.")
+    max_tokens: int = Field(128, ge=3, description="Longer texts are cut.")
+    rewording: bool = Field(
+        True, description="A swap of texts also exchanges the words that mark a class."
+    )

@@ -1,0 +1,118 @@
+"""Texts as a kind of data."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from unbraid.core.errors import UnbraidError, log, warn
+from unbraid.core.likelihood import Likelihood
+from unbraid.data.dataset import Dataset
+from unbraid.data.inputs import Inputs
+from unbraid.data.texts import Texts, gist
+from unbraid.losses.likelihoods import States
+from unbraid.methods.base import Method, PresetContext, Recipe
+from unbraid.modalities.base import Dotted, Modality
+from unbraid.modalities.format import TrainingData
+from unbraid.modalities.renderer import Renderer
+from unbraid.modalities.settings import DataSettings
+from unbraid.modalities.text.bart import DEFAULT_NAME
+from unbraid.modalities.text.format import TextFormat
+from unbraid.modalities.text.lexicon import Lexicon
+from unbraid.splits.splits import Split
+
+_MAX_CLASSES = 100  # for rewording
+_FAST: Recipe = {
+    "network.kind": "mean-token",
+    "network.depth": 1,
+    "network.dropout": 0.5,
+    "training.steps": 800,
+    "training.batch_size": 32,
+    "training.learning_rate": 2e-3,
+    "training.weight_decay": 0.05,
+    "method.beta": 0.01,
+}
+# The CLEAR paper gives the networks and the losses, and no settings. These are our reading.
+_PAPER: Recipe = {
+    "network.kind": "end-token",
+    "network.width": 48,
+    "network.depth": 1,
+    "method.code_size": 256,
+    "method.beta": 1 / 128,
+    "method.reconstruction": "cross-entropy",
+    "training.epochs": 10,
+    "training.batch_size": 32,
+    "training.learning_rate": 5e-4,
+}
+
+
+class Text(Modality[TextFormat]):
+    """The networks sit between the encoder and the decoder of a frozen BART."""
+
+    kind, format, called = "text", TextFormat, "text"
+    holds, renders = "text", str
+    networks, pretrained = ("mean-token", "end-token"), True
+    style_source = "BART's states"
+
+    def accepts(self, samples: Any, backbone: bool) -> bool:
+        return isinstance(samples, Texts)
+
+    def usable(self, dataset: Dataset) -> Dataset:
+        """Leaves out empty texts, and notes which texts are repeats."""
+        texts: Any = dataset.samples
+        empty = np.array([not text for text in texts.texts])
+        if empty[dataset.rows].all():
+            raise UnbraidError(
+                f"Every text in {dataset.source} is empty. Name the column with --input."
+            )
+        if count := int(empty[dataset.rows].sum()):
+            warn(f"Left out {count:,} of the texts, which are empty.")
+            dataset = dataset.without(empty)
+        duplicate_of = texts.duplicate_of()
+        if repeats := len(dataset.rows) - len(set(duplicate_of[dataset.rows])):
+            log.info(
+                f"{repeats:,} texts repeat another. Each stays on its original's side of the split"
+            )
+        return replace(dataset, duplicate_of=duplicate_of)
+
+    def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
+        recipe = super().defaults(context, samples, chosen) | {"data.backbone": DEFAULT_NAME}
+        recipe |= _FAST if context.preset == "fast" else _PAPER
+        if not context.by_class:  # there beta is the method itself
+            del recipe["method.beta"]
+        return recipe
+
+    def validate(self, settings: Dotted) -> Iterator[tuple[str, str]]:
+        yield from super().validate(settings)
+        if settings.get("network.own", "none") != "none":
+            yield "network.own", "Texts differ in length, so they take no network of your own"
+        if settings.get("training.cuda_graph"):
+            yield "training.cuda_graph", "Texts differ in length, so they take no CUDA graph"
+
+    def fit(
+        self, samples: Any, split: Split, settings: DataSettings, device: torch.device
+    ) -> tuple[TextFormat, Inputs]:
+        fitted = TextFormat.fit(samples, split, str(settings.backbone), settings.max_tokens, device)
+        return fitted, fitted.inputs(samples, keep=True)
+
+    def likelihood(self, format_: TextFormat) -> Likelihood:
+        return States(format_.cross_entropy)
+
+    def renderer(
+        self, method: Method, settings: DataSettings, classes: int
+    ) -> type[Renderer[TextFormat]]:
+        swaps = method.decodes and method.content is not None
+        return Lexicon if swaps and settings.rewording and 0 < classes <= _MAX_CLASSES else Renderer
+
+    def pack(self, data: TrainingData[TextFormat], rows: np.ndarray) -> dict[str, np.ndarray]:
+        """As JSON. States are hundreds of times larger, and an array would pad every text."""
+        return {"texts": np.frombuffer(json.dumps(data.dataset.samples[rows]).encode(), np.uint8)}
+
+    def unpack(self, format_: TextFormat, arrays: Mapping[str, np.ndarray]) -> Inputs:
+        return format_.inputs(Texts(tuple(json.loads(arrays["texts"].tobytes()))), keep=True)
+
+    def contents(self, format_: TextFormat, samples: Any, rows: np.ndarray) -> Iterator[bytes]:
+        return (gist(text).encode() for text in samples[rows])

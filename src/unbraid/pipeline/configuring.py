@@ -1,0 +1,94 @@
+"""From data and the user's settings to a checked config."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from unbraid.core.batch import Needs
+from unbraid.core.errors import UnbraidError
+from unbraid.core.extras import optional
+from unbraid.data.dataset import Dataset
+from unbraid.methods.base import Method, PresetContext, Recipe
+from unbraid.methods.registry import method_named
+from unbraid.modalities.base import Dotted, Modality
+from unbraid.modalities.registry import modality_for
+from unbraid.pipeline.matching import default_method, matched
+from unbraid.pipeline.presets import preset_recipe
+from unbraid.runs.config import RunConfig, config_from, setting_names
+from unbraid.runs.fingerprint import fingerprint
+from unbraid.runs.schema import from_saved
+from unbraid.splits.pairs import factor_levels
+from unbraid.training import distributed
+from unbraid.training.devices import pick_device
+
+_PAIRED = (Needs.PAIRS, Needs.NAMED_PAIRS)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The usable samples, and the settings that are known before they are split.
+
+    Attributes:
+        chosen: the settings that the user or the method chose, which no default may replace.
+        fingerprint: of the data as it was given.
+    """
+
+    dataset: Dataset
+    modality: Modality[Any]
+    config: RunConfig
+    chosen: Dotted
+    fingerprint: str
+
+
+def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -> Setup:
+    """`settings` are dotted, such as {"method.name": "clear", "training.steps": 500}.
+
+    `identity` is the data's fingerprint, where the caller has it already.
+    """
+    settings = {"method.name": default_method(dataset), **from_saved("settings", settings)}
+    identity, method = identity or fingerprint(dataset), method_named(settings["method.name"])
+    modality = modality_for(dataset.samples, settings.get("data.backbone"))
+    dataset = matched(modality.usable(dataset), method)
+    config = config_from(_defaults(dataset, modality, method, settings) | settings)
+    _check(config, modality)
+    return Setup(modality.decode(dataset, config.data), modality, config, settings, identity)
+
+
+def preset_context(dataset: Dataset, settings: Dotted) -> PresetContext:
+    """What the presets may depend on. `settings` must name the method."""
+    needs = method_named(settings["method.name"]).needs
+    named = {key: value for key, value in settings.items() if key in ("method.name", "preset")}
+    modality = modality_for(dataset.samples, settings.get("data.backbone"))
+    return PresetContext(
+        config_from(named).preset,
+        by_class=needs is Needs.LABELS or (dataset.labels is not None and needs not in _PAIRED),
+        small=modality.is_small(dataset.samples),
+        factors=factor_levels(dataset, dataset.rows).shape[1] if dataset.factors else 0,
+        kind=modality.kind,
+    )
+
+
+def _defaults(
+    dataset: Dataset, modality: Modality[Any], method: type[Method], settings: Dotted
+) -> Recipe:
+    context, known = preset_context(dataset, settings), setting_names(method)
+    of_kind = modality.defaults(context, dataset.samples, settings)
+    recipe = preset_recipe(context, dataset.source) | from_saved("settings", method.recipe(context))
+    recipe |= {key: value for key, value in of_kind.items() if key in known}
+    if dataset.pairs is not None and dataset.pairs.changes is not None:
+        recipe["pairs.k"] = int(dataset.pairs.changes.max())
+    elif method.needs in _PAIRED and context.preset == "paper" and context.factors > 1:
+        recipe["pairs.k"] = context.factors - 1
+    for group in ("training", "classifier"):
+        if f"{group}.steps" in settings:
+            recipe[f"{group}.epochs"] = None
+    return recipe
+
+
+def _check(config: RunConfig, modality: Modality[Any]) -> None:
+    for _, reason in modality.validate(config.dotted()):
+        raise UnbraidError(f"{reason}. Leave it out.")
+    on_cuda = pick_device(config.training.device).type == "cuda"
+    if config.training.cuda_graph and (not on_cuda or distributed.processes() > 1):
+        raise UnbraidError("training.cuda_graph needs one process on a CUDA device. Leave it out.")
+    if config.training.tensorboard:
+        optional("tensorboard", "tensorboard", "training.tensorboard")
