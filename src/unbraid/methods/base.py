@@ -25,6 +25,7 @@ class PresetContext:
         small: the pictures are about the size of digits.
         factors: how many factors vary, or 0.
         kind: "pictures", a backbone's "features", a "table" or "text".
+        set_by_kind: the settings to which this kind of data gives defaults of its own.
     """
 
     preset: Preset
@@ -32,6 +33,7 @@ class PresetContext:
     small: bool
     factors: int = 0
     kind: str = "pictures"
+    set_by_kind: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,23 @@ class Method(Settings):
 
     @classmethod
     def recipe(cls, situation: PresetContext) -> Recipe:
-        """Dotted settings, such as "method.beta", that replace the preset's own."""
-        tuned = cls.tuned if situation.preset == "fast" else {}
-        return {f"method.{name}": value for name, value in tuned.items()}
+        """Dotted settings, such as "method.beta", that replace the preset's and the modality's."""
+        built_in = cls._pixel_recipe(situation)
+        recipe = {key: built_in[key] for key in built_in.keys() - situation.set_by_kind}
+        tuner = next(base for base in cls.__mro__ if "tuned" in vars(base))
+        return recipe if is_built_in(tuner) else recipe | _tuned(cls, situation)
+
+    @classmethod
+    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
+        """A built-in method's values. They were tuned on pixels, so other kinds' defaults win."""
+        return _tuned(cls, context)
+
+
+def _tuned(method: type[Method], context: PresetContext) -> Recipe:
+    tuned = method.tuned if context.preset == "fast" else {}
+    return {f"method.{name}": value for name, value in tuned.items()}
+
+
+def is_built_in(method: type[Method]) -> bool:
+    """Whether the class is one of unbraid's own."""
+    return method.__module__.partition(".")[0] == "unbraid"

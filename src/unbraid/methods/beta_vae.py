@@ -35,8 +35,8 @@ class BetaVae(Autoencoder):
         return autoencode(model, step.batch.x, self.reconstruction).terms(self.beta)
 
     @classmethod
-    def recipe(cls, situation: PresetContext) -> Recipe:
-        if situation.by_class:
+    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
+        if context.by_class:
             as_in_clear = {"method.halved": True, "method.reconstruction": "squared"}
-            return split_code_recipe(situation) | as_in_clear
-        return super().recipe(situation)
+            return split_code_recipe(context) | as_in_clear
+        return super()._pixel_recipe(context)

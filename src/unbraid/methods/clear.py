@@ -47,10 +47,10 @@ class Clear(SplitAutoencoder):
         return terms
 
     @classmethod
-    def recipe(cls, situation: PresetContext) -> Recipe:
-        recipe = split_code_recipe(situation)
-        if not situation.small:
+    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
+        recipe = split_code_recipe(context)
+        if not context.small:
             recipe["method.temperature"] = 0.1
-        elif situation.preset == "fast":
+        elif context.preset == "fast":
             recipe["method.beta"] = 0.104
         return recipe

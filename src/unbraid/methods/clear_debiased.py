@@ -59,6 +59,6 @@ class ClearDebiased(Debiased, SplitAutoencoder):
         return {"classifier": classifier_head(self.content, classes)}
 
     @classmethod
-    def recipe(cls, situation: PresetContext) -> Recipe:
-        size = {"method.code_size": 32 if situation.small else 64}
-        return size | (FAST_RECIPE if situation.preset == "fast" else {"method.augment": 0.0})
+    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
+        size = {"method.code_size": 32 if context.small else 64}
+        return size | (FAST_RECIPE if context.preset == "fast" else {"method.augment": 0.0})

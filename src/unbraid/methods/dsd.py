@@ -59,5 +59,5 @@ class Dsd(Autoencoder):
             )
 
     @classmethod
-    def recipe(cls, situation: PresetContext) -> Recipe:
-        return {"method.code_size": max(2, situation.factors)}
+    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
+        return {"method.code_size": max(2, context.factors)}

@@ -57,10 +57,10 @@ class GroupedVae(SplitAutoencoder):
         }
 
     @classmethod
-    def recipe(cls, situation: PresetContext) -> Recipe:
+    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
         # In CLEAR's short schedule for digits these hardly begin to separate the code.
         longer = {"training.steps": 2400, "training.learning_rate": 5e-3}
-        return split_code_recipe(situation) | (longer if situation.preset == "fast" else {})
+        return split_code_recipe(context) | (longer if context.preset == "fast" else {})
 
 
 class MlVae(GroupedVae):

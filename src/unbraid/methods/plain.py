@@ -37,9 +37,9 @@ class Plain(Method):
         return {"classifier": classifier_head(self.code_size, classes)}
 
     @classmethod
-    def recipe(cls, situation: PresetContext) -> Recipe:
-        size = {"method.code_size": 16 if situation.small else 32}
-        if situation.preset == "paper":
+    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
+        size = {"method.code_size": 16 if context.small else 32}
+        if context.preset == "paper":
             return size | {
                 "method.augment": 0.0,
                 "training.learning_rate": 1e-4,

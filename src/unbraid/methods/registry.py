@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from unbraid.core.errors import UnbraidError, suggestion
-from unbraid.methods.base import Method
+from unbraid.methods.base import Method, is_built_in
 
 METHODS: dict[str, type[Method]] = {}
 _M = TypeVar("_M", bound=type[Method])
@@ -38,11 +38,6 @@ def _checked(method: type[Method]) -> type[Method]:
 def _address(method: type[Method]) -> tuple[str, str]:
     """Running a notebook's cell again makes a new class with the same address."""
     return method.__module__, method.__qualname__
-
-
-def is_built_in(method: type[Method]) -> bool:
-    """Whether the class is one of unbraid's own."""
-    return method.__module__.partition(".")[0] == "unbraid"
 
 
 @cache

@@ -1,6 +1,6 @@
 """From data and the user's settings to a checked config."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from unbraid.core.batch import Needs
@@ -29,6 +29,7 @@ class Setup:
 
     Attributes:
         chosen: the settings that the user or the method chose, which no default may replace.
+        own: those that the user chose.
         fingerprint: of the data as it was given.
     """
 
@@ -36,21 +37,31 @@ class Setup:
     modality: Modality[Any]
     config: RunConfig
     chosen: Dotted
+    own: Dotted
     fingerprint: str
 
 
 def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -> Setup:
-    """`settings` are dotted, such as {"method.name": "clear", "training.steps": 500}.
+    """The preset, the modality, the method and the user, each overruling those before.
 
+    `settings` are the user's, such as {"method.name": "clear", "training.steps": 500}.
     `identity` is the data's fingerprint, where the caller has it already.
     """
     settings = {"method.name": default_method(dataset), **from_saved("settings", settings)}
     identity, method = identity or fingerprint(dataset), method_named(settings["method.name"])
     modality = modality_for(dataset.samples, settings.get("data.backbone"))
     dataset = matched(modality.usable(dataset), method)
-    config = config_from(_defaults(dataset, modality, method, settings) | settings)
+    context = preset_context(dataset, settings)
+    of_kind = modality.defaults(context, dataset.samples, settings)
+    of_kind = {key: of_kind[key] for key in of_kind.keys() & setting_names(method)}
+    of_method = _method_recipe(method, modality, replace(context, set_by_kind=frozenset(of_kind)))
+    recipe = preset_recipe(context, dataset.source) | of_kind | of_method
+    config = config_from(recipe | _implied(dataset, method, context, settings) | settings)
     _check(config, modality)
-    return Setup(modality.decode(dataset, config.data), modality, config, settings, identity)
+    # A method's code size is a budget, within which the data still decides the content's share.
+    chosen = {key: of_method[key] for key in of_method.keys() - {"method.code_size"}} | settings
+    dataset = modality.decode(dataset, config.data)
+    return Setup(dataset, modality, config, chosen, settings, identity)
 
 
 def preset_context(dataset: Dataset, settings: Dotted) -> PresetContext:
@@ -67,21 +78,24 @@ def preset_context(dataset: Dataset, settings: Dotted) -> PresetContext:
     )
 
 
-def _defaults(
-    dataset: Dataset, modality: Modality[Any], method: type[Method], settings: Dotted
+def _method_recipe(method: type[Method], modality: Modality[Any], context: PresetContext) -> Recipe:
+    """One recipe serves every kind of data, so what this kind cannot take is passed over."""
+    recipe = from_saved("settings", method.recipe(context))
+    unsuitable = dict(modality.validate(recipe))
+    return {key: value for key, value in recipe.items() if key not in unsuitable}
+
+
+def _implied(
+    dataset: Dataset, method: type[Method], context: PresetContext, settings: Dotted
 ) -> Recipe:
-    context, known = preset_context(dataset, settings), setting_names(method)
-    of_kind = modality.defaults(context, dataset.samples, settings)
-    recipe = preset_recipe(context, dataset.source) | from_saved("settings", method.recipe(context))
-    recipe |= {key: value for key, value in of_kind.items() if key in known}
+    """What the pairs themselves, or the user's own steps, settle."""
+    groups = ("training", "classifier")
+    implied: Recipe = {f"{group}.epochs": None for group in groups if f"{group}.steps" in settings}
     if dataset.pairs is not None and dataset.pairs.changes is not None:
-        recipe["pairs.k"] = int(dataset.pairs.changes.max())
+        implied["pairs.k"] = int(dataset.pairs.changes.max())
     elif method.needs in _PAIRED and context.preset == "paper" and context.factors > 1:
-        recipe["pairs.k"] = context.factors - 1
-    for group in ("training", "classifier"):
-        if f"{group}.steps" in settings:
-            recipe[f"{group}.epochs"] = None
-    return recipe
+        implied["pairs.k"] = context.factors - 1
+    return implied
 
 
 def _check(config: RunConfig, modality: Modality[Any]) -> None:

@@ -59,7 +59,7 @@ def prepare(setup: Setup, split: Split) -> Plan:
     plan = Plan(dataset, split, format_, inputs, classes, modality, config, setup.fingerprint)
     fitted = _fitted_defaults(plan, setup.chosen, device)
     open_ = {key: value for key, value in fitted.items() if key not in setup.chosen}
-    return replace(plan, config=config.updated(open_ | _budget(plan, setup.chosen)))
+    return replace(plan, config=config.updated(open_ | _budget(plan, setup.own)))
 
 
 def _fitted_defaults(plan: Plan, chosen: Dotted, device: torch.device) -> Recipe:
@@ -73,14 +73,14 @@ def _fitted_defaults(plan: Plan, chosen: Dotted, device: torch.device) -> Recipe
     return fitted
 
 
-def _budget(plan: Plan, chosen: Dotted) -> Recipe:
+def _budget(plan: Plan, own: Dotted) -> Recipe:
     config = plan.config
     budget: Recipe = {"training.threads": config.training.threads or default_threads()}
     for group, settings in (("training", config.training), ("classifier", config.classifier)):
         per_epoch = max(1, len(plan.split.train) // settings.batch_size)
         if settings.epochs:
             budget[f"{group}.steps"] = max(1, round(settings.epochs * per_epoch))
-        elif config.preset == "fast" and f"{group}.steps" not in chosen:
+        elif config.preset == "fast" and f"{group}.steps" not in own:
             # A small set is learned by heart long before the usual budget ends.
             enough = max(_MIN_FAST_STEPS, _MAX_FAST_EPOCHS * per_epoch)
             budget[f"{group}.steps"] = min(settings.steps, enough)

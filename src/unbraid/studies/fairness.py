@@ -8,7 +8,8 @@ from typing import Any
 from unbraid.core.batch import Needs
 from unbraid.data.dataset import Dataset
 from unbraid.methods import Autoencoder, Method, SplitAutoencoder
-from unbraid.methods.registry import METHODS, is_built_in
+from unbraid.methods.base import is_built_in
+from unbraid.methods.registry import METHODS
 from unbraid.pipeline.configuring import preset_context
 from unbraid.runs.config import RunConfig
 from unbraid.studies.jobs import Result

@@ -1,0 +1,59 @@
+"""Settings come from the preset, the modality, the method and the user, in that order."""
+
+import pytest
+from made_up import bars, dots, patients, reviews
+
+from unbraid.methods import BetaTcvae, Clear, ClearDebiased, Needs, SplitAutoencoder, SwVae
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
+
+TABLE = patients()
+
+
+def resolved(method, x, y=None, factors=None, **settings):
+    chosen = {"method.name": method} | settings
+    return make_plan(dataset_from(x, y, factors=factors), chosen).config.dotted()
+
+
+@pytest.mark.parametrize("base", [SplitAutoencoder, Clear, BetaTcvae])
+def test_a_methods_own_value_beats_the_modalitys_and_yields_to_the_users(base, tiny_bart):
+    class Inherits(base):
+        name = "inherits"
+        needs = Needs.LABELS
+
+    class Tuned(Inherits):
+        name = "tuned"
+        tuned = {"beta": 0.7}
+
+    data, text = reviews()[:2], {"data.backbone": tiny_bart}
+    assert resolved(Inherits, *data, **text)["method.beta"] == 0.01
+    assert resolved(Tuned, *data, **text)["method.beta"] == 0.7
+    assert resolved(Tuned, *bars()[:2])["method.beta"] == 0.7
+    assert resolved(Tuned, *data, **text, **{"method.beta": 3})["method.beta"] == 3
+
+
+def with_recipe(base, settings):
+    class Own(base):
+        name = "own"
+
+        @classmethod
+        def recipe(cls, situation):
+            return super().recipe(situation) | settings
+
+    return Own
+
+
+def test_a_recipe_beats_the_defaults_that_follow_from_the_data():
+    asked = {"method.content_size": 9, "training.learning_rate": 0.5, "network.depth": 3}
+    found = resolved(with_recipe(ClearDebiased, asked), TABLE, TABLE["label"])
+    assert asked.items() <= found.items()
+    x, factors = dots()
+    assert resolved(SwVae, x, factors=factors)["network.kind"] == "windowed"
+    own = with_recipe(SwVae, {"network.kind": "convolutional"})
+    assert resolved(own, x, factors=factors)["network.kind"] == "convolutional"
+
+
+def test_a_recipe_for_pixels_still_runs_on_a_table():
+    own = with_recipe(ClearDebiased, {"network.kind": "convolutional", "method.augment": 1.0})
+    found = resolved(own, TABLE, TABLE["label"])
+    assert (found["network.kind"], found["method.augment"]) == ("mlp", 0)
