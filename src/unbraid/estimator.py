@@ -104,7 +104,14 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         return tags
 
     def fit(
-        self, X: Any, y: Any = None, *, groups: Any = None, factors: Any = None, pairs: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        groups: Any = None,
+        factors: Any = None,
+        pairs: Any = None,
+        subjects: Any = None,
     ) -> Self:
         """Trains on all but the held-out share.
 
@@ -115,8 +122,8 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
             pairs: a partner for each sample, or (P, 2) row numbers; or a tuple of either and k,
                 the number of factors in which each pair differs.
         """
-        plan = make_plan(dataset_from(X, y, groups, factors, pairs), self._dotted())
-        self.run_ = fit(plan, own=_own(self.encoder, self.decoder))
+        dataset = dataset_from(X, y, groups, factors, pairs, subjects=subjects)
+        self.run_ = fit(make_plan(dataset, self._dotted()), own=_own(self.encoder, self.decoder))
         return self
 
     def _dotted(self) -> dict[str, Any]:

@@ -35,7 +35,7 @@ def data_for(name):
 
 def set_up(name, dataset=None, **settings):
     plan = make_plan(dataset or data_for(name), QUICK | {"method.name": name} | settings)
-    model = build_model(plan.config, plan.format, len(plan.classes))
+    model = build_model(plan.config, plan.format, len(plan.classes)).model
     return plan.config, model, batches_for(plan, fit_label_offsets(plan))(0)
 
 

@@ -108,9 +108,9 @@ def test_a_workbook_takes_the_rows_to_skip_and_no_separator(tmp_path):
         book.active.append(row)
     book.save(path := tmp_path / "a.xlsx")
     reading = ReadOptions(skip_rows=1, skip_footer=1)
-    assert next(table_blocks(path, reading=reading)).columns == {"a": ["1"], "b": ["2"]}
+    assert next(table_blocks(path, options=reading)).columns == {"a": ["1"], "b": ["2"]}
     with pytest.raises(UnbraidError, match="--sep cannot apply"):
-        next(table_blocks(path, reading=ReadOptions(sep=";")))
+        next(table_blocks(path, options=ReadOptions(sep=";")))
 
 
 def test_other_code_pages_are_named_and_never_garbled_in_silence(read):

@@ -28,7 +28,7 @@ def column(cells, separator="", decimal=None, **others):
 def numbers_in(path, whole=True, **options):
     blocks = [
         {name: block.numbers.read(name, cells) for name, cells in block.columns.items()}
-        for block in tables.table_blocks(path, whole, reading=ReadOptions(**options))
+        for block in tables.table_blocks(path, whole, options=ReadOptions(**options))
     ]
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 

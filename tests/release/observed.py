@@ -21,15 +21,14 @@ import unbraid
 from unbraid.cli import app
 from unbraid.datasets.registry import BUILT_IN
 from unbraid.methods.registry import METHODS
-from unbraid.modalities.registry import modality_for
+from unbraid.pipeline.configuring import configure
 from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
+from unbraid.pipeline.plan import make_plan, split_data
 from unbraid.pipeline.sources import open_data
 from unbraid.readers.read_options import ReadOptions
 from unbraid.runs.config import RunConfig
 from unbraid.runs.fingerprint import fingerprint
 from unbraid.runs.schema import to_saved
-from unbraid.splits.splits import split_rows
 from unbraid.studies.experiments import EXPERIMENTS
 from unbraid.studies.jobs import Job
 from unbraid.studies.protocols import thinned, withhold
@@ -192,13 +191,15 @@ def fingerprints():
     return {name: fingerprint(dataset) for name, dataset in _datasets().items()}
 
 
+def _split(dataset, seed, most):
+    settings = {"seed": seed, "data.max_train": most, "method.name": "beta-vae"}
+    return split_data(configure(dataset, settings))
+
+
 def splits():
     """The training rows, then the held-out ones."""
     return {
-        f"{name}, seed {seed}": [
-            rows.tolist()
-            for rows in split_rows(modality_for(dataset.samples).usable(dataset), 0.2, seed, most)
-        ]
+        f"{name}, seed {seed}": [rows.tolist() for rows in _split(dataset, seed, most)]
         for name, dataset in _datasets().items()
         for seed, most in ((0, None), (1, 20))
     }

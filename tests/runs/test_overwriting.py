@@ -73,7 +73,7 @@ def test_a_stopped_replacement_from_the_command_line(runs, tmp_path, monkeypatch
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("unbraid.report.run_page.write_report", stop)
+        patch.setattr("unbraid.train.write_report", stop)
         assert "--resume in place of --overwrite" in cli(*command, status=130).err
     assert "earlier run" in cli("evaluate", run).err
     assert seen(run) == seen(runs[0])

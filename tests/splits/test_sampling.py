@@ -7,7 +7,8 @@ from unbraid import UnbraidError
 from unbraid.readers.arrays import described, paired
 from unbraid.splits.pairs import PairSettings, pair_sampler
 from unbraid.splits.sampling import batch_positions
-from unbraid.splits.splits import split_rows
+from unbraid.splits.splits import default_splitter, split_rows
+from unbraid.splits.splitters import StratifiedHoldOut
 
 seeds = st.integers(0, 2**32)
 
@@ -33,14 +34,15 @@ def test_an_epoch_has_full_batches_and_repeats_no_sample(count, size, seed):
 @given(st.lists(st.integers(1, 40), min_size=2, max_size=5), seeds)
 def test_a_fifth_of_each_class_is_held_out_but_never_all(sizes, seed):
     labels = np.repeat(range(len(sizes)), sizes)
-    train, held = split_rows(described(blank(len(labels)), y=labels), 0.2, seed)
+    train, held = split_rows(described(blank(len(labels)), y=labels), StratifiedHoldOut(0.2, seed))
     assert sorted([*train, *held]) == list(range(len(labels)))
     for label, size in enumerate(sizes):
         assert (labels[held] == label).sum() == (0 if size == 1 else max(1, round(size / 5)))
 
 
 def test_a_pair_never_straddles_the_split():
-    train, held = split_rows(paired(blank(50), blank(50)), 0.2, 0)
+    dataset = paired(blank(50), blank(50))
+    train, held = split_rows(dataset, default_splitter(dataset, 0.2, 0))
     assert (len(train), len(held)) == (80, 20)
     assert set(train % 50).isdisjoint(held % 50)
 

@@ -36,7 +36,7 @@ def plan_of(name, table=False, **training):
 
 
 def parts_of(plan):
-    return build_model(plan.config, plan.format, len(plan.classes)), batches_for(
+    return build_model(plan.config, plan.format, len(plan.classes)).model, batches_for(
         plan, fit_label_offsets(plan)
     )
 

@@ -22,9 +22,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command()(training.demo)
+app.command("train")(training.train_command)
 for _command in (
-    training.demo,
-    training.train,
     using.evaluate,
     using.predict,
     using.encode,

@@ -41,7 +41,7 @@ def _demo_folder(latest: bool) -> Path:
 
 
 @options.reads_tables
-def train(
+def train_command(
     data: options.Data,
     out: Annotated[Path, Option(metavar="RUN", help="The folder to write.")],
     method: Annotated[
@@ -89,11 +89,9 @@ def _train(
     resume: bool,
     overwrite: bool,
 ) -> None:
-    from unbraid.pipeline.sources import open_data
-    from unbraid.pipeline.training_run import train_claimed
-    from unbraid.report.run_page import write_report
     from unbraid.runs.claiming import claimed
     from unbraid.runs.folder import RunFolder
+    from unbraid.train import train
     from unbraid.training import distributed
     from unbraid.training.divergence import Diverged
 
@@ -102,12 +100,10 @@ def _train(
         protect_inputs(file, data)
     try:
         with distributed.joined(), claimed(folder, resume, overwrite) as target:
-            if not (writes := distributed.is_first()):
+            if not distributed.is_first():
                 log.setLevel(logging.ERROR)
-            run = train_claimed(target, open_data(data, read_options), settings, resume)
-            if not writes:
+            if (found := train(data, read_options, settings, target, resume)) is None:
                 return
-            found = write_report(run, target)
     except Diverged as error:
         kept = " The earlier run is untouched." * folder.replacement.holds_run
         raise UnbraidError(f"{error} Pass --overwrite when you do.{kept}") from error

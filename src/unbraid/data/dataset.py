@@ -144,6 +144,7 @@ class Dataset:
         columns: for a table, its column for "input", "label" and "style".
         first_id: the id of row 0, where this is one block of a longer table.
         duplicate_of: for each row, the first of its repeats. A split keeps them together.
+        subjects: the patient or unit that each row belongs to. A split keeps those together too.
         restyle: for generated data, the same samples in the styles given for each row.
     """
 
@@ -160,6 +161,7 @@ class Dataset:
     columns: dict[str, str] = field(default_factory=dict)
     first_id: int = 0
     duplicate_of: np.ndarray | None = None
+    subjects: Categories | None = None
 
     def __len__(self) -> int:
         return len(self.samples)

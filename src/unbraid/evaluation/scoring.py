@@ -21,7 +21,7 @@ from unbraid.metrics.classification import leakage, macro_aupr, recalls, worst_g
 from unbraid.metrics.suite import score_factors
 from unbraid.runs.held_out import Packed
 from unbraid.runs.run import Prior, Run
-from unbraid.splits.splits import FACTOR_DRAWS
+from unbraid.splits.splitters import FACTOR_DRAWS
 
 
 @dataclass

@@ -16,7 +16,14 @@ from unbraid.data.input_spec import InputSpec
 from unbraid.data.records import Records
 from unbraid.data.texts import Texts
 from unbraid.pipeline.sources import names_data, open_data
-from unbraid.readers.arrays import as_changes, as_samples, described, paired, rectangular
+from unbraid.readers.arrays import (
+    as_categories,
+    as_changes,
+    as_samples,
+    described,
+    paired,
+    rectangular,
+)
 from unbraid.readers.frames import of_array, of_frame
 from unbraid.readers.listings import lists_pictures
 from unbraid.readers.picture_files import PictureFiles
@@ -31,6 +38,7 @@ def dataset_from(
     pairs: Any = None,
     need_labels: bool = True,
     expected: InputSpec | None = None,
+    subjects: Any = None,
 ) -> Dataset:
     """`x` is an array, a DataFrame, texts, picture files, a torch Dataset, a path or a name."""
     if isinstance(x, str) and expected and expected.holds == "text" and not names_data(x):
@@ -49,6 +57,7 @@ def dataset_from(
         labels=known.labels or dataset.labels,
         styles=known.styles or dataset.styles,
         factors=known.factors or dataset.factors,
+        subjects=None if subjects is None else as_categories(subjects, "subjects", len(dataset)),
     )
     dataset = dataset if expected else _without_answers(dataset)
     return dataset if pairs is None else _with_pairs(dataset, pairs)
@@ -87,10 +96,11 @@ def _of_records(records: Records, expected: InputSpec | None) -> Dataset:
 
 
 def _without_answers(dataset: Dataset) -> Dataset:
-    """A column that repeats the labels or the styles would give them away."""
+    """A column that repeats the labels, the styles or the subjects would give them away."""
     if not isinstance(records := dataset.samples, Records):
         return dataset
-    table, known = records.table, [c.spelled() for c in (dataset.labels, dataset.styles) if c]
+    table, columns = records.table, (dataset.labels, dataset.styles, dataset.subjects)
+    known = [column.spelled() for column in columns if column]
     answers = [
         name
         for name in table.columns
@@ -101,7 +111,7 @@ def _without_answers(dataset: Dataset) -> Dataset:
     kept = {name: cells for name, cells in table.columns.items() if name not in answers}
     if not answers or not kept:
         return dataset
-    warn(f"The column {some_of(answers)} repeats y or groups, and is left out of the features.")
+    warn(f"The column {some_of(answers)} repeats y, groups or subjects, so it is no feature.")
     return replace(dataset, samples=replace(records, table=replace(table, columns=kept)))
 
 

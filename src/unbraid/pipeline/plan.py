@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from unbraid.core.errors import warn
+from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
 from unbraid.methods.base import Recipe
 from unbraid.modalities.base import Dotted, Modality
@@ -13,7 +14,8 @@ from unbraid.modalities.format import TrainingData
 from unbraid.pipeline.configuring import Setup, configure
 from unbraid.pipeline.matching import training_classes
 from unbraid.runs.config import RunConfig
-from unbraid.splits.splits import Split, split_rows
+from unbraid.splits.splits import Split, default_splitter, split_rows
+from unbraid.splits.splitters import Splitter
 from unbraid.training.devices import cpu_setup, default_threads, has_bfloat16, pick_device
 
 _MAX_FAST_EPOCHS, _MIN_FAST_STEPS = 80, 400
@@ -34,18 +36,20 @@ def make_plan(dataset: Dataset, settings: Dotted, identity: str | None = None) -
     return prepare(setup, split_data(setup))
 
 
-def split_data(setup: Setup) -> Split:
-    """The training rows and the held-out ones."""
-    dataset, data, seed = setup.dataset, setup.config.data, setup.config.seed
-    split = split_rows(dataset, data.held_out, seed, data.max_train)
-    if dataset.labels and len(split.held_out):
-        trained, held = (set(dataset.labels[rows].present) for rows in split)
-        if len(trained) > 1 and not trained & held:
+def split_data(setup: Setup, splitter: Splitter | None = None) -> Split:
+    """The training rows and the held-out ones. A chosen splitter's split is never made again."""
+    dataset, share, seed = setup.dataset, setup.config.data.held_out, setup.config.seed
+    train, held = split_rows(dataset, splitter or default_splitter(dataset, share, seed))
+    split = Split(at_most(train, setup.config.data.max_train or len(train), seed), held)
+    if dataset.labels and len(held) and not splitter:
+        trained, scored = (set(dataset.labels[rows].present) for rows in split)
+        if len(trained) > 1 and not trained & scored:
             warn(
                 "No held-out sample has a class from training, so a share of the training part is "
                 "held out."
             )
-            return split_rows(replace(dataset, parts=None).only(split.train), data.held_out, seed)
+            rest = replace(dataset, parts=None).only(split.train)
+            return split_rows(rest, default_splitter(rest, share, seed))
     return split
 
 

@@ -1,18 +1,16 @@
 """Training into a folder: afresh, over an older run, or on from a checkpoint."""
 
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from unbraid.core.errors import UnbraidError, log
 from unbraid.data.dataset import Dataset
-from unbraid.pipeline.fitting import fit
-from unbraid.pipeline.plan import make_plan
+from unbraid.modalities.base import Dotted
+from unbraid.pipeline.fitting import fit, record_of
+from unbraid.pipeline.plan import Plan, make_plan
 from unbraid.runs.claiming import claimed
-from unbraid.runs.config import RunConfig
 from unbraid.runs.folder import RunFolder
-from unbraid.runs.run import DataRecord, Run
+from unbraid.runs.run import Run
 from unbraid.runs.schema import from_saved
 from unbraid.training import distributed
 from unbraid.training.devices import pick_device
@@ -29,42 +27,27 @@ _FREE_ON_RESUME = (
 def train_into(
     folder: RunFolder,
     dataset: Dataset,
-    settings: Mapping[str, Any],
+    settings: Dotted,
     resume: bool = False,
     overwrite: bool = False,
 ) -> Run:
-    """Claims the folder, and trains a run into it."""
+    """Claims the folder, and trains a run into it. Nothing is scored."""
     with claimed(folder, resume, overwrite) as target:
-        return train_claimed(target, dataset, settings, resume)
-
-
-def train_claimed(
-    folder: RunFolder, dataset: Dataset, settings: Mapping[str, Any], resume: bool
-) -> Run:
-    """Into what `claimed` gave. With `resume` and nothing to resume, it starts afresh."""
-    if resume and folder.stage in ("training", "finished"):
-        run = _resumed(folder, dataset, settings)
-    else:
-        plan = make_plan(dataset, settings)
-        run = fit(plan, partial(_begin, folder, plan.config))
-    distributed.wait_for_all()  # so that none still reads what the first goes on to change
-    if distributed.is_first() and folder.stage != "finished":
-        folder.finish(run)
+        plan = make_plan(dataset, settings_for(target, settings, resume))
+        save(run := fit_in(target, plan, resume), target)
     return run
 
 
-def _begin(folder: RunFolder, config: RunConfig, data: DataRecord) -> Path:
-    """Of several processes the first writes, after all have looked and before any reads."""
-    distributed.wait_for_all()
-    if distributed.is_first():
-        folder.begin(config, data)
-    distributed.wait_for_all()
-    return folder.checkpoint
+def _resumes(folder: RunFolder, resume: bool) -> bool:
+    return resume and folder.stage in ("training", "finished")
 
 
-def _resumed(folder: RunFolder, dataset: Dataset, settings: Mapping[str, Any]) -> Run:
-    config, data = folder.read_start()
-    saved, settings = config.dotted(), from_saved("settings", settings)
+def settings_for(folder: RunFolder, settings: Dotted, resume: bool) -> Dotted:
+    """The user's settings, or those that the folder's run began with, if it is to be resumed."""
+    if not _resumes(folder, resume):
+        return settings
+    config, settings = folder.read_start()[0], from_saved("settings", settings)
+    saved = config.dotted()
     same_method = settings.get("method.name", config.method.name) == config.method.name
     wanted = config.updated(settings).dotted() if same_method else settings
     for key in sorted(settings, key=lambda key: key != "method.name"):
@@ -74,11 +57,17 @@ def _resumed(folder: RunFolder, dataset: Dataset, settings: Mapping[str, Any]) -
                 "setting out to resume, or pass --overwrite to start again."
             )
     if folder.stage == "finished":  # it may have trained on a device that is absent here
-        wanted = {**wanted, "training.device": "cpu"}
+        wanted["training.device"] = "cpu"
     if pick_device(wanted["training.device"]).type != "cuda":
-        wanted = {**wanted, "training.cuda_graph": False}
-    plan = make_plan(dataset, wanted)
-    if plan.fingerprint != data.fingerprint:
+        wanted["training.cuda_graph"] = False
+    return wanted
+
+
+def fit_in(folder: RunFolder, plan: Plan, resume: bool) -> Run:
+    """With checkpoints in a claimed folder. With nothing to resume, it starts afresh."""
+    if not _resumes(folder, resume):
+        return fit(plan, partial(_begin, folder, plan))
+    if plan.fingerprint != (data := folder.read_start()[1]).fingerprint:
         raise UnbraidError(
             f"This is not the data that {folder.path} was started on ({data.source}). Give the "
             "same data with the same options, or pass --overwrite to start again."
@@ -86,5 +75,20 @@ def _resumed(folder: RunFolder, dataset: Dataset, settings: Mapping[str, Any]) -
     if folder.stage == "finished":
         log.info(f"{folder.path} has already finished training")
         return folder.load()
+    return fit(plan, lambda: folder.checkpoint)
 
-    return fit(plan, lambda _: folder.checkpoint)
+
+def _begin(folder: RunFolder, plan: Plan) -> Path:
+    """Of several processes the first writes, after all have looked and before any reads."""
+    distributed.wait_for_all()
+    if distributed.is_first():
+        folder.begin(plan.config, record_of(plan))
+    distributed.wait_for_all()
+    return folder.checkpoint
+
+
+def save(run: Run, folder: RunFolder) -> None:
+    """Completes the folder in which the run was fitted."""
+    distributed.wait_for_all()  # so that none still reads what the first goes on to change
+    if distributed.is_first() and folder.stage != "finished":
+        folder.finish(run)

@@ -73,8 +73,8 @@ def described(
     return Dataset(
         samples,
         source,
-        labels=None if y is None else _categories(y, "y", count),
-        styles=None if style is None else _categories(style, "style", count),
+        labels=None if y is None else as_categories(y, "y", count),
+        styles=None if style is None else as_categories(style, "style", count),
         factors=None if factors is None else as_factors(factors, count),
     )
 
@@ -122,7 +122,7 @@ def as_factors(factors: Any, count: int) -> Factors:
     return Factors(values, tuple(map(str, names)))
 
 
-def _categories(values: Any, name: str, count: int) -> Categories:
+def as_categories(values: Any, name: str, count: int) -> Categories:
     # As objects, a None or NaN among texts is not turned into a text itself.
     array = np.asarray(values, object if isinstance(values, list | tuple) else None)
     if array.shape not in ((count,), (count, 1)):
@@ -142,10 +142,10 @@ def read_npz(path: Path, need_labels: bool = True) -> Dataset:
             samples,
             source,
             labels=_optional(
-                archive, "y", need_labels, lambda y: _categories(y, "y", len(samples))
+                archive, "y", need_labels, lambda y: as_categories(y, "y", len(samples))
             ),
             styles=_optional(
-                archive, "style", False, lambda s: _categories(s, "style", len(samples))
+                archive, "style", False, lambda s: as_categories(s, "style", len(samples))
             ),
             factors=_optional(
                 archive, "factors", need_labels, lambda f: as_factors(f, len(samples))
@@ -180,7 +180,7 @@ def _medmnist(archive: Npz, need_labels: bool) -> Dataset:
     def joined_labels(_: np.ndarray) -> np.ndarray:
         columns = {f"{name}_labels": archive[f"{name}_labels"] for name in present}
         for (key, column), count in zip(columns.items(), counts, strict=True):
-            _categories(column, key, count)
+            as_categories(column, key, count)
         return np.concatenate([column.reshape(-1) for column in columns.values()])
 
     labels = _optional(archive, f"{next(iter(present))}_labels", need_labels, joined_labels)

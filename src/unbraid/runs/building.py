@@ -2,33 +2,35 @@
 
 import copy
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import torch
 from torch import nn
 
 from unbraid.core.errors import UnbraidError
 from unbraid.core.seeds import torch_stream
+from unbraid.heads.base import Head
+from unbraid.heads.mlp import MlpHead
 from unbraid.modalities.format import Format
 from unbraid.modalities.registry import modality_named
 from unbraid.networks.choice import build_decoder, build_encoder
-from unbraid.networks.layers import classifier_head
 from unbraid.networks.model import Model
 from unbraid.runs.config import RunConfig
 
 CustomNetworks = Mapping[str, nn.Module]
 
 
-def build_model(
-    config: RunConfig,
-    format_: Format,
-    classes: int,
-    own: CustomNetworks | None = None,
-    with_probe: bool = False,
-) -> Model:
-    """`own` holds the user's networks, which are copied.
+class Built(NamedTuple):
+    """`head` is there for labelled data, unless the method trains a classifier of its own."""
 
-    `with_probe` adds the classifier that is fitted after training, where there is one.
-    """
+    model: Model
+    head: Head | None
+
+
+def build_model(
+    config: RunConfig, format_: Format, classes: int, own: CustomNetworks | None = None
+) -> Built:
+    """`own` holds the user's networks, which are copied."""
     method, shape, network = config.method, format_.shape, config.network
     if not method.decodes:
         network = network.model_copy(update={"token_size": 0})
@@ -41,9 +43,10 @@ def build_model(
             for name, build in builders.items()
         }
         networks |= method.extra_networks(shape, classes)
-        if with_probe and classes and "classifier" not in networks:
-            networks["classifier"] = classifier_head(method.content or method.code_size, classes)
-    return Model(networks, modality_named(format_.kind).likelihood(format_))
+        width, head = method.content or method.code_size, None
+        if classes and "classifier" not in networks:
+            head = MlpHead(width, classes, config.classifier, config.seed)
+    return Built(Model(networks, modality_named(format_.kind).likelihood(format_)), head)
 
 
 def _copied(name: str, own: CustomNetworks, shape: tuple[int, ...], code_size: int) -> nn.Module:

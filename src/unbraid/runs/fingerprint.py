@@ -19,6 +19,7 @@ def fingerprint(dataset: Dataset) -> str:
     known: list[Any] = [rows, dataset.parts, dataset.factors and dataset.factors.values]
     known += [column and column.numbers for column in columns]
     known += [dataset.pairs and dataset.pairs.rows, dataset.pairs and dataset.pairs.changes]
+    known += [dataset.subjects.numbers] if dataset.subjects else []
     digest.update(ascii([column and column.names for column in columns]).encode())
     for array in known:
         digest.update(b"none" if array is None else np.asarray(array, "<f8").tobytes())

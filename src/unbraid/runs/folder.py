@@ -177,9 +177,11 @@ class RunFolder:
                 "--resume."
             )
         config, data = self.read_start()
-        model = build_model(config, data.format, len(data.classes), own, with_probe=True).eval()
+        model, head = build_model(config, data.format, len(data.classes), own)
+        if head:
+            model["classifier"] = head.module
         with damaged(self.weights):
-            model.load_state_dict(self._content(self.weights))
+            model.eval().load_state_dict(self._content(self.weights))
         parts = {
             "history": self._part(self.history, _history_from),
             "split": self._part(self.split, schema.unpack_split),

@@ -14,7 +14,7 @@ _TIMED_STEPS = 4
 def training_seconds(plan: Plan) -> float:
     config = plan.config
     with cpu_setup(1):
-        model = build_model(config, plan.format, len(plan.classes))
+        model = build_model(config, plan.format, len(plan.classes)).model
         batches = batches_for(plan, fit_label_offsets(plan))
         for steps in (1, _TIMED_STEPS):  # the first step pays for setting up
             settings = config.training.model_copy(update={"steps": steps, "tensorboard": None})

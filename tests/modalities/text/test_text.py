@@ -67,7 +67,10 @@ def test_a_split_that_came_with_the_data_keeps_repeats_apart(tiny_bart):
 @pytest.mark.parametrize("preset", ["fast", "paper"])
 def test_padding_changes_no_code_and_no_loss(tiny_bart, preset):
     plan = plan_of(tiny_bart, preset=preset)
-    model, kind = build_model(plan.config, plan.format, 2).eval(), plan.config.method.reconstruction
+    model, kind = (
+        build_model(plan.config, plan.format, 2).model.eval(),
+        plan.config.method.reconstruction,
+    )
 
     def measures(rows):
         posterior = model.encode(x := plan.inputs.take(np.array(rows)))
@@ -82,7 +85,7 @@ def test_padding_changes_no_code_and_no_loss(tiny_bart, preset):
 
 def test_the_paper_preset_pools_at_the_end_token_and_trains_through_the_decoder(tiny_bart):
     plan = plan_of(tiny_bart, preset="paper", **{"method.name": "clear"})
-    model, x = build_model(plan.config, plan.format, 2), plan.inputs.take(np.array([2]))
+    model, x = build_model(plan.config, plan.format, 2).model, plan.inputs.take(np.array([2]))
     mean, log_var = model["encoder"].of_token(x[0, :, :-1]).chunk(2, 1)
     posterior = model.encode(x)
     torch.testing.assert_close(posterior.mean[0], mean[-1])

@@ -1,0 +1,1 @@
+"""Predictors that are fitted to a frozen code."""

@@ -1,0 +1,25 @@
+"""What `unbraid train` does, from the user's files to a run with its report."""
+
+from unbraid.evaluation.scoring import Evaluation
+from unbraid.modalities.base import Dotted
+from unbraid.pipeline.configuring import configure
+from unbraid.pipeline.plan import prepare, split_data
+from unbraid.pipeline.sources import open_data
+from unbraid.pipeline.training_run import fit_in, save, settings_for
+from unbraid.readers.read_options import ReadOptions
+from unbraid.report.run_page import write_report
+from unbraid.runs.folder import RunFolder
+from unbraid.training import distributed
+
+
+def train(
+    data: str, options: ReadOptions | None, settings: Dotted, folder: RunFolder, resume: bool
+) -> Evaluation | None:
+    """Into a claimed folder. Of several processes, only the first scores and gives the scores."""
+    dataset = open_data(data, options)
+    setup = configure(dataset, settings_for(folder, settings, resume))
+    split = split_data(setup)
+    plan = prepare(setup, split)
+    run = fit_in(folder, plan, resume)
+    save(run, folder)  # before scoring, so that no fault there can cost the model
+    return write_report(run, folder) if distributed.is_first() else None
