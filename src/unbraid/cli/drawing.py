@@ -7,7 +7,9 @@ from typer import Argument, Option
 
 from unbraid.cli import options
 from unbraid.cli.outputs import check_output, protect_inputs
+from unbraid.cli.shared_flags import takes
 from unbraid.core.errors import UnbraidError, log, warn
+from unbraid.readers.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from unbraid.data.dataset import Dataset
@@ -22,7 +24,7 @@ SheetFile = Annotated[
 
 
 def _load(
-    run: Path, out: Path, overwrite: bool, file_options: options.FileOptions, *sides: str
+    run: Path, out: Path, overwrite: bool, read_options: ReadOptions, *sides: str
 ) -> tuple["Run", list["EncodedSamples"]]:
     """The run, and the samples of each side."""
     from unbraid.evaluation.editing import EncodedSamples, content_size, warn_of_training_rows
@@ -32,7 +34,7 @@ def _load(
     trained = RunFolder(run).load()
     check_output(out, SUFFIXES[trained.modality.renders], overwrite, *sides)
     content_size(trained)
-    datasets = [_samples(trained, side, file_options, out) for side in sides]
+    datasets = [_samples(trained, side, read_options, out) for side in sides]
     encoded = [
         EncodedSamples.of(trained, trained.inputs(dataset), dataset.rows) for dataset in datasets
     ]
@@ -40,7 +42,7 @@ def _load(
     return trained, encoded
 
 
-def _samples(run: "Run", side: str, file_options: options.FileOptions, out: Path) -> "Dataset":
+def _samples(run: "Run", side: str, read_options: ReadOptions, out: Path) -> "Dataset":
     from unbraid.data.dataset import Dataset
     from unbraid.data.texts import Texts
     from unbraid.pipeline.sources import names_data, open_data
@@ -48,7 +50,7 @@ def _samples(run: "Run", side: str, file_options: options.FileOptions, out: Path
 
     if run.modality.holds == "text" and not names_data(side):
         return Dataset(Texts.of([side]))
-    dataset = open_data(side, options.read_options(file_options), False, run.input_spec)
+    dataset = open_data(side, read_options, False, run.input_spec)
     if isinstance(files := dataset.samples, PictureFiles):
         protect_inputs(out, *(files.root / name for name in files.names))
     if len(dataset) > _MAX_SAMPLES:
@@ -56,7 +58,7 @@ def _samples(run: "Run", side: str, file_options: options.FileOptions, out: Path
     return dataset.only(dataset.rows[:_MAX_SAMPLES])
 
 
-@options.reads_tables
+@takes()
 def swap(
     run: options.RunPath,
     content: Annotated[
@@ -70,18 +72,18 @@ def swap(
     out: SheetFile,
     overwrite: options.Replace = False,
     *,
-    file_options: options.FileOptions,
+    read_options: ReadOptions,
 ) -> None:
     """Draw each content in each style."""
     from unbraid.evaluation.editing import swaps
     from unbraid.figures.sheets import save_sheet
 
-    trained, (left, top) = _load(run, out, overwrite, file_options, content, style)
+    trained, (left, top) = _load(run, out, overwrite, read_options, content, style)
     save_sheet(swaps(trained, left, top), out)
     print(out)
 
 
-@options.reads_tables
+@takes()
 def interpolate(
     run: options.RunPath,
     a: Annotated[str, Argument(metavar="A", help="The samples to start from.")],
@@ -93,7 +95,7 @@ def interpolate(
     ] = 9,
     overwrite: options.Replace = False,
     *,
-    file_options: options.FileOptions,
+    read_options: ReadOptions,
 ) -> None:
     """Draw the way from A to B along content or style."""
     import numpy as np
@@ -103,7 +105,7 @@ def interpolate(
 
     if along not in ("content", "style"):
         raise UnbraidError(f"--along cannot be {along!r}. Choose content or style.")
-    trained, (left, right) = _load(run, out, overwrite, file_options, a, b)
+    trained, (left, right) = _load(run, out, overwrite, read_options, a, b)
     if len(left.shown) != len(right.shown):  # a row for every combination
         starts, ends = np.indices((len(left.shown), len(right.shown))).reshape(2, -1)
         left, right = left.rows(starts), right.rows(ends)

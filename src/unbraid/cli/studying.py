@@ -3,29 +3,26 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from unbraid.cli import options
 from unbraid.cli.outputs import check_output
+from unbraid.cli.shared_flags import FIT, READ, takes
 from unbraid.core.errors import UnbraidError, log, some_of, warn
+from unbraid.readers.read_options import ReadOptions
 
 
-@options.reads_tables
+@takes(*READ)
 def audit(
     data: options.Data,
     out: Annotated[Path, Option(metavar="DIR", help="Gets audit.html and audit.json.")],
-    label: options.Label = None,
-    inputs: options.Inputs = None,
-    style: options.Style = None,
-    exclude_class: options.Excluded = None,
-    backbone: options.Backbone = None,
-    skip_unreadable: options.Skip = False,
     overwrite: options.Replace = False,
     *,
-    file_options: options.FileOptions,
+    settings: dict[str, Any],
+    read_options: ReadOptions,
 ) -> None:
     """Check, before training, whether the label is confounded with a style."""
     from unbraid.evaluation.audit import audit_data
@@ -35,12 +32,9 @@ def audit(
 
     for name in ("audit.html", "audit.json"):
         check_output(out / name, [".html", ".json"], overwrite, data)
-    dataset = open_data(
-        data, options.read_options(file_options, label, inputs, style, exclude_class)
-    )
+    dataset = open_data(data, read_options)
     with cpu_setup(None):
-        chosen = {"data.backbone": backbone} if backbone is not None else {}
-        findings = audit_data(dataset, {"data.skip_unreadable": skip_unreadable, **chosen})
+        findings = audit_data(dataset, settings)
     page = write_audit(findings, dataset.source, out)
     print(*audit_lines(findings), f"Page: {page}", sep="\n")
 
@@ -69,7 +63,7 @@ def score(
     options.print_scores(found.scores, as_json)
 
 
-@options.reads_tables
+@takes(*READ, *FIT)
 def compare(
     data: options.Data,
     methods: Annotated[
@@ -89,19 +83,9 @@ def compare(
     redo: options.Redo = None,
     jobs: options.Jobs = None,
     ray: options.Ray = None,
-    label: options.Label = None,
-    inputs: options.Inputs = None,
-    style: options.Style = None,
-    exclude_class: options.Excluded = None,
-    backbone: options.Backbone = None,
-    skip_unreadable: options.Skip = False,
-    preset: options.Preset = None,
-    steps: options.Steps = None,
-    device: options.Device = None,
-    config: options.Config = None,
-    assignments: options.Set = None,
     *,
-    file_options: options.FileOptions,
+    settings: dict[str, Any],
+    read_options: ReadOptions,
 ) -> None:
     """Compare methods over seeds, or on unseen combinations of class and style."""
     from unbraid.studies import compare as study
@@ -109,11 +93,9 @@ def compare(
 
     comparison = study.Comparison(
         data,
-        options.read_options(file_options, label, inputs, style, exclude_class),
+        read_options,
         options.listed(methods, str, "--methods"),
-        options.dotted_settings(
-            config, assignments, options.fit_flags(preset, steps, device, skip_unreadable, backbone)
-        ),
+        settings,
         options.listed(seen_styles, int, "--seen-styles"),
         options.listed(rare_share, float, "--rare-share"),
         splits,
@@ -127,7 +109,7 @@ def compare(
     _end(sum(result.error is not None for result in results))
 
 
-@options.reads_tables
+@takes("label", "style", *FIT)
 def reproduce(
     name: Annotated[str, Argument(metavar="NAME", help="One of `unbraid list experiments`.")],
     out: Annotated[Path, Option(metavar="DIR", help="Experiments in one folder share their runs.")],
@@ -142,15 +124,9 @@ def reproduce(
     redo: options.Redo = None,
     jobs: options.Jobs = None,
     ray: options.Ray = None,
-    label: options.Label = None,
-    style: options.Style = None,
-    preset: options.Preset = None,
-    steps: options.Steps = None,
-    device: options.Device = None,
-    config: options.Config = None,
-    assignments: options.Set = None,
     *,
-    file_options: options.FileOptions,
+    settings: dict[str, Any],
+    read_options: ReadOptions,
 ) -> None:
     """Run an experiment of the CLEAR or the SW-VAE paper, with its numbers beside ours."""
     from unbraid.studies import reproduce as experiments
@@ -158,11 +134,9 @@ def reproduce(
 
     request = experiments.Request(
         name,
-        options.dotted_settings(
-            config, assignments, options.fit_flags(preset, steps, device, False, None)
-        ),
+        settings,
         data,
-        options.read_options(file_options, label, None, style),
+        read_options,
         seeds,
         tuple(options.listed(seen_styles, int, "--seen-styles")),
         tuple(redo or ()),

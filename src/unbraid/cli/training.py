@@ -3,16 +3,15 @@
 import logging
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
 from unbraid.cli import options
 from unbraid.cli.outputs import protect_inputs
+from unbraid.cli.shared_flags import FIT, READ, takes
 from unbraid.core.errors import UnbraidError, log, warn
-
-if TYPE_CHECKING:
-    from unbraid.readers.read_options import ReadOptions
+from unbraid.readers.read_options import ReadOptions
 
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace the run there, once the new one is complete.")
@@ -40,50 +39,23 @@ def _demo_folder(latest: bool) -> Path:
     return numbered(next(number for number in count(1) if not numbered(number).exists()) - latest)
 
 
-@options.reads_tables
+@takes("method", "seed", *READ, *FIT)
 def train_command(
     data: options.Data,
     out: Annotated[Path, Option(metavar="RUN", help="The folder to write.")],
-    method: Annotated[
-        str | None, Option(metavar="NAME", help="By default, the best for this data.")
-    ] = None,
-    seed: Annotated[
-        int | None, Option(metavar="N", help="Of the split, weights and batches; 0 by default.")
-    ] = None,
     resume: Resume = False,
     overwrite: Overwrite = False,
-    label: options.Label = None,
-    inputs: options.Inputs = None,
-    style: options.Style = None,
-    exclude_class: options.Excluded = None,
-    backbone: options.Backbone = None,
-    skip_unreadable: options.Skip = False,
-    preset: options.Preset = None,
-    steps: options.Steps = None,
-    device: options.Device = None,
-    config: options.Config = None,
-    assignments: options.Set = None,
     *,
-    file_options: options.FileOptions,
+    settings: dict[str, Any],
+    read_options: ReadOptions,
 ) -> None:
     """Train a model, score it and write its report."""
-    flags = {"method.name": method, "seed": seed} | options.fit_flags(
-        preset, steps, device, skip_unreadable, backbone
-    )
-    settings = options.dotted_settings(config, assignments, flags)
-    _train(
-        data,
-        options.read_options(file_options, label, inputs, style, exclude_class),
-        settings,
-        out,
-        resume,
-        overwrite,
-    )
+    _train(data, read_options, settings, out, resume, overwrite)
 
 
 def _train(
     data: str,
-    read_options: "ReadOptions | None",
+    read_options: ReadOptions | None,
     settings: dict[str, Any],
     out: Path,
     resume: bool,

@@ -9,16 +9,17 @@ from typer import Argument, Option
 
 from unbraid.cli import options
 from unbraid.cli.outputs import check_output, run_files
+from unbraid.cli.shared_flags import takes
 from unbraid.core.errors import log, warn
+from unbraid.readers.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from unbraid.data.dataset import Dataset
-    from unbraid.readers.read_options import ReadOptions
     from unbraid.runs.run import Run
 
 
 def _blocks(
-    run: "Run", data: str, read_options: "ReadOptions", skip_unreadable: bool, scored: bool = False
+    run: "Run", data: str, read_options: ReadOptions, skip_unreadable: bool, scored: bool = False
 ) -> Iterator["Dataset"]:
     """Data to be scored comes whole, and must have labels that can be read."""
     from unbraid.pipeline.sources import data_blocks
@@ -28,7 +29,7 @@ def _blocks(
         yield without_unreadable(dataset) if skip_unreadable else dataset
 
 
-@options.reads_tables
+@takes("label", "inputs", "style")
 def evaluate(
     run: options.RunPath,
     data: Annotated[
@@ -36,31 +37,18 @@ def evaluate(
     ] = None,
     as_json: options.AsJson = False,
     prior: options.Prior = "balanced",
-    label: options.Label = None,
-    inputs: options.Inputs = None,
-    style: options.Style = None,
     skip_unreadable: options.Skip = False,
     *,
-    file_options: options.FileOptions,
+    read_options: ReadOptions,
 ) -> None:
     """Print every score that applies."""
     from unbraid.evaluation import scoring
     from unbraid.runs.folder import RunFolder
 
     trained = RunFolder(run).load()
-    dataset = (
-        None
-        if data is None
-        else next(
-            _blocks(
-                trained,
-                data,
-                options.read_options(file_options, label, inputs, style),
-                skip_unreadable,
-                True,
-            )
-        )
-    )
+    dataset = None
+    if data is not None:
+        dataset = next(_blocks(trained, data, read_options, skip_unreadable, scored=True))
     found = scoring.evaluate(trained, dataset, prior)
     for reason in found.missing:
         warn(reason)
@@ -69,7 +57,7 @@ def evaluate(
     options.print_scores(found.scores, as_json)
 
 
-@options.reads_tables
+@takes("inputs", "style")
 def predict(
     run: options.RunPath,
     data: options.Data,
@@ -77,12 +65,10 @@ def predict(
         Path, Option(metavar="FILE.csv", help="id, prediction and each class's probability.")
     ],
     prior: options.Prior = "balanced",
-    inputs: options.Inputs = None,
-    style: options.Style = None,
     skip_unreadable: options.Skip = False,
     overwrite: options.Replace = False,
     *,
-    file_options: options.FileOptions,
+    read_options: ReadOptions,
 ) -> None:
     """Predict the class of each sample."""
     from unbraid.evaluation.exports import write_predictions
@@ -92,26 +78,22 @@ def predict(
     trained = RunFolder(run).load()
     write_predictions(
         trained,
-        _blocks(
-            trained, data, options.read_options(file_options, None, inputs, style), skip_unreadable
-        ),
+        _blocks(trained, data, read_options, skip_unreadable),
         out,
         prior,
     )
     print(out)
 
 
-@options.reads_tables
+@takes("label", "inputs")
 def encode(
     run: options.RunPath,
     data: options.Data,
     out: Annotated[Path, Option(metavar="FILE", help="An .npz, .csv or .parquet.")],
-    label: options.Label = None,
-    inputs: options.Inputs = None,
     skip_unreadable: options.Skip = False,
     overwrite: options.Replace = False,
     *,
-    file_options: options.FileOptions,
+    read_options: ReadOptions,
 ) -> None:
     """Write the code of each sample."""
     from unbraid.evaluation.exports import CODE_WRITERS
@@ -121,9 +103,7 @@ def encode(
     trained = RunFolder(run).load()
     CODE_WRITERS[suffix](
         trained,
-        _blocks(
-            trained, data, options.read_options(file_options, label, inputs, None), skip_unreadable
-        ),
+        _blocks(trained, data, read_options, skip_unreadable),
         out,
     )
     print(out)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from unbraid.core.errors import UnbraidError
 
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
-_FILE_OPTIONS = ("sep", "decimal", "encoding", "skip_rows", "skip_footer")
+FILE_OPTIONS = ("sep", "decimal", "encoding", "skip_rows", "skip_footer")
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class ReadOptions:
 
     def refuse_file_options(self, source: object, but: tuple[str, ...] = ()) -> None:
         """An option that would have no effect on this source must not pass in silence."""
-        idle = [key for key in _FILE_OPTIONS if key not in but and getattr(self, key) is not None]
+        idle = [key for key in FILE_OPTIONS if key not in but and getattr(self, key) is not None]
         if idle:
             flags = " and ".join(f"--{key.replace('_', '-')}" for key in idle)
             raise UnbraidError(

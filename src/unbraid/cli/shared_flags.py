@@ -1,0 +1,109 @@
+"""The flags that say how to read data and how to train, which reach a command as two arguments."""
+
+import inspect
+import re
+import tomllib
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from unbraid.cli.options import Skip
+from unbraid.core.errors import UnbraidError
+from unbraid.readers.read_options import FILE_OPTIONS, ReadOptions
+
+Command = Callable[..., None]
+
+
+def _flag(kind: Any, metavar: str, meaning: str, *names: str, **limits: Any) -> Any:
+    return Annotated[kind | None, Option(*names, metavar=metavar, help=meaning, **limits)]
+
+
+_FLAGS = {
+    "method": _flag(str, "NAME", "A name or FILE.py:Class; by default the best for this data."),
+    "seed": _flag(int, "N", "Of the split, weights and batches; 0 by default."),
+    "label": _flag(str, "COL", "A table's column of classes."),
+    "inputs": _flag(list[str], "COL", "A table's column to learn from; repeatable.", "--input"),
+    "style": _flag(str, "COL", "A table's column of styles, for splits and scores."),
+    "exclude_classes": _flag(list[str], "NAME", "A class to omit; repeatable.", "--exclude-class"),
+    "backbone": _flag(str, "NAME", "A frozen pretrained model, by name or folder."),
+    "skip_unreadable": Skip,
+    "preset": _flag(str, "fast|paper", "Our best recipe (default), or the paper's."),
+    "steps": _flag(int, "N", "Training steps."),
+    "device": _flag(str, "D", "auto (default), cpu, cuda or mps."),
+    "config": _flag(Path, "FILE.toml", "Settings, as `list methods` names them."),
+    "assignments": _flag(list[str], "KEY=VALUE", "One setting; repeatable.", "--set"),
+    "sep": _flag(str, "C", "A table's separator: a character, tab or space."),
+    "decimal": _flag(str, "C", "A table's decimal mark: . or ,"),
+    "encoding": _flag(str, "NAME", "A table's encoding, such as utf-8 or cp1251."),
+    "skip_rows": _flag(int, "N", "Lines above a table's header.", min=0),
+    "skip_footer": _flag(int, "N", "Lines below a table's last sample.", min=0),
+}
+_SETTINGS = {
+    "method": "method.name",
+    "seed": "seed",
+    "backbone": "data.backbone",
+    "skip_unreadable": "data.skip_unreadable",
+    "preset": "preset",
+    "steps": "training.steps",
+    "device": "training.device",
+}
+READ = ("label", "inputs", "style", "exclude_classes", "backbone", "skip_unreadable")
+FIT = ("preset", "steps", "device", "config", "assignments")
+
+
+def takes(*names: str) -> Callable[[Command], Command]:
+    """Gives a command these flags, and --sep and its like.
+
+    Their values reach it as `read_options` and, if it has that parameter, as dotted `settings`.
+    """
+
+    def decorate(command: Command) -> Command:
+        own = dict(inspect.signature(command).parameters)
+        del own["read_options"]
+        has_settings = own.pop("settings", None)
+        for name in (flags := (*names, *FILE_OPTIONS)):
+            default, kind = False if _FLAGS[name] is Skip else None, inspect.Parameter.KEYWORD_ONLY
+            own[name] = inspect.Parameter(name, kind, default=default, annotation=_FLAGS[name])
+
+        @wraps(command)
+        def with_flags(**arguments: Any) -> None:
+            values = {name: arguments.pop(name) for name in flags}
+            passed = {k: v for k, v in values.items() if v is not None and v is not False}
+            read = {f.name: passed[f.name] for f in fields(ReadOptions) if f.name in passed}
+            read = {k: tuple(v) if isinstance(v, list) else v for k, v in read.items()}
+            arguments |= {"settings": _settings(passed)} if has_settings else {}
+            command(**arguments, read_options=ReadOptions(**read))
+
+        with_flags.__signature__ = inspect.Signature([*own.values()])  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {name: part.annotation for name, part in own.items()}
+        return with_flags
+
+    return decorate
+
+
+def _settings(passed: dict[str, Any]) -> dict[str, Any]:
+    """The file, then each --set, then the other flags."""
+    settings = _read_config(passed["config"]) if "config" in passed else {}
+    for assignment in passed.get("assignments", ()):
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise UnbraidError(
+                f"Cannot read --set {assignment}. Write KEY=VALUE, such as method.beta=0.5."
+            )
+        settings[key.strip()] = value.strip()
+    settings = {"method.name" if key == "method" else key: value for key, value in settings.items()}
+    return settings | {key: passed[name] for name, key in _SETTINGS.items() if name in passed}
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    from unbraid.core.settings import flatten
+    from unbraid.readers.text_files import read_text
+
+    try:
+        return flatten(tomllib.loads(re.sub("\r\n?", "\n", read_text(path))))
+    except tomllib.TOMLDecodeError as error:
+        raise UnbraidError(f"{path} is not valid TOML: {error}. Mend that line.") from error
