@@ -8,15 +8,19 @@ from unbraid.core.errors import UnbraidError, UnbraidWarning
 
 if TYPE_CHECKING:
     from unbraid import losses, methods, metrics
+    from unbraid.analysis import AuditResult, audit, compare
     from unbraid.estimator import Codes, Disentangler, load
     from unbraid.methods.registry import register
 
 __all__ = [
+    "AuditResult",
     "Codes",
     "Disentangler",
     "UnbraidError",
     "UnbraidWarning",
     "__version__",
+    "audit",
+    "compare",
     "load",
     "losses",
     "methods",
@@ -29,11 +33,10 @@ def __getattr__(name: str) -> Any:
     # PyTorch takes seconds to import, and `unbraid --help` must not wait for it.
     if name in ("losses", "methods", "metrics"):
         return import_module(f"unbraid.{name}")
-    if name in __all__:
-        return getattr(
-            import_module("unbraid.methods" if name == "register" else "unbraid.estimator"), name
-        )
-    raise AttributeError(f"module 'unbraid' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'unbraid' has no attribute {name!r}")
+    homes = dict.fromkeys(("AuditResult", "audit", "compare"), "analysis") | {"register": "methods"}
+    return getattr(import_module(f"unbraid.{homes.get(name, 'estimator')}"), name)
 
 
 def __dir__() -> list[str]:

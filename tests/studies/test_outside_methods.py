@@ -11,8 +11,8 @@ from made_up import bars, dots, flags, patients, saved
 from unbraid.methods import Autoencoder, Needs, SplitAutoencoder
 from unbraid.methods.registry import METHODS
 from unbraid.readers.read_options import ReadOptions
-from unbraid.studies.compare import Comparison, _checked_jobs
 from unbraid.studies.jobs import Job, run_job
+from unbraid.studies.planning import Comparison, plan_study
 from unbraid.studies.pool import saved_result
 
 PLUG_IN = """
@@ -56,7 +56,7 @@ def matched(tmp_path, monkeypatch):
         comparison = Comparison(
             str(tmp_path / data), ReadOptions(), methods.split(","), {}, seeds=1
         )
-        return {job.method: job.matched for job in _checked_jobs(comparison, False)[0]}
+        return {job.method: job.matched for job in plan_study(comparison, False)[0]}
 
     return of
 

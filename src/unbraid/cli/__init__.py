@@ -56,8 +56,16 @@ def _root(
             "--version", callback=_print_version, is_eager=True, help="Print the version."
         ),
     ] = False,
+    files: Annotated[
+        list[str] | None,
+        typer.Option("--import", metavar="FILE.py", help="Load your own methods from it first."),
+    ] = None,
 ) -> None:
     """Separate what a sample is from how it looks, from class labels or from pairs."""
+    for file in files or ():
+        from unbraid.methods.importing import import_methods
+
+        import_methods(file)
 
 
 class _Notes(logging.Handler):

@@ -67,7 +67,7 @@ def score(
 def compare(
     data: options.Data,
     methods: Annotated[
-        str, Option(metavar="A,B", help="Each a name, or NAME:KEY=VALUE for a variant.")
+        str, Option(metavar="A,B", help="Each NAME or FILE.py:Class, then any :KEY=VALUE.")
     ],
     out: Annotated[Path, Option(metavar="DIR", help="Repeat the command to carry a study on.")],
     seen_styles: options.SeenStyles = None,
@@ -89,9 +89,10 @@ def compare(
 ) -> None:
     """Compare methods over seeds, or on unseen combinations of class and style."""
     from unbraid.studies import compare as study
+    from unbraid.studies.planning import Comparison
     from unbraid.studies.tables import markdown
 
-    comparison = study.Comparison(
+    comparison = Comparison(
         data,
         read_options,
         options.listed(methods, str, "--methods"),

@@ -50,6 +50,10 @@ def train_command(
     read_options: ReadOptions,
 ) -> None:
     """Train a model, score it and write its report."""
+    from unbraid.methods.importing import resolved
+
+    if method := settings.get("method.name"):
+        settings["method.name"] = resolved(str(method))
     _train(data, read_options, settings, out, resume, overwrite)
 
 

@@ -1,6 +1,7 @@
 """Every method's settings, and the pieces needed to write another."""
 
-from unbraid.core.batch import Batch, Needs, Step, Term, Terms
+from unbraid.core.batch import Batch, Needs, Step, Term, Terms, require
+from unbraid.core.posterior import Posterior
 from unbraid.methods.ada_vae import AdaGvae, AdaMlVae
 from unbraid.methods.annealed_vae import AnnealedVae
 from unbraid.methods.autoencoding import Autoencoder, SplitAutoencoder, autoencode
@@ -64,6 +65,7 @@ __all__ = [
     "Phase",
     "Plain",
     "PlainDebiased",
+    "Posterior",
     "PresetContext",
     "Situation",
     "SplitAutoencoder",
@@ -74,4 +76,5 @@ __all__ = [
     "Terms",
     "autoencode",
     "register",
+    "require",
 ]

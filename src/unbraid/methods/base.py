@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import ConfigDict, Field, PositiveInt
 from torch import Tensor, nn
 
 from unbraid.core.batch import GroupSource, Needs, Step, Terms
+from unbraid.core.errors import UnbraidError
 from unbraid.core.posterior import Posterior
 from unbraid.core.settings import Settings
 from unbraid.networks.model import Model
@@ -67,7 +68,21 @@ class Method(Settings):
     # The method's own settings under the `fast` preset, where they differ from the defaults.
     tuned: ClassVar[dict[str, Any]] = {}
 
+    model_config = ConfigDict(ignored_types=(Needs,))  # so that a misspelt `needs` is ours to name
+
     code_size: PositiveInt = Field(10, description="Dimensions of the whole code.")
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **_: Any) -> None:
+        written = vars(cls) | {name: field.default for name, field in cls.model_fields.items()}
+        for key, value in written.items():
+            if (key == "needs" or isinstance(value, Needs)) and not (
+                isinstance(value, Needs) and value is cls.needs
+            ):
+                raise UnbraidError(
+                    f"{cls.__name__} has `{key} = {value}`, which declares no supervision. Write "
+                    f"`needs = `, with no annotation, and one of {', '.join(map(str, Needs))}."
+                )
 
     def loss(self, model: Model, step: Step) -> Terms:
         raise NotImplementedError

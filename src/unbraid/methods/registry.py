@@ -2,6 +2,8 @@
 
 import hashlib
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -18,6 +20,19 @@ def register(method: _M) -> _M:
     """Makes a method known by its name. It also works as a class decorator."""
     METHODS[_checked(method).name] = method
     return method
+
+
+@contextmanager
+def registered(methods: Iterable[type[Method]]) -> Iterator[None]:
+    """Registers them for the block, and forgets whatever else is registered within it."""
+    before = dict(METHODS)
+    try:
+        for method in methods:
+            register(method)
+        yield
+    finally:
+        METHODS.clear()
+        METHODS.update(before)
 
 
 def _checked(method: type[Method]) -> type[Method]:
@@ -67,8 +82,8 @@ def method_named(name: str | type[Method]) -> type[Method]:
     defined = {_address(m): m for m in _descendants(Method) if vars(m).get("name") == name}
     if len(defined) != 1:
         raise UnbraidError(
-            f"There is no method {name!r}. {suggestion(name, METHODS)} A method of your own "
-            "must be passed to unbraid.register first."
+            f"There is no method {name!r}. {suggestion(name, METHODS)} For a method of your own, "
+            "write unbraid --import FILE.py before the command, or call unbraid.register."
         )
     return _checked(*defined.values())
 

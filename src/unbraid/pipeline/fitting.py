@@ -14,6 +14,7 @@ from unbraid.heads.base import Head
 from unbraid.networks.model import Model
 from unbraid.pipeline.plan import Plan
 from unbraid.pipeline.supervision import Labelling, batches_for, fit_label_offsets
+from unbraid.pipeline.undeclared import explaining_needs
 from unbraid.runs.building import CustomNetworks, build_model
 from unbraid.runs.fingerprint import sample_hashes
 from unbraid.runs.held_out import pack_held_out, unpack_held_out
@@ -52,9 +53,10 @@ def fit(
             f"Training {config.method.name} on {len(plan.split.train):,} samples, "
             f"{settings.steps:,} steps" + f", over {count} processes" * (count > 1)
         )
-        history = train(
-            model, phases, batches, settings, config.seed, checkpoint, together=count > 1
-        )
+        with explaining_needs(config.method, model, batches):
+            history = train(
+                model, phases, batches, settings, config.seed, checkpoint, together=count > 1
+            )
         if head and labelling:
             _fit_head(head, model, plan, labelling)
             model["classifier"] = head.module

@@ -8,7 +8,7 @@ from unbraid.studies import paper_figures, published
 from unbraid.studies.published import FACTOR_METRICS, Scores
 
 # A row's name, and its method as `compare` takes it. "A; b" is a point of the curve A.
-Variants = dict[str, str]
+Rows = dict[str, str]
 _FACTOR_SETS = ("dsprites", "shapes3d", "mpi3d-toy", "mpi3d-realistic", "mpi3d-real")
 _BY_CLASS = ("gmig", "elbo", "accuracy", "style_leakage")
 # One change a pair would make (m) and (e) the same. The paper preset allows all factors but one.
@@ -30,7 +30,7 @@ class Experiment:
     source: str
     claim: str
     data: tuple[str, ...]
-    variants: Callable[[bool], Variants]
+    variants: Callable[[bool], Rows]
     scores: tuple[str, ...]
     figures: tuple[paper_figures.Figure, ...]
     repeats: tuple[int, int] = (3, 10)
@@ -39,17 +39,17 @@ class Experiment:
     numbers: Mapping[str, Scores] = field(default_factory=dict)
 
 
-def _clear_and_ml_vae(paper: bool) -> Variants:
+def _clear_and_ml_vae(paper: bool) -> Rows:
     return {"CLEAR": "clear", "ML-VAE": "ml-vae:test_time_evidence=true"}
 
 
-def _classifiers(paper: bool) -> Variants:
+def _classifiers(paper: bool) -> Rows:
     """Our `plain` has an augmentation that the published methods lack, so it also runs without."""
     bare = () if paper else ("plain:augment=0",)
     return {name: name for name in ("plain", *bare, "ml-vae", "clear", "clear-debiased")}
 
 
-def _trade_off(paper: bool) -> Variants:
+def _trade_off(paper: bool) -> Rows:
     models = {
         "CLEAR": "clear",
         "CLEAR, negative SNN": "clear:style_term=negative-snn",
@@ -75,7 +75,7 @@ def _trade_off(paper: bool) -> Variants:
     return rows
 
 
-def _ablation(paper: bool) -> Variants:
+def _ablation(paper: bool) -> Rows:
     models = (
         "clear",
         "clear:style_term=none",
@@ -88,7 +88,7 @@ def _ablation(paper: bool) -> Variants:
     }
 
 
-def _factor_methods(paper: bool) -> Variants:
+def _factor_methods(paper: bool) -> Rows:
     names = (
         "beta-vae",
         "annealed-vae",
@@ -111,12 +111,12 @@ def _variant_m(paper: bool, **settings: object) -> str:
     return "sw-vae:knows=maximum" + "".join(changed)
 
 
-def _gammas(paper: bool) -> Variants:
+def _gammas(paper: bool) -> Rows:
     gammas = (0, 0.01, 0.1, 0.5, 1, 2, 5) if paper else (0, 0.1, 1.5, 5)
     return {f"gamma {gamma}": _variant_m(paper, gamma=gamma) for gamma in gammas}
 
 
-def _curricula(paper: bool) -> Variants:
+def _curricula(paper: bool) -> Rows:
     switches = zip(published.CURRICULA, (False, False, True), (False, True, True), strict=True)
     return {name: _variant_m(paper, isf=isf, igf=igf) for name, isf, igf in switches}
 

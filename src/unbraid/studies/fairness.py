@@ -9,7 +9,7 @@ from unbraid.core.batch import Needs
 from unbraid.data.dataset import Dataset
 from unbraid.methods import Autoencoder, Method, SplitAutoencoder
 from unbraid.methods.base import is_built_in
-from unbraid.methods.registry import METHODS
+from unbraid.methods.registry import METHODS, method_named
 from unbraid.pipeline.configuring import preset_context
 from unbraid.runs.config import RunConfig
 from unbraid.studies.jobs import Result
@@ -22,7 +22,7 @@ _UNLISTED = ("training.threads", "training.tensorboard", "training.epochs")
 
 def precedence(name: str) -> tuple[object, ...]:
     """Sorts first the method whose network the others get, whatever the order of --methods."""
-    method = METHODS[name]
+    method = method_named(name)
     return (
         method.needs is Needs.NAMED_PAIRS,  # its code has one block a factor, which suits no other
         method.needs is not Needs.LABELS,

@@ -13,7 +13,9 @@ import numpy as np
 from unbraid.core.errors import UnbraidError, UnbraidWarning
 from unbraid.core.files import write_json
 from unbraid.core.settings import Settings
+from unbraid.data.dataset import Dataset
 from unbraid.evaluation.scoring import evaluate
+from unbraid.methods.importing import import_methods
 from unbraid.metrics.classification import macro_aupr, worst_group_accuracy
 from unbraid.pipeline.sources import open_data
 from unbraid.pipeline.training_run import train_into
@@ -24,7 +26,7 @@ from unbraid.runs.schema import to_saved
 from unbraid.studies.protocols import Withheld, thinned, with_styles, withhold
 from unbraid.training.devices import cpu_setup
 
-_UNSAVED = {"matched", "afresh"}
+_UNSAVED = {"matched", "afresh", "source"}
 
 
 class Job(Settings):
@@ -32,7 +34,8 @@ class Job(Settings):
 
     Attributes:
         matched: the settings that it takes over from the study's other methods.
-        afresh: train again, whatever is saved. Neither of these two is part of its name.
+        afresh: train again, whatever is saved.
+        source: the file that defines the method. None of these three is part of its name.
     """
 
     data: str
@@ -45,6 +48,7 @@ class Job(Settings):
     max_per_class: int | None = None
     matched: dict[str, Any] = {}
     afresh: bool = False
+    source: str | None = None
 
     @property
     def name(self) -> str:
@@ -77,12 +81,13 @@ class Result(Settings):
     config: dict[str, Any] = {}
 
 
-def run_job(job: Job, study: Path) -> None:
+def run_job(job: Job, study: Path, dataset: Dataset | None = None) -> None:
+    """Writes its result. `dataset` stands in for `job.data`, where the caller holds it."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", UnbraidWarning)
         try:
-            scores, error = _scores(job, job.folder(study)), None
+            scores, error = _scores(job, job.folder(study), dataset), None
         except UnbraidError as failure:
             scores, error = {}, str(failure)
     said = list(dict.fromkeys(str(warning.message) for warning in caught))
@@ -91,8 +96,11 @@ def run_job(job: Job, study: Path) -> None:
     write_json(job.result_file(study), result)
 
 
-def _scores(job: Job, folder: RunFolder) -> dict[str, float]:
-    dataset, withheld = thinned(open_data(job.data, job.read_options), job.max_per_class), None
+def _scores(job: Job, folder: RunFolder, dataset: Dataset | None) -> dict[str, float]:
+    if job.source and dataset is None:
+        import_methods(job.source)
+    dataset = thinned(dataset or open_data(job.data, job.read_options), job.max_per_class)
+    withheld = None
     if job.seen_styles is not None and job.split is not None:
         withheld = withhold(with_styles(dataset), job.seen_styles, job.split, job.rare_share)
         dataset = withheld.dataset

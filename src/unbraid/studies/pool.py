@@ -10,7 +10,8 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from unbraid.studies.jobs import Job, Result
+from unbraid.data.dataset import Dataset
+from unbraid.studies.jobs import Job, Result, run_job
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
@@ -71,3 +72,10 @@ def results_of(jobs: Sequence[Job], study: Path, at_once: int) -> Iterator[Resul
     finally:
         for worker in busy:
             worker.stop()
+
+
+def results_here(jobs: Sequence[Job], study: Path, dataset: Dataset) -> Iterator[Result]:
+    """One after another in this process, for data or methods that no other could find."""
+    for job in jobs:
+        run_job(job, study, dataset)
+        yield saved_result(job, study) or Result(job=job, error="Its result cannot be read.")

@@ -13,10 +13,11 @@ from unbraid.modalities.registry import modality_for
 from unbraid.pipeline.sources import open_data
 from unbraid.readers.read_options import ReadOptions
 from unbraid.studies import tables
-from unbraid.studies.compare import Comparison, Workers, compare
+from unbraid.studies.compare import Workers, compare
 from unbraid.studies.experiments import EXPERIMENTS, Experiment
 from unbraid.studies.jobs import Result
 from unbraid.studies.paper_figures import Outcome
+from unbraid.studies.planning import Comparison
 
 # The default size needs no download of dSprites, and no hour of BART.
 _STAND_INS = {"dsprites": "sprites"}

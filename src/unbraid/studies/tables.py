@@ -22,6 +22,7 @@ OWN_NAMES = (
     "absolute.png",
     "relative.png",
 )
+_CONDITIONS = ("method", "seen_styles", "rare_share")
 Cells = dict[tuple[str, str], dict[str, list[float]]]  # (condition, method), score: values
 
 
@@ -32,24 +33,12 @@ def condition(job: Job) -> str:
 
 
 def describe(result: Result) -> str:
-    job = result.job
-    place = [
-        job.method,
-        condition(job),
-        "" if job.split is None else f"split {job.split}",
-        f"seed {job.settings['seed']}",
-    ]
-    lead = next(
-        (
-            key
-            for key in ("unseen_accuracy", "accuracy", "mig", "reconstruction")
-            if key in result.scores
-        ),
-        None,
-    )
-    outcome = (
-        f"{lead.replace('_', ' ')} {result.scores[lead]:.3f}" if lead else f"failed. {result.error}"
-    )
+    job, outcome = result.job, f"failed. {result.error}"
+    split = "" if job.split is None else f"split {job.split}"
+    place = [job.method, condition(job), split, f"seed {job.settings['seed']}"]
+    leads = ("unseen_accuracy", "accuracy", "mig", "reconstruction")
+    if lead := next((key for key in leads if key in result.scores), None):
+        outcome = f"{lead.replace('_', ' ')} {result.scores[lead]:.3f}"
     return f"{', '.join(filter(None, place))}: {outcome}"
 
 
@@ -152,57 +141,30 @@ def spread(values: Sequence[float]) -> str:
     )
 
 
-def write_tables(results: Sequence[Result], study: Path) -> None:
+def run_table(results: Sequence[Result]) -> tuple[list[str], list[list[object]]]:
+    """The header and the rows of runs.csv."""
     scores = _score_names(results)
-    write_csv(
-        study / "runs.csv",
-        ["method", "seen_styles", "rare_share", "split", "seed", *scores, "run", "error"],
-        (
-            [
-                job.method,
-                job.seen_styles,
-                job.rare_share,
-                job.split,
-                job.settings["seed"],
-                *map(result.scores.get, scores),
-                job.name,
-                result.error,
-            ]
-            for result in results
-            for job in [result.job]
-        ),
+    rows: list[list[object]] = [
+        [job.method, job.seen_styles, job.rare_share, job.split, job.settings["seed"]]
+        + [*map(result.scores.get, scores), job.name, result.error]
+        for result in results
+        for job in [result.job]
+    ]
+    return [*_CONDITIONS, "split", "seed", *scores, "run", "error"], rows
+
+
+def write_tables(results: Sequence[Result], study: Path) -> None:
+    write_csv(study / "runs.csv", *run_table(results))
+    ratios = _cells(relative(results))
+    jobs = {(condition(result.job), result.job.method): result.job for result in results}
+    rows = (
+        [jobs[key].method, jobs[key].seen_styles, jobs[key].rare_share, score, len(values)]
+        + [*_moments(values), *_moments(ratios[key][score])]
+        for key, cell in _cells(results).items()
+        for score, values in cell.items()
     )
-    ratios, jobs = (
-        _cells(relative(results)),
-        {(condition(r.job), r.job.method): r.job for r in results},
-    )
-    write_csv(
-        study / "summary.csv",
-        [
-            "method",
-            "seen_styles",
-            "rare_share",
-            "score",
-            "runs",
-            "mean",
-            "std",
-            "relative_mean",
-            "relative_std",
-        ],
-        (
-            [
-                jobs[key].method,
-                jobs[key].seen_styles,
-                jobs[key].rare_share,
-                score,
-                len(values),
-                *_moments(values),
-                *_moments(ratios[key][score]),
-            ]
-            for key, cell in _cells(results).items()
-            for score, values in cell.items()
-        ),
-    )
+    header = [*_CONDITIONS, "score", "runs", "mean", "std", "relative_mean", "relative_std"]
+    write_csv(study / "summary.csv", header, rows)
     write_text(study / "summary.md", markdown(results))
 
 

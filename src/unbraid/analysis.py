@@ -1,0 +1,198 @@
+"""The commands `audit` and `compare`, as Python functions."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas
+
+from unbraid.core.errors import UnbraidError, warn
+from unbraid.core.settings import flatten
+from unbraid.evaluation.audit import CrossTable, audit_data
+from unbraid.methods.base import Method, is_built_in
+from unbraid.methods.importing import SOURCES, resolved
+from unbraid.methods.registry import method_named, registered
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.readers.read_options import ReadOptions
+from unbraid.report.audit_page import audit_lines, write_audit
+from unbraid.studies import compare as studies
+from unbraid.studies.compare import Workers
+from unbraid.studies.planning import Comparison
+from unbraid.studies.tables import describe, run_table
+from unbraid.training.devices import cpu_setup
+
+
+@dataclass(frozen=True)
+class AuditResult:
+    """What `audit` found. Printing it shows the summary.
+
+    Attributes:
+        verdict: "none", "mild" or "strong" confounding, or "coincide" where each group is one
+            class, so that nothing can be separated.
+        summary: the verdict in sentences, as the command prints it.
+        balanced_accuracy: of predicting the label from the group alone.
+        chance: the balanced accuracy of guessing.
+        counts: a DataFrame of samples, with a row for each group and a column for each class.
+        by_style: the same findings for the styles that came with the data, if any did.
+    """
+
+    verdict: str
+    summary: str
+    balanced_accuracy: float
+    chance: float
+    counts: pandas.DataFrame
+    by_style: "AuditResult | None" = None
+
+    def __str__(self) -> str:
+        return self.summary
+
+
+def audit(
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    backbone: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> AuditResult:
+    """Checks, without training, whether the label is confounded with a style.
+
+    It clusters up to 6,000 samples by their style, and tests whether the cluster predicts the
+    label.
+
+    Args:
+        X: N samples, in any form that `Disentangler.fit` takes.
+        y: (N,) labels, unless X is a path that has its own.
+        groups: (N,) known styles, such as sites. They get a verdict of their own, and play no part
+            in the clustering.
+        backbone: a pretrained model whose features stand in for the pixels.
+        out: a folder for audit.html, which shows samples of each group, and audit.json.
+        overwrite: replace those two files if they exist.
+
+    Returns:
+        The verdict, with the counts behind it.
+
+    Examples:
+        Most patients of the southern site are sick, and its scanner reads higher.
+
+        >>> import numpy as np
+        >>> import unbraid
+        >>> rng = np.random.default_rng(0)
+        >>> site = rng.choice(["north", "south"], 400)
+        >>> sick = rng.random(400) < np.where(site == "south", 0.85, 0.15)
+        >>> X = rng.normal(size=(400, 5)) + 8 * (site == "south")[:, None]
+        >>> unbraid.audit(X, sick, groups=site).by_style.verdict
+        'strong'
+    """
+    folder = None if out is None else Path(out).expanduser()
+    if folder and not overwrite and any(folder.glob("audit.*")):
+        raise UnbraidError(f"{folder} holds an audit. Pass overwrite=True, or choose another out.")
+    dataset = dataset_from(X, y, groups)
+    with cpu_setup(None):
+        found = audit_data(dataset, {"data.backbone": os.fspath(backbone)} if backbone else {})
+    if folder:
+        write_audit(found, dataset.source, folder)
+    lines = audit_lines(found)
+    by_style = _result(found.by_style, lines[-1]) if found.by_style else None
+    return _result(found.by_group, "\n".join(lines), by_style)
+
+
+def _result(table: CrossTable, summary: str, by_style: AuditResult | None = None) -> AuditResult:
+    found, counts = table.confounding, pandas.DataFrame(table.counts, table.groups, table.classes)
+    return AuditResult(found.verdict, summary, found.accuracy, found.chance, counts, by_style)
+
+
+def compare(
+    X: Any,
+    y: Any = None,
+    *,
+    methods: Sequence[str | Method | type[Method]],
+    groups: Any = None,
+    factors: Any = None,
+    seen_styles: int | Sequence[int] = (),
+    rare_share: float | Sequence[float] = (),
+    splits: int | None = None,
+    seeds: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    redo: Sequence[str] = (),
+    jobs: int | None = None,
+) -> pandas.DataFrame:
+    """Trains and scores several methods on the same splits, with the same network.
+
+    Args:
+        X: N samples, in any form that `Disentangler.fit` takes.
+        y: (N,) labels, unless X is a path that has its own.
+        methods: each a name such as "clear" or "clear:beta=0.5", "file.py:Class", a subclass of
+            `Method`, or an instance with its settings.
+        groups: (N,) each sample's style, which `seen_styles` needs.
+        factors: (N, K) true factors, for methods that learn from pairs and for the factor scores.
+        seen_styles: how many styles each class shows in training; the test is on the others. Left
+            out, the test is on a held-out share.
+        rare_share: the share of training samples that come from those other styles all the same.
+        splits: draws of the seen styles, 3 by default.
+        seeds: runs on each split: 3 by default, or 1 with `seen_styles`.
+        settings: for every method that has them, such as `{"training.steps": 500}`.
+        out: a folder that keeps the runs, tables and plots. A second call reuses its runs. By
+            default nothing is kept.
+        redo: the names of methods whose runs in `out` are trained again.
+        jobs: runs at once, by default one a core. It applies when X is a path and every method is
+            a string. Otherwise the runs take turns in this process.
+
+    Returns:
+        A row for each run: its method, split and seed, its scores, and any error that ended it.
+
+    Examples:
+        >>> import unbraid
+        >>> from sklearn.datasets import load_iris
+        >>> runs = unbraid.compare(
+        ...     *load_iris(return_X_y=True),
+        ...     methods=["plain", unbraid.methods.Clear(beta=0.5)],
+        ...     seeds=2,
+        ...     settings={"training.steps": 50, "classifier.steps": 50},
+        ... )
+        >>> runs.groupby("method")["accuracy"].count().to_dict()
+        {'clear:beta=0.5': 2, 'plain': 2}
+    """
+    if any(count is not None and count < 1 for count in (splits, seeds, jobs)):
+        raise UnbraidError("splits, seeds and jobs are counts. Give at least 1, or leave them out.")
+    chosen = [method() if isinstance(method, type) else method for method in _listed(methods)]
+    bare_path = isinstance(X, str | os.PathLike) and y is groups is factors is None
+    with ExitStack() as stack:
+        stack.enter_context(registered(type(m) for m in chosen if not isinstance(m, str)))
+        chosen = [resolved(method) if isinstance(method, str) else method for method in chosen]
+        in_workers = bare_path and all(map(_found_by_workers, chosen))
+        comparison = Comparison(
+            os.fspath(X) if bare_path else "arrays",
+            ReadOptions(),
+            chosen,
+            flatten(settings or {}),
+            _listed(seen_styles),
+            _listed(rare_share),
+            splits,
+            seeds,
+            redo=_listed(redo),
+            dataset=None if in_workers else dataset_from(X, y, groups, factors),
+        )
+        study = Path(out or stack.enter_context(TemporaryDirectory())).expanduser()
+        header, rows = run_table(results := studies.compare(comparison, study, Workers(jobs)))
+    for result in results:
+        if result.error:
+            warn(describe(result))
+    return pandas.DataFrame(rows, columns=header)
+
+
+def _found_by_workers(method: str | Method) -> bool:
+    if not isinstance(method, str):
+        return False
+    return is_built_in(named := method_named(method.partition(":")[0])) or named in SOURCES
+
+
+def _listed(values: Any) -> list[Any]:
+    many = isinstance(values, Iterable) and not isinstance(values, str | Method)
+    return list(values) if many else [values]

@@ -1,0 +1,65 @@
+import json
+
+import pandas
+import pytest
+from made_up import QUICK, bars, flags, saved
+
+import unbraid
+from unbraid.methods import Clear
+from unbraid.methods.registry import METHODS
+
+X, Y, STYLE = bars(90)
+
+
+@pytest.fixture(autouse=True)
+def no_plots(monkeypatch):
+    monkeypatch.setattr("unbraid.studies.tables.write_plots", lambda *_: None)
+
+
+def test_audit_finds_what_the_command_finds(tmp_path, cli):
+    x, y, style = bars(300, confounded=True)
+    found = unbraid.audit(x, y, groups=style, out=tmp_path / "python")
+    said = cli("audit", saved(tmp_path / "a.npz", x=x, y=y, style=style), "--out", tmp_path).out
+    assert found.verdict == "strong" and said.startswith(str(found))
+    assert found.by_style.counts.to_numpy().tolist() == pandas.crosstab(style, y).values.tolist()
+    assert (tmp_path / "python/audit.json").read_text() == (tmp_path / "audit.json").read_text()
+    assert json.loads((tmp_path / "audit.json").read_text())["groups"]["chance"] == found.chance
+    with pytest.raises(unbraid.UnbraidError, match="overwrite=True"):
+        unbraid.audit(x, y, out=tmp_path)
+
+
+def test_compare_on_arrays_gives_the_scores_of_the_command(tmp_path, cli):
+    options = {"methods": ["plain"], "seen_styles": 2, "splits": 1, "settings": QUICK}
+    runs = unbraid.compare(X, Y, groups=STYLE, **options).drop(columns=["cpu_seconds", "run"])
+    data = saved(tmp_path / "a.npz", x=X, y=Y, style=STYLE)
+    words = ["--methods", "plain", "--seen-styles", 2, "--splits", 1, *flags()]
+    cli("compare", data, *words, "--out", tmp_path / "study")
+    written = pandas.read_csv(tmp_path / "study" / "runs.csv")[runs.columns]
+    pandas.testing.assert_frame_equal(runs.iloc[:, :-1], written.iloc[:, :-1])
+
+
+def test_compare_takes_classes_and_objects_and_reuses_its_folder(tmp_path):
+    class Rival(Clear):
+        name = "rival"
+        layers: tuple[int, ...] = (1,)
+
+    options = {"methods": [Rival, Rival(layers=(2, 3))], "seeds": 1, "settings": QUICK}
+    runs = unbraid.compare(X, Y, out=tmp_path, **options)
+    assert runs["method"].tolist() == ["rival", "rival:layers=[2, 3]"] and "rival" not in METHODS
+    assert unbraid.load(tmp_path / "runs" / runs["run"][1]).method.layers == (2, 3)
+    assert unbraid.compare(X, Y, out=tmp_path, **options).equals(runs)  # cpu_seconds too
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"methods": "clearr"}, "Did you mean 'clear'"),
+        ({"methods": []}, "is empty"),
+        ({"methods": [3]}, "subclass of unbraid.methods.Method"),
+        ({"methods": "plain", "seeds": 0}, "at least 1"),
+        ({"methods": "plain", "seen_styles": 1}, "needs a style for each sample"),
+    ],
+)
+def test_a_mistake_in_compare_is_named(options, words):
+    with pytest.raises(unbraid.UnbraidError, match=words):
+        unbraid.compare(X, Y, **options)
