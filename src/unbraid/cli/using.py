@@ -76,12 +76,7 @@ def predict(
 
     check_output(out, [".csv"], overwrite, data)
     trained = RunFolder(run).load()
-    write_predictions(
-        trained,
-        _blocks(trained, data, read_options, skip_unreadable),
-        out,
-        prior,
-    )
+    write_predictions(trained, _blocks(trained, data, read_options, skip_unreadable), out, prior)
     print(out)
 
 
@@ -101,11 +96,7 @@ def encode(
 
     suffix = check_output(out, CODE_WRITERS, overwrite, data, *run_files(run))
     trained = RunFolder(run).load()
-    CODE_WRITERS[suffix](
-        trained,
-        _blocks(trained, data, read_options, skip_unreadable),
-        out,
-    )
+    CODE_WRITERS[suffix](trained, _blocks(trained, data, read_options, skip_unreadable), out)
     print(out)
 
 

@@ -28,8 +28,7 @@ FAST_RECIPE: Recipe = {
 
 class Debiased(Settings):
     groups: GroupSource = Field(
-        "found",
-        description="Clusters of style features, finer cuts of them, or the given styles.",
+        "found", description="Clusters of style features, finer cuts of them, or the given styles."
     )
     floor: float = Field(3e-4, gt=0, description="Added to p(class | group) before the logarithm.")
 

@@ -102,12 +102,7 @@ def _levels(values: np.ndarray, column: int) -> np.ndarray:
 
 
 def train_and_test(
-    metric: str,
-    code: Any,
-    factors: Any,
-    test: tuple[Any, Any] | None,
-    seed: int,
-    min_factors: int,
+    metric: str, code: Any, factors: Any, test: tuple[Any, Any] | None, seed: int, min_factors: int
 ) -> tuple[Points, Points]:
     """The given test points, or a seeded split of two to one, of at most the standard sizes."""
     if test is None:

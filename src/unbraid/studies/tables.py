@@ -113,12 +113,7 @@ def _markdown_table(results: Sequence[Result]) -> str:
     for (name, method), values in cells.items():
         runs = max(map(len, values.values()))
         rows.append(
-            [
-                name,
-                as_text(method),
-                str(runs),
-                *(spread(values.get(score, [])) for score in scores),
-            ]
+            [name, as_text(method), str(runs), *(spread(values.get(score, [])) for score in scores)]
         )
     return as_markdown([row[start:] for row in rows])
 
