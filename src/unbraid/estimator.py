@@ -35,9 +35,14 @@ _AT_ONCE = 64
 
 @dataclass(frozen=True)
 class Codes:
-    """Posterior means, (N, D). `content` and `style` are None where the code is not split.
+    """What `Disentangler.encode` gives: the code of each of N samples, as its posterior's mean.
 
-    The codes of texts keep those `texts`, since decoding needs their tokens' codes too.
+    `content` and `style` are None for a method that does not split its code.
+
+    Attributes:
+        code: (N, D), the whole code.
+        content_size: how many of its leading columns are content.
+        texts: the texts that were encoded, since decoding one needs its wording too.
     """
 
     code: np.ndarray
@@ -46,31 +51,50 @@ class Codes:
 
     @property
     def content(self) -> np.ndarray | None:
+        """(N, content size), the leading columns of `code`."""
         return None if self.content_size is None else self.code[:, : self.content_size]
 
     @property
     def style(self) -> np.ndarray | None:
+        """(N, D - content size), the other columns."""
         return None if self.content_size is None else self.code[:, self.content_size :]
 
 
 class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
-    """Learns a code of the samples and, where there are labels, a classifier on its content.
+    """Learns a short code for each sample and, from labels, a classifier on the code's content.
 
-    Samples are an array of pictures or vectors, a DataFrame, a list of texts or of picture files, a
-    torch Dataset, or anything the command line reads.
+    It is a scikit-learn classifier and transformer, so it works in pipelines and searches.
 
     Args:
-        method: a name, or settings such as `unbraid.methods.Clear(beta=0.1)`. Settings left out
-            come from the preset. By default it is chosen by the supervision that `fit` is given.
-        preset: "fast" or "paper".
-        steps: training steps, by default the preset's.
+        method: a name such as "clear", or an object with its settings, such as
+            `unbraid.methods.Clear(beta=0.1)`. By default it is "clear-debiased" for labels,
+            "sw-vae" for pairs or factors, and "beta-tcvae" for samples alone.
+        preset: where the settings that you leave out come from: "fast", our best recipe for the
+            data, or "paper", the published one.
+        steps: updates of the weights; by default the preset's number.
         device: "auto" (CUDA or else the CPU), "cpu", "cuda" or "mps".
-        settings: any others, such as `{"data.held_out": 0}` to train on every sample.
-        backbone: a frozen pretrained model, by name or folder.
-        encoder: your own module, from a batch of samples to (B, 2 * code size): means, then
-            log-variances. It is copied, and the copy trained.
-        decoder: your own module, from (B, code size) to samples, for pictures as logits.
+        settings: any other settings by their dotted names, such as `{"data.held_out": 0}` to train
+            on every sample. The command `unbraid list settings` shows them all.
+        backbone: a frozen pretrained model, by its name on the Hugging Face hub or its folder.
+            Pictures are then learned from its features, in place of their pixels.
+        encoder: your own module, from a batch of B samples to (B, 2 * code size): means, then
+            log-variances. It is copied, and the copy is trained.
+        decoder: your own module, from (B, code size) to samples. For pictures it gives logits.
         random_state: the seed of the split, the weights and the batches.
+
+    Examples:
+        >>> import unbraid
+        >>> from sklearn.datasets import load_wine
+        >>> from sklearn.model_selection import train_test_split
+        >>> X, X_new, y, y_new = train_test_split(*load_wine(return_X_y=True), random_state=0)
+        >>> model = unbraid.Disentangler(steps=200).fit(X, y)
+        >>> model.score(X_new, y_new) > 0.9
+        True
+        >>> codes = model.encode(X_new)
+        >>> codes.content.shape, codes.style.shape
+        ((45, 5), (45, 27))
+        >>> model.swap(content=X_new[:2], style=X_new[2:5]).shape
+        (2, 3, 13)
     """
 
     def __init__(
@@ -113,14 +137,23 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         pairs: Any = None,
         subjects: Any = None,
     ) -> Self:
-        """Trains on all but the held-out share.
+        """Trains on four fifths of the samples, and holds the rest out for `evaluate`.
 
         Args:
-            groups: each sample's style. It serves the scores, and reaches training only with the
-                setting `method.groups="given"`.
-            factors: (N, K), from which pairs are drawn.
-            pairs: a partner for each sample, or (P, 2) row numbers; or a tuple of either and k,
-                the number of factors in which each pair differs.
+            X: N samples. Rows are a DataFrame or an array (N, F). Pictures are an array (N, H, W),
+                (N, H, W, C) or (N, C, H, W), or a list of files or Pillow images. Texts are a list
+                of strings. A torch Dataset, a path and a built-in name work too.
+            y: (N,) class labels of any type. None or NaN marks a sample without one.
+            groups: (N,) each sample's style, such as its site. It serves the scores, and reaches
+                training only with the setting `{"method.groups": "given"}`.
+            factors: (N, K) true factors. Pairs are drawn from them, and the code scored by them.
+            pairs: (N, ...) a partner for each sample, or (P, 2) row numbers; or a tuple of either
+                and k, the number of factors in which each pair differs.
+            subjects: (N,) the patient or unit of each sample. A subject's samples are all held
+                out, or none of them.
+
+        Returns:
+            The fitted model itself.
         """
         dataset = dataset_from(X, y, groups, factors, pairs, subjects=subjects)
         self.run_ = fit(make_plan(dataset, self._dotted()), own=_own(self.encoder, self.decoder))
@@ -130,11 +163,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
-        dotted: dict[str, Any] = {
-            "preset": self.preset,
-            "seed": int(seed),
-            "training.device": self.device,
-        }
+        dotted = {"preset": self.preset, "seed": int(seed), "training.device": self.device}
         if isinstance(self.method, Method):
             chosen = self.method.model_dump(exclude_unset=True)
             dotted |= flatten({"method": {"name": type(self.method), **chosen}})
@@ -162,10 +191,12 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns in training. Only a model of tables has it."""
         return len(self._table().offered)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
+        """The names of those columns, where they had any."""
         if not self._table().named:
             raise AttributeError("The model was fitted on an array, whose columns have no names.")
         return np.array(self._table().offered, object)
@@ -182,17 +213,43 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         return editing.EncodedSamples.of(self._run, self._run.inputs(dataset), dataset.rows)
 
     def predict_proba(self, X: Any, prior: str = "balanced") -> np.ndarray:
-        """(N, classes). The prior "training" suits data that is like the training data."""
+        """The probability of each class for each sample.
+
+        Args:
+            X: N samples of the kind that trained the model.
+            prior: "balanced" takes every class as equally likely in every style. "training" puts
+                back the shares seen in training, and suits data that is like the training data.
+
+        Returns:
+            (N, classes), with the columns in the order of `classes_`.
+        """
         data = self._run.data
         shares = self._run.predict_proba(self._new(X), prior)
         # scikit-learn's scorers expect text labels in alphabetical order, "10" before "2".
         return shares[:, typed(data.classes, data.label_type).argsort()]
 
     def predict(self, X: Any, prior: str = "balanced") -> np.ndarray:
+        """The likeliest class of each sample.
+
+        Args:
+            X: N samples of the kind that trained the model.
+            prior: "balanced" or "training", as in `predict_proba`.
+
+        Returns:
+            (N,) labels, of the type that `fit` was given.
+        """
         best = self.predict_proba(X, prior).argmax(1)
         return self.classes_[best]
 
     def encode(self, X: Any) -> Codes:
+        """The code of each sample. It warns of training samples, whose codes give the label away.
+
+        Args:
+            X: N samples of the kind that trained the model.
+
+        Returns:
+            The (N, D) `code`, with its `content` and `style` where the method splits it.
+        """
         dataset = self._new(X)
         texts = dataset.samples.texts if isinstance(dataset.samples, Texts) else None
         code = self._run.codes(dataset)
@@ -200,19 +257,37 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         return Codes(code, self._run.config.method.content, texts)
 
     def transform(self, X: Any) -> np.ndarray:
-        """The content code, or the whole code where there is no split."""
+        """The content code as features for another model, or the whole code if it has no parts.
+
+        Args:
+            X: N samples of the kind that trained the model.
+
+        Returns:
+            (N, content size) float32.
+        """
         codes = self.encode(X)
         return codes.code[:, : codes.content_size]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Names for the columns of `transform`, such as "content_0".
+
+        Args:
+            input_features: ignored. scikit-learn passes it.
+        """
         method = self._run.config.method
         stem = "content" if method.content else "code"
         return np.array([f"{stem}_{n}" for n in range(method.content or method.code_size)], object)
 
     def decode(self, codes: Codes | Any) -> Any:
-        """Samples like those in training: pictures of their size and scale, rows, or texts.
+        """Draws a sample from each code.
 
-        With a backbone they are the nearest training pictures, as small RGB bytes.
+        Args:
+            codes: what `encode` gave, or an array (N, D) of whole codes. For texts it must be the
+                former, or an edit of it such as `dataclasses.replace(codes, code=edited)`.
+
+        Returns:
+            N samples like those in training: pictures of their size and scale, rows in their
+            units, or texts. With a backbone, the nearest training pictures as 48x48 RGB bytes.
         """
         code = np.array(codes.code if isinstance(codes, Codes) else codes, np.float32)
         size = self._run.config.method.code_size
@@ -236,17 +311,21 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self._run.data.format.restore(drawn)
 
     def swap(self, content: Any, style: Any) -> Any:
-        """A grid (len(content), len(style), ...): each content drawn in each style.
+        """Draws each sample's content in each other sample's style.
 
-        For named columns it is a DataFrame, indexed by the content's row and the style's.
+        Args:
+            content: A samples, which give the rows of the grid their content.
+            style: B samples, which give the columns their style.
+
+        Returns:
+            An array (A, B, ...) of samples as `decode` gives them. For named columns it is a
+            DataFrame of A * B rows, indexed by the content's place and the style's.
         """
         sides = [self._new(side) for side in (content, style)]
         cells = editing.swaps(self._run, *map(self._encoded, sides)).cells
         editing.warn_of_training_rows(self._run, sides)
-        restored, shape = (
-            self._restored([cell for row in cells for cell in row]),
-            (len(cells), len(cells[0])),
-        )
+        restored = self._restored([cell for row in cells for cell in row])
+        shape = len(cells), len(cells[0])
         if isinstance(restored, np.ndarray):
             return restored.reshape(*shape, *restored.shape[1:])
         index = pandas.MultiIndex.from_product(map(range, shape), names=["content", "style"])
@@ -255,16 +334,30 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
     def evaluate(
         self, X: Any = None, y: Any = None, *, groups: Any = None, factors: Any = None
     ) -> dict[str, float]:
-        """The scores that `unbraid evaluate` prints, on the held-out part unless data is given."""
-        return evaluate(
-            self._run,
-            None
-            if X is None
-            else dataset_from(X, y, groups, factors, expected=self._run.input_spec),
-        ).scores
+        """Every score that applies, as `unbraid evaluate` prints them.
+
+        Args:
+            X: N samples to score. By default, those that `fit` held out.
+            y: (N,) their labels, for accuracy, gMIG and the like.
+            groups: (N,) their styles, for the accuracy of the worst group.
+            factors: (N, K) their true factors, for MIG, DCI and the like.
+
+        Returns:
+            Each score by its name, such as "balanced_accuracy".
+        """
+        spec = self._run.input_spec
+        dataset = None if X is None else dataset_from(X, y, groups, factors, expected=spec)
+        return evaluate(self._run, dataset).scores
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Writes the folder that `unbraid train` writes, with its scores and report."""
+        """Writes the folder that `unbraid train` writes, with its scores and report.html.
+
+        The folder holds the held-out samples, so share it as you would your data.
+
+        Args:
+            path: the folder, which is made if need be.
+            overwrite: replace a run that is there, once this one is written whole.
+        """
         run, folder = self._run, RunFolder(Path(path))
         run.require_whole()
         remedy = "Pass overwrite=True, or choose another path."
@@ -275,11 +368,8 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
 
 
 def _own(encoder: nn.Module | None, decoder: nn.Module | None) -> dict[str, nn.Module]:
-    return {
-        name: module
-        for name, module in (("encoder", encoder), ("decoder", decoder))
-        if module is not None
-    }
+    modules = {"encoder": encoder, "decoder": decoder}
+    return {name: module for name, module in modules.items() if module is not None}
 
 
 def load(
@@ -288,17 +378,27 @@ def load(
     encoder: nn.Module | None = None,
     decoder: nn.Module | None = None,
 ) -> Disentangler:
-    """Opens a run folder. It needs no training data, and unpickles nothing.
+    """Opens a saved run. It needs no training data, and unpickles nothing.
 
-    A run with networks of your own needs them again, untrained or not.
+    Args:
+        path: a folder that `Disentangler.save` or `unbraid train` wrote, in any release.
+        encoder: if the run had an encoder of your own, that module again, trained or not.
+        decoder: likewise.
+
+    Returns:
+        The fitted model.
+
+    Examples:
+        >>> import unbraid
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> unbraid.Disentangler(steps=100).fit(X, y).save("iris")
+        >>> unbraid.load("iris").predict(X[:2]).tolist()
+        [0, 0]
     """
     run = RunFolder(Path(path)).load(_own(encoder, decoder))
     config = run.config
-    rest = {
-        key: value
-        for key, value in config.dotted().items()
-        if "." in key and not key.startswith("method.")
-    }
+    rest = {k: v for k, v in config.dotted().items() if "." in k and not k.startswith("method.")}
     for key in ("steps", "epochs", "device", "threads", "precision", "cuda_graph", "tensorboard"):
         del rest[f"training.{key}"]
     del rest["network.own"]

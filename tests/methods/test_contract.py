@@ -85,7 +85,7 @@ def test_degenerate_batches_give_finite_gradients(name, fault):
 def test_each_phase_updates_only_its_own_networks(name):
     config, model, batch = set_up(name)
     phases = config.method.phases()
-    state, moved = TrainingState(model, phases, config.training), []
+    state, moved = TrainingState(model, phases, config.training, False), []
     before = {key: value.clone() for key, value in model.named_parameters()}
 
     def note(*_):

@@ -105,7 +105,7 @@ def test_a_step_on_the_card_never_waits_for_it(name):
     plan, card = plan_of(name, device="cuda"), torch.device("cuda")
     model, batches = parts_of(plan)
     model.to(card).in_bfloat16 = True
-    state = TrainingState(model, plan.config.method.phases(), plan.config.training)
+    state = TrainingState(model, plan.config.method.phases(), plan.config.training, False)
     update(state, Step(batches(0).to(card)))
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -5,12 +5,13 @@ import logging
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
 from unbraid._version import __version__
 from unbraid.cli import drawing, listing, studying, training, using
+from unbraid.cli.options import flag
 from unbraid.core.errors import UnbraidError, UnbraidWarning, log
 from unbraid.core.process import tune_process
 
@@ -24,20 +25,10 @@ app = typer.Typer(
 )
 app.command()(training.demo)
 app.command("train")(training.train_command)
-for _command in (
-    using.evaluate,
-    using.predict,
-    using.encode,
-    drawing.swap,
-    drawing.interpolate,
-    drawing.traverse,
-    using.report,
-    using.export,
-    studying.audit,
-    studying.score,
-    studying.compare,
-    studying.reproduce,
-):
+_APPLY = (using.evaluate, using.predict, using.encode)
+_DRAW = (drawing.swap, drawing.interpolate, drawing.traverse)
+_STUDY = (studying.audit, studying.score, studying.compare, studying.reproduce)
+for _command in (*_APPLY, *_DRAW, using.report, using.export, *_STUDY):
     app.command()(_command)
 app.command("list")(listing.list_names)
 
@@ -50,16 +41,10 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _root(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
-    files: Annotated[
-        list[str] | None,
-        typer.Option("--import", metavar="FILE.py", help="Load your own methods from it first."),
-    ] = None,
+    version: bool = flag(None, "Print the version.", False, "--version", callback=_print_version),
+    files: list[str] | None = flag(
+        "FILE.py", "Load your own methods from it first.", None, "--import"
+    ),
 ) -> None:
     """Separate what a sample is from how it looks, from class labels or from pairs."""
     for file in files or ():
@@ -86,6 +71,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Runs one command. A user's mistake ends it with a message and the exit status 2."""
     tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -93,8 +79,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log.addHandler(notes)
     log.setLevel(logging.INFO)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("always", UnbraidWarning)
+        with warnings.catch_warnings(action="always", category=UnbraidWarning):
             warnings.showwarning = _show_warning
             app(arguments, prog_name="unbraid")
     except (UnbraidError, PermissionError) as error:

@@ -1,11 +1,10 @@
 """The commands that draw samples from edited codes."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Argument, Option
+from typing import TYPE_CHECKING
 
 from unbraid.cli import options
+from unbraid.cli.options import argument, flag
 from unbraid.cli.outputs import check_output, protect_inputs
 from unbraid.cli.shared_flags import takes
 from unbraid.core.errors import UnbraidError, log, warn
@@ -17,10 +16,7 @@ if TYPE_CHECKING:
     from unbraid.runs.run import Run
 
 _MAX_SAMPLES = 32
-SheetFile = Annotated[
-    Path,
-    Option(metavar="FILE", help="A .png or .jpg; for a table a .csv; for text a .txt or .csv."),
-]
+_SHEET = flag("FILE", "A .png or .jpg; for a table a .csv; for text a .txt or .csv.")
 
 
 def _load(
@@ -35,9 +31,7 @@ def _load(
     check_output(out, SUFFIXES[trained.modality.renders], overwrite, *sides)
     content_size(trained)
     datasets = [_samples(trained, side, read_options, out) for side in sides]
-    encoded = [
-        EncodedSamples.of(trained, trained.inputs(dataset), dataset.rows) for dataset in datasets
-    ]
+    encoded = [EncodedSamples.of(trained, trained.inputs(data), data.rows) for data in datasets]
     warn_of_training_rows(trained, datasets)
     return trained, encoded
 
@@ -61,15 +55,9 @@ def _samples(run: "Run", side: str, read_options: ReadOptions, out: Path) -> "Da
 @takes()
 def swap(
     run: options.RunPath,
-    content: Annotated[
-        str,
-        Argument(metavar="CONTENT", help="The samples that give each row its content, or a text."),
-    ],
-    style: Annotated[
-        str,
-        Argument(metavar="STYLE", help="The samples that give each column its style, or a text."),
-    ],
-    out: SheetFile,
+    content: str = argument("CONTENT", "The samples that give each row its content, or a text."),
+    style: str = argument("STYLE", "The samples that give each column its style, or a text."),
+    out: Path = _SHEET,
     overwrite: options.Replace = False,
     *,
     read_options: ReadOptions,
@@ -86,13 +74,11 @@ def swap(
 @takes()
 def interpolate(
     run: options.RunPath,
-    a: Annotated[str, Argument(metavar="A", help="The samples to start from.")],
-    b: Annotated[str, Argument(metavar="B", help="Those to move towards: one, or one for each.")],
-    along: Annotated[str, Option(metavar="content|style", help="The part of the code that moves.")],
-    out: SheetFile,
-    frames: Annotated[
-        int, Option(metavar="N", min=2, max=100, help="Samples from start to end.")
-    ] = 9,
+    a: str = argument("A", "The samples to start from."),
+    b: str = argument("B", "Those to move towards: one, or one for each."),
+    along: str = flag("content|style", "The part of the code that moves."),
+    out: Path = _SHEET,
+    frames: int = flag("N", "Samples from start to end.", 9, min=2, max=100),
     overwrite: options.Replace = False,
     *,
     read_options: ReadOptions,
@@ -100,7 +86,7 @@ def interpolate(
     """Draw the way from A to B along content or style."""
     import numpy as np
 
-    from unbraid.evaluation.editing import interpolations
+    from unbraid.evaluation.editing import Along, interpolations
     from unbraid.figures.sheets import save_sheet
 
     if along not in ("content", "style"):
@@ -109,16 +95,14 @@ def interpolate(
     if len(left.shown) != len(right.shown):  # a row for every combination
         starts, ends = np.indices((len(left.shown), len(right.shown))).reshape(2, -1)
         left, right = left.rows(starts), right.rows(ends)
-    save_sheet(
-        interpolations(trained, left, right, "content" if along == "content" else "style", frames),
-        out,
-    )
+    part: Along = "content" if along == "content" else "style"
+    save_sheet(interpolations(trained, left, right, part, frames), out)
     print(out)
 
 
 def traverse(
     run: options.RunPath,
-    out: Annotated[Path, Option(metavar="FILE", help="As for swap, or a .gif for an animation.")],
+    out: Path = flag("FILE", "As for swap, or a .gif for an animation."),
     overwrite: options.Replace = False,
 ) -> None:
     """Draw what each dimension in use does."""
@@ -135,20 +119,14 @@ def traverse(
     suffix = check_output(out, suffixes + (".gif",) * (".png" in suffixes), overwrite)
     trained.require_decoder()
     code, inputs = trained.codes(trained.held_out), trained.inputs(trained.held_out)
-    starts = [
-        EncodedSamples.of(trained, inputs, row)
-        for row in np.r_[typical_row(code), at_most(trained.held_out.rows, 3)][:, None]
-    ]
+    rows = np.r_[typical_row(code), at_most(trained.held_out.rows, 3)]
+    starts = [EncodedSamples.of(trained, inputs, row) for row in rows[:, None]]
     if suffix == ".gif":
         sweeps = [traversals(trained, start, code, steps=24) for start in starts]
-        frames = (
-            Sheet([[row[frame] for row in sweep.cells] for sweep in sweeps], note=sweeps[0].note)
-            for frame in range(24)
-        )
-        save_animation(list(map(grid, frames)), out)
-        log.info(
-            f"A row for each sample, and a column for each of the dimensions {sweeps[0].numbers}"
-        )
+        cells = ([[row[frame] for row in sweep.cells] for sweep in sweeps] for frame in range(24))
+        save_animation([grid(Sheet(frame, note=sweeps[0].note)) for frame in cells], out)
+        numbers = sweeps[0].numbers
+        log.info(f"A row for each sample, and a column for each of the dimensions {numbers}")
     else:
         save_sheet(sheet := traversals(trained, starts[0], code), out)
         log.info(f"A row for each of the dimensions {sheet.numbers}")

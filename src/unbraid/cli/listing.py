@@ -1,9 +1,8 @@
 """The command that lists what unbraid offers."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, get_args, get_origin
+from typing import TYPE_CHECKING, Literal, get_args, get_origin
 
-from typer import Argument
-
+from unbraid.cli.options import argument
 from unbraid.core.errors import UnbraidError, suggestion
 
 if TYPE_CHECKING:
@@ -11,17 +10,10 @@ if TYPE_CHECKING:
 
 
 def list_names(
-    what: Annotated[
-        str, Argument(metavar="methods|datasets|experiments|settings", show_default=False)
-    ],
+    what: str = argument("methods|datasets|experiments|settings", "What to list."),
 ) -> None:
     """List the methods with their settings, built-in data, experiments or other settings."""
-    printers = {
-        "methods": _methods,
-        "datasets": _datasets,
-        "experiments": _experiments,
-        "settings": _settings,
-    }
+    printers = {f.__name__[1:]: f for f in (_methods, _datasets, _experiments, _settings)}
     if what not in printers:
         raise UnbraidError(f"Cannot list {what!r}. {suggestion(what, printers)}")
     printers[what]()
@@ -31,9 +23,8 @@ def _methods() -> None:
     from unbraid.methods.registry import METHODS
 
     for name, method in METHODS.items():
-        print(
-            f"{name} (needs {method.needs.value})\n  {(method.__doc__ or '').partition(chr(10))[0]}"
-        )
+        summary = (method.__doc__ or "").partition("\n")[0]
+        print(f"{name} (needs {method.needs.value})\n  {summary}")
         _print_fields("method", method)
         print()
     print("A preset may replace these defaults. A run's config.json holds the values it used.")

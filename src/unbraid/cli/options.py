@@ -3,57 +3,49 @@
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
 from unbraid.core.errors import UnbraidError
 
-Data = Annotated[
-    str,
-    Argument(
-        metavar="DATA", help="A folder, zip, .npz or table, or a built-in name.", show_default=False
-    ),
-]
-RunPath = Annotated[
-    Path, Argument(metavar="RUN", help="The folder that train wrote.", show_default=False)
-]
 
+def argument(metavar: str, meaning: str, default: Any = ...) -> Any:
+    """A positional argument, which is required unless it has a default."""
+    return Argument(default, metavar=metavar, help=meaning, show_default=False)
+
+
+def flag(metavar: str | None, meaning: str, default: Any = ..., *names: str, **more: Any) -> Any:
+    """An option, which is required unless it has a default."""
+    return Option(default, *names, metavar=metavar, help=meaning, **more)
+
+
+Data = Annotated[str, argument("DATA", "A folder, zip, .npz or table, or a built-in name.")]
+RunPath = Annotated[Path, argument("RUN", "The folder that train wrote.")]
 Skip = Annotated[bool, Option("--skip-unreadable", help="Leave out undecodable pictures.")]
-Jobs = Annotated[
-    int | None, Option(metavar="N", min=1, help="Runs at once; by default one a core.")
-]
-Ray = Annotated[
-    str | None, Option(metavar="ADDRESS", help="A Ray cluster to run on, in place of this machine.")
-]
-Redo = Annotated[
-    list[str] | None, Option(metavar="NAME", help="Train this method's runs again; repeatable.")
-]
-SeenStyles = Annotated[
-    str | None, Option(metavar="K,K", help="Styles that each class shows in training.")
-]
-
-Prior = Annotated[
-    str, Option(metavar="balanced|training", help="'training' suits data like the training data.")
-]
 Replace = Annotated[bool, Option("--overwrite", help="Replace a file that unbraid did not write.")]
 AsJson = Annotated[bool, Option("--json", help="Print one flat object of numbers.")]
+PRIOR = flag("balanced|training", "'training' suits data like the training data.", "balanced")
+JOBS = flag("N", "Runs at once; by default one a core.", None, min=1)
+RAY = flag("ADDRESS", "A Ray cluster to run on, in place of this machine.", None)
+REDO = flag("NAME", "Train this method's runs again; repeatable.", None)
+SEEN_STYLES = flag("K,K", "Styles that each class shows in training.", None)
 
 _T = TypeVar("_T")
 
 
 def listed(text: str | None, kind: Callable[[str], _T], option: str) -> list[_T]:
+    """The distinct values of an option that has commas between them."""
+    parts = filter(None, map(str.strip, (text or "").split(",")))
     try:
-        return list(
-            dict.fromkeys(kind(part.strip()) for part in (text or "").split(",") if part.strip())
-        )
+        return list(dict.fromkeys(map(kind, parts)))
     except ValueError as error:
-        raise UnbraidError(
-            f"Cannot read {option} {text}. Give numbers with commas between them."
-        ) from error
+        remedy = "Give numbers with commas between them."
+        raise UnbraidError(f"Cannot read {option} {text}. {remedy}") from error
 
 
 def print_scores(scores: Mapping[str, float], as_json: bool = False) -> None:
+    """A line for each score, or one JSON object."""
     if as_json:
         print(json.dumps(scores))
     else:

@@ -1,5 +1,6 @@
 """Guarding `--out`: an input is never replaced, and another file unasked only if we made it."""
 
+import csv
 import json
 import os
 import re
@@ -69,8 +70,6 @@ def _has_our_columns(names: list[str]) -> bool:
 
 
 def _is_our_csv(path: Path) -> bool:
-    import csv
-
     with path.open(encoding="utf-8", newline="") as file:
         return _has_our_columns(next(csv.reader(file)))
 

@@ -9,9 +9,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
-
-from unbraid.cli.options import Skip
+from unbraid.cli.options import Skip, flag
 from unbraid.core.errors import UnbraidError
 from unbraid.readers.read_options import FILE_OPTIONS, ReadOptions
 
@@ -19,7 +17,7 @@ Command = Callable[..., None]
 
 
 def _flag(kind: Any, metavar: str, meaning: str, *names: str, **limits: Any) -> Any:
-    return Annotated[kind | None, Option(*names, metavar=metavar, help=meaning, **limits)]
+    return Annotated[kind | None, flag(metavar, meaning, ..., *names, **limits)]
 
 
 _FLAGS = {
@@ -91,9 +89,8 @@ def _settings(passed: dict[str, Any]) -> dict[str, Any]:
     for assignment in passed.get("assignments", ()):
         key, equals, value = assignment.partition("=")
         if not equals:
-            raise UnbraidError(
-                f"Cannot read --set {assignment}. Write KEY=VALUE, such as method.beta=0.5."
-            )
+            remedy = "Write KEY=VALUE, such as method.beta=0.5."
+            raise UnbraidError(f"Cannot read --set {assignment}. {remedy}")
         settings[key.strip()] = value.strip()
     settings = {"method.name" if key == "method" else key: value for key, value in settings.items()}
     return settings | {key: passed[name] for name, key in _SETTINGS.items() if name in passed}

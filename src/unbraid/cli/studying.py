@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
-from typer import Argument, Option
 
 from unbraid.cli import options
+from unbraid.cli.options import argument, flag
 from unbraid.cli.outputs import check_output
 from unbraid.cli.shared_flags import FIT, READ, takes
 from unbraid.core.errors import UnbraidError, log, some_of, warn
@@ -18,7 +18,7 @@ from unbraid.readers.read_options import ReadOptions
 @takes(*READ)
 def audit(
     data: options.Data,
-    out: Annotated[Path, Option(metavar="DIR", help="Gets audit.html and audit.json.")],
+    out: Path = flag("DIR", "Gets audit.html and audit.json."),
     overwrite: options.Replace = False,
     *,
     settings: dict[str, Any],
@@ -40,11 +40,9 @@ def audit(
 
 
 def score(
-    file: Annotated[
-        Path, Argument(metavar="FILE.npz", help="Holds `code` (N, D) and `factors` (N, K).")
-    ],
+    file: Path = argument("FILE.npz", "Holds `code` (N, D) and `factors` (N, K)."),
     as_json: options.AsJson = False,
-    seed: Annotated[int, Option(metavar="N", min=0, help="Of the points drawn.")] = 0,
+    seed: int = flag("N", "Of the points drawn.", 0, min=0),
 ) -> None:
     """Score anyone's codes against the true factors."""
     from unbraid.metrics.suite import score_factors
@@ -66,23 +64,15 @@ def score(
 @takes(*READ, *FIT)
 def compare(
     data: options.Data,
-    methods: Annotated[
-        str, Option(metavar="A,B", help="Each NAME or FILE.py:Class, then any :KEY=VALUE.")
-    ],
-    out: Annotated[Path, Option(metavar="DIR", help="Repeat the command to carry a study on.")],
-    seen_styles: options.SeenStyles = None,
-    rare_share: Annotated[
-        str | None, Option(metavar="P", help="Share of training samples from the other styles.")
-    ] = None,
-    splits: Annotated[
-        int | None, Option(metavar="N", min=1, help="Draws of the seen styles; 3 by default.")
-    ] = None,
-    seeds: Annotated[
-        int | None, Option(metavar="N", min=1, help="By default 3, or 1 with --seen-styles.")
-    ] = None,
-    redo: options.Redo = None,
-    jobs: options.Jobs = None,
-    ray: options.Ray = None,
+    methods: str = flag("A,B", "Each NAME or FILE.py:Class, then any :KEY=VALUE."),
+    out: Path = flag("DIR", "Repeat the command to carry a study on."),
+    seen_styles: str | None = options.SEEN_STYLES,
+    rare_share: str | None = flag("P", "Share of training samples from the other styles.", None),
+    splits: int | None = flag("N", "Draws of the seen styles; 3 by default.", None, min=1),
+    seeds: int | None = flag("N", "By default 3, or 1 with --seen-styles.", None, min=1),
+    redo: list[str] | None = options.REDO,
+    jobs: int | None = options.JOBS,
+    ray: str | None = options.RAY,
     *,
     settings: dict[str, Any],
     read_options: ReadOptions,
@@ -92,16 +82,11 @@ def compare(
     from unbraid.studies.planning import Comparison
     from unbraid.studies.tables import markdown
 
+    names = options.listed(methods, str, "--methods")
+    ks = options.listed(seen_styles, int, "--seen-styles")
+    shares = options.listed(rare_share, float, "--rare-share")
     comparison = Comparison(
-        data,
-        read_options,
-        options.listed(methods, str, "--methods"),
-        settings,
-        options.listed(seen_styles, int, "--seen-styles"),
-        options.listed(rare_share, float, "--rare-share"),
-        splits,
-        seeds,
-        redo=redo or (),
+        data, read_options, names, settings, ks, shares, splits, seeds, redo=redo or ()
     )
     with _resumable():
         results = study.compare(comparison, out, study.Workers(jobs, ray))
@@ -112,19 +97,14 @@ def compare(
 
 @takes("label", "style", *FIT)
 def reproduce(
-    name: Annotated[str, Argument(metavar="NAME", help="One of `unbraid list experiments`.")],
-    out: Annotated[Path, Option(metavar="DIR", help="Experiments in one folder share their runs.")],
-    data: Annotated[
-        str | None,
-        Option("--data", metavar="DATA", help="Another of the paper's sets, or your own."),
-    ] = None,
-    seeds: Annotated[
-        int | None, Option(metavar="N", min=1, help="Seeds, or splits, of each model.")
-    ] = None,
-    seen_styles: options.SeenStyles = None,
-    redo: options.Redo = None,
-    jobs: options.Jobs = None,
-    ray: options.Ray = None,
+    name: str = argument("NAME", "One of `unbraid list experiments`."),
+    out: Path = flag("DIR", "Experiments in one folder share their runs."),
+    data: str | None = flag("DATA", "Another of the paper's sets, or your own.", None, "--data"),
+    seeds: int | None = flag("N", "Seeds, or splits, of each model.", None, min=1),
+    seen_styles: str | None = options.SEEN_STYLES,
+    redo: list[str] | None = options.REDO,
+    jobs: int | None = options.JOBS,
+    ray: str | None = options.RAY,
     *,
     settings: dict[str, Any],
     read_options: ReadOptions,
@@ -133,15 +113,8 @@ def reproduce(
     from unbraid.studies import reproduce as experiments
     from unbraid.studies.compare import Workers
 
-    request = experiments.Request(
-        name,
-        settings,
-        data,
-        read_options,
-        seeds,
-        tuple(options.listed(seen_styles, int, "--seen-styles")),
-        tuple(redo or ()),
-    )
+    ks = tuple(options.listed(seen_styles, int, "--seen-styles"))
+    request = experiments.Request(name, settings, data, read_options, seeds, ks, tuple(redo or ()))
     failed = 0
     with _resumable():
         for done in experiments.reproduce(request, out, Workers(jobs, ray)):

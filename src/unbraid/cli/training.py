@@ -3,29 +3,24 @@
 import logging
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Any
 
 from unbraid.cli import options
+from unbraid.cli.options import flag
 from unbraid.cli.outputs import protect_inputs
 from unbraid.cli.shared_flags import FIT, READ, takes
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.readers.read_options import ReadOptions
 
-Overwrite = Annotated[
-    bool, Option("--overwrite", help="Replace the run there, once the new one is complete.")
-]
-Resume = Annotated[bool, Option("--resume", help="Go on from the run's last checkpoint.")]
+_OVERWRITE = flag(None, "Replace the run there, once the new one is whole.", False, "--overwrite")
+_RESUME = flag(None, "Go on from the run's last checkpoint.", False, "--resume")
 _DEMO = {"method.name": "clear", "training.steps": 1200}
 
 
 def demo(
-    out: Annotated[
-        Path | None, Option(metavar="RUN", help="By default a new folder in runs/.")
-    ] = None,
-    resume: Resume = False,
-    overwrite: Overwrite = False,
+    out: Path | None = flag("RUN", "By default a new folder in runs/.", None),
+    resume: bool = _RESUME,
+    overwrite: bool = _OVERWRITE,
 ) -> None:
     """Train on 5,000 styled digits in about a minute, with no download."""
     out = out or _demo_folder(latest=resume or overwrite)
@@ -42,9 +37,9 @@ def _demo_folder(latest: bool) -> Path:
 @takes("method", "seed", *READ, *FIT)
 def train_command(
     data: options.Data,
-    out: Annotated[Path, Option(metavar="RUN", help="The folder to write.")],
-    resume: Resume = False,
-    overwrite: Overwrite = False,
+    out: Path = flag("RUN", "The folder to write."),
+    resume: bool = _RESUME,
+    overwrite: bool = _OVERWRITE,
     *,
     settings: dict[str, Any],
     read_options: ReadOptions,

@@ -3,11 +3,10 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Argument, Option
+from typing import TYPE_CHECKING
 
 from unbraid.cli import options
+from unbraid.cli.options import argument, flag
 from unbraid.cli.outputs import check_output, run_files
 from unbraid.cli.shared_flags import takes
 from unbraid.core.errors import log, warn
@@ -32,11 +31,9 @@ def _blocks(
 @takes("label", "inputs", "style")
 def evaluate(
     run: options.RunPath,
-    data: Annotated[
-        str | None, Argument(metavar="[DATA]", help="By default the run's held-out part.")
-    ] = None,
+    data: str | None = argument("[DATA]", "By default the run's held-out part.", None),
     as_json: options.AsJson = False,
-    prior: options.Prior = "balanced",
+    prior: str = options.PRIOR,
     skip_unreadable: options.Skip = False,
     *,
     read_options: ReadOptions,
@@ -61,10 +58,8 @@ def evaluate(
 def predict(
     run: options.RunPath,
     data: options.Data,
-    out: Annotated[
-        Path, Option(metavar="FILE.csv", help="id, prediction and each class's probability.")
-    ],
-    prior: options.Prior = "balanced",
+    out: Path = flag("FILE.csv", "id, prediction and each class's probability."),
+    prior: str = options.PRIOR,
     skip_unreadable: options.Skip = False,
     overwrite: options.Replace = False,
     *,
@@ -84,7 +79,7 @@ def predict(
 def encode(
     run: options.RunPath,
     data: options.Data,
-    out: Annotated[Path, Option(metavar="FILE", help="An .npz, .csv or .parquet.")],
+    out: Path = flag("FILE", "An .npz, .csv or .parquet."),
     skip_unreadable: options.Skip = False,
     overwrite: options.Replace = False,
     *,
@@ -102,9 +97,7 @@ def encode(
 
 def report(
     run: options.RunPath,
-    no_samples: Annotated[
-        bool, Option("--no-samples", help="Show no sample, real or decoded.")
-    ] = False,
+    no_samples: bool = flag(None, "Show no sample, real or decoded.", False, "--no-samples"),
 ) -> None:
     """Write the run's report.html again."""
     from unbraid.report.run_page import write_report
@@ -118,7 +111,7 @@ def report(
 
 def export(
     run: options.RunPath,
-    out: Annotated[Path, Option(metavar="FILE.onnx", help="The encoder and the classifier.")],
+    out: Path = flag("FILE.onnx", "The encoder and the classifier."),
     overwrite: options.Replace = False,
 ) -> None:
     """Write a model of pictures or tables as ONNX, and print what it takes and gives."""

@@ -1,6 +1,6 @@
 """What a method is given at each step, and what it gives back."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any, Literal, NamedTuple
 
@@ -12,7 +12,14 @@ GroupSource = Literal["found", "fine", "given"]
 
 
 class Needs(Enum):
-    """The supervision a method trains on. Its batches hold nothing more."""
+    """The supervision that a method trains on. Its batches hold nothing more.
+
+    Attributes:
+        NOTHING: a batch has only `x`.
+        LABELS: it also has `labels`, `offsets` and `groups`.
+        PAIRS: `x` holds pairs, and it has `changes` and `most_changes`.
+        NAMED_PAIRS: as for pairs, and it also has `shared`.
+    """
 
     NOTHING = "nothing"
     LABELS = "labels"
@@ -22,10 +29,11 @@ class Needs(Enum):
 
 @dataclass(frozen=True)
 class Batch:
-    """B samples, or B pairs.
+    """B samples, or B pairs, with the supervision that the method needs. The rest is None.
 
     Attributes:
-        x: (B, ...) inputs. For pairs (2B, ...): the first members, then their partners.
+        x: preprocessed samples: pictures (B, C, H, W) from 0 to 1, rows (B, F), or texts
+            (B, T, width). For pairs it has 2B: the first members, then their partners.
         labels: (B,) class numbers.
         groups: (B,) style groups, all 0 unless the method asks for debiasing.
         offsets: (B, classes) log p(class | the sample's group) in the training data.
@@ -43,12 +51,8 @@ class Batch:
     groups: Tensor | None = None
 
     def to(self, device: torch.device) -> "Batch":
-        values = {part.name: getattr(self, part.name) for part in fields(self)}
-        there: dict[str, Any] = {
-            name: moved(value, device)
-            for name, value in values.items()
-            if isinstance(value, Tensor)
-        }
+        """The same batch on another `device`."""
+        there: Any = {k: moved(v, device) for k, v in vars(self).items() if isinstance(v, Tensor)}
         return replace(self, **there)
 
 
@@ -60,7 +64,11 @@ def moved(values: Tensor, device: torch.device) -> Tensor:
 
 
 def require(supervision: Tensor | None) -> Tensor:
-    """A field of the batch that the method's `needs` promise."""
+    """A field of the batch that the method's `needs` promise, typed as a tensor.
+
+    Args:
+        supervision: such as `step.batch.labels`. None raises an error.
+    """
     if supervision is None:
         raise TypeError("The method reads supervision that its `needs` does not declare.")
     return supervision
@@ -68,9 +76,15 @@ def require(supervision: Tensor | None) -> Tensor:
 
 @dataclass(frozen=True)
 class Step:
-    """One step of training. `handoff` carries detached tensors from one phase to the next.
+    """One step of training, as a loss sees it.
 
     In a CUDA graph `number`, `progress` and the batch's `most_changes` are tensors.
+
+    Attributes:
+        batch: the samples of this step.
+        number: counts from 0.
+        total: the steps in the whole training.
+        handoff: detached tensors that one phase leaves for the next, by any name.
     """
 
     batch: Batch
@@ -80,11 +94,19 @@ class Step:
 
     @property
     def progress(self) -> float:
+        """The share of training that is done, from 0 to 1."""
         return self.number / self.total
 
 
 class Term(NamedTuple):
-    """One part of a loss: summed within a sample and averaged over the batch."""
+    """One part of a loss. A loss gives a dict of them by name, which is the type `Terms`.
+
+    Training minimises the sum of weight times value, and the report plots each value.
+
+    Attributes:
+        value: a scalar, summed within a sample and averaged over the batch.
+        weight: may be 0, to plot a value without training on it.
+    """
 
     value: Tensor
     weight: float = 1.0

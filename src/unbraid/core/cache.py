@@ -14,9 +14,9 @@ from unbraid.core.files import atomic
 
 
 def data_home() -> Path:
-    return Path(
-        os.environ.get("UNBRAID_DATA") or platformdirs.user_cache_dir("unbraid")
-    ).expanduser()
+    """The folder of the built-in data sets' source files."""
+    home = os.environ.get("UNBRAID_DATA") or platformdirs.user_cache_dir("unbraid")
+    return Path(home).expanduser()
 
 
 def cache_path(*key: object) -> Path:

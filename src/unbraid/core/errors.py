@@ -4,19 +4,28 @@ import difflib
 import logging
 import warnings
 from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
 
 log = logging.getLogger("unbraid")
 
 
 class UnbraidError(ValueError):
-    """A mistake the user can mend. The message gives the cause and the remedy."""
+    """A mistake that the caller can mend. The message gives the cause and the remedy.
+
+    It is a `ValueError`. The command line prints it, and exits with the status 2.
+    """
 
 
 class UnbraidWarning(UserWarning):
-    """Something that works, but perhaps not as the user meant."""
+    """Something that works, but perhaps not as the caller meant, such as a row that was left out.
+
+    To stop at each one, use `warnings.simplefilter("error", unbraid.UnbraidWarning)`.
+    """
 
 
 def warn(message: str) -> None:
+    """Gives an `UnbraidWarning`, which the command line prints once."""
     warnings.warn(message, UnbraidWarning, stacklevel=2)
 
 
@@ -32,3 +41,14 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
     names = list(known)
     nearest = difflib.get_close_matches(wrong, names, n=1, cutoff=0.6)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {some_of(names, 20)}."
+
+
+def optional(module: str, extra: str, purpose: str) -> Any:
+    """A library that only some users need, or an error that names the extra which brings it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise UnbraidError(
+            f"{purpose} needs {module.partition('.')[0]}, which cannot be imported ({error}). In "
+            f'your clone of unbraid, run: pip install ".[{extra}]"'
+        ) from error

@@ -36,16 +36,19 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Writes the whole file, or leaves the old one."""
     with atomic(path) as scratch:
         scratch.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:
     # File names that are not valid Unicode reach us as lone surrogates.
+    """As `write_bytes`, in UTF-8."""
     write_bytes(path, text.encode("utf-8", "backslashreplace"))
 
 
 def write_json(path: Path, content: Any) -> None:
+    """As `write_bytes`. NaN is refused, since it is no JSON."""
     write_text(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
 
 
@@ -58,6 +61,7 @@ def as_text_cell(cell: object) -> object:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Streams the rows, and keeps any cell from running as a formula."""
     with (
         atomic(path) as scratch,
         scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
@@ -68,6 +72,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def require_suffix(path: Path, *suffixes: str) -> str:
+    """The path's suffix in lower case, which must be one of these."""
     suffix = path.suffix.lower()
     if suffix not in suffixes:
         raise UnbraidError(f"Cannot write {path}: its name must end in {' or '.join(suffixes)}.")

@@ -8,6 +8,8 @@ Error = Literal["squared", "cross-entropy"]
 
 
 class Likelihood(Protocol):
+    """Compares a decoder's raw output with a sample. Each kind of data has one."""
+
     def mean(self, output: Tensor) -> Tensor:
         """The expected sample, in the form that the encoder takes."""
 

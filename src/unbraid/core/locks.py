@@ -23,9 +23,8 @@ def locked(folder: Path) -> Iterator[None]:
             f"Another command is writing {folder}. Wait until it ends, or choose another folder."
         ) from error
     except OSError as error:
-        raise UnbraidError(
-            f"Cannot write {folder}: {error.strerror or error}. Choose another place."
-        ) from error
+        reason = error.strerror or error
+        raise UnbraidError(f"Cannot write {folder}: {reason}. Choose another place.") from error
     try:
         yield
     finally:

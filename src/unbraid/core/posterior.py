@@ -17,9 +17,15 @@ class Tokens(NamedTuple):
 
 @dataclass(frozen=True)
 class Posterior:
-    """`mean` and `log_var` are (B, D), for a text too, so every method serves every kind of data.
+    """What the encoder gives for B samples: a Gaussian over each one's code.
 
-    A text's `tokens` travel with the style, count in the KL, and reach the decoder beside the code.
+    The shapes are the same for every kind of data, so one method serves them all.
+
+    Attributes:
+        mean: (B, D).
+        log_var: (B, D), the log-variance of each dimension.
+        tokens: for texts, the codes of their tokens. They travel with the style, count in the KL,
+            and reach the decoder beside the code.
     """
 
     mean: Tensor
@@ -28,9 +34,11 @@ class Posterior:
 
     @property
     def variance(self) -> Tensor:
+        """(B, D)."""
         return self.log_var.exp()
 
     def sample(self) -> Tensor:
+        """(B, D), one draw for each sample, through which gradients flow."""
         return self.mean + torch.randn_like(self.mean) * (0.5 * self.log_var).exp()
 
     def kl(self) -> Tensor:
@@ -39,7 +47,7 @@ class Posterior:
         return own + Posterior(*self.tokens[:2]).kl().sum(1) if self.tokens else own
 
     def split(self, content_size: int) -> tuple["Posterior", "Posterior"]:
-        """The content and the style dimensions."""
+        """The posteriors of the first `content_size` dimensions, and of the others."""
         content = Posterior(self.mean[..., :content_size], self.log_var[..., :content_size])
         style = self.mean[..., content_size:], self.log_var[..., content_size:]
         return content, self.with_code(*style)
@@ -50,8 +58,10 @@ class Posterior:
         return self.rows(slice(count)), self.rows(slice(count, None))
 
     def rows(self, index: Any) -> "Posterior":
+        """The posteriors of some samples. `index` is a slice, a mask or row numbers."""
         tokens = Tokens(*(part[index] for part in self.tokens)) if self.tokens else None
         return Posterior(self.mean[index], self.log_var[index], tokens)
 
     def with_code(self, mean: Tensor, log_var: Tensor) -> "Posterior":
+        """A copy with another `mean` and `log_var`, both (B, D). A text keeps its tokens."""
         return replace(self, mean=mean, log_var=log_var)

@@ -10,10 +10,8 @@ def ramp(progress: float, length: float) -> float:
     """Rises evenly from 0 to 1 over the first `length` of training."""
     if length <= 0:
         return 1.0
-    share: Any = progress / length
-    return (
-        share.clamp(max=1) if hasattr(share, "clamp") else min(1.0, share)
-    )  # in a graph, a tensor
+    share: Any = progress / length  # in a CUDA graph, a tensor
+    return share.clamp(max=1) if hasattr(share, "clamp") else min(1.0, share)
 
 
 def one_cycle(progress: float) -> float:

@@ -9,10 +9,12 @@ import torch
 
 
 def stream(seed: int, purpose: str, step: int = 0) -> np.random.Generator:
+    """A generator that no other purpose or step shares."""
     return np.random.default_rng([seed, zlib.crc32(purpose.encode()), step])
 
 
 def seed_torch(seed: int, purpose: str, step: int = 0, device: str = "cpu") -> None:
+    """Seeds PyTorch's generator from that stream."""
     number = int(stream(seed, purpose, step).integers(2**63))
     if device == "cpu":
         # torch.manual_seed also queues work for absent accelerators, which is slow at every step.

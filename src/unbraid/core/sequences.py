@@ -7,6 +7,7 @@ from torch import Tensor
 
 
 def is_sequence(x: Tensor) -> bool:
+    """Whether the batch holds texts. Vectors have two axes, and pictures four."""
     return x.ndim == 3
 
 

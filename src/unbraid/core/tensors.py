@@ -31,11 +31,13 @@ def damaged(path: Path) -> Iterator[None]:
 def write_tensors(
     path: Path, tensors: Mapping[str, Tensor], notes: dict[str, str] | None = None
 ) -> None:
+    """A safetensors file, with the notes and a checksum in its header."""
     packed = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
     write_bytes(path, safetensors.torch.save(packed, {**(notes or {}), "crc32": _checksum(packed)}))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """The tensors and the notes, once the checksum has been checked."""
     with damaged(path), safetensors.safe_open(path, "pt") as file:
         names = file.keys()
         tensors = {name: file.get_tensor(name).clone() for name in names}

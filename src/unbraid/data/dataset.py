@@ -1,6 +1,7 @@
 """Samples as they were read, with whatever is known about them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Literal, Protocol
@@ -50,26 +51,23 @@ class Categories:
         types = {type(value) for value, name in zip(values, spelled, strict=True) if name}
         kinds = {_VALUE_TYPES.get(np.dtype(kind).kind, "text") for kind in types}
         names = sorted(set(spelled) - {""})
-        try:
+        with suppress(ValueError):
             names = sorted(names, key=float)
-        except ValueError:
-            names = sorted(names)
         number = {name: index for index, name in enumerate(names)} | {"": MISSING}
-        return cls(
-            np.array([number[name] for name in spelled], np.int64),
-            tuple(names),
-            kinds.pop() if len(kinds) == 1 else "text",
-        )
+        numbers = np.array([number[name] for name in spelled], np.int64)
+        return cls(numbers, tuple(names), kinds.pop() if len(kinds) == 1 else "text")
 
     def __getitem__(self, rows: np.ndarray) -> "Categories":
         return replace(self, numbers=self.numbers[rows])
 
     @property
     def counts(self) -> np.ndarray:
+        """How many rows have each name."""
         return np.bincount(self.numbers[self.numbers != MISSING], minlength=len(self.names))
 
     @property
     def present(self) -> tuple[str, ...]:
+        """The names that some row has."""
         return tuple(name for name, count in zip(self.names, self.counts, strict=True) if count)
 
     def matched_to(self, names: Sequence[str]) -> "Categories":
@@ -77,16 +75,16 @@ class Categories:
         number = {name: index for index, name in enumerate(names)}
         # One file writes 1.0 where another writes 1.
         loosely = {name.removesuffix(".0"): index for name, index in number.items()}
-        found = [
-            number.get(name, loosely.get(name.removesuffix(".0"), MISSING)) for name in self.names
-        ]
+        found = (number.get(n, loosely.get(n.removesuffix(".0"), MISSING)) for n in self.names)
         lookup = np.array([*found, MISSING])
         return replace(self, numbers=lookup[self.numbers], names=tuple(names))
 
     def values(self) -> np.ndarray:
+        """The names, in the type that they were given in."""
         return typed(self.names, self.value_type)
 
     def spelled(self) -> np.ndarray:
+        """Each row's name, or empty text where it is missing."""
         return np.array([*self.names, ""])[self.numbers]
 
 
@@ -94,9 +92,8 @@ def typed(names: Sequence[str], value_type: ValueType) -> np.ndarray:
     """The values that were spelled as these names."""
     if value_type == "boolean":
         return np.array(names) == "True"
-    return np.array(names).astype(
-        {"text": str, "integer": np.int64, "real": np.float64}[value_type]
-    )
+    dtypes = {"text": str, "integer": np.int64, "real": np.float64}
+    return np.array(names).astype(dtypes[value_type])
 
 
 def spelling(value: Any) -> str:
@@ -129,6 +126,7 @@ class Pairs:
     changes: np.ndarray | None = None
 
     def within(self, rows: np.ndarray) -> "Pairs":
+        """The pairs whose members are both among these rows."""
         kept = np.isin(self.rows, rows).all(1)
         return Pairs(self.rows[kept], None if self.changes is None else self.changes[kept])
 
@@ -177,9 +175,11 @@ class Dataset:
         return replace(self, included=kept)
 
     def only(self, rows: np.ndarray) -> "Dataset":
+        """Leaves out all but these rows."""
         return self.without(~np.isin(np.arange(len(self)), rows))
 
     def ids_of(self, rows: np.ndarray) -> np.ndarray:
+        """What output files call these rows."""
         if self.ids is None:
             return rows + self.first_id
         return np.array([self.ids[row] for row in rows])

@@ -54,6 +54,7 @@ class Files:
             return b""
 
     def open(self, name: str) -> BinaryIO:
+        """One of the files, for reading bytes."""
         if self._archive is None:
             # Given a path, Pillow maps a rotated TIFF with its sides mixed up.
             return (self.root / name).open("rb")

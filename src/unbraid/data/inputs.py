@@ -23,6 +23,7 @@ class Inputs:
     chunk: int = 256
 
     def chunks(self, rows: np.ndarray) -> Iterator[Tensor]:
+        """These rows in order, a batch at a time."""
         for start in range(0, len(rows), self.chunk):
             yield self.take(rows[start : start + self.chunk])
 

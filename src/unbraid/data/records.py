@@ -38,10 +38,10 @@ class Records:
         return ascii(self[np.array([row])]).encode()
 
     def numbers(self, name: str, trained_mark: str | None = None) -> np.ndarray:
+        """A column as float64, with NaN for gaps. It is parsed once."""
         if name not in self._numbers:
-            self._numbers[name] = self.table.numbers.read(
-                name, self.table.columns[name], trained_mark
-            )
+            cells = self.table.columns[name]
+            self._numbers[name] = self.table.numbers.read(name, cells, trained_mark)
         return self._numbers[name]
 
     def matrix(self, marks: tuple[tuple[str, str | None], ...]) -> np.ndarray:
@@ -55,11 +55,8 @@ class Records:
         return self._matrices[marks]
 
     def words(self, name: str, rows: np.ndarray) -> list[str]:
+        """Some rows of a column, as text."""
         cells = self.table.columns[name]
-        return list(
-            words(
-                cells[rows]
-                if isinstance(cells, np.ndarray)
-                else [cells[row] for row in rows.tolist()]
-            )
-        )
+        if isinstance(cells, np.ndarray):
+            return list(words(cells[rows]))
+        return [cells[row] for row in rows.tolist()]

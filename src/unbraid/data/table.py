@@ -1,10 +1,10 @@
-"""Columns of cells, as a file or a DataFrame spells them."""
+"""Columns of cells, as a file or a DataFrame spells them, and which of them a model expects."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from unbraid.data.dataset import spelling
 
 # A column: text as it was spelled, or numbers where the source stores them as such.
 Cells = Sequence[str] | np.ndarray
+# What the input columns of a table hold: paths of files, texts, or the features themselves.
+Holds = Literal["paths", "text", "features"]
 
 
 class NumberParser(Protocol):
@@ -42,6 +44,7 @@ class Table:
         return len(next(iter(self.columns.values())))
 
     def words(self, name: str) -> list[str]:
+        """A column as text."""
         return list(words(self.columns[name]))
 
     @cached_property
@@ -60,7 +63,17 @@ class Table:
         return None
 
     def named(self, name: str) -> str:
+        """As `find`, for a column that must be there."""
         if (found := self.find(name)) is None:
             hint = suggestion(name, self.columns)
             raise UnbraidError(f"The table has no column {name!r}. {hint}")
         return found
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    """What training's input columns held, its column for each role, and its features."""
+
+    holds: Holds
+    columns: Mapping[str, str] = field(default_factory=dict)
+    features: tuple[str, ...] = ()

@@ -11,6 +11,8 @@ from unbraid.data.dataset import spelling
 
 @dataclass(frozen=True)
 class Texts:
+    """One string for each sample."""
+
     texts: tuple[str, ...]
 
     @classmethod

@@ -28,18 +28,13 @@ def celeba() -> Dataset:
     hair = np.stack([flags[name] for name in _HAIR.values()], 1)
     kept = hair.any(1) & ~flags["Blurry"]
     ids = [name for name, wanted in zip(names, kept, strict=True) if wanted]
-    log.info(
-        f"Using {len(ids):,} of CelebA's {len(names):,} pictures: sharp, and of a known hair colour"
-    )
+    kinds = "sharp, and of a known hair colour"
+    log.info(f"Using {len(ids):,} of CelebA's {len(names):,} pictures: {kinds}")
     root, prefix = _pictures(folder, names[0])
-    return Dataset(
-        PictureFiles(root, [prefix + name for name in ids]),
-        "celeba",
-        ids,
-        Categories((2 * ~flags["Male"] + ~flags["Smiling"])[kept], _CONTENT),
-        Categories(hair.argmax(1)[kept], tuple(_HAIR)),
-        parts=_parts(folder, ids),
-    )
+    files = PictureFiles(root, [prefix + name for name in ids])
+    labels = Categories((2 * ~flags["Male"] + ~flags["Smiling"])[kept], _CONTENT)
+    styles = Categories(hair.argmax(1)[kept], tuple(_HAIR))
+    return Dataset(files, "celeba", ids, labels, styles, parts=_parts(folder, ids))
 
 
 def _find(folder: Path, inner: str, *names: str) -> Path | None:

@@ -34,13 +34,7 @@ _FASHION_SHA256 = {
         "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5",
     ),
 }
-_CLOTHES = ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat") + (
-    "Sandal",
-    "Shirt",
-    "Sneaker",
-    "Bag",
-    "Ankle boot",
-)
+_CLOTHES = "T-shirt/top,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Ankle boot"
 _BLOCK = 4096
 
 
@@ -63,9 +57,8 @@ def _idx_set(
     folder: str, part: str, mirrors: Sequence[str], sums: Sequence[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     paths = []
-    for name, digits in zip(
-        (f"{part}-images-idx3-ubyte", f"{part}-labels-idx1-ubyte"), sums, strict=True
-    ):
+    for kind, digits in zip(("images-idx3", "labels-idx1"), sums, strict=True):
+        name = f"{part}-{kind}-ubyte"
         addresses = tuple(f"{mirror}{name}.gz" for mirror in mirrors)
         aliases = (name, f"raw/{name}", f"raw/{name}.gz")
         paths.append(fetch(Download(folder, f"{name}.gz", addresses, f"sha256:{digits}", aliases)))
@@ -81,17 +74,12 @@ def mnist_digits() -> tuple[np.ndarray, np.ndarray]:
 
 
 def fashion_mnist() -> Dataset:
-    parts = [
-        _idx_set("fashion-mnist", part, [_FASHION_HOME], sums)
-        for part, sums in _FASHION_SHA256.items()
-    ]
-    pictures, labels = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    return Dataset(
-        pictures,
-        "fashion-mnist",
-        labels=Categories(labels.astype(np.int64), _CLOTHES),
-        parts=np.repeat([Part.TRAIN, Part.TEST], [len(labels) for _, labels in parts]),
-    )
+    """Zalando's pictures of clothing, with their own split."""
+    sets = [_idx_set("fashion-mnist", p, [_FASHION_HOME], s) for p, s in _FASHION_SHA256.items()]
+    pictures, numbers = (np.concatenate(arrays) for arrays in zip(*sets, strict=True))
+    labels = Categories(numbers.astype(np.int64), tuple(_CLOTHES.split(",")))
+    parts = np.repeat([Part.TRAIN, Part.TEST], [len(part) for part, _ in sets])
+    return Dataset(pictures, "fashion-mnist", labels=labels, parts=parts)
 
 
 def bundled_digits() -> tuple[np.ndarray, np.ndarray]:
@@ -105,14 +93,17 @@ def bundled_digits() -> tuple[np.ndarray, np.ndarray]:
 
 
 def styled_mnist() -> Dataset:
+    """MNIST, with each digit in one of six MNIST-C styles."""
     return styled("styled-mnist", *mnist_digits(), CORRUPTIONS, CORRUPTION_SHARES)
 
 
 def colored_mnist() -> Dataset:
+    """MNIST, with each digit in one of seven colours."""
     return styled("colored-mnist", *mnist_digits(), COLOURS)
 
 
 def demo_digits() -> Dataset:
+    """As `styled_mnist`, from the digits that need no download."""
     return styled("demo-digits", *bundled_digits(), CORRUPTIONS, CORRUPTION_SHARES)
 
 
@@ -126,13 +117,8 @@ def styled(
     """Gives each digit one style. The draw is fixed, so a name always means the same pictures."""
     chosen = stream(0, "styles").choice(len(styles), len(digits), p=shares)
     restyle = partial(_apply, digits, tuple(styles.values()))
-    return Dataset(
-        restyle(chosen),
-        source,
-        labels=Categories.of(labels.tolist()),
-        styles=Categories(chosen, tuple(styles)),
-        restyle=restyle,
-    )
+    classes, names = Categories.of(labels.tolist()), Categories(chosen, tuple(styles))
+    return Dataset(restyle(chosen), source, labels=classes, styles=names, restyle=restyle)
 
 
 def _apply(digits: np.ndarray, styles: Sequence[Style], chosen: np.ndarray) -> np.ndarray:

@@ -18,55 +18,39 @@ from unbraid.readers.npz import Npz
 
 Sizes = Mapping[str, int]
 
-SHAPES3D: Sizes = {
-    "floor_hue": 10,
-    "wall_hue": 10,
-    "object_hue": 10,
-    "scale": 8,
-    "shape": 4,
-    "orientation": 15,
-}
-MPI3D: Sizes = {
-    "object_color": 6,
-    "object_shape": 6,
-    "object_size": 2,
-    "camera_height": 3,
-    "background_color": 3,
-    "horizontal_axis": 40,
-    "vertical_axis": 40,
-}
+_HUES = {"floor_hue": 10, "wall_hue": 10, "object_hue": 10}
+SHAPES3D: Sizes = _HUES | {"scale": 8, "shape": 4, "orientation": 15}
+_OBJECT = {"object_color": 6, "object_shape": 6, "object_size": 2}
+_SCENE = {"camera_height": 3, "background_color": 3, "horizontal_axis": 40, "vertical_axis": 40}
+MPI3D: Sizes = _OBJECT | _SCENE
 OLDER_MPI3D: Sizes = {**MPI3D, "object_color": 4, "object_shape": 4}
 _DSPRITES = "dsprites_ndarray_co1sh3sc6or40x32y32_64x64"
 _MAX_BLOCK_BYTES = 2**29
 
 
 def drawn_sprites() -> Dataset:
+    """The dSprites grid, with no download."""
     return _on_grid(sprites.Sprites(), "sprites", sprites.SIZES)
 
 
 def dsprites() -> Dataset:
+    """dSprites (Matthey et al., 2017)."""
     address = "https://raw.githubusercontent.com/google-deepmind/dsprites-dataset/master/"
-    wanted = Download(
-        "dsprites",
-        f"{_DSPRITES}.npz",
-        (f"{address}{_DSPRITES}.npz",),
-        "md5:7da33b31b13a06f4b04a70402ce90c2e",
-        aliases=(f"{_DSPRITES}.hdf5",),
-    )
+    name, checksum = f"{_DSPRITES}.npz", "md5:7da33b31b13a06f4b04a70402ce90c2e"
+    wanted = Download("dsprites", name, (address + name,), checksum, (f"{_DSPRITES}.hdf5",))
     return read_grid_file(fetch(wanted), "dsprites", [sprites.SIZES])
 
 
 def shapes3d() -> Dataset:
-    wanted = Download(
-        "shapes3d",
-        "3dshapes.h5",
-        ("https://storage.googleapis.com/3d-shapes/3dshapes.h5",),
-        "sha256:0a0f6ed98baff276a50f3a081a7434d788da63cb135a98189b2a5b5769be1785",
-    )
+    """3D Shapes (Burgess and Kim, 2018)."""
+    address = "https://storage.googleapis.com/3d-shapes/3dshapes.h5"
+    checksum = "sha256:0a0f6ed98baff276a50f3a081a7434d788da63cb135a98189b2a5b5769be1785"
+    wanted = Download("shapes3d", "3dshapes.h5", (address,), checksum)
     return read_grid_file(fetch(wanted), "shapes3d", [SHAPES3D])
 
 
 def mpi3d(variant: str) -> Dataset:
+    """MPI3D (Gondal et al., 2019): "toy", "realistic" or "real"."""
     name = f"mpi3d_{variant}.npz"
     address = f"https://huggingface.co/datasets/waleedgondal/mpi3d/resolve/main/{name}"
     path = fetch(Download(f"mpi3d-{variant}", name, (address,)))

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from unbraid.data.dataset import Dataset
-from unbraid.datasets import digits, factor_sets, medmnist
+from unbraid.datasets import digits, factor_sets
 from unbraid.datasets.celeba import celeba
+from unbraid.datasets.medmnist import SETS, medmnist
 from unbraid.datasets.reviews import amazon_reviews
 
 BUILT_IN: dict[str, tuple[Callable[[], Dataset], str]] = {
@@ -18,16 +19,8 @@ BUILT_IN: dict[str, tuple[Callable[[], Dataset], str]] = {
     "sprites": (factor_sets.drawn_sprites, "the dSprites grid, drawn on demand; no download"),
     "dsprites": (factor_sets.dsprites, "737,280 shapes, 5 factors"),
     "shapes3d": (factor_sets.shapes3d, "480,000 scenes, 6 factors"),
-    **{
-        f"mpi3d-{variant}": (partial(factor_sets.mpi3d, variant), f"1,036,800 {made}, 7 factors")
-        for variant, made in (
-            ("toy", "renderings"),
-            ("realistic", "renderings"),
-            ("real", "photographs"),
-        )
-    },
-    **{
-        name: (partial(medmnist.medmnist, name), f"MedMNIST: {shows}")
-        for name, (shows, _) in medmnist.SETS.items()
-    },
+    "mpi3d-toy": (partial(factor_sets.mpi3d, "toy"), "1,036,800 renderings, 7 factors"),
+    "mpi3d-realistic": (partial(factor_sets.mpi3d, "realistic"), "1,036,800 renderings, 7 factors"),
+    "mpi3d-real": (partial(factor_sets.mpi3d, "real"), "1,036,800 photographs, 7 factors"),
+    **{name: (partial(medmnist, name), f"MedMNIST: {about[0]}") for name, about in SETS.items()},
 }

@@ -25,6 +25,7 @@ Review = tuple[str, int, str]  # text, rating, category
 
 
 def amazon_reviews() -> Dataset:
+    """A fixed sample of the four categories, drawn once and then cached."""
     paths = {category: fetch(_download(category)) for category in CATEGORIES}
     place = cache_path("reviews", SAMPLED, *map(stamp, paths.values())).with_suffix(".json")
     if not place.exists():
@@ -32,20 +33,13 @@ def amazon_reviews() -> Dataset:
         write_json(place, _sample(paths))
     with damaged(place):
         texts, ratings, categories = zip(*json.loads(place.read_bytes()), strict=True)
-    return Dataset(
-        Texts.of(texts),
-        "amazon-reviews",
-        labels=Categories.of(ratings),
-        styles=Categories.of(categories),
-    )
+    labels, styles = Categories.of(ratings), Categories.of(categories)
+    return Dataset(Texts.of(texts), "amazon-reviews", labels=labels, styles=styles)
 
 
 def _download(category: str) -> Download:
     older = (category, f"{category}_5", f"reviews_{category}", f"reviews_{category}_5")
-    aliases = (
-        f"{category}.jsonl",
-        *(name + end for name in older for end in (".json.gz", ".json")),
-    )
+    aliases = (f"{category}.jsonl", *(f"{n}.json{end}" for n in older for end in (".gz", "")))
     name = f"{category}.jsonl.gz"
     return Download("amazon-reviews", name, (_ADDRESS + name,), aliases=aliases)
 
@@ -56,9 +50,8 @@ def _sample(paths: Mapping[str, Path]) -> list[Review]:
     kept: set[bytes] = set()
     for category, path in paths.items():
         for review in _reviews(path, category):
-            rank = hashlib.blake2b(
-                gist(review[0]).encode("utf-8", "replace"), digest_size=8
-            ).digest()
+            words = gist(review[0]).encode("utf-8", "replace")
+            rank = hashlib.blake2b(words, digest_size=8).digest()
             if rank not in kept and (len(heap) < SAMPLED or rank > heap[0][0]):
                 kept.add(rank)
                 heapq.heappush(heap, (rank, review))

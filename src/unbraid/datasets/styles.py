@@ -14,10 +14,12 @@ Style = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
 def identity(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The digits as they are."""
     return digits.astype(np.float32)
 
 
 def stripe(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Inverted, but for the middle columns."""
     styled = 255 - digits.astype(np.float32)
     styled[..., 7:21] = digits[..., 7:21]
     return styled
@@ -41,6 +43,7 @@ def zigzag_ink(start_row: int, drop: int) -> np.ndarray:
 
 
 def zigzag(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """With a zigzag line across, at a random height and slope."""
     styled = digits.astype(np.float32)
     for digit in styled:
         digit += 255 * zigzag_ink(int(rng.integers(27)), int(rng.integers(-5, 5)))
@@ -48,6 +51,7 @@ def zigzag(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def canny_edges(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Only the outlines."""
     from skimage.feature import canny
 
     edges = np.zeros(digits.shape, np.float32)
@@ -57,12 +61,14 @@ def canny_edges(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def scale(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """At half the size."""
     styled = np.zeros(digits.shape, np.float32)
     styled[:, 7:21, 7:21] = digits.reshape(-1, 14, 2, 14, 2).mean(axis=(2, 4))
     return styled
 
 
 def brightness(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """On grey in place of black."""
     return np.minimum(digits.astype(np.float32) + 127.5, 255)
 
 

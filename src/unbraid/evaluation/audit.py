@@ -35,6 +35,7 @@ class CrossTable:
 
     @property
     def confounding(self) -> Confounding:
+        """The verdict on these counts."""
         return measure_confounding(self.counts)
 
 
@@ -87,9 +88,8 @@ def audit_run(run: Run, inputs: Inputs) -> Audit | None:
 def _table(
     groups: Groups, classes: tuple[str, ...], inputs: Inputs, rows: np.ndarray, members: np.ndarray
 ) -> CrossTable:
-    return CrossTable(
-        groups.names, classes, groups.counts, _examples(inputs, rows, members, len(groups.names))
-    )
+    examples = _examples(inputs, rows, members, len(groups.names))
+    return CrossTable(groups.names, classes, groups.counts, examples)
 
 
 def _examples(

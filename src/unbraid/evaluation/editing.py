@@ -30,9 +30,11 @@ class EncodedSamples(NamedTuple):
 
     @classmethod
     def of(cls, run: Run, inputs: Inputs, rows: np.ndarray) -> "EncodedSamples":
+        """Encodes these rows with the run's encoder."""
         return cls(inputs.show(rows), run.encode(inputs.take(rows)))
 
     def rows(self, places: np.ndarray) -> "EncodedSamples":
+        """The samples at these places, which may repeat."""
         return EncodedSamples([self.shown[place] for place in places], self.posterior.rows(places))
 
 
@@ -62,6 +64,7 @@ def warn_of_training_rows(run: Run, sides: Sequence[Dataset]) -> None:
 
 
 def content_size(run: Run) -> int:
+    """The content's dimensions. A run that cannot swap is refused."""
     method = run.config.method
     if method.content is None or not method.decodes:
         remedy = "Use traverse" if method.decodes else "Train clear or clear-debiased"
@@ -84,9 +87,8 @@ def swaps(run: Run, content: EncodedSamples, style: EncodedSamples) -> Sheet:
     cells, at_once = [], max(1, _SOURCES_AT_ONCE // len(second))
     for rows in codes.split(at_once):  # a text's posterior is large, and is copied for each cell
         cells += _drawn(run, rows, style.posterior.rows(np.tile(np.arange(len(second)), len(rows))))
-    return Sheet(
-        cells, content.shown, style.shown, axes=("content_row", "style_row"), note=run.renderer.note
-    )
+    axes = ("content_row", "style_row")
+    return Sheet(cells, content.shown, style.shown, axes=axes, note=run.renderer.note)
 
 
 def interpolations(
@@ -102,31 +104,24 @@ def interpolations(
         own = first.mean.lerp(last.mean, way)
         first = Posterior(own, first.log_var, _between(first.tokens, last.tokens, way))
     cells = _drawn(run, code.unflatten(0, (-1, steps)), first)
-    return Sheet(
-        cells, start.shown, right=end.shown, axes=("pair", "frame"), note=run.renderer.note
-    )
+    return Sheet(cells, start.shown, (), end.shown, ("pair", "frame"), note=run.renderer.note)
 
 
 def _between(first: Tokens, last: Tokens, way: Tensor) -> Tokens:
     """A text's wording is style. Tokens blend place by place, while the length changes evenly."""
     length = max(first.ids.shape[1], last.ids.shape[1])
-    (a, a_ids), (b, b_ids) = (
-        (
-            pad(mean, (0, 0, 0, length - ids.shape[1])),
-            pad(ids, (0, length - ids.shape[1]), value=-1),
-        )
-        for mean, _, ids in (first, last)
-    )
+    a, b = (pad(t.mean, (0, 0, 0, length - t.ids.shape[1])) for t in (first, last))
+    a_ids, b_ids = (pad(t.ids, (0, length - t.ids.shape[1]), value=-1) for t in (first, last))
     share = torch.where(a_ids < 0, 1.0, torch.where(b_ids < 0, 0.0, way))
     a_count, b_count = ((ids >= 0).sum(1, keepdim=True).float() for ids in (a_ids, b_ids))
     kept = torch.arange(length) < a_count.lerp(b_count, way).round()
     mean = a.lerp(b, share[..., None])
-    return Tokens(
-        mean, torch.zeros_like(mean), torch.where(share < 0.5, a_ids, b_ids).where(kept, -1)
-    )
+    ids = torch.where(share < 0.5, a_ids, b_ids).where(kept, -1)
+    return Tokens(mean, torch.zeros_like(mean), ids)
 
 
 def dimensions_in_use(code: np.ndarray) -> np.ndarray:
+    """The columns of an (N, D) code that vary from sample to sample."""
     return np.flatnonzero(code.var(0) > _ACTIVE_VARIANCE)
 
 
@@ -141,12 +136,9 @@ def traversals(
     for row, dimension in enumerate(dimensions):
         low, high = np.quantile(code[:, dimension], [0.02, 0.98])
         grid[row, :, dimension] = np.linspace(low, high, steps)
-    cells = _drawn(
-        run, torch.from_numpy(grid), start.posterior.rows(np.zeros(grid[..., 0].size, int))
-    )
-    return Sheet(
-        cells, axes=("dimension", "frame"), numbers=dimensions.tolist(), note=run.renderer.note
-    )
+    sources = start.posterior.rows(np.zeros(grid[..., 0].size, int))
+    cells, numbers = _drawn(run, torch.from_numpy(grid), sources), dimensions.tolist()
+    return Sheet(cells, axes=("dimension", "frame"), numbers=numbers, note=run.renderer.note)
 
 
 def typical_row(code: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ _CHUNKS_IN_ROW_GROUP = 64
 
 
 def write_predictions(run: Run, blocks: Blocks, path: Path, prior: str) -> None:
+    """A CSV of each sample's id, its likeliest class and every class's probability."""
     classes = run.data.classes
     rows = (
         [name, classes[shares.argmax()], *(f"{share:.8g}" for share in shares)]
@@ -53,10 +54,8 @@ class _Spool:
     def write(self, member: IO[bytes]) -> None:
         assert self._like is not None
         header = np.lib.format.header_data_from_array_1_0(self._like)
-        shape = (self._count, *self._like.shape[1:])
-        np.lib.format.write_array_header_1_0(
-            member, header | {"shape": shape, "fortran_order": False}
-        )
+        header |= {"shape": (self._count, *self._like.shape[1:]), "fortran_order": False}
+        np.lib.format.write_array_header_1_0(member, header)
         self._file.seek(0)
         for _ in range(self._parts):
             member.write(np.lib.format.read_array(self._file).astype(self._like.dtype).tobytes())
@@ -97,29 +96,22 @@ def _column_chunks(run: Run, blocks: Blocks) -> Iterator[Columns]:
         columns = {"id": dataset.ids_of(rows)} | dict(zip(names, code.T, strict=True))
         if dataset.labels:
             columns["y"] = dataset.labels[rows].spelled()
-        if dataset.factors:
-            columns |= {
-                f"factor_{n}": values for n, values in enumerate(dataset.factors.values[rows].T)
-            }
+        for number, values in enumerate(dataset.factors.values[rows].T if dataset.factors else ()):
+            columns[f"factor_{number}"] = values
         yield columns
 
 
 def _write_csv(run: Run, blocks: Blocks, path: Path) -> None:
     first = next(chunks := _column_chunks(run, blocks))
-    rows = (
-        row for columns in chain([first], chunks) for row in zip(*columns.values(), strict=True)
-    )
+    rows = (row for some in chain([first], chunks) for row in zip(*some.values(), strict=True))
     write_csv(path, list(first), rows)
 
 
 def _as_unicode(columns: Columns) -> Columns:
     """File names that are not valid Unicode reach us as lone surrogates, which Parquet refuses."""
-    return {
-        name: np.char.decode(np.char.encode(values, "utf-8", "backslashreplace"), "utf-8")
-        if values.dtype.kind == "U"
-        else values
-        for name, values in columns.items()
-    }
+    texts = [name for name, values in columns.items() if values.dtype.kind == "U"]
+    escaped = {name: np.char.encode(columns[name], "utf-8", "backslashreplace") for name in texts}
+    return columns | {name: np.char.decode(raw, "utf-8") for name, raw in escaped.items()}
 
 
 def _write_parquet(run: Run, blocks: Blocks, path: Path) -> None:

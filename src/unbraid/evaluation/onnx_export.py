@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from unbraid._version import __version__
-from unbraid.core.extras import optional
+from unbraid.core.errors import optional
 from unbraid.core.files import write_bytes
 from unbraid.runs.run import Run
 
@@ -38,9 +38,8 @@ def export(run: Run, path: Path) -> dict[str, Any]:
     onnx = optional("onnx", "onnx", "Exporting")
     optional("onnxscript", "onnx", "Exporting")
     example, content = preprocessing.example(), run.config.method.content
-    outputs: dict[str, Any] = {
-        "code": "posterior means" + (f"; the first {content} are content" if content else "")
-    }
+    split = f"; the first {content} are content" if content else ""
+    outputs: dict[str, Any] = {"code": f"posterior means{split}"}
     if run.data.classes:
         outputs["probabilities"] = {"as": "with the balanced prior", "classes": run.data.classes}
     count, chatter = torch.export.Dim("N"), logging.getLogger("torch.onnx")

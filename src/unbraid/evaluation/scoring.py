@@ -42,14 +42,17 @@ class Evaluation:
 
     @property
     def labels(self) -> np.ndarray | None:
+        """The class number of each scored row."""
         return self.dataset.labels.numbers[self.dataset.rows] if self.dataset.labels else None
 
     @property
     def styles(self) -> np.ndarray | None:
+        """The style number of each scored row."""
         return self.dataset.styles.numbers[self.dataset.rows] if self.dataset.styles else None
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
+        """Notes why a score failed, so that the others are still computed."""
         try:
             yield
         except UnbraidError as error:
@@ -139,9 +142,8 @@ def _classify(found: Evaluation, labels: np.ndarray, probabilities: np.ndarray) 
     if styles is not None and (lacking := int((styles == MISSING).sum())):
         warn(f"{lacking:,} of the samples have no style, and the worst group leaves them out.")
     if styles is not None and (known := styles != MISSING).any():
-        found.scores["worst_group_accuracy"] = worst_group_accuracy(
-            guesses[known], labels[known], styles[known]
-        )
+        worst = worst_group_accuracy(guesses[known], labels[known], styles[known])
+        found.scores["worst_group_accuracy"] = worst
 
 
 @torch.no_grad()

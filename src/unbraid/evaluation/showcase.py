@@ -13,9 +13,7 @@ MAPPED_SAMPLES = 1000
 def varied_rows(dataset: Dataset, count: int) -> np.ndarray:
     """Samples that cover as many classes and styles as they can. How well they do plays no part."""
     rows, columns = dataset.rows, (dataset.labels, dataset.styles)
-    labels, styles = (
-        column.numbers[rows].tolist() if column else [0] * len(rows) for column in columns
-    )
+    labels, styles = (c.numbers[rows].tolist() if c else [0] * len(rows) for c in columns)
     candidates = stream(0, "showcase").permutation(len(rows))[:2000].tolist()
     of_label, of_style, chosen = Counter[int](), Counter[int](), list[int]()
     while candidates and len(chosen) < count:

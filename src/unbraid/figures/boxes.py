@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.patches import Patch
@@ -27,23 +28,16 @@ def box_plots(
     conditions, methods = (list(dict.fromkeys(part)) for part in zip(*keys, strict=True))
     palette, columns = colours(len(methods)), min(3, len(panels))
     rows, width = math.ceil(len(panels) / columns), 0.8 / len(methods)
-    with canvas(
-        max(7, 3.8 * columns), 2.8 * rows + 0.5 + 0.2 * math.ceil(len(methods) / 4)
-    ) as figure:
+    height = 2.8 * rows + 0.5 + 0.2 * math.ceil(len(methods) / 4)
+    plain: dict[str, Any] = {"widths": 0.85 * width, "showfliers": False, "patch_artist": True}
+    with canvas(max(7, 3.8 * columns), height) as figure:
         for number, (score, boxes) in enumerate(panels.items(), 1):
             axes = figure.add_subplot(rows, columns, number)
             for (condition, method), values in boxes.items():
                 colour = palette[methods.index(method)]
                 place = conditions.index(condition) - 0.4 + width * (methods.index(method) + 0.5)
-                axes.boxplot(
-                    [values],
-                    positions=[place],
-                    widths=0.85 * width,
-                    showfliers=False,
-                    patch_artist=True,
-                    boxprops={"facecolor": (*colour[:3], 0.35), "edgecolor": colour},
-                    medianprops={"color": colour},
-                )
+                box, line = {"facecolor": (*colour[:3], 0.35), "edgecolor": colour}, {"c": colour}
+                axes.boxplot([values], positions=[place], boxprops=box, medianprops=line, **plain)
                 axes.plot(np.full(len(values), place), values, ".", color=colour, markersize=4)
                 if score in marks.get(method, {}):
                     axes.plot(place, marks[method][score], "*", color="black", markersize=6)
@@ -54,8 +48,6 @@ def box_plots(
             axes.grid(axis="y", alpha=0.25)
         patches = [Patch(color=colour) for colour in palette]
         names = [caption(method, 40) for method in methods]
-        figure.legend(
-            patches, names, loc="outside lower center", ncols=min(4, len(methods)), frameon=False
-        )
+        figure.legend(patches, names, loc="outside lower center", ncols=min(4, len(methods)))
         figure.suptitle(caption(title, 90))
         return rendered(figure, "png")

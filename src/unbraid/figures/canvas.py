@@ -15,6 +15,7 @@ _STYLE = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "svg.hashsalt": "unbraid",
     "font.size": 9,
+    "legend.frameon": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
@@ -22,12 +23,14 @@ _STYLE = {
 
 @contextmanager
 def canvas(width: float, height: float) -> Iterator[Figure]:
+    """An empty figure, of this size in inches, with our style in force."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield Figure((width, height), layout="constrained")
 
 
 def rendered(figure: Figure, kind: str = "svg") -> bytes:
+    """The figure as a file's bytes, the same at every call."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None)
     return buffer.getvalue()
@@ -40,6 +43,7 @@ def caption(text: str, limit: int = 24) -> str:
 
 
 def colours(count: int) -> np.ndarray:
+    """(count, 4) distinct RGBA colours."""
     if count <= 20:
         return matplotlib.colormaps["tab10" if count <= 10 else "tab20"](np.arange(count))
     return matplotlib.colormaps["turbo"](np.linspace(0, 1, count))

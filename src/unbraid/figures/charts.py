@@ -12,14 +12,14 @@ _MAX_POINTS = 400
 
 
 def curves(history: Sequence[Mapping[str, float]]) -> bytes:
+    """A panel for each term of the loss, over the steps."""
     names = [name for name in history[0] if name != "step"]
     parts = np.array_split(np.arange(len(history)), min(len(history), _MAX_POINTS))
     table = np.array([[row[name] for name in ("step", *names)] for row in history])
     steps, *terms = np.stack([table[part].mean(0) for part in parts]).T
     with canvas(2.3 * max(2, len(names)), 2.2) as figure:
-        for axes, name, values in zip(
-            figure.subplots(1, len(names), squeeze=False)[0], names, terms, strict=True
-        ):
+        panels = figure.subplots(1, len(names), squeeze=False)[0]
+        for axes, name, values in zip(panels, names, terms, strict=True):
             axes.plot(steps, values, linewidth=1, marker="." if len(steps) < 10 else "")
             settled = values[len(values) // 20 :]  # the first steps would flatten the rest
             if (margin := 0.1 * np.ptp(settled)) > 0:
@@ -37,16 +37,8 @@ def information_map(matrix: np.ndarray, factors: Sequence[str]) -> bytes:
         axes.set_yticks(range(len(factors)), [caption(name) for name in factors])
         axes.set_xticks(range(0, len(matrix), math.ceil(len(matrix) / 20)))
         axes.set_xlabel("dimension")
-        for (dimension, factor), value in np.ndenumerate(matrix if len(matrix) <= 20 else []):
+        for (x, y), value in np.ndenumerate(matrix if len(matrix) <= 20 else []):
             if value >= 0.05:
                 colour = "white" if value > 0.55 else "black"
-                axes.text(
-                    dimension,
-                    factor,
-                    f"{value:.2f}",
-                    ha="center",
-                    va="center",
-                    color=colour,
-                    fontsize=7,
-                )
+                axes.text(x, y, f"{value:.2f}", ha="center", va="center", color=colour, fontsize=7)
         return rendered(figure)

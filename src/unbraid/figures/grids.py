@@ -34,9 +34,8 @@ def grid(sheet: Sheet, max_side: int = 1024) -> Image.Image:
     def place(sample: Rendered, row: int, column: int, frame: tuple[int, int, int]) -> None:
         x, y = column * width, row * height
         canvas.paste(frame, (x, y, x + width, y + height))
-        picture = as_picture(sample, max_side).resize(
-            (size[0] * zoom, size[1] * zoom), Image.Resampling.NEAREST
-        )
+        zoomed = size[0] * zoom, size[1] * zoom
+        picture = as_picture(sample, max_side).resize(zoomed, Image.Resampling.NEAREST)
         canvas.paste(picture, (x + _GAP, y + _GAP))
 
     for row, column in np.ndindex(rows, columns):
@@ -55,14 +54,13 @@ def as_picture(sample: Rendered, max_side: int) -> Image.Image:
     """Three or more channels show their first three as colours, and fewer their first as grey."""
     values = np.asarray(sample)
     shown = values[:3] if len(values) >= 3 else values[:1].repeat(3, 0)
-    picture = Image.fromarray(
-        (255 * shown.transpose(1, 2, 0)).round().clip(0, 255).astype(np.uint8)
-    )
+    picture = Image.fromarray((255 * shown.transpose(1, 2, 0)).round().clip(0, 255).astype("u1"))
     picture.thumbnail((max_side, max_side))
     return picture
 
 
 def encoded(picture: Image.Image, suffix: str = ".png") -> bytes:
+    """As a PNG or a JPEG, with a comment that marks it as ours."""
     buffer = io.BytesIO()
     if suffix == ".png":
         notes = PngInfo()
@@ -74,11 +72,13 @@ def encoded(picture: Image.Image, suffix: str = ".png") -> bytes:
 
 
 def is_signed(path: Path) -> bool:
+    """Whether the picture has that comment, and so may be replaced."""
     with Image.open(path, formats=("PNG", "JPEG", "GIF")) as picture:
         return picture.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
 
 
 def save_picture(picture: Image.Image, path: Path) -> None:
+    """In the format that the path's suffix names."""
     write_bytes(path, encoded(picture, path.suffix.lower()))
 
 

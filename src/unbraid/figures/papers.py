@@ -17,31 +17,15 @@ def trade_off(
     with canvas(9, 4.8) as figure:
         axes = figure.subplots()
         for (name, points), colour in zip(ours.items(), colours(len(ours)), strict=True):
-            mean, spread = (
-                np.array([how(runs, 0) for runs in points]).T for how in (np.mean, np.std)
-            )
+            (x, y), (dx, dy) = (np.array([f(p, 0) for p in points]).T for f in (np.mean, np.std))
             marker = "o" if len(points) > 1 else "s"
-            axes.errorbar(
-                mean[0],
-                mean[1],
-                spread[1],
-                spread[0],
-                marker=marker,
-                markersize=4,
-                color=colour,
-                label=name,
-            )
+            axes.errorbar(x, y, dy, dx, marker=marker, markersize=4, color=colour, label=name)
             if name in theirs:
-                axes.plot(
-                    *zip(*theirs[name], strict=True), ":", marker="*", color=colour, alpha=0.7
-                )
-        axes.set(
-            xlabel="ELBO",
-            ylabel="gMIG",
-            title="Beta grows to the right. Dotted: the authors' values",
-        )
+                axes.plot(*np.transpose(theirs[name]), ":", marker="*", color=colour, alpha=0.7)
+        title = "Beta grows to the right. Dotted: the authors' values"
+        axes.set(xlabel="ELBO", ylabel="gMIG", title=title)
         axes.grid(alpha=0.25)
-        figure.legend(loc="outside right center", frameon=False)
+        figure.legend(loc="outside right center")
         return rendered(figure, "png")
 
 
@@ -55,30 +39,16 @@ def code_maps(
         for row, (name, planes) in zip(grid, models, strict=True):
             row[0].set_ylabel(name)
             for axes, (part, title) in zip(row, views, strict=True):
-                column = columns[title]
-                axes.scatter(
-                    *planes[part].T, c=colours(len(column.names))[column.numbers], s=4, linewidths=0
-                )
+                dots = colours(len(columns[title].names))[columns[title].numbers]
+                axes.scatter(*planes[part].T, c=dots, s=4, linewidths=0)
                 axes.set(xticks=[], yticks=[])
                 axes.spines[:].set_visible(False)
         for axes, (part, title) in zip(grid[0], views, strict=True):
             axes.set_title(f"{('Content', 'Style')[part]} code, by {title}")
         places: Any = ("outside lower left", "outside lower right")
         for (title, column), place in zip(columns.items(), places, strict=False):
-            marks = [
-                Line2D([], [], color=colour, marker="o", linestyle="")
-                for colour in colours(len(column.names))
-            ]
-            names = [
-                f" {caption(name, 18)}" for name in column.names
-            ]  # a leading underscore would hide it
-            figure.legend(
-                marks[:20],
-                names[:20],
-                title=title,
-                ncols=5 if title == "class" else 3,
-                loc=place,
-                frameon=False,
-                fontsize=7,
-            )
+            palette, across = colours(len(column.names))[:20], 5 if title == "class" else 3
+            marks = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in palette]
+            names = [f" {caption(name, 18)}" for name in column.names[:20]]  # "_" first hides one
+            figure.legend(marks, names, title=title, ncols=across, loc=place, fontsize=7)
         return rendered(figure, "png")

@@ -17,15 +17,15 @@ SUFFIXES = {Tensor: PICTURE_SUFFIXES, dict: (".csv",), str: (".txt", ".csv")}
 
 
 def save_sheet(sheet: Sheet, path: Path) -> None:
+    """In the format that the path's suffix names."""
     suffix, first = path.suffix.lower(), sheet.cells[0][0]
     if suffix == ".txt":
         write_text(path, "".join(f"{line}\n" for line in _lines(sheet)))
     elif suffix == ".csv":
+        numbers = sheet.numbers or range(len(sheet.cells))
         rows = (
             [number, column, *(map(spelling, cell.values()) if isinstance(cell, dict) else [cell])]
-            for number, cells in zip(
-                sheet.numbers or range(len(sheet.cells)), sheet.cells, strict=True
-            )
+            for number, cells in zip(numbers, sheet.cells, strict=True)
             for column, cell in enumerate(cells)
         )
         write_csv(path, [*sheet.axes, *(first if isinstance(first, dict) else ["text"])], rows)

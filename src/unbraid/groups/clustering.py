@@ -36,18 +36,14 @@ class Mixture:
     groups: np.ndarray  # component
 
     def responsibilities(self, features: np.ndarray) -> np.ndarray:
+        """(N, components) probabilities that each sample comes from each Gaussian."""
         points = (features - self.centre) @ self.axes
-        scores = [
-            log_weight
-            + np.linalg.slogdet(whitener)[1]
-            - 0.5 * np.square((points - mean) @ whitener).sum(1)
-            for log_weight, mean, whitener in zip(
-                self.log_weights, self.means, self.whiteners, strict=True
-            )
-        ]
-        return softmax(np.stack(scores, axis=1), axis=1)
+        whitened = (points - self.means[:, None]) @ self.whiteners  # component, point, axis
+        heights = self.log_weights + np.linalg.slogdet(self.whiteners)[1]
+        return softmax(heights - 0.5 * np.square(whitened).sum(2).T, axis=1)
 
     def assign(self, features: np.ndarray) -> np.ndarray:
+        """The group of each sample's likeliest Gaussian."""
         return self.groups[self.responsibilities(features).argmax(1)]
 
 
@@ -63,19 +59,16 @@ def find_groups(features: np.ndarray, labels: np.ndarray, seed: int, merge: bool
     features, labels = features[rows].astype(np.float64), labels[rows]
     centre, axes = _principal_axes(features)
     count = min(len(rows) // 20 + 1, int(np.clip(len(rows) // 120, 8, _MAX_COMPONENTS)))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fitted = GaussianMixture(count, reg_covar=_VARIANCE_FLOOR, random_state=seed % 2**32)
         shares = fitted.fit((features - centre) @ axes).predict_proba((features - centre) @ axes)
     groups = _joined(shares, labels, _OVERLAP if merge else np.inf)
-    counts = contingency_table(
-        groups[shares.argmax(1)], labels, (groups.max() + 1, labels.max() + 1)
-    )
+    shape = groups.max() + 1, labels.max() + 1
+    counts = contingency_table(groups[shares.argmax(1)], labels, shape)
     if merge and measure_confounding(counts).widespread:
         groups = _joined(shares, labels, _OVERLAP_WHEN_CONFOUNDED)
-    return Mixture(
-        centre, axes, np.log(fitted.weights_), fitted.means_, fitted.precisions_cholesky_, groups
-    )
+    gaussians = np.log(fitted.weights_), fitted.means_, fitted.precisions_cholesky_
+    return Mixture(centre, axes, *gaussians, groups)
 
 
 def describe_groups(features: np.ndarray, groups: np.ndarray) -> Mixture:

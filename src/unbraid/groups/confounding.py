@@ -30,11 +30,10 @@ class Confounding:
     widespread: bool
 
 
-def contingency_table(
-    groups: np.ndarray, classes: np.ndarray, shape: tuple[int, int]
-) -> np.ndarray:
+def contingency_table(groups: np.ndarray, y: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """(groups, classes) counts of samples."""
     counts = np.zeros(shape, np.int64)
-    np.add.at(counts, (groups, classes), 1)
+    np.add.at(counts, (groups, y), 1)
     return counts
 
 

@@ -31,6 +31,7 @@ class Groups:
     mixture: Mixture
 
     def assign(self, x: Tensor) -> np.ndarray:
+        """The group of each sample in a batch."""
         return self.mixture.assign(self.style_features.statistics(x).double().numpy())
 
 
@@ -54,17 +55,12 @@ def fit_groups(
         for part, x in zip(parts, inputs.chunks(rows), strict=True):
             part[:] = filters.statistics(x).numpy()
             advance(len(x))
-    if known:
-        names, members = known.names, known.numbers
-        mixture = describe_groups(features.astype(np.float64), members)
+    if found and not known:
+        mixture = find_groups(features, classes, seed, merge=source == "found")
     else:
-        mixture = (
-            find_groups(features, classes, seed, merge=source == "found")
-            if found
-            else describe_groups(features.astype(np.float64), np.zeros_like(classes))
-        )
-        names = tuple(f"group {number + 1}" for number in range(mixture.groups.max() + 1))
-        members = np.concatenate([mixture.assign(few) for few in parts])
+        mixture = describe_groups(features.astype(float), known.numbers if known else 0 * classes)
+    members = known.numbers if known else np.concatenate([mixture.assign(few) for few in parts])
+    names = known.names if known else tuple(f"group {n + 1}" for n in np.unique(mixture.groups))
     counts = contingency_table(members, classes, (len(names), len(labels.names)))
     return Groups(names, source == "given", counts, filters, mixture), members
 

@@ -18,10 +18,12 @@ class StyleAxes(NamedTuple):
     projection: Tensor
 
     def statistics(self, x: Tensor) -> Tensor:
+        """(B, axes) style features."""
         return as_vectors(x)[:, : len(self.projection)] @ self.projection
 
 
 def as_vectors(x: Tensor) -> Tensor:
+    """A text becomes the mean of its states. Anything else stays."""
     return mean_state(x) if is_sequence(x) else x
 
 

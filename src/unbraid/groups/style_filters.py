@@ -21,6 +21,7 @@ class StyleFilters(NamedTuple):
 
     @classmethod
     def draw(cls, channels: int) -> "StyleFilters":
+        """The same filters at every call."""
         generator = torch.Generator().manual_seed(0)
         weight = torch.randn(_FILTERS, channels, 3, 3, generator=generator) / (3 * channels**0.5)
         bias = 0.3 * torch.randn(_FILTERS, generator=generator)
@@ -29,25 +30,20 @@ class StyleFilters(NamedTuple):
 
     def statistics(self, pictures: Tensor) -> Tensor:
         """(B, F): tone, and the strength and sparseness of edges."""
-        return torch.cat(
-            [self._statistics(channels_last(few)) for few in pictures.split(32)]
-        )  # stays in cache
+        parts = pictures.split(32)  # each stays in the cache
+        return torch.cat([self._statistics(channels_last(few)) for few in parts])
 
     def _statistics(self, pictures: Tensor) -> Tensor:
         if min(pictures.shape[2:]) < 4:
             pictures = pad(pictures, (2, 2, 2, 2), mode="replicate")
         tone = _pooled(conv2d(pictures - 0.5, self.weight, self.bias).relu_())
         blind_to_tone = self.weight - self.weight.mean((1, 2, 3), keepdim=True)
-        strength, spread = (
-            part + _FAINT for part in _pooled(conv2d(pictures, blind_to_tone).abs_())
-        )
+        strength, spread = torch.stack(_pooled(conv2d(pictures, blind_to_tone).abs_())) + _FAINT
         return torch.cat([*tone, strength.log(), (spread / strength).log()], 1)
 
 
 def _pooled(responses: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and deviation over places and turns. The direction of strokes is content."""
-    mean, square = (
-        values.mean((2, 3)).unflatten(1, (_TURNS, -1)).mean(1)
-        for values in (responses, responses.square())
-    )
+    moments = responses.mean((2, 3)), responses.square().mean((2, 3))
+    mean, square = (values.unflatten(1, (_TURNS, -1)).mean(1) for values in moments)
     return mean, (square - mean.square()).clamp_min(0).sqrt()

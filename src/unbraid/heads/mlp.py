@@ -25,6 +25,8 @@ class MlpHead:
         self._settings, self._seed = TrainingSettings(**settings.model_dump(), device="cpu"), seed
 
     def fit(self, codes: Tensor, y: Tensor, offsets: Tensor, folds: Folds) -> None:
+        """As `Head.fit`. It ignores the folds."""
+
         def batch(step: int) -> Batch:
             rows = batch_positions(len(codes), self._settings.batch_size, self._seed, step)
             return Batch(codes[rows], y[rows], offsets[rows])

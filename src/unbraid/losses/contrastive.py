@@ -20,16 +20,29 @@ def soft_nearest_neighbour(
 ) -> Tensor:
     """Pulls codes of one class together: the mean of -log(pos / (pos + neg)), CLEAR's Eq. 4.
 
-    Samples with no partner are left out of the mean. With none left the loss is 0.
+    For each sample, pos and neg sum exp(similarity / temperature) over the other samples with the
+    same label and with another. Samples with no partner are left out of the mean.
 
     Args:
-        mean: (B, D) posterior means.
-        labels: (B,) classes.
-        temperature: divides the similarity.
+        mean: (B, D) codes, as the means of their posteriors.
+        labels: (B,) class numbers.
+        temperature: divides the similarity. A low one stresses the nearest neighbours.
         similarity: "cosine", or minus the squared "distance", the "jeffrey" divergence or the
             squared "mahalanobis" distance.
-        log_var: (B, D), which the last two need.
+        log_var: (B, D) log-variances of the posteriors, which the last two need.
         offsets: (B, classes). Entry (i, class of j) is added to the logit of anchor i and sample j.
+
+    Returns:
+        A scalar that gradients flow through, even when no sample has a partner and it is 0.
+
+    Examples:
+        >>> import torch
+        >>> from unbraid.losses import soft_nearest_neighbour
+        >>> codes = torch.tensor([[1.0, 0], [1, 0], [0, 1], [0, 1]])
+        >>> soft_nearest_neighbour(codes, torch.tensor([0, 0, 1, 1]))  # sorted by class
+        tensor(0.0689)
+        >>> soft_nearest_neighbour(codes, torch.tensor([0, 1, 0, 1]))  # mixed
+        tensor(3.4023)
     """
     logits = _logits(mean, labels, temperature, similarity, log_var)
     if offsets is not None:
@@ -46,10 +59,30 @@ def pair_switching(
     log_var: Tensor | None = None,
     groups: Tensor | None = None,
 ) -> Tensor:
-    """Mixes the classes: the mean of -log(neg / (pos + neg)), CLEAR's Eq. 7.
+    """Mixes the classes in a code: the mean of -log(neg / (pos + neg)), CLEAR's Eq. 7.
 
-    Samples with no rival are left out of the mean. With (B,) `groups`, a sample meets only those
-    of its own group. The other arguments are as in `soft_nearest_neighbour`.
+    pos and neg are as in `soft_nearest_neighbour`. Samples with no rival are left out of the mean.
+
+    Args:
+        mean: (B, D) codes, as the means of their posteriors.
+        labels: (B,) class numbers.
+        temperature: divides the similarity. A low one stresses the nearest neighbours.
+        similarity: "cosine", or minus the squared "distance", the "jeffrey" divergence or the
+            squared "mahalanobis" distance.
+        log_var: (B, D) log-variances of the posteriors, which the last two need.
+        groups: (B,) group numbers. A sample then meets only those of its own group.
+
+    Returns:
+        A scalar that gradients flow through, even when no sample has a rival and it is 0.
+
+    Examples:
+        >>> import torch
+        >>> from unbraid.losses import pair_switching
+        >>> codes = torch.tensor([[1.0, 0], [1, 0], [0, 1], [0, 1]])
+        >>> pair_switching(codes, torch.tensor([0, 0, 1, 1]))  # sorted by class
+        tensor(2.7091)
+        >>> pair_switching(codes, torch.tensor([0, 1, 0, 1]))  # mixed
+        tensor(0.0339)
     """
     logits = _logits(mean, labels, temperature, similarity, log_var)
     return _share_loss(logits, labels[:, None] != labels, groups)

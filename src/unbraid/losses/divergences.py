@@ -18,9 +18,8 @@ def kl_between(first: Posterior, second: Posterior) -> Tensor:
 def total_correlation(code: Tensor, posterior: Posterior) -> Tensor:
     """Minibatch-weighted estimate (Chen et al., 2018), without its constant. `code` is (B, D)."""
     gap = code[:, None] - posterior.mean  # sampled member, posterior's member, dimension
-    log_density = -0.5 * (
-        gap.square() / posterior.variance + posterior.log_var + math.log(2 * math.pi)
-    )
+    distance = gap.square() / posterior.variance
+    log_density = -0.5 * (distance + posterior.log_var + math.log(2 * math.pi))
     return (log_density.sum(2).logsumexp(1) - log_density.logsumexp(1).sum(1)).mean()
 
 

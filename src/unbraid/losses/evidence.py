@@ -40,6 +40,4 @@ def merge_shared_dimensions(pairs: Posterior, merge: Merge) -> Posterior:
     else:
         mean, log_var = (first.mean + second.mean) / 2, (total / 2).log()
     shared, mean, log_var = (torch.cat([half, half]) for half in (shared, mean, log_var))
-    return pairs.with_code(
-        torch.where(shared, mean, pairs.mean), torch.where(shared, log_var, pairs.log_var)
-    )
+    return pairs.with_code(mean.where(shared, pairs.mean), log_var.where(shared, pairs.log_var))

@@ -17,9 +17,11 @@ class Pixels:
     """Outputs are the logits of values from 0 to 1."""
 
     def mean(self, output: Tensor) -> Tensor:
+        """Pictures from 0 to 1."""
         return output.sigmoid()
 
     def error(self, output: Tensor, target: Tensor, kind: Error) -> Tensor:
+        """Summed over pixels, and averaged over the batch."""
         if kind == "squared":
             return mse_loss(output.sigmoid(), target, reduction="sum") / len(output)
         return binary_cross_entropy_with_logits(output, target, reduction="sum") / len(output)
@@ -28,37 +30,29 @@ class Pixels:
 class Columns:
     """Squared error for numbers, and cross-entropy for binary columns, gaps and categories.
 
-    The vector holds `continuous` numbers, `binary` columns, a flag of a gap for each of those two
+    The vector holds `numeric` and `binary` columns, a flag of a gap for each of those two
     that is `flagged`, and a one-hot block for each of `levels`. A gap adds no error of its own.
     """
 
     def __init__(
-        self,
-        continuous: int,
-        binary: int = 0,
-        flagged: Sequence[int] = (),
-        levels: Sequence[int] = (),
+        self, numeric: int, binary: int = 0, flagged: Sequence[int] = (), levels: Sequence[int] = ()
     ) -> None:
-        self._sizes = [continuous, binary, len(flagged), *levels]
+        self._sizes = [numeric, binary, len(flagged), *levels]
         self._flagged = torch.tensor(flagged, dtype=torch.long)
-        self._weight = min(1, _FULL_WEIGHT_COLUMNS / (continuous + binary + len(levels)))
+        self._weight = min(1, _FULL_WEIGHT_COLUMNS / (numeric + binary + len(levels)))
 
     def mean(self, output: Tensor) -> Tensor:
+        """The numbers as they are, and probabilities for all the rest."""
         numbers, binary, flags, *blocks = output.split(self._sizes, 1)
         shares = (block.softmax(1) for block in blocks)
         return torch.cat([numbers, binary.sigmoid(), flags.sigmoid(), *shares], 1)
 
     def error(self, output: Tensor, target: Tensor, kind: Error) -> Tensor:
-        numbers, binary, flags, *blocks = zip(
-            *(part.split(self._sizes, 1) for part in (output, target)), strict=True
-        )
-        errors = torch.cat(
-            [
-                (numbers[0] - numbers[1]).square(),
-                binary_cross_entropy_with_logits(binary[0], binary[1], reduction="none"),
-            ],
-            1,
-        )
+        """Summed over columns, and averaged over the batch. Each column has its own `kind`."""
+        parts = (whole.split(self._sizes, 1) for whole in (output, target))
+        numbers, binary, flags, *blocks = zip(*parts, strict=True)
+        of_binary = binary_cross_entropy_with_logits(binary[0], binary[1], reduction="none")
+        errors = torch.cat([(numbers[0] - numbers[1]).square(), of_binary], 1)
         self._flagged = self._flagged.to(output.device)
         total = errors.sum() - (errors[:, self._flagged] * flags[1]).sum()
         total = total + binary_cross_entropy_with_logits(flags[0], flags[1], reduction="sum")
@@ -74,9 +68,11 @@ class States:
     through_decoder: Callable[[Tensor, Tensor], Tensor]
 
     def mean(self, output: Tensor) -> Tensor:
+        """The states as they are."""
         return output
 
     def error(self, output: Tensor, target: Tensor, kind: Error) -> Tensor:
+        """Summed over tokens, and averaged over the batch."""
         if kind == "cross-entropy":
             return self.through_decoder(output, target) / len(output)
         weight = min(1, _FULL_WEIGHT_COLUMNS / (output.shape[2] - 1))

@@ -20,25 +20,10 @@ from unbraid.methods.sw_vae import SwVae
 from unbraid.methods.sw_vae_gan import SwVaeGan
 from unbraid.networks.model import Model
 
-for _method in (
-    Clear,
-    ClearDebiased,
-    MlVae,
-    Gvae,
-    Plain,
-    PlainDebiased,
-    SwVae,
-    SwVaeGan,
-    AdaGvae,
-    AdaMlVae,
-    Dsd,
-    BetaVae,
-    AnnealedVae,
-    FactorVae,
-    DipVaeI,
-    DipVaeII,
-    BetaTcvae,
-):
+_FROM_LABELS = (Clear, ClearDebiased, MlVae, Gvae, Plain, PlainDebiased)
+_FROM_PAIRS = (SwVae, SwVaeGan, AdaGvae, AdaMlVae, Dsd)
+_UNSUPERVISED = (BetaVae, AnnealedVae, FactorVae, DipVaeI, DipVaeII, BetaTcvae)
+for _method in (*_FROM_LABELS, *_FROM_PAIRS, *_UNSUPERVISED):
     register(_method)
 
 Situation = PresetContext  # its name in release cb680fb

@@ -11,9 +11,16 @@ from unbraid.networks.model import Model
 
 
 class AdaGvae(Autoencoder):
-    """Ada-GVAE: the dimensions in which a pair differs least are averaged."""
+    """Ada-GVAE: the dimensions in which a pair differs least are averaged.
+
+    It also has `Autoencoder`'s settings.
+
+    Args:
+        beta: the weight of the KL term.
+    """
 
     name = "ada-gvae"
+    # Chosen by MIG on a coarse dSprites grid, with the network and steps of sw-vae.
     tuned = {"beta": 0.4}
     needs = Needs.PAIRS
     merge: ClassVar[Merge] = "average"
@@ -26,7 +33,10 @@ class AdaGvae(Autoencoder):
 
 
 class AdaMlVae(AdaGvae):
-    """Ada-ML-VAE: the dimensions in which a pair differs least are multiplied."""
+    """Ada-ML-VAE: the dimensions in which a pair differs least are multiplied.
+
+    It has `AdaGvae`'s settings.
+    """
 
     name = "ada-ml-vae"
     merge = "product"

@@ -9,9 +9,18 @@ from unbraid.networks.model import Model
 
 
 class AnnealedVae(Autoencoder):
-    """AnnealedVAE (Burgess et al., 2018): the KL term is held at a capacity that grows."""
+    """AnnealedVAE (Burgess et al., 2018): the KL term is held at a capacity that grows.
+
+    It also has `Autoencoder`'s settings.
+
+    Args:
+        gamma: the weight of the distance between the KL and the capacity.
+        capacity: its final value, in nats.
+        growth: the share of training over which it grows from 0.
+    """
 
     name = "annealed-vae"
+    # Chosen by MIG on a coarse dSprites grid, with the network and steps of sw-vae.
     tuned = {"gamma": 3.0, "capacity": 12.0, "growth": 0.8}
 
     gamma: NonNegativeFloat = Field(1000.0, description="Weight of the distance from the capacity.")

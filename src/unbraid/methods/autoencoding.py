@@ -13,17 +13,33 @@ from unbraid.networks.model import Model
 
 
 class Autoencoder(Method):
+    """The base of a method with a decoder. Its runs are scored on ELBO, and can draw samples.
+
+    Args:
+        reconstruction: "cross-entropy" or "squared", the error between a sample and its copy.
+    """
+
     reconstruction: Error = Field(
         "cross-entropy", description="The error between a sample and its copy."
     )
 
 
 class SplitAutoencoder(Autoencoder):
-    """The code is content, then style. The defaults are the CLEAR authors' for digits."""
+    """The base of a method whose code is content, then style.
+
+    Its runs can swap and interpolate, are scored on gMIG, and classify from the content alone.
+    The defaults are the CLEAR authors' for digits.
+
+    Args:
+        code_size: dimensions of the whole code.
+        content_size: how many of them are content; by default half. Read it as `self.content`.
+        reconstruction: "squared" or "cross-entropy", the error between a sample and its copy.
+        beta: the weight of the KL term. A lower one gives sharper copies and a higher gMIG.
+    """
 
     code_size: PositiveInt = Field(16, description="Dimensions of the whole code.")
     content_size: PositiveInt | None = Field(
-        None, description="Of those, content. By default half."
+        None, description="Dimensions of the content code. By default half."
     )
     reconstruction: Error = Field("squared", description="The error between a sample and its copy.")
     beta: NonNegativeFloat = Field(1 / 8, description="Weight of the KL term.")
@@ -47,17 +63,38 @@ def split_code_recipe(context: PresetContext) -> Recipe:
 
 
 class Pass(NamedTuple):
+    """One pass through an autoencoder.
+
+    Attributes:
+        posterior: (B, D), from which the code was drawn.
+        code: (B, D), the draw that was decoded.
+        error: a scalar, the reconstruction error.
+        kl: a scalar, the mean divergence of the posteriors from the standard normal.
+    """
+
     posterior: Posterior
     code: Tensor
     error: Tensor
     kl: Tensor
 
     def terms(self, beta: float = 1.0) -> Terms:
+        """The loss of a VAE: "reconstruction", and "kl" with the weight `beta`."""
         return {"reconstruction": Term(self.error), "kl": Term(self.kl, beta)}
 
 
 def autoencode(model: Model, x: Tensor, error: Error, posterior: Posterior | None = None) -> Pass:
-    """Decodes one sample of the posterior, which is the encoder's unless another is given."""
+    """Encodes a batch, draws a code for each sample, decodes it and measures the error.
+
+    Args:
+        model: the networks, as a loss is given them.
+        x: (B, ...) preprocessed samples, as a rule `step.batch.x`.
+        error: "squared" or "cross-entropy", as a rule `self.reconstruction`.
+        posterior: (B, D), to decode in place of the encoder's own.
+
+    Returns:
+        The `posterior`, the (B, D) `code` that was drawn, and the scalars `error` and `kl`. Its
+        `terms(beta)` is the loss of a VAE, to which a method adds its own terms.
+    """
     posterior = posterior or model.encode(x)
     code = posterior.sample()
     distance = model.likelihood.error(model.decode(code, posterior), x, error)

@@ -19,11 +19,12 @@ Recipe = dict[str, Any]
 
 @dataclass(frozen=True)
 class PresetContext:
-    """What a preset may depend on.
+    """What a method's `recipe` may depend on. `Situation` is another name for it.
 
     Attributes:
+        preset: "fast" or "paper".
         by_class: the run follows CLEAR's setup, for labelled data, and not that for factors.
-        small: the pictures are about the size of digits.
+        small: the samples are no larger than digits. Tables and texts count as small.
         factors: how many factors vary, or 0.
         kind: "pictures", a backbone's "features", a "table" or "text".
         set_by_kind: the settings to which this kind of data gives defaults of its own.
@@ -39,9 +40,13 @@ class PresetContext:
 
 @dataclass(frozen=True)
 class Phase:
-    """One optimiser: its loss, and the networks it updates (by default, all that are left).
+    """One optimiser. Each step runs a method's phases in turn, on the same batch.
 
-    A phase with its own `learning_rate` keeps it constant.
+    Attributes:
+        loss: from the model and the step to named terms, as `Method.loss` is.
+        networks: the names of those that it updates; by default all that no other phase names.
+        learning_rate: a constant rate of its own; by default it follows training's schedule.
+        betas: Adam's.
     """
 
     loss: Callable[[Model, Step], Terms]
@@ -59,13 +64,42 @@ class Debiasing:
 
 
 class Method(Settings):
-    """Set `name` and `needs`, add settings as fields, and write `loss`."""
+    """The base of every method: frozen, typed settings, and a loss.
+
+    A subclass sets `name` and `needs`, adds its settings as annotated fields, and writes `loss`.
+    Each field can then be set as `method.<field>`. Most methods start from `Autoencoder` or
+    `SplitAutoencoder`.
+
+    Args:
+        code_size: dimensions of the whole code.
+
+    Attributes:
+        name: what commands and saved runs call it.
+        needs: the supervision that its batches hold.
+        decodes: whether it has a decoder.
+        stochastic: whether it samples its code, so that KL and ELBO mean something.
+        tuned: values of its own fields under the `fast` preset, where not the defaults.
+
+    Examples:
+        >>> import unbraid
+        >>> from sklearn.datasets import load_iris
+        >>> from unbraid.methods import Autoencoder, Term, autoencode
+        >>> class SparseVae(Autoencoder):
+        ...     name = "sparse-vae"
+        ...     weight: float = 0.1
+        ...
+        ...     def loss(self, model, step):
+        ...         vae = autoencode(model, step.batch.x, self.reconstruction)
+        ...         return vae.terms() | {"size": Term(vae.code.abs().sum(1).mean(), self.weight)}
+        >>> X = load_iris().data
+        >>> unbraid.Disentangler(SparseVae(code_size=3), steps=20).fit_transform(X).shape
+        (150, 3)
+    """
 
     name: ClassVar[str]
     needs: ClassVar[Needs] = Needs.NOTHING
     decodes: ClassVar[bool] = True
     stochastic: ClassVar[bool] = True
-    # The method's own settings under the `fast` preset, where they differ from the defaults.
     tuned: ClassVar[dict[str, Any]] = {}
 
     model_config = ConfigDict(ignored_types=(Needs,))  # so that a misspelt `needs` is ours to name
@@ -76,22 +110,40 @@ class Method(Settings):
     def __pydantic_init_subclass__(cls, **_: Any) -> None:
         written = vars(cls) | {name: field.default for name, field in cls.model_fields.items()}
         for key, value in written.items():
-            if (key == "needs" or isinstance(value, Needs)) and not (
-                isinstance(value, Needs) and value is cls.needs
-            ):
+            declared = isinstance(value, Needs) and value is cls.needs
+            if (key == "needs" or isinstance(value, Needs)) and not declared:
                 raise UnbraidError(
                     f"{cls.__name__} has `{key} = {value}`, which declares no supervision. Write "
                     f"`needs = `, with no annotation, and one of {', '.join(map(str, Needs))}."
                 )
 
     def loss(self, model: Model, step: Step) -> Terms:
+        """The loss of one step. It must not change the method, and may draw noise from PyTorch.
+
+        Args:
+            model: the networks.
+            step: holds the batch, and how far training has come.
+
+        Returns:
+            Weighted scalar terms, by name.
+        """
         raise NotImplementedError
 
     def phases(self) -> tuple[Phase, ...]:
+        """The optimisers, in the order in which they step. By default one, for `loss`."""
         return (Phase(self.loss),)
 
     def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
-        """Without a "classifier" here, labelled data gets one fitted to the frozen code."""
+        """Networks beside the encoder and the decoder, such as a discriminator.
+
+        Args:
+            shape: of one preprocessed sample.
+            classes: how many there are, or 0.
+
+        Returns:
+            New modules by name. One called "classifier" must turn (B, content size) into
+            (B, classes) logits. Without it, labelled data gets one fitted to the frozen code.
+        """
         return {}
 
     @property
@@ -101,6 +153,7 @@ class Method(Settings):
 
     @property
     def debiasing(self) -> Debiasing | None:
+        """Not None for a method whose batches hold style groups and their offsets."""
         return None
 
     @property
@@ -109,19 +162,27 @@ class Method(Settings):
         return None
 
     def as_scored(self, posterior: Posterior, labels: Tensor) -> Posterior:
-        """The posterior of a held-out batch from which gMIG and ELBO are computed."""
+        """What gMIG and ELBO see of a held-out batch's `posterior`, given its (B,) `labels`."""
         return posterior
 
     def most_changes(self, k: int, progress: float) -> int:
-        """For pairs: the most factors in which those drawn at this point of training may differ."""
+        """The most factors, up to `k`, in which pairs may differ at this `progress` (0 to 1)."""
         return k
 
     def check_pairs(self, k: int, factors: int) -> None:
-        """Refuses pairs that the settings do not suit. `factors` is 0 where they are unknown."""
+        """Refuses pairs with `k` changes among `factors` (0 if unknown) that do not suit it."""
 
     @classmethod
     def recipe(cls, situation: PresetContext) -> Recipe:
-        """Dotted settings, such as "method.beta", that replace the preset's and the modality's."""
+        """The method's defaults for some data. They replace the preset's, and yield to the user's.
+
+        Args:
+            situation: the preset, and what is known of the data.
+
+        Returns:
+            Settings by their dotted names, such as `{"training.steps": 2000}`. Add yours to those
+            of `super().recipe(situation)`, which holds `tuned`.
+        """
         built_in = cls._pixel_recipe(situation)
         recipe = {key: built_in[key] for key in built_in.keys() - situation.set_by_kind}
         tuner = next(base for base in cls.__mro__ if "tuned" in vars(base))

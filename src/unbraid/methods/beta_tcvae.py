@@ -9,9 +9,16 @@ from unbraid.networks.model import Model
 
 
 class BetaTcvae(Autoencoder):
-    """Beta-TCVAE (Chen et al., 2018): only the total correlation within the KL is weighted."""
+    """Beta-TCVAE (Chen et al., 2018): only the total correlation within the KL is weighted.
+
+    It also has `Autoencoder`'s settings.
+
+    Args:
+        beta: the weight of the total correlation.
+    """
 
     name = "beta-tcvae"
+    # Chosen by MIG on a coarse dSprites grid, with the network and steps of sw-vae.
     tuned = {"beta": 3.0}
 
     beta: NonNegativeFloat = Field(6.0, description="Weight of the total correlation.")

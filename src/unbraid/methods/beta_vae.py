@@ -11,15 +11,21 @@ from unbraid.networks.model import Model
 
 
 class BetaVae(Autoencoder):
-    """Beta-VAE (Higgins et al., 2017): a VAE with a weighted KL term."""
+    """Beta-VAE (Higgins et al., 2017): a VAE with a weighted KL term.
+
+    It also has `Autoencoder`'s settings.
+
+    Args:
+        beta: the weight of the KL term.
+        halved: call the code's halves content and style, as the CLEAR paper does to score gMIG.
+    """
 
     name = "beta-vae"
+    # Chosen by MIG on a coarse dSprites grid, with the network and steps of sw-vae.
     tuned = {"beta": 2.5}
 
     beta: NonNegativeFloat = Field(4.0, description="Weight of the KL term.")
-    halved: bool = Field(
-        False, description="Call the code's halves content and style, to score gMIG."
-    )
+    halved: bool = Field(False, description="Score the code's halves as content and style.")
 
     @property
     def content(self) -> int | None:

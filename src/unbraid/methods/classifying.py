@@ -18,7 +18,7 @@ Augment = Annotated[
     Field(ge=0, le=1, description="Share of each batch that is also shown in a random style."),
 ]
 # The same for every such method, so that they are compared on one budget.
-FAST_RECIPE: Recipe = {
+FAST: Recipe = {
     "training.steps": 3000,
     "training.batch_size": 64,
     "training.learning_rate": 8e-3,
@@ -27,6 +27,8 @@ FAST_RECIPE: Recipe = {
 
 
 class Debiased(Settings):
+    """The settings of a method that trains with the offset log p(class | group)."""
+
     groups: GroupSource = Field(
         "found", description="Clusters of style features, finer cuts of them, or the given styles."
     )
@@ -34,6 +36,7 @@ class Debiased(Settings):
 
     @property
     def debiasing(self) -> Debiasing:
+        """Asks for that offset in each batch."""
         return Debiasing(self.groups, self.floor)
 
 
@@ -42,14 +45,12 @@ def with_altered(batch: Batch, share: float) -> Batch:
     count = round(share * len(batch.x))
     if not count or batch.x.ndim != 4:
         return batch
-    labels, offsets = (
-        torch.cat([part, part[:count]]) for part in map(require, (batch.labels, batch.offsets))
-    )
+    known = require(batch.labels), require(batch.offsets)
+    labels, offsets = (torch.cat([part, part[:count]]) for part in known)
     return Batch(torch.cat([batch.x, altered(batch.x[:count])]), labels, offsets)
 
 
 def classification_error(model: Model, content: Tensor, batch: Batch) -> Tensor:
     """With the offsets given away, the network gains nothing by learning them."""
-    return cross_entropy(
-        model["classifier"](content) + require(batch.offsets), require(batch.labels)
-    )
+    logits = model["classifier"](content) + require(batch.offsets)
+    return cross_entropy(logits, require(batch.labels))

@@ -16,7 +16,17 @@ from unbraid.networks.model import Model
 
 
 class Clear(SplitAutoencoder):
-    """CLEAR-VAE as published (its Eq. 2): content and style from class labels."""
+    """CLEAR-VAE as published (its Eq. 2): content and style from class labels.
+
+    A VAE with two more terms. SNN pulls the content codes of each class together, and Pair
+    Switching mixes the classes in the style code. It also has `SplitAutoencoder`'s settings.
+
+    Args:
+        alpha: the weight of both terms.
+        temperature: divides the similarity of two codes.
+        similarity: "cosine", "distance", "jeffrey" or "mahalanobis".
+        style_term: "pair-switching", or for the paper's ablations "negative-snn" or "none".
+    """
 
     name = "clear"
     needs = Needs.LABELS
@@ -37,9 +47,8 @@ class Clear(SplitAutoencoder):
             compared = {"similarity": self.similarity, "log_var": part.log_var}
             return Term(loss(part.mean, labels, self.temperature, **compared), weight)
 
-        terms = vae.terms(self.beta) | {
-            "snn": contrast(soft_nearest_neighbour, content, self.alpha)
-        }
+        terms = vae.terms(self.beta)
+        terms["snn"] = contrast(soft_nearest_neighbour, content, self.alpha)
         if self.style_term == "pair-switching":
             terms["pair_switching"] = contrast(pair_switching, style, self.alpha)
         elif self.style_term == "negative-snn":
@@ -52,5 +61,5 @@ class Clear(SplitAutoencoder):
         if not context.small:
             recipe["method.temperature"] = 0.1
         elif context.preset == "fast":
-            recipe["method.beta"] = 0.104
+            recipe["method.beta"] = 0.104  # in so few steps, 1/8 falls short of the paper's gMIG
         return recipe

@@ -7,13 +7,7 @@ from unbraid.core.batch import Needs, Step, Term, Terms, require
 from unbraid.losses import pair_switching, soft_nearest_neighbour
 from unbraid.methods.autoencoding import SplitAutoencoder, autoencode
 from unbraid.methods.base import PresetContext, Recipe
-from unbraid.methods.classifying import (
-    FAST_RECIPE,
-    Augment,
-    Debiased,
-    classification_error,
-    with_altered,
-)
+from unbraid.methods.classifying import FAST, Augment, Debiased, classification_error, with_altered
 from unbraid.networks.layers import classifier_head
 from unbraid.networks.model import Model
 
@@ -23,6 +17,18 @@ class ClearDebiased(Debiased, SplitAutoencoder):
 
     Pair Switching acts only within a group. Across groups it would push a style that predicts the
     label out of the style code, and so into the content.
+
+    It trains its classifier with the code, and also has `SplitAutoencoder`'s settings.
+
+    Args:
+        alpha: the weight of SNN on the content code.
+        switching: the weight of Pair Switching on the style code.
+        temperature: divides the similarity of two codes.
+        classification: the weight of the classifier's cross-entropy.
+        augment: the share of each batch of pictures that is also shown in a random style.
+        groups: "found" clusters the style features, "fine" cuts those clusters finer, and "given"
+            uses the styles that came with the data.
+        floor: added to p(class | group) before its logarithm is taken.
     """
 
     name = "clear-debiased"
@@ -43,12 +49,9 @@ class ClearDebiased(Debiased, SplitAutoencoder):
         style = unaltered.split(self.content)[1].mean
         # On a sample of the code, so that the class reaches the decoder above the noise.
         error = classification_error(model, content.sample(), batch)
-        snn = soft_nearest_neighbour(
-            content.mean, require(batch.labels), self.temperature, offsets=require(batch.offsets)
-        )
-        switching = pair_switching(
-            style, require(clean.labels), self.temperature, groups=require(clean.groups)
-        )
+        labels, offsets, groups = map(require, (batch.labels, batch.offsets, clean.groups))
+        snn = soft_nearest_neighbour(content.mean, labels, self.temperature, offsets=offsets)
+        switching = pair_switching(style, require(clean.labels), self.temperature, groups=groups)
         return autoencode(model, clean.x, self.reconstruction, unaltered).terms(self.beta) | {
             "classification": Term(error, self.classification),
             "snn": Term(snn, self.alpha),
@@ -61,4 +64,4 @@ class ClearDebiased(Debiased, SplitAutoencoder):
     @classmethod
     def _pixel_recipe(cls, context: PresetContext) -> Recipe:
         size = {"method.code_size": 32 if context.small else 64}
-        return size | (FAST_RECIPE if context.preset == "fast" else {"method.augment": 0.0})
+        return size | (FAST if context.preset == "fast" else {"method.augment": 0.0})

@@ -12,9 +12,17 @@ from unbraid.networks.model import Model
 
 
 class DipVaeI(Autoencoder):
-    """DIP-VAE-I: the covariance of the means is pulled to the identity."""
+    """DIP-VAE-I: the covariance of the means is pulled to the identity.
+
+    It also has `Autoencoder`'s settings.
+
+    Args:
+        off_diagonal: the weight of the covariances between dimensions.
+        diagonal_ratio: the weight of the variances' distance from 1, as a multiple of that.
+    """
 
     name = "dip-vae-i"
+    # Chosen by MIG on a coarse dSprites grid, with the network and steps of sw-vae.
     tuned = {"off_diagonal": 2.0}
     with_noise: ClassVar[bool] = False
 
@@ -34,9 +42,13 @@ class DipVaeI(Autoencoder):
 
 
 class DipVaeII(DipVaeI):
-    """DIP-VAE-II: the covariance of the sampled codes is pulled to the identity."""
+    """DIP-VAE-II: the covariance of the sampled codes is pulled to the identity.
+
+    It has `DipVaeI`'s settings.
+    """
 
     name = "dip-vae-ii"
+    # Chosen by MIG on a coarse dSprites grid, with the network and steps of sw-vae.
     tuned = {"off_diagonal": 5.0}
     with_noise = True
 

@@ -1,5 +1,7 @@
 """Dual Swap Disentangling."""
 
+from functools import partial
+
 import torch
 from pydantic import Field, NonNegativeFloat
 
@@ -17,6 +19,12 @@ class Dsd(Autoencoder):
 
     The same samples serve twice: as their own pairs, which name a shared factor, and paired at
     random, as the unlabelled pairs.
+
+    It also has `Autoencoder`'s settings.
+
+    Args:
+        alpha: the weight of the error after a shared block is swapped.
+        beta: the weight of the error after any block is swapped there and back.
     """
 
     name = "dsd"
@@ -24,6 +32,7 @@ class Dsd(Autoencoder):
     stochastic = False
 
     reconstruction: Error = Field("squared", description="The error between a sample and its copy.")
+    # Alpha was chosen by MIG on a coarse dSprites grid, with the network of sw-vae.
     alpha: NonNegativeFloat = Field(5.0, description="Weight of the swap of a shared block.")
     beta: NonNegativeFloat = Field(0.2, description="Weight of the swap there and back.")
 
@@ -38,17 +47,13 @@ class Dsd(Autoencoder):
         codes = [code, exchange(code, shared[:, block]), exchange(strangers, any_block)]
         plain, swapped, hybrids = model.decode(torch.cat(codes), posterior, noisy=False).chunk(3)
         back = exchange(model.encode(model.likelihood.mean(hybrids)).mean, any_block)
-        returned = model.decode(
-            torch.cat([back[:count], back[count:].roll(-1, 0)]), posterior, noisy=False
-        )
-        outputs = {
-            "reconstruction": (plain, 1.0),
-            "swap": (swapped, self.alpha),
-            "dual_swap": (returned, self.beta),
-        }
+        back = torch.cat([back[:count], back[count:].roll(-1, 0)])
+        returned = model.decode(back, posterior, noisy=False)
+        error = partial(model.likelihood.error, target=x, kind=self.reconstruction)
         return {
-            name: Term(model.likelihood.error(output, x, self.reconstruction), weight)
-            for name, (output, weight) in outputs.items()
+            "reconstruction": Term(error(plain)),
+            "swap": Term(error(swapped), self.alpha),
+            "dual_swap": Term(error(returned), self.beta),
         }
 
     def check_pairs(self, k: int, factors: int) -> None:

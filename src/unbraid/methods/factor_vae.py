@@ -17,9 +17,19 @@ _LOG_PROBABILITY_RANGE = (math.log(1e-6), math.log1p(-1e-6))
 
 
 class FactorVae(Autoencoder):
-    """FactorVAE (Kim and Mnih, 2018): a discriminator estimates the total correlation."""
+    """FactorVAE (Kim and Mnih, 2018): a discriminator estimates the total correlation.
+
+    It also has `Autoencoder`'s settings.
+
+    Args:
+        gamma: the weight of the total correlation.
+        discriminator_width: the units in each of the discriminator's hidden layers.
+        discriminator_rate: its learning rate.
+        discriminator_depth: its hidden layers.
+    """
 
     name = "factor-vae"
+    # Chosen by MIG on a coarse dSprites grid, with the network and steps of sw-vae.
     tuned = {
         "gamma": 1.5,
         "discriminator_width": 128,
@@ -28,9 +38,7 @@ class FactorVae(Autoencoder):
     }
 
     gamma: NonNegativeFloat = Field(30.0, description="Weight of the total correlation.")
-    discriminator_width: PositiveInt = Field(
-        1000, description="Units in each of its hidden layers."
-    )
+    discriminator_width: PositiveInt = Field(1000, description="Units in each hidden layer.")
     discriminator_depth: PositiveInt = Field(6, description="Its hidden layers.")
     discriminator_rate: PositiveFloat = Field(1e-4, description="Its learning rate.")
 
@@ -49,10 +57,8 @@ class FactorVae(Autoencoder):
         return {"discriminator": Term(-0.5 * (real[:, 0] + fake[:, 1]).mean())}
 
     def phases(self) -> tuple[Phase, ...]:
-        critic = Phase(
-            self.discriminator_loss, ("discriminator",), self.discriminator_rate, (0.5, 0.9)
-        )
-        return Phase(self.loss), critic
+        loss, rate = self.discriminator_loss, self.discriminator_rate
+        return Phase(self.loss), Phase(loss, ("discriminator",), rate, betas=(0.5, 0.9))
 
     def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
         hidden = [self.discriminator_width] * self.discriminator_depth

@@ -14,21 +14,21 @@ from unbraid.networks.model import Model
 
 
 class GroupedVae(SplitAutoencoder):
+    """What both share. They differ in how a class's posteriors are merged."""
+
     needs = Needs.LABELS
     merge: ClassVar[Merge]
 
     test_time_evidence: bool = Field(
-        False,
-        description="Merge by true label when scoring gMIG and ELBO too. This leaks the label.",
+        False, description="Merge by true label for gMIG and ELBO too. This leaks the label."
     )
 
     def with_evidence(self, posterior: Posterior, labels: torch.Tensor) -> Posterior:
+        """The posterior with each sample's content replaced by its class's."""
         content, style = posterior.split(self.content)
         content = merge_by_class(content, labels, self.merge)
-        return posterior.with_code(
-            torch.cat([content.mean, style.mean], -1),
-            torch.cat([content.log_var, style.log_var], -1),
-        )
+        mean = torch.cat([content.mean, style.mean], -1)
+        return posterior.with_code(mean, torch.cat([content.log_var, style.log_var], -1))
 
     def as_scored(self, posterior: Posterior, labels: torch.Tensor) -> Posterior:
         return self.with_evidence(posterior, labels) if self.test_time_evidence else posterior
@@ -64,14 +64,28 @@ class GroupedVae(SplitAutoencoder):
 
 
 class MlVae(GroupedVae):
-    """ML-VAE (Bouchacourt et al., 2018): a class's content is the product of its Gaussians."""
+    """ML-VAE (Bouchacourt et al., 2018): a class's content is the product of its Gaussians.
+
+    It needs labels, and also has `SplitAutoencoder`'s settings.
+
+    Args:
+        test_time_evidence: merge by the true label when gMIG and ELBO are scored too, as the CLEAR
+            paper does. That leaks the label, and never reaches the classifier.
+    """
 
     name = "ml-vae"
     merge = "product"
 
 
 class Gvae(GroupedVae):
-    """GVAE (Hosoya, 2019): a class's content is the average of its Gaussians."""
+    """GVAE (Hosoya, 2019): a class's content is the average of its Gaussians.
+
+    It needs labels, and also has `SplitAutoencoder`'s settings.
+
+    Args:
+        test_time_evidence: merge by the true label when gMIG and ELBO are scored too, as the CLEAR
+            paper does. That leaks the label, and never reaches the classifier.
+    """
 
     name = "gvae"
     merge = "average"

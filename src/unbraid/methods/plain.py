@@ -5,19 +5,20 @@ from torch import nn
 
 from unbraid.core.batch import Needs, Step, Term, Terms
 from unbraid.methods.base import Method, PresetContext, Recipe
-from unbraid.methods.classifying import (
-    FAST_RECIPE,
-    Augment,
-    Debiased,
-    classification_error,
-    with_altered,
-)
+from unbraid.methods.classifying import FAST, Augment, Debiased, classification_error, with_altered
 from unbraid.networks.layers import classifier_head
 from unbraid.networks.model import Model
 
+_PAPER: Recipe = {"method.augment": 0.0, "training.learning_rate": 1e-4, "training.epochs": 41}
+
 
 class Plain(Method):
-    """An ordinary classifier on the same encoder, with no decoder."""
+    """An ordinary classifier on the same encoder, with no decoder.
+
+    Args:
+        code_size: dimensions of the layer that `transform` gives.
+        augment: the share of each batch of pictures that is also shown in a random style.
+    """
 
     name = "plain"
     needs = Needs.LABELS
@@ -29,9 +30,8 @@ class Plain(Method):
 
     def loss(self, model: Model, step: Step) -> Terms:
         batch = with_altered(step.batch, self.augment)
-        return {
-            "classification": Term(classification_error(model, model.encode(batch.x).mean, batch))
-        }
+        error = classification_error(model, model.encode(batch.x).mean, batch)
+        return {"classification": Term(error)}
 
     def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
         return {"classifier": classifier_head(self.code_size, classes)}
@@ -39,16 +39,18 @@ class Plain(Method):
     @classmethod
     def _pixel_recipe(cls, context: PresetContext) -> Recipe:
         size = {"method.code_size": 16 if context.small else 32}
-        if context.preset == "paper":
-            return size | {
-                "method.augment": 0.0,
-                "training.learning_rate": 1e-4,
-                "training.epochs": 41,
-            }
-        return size | FAST_RECIPE
+        return size | (_PAPER if context.preset == "paper" else FAST)
 
 
 class PlainDebiased(Debiased, Plain):
-    """The plain classifier, trained with the class-given-group offset."""
+    """The plain classifier, trained with the class-given-group offset.
+
+    It also has `Plain`'s settings.
+
+    Args:
+        groups: "found" clusters the style features, "fine" cuts those clusters finer, and "given"
+            uses the styles that came with the data.
+        floor: added to p(class | group) before its logarithm is taken.
+    """
 
     name = "plain-debiased"

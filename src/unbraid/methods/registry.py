@@ -17,7 +17,14 @@ _M = TypeVar("_M", bound=type[Method])
 
 
 def register(method: _M) -> _M:
-    """Makes a method known by its name. It also works as a class decorator."""
+    """Makes a method known by its name in this process. It also works as a class decorator.
+
+    Args:
+        method: a subclass of `Method`, with a `name` that no other method has.
+
+    Returns:
+        The same class.
+    """
     METHODS[_checked(method).name] = method
     return method
 
@@ -43,9 +50,7 @@ def _checked(method: type[Method]) -> type[Method]:
         )
     known = METHODS.get(method.name, method)
     if _address(known) != _address(method):
-        raise UnbraidError(
-            f"The name {method.name!r} is taken by {known.__name__}. Choose another."
-        )
+        raise UnbraidError(f"The name {known.name!r} is taken by {known.__name__}. Choose another.")
     code_digest(method)  # now, since its files may be edited while it trains
     return method
 
@@ -58,9 +63,7 @@ def _address(method: type[Method]) -> tuple[str, str]:
 @cache
 def code_digest(method: type[Method]) -> str | None:
     """Of the modules or packages that define an outside method, where they are files."""
-    outside = (
-        base for base in method.__mro__ if issubclass(base, Method) and not is_built_in(base)
-    )
+    outside = (b for b in method.__mro__ if issubclass(b, Method) and not is_built_in(b))
     files: list[Path] = []
     for name in sorted({base.__module__.partition(".")[0] for base in outside}):
         module = sys.modules.get(name)

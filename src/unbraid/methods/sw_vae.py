@@ -11,7 +11,7 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.likelihood import Error
 from unbraid.core.schedules import ramp
 from unbraid.losses.swapping import exchange, steadiest_dimensions
-from unbraid.methods.autoencoding import Autoencoder
+from unbraid.methods.autoencoding import Autoencoder, Pass
 from unbraid.networks.model import Model
 
 
@@ -48,6 +48,7 @@ class SwappingVae(Autoencoder):
             )
 
     def swap(self, model: Model, step: Step) -> Swapped:
+        """Decodes each pair as it is, and with its steadiest dimensions exchanged."""
         x, changes = step.batch.x, require(step.batch.changes)
         if self.knows == "maximum":
             changes = torch.zeros_like(changes) + step.batch.most_changes
@@ -58,17 +59,33 @@ class SwappingVae(Autoencoder):
         code = posterior.sample()
         exchanged = exchange(code, steadiest_dimensions(posterior, count))
         plain, swapped = model.decode(torch.cat([code, exchanged]), posterior).chunk(2)
-        terms = {
-            "reconstruction": Term(model.likelihood.error(plain, x, self.reconstruction)),
-            "kl": Term(posterior.kl().mean(), self.beta),
-        }
-        return Swapped(terms, plain, swapped)
+        error = model.likelihood.error(plain, x, self.reconstruction)
+        vae = Pass(posterior, code, error, posterior.kl().mean())
+        return Swapped(vae.terms(self.beta), plain, swapped)
 
 
 class SwVae(SwappingVae):
-    """SW-VAE (its Eqs. 6 and 7): single factors from pairs that differ in few of them."""
+    """SW-VAE (its Eqs. 6 and 7): single factors from pairs that differ in few of them.
+
+    It exchanges the dimensions in which a pair differs least, and asks that both samples still
+    decode as before. It also has `Autoencoder`'s settings.
+
+    Args:
+        beta: the weight of the KL term.
+        gamma: the weight of the comparison after the exchange.
+        knows: "exact" uses each pair's number of changes, the paper's (e). "maximum" uses only the
+            most that there can be, its (m).
+        isf: exchange one dimension at first, then more and more.
+        igf: draw pairs with one change at first, then with more.
+        curriculum: the share of training over which those two grow.
+        comparison: "cross-entropy" or "squared", the error after the exchange.
+        target: what that error is measured from: the "reconstruction", as in the paper, the same
+            "detached" from the gradient, or the "input".
+    """
 
     name = "sw-vae"
+    # A much larger beta or gamma packs several factors into one dimension, which MIG does not show.
+    # Against the reconstruction, gamma pays the decoder to ignore its code. ISF harms a short run.
     tuned = {"target": "input", "isf": False, "gamma": 1.5, "beta": 0.5}
 
     comparison: Error = Field("cross-entropy", description="The error after the exchange.")
@@ -82,6 +99,5 @@ class SwVae(SwappingVae):
             target = step.batch.x
         else:
             target = model.likelihood.mean(plain.detach() if self.target == "detached" else plain)
-        return terms | {
-            "swap": Term(model.likelihood.error(swapped, target, self.comparison), self.gamma)
-        }
+        error = model.likelihood.error(swapped, target, self.comparison)
+        return terms | {"swap": Term(error, self.gamma)}

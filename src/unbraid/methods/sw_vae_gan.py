@@ -21,10 +21,23 @@ class SwVaeGan(SwappingVae):
 
     The paper's Eq. 9 shows it only the label 0, so a constant would be its optimum. Here the label
     1 goes to a reconstruction beside a second, unswapped one of the same sample.
+
+    It also has `Autoencoder`'s settings.
+
+    Args:
+        beta: the weight of the KL term.
+        gamma: the weight of the comparison after the exchange.
+        knows: "exact" uses each pair's number of changes, the paper's (e). "maximum" uses only the
+            most that there can be, its (m).
+        isf: exchange one dimension at first, then more and more.
+        igf: draw pairs with one change at first, then with more.
+        curriculum: the share of training over which those two grow.
+        discriminator_width: the units in each of the discriminator's hidden layers.
+        discriminator_rate: its learning rate.
     """
 
     name = "sw-vae-gan"
-    tuned = {"isf": False, "beta": 0.5}
+    tuned = {"isf": False, "beta": 0.5}  # as for sw-vae, and not tuned apart
 
     discriminator_width: PositiveInt = Field(128, description="Units in its two hidden layers.")
     discriminator_rate: PositiveFloat = Field(3e-4, description="Its learning rate.")
@@ -36,6 +49,7 @@ class SwVaeGan(SwappingVae):
         return terms | {"swap": Term(softplus(-_alike(model, swapped, first)).mean(), self.gamma)}
 
     def discriminator_loss(self, model: Model, step: Step) -> Terms:
+        """Tells a second reconstruction from one that was decoded after the exchange."""
         with torch.no_grad():
             posterior = model.encode(step.batch.x)
             second = model.likelihood.mean(model.decode(posterior.sample(), posterior))
@@ -44,10 +58,8 @@ class SwVaeGan(SwappingVae):
         return {"discriminator": Term(0.5 * (softplus(-real) + softplus(fake)).mean())}
 
     def phases(self) -> tuple[Phase, ...]:
-        critic = Phase(
-            self.discriminator_loss, ("discriminator",), self.discriminator_rate, (0.5, 0.9)
-        )
-        return Phase(self.loss), critic
+        loss, rate = self.discriminator_loss, self.discriminator_rate
+        return Phase(self.loss), Phase(loss, ("discriminator",), rate, betas=(0.5, 0.9))
 
     def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
         sizes = [math.prod(shape), self.discriminator_width, self.discriminator_width, 1]

@@ -5,9 +5,9 @@ Each takes a code (N, D) and factors (N, K) and gives a float. With `details=Tru
 """
 
 from unbraid.metrics.boosted import dci
-from unbraid.metrics.details import Details
 from unbraid.metrics.information import gmig, infomec, mig, modularity
 from unbraid.metrics.interventions import beta_vae, factor_vae, irs
+from unbraid.metrics.points import Details
 from unbraid.metrics.predictability import sap
 
 __all__ = [

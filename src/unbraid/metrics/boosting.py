@@ -19,12 +19,15 @@ _PURE = float(np.finfo(np.float64).eps)
 
 
 class Boosted(NamedTuple):
+    """Each dimension's importance, and the predicted factor for both sets of points."""
+
     importance: np.ndarray
     train_guesses: np.ndarray
     test_guesses: np.ndarray
 
 
 def boost(code: np.ndarray, factor: np.ndarray, test_code: np.ndarray, seed: int) -> Boosted:
+    """Fits the trees to one factor, from the (N, D) code."""
     values, classes = np.unique(factor, return_inverse=True)
     count, rng = len(factor), stream(seed, "boosting")
     columns = np.ascontiguousarray(np.vstack([code, test_code]).T, np.float32)  # dimension, point
@@ -40,9 +43,8 @@ def boost(code: np.ndarray, factor: np.ndarray, test_code: np.ndarray, seed: int
         shares = expit(known - known[0]) if binary else softmax(known, axis=0)
         for k in range(int(binary), len(values)):
             turns = rng.permutation(len(columns))
-            _add_tree(
-                columns, order, ordered, turns, targets[k], shares[k], rate, scores[k], importance
-            )
+            target, share = targets[k], shares[k]
+            _add_tree(columns, order, ordered, turns, target, share, rate, scores[k], importance)
     guesses = values[scores.argmax(0)]
     return Boosted(importance / (importance.sum() or 1), guesses[:count], guesses[count:])
 
@@ -68,9 +70,7 @@ def _add_tree(
             size[node[point]] += 1
             total[node[point]] += residual[point]
             square[node[point]] += residual[point] ** 2
-        gain, dimension, threshold = _best_splits(
-            order, ordered, turns, residual, node, size, total
-        )
+        gain, dimension, cut = _best_splits(order, ordered, turns, residual, node, size, total)
         for n in range(2**level, 2 ** (level + 1)):
             if dimension[n] >= 0 and square[n] / size[n] - (total[n] / size[n]) ** 2 > _PURE:
                 importance[dimension[n]] += gain[n]
@@ -78,9 +78,7 @@ def _add_tree(
                 dimension[n] = -1
         for point in range(len(node)):  # an unsplit node passes all its points to the left
             n = node[point]
-            node[point] = 2 * n + (
-                dimension[n] >= 0 and columns[dimension[n], point] > threshold[n]
-            )
+            node[point] = 2 * n + (dimension[n] >= 0 and columns[dimension[n], point] > cut[n])
     slope, curvature, size = np.zeros(_NODES), np.zeros(_NODES), np.zeros(_NODES)
     for point in range(len(residual)):
         slope[node[point]] += residual[point]
@@ -114,10 +112,7 @@ def _best_splits(
             # The gain is size * excess^2 / (left * right); multiplying out saves a division.
             sides = left * (size[n] - left)
             if ahead * ahead > best[n] * sides and value > last[n] + _SAME_VALUE:
-                best[n], dimension[n], threshold[n] = (
-                    ahead * ahead / sides,
-                    turn,
-                    (last[n] + value) / 2,
-                )
+                best[n], dimension[n] = ahead * ahead / sides, turn
+                threshold[n] = (last[n] + value) / 2
             seen[n], excess[n], last[n] = left + 1, ahead + (residual[point] - mean[n]), value
     return best * size, dimension, threshold

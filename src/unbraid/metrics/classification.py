@@ -20,11 +20,8 @@ def recalls(guesses: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def macro_aupr(probabilities: np.ndarray, labels: np.ndarray) -> float:
     """Average precision of each class that occurs against the rest, averaged."""
-    return float(
-        np.mean(
-            [average_precision_score(labels == k, probabilities[:, k]) for k in np.unique(labels)]
-        )
-    )
+    each = [average_precision_score(labels == k, probabilities[:, k]) for k in np.unique(labels)]
+    return float(np.mean(each))
 
 
 def worst_group_accuracy(guesses: np.ndarray, labels: np.ndarray, styles: np.ndarray) -> float:
@@ -46,20 +43,11 @@ def leakage(code: np.ndarray, labels: np.ndarray, seed: int = 0) -> float:
     code = ratio(code - code.mean(0), code.std(0))
     order = np.lexsort((stream(seed, "folds").random(len(labels)), labels))
     guesses = np.empty_like(labels)
+    probe = MLPClassifier((64,), learning_rate_init=0.01, max_iter=60, random_state=seed % 2**32)
     for known, asked in ((order[::2], order[1::2]), (order[1::2], order[::2])):
-        probe = MLPClassifier(
-            (64,), learning_rate_init=0.01, max_iter=60, random_state=seed % 2**32
-        )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            probe.fit(
-                code[known],
-                labels[known],
-                sample_weight=1
-                / np.bincount(labels[known])[labels[known]]
-                * len(known)
-                / len(classes),
-            )
+        weights = 1 / np.bincount(labels[known])[labels[known]] * len(known) / len(classes)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            probe.fit(code[known], labels[known], sample_weight=weights)
         guesses[asked] = probe.predict(code[asked])
     chance = 1 / len(classes)
     return float((recalls(guesses, labels).mean() - chance) / (1 - chance))

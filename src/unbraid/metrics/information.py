@@ -27,7 +27,28 @@ def _binned_information(points: Points) -> np.ndarray:
 
 
 def mig(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
-    """Mutual information gap (Chen et al., 2018). The matrix is information over entropy."""
+    """Mutual information gap (Chen et al., 2018): whether each factor lies in one dimension.
+
+    For each factor, it is how much more the best dimension says of it than the second best.
+
+    Args:
+        code: (N, D), the code of each sample.
+        factors: (N, K), its true factors.
+        details: give a `Details` in place of the score.
+        seed: of the choice of points, where there are over 10,000.
+
+    Returns:
+        A score from 0 to 1. The matrix of its details is mutual information over entropy.
+
+    Examples:
+        >>> import numpy as np
+        >>> import unbraid
+        >>> factors = np.indices((4, 5)).reshape(2, -1).T.repeat(10, axis=0)
+        >>> round(unbraid.metrics.mig(factors, factors), 2)  # a dimension for each factor
+        1.0
+        >>> round(unbraid.metrics.mig(np.tile(factors, 2), factors), 2)  # two for each
+        0.0
+    """
     points = checked("MIG", code, factors, min_dimensions=2).standard_sample(seed)
     matrix = ratio(_binned_information(points), _entropies(points.levels))
     gaps = top_gap(matrix)
@@ -35,9 +56,19 @@ def mig(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any
 
 
 def modularity(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
-    """Modularity (Ridgeway and Mozer, 2018), over all dimensions, dead ones too.
+    """Modularity (Ridgeway and Mozer, 2018): whether each dimension tells of one factor only.
 
-    The matrix is the mutual information. A factor scores as its most informative dimension.
+    All dimensions count, unused ones too.
+
+    Args:
+        code: (N, D), the code of each sample.
+        factors: (N, K), its true factors.
+        details: give a `Details` in place of the score.
+        seed: of the choice of points, where there are over 10,000.
+
+    Returns:
+        A score from 0 to 1. The matrix of its details is the mutual information, and a factor
+        scores as its most informative dimension.
     """
     points = checked("Modularity", code, factors, min_factors=2).standard_sample(seed)
     matrix = _binned_information(points)
@@ -47,14 +78,22 @@ def modularity(code: Any, factors: Any, *, details: bool = False, seed: int = 0)
 
 
 def infomec(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
-    """InfoM (Hsu et al., 2023). The parts are `info_m`, `info_e` and `info_c`.
+    """InfoM (Hsu et al., 2023): whether each dimension in use tells of one factor only.
 
-    The matrix is information over entropy, and a factor's score is its compactness.
+    Args:
+        code: (N, D), the code of each sample.
+        factors: (N, K), its true factors.
+        details: give a `Details` in place of the score.
+        seed: of the choice of points, where there are over 10,000.
+
+    Returns:
+        InfoM, from 0 to 1. The parts of its details are `info_m`, `info_e` (explicitness) and
+        `info_c` (compactness). The matrix is mutual information over entropy, and a factor's score
+        is its compactness.
     """
     points = checked("InfoMEC", code, factors, min_factors=2).standard_sample(seed)
-    standard = ratio(
-        points.code - points.code.mean(0), points.code.std(0) * (np.ptp(points.code, axis=0) > 0)
-    )
+    varies = np.ptp(points.code, axis=0) > 0
+    standard = ratio(points.code - points.code.mean(0), points.code.std(0) * varies)
     columns = [_neighbour_information(standard, factor, 10, seed) for factor in points.levels.T]
     matrix = ratio(np.stack(columns, 1), _entropies(points.levels))
     spread = iqr(points.code, axis=0)
@@ -64,9 +103,8 @@ def infomec(code: Any, factors: Any, *, details: bool = False, seed: int = 0) ->
         return float(info_m)
     compactness = _concentration(active.T) if len(active) else np.zeros(matrix.shape[1])
     info_e = np.mean([_explicitness(standard, factor) for factor in points.levels.T])
-    return points.result(
-        True, info_m, matrix, compactness, info_m=info_m, info_e=info_e, info_c=compactness.mean()
-    )
+    parts = {"info_m": info_m, "info_e": info_e, "info_c": compactness.mean()}
+    return points.result(True, info_m, matrix, compactness, **parts)
 
 
 def _concentration(matrix: np.ndarray) -> np.ndarray:
@@ -80,8 +118,7 @@ def _explicitness(code: np.ndarray, factor: np.ndarray) -> float:
     classes = len(np.unique(factor))
     if classes < 2:
         return 0.0
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # separable classes have no optimum
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # if separable
         model = LogisticRegression(C=np.inf, class_weight="balanced").fit(code, factor)
     # Given only zeros, a class-balanced model predicts every class alike.
     return float(1 - log_loss(factor, model.predict_proba(code)) / np.log(classes))
@@ -99,9 +136,29 @@ def _neighbour_information(
 
 
 def gmig(content: Any, style: Any, labels: Any, *, details: bool = False, seed: int = 0) -> Any:
-    """CLEAR's group MIG (its Eq. 10): the label's information in content less that in style.
+    """CLEAR's group MIG (its Eq. 10): how much more the content says of the label than the style.
 
-    Published figures use sampled codes. Posterior means give much higher ones.
+    It is the mean mutual information of a content dimension with the label, less that of a style
+    dimension, over the label's entropy. Published figures use codes that are sampled from the
+    posterior. Posterior means give much higher ones.
+
+    Args:
+        content: (N, C), the content code of each sample.
+        style: (N, S), its style code.
+        labels: (N,) classes.
+        details: give a `Details` in place of the score.
+        seed: of the noise that breaks ties between neighbours.
+
+    Returns:
+        A score from -1 to 1. The parts of its details are the two means, `content` and `style`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import unbraid
+        >>> labels = np.arange(600) % 3
+        >>> noise, style = np.random.default_rng(0).normal(size=(2, 600, 4))
+        >>> round(unbraid.metrics.gmig(10 * labels[:, None] + noise, style, labels), 1)
+        1.0
     """
     content, style = as_matrix(content, "content"), as_matrix(style, "style")
     classes = np.unique(np.asarray(labels).reshape(-1), return_inverse=True)[1]
@@ -113,7 +170,5 @@ def gmig(content: Any, style: Any, labels: Any, *, details: bool = False, seed: 
     shares = _neighbour_information(code, classes, 3, seed) / _entropies(column)
     inside, outside = shares[: content.shape[1]].mean(), shares[content.shape[1] :].mean()
     points = Points(code, column, column, np.array([True]))
-    gap = inside - outside
-    return points.result(
-        details, gap, shares[:, None], np.array([gap]), content=inside, style=outside
-    )
+    gap = np.array([inside - outside])
+    return points.result(details, gap[0], shares[:, None], gap, content=inside, style=outside)

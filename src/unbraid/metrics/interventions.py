@@ -18,9 +18,19 @@ _VOTES = TRAIN_POINTS + TEST_POINTS
 
 
 def irs(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
-    """Interventional robustness (Suter et al., 2019), at the 0.99 quantile.
+    """Interventional robustness (Suter et al., 2019): how little a held factor's code moves.
 
-    A factor's score is that of its most robust dimension. Constant dimensions have rows of 0.
+    Moves are taken at their 0.99 quantile. Noise scores about 0.27.
+
+    Args:
+        code: (N, D), the code of each sample.
+        factors: (N, K), its true factors.
+        details: give a `Details` in place of the score.
+        seed: of the choice of points, where there are over 10,000.
+
+    Returns:
+        A score of at most 1. In its details a factor scores as its most robust dimension, and
+        constant dimensions have rows of 0.
     """
     points = checked("IRS", code, factors).standard_sample(seed)
     code = points.code
@@ -35,7 +45,20 @@ def irs(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any
 
 
 def factor_vae(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
-    """The FactorVAE score (Kim and Mnih, 2018). The matrix counts the training votes."""
+    """The FactorVAE score (Kim and Mnih, 2018).
+
+    In a batch whose samples share one factor, the dimension that varies least votes for that
+    factor. The score is how often such votes are right.
+
+    Args:
+        code: (N, D), the code of each sample.
+        factors: (N, K), its true factors.
+        details: give a `Details` in place of the score.
+        seed: of the batches.
+
+    Returns:
+        An accuracy. The matrix of its details counts the training votes.
+    """
     points = checked("The FactorVAE score", code, factors, min_factors=2)
     rng, shape = stream(seed, "factor-vae"), (points.code.shape[1], points.levels.shape[1])
     variance = points.code[rng.integers(len(points), size=TRAIN_POINTS)].var(0, ddof=1)
@@ -51,14 +74,26 @@ def factor_vae(code: Any, factors: Any, *, details: bool = False, seed: int = 0)
 
     dimension, factor = _votes(points, steadiest, rng)
     np.add.at(votes, (dimension[:TRAIN_POINTS], factor[:TRAIN_POINTS]), 1)
-    right = votes.argmax(1)[dimension] == factor
-    return _accuracy(points, details, right, factor, votes, active_dimensions=len(kept))
+    score, per_factor, trained = _accuracy(votes.argmax(1)[dimension] == factor, factor)
+    parts = {"train_accuracy": trained, "active_dimensions": len(kept)}
+    return points.result(details, score, votes, per_factor, **parts)
 
 
 def beta_vae(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
     """The BetaVAE score (Higgins et al., 2017).
 
-    The matrix is each dimension's mean absolute change while a factor is held fixed.
+    A linear classifier sees how far each dimension moves between samples that share one factor.
+    The score is how often it tells which factor that is.
+
+    Args:
+        code: (N, D), the code of each sample.
+        factors: (N, K), its true factors.
+        details: give a `Details` in place of the score.
+        seed: of the batches.
+
+    Returns:
+        An accuracy. The matrix of its details is each dimension's mean absolute change while a
+        factor is held fixed.
     """
     points = checked("The BetaVAE score", code, factors, min_factors=2)
     rng = stream(seed, "beta-vae")
@@ -68,24 +103,20 @@ def beta_vae(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -
         return np.abs(points.code[rows] - points.code[kin.of(rows, rng)]).mean(1)
 
     changes, factor = _votes(points, change, rng)
-    with warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore", ConvergenceWarning
-        )  # the iteration limit is part of the metric
+    # The limit on iterations is part of the metric.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = LogisticRegression().fit(changes[:TRAIN_POINTS], factor[:TRAIN_POINTS])
     matrix = np.stack([changes[factor == j].mean(0) for j in range(points.levels.shape[1])], 1)
-    return _accuracy(points, details, model.predict(changes) == factor, factor, matrix)
+    score, per_factor, trained = _accuracy(model.predict(changes) == factor, factor)
+    return points.result(details, score, matrix, per_factor, train_accuracy=trained)
 
 
 class _Kin:
     """Draws rows that share one factor's value with given rows."""
 
     def __init__(self, levels: np.ndarray) -> None:
-        self._levels, self._order, self._sizes = (
-            levels,
-            levels.argsort(kind="stable"),
-            np.bincount(levels),
-        )
+        self._levels, self._order = levels, levels.argsort(kind="stable")
+        self._sizes = np.bincount(levels)
         self._starts = self._sizes.cumsum() - self._sizes
 
     def of(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -100,29 +131,13 @@ def _votes(
     factor = rng.integers(points.levels.shape[1], size=_VOTES)
     measured = []
     for levels, count in zip(points.levels.T, np.bincount(factor), strict=True):
-        kin = _Kin(levels)
-        measured += [
-            measure(kin, min(_VOTES_AT_ONCE, count - done))
-            for done in range(0, count, _VOTES_AT_ONCE)
-        ]
+        kin, starts = _Kin(levels), range(0, count, _VOTES_AT_ONCE)
+        measured += [measure(kin, min(_VOTES_AT_ONCE, count - start)) for start in starts]
     return np.concatenate(measured)[factor.argsort(kind="stable").argsort()], factor
 
 
-def _accuracy(
-    points: Points,
-    details: bool,
-    right: np.ndarray,
-    factor: np.ndarray,
-    matrix: np.ndarray,
-    **parts: float,
-) -> Any:
+def _accuracy(right: np.ndarray, factor: np.ndarray) -> tuple[float, np.ndarray, float]:
+    """On the test votes, on those of each factor, and on the training votes."""
     tested, asked = right[TRAIN_POINTS:], factor[TRAIN_POINTS:]
     per_factor = ratio(np.bincount(asked, tested), np.bincount(asked))
-    return points.result(
-        details,
-        tested.mean(),
-        matrix,
-        per_factor,
-        train_accuracy=right[:TRAIN_POINTS].mean(),
-        **parts,
-    )
+    return tested.mean(), per_factor, right[:TRAIN_POINTS].mean()

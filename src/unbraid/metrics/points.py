@@ -1,17 +1,33 @@
-"""Checking the arrays that a metric is given, and the steps that several metrics share."""
+"""What a metric is given and gives, and the steps that several metrics share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.seeds import at_most, stream
-from unbraid.metrics.details import Details
 
 BINS = 20
 TRAIN_POINTS, TEST_POINTS = 10_000, 5_000
 _MAX_VALUES = {"whole": 256, "real": 64}
+
+
+@dataclass(frozen=True)
+class Details:
+    """What a metric gives with `details=True`.
+
+    Attributes:
+        score: the figure that is usually reported.
+        matrix: (dimensions, factors), from which it was computed.
+        per_factor: (factors,). A constant factor has NaN here and in the matrix.
+        parts: the metric's other figures, by name.
+    """
+
+    score: float
+    matrix: np.ndarray
+    per_factor: np.ndarray
+    parts: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -30,34 +46,32 @@ class Points:
         return Points(self.code[rows], self.values[rows], self.levels[rows], self.varying)
 
     def standard_sample(self, seed: int) -> "Points":
+        """No more points than the literature uses."""
         return self[at_most(np.arange(len(self)), TRAIN_POINTS, seed)]
 
     def result(
         self, details: bool, score: Any, matrix: np.ndarray, per_factor: np.ndarray, **parts: Any
     ) -> Any:
+        """The score, or its `Details` with the constant factors put back."""
         if not details:
             return float(score)
         full = np.full((len(matrix) + 1, len(self.varying)), np.nan)
         full[:, self.varying] = np.vstack([matrix, per_factor])
-        return Details(
-            float(score), full[:-1], full[-1], {name: float(v) for name, v in parts.items()}
-        )
+        return Details(float(score), full[:-1], full[-1], {k: float(v) for k, v in parts.items()})
 
 
 def as_matrix(values: Any, name: str) -> np.ndarray:
+    """Finite float64 of shape (N, columns). `name` is for the error message."""
+    values = values.detach().cpu().double() if hasattr(values, "detach") else values
     try:
-        matrix = np.asarray(
-            values.detach().cpu().double() if hasattr(values, "detach") else values, np.float64
-        )
+        matrix = np.asarray(values, np.float64)
     except (TypeError, ValueError) as error:
         raise UnbraidError(
             f"{name} must be a rectangular array of numbers. Number any names first."
         ) from error
     matrix = matrix[:, None] if matrix.ndim == 1 else matrix
     if matrix.ndim != 2 or not matrix.size:
-        raise UnbraidError(
-            f"{name} must have a row for each sample, but its shape is {matrix.shape}."
-        )
+        raise UnbraidError(f"{name} needs a row for each sample, but its shape is {matrix.shape}.")
     if not np.isfinite(matrix).all():
         row, column = np.argwhere(~np.isfinite(matrix))[0]
         raise UnbraidError(
@@ -69,6 +83,7 @@ def as_matrix(values: Any, name: str) -> np.ndarray:
 def checked(
     metric: str, code: Any, factors: Any, min_dimensions: int = 1, min_factors: int = 1
 ) -> Points:
+    """The points, if this metric can be computed on them."""
     code, values = as_matrix(code, "code"), as_matrix(factors, "factors")
     if len(code) != len(values) or len(code) < 6:
         raise UnbraidError(
@@ -84,9 +99,7 @@ def checked(
         raise UnbraidError(
             f"{metric} needs {min_factors} or more factors that vary, and has {varying.sum()}."
         )
-    levels = np.stack(
-        [_levels(values[:, column], column) for column in np.flatnonzero(varying).tolist()], 1
-    )
+    levels = np.stack([_levels(values[:, n], n) for n in np.flatnonzero(varying).tolist()], 1)
     return Points(code, values[:, varying], levels, varying)
 
 
@@ -110,17 +123,12 @@ def train_and_test(
         order = stream(seed, "metric split").permutation(len(points))[: TRAIN_POINTS + TEST_POINTS]
         cut = 2 * len(order) // 3
         return points[order[:cut]], points[order[cut:]]
-    both = [
-        (as_matrix(a, name), as_matrix(b, f"test {name}"))
-        for name, a, b in zip(("code", "factors"), (code, factors), test, strict=True)
-    ]
-    if any(a.shape[1] != b.shape[1] for a, b in both) or len(both[0][1]) != len(both[1][1]):
-        raise UnbraidError(
-            "The test code and factors need one length, and the columns of the others."
-        )
-    points = checked(metric, np.vstack(both[0]), np.vstack(both[1]), 2, min_factors)
-    rows = np.arange(len(points))
-    return points[rows[: len(both[0][0])]], points[rows[len(both[0][0]) :]]
+    code, factors = as_matrix(code, "code"), as_matrix(factors, "factors")
+    held, truth = as_matrix(test[0], "test code"), as_matrix(test[1], "test factors")
+    if held.shape != (len(truth), code.shape[1]) or truth.shape[1] != factors.shape[1]:
+        raise UnbraidError("The test code and factors need one length, and the others' columns.")
+    points = checked(metric, np.vstack([code, held]), np.vstack([factors, truth]), 2, min_factors)
+    return points[np.arange(len(code))], points[np.arange(len(code), len(points))]
 
 
 def binned(columns: np.ndarray) -> np.ndarray:

@@ -20,8 +20,19 @@ def sap(
 ) -> Any:
     """Separated attribute predictability (Kumar et al., 2018).
 
-    The discrete form, the standard, uses a linear SVM's test accuracy, on `test=(code, factors)` or
-    a third of the points. The `continuous` form uses squared correlation.
+    For each factor, it is how much better the best single dimension predicts it than the second.
+
+    Args:
+        code: (N, D), the code of each sample.
+        factors: (N, K), its true factors.
+        continuous: judge by squared correlation. The standard, discrete form judges by the test
+            accuracy of a linear SVM.
+        test: (code, factors) of other samples to test on. By default a third of the points.
+        details: give a `Details` in place of the score.
+        seed: of the split of the points.
+
+    Returns:
+        A score from 0 to 1. The discrete form stays far below 1 even for a perfect code.
     """
     if continuous:
         train = checked("SAP", code, factors, min_dimensions=2).standard_sample(seed)
@@ -36,9 +47,7 @@ def sap(
 
 def _squared_correlations(points: Points) -> np.ndarray:
     code, values = (part - part.mean(0) for part in (points.code, points.values))
-    scale = np.outer(
-        np.square(code).sum(0) * (code.var(0, ddof=1) > 1e-12), np.square(values).sum(0)
-    )
+    scale = np.outer(np.square(code).sum(0) * (code.var(0, ddof=1) > 1e-12), (values**2).sum(0))
     return ratio(np.square(code.T @ values), scale)
 
 
@@ -46,7 +55,6 @@ def _accuracy(train: Points, test: Points, dimension: int, factor: int) -> float
     known, truth = train.levels[:, factor], test.levels[:, factor]
     if np.ptp(known) == 0:
         return float((truth == known[0]).mean())
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # on convergence, and on many classes
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of convergence
         machine = LinearSVC(C=0.01, class_weight="balanced").fit(train.code[:, [dimension]], known)
     return float((machine.predict(test.code[:, [dimension]]) == truth).mean())

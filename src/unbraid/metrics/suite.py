@@ -37,6 +37,7 @@ class FactorScores:
 
 
 def score_factors(code: Any, factors: Any, seed: int = 0) -> FactorScores:
+    """Every metric, of an (N, D) code against (N, K) factors."""
     checked("Scoring", code, factors)
     found = FactorScores()
     with progress("Scoring against the factors", len(_METRICS)) as advance:
@@ -46,9 +47,7 @@ def score_factors(code: Any, factors: Any, seed: int = 0) -> FactorScores:
             except UnbraidError as error:
                 found.missing += [str(error)] * (str(error) not in found.missing)
             else:
-                found.scores[name] = result.score
-                found.scores |= {
-                    key: result.parts[part] for key, part in _PARTS.get(name, {}).items()
-                }
+                parts = {key: result.parts[part] for key, part in _PARTS.get(name, {}).items()}
+                found.scores |= {name: result.score} | parts
             advance(1)
     return found

@@ -12,8 +12,8 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.likelihood import Likelihood
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
-from unbraid.data.input_spec import Holds
 from unbraid.data.inputs import Inputs
+from unbraid.data.table import Holds
 from unbraid.groups.groups import StyleFeatures
 from unbraid.groups.style_axes import as_vectors, within_class_axes
 from unbraid.losses.likelihoods import Columns

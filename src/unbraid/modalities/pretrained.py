@@ -11,8 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from unbraid.core.errors import UnbraidError, log, some_of
-from unbraid.core.extras import optional
+from unbraid.core.errors import UnbraidError, log, optional, some_of
 from unbraid.core.tensors import damaged
 
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
@@ -53,9 +52,8 @@ def first_sentence(error: Exception) -> str:
 
 def load_frozen(kind: str, name: str) -> Any:
     """The model in float32, ready to give features."""
-    model, loaded = load_part(
-        kind, name, use_safetensors=True, dtype=torch.float32, output_loading_info=True
-    )
+    options = {"use_safetensors": True, "dtype": torch.float32, "output_loading_info": True}
+    model, loaded = load_part(kind, name, **options)
     # transformers fills what a file lacks with random numbers.
     missing = _matrices(model).keys() & set(loaded["missing_keys"])
     if lacking := sorted(key for key in missing if key.endswith(".weight")):
@@ -80,18 +78,13 @@ def stated_in(name: str, file: str) -> dict[str, Any]:
 
 
 def _matrices(model: nn.Module) -> dict[str, torch.Tensor]:
-    return {
-        name: weight
-        for name, weight in model.named_parameters()
-        if weight.ndim > 1 and "pooler" not in name  # often missing, and never used here
-    }
+    """All but the pooler's, which is often missing and never used here."""
+    return {name: w for name, w in model.named_parameters() if w.ndim > 1 and "pooler" not in name}
 
 
 def digest_of(model: nn.Module) -> str:
     """Of the start of every matrix that we use, which any further training changes."""
-    starts = sorted(
-        weight.flatten()[:64].cpu().numpy().tobytes() for weight in _matrices(model).values()
-    )
+    starts = sorted(w.flatten()[:64].cpu().numpy().tobytes() for w in _matrices(model).values())
     return hashlib.sha256(b"".join(starts)).hexdigest()[:16]
 
 
@@ -102,6 +95,7 @@ def scale_of(outputs: torch.Tensor) -> dict[str, tuple[float, ...]]:
 
 
 def require_same(name: str, found: str, expected: str) -> None:
+    """Refuses a model whose digest is not the one that the run recorded."""
     if found != expected:
         raise UnbraidError(
             f"The weights of {name} have changed since this run was trained. Restore the earlier "

@@ -10,12 +10,7 @@ from unbraid.modalities.image.modality import Image
 from unbraid.modalities.table.modality import Tabular
 from unbraid.modalities.text.modality import Text
 
-MODALITIES: list[Modality[Any]] = [
-    Image(),
-    Embedding(),
-    Tabular(),
-    Text(),
-]
+MODALITIES: list[Modality[Any]] = [Image(), Embedding(), Tabular(), Text()]
 
 
 def modality_for(samples: Any, backbone: object = None) -> Modality[Any]:

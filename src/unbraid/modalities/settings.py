@@ -6,6 +6,8 @@ from unbraid.core.settings import Settings
 
 
 class DataSettings(Settings):
+    """The settings that start with `data.`."""
+
     held_out: float = Field(0.2, ge=0, lt=1, description="Share held out, up to 10,000 samples.")
     max_train: int | None = Field(None, ge=2, description="Train on no more samples than this.")
     side: PositiveInt = Field(
@@ -15,6 +17,4 @@ class DataSettings(Settings):
     skip_unreadable: bool = Field(False, description="Leave out files that cannot be decoded.")
     backbone: str | None = Field(None, description="A pretrained model's name or folder.")
     max_tokens: int = Field(128, ge=3, description="Longer texts are cut.")
-    rewording: bool = Field(
-        True, description="A swap of texts also exchanges the words that mark a class."
-    )
+    rewording: bool = Field(True, description="Swaps of text exchange words that mark a class.")

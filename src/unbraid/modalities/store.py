@@ -14,6 +14,7 @@ _AT_ONCE = 500  # below SQLite's limit on parameters
 
 
 def key_of(content: bytes) -> bytes:
+    """A sample's key in a `Store`."""
     return hashlib.blake2b(content, digest_size=16).digest()
 
 

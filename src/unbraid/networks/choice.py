@@ -20,6 +20,8 @@ _PUBLISHED_SIDES = {"clear": (28, 64), "standard": (64,)}
 
 
 class NetworkSettings(Settings):
+    """The settings that start with `network.`."""
+
     kind: Kind = Field(
         "convolutional", description="'clear', 'standard' and 'end-token' are the papers'."
     )
@@ -37,10 +39,12 @@ class NetworkSettings(Settings):
 
     @property
     def hidden(self) -> list[int]:
+        """The units in each hidden layer."""
         return [16 * self.width] * self.depth
 
 
 def build_encoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn.Module:
+    """From samples of this shape to the code's means and log-variances."""
     sides = _PUBLISHED_SIDES.get(settings.kind)
     if sides and shape[1:] not in [(side, side) for side in sides]:
         raise UnbraidError(
@@ -60,21 +64,20 @@ def build_encoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn
         case "standard":
             return _fast_layout(published.standard_encoder(shape[0], 2 * code_size))
         case "mean-token":
-            return text.MeanEncoder(
-                shape[0] - 1, code_size, settings.token_size, settings.hidden, settings.dropout
-            )
+            sizes = shape[0] - 1, code_size, settings.token_size
+            return text.MeanEncoder(*sizes, settings.hidden, settings.dropout)
         case "end-token":
             return text.EndEncoder(shape[0] - 1, code_size, settings.hidden)
 
 
 def build_decoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn.Module:
+    """From codes to raw outputs of this shape."""
     match settings.kind:
         case "convolutional":
             return _fast_layout(convolutional.decoder(shape, code_size, settings.width))
         case "mlp":
-            return nn.Sequential(
-                mlp([code_size, *settings.hidden, math.prod(shape)]), nn.Unflatten(1, shape)
-            )
+            flat = mlp([code_size, *settings.hidden, math.prod(shape)])
+            return nn.Sequential(flat, nn.Unflatten(1, shape))
         case "windowed":
             return WindowDecoder(shape, code_size, settings.hidden)
         case "clear":

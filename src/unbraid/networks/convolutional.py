@@ -22,6 +22,7 @@ def _block(inputs: int, outputs: int, stride: int) -> list[nn.Module]:
 
 
 def encoder(shape: Shape, outputs: int, width: int) -> nn.Module:
+    """Four convolutions and a linear layer."""
     channels, rows, columns = shape
     stride = _first_stride(rows, columns)
     places = math.ceil(rows / stride / 4) * math.ceil(columns / stride / 4)

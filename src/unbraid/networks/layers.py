@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 
 def mlp(sizes: Sequence[int], activation: Callable[[], nn.Module] = nn.ReLU) -> nn.Sequential:
+    """Linear layers of these sizes, with an activation between them."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(sizes):
         layers += [nn.Linear(inputs, outputs), activation()]
@@ -21,6 +22,8 @@ def classifier_head(code_size: int, classes: int) -> nn.Sequential:
 
 
 class Crop(nn.Module):
+    """Keeps the top left of each picture."""
+
     def __init__(self, height: int, width: int) -> None:
         super().__init__()
         self.height, self.width = height, width
@@ -37,6 +40,8 @@ class FlattenChannelsLast(nn.Module):
 
 
 class UnflattenChannelsLast(nn.Module):
+    """The inverse of `FlattenChannelsLast`."""
+
     def __init__(self, height: int, width: int) -> None:
         super().__init__()
         self.height, self.width = height, width

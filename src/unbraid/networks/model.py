@@ -12,21 +12,28 @@ _LOG_VAR_LIMIT = 20.0  # keeps exp() and its reciprocal finite in float32
 
 
 class Model(nn.ModuleDict):
-    """Holds an "encoder", as a rule a "decoder", and whatever else the method adds.
+    """The networks of one run, by name. unbraid builds it, and hands it to each loss.
 
-    With `in_bfloat16` those two compute in bfloat16. Losses always get float32.
+    `model["discriminator"]` gives a network from the method's `extra_networks`.
+
+    Args:
+        networks: an "encoder", as a rule a "decoder", and whatever else the method adds.
+        likelihood: suits the kind of data. Its `mean(output)` turns the decoder's output into a
+            sample, and `error(output, x, kind)` gives their distance as a scalar.
     """
 
     def __init__(self, networks: dict[str, nn.Module], likelihood: Likelihood) -> None:
         super().__init__(networks)
         self.likelihood = likelihood
-        self.in_bfloat16 = False
+        self.in_bfloat16 = False  # for the encoder and the decoder; losses always get float32
 
     @property
     def device(self) -> torch.device:
+        """Where the weights are."""
         return next(self.parameters()).device
 
     def encode(self, x: Tensor) -> Posterior:
+        """The posterior (B, D) of a preprocessed batch `x`."""
         output, tokens = self._through("encoder", x), None
         if isinstance(output, tuple):
             output, of_tokens, ids = output
@@ -34,7 +41,7 @@ class Model(nn.ModuleDict):
         return Posterior(*_gaussian(output), tokens)
 
     def decode(self, code: Tensor, source: Posterior | None = None, noisy: bool = True) -> Tensor:
-        """The raw output. `likelihood.mean` makes a sample of it.
+        """The raw output, of the shape of a batch. `likelihood.mean` makes samples of it.
 
         Args:
             code: (B, D), or several edited copies of it end to end.
@@ -47,9 +54,8 @@ class Model(nn.ModuleDict):
         values = Posterior(mean, log_var).sample() if noisy else mean
         copies = len(code) // len(mean)
         values, ids, own = (torch.cat([part] * copies) for part in (values, ids, source.mean))
-        return self._through(
-            "decoder", code, values, ids, torch.zeros_like(code) if noisy else code - own
-        )
+        moved = torch.zeros_like(code) if noisy else code - own
+        return self._through("decoder", code, values, ids, moved)
 
     def _through(self, name: str, *inputs: Tensor) -> Any:
         if not self.in_bfloat16:

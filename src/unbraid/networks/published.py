@@ -11,6 +11,7 @@ _CLEAR = {28: ((32, 64, 128), 3, 4), 64: ((32, 64, 128, 256, 512), 4, 2)}
 
 
 def clear_encoder(channels: int, side: int, outputs: int) -> nn.Module:
+    """The CLEAR authors', for a side of 28 or 64."""
     widths, kernel, _ = _CLEAR[side]
     layers: list[nn.Module] = []
     for before, after in pairwise((channels, *widths)):
@@ -19,6 +20,7 @@ def clear_encoder(channels: int, side: int, outputs: int) -> nn.Module:
 
 
 def clear_decoder(channels: int, side: int, code_size: int) -> nn.Module:
+    """The mirror of `clear_encoder`."""
     widths, kernel, last = _CLEAR[side]
     layers: list[nn.Module] = [nn.Linear(code_size, 2048), nn.BatchNorm1d(2048), nn.ReLU()]
     layers.append(nn.Unflatten(1, (widths[-1], last, last)))
@@ -38,6 +40,7 @@ def standard_encoder(channels: int, outputs: int) -> nn.Module:
 
 
 def standard_decoder(channels: int, code_size: int) -> nn.Module:
+    """As disentanglement_lib's, for 64x64 pictures."""
     layers: list[nn.Module] = [mlp([code_size, 256, 1024]), nn.Unflatten(1, (64, 4, 4))]
     for before, after in pairwise((64, 64, 32, 32, channels)):
         layers += [nn.ReLU(), nn.ConvTranspose2d(before, after, 4, 2, 1)]

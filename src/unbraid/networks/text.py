@@ -37,9 +37,8 @@ class MeanEncoder(nn.Module):
         super().__init__()
         self.of_text = nn.Sequential(nn.Dropout(dropout), mlp([width, *hidden, 2 * code_size]))
         self.of_token = nn.Linear(width, token_size, bias=False) if token_size else None
-        self.log_var = (
-            nn.Parameter(torch.full((token_size,), _FIRST_LOG_VAR)) if token_size else None
-        )
+        log_var = torch.full((token_size,), _FIRST_LOG_VAR)
+        self.log_var = nn.Parameter(log_var) if token_size else None
 
     def forward(self, x: Tensor) -> Encoded | Tensor:
         code = self.of_text(mean_state(x))
@@ -60,9 +59,8 @@ class MeanDecoder(nn.Module):
 
     def forward(self, code: Tensor, tokens: Tensor, ids: Tensor, moved: Tensor) -> Tensor:
         mask = ids >= 0
-        return _with_ids(
-            self.of_token(tokens[mask]) + self.of_text(code).repeat_interleave(mask.sum(1), 0), ids
-        )
+        own = self.of_token(tokens[mask])
+        return _with_ids(own + self.of_text(code).repeat_interleave(mask.sum(1), 0), ids)
 
 
 class EndEncoder(nn.Module):

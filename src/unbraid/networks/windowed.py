@@ -23,16 +23,19 @@ class Window(nn.Module):
         self.shape = (channels, math.ceil(self.height / 2), math.ceil(self.width / 2))
 
     def centre_of_ink(self, pictures: Tensor) -> Tensor:
+        """(B, 2), the shift that centres the window on each picture's object."""
         ink = pictures.sum(1)
         profiles = ink.sum(2), ink.sum(1)
         moments = [p @ _places(p.shape[1], ink) * (8 / p.shape[1]) for p in profiles]
         return torch.stack(moments, 1) / profiles[0].sum(1, keepdim=True).clamp_min(1e-6)
 
     def cut(self, pictures: Tensor, shift: Tensor) -> Tensor:
+        """What the window shows at each shift."""
         rows, columns = self._weights(shift)
         return rows.mT @ pictures @ columns
 
     def paste(self, patches: Tensor, shift: Tensor) -> Tensor:
+        """Black pictures with a patch at each shift."""
         rows, columns = self._weights(shift)
         return rows @ patches @ columns.mT
 
@@ -41,9 +44,8 @@ class Window(nn.Module):
         weights = []
         for axis, side in enumerate((self.height, self.width)):
             apart = _places(side, shift)[:, None] - _places(self.shape[1 + axis], shift)
-            weights.append(
-                (1 - (apart - shift[:, axis, None, None, None] * (side / 8)).abs()).relu()
-            )
+            moved = apart - shift[:, axis, None, None, None] * (side / 8)
+            weights.append((1 - moved.abs()).relu())
         return weights
 
 
@@ -60,6 +62,8 @@ def fits_window(pictures: Tensor) -> bool:
 
 
 class WindowEncoder(nn.Module):
+    """Encodes what the window shows, and where it is."""
+
     def __init__(self, shape: Shape, outputs: int, hidden: list[int]) -> None:
         super().__init__()
         self.window = Window(shape)
@@ -72,6 +76,8 @@ class WindowEncoder(nn.Module):
 
 
 class WindowDecoder(nn.Module):
+    """Draws a patch, and says where to paste it."""
+
     def __init__(self, shape: Shape, code_size: int, hidden: list[int]) -> None:
         super().__init__()
         self.window = Window(shape)

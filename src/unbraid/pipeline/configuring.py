@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from unbraid.core.batch import Needs
-from unbraid.core.errors import UnbraidError
-from unbraid.core.extras import optional
+from unbraid.core.errors import UnbraidError, optional
 from unbraid.data.dataset import Dataset
 from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.methods.registry import method_named

@@ -29,6 +29,7 @@ _STAND_INS = 2000  # training samples to score and show when none is held out
 
 
 def record_of(plan: Plan) -> DataRecord:
+    """What the run's data.json will hold."""
     return DataRecord(
         source=Path(plan.dataset.source).name or plan.dataset.source,
         fingerprint=plan.fingerprint,
@@ -44,6 +45,7 @@ def fit(
 ) -> Run:
     """`on_start` is called once every check has passed, and names the checkpoint."""
     config, settings, count = plan.config, plan.config.training, distributed.processes()
+    seed = config.seed
     with cpu_setup(settings.threads):
         model, head = build_model(config, plan.format, len(plan.classes), own)
         labelling, phases = fit_label_offsets(plan), config.method.phases()
@@ -54,9 +56,7 @@ def fit(
             f"{settings.steps:,} steps" + f", over {count} processes" * (count > 1)
         )
         with explaining_needs(config.method, model, batches):
-            history = train(
-                model, phases, batches, settings, config.seed, checkpoint, together=count > 1
-            )
+            history = train(model, phases, batches, settings, seed, checkpoint, together=count > 1)
         if head and labelling:
             _fit_head(head, model, plan, labelling)
             model["classifier"] = head.module

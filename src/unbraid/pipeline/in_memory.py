@@ -12,18 +12,11 @@ from PIL import Image
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.data.dataset import Dataset, Pairs
-from unbraid.data.input_spec import InputSpec
 from unbraid.data.records import Records
+from unbraid.data.table import InputSpec
 from unbraid.data.texts import Texts
 from unbraid.pipeline.sources import names_data, open_data
-from unbraid.readers.arrays import (
-    as_categories,
-    as_changes,
-    as_samples,
-    described,
-    paired,
-    rectangular,
-)
+from unbraid.readers import arrays
 from unbraid.readers.frames import of_array, of_frame
 from unbraid.readers.listings import lists_pictures
 from unbraid.readers.picture_files import PictureFiles
@@ -48,17 +41,12 @@ def dataset_from(
         dataset = open_data(name, need_labels=need_labels and y is None, expected=expected)
     elif isinstance(x, torch.utils.data.Dataset):
         items, *columns = _unpacked(x)
-        dataset = described(_of_samples(items, expected).samples, "a Dataset", *columns)
+        dataset = arrays.described(_of_samples(items, expected).samples, "a Dataset", *columns)
     else:
         dataset = _of_samples(x, expected)
-    known = described(dataset.samples, y=y, style=styles, factors=factors)
-    dataset = replace(
-        dataset,
-        labels=known.labels or dataset.labels,
-        styles=known.styles or dataset.styles,
-        factors=known.factors or dataset.factors,
-        subjects=None if subjects is None else as_categories(subjects, "subjects", len(dataset)),
-    )
+    known = arrays.described(dataset.samples, y=y, style=styles, factors=factors, subjects=subjects)
+    given: Any = {key: getattr(known, key) for key in ("labels", "styles", "factors", "subjects")}
+    dataset = replace(dataset, **{key: column for key, column in given.items() if column})
     dataset = dataset if expected else _without_answers(dataset)
     return dataset if pairs is None else _with_pairs(dataset, pairs)
 
@@ -74,10 +62,10 @@ def _of_samples(x: Any, expected: InputSpec | None) -> Dataset:
     if listed and isinstance(listed[0], Image.Image):
         mode = "L" if all(picture.mode in ("1", "L") for picture in listed) else "RGB"
         x = [np.asarray(picture.convert(mode).resize(listed[0].size)) for picture in listed]
-    array = rectangular(x, "X")
+    array = arrays.rectangular(x, "X")
     if array.ndim == 2 and array.size and array.dtype.kind in "OU":
         return _of_records(of_array(array), expected)
-    return Dataset(as_samples(array, "X"))
+    return Dataset(arrays.as_samples(array, "X"))
 
 
 def _of_records(records: Records, expected: InputSpec | None) -> Dataset:
@@ -137,30 +125,24 @@ def _unpacked(source: Any) -> list[Any]:
         raise UnbraidError(
             "A Dataset must give samples, or tuples (sample, label) or (sample, label, style)."
         )
-    return [
-        [
-            part.detach().cpu().numpy()[()] if isinstance(part, torch.Tensor) else part
-            for part in parts
-        ]
-        for parts in zip(*rows, strict=True)
-    ]
+    return [list(map(_as_array, parts)) for parts in zip(*rows, strict=True)]
+
+
+def _as_array(part: Any) -> Any:
+    return part.detach().cpu().numpy()[()] if isinstance(part, torch.Tensor) else part
 
 
 def _with_pairs(dataset: Dataset, pairs: Any) -> Dataset:
     partners, changes = pairs if isinstance(pairs, tuple) and len(pairs) == 2 else (pairs, None)
-    rows = rectangular(partners, "pairs")
+    rows = arrays.rectangular(partners, "pairs")
     if rows.ndim == 2 and rows.shape[1] == 2 and rows.dtype.kind in "iu":
         if not rows.size or rows.min() < 0 or rows.max() >= len(dataset):
             raise UnbraidError(f"pairs must hold row numbers from 0 to {len(dataset) - 1}.")
-        return replace(dataset, pairs=Pairs(rows, as_changes(changes, len(rows))))
-    if (
-        dataset.labels
-        or dataset.styles
-        or dataset.factors
-        or not isinstance(dataset.samples, np.ndarray)
-    ):
+        return replace(dataset, pairs=Pairs(rows, arrays.as_changes(changes, len(rows))))
+    bare = not (dataset.labels or dataset.styles or dataset.factors)
+    if not (bare and isinstance(dataset.samples, np.ndarray)):
         raise UnbraidError(
             "Partners given as samples go with a bare array X. Otherwise put every sample in X and "
             "give pairs as (P, 2) row numbers."
         )
-    return paired(dataset.samples, partners, changes)
+    return arrays.paired(dataset.samples, partners, changes)

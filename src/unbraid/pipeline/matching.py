@@ -17,6 +17,7 @@ _ADD_LABELS = "Put the pictures in a folder for each class, add `y`, or pass --l
 
 
 def default_method(dataset: Dataset) -> str:
+    """The method for the strongest supervision that the data offers."""
     if dataset.labels is not None:
         return "clear-debiased"
     return "sw-vae" if dataset.pairs is not None or dataset.factors is not None else "beta-tcvae"
@@ -72,9 +73,7 @@ def _label_fault(dataset: Dataset) -> tuple[str, str] | None:
         remedy = f"Add another class, or use a method that needs no labels: {', '.join(free)}"
         return f"{dataset.source} has {found}", remedy
     if count > MAX_CLASSES or (count > 20 and labels.counts.max() == 1):
-        cause = (
-            f"The labels take {count:,} values, so they look like ids or continuous measurements"
-        )
+        cause = f"The labels take {count:,} values, so they look like ids or continuous values"
         return cause, f"Give classes, at most {MAX_CLASSES:,}"
     return None
 

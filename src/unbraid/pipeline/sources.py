@@ -8,7 +8,7 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion
 from unbraid.data.dataset import Dataset
-from unbraid.data.input_spec import InputSpec
+from unbraid.data.table import InputSpec
 from unbraid.datasets.factor_sets import read_official
 from unbraid.datasets.registry import BUILT_IN
 from unbraid.readers.read_options import ReadOptions
@@ -70,6 +70,7 @@ def data_blocks(
 
 
 def without_classes(dataset: Dataset, names: Sequence[str]) -> Dataset:
+    """Applies --exclude-class."""
     if not names:
         return dataset
     known = dataset.labels.names if dataset.labels else ()

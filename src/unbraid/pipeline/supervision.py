@@ -38,6 +38,7 @@ class Labelling:
     groups: Groups
 
     def batch(self, x: torch.Tensor, positions: np.ndarray) -> Batch:
+        """The inputs `x`, with what is known of the samples at these positions in `rows`."""
         labels, groups = self.labels[positions], self.members[positions]
         offsets = torch.from_numpy(self.offsets[groups])
         return Batch(x, torch.from_numpy(labels), offsets, groups=torch.from_numpy(groups))
@@ -86,6 +87,7 @@ def _separable(groups: Groups, classes: tuple[str, ...]) -> bool:
 
 
 def batches_for(plan: Plan, labelling: Labelling | None, inputs: Inputs | None = None) -> Batches:
+    """What gives the batch of any step."""
     inputs = inputs or plan.inputs
     config, rows = plan.config, plan.split.train
     if config.method.needs in (Needs.PAIRS, Needs.NAMED_PAIRS):

@@ -15,13 +15,8 @@ from unbraid.runs.schema import from_saved
 from unbraid.training import distributed
 from unbraid.training.devices import pick_device
 
-_FREE_ON_RESUME = (
-    "training.device",
-    "training.threads",
-    "training.precision",
-    "training.cuda_graph",
-    "training.tensorboard",
-)
+_HARDWARE = ("device", "threads", "precision", "cuda_graph", "tensorboard")
+_FREE_ON_RESUME = [f"training.{name}" for name in _HARDWARE]
 
 
 def train_into(

@@ -10,10 +10,8 @@ from unbraid.methods.base import Method
 from unbraid.networks.model import Model
 from unbraid.training.loop import Batches
 
-_DECLARED_BY = dict.fromkeys(("labels", "offsets", "groups"), Needs.LABELS) | {
-    "changes": Needs.PAIRS,
-    "shared": Needs.NAMED_PAIRS,
-}
+_DECLARED_BY = dict.fromkeys(("labels", "offsets", "groups"), Needs.LABELS)
+_DECLARED_BY |= {"changes": Needs.PAIRS, "shared": Needs.NAMED_PAIRS}
 
 
 @contextmanager

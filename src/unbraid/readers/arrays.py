@@ -40,6 +40,7 @@ class Joined:
 
 
 def rectangular(values: Any, name: str) -> np.ndarray:
+    """An array, from a tensor or nested lists too. `name` is for the error message."""
     try:
         return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
     except ValueError as error:
@@ -47,6 +48,7 @@ def rectangular(values: Any, name: str) -> np.ndarray:
 
 
 def as_samples(values: Any, name: str = "x") -> np.ndarray:
+    """An array of vectors or pictures, checked for its type and shape."""
     array = rectangular(values, name)
     if array.dtype.kind == "c":
         raise UnbraidError(f"Complex data not supported: {name} must hold real numbers.")
@@ -66,17 +68,13 @@ def as_samples(values: Any, name: str = "x") -> np.ndarray:
 
 
 def described(
-    samples: Samples, source: str = "arrays", y: Any = None, style: Any = None, factors: Any = None
+    samples: Samples, source: str = "arrays", y: Any = None, style: Any = None, **more: Any
 ) -> Dataset:
-    """The samples with what is known of each, checked for length."""
-    count = len(samples)
-    return Dataset(
-        samples,
-        source,
-        labels=None if y is None else as_categories(y, "y", count),
-        styles=None if style is None else as_categories(style, "style", count),
-        factors=None if factors is None else as_factors(factors, count),
-    )
+    """The samples with what is known of each, checked for length: also `factors` and `subjects`."""
+    count, known = len(samples), {"y": y, "style": style, "subjects": more.get("subjects")}
+    y, style, subjects = (v if v is None else as_categories(v, k, count) for k, v in known.items())
+    factors = None if more.get("factors") is None else as_factors(more["factors"], count)
+    return Dataset(samples, source, labels=y, styles=style, factors=factors, subjects=subjects)
 
 
 def paired(first: Any, second: Any, changes: Any = None, source: str = "arrays") -> Dataset:
@@ -90,6 +88,7 @@ def paired(first: Any, second: Any, changes: Any = None, source: str = "arrays")
 
 
 def as_changes(changes: Any, count: int) -> np.ndarray | None:
+    """(count,), how many factors differ in each pair, from one number or one for each."""
     if changes is None:
         return None
     values = np.asarray(changes).reshape(-1)
@@ -103,14 +102,11 @@ def as_changes(changes: Any, count: int) -> np.ndarray | None:
 
 
 def as_factors(factors: Any, count: int) -> Factors:
+    """Checked to be (count, K) finite numbers."""
     values = rectangular(factors, "factors")
     values = values[:, None] if values.ndim == 1 else values
-    if (
-        values.ndim != 2
-        or len(values) != count
-        or not values.size
-        or values.dtype.kind not in "biuf"
-    ):
+    numbers = values.size and values.dtype.kind in "biuf"
+    if values.ndim != 2 or len(values) != count or not numbers:
         raise UnbraidError(
             f"factors must be numbers of shape ({count}, K), a row for each sample, not "
             f"{values.dtype} of shape {values.shape}."
@@ -124,6 +120,7 @@ def as_factors(factors: Any, count: int) -> Factors:
 
 def as_categories(values: Any, name: str, count: int) -> Categories:
     # As objects, a None or NaN among texts is not turned into a text itself.
+    """Checked to hold one value for each of `count` samples."""
     array = np.asarray(values, object if isinstance(values, list | tuple) else None)
     if array.shape not in ((count,), (count, 1)):
         raise UnbraidError(
@@ -134,23 +131,16 @@ def as_categories(values: Any, name: str, count: int) -> Categories:
 
 
 def read_npz(path: Path, need_labels: bool = True) -> Dataset:
+    """Samples under `x`, pairs under `x1` and `x2`, or MedMNIST's parts."""
     archive, source = Npz(path), str(path)
     if "x" in archive:
         x = archive["x"]
         samples: Samples = Texts.of(x) if x.ndim == 1 and x.dtype.kind in "US" else as_samples(x)
-        return Dataset(
-            samples,
-            source,
-            labels=_optional(
-                archive, "y", need_labels, lambda y: as_categories(y, "y", len(samples))
-            ),
-            styles=_optional(
-                archive, "style", False, lambda s: as_categories(s, "style", len(samples))
-            ),
-            factors=_optional(
-                archive, "factors", need_labels, lambda f: as_factors(f, len(samples))
-            ),
-        )
+        count = len(samples)
+        labels = _optional(archive, "y", need_labels, lambda y: as_categories(y, "y", count))
+        styles = _optional(archive, "style", False, lambda s: as_categories(s, "style", count))
+        factors = _optional(archive, "factors", need_labels, lambda f: as_factors(f, count))
+        return Dataset(samples, source, labels=labels, styles=styles, factors=factors)
     if "x1" in archive and "x2" in archive:
         return paired(archive["x1"], archive["x2"], archive.get("k"), source)
     if any(f"{part}_images" in archive for part in _MEDMNIST_PARTS):

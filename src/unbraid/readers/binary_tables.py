@@ -15,6 +15,7 @@ from unbraid.core.errors import UnbraidError, log, some_of
 from unbraid.data.table import Cells
 from unbraid.readers.headers import require_distinct
 from unbraid.readers.numbers import cell_of
+from unbraid.readers.text_files import check_size
 
 _BLOCK_ROWS = 10_000
 
@@ -31,22 +32,14 @@ def _readable(path: Path, kind: str) -> Iterator[None]:
         ) from error
 
 
-def _check_size(path: Path, size: int, max_bytes: int | None) -> None:
-    if max_bytes and size > max_bytes:
-        raise UnbraidError(
-            f"{path} would inflate past the limit of {max_bytes // 2**30} GiB. Give a part of it."
-        )
-
-
 def sheet_rows(path: Path, max_bytes: int) -> Iterator[list[str]]:
     """Of the visible sheet with the most cells. A formula gives its last computed value."""
     import openpyxl
 
     with _readable(path, "an Excel workbook"):
         with zipfile.ZipFile(path) as archive:
-            _check_size(path, sum(part.file_size for part in archive.infolist()), max_bytes)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # remarks on styles and extensions
+            check_size(path, sum(part.file_size for part in archive.infolist()), max_bytes)
+        with warnings.catch_warnings(action="ignore"):  # remarks on styles and extensions
             book = openpyxl.load_workbook(path, read_only=True, data_only=True)
         with closing(book):
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
@@ -76,7 +69,7 @@ def parquet_blocks(path: Path, max_bytes: int | None) -> Iterator[dict[str, Cell
 
     with _readable(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        _check_size(path, sum(group.total_byte_size for group in groups), max_bytes)
+        check_size(path, sum(group.total_byte_size for group in groups), max_bytes)
         names = file.schema_arrow.names
         require_distinct(names, path)
         for block in [file.read()] if max_bytes else file.iter_batches(_BLOCK_ROWS):

@@ -8,23 +8,13 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.data.table import Cells
-from unbraid.readers.numbers import (
-    MARKS,
-    OTHER_MARK,
-    SPELLINGS,
-    Stored,
-    any_values,
-    bare,
-    is_gap,
-    values_of,
-)
+from unbraid.readers import numbers
+from unbraid.readers.numbers import MARKS, OTHER_MARK, SPELLINGS, Stored
 
 _AMBIGUOUS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _EITHER = re.compile(f"^{_AMBIGUOUS}$", re.MULTILINE)
-_ONLY = {
-    mark: re.compile(f"^(?!{_AMBIGUOUS}$){pattern}$", re.MULTILINE)
-    for mark, pattern in SPELLINGS.items()
-}
+_ONLY = {mark: re.compile(f"(?m)^(?!{_AMBIGUOUS}$){SPELLINGS[mark]}$") for mark in MARKS}
+_Shown = dict[str, list[str]]  # for each mark, the cells that fit no other
 _CALLED = {".": "point", ",": "comma"}
 _USUAL_MARKS = {";": ",", ",": "."}  # by the separator
 _SEARCHED = 2000
@@ -68,15 +58,15 @@ class NumberReader:
         if mark != "," and not _may_show(",", text) and _ONLY["."].search(text):  # the usual case
             self._marks[name] = "."
             self._counts[name]["."] += text.count(".")
-            return values_of(cells, ".")
+            return numbers.values_of(cells, ".")
         shown = {mark: _ONLY[mark].findall(text) if _may_show(mark, text) else [] for mark in MARKS}
         self._counts[name].update({mark: len(found) for mark, found in shown.items()})
-        mark = mark or self._chosen(name, cells, shown, _EITHER.findall(text), trained_mark)
+        mark = mark or self._chosen(name, cells, text, shown, trained_mark)
         if mark:
             self._marks[name] = mark
             if (strays := shown[OTHER_MARK[mark]]) and _are_mostly_numbers(cells):
                 self._check_strays(name, mark, strays)
-        return values_of(cells, mark or ".")
+        return numbers.values_of(cells, mark or ".")
 
     def _of_other_columns(self, name: str) -> str | None:
         marks = [mark for mark, names in self._showing.items() if len(names) > (name in names)]
@@ -84,15 +74,10 @@ class NumberReader:
         return marks[0] if len(marks) == 1 and marks != [self._separator] else None
 
     def _chosen(
-        self,
-        name: str,
-        cells: Sequence[str],
-        shown: dict[str, list[str]],
-        ambiguous: list[str],
-        trained: str | None,
+        self, name: str, cells: Sequence[str], text: str, shown: _Shown, trained: str | None
     ) -> str | None:
         own = max(MARKS, key=lambda mark: len(shown[mark])) if any(shown.values()) else None
-        if not ambiguous:
+        if not (ambiguous := _EITHER.findall(text)):
             return own
         usual = _USUAL_MARKS.get(self._separator)
         # Training's file may have been written by another program.
@@ -118,7 +103,7 @@ class NumberReader:
             cell, self._warned = as_thousands or ambiguous[0], True
             warn(
                 f"In the column {name!r} and any like it, {cell} is read as "
-                f"{values_of([cell], mark)[0]:g}: the decimal mark is taken to be a "
+                f"{numbers.values_of([cell], mark)[0]:g}: the decimal mark is taken to be a "
                 f"{_CALLED[mark]}. If that is wrong, pass --decimal {OTHER_MARK[mark]!r}, or save "
                 "the file with one mark throughout."
             )
@@ -148,7 +133,7 @@ def _text(cells: Sequence[str]) -> str:
     """A cell a line, so that one search covers the column."""
     if Stored in set(map(type, cells)):
         cells = [cell for cell in cells if not isinstance(cell, Stored)]
-    return "\n".join(bare(cells))
+    return "\n".join(numbers.bare(cells))
 
 
 def _may_show(mark: str, text: str) -> bool:
@@ -159,8 +144,8 @@ def _may_show(mark: str, text: str) -> bool:
 
 def _are_mostly_numbers(cells: Sequence[str]) -> bool:
     """Among words, 1,5 may be a list or a code, and its mark is no concern."""
-    filled = [cell for cell in cells if not is_gap(cell)]
-    return bool(2 * np.isnan(any_values(filled)).sum() <= len(filled))
+    filled = [cell for cell in cells if not numbers.is_gap(cell)]
+    return bool(2 * np.isnan(numbers.any_values(filled)).sum() <= len(filled))
 
 
 def _in_doubt(name: str, cell: str, why: str = "") -> UnbraidError:

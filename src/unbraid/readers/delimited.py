@@ -10,6 +10,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import pandas
+
 from unbraid.core.errors import UnbraidError
 from unbraid.readers.headers import SEARCHED_ROWS, Row, without_ends
 from unbraid.readers.read_options import ReadOptions
@@ -33,9 +35,8 @@ class Delimited:
         self._declared = top[:4].lower() == "sep=" and len(top) == 5  # a line that Excel knows
         first = first[self._declared :]
         with _long_cells():
-            self.separator = options.separator or (
-                top[4] if self._declared else _separator(first, names)
-            )
+            stated = options.separator or (top[4] if self._declared else None)
+            self.separator = stated or _separator(first, names)
             # Many programs write tabs and never quote. Then each line is a row, whatever it holds.
             tabs = {line.count("\t") for line in first if line.strip()}
             bare = self.separator == "\t" and len(tabs) == 1
@@ -53,8 +54,6 @@ class Delimited:
 
     def rows(self) -> Iterator[Row]:
         """Each row with as many cells as its line holds, from the start at every call."""
-        import pandas
-
         given, width = 0, self._width
         while width:
             try:
@@ -72,8 +71,6 @@ class Delimited:
                 width = max(2 * width, int(longer[1]))
 
     def _parsed(self, width: int) -> Iterator[Row]:
-        import pandas
-
         with _long_cells():
             frames = pandas.read_csv(
                 _Stream(filter(None, islice(self._lines(), self._declared, None))),

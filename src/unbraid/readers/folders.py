@@ -22,6 +22,7 @@ _CLUTTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume 
 
 
 def read_picture(path: Path, need_labels: bool = True) -> Dataset:
+    """One file, as a data set of one sample."""
     return Dataset(PictureFiles(path.parent, [path.name]), str(path), ids=[path.name])
 
 
@@ -54,11 +55,8 @@ def read_folder(root: Path, need_labels: bool = True) -> Dataset:
     labels = Categories.of(folders[-1] for folders in levels) if depth else None
     styles = Categories.of(folders[0] for folders in levels) if depth == 2 else None
     layout = "<split>/" * (parts is not None) + "".join(("<style>/", "<class>/")[2 - depth :])
-    found = [
-        f"; {title} {some_of(column.names, 8)}"
-        for title, column in (("classes", labels), ("styles", styles))
-        if column is not None
-    ]
+    columns = {"classes": labels, "styles": styles}
+    found = [f"; {title} {some_of(column.names, 8)}" for title, column in columns.items() if column]
     log.info(f"Read {len(ids):,} pictures as {layout}<file>{''.join(found)}")
     return Dataset(files, str(root), ids, labels, styles, parts=parts)
 
@@ -89,11 +87,8 @@ def _folder_names(root: Path) -> list[str]:
     for folder, subfolders, files in os.walk(root, onerror=refuse, followlinks=True):
         here = Path(folder)
         above = {parent.resolve() for parent in (here, *here.parents)}  # links may lead in a circle
-        subfolders[:] = [
-            name
-            for name in subfolders
-            if not _is_clutter(name) and (here / name).resolve() not in above
-        ]
+        wanted = (name for name in subfolders if not _is_clutter(name))
+        subfolders[:] = [name for name in wanted if (here / name).resolve() not in above]
         prefix = "".join(f"{part}/" for part in here.relative_to(root).parts)
         names += [prefix + name for name in files]
     return names

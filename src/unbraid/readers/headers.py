@@ -110,10 +110,7 @@ def _reads_as_names(row: Row, below: list[Row]) -> bool:
     if len(values) and not (counting or names == ["0"] or (len(steps) > 10 and (steps > 0).all())):
         return False
     worded = places[~numbered].tolist()
-    recurring = sum(
-        any(len(other) > place and other[place] == row[place] for other in below)
-        for place in worded
-    )
+    recurring = sum(any(other[n : n + 1] == [row[n]] for other in below) for n in worded)
     return 4 * recurring < len(worded) or not worded
 
 
@@ -198,12 +195,8 @@ def _watched_for_notes(body: Iterator[Row], header: Row, path: Path) -> Iterator
         tail.append(row)
         yield row
     found = list(filter(is_doubtful, tail))
-    # A last row called Total has been judged by its sums.
-    if (
-        found
-        and len(found) == doubtful
-        and not (found == [tail[-1]] and _is_called_total(found[0]))
-    ):
+    judged = found == list(tail)[-1:] and all(map(_is_called_total, found))  # by its sums
+    if found and len(found) == doubtful and not judged:
         warn(
             f"{path.name} may end in a footer, from {_shown(found[0])} on. Those rows are kept as "
             "samples. If they are none, give the number of their lines with --skip-footer."
@@ -226,8 +219,7 @@ def _holds_sums(last: Row, body: Iterator[Row]) -> bool:
         rows += values.shape[1]
     totals = np.array([values_of(stated, mark) for mark in MARKS])
     slack = np.array([last_place(stated, mark) for mark in MARKS]) / 2
-    is_sum, is_mean = (
-        np.isclose(totals, wanted, _ROUNDING, slack) for wanted in (sums, sums / counts.clip(1))
-    )
+    is_sum = np.isclose(totals, sums, _ROUNDING, slack)
+    is_mean = np.isclose(totals, sums / counts.clip(1), _ROUNDING, slack)
     explained = is_sum | is_mean | (totals == counts) | (totals == rows)
     return bool((is_sum & (sums != 0)).any() and explained.any(0).all())

@@ -18,6 +18,7 @@ def _is_picture(cell: str) -> bool:
 
 
 def lists_pictures(cells: Sequence[str]) -> bool:
+    """Whether most cells end as the names of picture files do."""
     return 2 * sum(map(_is_picture, cells[:99])) > len(cells[:99])
 
 

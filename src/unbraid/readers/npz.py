@@ -21,6 +21,8 @@ _BLOCK = 2**24
 
 
 class Npz:
+    """An archive whose members are read when they are asked for, as from a dict."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._archive() as archive:
@@ -30,6 +32,7 @@ class Npz:
         return key in self.keys
 
     def shape(self, key: str) -> tuple[int, ...]:
+        """A member's shape, without reading it."""
         with self._archive() as archive, archive.open(f"{key}.npy") as member:
             return _header(member)[0]
 
@@ -69,6 +72,7 @@ class Npz:
             return entry.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
 
     def get(self, key: str) -> np.ndarray | None:
+        """The member, or None."""
         return self[key] if key in self.keys else None
 
     def _blocks(self, member: IO[bytes], size: int, place: Path) -> Iterator[bytes]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 import numpy as np
+import pandas
 
 from unbraid.data.dataset import spelling
 
@@ -79,8 +80,6 @@ def _plain(cells: Sequence[str], mark: str) -> Sequence[str]:
 
 def values_of(cells: Sequence[str], mark: str) -> np.ndarray:
     """Float64, with NaN for a cell that holds no number with this decimal mark."""
-    import pandas
-
     return pandas.to_numeric(np.array(_plain(cells, mark), object), "coerce").astype(np.float64)
 
 

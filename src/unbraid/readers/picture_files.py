@@ -38,6 +38,7 @@ class PictureFiles(Files):
 
     @cached_property
     def survey(self) -> Header:
+        """What the files' headers say of the whole set."""
         headers = []
         with progress("Looking at pictures", len(self)) as advance:
             for row in range(len(self)):
@@ -65,9 +66,8 @@ class PictureFiles(Files):
             shown = _as_shown(ImageOps.exif_transpose(image))
             if shown.mode != "F":
                 shown = shown.convert("L" if channels == 1 else "RGB")
-            pixels = np.asarray(
-                shown.resize((width, height), Image.Resampling.BILINEAR), np.float32
-            )
+            resized = shown.resize((width, height), Image.Resampling.BILINEAR)
+            pixels = np.asarray(resized, np.float32)
         return np.broadcast_to(pixels.reshape(height, width, -1), (height, width, channels))
 
     @contextmanager

@@ -10,9 +10,8 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.data.dataset import Categories, Dataset, Pairs
-from unbraid.data.input_spec import Holds, InputSpec
 from unbraid.data.records import Records
-from unbraid.data.table import Table
+from unbraid.data.table import Holds, InputSpec, Table
 from unbraid.data.texts import Texts
 from unbraid.readers import listings
 from unbraid.readers.arrays import as_changes
@@ -83,10 +82,8 @@ def _dataset(
     offered = inputs or [name for name in table.columns if name not in roles.values()]
     holds, columns = contents(table, offered, bool(inputs), expected)
     if not columns:
-        raise UnbraidError(
-            f"{path} has no column of {holds} among "
-            f"{some_of(table.columns, 8)}. Name it with --input."
-        )
+        among = some_of(table.columns, 8)
+        raise UnbraidError(f"{path} has no column of {holds} among {among}. Name it with --input.")
     if holds == "paths":
         dataset = listings.listed_pictures(table, path, columns)
     elif holds == "text":
@@ -109,9 +106,8 @@ def _dataset(
         hint = "" if "label" in roles or expected else ". It has no label; --label names one"
         known = f", with {', '.join(found)}" if found else ""
         log.info(f"Read {len(table):,} rows of {holds}{known}{hint}")
-    labels, styles = (
-        Categories.of(table.words(roles[role])) if role in roles else None for role in _USUAL_NAMES
-    )
+    names = map(roles.get, _USUAL_NAMES)
+    labels, styles = (Categories.of(table.words(name)) if name else None for name in names)
     return holds, replace(dataset, labels=labels, styles=styles, columns=roles)
 
 
@@ -138,9 +134,7 @@ def _roles(table: Table, options: ReadOptions, expected: InputSpec | None) -> di
 
 def _has_coordinates(table: Table) -> bool:
     names = [table.find(axis) for axis in "xy"]
-    return all(
-        name and (table.numbers.read(name, table.columns[name]) % 1 > 0).any() for name in names
-    )
+    return all(n and (table.numbers.read(n, table.columns[n]) % 1 > 0).any() for n in names)
 
 
 def contents(
@@ -153,18 +147,14 @@ def contents(
     if not chosen and expected and "input" in expected.columns:
         usual = [table.find(name) or "" for name in expected.columns["input"].split(_JOINED)]
         offered, chosen = (usual, True) if all(usual) else (offered, False)
-    worded = {
-        name: cells[:2000] for name in offered if isinstance(cells := table.columns[name], list)
-    }
+    worded = {n: cells[:2000] for n in offered if isinstance(cells := table.columns[n], list)}
     # A quick first look, since a wide table has thousands of columns of numbers.
     named = table.find(*_TEXT_NAMES)
     worded = {n: cells for n, cells in worded.items() if n == named or _WORDED("".join(cells))}
     paths = [name for name, cells in worded.items() if listings.lists_pictures(cells)]
     if holds == "paths" or (paths and not holds):
         return "paths", offered if chosen else paths
-    prose = [
-        name for name, cells in worded.items() if _holds_text(cells, name == named, bool(holds))
-    ]
+    prose = [n for n, cells in worded.items() if _holds_text(cells, n == named, bool(holds))]
     if chosen or (holds and len(offered) == 1):
         return ("text" if holds or prose == offered else "features"), offered
     others = [name for name in set(offered) - set(prose) if not is_id_name(name)]
@@ -179,9 +169,8 @@ def _holds_text(cells: list[str], named: bool, wanted: bool) -> bool:
     """A column named "review" may as well hold stars, or yes and no."""
     filled = [cell for cell in cells if cell]
     varied = 4 * len({cell for cell in filled if re.search(r"[^\W\d]", cell)}) > len(filled)
-    return (named and wanted) or (
-        2 * len(filled) > len(cells) and ((named and varied) or is_prose(cells))
-    )
+    full = 2 * len(filled) > len(cells)
+    return (named and wanted) or (full and ((named and varied) or is_prose(cells)))
 
 
 def _are_partners(names: list[str]) -> bool:

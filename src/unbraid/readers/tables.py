@@ -25,10 +25,12 @@ _BLOCK_CELLS = 500_000
 
 
 def suffix_of(path: Path) -> str:
+    """In lower case, and before any ".gz"."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def is_table(path: Path) -> bool:
+    """Whether this is a file that `table_blocks` reads."""
     return path.is_file() and suffix_of(path) in SUFFIXES
 
 
@@ -82,12 +84,8 @@ def json_records(
             parsed = None
         for record in parsed if is_array and isinstance(parsed, list) else [parsed]:
             if not isinstance(record, dict):
-                raise UnbraidError(
-                    f"Line {number} of {path} is not a JSON object. Mend or remove it."
-                )
-            if record and all(
-                isinstance(column, dict) and "0" in column for column in record.values()
-            ):
+                raise UnbraidError(f"Line {number} of {path} is not a JSON object. Mend it.")
+            if record and all(isinstance(part, dict) and "0" in part for part in record.values()):
                 raise UnbraidError(f'{path} is laid out by column. Save it with orient="records".')
             if record:
                 yield record

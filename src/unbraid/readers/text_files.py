@@ -22,7 +22,7 @@ def encoding_of(path: Path, max_bytes: int | None = None) -> str:
     """It holds the whole file in memory, since the first telling letter may come late."""
     with _readable(path), _unpacked(path) as file:
         content = file.read(max_bytes + 1 if max_bytes else -1)
-    _check_size(path, len(content), max_bytes)
+    check_size(path, len(content), max_bytes)
     matches = charset_normalizer.from_bytes(
         content, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
     )
@@ -49,7 +49,7 @@ def lines_of(
                 raise UnbraidError(f"A line of {path} is past the limit of 64 MiB. Split it.")
             # Old Windows programs end a file with this mark, and newer ones begin with the other.
             yield (line if size else line.removeprefix("\ufeff")).rstrip("\x1a")
-            _check_size(path, size := size + len(line), max_bytes)
+            check_size(path, size := size + len(line), max_bytes)
 
 
 def read_text(path: Path) -> str:
@@ -57,11 +57,11 @@ def read_text(path: Path) -> str:
     return "".join(lines_of(path, _MAX_LINE))
 
 
-def _check_size(path: Path, size: int, max_bytes: int | None) -> None:
+def check_size(path: Path, size: int, max_bytes: int | None) -> None:
+    """Refuses a file that is past the limit, if there is one, once it is unpacked."""
     if max_bytes and size > max_bytes:
-        raise UnbraidError(
-            f"{path} is past the limit of {max_bytes / 2**30:.2g} GiB. Give a part of it."
-        )
+        limit = f"{max_bytes / 2**30:.2g} GiB"
+        raise UnbraidError(f"{path} is past the limit of {limit}, unpacked. Give a part of it.")
 
 
 @contextmanager

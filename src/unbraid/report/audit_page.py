@@ -10,6 +10,7 @@ from unbraid.report.wording import confounding_verdict
 
 
 def audit_lines(audit: Audit) -> list[str]:
+    """The verdict on the groups that were found, then that on the user's own styles."""
     lines = [confounding_verdict(audit.by_group.confounding, len(audit.by_group.groups))]
     if audit.by_style:
         named = confounding_verdict(audit.by_style.confounding, len(audit.by_style.groups), "style")
@@ -18,9 +19,9 @@ def audit_lines(audit: Audit) -> list[str]:
 
 
 def write_audit(audit: Audit, source: str, folder: Path) -> Path:
-    page = render(
-        "audit.html", audit=audit, lines=audit_lines(audit), source=Path(source).name, samples=True
-    )
+    """Writes audit.json and audit.html, and gives the path of the page."""
+    lines, name = audit_lines(audit), Path(source).name
+    page = render("audit.html", audit=audit, lines=lines, source=name, samples=True)
     findings = {"groups": _as_data(audit.by_group)}
     if audit.by_style:
         findings["styles"] = _as_data(audit.by_style)

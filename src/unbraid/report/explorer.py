@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,27 +68,19 @@ def explorer(run: Run, found: Evaluation, samples: bool) -> Explorer:
         encoded = EncodedSamples.of(run, found.inputs, rows)
         data["given"] = items.add(encoded.shown)
         labels = found.dataset.labels
-        data["names"] = (
-            [name[:40] for name in labels[rows].spelled()] if labels else [""] * len(rows)
-        )
+        data["names"] = [n[:40] for n in labels[rows].spelled()] if labels else [""] * len(rows)
         if run.config.method.content is None:
             data["copies"] = items.add(run.draw(encoded.posterior.mean, encoded.posterior))
         else:
             swaps = editing.swaps(run, encoded, encoded)
             data |= {"swaps": items.add_cells(swaps), "paths": _paths(run, encoded, budget, items)}
             idle = run.modality.renders is Tensor and not swaps.note and _style_is_idle(swaps)
-        start = EncodedSamples.of(
-            run, found.inputs, found.dataset.rows[editing.typical_row(found.code)]
-        )
+        typical = found.dataset.rows[editing.typical_row(found.code)]
+        start, size = EncodedSamples.of(run, found.inputs, typical), run.config.method.content
         sweeps = editing.traversals(run, start, found.code, budget.frames, budget.dimensions)
-        size = run.config.method.content
         data["dimensions"] = [
-            {
-                "name": f"{number}"
-                + (f", {'content' if number < size else 'style'}" if size else ""),
-                "frames": frames,
-            }
-            for number, frames in zip(sweeps.numbers, items.add_cells(sweeps), strict=True)
+            {"name": f"{n}, {editing.PARTS[n >= size]}" if size else f"{n}", "frames": frames}
+            for n, frames in zip(sweeps.numbers, items.add_cells(sweeps), strict=True)
         ]
     if items and isinstance(items[0], Tensor):
         data["atlas"], atlas = _atlas(items)
@@ -101,14 +94,8 @@ def _paths(
     count = len(encoded.shown)
     starts = np.unique(np.linspace(0, count - 1, budget.pairs).round().astype(int))
     ends = (starts + count // 2 + (count > 4)) % count
-    ways = {
-        along: items.add_cells(
-            editing.interpolations(
-                run, encoded.rows(starts), encoded.rows(ends), along, budget.frames
-            )
-        )
-        for along in editing.PARTS
-    }
+    between = partial(editing.interpolations, run, encoded.rows(starts), encoded.rows(ends))
+    ways = {along: items.add_cells(between(along, budget.frames)) for along in editing.PARTS}
     return [
         {"from": int(start), "to": int(end)} | {along: rows[place] for along, rows in ways.items()}
         for place, (start, end) in enumerate(zip(starts, ends, strict=True))
@@ -124,29 +111,19 @@ def _map(run: Run, found: Evaluation, items: _Items | None) -> dict[str, Any]:
     dataset, size = found.dataset, run.config.method.content
     places = at_most(np.arange(len(found.code)), MAPPED_SAMPLES)
     code, rows = found.code[places], dataset.rows[places]
-    parts = (
-        {"Code": code}
-        if size is None
-        else {"Content code": code[:, :size], "Style code": code[:, size:]}
-    )
+    split = {"Content code": code[:, :size], "Style code": code[:, size:]}
     planes = {}
-    for name, values in parts.items():
+    for name, values in (split if size else {"Code": code}).items():
         points = code_map(values)
         points = (points - points.min(0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
         planes[name] = (1000 * points).round().astype(int).tolist()
-    return {
-        "planes": list(planes.items()),
-        "colourings": [
-            {
-                "title": title,
-                "names": [name[:60] for name in column.names],
-                "numbers": column.numbers[rows].tolist(),
-            }
-            for title, column in (("class", dataset.labels), ("style", dataset.styles))
-            if column
-        ],
-        "items": None if items is None else items.add(found.inputs.show(rows)),
-    }
+    colourings = [
+        {"title": title, "names": [n[:60] for n in c.names], "numbers": c.numbers[rows].tolist()}
+        for title, c in (("class", dataset.labels), ("style", dataset.styles))
+        if c
+    ]
+    shown = None if items is None else items.add(found.inputs.show(rows))
+    return {"planes": list(planes.items()), "colourings": colourings, "items": shown}
 
 
 def brief(sample: Rendered) -> str | dict[str, str]:

@@ -17,6 +17,7 @@ from unbraid.report.explorer import brief
 
 
 def embedded(kind: str, content: bytes) -> str:
+    """A picture as a data URL."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
@@ -25,6 +26,7 @@ def _strip(pictures: Sequence[Rendered]) -> str:
 
 
 def render(template: str, **values: Any) -> str:
+    """The page, as one string of HTML."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("unbraid.report"),
         autoescape=True,
@@ -35,10 +37,6 @@ def render(template: str, **values: Any) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"strip": _strip, "brief": brief, "count": "{:,}".format}
     script = files("unbraid.report").joinpath("templates/explorer.js").read_text("utf-8")
-    return environment.get_template(template).render(
-        version=__version__,
-        embedded=embedded,
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        **values,
-    )
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    values |= {"version": __version__, "embedded": embedded, "script_hash": digest}
+    return environment.get_template(template).render(script=Markup(script), **values)

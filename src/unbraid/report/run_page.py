@@ -35,22 +35,17 @@ def write_report(run: Run, folder: RunFolder, samples: bool = True) -> Evaluatio
 
 
 def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
-    audit = audit_run(run, found.inputs)
+    audit, guesses = audit_run(run, found.inputs), found.training_guesses
+    scores = [(*said, found.scores[k]) for k, said in wording.MEANINGS.items() if k in found.scores]
     return render(
         "run.html",
         run=run,
         verdict=wording.verdict(run, found, fault),
         alarm=bool(fault),
-        scores=[
-            (*words, found.scores[key])
-            for key, words in wording.MEANINGS.items()
-            if key in found.scores
-        ],
+        scores=scores,
         missing=found.missing,
         classes=_per_class(run, found),
-        like_training=None
-        if found.training_guesses is None
-        else (found.training_guesses == found.labels).mean(),
+        like_training=None if guesses is None else (guesses == found.labels).mean(),
         accuracy=found.scores.get("accuracy"),
         audit=audit,
         lines=audit_lines(audit) if audit else [],
@@ -83,12 +78,6 @@ def _factors(found: Evaluation) -> dict[str, Any] | None:
         (name, [None if np.isnan(value := details[key].per_factor[n]) else value for key in keys])
         for n, name in enumerate(names)
     ]
-    return {
-        "map": embedded("svg+xml", charts.information_map(details["mig"].matrix, names))
-        if "mig" in details
-        else None,
-        "metrics": [
-            wording.MEANINGS["dci_completeness" if key == "dci" else key][0] for key in keys
-        ],
-        "rows": rows,
-    }
+    chart = charts.information_map(details["mig"].matrix, names) if "mig" in details else None
+    metrics = [wording.MEANINGS["dci_completeness" if key == "dci" else key][0] for key in keys]
+    return {"map": chart and embedded("svg+xml", chart), "metrics": metrics, "rows": rows}

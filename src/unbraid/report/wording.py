@@ -7,78 +7,39 @@ from unbraid.evaluation.scoring import Evaluation
 from unbraid.groups.confounding import Confounding
 from unbraid.runs.run import Run
 
-MEANINGS = {
-    "accuracy": ("Accuracy", "The share of samples whose class is predicted right."),
-    "balanced_accuracy": ("Balanced accuracy", "The same, with every class counting equally."),
-    "macro_aupr": (
-        "Macro AUPR",
-        "How well each class is ranked above the rest, averaged; 1 is perfect.",
-    ),
-    "worst_group_accuracy": (
-        "Worst-group accuracy",
-        "Accuracy on the hardest combination of class and style.",
-    ),
-    "gmig": (
-        "gMIG",
-        "How much more a content dimension says of the label than a style dimension, from -1 to 1.",
-    ),
-    "style_leakage": (
-        "Style leakage",
-        "How well a probe reads the label from the style code: 0 is chance, 1 perfect.",
-    ),
-    "elbo": (
-        "ELBO",
-        "Minus the sum of reconstruction and KL; nearer 0 is better. Read it beside gMIG or MIG.",
-    ),
-    "reconstruction": (
-        "Reconstruction",
-        "The error between a sample and its decoded code, summed over its values.",
-    ),
-    "kl": ("KL", "How much the code says of its sample, in nats."),
-    "mig": (
-        "MIG",
-        "How far the best dimension leads the next in information on a factor; 1 is best.",
-    ),
-    "sap": (
-        "SAP, discrete",
-        "That lead in a linear classifier's accuracy. It stays low even for a perfect code.",
-    ),
-    "sap_continuous": ("SAP, continuous", "That lead in squared correlation."),
-    "irs": (
-        "IRS",
-        "How still a dimension stays while its factor is held; noise scores about 0.27.",
-    ),
-    "modularity": (
-        "Modularity",
-        "Whether each dimension tells of one factor only; unused ones pull it to 0.5.",
-    ),
-    "factor_vae": (
-        "FactorVAE score",
-        "How often the steadiest dimension reveals which factor was held.",
-    ),
-    "beta_vae": ("BetaVAE score", "How often a linear classifier tells which factor was held."),
-    "dci": (
-        "DCI disentanglement",
-        "Whether each dimension matters for one factor only; 1 is best.",
-    ),
-    "dci_completeness": ("DCI completeness", "Whether each factor rests on one dimension only."),
-    "dci_informativeness": (
-        "DCI informativeness",
-        "How often the factors are read right. Dropped factors show here.",
-    ),
-    "info_m": ("InfoM", "Whether each dimension in use tells of one factor only."),
-    "info_e": ("InfoE", "How well a linear model reads the factors from the code."),
-    "info_c": ("InfoC", "Whether each factor lies in one of the dimensions in use."),
+# Each score's name on the page, and what it means.
+_SCORES = {
+    "accuracy": "Accuracy: The share of samples whose class is predicted right.",
+    "balanced_accuracy": "Balanced accuracy: The same, with every class counting equally.",
+    "macro_aupr": "Macro AUPR: How well each class is ranked above the rest; 1 is perfect.",
+    "worst_group_accuracy": "Worst-group accuracy: On the hardest combination of class and style.",
+    "gmig": "gMIG: How much more content says of the label than style does, from -1 to 1.",
+    "style_leakage": "Style leakage: How well style tells the label; 0 is chance, 1 fully.",
+    "elbo": "ELBO: Minus reconstruction and KL; nearer 0 is better. Read it beside gMIG or MIG.",
+    "reconstruction": "Reconstruction: The summed error between a sample and its decoded code.",
+    "kl": "KL: How much the code says of its sample, in nats.",
+    "mig": "MIG: How far the best dimension leads the next in information on a factor; 1 is best.",
+    "sap": "SAP, discrete: That lead in a linear classifier's accuracy. Even at best it is low.",
+    "sap_continuous": "SAP, continuous: That lead in squared correlation.",
+    "irs": "IRS: How still a dimension stays while its factor is held; noise scores about 0.27.",
+    "modularity": "Modularity: Whether each dimension tells of one factor; noise scores about 0.5.",
+    "factor_vae": "FactorVAE score: How often the steadiest dimension shows which factor was held.",
+    "beta_vae": "BetaVAE score: How often a linear classifier tells which factor was held.",
+    "dci": "DCI disentanglement: Whether each dimension matters for one factor only; 1 is best.",
+    "dci_completeness": "DCI completeness: Whether each factor rests on one dimension only.",
+    "dci_informativeness": "DCI informativeness: How often the code tells each factor right.",
+    "info_m": "InfoM: Whether each dimension in use tells of one factor only.",
+    "info_e": "InfoE: How well a linear model reads the factors from the code.",
+    "info_c": "InfoC: Whether each factor lies in one of the dimensions in use.",
 }
+MEANINGS = {key: said.split(": ", 1) for key, said in _SCORES.items()}
 
 
 def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
     """`fault` is the diagnosis of a classifier that does no better than guessing."""
     scores, count = found.scores, len(found.code)
     unseen = not np.isin(run.split.held_out, run.split.train).any() and len(run.split.held_out)
-    scored = (
-        f"{count:,} held-out samples" if unseen else f"{count:,} samples of its own training data"
-    )
+    scored = f"{count:,} {'held-out samples' if unseen else 'samples of its own training data'}"
     lines = [fault] if fault else []
     if "accuracy" in scores:
         lines.append(
@@ -93,9 +54,8 @@ def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
         wording = ", and the words themselves keep it" * (run.modality.holds == "text")
         lines.append(f"The style code holds {amount} of the label{wording}.")
     if run.config.method.content is None and run.config.method.decodes:
-        lines.append(
-            f"{len(dimensions_in_use(found.code))} of {found.code.shape[1]} dimensions are in use."
-        )
+        used = len(dimensions_in_use(found.code))
+        lines.append(f"{used} of {found.code.shape[1]} dimensions are in use.")
     return lines
 
 

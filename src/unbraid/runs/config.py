@@ -30,17 +30,21 @@ class RunConfig(Settings):
     classifier: Optimisation = Optimisation()
 
     def tree(self) -> dict[str, Any]:
+        """As nested plain values, with the method's name."""
         tree = self.model_dump(mode="json")
         return tree | {"method": {"name": self.method.name, **tree["method"]}}
 
     def dotted(self) -> dict[str, Any]:
+        """As flat keys, such as "training.steps"."""
         return flatten(self.tree())
 
     def updated(self, changes: Mapping[str, Any]) -> "RunConfig":
+        """A checked copy with these dotted settings changed."""
         return config_from(self.dotted() | {"method.name": type(self.method), **changes})
 
 
 def setting_names(method: type[Method]) -> list[str]:
+    """Every dotted key that a run of this method has."""
     names = ["method.name", *(f"method.{name}" for name in method.model_fields)]
     for name, field in RunConfig.model_fields.items():
         if isinstance(field.default, Settings):
@@ -82,7 +86,6 @@ def _validated(kind: Any, values: dict[str, Any], *place: str) -> Any:
         first = error.errors()[0]
         key = ".".join(map(str, (*place, *first["loc"])))
         reason = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        subject = (
-            f"{key} cannot be {first['input']!r}" if first["loc"] else f"The {key} settings clash"
-        )
+        value = first["input"]
+        subject = f"{key} cannot be {value!r}" if first["loc"] else f"The {key} settings clash"
         raise UnbraidError(f"{subject}: {reason}.") from error

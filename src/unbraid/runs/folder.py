@@ -36,6 +36,8 @@ _READERS: dict[str, Callable[[Path], Any]] = {
 
 
 class RunFolder:
+    """The paths of a run's files, and reading and writing them. The folder need not exist."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.manifest = self.path / "manifest.json"
@@ -69,6 +71,7 @@ class RunFolder:
 
     @property
     def holds_run(self) -> bool:
+        """Whether a run has been started here."""
         try:
             return bool(json.loads(self.manifest.read_bytes())["format"] == _FORMAT_NAME)
         except (OSError, ValueError, KeyError, TypeError):
@@ -98,15 +101,15 @@ class RunFolder:
     def begin(self, config: RunConfig, data: DataRecord) -> None:
         """Replaces any run that is here with the start of a new one."""
         self.write_manifest("starting")
-        for file in self.own_files:
-            if file != self.manifest:
-                file.unlink(missing_ok=True)
+        for file in self.own_files[1:]:
+            file.unlink(missing_ok=True)
         write_json(self.config, schema.to_saved("settings", config.tree()))
         write_json(self.data, schema.to_saved("data", data.model_dump(mode="json")))
         self.write_manifest("training", code_digest(type(config.method)))
 
     def finish(self, run: Run) -> None:
         # Again, since a later release may have resumed the run and read its data more exactly.
+        """Writes the trained run, and only then marks the folder as finished."""
         write_json(self.config, self._content(self.config))
         write_json(self.data, schema.to_saved("data", run.data.model_dump(mode="json")))
         write_tensors(self.weights, run.model.state_dict())
@@ -130,6 +133,7 @@ class RunFolder:
                 scratch.unlink()
 
     def read_start(self) -> tuple[RunConfig, DataRecord]:
+        """The settings and the record of the data, which exist once training has begun."""
         with damaged(self.config):
             dotted = flatten(self._content(self.config))
             try:
@@ -137,9 +141,8 @@ class RunFolder:
             except UnbraidError as error:
                 raise UnbraidError(f"Cannot use {self.config}. {error}") from error
         with damaged(self.data):
-            return config, DataRecord.model_validate(
-                schema.from_saved("data", self._content(self.data))
-            )
+            data = schema.from_saved("data", self._content(self.data))
+            return config, DataRecord.model_validate(data)
 
     def load(self, own: CustomNetworks | None = None) -> Run:
         """The run. If another takes its place meanwhile, that one, and never a mix of the two."""
@@ -202,16 +205,9 @@ class RunFolder:
         """Readers go by its stage, so it is written after the files that it vouches for."""
         versions = {"unbraid": __version__, "python": platform.python_version()}
         versions |= {name: version(name) for name in _LIBRARIES}
-        write_json(
-            self.manifest,
-            {
-                "format": _FORMAT_NAME,
-                "format_version": schema.run_version(),
-                "stage": stage,
-                "versions": versions,
-            }
-            | ({"method_code": method_code} if method_code else {}),
-        )
+        manifest = {"format": _FORMAT_NAME, "format_version": schema.run_version(), "stage": stage}
+        code = {"method_code": method_code} if method_code else {}
+        write_json(self.manifest, manifest | {"versions": versions} | code)
 
     def _read_manifest(self) -> dict[str, Any]:
         if not self.manifest.exists():

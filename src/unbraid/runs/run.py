@@ -16,8 +16,8 @@ from unbraid.core.posterior import Posterior
 from unbraid.core.progress import progress
 from unbraid.core.settings import Settings
 from unbraid.data.dataset import MISSING, Dataset, ValueType
-from unbraid.data.input_spec import InputSpec
 from unbraid.data.inputs import Inputs, Rendered
+from unbraid.data.table import InputSpec
 from unbraid.groups.groups import Groups
 from unbraid.modalities.base import Modality
 from unbraid.modalities.format import Format
@@ -86,6 +86,7 @@ class Run:
 
     @property
     def debiased(self) -> bool:
+        """Whether training used an offset for each of several groups."""
         return self.offsets is not None and len(self.offsets) > 1
 
     @property
@@ -99,6 +100,7 @@ class Run:
         return InputSpec(self.modality.holds, self.data.columns, self.data.format.features)
 
     def inputs(self, dataset: Dataset) -> Inputs:
+        """The samples, checked and ready for the network."""
         if isinstance(dataset.samples, Packed):
             return self.modality.unpack(self.data.format, dataset.samples.arrays)
         self.data.format.check(dataset.samples)
@@ -118,6 +120,7 @@ class Run:
 
     @torch.no_grad()
     def encode(self, x: Tensor) -> Posterior:
+        """The posterior of a preprocessed batch, without gradients."""
         return self.model.encode(x)
 
     def codes(self, dataset: Dataset) -> np.ndarray:
@@ -151,6 +154,7 @@ class Run:
             getattr(self, name)
 
     def require_decoder(self) -> None:
+        """Refuses a run that cannot draw samples."""
         if not self.config.method.decodes:
             raise UnbraidError(
                 f"{self.config.method.name} has no decoder, so it cannot draw samples. Train an "
@@ -174,9 +178,11 @@ class Run:
 
     @torch.no_grad()
     def logits(self, code: Tensor) -> Tensor:
+        """(B, classes), from whole codes and with the balanced prior."""
         return self.model["classifier"](code[:, : self.config.method.content])
 
     def check_prior(self, prior: str) -> None:
+        """Refuses a run without a classifier, and a prior that does not exist."""
         if not self.data.classes:
             raise UnbraidError(
                 "This run was trained without labels, so it has no classifier. Use encode, or "
@@ -203,6 +209,7 @@ class Run:
             yield rows, self.classify(self.encode(x).mean, x, dataset, rows, prior)
 
     def predict_proba(self, dataset: Dataset, prior: str = "balanced") -> np.ndarray:
+        """(N, classes), in the order of `data.classes`."""
         return np.concatenate([shares for _, shares in self.probabilities(dataset, prior)])
 
     def _groups_of(self, x: Tensor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:

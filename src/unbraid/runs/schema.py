@@ -82,15 +82,9 @@ def unpack_split(saved: Arrays) -> Split:
 def pack_groups(groups: Groups) -> Arrays:
     """The members of groups.npz, but for the offsets."""
     features = zip(_STYLE_FEATURES[type(groups.style_features)], groups.style_features, strict=True)
-    return (
-        {
-            "names": np.array(groups.names),
-            "given": np.array(groups.from_styles),
-            "counts": groups.counts,
-        }
-        | {name: values.numpy() for name, values in features}
-        | dict(zip(_MIXTURE, astuple(groups.mixture), strict=True))
-    )
+    saved = {"names": np.array(groups.names), "given": np.array(groups.from_styles)}
+    saved |= {"counts": groups.counts} | {name: values.numpy() for name, values in features}
+    return saved | dict(zip(_MIXTURE, astuple(groups.mixture), strict=True))
 
 
 def unpack_groups(saved: Arrays) -> Groups:

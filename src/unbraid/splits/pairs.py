@@ -17,6 +17,8 @@ _LISTED_PAIRS = 400_000
 
 
 class PairSettings(Settings):
+    """The settings that start with `pairs.`."""
+
     k: PositiveInt = Field(1, description="The most factors in which a pair differs.")
     count: Literal["at-most", "exactly"] = Field(
         "at-most", description="Each pair's count is uniform from 1 to k, or is k."
@@ -32,6 +34,8 @@ class Drawn(NamedTuple):
 
 
 class PairSampler(Protocol):
+    """Draws the pairs of each step."""
+
     def draw(self, size: int, max_changes: int, rng: np.random.Generator) -> Drawn:
         """Pairs with up to `max_changes`, or the fewest there are when none has so few."""
 
@@ -39,6 +43,7 @@ class PairSampler(Protocol):
 def pair_sampler(
     dataset: Dataset, rows: np.ndarray, settings: PairSettings, seed: int
 ) -> PairSampler:
+    """From ready-made pairs, from a complete grid of factors, or from a search."""
     if dataset.pairs is not None:
         return _ready_made(dataset.pairs.within(rows), settings)
     levels = factor_levels(dataset, rows)
@@ -71,6 +76,7 @@ class GridPairs:
         self._grid, self._exactly = grid, exactly
 
     def draw(self, size: int, max_changes: int, rng: np.random.Generator) -> Drawn:
+        """As `PairSampler.draw`."""
         sizes = np.array(self._grid.shape)
         shape = (size, len(sizes))
         changes = rng.integers(max_changes if self._exactly else 1, max_changes + 1, size)
@@ -90,6 +96,7 @@ class ListedPairs:
         self._sorted = listed.changes[self._order]
 
     def draw(self, size: int, max_changes: int, rng: np.random.Generator) -> Drawn:
+        """As `PairSampler.draw`."""
         end = np.searchsorted(self._sorted, max(max_changes, self._sorted[0]), side="right")
         start = np.searchsorted(self._sorted, self._sorted[end - 1]) if self._exactly else 0
         picked = self._order[rng.integers(start, end, size)]
@@ -127,9 +134,8 @@ def _search(rows: np.ndarray, levels: np.ndarray, settings: PairSettings, seed: 
             "pairs.k, or use a method without pairs, such as beta-tcvae."
         )
     listed = np.concatenate(found)
-    log.info(
-        f"The factors form no complete grid; {len(np.unique(listed)):,} samples have a partner"
-    )
+    partnered = len(np.unique(listed))
+    log.info(f"The factors form no complete grid; {partnered:,} samples have a partner")
     changed = levels[listed[:, 0]] != levels[listed[:, 1]]
     return ListedPairs(Drawn(rows[listed], changed.sum(1), changed), exactly)
 

@@ -6,13 +6,8 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.data.dataset import MISSING, Dataset
-from unbraid.splits.splitters import (
-    FactorDraws,
-    PairHoldOut,
-    PredefinedParts,
-    Splitter,
-    StratifiedHoldOut,
-)
+from unbraid.splits import splitters
+from unbraid.splits.splitters import Splitter
 
 
 class Split(NamedTuple):
@@ -26,12 +21,13 @@ def default_splitter(dataset: Dataset, share: float, seed: int) -> Splitter:
     """The data's own split where it has one, and otherwise a seeded one."""
     rows = dataset.rows
     if dataset.parts is not None and len(set(dataset.parts[rows])) > 1:
-        return PredefinedParts(dataset.parts[rows])
+        return splitters.PredefinedParts(dataset.parts[rows])
     if dataset.subjects is None and dataset.pairs is not None:
-        return PairHoldOut(rows.searchsorted(dataset.pairs.within(rows).rows), share, seed)
+        positions = rows.searchsorted(dataset.pairs.within(rows).rows)
+        return splitters.PairHoldOut(positions, share, seed)
     if dataset.subjects is None and dataset.labels is None and dataset.factors is not None:
-        return FactorDraws(seed)
-    return StratifiedHoldOut(share, seed)
+        return splitters.FactorDraws(seed)
+    return splitters.StratifiedHoldOut(share, seed)
 
 
 def units_of(dataset: Dataset, rows: np.ndarray) -> np.ndarray:

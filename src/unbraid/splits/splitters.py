@@ -22,6 +22,7 @@ class Splitter(Protocol):
         """For each split, the positions in X that train and those that are held out."""
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """How many splits `split` gives."""
         return 1
 
 

@@ -10,8 +10,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from unbraid.core.errors import UnbraidError
-from unbraid.core.extras import optional
+from unbraid.core.errors import UnbraidError, optional
 from unbraid.core.files import write_bytes
 from unbraid.core.process import tune_process
 from unbraid.runs.claiming import claimed

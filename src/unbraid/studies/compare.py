@@ -81,9 +81,7 @@ def _carry_on(
 def _claim(study: Path, comparison: Comparison, data_print: str) -> None:
     """A study's folder serves one data set and one set of shared settings."""
     record = study / "study.json"
-    shared = {
-        key: str(value) for key, value in comparison.settings.items() if key != "training.device"
-    }
+    shared = {k: str(v) for k, v in comparison.settings.items() if k != "training.device"}
     identity = {"fingerprint": data_print, "settings": to_saved("settings", shared)}
     if record.exists():
         with damaged(record):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import product
 
 from unbraid.methods import SwVae
 from unbraid.studies import paper_figures, published
@@ -10,6 +11,8 @@ from unbraid.studies.published import FACTOR_METRICS, Scores
 # A row's name, and its method as `compare` takes it. "A; b" is a point of the curve A.
 Rows = dict[str, str]
 _FACTOR_SETS = ("dsprites", "shapes3d", "mpi3d-toy", "mpi3d-realistic", "mpi3d-real")
+_PAPER_BETAS = ("1/32", "1/16", "1/8", "1/4", "1/2", "1", "2", "4", "8")
+_WITH_EVIDENCE = "ml-vae:test_time_evidence=true"
 _BY_CLASS = ("gmig", "elbo", "accuracy", "style_leakage")
 # One change a pair would make (m) and (e) the same. The paper preset allows all factors but one.
 _SEVERAL_CHANGES = {"pairs.k": "3"}
@@ -40,7 +43,7 @@ class Experiment:
 
 
 def _clear_and_ml_vae(paper: bool) -> Rows:
-    return {"CLEAR": "clear", "ML-VAE": "ml-vae:test_time_evidence=true"}
+    return {"CLEAR": "clear", "ML-VAE": _WITH_EVIDENCE}
 
 
 def _classifiers(paper: bool) -> Rows:
@@ -55,59 +58,33 @@ def _trade_off(paper: bool) -> Rows:
         "CLEAR, negative SNN": "clear:style_term=negative-snn",
         "beta-VAE": "beta-vae",
         "ML-VAE": "ml-vae",
-    } | ({"ML-VAE, test-time evidence": "ml-vae:test_time_evidence=true"} if paper else {})
-    betas = (
-        ("1/32", "1/16", "1/8", "1/4", "1/2", "1", "2", "4", "8") if paper else ("1/32", "1/8", "1")
-    )
-    rows = {
-        f"{name}; beta {beta}": f"{model}:beta={beta}"
-        for name, model in models.items()
-        for beta in betas
-    }
+    } | ({"ML-VAE, test-time evidence": _WITH_EVIDENCE} if paper else {})
+    betas = _PAPER_BETAS if paper else ("1/32", "1/8", "1")
+    rows = {f"{name}; beta {b}": f"{models[name]}:beta={b}" for name in models for b in betas}
     for beta in betas if paper else ("1/8",):
-        for name in ("CLEAR", "CLEAR, negative SNN"):
-            for heat in ("0.1", "1"):
-                rows[f"{name}, temperature {heat}; beta {beta}"] = (
-                    f"{models[name]}:beta={beta}:temperature={heat}"
-                )
+        for name, heat in product(("CLEAR", "CLEAR, negative SNN"), ("0.1", "1")):
+            variant = f"{models[name]}:beta={beta}:temperature={heat}"
+            rows[f"{name}, temperature {heat}; beta {beta}"] = variant
         for kind in ("distance", "jeffrey", "mahalanobis"):
             rows[f"CLEAR, {kind}; beta {beta}"] = f"clear:beta={beta}:similarity={kind}"
     return rows
 
 
 def _ablation(paper: bool) -> Rows:
-    models = (
-        "clear",
-        "clear:style_term=none",
-        "beta-vae",
-        "ml-vae",
-        "ml-vae:test_time_evidence=true",
-    )
-    return {
-        name: f"{model}:beta=1/8" for name, model in zip(published.ABLATION, models, strict=True)
-    }
+    models = ("clear", "clear:style_term=none", "beta-vae", "ml-vae", _WITH_EVIDENCE)
+    return {name: f"{m}:beta=1/8" for name, m in zip(published.ABLATION, models, strict=True)}
 
 
 def _factor_methods(paper: bool) -> Rows:
-    names = (
-        "beta-vae",
-        "annealed-vae",
-        "factor-vae",
-        "dip-vae-i",
-        "dip-vae-ii",
-        "beta-tcvae",
-        "dsd",
-    )
-    models = (*names, "ada-ml-vae", "ada-gvae", _variant_m(paper), "sw-vae")
+    bare = ("beta-vae", "annealed-vae", "factor-vae", "dip-vae-i", "dip-vae-ii", "beta-tcvae")
+    models = (*bare, "dsd", "ada-ml-vae", "ada-gvae", _variant_m(paper), "sw-vae")
     return dict(zip(published.TABLES["dsprites"], models, strict=True))
 
 
 def _variant_m(paper: bool, **settings: object) -> str:
     """Names only what differs from the preset, so that experiments share their runs."""
     usual = SwVae().model_dump() | ({} if paper else SwVae.tuned)
-    changed = (
-        f":{key}={str(value).lower()}" for key, value in settings.items() if value != usual[key]
-    )
+    changed = (f":{k}={str(v).lower()}" for k, v in settings.items() if v != usual[k])
     return "sw-vae:knows=maximum" + "".join(changed)
 
 

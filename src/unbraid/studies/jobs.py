@@ -54,9 +54,8 @@ class Job(Settings):
     def name(self) -> str:
         """By its settings, so that a study finds its finished runs again."""
         unnamed = {"data", "method", *_UNSAVED}
-        identity = to_saved(
-            "job", self.model_dump(mode="json", exclude=unnamed, exclude_defaults=True)
-        )
+        fields = self.model_dump(mode="json", exclude=unnamed, exclude_defaults=True)
+        identity = to_saved("job", fields)
         for key in ("sep", "encoding", "skip_rows", "skip_footer"):  # the fingerprint covers these
             identity["reading"].pop(key, None)
         identity["settings"].pop("training.device", None)
@@ -68,6 +67,7 @@ class Job(Settings):
         return RunFolder(study / "runs" / self.name)
 
     def result_file(self, study: Path) -> Path:
+        """Where its scores, or its error, are kept."""
         return study / "results" / f"{self.name}.json"
 
 
@@ -83,8 +83,7 @@ class Result(Settings):
 
 def run_job(job: Job, study: Path, dataset: Dataset | None = None) -> None:
     """Writes its result. `dataset` stands in for `job.data`, where the caller holds it."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(record=True, action="ignore") as caught:
         warnings.simplefilter("always", UnbraidWarning)
         try:
             scores, error = _scores(job, job.folder(study), dataset), None
@@ -119,9 +118,8 @@ def _scores(job: Job, folder: RunFolder, dataset: Dataset | None) -> dict[str, f
 def _unseen_scores(run: Run, withheld: Withheld) -> dict[str, float]:
     assert withheld.dataset.labels is not None and run.held_out.labels and run.held_out.styles
     styles = run.held_out.styles.numbers
-    seen = withheld.seen[
-        run.held_out.labels.matched_to(withheld.dataset.labels.names).numbers, styles
-    ]
+    classes = run.held_out.labels.matched_to(withheld.dataset.labels.names).numbers
+    seen = withheld.seen[classes, styles]
     labels = run.held_out.labels.matched_to(run.data.classes).numbers
     shares = run.predict_proba(run.held_out)
     guesses = shares.argmax(1)

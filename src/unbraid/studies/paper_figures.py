@@ -15,7 +15,7 @@ from unbraid.evaluation import editing
 from unbraid.evaluation.editing import EncodedSamples
 from unbraid.evaluation.showcase import MAPPED_SAMPLES, code_map, varied_rows
 from unbraid.figures import papers
-from unbraid.figures.boxes import box_plots
+from unbraid.figures.boxes import Panels, box_plots
 from unbraid.figures.sheets import SUFFIXES, save_sheet
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
@@ -37,19 +37,22 @@ class Outcome:
     numbers: Scores
 
     def file(self, *words: str, suffix: str = ".png") -> Path:
-        return self.study / (
-            re.sub("[^a-z0-9]+", "-", " ".join([self.name, *words]).lower()).strip("-") + suffix
-        )
+        """A path in the study, named for the experiment and these words."""
+        stem = re.sub("[^a-z0-9]+", "-", " ".join([self.name, *words]).lower()).strip("-")
+        return self.study / (stem + suffix)
 
     def first_runs(self) -> Iterator[tuple[str, Run]]:
+        """Each row's name, and its first run."""
         for name, results in self.rows.items():
             yield name, RunFolder(self.study / "runs" / results[0].job.name).load()
 
     def saved(self, content: bytes) -> Path:
+        """Writes the experiment's PNG, and gives its path."""
         write_bytes(self.file(), content)
         return self.file()
 
     def saved_sheet(self, run: Run, sheet: editing.Sheet, *words: str) -> Path:
+        """Writes the sheet as suits the run's kind of data, and gives its path."""
         save_sheet(sheet, path := self.file(*words, suffix=SUFFIXES[run.modality.renders][0]))
         return path
 
@@ -68,6 +71,7 @@ def _as_scored(run: Run, rows: np.ndarray) -> EncodedSamples:
 
 
 def swaps(outcome: Outcome) -> Iterator[Path]:
+    """For each model, a grid of swaps and both kinds of interpolation."""
     for name, run in outcome.first_runs():
         shown = varied_rows(run.held_out, _SHOWN)
         batch = np.r_[shown, at_most(run.held_out.rows, run.config.training.batch_size)]
@@ -86,12 +90,12 @@ def text_paths(outcome: Outcome) -> Iterator[Path]:
         ends = [np.flatnonzero(numbers == number)[:4] for number in (numbers.min(), numbers.max())]
         start, end = (_as_scored(run, rows[: min(map(len, ends))]) for rows in ends)
         for along in editing.PARTS:
-            yield outcome.saved_sheet(
-                run, editing.interpolations(run, start, end, along, 7), "along", along
-            )
+            sheet = editing.interpolations(run, start, end, along, 7)
+            yield outcome.saved_sheet(run, sheet, "along", along)
 
 
 def traversals(outcome: Outcome) -> Iterator[Path]:
+    """For each model, a sweep of each dimension."""
     for name, run in outcome.first_runs():
         code = run.codes(run.held_out)
         start = EncodedSamples.of(run, run.inputs(run.held_out), editing.typical_row(code))
@@ -99,20 +103,17 @@ def traversals(outcome: Outcome) -> Iterator[Path]:
 
 
 def maps(outcome: Outcome) -> Iterator[Path]:
+    """t-SNE of each model's content and style."""
     panels = []
     for name, run in outcome.first_runs():
         rows = at_most(run.held_out.rows, MAPPED_SAMPLES)
         parts = _as_scored(run, rows).posterior.split(editing.content_size(run))
         panels.append((name, [code_map(part.mean.numpy()) for part in parts]))
     columns = {"class": run.held_out.labels, "style": run.held_out.styles}
-    yield outcome.saved(
-        papers.code_maps(panels, {key: column[rows] for key, column in columns.items() if column})
-    )
+    yield outcome.saved(papers.code_maps(panels, {k: c[rows] for k, c in columns.items() if c}))
 
 
-def _panels(
-    outcome: Outcome, rows: Mapping[str, Sequence[Result]]
-) -> dict[str, dict[tuple[str, str], list[float]]]:
+def _panels(outcome: Outcome, rows: Mapping[str, Sequence[Result]]) -> Panels:
     panels: dict[str, dict[tuple[str, str], list[float]]] = defaultdict(lambda: defaultdict(list))
     for score in outcome.scores:
         for name, results in rows.items():
@@ -123,22 +124,23 @@ def _panels(
 
 
 def boxes(outcome: Outcome) -> Iterator[Path]:
+    """Each score over the runs, beside the paper's number."""
     if panels := _panels(outcome, outcome.rows):
         title = "A dot for each run" + "; a star for the paper's number" * bool(outcome.numbers)
         yield outcome.saved(box_plots(panels, title, marks=outcome.numbers))
 
 
 def relative_boxes(outcome: Outcome) -> Iterator[Path]:
+    """Each score as a multiple of the plain classifier's."""
     rows = defaultdict(list)
-    for result in tables.relative(
-        [result for results in outcome.rows.values() for result in results]
-    ):
+    for result in tables.relative([r for results in outcome.rows.values() for r in results]):
         rows[result.job.method].append(result)
     if panels := _panels(outcome, rows):
         yield outcome.saved(box_plots(panels, "As a multiple of plain on the same split", 1.0))
 
 
 def trade_off(outcome: Outcome) -> Iterator[Path]:
+    """gMIG against ELBO, with a curve over beta for each model."""
     ours, theirs = defaultdict(list), defaultdict(list)
     for name, results in outcome.rows.items():
         curve = name.partition(";")[0]

@@ -28,9 +28,8 @@ def thinned(dataset: Dataset, max_per_class: int | None) -> Dataset:
     if not max_per_class or dataset.labels is None:
         return dataset
     rows, numbers = dataset.rows, dataset.labels.numbers[dataset.rows]
-    return dataset.only(
-        np.concatenate([at_most(rows[numbers == n], max_per_class) for n in np.unique(numbers)])
-    )
+    kept = [at_most(rows[numbers == number], max_per_class) for number in np.unique(numbers)]
+    return dataset.only(np.concatenate(kept))
 
 
 def with_styles(dataset: Dataset) -> Dataset:
@@ -46,18 +45,14 @@ def with_styles(dataset: Dataset) -> Dataset:
     styles = dataset.styles.matched_to(dataset.styles[dataset.rows].present)
     dataset = usable_labels(replace(dataset, styles=styles).without(styles.numbers == MISSING))
     labels, styles = _columns(dataset)
-    empty = [
-        f"{labels.names[c]} in {styles.names[s]}" for c, s in np.argwhere(~_available(dataset))
-    ]
-    if empty:
-        warn(
-            f"No sample shows {some_of(empty)}. Such combinations are neither trained on nor "
-            "tested."
-        )
+    if empty := np.argwhere(~_available(dataset)).tolist():
+        cells = some_of(f"{labels.names[c]} in {styles.names[s]}" for c, s in empty)
+        warn(f"No sample shows {cells}. Such combinations are neither trained on nor tested.")
     return dataset
 
 
 def check_k(dataset: Dataset, k: int) -> None:
+    """Refuses a k that some class cannot show, or that leaves nothing unseen."""
     labels, styles = _columns(dataset)
     offered = _available(dataset).sum(1)
     if not 1 <= k < offered.max():
@@ -89,10 +84,8 @@ def _columns(dataset: Dataset) -> tuple[Categories, Categories]:
 
 def _available(dataset: Dataset) -> np.ndarray:
     labels, styles = (column[dataset.rows] for column in _columns(dataset))
-    return (
-        contingency_table(labels.numbers, styles.numbers, (len(labels.names), len(styles.names)))
-        > 0
-    )
+    shape = len(labels.names), len(styles.names)
+    return contingency_table(labels.numbers, styles.numbers, shape) > 0
 
 
 def _restyled(
@@ -107,12 +100,8 @@ def _restyled(
     allowed = seen[labels.numbers] != other[:, None]
     chosen = (rng.random(allowed.shape) + allowed).argmax(1)
     parts = np.where(train, Part.TRAIN, Part.TEST)
-    return replace(
-        dataset,
-        samples=dataset.restyle(chosen),
-        styles=replace(styles, numbers=chosen),
-        parts=parts,
-    )
+    styles = replace(styles, numbers=chosen)
+    return replace(dataset, samples=dataset.restyle(chosen), styles=styles, parts=parts)
 
 
 def _filtered(
@@ -124,10 +113,8 @@ def _filtered(
     train, seen_test, unseen_test = [], [], []
     for number in range(len(seen)):
         rows = rng.permutation(dataset.rows[labels.numbers[dataset.rows] == number])
-        usual, other = (
-            rows[seen[number, styles.numbers[rows]]],
-            rows[~seen[number, styles.numbers[rows]]],
-        )
+        is_seen = seen[number, styles.numbers[rows]]
+        usual, other = rows[is_seen], rows[~is_seen]
         if own is None:
             usual_tested, usual = np.split(usual, [int(_SEEN_SHARE * len(usual) + 0.5)])
             spare = other[: len(other) // 2]

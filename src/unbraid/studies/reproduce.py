@@ -38,6 +38,8 @@ class Request:
 
 
 class Reproduced(NamedTuple):
+    """One data set's table as Markdown, the files written, and how many runs failed."""
+
     page: str
     files: list[Path]
     failed: int
@@ -65,9 +67,8 @@ def reproduce(request: Request, out: Path, workers: Workers) -> Iterator[Reprodu
             if (done := [r for r in results if r.job.method == method and not r.error])
         }
         original = {ours: theirs for theirs, ours in _STAND_INS.items()}.get(data, data)
-        outcome = Outcome(
-            request.name, study, rows, experiment.scores, experiment.numbers.get(original, {})
-        )
+        numbers = experiment.numbers.get(original, {})
+        outcome = Outcome(request.name, study, rows, experiment.scores, numbers)
         page = _page(experiment, outcome, data, paper, results)
         write_text(written := outcome.file(suffix=".md"), page)
         figures = [file for draw in experiment.figures for file in draw(outcome)] if rows else []
@@ -76,34 +77,22 @@ def reproduce(request: Request, out: Path, workers: Workers) -> Iterator[Reprodu
 
 def _variants(experiment: Experiment, request: Request, paper: bool) -> dict[str, str]:
     sizing = {} if paper else experiment.fast
-    added = "".join(
-        f":{key}={value}" for key, value in sizing.items() if key not in request.settings
-    )
+    added = "".join(f":{key}={sizing[key]}" for key in sizing if key not in request.settings)
     return {name: method + added for name, method in experiment.variants(paper).items()}
 
 
 def _comparison(
     experiment: Experiment, request: Request, data: str, methods: list[str], paper: bool
 ) -> Comparison:
-    dataset, repeats = (
-        open_data(data, request.read_options),
-        request.repeats or experiment.repeats[paper],
-    )
-    few = modality_for(dataset.samples).pretrained and not paper
-    comparison = Comparison(
-        data,
-        request.read_options,
-        methods,
-        request.settings,
-        max_per_class=_TEXTS_A_CLASS if few else None,
-        redo=request.redo,
-    )
+    dataset = open_data(data, request.read_options)
+    repeats = request.repeats or experiment.repeats[paper]
+    few = _TEXTS_A_CLASS if modality_for(dataset.samples).pretrained and not paper else None
+    whole = Comparison(data, request.read_options, methods, request.settings, redo=request.redo)
     if not experiment.unseen:
-        return replace(comparison, seeds=repeats)
+        return replace(whole, max_per_class=few, seeds=repeats)
     styles = len(dataset.styles[dataset.rows].present) if dataset.styles else 0
-    return replace(
-        comparison, seen_styles=request.seen_styles or range(1, max(2, styles)), splits=repeats
-    )
+    ks = request.seen_styles or range(1, max(2, styles))
+    return replace(whole, max_per_class=few, seen_styles=ks, splits=repeats)
 
 
 def _page(
@@ -113,10 +102,8 @@ def _page(
     for name, runs in outcome.rows.items():
         for result in runs:
             cells[result.job.seen_styles, name].append(result.scores)
-    rows = [
-        ["k"] * experiment.unseen
-        + ["model", "runs", *(score.replace("_", " ") for score in outcome.scores)]
-    ]
+    titles = [score.replace("_", " ") for score in outcome.scores]
+    rows = [["k"] * experiment.unseen + ["model", "runs", *titles]]
     for (k, name), scored in sorted(cells.items(), key=lambda cell: cell[0][0] or 0):
         theirs = outcome.numbers.get(name, {})
         figures = [
@@ -126,9 +113,8 @@ def _page(
         ]
         rows.append([str(k)] * experiment.unseen + [name, str(len(scored)), *figures])
     recipe = "the paper's recipe" if paper else "our fast recipe, not the paper's"
-    key = "Mean ± standard deviation over runs" + ", with the paper's number in brackets" * bool(
-        outcome.numbers
-    )
+    key = "Mean ± standard deviation over runs"
+    key += ", with the paper's number in brackets" if outcome.numbers else ""
     parts = [
         f"# {experiment.source}",
         f"The paper finds: {experiment.claim}",

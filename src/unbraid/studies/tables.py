@@ -13,26 +13,21 @@ from unbraid.studies.fairness import differences
 from unbraid.studies.jobs import Job, Result
 
 BASELINE = "plain"
-OWN_NAMES = (
-    "runs",
-    "results",
-    "runs.csv",
-    "summary.csv",
-    "summary.md",
-    "absolute.png",
-    "relative.png",
-)
+_FILES = ("runs.csv", "summary.csv", "summary.md", "absolute.png", "relative.png")
+OWN_NAMES = ("runs", "results", *_FILES)
 _CONDITIONS = ("method", "seen_styles", "rare_share")
 Cells = dict[tuple[str, str], dict[str, list[float]]]  # (condition, method), score: values
 
 
 def condition(job: Job) -> str:
+    """Such as "k=2, rare 1%", or empty where no style is withheld."""
     if job.seen_styles is None:
         return ""
     return f"k={job.seen_styles}" + (f", rare {job.rare_share * 100:g}%" if job.rare_share else "")
 
 
 def describe(result: Result) -> str:
+    """One line: which run this is, and its main score or its error."""
     job, outcome = result.job, f"failed. {result.error}"
     split = "" if job.split is None else f"split {job.split}"
     place = [job.method, condition(job), split, f"seed {job.settings['seed']}"]
@@ -50,12 +45,9 @@ def relative(results: Sequence[Result]) -> list[Result]:
 
     base = {match(result.job): result.scores for result in results if result.job.method == BASELINE}
     return [
-        Result(
-            job=result.job,
-            scores={k: v / theirs[k] for k, v in result.scores.items() if theirs.get(k)},
-        )
-        for result in results
-        if (theirs := base.get(match(result.job))) and result.job.method != BASELINE
+        Result(job=r.job, scores={k: v / theirs[k] for k, v in r.scores.items() if theirs.get(k)})
+        for r in results
+        if (theirs := base.get(match(r.job))) and r.job.method != BASELINE
     ]
 
 
@@ -73,12 +65,11 @@ def _score_names(results: Sequence[Result]) -> list[str]:
 
 
 def markdown(results: Sequence[Result]) -> str:
+    """The text of summary.md."""
     parts = ["Mean ± standard deviation over runs.\n\n" + _markdown_table(results)]
     if ratios := relative(results):
-        parts.append(
-            f"As a multiple of `{BASELINE}` on the same split and seed.\n\n"
-            + _markdown_table(ratios)
-        )
+        title = f"As a multiple of `{BASELINE}` on the same split and seed."
+        parts.append(f"{title}\n\n{_markdown_table(ratios)}")
     return "\n\n".join(parts + _what_differs(results) + remarks(results)) + "\n"
 
 
@@ -96,10 +87,10 @@ def _what_differs(results: Sequence[Result]) -> list[str]:
 
 
 def remarks(results: Sequence[Result]) -> list[str]:
+    """Paragraphs that list the warnings and the failed runs."""
     parts = []
-    if warnings := dict.fromkeys(
-        f"- {as_text(r.job.method)}: {as_text(w)}" for r in results for w in r.warnings
-    ):
+    said = (f"- {as_text(r.job.method)}: {as_text(w)}" for r in results for w in r.warnings)
+    if warnings := dict.fromkeys(said):
         parts.append("Warnings:\n\n" + "\n".join(warnings))
     if failed := [f"- {as_text(describe(result))}" for result in results if result.error]:
         parts.append("Failed, and left out:\n\n" + "\n".join(failed))
@@ -111,29 +102,28 @@ def _markdown_table(results: Sequence[Result]) -> str:
     start = 0 if any(name for name, _ in cells) else 1
     rows = [["styles seen", "method", "runs", *(score.replace("_", " ") for score in scores)]]
     for (name, method), values in cells.items():
-        runs = max(map(len, values.values()))
-        rows.append(
-            [name, as_text(method), str(runs), *(spread(values.get(score, [])) for score in scores)]
-        )
+        figures = (spread(values.get(score, [])) for score in scores)
+        rows.append([name, as_text(method), str(max(map(len, values.values()))), *figures])
     return as_markdown([row[start:] for row in rows])
 
 
 def as_markdown(rows: Sequence[Sequence[str]]) -> str:
+    """A table whose first row is its header."""
     ruled = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
     return "\n".join(f"| {' | '.join(row)} |" for row in ruled)
 
 
 def as_text(text: str) -> str:
+    """On one line, with whatever Markdown would act on escaped."""
     return re.sub(r"([\\`*_<>\[\]|$&])", r"\\\1", " ".join(text.split()))
 
 
 def spread(values: Sequence[float]) -> str:
+    """The mean, and for several values "±" their standard deviation."""
     if not values:
         return ""
     digits = 3 if abs(fmean(values)) < 10 else 1
-    return f"{fmean(values):.{digits}f}" + (
-        f" ± {stdev(values):.{digits}f}" if len(values) > 1 else ""
-    )
+    return " ± ".join(f"{moment:.{digits}f}" for moment in _moments(values) if moment is not None)
 
 
 def run_table(results: Sequence[Result]) -> tuple[list[str], list[list[object]]]:
@@ -149,6 +139,7 @@ def run_table(results: Sequence[Result]) -> tuple[list[str], list[list[object]]]
 
 
 def write_tables(results: Sequence[Result], study: Path) -> None:
+    """Writes runs.csv, summary.csv and summary.md."""
     write_csv(study / "runs.csv", *run_table(results))
     ratios = _cells(relative(results))
     jobs = {(condition(result.job), result.job.method): result.job for result in results}
@@ -168,13 +159,11 @@ def _moments(values: Sequence[float]) -> tuple[float | None, float | None]:
 
 
 def write_plots(results: Sequence[Result], study: Path) -> None:
+    """Writes absolute.png and relative.png, where there are runs to show."""
+    as_multiple = f"As a multiple of {BASELINE} on the same split and seed"
     plots = {
         "absolute.png": (results, "A dot for each run", None),
-        "relative.png": (
-            relative(results),
-            f"As a multiple of {BASELINE} on the same split and seed",
-            1.0,
-        ),
+        "relative.png": (relative(results), as_multiple, 1.0),
     }
     for name, (shown, title, level) in plots.items():
         cells = _cells(shown)
@@ -186,7 +175,5 @@ def write_plots(results: Sequence[Result], study: Path) -> None:
             write_bytes(study / name, box_plots(panels, title, level))
         else:
             (study / name).unlink(missing_ok=True)
-            log.info(
-                f"There is no {name}: it needs finished runs"
-                + (f" of {BASELINE} and another method" if level else "")
-            )
+            whose = f" of {BASELINE} and another method" if level else ""
+            log.info(f"There is no {name}: it needs finished runs{whose}")

@@ -16,6 +16,7 @@ def _end_with_parent() -> None:
 
 
 def main() -> None:
+    """Reads the job, and writes its run and its result."""
     tune_process()
     line = sys.stdin.buffer.readline()
     from unbraid.studies.jobs import Job, run_job

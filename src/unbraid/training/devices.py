@@ -66,6 +66,7 @@ def room_on(device: torch.device) -> int:
 
 
 def default_threads() -> int:
+    """The usable cores, up to OMP_NUM_THREADS or else 8."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return min(joblib.cpu_count(), int(asked) if asked.isdigit() and int(asked) else _MAX_THREADS)
 

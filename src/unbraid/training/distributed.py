@@ -19,6 +19,7 @@ from unbraid.networks.model import Model
 
 
 def processes() -> int:
+    """How many processes share this training."""
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
@@ -28,10 +29,12 @@ def is_first() -> bool:
 
 
 def wait_for_all() -> None:
+    """Returns once every process has called it."""
     require_agreement(0)
 
 
 def require_agreement(step: int) -> None:
+    """Refuses to go on unless every process is at this step."""
     if processes() > 1:
         ends = torch.tensor([step, -step])
         dist.all_reduce(ends, dist.ReduceOp.MAX)
@@ -60,6 +63,7 @@ def joined() -> Iterator[None]:
 
 @contextmanager
 def sharded(model: Model, batch_size: int) -> Iterator[None]:
+    """Within the block, each process encodes and decodes only its share of a batch."""
     if batch_size < 2 * processes():
         raise UnbraidError(
             f"A batch of {batch_size} is too small for {processes()} processes. Raise "
@@ -99,9 +103,7 @@ def _own(whole: Tensor) -> Tensor:
 
 
 def _whole(own: Tensor) -> Tensor:
-    parts = [
-        torch.empty_like(own, memory_format=torch.contiguous_format) for _ in range(processes())
-    ]
+    parts = [own.new_empty(own.shape) for _ in range(processes())]
     dist.all_gather(parts, own.contiguous())
     return torch.cat(parts)
 

@@ -9,8 +9,7 @@ from pathlib import Path
 import torch
 
 from unbraid.core.batch import Batch, Step
-from unbraid.core.errors import log
-from unbraid.core.extras import optional
+from unbraid.core.errors import log, optional
 from unbraid.core.progress import progress
 from unbraid.core.seeds import seed_torch, torch_stream
 from unbraid.methods.base import Phase

@@ -8,6 +8,8 @@ from unbraid.core.settings import Settings
 
 
 class Optimisation(Settings):
+    """The settings of an optimiser. Those that start with `classifier.` are such."""
+
     steps: PositiveInt = Field(2000, description="Updates of the weights.")
     epochs: PositiveFloat | None = Field(
         None, description="Passes over the data, in place of steps."
@@ -19,6 +21,8 @@ class Optimisation(Settings):
 
 
 class TrainingSettings(Optimisation):
+    """The settings that start with `training.`."""
+
     device: str = Field("auto", description="auto, cpu, cuda, cuda:N or mps.")
     threads: PositiveInt | None = Field(None, description="By default the usable cores, up to 8.")
     precision: Literal["float32", "bfloat16"] = Field(

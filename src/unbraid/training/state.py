@@ -35,29 +35,22 @@ class PhaseLoss(nn.Module):
 
 
 class TrainingState:
+    """The model, an optimiser for each phase, the step and the history."""
+
     def __init__(
-        self,
-        model: Model,
-        phases: Sequence[Phase],
-        settings: TrainingSettings,
-        together: bool = False,
+        self, model: Model, phases: Sequence[Phase], settings: TrainingSettings, together: bool
     ) -> None:
         self.model, self.settings, self.device = model, settings, model.device
         self.step = 0
         self.history: History = []
         self.watched: History = []  # as `check_losses` takes it
         rest = [name for name in model if not any(name in phase.networks for phase in phases)]
-        self.losses: list[nn.Module] = [
-            PhaseLoss(model, phase, phase.networks or rest) for phase in phases
-        ]
-        self.optimisers = list(map(self._optimiser, phases, self.losses))
-        self._scheduled = [
-            phase.learning_rate is None and settings.schedule == "one-cycle" for phase in phases
-        ]
-        if together:
-            self.losses = [
-                DistributedDataParallel(loss, find_unused_parameters=True) for loss in self.losses
-            ]
+        losses = [PhaseLoss(model, phase, phase.networks or rest) for phase in phases]
+        self.optimisers = list(map(self._optimiser, phases, losses))
+        cycles = settings.schedule == "one-cycle"
+        self._scheduled = [cycles and phase.learning_rate is None for phase in phases]
+        shared = partial(DistributedDataParallel, find_unused_parameters=True)
+        self.losses: list[nn.Module] = [shared(loss) if together else loss for loss in losses]
 
     def _optimiser(self, phase: Phase, loss: nn.Module) -> torch.optim.Optimizer:
         settings = self.settings
@@ -72,6 +65,7 @@ class TrainingState:
         )
 
     def set_rates(self, progress: float) -> None:
+        """Moves the scheduled learning rates to this point of training."""
         rate = self.settings.learning_rate * one_cycle(progress)
         for optimiser in compress(self.optimisers, self._scheduled):
             group = optimiser.param_groups[0]
@@ -81,9 +75,11 @@ class TrainingState:
                 group["lr"] = rate
 
     def is_finite(self) -> bool:
+        """Whether every weight is."""
         return all(bool(value.isfinite().all()) for value in self.model.state_dict().values())
 
     def save(self, path: Path) -> None:
+        """Writes the checkpoint."""
         tensors = {f"model/{name}": value for name, value in self.model.state_dict().items()}
         for number, optimiser in enumerate(self.optimisers):
             for index, moments in optimiser.state_dict()["state"].items():
@@ -92,6 +88,7 @@ class TrainingState:
         write_tensors(path, tensors, {name: json.dumps(note) for name, note in notes.items()})
 
     def restore(self, path: Path) -> None:
+        """Goes back to the checkpoint."""
         tensors, notes = read_tensors(path)
         with damaged(path):
             self.model.load_state_dict(_under("model/", tensors))

@@ -1,7 +1,6 @@
 """One update of the weights: run as it is, or replayed as a CUDA graph."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from typing import Any
 
 import torch
@@ -46,6 +45,7 @@ def cuda_graph(work: Update, step: Step) -> Callable[[], Values]:
 
 
 def on_side_stream(work: Update, step: Step) -> Values:
+    """Does the work off the main stream, as CUDA asks before a capture."""
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
@@ -73,20 +73,15 @@ class Replayed:
         self._calls += 1
         if self._calls <= _WARM_UP:
             return self._warm_up(self._work, step)
-        now = {part.name: getattr(step.batch, part.name) for part in fields(Batch)}
-        now = {name: value for name, value in now.items() if value is not None}
+        now = {name: value for name, value in vars(step.batch).items() if value is not None}
         if self._replay is None:
             device = step.batch.x.device
-            self._fixed = {
-                name: torch.as_tensor(v, device=device).clone() for name, v in now.items()
-            }
+            self._fixed = {k: torch.as_tensor(v, device=device).clone() for k, v in now.items()}
             self._number = torch.tensor(step.number, device=device)
-            self._replay = self._capture(
-                self._work, Step(Batch(**self._fixed), self._number, step.total)
-            )
+            fixed = Step(Batch(**self._fixed), self._number, step.total)
+            self._replay = self._capture(self._work, fixed)
         self._number.fill_(step.number)
         for name, value in now.items():
-            (self._fixed[name].copy_ if isinstance(value, Tensor) else self._fixed[name].fill_)(
-                value
-            )
+            place = self._fixed[name]
+            (place.copy_ if isinstance(value, Tensor) else place.fill_)(value)
         return self._replay()

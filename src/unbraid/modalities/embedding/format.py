@@ -8,16 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid.core.errors import log
 from unbraid.core.progress import progress
 from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
-from unbraid.modalities.embedding.vision_models import (
-    Scaling,
-    WrongSide,
-    backbone_named,
-    unrecorded_scaling,
-)
+from unbraid.modalities.embedding.vision_models import Scaling, backbone_named, unrecorded_scaling
 from unbraid.modalities.format import Format
 from unbraid.modalities.image.format import PictureFormat
 from unbraid.modalities.image.resizing import resized
@@ -29,16 +23,6 @@ from unbraid.splits.splits import Split
 THUMBNAIL_SIDE = 48
 _AT_ONCE = 16
 _MEASURED = 5000
-
-
-def side_for(name: str, side: int) -> int:
-    """`side`, or the backbone's own where it takes no other."""
-    try:
-        backbone_named(lasting_name(name), side)
-    except WrongSide as refusal:
-        side = refusal.own_side
-        log.info(f"Pictures are resized to {side}x{side}, the size that {name} takes")
-    return side
 
 
 class EmbeddingFormat(Format):
@@ -63,15 +47,9 @@ class EmbeddingFormat(Format):
         backbone.model.to(device)
         pictures = PictureFormat.in_colour(samples, train, side)
         seen, early = backbone.widths
-        scale: dict[str, Any] = {"centre": (0,) * (seen + early), "spread": (1,) * (seen + early)}
-        raw = cls(
-            backbone=name,
-            digest=backbone.digest,
-            pictures=pictures,
-            style_start=seen,
-            scaling=backbone.scaling(),
-            **scale,
-        )
+        fields: dict[str, Any] = {"centre": (0,) * (seen + early), "spread": (1,) * (seen + early)}
+        fields |= {"backbone": name, "digest": backbone.digest, "scaling": backbone.scaling()}
+        raw = cls(pictures=pictures, style_start=seen, **fields)
         inputs = raw.inputs(samples, keep=True)
         with progress("Computing features", len(used)) as advance:
             for x in inputs.chunks(used):

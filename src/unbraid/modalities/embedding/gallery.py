@@ -42,7 +42,5 @@ class Gallery(Renderer[EmbeddingFormat]):
 
 def thumbnails(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
     """(N, 3, H, W) bytes."""
-    parts = np.array_split(rows, -(-len(rows) // inputs.chunk))
-    return np.concatenate(
-        [(255 * np.array(inputs.show(few))).round().astype(np.uint8) for few in parts]
-    )
+    parts = map(inputs.show, np.array_split(rows, -(-len(rows) // inputs.chunk)))
+    return np.concatenate([(255 * np.array(few)).round().astype(np.uint8) for few in parts])

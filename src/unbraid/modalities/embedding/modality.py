@@ -13,11 +13,13 @@ from unbraid.data.inputs import Inputs
 from unbraid.groups.style_axes import StyleAxes
 from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.modalities.base import Dotted, Modality
-from unbraid.modalities.embedding.format import EmbeddingFormat, side_for
+from unbraid.modalities.embedding.format import EmbeddingFormat
 from unbraid.modalities.embedding.gallery import Gallery, thumbnails
+from unbraid.modalities.embedding.vision_models import side_for
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.image.format import source_size
 from unbraid.modalities.image.modality import Image, are_pictures
+from unbraid.modalities.pretrained import lasting_name
 from unbraid.modalities.renderer import Renderer
 from unbraid.modalities.settings import DataSettings
 from unbraid.readers.decoding import without_unreadable
@@ -52,7 +54,7 @@ class Embedding(Modality[EmbeddingFormat]):
     def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
         side = _SIDES[math.prod(source_size(samples)) > 128**2]
         if "data.side" not in chosen:
-            side = side_for(str(chosen["data.backbone"]), side)
+            side = side_for(lasting_name(str(chosen["data.backbone"])), side)
         fast = _FAST if context.preset == "fast" else {}
         return super().defaults(context, samples, chosen) | fast | {"data.side": side}
 

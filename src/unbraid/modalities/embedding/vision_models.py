@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unbraid.core.errors import UnbraidError, warn
-from unbraid.core.extras import optional
+from unbraid.core.errors import UnbraidError, log, optional, warn
 from unbraid.modalities.pretrained import digest_of, first_sentence, load_frozen, stated_in
 
 # The mean and the deviation of each channel, for pixels from 0 to 1.
@@ -44,13 +43,8 @@ class Backbone:
     def features(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Of scaled pictures: what the last layer sees, and a layer a third of the way in."""
         found = self.model(**self._arguments(x.to(self.model.device)), output_hidden_states=True)
-        early, last = (
-            layer.flatten(2).mT if layer.ndim == 4 else layer  # picture, place, channel
-            for layer in (
-                found.hidden_states[len(found.hidden_states) // 3],
-                found.last_hidden_state,
-            )
-        )
+        layers = found.hidden_states[len(found.hidden_states) // 3], found.last_hidden_state
+        early, last = (h.flatten(2).mT if h.ndim == 4 else h for h in layers)  # B, place, channel
         class_token = [last[:, 0]] if found.last_hidden_state.ndim == 3 else []
         seen = torch.cat([*class_token, last.mean(1)], 1)
         return seen.cpu(), torch.cat([early.mean(1), early.std(1, correction=0)], 1).cpu()
@@ -132,9 +126,8 @@ def unrecorded_scaling(name: str) -> Scaling:
 
 
 def _scaling(stated: dict[str, Any]) -> Scaling:
-    mean, deviation = (
-        tuple(torch.tensor((_IMAGENET | stated)[key]).view(-1).tolist()) for key in _IMAGENET
-    )
+    stated = _IMAGENET | stated
+    mean, deviation = (tuple(torch.tensor(stated[key]).view(-1).tolist()) for key in _IMAGENET)
     return mean, deviation
 
 
@@ -142,3 +135,13 @@ def _scaling(stated: dict[str, Any]) -> Scaling:
 def backbone_named(name: str, side: int) -> Backbone:
     """A copy for each side, since Swin keeps the windows of the first size that it sees."""
     return Backbone(name, side)
+
+
+def side_for(name: str, side: int) -> int:
+    """`side`, or the backbone's own where it takes no other."""
+    try:
+        backbone_named(name, side)
+    except WrongSide as refusal:
+        side = refusal.own_side
+        log.info(f"Pictures are resized to {side}x{side}, the size that {name} takes")
+    return side

@@ -14,14 +14,8 @@ from unbraid.core.seeds import at_most
 from unbraid.data.files import Unreadable
 from unbraid.data.inputs import Inputs
 from unbraid.modalities.format import Format
+from unbraid.modalities.image import scales
 from unbraid.modalities.image.resizing import resized, resized_by
-from unbraid.modalities.image.scales import (
-    blocks_of,
-    check_scale,
-    scale_in_files,
-    usual_scale,
-    value_range,
-)
 from unbraid.readers.decoding import SKIP_HINT
 from unbraid.readers.picture_files import PictureFiles
 
@@ -51,10 +45,11 @@ class PictureFormat(Format):
     def fit(
         cls, array: Any, rows: np.ndarray, size: tuple[int, int], from_files: bool
     ) -> "PictureFormat":
+        """Takes the scale from these rows. Networks will see pictures of `size`."""
         require_finite(array)
         axes = "HWC" if from_files else axes_of(array.shape)
         channels, height, width = picture_shape(array.shape, axes)
-        low, high = usual_scale(*value_range(array, rows))
+        low, high = scales.usual_scale(*scales.value_range(array, rows))
         if not from_files:
             log.info(
                 f"Read {len(array):,} pictures as (N, {', '.join(axes)}) = {array.shape}, on the "
@@ -68,7 +63,7 @@ class PictureFormat(Format):
             low=low,
             high=high,
             from_files=from_files,
-            file_scale=scale_in_files(low, high, array.dtype, from_files),
+            file_scale=scales.scale_in_files(low, high, array.dtype, from_files),
             source_size=(height, width),
             axes=axes,
         )
@@ -99,7 +94,7 @@ class PictureFormat(Format):
             self._check_channels(3)
             rows = at_most(np.arange(len(samples)), 16)
             few = _some_decoded(samples, rows, self.height, self.width, self.channels)
-            check_scale(few, *self.file_scale)
+            scales.check_scale(few, *self.file_scale)
             return
         shape: tuple[int, ...] = getattr(samples, "shape", (len(samples),))
         if len(shape) < 3 or (len(shape) == 3 and shape[2] <= 4 < self.width):
@@ -110,7 +105,7 @@ class PictureFormat(Format):
         channels, height, width = picture_shape(shape, self._axes_of(shape))
         self._check_channels(channels)
         require_finite(samples)
-        check_scale(samples, self.low, self.high)
+        scales.check_scale(samples, self.low, self.high)
         if not self.from_files and (height, width) != self.source_size:
             warn(f"The pictures are {height}x{width}, unlike those in training, and are resized.")
 
@@ -152,11 +147,8 @@ class PictureFormat(Format):
         return down, across.T
 
     def _axes_of(self, shape: tuple[int, ...]) -> Axes:
-        known = len(shape) - 1 == len(self.axes)
-        as_in_training = known and picture_shape(shape, self.axes) == (
-            self.channels,
-            *self.source_size,
-        )
+        known, trained = len(shape) - 1 == len(self.axes), (self.channels, *self.source_size)
+        as_in_training = known and picture_shape(shape, self.axes) == trained
         return self.axes if as_in_training else axes_of(shape)
 
     def _convert(self, array: np.ndarray, axes: Axes, low: float, high: float) -> Tensor:
@@ -207,9 +199,10 @@ def picture_shape(shape: tuple[int, ...], axes: Axes) -> tuple[int, int, int]:
 
 
 def require_finite(array: Any) -> None:
+    """Refuses NaN and infinity, and names the first such pixel."""
     if array.dtype.kind != "f":
         return
-    for rows in blocks_of(array, np.arange(len(array))):
+    for rows in scales.blocks_of(array, np.arange(len(array))):
         finite = np.abs(block := array[rows]) <= np.finfo(np.float32).max
         if not finite.all():
             where = np.argwhere(~finite)[0].tolist()

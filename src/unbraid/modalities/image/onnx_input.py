@@ -19,11 +19,13 @@ class PixelInput(nn.Module):
             self.register_buffer(name, matrix)
 
     def example(self) -> dict[str, Tensor]:
+        """Inputs to trace the model with, by name."""
         height, width = self.format.source_size
         sizes = {"H": height, "W": width, "C": self.format.channels}
         return {"pictures": torch.zeros(2, *(sizes[axis] for axis in self.format.axes))}
 
     def described(self) -> dict[str, Any]:
+        """What each input must be, for the file's metadata."""
         format_, shape = self.format, list(self.example()["pictures"].shape[1:])
         told = f"float32 (N, {', '.join(format_.axes)}) = (N, {', '.join(map(str, shape))})"
         told += f", on the scale {format_.low:g} to {format_.high:g}"

@@ -8,10 +8,12 @@ from torch.nn import functional
 
 
 def resized(x: Tensor, size: tuple[int, int]) -> Tensor:
+    """By block means where the size divides evenly, and otherwise bilinearly."""
     return resized_by(x, size, blocks=not (x.shape[2] % size[0] or x.shape[3] % size[1]))
 
 
 def resized_by(x: Tensor, size: tuple[int, int], blocks: bool) -> Tensor:
+    """As `resized`, with the way chosen by the caller."""
     height, width = x.shape[2:]
     if (height, width) == size:
         return x
@@ -19,7 +21,6 @@ def resized_by(x: Tensor, size: tuple[int, int], blocks: bool) -> Tensor:
         # Block means by strided sums, which are several times faster than avg_pool2d.
         down, across = height // size[0], width // size[1]
         x = reduce(torch.add, (x[:, :, start::down] for start in range(down)))
-        return reduce(torch.add, (x[..., start::across] for start in range(across))) / (
-            down * across
-        )
+        x = reduce(torch.add, (x[..., start::across] for start in range(across)))
+        return x / (down * across)
     return functional.interpolate(x, size, mode="bilinear", antialias=True)

@@ -12,6 +12,7 @@ _BLOCK_VALUES = 2**23
 
 
 def blocks_of(array: Any, rows: np.ndarray) -> list[np.ndarray]:
+    """The rows, in parts that are small enough to hold in memory."""
     size = max(1, _BLOCK_VALUES // int(np.prod(array.shape[1:])))
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
@@ -23,9 +24,8 @@ def value_range(array: Any, rows: np.ndarray) -> tuple[float, float]:
         values = array[block].reshape(len(block), -1)
         extremes.append(np.stack([values.min(1), values.max(1)]).astype(np.float64))
     least, most = np.concatenate(extremes, axis=1)
-    return float(np.quantile(least, 0.001, method="lower")), float(
-        np.quantile(most, 0.999, method="higher")
-    )
+    low, high = np.quantile(least, 0.001, method="lower"), np.quantile(most, 0.999, method="higher")
+    return float(low), float(high)
 
 
 def usual_scale(least: float, most: float) -> tuple[float, float]:
@@ -46,6 +46,7 @@ def scale_in_files(
 
 
 def check_scale(array: Any, low: float, high: float) -> None:
+    """Warns where new pictures are clearly on another scale than training's."""
     least, most = value_range(array, np.arange(len(array)))
     outside = least < low - 0.2 * (high - low) or most > high + 0.2 * (high - low)
     squeezed = 0 < most - least < 0.1 * (high - low)

@@ -1,7 +1,7 @@
 """What each column of a table is, judged from the training rows."""
 
 from collections import Counter, defaultdict
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from unbraid.data.records import Records
 from unbraid.readers.column_types import DATE, is_id_name, is_prose
 from unbraid.readers.numbers import is_gap
 
+ColumnKind = Literal["numeric", "binary", "categorical"]
 MAX_LEVELS = 200
 _SKEWED = 2.0
 _FEW = 10
@@ -27,7 +28,7 @@ class Column(Settings):
     """
 
     name: str
-    kind: Literal["numeric", "binary", "categorical"]
+    kind: ColumnKind
     levels: tuple[str, ...] = ()
     centre: float = 0.0
     spread: float = 1.0
@@ -54,16 +55,9 @@ def describe_columns(records: Records, rows: np.ndarray) -> tuple[Column, ...]:
             f"No column is left to learn from, after leaving out {'; '.join(reasons) or 'none'}. "
             "Add features, or name them with --input."
         )
-    kinds = {
-        kind: [c.name for c in columns if c.kind == kind]
-        for kind in ("numeric", "binary", "categorical")
-    }
-    log.info(
-        "Features: "
-        + "; ".join(
-            f"{len(names):,} {kind} ({some_of(names, 4)})" for kind, names in kinds.items() if names
-        )
-    )
+    kinds = {kind: [c.name for c in columns if c.kind == kind] for kind in get_args(ColumnKind)}
+    told = (f"{len(some):,} {kind} ({some_of(some, 4)})" for kind, some in kinds.items() if some)
+    log.info(f"Features: {'; '.join(told)}")
     if gappy := [column.name for column in columns if column.gaps or "" in column.levels]:
         log.info(f"Missing values in {some_of(gappy)} are marked as such for the model")
     if reasons:
@@ -110,9 +104,8 @@ def _of_numbers(name: str, values: np.ndarray, chosen: bool) -> Column | str:
     whole = not (distinct % 1).any()
     if whole and not chosen and _ENOUGH_TO_JUDGE <= len(values) == len(distinct):
         counting = np.ptp(distinct) < (10 if (np.diff(known) > 0).all() else 2) * len(distinct)
-        if counting or (
-            distinct[0] >= 1e5 and len(f"{distinct[0]:.0f}") == len(f"{distinct[-1]:.0f}") > 7
-        ):
+        first, last = (len(f"{end:.0f}") for end in distinct[[0, -1]])
+        if counting or (distinct[0] >= 1e5 and first == last > 7):
             return "ids"
     low, high = float(distinct[0]), float(distinct[-1])
     finest = int(np.clip(4 - np.log10(known.std() or abs(low) or 1), 1, 300))

@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
+import pandas
 import torch
 from torch import Tensor
 
@@ -36,17 +37,15 @@ class TableFormat(Format):
 
     @classmethod
     def fit(cls, samples: Any, rows: np.ndarray) -> "TableFormat":
+        """Judges each column from these rows, and checks all of them."""
         if isinstance(samples, Records):
             records = samples
         else:
             rows = at_most(rows, max(1000, _MAX_FITTED_VALUES // samples.shape[1]))
             records = replace(of_array(samples[rows].astype(np.float64)), chosen=True)
             rows = np.arange(len(rows))
-        fitted = cls(
-            columns=describe_columns(records, rows),
-            offered=tuple(records.table.columns),
-            named=isinstance(samples, Records),
-        )
+        columns, offered = describe_columns(records, rows), tuple(records.table.columns)
+        fitted = cls(columns=columns, offered=offered, named=isinstance(samples, Records))
         fitted.check(samples)
         return fitted
 
@@ -56,18 +55,22 @@ class TableFormat(Format):
 
     @property
     def of_numbers(self) -> list[Column]:
+        """The numeric columns, then the binary ones."""
         return [c for kind in ("numeric", "binary") for c in self.columns if c.kind == kind]
 
     @property
     def of_levels(self) -> list[Column]:
+        """The categorical columns."""
         return [column for column in self.columns if column.kind == "categorical"]
 
     @property
     def continuous(self) -> int:
+        """How many columns are numeric."""
         return sum(column.kind == "numeric" for column in self.columns)
 
     @property
     def flagged(self) -> list[int]:
+        """The places in `of_numbers` of the columns that had gaps in training."""
         return [place for place, column in enumerate(self.of_numbers) if column.gaps]
 
     @property
@@ -96,10 +99,8 @@ class TableFormat(Format):
     def _check_values(self, values: np.ndarray) -> None:
         numeric = self.of_numbers
         for row, place in np.argwhere(np.isnan(values))[:1]:
-            log.info(
-                f"Missing values are filled in. The first is in row {row}, column "
-                f"{numeric[place].name!r}"
-            )
+            first = f"row {row}, column {numeric[place].name!r}"
+            log.info(f"Missing values are filled in. The first is in {first}")
         low, high = (np.array([getattr(c, end) for c in numeric]) for end in ("low", "high"))
         margin = 0.05 * (high - low)
         outside = ((values < low - margin) | (values > high + margin)).mean(0) > 0.5
@@ -159,19 +160,16 @@ class TableFormat(Format):
     def _numbers(self, samples: Any, names: dict[str, str]) -> Callable[[np.ndarray], np.ndarray]:
         """What gives some rows' numbers. All work that is done for each column is done here."""
         if isinstance(samples, Records):
-            return samples.matrix(
-                tuple((names[c.name], c.mark) for c in self.of_numbers)
-            ).__getitem__
+            marks = tuple((names[column.name], column.mark) for column in self.of_numbers)
+            return samples.matrix(marks).__getitem__
         place = {name: number for number, name in enumerate(self.offered)}
         places = np.array([place[column.name] for column in self.of_numbers], np.int64)
         return lambda rows: samples[rows][:, places].astype(np.float64)
 
     def scales(self) -> tuple[np.ndarray, ...]:
         """The centre, spread and knee of each column of numbers."""
-        numeric = self.of_numbers
-        return tuple(
-            np.array([getattr(c, key) for c in numeric]) for key in ("centre", "spread", "knee")
-        )
+        scales = [(column.centre, column.spread, column.knee) for column in self.of_numbers]
+        return tuple(np.array(scales).reshape(-1, 3).T.copy())
 
     def inputs(self, samples: Any) -> Inputs:
         samples, names = self._matched(samples)
@@ -187,10 +185,8 @@ class TableFormat(Format):
             values = numbers(rows)
             values[:, bent] = np.arcsinh(values[:, bent] / knee[bent])
             gaps = np.isnan(values)
-            parts = [
-                np.where(gaps, 0, (values - centre) / spread).clip(-FARTHEST, FARTHEST),
-                gaps[:, flagged],
-            ]
+            standard = np.where(gaps, 0, (values - centre) / spread).clip(-FARTHEST, FARTHEST)
+            parts = [standard, gaps[:, flagged]]
             for column, lookup in zip(of_levels, lookups, strict=True):
                 cells = samples.words(names[column.name], rows)
                 found = [lookup.get(cell, lookup.get(cell.casefold(), -1)) for cell in cells]
@@ -209,9 +205,8 @@ class TableFormat(Format):
         values[:, knee > 0] = np.sinh(values[:, knee > 0].clip(-50, 50)) * knee[knee > 0]
         start = len(numeric) + len(flagged)
         if real:
-            values[:, flagged] = np.where(
-                array[:, len(numeric) : start], np.nan, values[:, flagged]
-            )
+            gaps = array[:, len(numeric) : start]
+            values[:, flagged] = np.where(gaps, np.nan, values[:, flagged])
         cells: dict[str, Sequence[Any]] = {
             c.name: (part if real else part.clip(c.low, c.high)).round(c.decimals).tolist()
             for c, part in zip(numeric, values.T, strict=True)
@@ -223,7 +218,5 @@ class TableFormat(Format):
 
     def restore(self, rows: Sequence[Any]) -> Any:
         """A DataFrame, or for a model of arrays an array with NaN in the columns left out."""
-        import pandas
-
         frame = pandas.DataFrame(rows)
         return frame if self.named else frame.reindex(columns=self.offered).to_numpy(np.float64)

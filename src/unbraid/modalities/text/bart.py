@@ -18,6 +18,8 @@ _SPARE_TOKENS = 4  # a decoded text may be this much longer than its source
 
 
 class Bart:
+    """The model and its tokenizer, checked to belong together."""
+
     def __init__(self, name: str) -> None:
         config = load_part("AutoConfig", name)
         if (kind := config.model_type) != "bart":
@@ -41,16 +43,15 @@ class Bart:
 
     @property
     def embeddings(self) -> Tensor:
+        """(vocabulary, width), on the CPU."""
         return self.model.get_input_embeddings().weight.cpu()
 
     def tokens(self, texts: Sequence[str], max_tokens: int) -> list[list[int]]:
         """A long text is cut, and keeps its end token. "</s>" in a text is only text."""
         # No token is near 200 letters long, and a whole book would be slow to split.
         starts = [text[: 200 * max_tokens] for text in texts]
-        split = self.tokenizer(
-            starts, truncation=True, max_length=max_tokens, split_special_tokens=True
-        )
-        return split.input_ids
+        cut = {"truncation": True, "max_length": max_tokens}
+        return self.tokenizer(starts, split_special_tokens=True, **cut).input_ids
 
     @torch.no_grad()
     def states(self, tokens: Sequence[Sequence[int]]) -> list[Tensor]:
@@ -90,10 +91,7 @@ class Bart:
             max_length=min(mask.shape[1] + 1 + _SPARE_TOKENS, config.max_position_embeddings),
         )
         written = self.model.generate(**self._given(states, mask))
-        cut = [
-            row[: 1 + count + _SPARE_TOKENS]
-            for row, count in zip(written, mask.sum(1), strict=True)
-        ]
+        cut = [row[: 1 + n + _SPARE_TOKENS] for row, n in zip(written, mask.sum(1), strict=True)]
         return self.tokenizer.batch_decode(
             cut, skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
@@ -101,4 +99,5 @@ class Bart:
 
 @lru_cache(maxsize=1)
 def bart_named(name: str) -> Bart:
+    """Loaded once for as long as the same name is asked for."""
     return Bart(name)

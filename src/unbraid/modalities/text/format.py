@@ -42,13 +42,8 @@ class TextFormat(Format):
         bart = bart_named(name := lasting_name(name))
         max_tokens = min(max_tokens, bart.config.max_position_embeddings)
         width = bart.config.d_model
-        raw = cls(
-            backbone=name,
-            digest=bart.digest,
-            max_tokens=max_tokens,
-            centre=(0,) * width,
-            spread=(1,) * width,
-        )
+        unit: dict[str, Any] = {"centre": (0,) * width, "spread": (1,) * width}
+        raw = cls(backbone=name, digest=bart.digest, max_tokens=max_tokens, **unit)
         inputs, cut = raw.inputs(texts, keep=True), 0
         by_length = used[np.argsort([len(text) for text in texts[used]], kind="stable")]
         bart.model.to(device)
@@ -57,9 +52,7 @@ class TextFormat(Format):
                 cut += int(x[:, max_tokens - 1 :, -1].count_nonzero())
                 advance(len(x))
         if cut:
-            log.info(
-                f"{cut:,} texts are cut to {max_tokens} tokens. data.max_tokens sets that limit"
-            )
+            log.info(f"{cut:,} texts are cut to {max_tokens} tokens, as data.max_tokens says")
         parts = map(states_and_tokens, inputs.chunks(at_most(train, _MEASURED_TEXTS)))
         real = torch.cat([states[ids >= 0] for states, ids in parts])
         return raw.model_copy(update=scale_of(real))
@@ -71,6 +64,7 @@ class TextFormat(Format):
 
     @property
     def bart(self) -> Bart:
+        """The model that the run was trained with."""
         bart = bart_named(self.backbone)
         require_same(self.backbone, bart.digest, self.digest)
         return bart
@@ -89,10 +83,8 @@ class TextFormat(Format):
 
         def take(rows: np.ndarray) -> Tensor:
             texts = samples[rows]
-            blobs = store.fetch(
-                [key_of(text.encode()) for text in texts],
-                lambda places: self._encoded([texts[place] for place in places], layout),
-            )
+            keys = [key_of(text.encode()) for text in texts]
+            blobs = store.fetch(keys, lambda new: self._encoded(samples[rows[new]], layout))
             kept = [np.frombuffer(blob, layout) for blob in blobs]
             x = torch.zeros(len(rows), max(map(len, kept)), *self.shape)
             for row, text in zip(x, kept, strict=True):
@@ -120,6 +112,7 @@ class TextFormat(Format):
         return states * x.new_tensor(self.spread) + x.new_tensor(self.centre), tokens
 
     def cross_entropy(self, output: Tensor, target: Tensor) -> Tensor:
+        """Of the target's tokens, when BART decodes the output's states."""
         tokens = states_and_tokens(target)[1]
         return self.bart.cross_entropy(self.unscaled(output)[0], tokens, tokens >= 0)
 
@@ -129,7 +122,6 @@ class TextFormat(Format):
         mask, texts = tokens >= 0, dict[int, str]()
         for few in mask.sum(1).argsort().split(_WRITTEN_AT_ONCE):  # all wait for the longest
             length = int(mask[few].any(0).nonzero().max()) + 1
-            texts |= zip(
-                few.tolist(), self.bart.texts(states[few, :length], mask[few, :length]), strict=True
-            )
+            written = self.bart.texts(states[few, :length], mask[few, :length])
+            texts |= zip(few.tolist(), written, strict=True)
         return [texts[row] for row in range(len(x))]

@@ -73,9 +73,7 @@ class Text(Modality[TextFormat]):
             dataset = dataset.without(empty)
         duplicate_of = texts.duplicate_of()
         if repeats := len(dataset.rows) - len(set(duplicate_of[dataset.rows])):
-            log.info(
-                f"{repeats:,} texts repeat another. Each stays on its original's side of the split"
-            )
+            log.info(f"{repeats:,} texts repeat another, and stay on its side of the split")
         return replace(dataset, duplicate_of=duplicate_of)
 
     def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
