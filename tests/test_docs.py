@@ -1,53 +1,114 @@
+"""The manual's examples run as they are written, but on little data and for few steps."""
+
 import re
 import shlex
+import sys
 from pathlib import Path
 
+import numpy as np
 import pandas
 import pytest
 from made_up import bars, class_folders, flags, patients, reviews, write_pictures
 
-from unbraid.methods.registry import METHODS
+import unbraid
+from unbraid.methods.registry import registered
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = [
-    pytest.param(code, id=page.name)
-    for page in PAGES
-    for code in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+RUN_WHOLE = {"tutorial.md", "research.md", "new-method.md", "python.md", "metrics.md"}
+SHORTER = {
+    "steps=300": "steps=3",
+    '"training.steps": 300': '"training.steps": 3, "classifier.steps": 3',
+}
 
 
-@pytest.mark.parametrize("code", EXAMPLES)
-def test_an_example_runs(code, tmp_path, monkeypatch, request):
+@pytest.fixture
+def follow(tmp_path, monkeypatch, cli):
+    """Follows a page from top to bottom. Gives its variables, and what its commands printed."""
     monkeypatch.chdir(tmp_path)
-    request.addfinalizer(lambda: METHODS.pop("sparse-vae", None))
-    x, y, _ = bars(40)
-    names = {"X": x, "y": y, "__name__": "example"}
-    exec(code.replace("steps=300", "steps=3"), names)
-    assert names["model"].transform(x).shape[0] == 40 if "model" in names else names["score"] > 0.9
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def run(page, replacements=None, **names):
+        text, printed = (ROOT / "docs" / page).read_text(encoding="utf-8"), ""
+        for old, new in (SHORTER | (replacements or {})).items():
+            text = text.replace(old, new)
+        names["__name__"] = "example"
+        for language, block in re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL):
+            if file := re.match(r"# (\w+\.py)\n", block):
+                Path(file[1]).write_text(block)
+            elif language == "python":
+                exec(block, names)
+            else:
+                for _, *words in map(shlex.split, block.splitlines()):
+                    with registered([]):  # as if each command had its own process
+                        trains = words[0] in ("train", "compare")
+                        printed += cli(*words, *(flags() if trains else [])).out
+        return names, printed
+
+    yield run
+    sys.modules.pop("adversarial", None)
+
+
+def test_no_other_page_has_python_that_is_not_run():
+    pages = {page.name for page in PAGES if "```python" in page.read_text(encoding="utf-8")}
+    assert pages <= RUN_WHOLE
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8"))
+    prose = re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))
+    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_tutorial_runs(tmp_path, monkeypatch, cli, tiny_bart, tiny_backbone):
-    """Word for word, but short, and with small models in place of those it downloads."""
-    monkeypatch.chdir(tmp_path)
+def test_the_map_names_every_package_and_only_files_that_exist():
+    text, source = (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8"), ROOT / "src" / "unbraid"
+    packages = [file.parent.name for file in source.glob("*/__init__.py")]
+    assert [name for name in packages if f"`{name}/`" not in text] == []
+    files = [path.as_posix() for top in ("src", "tests") for path in (ROOT / top).rglob("*.py")]
+    named = re.findall(r"`([\w/]+\.py)`", text)
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
+
+
+def test_the_guide_for_sites(follow, tmp_path, monkeypatch, tiny_bart, tiny_backbone):
     monkeypatch.setattr("unbraid.modalities.text.modality.DEFAULT_NAME", tiny_bart)
     class_folders(tmp_path / "photos", count=30)
     write_pictures(tmp_path / "new", ["a.png"])
-    table = patients().rename(columns={"label": "diagnosis"})
-    table.to_csv("patients.csv")
+    patients().rename(columns={"label": "diagnosis"}).to_csv("patients.csv")
     patients(3, seed=1).to_csv("new.csv")
     pandas.DataFrame(dict(zip(("review", "rating"), reviews(), strict=False))).to_csv("reviews.csv")
-    page = (
-        (ROOT / "docs" / "tutorial.md").read_text().replace("facebook/dinov2-small", tiny_backbone)
-    )
-    for line in re.findall("^unbraid (.*)", page, re.MULTILINE):
-        words = shlex.split(line)
-        cli(*words, *(flags() if words[0] == "train" else []))
-    assert len(pandas.read_csv("diagnoses.csv")) == 3
+    fewer = {
+        "facebook/dinov2-small": tiny_backbone,
+        "--seen-styles 1": "--seen-styles 1 --splits 1",
+    }
+    _, printed = follow("tutorial.md", fewer)
+    assert "unseen accuracy" in printed and len(pandas.read_csv("diagnoses.csv")) == 3
     assert "style:  A great fit" in Path("swapped.txt").read_text()
+
+
+def test_the_guide_for_researchers(follow, monkeypatch):
+    monkeypatch.setattr(
+        "unbraid.metrics.suite._METRICS", {"mig": unbraid.metrics.mig, "dci": unbraid.metrics.dci}
+    )
+    names, printed = follow("research.md", {"--seeds 2": "--seeds 1", "seeds=2": "seeds=1"})
+    assert names["runs"]["method"].tolist() == ["sw-vae", "beta-tcvae"]
+    assert "| sw-vae:knows=maximum | 1 |" in printed and Path("sweeps.png").exists()
+
+
+def test_the_guide_to_writing_a_method(follow):
+    x, y, _ = bars(60)
+    np.savez("bars.npz", x=x, y=y)
+    names, printed = follow("new-method.md", {"demo-digits": "bars.npz", "--seeds 2": "--seeds 1"})
+    assert "| centred | 1 |" in printed
+    assert names["runs"]["gmig"].notna().tolist() == [True] * 3
+    assert {"certainty", "adversary"} <= names["model"].run_.history[0].keys()
+
+
+def test_the_page_on_python(follow):
+    x, y, _ = bars(40)
+    names, _ = follow("python.md", X=x, y=y)
+    assert names["grid"].shape == (3, 2, 12, 12) and names["model"].transform(x).shape == (40, 8)
+
+
+def test_the_page_on_scores(follow):
+    assert follow("metrics.md")[0]["score"] > 0.9

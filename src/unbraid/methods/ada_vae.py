@@ -15,7 +15,7 @@ class AdaGvae(Autoencoder):
 
     It also has `Autoencoder`'s settings.
 
-    Args:
+    Attributes:
         beta: the weight of the KL term.
     """
 

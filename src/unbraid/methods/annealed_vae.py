@@ -13,7 +13,7 @@ class AnnealedVae(Autoencoder):
 
     It also has `Autoencoder`'s settings.
 
-    Args:
+    Attributes:
         gamma: the weight of the distance between the KL and the capacity.
         capacity: its final value, in nats.
         growth: the share of training over which it grows from 0.

@@ -15,7 +15,7 @@ from unbraid.networks.model import Model
 class Autoencoder(Method):
     """The base of a method with a decoder. Its runs are scored on ELBO, and can draw samples.
 
-    Args:
+    Attributes:
         reconstruction: "cross-entropy" or "squared", the error between a sample and its copy.
     """
 
@@ -30,7 +30,7 @@ class SplitAutoencoder(Autoencoder):
     Its runs can swap and interpolate, are scored on gMIG, and classify from the content alone.
     The defaults are the CLEAR authors' for digits.
 
-    Args:
+    Attributes:
         code_size: dimensions of the whole code.
         content_size: how many of them are content; by default half. Read it as `self.content`.
         reconstruction: "squared" or "cross-entropy", the error between a sample and its copy.

@@ -70,10 +70,8 @@ class Method(Settings):
     Each field can then be set as `method.<field>`. Most methods start from `Autoencoder` or
     `SplitAutoencoder`.
 
-    Args:
-        code_size: dimensions of the whole code.
-
     Attributes:
+        code_size: a setting, the dimensions of the whole code.
         name: what commands and saved runs call it.
         needs: the supervision that its batches hold.
         decodes: whether it has a decoder.

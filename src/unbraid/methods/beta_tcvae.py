@@ -13,7 +13,7 @@ class BetaTcvae(Autoencoder):
 
     It also has `Autoencoder`'s settings.
 
-    Args:
+    Attributes:
         beta: the weight of the total correlation.
     """
 

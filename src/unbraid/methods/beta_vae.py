@@ -15,7 +15,7 @@ class BetaVae(Autoencoder):
 
     It also has `Autoencoder`'s settings.
 
-    Args:
+    Attributes:
         beta: the weight of the KL term.
         halved: call the code's halves content and style, as the CLEAR paper does to score gMIG.
     """

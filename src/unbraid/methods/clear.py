@@ -21,7 +21,7 @@ class Clear(SplitAutoencoder):
     A VAE with two more terms. SNN pulls the content codes of each class together, and Pair
     Switching mixes the classes in the style code. It also has `SplitAutoencoder`'s settings.
 
-    Args:
+    Attributes:
         alpha: the weight of both terms.
         temperature: divides the similarity of two codes.
         similarity: "cosine", "distance", "jeffrey" or "mahalanobis".

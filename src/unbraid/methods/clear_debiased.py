@@ -20,7 +20,7 @@ class ClearDebiased(Debiased, SplitAutoencoder):
 
     It trains its classifier with the code, and also has `SplitAutoencoder`'s settings.
 
-    Args:
+    Attributes:
         alpha: the weight of SNN on the content code.
         switching: the weight of Pair Switching on the style code.
         temperature: divides the similarity of two codes.

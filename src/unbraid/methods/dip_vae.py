@@ -16,7 +16,7 @@ class DipVaeI(Autoencoder):
 
     It also has `Autoencoder`'s settings.
 
-    Args:
+    Attributes:
         off_diagonal: the weight of the covariances between dimensions.
         diagonal_ratio: the weight of the variances' distance from 1, as a multiple of that.
     """

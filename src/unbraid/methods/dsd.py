@@ -22,7 +22,7 @@ class Dsd(Autoencoder):
 
     It also has `Autoencoder`'s settings.
 
-    Args:
+    Attributes:
         alpha: the weight of the error after a shared block is swapped.
         beta: the weight of the error after any block is swapped there and back.
     """

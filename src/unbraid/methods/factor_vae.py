@@ -21,7 +21,7 @@ class FactorVae(Autoencoder):
 
     It also has `Autoencoder`'s settings.
 
-    Args:
+    Attributes:
         gamma: the weight of the total correlation.
         discriminator_width: the units in each of the discriminator's hidden layers.
         discriminator_rate: its learning rate.

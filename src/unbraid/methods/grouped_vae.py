@@ -68,7 +68,7 @@ class MlVae(GroupedVae):
 
     It needs labels, and also has `SplitAutoencoder`'s settings.
 
-    Args:
+    Attributes:
         test_time_evidence: merge by the true label when gMIG and ELBO are scored too, as the CLEAR
             paper does. That leaks the label, and never reaches the classifier.
     """
@@ -82,7 +82,7 @@ class Gvae(GroupedVae):
 
     It needs labels, and also has `SplitAutoencoder`'s settings.
 
-    Args:
+    Attributes:
         test_time_evidence: merge by the true label when gMIG and ELBO are scored too, as the CLEAR
             paper does. That leaks the label, and never reaches the classifier.
     """

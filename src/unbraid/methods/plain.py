@@ -15,7 +15,7 @@ _PAPER: Recipe = {"method.augment": 0.0, "training.learning_rate": 1e-4, "traini
 class Plain(Method):
     """An ordinary classifier on the same encoder, with no decoder.
 
-    Args:
+    Attributes:
         code_size: dimensions of the layer that `transform` gives.
         augment: the share of each batch of pictures that is also shown in a random style.
     """
@@ -47,7 +47,7 @@ class PlainDebiased(Debiased, Plain):
 
     It also has `Plain`'s settings.
 
-    Args:
+    Attributes:
         groups: "found" clusters the style features, "fine" cuts those clusters finer, and "given"
             uses the styles that came with the data.
         floor: added to p(class | group) before its logarithm is taken.

@@ -70,7 +70,7 @@ class SwVae(SwappingVae):
     It exchanges the dimensions in which a pair differs least, and asks that both samples still
     decode as before. It also has `Autoencoder`'s settings.
 
-    Args:
+    Attributes:
         beta: the weight of the KL term.
         gamma: the weight of the comparison after the exchange.
         knows: "exact" uses each pair's number of changes, the paper's (e). "maximum" uses only the

@@ -24,7 +24,7 @@ class SwVaeGan(SwappingVae):
 
     It also has `Autoencoder`'s settings.
 
-    Args:
+    Attributes:
         beta: the weight of the KL term.
         gamma: the weight of the comparison after the exchange.
         knows: "exact" uses each pair's number of changes, the paper's (e). "maximum" uses only the

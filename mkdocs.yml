@@ -1,0 +1,59 @@
+site_name: unbraid
+site_description: Separate what a sample is from how it looks.
+strict: true
+
+nav:
+  - Start: index.md
+  - The ideas: ideas.md
+  - Guides:
+      - Data from several sites: tutorial.md
+      - For researchers: research.md
+      - Writing a method: new-method.md
+      - In Python: python.md
+  - How it works:
+      - Methods: methods.md
+      - Unseen combinations: unseen-combinations.md
+      - Scores: metrics.md
+  - Reference:
+      - Commands and settings: commands.md
+      - Data: data.md
+      - Runs and studies: runs.md
+      - Python API: api.md
+  - Measurements:
+      - Results: results.md
+      - The papers' experiments: papers.md
+      - Speed and memory: performance.md
+
+theme:
+  name: readthedocs
+  highlightjs: false  # it would be fetched from another site
+  navigation_depth: 3
+
+extra_css: [style.css]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight: {noclasses: true}
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_toc_entry: false
+            show_source: false
