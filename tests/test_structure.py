@@ -25,6 +25,8 @@ def test_the_tests_mirror_the_source():
 
 def test_nothing_compares_a_kind_with_its_name():
     names = "|".join(modality.kind for modality in MODALITIES)
-    asks = re.compile(rf"""kind (==|!=|(not )?in) \(?["']({names})["']|\[[\w.]+\.kind\]""")
+    asks = rf"""kind (==|!=|(not )?in) \(?["']({names})["']|\[[\w.]+\.kind\]"""
+    asks = re.compile(asks + r"|modality\.(holds|renders) (==|!=|is|in) ")
     assert asks.search('format_.kind in ("table", "text")')
+    assert asks.search("run.modality.renders is dict")
     assert [file.name for file in FILES if asks.search(file.read_text(encoding="utf-8"))] == []

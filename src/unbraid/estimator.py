@@ -20,7 +20,9 @@ from unbraid.data.inputs import Rendered
 from unbraid.data.texts import Texts
 from unbraid.evaluation import editing
 from unbraid.evaluation.scoring import evaluate
-from unbraid.methods.base import Method
+from unbraid.methods.base import Method, Recipe
+from unbraid.methods.importing import resolved
+from unbraid.methods.registry import method_named, registered
 from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
@@ -66,7 +68,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
     It is a scikit-learn classifier and transformer, so it works in pipelines and searches.
 
     Args:
-        method: a name such as "clear", or an object with its settings, such as
+        method: a name such as "clear", "file.py:Class", or an object with its settings, such as
             `unbraid.methods.Clear(beta=0.1)`. By default it is "clear-debiased" for labels,
             "sw-vae" for pairs or factors, and "beta-tcvae" for samples alone.
         preset: where the settings that you leave out come from: "fast", our best recipe for the
@@ -163,12 +165,15 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
-        dotted = {"preset": self.preset, "seed": int(seed), "training.device": self.device}
+        dotted: Recipe = {"preset": self.preset, "seed": int(seed), "training.device": self.device}
         if isinstance(self.method, Method):
             chosen = self.method.model_dump(exclude_unset=True)
             dotted |= flatten({"method": {"name": type(self.method), **chosen}})
         elif self.method is not None:
             dotted["method.name"] = self.method
+            if isinstance(self.method, str) and ".py:" in self.method:
+                with registered([]):
+                    dotted["method.name"] = method_named(resolved(self.method))
         if self.backbone is not None:
             dotted["data.backbone"] = os.fspath(self.backbone)
         if own := list(_own(self.encoder, self.decoder)):
@@ -251,7 +256,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
             The (N, D) `code`, with its `content` and `style` where the method splits it.
         """
         dataset = self._new(X)
-        texts = dataset.samples.texts if isinstance(dataset.samples, Texts) else None
+        texts = tuple(dataset.samples[dataset.rows]) if self._run.modality.keeps_wording else None
         code = self._run.codes(dataset)
         self._run.warn_of_training_samples(dataset)
         return Codes(code, self._run.config.method.content, texts)
@@ -294,7 +299,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         if code.ndim != 2 or code.shape[1] != size:
             raise UnbraidError(f"decode takes whole codes, of shape (N, {size}), not {code.shape}.")
         texts, drawn = getattr(codes, "texts", None), []
-        if self._run.modality.holds == "text" and len(texts or ()) != len(code):
+        if self._run.modality.keeps_wording and len(texts or ()) != len(code):
             raise UnbraidError(
                 "A text's wording is not in its code. Pass what encode gave, or an edit of it such "
                 "as dataclasses.replace(codes, code=new)."

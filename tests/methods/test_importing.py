@@ -94,3 +94,50 @@ def test_only_a_read_of_absent_supervision_is_blamed_on_needs():
         unbraid.Disentangler(Faulty(), settings=QUICK).fit(X, Y)
     with pytest.raises(unbraid.UnbraidError, match="batch.changes.*needs = Needs.PAIRS"):
         unbraid.Disentangler(Faulty(field="changes"), settings=QUICK).fit(X, Y)
+
+
+def test_a_method_and_its_variant_in_another_file_meet(cli):
+    child = (
+        "from rival import Rival\nclass Child(Rival):\n    name = 'child'\n    weight: float = 1"
+    )
+    Path("mine/child.py").write_text(child)
+    methods = ["mine/rival.py:Rival", "mine/child.py:Child"]
+    runs = unbraid.compare(X, Y, methods=methods, seeds=1, settings=QUICK)
+    assert runs["method"].tolist() == ["file-rival", "child"] and runs["error"].isna().all()
+
+
+def test_the_estimator_takes_a_file_and_registers_nothing():
+    model = unbraid.Disentangler("mine/rival.py:Rival", settings=QUICK).fit(X, Y)
+    assert model.run_.config.method.weight == 7 and "file-rival" not in registry.METHODS
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("def loss(self, model, step): return step.batch.x.sum()", "Rival.loss must return a dict"),
+        ("def loss(self, model, step): return {'a': step.batch.x.sum()}", "must return a dict"),
+        ("def loss(self, model, step): return {'a': Term(step.batch.x)}", "tensor of one number"),
+        ("def phases(self): return (Phase(self.loss, ('spi',)),)", "from 'encoder', 'decoder'"),
+        ("def phases(self): return (Phase(self.loss, ('encoder')),)", "with a comma"),
+        ("def recipe(self, situation): return {}", "`@classmethod`"),
+    ],
+)
+def test_a_mistake_in_a_hook_is_named(cli, line, message):
+    Path("mine/rival.py").write_text(f"from unbraid.methods import Phase{RIVAL}    {line}")
+    command = ["train", "a.npz", "--method", "mine/rival.py:Rival", "--out", "run", *flags()]
+    assert message in cli(*command, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("def phase(self): ...", "Did you mean `phases`?"),
+        ("def phases(self): return Phase(self.loss), Phase(self.loss)", "name no networks"),
+        ("fallback: ClassVar[Needs] = Needs.PAIRS", "Training file-rival"),
+    ],
+)
+def test_a_doubtful_hook_still_trains(cli, line, message):
+    imports = "from typing import ClassVar\nfrom unbraid.methods import Phase"
+    Path("mine/rival.py").write_text(f"{imports}{RIVAL}    {line}")
+    command = ["train", "a.npz", "--method", "mine/rival.py:Rival", "--out", "run", *flags()]
+    assert message in cli(*command).err

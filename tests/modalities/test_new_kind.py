@@ -100,3 +100,9 @@ def test_every_command_serves_a_new_kind(genes, cli, tmp_path):
     assert "12 bases" in cli("predict", "run", "short.fasta", "--out", "p.csv", status=2).err
     assert "takes DNA" in cli("export", "run", "--out", "m.onnx", status=2).err
     assert unbraid.load("run").transform("two.fasta").shape == (2, 16)
+
+
+def test_the_estimator_takes_its_container(genes):
+    letters = ["AAAA", "AAAC", "GGGT", "GGGG"] * 10
+    model = unbraid.Disentangler(steps=100).fit(Sequences(letters), [s[0] for s in letters])
+    assert model.predict(Sequences(["AAAC", "GGGG"])).tolist() == ["A", "G"]

@@ -57,3 +57,21 @@ def test_a_recipe_for_pixels_still_runs_on_a_table():
     own = with_recipe(ClearDebiased, {"network.kind": "convolutional", "method.augment": 1.0})
     found = resolved(own, TABLE, TABLE["label"])
     assert (found["network.kind"], found["method.augment"]) == ("mlp", 0)
+
+
+def test_a_recipe_may_name_a_backbone(tiny_backbone):
+    class OnFeatures(Clear):
+        name = "on-features"
+
+        @classmethod
+        def recipe(cls, situation):
+            return super().recipe(situation) | {"data.backbone": tiny_backbone}
+
+    plan = make_plan(dataset_from(*bars(20)[:2]), {"method.name": OnFeatures})
+    assert plan.format.kind == "features" and plan.config.network.kind == "mlp"
+
+
+def test_partners_given_as_samples_do_not_lose_the_subjects():
+    x = bars(20)[0]
+    with pytest.raises(ValueError, match="row numbers"):
+        dataset_from(x, pairs=x[::-1], subjects=range(20))

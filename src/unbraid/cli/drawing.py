@@ -38,14 +38,14 @@ def _load(
 
 def _samples(run: "Run", side: str, read_options: ReadOptions, out: Path) -> "Dataset":
     from unbraid.data.dataset import Dataset
+    from unbraid.data.files import Files
     from unbraid.data.texts import Texts
-    from unbraid.pipeline.sources import names_data, open_data
-    from unbraid.readers.picture_files import PictureFiles
+    from unbraid.pipeline.sources import is_literal, open_data
 
-    if run.modality.holds == "text" and not names_data(side):
+    if is_literal(side, run.input_spec):
         return Dataset(Texts.of([side]))
     dataset = open_data(side, read_options, False, run.input_spec)
-    if isinstance(files := dataset.samples, PictureFiles):
+    if isinstance(files := dataset.samples, Files):
         protect_inputs(out, *(files.root / name for name in files.names))
     if len(dataset) > _MAX_SAMPLES:
         warn(f"{side} holds {len(dataset):,} samples. Only the first {_MAX_SAMPLES} are drawn.")

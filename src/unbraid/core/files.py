@@ -42,8 +42,8 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    # File names that are not valid Unicode reach us as lone surrogates.
     """As `write_bytes`, in UTF-8."""
+    # File names that are not valid Unicode reach us as lone surrogates.
     write_bytes(path, text.encode("utf-8", "backslashreplace"))
 
 

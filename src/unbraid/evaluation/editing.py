@@ -59,7 +59,7 @@ class Sheet:
 
 def warn_of_training_rows(run: Run, sides: Sequence[Dataset]) -> None:
     """Drawn rows of a table get analysed as data. Drawn pictures and texts are only looked at."""
-    if run.modality.renders is dict:
+    if run.modality.drawn_as_data:
         any(map(run.warn_of_training_samples, sides))
 
 

@@ -1,14 +1,16 @@
 """What a method is: frozen settings over pure loss functions."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field, PositiveInt
 from torch import Tensor, nn
 
 from unbraid.core.batch import GroupSource, Needs, Step, Terms
-from unbraid.core.errors import UnbraidError
+from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.posterior import Posterior
 from unbraid.core.settings import Settings
 from unbraid.networks.model import Model
@@ -107,13 +109,19 @@ class Method(Settings):
     @classmethod
     def __pydantic_init_subclass__(cls, **_: Any) -> None:
         written = vars(cls) | {name: field.default for name, field in cls.model_fields.items()}
-        for key, value in written.items():
+        for key in written.keys() - (cls.__class_vars__ - {"needs"}):
+            value = written[key]
             declared = isinstance(value, Needs) and value is cls.needs
             if (key == "needs" or isinstance(value, Needs)) and not declared:
                 raise UnbraidError(
                     f"{cls.__name__} has `{key} = {value}`, which declares no supervision. Write "
                     f"`needs = `, with no annotation, and one of {', '.join(map(str, Needs))}."
                 )
+        if inspect.isfunction(written.get("recipe")):
+            raise UnbraidError(f"{cls.__name__}.recipe needs the line `@classmethod` above it.")
+        for hook in {"phases", "extra_networks", "recipe"} - written.keys():
+            for near in get_close_matches(hook, written.keys() - cls.model_fields.keys(), 1, 0.9):
+                warn(f"unbraid never calls {cls.__name__}.{near}. Did you mean `{hook}`?")
 
     def loss(self, model: Model, step: Step) -> Terms:
         """The loss of one step. It must not change the method, and may draw noise from PyTorch.

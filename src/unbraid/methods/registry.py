@@ -1,6 +1,7 @@
 """Methods by name."""
 
 import hashlib
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,11 +9,14 @@ from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.methods.base import Method, is_built_in
 
 METHODS: dict[str, type[Method]] = {}
+# Classes that were passed as objects. Unlike a registered one, each yields to the next so named.
+_LAST_USED = WeakValueDictionary[str, type[Method]]()
 _M = TypeVar("_M", bound=type[Method])
 
 
@@ -56,8 +60,9 @@ def _checked(method: type[Method]) -> type[Method]:
 
 
 def _address(method: type[Method]) -> tuple[str, str]:
-    """Running a notebook's cell again makes a new class with the same address."""
-    return method.__module__, method.__qualname__
+    """Running a notebook's cell again, or a file, makes a new class with the same address."""
+    file = getattr(sys.modules.get(method.__module__), "__file__", None)
+    return os.path.realpath(file) if file else method.__module__, method.__qualname__
 
 
 @cache
@@ -75,15 +80,20 @@ def code_digest(method: type[Method]) -> str | None:
 
 
 def method_named(name: str | type[Method]) -> type[Method]:
-    """A registered method, an installed plug-in, or the one class so named that is defined."""
+    """A registered method, an installed plug-in, or a class so named that is defined here."""
     if isinstance(name, type):
-        return _checked(name)
+        _LAST_USED[_checked(name).name] = name
+        return name
     if (name := str(name)) in METHODS:
         return METHODS[name]
     for plugin in entry_points(group="unbraid.methods", name=name):
         return register(plugin.load())
     defined = {_address(m): m for m in _descendants(Method) if vars(m).get("name") == name}
-    if len(defined) != 1:
+    if len(defined) > 1 and name in _LAST_USED:
+        return _LAST_USED[name]
+    if len(defined) > 1:
+        raise UnbraidError(f"Several classes are named {name!r}. Pass one to unbraid.register.")
+    if not defined:
         raise UnbraidError(
             f"There is no method {name!r}. {suggestion(name, METHODS)} For a method of your own, "
             "write unbraid --import FILE.py before the command, or call unbraid.register."

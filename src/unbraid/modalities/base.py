@@ -40,6 +40,8 @@ class Modality(ABC, Generic[F]):
         holds: what a table's input columns hold for it.
         renders: the type of a drawn sample: Tensor for a picture, str, or dict for a row.
         networks: the values of `network.kind` that can take it.
+        keeps_wording: a sample's wording is not in its code, so decoding needs the sample too.
+        drawn_as_data: drawn samples get analysed, and not only looked at.
         pretrained: each sample goes through a pretrained model, which is slow.
         converts_quickly: keeping converted samples in memory gains nothing on a CPU.
         packed_as: the precision of the run's copy of its held-out samples.
@@ -52,6 +54,8 @@ class Modality(ABC, Generic[F]):
     holds: ClassVar[Holds] = "features"
     renders: ClassVar[type]
     networks: ClassVar[tuple[str, ...]] = ("mlp",)
+    keeps_wording: ClassVar[bool] = False
+    drawn_as_data: ClassVar[bool] = False
     pretrained: ClassVar[bool] = False
     converts_quickly: ClassVar[bool] = False
     packed_as: ClassVar[torch.dtype] = torch.float32

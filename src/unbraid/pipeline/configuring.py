@@ -50,6 +50,10 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
     identity, method = identity or fingerprint(dataset), method_named(settings["method.name"])
     modality = modality_for(dataset.samples, settings.get("data.backbone"))
     dataset = matched(modality.usable(dataset), method)
+    asked = _method_recipe(method, modality, preset_context(dataset, settings))
+    if asked.get("data.backbone") and "data.backbone" not in settings:  # it decides the modality
+        settings["data.backbone"] = asked["data.backbone"]
+        modality = modality_for(dataset.samples, settings["data.backbone"])
     context = preset_context(dataset, settings)
     of_kind = modality.defaults(context, dataset.samples, settings)
     of_kind = {key: of_kind[key] for key in of_kind.keys() & setting_names(method)}

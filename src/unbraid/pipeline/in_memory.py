@@ -15,7 +15,7 @@ from unbraid.data.dataset import Dataset, Pairs
 from unbraid.data.records import Records
 from unbraid.data.table import InputSpec
 from unbraid.data.texts import Texts
-from unbraid.pipeline.sources import names_data, open_data
+from unbraid.pipeline.sources import is_literal, open_data
 from unbraid.readers import arrays
 from unbraid.readers.frames import of_array, of_frame
 from unbraid.readers.listings import lists_pictures
@@ -34,8 +34,7 @@ def dataset_from(
     subjects: Any = None,
 ) -> Dataset:
     """`x` is an array, a DataFrame, texts, picture files, a torch Dataset, a path or a name."""
-    if isinstance(x, str) and expected and expected.holds == "text" and not names_data(x):
-        x = [x]
+    x = [x] if isinstance(x, str) and is_literal(x, expected) else x
     if isinstance(x, str | os.PathLike):
         name = x if isinstance(x, str) else Path(x)
         dataset = open_data(name, need_labels=need_labels and y is None, expected=expected)
@@ -52,6 +51,8 @@ def dataset_from(
 
 
 def _of_samples(x: Any, expected: InputSpec | None) -> Dataset:
+    if hasattr(type(x), "content"):  # the container of some other kind of data
+        return Dataset(x)
     if scipy.sparse.issparse(x):
         raise UnbraidError("Sparse input is not supported. Pass X.toarray().")
     if hasattr(x, "columns"):
@@ -139,7 +140,7 @@ def _with_pairs(dataset: Dataset, pairs: Any) -> Dataset:
         if not rows.size or rows.min() < 0 or rows.max() >= len(dataset):
             raise UnbraidError(f"pairs must hold row numbers from 0 to {len(dataset) - 1}.")
         return replace(dataset, pairs=Pairs(rows, arrays.as_changes(changes, len(rows))))
-    bare = not (dataset.labels or dataset.styles or dataset.factors)
+    bare = not (dataset.labels or dataset.styles or dataset.factors or dataset.subjects)
     if not (bare and isinstance(dataset.samples, np.ndarray)):
         raise UnbraidError(
             "Partners given as samples go with a bare array X. Otherwise put every sample in X and "

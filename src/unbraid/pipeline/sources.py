@@ -18,10 +18,11 @@ from unbraid.readers.tables import SUFFIXES as TABLE_SUFFIXES
 from unbraid.readers.tables import is_table, suffix_of
 
 
-def names_data(text: str) -> bool:
-    """Whether this is no sentence. A misspelt file name must not pass for one."""
+def is_literal(text: str, expected: InputSpec | None) -> bool:
+    """Whether the text is itself a sample. A misspelt file name must not pass for one."""
     like_a_table = " " not in text and suffix_of(Path(text)) in TABLE_SUFFIXES
-    return text in BUILT_IN or os.path.isfile(text) or like_a_table
+    names_data = text in BUILT_IN or os.path.isfile(text) or like_a_table
+    return expected is not None and expected.holds == "text" and not names_data
 
 
 def open_data(

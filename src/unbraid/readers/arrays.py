@@ -119,8 +119,8 @@ def as_factors(factors: Any, count: int) -> Factors:
 
 
 def as_categories(values: Any, name: str, count: int) -> Categories:
-    # As objects, a None or NaN among texts is not turned into a text itself.
     """Checked to hold one value for each of `count` samples."""
+    # As objects, a None or NaN among texts is not turned into a text itself.
     array = np.asarray(values, object if isinstance(values, list | tuple) else None)
     if array.shape not in ((count,), (count, 1)):
         raise UnbraidError(

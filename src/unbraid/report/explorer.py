@@ -74,7 +74,9 @@ def explorer(run: Run, found: Evaluation, samples: bool) -> Explorer:
         else:
             swaps = editing.swaps(run, encoded, encoded)
             data |= {"swaps": items.add_cells(swaps), "paths": _paths(run, encoded, budget, items)}
-            idle = run.modality.renders is Tensor and not swaps.note and _style_is_idle(swaps)
+            idle = (
+                isinstance(swaps.cells[0][0], Tensor) and not swaps.note and _style_is_idle(swaps)
+            )
         typical = found.dataset.rows[editing.typical_row(found.code)]
         start, size = EncodedSamples.of(run, found.inputs, typical), run.config.method.content
         sweeps = editing.traversals(run, start, found.code, budget.frames, budget.dimensions)

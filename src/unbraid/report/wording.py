@@ -27,7 +27,7 @@ _SCORES = {
     "beta_vae": "BetaVAE score: How often a linear classifier tells which factor was held.",
     "dci": "DCI disentanglement: Whether each dimension matters for one factor only; 1 is best.",
     "dci_completeness": "DCI completeness: Whether each factor rests on one dimension only.",
-    "dci_informativeness": "DCI informativeness: How often the code tells each factor right.",
+    "dci_informativeness": "DCI informativeness: How well the factors can be read; lost ones show.",
     "info_m": "InfoM: Whether each dimension in use tells of one factor only.",
     "info_e": "InfoE: How well a linear model reads the factors from the code.",
     "info_c": "InfoC: Whether each factor lies in one of the dimensions in use.",
@@ -51,7 +51,7 @@ def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
         lines.append(f"Scored on {scored}.")
     if "style_leakage" in scores and not fault:
         amount = ("little", "some", "much")[np.digitize(scores["style_leakage"], [0.15, 0.5])]
-        wording = ", and the words themselves keep it" * (run.modality.holds == "text")
+        wording = ", and the words themselves keep it" * run.modality.keeps_wording
         lines.append(f"The style code holds {amount} of the label{wording}.")
     if run.config.method.content is None and run.config.method.decodes:
         used = len(dimensions_in_use(found.code))

@@ -108,8 +108,8 @@ class RunFolder:
         self.write_manifest("training", code_digest(type(config.method)))
 
     def finish(self, run: Run) -> None:
-        # Again, since a later release may have resumed the run and read its data more exactly.
         """Writes the trained run, and only then marks the folder as finished."""
+        # Again, since a later release may have resumed the run and read its data more exactly.
         write_json(self.config, self._content(self.config))
         write_json(self.data, schema.to_saved("data", run.data.model_dump(mode="json")))
         write_tensors(self.weights, run.model.state_dict())

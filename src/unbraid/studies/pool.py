@@ -46,8 +46,9 @@ class _Worker:
         self.said.seek(0)
         said = self.said.read().decode(errors="replace").strip()
         last_words = said.rpartition("\n")[2]
-        if places := re.findall(r'File "(.+)", line (\d+)', said):
-            last_words += f" ({Path(places[-1][0]).name}, line {places[-1][1]})"
+        places = re.findall(r'File "(.+)", line (\d+)', said)
+        for file, line in ([p for p in places if p[0] == self.job.source] or places)[-1:]:
+            last_words += f" ({Path(file).name}, line {line})"
         error = f"Its process ended with status {self.process.returncode}. {last_words}".strip()
         return saved_result(self.job, self.study) or Result(job=self.job, error=error)
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
-from unbraid.core.errors import log
 from unbraid.core.files import write_bytes, write_csv, write_text
 from unbraid.figures.boxes import box_plots
 from unbraid.studies.fairness import differences
@@ -175,5 +174,3 @@ def write_plots(results: Sequence[Result], study: Path) -> None:
             write_bytes(study / name, box_plots(panels, title, level))
         else:
             (study / name).unlink(missing_ok=True)
-            whose = f" of {BASELINE} and another method" if level else ""
-            log.info(f"There is no {name}: it needs finished runs{whose}")

@@ -1,7 +1,7 @@
 """Everything that training changes, and its checkpoint."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from unbraid.core.batch import Step
+from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.core.schedules import one_cycle
 from unbraid.core.tensors import damaged, read_tensors, write_tensors
 from unbraid.methods.base import Phase
@@ -25,13 +26,27 @@ class PhaseLoss(nn.Module):
 
     def __init__(self, model: Model, phase: Phase, trained: Sequence[str]) -> None:
         super().__init__()
+        if isinstance(trained, str) or not set(trained) <= set(model):
+            raise UnbraidError(
+                f"A phase cannot train {trained!r}. Give a tuple from {some_of(model, 9)}, "
+                'with a comma even after one, as in ("encoder",).'
+            )
         self.trained = nn.ModuleList(model[name] for name in trained)
         self._terms = partial(phase.loss, model)
 
     def forward(self, step: Step) -> tuple[Tensor, dict[str, Tensor]]:
         terms = self._terms(step)
+        if not (isinstance(terms, Mapping) and terms and all(map(_is_term, terms.values()))):
+            raise UnbraidError(
+                f"{getattr(self._terms.func, '__qualname__', 'A loss')} must return a dict such as "
+                '{"error": Term(value, weight)}, where each value is a tensor of one number.'
+            )
         weighted = torch.stack([value * weight for value, weight in terms.values()])
         return weighted, {name: term.value.detach() for name, term in terms.items()}
+
+
+def _is_term(term: object) -> bool:
+    return isinstance(term, Sequence) and len(term) == 2 and getattr(term[0], "ndim", None) == 0
 
 
 class TrainingState:
@@ -45,6 +60,8 @@ class TrainingState:
         self.history: History = []
         self.watched: History = []  # as `check_losses` takes it
         rest = [name for name in model if not any(name in phase.networks for phase in phases)]
+        if sum(not phase.networks for phase in phases) > 1:
+            warn(f"Several phases name no networks, so each of them trains {some_of(rest)}.")
         losses = [PhaseLoss(model, phase, phase.networks or rest) for phase in phases]
         self.optimisers = list(map(self._optimiser, phases, losses))
         cycles = settings.schedule == "one-cycle"

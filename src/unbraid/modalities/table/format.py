@@ -100,7 +100,7 @@ class TableFormat(Format):
         numeric = self.of_numbers
         for row, place in np.argwhere(np.isnan(values))[:1]:
             first = f"row {row}, column {numeric[place].name!r}"
-            log.info(f"Missing values are filled in. The first is in {first}")
+            log.info(f"The first missing number is in {first}")
         low, high = (np.array([getattr(c, end) for c in numeric]) for end in ("low", "high"))
         margin = 0.05 * (high - low)
         outside = ((values < low - margin) | (values > high + margin)).mean(0) > 0.5

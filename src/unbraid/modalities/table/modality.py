@@ -38,7 +38,7 @@ class Tabular(Modality[TableFormat]):
     """Named columns of any type, or an array (N, D)."""
 
     kind, format, called, renders = "table", TableFormat, "a table", dict
-    style_source = "their numeric columns"
+    style_source, drawn_as_data = "their numeric columns", True
 
     def accepts(self, samples: Any, backbone: bool) -> bool:
         return isinstance(samples, Records) or len(getattr(samples, "shape", ())) == 2

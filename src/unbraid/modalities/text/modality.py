@@ -53,7 +53,7 @@ class Text(Modality[TextFormat]):
     """The networks sit between the encoder and the decoder of a frozen BART."""
 
     kind, format, called = "text", TextFormat, "text"
-    holds, renders = "text", str
+    holds, renders, keeps_wording = "text", str, True
     networks, pretrained = ("mean-token", "end-token"), True
     style_source = "BART's states"
 
