@@ -12,13 +12,14 @@ import pandas
 
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.settings import flatten
-from unbraid.evaluation.audit import CrossTable, audit_data
+from unbraid.evaluation.audit import audit_data
 from unbraid.methods.base import Method, is_built_in
 from unbraid.methods.importing import SOURCES, resolved
 from unbraid.methods.registry import method_named, registered
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.readers.read_options import ReadOptions
-from unbraid.report.audit_page import audit_lines, write_audit
+from unbraid.report.audit_page import write_audit
+from unbraid.report.findings import audit_lines
 from unbraid.studies import compare as studies
 from unbraid.studies.compare import Workers
 from unbraid.studies.planning import Comparison
@@ -31,13 +32,15 @@ class AuditResult:
     """What `audit` found. Printing it shows the summary.
 
     Attributes:
-        verdict: "none", "mild" or "strong" confounding, or "coincide" where each group is one
-            class, so that nothing can be separated.
-        summary: the verdict in sentences, as the command prints it.
-        balanced_accuracy: of predicting the label from the group alone.
+        verdict: "none", "mild" or "strong" confounding; "coincide" where each site is one class,
+            so that nothing can be separated; or "unknown" for photographs without a backbone.
+        summary: the finding in sentences, as the command prints it.
+        balanced_accuracy: of predicting the label from the site alone. The groups that clustering
+            found take the sites' place if there are none, or if only the groups are confounded.
         chance: the balanced accuracy of guessing.
-        counts: a DataFrame of samples, with a row for each group and a column for each class.
-        by_style: the same findings for the styles that came with the data, if any did.
+        counts: a DataFrame of samples, with a row for each site and a column for each class.
+        site_accuracy: the balanced accuracy with which logistic regression reads the site.
+        site_columns: the columns that give the site away, with the share of each that it explains.
     """
 
     verdict: str
@@ -45,7 +48,8 @@ class AuditResult:
     balanced_accuracy: float
     chance: float
     counts: pandas.DataFrame
-    by_style: "AuditResult | None" = None
+    site_accuracy: float | None = None
+    site_columns: Mapping[str, float] | None = None
 
     def __str__(self) -> str:
         return self.summary
@@ -55,22 +59,22 @@ def audit(
     X: Any,
     y: Any = None,
     *,
-    groups: Any = None,
+    sites: Any = None,
     backbone: str | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> AuditResult:
     """Checks, without training, whether the label is confounded with a style.
 
-    It clusters up to 6,000 samples by their style, and tests whether the cluster predicts the
-    label.
+    It tests whether the site predicts the label, and the data the site. It also clusters up to
+    6,000 samples by their style, in case the sites are not known.
 
     Args:
         X: N samples, in any form that `Disentangler.fit` takes.
         y: (N,) labels, unless X is a path that has its own.
-        groups: (N,) known styles, such as sites. They get a verdict of their own, and play no part
-            in the clustering.
-        backbone: a pretrained model whose features stand in for the pixels.
+        sites: (N,) each sample's site or scanner, or (N, S) columns that together make it.
+        backbone: a pretrained model whose features stand in for the pixels. Photographs get one
+            by default, and "none" prevents that.
         out: a folder for audit.html, which shows samples of each group, and audit.json.
         overwrite: replace those two files if they exist.
 
@@ -86,25 +90,22 @@ def audit(
         >>> site = rng.choice(["north", "south"], 400)
         >>> sick = rng.random(400) < np.where(site == "south", 0.85, 0.15)
         >>> X = rng.normal(size=(400, 5)) + 8 * (site == "south")[:, None]
-        >>> unbraid.audit(X, sick, groups=site).by_style.verdict
+        >>> unbraid.audit(X, sick, sites=site).verdict
         'strong'
     """
     folder = None if out is None else Path(out).expanduser()
     if folder and not overwrite and any(folder.glob("audit.*")):
         raise UnbraidError(f"{folder} holds an audit. Pass overwrite=True, or choose another out.")
-    dataset = dataset_from(X, y, groups)
+    dataset = dataset_from(X, y, sites=sites)
     with cpu_setup(None):
         found = audit_data(dataset, {"data.backbone": os.fspath(backbone)} if backbone else {})
     if folder:
         write_audit(found, dataset.source, folder)
-    lines = audit_lines(found)
-    by_style = _result(found.by_style, lines[-1]) if found.by_style else None
-    return _result(found.by_group, "\n".join(lines), by_style)
-
-
-def _result(table: CrossTable, summary: str, by_style: AuditResult | None = None) -> AuditResult:
-    found, counts = table.confounding, pandas.DataFrame(table.counts, table.groups, table.classes)
-    return AuditResult(found.verdict, summary, found.accuracy, found.chance, counts, by_style)
+    table, signal = found.leading, found.signal
+    counts = pandas.DataFrame(table.counts, table.groups, table.classes)
+    label = table.confounding.accuracy, table.confounding.chance
+    site = (signal.accuracy, signal.parts) if signal else (None, None)
+    return AuditResult(found.verdict, "\n".join(audit_lines(found)), *label, counts, *site)
 
 
 def compare(
@@ -113,6 +114,8 @@ def compare(
     *,
     methods: Sequence[str | Method | type[Method]],
     groups: Any = None,
+    sites: Any = None,
+    subjects: Any = None,
     factors: Any = None,
     seen_styles: int | Sequence[int] = (),
     rare_share: float | Sequence[float] = (),
@@ -131,6 +134,8 @@ def compare(
         methods: each a name such as "clear" or "clear:beta=0.5", "file.py:Class", a subclass of
             `Method`, or an instance with its settings.
         groups: (N,) each sample's style, which `seen_styles` needs.
+        sites: (N,) in place of `groups`, styles that training may see too.
+        subjects: (N,) the patient or unit of each sample, which no split may part.
         factors: (N, K) true factors, for methods that learn from pairs and for the factor scores.
         seen_styles: how many styles each class shows in training; the test is on the others. Left
             out, the test is on a held-out share.
@@ -162,7 +167,10 @@ def compare(
     if any(count is not None and count < 1 for count in (splits, seeds, jobs)):
         raise UnbraidError("splits, seeds and jobs are counts. Give at least 1, or leave them out.")
     chosen = [method() if isinstance(method, type) else method for method in _listed(methods)]
-    bare_path = isinstance(X, str | os.PathLike) and y is groups is factors is None
+    bare_path = (
+        isinstance(X, str | os.PathLike) and y is groups is factors is sites is subjects is None
+    )
+    known = {"sites": sites, "subjects": subjects}
     with ExitStack() as stack:
         stack.enter_context(registered(type(m) for m in chosen if not isinstance(m, str)))
         chosen = [resolved(method) if isinstance(method, str) else method for method in chosen]
@@ -177,7 +185,7 @@ def compare(
             splits,
             seeds,
             redo=_listed(redo),
-            dataset=None if in_workers else dataset_from(X, y, groups, factors),
+            dataset=None if in_workers else dataset_from(X, y, groups, factors, **known),
         )
         study = Path(out or stack.enter_context(TemporaryDirectory())).expanduser()
         header, rows = run_table(results := studies.compare(comparison, study, Workers(jobs)))

@@ -99,6 +99,9 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         (2, 3, 13)
     """
 
+    # With metadata routing, sites and subjects arrive unasked, and groups go to the splitter.
+    __metadata_request__fit = {"sites": True, "subjects": True, "groups": False}
+
     def __init__(
         self,
         method: str | Method | None = None,
@@ -137,6 +140,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         groups: Any = None,
         factors: Any = None,
         pairs: Any = None,
+        sites: Any = None,
         subjects: Any = None,
     ) -> Self:
         """Trains on four fifths of the samples, and holds the rest out for `evaluate`.
@@ -146,19 +150,24 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
                 (N, H, W, C) or (N, C, H, W), or a list of files or Pillow images. Texts are a list
                 of strings. A torch Dataset, a path and a built-in name work too.
             y: (N,) class labels of any type. None or NaN marks a sample without one.
-            groups: (N,) each sample's style, such as its site. It serves the scores, and reaches
-                training only with the setting `{"method.groups": "given"}`.
+            groups: (N,) each sample's style, only to score by. To train with it, use `sites`.
             factors: (N, K) true factors. Pairs are drawn from them, and the code scored by them.
             pairs: (N, ...) a partner for each sample, or (P, 2) row numbers; or a tuple of either
                 and k, the number of factors in which each pair differs.
+            sites: (N,) each sample's site or scanner, for training to guard against; or (N, S)
+                columns that together make the site. Predicting never needs them.
             subjects: (N,) the patient or unit of each sample. A subject's samples are all held
                 out, or none of them.
 
         Returns:
             The fitted model itself.
         """
-        dataset = dataset_from(X, y, groups, factors, pairs, subjects=subjects)
-        self.run_ = fit(make_plan(dataset, self._dotted()), own=_own(self.encoder, self.decoder))
+        dataset = dataset_from(X, y, groups, factors, pairs, subjects=subjects, sites=sites)
+        plan = make_plan(dataset, self._dotted())
+        debiasing = plan.config.method.debiasing
+        if groups is not None and debiasing and debiasing.groups != "given":
+            warn("groups= serves only the scores. For training to use them, pass them as sites=.")
+        self.run_ = fit(plan, own=_own(self.encoder, self.decoder))
         return self
 
     def _dotted(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from unbraid.evaluation.scoring import Evaluation
 from unbraid.modalities.base import Dotted
 from unbraid.pipeline.configuring import configure
+from unbraid.pipeline.photographs import with_backbone
 from unbraid.pipeline.plan import prepare, split_data
 from unbraid.pipeline.sources import open_data
 from unbraid.pipeline.training_run import fit_in, save, settings_for
@@ -17,7 +18,8 @@ def train(
 ) -> Evaluation | None:
     """Into a claimed folder. Of several processes, only the first scores and gives the scores."""
     dataset = open_data(data, options)
-    setup = configure(dataset, settings_for(folder, settings, resume))
+    chosen = with_backbone(dataset, settings_for(folder, settings, resume), to_train=True)
+    setup = configure(dataset, chosen.settings)
     split = split_data(setup)
     plan = prepare(setup, split)
     run = fit_in(folder, plan, resume)

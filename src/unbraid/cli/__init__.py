@@ -27,7 +27,7 @@ app.command()(training.demo)
 app.command("train")(training.train_command)
 _APPLY = (using.evaluate, using.predict, using.encode)
 _DRAW = (drawing.swap, drawing.interpolate, drawing.traverse)
-_STUDY = (studying.audit, studying.score, studying.compare, studying.reproduce)
+_STUDY = (studying.audit, studying.validate, studying.score, studying.compare, studying.reproduce)
 for _command in (*_APPLY, *_DRAW, using.report, using.export, *_STUDY):
     app.command()(_command)
 app.command("list")(listing.list_names)

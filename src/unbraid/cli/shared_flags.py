@@ -26,8 +26,10 @@ _FLAGS = {
     "label": _flag(str, "COL", "A table's column of classes."),
     "inputs": _flag(list[str], "COL", "A table's column to learn from; repeatable.", "--input"),
     "style": _flag(str, "COL", "A table's column of styles, for splits and scores."),
+    "sites": _flag(list[str], "COL", "A column of sites, to train against; repeatable.", "--site"),
+    "subject": _flag(str, "COL", "A column of patients or units, which no split may part."),
     "exclude_classes": _flag(list[str], "NAME", "A class to omit; repeatable.", "--exclude-class"),
-    "backbone": _flag(str, "NAME", "A frozen pretrained model, by name or folder."),
+    "backbone": _flag(str, "NAME", "A frozen pretrained model, by name or folder; or none."),
     "skip_unreadable": Skip,
     "preset": _flag(str, "fast|paper", "Our best recipe (default), or the paper's."),
     "steps": _flag(int, "N", "Training steps."),
@@ -49,7 +51,8 @@ _SETTINGS = {
     "steps": "training.steps",
     "device": "training.device",
 }
-READ = ("label", "inputs", "style", "exclude_classes", "backbone", "skip_unreadable")
+COLUMNS = ("label", "inputs", "style", "sites")
+READ = (*COLUMNS, "subject", "exclude_classes", "backbone", "skip_unreadable")
 FIT = ("preset", "steps", "device", "config", "assignments")
 
 

@@ -27,7 +27,8 @@ def audit(
     """Check, before training, whether the label is confounded with a style."""
     from unbraid.evaluation.audit import audit_data
     from unbraid.pipeline.sources import open_data
-    from unbraid.report.audit_page import audit_lines, write_audit
+    from unbraid.report.audit_page import write_audit
+    from unbraid.report.findings import audit_lines
     from unbraid.training.devices import cpu_setup
 
     for name in ("audit.html", "audit.json"):
@@ -93,6 +94,26 @@ def compare(
     print(markdown(results), end="")
     log.info(f"Tables and plots are in {out}")
     _end(sum(result.error is not None for result in results))
+
+
+@takes("method", "seed", *READ, *FIT)
+def validate(
+    data: options.Data,
+    out: Path = flag("DIR", "Gets validation.html and validation.csv. Repeat to carry on."),
+    jobs: int | None = options.JOBS,
+    ray: str | None = options.RAY,
+    *,
+    settings: dict[str, Any],
+    read_options: ReadOptions,
+) -> None:
+    """Leave out one site at a time, beside logistic regression with and without ComBat."""
+    from unbraid.studies import validation
+    from unbraid.studies.compare import Workers
+
+    with _resumable():
+        found = validation.validate(data, read_options, settings, out, Workers(jobs, ray))
+    print(found.table, "", *found.lines, f"Page: {out / 'validation.html'}", sep="\n")
+    _end(found.failed)
 
 
 @takes("label", "style", *FIT)

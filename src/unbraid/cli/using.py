@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from unbraid.cli import options
 from unbraid.cli.options import argument, flag
 from unbraid.cli.outputs import check_output, run_files
-from unbraid.cli.shared_flags import takes
+from unbraid.cli.shared_flags import COLUMNS, takes
 from unbraid.core.errors import log, warn
 from unbraid.readers.read_options import ReadOptions
 
@@ -28,7 +28,7 @@ def _blocks(
         yield without_unreadable(dataset) if skip_unreadable else dataset
 
 
-@takes("label", "inputs", "style")
+@takes(*COLUMNS)
 def evaluate(
     run: options.RunPath,
     data: str | None = argument("[DATA]", "By default the run's held-out part.", None),
@@ -54,7 +54,7 @@ def evaluate(
     options.print_scores(found.scores, as_json)
 
 
-@takes("inputs", "style")
+@takes("inputs", "style", "sites")
 def predict(
     run: options.RunPath,
     data: options.Data,

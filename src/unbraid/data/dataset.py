@@ -57,6 +57,12 @@ class Categories:
         numbers = np.array([number[name] for name in spelled], np.int64)
         return cls(numbers, tuple(names), kinds.pop() if len(kinds) == 1 else "text")
 
+    @classmethod
+    def combined(cls, columns: Sequence[Iterable[Any]]) -> "Categories":
+        """A name for each combination of several columns' values, such as "north / scanner 2"."""
+        rows = (list(map(spelling, row)) for row in zip(*columns, strict=True))
+        return cls.of(" / ".join(row) if any(row) else "" for row in rows)
+
     def __getitem__(self, rows: np.ndarray) -> "Categories":
         return replace(self, numbers=self.numbers[rows])
 
@@ -139,10 +145,11 @@ class Dataset:
         ids: relative paths. Without them a sample's id is its row number.
         parts: the data's own split, a `Part` for each row.
         included: which rows may be used, where some were left out.
-        columns: for a table, its column for "input", "label" and "style".
+        columns: for a table, its columns for "input", "label", "style" and "subject".
         first_id: the id of row 0, where this is one block of a longer table.
         duplicate_of: for each row, the first of its repeats. A split keeps them together.
         subjects: the patient or unit that each row belongs to. A split keeps those together too.
+        has_sites: the user gave the styles as sites, for training to use.
         restyle: for generated data, the same samples in the styles given for each row.
     """
 
@@ -160,6 +167,7 @@ class Dataset:
     first_id: int = 0
     duplicate_of: np.ndarray | None = None
     subjects: Categories | None = None
+    has_sites: bool = False
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -12,16 +12,19 @@ from unbraid.data.dataset import MISSING, Dataset
 from unbraid.data.files import Files
 from unbraid.data.inputs import Inputs, Rendered
 from unbraid.groups.confounding import Confounding, contingency_table, measure_confounding
-from unbraid.groups.groups import Groups
 from unbraid.modalities.base import Modality
 from unbraid.modalities.registry import modality_for
 from unbraid.pipeline.matching import usable_labels
+from unbraid.pipeline.photographs import with_backbone
 from unbraid.pipeline.plan import make_plan
+from unbraid.pipeline.sites import describe_sites, known_sites
 from unbraid.pipeline.supervision import AUDITED_SAMPLES, plan_groups
+from unbraid.runs.assessment import SiteSignal
 from unbraid.runs.run import Run
+from unbraid.splits.splits import Split
 
 _EXAMPLES = 10
-_AUDITED_SLOWLY = 2000  # a pretrained model takes about 25 samples a second
+_AUDITED_SLOWLY = 1000  # a pretrained model takes 5 to 25 samples a second
 
 
 @dataclass(frozen=True)
@@ -41,60 +44,90 @@ class CrossTable:
 
 @dataclass(frozen=True)
 class Audit:
-    """`by_style` is there when the data names its styles. They play no part in finding groups."""
+    """How the classes fall among the groups that were found, and among the data's own styles.
+
+    Attributes:
+        signal: how well the samples tell those styles.
+        half_blind: the samples are photographs, and were seen without a backbone.
+    """
 
     modality: Modality[Any]
     by_group: CrossTable
     by_style: CrossTable | None = None
+    signal: SiteSignal | None = None
+    half_blind: bool = False
+
+    @property
+    def leading(self) -> CrossTable:
+        """The table that the finding is about: the styles', unless only the groups' shows any."""
+        if self.by_style is None:
+            return self.by_group
+        own, found = (table.confounding.verdict for table in (self.by_style, self.by_group))
+        return self.by_group if own == "none" and found in ("strong", "coincide") else self.by_style
+
+    @property
+    def verdict(self) -> str:
+        """That table's, or "unknown" where finding nothing says nothing."""
+        verdict = self.leading.confounding.verdict
+        return "unknown" if verdict == "none" and self.half_blind and not self.by_style else verdict
 
 
 def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> Audit:
-    """On a seeded sample of the data, so that its size does not matter."""
+    """On a seeded sample of the data. If that is all of it, the groups are those of `train`."""
     dataset = usable_labels(dataset)
-    rows, settings = dataset.rows, {"method.name": "plain", "data.held_out": 0, **(settings or {})}
-    if dataset.parts is not None:
-        rows = rows[dataset.parts[rows] == dataset.parts.min()]
+    settings, half_blind = with_backbone(dataset, settings or {}, to_train=False)
+    rows, settings = dataset.rows, {"method.name": "plain", **settings}
+    if dataset.parts is not None and len(set(dataset.parts[rows])) > 1:
+        rows, settings["data.held_out"] = rows[dataset.parts[rows] == dataset.parts.min()], 0
     slow = modality_for(dataset.samples, settings.get("data.backbone")).pretrained
     rows = at_most(rows, _AUDITED_SLOWLY if slow else AUDITED_SAMPLES)
-    sample = replace(dataset, parts=None).only(rows)
+    sample = replace(dataset, parts=None, has_sites=False).only(rows)
     if isinstance(files := dataset.samples, Files):  # or every file would be decoded
-        labels, styles = (column and column[rows] for column in (dataset.labels, dataset.styles))
-        sample = Dataset(replace(files, names=files[rows]), dataset.source, None, labels, styles)
+        columns = dataset.labels, dataset.styles, dataset.subjects
+        y, styles, subjects = (column and column[rows] for column in columns)
+        files = replace(files, names=files[rows])
+        sample = Dataset(files, dataset.source, None, y, styles, subjects=subjects)
     plan = make_plan(sample, settings)
+    groups = plan_groups(plan, plan.labelled()[0], "found")[0]
+    plan = replace(plan, split=Split(np.union1d(*plan.split), plan.split.held_out[:0]))
     rows, classes = plan.labelled()
-    groups, members = plan_groups(plan, rows, "found")
-    by_group = _table(groups, plan.classes, plan.inputs, rows, members)
-    if plan.dataset.styles is None or not (names := plan.dataset.styles[rows].present):
-        return Audit(plan.modality, by_group)
-    members = plan.dataset.styles.matched_to(names).numbers[rows]
-    if lacking := int((~(known := members != MISSING)).sum()):
+    members = np.concatenate([groups.assign(x) for x in plan.inputs.chunks(rows)])
+    counts = contingency_table(members, classes, groups.counts.shape)
+    by_group = _table(groups.names, counts, plan.classes, plan.inputs, rows, members)
+    if (sites := describe_sites(plan, groups)) is None:
+        return Audit(plan.modality, by_group, half_blind=half_blind)
+    members = known_sites(plan, rows)[1]
+    if lacking := int((members == MISSING).sum()):
         warn(f"{lacking:,} of the samples have no style, and the table of styles leaves them out.")
-    counts = contingency_table(members[known], classes[known], (len(names), len(plan.classes)))
-    examples = _examples(plan.inputs, rows, members, len(names))
-    return Audit(plan.modality, by_group, CrossTable(names, plan.classes, counts, examples))
+    by_style = _table(sites.names, sites.counts, plan.classes, plan.inputs, rows, members)
+    return Audit(plan.modality, by_group, by_style, sites.signal, half_blind)
 
 
 def audit_run(run: Run, inputs: Inputs) -> Audit | None:
     """The counts are the training data's, and the examples are held-out samples."""
-    if run.groups is None:
+    if (groups := run.groups) is None:
         return None
-    rows = at_most(run.held_out.rows, 1000)
-    members = np.concatenate([run.groups.assign(x) for x in inputs.chunks(rows)])
-    if run.groups.from_styles and run.held_out.styles:
-        members = run.held_out.styles.matched_to(run.groups.names).numbers[rows]
-    return Audit(run.modality, _table(run.groups, run.data.classes, inputs, rows, members))
+    rows, styles = at_most(run.held_out.rows, 1000), run.held_out.styles
+    members = np.concatenate([groups.assign(x) for x in inputs.chunks(rows)])
+    by_group = _table(groups.names, groups.counts, run.data.classes, inputs, rows, members)
+    sites = run.assessment.sites if run.assessment else None
+    if not (styles and (known := sites or (groups if groups.from_styles else None))):
+        return Audit(run.modality, by_group)
+    members = styles.matched_to(known.names).numbers[rows]
+    by_style = _table(known.names, known.counts, run.data.classes, inputs, rows, members)
+    by_group = by_style if groups.from_styles else by_group
+    return Audit(run.modality, by_group, by_style, sites.signal if sites else None)
 
 
 def _table(
-    groups: Groups, classes: tuple[str, ...], inputs: Inputs, rows: np.ndarray, members: np.ndarray
+    names: tuple[str, ...],
+    counts: Any,
+    classes: tuple[str, ...],
+    inputs: Inputs,
+    rows: np.ndarray,
+    members: np.ndarray,
 ) -> CrossTable:
-    examples = _examples(inputs, rows, members, len(groups.names))
-    return CrossTable(groups.names, classes, groups.counts, examples)
-
-
-def _examples(
-    inputs: Inputs, rows: np.ndarray, members: np.ndarray, groups: int
-) -> list[Sequence[Rendered]]:
     rng = stream(0, "examples")
-    picks = [rng.permutation(rows[members == group])[:_EXAMPLES] for group in range(groups)]
-    return [inputs.show(picked) if len(picked) else [] for picked in picks]
+    picks = [rng.permutation(rows[members == group])[:_EXAMPLES] for group in range(len(names))]
+    examples = [inputs.show(picked) if len(picked) else [] for picked in picks]
+    return CrossTable(names, classes, np.array(counts), examples)

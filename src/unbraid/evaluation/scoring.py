@@ -17,7 +17,14 @@ from unbraid.data.dataset import MISSING, Dataset
 from unbraid.data.inputs import Inputs
 from unbraid.methods import Autoencoder
 from unbraid.metrics import Details, gmig
-from unbraid.metrics.classification import leakage, macro_aupr, recalls, worst_group_accuracy
+from unbraid.metrics.classification import (
+    calibration_error,
+    leakage,
+    macro_aupr,
+    macro_auroc,
+    recalls,
+    worst_group_accuracy,
+)
 from unbraid.metrics.suite import score_factors
 from unbraid.runs.held_out import Packed
 from unbraid.runs.run import Prior, Run
@@ -35,6 +42,7 @@ class Evaluation:
     inputs: Inputs
     code: np.ndarray
     scores: dict[str, float] = field(default_factory=dict)
+    probabilities: np.ndarray | None = None
     guesses: np.ndarray | None = None
     training_guesses: np.ndarray | None = None
     factor_details: dict[str, Details] = field(default_factory=dict)
@@ -84,6 +92,8 @@ def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") 
     labels = found.labels
     if labels is not None and classified:
         _classify(found, labels, whole[prior])
+        found.scores["calibration_error"] = calibration_error(whole["balanced"], labels)
+        found.probabilities = whole[prior]
         found.training_guesses = whole["training"].argmax(1)
     if isinstance(method, Autoencoder):
         sampled = _autoencode(found, whole["log_var"], run, method)
@@ -138,6 +148,8 @@ def _classify(found: Evaluation, labels: np.ndarray, probabilities: np.ndarray) 
     found.scores["accuracy"] = float((guesses == labels).mean())
     found.scores["balanced_accuracy"] = float(recalls(guesses, labels).mean())
     found.scores["macro_aupr"] = macro_aupr(probabilities, labels)
+    if len(set(labels)) > 1:
+        found.scores["roc_auc"] = macro_auroc(probabilities, labels)
     styles = found.styles
     if styles is not None and (lacking := int((styles == MISSING).sum())):
         warn(f"{lacking:,} of the samples have no style, and the worst group leaves them out.")

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
+from sklearn.metrics import roc_curve
 
-from unbraid.figures.canvas import canvas, caption, rendered
+from unbraid.figures.canvas import canvas, caption, colours, rendered
+from unbraid.metrics.classification import reliability
 
 _MAX_POINTS = 400
 
@@ -41,4 +43,36 @@ def information_map(matrix: np.ndarray, factors: Sequence[str]) -> bytes:
             if value >= 0.05:
                 colour = "white" if value > 0.55 else "black"
                 axes.text(x, y, f"{value:.2f}", ha="center", va="center", color=colour, fontsize=7)
+        return rendered(figure)
+
+
+def roc_and_calibration(probabilities: np.ndarray, y: np.ndarray, names: Sequence[str]) -> bytes:
+    """Each class's ROC curve, and beside it accuracy against confidence."""
+    with canvas(7.5, 3.1) as figure:
+        roc, calibration = figure.subplots(1, 2)
+        present = np.unique(y)[-1:] if len(names) == 2 else np.unique(y)[:20]
+        for k, colour in zip(present, colours(len(present)), strict=True):
+            false, true, _ = roc_curve(y == k, probabilities[:, k].round(3))
+            roc.plot(false, true, color=colour, linewidth=1.2, label=f" {caption(names[k], 16)}")
+        if len(present) <= 10:
+            roc.legend(fontsize=7, loc="lower right")
+        roc.set(title="ROC", xlabel="false positive rate", ylabel="true positive rate")
+        weight, confidence, accuracy = reliability(probabilities, y).T
+        calibration.scatter(confidence, accuracy, 10 + 300 * weight, alpha=0.8, clip_on=False)
+        calibration.set(title="Calibration", xlabel="confidence", ylabel="accuracy")
+        for axes in (roc, calibration):
+            axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=1)
+        return rendered(figure)
+
+
+def by_site(sites: Sequence[str], scores: Mapping[str, Sequence[float]]) -> bytes:
+    """A row for each site, with a mark for each model's score there."""
+    with canvas(7, 1.2 + 0.28 * len(sites)) as figure:
+        axes = figure.subplots()
+        for (name, values), marker in zip(scores.items(), "oxs^v", strict=False):
+            axes.plot(values, range(len(sites)), marker, label=name, fillstyle="none")
+        axes.set_yticks(range(len(sites)), [caption(site) for site in sites])
+        axes.set(xlabel="balanced accuracy", ylim=(len(sites) - 0.5, -0.5))
+        axes.grid(axis="y", alpha=0.25)
+        figure.legend(loc="outside upper center", ncols=len(scores))
         return rendered(figure)

@@ -64,3 +64,16 @@ def measure_confounding(counts: np.ndarray) -> Confounding:
     if verdict == "none" and (gaps & (sizes >= _LARGE_GROUP * counts.sum())).any():
         verdict = "mild"
     return Confounding(verdict, accuracy, chance, gaps, widespread)
+
+
+def representation(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's count over what it would be without confounding, and that expected count."""
+    expected = counts.sum(1, keepdims=True) * counts.sum(0) / counts.sum()
+    return counts / expected.clip(1e-9), expected
+
+
+def worst_cell(counts: np.ndarray) -> tuple[int, int]:
+    """The group and the class whose count falls short by most, beyond chance."""
+    share, expected = representation(counts)
+    group, label = np.unravel_index(((share - 1) * expected**0.5).argmin(), counts.shape)
+    return int(group), int(label)

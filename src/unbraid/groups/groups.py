@@ -79,13 +79,14 @@ def log_priors(counts: np.ndarray, floor: float = 0.0) -> np.ndarray:
 def _complete(styles: Categories | None, rows: np.ndarray) -> Categories:
     if styles is None:
         raise UnbraidError(
-            "method.groups=given needs a style for each sample, and this data has none. Add "
-            "styles, or leave method.groups at 'found'."
+            "method.groups=given needs each sample's site, and training got none. Name them with "
+            "--site, or pass fit(sites=...). Cross-validation does not hand groups= on to fit, so "
+            "there add params={'sites': sites}."
         )
     styles = styles[rows]
     if (lacking := rows[styles.numbers == MISSING]).size:
         raise UnbraidError(
-            f"method.groups=given needs a style for each sample, but {len(lacking):,} have none, "
-            f"first row {lacking[0]}. Fill them in, or leave method.groups at 'found'."
+            f"Training needs the site of each sample, but {len(lacking):,} have none, first row "
+            f"{lacking[0]}. Fill them in, if need be with a word such as 'unknown'."
         )
     return styles.matched_to(styles.present)

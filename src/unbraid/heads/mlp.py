@@ -22,7 +22,8 @@ class MlpHead:
 
     def __init__(self, width: int, classes: int, settings: Optimisation, seed: int) -> None:
         self.module: nn.Module = classifier_head(width, classes)
-        self._settings, self._seed = TrainingSettings(**settings.model_dump(), device="cpu"), seed
+        shared = settings.model_dump(include=set(Optimisation.model_fields))
+        self._settings, self._seed = TrainingSettings(**shared, device="cpu"), seed
 
     def fit(self, codes: Tensor, y: Tensor, offsets: Tensor, folds: Folds) -> None:
         """As `Head.fit`. It ignores the folds."""

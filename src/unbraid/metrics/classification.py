@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.neural_network import MLPClassifier
 
 from unbraid.core.errors import UnbraidError
@@ -51,3 +51,26 @@ def leakage(code: np.ndarray, labels: np.ndarray, seed: int = 0) -> float:
         guesses[asked] = probe.predict(code[asked])
     chance = 1 / len(classes)
     return float((recalls(guesses, labels).mean() - chance) / (1 - chance))
+
+
+def macro_auroc(probabilities: np.ndarray, labels: np.ndarray) -> float:
+    """The area under each occurring class's ROC curve against the rest, averaged."""
+    each = [roc_auc_score(labels == k, probabilities[:, k]) for k in np.unique(labels)]
+    return float(np.mean(each))
+
+
+def reliability(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(bins, 3): the weight, mean confidence and accuracy in each used tenth of confidence.
+
+    Every class counts alike, as the balanced prior assumes.
+    """
+    confidence, right = probabilities.max(1), probabilities.argmax(1) == labels
+    bins, weights = np.minimum(10 * confidence, 9).astype(int), 1 / np.bincount(labels)[labels]
+    total, *sums = (np.bincount(bins, weights * values, 10) for values in (1, confidence, right))
+    return np.stack([total / total.sum(), *ratio(np.array(sums), total)], 1)[total > 0]
+
+
+def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
+    """Expected calibration error: the mean gap between confidence and accuracy, over the bins."""
+    weight, confidence, accuracy = reliability(probabilities, labels).T
+    return float(weight @ np.abs(confidence - accuracy))

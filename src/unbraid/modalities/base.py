@@ -40,6 +40,7 @@ class Modality(ABC, Generic[F]):
         holds: what a table's input columns hold for it.
         renders: the type of a drawn sample: Tensor for a picture, str, or dict for a row.
         networks: the values of `network.kind` that can take it.
+        is_vector: a sample is, or averages to, a vector that a linear classifier can read.
         keeps_wording: a sample's wording is not in its code, so decoding needs the sample too.
         drawn_as_data: drawn samples get analysed, and not only looked at.
         pretrained: each sample goes through a pretrained model, which is slow.
@@ -54,6 +55,7 @@ class Modality(ABC, Generic[F]):
     holds: ClassVar[Holds] = "features"
     renders: ClassVar[type]
     networks: ClassVar[tuple[str, ...]] = ("mlp",)
+    is_vector: ClassVar[bool] = True
     keeps_wording: ClassVar[bool] = False
     drawn_as_data: ClassVar[bool] = False
     pretrained: ClassVar[bool] = False
@@ -63,7 +65,7 @@ class Modality(ABC, Generic[F]):
     blind_spot: ClassVar[str] = (
         "This check sees distinct clusters within a class. It cannot see a nuisance that changes "
         "gradually from sample to sample; if you know each sample's site or source, name its "
-        "column with --style."
+        "column with --site."
     )
 
     @abstractmethod
@@ -78,6 +80,10 @@ class Modality(ABC, Generic[F]):
         """Whether the recipes for digits suit the samples better than those for photographs."""
         return True
 
+    def are_photographs(self, samples: Any) -> bool:
+        """Whether a backbone would see much more in the samples than this kind's networks do."""
+        return False
+
     def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
         """Settings that replace the preset's. Those that the method lacks are passed over."""
         errors = dict.fromkeys(("method.reconstruction", "method.comparison"), "squared")
@@ -87,6 +93,8 @@ class Modality(ABC, Generic[F]):
         """Each of these settings that does not suit this kind, and why."""
         if settings.get("method.augment") and "convolutional" not in self.networks:
             yield "method.augment", f"method.augment alters pixels, and cannot alter {self.called}"
+        if settings.get("classifier.select", "none") != "none" and not self.is_vector:
+            yield "classifier.select", f"classifier.select needs features, and not {self.called}"
         if (network := settings.get("network.kind")) not in (None, *self.networks):
             yield "network.kind", f"network.kind={network} cannot take {self.called}"
 
@@ -156,6 +164,6 @@ class Modality(ABC, Generic[F]):
     def onnx_input(self, format_: F) -> Any:
         """The preprocessing as a torch module, with `example()` and `described()` inputs."""
         raise UnbraidError(
-            f"This run takes {self.called}, and only models of pictures or tables without a "
-            "backbone can be exported. Use it through unbraid.load."
+            f"This run takes {self.called}, and only models of pictures or tables can be "
+            "exported. Use it through unbraid.load."
         )

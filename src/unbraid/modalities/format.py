@@ -25,6 +25,21 @@ class Format(Settings):
         """Of one sample, as the network takes it."""
 
     @property
+    def vector_width(self) -> int:
+        """Of one sample as a vector, which for a sequence is the mean over its steps."""
+        return self.shape[0]
+
+    @property
+    def signal_columns(self) -> np.ndarray:
+        """The places in that vector from which a selected classifier may predict."""
+        return np.arange(self.vector_width)
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        """An index into one sample for each part of it that a person could name."""
+        return {}
+
+    @property
     def features(self) -> tuple[str, ...]:
         """The columns that a table must have."""
         return ()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from unbraid.core.batch import Needs
-from unbraid.core.errors import UnbraidError, optional
+from unbraid.core.errors import UnbraidError, log, optional
 from unbraid.data.dataset import Dataset
 from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.methods.registry import method_named
@@ -61,6 +61,8 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
     recipe = preset_recipe(context, dataset.source) | of_kind | of_method
     config = config_from(recipe | _implied(dataset, method, context, settings) | settings)
     _check(config, modality)
+    if config.classifier.select != "none" and dataset.labels is None:
+        raise UnbraidError("classifier.select needs labels, and this data has none. Leave it out.")
     # A method's code size is a budget, within which the data still decides the content's share.
     chosen = {key: of_method[key] for key in of_method.keys() - {"method.code_size"}} | settings
     dataset = modality.decode(dataset, config.data)
@@ -91,9 +93,13 @@ def _method_recipe(method: type[Method], modality: Modality[Any], context: Prese
 def _implied(
     dataset: Dataset, method: type[Method], context: PresetContext, settings: Dotted
 ) -> Recipe:
-    """What the pairs themselves, or the user's own steps, settle."""
+    """What the sites, the pairs, or the user's own steps, settle."""
     groups = ("training", "classifier")
     implied: Recipe = {f"{group}.epochs": None for group in groups if f"{group}.steps" in settings}
+    if dataset.has_sites and "groups" in method.model_fields:
+        implied["method.groups"] = "given"
+    elif dataset.has_sites:
+        log.info(f"{method.name} does not train against sites, so they serve only its scores")
     if dataset.pairs is not None and dataset.pairs.changes is not None:
         implied["pairs.k"] = int(dataset.pairs.changes.max())
     elif method.needs in _PAIRED and context.preset == "paper" and context.factors > 1:

@@ -12,8 +12,10 @@ from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
 from unbraid.heads.base import Head
 from unbraid.networks.model import Model
+from unbraid.pipeline.assessing import assess
+from unbraid.pipeline.classifier import calibrate_network, select_classifier
 from unbraid.pipeline.plan import Plan
-from unbraid.pipeline.supervision import Labelling, batches_for, fit_label_offsets
+from unbraid.pipeline.supervision import Labelling, batches_for, fit_label_offsets, setting_aside
 from unbraid.pipeline.undeclared import explaining_needs
 from unbraid.runs.building import CustomNetworks, build_model
 from unbraid.runs.fingerprint import sample_hashes
@@ -23,7 +25,8 @@ from unbraid.splits.splits import units_of
 from unbraid.splits.splitters import StratifiedHoldOut
 from unbraid.training import distributed
 from unbraid.training.devices import cpu_setup, pick_device, room_on
-from unbraid.training.loop import train
+from unbraid.training.loop import Batches, train
+from unbraid.training.state import History
 
 _STAND_INS = 2000  # training samples to score and show when none is held out
 
@@ -44,23 +47,36 @@ def fit(
     plan: Plan, on_start: Callable[[], Path] | None = None, own: CustomNetworks | None = None
 ) -> Run:
     """`on_start` is called once every check has passed, and names the checkpoint."""
-    config, settings, count = plan.config, plan.config.training, distributed.processes()
-    seed = config.seed
-    with cpu_setup(settings.threads):
+    config, selects, selected = plan.config, plan.config.classifier.select != "none", None
+    with cpu_setup(config.training.threads):
         model, head = build_model(config, plan.format, len(plan.classes), own)
-        labelling, phases = fit_label_offsets(plan), config.method.phases()
+        labelling = fit_label_offsets(plan)
+        if labelling and config.classifier.calibrate and not selects:
+            labelling = setting_aside(plan, labelling)
         batches = batches_for(plan, labelling, _training_inputs(plan))
         checkpoint = on_start() if on_start else None
-        log.info(
-            f"Training {config.method.name} on {len(plan.split.train):,} samples, "
-            f"{settings.steps:,} steps" + f", over {count} processes" * (count > 1)
-        )
-        with explaining_needs(config.method, model, batches):
-            history = train(model, phases, batches, settings, seed, checkpoint, together=count > 1)
-        if head and labelling:
-            _fit_head(head, model, plan, labelling)
-            model["classifier"] = head.module
-        return Run(config, record_of(plan), model, {"history": history, **_parts(plan, labelling)})
+        if labelling and selects:
+            selected, labelling = select_classifier(plan, labelling, model)
+        parts: dict[str, Any] = {"history": _train(plan, model, batches, checkpoint)}
+        if labelling:
+            if head:
+                _fit_head(head, model, plan, labelling)
+                model["classifier"] = head.module
+            if len(labelling.set_aside[0]):
+                labelling = calibrate_network(plan, labelling, model)
+            parts["assessment"] = assess(plan, labelling, model, selected)
+        return Run(config, record_of(plan), model, parts | _parts(plan, labelling))
+
+
+def _train(plan: Plan, model: Model, batches: Batches, checkpoint: Path | None) -> History:
+    method, settings, count = plan.config.method, plan.config.training, distributed.processes()
+    log.info(
+        f"Training {method.name} on {len(plan.split.train):,} samples, "
+        f"{settings.steps:,} steps" + f", over {count} processes" * (count > 1)
+    )
+    phases, seed = method.phases(), plan.config.seed
+    with explaining_needs(method, model, batches):
+        return train(model, phases, batches, settings, seed, checkpoint, together=count > 1)
 
 
 def _parts(plan: Plan, labelling: Labelling | None) -> dict[str, Any]:

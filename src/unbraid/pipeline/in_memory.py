@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
-from unbraid.data.dataset import Dataset, Pairs
+from unbraid.data.dataset import Categories, Dataset, Pairs
 from unbraid.data.records import Records
 from unbraid.data.table import InputSpec
 from unbraid.data.texts import Texts
@@ -20,6 +20,7 @@ from unbraid.readers import arrays
 from unbraid.readers.frames import of_array, of_frame
 from unbraid.readers.listings import lists_pictures
 from unbraid.readers.picture_files import PictureFiles
+from unbraid.readers.subjects import warn_of_subjects
 from unbraid.readers.table_sources import contents
 
 
@@ -32,8 +33,14 @@ def dataset_from(
     need_labels: bool = True,
     expected: InputSpec | None = None,
     subjects: Any = None,
+    sites: Any = None,
 ) -> Dataset:
     """`x` is an array, a DataFrame, texts, picture files, a torch Dataset, a path or a name."""
+    if sites is not None:
+        if styles is not None:
+            raise UnbraidError("sites= is groups= that training may see. Pass only one of them.")
+        several = np.ndim(sites) == 2
+        styles = Categories.combined([*np.asarray(sites, object).T]).spelled() if several else sites
     x = [x] if isinstance(x, str) and is_literal(x, expected) else x
     if isinstance(x, str | os.PathLike):
         name = x if isinstance(x, str) else Path(x)
@@ -46,7 +53,10 @@ def dataset_from(
     known = arrays.described(dataset.samples, y=y, style=styles, factors=factors, subjects=subjects)
     given: Any = {key: getattr(known, key) for key in ("labels", "styles", "factors", "subjects")}
     dataset = replace(dataset, **{key: column for key, column in given.items() if column})
+    dataset = replace(dataset, has_sites=sites is not None)
     dataset = dataset if expected else _without_answers(dataset)
+    if known.labels and isinstance(dataset.samples, Records) and not (expected or known.subjects):
+        warn_of_subjects(dataset.samples.table, known.labels, ())
     return dataset if pairs is None else _with_pairs(dataset, pairs)
 
 
@@ -100,7 +110,9 @@ def _without_answers(dataset: Dataset) -> Dataset:
     kept = {name: cells for name, cells in table.columns.items() if name not in answers}
     if not answers or not kept:
         return dataset
-    warn(f"The column {some_of(answers)} repeats y, groups or subjects, so it is no feature.")
+    warn(
+        f"The column {some_of(answers)} repeats y, the sites or the subjects, so it is no feature."
+    )
     return replace(dataset, samples=replace(records, table=replace(table, columns=kept)))
 
 

@@ -9,6 +9,7 @@ from unbraid.core.errors import warn
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
 from unbraid.methods.base import Recipe
+from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.format import TrainingData
 from unbraid.pipeline.configuring import Setup, configure
@@ -19,6 +20,7 @@ from unbraid.splits.splitters import Splitter
 from unbraid.training.devices import cpu_setup, default_threads, has_bfloat16, pick_device
 
 _MAX_FAST_EPOCHS, _MIN_FAST_STEPS = 80, 400
+_MAX_SELECTED_CLASSES, _MIN_CALIBRATED_ROWS = 100, 300
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,9 @@ def prepare(setup: Setup, split: Split) -> Plan:
     plan = Plan(dataset, split, format_, inputs, classes, modality, config, setup.fingerprint)
     fitted = _fitted_defaults(plan, setup.chosen, device)
     open_ = {key: value for key, value in fitted.items() if key not in setup.chosen}
-    return replace(plan, config=config.updated(open_ | _budget(plan, setup.own)))
+    plan = replace(plan, config=config.updated(open_))
+    plan = replace(plan, config=plan.config.updated(_classifier_defaults(plan, setup.chosen)))
+    return replace(plan, config=plan.config.updated(_budget(plan, setup.own)))
 
 
 def _fitted_defaults(plan: Plan, chosen: Dotted, device: torch.device) -> Recipe:
@@ -75,6 +79,24 @@ def _fitted_defaults(plan: Plan, chosen: Dotted, device: torch.device) -> Recipe
     if fitted.get("network.kind", config.network.kind) == "convolutional" and has_bfloat16(device):
         fitted["training.precision"] = "bfloat16"
     return fitted
+
+
+def _classifier_defaults(plan: Plan, chosen: Dotted) -> Recipe:
+    """The default method selects its classifier where it can, and otherwise calibrates its own."""
+    config, method, needed = plan.config, plan.config.method, len(plan.classes) - 1
+    if config.preset != "fast" or type(method) is not ClearDebiased:
+        return {}
+    recipe, short = Recipe(), max(0, needed - method.content)
+    resizable = not {"method.code_size", "method.content_size"} & chosen.keys()
+    suits = plan.modality.is_vector and config.network.own in ("none", "decoder")
+    suits = suits and needed < _MAX_SELECTED_CLASSES and (resizable or not short)
+    if chosen.get("classifier.select", "all" if suits else "none") == "none":
+        recipe["classifier.calibrate"] = len(plan.split.train) >= _MIN_CALIBRATED_ROWS
+    else:
+        recipe |= {"classifier.select": "all", "classifier.steps": 3000}
+        if short and resizable:
+            recipe |= {"method.content_size": needed, "method.code_size": method.code_size + short}
+    return {key: value for key, value in recipe.items() if key not in chosen}
 
 
 def _budget(plan: Plan, own: Dotted) -> Recipe:

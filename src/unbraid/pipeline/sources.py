@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -54,11 +55,11 @@ def data_blocks(
         options.refuse_file_options(name)
     if not built_in and is_table(path):
         datasets = table_datasets(path, options, expected, whole)
-    elif options.label or options.inputs or options.style:
+    elif options.label or options.inputs or options.style or options.subject:
         raise UnbraidError(
-            f"--label, --input and --style name the columns of a table, and {name} is not one. "
-            "Leave them out: labels and styles come from its folders, or from the keys `y` and "
-            "`style`."
+            f"--label, --input, --style and --subject name the columns of a table, and {name} is "
+            "not one. Leave them out: labels and styles come from its folders, or from the keys "
+            "`y` and `style`."
         )
     elif built_in:
         if path.exists():
@@ -67,6 +68,13 @@ def data_blocks(
     else:
         datasets = [read_official(path) or read_path(path, need_labels)]
     for dataset in datasets:
+        if options.sites and not dataset.has_sites:
+            if options.sites != ("style",) or dataset.styles is None:
+                raise UnbraidError(
+                    f"{name} is no table, so its sites are its <style>/<class>/ folders or its "
+                    "`style` array. Give it those, and write --site style."
+                )
+            dataset = replace(dataset, has_sites=True)
         yield without_classes(dataset, options.exclude_classes)
 
 

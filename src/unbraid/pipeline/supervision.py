@@ -1,6 +1,6 @@
 """Batches that hold only the supervision a method declares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,8 @@ from unbraid.groups.groups import Groups, fit_groups, log_priors
 from unbraid.pipeline.plan import Plan
 from unbraid.splits.pairs import factor_levels, pair_sampler
 from unbraid.splits.sampling import batch_positions
+from unbraid.splits.splits import units_of
+from unbraid.splits.splitters import StratifiedHoldOut
 from unbraid.training.loop import Batches
 
 AUDITED_SAMPLES = 6000
@@ -28,6 +30,7 @@ class Labelling:
         rows: the training rows that have a label.
         labels: the class of each.
         members: each one's row of `offsets`.
+        set_aside: the rows, labels and members of those that calibrate, and do not train.
         offsets: (groups, classes) log shares. One row, the classes' own shares, without debiasing.
     """
 
@@ -36,6 +39,7 @@ class Labelling:
     members: np.ndarray
     offsets: np.ndarray
     groups: Groups
+    set_aside: tuple[np.ndarray, ...] = (np.zeros(0, np.int64),) * 3
 
     def batch(self, x: torch.Tensor, positions: np.ndarray) -> Batch:
         """The inputs `x`, with what is known of the samples at these positions in `rows`."""
@@ -68,6 +72,16 @@ def fit_label_offsets(plan: Plan) -> Labelling | None:
     return Labelling(rows, labels, np.zeros(len(rows), np.int64), offsets, groups)
 
 
+def setting_aside(plan: Plan, labelling: Labelling) -> Labelling:
+    """Takes a tenth of the rows, up to 1,000, out of training to calibrate on."""
+    parts = labelling.rows, labelling.labels, labelling.members
+    splitter = StratifiedHoldOut(min(0.1, 1000 / len(parts[0])), plan.config.seed + 1)
+    kept, aside = next(splitter.split(parts[0], parts[1], units_of(plan.dataset, parts[0])))
+    rows, labels, members = (part[kept] for part in parts)
+    set_aside = tuple(part[aside] for part in parts)
+    return replace(labelling, rows=rows, labels=labels, members=members, set_aside=set_aside)
+
+
 def _separable(groups: Groups, classes: tuple[str, ...]) -> bool:
     if measure_confounding(groups.counts).verdict == "coincide":
         warn(
@@ -89,14 +103,14 @@ def _separable(groups: Groups, classes: tuple[str, ...]) -> bool:
 def batches_for(plan: Plan, labelling: Labelling | None, inputs: Inputs | None = None) -> Batches:
     """What gives the batch of any step."""
     inputs = inputs or plan.inputs
-    config, rows = plan.config, plan.split.train
+    config, wanted = plan.config, labelling if plan.config.method.needs is Needs.LABELS else None
+    rows = wanted.rows if wanted else plan.split.train
     if config.method.needs in (Needs.PAIRS, Needs.NAMED_PAIRS):
         return _pair_batches(plan, inputs)
 
     def batch(step: int) -> Batch:
         positions = batch_positions(len(rows), config.training.batch_size, config.seed, step)
         x = inputs.take(rows[positions])
-        wanted = labelling if config.method.needs is Needs.LABELS else None
         return wanted.batch(x, positions) if wanted else Batch(x)
 
     return batch

@@ -15,6 +15,7 @@ class ReadOptions:
     Attributes:
         skip_rows: the lines above the header. With 0, a row of units is kept too.
         skip_footer: the lines below the last sample.
+        sites: columns that together give the style, which training may then see.
     """
 
     label: str | None = None
@@ -26,12 +27,16 @@ class ReadOptions:
     encoding: str | None = None
     skip_rows: int | None = None
     skip_footer: int | None = None
+    sites: tuple[str, ...] = ()
+    subject: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise UnbraidError(
                 f"--sep cannot be {self.sep!r}. Give one character such as ';', or tab, or space."
             )
+        if self.sites and self.style:
+            raise UnbraidError("--site is --style that training may see. Give only one of them.")
         if self.decimal not in (None, ".", ","):
             raise UnbraidError(f"--decimal cannot be {self.decimal!r}. Give '.' or ','.")
         try:

@@ -18,6 +18,7 @@ from unbraid.readers.arrays import as_changes
 from unbraid.readers.column_types import is_id_name, is_prose
 from unbraid.readers.headers import without_ends
 from unbraid.readers.read_options import ReadOptions
+from unbraid.readers.subjects import warn_of_subjects
 from unbraid.readers.tables import suffix_of, table_blocks
 from unbraid.readers.text_files import lines_of
 
@@ -74,12 +75,14 @@ def _dataset(
 ) -> tuple[Holds, Dataset]:
     roles = _roles(table, options, expected)
     inputs = [table.named(name) for name in options.inputs]
-    if both := [name for name in inputs if name in (options.label, options.style)]:
+    named = [table.named(n) for n in (options.label, options.style, options.subject) if n]
+    if both := [name for name in inputs if name in (*named, *map(table.named, options.sites))]:
         raise UnbraidError(
-            f"The column {some_of(both)} cannot be an input and the label or style too."
+            f"The column {some_of(both)} cannot be an input and the label, site or subject too."
         )
     roles = {role: name for role, name in roles.items() if name not in inputs}
-    offered = inputs or [name for name in table.columns if name not in roles.values()]
+    taken = _JOINED.join(roles.values()).split(_JOINED) + list(roles.values())
+    offered = inputs or [name for name in table.columns if name not in taken]
     holds, columns = contents(table, offered, bool(inputs), expected)
     if not columns:
         among = some_of(table.columns, 8)
@@ -93,22 +96,33 @@ def _dataset(
         dataset = Dataset(Records(features, chosen=bool(options.inputs)))
     dataset = replace(dataset, source=str(path), first_id=table.start)
     if dataset.pairs:
-        if options.label or options.style:
+        if options.label or options.style or options.sites or options.subject:
             raise UnbraidError(
-                "A table of pairs takes no --label or --style. Name one column with --input."
+                "A table of pairs takes no label, site or subject. Name one column with --input."
             )
         log.info(f"Read {len(table):,} pairs from the columns {some_of(columns)}")
         return holds, replace(dataset, pairs=Pairs(dataset.pairs.rows, _changes(table)))
     if holds != "features":
         roles = {"input": _JOINED.join(columns)} | roles
-    found = [f"the {role} in {some_of(name.split(_JOINED))}" for role, name in roles.items()]
+    called = {role: "site" if role == "style" and options.sites else role for role in roles}
+    found = [f"the {called[r]} in {some_of(name.split(_JOINED))}" for r, name in roles.items()]
     if not table.start and not (expected and holds == "features"):
         hint = "" if "label" in roles or expected else ". It has no label; --label names one"
         known = f", with {', '.join(found)}" if found else ""
         log.info(f"Read {len(table):,} rows of {holds}{known}{hint}")
-    names = map(roles.get, _USUAL_NAMES)
-    labels, styles = (Categories.of(table.words(name)) if name else None for name in names)
-    return holds, replace(dataset, labels=labels, styles=styles, columns=roles)
+    labels, styles, subjects = (_column(table, roles.get(r)) for r in ("label", "style", "subject"))
+    if labels and not (subjects or expected):
+        warn_of_subjects(table, labels, taken + columns * (holds != "features"))
+    dataset = replace(dataset, labels=labels, styles=styles, subjects=subjects)
+    return holds, replace(dataset, columns=roles, has_sites=bool(options.sites))
+
+
+def _column(table: Table, name: str | None) -> Categories | None:
+    """`name` may join those of several columns."""
+    if name is None:
+        return None
+    names = [name] if name in table.columns else name.split(_JOINED)
+    return Categories.combined([table.words(part) for part in names])
 
 
 def _roles(table: Table, options: ReadOptions, expected: InputSpec | None) -> dict[str, str]:
@@ -127,6 +141,15 @@ def _roles(table: Table, options: ReadOptions, expected: InputSpec | None) -> di
                 f"Any of {some_of(usual)} may be the {role}, and {name!r} is taken. Choose with "
                 f"--{role}."
             )
+    remembered = expected.columns.get("style", "").split(_JOINED) if expected else []
+    if options.sites:
+        roles["style"] = _JOINED.join(map(table.named, options.sites))
+    elif len(remembered) > 1 and not options.style and all(map(table.find, remembered)):
+        roles["style"] = _JOINED.join(map(table.named, remembered))
+    if options.subject:
+        roles["subject"] = table.named(options.subject)
+    if options.sites and roles.get("label") in roles["style"].split(_JOINED):
+        raise UnbraidError(f"The label {roles['label']!r} cannot be a site too. Name another.")
     if not options.style and roles.get("style") == roles.get("label"):
         roles.pop("style", None)
     return roles

@@ -36,6 +36,7 @@ def render(template: str, **values: Any) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"strip": _strip, "brief": brief, "count": "{:,}".format}
+    environment.filters["percent"] = "{:.0%}".format
     script = files("unbraid.report").joinpath("templates/explorer.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     values |= {"version": __version__, "embedded": embedded, "script_hash": digest}

@@ -11,8 +11,9 @@ from unbraid.evaluation.diagnosis import diagnosis
 from unbraid.evaluation.scoring import Evaluation, evaluate
 from unbraid.figures import charts
 from unbraid.report import wording
-from unbraid.report.audit_page import audit_lines
+from unbraid.report.classifier_page import classifier_section
 from unbraid.report.explorer import explorer
+from unbraid.report.findings import audit_lines, forecast_lines, next_steps
 from unbraid.report.pages import embedded, render
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
@@ -31,6 +32,8 @@ def write_report(run: Run, folder: RunFolder, samples: bool = True) -> Evaluatio
         write_text(folder.report, _page(run, found, fault, samples))
     if fault:
         warn(fault)
+    for line in forecast_lines(run):
+        log.info(line)
     return found
 
 
@@ -41,12 +44,15 @@ def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
         "run.html",
         run=run,
         verdict=wording.verdict(run, found, fault),
+        leakage="" if fault else wording.leakage(run, found),
         alarm=bool(fault),
         scores=scores,
         missing=found.missing,
-        classes=_per_class(run, found),
+        classifier=classifier_section(run, found, samples),
+        forecast=forecast_lines(run),
+        steps=next_steps(audit, run) if audit else [],
+        found=found.scores,
         like_training=None if guesses is None else (guesses == found.labels).mean(),
-        accuracy=found.scores.get("accuracy"),
         audit=audit,
         lines=audit_lines(audit) if audit else [],
         samples=samples,
@@ -54,19 +60,6 @@ def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
         factors=_factors(found),
         curves=embedded("svg+xml", charts.curves(run.history)),
     )
-
-
-def _per_class(run: Run, found: Evaluation) -> list[tuple[str, int, float | None, float | None]]:
-    """Name, samples scored, recall and precision."""
-    if found.guesses is None or found.labels is None:
-        return []
-    right = found.guesses == found.labels
-    rows = []
-    for number, name in enumerate(run.data.classes):
-        true, guessed = right[found.labels == number], right[found.guesses == number]
-        recall, precision = (float(hits.mean()) if len(hits) else None for hits in (true, guessed))
-        rows.append((name, len(true), recall, precision))
-    return rows
 
 
 def _factors(found: Evaluation) -> dict[str, Any] | None:

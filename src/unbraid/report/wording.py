@@ -4,7 +4,6 @@ import numpy as np
 
 from unbraid.evaluation.editing import dimensions_in_use
 from unbraid.evaluation.scoring import Evaluation
-from unbraid.groups.confounding import Confounding
 from unbraid.runs.run import Run
 
 # Each score's name on the page, and what it means.
@@ -12,6 +11,8 @@ _SCORES = {
     "accuracy": "Accuracy: The share of samples whose class is predicted right.",
     "balanced_accuracy": "Balanced accuracy: The same, with every class counting equally.",
     "macro_aupr": "Macro AUPR: How well each class is ranked above the rest; 1 is perfect.",
+    "roc_auc": "ROC AUC: How often a class's sample outranks another's; 0.5 is guessing.",
+    "calibration_error": "Calibration error: The mean gap between confidence and accuracy.",
     "worst_group_accuracy": "Worst-group accuracy: On the hardest combination of class and style.",
     "gmig": "gMIG: How much more content says of the label than style does, from -1 to 1.",
     "style_leakage": "Style leakage: How well style tells the label; 0 is chance, 1 fully.",
@@ -49,27 +50,16 @@ def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
         )
     else:
         lines.append(f"Scored on {scored}.")
-    if "style_leakage" in scores and not fault:
-        amount = ("little", "some", "much")[np.digitize(scores["style_leakage"], [0.15, 0.5])]
-        wording = ", and the words themselves keep it" * run.modality.keeps_wording
-        lines.append(f"The style code holds {amount} of the label{wording}.")
     if run.config.method.content is None and run.config.method.decodes:
         used = len(dimensions_in_use(found.code))
         lines.append(f"{used} of {found.code.shape[1]} dimensions are in use.")
     return lines
 
 
-def confounding_verdict(confounding: Confounding, groups: int, what: str = "group") -> str:
-    """`what` is "group" for the groups that were found, or "style" for the user's own."""
-    if groups == 1:
-        return "No confounding found: the samples do not fall into distinct styles."
-    lead = {
-        "none": f"No confounding found: the classes spread much alike over {groups} {what}s.",
-        "mild": f"The label is mildly confounded with the {what}s.",
-        "strong": f"The label is strongly confounded with the {what}s.",
-        "coincide": f"The {what}s coincide with the classes, so nothing can be separated.",
-    }[confounding.verdict]
-    return (
-        f"{lead} The {what} alone predicts the label with {confounding.accuracy:.0%} balanced "
-        f"accuracy, where guessing gives {confounding.chance:.0%}."
-    )
+def leakage(run: Run, found: Evaluation) -> str:
+    """What the style code says of the label, if that was scored."""
+    if "style_leakage" not in found.scores:
+        return ""
+    amount = ("little", "some", "much")[np.digitize(found.scores["style_leakage"], [0.15, 0.5])]
+    wording = ", and the words themselves keep it" * run.modality.keeps_wording
+    return f"The style code holds {amount} of the label{wording}."

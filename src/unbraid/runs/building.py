@@ -10,6 +10,7 @@ from torch import nn
 from unbraid.core.errors import UnbraidError
 from unbraid.core.seeds import torch_stream
 from unbraid.heads.base import Head
+from unbraid.heads.content import FixedContent
 from unbraid.heads.mlp import MlpHead
 from unbraid.modalities.format import Format
 from unbraid.modalities.registry import modality_named
@@ -44,7 +45,11 @@ def build_model(
         }
         networks |= method.extra_networks(shape, classes)
         width, head = method.content or method.code_size, None
-        if classes and "classifier" not in networks:
+        if config.classifier.select != "none":
+            features = format_.vector_width
+            networks["encoder"] = FixedContent(networks["encoder"], features, width)
+            networks["classifier"] = nn.Linear(width, classes).requires_grad_(False)
+        elif classes and "classifier" not in networks:
             head = MlpHead(width, classes, config.classifier, config.seed)
     return Built(Model(networks, modality_named(format_.kind).likelihood(format_)), head)
 

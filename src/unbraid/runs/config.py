@@ -8,17 +8,18 @@ from pydantic import NonNegativeInt, SerializeAsAny, ValidationError
 
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.core.settings import Settings, flatten
+from unbraid.heads.settings import ClassifierSettings
 from unbraid.methods.base import Method, Preset
 from unbraid.methods.registry import method_named
 from unbraid.modalities.settings import DataSettings
 from unbraid.networks.choice import NetworkSettings
 from unbraid.runs.schema import from_saved
 from unbraid.splits.pairs import PairSettings
-from unbraid.training.settings import Optimisation, TrainingSettings
+from unbraid.training.settings import TrainingSettings
 
 
 class RunConfig(Settings):
-    """`classifier` is for the one fitted to the frozen code, where the method trains none."""
+    """The settings in their groups. A dotted key such as "training.steps" names one."""
 
     method: SerializeAsAny[Method]
     preset: Preset = "fast"
@@ -27,7 +28,7 @@ class RunConfig(Settings):
     pairs: PairSettings = PairSettings()
     network: NetworkSettings = NetworkSettings()
     training: TrainingSettings = TrainingSettings()
-    classifier: Optimisation = Optimisation()
+    classifier: ClassifierSettings = ClassifierSettings()
 
     def tree(self) -> dict[str, Any]:
         """As nested plain values, with the method's name."""

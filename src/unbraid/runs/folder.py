@@ -20,6 +20,7 @@ from unbraid.core.tensors import damaged, read_arrays, read_tensors, write_array
 from unbraid.methods.registry import code_digest
 from unbraid.modalities.registry import modality_named
 from unbraid.runs import schema
+from unbraid.runs.assessment import Assessment
 from unbraid.runs.building import CustomNetworks, build_model
 from unbraid.runs.config import RunConfig, config_from
 from unbraid.runs.held_out import unpack_held_out
@@ -51,6 +52,7 @@ class RunFolder:
         self.groups = self.path / "groups.npz"
         self.drawing = self.path / "drawing.npz"
         self.training_hashes = self.path / "training_hashes.npz"
+        self.assessment = self.path / "assessment.json"
         self.metrics = self.path / "metrics.json"
         self.report = self.path / "report.html"
 
@@ -122,6 +124,8 @@ class RunFolder:
             write_arrays(self.drawing, schema.pack_renderer(run.renderer))
         if isinstance(hashes := run.parts.get("training_hashes"), np.ndarray):
             write_arrays(self.training_hashes, {"hashes": hashes})
+        if run.assessment:
+            write_json(self.assessment, run.assessment.model_dump())
         self.write_manifest("finished", self.method_code)
         self.remove_scratch()
 
@@ -199,6 +203,8 @@ class RunFolder:
         parts["renderer"] = self._part(self.drawing, unpack) if renderer.saved else unpack({})
         if self.training_hashes.exists():
             parts["training_hashes"] = self._part(self.training_hashes, itemgetter("hashes"))
+        if self.assessment.exists():
+            parts["assessment"] = self._part(self.assessment, Assessment.model_validate)
         return Run(config, data, model, parts)
 
     def write_manifest(self, stage: str, method_code: str | None = None) -> None:

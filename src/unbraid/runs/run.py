@@ -24,6 +24,7 @@ from unbraid.modalities.format import Format
 from unbraid.modalities.registry import format_from, modality_named
 from unbraid.modalities.renderer import Renderer
 from unbraid.networks.model import Model
+from unbraid.runs.assessment import Assessment
 from unbraid.runs.config import RunConfig
 from unbraid.runs.fingerprint import sample_hashes
 from unbraid.runs.held_out import Packed
@@ -83,6 +84,7 @@ class Run:
     offsets = _Part[np.ndarray | None]()
     renderer = _Part[Renderer[Any]]()
     training_hashes = _Part[np.ndarray | None]()
+    assessment = _Part[Assessment | None]()
 
     @property
     def debiased(self) -> bool:

@@ -71,10 +71,12 @@ def _carry_on(
         log.info(f"{tables.describe(result)} ({len(results)} of {len(jobs)}{left * bool(to_come)})")
         for message in result.warnings:
             warn(message)
-        tables.write_tables([results[job.name] for job in jobs if job.name in results], study)
+        if not comparison.left_out:
+            tables.write_tables([results[job.name] for job in jobs if job.name in results], study)
     ordered = [results[job.name] for job in jobs]
-    tables.write_tables(ordered, study)
-    tables.write_plots(ordered, study)
+    if not comparison.left_out:  # `validate` writes a table of its own
+        tables.write_tables(ordered, study)
+        tables.write_plots(ordered, study)
     return ordered
 
 

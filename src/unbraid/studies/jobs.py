@@ -23,7 +23,15 @@ from unbraid.readers.read_options import ReadOptions
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
 from unbraid.runs.schema import to_saved
-from unbraid.studies.protocols import Withheld, thinned, with_styles, withhold
+from unbraid.studies.protocols import (
+    Withheld,
+    thinned,
+    with_sites,
+    with_styles,
+    withhold,
+    without_site,
+)
+from unbraid.studies.site_scores import site_scores
 from unbraid.training.devices import cpu_setup
 
 _UNSAVED = {"matched", "afresh", "source"}
@@ -33,6 +41,7 @@ class Job(Settings):
     """`method` is as the user wrote it, and `settings` are all that they chose for this run.
 
     Attributes:
+        left_out: the site to test on, while all others train.
         matched: the settings that it takes over from the study's other methods.
         afresh: train again, whatever is saved.
         source: the file that defines the method. None of these three is part of its name.
@@ -46,6 +55,7 @@ class Job(Settings):
     rare_share: float = 0.0
     split: int | None = None
     max_per_class: int | None = None
+    left_out: str | None = None
     matched: dict[str, Any] = {}
     afresh: bool = False
     source: str | None = None
@@ -103,6 +113,8 @@ def _scores(job: Job, folder: RunFolder, dataset: Dataset | None) -> dict[str, f
     if job.seen_styles is not None and job.split is not None:
         withheld = withhold(with_styles(dataset), job.seen_styles, job.split, job.rare_share)
         dataset = withheld.dataset
+    if job.left_out is not None:
+        dataset = without_site(with_sites(dataset), job.left_out)
     whole = job.afresh or folder.stage in ("new", "starting")
     began = time.process_time()
     settings = {**job.matched, **job.settings, "training.threads": 1}
@@ -112,6 +124,8 @@ def _scores(job: Job, folder: RunFolder, dataset: Dataset | None) -> dict[str, f
     # A resumed run's time would count only its last part.
     spent = {"cpu_seconds": time.process_time() - began} if whole else {}
     with cpu_setup(1):
+        if job.left_out is not None:
+            return site_scores(run, dataset) | spent
         return (_unseen_scores(run, withheld) if withheld else evaluate(run).scores) | spent
 
 

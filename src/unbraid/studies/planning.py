@@ -23,7 +23,7 @@ from unbraid.runs.schema import from_saved
 from unbraid.studies.cost import training_seconds
 from unbraid.studies.fairness import matched_settings, precedence
 from unbraid.studies.jobs import Job
-from unbraid.studies.protocols import check_k, thinned, with_styles
+from unbraid.studies.protocols import check_k, thinned, with_sites, with_styles
 
 Variants = dict[str, dict[str, Any]]  # a method as the tables name it, and its settings
 
@@ -32,7 +32,8 @@ Variants = dict[str, dict[str, Any]]  # a method as the tables name it, and its 
 class Comparison:
     """`methods` are objects, or names with any settings of their own: "clear:beta=0.5:alpha=10".
 
-    A `dataset` takes the place of reading `data`, and keeps the runs in this process.
+    A `dataset` takes the place of reading `data`, and keeps the runs in this process. Each site
+    in `left_out` is in turn the test part.
     """
 
     data: str
@@ -46,6 +47,7 @@ class Comparison:
     max_per_class: int | None = None
     redo: Sequence[str] = ()
     dataset: Dataset | None = None
+    left_out: Sequence[str] = ()
 
 
 class StudyPlan(NamedTuple):
@@ -67,8 +69,8 @@ def plan_study(comparison: Comparison, timed: bool = False) -> StudyPlan:
         raise UnbraidError("--rare-share is a share from 0 to 0.5. For 1%, write 0.01.")
     variants = dict(map(_variant, comparison.methods))
     dataset = comparison.dataset or open_data(comparison.data, comparison.read_options)
-    if comparison.seen_styles:
-        dataset = with_styles(dataset)
+    if comparison.seen_styles or comparison.left_out:
+        dataset = with_styles(dataset) if comparison.seen_styles else with_sites(dataset)
     identity, dataset = fingerprint(dataset), thinned(dataset, comparison.max_per_class)
     for k in comparison.seen_styles:
         check_k(dataset, k)
@@ -101,8 +103,9 @@ def _jobs(comparison: Comparison, chosen: Variants, matched: Variants, first: in
     splits = range(first, first + (comparison.splits or 3)) if unseen else [None]
     seeds = range(first, first + (comparison.seeds or (1 if unseen else 3)))
     ks: list[int | None] = [*comparison.seen_styles] or [None]
-    grid = product(ks, comparison.rare_shares or [0.0], splits, seeds, chosen)
-    for k, share, split, seed, method in grid:
+    sites: list[str | None] = [*comparison.left_out] or [None]
+    grid = product(ks, comparison.rare_shares or [0.0], splits, sites, seeds, chosen)
+    for k, share, split, site, seed, method in grid:
         yield Job(
             data=data if data in BUILT_IN else str(Path(data).expanduser().resolve()),
             read_options=comparison.read_options,
@@ -112,6 +115,7 @@ def _jobs(comparison: Comparison, chosen: Variants, matched: Variants, first: in
             rare_share=share,
             split=split,
             max_per_class=comparison.max_per_class,
+            left_out=site,
             matched=matched[method],
             source=SOURCES.get(method_named(chosen[method]["method.name"])),
         )

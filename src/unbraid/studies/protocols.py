@@ -1,4 +1,4 @@
-"""The CLEAR paper's protocol: each class shows k styles in training, and the others in the test."""
+"""Tests on what training never saw: a site, or as in the CLEAR paper all but k styles a class."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -32,18 +32,23 @@ def thinned(dataset: Dataset, max_per_class: int | None) -> Dataset:
     return dataset.only(np.concatenate(kept))
 
 
-def with_styles(dataset: Dataset) -> Dataset:
-    """Leaves out samples that lack a label or a style, and says what the protocol will miss."""
+def with_sites(dataset: Dataset, purpose: str = "validate") -> Dataset:
+    """Leaves out samples that lack a label or a style."""
     dataset = usable_labels(dataset)
     if dataset.styles is None:
         raise UnbraidError(
-            f"--seen-styles needs a style for each sample, and {dataset.source} has none. Use "
-            "<style>/<class>/<file> folders, a `style` array or --style, or leave the option out."
+            f"{purpose} needs a site or style for each sample, and {dataset.source} has none. Name "
+            "its column with --site, or use <style>/<class>/<file> folders or a `style` array."
         )
     if lacking := int((dataset.styles.numbers[dataset.rows] == MISSING).sum()):
         warn(f"Left out {lacking:,} of the samples, which have no style.")
     styles = dataset.styles.matched_to(dataset.styles[dataset.rows].present)
-    dataset = usable_labels(replace(dataset, styles=styles).without(styles.numbers == MISSING))
+    return usable_labels(replace(dataset, styles=styles).without(styles.numbers == MISSING))
+
+
+def with_styles(dataset: Dataset) -> Dataset:
+    """As `with_sites`, and says what the test on unseen combinations will miss."""
+    dataset = with_sites(dataset, "--seen-styles")
     labels, styles = _columns(dataset)
     if empty := np.argwhere(~_available(dataset)).tolist():
         cells = some_of(f"{labels.names[c]} in {styles.names[s]}" for c, s in empty)
@@ -134,3 +139,10 @@ def _filtered(
     for tested in (seen_test, unseen_test):
         parts[at_most(np.array(tested, np.int64), MAX_HELD_OUT)] = Part.TEST
     return replace(dataset, parts=parts).without(parts == MISSING)
+
+
+def without_site(dataset: Dataset, site: str) -> Dataset:
+    """The data with that site as its test part, and all other sites to train on."""
+    styles = _columns(dataset)[1]
+    tested = styles.numbers == styles.names.index(site)
+    return replace(dataset, parts=np.where(tested, Part.TEST, Part.TRAIN))

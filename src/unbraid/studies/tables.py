@@ -13,7 +13,7 @@ from unbraid.studies.jobs import Job, Result
 
 BASELINE = "plain"
 _FILES = ("runs.csv", "summary.csv", "summary.md", "absolute.png", "relative.png")
-OWN_NAMES = ("runs", "results", *_FILES)
+OWN_NAMES = ("runs", "results", "validation.csv", "validation.html", *_FILES)
 _CONDITIONS = ("method", "seen_styles", "rare_share")
 Cells = dict[tuple[str, str], dict[str, list[float]]]  # (condition, method), score: values
 
@@ -21,7 +21,7 @@ Cells = dict[tuple[str, str], dict[str, list[float]]]  # (condition, method), sc
 def condition(job: Job) -> str:
     """Such as "k=2, rare 1%", or empty where no style is withheld."""
     if job.seen_styles is None:
-        return ""
+        return "" if job.left_out is None else f"without {job.left_out}"
     return f"k={job.seen_styles}" + (f", rare {job.rare_share * 100:g}%" if job.rare_share else "")
 
 
@@ -30,7 +30,7 @@ def describe(result: Result) -> str:
     job, outcome = result.job, f"failed. {result.error}"
     split = "" if job.split is None else f"split {job.split}"
     place = [job.method, condition(job), split, f"seed {job.settings['seed']}"]
-    leads = ("unseen_accuracy", "accuracy", "mig", "reconstruction")
+    leads = ("unbraid", "unseen_accuracy", "accuracy", "mig", "reconstruction")
     if lead := next((key for key in leads if key in result.scores), None):
         outcome = f"{lead.replace('_', ' ')} {result.scores[lead]:.3f}"
     return f"{', '.join(filter(None, place))}: {outcome}"

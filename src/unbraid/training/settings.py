@@ -8,7 +8,7 @@ from unbraid.core.settings import Settings
 
 
 class Optimisation(Settings):
-    """The settings of an optimiser. Those that start with `classifier.` are such."""
+    """The settings of an optimiser."""
 
     steps: PositiveInt = Field(2000, description="Updates of the weights.")
     epochs: PositiveFloat | None = Field(

@@ -60,6 +60,11 @@ class EmbeddingFormat(Format):
     def shape(self) -> tuple[int, ...]:
         return (len(self.centre),)
 
+    @property
+    def signal_columns(self) -> np.ndarray:
+        """The early layer's features are mostly style."""
+        return np.arange(self.style_start)
+
     def check(self, samples: Any) -> None:
         self.pictures.check(samples)
 

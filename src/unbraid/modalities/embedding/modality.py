@@ -15,6 +15,7 @@ from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.embedding.format import EmbeddingFormat
 from unbraid.modalities.embedding.gallery import Gallery, thumbnails
+from unbraid.modalities.embedding.onnx_input import BackboneInput
 from unbraid.modalities.embedding.vision_models import side_for
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.image.format import source_size
@@ -43,7 +44,11 @@ class Embedding(Modality[EmbeddingFormat]):
     kind, format, called = "features", EmbeddingFormat, "a backbone's features"
     holds, renders = "paths", Tensor
     pretrained, packed_as = True, torch.float16
-    style_source, blind_spot = "an early layer of the backbone", Image.blind_spot
+    style_source = "an early layer of the backbone"
+    blind_spot = (
+        "This check sees colour, texture and manner. It cannot see a nuisance that is an object in "
+        "the picture, or one that changes gradually from sample to sample."
+    )
 
     def accepts(self, samples: Any, backbone: bool) -> bool:
         return are_pictures(samples) and backbone
@@ -80,3 +85,6 @@ class Embedding(Modality[EmbeddingFormat]):
     def unpack(self, format_: EmbeddingFormat, arrays: Mapping[str, np.ndarray]) -> Inputs:
         take = super().unpack(format_, arrays).take
         return Inputs(take, lambda rows: list(torch.from_numpy(arrays["thumbnails"][rows]) / 255))
+
+    def onnx_input(self, format_: EmbeddingFormat) -> BackboneInput:
+        return BackboneInput(format_)

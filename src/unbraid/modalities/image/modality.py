@@ -16,7 +16,7 @@ from unbraid.losses.likelihoods import Pixels
 from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.format import TrainingData
-from unbraid.modalities.image.format import PictureFormat, source_size
+from unbraid.modalities.image.format import PictureFormat, axes_of, picture_shape, source_size
 from unbraid.modalities.image.onnx_input import PixelInput
 from unbraid.modalities.settings import DataSettings
 from unbraid.networks.windowed import fits_window
@@ -25,6 +25,7 @@ from unbraid.readers.picture_files import PictureFiles
 from unbraid.splits.splits import Split
 
 _SMALL_AREA = 32 * 32
+_MIN_PHOTOGRAPH_SIDE = 64
 
 
 def are_pictures(samples: Any) -> bool:
@@ -38,11 +39,12 @@ class Image(Modality[PictureFormat]):
     kind, format, called = "pictures", PictureFormat, "pictures"
     holds, renders = "paths", Tensor
     networks = ("convolutional", "mlp", "windowed", "clear", "standard")
-    converts_quickly, packed_as = True, torch.float16
+    is_vector, converts_quickly, packed_as = False, True, torch.float16
     style_source = "their pixels"
     blind_spot = (
         "This check sees tone, colour and texture. It cannot see a nuisance that is an object in "
-        "the picture, or one that changes gradually from sample to sample."
+        "the picture, or one that changes gradually from sample to sample. On photographs it "
+        "misses much, unless --backbone is given."
     )
 
     def accepts(self, samples: Any, backbone: bool) -> bool:
@@ -50,6 +52,14 @@ class Image(Modality[PictureFormat]):
 
     def is_small(self, samples: Any) -> bool:
         return math.prod(source_size(samples)) <= _SMALL_AREA
+
+    def are_photographs(self, samples: Any) -> bool:
+        """In colour, and not tiny. In grey pictures, such as scans, the filters see the styles."""
+        if isinstance(samples, PictureFiles):
+            coloured = not samples.survey.grey
+        else:
+            coloured = picture_shape(samples.shape, axes_of(samples.shape))[0] == 3
+        return coloured and min(source_size(samples)) >= _MIN_PHOTOGRAPH_SIDE
 
     def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
         return {}

@@ -78,6 +78,23 @@ class TableFormat(Format):
         levels = sum(len(column.levels) for column in self.of_levels)
         return (len(self.of_numbers) + len(self.flagged) + levels,)
 
+    @property
+    def signal_columns(self) -> np.ndarray:
+        """Not the flags of gaps: what was left unmeasured tells of the site, above all."""
+        start = len(self.of_numbers)
+        return np.delete(np.arange(self.shape[0]), slice(start, start + len(self.flagged)))
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        numeric = self.of_numbers
+        parts = {column.name: [place] for place, column in enumerate(numeric)}
+        for start, place in enumerate(self.flagged, len(numeric)):
+            parts[f"gaps in {numeric[place].name}"] = [start]
+        start = len(numeric) + len(self.flagged)
+        for column in self.of_levels:
+            parts[column.name] = list(range(start, start := start + len(column.levels)))
+        return parts
+
     def check(self, samples: Any) -> None:
         samples, names = self._matched(samples)
         numeric, start = self.of_numbers, samples.table.start if isinstance(samples, Records) else 0

@@ -63,6 +63,10 @@ class TextFormat(Format):
         return (len(self.centre) + 1,)
 
     @property
+    def vector_width(self) -> int:
+        return len(self.centre)
+
+    @property
     def bart(self) -> Bart:
         """The model that the run was trained with."""
         bart = bart_named(self.backbone)

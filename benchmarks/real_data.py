@@ -1,0 +1,165 @@
+"""unbraid beside the tools that people use now, on data with real sites.
+
+python benchmarks/real_data.py DATA_FOLDER OUT_FOLDER
+
+It needs the extra `benchmarks`. Each result is kept in OUT_FOLDER, so the command carries on after
+a stop, and several copies of it share the work. It ends by printing the tables of docs/results.md.
+"""
+
+import argparse
+import json
+import warnings
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import filelock
+import numpy as np
+import pandas
+from peers import PEERS
+from real_sets import SETS, features, opened
+
+from unbraid.core.process import tune_process
+from unbraid.core.seeds import at_most
+from unbraid.data.dataset import Dataset, Part
+from unbraid.metrics.classification import calibration_error, recalls
+from unbraid.pipeline.fitting import fit
+from unbraid.pipeline.plan import make_plan
+from unbraid.splits.folds import cell_folds, site_folds
+from unbraid.studies import tables
+from unbraid.studies.peers import Rows, tuned
+from unbraid.studies.protocols import withhold, without_site
+
+PROTOCOLS = ("unseen", "rare", "new-site")
+OURS = ("unbraid", "unbraid-site")
+_RARE_SHARE = 0.05
+_MAX_PEER_ROWS, _MAX_TUNING_ROWS = 10_000, 2500
+
+
+class NoSuchSite(Exception):
+    """The data has fewer sites than there are splits."""
+
+
+def arranged(dataset: Dataset, k: int, protocol: str, split: int) -> tuple[Dataset, np.ndarray]:
+    """The data with its parts, and a (classes, styles) mask of the combinations to test on."""
+    if protocol != "new-site":
+        found = withhold(dataset, k, split, _RARE_SHARE * (protocol == "rare"))
+        return found.dataset, ~found.seen
+    y, styles = dataset.labels[dataset.rows], dataset.styles[dataset.rows]
+    mixed = [n for n in np.argsort(-styles.counts) if len(set(y.numbers[styles.numbers == n])) > 1]
+    if split >= len(mixed):
+        raise NoSuchSite
+    site = mixed[split]
+    tested = np.tile(np.arange(len(styles.names)) == site, (len(y.names), 1))
+    return without_site(dataset, styles.names[site]), tested
+
+
+def ours(dataset: Dataset, name: str, tested: np.ndarray, split: int, whole: bool) -> dict:
+    """A selected classifier is fixed before the autoencoder trains, so that needs only one step."""
+    settings = SETS[name].settings | {"seed": split, "training.threads": 1}
+    plan = make_plan(dataset, settings)
+    if plan.config.classifier.select != "none" and not whole:
+        plan = replace(plan, config=plan.config.updated({"training.steps": 1}))
+    run = fit(plan)
+    y = run.held_out.labels.matched_to(run.data.classes).numbers
+    new = tested[run.held_out.labels.numbers, run.held_out.styles.numbers]
+    shares = run.predict_proba(run.held_out)
+    result = {"score": recalls(shares[new].argmax(1), y[new]).mean()}
+    if not new.all():
+        result["calibration"] = calibration_error(shares[~new], y[~new])
+        result["seen"] = recalls(shares[~new].argmax(1), y[~new]).mean()
+    if forecast := run.assessment.forecast:
+        result |= {"basis": forecast.basis} | forecast.ours.model_dump()
+    return result
+
+
+def peer(folder: Path, dataset: Dataset, name: str, tested: np.ndarray, task: tuple) -> dict:
+    """Tuned as unbraid is, on held-out cells of the training rows, or on held-out sites."""
+    protocol, split, method = task
+    y, styles, rows = dataset.labels.numbers, dataset.styles.numbers, dataset.rows
+    train = at_most(rows[dataset.parts[rows] == Part.TRAIN], _MAX_PEER_ROWS)
+    test = rows[(dataset.parts[rows] == Part.TEST) & tested[y[rows], styles[rows]]]
+    x, new = features(folder, name, dataset, train, test)
+    known = Rows(x, y[train], styles[train])
+    few = known.at(places := at_most(np.arange(len(train)), _MAX_TUNING_ROWS))
+    if protocol == "new-site":
+        folds = site_folds(few.sites, places, 3)
+    else:
+        folds = cell_folds(few.y, few.sites, places, 4, split)
+    predict, grid = PEERS[method]
+    guesses = predict(known, new, styles[test], tuned(predict, grid, few, folds))
+    return {"score": recalls(guesses, y[test]).mean()}
+
+
+def measure(asked: argparse.Namespace) -> None:
+    """Carries out every task that has no result, and that no other process is at."""
+    splits = range(asked.first_split, asked.first_split + asked.splits)
+    tasks = product(asked.protocols, asked.sets, splits, asked.methods)
+    for protocol, name, split, method in tasks:
+        file = asked.out / f"{protocol}_{name}_{split}_{method}.json"
+        if file.exists():
+            continue
+        try:
+            with filelock.FileLock(file.with_suffix(".lock"), timeout=0):
+                dataset, tested = arranged(opened(asked.data, name), SETS[name].k, protocol, split)
+                if method in OURS:
+                    dataset = replace(dataset, has_sites=method == "unbraid-site")
+                    result = ours(dataset, name, tested, split, asked.whole)
+                else:
+                    result = peer(asked.data, dataset, name, tested, (protocol, split, method))
+                about = {"protocol": protocol, "set": name, "split": split, "method": method}
+                file.write_text(json.dumps(about | result))
+                print(file.stem, f"{result['score']:.3f}", flush=True)
+        except (filelock.Timeout, NoSuchSite):
+            continue
+
+
+def summary(results: pandas.DataFrame) -> None:
+    """Prints a table for each protocol, then the calibration and the forecasts."""
+
+    def table(rows: pandas.DataFrame, score: str) -> str:
+        cells = rows.groupby(["set", "method"])[score].agg(lambda v: tables.spread(v.tolist()))
+        methods = [method for method in (*PEERS, *OURS) if method in set(rows["method"])]
+        sets = [name for name in SETS if name in set(rows["set"])]
+        body = [[name, *(cells.get((name, method), "") for method in methods)] for name in sets]
+        return tables.as_markdown([["", *methods], *body])
+
+    for protocol, rows in results.groupby("protocol"):
+        print(f"\n{protocol}: balanced accuracy\n\n{table(rows, 'score')}")
+    if "calibration" in results:
+        seen = results[results["protocol"] == "unseen"].dropna(subset="calibration")
+        print(f"\nunseen: calibration error on held-out rows\n\n{table(seen, 'calibration')}")
+        print(f"\nunseen: balanced accuracy on held-out rows\n\n{table(seen, 'seen')}")
+    if "value" in results:
+        rows = results[results["method"].isin(OURS) & (results["protocol"] != "new-site")]
+        rows = rows.assign(
+            basis=rows["basis"].fillna("none"),
+            error=rows["value"] - rows["score"],
+            width=rows["high"] - rows["low"],
+            too_high=rows["low"] > rows["score"],
+            too_low=rows["high"] < rows["score"],
+        )
+        sums = {"split": "size", "error": "mean", "width": "mean"}
+        sums |= {"too_high": "sum", "too_low": "sum"}
+        print(f"\nforecasts\n\n{rows.groupby(['method', 'basis']).agg(sums).round(3)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    for name, known in (("sets", SETS), ("protocols", PROTOCOLS), ("methods", (*PEERS, *OURS))):
+        parser.add_argument(f"--{name}", nargs="*", choices=known, default=list(known))
+    parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("--first-split", type=int, default=0, help="10 for tuning")
+    parser.add_argument("--whole", action="store_true", help="always train the autoencoder too")
+    asked = parser.parse_args()
+    asked.out.mkdir(parents=True, exist_ok=True)
+    tune_process()
+    warnings.simplefilter("ignore")
+    measure(asked)
+    summary(pandas.DataFrame(json.loads(file.read_text()) for file in asked.out.glob("*.json")))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+"""The backbone with its preprocessing, for an exported model."""
+
+import torch
+from torch import Tensor
+
+from unbraid.modalities.embedding.format import EmbeddingFormat
+from unbraid.modalities.embedding.vision_models import backbone_named, unrecorded_scaling
+from unbraid.modalities.image.onnx_input import PixelInput
+from unbraid.modalities.pretrained import require_same
+
+
+class BackboneInput(PixelInput):
+    """Takes pictures as `PixelInput` does, and gives their standardised features."""
+
+    def __init__(self, format_: EmbeddingFormat) -> None:
+        pictures = format_.pictures
+        resized = {"source_size": (pictures.height, pictures.width)} if pictures.from_files else {}
+        super().__init__(pictures.model_copy(update=resized))
+        self.backbone = backbone_named(format_.backbone, pictures.height)
+        require_same(format_.backbone, self.backbone.digest, format_.digest)
+        self.model = self.backbone.model.cpu()  # so that its weights are exported
+        mean, deviation = format_.scaling or unrecorded_scaling(format_.backbone)
+        self.mean, self.deviation = (torch.tensor(v).view(-1, 1, 1) for v in (mean, deviation))
+        self.centre, self.spread = torch.tensor(format_.centre), torch.tensor(format_.spread)
+
+    def forward(self, x: Tensor) -> Tensor:
+        pixels = (super().forward(x).expand(-1, 3, -1, -1) - self.mean) / self.deviation
+        return (torch.cat(self.backbone.features(pixels), 1) - self.centre) / self.spread

@@ -1,0 +1,55 @@
+"""Giving photographs a backbone unasked. Their styles and objects are beyond the pixel networks."""
+
+from typing import NamedTuple
+
+from unbraid.core.errors import UnbraidError, log, optional, warn
+from unbraid.data.dataset import Dataset
+from unbraid.modalities.base import Dotted
+from unbraid.modalities.registry import modality_for
+
+BACKBONE = "facebook/dinov2-small"
+_MAX_TRAINED = 10_000  # more would take the better part of an hour
+_FOR_PIXELS = ("method.name", "method.augment", "network.", "data.side", "data.square")
+
+
+class Chosen(NamedTuple):
+    """The settings, and whether the samples are photographs that go without a backbone."""
+
+    settings: Dotted
+    lacking: bool
+
+
+def with_backbone(dataset: Dataset, settings: Dotted, to_train: bool) -> Chosen:
+    """The user's own choice stands, and so does any setting that shows a wish for pixels."""
+    photographs = modality_for(dataset.samples).are_photographs(dataset.samples)
+    if str(settings.get("data.backbone", "")).lower() in ("none", "null"):
+        return Chosen({**settings, "data.backbone": None}, photographs)
+    if "data.backbone" in settings or not photographs or dataset.labels is None:
+        return Chosen(settings, False)
+    if settings.get("preset") == "paper" or any(key.startswith(_FOR_PIXELS) for key in settings):
+        return Chosen(settings, True)
+    reason = obstacle()
+    if to_train and len(dataset.rows) > _MAX_TRAINED:
+        reason = f"It would be slow for so many. To use it anyway, pass --backbone {BACKBONE}"
+    if reason:
+        warn(f"These look like photographs, but the backbone {BACKBONE} is not used. {reason}.")
+        return Chosen(settings, True)
+    log.info(f"These look like photographs, so {BACKBONE} is used. --backbone none keeps to pixels")
+    return Chosen({**settings, "data.backbone": BACKBONE}, False)
+
+
+def obstacle() -> str | None:
+    """Why the backbone cannot be had. Loading it would take minutes to find that out."""
+    try:
+        optional("transformers", "text", "It")
+    except UnbraidError as error:
+        return str(error)
+    import huggingface_hub as hub
+
+    if isinstance(hub.try_to_load_from_cache(BACKBONE, "model.safetensors"), str):
+        return None
+    try:
+        hub.get_hf_file_metadata(hub.hf_hub_url(BACKBONE, "model.safetensors"), timeout=5)
+    except Exception:  # the hub's client raises many types
+        return "It cannot be downloaded. Connect, or give --backbone a folder that holds it"
+    return None

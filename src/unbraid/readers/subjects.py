@@ -1,0 +1,44 @@
+"""Noticing a column that names each row's patient, where the user has not said so."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from unbraid.core.errors import warn
+from unbraid.data.dataset import Categories
+from unbraid.data.table import Table, words
+from unbraid.readers.column_types import is_id_name
+
+_SUBJECT_NAME = re.compile(
+    r"(?i)(patient|subject|subj|participant|person|donor|animal|mouse|speaker|pid|ptid)s?"
+    r"([\W_]?(name|code|key))?"
+)
+_MIN_SUBJECTS, _MIN_UNNAMED_SUBJECTS = 5, 20
+_SEARCHED_ROWS, _SEARCHED_COLUMNS = 20_000, 200
+
+
+def warn_of_subjects(table: Table, labels: Categories, known: Collection[str]) -> None:
+    """Such a column repeats its values, and is named like an id or never changes its label."""
+    y = labels.numbers[:_SEARCHED_ROWS]
+    for place, (name, cells) in enumerate(table.columns.items()):
+        named = is_id_name(name) or bool(_SUBJECT_NAME.fullmatch(name))
+        if name in known or not (named or place < _SEARCHED_COLUMNS):
+            continue
+        spelled = np.array([cell[:100] for cell in words(cells[:_SEARCHED_ROWS])])
+        values, subject = np.unique(spelled[filled := spelled != ""], return_inverse=True)
+        repeats = len(subject) - len(values)
+        if named:
+            likely = len(values) >= _MIN_SUBJECTS and repeats >= 0.05 * len(subject)
+        else:
+            whole = not any(re.fullmatch(r"-?\d*[.,]\d+", value) for value in values[:50])
+            one_label = len(set(zip(subject, y[filled], strict=True))) == len(values)
+            many = len(values) >= _MIN_UNNAMED_SUBJECTS and repeats >= len(values)
+            likely = whole and one_label and many
+        if likely:
+            return warn(
+                f"The column {name!r} looks like a subject's id: {len(subject):,} rows share "
+                f"{len(values):,} values. A subject on both sides of a split makes the scores too "
+                f"good, so name it with --subject {name}, or in Python with subjects=."
+            )
+    return None

@@ -1,0 +1,39 @@
+"""Scoring a run at a site that it never saw, beside its peers."""
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError
+from unbraid.core.seeds import at_most
+from unbraid.data.dataset import Dataset
+from unbraid.heads.features import Features
+from unbraid.metrics.classification import recalls
+from unbraid.pipeline.vectors import vectors_of
+from unbraid.runs.run import Run
+from unbraid.splits.folds import site_folds
+from unbraid.splits.splits import units_of
+from unbraid.studies.peers import PEERS, Rows, tuned
+
+_MAX_PEER_ROWS, _MAX_TUNING_ROWS = 10_000, 2500
+
+
+def site_scores(run: Run, dataset: Dataset) -> dict[str, float]:
+    """At the site that was left out: the run's balanced accuracy, and each peer's."""
+    assert dataset.labels is not None and dataset.styles is not None
+    y, sites = dataset.labels.matched_to(run.data.classes).numbers, dataset.styles.numbers
+    test = run.split.held_out[y[run.split.held_out] >= 0]
+    if not len(test):
+        raise UnbraidError("Every sample of this site is of a subject that another site has too.")
+    train, inputs = at_most(run.split.train, _MAX_PEER_ROWS), run.inputs(dataset)
+    codes = (run.encode(x).mean for x in inputs.chunks(test))
+    guesses = {"unbraid": np.concatenate([run.logits(code).argmax(1) for code in codes])}
+    x, new = vectors_of(inputs, train), vectors_of(inputs, test)
+    columns = run.data.format.signal_columns if run.modality.is_vector else None
+    features = Features.fit(x, columns, 1024 if run.modality.is_vector else 128)
+    known = Rows(features(x), y[train], sites[train])
+    few = at_most(np.arange(len(train)), _MAX_TUNING_ROWS)
+    folds = site_folds(sites[train[few]], units_of(dataset, train[few]), 3)
+    for name, (peer, grid) in PEERS.items():
+        setting = tuned(peer, grid, known.at(few), folds)
+        guesses[name] = peer(known, features(new), sites[test], setting)
+    scores = {name: float(recalls(guessed, y[test]).mean()) for name, guessed in guesses.items()}
+    return scores | {"samples": len(test), "classes": len(set(y[test]))}
