@@ -113,12 +113,14 @@ def summed(scorers: Sequence[Scorer], factors: Sequence[float]) -> Scorer:
     )
 
 
-def candidates(grouped: bool) -> list[Candidate]:
-    """All that are tried. Without groups there is no effect to take out."""
-    strengths = (0.0, 0.5, 1.0) if grouped else (0.0,)
+def candidates(data: Labelled) -> list[Candidate]:
+    """All that are worth trying on these rows. Without groups there is no effect to take out."""
+    strengths = (0.0, 0.5, 1.0) if len(set(data.groups)) > 1 else (0.0,)
+    # With few rows for each feature the weakest penalty fits them exactly, offsets or not.
+    penalties = _PENALTIES[len(data.x) < 4 * data.x.shape[1] :]
     return [
         *(Candidate("lda", *both) for both in product(_SHRINKAGES, strengths[::2])),
-        *(Candidate("logistic", *both) for both in product(_PENALTIES, strengths)),
+        *(Candidate("logistic", *both) for both in product(penalties, strengths)),
         *(Candidate("mlp", 0.05, strength) for strength in strengths[-2:]),
     ]
 

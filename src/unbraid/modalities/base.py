@@ -41,6 +41,7 @@ class Modality(ABC, Generic[F]):
         renders: the type of a drawn sample: Tensor for a picture, str, or dict for a row.
         networks: the values of `network.kind` that can take it.
         is_vector: a sample is, or averages to, a vector that a linear classifier can read.
+        classifiers: the default of `classifier.select`, for such vectors.
         keeps_wording: a sample's wording is not in its code, so decoding needs the sample too.
         drawn_as_data: drawn samples get analysed, and not only looked at.
         pretrained: each sample goes through a pretrained model, which is slow.
@@ -56,6 +57,7 @@ class Modality(ABC, Generic[F]):
     renders: ClassVar[type]
     networks: ClassVar[tuple[str, ...]] = ("mlp",)
     is_vector: ClassVar[bool] = True
+    classifiers: ClassVar[str] = "all"
     keeps_wording: ClassVar[bool] = False
     drawn_as_data: ClassVar[bool] = False
     pretrained: ClassVar[bool] = False

@@ -42,8 +42,7 @@ def select_classifier(plan: Plan, labelling: Labelling, model: Any) -> tuple[Sel
     data = replace(data, seed=config.seed, max_steps=config.classifier.steps)
     if config.method.debiasing:
         data = replace(data, floor=config.method.debiasing.floor)
-    tried = candidates(grouped=len(set(groups)) > 1)
-    tried = [one for one in tried if config.classifier.select in ("all", one.family)]
+    tried = [one for one in candidates(data) if config.classifier.select in ("all", one.family)]
     log.info(f"Selecting among {len(tried)} classifiers, by cross-validation")
     selection = select(tried, data)
     used, logits = data[selection.rows], selection.mixed_logits

@@ -93,7 +93,7 @@ def _classifier_defaults(plan: Plan, chosen: Dotted) -> Recipe:
     if chosen.get("classifier.select", "all" if suits else "none") == "none":
         recipe["classifier.calibrate"] = len(plan.split.train) >= _MIN_CALIBRATED_ROWS
     else:
-        recipe |= {"classifier.select": "all", "classifier.steps": 3000}
+        recipe |= {"classifier.select": plan.modality.classifiers, "classifier.steps": 3000}
         if short and resizable:
             recipe |= {"method.content_size": needed, "method.code_size": method.code_size + short}
     return {key: value for key, value in recipe.items() if key not in chosen}

@@ -44,6 +44,8 @@ class Embedding(Modality[EmbeddingFormat]):
     kind, format, called = "features", EmbeddingFormat, "a backbone's features"
     holds, renders = "paths", Tensor
     pretrained, packed_as = True, torch.float16
+    # A style changes what a class looks like here, and does not just shift it, as LDA assumes.
+    classifiers = "logistic"
     style_source = "an early layer of the backbone"
     blind_spot = (
         "This check sees colour, texture and manner. It cannot see a nuisance that is an object in "
