@@ -21,7 +21,7 @@ def test_audit_finds_what_the_command_finds(tmp_path, cli):
     found = unbraid.audit(x, y, groups=style, out=tmp_path / "python")
     said = cli("audit", saved(tmp_path / "a.npz", x=x, y=y, style=style), "--out", tmp_path).out
     assert found.verdict == "strong" and said.startswith(str(found))
-    assert found.by_style.counts.to_numpy().tolist() == pandas.crosstab(style, y).values.tolist()
+    assert found.counts.to_numpy().tolist() == pandas.crosstab(style, y).values.tolist()
     assert (tmp_path / "python/audit.json").read_text() == (tmp_path / "audit.json").read_text()
     assert json.loads((tmp_path / "audit.json").read_text())["groups"]["chance"] == found.chance
     with pytest.raises(unbraid.UnbraidError, match="overwrite=True"):
@@ -57,7 +57,7 @@ def test_compare_takes_classes_and_objects_and_reuses_its_folder(tmp_path):
         ({"methods": []}, "is empty"),
         ({"methods": [3]}, "subclass of unbraid.methods.Method"),
         ({"methods": "plain", "seeds": 0}, "at least 1"),
-        ({"methods": "plain", "seen_styles": 1}, "needs a style for each sample"),
+        ({"methods": "plain", "seen_styles": 1}, "needs a site or style"),
     ],
 )
 def test_a_mistake_in_compare_is_named(options, words):

@@ -18,6 +18,7 @@ SMALL = {
     "method.code_size": 4,
     "training.learning_rate": 0.03,
     "data.held_out": 0,
+    "classifier.steps": 2,
 }
 EXCEPTIONS = {"check_supervised_y_2d": "A column of labels, as in MedMNIST, gets no warning."}
 

@@ -60,6 +60,7 @@ def audit(
     y: Any = None,
     *,
     sites: Any = None,
+    groups: Any = None,
     backbone: str | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
@@ -73,6 +74,7 @@ def audit(
         X: N samples, in any form that `Disentangler.fit` takes.
         y: (N,) labels, unless X is a path that has its own.
         sites: (N,) each sample's site or scanner, or (N, S) columns that together make it.
+        groups: another name for `sites`.
         backbone: a pretrained model whose features stand in for the pixels. Photographs get one
             by default, and "none" prevents that.
         out: a folder for audit.html, which shows samples of each group, and audit.json.
@@ -96,7 +98,7 @@ def audit(
     folder = None if out is None else Path(out).expanduser()
     if folder and not overwrite and any(folder.glob("audit.*")):
         raise UnbraidError(f"{folder} holds an audit. Pass overwrite=True, or choose another out.")
-    dataset = dataset_from(X, y, sites=sites)
+    dataset = dataset_from(X, y, groups, sites=sites)
     with cpu_setup(None):
         found = audit_data(dataset, {"data.backbone": os.fspath(backbone)} if backbone else {})
     if folder:

@@ -76,6 +76,8 @@ def test_evaluate_in_a_new_process_from_the_path_alone(place, tmp_path):
         "accuracy",
         "balanced_accuracy",
         "macro_aupr",
+        "roc_auc",
+        "calibration_error",
         "gmig",
         "elbo",
         "reconstruction",

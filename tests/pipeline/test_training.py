@@ -58,7 +58,7 @@ def test_given_groups_are_the_users_styles():
     assert run.groups.counts.sum(1).tolist() == np.bincount(run.split.train % 2).tolist()
     with pytest.raises(UnbraidError, match="1 have none"):
         trained(X, Y, ["", *names[1:]], **{"method.groups": "given", "data.held_out": 0})
-    with pytest.raises(UnbraidError, match="has none"):
+    with pytest.raises(UnbraidError, match="got none"):
         trained(X, Y, **{"method.groups": "given"})
 
 

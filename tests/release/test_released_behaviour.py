@@ -52,6 +52,9 @@ def test_settings_keep_their_keys_and_defaults():
 @pytest.mark.parametrize("kind", observed.KINDS)
 def test_resolved_settings(kind):
     now, then = observed.configs(kind), pinned(f"configs_{kind}")
+    if kind in ("backbone", "table", "text"):  # here the default's classifier is now selected
+        default = now["clear-debiased, fast, labels"]
+        assert default.pop("classifier.select") == ("logistic" if kind == "backbone" else "all")
     assert {case: now[case] for case in then} == then
 
 

@@ -36,11 +36,15 @@ def test_the_report_is_whole_and_keeps_text_as_text(place):
         "Interpolations",
         "Style code",
         "Training curves",
-        "confounded",
+        "No confounding found",
+        "Confusion matrix",
+        "deciding regions",
         "assumption",
         "&lt;img src=x",
     ):
         assert part in page
+    order = ("expect a balanced accuracy", "What to do next", "Confusion matrix", "gMIG", "Swaps")
+    assert sorted(order, key=page.index) == list(order) and "clear-debiased</code>" not in page
     assert CLASSES[0] not in page
     assert "Nothing was learned" not in page
     assert all(

@@ -189,7 +189,7 @@ def test_answers_among_the_features_are_left_out_and_repeats_are_told():
         plan = make_plan(dataset_from(table, table["label"], table["site"]), {})
     assert [column.name for column in plan.format.columns] == FEATURES
     assert "'site', 'label' repeats y" in str(said[0].message)
-    assert "repeat a training row" in str(said[1].message)
+    assert "repeat a training row" in str(said[-1].message)
 
 
 def test_features_may_be_called_class_or_style_and_labels_may_lose_their_point(tmp_path):

@@ -1,0 +1,158 @@
+"""Sites and subjects, from the flags and from Python, and what is said of them."""
+
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas
+import pytest
+import sklearn
+from made_up import QUICK, bars, flags, patients, saved
+from sklearn.model_selection import GroupKFold, cross_validate
+
+import unbraid
+from unbraid.pipeline.forecasting import NoForecast, cells_at_risk, forecast
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_several_columns_make_one_site_which_predict_does_not_need(cli):
+    table = patients()
+    table.to_csv("a.csv")
+    cli("train", "a.csv", "--site", "site", "--site", "blood", "--out", "run", *flags())
+    run = unbraid.load("run").run_
+    assert run.groups.from_styles and "south / B" in run.groups.names
+    assert set(run.data.format.features) == {"marker", "weight", "cost", "smoker"}
+    assert "worst_group_accuracy" in cli("evaluate", "run", "a.csv").out
+    table.drop(columns=["site", "blood", "label"]).to_csv("new.csv")
+    cli("predict", "run", "new.csv", "--out", "p.csv", "--prior", "training")
+    assert len(pandas.read_csv("p.csv")) == len(table)
+
+
+def test_an_archive_gives_its_styles_as_sites(cli):
+    x, y, style = bars(60)
+    saved("a.npz", x=x, y=y, style=style)
+    cli("train", "a.npz", "--site", "style", "--out", "run", *flags())
+    assert unbraid.load("run").run_.groups.from_styles
+    assert "--site style" in cli("train", "a.npz", "--site", "s", "--out", "b", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--site", "site", "--style", "blood"], "only one"),
+        (["--site", "label"], "cannot be a site"),
+        (["--site", "sites"], "Did you mean 'site'"),
+        (["--subject", "blood", "--input", "blood"], "cannot be an input"),
+    ],
+)
+def test_a_mistake_in_the_columns_is_named(cli, options, message):
+    patients().to_csv("a.csv")
+    assert message in cli("train", "a.csv", *options, "--out", "run", status=2).err
+
+
+def visits(column):
+    """Five visits of each of 40 people, whose label is a coin's toss."""
+    rng, person = np.random.default_rng(0), np.arange(200) // 5
+    table = pandas.DataFrame(rng.normal(size=(40, 30))[person] + rng.normal(0, 0.05, (200, 30)))
+    table = table.add_prefix("x").assign(label=rng.integers(2, size=40)[person])
+    return table.assign(**{column: [f"P{number}" for number in person]})
+
+
+@pytest.mark.parametrize("column", ["patient", "MRN", "who"])
+def test_repeated_subjects_are_noticed_and_then_kept_together(cli, column):
+    (table := visits(column)).to_csv("a.csv")
+    said = cli("train", "a.csv", "--out", "leaky", *flags())
+    assert f"--subject {column}" in said.err
+    said = cli("train", "a.csv", "--subject", column, "--out", "run", *flags())
+    run = unbraid.load("run").run_
+    assert "--subject" not in said.err and column not in run.data.format.features
+    assert not set(table[column][run.split.train]) & set(table[column][run.split.held_out])
+    assert run.assessment.forecast.ours.value < 0.75  # the folds keep them together too
+    assert unbraid.load("leaky").evaluate()["accuracy"] > 0.85
+
+
+def test_ids_that_do_not_repeat_give_no_warning(cli):
+    patients().to_csv("a.csv")
+    assert "subject" not in cli("train", "a.csv", "--out", "run", *flags()).err
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_sites_and_subjects_reach_fit_in_cross_validation(routing):
+    table, subjects = patients(), np.arange(120) // 2
+    params = {"sites": table["site"], "subjects": subjects}
+    groups = {"params": params | {"groups": subjects}} if routing else {"groups": subjects}
+    with sklearn.config_context(enable_metadata_routing=routing):
+        found = cross_validate(
+            unbraid.Disentangler(settings=QUICK),
+            table[["marker", "weight"]],
+            table["label"],
+            cv=GroupKFold(2),
+            return_estimator=True,
+            **{"params": params} | groups,
+        )
+    assert found["test_score"].min() > 0.9
+    assert [model.run_.groups.names for model in found["estimator"]] == [("north", "south")] * 2
+
+
+def test_groups_that_do_not_train_say_so():
+    x, y, style = bars(30)
+    with pytest.warns(unbraid.UnbraidWarning, match="pass them as sites="):
+        unbraid.Disentangler(settings=QUICK).fit(x, y, groups=style)
+    with warnings.catch_warnings(action="error", category=unbraid.UnbraidWarning):
+        unbraid.Disentangler(settings=QUICK).fit(x, y, sites=style)
+
+
+def test_the_audit_gives_one_finding(cli):
+    table = patients(400)
+    table = table[(table["label"] == "sick") | (table["site"] == "north") | (table.index % 20 == 0)]
+    table.assign(smoker=table["smoker"].where(table["site"] == "north")).to_csv("a.csv")
+    said = cli("audit", "a.csv", "--site", "site", "--out", "audit").out
+    rare = ((table["label"] == "well") & (table["site"] == "south")).sum()
+    assert "confounded with the 2 sites" in said and "No confounding" not in said
+    assert f"'well' in 'south': it has {rare} of" in said
+    signal = json.loads(Path("audit/audit.json").read_text())["site_signal"]
+    assert signal["accuracy"] == 1 and list(signal["parts"])[:2] == ["gaps in smoker", "weight"]
+    assert "marker" not in signal["parts"]  # it differs between the sites only through the label
+
+
+@pytest.mark.parametrize(
+    ("counts", "basis", "cells"),
+    [
+        ([[50, 50], [50, 50]], "all", [[1, 1], [1, 1]]),
+        ([[90, 10], [10, 90]], "rare", [[0, 1], [1, 0]]),
+        ([[95, 5], [50, 50], [60, 40]], "rare", [[0, 1], [1, 0], [0, 0]]),
+        ([[50, 0], [50, 50], [0, 50]], "unseen", [[1, 0], [1, 1], [0, 1]]),
+    ],
+)
+def test_what_a_forecast_rests_on(counts, basis, cells):
+    found = cells_at_risk(np.array(counts))
+    assert (found[0], found[1].tolist()) == (basis, cells)
+
+
+def test_no_forecast_where_each_site_is_one_class():
+    with pytest.raises(NoForecast, match="only one class"):
+        cells_at_risk(np.array([[50, 0], [0, 50]]))
+
+
+def test_the_interval_holds_the_truth_as_often_as_it_says():
+    rng, y, covered = np.random.default_rng(0), np.repeat([0, 1], [20, 80]), 0
+    for _ in range(200):
+        logits = np.eye(2)[y ^ (rng.random(100) > np.where(y, 0.9, 0.6))]
+        found = forecast("rare", y, 0 * y, logits, logits).ours
+        covered += found.low <= 0.75 <= found.high
+    assert 180 <= covered <= 197
+
+
+def test_pixels_are_calibrated_on_rows_that_do_not_train_and_forecast_from_rare_ones():
+    x, y, style = bars(900)
+    kept = (style == y) | (np.arange(900) % 7 == 0)
+    model = unbraid.Disentangler(steps=40).fit(x[kept], y[kept], sites=style[kept])
+    assert model.run_.config.classifier.calibrate
+    assert model.run_.assessment.forecast.basis == "rare"
+    unseen = unbraid.Disentangler(settings=QUICK).fit(*bars(90, confounded=True)[:2])
+    assert "training many times" in unseen.run_.assessment.no_forecast
