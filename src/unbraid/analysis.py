@@ -36,7 +36,7 @@ class AuditResult:
             so that nothing can be separated; or "unknown" for photographs without a backbone.
         summary: the finding in sentences, as the command prints it.
         balanced_accuracy: of predicting the label from the site alone. The groups that clustering
-            found take the sites' place if there are none, or if only the groups are confounded.
+            found take the sites' place if there are none.
         chance: the balanced accuracy of guessing.
         counts: a DataFrame of samples, with a row for each site and a column for each class.
         site_accuracy: the balanced accuracy with which logistic regression reads the site.

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from unbraid.groups.clustering import describe_groups, find_groups
+from unbraid.groups.clustering import describe_groups, find_groups, or_coarse
 from unbraid.groups.confounding import measure_confounding
 from unbraid.groups.groups import log_priors
 
@@ -39,3 +39,15 @@ def test_offsets_are_smoothed_log_priors():
     shares = np.exp(log_priors(np.array([[9, 0], [3, 4]]), floor=0.01))
     expected = np.array([[9.75 / 10, 0.25 / 10], [3.75 / 8, 4.25 / 8]]) + [0.015, 0.005]
     np.testing.assert_allclose(shares, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("agree", [0.88, 0.5])
+def test_styles_that_blend_are_cut_only_where_that_shows_confounding(agree):
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 2
+    style = np.where(rng.random(400) < agree, y, 1 - y)
+    features = np.outer(2.2 * style + rng.normal(size=400), np.ones(20))
+    features += rng.normal(size=(400, 20))
+    joined = find_groups(features, y, 0)
+    groups = or_coarse(joined, features, y, 0).assign(features)
+    assert joined.groups.max() == 0 and len(set(groups)) == (4 if agree > 0.5 else 1)

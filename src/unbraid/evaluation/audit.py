@@ -59,11 +59,8 @@ class Audit:
 
     @property
     def leading(self) -> CrossTable:
-        """The table that the finding is about: the styles', unless only the groups' shows any."""
-        if self.by_style is None:
-            return self.by_group
-        own, found = (table.confounding.verdict for table in (self.by_style, self.by_group))
-        return self.by_group if own == "none" and found in ("strong", "coincide") else self.by_style
+        """The table that the finding is about: the data's own styles, where it has any."""
+        return self.by_style or self.by_group
 
     @property
     def verdict(self) -> str:

@@ -22,6 +22,9 @@ _OVERLAP_WHEN_CONFOUNDED = 0.04
 _OVERLAP_WHEN_PURE = 0.0005
 _PURE = 0.85
 _SMALLEST_SHARE = 0.01
+_COARSE_GROUPS, _COARSE_AXES = 4, 3
+# Where class and style are independent, a coarse cut tells the class less well than this.
+_TELLING = 0.35
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,42 @@ def find_groups(features: np.ndarray, labels: np.ndarray, seed: int, merge: bool
         groups = _joined(shares, labels, _OVERLAP_WHEN_CONFOUNDED)
     gaussians = np.log(fitted.weights_), fitted.means_, fitted.precisions_cholesky_
     return Mixture(centre, axes, *gaussians, groups)
+
+
+def or_coarse(found: Mixture, features: np.ndarray, labels: np.ndarray, seed: int) -> Mixture:
+    """A cut into four, where that shows a strong confounding which the found groups miss.
+
+    Photographs' styles blend into each other, so their groups get joined. The cut follows the axes
+    in which samples of one class differ most, which are seldom those that part the classes.
+    """
+    from sklearn.mixture import GaussianMixture
+
+    rows = at_most(np.arange(len(features)), _MAX_FITTED, seed)
+    features, labels = features[rows].astype(np.float64), labels[rows]
+    if len(rows) < 10 * _COARSE_GROUPS:
+        return found
+    centre, scale = features.mean(0), features.std(0) + 1e-4
+    rest = (features - group_means(features, labels)) / scale
+    axes = np.linalg.eigh(rest.T @ rest)[1][:, -_COARSE_AXES:] / scale[:, None]
+    fitted = GaussianMixture(_COARSE_GROUPS, reg_covar=0.1, n_init=2, random_state=seed % 2**32)
+    with warnings.catch_warnings(action="ignore"):  # of convergence
+        fitted.fit((features - centre) @ axes)
+    gaussians = np.log(fitted.weights_), fitted.means_, fitted.precisions_cholesky_
+    coarse = Mixture(centre, axes, *gaussians, np.argsort(-fitted.weights_).argsort())
+
+    def telling(mixture: Mixture) -> float:
+        shape = mixture.groups.max() + 1, labels.max() + 1
+        told = measure_confounding(contingency_table(mixture.assign(features), labels, shape))
+        return told.widespread * (told.accuracy - told.chance) / max(1e-12, 1 - told.chance)
+
+    return coarse if telling(coarse) >= max(_TELLING, telling(found) + 0.1) else found
+
+
+def group_means(vectors: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row, the mean of its group."""
+    sums = np.zeros((groups.max() + 1, vectors.shape[1]))
+    np.add.at(sums, groups, vectors)
+    return sums[groups] / np.bincount(groups)[groups, None]
 
 
 def describe_groups(features: np.ndarray, groups: np.ndarray) -> Mixture:

@@ -12,7 +12,7 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.progress import progress
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.inputs import Inputs
-from unbraid.groups.clustering import Mixture, describe_groups, find_groups
+from unbraid.groups.clustering import Mixture, describe_groups, find_groups, or_coarse
 from unbraid.groups.confounding import contingency_table
 from unbraid.groups.style_axes import StyleAxes
 from unbraid.groups.style_filters import StyleFilters
@@ -43,6 +43,7 @@ def fit_groups(
     source: GroupSource,
     styles: Categories | None,
     seed: int,
+    styles_blend: bool = False,
 ) -> tuple[Groups, np.ndarray]:
     """The groups, and the group of each row. Styles are read only when the source is "given"."""
     classes, known = labels.numbers[rows], _complete(styles, rows) if source == "given" else None
@@ -57,6 +58,8 @@ def fit_groups(
             advance(len(x))
     if found and not known:
         mixture = find_groups(features, classes, seed, merge=source == "found")
+        if styles_blend and source == "found":
+            mixture = or_coarse(mixture, features, classes, seed)
     else:
         mixture = describe_groups(features.astype(float), known.numbers if known else 0 * classes)
     members = known.numbers if known else np.concatenate([mixture.assign(few) for few in parts])

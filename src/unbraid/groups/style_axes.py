@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from unbraid.core.sequences import is_sequence, mean_state
-from unbraid.groups.clustering import find_groups
+from unbraid.groups.clustering import find_groups, group_means
 
 _WEAKEST = 0.25  # of the strongest axis
 
@@ -36,20 +36,13 @@ def within_class_axes(
     """
     if not vectors.shape[1]:
         return None
-    rest = vectors - _means(vectors, labels)
+    rest = vectors - group_means(vectors, labels)
     if styles is None:
         styles = find_groups(rest, np.zeros_like(labels), seed).assign(rest)
     _, firsts, sizes = np.unique(styles, return_index=True, return_counts=True)
-    shifts = _means(rest, styles)[firsts] * np.sqrt(sizes)[:, None]
+    shifts = group_means(rest, styles)[firsts] * np.sqrt(sizes)[:, None]
     if len(sizes) < 2 or not shifts.any():
         return None
     _, strengths, directions = np.linalg.svd(shifts, full_matrices=False)
     strong = directions[strengths > _WEAKEST * strengths[0]]
     return StyleAxes(torch.tensor(strong[::-1].T.copy(), dtype=torch.float32))
-
-
-def _means(vectors: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each row, the mean of its group."""
-    sums = np.zeros((groups.max() + 1, vectors.shape[1]))
-    np.add.at(sums, groups, vectors)
-    return sums[groups] / np.bincount(groups)[groups, None]

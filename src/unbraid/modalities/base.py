@@ -42,6 +42,7 @@ class Modality(ABC, Generic[F]):
         networks: the values of `network.kind` that can take it.
         is_vector: a sample is, or averages to, a vector that a linear classifier can read.
         classifiers: the default of `classifier.select`, for such vectors.
+        styles_blend: its styles leave no gaps between them, so a coarse cut is tried too.
         keeps_wording: a sample's wording is not in its code, so decoding needs the sample too.
         drawn_as_data: drawn samples get analysed, and not only looked at.
         pretrained: each sample goes through a pretrained model, which is slow.
@@ -58,6 +59,7 @@ class Modality(ABC, Generic[F]):
     networks: ClassVar[tuple[str, ...]] = ("mlp",)
     is_vector: ClassVar[bool] = True
     classifiers: ClassVar[str] = "all"
+    styles_blend: ClassVar[bool] = False
     keeps_wording: ClassVar[bool] = False
     drawn_as_data: ClassVar[bool] = False
     pretrained: ClassVar[bool] = False

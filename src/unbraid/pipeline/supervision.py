@@ -53,7 +53,8 @@ def plan_groups(plan: Plan, rows: np.ndarray, source: GroupSource) -> tuple[Grou
     assert plan.dataset.labels is not None
     labels, styles = plan.dataset.labels.matched_to(plan.classes), plan.dataset.styles
     fit_features = partial(plan.modality.style_features, plan)
-    return fit_groups(fit_features, plan.inputs, rows, labels, source, styles, plan.config.seed)
+    seed, blend = plan.config.seed, plan.modality.styles_blend
+    return fit_groups(fit_features, plan.inputs, rows, labels, source, styles, seed, blend)
 
 
 def fit_label_offsets(plan: Plan) -> Labelling | None:

@@ -24,8 +24,11 @@ def audit_lines(audit: Audit) -> list[str]:
             f"has {table.counts[group, label]:,} of its {table.counts[group].sum():,} samples, "
             f"where an even spread would give {representation(table.counts)[1][group, label]:,.0f}."
         )
-    if audit.by_style and not is_named:
-        lines.append("Those groups were found by clustering. Your own sites show no confounding.")
+    elif is_named and audit.verdict == "none" and audit.by_group.confounding.verdict == "strong":
+        lines.append(
+            "Clustering finds other groups that do predict the label. Their examples show whether "
+            "they are a nuisance that the sites do not name, or just kinds within each class."
+        )
     if audit.signal:
         lines.append(_signal(audit.signal))
     elif audit.verdict == "none" and not audit.by_style:

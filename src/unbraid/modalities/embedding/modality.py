@@ -46,7 +46,7 @@ class Embedding(Modality[EmbeddingFormat]):
     pretrained, packed_as = True, torch.float16
     # A style changes what a class looks like here, and does not just shift it, as LDA assumes.
     classifiers = "logistic"
-    style_source = "an early layer of the backbone"
+    style_source, styles_blend = "an early layer of the backbone", True
     blind_spot = (
         "This check sees colour, texture and manner. It cannot see a nuisance that is an object in "
         "the picture, or one that changes gradually from sample to sample."
