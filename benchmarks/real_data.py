@@ -158,7 +158,8 @@ def main() -> None:
     tune_process()
     warnings.simplefilter("ignore")
     measure(asked)
-    summary(pandas.DataFrame(json.loads(file.read_text()) for file in asked.out.glob("*.json")))
+    results = pandas.DataFrame(json.loads(file.read_text()) for file in asked.out.glob("*.json"))
+    summary(results[(results["split"] - asked.first_split).between(0, asked.splits - 1)])
 
 
 if __name__ == "__main__":

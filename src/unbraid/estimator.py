@@ -97,6 +97,15 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         ((45, 5), (45, 27))
         >>> model.swap(content=X_new[:2], style=X_new[2:5]).shape
         (2, 3, 13)
+
+        In cross-validation `groups` goes to the splitter, and `params` to `fit`.
+
+        >>> from sklearn.model_selection import GroupKFold, cross_val_score
+        >>> site = [row % 2 for row in range(len(X))]
+        >>> model = unbraid.Disentangler(steps=5, settings={"classifier.select": "lda"})
+        >>> known = {"groups": site, "params": {"sites": site}}
+        >>> cross_val_score(model, X, y, cv=GroupKFold(2), **known).shape
+        (2,)
     """
 
     # With metadata routing, sites and subjects arrive unasked, and groups go to the splitter.

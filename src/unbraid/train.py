@@ -19,7 +19,7 @@ def train(
     """Into a claimed folder. Of several processes, only the first scores and gives the scores."""
     dataset = open_data(data, options)
     chosen = with_backbone(dataset, settings_for(folder, settings, resume), to_train=True)
-    setup = configure(dataset, chosen.settings)
+    setup = configure(dataset, chosen)
     split = split_data(setup)
     plan = prepare(setup, split)
     run = fit_in(folder, plan, resume)

@@ -143,3 +143,10 @@ def test_many_classes_get_a_content_that_holds_them_all():
     x = np.eye(20)[y] + np.random.default_rng(0).normal(0, 0.05, (200, 20))
     model = unbraid.Disentangler(steps=2, settings={"classifier.steps": 5}).fit(x, y)
     assert model.transform(x).shape == (200, 19) and model.score(x, y) == 1
+
+
+def test_a_large_shift_is_found_and_left_without_the_sites():
+    (x, y, site), (new, truth, other) = shifted(800), shifted(2000, agree=0, seed=1)
+    x[:, 2:] += 6 * site[:, None]
+    new[:, 2:] += 6 * other[:, None]
+    assert unbraid.Disentangler(steps=1).fit(x, y).score(new, truth) > 0.7

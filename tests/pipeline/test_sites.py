@@ -12,6 +12,7 @@ from made_up import QUICK, bars, flags, patients, saved
 from sklearn.model_selection import GroupKFold, cross_validate
 
 import unbraid
+from unbraid.heads.candidates import Labelled
 from unbraid.pipeline.forecasting import NoForecast, cells_at_risk, forecast
 
 
@@ -68,6 +69,7 @@ def test_repeated_subjects_are_noticed_and_then_kept_together(cli, column):
     (table := visits(column)).to_csv("a.csv")
     said = cli("train", "a.csv", "--out", "leaky", *flags())
     assert f"--subject {column}" in said.err
+    assert "do not trust" in Path("leaky/report.html").read_text(encoding="utf-8")
     said = cli("train", "a.csv", "--subject", column, "--out", "run", *flags())
     run = unbraid.load("run").run_
     assert "--subject" not in said.err and column not in run.data.format.features
@@ -96,6 +98,8 @@ def test_sites_and_subjects_reach_fit_in_cross_validation(routing):
             **{"params": params} | groups,
         )
     assert found["test_score"].min() > 0.9
+    for model in found["estimator"]:  # a subject's two rows are neighbours in each fold too
+        assert not set(model.run_.split.train // 2) & set(model.run_.split.held_out // 2)
     assert [model.run_.groups.names for model in found["estimator"]] == [("north", "south")] * 2
 
 
@@ -114,9 +118,12 @@ def test_the_audit_gives_one_finding(cli):
     said = cli("audit", "a.csv", "--site", "site", "--out", "audit").out
     rare = ((table["label"] == "well") & (table["site"] == "south")).sum()
     assert "confounded with the 2 sites" in said and "No confounding" not in said
-    assert f"'well' in 'south': it has {rare} of" in said
+    assert f"'well' in 'south': {rare} of" in said
     signal = json.loads(Path("audit/audit.json").read_text())["site_signal"]
-    assert signal["accuracy"] == 1 and list(signal["parts"])[:2] == ["gaps in smoker", "weight"]
+    assert signal["accuracy"] == 1 and list(signal["parts"])[:2] == [
+        "whether smoker is missing",
+        "weight",
+    ]
     assert "marker" not in signal["parts"]  # it differs between the sites only through the label
 
 
@@ -139,13 +146,46 @@ def test_no_forecast_where_each_site_is_one_class():
         cells_at_risk(np.array([[50, 0], [0, 50]]))
 
 
-def test_the_interval_holds_the_truth_as_often_as_it_says():
+@pytest.mark.parametrize("visits", [1, 10])
+def test_the_interval_holds_the_truth_as_often_as_it_says(visits):
     rng, y, covered = np.random.default_rng(0), np.repeat([0, 1], [20, 80]), 0
+    rows = np.arange(100).repeat(visits)  # a subject's visits are all right, or all wrong
     for _ in range(200):
-        logits = np.eye(2)[y ^ (rng.random(100) > np.where(y, 0.9, 0.6))]
-        found = forecast("rare", y, 0 * y, logits, logits).ours
+        logits = np.eye(2)[y ^ (rng.random(100) > np.where(y, 0.9, 0.6))][rows]
+        tested = Labelled(logits, y[rows], 0 * rows, rows, 2)
+        found = forecast("rare", tested, logits, logits).ours
         covered += found.low <= 0.75 <= found.high
     assert 180 <= covered <= 197
+
+
+def test_no_forecast_leaves_out_the_classes_that_are_most_at_risk():
+    y, sites = np.repeat([0, 0, 1, 1, 2, 3], 20), np.repeat([0, 1, 0, 1, 2, 3], 20)
+    x = np.c_[y == 1, np.eye(4)[sites]] + np.random.default_rng(0).normal(0, 0.1, (120, 5))
+    found = unbraid.Disentangler(settings=QUICK).fit(x, y, sites=sites).run_.assessment
+    assert found.forecast is None and "only one style" in found.no_forecast
+
+
+def test_a_few_samples_give_no_all_clear():
+    sites, y = np.repeat([0, 0, 1], [8, 2, 6]), np.repeat([0, 1, 1], [8, 2, 6])
+    x = np.random.default_rng(0).normal(size=(16, 3))
+    assert "too few samples to tell" in unbraid.audit(x, y, sites=sites).summary
+
+
+def test_gaps_predict_only_when_asked():
+    y = np.arange(100) % 2
+    x = np.random.default_rng(0).normal(size=(100, 2))
+    x[y == 1, 0] = np.nan
+    x[y == 0, 0] -= x[y == 0, 0].mean()
+    for asked in (False, True):
+        settings = QUICK | {"classifier.gaps": asked, "classifier.select": "logistic"}
+        assert (unbraid.Disentangler(settings=settings).fit(x, y).score(x, y) > 0.9) == asked
+
+
+@pytest.mark.parametrize("more", [{"method.content_size": 1}, {"method.name": "beta-tcvae"}])
+def test_selection_needs_a_content_that_can_hold_the_classes(more):
+    x, y, _ = bars(30)
+    with pytest.raises(unbraid.UnbraidError, match="needs 2 dimension"):
+        unbraid.Disentangler(settings={"classifier.select": "lda"} | more).fit(x[:, 3], y)
 
 
 def test_pixels_are_calibrated_on_rows_that_do_not_train_and_forecast_from_rare_ones():
@@ -156,3 +196,13 @@ def test_pixels_are_calibrated_on_rows_that_do_not_train_and_forecast_from_rare_
     assert model.run_.assessment.forecast.basis == "rare"
     unseen = unbraid.Disentangler(settings=QUICK).fit(*bars(90, confounded=True)[:2])
     assert "training many times" in unseen.run_.assessment.no_forecast
+
+
+def test_what_a_site_leaves_unmeasured_gives_it_away_without_its_name():
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 2
+    site = np.where(rng.random(400) < 0.9, y, 1 - y)
+    x = rng.normal(size=(400, 6))
+    x[site == 1, :3] = np.nan
+    assert unbraid.audit(x, y).verdict == "strong"
+    assert unbraid.audit(x, rng.permutation(y)).verdict == "none"

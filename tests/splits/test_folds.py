@@ -23,3 +23,13 @@ def test_a_cell_is_held_out_whole_and_its_class_still_trains(rows, seed):
     for train, test in cell_folds(y, sites, np.arange(len(y)), 4, seed):
         assert not set(4 * y[train] + sites[train]) & set(4 * y[test] + sites[test])
         assert set(y[test]) <= set(y[train])
+
+
+def test_every_row_is_tested_where_that_is_possible():
+    y, sites, rows = np.arange(24) % 2, np.arange(24) // 8, np.arange(24)
+    for folds in (
+        row_folds(y, rows, 3, 0),
+        cell_folds(y, sites, rows, 3, 0),
+        site_folds(sites, rows, 3),
+    ):
+        assert [len(test) for _, test in folds] == [8, 8, 8]

@@ -150,6 +150,7 @@ class Dataset:
         duplicate_of: for each row, the first of its repeats. A split keeps them together.
         subjects: the patient or unit that each row belongs to. A split keeps those together too.
         has_sites: the user gave the styles as sites, for training to use.
+        leak: why scores on this data may be too good, for the report to repeat.
         restyle: for generated data, the same samples in the styles given for each row.
     """
 
@@ -168,6 +169,7 @@ class Dataset:
     duplicate_of: np.ndarray | None = None
     subjects: Categories | None = None
     has_sites: bool = False
+    leak: str = ""
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -94,7 +94,7 @@ def _layout(shape: tuple[int, ...], layouts: list[Sizes], path: Path) -> Sizes:
         raise UnbraidError(
             f"{path} holds an array of shape {shape}, but the official file has "
             f"{' or '.join(f'{count:,}' for count in by_count)} pictures, so the factors are "
-            "unknown. Use the official file, or an .npz with `x` and `factors`."
+            "unknown. Use the official file, or save yours with the keys `x` and `y` or `factors`."
         )
     return by_count[shape[0]]
 

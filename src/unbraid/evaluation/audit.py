@@ -72,7 +72,7 @@ class Audit:
 def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> Audit:
     """On a seeded sample of the data. If that is all of it, the groups are those of `train`."""
     dataset = usable_labels(dataset)
-    settings, half_blind = with_backbone(dataset, settings or {}, to_train=False)
+    settings = with_backbone(dataset, settings or {}, to_train=False)
     rows, settings = dataset.rows, {"method.name": "plain", **settings}
     if dataset.parts is not None and len(set(dataset.parts[rows])) > 1:
         rows, settings["data.held_out"] = rows[dataset.parts[rows] == dataset.parts.min()], 0
@@ -92,12 +92,12 @@ def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> A
     counts = contingency_table(members, classes, groups.counts.shape)
     by_group = _table(groups.names, counts, plan.classes, plan.inputs, rows, members)
     if (sites := describe_sites(plan, groups)) is None:
-        return Audit(plan.modality, by_group, half_blind=half_blind)
+        return Audit(plan.modality, by_group, half_blind=plan.half_blind)
     members = known_sites(plan, rows)[1]
     if lacking := int((members == MISSING).sum()):
         warn(f"{lacking:,} of the samples have no style, and the table of styles leaves them out.")
     by_style = _table(sites.names, sites.counts, plan.classes, plan.inputs, rows, members)
-    return Audit(plan.modality, by_group, by_style, sites.signal, half_blind)
+    return Audit(plan.modality, by_group, by_style, sites.signal, plan.half_blind)
 
 
 def audit_run(run: Run, inputs: Inputs) -> Audit | None:
@@ -108,8 +108,10 @@ def audit_run(run: Run, inputs: Inputs) -> Audit | None:
     members = np.concatenate([groups.assign(x) for x in inputs.chunks(rows)])
     by_group = _table(groups.names, groups.counts, run.data.classes, inputs, rows, members)
     sites = run.assessment.sites if run.assessment else None
-    if not (styles and (known := sites or (groups if groups.from_styles else None))):
-        return Audit(run.modality, by_group)
+    known = sites or (groups if groups.from_styles and len(groups.names) > 1 else None)
+    if not (styles and known):
+        half_blind = run.assessment.half_blind if run.assessment else False
+        return Audit(run.modality, by_group, half_blind=half_blind)
     members = styles.matched_to(known.names).numbers[rows]
     by_style = _table(known.names, known.counts, run.data.classes, inputs, rows, members)
     by_group = by_style if groups.from_styles else by_group

@@ -50,7 +50,7 @@ def roc_and_calibration(probabilities: np.ndarray, y: np.ndarray, names: Sequenc
     """Each class's ROC curve, and beside it accuracy against confidence."""
     with canvas(7.5, 3.1) as figure:
         roc, calibration = figure.subplots(1, 2)
-        present = np.unique(y)[-1:] if len(names) == 2 else np.unique(y)[:20]
+        present = np.unique(y)[:20]
         for k, colour in zip(present, colours(len(present)), strict=True):
             false, true, _ = roc_curve(y == k, probabilities[:, k].round(3))
             roc.plot(false, true, color=colour, linewidth=1.2, label=f" {caption(names[k], 16)}")

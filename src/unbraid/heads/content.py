@@ -34,11 +34,11 @@ class FixedContent(nn.Module):
         """Sets the content, and the linear `classifier` that turns it back into the logits.
 
         C classes' logits have C - 1 directions. They are standardised on the training rows'
-        `logits`, and spread over all dimensions of the content. With fewer, the weakest are lost.
+        `logits`, and spread over all dimensions of the content.
         """
         size, classes = self.direct.out_features, logits.shape[1]
         centring = np.eye(classes) - 1 / classes  # a shift that all logits share means nothing
-        centre, rank = logits.mean(0) @ centring, min(size, classes - 1)
+        centre, rank = logits.mean(0) @ centring, classes - 1
         variances, axes = np.linalg.eigh(centring @ np.cov(logits.T, bias=True) @ centring)
         spreads, axes = np.sqrt(variances[-rank:].clip(0) + 1e-4), axes[:, -rank:]
         frame = np.linalg.qr(stream(0, "content").normal(size=(size, rank)))[0]

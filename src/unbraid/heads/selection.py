@@ -54,10 +54,14 @@ class Selection:
         return summed(scorers, self.factors[chosen].tolist())
 
 
-def select(tried: Sequence[Candidate], whole: Labelled) -> Selection:
-    """Held-out cells reward a candidate for ignoring the group. Held-out rows punish a weak one."""
+def select(tried: Sequence[Candidate], whole: Labelled, are_styles: bool = True) -> Selection:
+    """Held-out cells reward a candidate for ignoring the group. Held-out rows punish a weak one.
+
+    Unless the groups are known to be styles, they make no folds, and their offsets get no bonus.
+    """
     data = whole[rows := at_most(np.arange(len(whole.y)), _MAX_ROWS, whole.seed)]
-    groups = data.groups if len(set(data.groups)) > 1 else _clusters_within_classes(data)
+    are_styles = are_styles and len(set(data.groups)) > 1
+    groups = data.groups if are_styles else _clusters_within_classes(data)
     cells = np.unique(groups * data.classes + data.y, return_inverse=True)[1]
     by_row = row_folds(cells, data.subjects, _ROW_FOLDS, data.seed)
     by_cell = cell_folds(data.y, groups, data.subjects, _CELL_FOLDS, data.seed)
@@ -76,7 +80,8 @@ def select(tried: Sequence[Candidate], whole: Labelled) -> Selection:
     hinted = of_rows + strengths[:, None, None] * data.offsets
     hits = np.where(np.isnan(hinted[..., 0]), np.nan, hinted.argmax(2) == data.y)
     on_cells, on_rows = _mean(right, weights), _mean(hits, weights)
-    shares = softmax((on_cells + on_rows + _BONUS_FOR_STRENGTH * strengths) / _TEMPERATURE)
+    bonus = _BONUS_FOR_STRENGTH * strengths * are_styles
+    shares = softmax((on_cells + on_rows + bonus) / _TEMPERATURE)
     shares = np.where(shares >= min(_MIN_SHARE, shares.max()), shares, 0)
     shares /= shares.sum()
     return Selection(tried, on_cells, on_rows, shares, shares * scales, rows, of_rows)
@@ -101,7 +106,7 @@ def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _clusters_within_classes(data: Labelled) -> np.ndarray:
-    """Where there are no groups, a third of a class that lies apart stands in for a cell."""
+    """Where no styles are known, a third of a class that lies apart stands in for a cell."""
     from sklearn.cluster import KMeans
 
     clusters = np.zeros_like(data.y)

@@ -13,4 +13,5 @@ class ClassifierSettings(Optimisation):
     select: Literal["none", "all", "lda", "logistic", "mlp"] = Field(
         "none", description="Which classifiers on the inputs to select from, for the content code."
     )
+    gaps: bool = Field(False, description="Let it predict from which numbers are missing, too.")
     calibrate: bool = Field(False, description="Without selection, set rows aside to calibrate on.")

@@ -132,14 +132,14 @@ class Modality(ABC, Generic[F]):
         places = at_most(np.arange(len(rows)), _MAX_VECTORS, seed)
         vectors = torch.cat([as_vectors(x) for x in data.inputs.chunks(rows[places])])
         labels = data.dataset.labels.matched_to(data.classes).numbers[rows[places]]
-        if styles is None:
-            vectors = self.clustered(data.format, vectors)
-        known = None if styles is None else styles[places]
-        return within_class_axes(vectors.double().numpy(), labels, known, seed)
+        if styles is not None:
+            return within_class_axes(vectors.double().numpy(), labels, styles[places], seed)
+        views = (view.double().numpy() for view in self.clustered(data.format, vectors))
+        return next(filter(None, (within_class_axes(v, labels, None, seed) for v in views)), None)
 
-    def clustered(self, format_: F, vectors: Tensor) -> Tensor:
-        """The leading columns, in which groups are sought where no styles are given."""
-        return vectors
+    def clustered(self, format_: F, vectors: Tensor) -> Iterator[Tensor]:
+        """Where no styles are given, groups are sought in each of these until some are found."""
+        yield vectors
 
     def renderer(self, method: Method, settings: DataSettings, classes: int) -> type[Renderer[F]]:
         """What turns this method's decoded output into samples."""

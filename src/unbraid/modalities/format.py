@@ -32,7 +32,12 @@ class Format(Settings):
     @property
     def signal_columns(self) -> np.ndarray:
         """The places in that vector from which a selected classifier may predict."""
-        return np.arange(self.vector_width)
+        return np.delete(np.arange(self.vector_width), self.gap_columns)
+
+    @property
+    def gap_columns(self) -> np.ndarray:
+        """The places that only say whether a value was missing."""
+        return np.arange(0)
 
     @property
     def parts(self) -> dict[str, Any]:

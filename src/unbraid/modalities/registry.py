@@ -16,7 +16,7 @@ MODALITIES: list[Modality[Any]] = [Image(), Embedding(), Tabular(), Text()]
 def modality_for(samples: Any, backbone: object = None) -> Modality[Any]:
     """The first that accepts the samples. `backbone` is the value of `data.backbone`."""
     for modality in MODALITIES:
-        if modality.accepts(samples, backbone not in (None, "null", "")):
+        if modality.accepts(samples, backbone not in (None, "null", "none", "")):
             return modality
     raise UnbraidError(f"Cannot learn from {type(samples).__name__}. Give pictures, rows or texts.")
 

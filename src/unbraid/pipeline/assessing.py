@@ -1,9 +1,12 @@
 """Assessing a labelled run: how much the site matters, and what to expect of the classifier."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING
+from unbraid.groups.confounding import measure_confounding
 from unbraid.heads.candidates import Candidate, Labelled, fit_candidates
 from unbraid.heads.features import Features
 from unbraid.heads.selection import out_of_fold
@@ -16,6 +19,7 @@ from unbraid.pipeline.supervision import Labelling
 from unbraid.pipeline.vectors import vectors_of
 from unbraid.runs.assessment import Assessment, Forecast, Tried
 from unbraid.splits.folds import cell_folds, row_folds
+from unbraid.splits.splits import units_of
 
 PLAIN = Candidate("logistic", 0.2, 0.0)
 _MAX_PLAIN_ROWS, _MAX_PLAIN_WIDTH = 3000, 128
@@ -31,14 +35,17 @@ def assess(plan: Plan, labelling: Labelling, model: Model, selected: Selected | 
         scores = zip(found.on_cells, found.on_rows, found.shares, strict=True)
         for one, (cells, rows, share) in zip(found.tried, scores, strict=True):
             tried.append(Tried(**one._asdict(), on_cells=cells, on_rows=rows, share=share))
+    known = Assessment(sites=sites, tried=tried, half_blind=plan.half_blind, leak=plan.dataset.leak)
     try:
+        if plan.half_blind and not sites and measure_confounding(counts).verdict == "none":
+            raise NoForecast("the styles of photographs cannot be seen without a backbone")
         if selected:
             expected = _from_folds(plan, labelling, selected, counts, bool(sites))
         else:
             expected = _from_held_out(plan, labelling, model, counts, bool(sites))
     except NoForecast as reason:
-        return Assessment(no_forecast=str(reason), sites=sites, tried=tried)
-    return Assessment(forecast=expected, sites=sites, tried=tried)
+        return known.model_copy(update={"no_forecast": str(reason)})
+    return known.model_copy(update={"forecast": expected})
 
 
 def _styles(plan: Plan, labelling: Labelling, rows: np.ndarray, named: bool) -> np.ndarray:
@@ -62,7 +69,7 @@ def _from_folds(
         folds = row_folds(styles * data.classes + data.y, data.subjects, 3, data.seed)
         ours, plain = selection.mixed_logits, out_of_fold([PLAIN], data, folds)[0]
     kept = (styles != MISSING) & at_risk[styles, data.y]
-    return forecast(basis, data.y[kept], styles[kept], ours[kept], plain[kept])
+    return forecast(basis, replace(data, groups=styles)[kept], ours[kept], plain[kept])
 
 
 def _from_held_out(
@@ -87,5 +94,6 @@ def _from_held_out(
     features = Features.fit(x, max_width=_MAX_PLAIN_WIDTH)
     data = Labelled(features(x), known, 0 * known, few, len(plan.classes))
     (plain,) = fit_candidates([PLAIN], data)
-    theirs = plain(features(vectors_of(plan.inputs, rows)))
-    return forecast(basis, y, styles, logits_of(plan, model, rows), theirs)
+    new = features(vectors_of(plan.inputs, rows))
+    tested = Labelled(new, y, styles, units_of(plan.dataset, rows), len(plan.classes))
+    return forecast(basis, tested, logits_of(plan, model, rows), plain(new))

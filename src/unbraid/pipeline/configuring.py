@@ -30,6 +30,7 @@ class Setup:
         chosen: the settings that the user or the method chose, which no default may replace.
         own: those that the user chose.
         fingerprint: of the data as it was given.
+        half_blind: the samples are photographs, and get no backbone.
     """
 
     dataset: Dataset
@@ -38,6 +39,7 @@ class Setup:
     chosen: Dotted
     own: Dotted
     fingerprint: str
+    half_blind: bool = False
 
 
 def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -> Setup:
@@ -47,6 +49,8 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
     `identity` is the data's fingerprint, where the caller has it already.
     """
     settings = {"method.name": default_method(dataset), **from_saved("settings", settings)}
+    if settings.get("data.backbone") == "none":
+        settings["data.backbone"] = None
     identity, method = identity or fingerprint(dataset), method_named(settings["method.name"])
     modality = modality_for(dataset.samples, settings.get("data.backbone"))
     dataset = matched(modality.usable(dataset), method)
@@ -65,8 +69,9 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
         raise UnbraidError("classifier.select needs labels, and this data has none. Leave it out.")
     # A method's code size is a budget, within which the data still decides the content's share.
     chosen = {key: of_method[key] for key in of_method.keys() - {"method.code_size"}} | settings
+    half_blind = modality.are_photographs(dataset.samples)
     dataset = modality.decode(dataset, config.data)
-    return Setup(dataset, modality, config, chosen, settings, identity)
+    return Setup(dataset, modality, config, chosen, settings, identity, half_blind)
 
 
 def preset_context(dataset: Dataset, settings: Dotted) -> PresetContext:

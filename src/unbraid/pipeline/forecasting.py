@@ -6,12 +6,15 @@ import numpy as np
 
 from unbraid.core.seeds import stream
 from unbraid.groups.confounding import measure_confounding, representation
+from unbraid.heads.candidates import Labelled
+from unbraid.metrics.classification import recalls
 from unbraid.runs.assessment import Forecast, Interval
 
 Basis = Literal["unseen", "rare", "all"]
 _RARE = 0.5  # of the count that a cell would have without confounding
 _EMPTY = 0.02
 _MIN_EXPECTED, _MIN_TESTED = 3, 10
+_MIN_TESTED_CLASSES = 0.9
 _DRAWS = 2000
 
 
@@ -36,26 +39,27 @@ def cells_at_risk(counts: np.ndarray) -> tuple[Basis, np.ndarray]:
     return "rare", (share < _RARE) | (share == share.min(0))
 
 
-def forecast(
-    basis: Basis, y: np.ndarray, groups: np.ndarray, ours: np.ndarray, plain: np.ndarray
-) -> Forecast:
+def forecast(basis: Basis, tested: Labelled, ours: np.ndarray, plain: np.ndarray) -> Forecast:
     """From both classifiers' (N, classes) logits for rows that they were not fitted to, or NaN."""
-    tested = ~np.isnan(ours[:, 0] + plain[:, 0])
-    y, groups, classes = y[tested], groups[tested], ours.shape[1]
-    if len(y) < _MIN_TESTED or len(set(y)) < max(2, classes / 2):
+    known = ~np.isnan(ours[:, 0] + plain[:, 0])
+    y = (tested := tested[known]).y
+    # The classes that cannot be tested are those most at risk, so few may be missing.
+    if len(y) < _MIN_TESTED or len(set(y)) < _MIN_TESTED_CLASSES * tested.classes:
         raise NoForecast(
-            "most classes come in only one style, so no combination can be spared for a test"
+            "some classes come in only one style, so they cannot be tested in another"
             if basis == "unseen"
             else "too few samples are there to test it on"
         )
-    found = [_interval(part[tested].argmax(1) == y, y, groups, basis) for part in (ours, plain)]
+    found = [_interval(part[known].argmax(1) == y, tested, basis) for part in (ours, plain)]
     return Forecast(basis=basis, ours=found[0], plain=found[1], samples=len(y))
 
 
-def _interval(right: np.ndarray, y: np.ndarray, groups: np.ndarray, basis: Basis) -> Interval:
+def _interval(right: np.ndarray, rows: Labelled, basis: Basis) -> Interval:
     """Each class's recall has Jeffreys' posterior. Unseen cells also differ from those tested."""
+    y, groups = rows.y, rows.groups
     rng, tested = stream(0, "forecast"), np.unique(y)
-    hits, sizes = np.bincount(y, right)[tested], np.bincount(y)[tested]
+    sizes = np.array([len(set(rows.subjects[y == k])) for k in tested])  # a subject counts once
+    hits = sizes * recalls(np.where(right, y, -1), y)
     prior = 0.5 / len(tested)  # shared out, or many small classes would drag the mean towards 0.5
     draws = rng.beta(hits + prior, sizes - hits + prior, (_DRAWS, len(tested))).mean(1)
     value = float((hits / sizes).mean())

@@ -50,13 +50,15 @@ def dataset_from(
         dataset = arrays.described(_of_samples(items, expected).samples, "a Dataset", *columns)
     else:
         dataset = _of_samples(x, expected)
+    if sites is not None:
+        arrays.as_categories(styles, "sites", len(dataset))  # so that a mistake has that name
     known = arrays.described(dataset.samples, y=y, style=styles, factors=factors, subjects=subjects)
     given: Any = {key: getattr(known, key) for key in ("labels", "styles", "factors", "subjects")}
     dataset = replace(dataset, **{key: column for key, column in given.items() if column})
     dataset = replace(dataset, has_sites=sites is not None)
     dataset = dataset if expected else _without_answers(dataset)
     if known.labels and isinstance(dataset.samples, Records) and not (expected or known.subjects):
-        warn_of_subjects(dataset.samples.table, known.labels, ())
+        dataset = replace(dataset, leak=warn_of_subjects(dataset.samples.table, known.labels, ()))
     return dataset if pairs is None else _with_pairs(dataset, pairs)
 
 

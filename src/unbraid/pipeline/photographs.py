@@ -1,7 +1,5 @@
 """Giving photographs a backbone unasked. Their styles and objects are beyond the pixel networks."""
 
-from typing import NamedTuple
-
 from unbraid.core.errors import UnbraidError, log, optional, warn
 from unbraid.data.dataset import Dataset
 from unbraid.modalities.base import Dotted
@@ -12,30 +10,19 @@ _MAX_TRAINED = 10_000  # more would take the better part of an hour
 _FOR_PIXELS = ("method.name", "method.augment", "network.", "data.side", "data.square")
 
 
-class Chosen(NamedTuple):
-    """The settings, and whether the samples are photographs that go without a backbone."""
-
-    settings: Dotted
-    lacking: bool
-
-
-def with_backbone(dataset: Dataset, settings: Dotted, to_train: bool) -> Chosen:
+def with_backbone(dataset: Dataset, settings: Dotted, to_train: bool) -> Dotted:
     """The user's own choice stands, and so does any setting that shows a wish for pixels."""
-    photographs = modality_for(dataset.samples).are_photographs(dataset.samples)
-    if str(settings.get("data.backbone", "")).lower() in ("none", "null"):
-        return Chosen({**settings, "data.backbone": None}, photographs)
-    if "data.backbone" in settings or not photographs or dataset.labels is None:
-        return Chosen(settings, False)
     if settings.get("preset") == "paper" or any(key.startswith(_FOR_PIXELS) for key in settings):
-        return Chosen(settings, True)
-    reason = obstacle()
-    if to_train and len(dataset.rows) > _MAX_TRAINED:
-        reason = f"It would be slow for so many. To use it anyway, pass --backbone {BACKBONE}"
-    if reason:
+        return settings
+    photographs = modality_for(dataset.samples).are_photographs(dataset.samples)
+    if "data.backbone" in settings or not (dataset.labels and photographs):
+        return settings
+    slow = f"It would be slow for so many. To use it anyway, pass --backbone {BACKBONE}"
+    if reason := slow if to_train and len(dataset.rows) > _MAX_TRAINED else obstacle():
         warn(f"These look like photographs, but the backbone {BACKBONE} is not used. {reason}.")
-        return Chosen(settings, True)
+        return settings
     log.info(f"These look like photographs, so {BACKBONE} is used. --backbone none keeps to pixels")
-    return Chosen({**settings, "data.backbone": BACKBONE}, False)
+    return {**settings, "data.backbone": BACKBONE}
 
 
 def obstacle() -> str | None:

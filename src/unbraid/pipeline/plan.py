@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from unbraid.core.errors import warn
+from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
 from unbraid.methods.base import Recipe
@@ -30,6 +30,7 @@ class Plan(TrainingData[Any]):
     modality: Modality[Any]
     config: RunConfig
     fingerprint: str
+    half_blind: bool = False
 
 
 def make_plan(dataset: Dataset, settings: Dotted, identity: str | None = None) -> Plan:
@@ -63,10 +64,17 @@ def prepare(setup: Setup, split: Split) -> Plan:
     with cpu_setup(config.training.threads):
         format_, inputs = modality.fit(dataset.samples, split, config.data, device)
     plan = Plan(dataset, split, format_, inputs, classes, modality, config, setup.fingerprint)
+    plan = replace(plan, half_blind=setup.half_blind)
     fitted = _fitted_defaults(plan, setup.chosen, device)
     open_ = {key: value for key, value in fitted.items() if key not in setup.chosen}
     plan = replace(plan, config=config.updated(open_))
     plan = replace(plan, config=plan.config.updated(_classifier_defaults(plan, setup.chosen)))
+    needed = len(classes) - 1
+    if plan.config.classifier.select != "none" and (plan.config.method.content or 0) < needed:
+        raise UnbraidError(
+            f"classifier.select makes the content code, which needs {needed} dimension(s) here. "
+            "Use a method that splits its code, with a method.content_size of at least that."
+        )
     return replace(plan, config=plan.config.updated(_budget(plan, setup.own)))
 
 

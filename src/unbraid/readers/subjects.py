@@ -18,8 +18,8 @@ _MIN_SUBJECTS, _MIN_UNNAMED_SUBJECTS = 5, 20
 _SEARCHED_ROWS, _SEARCHED_COLUMNS = 20_000, 200
 
 
-def warn_of_subjects(table: Table, labels: Categories, known: Collection[str]) -> None:
-    """Such a column repeats its values, and is named like an id or never changes its label."""
+def warn_of_subjects(table: Table, labels: Categories, known: Collection[str]) -> str:
+    """Such a column repeats, and is named like an id or keeps its label. Gives the warning."""
     y = labels.numbers[:_SEARCHED_ROWS]
     for place, (name, cells) in enumerate(table.columns.items()):
         named = is_id_name(name) or bool(_SUBJECT_NAME.fullmatch(name))
@@ -36,9 +36,11 @@ def warn_of_subjects(table: Table, labels: Categories, known: Collection[str]) -
             many = len(values) >= _MIN_UNNAMED_SUBJECTS and repeats >= len(values)
             likely = whole and one_label and many
         if likely:
-            return warn(
+            said = (
                 f"The column {name!r} looks like a subject's id: {len(subject):,} rows share "
                 f"{len(values):,} values. A subject on both sides of a split makes the scores too "
                 f"good, so name it with --subject {name}, or in Python with subjects=."
             )
-    return None
+            warn(said)
+            return said
+    return ""

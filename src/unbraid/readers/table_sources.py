@@ -112,7 +112,8 @@ def _dataset(
         log.info(f"Read {len(table):,} rows of {holds}{known}{hint}")
     labels, styles, subjects = (_column(table, roles.get(r)) for r in ("label", "style", "subject"))
     if labels and not (subjects or expected):
-        warn_of_subjects(table, labels, taken + columns * (holds != "features"))
+        leak = warn_of_subjects(table, labels, taken + columns * (holds != "features"))
+        dataset = replace(dataset, leak=leak)
     dataset = replace(dataset, labels=labels, styles=styles, subjects=subjects)
     return holds, replace(dataset, columns=roles, has_sites=bool(options.sites))
 

@@ -3,6 +3,7 @@
 from unbraid.core.errors import some_of
 from unbraid.evaluation.audit import Audit, CrossTable
 from unbraid.groups.confounding import representation, worst_cell
+from unbraid.pipeline.photographs import BACKBONE
 from unbraid.runs.assessment import Interval, SiteSignal
 from unbraid.runs.run import Run
 
@@ -19,10 +20,11 @@ def audit_lines(audit: Audit) -> list[str]:
     lines = [_confounding(table, "site" if is_named else "group")]
     if audit.verdict in ("mild", "strong"):
         group, label = worst_cell(table.counts)
+        even = representation(table.counts)[1][group, label]
         lines.append(
-            f"The worst gap is the class {table.classes[label]!r} in {table.groups[group]!r}: it "
-            f"has {table.counts[group, label]:,} of its {table.counts[group].sum():,} samples, "
-            f"where an even spread would give {representation(table.counts)[1][group, label]:,.0f}."
+            f"The rarest combination is {table.classes[label]!r} in {table.groups[group]!r}: "
+            f"{table.counts[group, label]:,} of the {table.counts[group].sum():,} samples counted "
+            f"there, where an even spread would give {even:,.0f}."
         )
     elif is_named and audit.verdict == "none" and audit.by_group.confounding.verdict == "strong":
         lines.append(
@@ -39,7 +41,7 @@ def audit_lines(audit: Audit) -> list[str]:
 def _confounding(table: CrossTable, what: str) -> str:
     found, count = table.confounding, len(table.groups)
     if count == 1:
-        return "No confounding found: the samples form no separate clusters of style."
+        return "No confounding found, but no styles either: the samples form no separate clusters."
     among = f"the {count} sites" if what == "site" else f"{count} groups of similar style"
     lead = {
         "none": f"No confounding found: the classes spread much alike over {among}.",
@@ -47,6 +49,8 @@ def _confounding(table: CrossTable, what: str) -> str:
         "strong": f"The label is strongly confounded with {among}.",
         "coincide": f"The {what}s coincide with the classes, so nothing can be separated.",
     }[found.verdict]
+    if found.verdict == "none" and found.accuracy - found.chance >= 0.25 * (1 - found.chance):
+        lead = f"There are too few samples to tell whether the label is confounded with {among}."
     return (
         f"{lead} The {what} alone predicts the label with {found.accuracy:.0%} balanced accuracy, "
         f"where guessing gives {found.chance:.0%}."
@@ -59,7 +63,7 @@ def _signal(signal: SiteSignal) -> str:
         f"accuracy, where guessing gives {signal.chance:.0%}."
     )
     parts = ", ".join(f"{name} ({share:.0%})" for name, share in signal.parts.items())
-    most = f" These give it away most, with the share of their variance that it explains: {parts}."
+    most = f" It shows most in {parts}, where each figure is the share that the site explains."
     return said + most * bool(parts)
 
 
@@ -81,7 +85,7 @@ def forecast_lines(run: Run) -> list[str]:
     when, basis = {
         "rare": (
             f"If the combinations of class and {what} change",
-            f"That was measured on the rare combinations, with {count}.",
+            f"That was measured on each class's rarest combinations, with {count}.",
         ),
         "unseen": (
             f"On combinations of class and {what} that training never showed",
@@ -89,10 +93,14 @@ def forecast_lines(run: Run) -> list[str]:
             "be too low, since each such test had fewer combinations to learn from.",
         ),
         "all": (
-            f"On new samples from the same {what}s",
-            f"No combination of class and {what} is rare, so that was measured on {count}.",
+            f"On new samples from {what}s like these",
+            f"No combination of class and {what} is clearly rare, so that was measured on {count}.",
         ),
     }[found.basis]
+    if found.ours.value <= 1 / len(run.data.classes):
+        basis += " That is no better than guessing, so do not rely on the model there."
+    elif found.ours.low <= 1 / len(run.data.classes):
+        basis += " The interval includes guessing, so this is only a rough guide."
     if not assessment.sites:
         basis += " It allows only for the styles that clustering found, and so may be too high."
     return [
@@ -107,7 +115,7 @@ def next_steps(audit: Audit, run: Run | None = None) -> list[str]:
     table, steps = audit.leading, []
     debiasing = run.config.method.debiasing if run else None
     if audit.verdict == "unknown":
-        steps.append('Install a backbone with pip install ".[text]", connect, and audit again.')
+        steps.append(f'Use --backbone {BACKBONE}. It needs pip install ".[text]", and a download.')
     elif audit.verdict == "coincide":
         steps.append(
             "Each class has a style of its own. If that style is what defines the class, all is "
@@ -118,17 +126,18 @@ def next_steps(audit: Audit, run: Run | None = None) -> list[str]:
         group, label = worst_cell(table.counts)
         where = some_of([table.groups[group]])
         steps.append(f"More samples of {table.classes[label]!r} in {where} would help most.")
-        if table is audit.by_style and not (debiasing and debiasing.groups == "given"):
+        if not debiasing:
+            how = ", and name the site with --site" * (table is audit.by_style)
+            steps.append(f"Train with the default method{how}. It does not lean on the shortcut.")
+        elif table is audit.by_style and debiasing.groups != "given":
             steps.append("Train with --site, so that the classifier does not lean on the site.")
-        elif not debiasing:
-            steps.append("Train with the default method, which does not lean on these groups.")
         if table is not audit.by_style:
             steps.append(
-                "Look at the examples of the groups. If they differ in what you want to predict, "
-                "use --method plain, or predict with --prior training."
+                "Look at the examples of the groups. If what sets them apart is part of what makes "
+                "the class, and no nuisance, use --method plain."
             )
     if audit.by_style:
         steps.append("To learn how it does at a new site, run unbraid validate.")
     else:
-        steps.append("If you know where each sample came from, name that with --site.")
+        steps.append("If you know each sample's site, give it with --site: a column, or folders.")
     return steps

@@ -62,9 +62,17 @@ class Sites(Settings):
 
 
 class Assessment(Settings):
-    """`no_forecast` says why there is none, where there is none."""
+    """All of it.
+
+    Attributes:
+        no_forecast: why there is none, where there is none.
+        leak: why all scores may be too good.
+        half_blind: the samples are photographs, and were seen without a backbone.
+    """
 
     forecast: Forecast | None = None
     no_forecast: str = ""
     sites: Sites | None = None
     tried: list[Tried] = []
+    half_blind: bool = False
+    leak: str = ""

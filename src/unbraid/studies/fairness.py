@@ -58,9 +58,10 @@ def matched_settings(
 
 
 def unlike_settings(saved: RunConfig, planned: RunConfig) -> list[str]:
-    """Of the settings that are matched, those in which two runs of one method differ."""
+    """The settings of network and classifier in which two runs of one method differ."""
     old, new = saved.dotted(), planned.dotted()
-    return [key for key in new if key.startswith(_MATCHED) and old[key] != new[key]]
+    compared = (*_MATCHED, "classifier.select", "classifier.calibrate")
+    return [key for key in new if key.startswith(compared) and old[key] != new[key]]
 
 
 def _declared(method: type[Method]) -> set[str]:

@@ -41,7 +41,7 @@ def validate(
 ) -> Validation:
     """Trains a run without each site, and writes validation.csv and validation.html."""
     dataset = with_sites(open_data(data, options))
-    settings = dict(with_backbone(dataset, settings, to_train=True).settings)
+    settings = dict(with_backbone(dataset, settings, to_train=True))
     method = settings.pop("method.name", default_method(dataset))
     sites = _testable_sites(dataset)
     comparison = Comparison(data, options, [method], settings, seeds=1, left_out=sites)

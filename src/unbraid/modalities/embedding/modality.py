@@ -48,8 +48,9 @@ class Embedding(Modality[EmbeddingFormat]):
     classifiers = "logistic"
     style_source, styles_blend = "an early layer of the backbone", True
     blind_spot = (
-        "This check sees colour, texture and manner. It cannot see a nuisance that is an object in "
-        "the picture, or one that changes gradually from sample to sample."
+        "This check sees large differences of colour and texture, as between photographs and "
+        "drawings. It often misses small ones, as between photographs and paintings, and cannot "
+        "see a nuisance that is an object in the picture."
     )
 
     def accepts(self, samples: Any, backbone: bool) -> bool:

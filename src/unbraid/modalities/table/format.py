@@ -79,17 +79,15 @@ class TableFormat(Format):
         return (len(self.of_numbers) + len(self.flagged) + levels,)
 
     @property
-    def signal_columns(self) -> np.ndarray:
-        """Not the flags of gaps: what was left unmeasured tells of the site, above all."""
-        start = len(self.of_numbers)
-        return np.delete(np.arange(self.shape[0]), slice(start, start + len(self.flagged)))
+    def gap_columns(self) -> np.ndarray:
+        return len(self.of_numbers) + np.arange(len(self.flagged))
 
     @property
     def parts(self) -> dict[str, Any]:
         numeric = self.of_numbers
         parts = {column.name: [place] for place, column in enumerate(numeric)}
         for start, place in enumerate(self.flagged, len(numeric)):
-            parts[f"gaps in {numeric[place].name}"] = [start]
+            parts[f"whether {numeric[place].name} is missing"] = [start]
         start = len(numeric) + len(self.flagged)
         for column in self.of_levels:
             parts[column.name] = list(range(start, start := start + len(column.levels)))

@@ -21,6 +21,7 @@ from unbraid.modalities.table.onnx_input import ColumnInput
 from unbraid.splits.splits import Split
 
 _WIDEST_AT_FULL_RATE = 2000  # at 20,000 columns the full rate diverges
+_TELLING_GAPS = 3  # columns; a site tends to leave several unmeasured
 _COMPARED_ROWS = 100_000
 _FAST: Recipe = {
     "network.width": 8,
@@ -38,7 +39,7 @@ class Tabular(Modality[TableFormat]):
     """Named columns of any type, or an array (N, D)."""
 
     kind, format, called, renders = "table", TableFormat, "a table", dict
-    style_source, drawn_as_data = "their numeric columns", True
+    style_source, drawn_as_data = "their numbers and missing values", True
 
     def accepts(self, samples: Any, backbone: bool) -> bool:
         return isinstance(samples, Records) or len(getattr(samples, "shape", ())) == 2
@@ -77,9 +78,11 @@ class Tabular(Modality[TableFormat]):
         levels = [len(column.levels) for column in format_.of_levels]
         return Columns(format_.continuous, binary, format_.flagged, levels)
 
-    def clustered(self, format_: TableFormat, vectors: Tensor) -> Tensor:
-        """Any column of categories would make groups."""
-        return vectors[:, : format_.continuous]
+    def clustered(self, format_: TableFormat, vectors: Tensor) -> Iterator[Tensor]:
+        """The numbers, and then which of them are missing. Any categories would make groups."""
+        yield vectors[:, : format_.continuous]
+        if len(gaps := format_.gap_columns) >= _TELLING_GAPS:
+            yield vectors * torch.from_numpy(np.isin(np.arange(vectors.shape[1]), gaps))
 
     def unpack(self, format_: TableFormat, arrays: Mapping[str, np.ndarray]) -> Inputs:
         take = super().unpack(format_, arrays).take
