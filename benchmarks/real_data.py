@@ -54,6 +54,12 @@ def arranged(dataset: Dataset, k: int, protocol: str, split: int) -> tuple[Datas
     return without_site(dataset, styles.names[site]), tested
 
 
+def scores(guesses: np.ndarray, y: np.ndarray, new: np.ndarray) -> dict:
+    """Balanced accuracy on the `new` rows, and on held-out rows of the seen combinations."""
+    parts = {"score": new, "seen": ~new}
+    return {key: recalls(guesses[at], y[at]).mean() for key, at in parts.items() if at.any()}
+
+
 def ours(dataset: Dataset, name: str, tested: np.ndarray, split: int, whole: bool) -> dict:
     """A selected classifier is fixed before the autoencoder trains, so that needs only one step."""
     settings = SETS[name].settings | {"seed": split, "training.threads": 1}
@@ -64,10 +70,9 @@ def ours(dataset: Dataset, name: str, tested: np.ndarray, split: int, whole: boo
     y = run.held_out.labels.matched_to(run.data.classes).numbers
     new = tested[run.held_out.labels.numbers, run.held_out.styles.numbers]
     shares = run.predict_proba(run.held_out)
-    result = {"score": recalls(shares[new].argmax(1), y[new]).mean()}
+    result = scores(shares.argmax(1), y, new)
     if not new.all():
         result["calibration"] = calibration_error(shares[~new], y[~new])
-        result["seen"] = recalls(shares[~new].argmax(1), y[~new]).mean()
     if forecast := run.assessment.forecast:
         result |= {"basis": forecast.basis} | forecast.ours.model_dump()
     return result
@@ -78,8 +83,8 @@ def peer(folder: Path, dataset: Dataset, name: str, tested: np.ndarray, task: tu
     protocol, split, method = task
     y, styles, rows = dataset.labels.numbers, dataset.styles.numbers, dataset.rows
     train = at_most(rows[dataset.parts[rows] == Part.TRAIN], _MAX_PEER_ROWS)
-    test = rows[(dataset.parts[rows] == Part.TEST) & tested[y[rows], styles[rows]]]
-    x, new = features(folder, name, dataset, train, test)
+    test = rows[dataset.parts[rows] == Part.TEST]
+    x, held_out = features(folder, name, dataset, train, test)
     known = Rows(x, y[train], styles[train])
     few = known.at(places := at_most(np.arange(len(train)), _MAX_TUNING_ROWS))
     if protocol == "new-site":
@@ -87,8 +92,8 @@ def peer(folder: Path, dataset: Dataset, name: str, tested: np.ndarray, task: tu
     else:
         folds = cell_folds(few.y, few.sites, places, 4, split)
     predict, grid = PEERS[method]
-    guesses = predict(known, new, styles[test], tuned(predict, grid, few, folds))
-    return {"score": recalls(guesses, y[test]).mean()}
+    guesses = predict(known, held_out, styles[test], tuned(predict, grid, few, folds))
+    return scores(guesses, y[test], tested[y[test], styles[test]])
 
 
 def measure(asked: argparse.Namespace) -> None:
@@ -127,9 +132,9 @@ def summary(results: pandas.DataFrame) -> None:
     for protocol, rows in results.groupby("protocol"):
         print(f"\n{protocol}: balanced accuracy\n\n{table(rows, 'score')}")
     if "calibration" in results:
-        seen = results[results["protocol"] == "unseen"].dropna(subset="calibration")
-        print(f"\nunseen: calibration error on held-out rows\n\n{table(seen, 'calibration')}")
-        print(f"\nunseen: balanced accuracy on held-out rows\n\n{table(seen, 'seen')}")
+        for score, title in (("seen", "balanced accuracy"), ("calibration", "calibration error")):
+            rows = results[results["protocol"] == "unseen"].dropna(subset=score)
+            print(f"\nunseen: {title} on the seen combinations\n\n{table(rows, score)}")
     if "value" in results:
         rows = results[results["method"].isin(OURS) & (results["protocol"] != "new-site")]
         rows = rows.assign(
