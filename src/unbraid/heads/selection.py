@@ -14,11 +14,11 @@ from unbraid.splits.folds import Fold, cell_folds, row_folds
 
 _MAX_ROWS = 4000
 _ROW_FOLDS, _CELL_FOLDS = 3, 6
-_MARGIN = 3.0  # between a row's two highest logits, on average; it makes candidates comparable
+_MARGIN = 3.0  # between a row's two highest logits, as a rule; it makes candidates comparable
 _SMALL_CELL = 10
 # A fold shows each class in fewer groups than the final fit does, and so undervalues the offset.
 _BONUS_FOR_STRENGTH = 0.12
-_TEMPERATURE = 0.02  # scores this close are within the folds' noise, so such candidates are mixed
+_TEMPERATURE = 0.04  # scores this close are within the folds' noise, so such candidates are mixed
 _MIN_SHARE = 0.02
 
 
@@ -69,8 +69,9 @@ def select(tried: Sequence[Candidate], whole: Labelled, are_styles: bool = True)
 
     top = np.sort(of_rows[:, ~np.isnan(of_rows[0, :, 0])], axis=2)[..., -2:]
     gaps = np.diff(top)[..., 0]
-    real = gaps < 1e3  # or the runner-up was a class that the fold lacked
-    scales = _MARGIN * (real.sum(1) + 1e-9) / (np.where(real, gaps, 0).sum(1) + 1e-9 * _MARGIN)
+    # The median, since LDA's few huge gaps would make it look unsure of all the other rows.
+    usual = np.maximum(np.median(gaps, 1), 0.1 * gaps.mean(1)) if gaps.size else np.nan
+    scales = np.full(len(tried), _MARGIN) / np.where(usual > 0, usual, _MARGIN)
     weights = 1 / (np.bincount(cells)[cells] + _SMALL_CELL)
     weights /= np.bincount(data.y, weights)[data.y]
     strengths, places = np.array([one.strength for one in tried]), np.arange(len(data.y))
