@@ -41,7 +41,7 @@ def follow(tmp_path, monkeypatch, cli):
             else:
                 for _, *words in map(shlex.split, block.splitlines()):
                     with registered([]):  # as if each command had its own process
-                        trains = words[0] in ("train", "compare")
+                        trains = words[0] in ("train", "compare", "validate")
                         printed += cli(*words, *(flags() if trains else [])).out
         return names, printed
 

@@ -4,15 +4,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unbraid.networks.choice import NetworkSettings, build_decoder, build_encoder
+from unbraid.networks.layers import PartialInstanceNorm
 from unbraid.networks.windowed import Window, fits_window
 
 
 @pytest.mark.parametrize("kind", ["convolutional", "mlp", "windowed"])
 @given(shape=st.tuples(st.integers(1, 5), st.integers(1, 70), st.integers(1, 70)))
 def test_fast_networks_fit_any_picture(kind, shape):
-    settings = NetworkSettings(kind=kind, width=2)
+    settings = NetworkSettings(kind=kind, width=2, instance_norm=0.5)
     assert build_encoder(settings, shape, 6)(torch.rand(2, *shape)).shape == (2, 12)
     assert build_decoder(settings, shape, 6)(torch.rand(2, 6)).shape == (2, *shape)
+
+
+@given(channels=st.integers(1, 5), seed=st.integers(0, 99))
+def test_only_the_first_channels_are_standardised(channels, seed):
+    x = 3 + 2 * torch.randn(2, 5, 4, 6, generator=torch.Generator().manual_seed(seed))
+    expected = torch.cat([torch.nn.functional.instance_norm(x[:, :channels]), x[:, channels:]], 1)
+    torch.testing.assert_close(PartialInstanceNorm(channels)(x), expected)
 
 
 def convolutions(kernel, *channels, normalised):

@@ -55,6 +55,11 @@ def test_resolved_settings(kind):
     if kind in ("backbone", "table", "text"):  # here the default's classifier is now selected
         default = now["clear-debiased, fast, labels"]
         assert default.pop("classifier.select") == ("logistic" if kind == "backbone" else "all")
+    else:  # and here the classifiers have instance normalisation, and a larger offset
+        for name in ("clear-debiased", "plain-debiased", "plain"):
+            settings = now[f"{name}, fast, labels"]
+            assert settings.pop("network.instance_norm") == 0.75
+            assert settings.pop("method.floor", None) == (None if name == "plain" else 1e-6)
     assert {case: now[case] for case in then} == then
 
 

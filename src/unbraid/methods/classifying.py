@@ -23,7 +23,10 @@ FAST: Recipe = {
     "training.batch_size": 64,
     "training.learning_rate": 8e-3,
     "training.weight_decay": 0.05,
+    "network.instance_norm": 0.75,
 }
+# A lower floor is a larger offset, which does better on unseen combinations of pixels.
+PIXEL_FLOOR: Recipe = {"method.floor": 1e-6}
 
 
 class Debiased(Settings):

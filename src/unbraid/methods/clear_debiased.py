@@ -7,7 +7,14 @@ from unbraid.core.batch import Needs, Step, Term, Terms, require
 from unbraid.losses import pair_switching, soft_nearest_neighbour
 from unbraid.methods.autoencoding import SplitAutoencoder, autoencode
 from unbraid.methods.base import PresetContext, Recipe
-from unbraid.methods.classifying import FAST, Augment, Debiased, classification_error, with_altered
+from unbraid.methods.classifying import (
+    FAST,
+    PIXEL_FLOOR,
+    Augment,
+    Debiased,
+    classification_error,
+    with_altered,
+)
 from unbraid.networks.layers import classifier_head
 from unbraid.networks.model import Model
 
@@ -64,4 +71,4 @@ class ClearDebiased(Debiased, SplitAutoencoder):
     @classmethod
     def _pixel_recipe(cls, context: PresetContext) -> Recipe:
         size = {"method.code_size": 32 if context.small else 64}
-        return size | (FAST if context.preset == "fast" else {"method.augment": 0.0})
+        return size | (FAST | PIXEL_FLOOR if context.preset == "fast" else {"method.augment": 0.0})

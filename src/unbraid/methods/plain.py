@@ -5,7 +5,14 @@ from torch import nn
 
 from unbraid.core.batch import Needs, Step, Term, Terms
 from unbraid.methods.base import Method, PresetContext, Recipe
-from unbraid.methods.classifying import FAST, Augment, Debiased, classification_error, with_altered
+from unbraid.methods.classifying import (
+    FAST,
+    PIXEL_FLOOR,
+    Augment,
+    Debiased,
+    classification_error,
+    with_altered,
+)
 from unbraid.networks.layers import classifier_head
 from unbraid.networks.model import Model
 
@@ -54,3 +61,7 @@ class PlainDebiased(Debiased, Plain):
     """
 
     name = "plain-debiased"
+
+    @classmethod
+    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
+        return super()._pixel_recipe(context) | (PIXEL_FLOOR if context.preset == "fast" else {})

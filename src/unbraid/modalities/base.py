@@ -91,12 +91,13 @@ class Modality(ABC, Generic[F]):
     def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
         """Settings that replace the preset's. Those that the method lacks are passed over."""
         errors = dict.fromkeys(("method.reconstruction", "method.comparison"), "squared")
-        return {"network.kind": "mlp", "method.augment": 0.0, **errors}
+        return {"network.kind": "mlp", "method.augment": 0.0, "method.floor": 3e-4, **errors}
 
     def validate(self, settings: Dotted) -> Iterator[tuple[str, str]]:
         """Each of these settings that does not suit this kind, and why."""
-        if settings.get("method.augment") and "convolutional" not in self.networks:
-            yield "method.augment", f"method.augment alters pixels, and cannot alter {self.called}"
+        for key in ("method.augment", "network.instance_norm"):
+            if settings.get(key) and "convolutional" not in self.networks:
+                yield key, f"{key} alters pixels, and cannot alter {self.called}"
         if settings.get("classifier.select", "none") != "none" and not self.is_vector:
             yield "classifier.select", f"classifier.select needs features, and not {self.called}"
         if (network := settings.get("network.kind")) not in (None, *self.networks):

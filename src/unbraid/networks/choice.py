@@ -30,6 +30,9 @@ class NetworkSettings(Settings):
     )
     depth: PositiveInt = Field(2, description="Hidden layers, where there is no convolution.")
     dropout: float = Field(0.0, ge=0, lt=1, description="Of the inputs of 'mlp' and 'mean-token'.")
+    instance_norm: float = Field(
+        0.0, ge=0, le=1, description="Share of the first channels standardised in each picture."
+    )
     token_size: PositiveInt = Field(
         512, description="Dimensions of each token's code in 'mean-token'."
     )
@@ -53,7 +56,8 @@ def build_encoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn
         )
     match settings.kind:
         case "convolutional":
-            return _fast_layout(convolutional.encoder(shape, 2 * code_size, settings.width))
+            sizes = shape, 2 * code_size, settings.width
+            return _fast_layout(convolutional.encoder(*sizes, settings.instance_norm))
         case "mlp":
             flat = nn.Sequential(nn.Flatten(), nn.Dropout(settings.dropout))
             return nn.Sequential(flat, mlp([math.prod(shape), *settings.hidden, 2 * code_size]))

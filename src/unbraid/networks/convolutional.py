@@ -4,7 +4,13 @@ import math
 
 from torch import nn
 
-from unbraid.networks.layers import Crop, FlattenChannelsLast, UnflattenChannelsLast, mlp
+from unbraid.networks.layers import (
+    Crop,
+    FlattenChannelsLast,
+    PartialInstanceNorm,
+    UnflattenChannelsLast,
+    mlp,
+)
 
 Shape = tuple[int, ...]
 _FIRST_MAP_SIDE = 16
@@ -21,13 +27,16 @@ def _block(inputs: int, outputs: int, stride: int) -> list[nn.Module]:
     return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
 
 
-def encoder(shape: Shape, outputs: int, width: int) -> nn.Module:
-    """Four convolutions and a linear layer."""
+def encoder(shape: Shape, outputs: int, width: int, instance_norm: float = 0.0) -> nn.Module:
+    """Four convolutions and a linear layer. `instance_norm` is a share of the first's channels."""
     channels, rows, columns = shape
     stride = _first_stride(rows, columns)
     places = math.ceil(rows / stride / 4) * math.ceil(columns / stride / 4)
+    first = _block(channels, width, stride)
+    if normalised := int(instance_norm * width):
+        first.insert(1, PartialInstanceNorm(normalised))
     return nn.Sequential(
-        *_block(channels, width, stride),
+        *first,
         *_block(width, 2 * width, 2),
         *_block(2 * width, 2 * width, 1),
         *_block(2 * width, 4 * width, 2),

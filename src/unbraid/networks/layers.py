@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 
@@ -19,6 +20,24 @@ def classifier_head(code_size: int, classes: int) -> nn.Sequential:
     return nn.Sequential(
         nn.Linear(code_size, 256), nn.BatchNorm1d(256), nn.ReLU(), nn.Linear(256, classes)
     )
+
+
+class PartialInstanceNorm(nn.Module):
+    """Standardises the first `channels` of each picture, as in IBN-Net (Pan et al., 2018).
+
+    Those lose the picture's brightness and contrast. The others keep them, for the style code.
+    """
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.channels = channels
+
+    def forward(self, x: Tensor) -> Tensor:
+        # A scale and a shift for every channel cost less than cutting and joining the maps.
+        chosen = (torch.arange(x.shape[1], device=x.device) < self.channels)[:, None, None]
+        centred = x - x.mean((2, 3), keepdim=True) * chosen
+        variance = centred.square().mean((2, 3), keepdim=True)
+        return centred * torch.where(chosen, (variance + 1e-5).rsqrt(), 1.0)
 
 
 class Crop(nn.Module):

@@ -47,8 +47,8 @@ def _clear_and_ml_vae(paper: bool) -> Rows:
 
 
 def _classifiers(paper: bool) -> Rows:
-    """Our `plain` has an augmentation that the published methods lack, so it also runs without."""
-    bare = () if paper else ("plain:augment=0",)
+    """Our `plain` has two helps that the published methods lack, so it also runs without them."""
+    bare = () if paper else ("plain:augment=0:network.instance_norm=0",)
     return {name: name for name in ("plain", *bare, "ml-vae", "clear", "clear-debiased")}
 
 
