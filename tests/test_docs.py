@@ -65,7 +65,8 @@ def test_the_map_names_every_package_and_only_files_that_exist():
     text, source = (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8"), ROOT / "src" / "unbraid"
     packages = [file.parent.name for file in source.glob("*/__init__.py")]
     assert [name for name in packages if f"`{name}/`" not in text] == []
-    files = [path.as_posix() for top in ("src", "tests") for path in (ROOT / top).rglob("*.py")]
+    tops = "src", "tests", "benchmarks"
+    files = [path.as_posix() for top in tops for path in (ROOT / top).rglob("*.py")]
     named = re.findall(r"`([\w/]+\.py)`", text)
     assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
 

@@ -34,9 +34,8 @@ def test_scikit_learns_checks(estimator, check):
 def test_a_grid_search_over_a_pipeline_of_frames():
     table = patients()
     x, y = table[["marker", "cost", "blood"]].set_axis(table.index + 500), table["label"].to_numpy()
-    pipeline = make_pipeline(Disentangler(settings=SMALL), LogisticRegression()).set_output(
-        transform="pandas"
-    )
+    model = Disentangler(settings=SMALL | {"classifier.select": "none"})  # so that steps matter
+    pipeline = make_pipeline(model, LogisticRegression()).set_output(transform="pandas")
     search = GridSearchCV(pipeline, {"disentangler__steps": [1, 60]}, cv=2).fit(x, y)
     assert search.best_params_ == {"disentangler__steps": 60} and search.best_score_ > 0.9
     codes = search.best_estimator_[0].transform(x)

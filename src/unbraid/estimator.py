@@ -73,7 +73,8 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
             "sw-vae" for pairs or factors, and "beta-tcvae" for samples alone.
         preset: where the settings that you leave out come from: "fast", our best recipe for the
             data, or "paper", the published one.
-        steps: updates of the weights; by default the preset's number.
+        steps: updates of the weights; by default the preset's number. On tables, text and a
+            backbone, the default method selects its classifier first, and this does not change it.
         device: "auto" (CUDA or else the CPU), "cpu", "cuda" or "mps".
         settings: any other settings by their dotted names, such as `{"data.held_out": 0}` to train
             on every sample. The command `unbraid list settings` shows them all.

@@ -108,7 +108,9 @@ def test_hostile_samples_stay_text_on_a_dark_phone(browser, tmp_path, tiny_bart,
         assert HOSTILE[0] in page.locator("#tip").inner_text()
         assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 29)"
     cli("report", tmp_path / "run", "--no-samples")
-    assert "hit=1" not in (tmp_path / "run" / "report.html").read_text()
+    written = (tmp_path / "run" / "report.html").read_text()
+    assert "onerror" not in written and "<script>hit=1" not in written
+    assert ("hit=1" in written) == (kind == "table")  # a column's name is no sample
     with opened(browser, tmp_path / "run") as page:
         page.locator("#maps svg").first.hover()
         assert (

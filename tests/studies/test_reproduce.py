@@ -8,6 +8,7 @@ from unbraid.pipeline.in_memory import dataset_from
 from unbraid.runs.config import config_from
 from unbraid.studies import compare, jobs, pool, published
 from unbraid.studies.experiments import EXPERIMENTS
+from unbraid.studies.planning import _variant
 
 
 @pytest.fixture(autouse=True)
@@ -73,14 +74,9 @@ def test_the_papers_numbers_stand_beside_ours_and_runs_are_shared(tmp_path, cli,
 @pytest.mark.parametrize("paper", [False, True])
 def test_every_variant_is_a_valid_and_distinct_config(paper):
     for experiment in EXPERIMENTS.values():
-        written = [method.split(":") for method in experiment.variants(paper).values()]
-        configs = [
-            config_from(
-                {"method.name": name} | dict(f"method.{piece}".split("=") for piece in pieces)
-            )
-            for name, *pieces in written
-        ]
-        assert len({tuple(pieces) for pieces in written}) == len(configs)
+        written = experiment.variants(paper).values()
+        configs = [config_from(_variant(method)[1]) for method in written]
+        assert len(set(written)) == len(configs)
         assert all(
             rows.keys() <= experiment.variants(paper).keys() for rows in experiment.numbers.values()
         )
