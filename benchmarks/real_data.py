@@ -60,6 +60,13 @@ def scores(guesses: np.ndarray, y: np.ndarray, new: np.ndarray) -> dict:
     return {key: recalls(guesses[at], y[at]).mean() for key, at in parts.items() if at.any()}
 
 
+def calibration_floor(shares: np.ndarray) -> float:
+    """The mean error if the probabilities were exactly right. On few rows it is far from 0."""
+    rng = np.random.default_rng(0)
+    draws = ((np.log(shares + 1e-12) + rng.gumbel(size=shares.shape)).argmax(1) for _ in range(200))
+    return float(np.mean([calibration_error(shares, labels) for labels in draws]))
+
+
 def ours(dataset: Dataset, name: str, tested: np.ndarray, split: int, whole: bool) -> dict:
     """A selected classifier is fixed before the autoencoder trains, so that needs only one step."""
     settings = SETS[name].settings | {"seed": split, "training.threads": 1}
@@ -73,6 +80,7 @@ def ours(dataset: Dataset, name: str, tested: np.ndarray, split: int, whole: boo
     result = scores(shares.argmax(1), y, new)
     if not new.all():
         result["calibration"] = calibration_error(shares[~new], y[~new])
+        result["floor"] = calibration_floor(shares[~new])
     if forecast := run.assessment.forecast:
         result |= {"basis": forecast.basis} | forecast.ours.model_dump()
     return result
@@ -132,7 +140,8 @@ def summary(results: pandas.DataFrame) -> None:
     for protocol, rows in results.groupby("protocol"):
         print(f"\n{protocol}: balanced accuracy\n\n{table(rows, 'score')}")
     if "calibration" in results:
-        for score, title in (("seen", "balanced accuracy"), ("calibration", "calibration error")):
+        titles = {"seen": "balanced accuracy", "calibration": "calibration error"}
+        for score, title in (titles | {"floor": "calibration error by chance alone"}).items():
             rows = results[results["protocol"] == "unseen"].dropna(subset=score)
             print(f"\nunseen: {title} on the seen combinations\n\n{table(rows, score)}")
     if "value" in results:
