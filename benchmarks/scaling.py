@@ -1,6 +1,6 @@
 """Start-up time, and how time and memory change with ten times the rows, or the columns.
 
-python benchmarks/scaling.py [pictures] [rows] [columns]
+python benchmarks/scaling.py [typical] [pictures] [rows] [columns]
 """
 
 import sys
@@ -53,6 +53,17 @@ def table(folder: Path, rows: int, columns: int) -> Path:
     return path
 
 
+def table_with_sites(folder: Path) -> Path:
+    """10,000 rows by 200 columns: six classes, half of each from a site of its own."""
+    y = rng.integers(6, size=10_000)
+    site = np.where(rng.random(len(y)) < 0.5, y, rng.integers(6, size=len(y)))
+    by_class, by_site = rng.normal(size=(2, 6, 200))
+    x = 0.2 * by_class[y] + 0.5 * by_site[site] + rng.normal(size=(len(y), 200))
+    frame = pandas.DataFrame(x.round(3)).add_prefix("f").assign(label=y, style=site)
+    frame.to_csv(path := folder / "data.csv", index=False)
+    return path
+
+
 def compare_sizes(title: str, write: Callable[[Path, int], Path], lines: dict[str, str]) -> None:
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         places = [
@@ -68,8 +79,14 @@ def compare_sizes(title: str, write: Callable[[Path, int], Path], lines: dict[st
             )
 
 
-wanted = sys.argv[1:] or ["pictures", "rows", "columns"]
+wanted = sys.argv[1:] or ["typical", "pictures", "rows", "columns"]
 print(f"--help: {np.median([unbraid('--help').wall for _ in range(9)]):.2f} s")
+if "typical" in wanted:
+    with tempfile.TemporaryDirectory() as at:
+        data = table_with_sites(Path(at))
+        for name, flags in (("with sites", ["--site", "style"]), ("without", [])):
+            took = unbraid("train", data, *flags, "--out", Path(at) / name)
+            print(f"10,000 by 200, {name}: {took.cpu:.0f} CPU s, {took.private:.2f} GiB")
 if "pictures" in wanted:
     compare_sizes("pictures", pictures, ON_ROWS)
 if "rows" in wanted:
