@@ -56,8 +56,8 @@ def build_encoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn
         )
     match settings.kind:
         case "convolutional":
-            sizes = shape, 2 * code_size, settings.width
-            return _fast_layout(convolutional.encoder(*sizes, settings.instance_norm))
+            width, norm = settings.width, settings.instance_norm
+            return _fast_layout(convolutional.encoder(shape, 2 * code_size, width, norm))
         case "mlp":
             flat = nn.Sequential(nn.Flatten(), nn.Dropout(settings.dropout))
             return nn.Sequential(flat, mlp([math.prod(shape), *settings.hidden, 2 * code_size]))
