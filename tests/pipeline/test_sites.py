@@ -206,3 +206,25 @@ def test_what_a_site_leaves_unmeasured_gives_it_away_without_its_name():
     x[site == 1, :3] = np.nan
     assert unbraid.audit(x, y).verdict == "strong"
     assert unbraid.audit(x, rng.permutation(y)).verdict == "none"
+
+
+@pytest.mark.parametrize("role, word", [("y", "classes"), ("sites", "sites")])
+@pytest.mark.parametrize(
+    "one, other, warned",
+    [
+        ("Z\u00fcrich", "Zu\u0308rich", True),
+        ("no disease", "no\xa0disease", True),
+        ("North", "north.", True),
+        ("CD4+", "CD4-", False),
+        ("a", "A", False),
+    ],
+)
+def test_a_name_typed_in_two_ways_is_pointed_out(role, word, one, other, warned):
+    x = np.random.default_rng(0).normal(size=(80, 3))
+    given = {"y": ["up", "down"] * 40, "sites": ["east"] * 40 + ["west"] * 40}
+    given[role] = [one, one, other, other] * 20
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        unbraid.audit(x, given["y"], sites=given["sites"])
+    said = [str(each.message) for each in caught if "spell them alike" in str(each.message)]
+    assert len(said) == warned
+    assert all(word in text and repr(one) in text and repr(other) in text for text in said)

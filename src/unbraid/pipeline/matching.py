@@ -1,5 +1,6 @@
 """Matching a method to the supervision that the data offers, before any network is built."""
 
+import unicodedata
 from dataclasses import replace
 
 import numpy as np
@@ -92,3 +93,19 @@ def training_classes(labels: Categories, rows: np.ndarray) -> tuple[str, ...]:
             "of the largest. See the scores per class in the report."
         )
     return labels[rows].present
+
+
+def warn_of_spellings(dataset: Dataset) -> None:
+    """Warns of classes, or sites, that look like one name typed in several ways."""
+    for what, categories in (("classes", dataset.labels), ("sites", dataset.styles)):
+        alike: dict[str, list[str]] = {}
+        for name in categories[dataset.rows].present if categories else ():
+            plain = "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+            if len(plain) > 1:  # In handwriting, "a" and "A" are two classes.
+                alike.setdefault(plain, []).append(name)
+        if doubled := [name for names in alike.values() if len(names) > 1 for name in names]:
+            warn(
+                f"Some {what} differ only in case, spacing, a full stop or how their letters are "
+                f"stored: {some_of(doubled, 8)}. They are kept apart. If they mean the same, "
+                "spell them alike."
+            )

@@ -13,7 +13,7 @@ from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.format import TrainingData
 from unbraid.pipeline.configuring import Setup, configure
-from unbraid.pipeline.matching import training_classes
+from unbraid.pipeline.matching import training_classes, warn_of_spellings
 from unbraid.runs.config import RunConfig
 from unbraid.splits.splits import Split, default_splitter, split_rows
 from unbraid.splits.splitters import Splitter
@@ -59,6 +59,7 @@ def split_data(setup: Setup, splitter: Splitter | None = None) -> Split:
 def prepare(setup: Setup, split: Split) -> Plan:
     """Fits the preprocessing to the training rows, and settles the settings that follow."""
     dataset, modality, config = setup.dataset, setup.modality, setup.config
+    warn_of_spellings(dataset)
     classes = training_classes(dataset.labels, split.train) if dataset.labels else ()
     device = pick_device(config.training.device)
     with cpu_setup(config.training.threads):
