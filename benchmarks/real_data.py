@@ -140,8 +140,11 @@ def summary(results: pandas.DataFrame) -> None:
     for protocol, rows in results.groupby("protocol"):
         print(f"\n{protocol}: balanced accuracy\n\n{table(rows, 'score')}")
     if "calibration" in results:
-        titles = {"seen": "balanced accuracy", "calibration": "calibration error"}
-        for score, title in (titles | {"floor": "calibration error by chance alone"}).items():
+        for score, title in (
+            ("seen", "balanced accuracy"),
+            ("calibration", "calibration error"),
+            ("floor", "calibration error by chance alone"),
+        ):
             rows = results[results["protocol"] == "unseen"].dropna(subset=score)
             print(f"\nunseen: {title} on the seen combinations\n\n{table(rows, score)}")
     if "value" in results:
