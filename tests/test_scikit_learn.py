@@ -101,3 +101,12 @@ def test_networks_of_ones_own(tmp_path, cli):
         UnbraidError, match=r"must turn \(2, 1, 12, 12\) into \(2, 32\), but gave \(2, 64\)"
     ):
         Disentangler("clear", **own).fit(x, y)
+
+
+@pytest.mark.parametrize("select", ["all", "none"])
+def test_a_rows_probabilities_do_not_depend_on_the_rows_beside_it(select):
+    x = np.random.default_rng(0).normal(size=(60, 40))
+    model = Disentangler(steps=30, settings=SMALL | {"classifier.select": select})
+    model.fit(x, x[:, :3].argmax(1))
+    alone = np.concatenate([model.predict_proba(row[None]) for row in x])
+    np.testing.assert_allclose(model.predict_proba(x), alone, rtol=0, atol=1e-12)

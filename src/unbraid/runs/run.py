@@ -1,8 +1,9 @@
 """A trained model with all that is needed to use it."""
 
+import copy
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
 
 import numpy as np
@@ -207,8 +208,14 @@ class Run:
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Row numbers and their probabilities, a few at a time."""
         self.check_prior(prior)
+        # In float32 a row's result depends a little on the rows beside it. For vectors float64
+        # costs next to nothing, but a user's own network may not take it.
+        exact = self.data.format.shape == (self.data.format.vector_width,)
+        exact &= self.config.network.own == "none"
+        run = replace(self, model=copy.deepcopy(self.model).double()) if exact else self
         for rows, x in self.chunks(dataset):
-            yield rows, self.classify(self.encode(x).mean, x, dataset, rows, prior)
+            code = run.encode(x.double() if exact else x).mean
+            yield rows, run.classify(code, x, dataset, rows, prior)
 
     def predict_proba(self, dataset: Dataset, prior: str = "balanced") -> np.ndarray:
         """(N, classes), in the order of `data.classes`."""
