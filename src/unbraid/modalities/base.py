@@ -47,6 +47,7 @@ class Modality(ABC, Generic[F]):
         drawn_as_data: drawn samples get analysed, and not only looked at.
         pretrained: each sample goes through a pretrained model, which is slow.
         converts_quickly: keeping converted samples in memory gains nothing on a CPU.
+        refiner: what draws in place of `renderer`'s choice, once it has trained `drawing.steps`.
         packed_as: the precision of the run's copy of its held-out samples.
         style_source, blind_spot: what the audit finds its groups in, and what it cannot see.
     """
@@ -64,6 +65,7 @@ class Modality(ABC, Generic[F]):
     drawn_as_data: ClassVar[bool] = False
     pretrained: ClassVar[bool] = False
     converts_quickly: ClassVar[bool] = False
+    refiner: ClassVar[type[Renderer[Any]] | None] = None
     packed_as: ClassVar[torch.dtype] = torch.float32
     style_source: ClassVar[str] = "their values"
     blind_spot: ClassVar[str] = (
@@ -100,6 +102,8 @@ class Modality(ABC, Generic[F]):
                 yield key, f"{key} alters pixels, and cannot alter {self.called}"
         if settings.get("classifier.select", "none") != "none" and not self.is_vector:
             yield "classifier.select", f"classifier.select needs features, and not {self.called}"
+        if settings.get("drawing.steps") and not self.refiner:
+            yield "drawing.steps", f"drawing.steps is for pixels or text, and not {self.called}"
         if (network := settings.get("network.kind")) not in (None, *self.networks):
             yield "network.kind", f"network.kind={network} cannot take {self.called}"
 
@@ -116,6 +120,10 @@ class Modality(ABC, Generic[F]):
     def fast_defaults(self, data: TrainingData[F], method: Method, chosen: Dotted) -> Recipe:
         """Settings of the fast preset that follow from the preprocessed samples."""
         return {}
+
+    def drawing_steps(self, method: Method, settings: Dotted, chosen: Dotted) -> int:
+        """The default of `drawing.steps` for a labelled run that swaps, from its settings."""
+        return 0
 
     def rate_factor(self, format_: F) -> float:
         """Scales the fast preset's learning rate."""

@@ -1,21 +1,48 @@
-"""Turning a decoder's output into samples."""
+"""Turning codes into samples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Self
+from typing import ClassVar, Generic, NamedTuple, Self
 
-from torch import Tensor
+import numpy as np
+import torch
+from torch import Tensor, nn
 
+from unbraid.core.posterior import Posterior
 from unbraid.data.inputs import Rendered
 from unbraid.modalities.format import F, TrainingData
+from unbraid.networks.model import Model
+
+
+class Trained(NamedTuple):
+    """A trained model, with the size of its content code. That is None where it has no parts."""
+
+    model: Model
+    content: int | None
+
+    def logits(self, code: Tensor) -> Tensor:
+        """(B, classes), from whole codes."""
+        return self.model["classifier"](code[:, : self.content])
+
+    def decoded(self, code: Tensor, source: Posterior | None) -> Tensor:
+        """The decoder's samples, in the network's form."""
+        return self.model.likelihood.mean(self.model.decode(code, source, noisy=False))
+
+
+class Budget(NamedTuple):
+    """How long and where a renderer trains a network of its own."""
+
+    steps: int
+    seed: int
+    device: str
 
 
 @dataclass(frozen=True)
 class Renderer(Generic[F]):
-    """This one needs only the format. A subclass adds fields for arrays that it learns.
+    """This one needs only the format. A subclass adds fields for what it learns.
 
     Attributes:
-        saved: the names of those arrays in the run's drawing.npz, in the order of the fields.
+        saved: the names of those in the run's drawing.npz, in the order of the fields.
         note: a warning that goes with every result, where results are not decoded.
         explanation: what the report says of how results are made.
     """
@@ -26,10 +53,31 @@ class Renderer(Generic[F]):
     explanation: ClassVar[str] = ""
 
     @classmethod
-    def fit(cls, data: TrainingData[F]) -> Self:
-        """Learns from the training rows."""
+    def fit(cls, data: TrainingData[F], trained: Trained, budget: Budget) -> Self:
+        """Learns from the training rows, and leaves the model as it is."""
         return cls(data.format)
 
-    def render(self, x: Tensor, change: Tensor | None) -> Sequence[Rendered]:
-        """`change` is (B, classes), how an edit of each code moved its class probabilities."""
-        return self.format.shown(x)
+    def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> Sequence[Rendered]:
+        """A sample for each code. `source` holds the posteriors that the codes were edited from."""
+        return self.format.shown(trained.decoded(code, source))
+
+    def pack(self) -> dict[str, np.ndarray]:
+        """The members of drawing.npz. A network has one for each of its weights."""
+        arrays: dict[str, np.ndarray] = {}
+        for name, value in zip(self.saved, list(vars(self).values())[1:], strict=True):
+            if isinstance(value, nn.Module):
+                arrays |= {k: v.numpy() for k, v in value.state_dict(prefix=f"{name}.").items()}
+            else:
+                arrays[name] = value
+        return arrays
+
+    @classmethod
+    def unpack(cls, format_: F, arrays: Mapping[str, np.ndarray], trained: Trained) -> Self:
+        """The inverse of `pack`. A subclass with a network builds it here."""
+        return cls(format_, *(arrays[name] for name in cls.saved))
+
+
+def load_weights(network: nn.Module, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+    """Fills a network from the members that `Renderer.pack` made of it."""
+    weights = {key: torch.tensor(arrays[f"{name}.{key}"]) for key in network.state_dict()}
+    network.eval().load_state_dict(weights)

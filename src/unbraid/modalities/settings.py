@@ -1,6 +1,6 @@
-"""The settings that say which samples train, and how they are preprocessed."""
+"""The settings that say which samples train, how they are preprocessed, and how they are drawn."""
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from unbraid.core.settings import Settings
 
@@ -17,4 +17,14 @@ class DataSettings(Settings):
     skip_unreadable: bool = Field(False, description="Leave out files that cannot be decoded.")
     backbone: str | None = Field(None, description="A pretrained model's name or folder.")
     max_tokens: int = Field(128, ge=3, description="Longer texts are cut.")
-    rewording: bool = Field(True, description="Swaps of text exchange words that mark a class.")
+    rewording: bool = Field(
+        True, description="Without infilling, swaps of text exchange words that mark a class."
+    )
+
+
+class DrawingSettings(Settings):
+    """The settings that start with `drawing.`."""
+
+    steps: NonNegativeInt = Field(
+        0, description="Of the refining decoder for pictures, or of infilling for text. 0 is none."
+    )

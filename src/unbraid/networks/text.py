@@ -1,4 +1,4 @@
-"""The networks between BART's encoder and decoder.
+"""The networks between BART's encoder and decoder, and the adapter after the decoder.
 
 An encoder gives the text's code, its tokens' codes and their ids. The ids only mark padding for
 the decoder, which hands them on to the likelihood.
@@ -6,12 +6,14 @@ the decoder, which hands them on to the likelihood.
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import gelu, layer_norm
 
 from unbraid.core.sequences import mean_state, states_and_tokens
 from unbraid.networks.layers import mlp
 
 Encoded = tuple[Tensor, Tensor, Tensor]
 _FIRST_LOG_VAR = -4.0
+_ADAPTER_UNITS = 512
 
 
 def _padded(values: Tensor, mask: Tensor) -> Tensor:
@@ -86,3 +88,24 @@ class EndDecoder(nn.Module):
     def forward(self, code: Tensor, tokens: Tensor, ids: Tensor, moved: Tensor) -> Tensor:
         codes = torch.where(_is_end(ids)[..., None], code[:, None], tokens + moved[:, None])
         return _with_ids(self.of_token(codes[ids >= 0]), ids)
+
+
+class Adapter(nn.Module):
+    """Steers the decoder's last states by the content code. Untrained, it changes nothing.
+
+    `bias` is added to the logits of the tokens that may be written.
+    """
+
+    def __init__(self, width: int, content_size: int, tokens: int) -> None:
+        super().__init__()
+        self.of_state = nn.Linear(width, _ADAPTER_UNITS)
+        self.of_content = nn.Linear(content_size, 2 * _ADAPTER_UNITS)
+        self.dropout, self.to_state = nn.Dropout(0.1), nn.Linear(_ADAPTER_UNITS, width)
+        self.bias = nn.Parameter(torch.zeros(tokens))
+        for parameter in self.to_state.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, states: Tensor, content: Tensor) -> Tensor:
+        scale, shift = self.of_content(content).chunk(2, 1)
+        hidden = self.of_state(layer_norm(states, states.shape[1:])) * (1 + scale) + shift
+        return states + self.to_state(self.dropout(gelu(hidden)))

@@ -11,13 +11,14 @@ from unbraid.core.errors import log
 from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
 from unbraid.heads.base import Head
+from unbraid.modalities.renderer import Budget, Trained
 from unbraid.networks.model import Model
 from unbraid.pipeline.assessing import assess
 from unbraid.pipeline.classifier import calibrate_network, select_classifier
 from unbraid.pipeline.plan import Plan
 from unbraid.pipeline.supervision import Labelling, batches_for, fit_label_offsets, setting_aside
 from unbraid.pipeline.undeclared import explaining_needs
-from unbraid.runs.building import CustomNetworks, build_model
+from unbraid.runs.building import CustomNetworks, build_model, renderer_for
 from unbraid.runs.fingerprint import sample_hashes
 from unbraid.runs.held_out import pack_held_out, unpack_held_out
 from unbraid.runs.run import DataRecord, Run
@@ -65,7 +66,7 @@ def fit(
             if len(labelling.set_aside[0]):
                 labelling = calibrate_network(plan, labelling, model)
             parts["assessment"] = assess(plan, labelling, model, selected)
-        return Run(config, record_of(plan), model, parts | _parts(plan, labelling))
+        return Run(config, record_of(plan), model, parts | _parts(plan, labelling, model))
 
 
 def _train(plan: Plan, model: Model, batches: Batches, checkpoint: Path | None) -> History:
@@ -79,12 +80,16 @@ def _train(plan: Plan, model: Model, batches: Batches, checkpoint: Path | None) 
         return train(model, phases, batches, settings, seed, checkpoint, together=count > 1)
 
 
-def _parts(plan: Plan, labelling: Labelling | None) -> dict[str, Any]:
+def _parts(plan: Plan, labelling: Labelling | None, model: Model) -> dict[str, Any]:
     config, split = plan.config, plan.split
     scored = split.held_out if len(split.held_out) else at_most(split.train, _STAND_INS)
-    renderer = plan.modality.renderer(config.method, config.data, len(plan.classes))
+    renderer = renderer_for(config, plan.format, len(plan.classes)).fit(
+        plan,
+        Trained(model, config.method.content),
+        Budget(config.drawing.steps, config.seed, config.training.device),
+    )
     held_out = unpack_held_out(pack_held_out(plan, scored))
-    parts = {"split": split, "held_out": held_out, "renderer": renderer.fit(plan)}
+    parts = {"split": split, "held_out": held_out, "renderer": renderer}
     if labelling:
         parts |= {"groups": labelling.groups, "offsets": labelling.offsets}
     if config.method.needs is Needs.LABELS:

@@ -76,7 +76,8 @@ def prepare(setup: Setup, split: Split) -> Plan:
             f"classifier.select makes the content code, which needs {needed} dimension(s) here. "
             "Use a method that splits its code, with a method.content_size of at least that."
         )
-    return replace(plan, config=plan.config.updated(_budget(plan, setup.own)))
+    plan = replace(plan, config=plan.config.updated(_budget(plan, setup.own)))
+    return replace(plan, config=plan.config.updated(_drawing(plan, setup.chosen)))
 
 
 def _fitted_defaults(plan: Plan, chosen: Dotted, device: torch.device) -> Recipe:
@@ -120,3 +121,16 @@ def _budget(plan: Plan, own: Dotted) -> Recipe:
             enough = max(_MIN_FAST_STEPS, _MAX_FAST_EPOCHS * per_epoch)
             budget[f"{group}.steps"] = min(settings.steps, enough)
     return budget
+
+
+def _drawing(plan: Plan, chosen: Dotted) -> Recipe:
+    config, method = plan.config, plan.config.method
+    swaps = method.decodes and method.content is not None and len(plan.classes) > 1
+    if config.drawing.steps and not swaps:
+        raise UnbraidError(
+            "drawing.steps trains on swaps between classes, so it needs labels and a method that "
+            "splits its code, such as clear. Leave it out."
+        )
+    if "drawing.steps" in chosen or not swaps:
+        return {}
+    return {"drawing.steps": plan.modality.drawing_steps(method, config.dotted(), chosen)}

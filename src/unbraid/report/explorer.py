@@ -18,6 +18,7 @@ from unbraid.evaluation import editing
 from unbraid.evaluation.editing import EncodedSamples, Sheet
 from unbraid.evaluation.scoring import Evaluation
 from unbraid.evaluation.showcase import MAPPED_SAMPLES, code_map, varied_rows
+from unbraid.evaluation.swap_check import SwapCheck, check_swaps
 from unbraid.figures.grids import as_picture
 from unbraid.runs.run import Run
 
@@ -47,6 +48,7 @@ class Explorer(NamedTuple):
     data: dict[str, Any]
     atlas: tuple[str, bytes] | None
     idle_style: bool
+    check: SwapCheck | None
 
 
 class _Items(list[Rendered]):
@@ -60,7 +62,7 @@ class _Items(list[Rendered]):
 
 def explorer(run: Run, found: Evaluation, samples: bool) -> Explorer:
     """Without `samples` it holds the maps' points, and nothing real or decoded."""
-    items, idle = _Items(), False
+    items, idle, check = _Items(), False, None
     data: dict[str, Any] = {"map": _map(run, found, items if samples else None)}
     if samples and run.config.method.decodes:
         budget = _BUDGETS[run.modality.renders]
@@ -74,6 +76,7 @@ def explorer(run: Run, found: Evaluation, samples: bool) -> Explorer:
         else:
             swaps = editing.swaps(run, encoded, encoded)
             data |= {"swaps": items.add_cells(swaps), "paths": _paths(run, encoded, budget, items)}
+            check = check_swaps(run, found)
             idle = (
                 isinstance(swaps.cells[0][0], Tensor) and not swaps.note and _style_is_idle(swaps)
             )
@@ -86,8 +89,8 @@ def explorer(run: Run, found: Evaluation, samples: bool) -> Explorer:
         ]
     if items and isinstance(items[0], Tensor):
         data["atlas"], atlas = _atlas(items)
-        return Explorer(data, atlas, idle)
-    return Explorer(data | _written(items), None, idle)
+        return Explorer(data, atlas, idle, check)
+    return Explorer(data | _written(items), None, idle, check)
 
 
 def _paths(

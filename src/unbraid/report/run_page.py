@@ -40,6 +40,7 @@ def write_report(run: Run, folder: RunFolder, samples: bool = True) -> Evaluatio
 def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
     audit, guesses = audit_run(run, found.inputs), found.training_guesses
     scores = [(*said, found.scores[k]) for k, said in wording.MEANINGS.items() if k in found.scores]
+    shown = explorer(run, found, samples)
     return render(
         "run.html",
         run=run,
@@ -56,7 +57,8 @@ def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
         audit=audit,
         lines=audit_lines(audit) if audit else [],
         samples=samples,
-        explorer=explorer(run, found, samples),
+        explorer=shown,
+        swaps=wording.swaps(shown.check),
         factors=_factors(found),
         curves=embedded("svg+xml", charts.curves(run.history)),
     )

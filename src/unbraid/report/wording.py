@@ -1,9 +1,12 @@
 """What the scores mean, and what they say of a run, in plain words."""
 
+from typing import Any
+
 import numpy as np
 
 from unbraid.evaluation.editing import dimensions_in_use
 from unbraid.evaluation.scoring import Evaluation
+from unbraid.evaluation.swap_check import SwapCheck
 from unbraid.runs.run import Run
 
 # Each score's name on the page, and what it means.
@@ -63,3 +66,25 @@ def leakage(run: Run, found: Evaluation) -> str:
     amount = ("little", "some", "much")[np.digitize(found.scores["style_leakage"], [0.15, 0.5])]
     wording = ", and the words themselves keep it" * run.modality.keeps_wording
     return f"The style code holds {amount} of the label{wording}."
+
+
+def swaps(check: SwapCheck | None) -> dict[str, Any]:
+    """Whether the swaps `fail`, whether they are shown to `work`, and the `lines` that say so."""
+    if check is None:
+        return {"fail": False, "work": False, "lines": []}
+    parts = [("keep the class", "class", check.content), ("carry the style", "style", check.style)]
+    judged = [(does, what, found) for does, what, found in parts if found]
+    failed = [does for does, _, found in judged if found.fails]
+    lines = [f"These swaps often do not {' or '.join(failed)}."] if failed else []
+    for does, what, found in judged:
+        lines.append(
+            f"{found.swaps:.0%} of {found.judged} swaps {does}, by a simple judge that is right on "
+            f"{found.real:.0%} of real samples."
+            if found.believed
+            else f"Whether swaps {does} is not known: a simple judge cannot read the {what} of "
+            "real samples either."
+        )
+    if not check.style:
+        lines.append("The data names no styles, so the style was not checked.")
+    work = not failed and all(found.believed for _, _, found in judged)
+    return {"fail": bool(failed), "work": work, "lines": lines}

@@ -1,8 +1,8 @@
-"""The networks and the likelihood that a config and a kind of data call for."""
+"""The networks, the likelihood and the renderer that a config and a kind of data call for."""
 
 import copy
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -14,6 +14,7 @@ from unbraid.heads.content import FixedContent
 from unbraid.heads.mlp import MlpHead
 from unbraid.modalities.format import Format
 from unbraid.modalities.registry import modality_named
+from unbraid.modalities.renderer import Renderer
 from unbraid.networks.choice import build_decoder, build_encoder
 from unbraid.networks.model import Model
 from unbraid.runs.config import RunConfig
@@ -52,6 +53,14 @@ def build_model(
         elif classes and "classifier" not in networks:
             head = MlpHead(width, classes, config.classifier, config.seed)
     return Built(Model(networks, modality_named(format_.kind).likelihood(format_)), head)
+
+
+def renderer_for(config: RunConfig, format_: Format, classes: int) -> type[Renderer[Any]]:
+    """What turns such a run's codes into samples."""
+    modality = modality_named(format_.kind)
+    if config.drawing.steps and modality.refiner:
+        return modality.refiner
+    return modality.renderer(config.method, config.data, classes)
 
 
 def _copied(name: str, own: CustomNetworks, shape: tuple[int, ...], code_size: int) -> nn.Module:

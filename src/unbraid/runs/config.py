@@ -11,7 +11,7 @@ from unbraid.core.settings import Settings, flatten
 from unbraid.heads.settings import ClassifierSettings
 from unbraid.methods.base import Method, Preset
 from unbraid.methods.registry import method_named
-from unbraid.modalities.settings import DataSettings
+from unbraid.modalities.settings import DataSettings, DrawingSettings
 from unbraid.networks.choice import NetworkSettings
 from unbraid.runs.schema import from_saved
 from unbraid.splits.pairs import PairSettings
@@ -29,6 +29,7 @@ class RunConfig(Settings):
     network: NetworkSettings = NetworkSettings()
     training: TrainingSettings = TrainingSettings()
     classifier: ClassifierSettings = ClassifierSettings()
+    drawing: DrawingSettings = DrawingSettings()
 
     def tree(self) -> dict[str, Any]:
         """As nested plain values, with the method's name."""

@@ -18,10 +18,10 @@ from unbraid.core.files import write_json
 from unbraid.core.settings import flatten
 from unbraid.core.tensors import damaged, read_arrays, read_tensors, write_arrays, write_tensors
 from unbraid.methods.registry import code_digest
-from unbraid.modalities.registry import modality_named
+from unbraid.modalities.renderer import Trained
 from unbraid.runs import schema
 from unbraid.runs.assessment import Assessment
-from unbraid.runs.building import CustomNetworks, build_model
+from unbraid.runs.building import CustomNetworks, build_model, renderer_for
 from unbraid.runs.config import RunConfig, config_from
 from unbraid.runs.held_out import unpack_held_out
 from unbraid.runs.run import DataRecord, Run
@@ -121,7 +121,7 @@ class RunFolder:
         if run.groups is not None and run.offsets is not None:
             write_arrays(self.groups, schema.pack_groups(run.groups) | {"offsets": run.offsets})
         if run.renderer.saved:
-            write_arrays(self.drawing, schema.pack_renderer(run.renderer))
+            write_arrays(self.drawing, run.renderer.pack())
         if isinstance(hashes := run.parts.get("training_hashes"), np.ndarray):
             write_arrays(self.training_hashes, {"hashes": hashes})
         if run.assessment:
@@ -197,9 +197,10 @@ class RunFolder:
         if data.classes:
             parts["groups"] = self._part(self.groups, schema.unpack_groups)
             parts["offsets"] = self._part(self.groups, itemgetter("offsets"))
-        modality = modality_named(data.format.kind)
-        renderer = modality.renderer(config.method, config.data, len(data.classes))
-        unpack = partial(schema.unpack_renderer, renderer, data.format)
+        renderer = renderer_for(config, data.format, len(data.classes))
+        unpack = partial(
+            renderer.unpack, data.format, trained=Trained(model, config.method.content)
+        )
         parts["renderer"] = self._part(self.drawing, unpack) if renderer.saved else unpack({})
         if self.training_hashes.exists():
             parts["training_hashes"] = self._part(self.training_hashes, itemgetter("hashes"))

@@ -23,7 +23,7 @@ from unbraid.groups.groups import Groups
 from unbraid.modalities.base import Modality
 from unbraid.modalities.format import Format
 from unbraid.modalities.registry import format_from, modality_named
-from unbraid.modalities.renderer import Renderer
+from unbraid.modalities.renderer import Renderer, Trained
 from unbraid.networks.model import Model
 from unbraid.runs.assessment import Assessment
 from unbraid.runs.config import RunConfig
@@ -172,17 +172,17 @@ class Run:
         for start in range(0, len(code), _DRAWN_AT_ONCE):
             rows = slice(start, start + _DRAWN_AT_ONCE)
             own = source.rows(rows) if source else None
-            x = self.model.likelihood.mean(self.model.decode(code[rows], own, noisy=False))
-            change = None
-            if own and self.data.classes:
-                change = self.logits(code[rows]).softmax(1) - self.logits(own.mean).softmax(1)
-            drawn += self.renderer.render(x, change)
+            drawn += self.renderer.draw(self._trained, code[rows], own)
         return drawn
 
     @torch.no_grad()
     def logits(self, code: Tensor) -> Tensor:
         """(B, classes), from whole codes and with the balanced prior."""
-        return self.model["classifier"](code[:, : self.config.method.content])
+        return self._trained.logits(code)
+
+    @property
+    def _trained(self) -> Trained:
+        return Trained(self.model, self.config.method.content)
 
     def check_prior(self, prior: str) -> None:
         """Refuses a run without a classifier, and a prior that does not exist."""

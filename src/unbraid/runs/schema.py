@@ -15,8 +15,6 @@ from unbraid.groups.clustering import Mixture
 from unbraid.groups.groups import Groups
 from unbraid.groups.style_axes import StyleAxes
 from unbraid.groups.style_filters import StyleFilters
-from unbraid.modalities.format import Format
-from unbraid.modalities.renderer import Renderer
 from unbraid.splits.splits import Split
 
 Arrays = dict[str, np.ndarray]
@@ -93,14 +91,3 @@ def unpack_groups(saved: Arrays) -> Groups:
     features = kind(*(torch.from_numpy(saved[name]) for name in _STYLE_FEATURES[kind]))
     names, mixture = tuple(saved["names"].tolist()), Mixture(*(saved[name] for name in _MIXTURE))
     return Groups(names, bool(saved["given"]), saved["counts"], features, mixture)
-
-
-def pack_renderer(renderer: Renderer[Any]) -> Arrays:
-    """The members of drawing.npz."""
-    _, *arrays = vars(renderer).values()
-    return dict(zip(renderer.saved, arrays, strict=True))
-
-
-def unpack_renderer(kind: type[Renderer[Any]], format_: Format, saved: Arrays) -> Renderer[Any]:
-    """The inverse of `pack_renderer`."""
-    return kind(format_, *(saved[name] for name in kind.saved))

@@ -143,7 +143,7 @@ EXPERIMENTS = {
         "CLEAR, A.6: interpolated reviews",
         "From a one-star review to a five-star one, the decoded texts turn from blame to praise.",
         ("amazon-reviews",),
-        lambda paper: {"CLEAR": "clear"},
+        lambda paper: {"CLEAR": "clear:drawing.steps=800"},
         ("balanced_accuracy", "gmig", "style_leakage"),
         (paper_figures.text_paths,),
         repeats=(1, 1),

@@ -117,7 +117,8 @@ def _scores(job: Job, folder: RunFolder, dataset: Dataset | None) -> dict[str, f
         dataset = without_site(with_sites(dataset), job.left_out)
     whole = job.afresh or folder.stage in ("new", "starting")
     began = time.process_time()
-    settings = {**job.matched, **job.settings, "training.threads": 1}
+    # No score of a study depends on how samples are drawn.
+    settings = {"drawing.steps": 0, **job.matched, **job.settings, "training.threads": 1}
     if board := settings.get("training.tensorboard"):
         settings["training.tensorboard"] = str(Path(board) / job.name)
     run = train_into(folder, dataset, settings, resume=not job.afresh, overwrite=job.afresh)

@@ -168,7 +168,8 @@ def test_a_swap_moves_only_the_words_that_mark_the_class(tiny_bart, monkeypatch)
     monkeypatch.setattr(
         "unbraid.modalities.text.lexicon._ALIKE", -1
     )  # random embeddings are all unlike
-    run = Disentangler(backbone=tiny_bart, settings=SMALL).fit(TEXTS, Y).run_
+    settings = SMALL | {"data.rewording": True}
+    run = Disentangler(backbone=tiny_bart, settings=settings).fit(TEXTS, Y).run_
     format_, bart = run.data.format, bart_named(tiny_bart)
     x = format_.inputs(dataset_from(["My saw is so great."]).samples).take(np.arange(1))
     assert run.renderer.reworded(x, torch.zeros(1, 2)).equal(x)

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from unbraid.core.posterior import Posterior
 from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
 from unbraid.modalities.embedding.format import EmbeddingFormat
 from unbraid.modalities.format import TrainingData
-from unbraid.modalities.renderer import Renderer
+from unbraid.modalities.renderer import Budget, Renderer, Trained
 
 _MAX_PICTURES = 2000
 
@@ -31,11 +32,12 @@ class Gallery(Renderer[EmbeddingFormat]):
     )
 
     @classmethod
-    def fit(cls, data: TrainingData[EmbeddingFormat]) -> Self:
+    def fit(cls, data: TrainingData[EmbeddingFormat], trained: Trained, budget: Budget) -> Self:
         inputs, rows = data.inputs, at_most(data.split.train, _MAX_PICTURES)
         return cls(data.format, inputs.take(rows).half().numpy(), thumbnails(inputs, rows))
 
-    def render(self, x: Tensor, change: Tensor | None) -> list[Tensor]:
+    def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> list[Tensor]:
+        x = trained.decoded(code, source)
         likeness = x @ normalize(torch.from_numpy(self.features).float()).T
         return list(torch.from_numpy(self.pictures[likeness.argmax(1).numpy()]) / 255)
 

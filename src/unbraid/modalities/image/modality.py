@@ -14,10 +14,12 @@ from unbraid.data.inputs import Inputs
 from unbraid.groups.style_filters import StyleFilters
 from unbraid.losses.likelihoods import Pixels
 from unbraid.methods.base import Method, PresetContext, Recipe
+from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.image.format import PictureFormat, axes_of, picture_shape, source_size
 from unbraid.modalities.image.onnx_input import PixelInput
+from unbraid.modalities.image.refiner import Refiner
 from unbraid.modalities.settings import DataSettings
 from unbraid.networks.windowed import fits_window
 from unbraid.readers.decoding import DecodedFiles, decoded, fitted_size
@@ -26,6 +28,7 @@ from unbraid.splits.splits import Split
 
 _SMALL_AREA = 32 * 32
 _MIN_PHOTOGRAPH_SIDE = 64
+_MIN_REFINING, _MAX_REFINING = 1000, 3000  # a shorter one draws worse than the VAE's decoder
 
 
 def are_pictures(samples: Any) -> bool:
@@ -40,6 +43,7 @@ class Image(Modality[PictureFormat]):
     holds, renders = "paths", Tensor
     networks = ("convolutional", "mlp", "windowed", "clear", "standard")
     is_vector, converts_quickly, packed_as = False, True, torch.float16
+    refiner = Refiner
     style_source = "their pixels"
     blind_spot = (
         "This check sees tone, colour and texture. It cannot see a nuisance that is an object in "
@@ -90,6 +94,13 @@ class Image(Modality[PictureFormat]):
         if fits_window(data.inputs.take(at_most(data.split.train, 500))):
             return {"network.kind": "windowed", "network.width": 8}
         return {"network.kind": "mlp", "network.width": 16}
+
+    def drawing_steps(self, method: Method, settings: Dotted, chosen: Dotted) -> int:
+        """The papers' methods keep their own decoders, and so does a user who brings one."""
+        ours = type(method) is ClearDebiased and settings["preset"] == "fast"
+        ours = ours and settings["network.own"] in ("none", "encoder")
+        steps = min(_MAX_REFINING, settings["training.steps"])
+        return steps if ours and steps >= _MIN_REFINING else 0
 
     def likelihood(self, format_: PictureFormat) -> Likelihood:
         return Pixels()

@@ -1,13 +1,14 @@
 """The frozen BART around a text model: texts to states, and states back to texts."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from inspect import signature
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, pad
 from torch.nn.utils.rnn import pad_sequence
 
 from unbraid.core.errors import UnbraidError
@@ -45,6 +46,22 @@ class Bart:
     def embeddings(self) -> Tensor:
         """(vocabulary, width), on the CPU."""
         return self.model.get_input_embeddings().weight.cpu()
+
+    @property
+    def output_embeddings(self) -> Tensor:
+        """(vocabulary, width), on the CPU: what turns the decoder's states into logits."""
+        return self.model.lm_head.weight.cpu()
+
+    @property
+    def mask_token(self) -> int:
+        """A BART of one's own may have none. The adapter learns to read any other as a gap."""
+        return self.tokenizer.mask_token_id or self.config.pad_token_id
+
+    def spelled(self, tokens: Sequence[int]) -> str:
+        """The inverse of `tokens`, for one text."""
+        return self.tokenizer.decode(
+            tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
+        )
 
     def tokens(self, texts: Sequence[str], max_tokens: int) -> list[list[int]]:
         """A long text is cut, and keeps its end token. "</s>" in a text is only text."""
@@ -92,9 +109,34 @@ class Bart:
         )
         written = self.model.generate(**self._given(states, mask))
         cut = [row[: 1 + n + _SPARE_TOKENS] for row, n in zip(written, mask.sum(1), strict=True)]
-        return self.tokenizer.batch_decode(
-            cut, skip_special_tokens=True, clean_up_tokenization_spaces=False
-        )
+        return list(map(self.spelled, cut))
+
+    @torch.no_grad()
+    def decoder_states(self, ids: Tensor, mask: Tensor, targets: Tensor) -> Tensor:
+        """(B, T, width): from which each target token is chosen, given `ids` and those before."""
+        before = pad(targets[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
+        given = {"input_ids": ids, "attention_mask": mask, "decoder_input_ids": before}
+        given = {name: values.to(self.model.device) for name, values in given.items()}
+        return self.model.model(**given, use_cache=False)[0].cpu()
+
+    def stepper(self, ids: Tensor, mask: Tensor, beams: int) -> Callable[[Tensor, Any], Tensor]:
+        """Gives the decoder's next states, from each beam's last token and its parent beam."""
+        device, decoder, cache = self.model.device, self.model.get_decoder(), None
+        states = self.model.get_encoder()(input_ids=ids.to(device), attention_mask=mask.to(device))
+        given = {"encoder_hidden_states": states[0], "encoder_attention_mask": mask.to(device)}
+        given = {name: values.repeat_interleave(beams, 0) for name, values in given.items()}
+        # Its name changed within transformers 5.
+        name = "cache" if "cache" in signature(decoder.forward).parameters else "past_key_values"
+
+        def step(tokens: Tensor, parents: Tensor | None) -> Tensor:
+            nonlocal cache
+            if cache is not None and parents is not None:
+                cache.self_attention_cache.reorder_cache(parents)  # beams share all the rest
+            found = decoder(tokens[:, None].to(device), use_cache=True, **given, **{name: cache})
+            cache = found[1]
+            return found[0][:, 0].cpu()
+
+        return step
 
 
 @lru_cache(maxsize=1)

@@ -2,6 +2,7 @@
 
 BART's decoder copies tokens, and ignores a shift that all their states share, so a new content code
 alone changes almost no word. The state of a marker is therefore moved to that of a like word.
+Infilling does better. This serves the runs that were trained without it.
 """
 
 from collections.abc import Iterator
@@ -13,10 +14,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from unbraid.core.posterior import Posterior
 from unbraid.core.seeds import at_most
 from unbraid.core.sequences import states_and_tokens
 from unbraid.modalities.format import TrainingData
-from unbraid.modalities.renderer import Renderer
+from unbraid.modalities.renderer import Budget, Renderer, Trained
 from unbraid.modalities.text.format import TextFormat
 
 _COUNTED_TEXTS, _MAPPED_TEXTS = 50_000, 1000
@@ -38,7 +40,7 @@ class Lexicon(Renderer[TextFormat]):
     explanation = "Words that mark its own class are exchanged for like ones."
 
     @classmethod
-    def fit(cls, data: TrainingData[TextFormat]) -> Self:
+    def fit(cls, data: TrainingData[TextFormat], trained: Trained, budget: Budget) -> Self:
         bart, inputs, (rows, labels) = data.format.bart, data.inputs, data.labelled()
         places = at_most(np.arange(len(rows)), _COUNTED_TEXTS)
         counts = np.zeros((len(bart.embeddings), len(data.classes)), np.int32)
@@ -51,11 +53,13 @@ class Lexicon(Renderer[TextFormat]):
         seen = np.flatnonzero(counts.any(1))
         return cls(data.format, seen, counts[seen], _ridge(words - words.mean(0), states).numpy())
 
-    def render(self, x: Tensor, change: Tensor | None) -> list[str]:
-        return self.format.shown(x if change is None else self.reworded(x, change))
+    def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> list[str]:
+        assert source is not None
+        change = trained.logits(code).softmax(1) - trained.logits(source.mean).softmax(1)
+        return self.format.shown(self.reworded(trained.decoded(code, source), change))
 
     def reworded(self, x: Tensor, change: Tensor) -> Tensor:
-        """The states, with those of markers moved. `change` is as in `render`."""
+        """The states, with those of markers moved. `change` is of (B, classes) probabilities."""
         if change.abs().max() < _MARKS:
             return x
         bart, x = self.format.bart, x.clone()

@@ -21,10 +21,12 @@ from unbraid.modalities.renderer import Renderer
 from unbraid.modalities.settings import DataSettings
 from unbraid.modalities.text.bart import DEFAULT_NAME
 from unbraid.modalities.text.format import TextFormat
+from unbraid.modalities.text.infilling import Infilling
 from unbraid.modalities.text.lexicon import Lexicon
 from unbraid.splits.splits import Split
 
 _MAX_CLASSES = 100  # for rewording
+_MAX_INFILLING = 800
 _FAST: Recipe = {
     "network.kind": "mean-token",
     "network.depth": 1,
@@ -55,6 +57,7 @@ class Text(Modality[TextFormat]):
     kind, format, called = "text", TextFormat, "text"
     holds, renders, keeps_wording = "text", str, True
     networks, pretrained = ("mean-token", "end-token"), True
+    refiner = Infilling
     style_source = "BART's states"
 
     def accepts(self, samples: Any, backbone: bool) -> bool:
@@ -95,6 +98,10 @@ class Text(Modality[TextFormat]):
     ) -> tuple[TextFormat, Inputs]:
         fitted = TextFormat.fit(samples, split, str(settings.backbone), settings.max_tokens, device)
         return fitted, fitted.inputs(samples, keep=True)
+
+    def drawing_steps(self, method: Method, settings: Dotted, chosen: Dotted) -> int:
+        """Whoever sets `data.rewording` asks for the swaps that it governs."""
+        return 0 if "data.rewording" in chosen else min(_MAX_INFILLING, settings["training.steps"])
 
     def likelihood(self, format_: TextFormat) -> Likelihood:
         return States(format_.cross_entropy)

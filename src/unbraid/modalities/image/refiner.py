@@ -1,0 +1,195 @@
+"""Drawing with a second decoder, which is fitted after the codes and trains on swaps.
+
+A VAE's decoder sees only codes that belong together, and draws the mean of what they could be. So
+its swaps are blurred, and often hybrids of two classes.
+"""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, smooth_l1_loss, softplus
+
+from unbraid.core.batch import Batch, Step, Term, Terms, require
+from unbraid.core.errors import log
+from unbraid.core.posterior import Posterior
+from unbraid.core.seeds import at_most, stream, torch_stream
+from unbraid.methods.base import Phase
+from unbraid.modalities.format import TrainingData
+from unbraid.modalities.image.format import PictureFormat
+from unbraid.modalities.renderer import Budget, Renderer, Trained, load_weights
+from unbraid.networks.model import Model
+from unbraid.networks.refining import Discriminator, RefiningDecoder
+from unbraid.training.divergence import Diverged
+from unbraid.training.loop import train
+from unbraid.training.settings import TrainingSettings
+
+_MAX_PICTURES = 50_000
+_BATCH_SIZE = 24
+_WARM_UP = 0.2  # the share of the steps that only reconstruct
+_RATE, _BETAS = 3e-3, (0.5, 0.99)
+_BORROWED = 0.8  # the share of reconstructions whose content code is from another of the class
+_NOISE = 0.5  # of the posterior's deviation
+_TUNED_VALUES = 28 * 28  # the weights suit an error that is summed over so many
+
+
+@dataclass(frozen=True)
+class Refiner(Renderer[PictureFormat]):
+    """The run's codes, classifier and scores do not depend on it."""
+
+    decoder: RefiningDecoder
+    saved = ("decoder",)
+
+    @classmethod
+    def fit(cls, data: TrainingData[PictureFormat], trained: Trained, budget: Budget) -> Self:
+        assert trained.content is not None
+        log.info(f"Refining the decoder, {budget.steps:,} steps. drawing.steps=0 leaves that out")
+        batches = SwapBatches(data, trained, budget.seed)
+        shape, size, classes = data.format.shape, batches.mean.shape[1], len(data.classes)
+        with torch_stream(budget.seed, "refiner"):
+            decoder = RefiningDecoder(shape, size, trained.content, classes)
+            critic = Discriminator(shape, size - trained.content, classes)
+        networks = {name: _Frozen(trained.model[name]) for name in ("encoder", "classifier")}
+        model = Model(
+            {"decoder": decoder, "discriminator": critic, **networks}, trained.model.likelihood
+        )
+        losses, warm = RefinerLosses(trained.content), round(_WARM_UP * budget.steps)
+
+        def stage(title: str, first: int, steps: int, *phases: Phase) -> None:
+            settings = TrainingSettings(steps=steps, learning_rate=_RATE, device=budget.device)
+            train(model, phases, lambda n: batches(first + n), settings, budget.seed, None, title)
+
+        try:
+            if warm:
+                stage("Reconstructing", 0, warm, Phase(losses.warm_up, ("decoder",)))
+            drawing = Phase(losses.decoder, ("decoder",), betas=_BETAS)
+            judging = Phase(losses.discriminator, ("discriminator",), betas=_BETAS)
+            stage("Refining", warm, budget.steps - warm, drawing, judging)
+        except Diverged as error:
+            raise Diverged(f"in refining, {error.cause}", "drawing.steps to 0") from error
+        return cls(data.format, decoder)
+
+    def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> list[Tensor]:
+        return list(self.decoder(code, trained.logits(code).softmax(1)))
+
+    @classmethod
+    def unpack(
+        cls, format_: PictureFormat, arrays: Mapping[str, np.ndarray], trained: Trained
+    ) -> Self:
+        assert trained.content is not None
+        size = trained.content + arrays["decoder.modulation.0.weight"].shape[1]
+        classes = arrays["decoder.layout.0.0.weight"].shape[1] - size
+        with torch_stream(0, "refiner"):
+            decoder = RefiningDecoder(format_.shape, size, trained.content, classes)
+        load_weights(decoder, "decoder", arrays)
+        return cls(format_, decoder)
+
+
+class _Frozen(nn.Module):
+    """A copy of a network that stays as it is, with its batch statistics, while others train."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = copy.deepcopy(network).eval().requires_grad_(False)
+
+    def train(self, mode: bool = True) -> Self:
+        return self
+
+    def forward(self, x: Tensor) -> Any:
+        return self.network(x)
+
+
+@dataclass(frozen=True)
+class SwapBatch(Batch):
+    """B pictures, and 2B `codes` with their `labels`: to rebuild each, then swaps in its style."""
+
+    codes: Tensor | None = None
+
+
+class SwapBatches:
+    """Gives the batch of any step."""
+
+    def __init__(self, data: TrainingData[PictureFormat], trained: Trained, seed: int) -> None:
+        rows, labels = data.labelled()
+        places = at_most(np.arange(len(rows)), _MAX_PICTURES, seed)
+        self.rows, self.labels = rows[places], labels[places]
+        self._inputs, self._content, self._seed = data.inputs, trained.content, seed
+        with torch.no_grad():
+            parts = list(map(trained.model.encode, data.inputs.chunks(self.rows)))
+        self.mean = torch.cat([part.mean for part in parts])
+        self._deviation = torch.cat([part.variance for part in parts]).sqrt()
+        self._by_class, self._counts = self.labels.argsort(kind="stable"), np.bincount(self.labels)
+
+    def __call__(self, step: int) -> SwapBatch:
+        rng, size = stream(self._seed, "refining", step), self._content
+        own, other = rng.integers(len(self.rows), size=(2, _BATCH_SIZE))
+        labels = self.labels[own]
+        starts = self._counts.cumsum() - self._counts
+        alike = self._by_class[starts[labels] + rng.integers(self._counts[labels])]
+        # A borrowed content code teaches the decoder to take the style from the style code alone.
+        content = np.r_[np.where(rng.random(len(own)) < _BORROWED, alike, own), other]
+        codes = torch.cat([self.mean[content, :size], self.mean[np.r_[own, own], size:]], 1)
+        noise = torch.from_numpy(rng.standard_normal(codes[: len(own)].shape, np.float32))
+        codes[: len(own)] += _NOISE * self._deviation[own] * noise
+        x = self._inputs.take(self.rows[own])
+        return SwapBatch(x, torch.from_numpy(self.labels[content]), codes=codes)
+
+
+@dataclass(frozen=True)
+class RefinerLosses:
+    """The losses of the phases, for codes whose first `content` dimensions are content."""
+
+    content: int
+
+    def warm_up(self, model: Model, step: Step) -> Terms:
+        """Reconstruction alone."""
+        x = step.batch.x
+        return {"reconstruction": Term(_error(self._drawn(model, _codes(step)[: len(x)]), x))}
+
+    def decoder(self, model: Model, step: Step) -> Terms:
+        """A swap must look real, and give back the class and the style code that it was given."""
+        x = step.batch.x
+        copies, swaps = self._drawn(model, _codes(step)).chunk(2)
+        labels, style = require(step.batch.labels)[len(x) :], _codes(step)[len(x) :, self.content :]
+        step.handoff["swaps"] = swaps.detach()
+        judged, again = model["discriminator"](swaps, labels, style), model.encode(swaps).mean
+        logits = model["classifier"](again[:, : self.content])
+        return {
+            "reconstruction": Term(_error(copies, x), 0.45),
+            "adversarial": Term(softplus(-judged.real).mean(), 6.0),
+            # The frozen networks alone could be fooled by a pattern that means nothing to us.
+            "class": Term(
+                cross_entropy(logits, labels) + cross_entropy(judged.logits, labels), 1.5
+            ),
+            "style": Term(smooth_l1_loss(again[:, self.content :], style), 1.6),
+            "judged_style": Term(smooth_l1_loss(judged.style, style), 8.0),
+        }
+
+    def discriminator(self, model: Model, step: Step) -> Terms:
+        """It tells swaps from pictures, and learns classes and style codes from pictures alone."""
+        x, labels = step.batch.x, require(step.batch.labels)
+        count, both = len(x), torch.cat([x, step.handoff["swaps"]])
+        style = _codes(step)[count:, self.content :]
+        judged = model["discriminator"](both, labels, style.repeat(2, 1))
+        real, drawn = judged.real.chunk(2)
+        return {
+            "discrimination": Term(softplus(-real).mean() + softplus(drawn).mean()),
+            "real_class": Term(cross_entropy(judged.logits[:count], labels[:count])),
+            "real_style": Term(smooth_l1_loss(judged.style[:count], style), 3.0),
+        }
+
+    def _drawn(self, model: Model, codes: Tensor) -> Tensor:
+        return model["decoder"](codes, model["classifier"](codes[:, : self.content]).softmax(1))
+
+
+def _codes(step: Step) -> Tensor:
+    assert isinstance(step.batch, SwapBatch)
+    return require(step.batch.codes)
+
+
+def _error(drawn: Tensor, x: Tensor) -> Tensor:
+    return _TUNED_VALUES * (drawn - x).square().mean()

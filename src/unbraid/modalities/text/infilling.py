@@ -1,0 +1,161 @@
+"""Changing a text by its content code: mask what speaks against the code, and fill the gaps in.
+
+Each token's code carries its word, so with all of them given, BART's decoder needs no content code.
+Behind a mask it does.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import kl_div
+
+from unbraid.core.errors import log
+from unbraid.core.posterior import Posterior
+from unbraid.core.seeds import at_most, torch_stream
+from unbraid.data.texts import Texts
+from unbraid.modalities.format import TrainingData
+from unbraid.modalities.renderer import Budget, Renderer, Trained, load_weights
+from unbraid.modalities.text.adapting import fit_adapter, masked_examples
+from unbraid.modalities.text.beam_search import fill_gaps
+from unbraid.modalities.text.format import TextFormat
+from unbraid.modalities.text.masking import GAP, Words, editing_masks, token_weights
+from unbraid.networks.text import Adapter
+
+_MAX_TEXTS, _MAX_VOCABULARY = 50_000, 10_000
+_BEAMS, _FILLED_AT_ONCE = 4, 24
+_GUIDANCE = 0.5  # how far the choice is pushed from what the text's own code would choose
+# A candidate's cost is in nats: its divergence from the wanted class probabilities, and these two.
+_UNLIKELY, _CHANGED = 0.1, 2.0
+_NEAR = 0.15  # a text that diverges less is not edited further
+
+
+class _Candidate(NamedTuple):
+    cost: float
+    divergence: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Infilling(Renderer[TextFormat]):
+    """The tokens that may be written, their (tokens, classes) log odds, and the adapter."""
+
+    tokens: np.ndarray
+    weights: np.ndarray
+    adapter: Adapter
+    saved = ("tokens", "weights", "adapter")
+    explanation = (
+        "Words that speak for its own class are masked, and BART fills the gaps under the new "
+        "content code."
+    )
+
+    @classmethod
+    def fit(cls, data: TrainingData[TextFormat], trained: Trained, budget: Budget) -> Self:
+        log.info("Teaching BART to write under the content code. drawing.steps=0 leaves that out")
+        bart, (rows, labels) = data.format.bart, data.labelled()
+        places = at_most(np.arange(len(rows)), _MAX_TEXTS, budget.seed)
+        texts = bart.tokens(data.dataset.samples[rows[places]], data.format.max_tokens)
+        weights = token_weights(texts, labels[places], (bart.config.vocab_size, len(data.classes)))
+        counts = np.bincount(np.concatenate(texts))
+        tokens = np.sort(
+            np.argsort(-counts, kind="stable")[: min((counts > 1).sum(), _MAX_VOCABULARY)]
+        )
+        with torch.no_grad():
+            chunks = data.inputs.chunks(rows[places])
+            content = torch.cat(
+                [trained.model.encode(x).mean[:, : trained.content] for x in chunks]
+            )
+        examples = masked_examples(bart, texts, weights, budget)
+        adapter = fit_adapter(bart, examples, content, torch.from_numpy(tokens), budget)
+        return cls(data.format, tokens, weights[tokens], adapter)
+
+    @classmethod
+    def unpack(
+        cls, format_: TextFormat, arrays: Mapping[str, np.ndarray], trained: Trained
+    ) -> Self:
+        assert trained.content is not None
+        with torch_stream(0, "adapter"):
+            adapter = Adapter(format_.vector_width, trained.content, len(arrays["tokens"]))
+        load_weights(adapter, "adapter", arrays)
+        return cls(format_, arrays["tokens"], arrays["weights"], adapter)
+
+    def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> list[str]:
+        """Of several fillings, the one that is nearest the code, fluent, and changed least."""
+        assert source is not None
+        texts, bart = self.format.shown(trained.decoded(code, source)), self.format.bart
+        wanted, own = (trained.logits(c).log_softmax(1) for c in (code, source.mean))
+        best = [_Candidate(d, d, t) for d, t in zip(_divergence(wanted, own), texts, strict=True)]
+        content = torch.stack([code, source.mean], 1)[..., : trained.content]
+        words = [Words.of(tokens, bart) for tokens in bart.tokens(texts, self.format.max_tokens)]
+        masks = list(map(self._masks, words, (own.exp() - wanted.exp()).numpy()))
+        for round_ in zip(*masks, strict=True):
+            far = [row for row, found in enumerate(best) if found.divergence > _NEAR]
+            masked = [(row, words[row].masked(mask)) for row in far for mask in round_[row]]
+            if not (filled := self._filled(masked, content)):
+                continue
+            rows, new, likelihoods = zip(*filled, strict=True)
+            divergences = _divergence(wanted[list(rows)], self._classified(trained, new))
+            for row, text, likelihood, off in zip(rows, new, likelihoods, divergences, strict=True):
+                kept = SequenceMatcher(None, texts[row].split(), text.split(), False).ratio()
+                cost = off - _UNLIKELY * likelihood + _CHANGED * (1 - kept)
+                best[row] = min(best[row], _Candidate(cost, off, text))
+        return [found.text for found in best]
+
+    def _masks(self, words: Words, leaving: np.ndarray) -> list[list[np.ndarray]]:
+        """`leaving` is how much of each class's probability is to go."""
+        against = np.zeros(self.format.bart.config.vocab_size)
+        against[self.tokens] = self.weights @ leaving / (leaving.clip(0).sum() + 1e-9)
+        return editing_masks(words, words.evidence(against))
+
+    def _filled(
+        self, masked: list[tuple[int, list[int]]], content: Tensor
+    ) -> list[tuple[int, str, float]]:
+        """The fillings of each row's masked texts, with their mean log-probability for a gap."""
+        bart, filled = self.format.bart, []
+        masked = sorted(masked, key=lambda one: len(one[1]) - one[1][::-1].index(GAP))
+        for start in range(0, len(masked), _FILLED_AT_ONCE):  # all wait for the last gap
+            rows, texts = zip(*masked[start : start + _FILLED_AT_ONCE], strict=True)
+            tokens = torch.from_numpy(self.tokens)
+            choices = partial(self._choices, bart.output_embeddings[tokens], content[list(rows)])
+            for row, text, found in zip(
+                rows, texts, fill_gaps(bart, texts, tokens, choices, _BEAMS), strict=True
+            ):
+                filled += [
+                    (row, bart.spelled(ids), score / text.count(GAP)) for ids, score in found
+                ]
+        return filled
+
+    def _choices(
+        self, embeddings: Tensor, content: Tensor, states: Tensor, texts: Tensor, closing: Tensor
+    ) -> Tensor:
+        bart, tokens = self.format.bart, torch.from_numpy(self.tokens)
+        closes = closing[:, None] == tokens
+        barred = closes | torch.isin(tokens, torch.tensor(bart.tokenizer.all_special_ids))
+
+        def under(codes: Tensor) -> Tensor:
+            steered = self.adapter(states, codes)
+            last = (steered * bart.output_embeddings[closing]).sum(1) + (
+                self.adapter.bias * closes
+            ).sum(1)
+            return torch.cat([steered @ embeddings.T + self.adapter.bias, last[:, None]], 1)
+
+        new, old = map(under, content[texts].unbind(1))
+        logits = new + _GUIDANCE * (new - old)
+        logits[:, :-1][barred] = -torch.inf
+        return logits.log_softmax(1)
+
+    def _classified(self, trained: Trained, texts: Sequence[str]) -> Tensor:
+        """(B, classes) log-probabilities."""
+        distinct = {text: n for n, text in enumerate(sorted(dict.fromkeys(texts), key=len))}
+        chunks = self.format.inputs(Texts(tuple(distinct))).chunks(np.arange(len(distinct)))
+        logits = torch.cat([trained.logits(trained.model.encode(x).mean) for x in chunks])
+        return logits.log_softmax(1)[[distinct[text] for text in texts]]
+
+
+def _divergence(wanted: Tensor, found: Tensor) -> list[float]:
+    return kl_div(found, wanted, reduction="none", log_target=True).sum(1).tolist()

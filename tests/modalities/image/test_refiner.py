@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from made_up import QUICK, bars, patients
+from torch import nn
+
+from unbraid import Disentangler, UnbraidError, load
+from unbraid.core.batch import Step
+from unbraid.modalities.image.refiner import RefinerLosses, SwapBatch, SwapBatches
+from unbraid.modalities.renderer import Trained
+from unbraid.networks.model import Model
+from unbraid.networks.refining import Discriminator, RefiningDecoder, Verdicts
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
+from unbraid.runs.building import build_model
+
+X, Y, STYLE = bars()
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps"),
+    [
+        ({"training.steps": 5000}, 3000),
+        ({"training.steps": 1200}, 1200),
+        ({"training.steps": 999}, 0),
+        ({"training.steps": 3000, "drawing.steps": 0}, 0),
+        ({"training.steps": 3000, "network.own": "decoder"}, 0),
+        ({"training.steps": 3000, "method.name": "clear"}, 0),
+        ({"training.steps": 3000, "preset": "paper"}, 0),
+        ({"method.name": "clear", "drawing.steps": 7}, 7),
+    ],
+)
+def test_who_gets_a_refining_decoder(settings, steps):
+    assert make_plan(dataset_from(X, Y), settings).config.drawing.steps == steps
+
+
+@pytest.mark.parametrize(
+    ("data", "method", "message"),
+    [
+        (dataset_from(X, Y), "plain", "a method that splits its code"),
+        (dataset_from(X), "beta-vae", "needs labels"),
+        (dataset_from(patients()[["marker"]], patients()["label"]), "clear", "for pixels or text"),
+    ],
+)
+def test_a_run_that_cannot_be_refined_is_refused_before_it_trains(data, method, message):
+    with pytest.raises(UnbraidError, match=message):
+        make_plan(data, {"method.name": method, "drawing.steps": 5})
+
+
+@given(st.integers(1, 4), st.integers(1, 70), st.integers(1, 70))
+def test_pictures_of_any_shape_are_drawn_and_judged(channels, rows, columns):
+    shape, code = (channels, rows, columns), torch.zeros(2, 5)
+    drawn = RefiningDecoder(shape, 5, 2, 3)(code, torch.eye(2, 3))
+    assert drawn.shape == (2, *shape) and drawn.min() >= 0 and drawn.max() <= 1
+    judged = Discriminator(shape, 3, 4)(drawn, torch.tensor([0, 3]), code[:, 2:])
+    assert [part.shape for part in judged] == [(2, 2), (2, 4), (2, 3)]
+
+
+def test_a_batch_pairs_each_pictures_style_with_its_own_class_and_then_with_any(monkeypatch):
+    monkeypatch.setattr("unbraid.modalities.image.refiner._NOISE", 0)
+    plan = make_plan(dataset_from(X, Y), QUICK)
+    model = build_model(plan.config, plan.format, 3).model.eval()
+    batch = SwapBatches(plan, Trained(model, 16), seed=0)(3)
+    every = model.encode(plan.inputs.take(np.arange(len(X)))).mean
+    givers = [
+        (batch.codes[:, None, part] - every[:, part]).norm(dim=2).argmin(1).numpy()
+        for part in (slice(16), slice(16, None))
+    ]
+    (alike, other), (own, again) = (np.split(rows, 2) for rows in givers)
+    assert plan.inputs.take(own).equal(batch.x) and (own == again).all()
+    assert (Y[alike] == Y[own]).all() and 0.5 < (alike != own).mean() < 1
+    assert batch.labels.tolist() == [*Y[own], *Y[other]] and (Y[other] != Y[own]).any()
+    assert np.isin(np.concatenate(givers), plan.split.train).all()
+
+
+class Of(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.forward = function
+
+
+def test_the_losses_against_a_calculation_by_hand():
+    """A picture is its code, whose first number is the content and the logit of class 1."""
+
+    def judge(x, labels, style):
+        x = x.flatten(1)
+        return Verdicts(x, torch.zeros(len(x), 2), 2 * x[:, 1:])
+
+    networks = {
+        "decoder": Of(lambda code, probabilities: code.view(-1, 1, 1, 2)),
+        "encoder": Of(lambda x: torch.cat([x.flatten(1) + 0.5] * 2, 1)),
+        "classifier": Of(lambda content: torch.cat([0 * content, content], 1)),
+        "discriminator": Of(judge),
+    }
+    x, codes = torch.tensor([[[[0.0, 1.0]]]]), torch.tensor([[0.5, 0.75], [0.25, 0.75]])
+    step, model = Step(SwapBatch(x, torch.tensor([0, 1]), codes=codes)), Model(networks, None)
+    terms = RefinerLosses(1).decoder(model, step) | RefinerLosses(1).discriminator(model, step)
+
+    def softplus(*values):
+        return np.log1p(np.exp(values)).mean()
+
+    assert {name: term.value.item() for name, term in terms.items()} == pytest.approx(
+        {
+            "reconstruction": 784 * (0.25 + 0.0625) / 2,
+            "adversarial": softplus(-0.25, -0.75),
+            "class": softplus(-0.75) + np.log(2),
+            "style": 0.5 * 0.5**2,
+            "judged_style": 0.5 * 0.75**2,
+            "discrimination": softplus(0, -1) + softplus(0.25, 0.75),
+            "real_class": np.log(2),
+            "real_style": 1.25 - 0.5,
+        }
+    )
+
+
+def test_refining_changes_only_what_is_drawn_and_is_saved_with_the_run(tmp_path):
+    plain = Disentangler(settings=QUICK).fit(X, Y)
+    refined = Disentangler(settings=QUICK | {"drawing.steps": 5}).fit(X, Y)
+    np.testing.assert_array_equal(refined.predict_proba(X), plain.predict_proba(X))
+    assert refined.evaluate() == plain.evaluate()
+    swaps = refined.swap(X[:2], X[2:5])
+    assert not np.array_equal(swaps, plain.swap(X[:2], X[2:5]))
+    code = np.c_[refined.transform(X[1:2]), refined.encode(X[4:5]).style]
+    np.testing.assert_allclose(refined.decode(code)[0], swaps[1, 2], atol=1)
+    refined.save(tmp_path / "run")
+    np.testing.assert_array_equal(load(tmp_path / "run").swap(X[:2], X[2:5]), swaps)
+    np.savez(tmp_path / "run" / "drawing.npz", other=np.zeros(1))
+    with pytest.warns(match="drawing.npz"):
+        damaged = load(tmp_path / "run")
+    np.testing.assert_array_equal(damaged.predict(X), plain.predict(X))

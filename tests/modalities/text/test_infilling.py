@@ -1,0 +1,133 @@
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from made_up import BLAME, PRAISE, QUICK, reviews
+
+from unbraid import Disentangler, load
+from unbraid.modalities.text.bart import bart_named
+from unbraid.modalities.text.beam_search import fill_gaps, with_mask_tokens
+from unbraid.modalities.text.format import TextFormat
+from unbraid.modalities.text.masking import GAP, Words, editing_masks, token_weights, training_mask
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
+
+TEXTS, Y, _ = reviews()
+
+
+@pytest.fixture(scope="module")
+def bart(tiny_bart):
+    return bart_named(tiny_bart)
+
+
+def words_of(text, bart):
+    return Words.of(bart.tokens([text], 40)[0], bart)
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps"),
+    [
+        ({"training.steps": 30}, 30),
+        ({"training.steps": 3000, "method.name": "clear"}, 800),
+        ({"data.rewording": True}, 0),
+        ({"data.rewording": False}, 0),
+        ({"method.name": "plain"}, 0),
+    ],
+)
+def test_who_gets_infilling(tiny_bart, settings, steps):
+    plan = make_plan(dataset_from(TEXTS, Y), {"data.backbone": tiny_bart} | settings)
+    assert plan.config.drawing.steps == steps
+
+
+def test_a_word_is_masked_whole_and_neighbours_share_a_gap(bart):
+    words = words_of("It didn't fit, sadly.", bart)
+    spelled = [bart.spelled(word) for word in words.tokens]
+    assert spelled == ["", "It", " didn't", " fit", ",", " sadly", ".", ""]
+    assert words.maskable.nonzero()[0].tolist() == [1, 2, 3, 5]
+    mask = np.isin(np.arange(8), [2, 3, 5])
+    start, it, *_, comma, _, stop, end = words.tokens
+    assert words.masked(mask) == [*start, *it, GAP, *comma, GAP, *stop, *end]
+    chosen = np.concatenate(words.tokens)[words.to_write(mask)]
+    assert bart.spelled(chosen.tolist()) == " didn't fit, sadly."
+
+
+def test_the_narrow_masks_come_first_and_none_twice(bart):
+    words = words_of("a b c d e.", bart)
+    rounds = editing_masks(words, np.array([9, 0.8, 0, 0, 3, 1.5, 9, 9]))
+    places = [[mask.nonzero()[0].tolist() for mask in masks] for masks in rounds]
+    assert places == [[[4], [4, 5]], [[1, 4, 5], [3, 4, 5], [1, 3, 4, 5]]]
+    assert editing_masks(words_of("?!", bart), np.ones(4)) == [[], []]
+
+
+@given(st.text("ab' ,.\né", max_size=12), st.integers(0, 9))
+def test_a_training_mask_hides_words_only_and_at_least_one(bart, text, seed):
+    words, rng = words_of(text, bart), np.random.default_rng(seed)
+    mask = training_mask(words, rng.normal(size=(bart.config.vocab_size, 3)), rng)
+    assert not (mask & ~words.maskable).any() and mask.any() == words.maskable.any()
+    assert [token for word in words.tokens for token in word] == bart.tokens([text], 40)[0]
+
+
+def test_token_weights_follow_the_class_and_not_its_size():
+    texts = [[0, 1]] * 30 + [[0, 2]] * 10
+    weights = token_weights(texts, np.repeat([0, 2], [30, 10]), (4, 3))
+    assert abs(weights[0]).max() < 0.01 and not weights[3].any() and not weights[:, 1].any()
+    assert weights[1, 0] > 1 and weights[1] == pytest.approx(-weights[2], abs=0.01)
+
+
+def test_beam_search_finds_what_trying_every_filling_finds(bart, monkeypatch):
+    monkeypatch.setattr("unbraid.modalities.text.beam_search._MAX_FILL", 2)
+    monkeypatch.setattr("unbraid.modalities.text.beam_search._REPEAT_PENALTY", 0)
+    vocabulary = torch.tensor([50, 60])
+    weight = torch.randn(32, 3, generator=torch.Generator().manual_seed(0))
+    texts = [[0, 10, GAP, 11, GAP, 2], [0, GAP, 12, 13, 14, 15, 16, 2], [0, GAP, 2]]
+
+    def choices(states, *_):
+        return (states @ weight).log_softmax(1)
+
+    def by_hand(text, fills):
+        tokens, columns, fills = [], {}, list(fills)
+        for token in text:
+            if token != GAP:
+                tokens.append(token)
+                continue
+            fill = fills.pop(0)
+            # A full gap closes for nothing.
+            columns |= dict(enumerate([*fill, 2][:2], len(tokens)))
+            tokens += vocabulary[list(fill)].tolist()
+        states = bart.decoder_states(*with_mask_tokens([text], bart), torch.tensor([tokens]))[0]
+        return tuple(tokens), sum(choices(states)[at, n].item() for at, n in columns.items())
+
+    fills = [fill for length in range(3) for fill in product([0, 1], repeat=length)]
+    for text, found in zip(texts, fill_gaps(bart, texts, vocabulary, choices, 49), strict=True):
+        every = dict(by_hand(text, some) for some in product(fills, repeat=text.count(GAP)))
+        assert {tuple(ids): score for ids, score in found} == pytest.approx(every, abs=1e-3)
+
+
+@pytest.fixture
+def copying(monkeypatch):
+    """A random BART cannot write a text back from its states, so its tokens stand in."""
+
+    def shown(self, x):
+        return [self.bart.spelled(ids[ids >= 0].tolist()) for ids in self.unscaled(x)[1]]
+
+    monkeypatch.setattr(TextFormat, "shown", shown)
+
+
+def test_the_content_code_decides_the_words_that_are_written(tiny_bart, copying, tmp_path):
+    settings = QUICK | {"network.token_size": 16, "drawing.steps": 150}
+    texts, y, _ = reviews(900)
+    model = Disentangler(backbone=tiny_bart, settings=settings).fit(texts, y)
+    good, bad = "My saw 7 is so great.", "My novel 8 is awful."
+    (same, praised), (blamed, _) = swaps = model.swap([good, bad], [good, bad])
+    assert (same, swaps[1, 1]) == (good, bad)
+    assert praised in [f"My novel 8 is {word}." for word in PRAISE]
+    assert blamed in [f"My saw 7 is so {word}." for word in BLAME]
+    model.save(tmp_path / "run")
+    assert load(tmp_path / "run").swap([good, bad], [good, bad]).tolist() == swaps.tolist()
+    odd = model.encode(["", "?!", "so great " * 60])
+    turned = model.decode(replace(odd, code=model.encode([bad] * 3).code))
+    assert turned[:2].tolist() == ["", "?!"] and turned[2].count("great") < 19
