@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from torch import nn
 
 from unbraid import Disentangler, UnbraidError, load
+from unbraid.methods import Clear
 
 SMALL = {
     "network.width": 2,
@@ -110,3 +111,21 @@ def test_a_rows_probabilities_do_not_depend_on_the_rows_beside_it(select):
     model.fit(x, x[:, :3].argmax(1))
     alone = np.concatenate([model.predict_proba(row[None]) for row in x])
     np.testing.assert_allclose(model.predict_proba(x), alone, rtol=0, atol=1e-12)
+
+
+class InFloat32(nn.Linear):
+    def forward(self, x):
+        return super().forward(x.float())
+
+
+class OwnClassifier(Clear):
+    name = "own-classifier"
+
+    def extra_networks(self, shape, classes):
+        return {"classifier": InFloat32(self.content, classes)}
+
+
+def test_a_users_own_classifier_stays_in_float32():
+    x = np.random.default_rng(0).normal(size=(30, 4))
+    model = Disentangler(OwnClassifier(), steps=3).fit(x, np.arange(30) % 2)
+    assert model.predict_proba(x).shape == (30, 2)

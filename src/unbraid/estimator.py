@@ -21,6 +21,7 @@ from unbraid.data.texts import Texts
 from unbraid.evaluation import editing
 from unbraid.evaluation.scoring import evaluate
 from unbraid.methods.base import Method, Recipe
+from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.methods.importing import resolved
 from unbraid.methods.registry import method_named, registered
 from unbraid.pipeline.fitting import fit
@@ -426,6 +427,13 @@ def load(
     for key in ("steps", "epochs", "device", "threads", "precision", "cuda_graph", "tensorboard"):
         del rest[f"training.{key}"]
     del rest["network.own"]
+    # What training chose for this method is chosen again, so that another method can be fitted.
+    default = type(config.method) is ClearDebiased and config.preset == "fast"
+    if default and config.classifier.select == run.modality.classifiers:
+        del rest["classifier.select"]
+    usual = run.modality.drawing_steps(config.method, len(run.data.classes), config.dotted())
+    if 0 < config.drawing.steps == usual:
+        del rest["drawing.steps"], rest["data.rewording"]
     model = Disentangler(
         config.method,
         preset=config.preset,

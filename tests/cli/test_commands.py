@@ -58,12 +58,13 @@ def test_help_imports_nothing_heavy():
 
 def test_the_demo_never_replaces_an_earlier_one(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        training, "_DEMO", training._DEMO | QUICK | {"data.held_out": 0.02, "data.most_train": 200}
-    )
+    short = {"data.held_out": 0.02, "data.most_train": 200, "drawing.steps": 3}
+    monkeypatch.setattr(training, "_DEMO", training._DEMO | QUICK | short)
     (tmp_path / "runs" / "demo").mkdir(parents=True)
     assert "demo-2" in cli("demo").out
     assert '"title":"style"' in (tmp_path / "runs" / "demo-2" / "report.html").read_text()
+    monkeypatch.setattr(training, "_DEMO", {"method.name": "clear"})  # as after an upgrade
+    assert "already finished" in cli("demo", "--resume").err
 
 
 def test_evaluate_in_a_new_process_from_the_path_alone(place, tmp_path):

@@ -9,7 +9,7 @@ from unbraid.evaluation.swap_check import Judged, SwapCheck, check_swaps
 from unbraid.report import wording
 from unbraid.runs.run import Run
 
-X, Y, STYLE = bars(600)
+X, Y, STYLE = bars(900)
 
 
 @pytest.fixture(scope="module")
@@ -64,3 +64,13 @@ def test_too_few_samples_and_tables_are_not_judged():
     for x in (X[:60], np.random.default_rng(0).normal(size=(200, 3))):
         run = Disentangler("clear", settings=QUICK).fit(x, Y[: len(x)]).run_
         assert check_swaps(run, evaluate(run)) is None
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_swaps_into_combinations_that_the_judge_has_not_seen_are_not_judged(named):
+    kept = (Y == STYLE) | (np.arange(len(Y)) < 20)
+    model = Disentangler(settings=QUICK).fit(
+        X[kept], Y[kept], groups=STYLE[kept] if named else None
+    )
+    said = wording.swaps(check_swaps(model.run_, evaluate(model.run_)))
+    assert not said["fail"] and "cannot be judged" in said["lines"][0]

@@ -14,7 +14,7 @@ from unbraid.readers.read_options import ReadOptions
 
 _OVERWRITE = flag(None, "Replace the run there, once the new one is whole.", False, "--overwrite")
 _RESUME = flag(None, "Go on from the run's last checkpoint.", False, "--resume")
-_DEMO = {"method.name": "clear", "training.steps": 1200}
+_DEMO = {"training.steps": 1500, "drawing.steps": 2400}
 
 
 def demo(
@@ -22,9 +22,13 @@ def demo(
     resume: bool = _RESUME,
     overwrite: bool = _OVERWRITE,
 ) -> None:
-    """Train on 5,000 styled digits in about a minute, with no download."""
+    """Train on 5,000 styled digits in a few minutes, with no download."""
+    from unbraid.runs.folder import RunFolder
+
     out = out or _demo_folder(latest=resume or overwrite)
-    _train("demo-digits", None, _DEMO, out, resume, overwrite)
+    # A demo that has begun keeps its own settings, which may be another release's.
+    begun = resume and RunFolder(out).stage in ("training", "finished")
+    _train("demo-digits", None, {} if begun else dict(_DEMO), out, resume, overwrite)
 
 
 def _demo_folder(latest: bool) -> Path:

@@ -26,6 +26,8 @@ _JUDGES: dict[type, tuple[Callable[[Any, int], np.ndarray], int]] = {
 }
 _MAX_JUDGED, _MAX_REAL = 2000, 400
 _MIN_SAMPLES = 30
+_MIN_CELL = 4  # real samples of a class in a style, for swaps of that combination to be judged
+_MIN_JUDGEABLE = 0.5  # of all swaps
 _MIN_SKILL = 0.3  # of the way from guessing to always right, for a judge to be believed
 _PASS = 0.8  # of the way from guessing to the judge's score on real samples
 
@@ -33,7 +35,7 @@ _PASS = 0.8  # of the way from guessing to the judge's score on real samples
 class Judged(NamedTuple):
     """How often a judge finds the right value in swaps and in real samples, and by guessing.
 
-    `judged` is the number of swaps.
+    `judged` is the number of swaps, or of the samples that they were made from if that is less.
     """
 
     swaps: float
@@ -56,9 +58,12 @@ class Judged(NamedTuple):
 
 @dataclass(frozen=True)
 class SwapCheck:
-    """`style` is None where the held-out samples do not come with two styles or more."""
+    """`style` is None where the held-out samples come with fewer than two styles.
 
-    content: Judged
+    `content` is None too where few real samples show the combinations that swaps would.
+    """
+
+    content: Judged | None
     style: Judged | None
 
 
@@ -76,9 +81,17 @@ def check_swaps(run: Run, found: Evaluation) -> SwapCheck | None:
     fitted = fitted[:_MAX_JUDGED]
     if min(len(set(labels[part])) for part in (real, fitted)) < 2:
         return None
-    # Every class gives its content equally often, so that guessing scores one over their number.
-    content = rng.choice(real, count, p=_evenly(labels[real]))
-    donors = np.array([rng.choice(real[labels[real] != label]) for label in labels[content]])
+    groups = _groups(run, found)
+    cells = np.zeros((labels.max() + 1, groups.max() + 1), int)
+    np.add.at(cells, (labels[fitted], groups[fitted]), 1)
+    # A judge that has not seen a class in a style reads the one from the other, and fails any swap.
+    between = (labels[real, None] != labels[real]) * _evenly(labels[real])[:, None]
+    shares = between * (cells[labels[real, None], groups[real]] >= _MIN_CELL)
+    if shares.sum() < _MIN_JUDGEABLE * between.sum():
+        return SwapCheck(None, None)
+    pairs = rng.choice(shares.size, count, p=shares.ravel() / shares.sum())
+    content, donors = real[np.array(np.unravel_index(pairs, shares.shape))]
+    weights = _evenly(labels[fitted] * cells.shape[1] + groups[fitted])
     source, size = run.encode(found.inputs.take(rows[donors])), run.config.method.content
     code = torch.cat([torch.from_numpy(found.code[content, :size]), source.mean[:, size:]], 1)
     shown = [*found.inputs.show(rows[np.r_[fitted, real]]), *run.draw(code, source)]
@@ -88,13 +101,24 @@ def check_swaps(run: Run, found: Evaluation) -> SwapCheck | None:
         known = values[fitted] != MISSING
         if len(set(values[fitted][known])) < 2 or (values[wanted] == MISSING).all():
             return None
-        said = _guesses(x[: len(fitted)][known], values[fitted][known], x[len(fitted) :])
+        seen, new = np.split(x, [len(fitted)])
+        said = _guesses(seen[known], values[fitted][known], weights[known], new)
         of_swaps = _balanced(said[len(real) :], values[wanted])
         chance = 1 / len(set(values[fitted][known]))
-        return Judged(of_swaps, _balanced(said[: len(real)], values[real]), chance, count)
+        of_real = _balanced(said[: len(real)], values[real])
+        return Judged(of_swaps, of_real, chance, min(count, len(real)))
 
     of_class = judged(labels, content)
     return of_class and SwapCheck(of_class, None if styles is None else judged(styles, donors))
+
+
+def _groups(run: Run, found: Evaluation) -> np.ndarray:
+    """Each scored sample's style, or else its found group, numbered from 0."""
+    if found.styles is not None:
+        return np.unique(found.styles, return_inverse=True)[1]
+    if run.groups is None or len(run.groups.names) < 2:
+        return np.zeros(len(found.code), int)
+    return np.concatenate(list(map(run.groups.assign, found.inputs.chunks(found.dataset.rows))))
 
 
 def _evenly(labels: np.ndarray) -> np.ndarray:
@@ -107,10 +131,10 @@ def _balanced(said: np.ndarray, values: np.ndarray) -> float:
     return float(recalls(said[known], values[known]).mean())
 
 
-def _guesses(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
+def _guesses(x: np.ndarray, y: np.ndarray, weights: np.ndarray, new: np.ndarray) -> np.ndarray:
     from sklearn.kernel_ridge import KernelRidge
 
     values = np.unique(y)
     judge = KernelRidge(0.1, kernel="rbf", gamma=0.5 / (float(x.var(0).sum()) + 1e-6))
-    judge.fit(x, (y[:, None] == values) - 1 / len(values), len(y) * _evenly(y))
+    judge.fit(x, (y[:, None] == values) - 1 / len(values), weights / weights.mean())
     return values[judge.predict(new).argmax(1)]

@@ -121,7 +121,7 @@ class Modality(ABC, Generic[F]):
         """Settings of the fast preset that follow from the preprocessed samples."""
         return {}
 
-    def drawing_steps(self, method: Method, settings: Dotted, chosen: Dotted) -> int:
+    def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
         """The default of `drawing.steps` for a labelled run that swaps, from its settings."""
         return 0
 

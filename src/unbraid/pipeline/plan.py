@@ -131,6 +131,8 @@ def _drawing(plan: Plan, chosen: Dotted) -> Recipe:
             "drawing.steps trains on swaps between classes, so it needs labels and a method that "
             "splits its code, such as clear. Leave it out."
         )
-    if "drawing.steps" in chosen or not swaps:
+    # Whoever sets data.rewording asks for the swaps that it governs.
+    if {"drawing.steps", "data.rewording"} & chosen.keys() or not swaps:
         return {}
-    return {"drawing.steps": plan.modality.drawing_steps(method, config.dotted(), chosen)}
+    steps = plan.modality.drawing_steps(method, len(plan.classes), config.dotted())
+    return {"drawing.steps": steps}

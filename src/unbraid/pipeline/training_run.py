@@ -45,8 +45,10 @@ def settings_for(folder: RunFolder, settings: Dotted, resume: bool) -> Dotted:
     saved = config.dotted()
     same_method = settings.get("method.name", config.method.name) == config.method.name
     wanted = config.updated(settings).dotted() if same_method else settings
+    # The checkpoint holds nothing of the drawing, which is fitted last.
+    free = [*_FREE_ON_RESUME, *["drawing.steps"] * (folder.stage != "finished")]
     for key in sorted(settings, key=lambda key: key != "method.name"):
-        if key not in _FREE_ON_RESUME and wanted[key] != saved[key]:
+        if key not in free and wanted[key] != saved[key]:
             raise UnbraidError(
                 f"{folder.path} was started with {key}={saved[key]}, not {wanted[key]}. Leave that "
                 "setting out to resume, or pass --overwrite to start again."

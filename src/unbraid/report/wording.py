@@ -70,21 +70,25 @@ def leakage(run: Run, found: Evaluation) -> str:
 
 def swaps(check: SwapCheck | None) -> dict[str, Any]:
     """Whether the swaps `fail`, whether they are shown to `work`, and the `lines` that say so."""
-    if check is None:
-        return {"fail": False, "work": False, "lines": []}
+    if check is None or check.content is None:
+        unknown = (
+            "The swaps cannot be judged, since few real samples show the classes in each other's "
+            "styles."
+        )
+        return {"fail": False, "work": False, "lines": [unknown] if check else []}
     parts = [("keep the class", "class", check.content), ("carry the style", "style", check.style)]
     judged = [(does, what, found) for does, what, found in parts if found]
     failed = [does for does, _, found in judged if found.fails]
     lines = [f"These swaps often do not {' or '.join(failed)}."] if failed else []
     for does, what, found in judged:
         lines.append(
-            f"{found.swaps:.0%} of {found.judged} swaps {does}, by a simple judge that is right on "
+            f"{found.swaps:.0%} of the swaps {does}, by a simple judge that is right on "
             f"{found.real:.0%} of real samples."
             if found.believed
             else f"Whether swaps {does} is not known: a simple judge cannot read the {what} of "
             "real samples either."
         )
     if not check.style:
-        lines.append("The data names no styles, so the style was not checked.")
+        lines.append("The style was not checked, since the samples name fewer than two.")
     work = not failed and all(found.believed for _, _, found in judged)
     return {"fail": bool(failed), "work": work, "lines": lines}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from unbraid.core.errors import UnbraidError
 from unbraid.core.seeds import torch_stream
@@ -82,4 +82,10 @@ def _copied(name: str, own: CustomNetworks, shape: tuple[int, ...], code_size: i
             f"encoder gives {code_size} means and as many log-variances; method.code_size sets "
             "that."
         )
+    network.register_forward_pre_hook(_contiguous)
     return network
+
+
+def _contiguous(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    """Pictures may come channels last, on which a user's `view` would fail."""
+    return inputs[0].clone(memory_format=torch.contiguous_format)

@@ -112,7 +112,8 @@ class RunFolder:
     def finish(self, run: Run) -> None:
         """Writes the trained run, and only then marks the folder as finished."""
         # Again, since a later release may have resumed the run and read its data more exactly.
-        write_json(self.config, self._content(self.config))
+        drawing = {"drawing": run.config.drawing.model_dump()}  # it may change on resuming
+        write_json(self.config, self._content(self.config) | drawing)
         write_json(self.data, schema.to_saved("data", run.data.model_dump(mode="json")))
         write_tensors(self.weights, run.model.state_dict())
         write_json(self.history, run.history)

@@ -20,6 +20,7 @@ from unbraid.data.dataset import MISSING, Dataset, ValueType
 from unbraid.data.inputs import Inputs, Rendered
 from unbraid.data.table import InputSpec
 from unbraid.groups.groups import Groups
+from unbraid.methods.base import is_built_in
 from unbraid.modalities.base import Modality
 from unbraid.modalities.format import Format
 from unbraid.modalities.registry import format_from, modality_named
@@ -211,7 +212,7 @@ class Run:
         # In float32 a row's result depends a little on the rows beside it. For vectors float64
         # costs next to nothing, but a user's own network may not take it.
         exact = self.data.format.shape == (self.data.format.vector_width,)
-        exact &= self.config.network.own == "none"
+        exact &= self.config.network.own == "none" and is_built_in(type(self.config.method))
         run = replace(self, model=copy.deepcopy(self.model).double()) if exact else self
         for rows, x in self.chunks(dataset):
             code = run.encode(x.double() if exact else x).mean

@@ -68,7 +68,8 @@ class Job(Settings):
         identity = to_saved("job", fields)
         for key in ("sep", "encoding", "skip_rows", "skip_footer"):  # the fingerprint covers these
             identity["reading"].pop(key, None)
-        identity["settings"].pop("training.device", None)
+        for key in ("training.device", "drawing.steps"):
+            identity["settings"].pop(key, None)
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
         return f"{re.sub(r'[^a-z0-9-]', '_', self.settings['method.name'])}-{digest}"
 
@@ -119,6 +120,8 @@ def _scores(job: Job, folder: RunFolder, dataset: Dataset | None) -> dict[str, f
     began = time.process_time()
     # No score of a study depends on how samples are drawn.
     settings = {"drawing.steps": 0, **job.matched, **job.settings, "training.threads": 1}
+    if folder.stage == "finished" and not job.afresh:
+        del settings["drawing.steps"]
     if board := settings.get("training.tensorboard"):
         settings["training.tensorboard"] = str(Path(board) / job.name)
     run = train_into(folder, dataset, settings, resume=not job.afresh, overwrite=job.afresh)

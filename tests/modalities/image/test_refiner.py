@@ -3,7 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from made_up import QUICK, bars, patients
+from made_up import QUICK, bars, flags, patients, saved
 from torch import nn
 
 from unbraid import Disentangler, UnbraidError, load
@@ -126,7 +126,36 @@ def test_refining_changes_only_what_is_drawn_and_is_saved_with_the_run(tmp_path)
     np.testing.assert_allclose(refined.decode(code)[0], swaps[1, 2], atol=1)
     refined.save(tmp_path / "run")
     np.testing.assert_array_equal(load(tmp_path / "run").swap(X[:2], X[2:5]), swaps)
+    with np.load(tmp_path / "run" / "drawing.npz") as arrays:  # saved runs rely on these
+        sizes = {k.split(".", 1)[1]: v.shape[:2] for k, v in arrays.items() if v.ndim > 1}
+    layers = ["layout.0.0", "layout.0.2", "layout.0.4", *(f"convolutions.{n}" for n in range(4))]
+    assert list(sizes) == [f"{n}.weight" for n in (*layers, "modulation.0", "modulation.2")]
+    assert [rows for rows, _ in sizes.values()] == [384, 384, 288, 64, 32, 32, 4, 128, 264]
     np.savez(tmp_path / "run" / "drawing.npz", other=np.zeros(1))
     with pytest.warns(match="drawing.npz"):
         damaged = load(tmp_path / "run")
     np.testing.assert_array_equal(damaged.predict(X), plain.predict(X))
+
+
+class Viewing(nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        self.convolution, self.last = nn.Conv2d(channels, 2, 3), nn.Linear(200, 64)
+
+    def forward(self, x):
+        return self.last(self.convolution(x).view(len(x), -1))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_an_encoder_of_ones_own_may_view_its_maps(channels):
+    x = np.stack([X] * channels, -1)
+    model = Disentangler(encoder=Viewing(channels), settings=QUICK | {"drawing.steps": 3})
+    assert model.fit(x, Y).swap(x[:1], x[:2]).shape == (1, 2, *x.shape[1:])
+
+
+def test_a_run_whose_refining_diverged_can_be_finished_without_it(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("unbraid.modalities.image.refiner._TUNED_VALUES", np.nan)
+    command = ["train", saved(tmp_path / "a.npz", x=X, y=Y), "--out", tmp_path / "run", *flags()]
+    assert "Set drawing.steps=0" in cli(*command, "--set", "drawing.steps=3", status=2).err
+    assert "from step 6 of 6" in cli(*command, "--set", "drawing.steps=0", "--resume").err
+    assert load(tmp_path / "run").swap(X[:1], X[:1]).shape == (1, 1, 12, 12)

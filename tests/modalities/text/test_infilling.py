@@ -17,6 +17,7 @@ from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
 
 TEXTS, Y, _ = reviews()
+PARTS = ("weight", "bias")
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +80,6 @@ def test_token_weights_follow_the_class_and_not_its_size():
 
 
 def test_beam_search_finds_what_trying_every_filling_finds(bart, monkeypatch):
-    monkeypatch.setattr("unbraid.modalities.text.beam_search._MAX_FILL", 2)
     monkeypatch.setattr("unbraid.modalities.text.beam_search._REPEAT_PENALTY", 0)
     vocabulary = torch.tensor([50, 60])
     weight = torch.randn(32, 3, generator=torch.Generator().manual_seed(0))
@@ -95,14 +95,15 @@ def test_beam_search_finds_what_trying_every_filling_finds(bart, monkeypatch):
                 tokens.append(token)
                 continue
             fill = fills.pop(0)
-            # A full gap closes for nothing.
-            columns |= dict(enumerate([*fill, 2][:2], len(tokens)))
+            columns |= dict(enumerate([*fill, 2], len(tokens)))
             tokens += vocabulary[list(fill)].tolist()
         states = bart.decoder_states(*with_mask_tokens([text], bart), torch.tensor([tokens]))[0]
         return tuple(tokens), sum(choices(states)[at, n].item() for at, n in columns.items())
 
     fills = [fill for length in range(3) for fill in product([0, 1], repeat=length)]
-    for text, found in zip(texts, fill_gaps(bart, texts, vocabulary, choices, 49), strict=True):
+    for text, found in zip(
+        texts, fill_gaps(bart, texts, vocabulary, choices, 49, [2] * 3), strict=True
+    ):
         every = dict(by_hand(text, some) for some in product(fills, repeat=text.count(GAP)))
         assert {tuple(ids): score for ids, score in found} == pytest.approx(every, abs=1e-3)
 
@@ -131,3 +132,20 @@ def test_the_content_code_decides_the_words_that_are_written(tiny_bart, copying,
     odd = model.encode(["", "?!", "so great " * 60])
     turned = model.decode(replace(odd, code=model.encode([bad] * 3).code))
     assert turned[:2].tolist() == ["", "?!"] and turned[2].count("great") < 19
+
+
+def test_no_swap_ends_in_a_part_of_a_letter(tiny_bart, copying):
+    texts = [f"{n} {('δεινό', 'καλό')[n % 2]}." for n in range(60)]
+    model = Disentangler(backbone=tiny_bart, settings=QUICK | {"network.token_size": 16})
+    swaps = model.fit(texts, np.arange(60) % 2).swap(texts[:2], texts[:8])
+    assert set(swaps.ravel()) - set(texts) and "\ufffd" not in "".join(swaps.ravel())
+
+
+def test_a_loaded_model_fits_again_as_it_was_fitted(tiny_bart, tmp_path):
+    Disentangler(backbone=tiny_bart, settings=QUICK).fit(TEXTS, Y).save(tmp_path)
+    with np.load(tmp_path / "drawing.npz") as saved:  # saved runs rely on these names
+        layers = [f"{n}.{part}" for n in ("of_state", "of_content", "to_state") for part in PARTS]
+        assert set(saved) == {"tokens", "weights", *(f"adapter.{n}" for n in ["bias", *layers])}
+    assert load(tmp_path).set_params(steps=4).fit(TEXTS, Y).run_.config.drawing.steps == 4
+    plain = load(tmp_path).set_params(method="plain").fit(TEXTS, Y)
+    assert plain.run_.config.drawing.steps == 0

@@ -95,7 +95,7 @@ class Image(Modality[PictureFormat]):
             return {"network.kind": "windowed", "network.width": 8}
         return {"network.kind": "mlp", "network.width": 16}
 
-    def drawing_steps(self, method: Method, settings: Dotted, chosen: Dotted) -> int:
+    def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
         """The papers' methods keep their own decoders, and so does a user who brings one."""
         ours = type(method) is ClearDebiased and settings["preset"] == "fast"
         ours = ours and settings["network.own"] in ("none", "encoder")

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, smooth_l1_loss, softplus
 
 from unbraid.core.batch import Batch, Step, Term, Terms, require
-from unbraid.core.errors import log
+from unbraid.core.errors import UnbraidError, log
 from unbraid.core.posterior import Posterior
 from unbraid.core.seeds import at_most, stream, torch_stream
 from unbraid.methods.base import Phase
@@ -70,7 +70,10 @@ class Refiner(Renderer[PictureFormat]):
             judging = Phase(losses.discriminator, ("discriminator",), betas=_BETAS)
             stage("Refining", warm, budget.steps - warm, drawing, judging)
         except Diverged as error:
-            raise Diverged(f"in refining, {error.cause}", "drawing.steps to 0") from error
+            raise UnbraidError(
+                f"Refining the decoder diverged: {error.cause}. Set drawing.steps=0; with --resume "
+                "the rest of the training is kept."
+            ) from error
         return cls(data.format, decoder)
 
     def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> list[Tensor]:

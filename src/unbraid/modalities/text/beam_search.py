@@ -13,7 +13,6 @@ from unbraid.modalities.text.masking import GAP
 # From the decoder's states (B, width), the text that each belongs to, and the token that would
 # close its gap, to log-probabilities (B, vocabulary + 1). The last column closes the gap.
 Choices = Callable[[Tensor, Tensor, Tensor], Tensor]
-_MAX_FILL = 5  # tokens in a gap
 _REPEAT_PENALTY, _RECENT = 3.0, 4  # "bland and bland"
 
 
@@ -31,9 +30,17 @@ def padded(rows: Sequence[Sequence[int]], value: int) -> Tensor:
 
 @torch.no_grad()
 def fill_gaps(
-    bart: Bart, texts: Sequence[Sequence[int]], vocabulary: Tensor, choices: Choices, beams: int
+    bart: Bart,
+    texts: Sequence[Sequence[int]],
+    vocabulary: Tensor,
+    choices: Choices,
+    beams: int,
+    limits: Sequence[int],
 ) -> list[list[tuple[list[int], float]]]:
-    """For each masked text its best fillings, as all the tokens and their log-probability."""
+    """For each masked text its best fillings, as all the tokens and their log-probability.
+
+    `limits` holds the most tokens that a gap of each text may take.
+    """
     step = bart.stepper(*with_mask_tokens(texts, bart), beams)
     owner = torch.arange(len(texts)).repeat_interleave(beams)
     positions, padding = bart.config.max_position_embeddings, bart.config.pad_token_id
@@ -49,12 +56,13 @@ def fill_gaps(
         kept = template[owner, at + in_gap]
         gains = torch.full((len(owner), len(vocabulary) + 1), -torch.inf)
         gains[:, -1] = 0
-        if (free := in_gap & open_ & (filled < _MAX_FILL)).any():
+        if (free := in_gap & open_).any():
             gains[free] = choices(states[free], owner[free], kept[free])
             near = torch.cat(
                 [written[free, -_RECENT:], template[owner, at + 2 * free][free, None]], 1
             )
             gains[free, :-1] -= _REPEAT_PENALTY * (near[..., None] == vocabulary).any(1)
+            gains[filled >= torch.tensor(limits)[owner], :-1] = -torch.inf
         scores, best = (scores[:, None] + gains).view(len(texts), -1).topk(beams)
         scores, best = scores.flatten(), best.flatten()
         parents, chosen = beams * owner + best // gains.shape[1], best % gains.shape[1]

@@ -4,7 +4,7 @@ Each token's code carries its word, so with all of them given, BART's decoder ne
 Behind a mask it does.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import partial
@@ -29,6 +29,8 @@ from unbraid.networks.text import Adapter
 
 _MAX_TEXTS, _MAX_VOCABULARY = 50_000, 10_000
 _BEAMS, _FILLED_AT_ONCE = 4, 24
+_GAP_TOKENS = 5  # or twice those of its longest word, since other scripts take a token a byte
+_PART_OF_A_LETTER = "\ufffd"
 _GUIDANCE = 0.5  # how far the choice is pushed from what the text's own code would choose
 # A candidate's cost is in nats: its divergence from the wanted class probabilities, and these two.
 _UNLIKELY, _CHANGED = 0.1, 2.0
@@ -95,8 +97,8 @@ class Infilling(Renderer[TextFormat]):
         masks = list(map(self._masks, words, (own.exp() - wanted.exp()).numpy()))
         for round_ in zip(*masks, strict=True):
             far = [row for row, found in enumerate(best) if found.divergence > _NEAR]
-            masked = [(row, words[row].masked(mask)) for row in far for mask in round_[row]]
-            if not (filled := self._filled(masked, content)):
+            tried = [(row, mask) for row in far for mask in round_[row]]
+            if not (filled := list(self._filled(words, tried, content))):
                 continue
             rows, new, likelihoods = zip(*filled, strict=True)
             divergences = _divergence(wanted[list(rows)], self._classified(trained, new))
@@ -113,22 +115,24 @@ class Infilling(Renderer[TextFormat]):
         return editing_masks(words, words.evidence(against))
 
     def _filled(
-        self, masked: list[tuple[int, list[int]]], content: Tensor
-    ) -> list[tuple[int, str, float]]:
-        """The fillings of each row's masked texts, with their mean log-probability for a gap."""
-        bart, filled = self.format.bart, []
-        masked = sorted(masked, key=lambda one: len(one[1]) - one[1][::-1].index(GAP))
-        for start in range(0, len(masked), _FILLED_AT_ONCE):  # all wait for the last gap
-            rows, texts = zip(*masked[start : start + _FILLED_AT_ONCE], strict=True)
-            tokens = torch.from_numpy(self.tokens)
-            choices = partial(self._choices, bart.output_embeddings[tokens], content[list(rows)])
-            for row, text, found in zip(
-                rows, texts, fill_gaps(bart, texts, tokens, choices, _BEAMS), strict=True
-            ):
-                filled += [
-                    (row, bart.spelled(ids), score / text.count(GAP)) for ids, score in found
-                ]
-        return filled
+        self, words: list[Words], masks: list[tuple[int, np.ndarray]], content: Tensor
+    ) -> Iterator[tuple[int, str, float]]:
+        """The fillings of each row's masks, with their mean log-probability for a gap."""
+        bart, tokens = self.format.bart, torch.from_numpy(self.tokens)
+        masks = sorted(masks, key=lambda one: one[1].nonzero()[0][-1])  # all wait for the last gap
+        for start in range(0, len(masks), _FILLED_AT_ONCE):
+            few = masks[start : start + _FILLED_AT_ONCE]
+            rows, texts = [row for row, _ in few], [words[row].masked(mask) for row, mask in few]
+            limits = [max(_GAP_TOKENS, 2 * words[row].longest(mask)) for row, mask in few]
+            choices = partial(self._choices, bart.output_embeddings[tokens], content[rows])
+            found = fill_gaps(bart, texts, tokens, choices, _BEAMS, limits)
+            for row, text, fillings in zip(rows, texts, found, strict=True):
+                broken = bart.spelled(np.concatenate(words[row].tokens).tolist()).count(
+                    _PART_OF_A_LETTER
+                )
+                for ids, score in fillings:
+                    if (new := bart.spelled(ids)).count(_PART_OF_A_LETTER) <= broken:
+                        yield row, new, score / text.count(GAP)
 
     def _choices(
         self, embeddings: Tensor, content: Tensor, states: Tensor, texts: Tensor, closing: Tensor

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -74,6 +75,10 @@ class Words(NamedTuple):
         for word, hidden in zip(self.tokens, mask, strict=True):
             tokens += [GAP] * (tokens[-1:] != [GAP]) if hidden else word
         return tokens
+
+    def longest(self, mask: np.ndarray) -> int:
+        """The tokens in the longest masked word."""
+        return max(map(len, compress(self.tokens, mask)))
 
     def to_write(self, mask: np.ndarray) -> np.ndarray:
         """For each token, whether the decoder must choose it: those of a gap, and the one after."""

@@ -25,7 +25,7 @@ from unbraid.modalities.text.infilling import Infilling
 from unbraid.modalities.text.lexicon import Lexicon
 from unbraid.splits.splits import Split
 
-_MAX_CLASSES = 100  # for rewording
+_MAX_CLASSES = 100  # each word gets a weight for each
 _MAX_INFILLING = 800
 _FAST: Recipe = {
     "network.kind": "mean-token",
@@ -99,9 +99,8 @@ class Text(Modality[TextFormat]):
         fitted = TextFormat.fit(samples, split, str(settings.backbone), settings.max_tokens, device)
         return fitted, fitted.inputs(samples, keep=True)
 
-    def drawing_steps(self, method: Method, settings: Dotted, chosen: Dotted) -> int:
-        """Whoever sets `data.rewording` asks for the swaps that it governs."""
-        return 0 if "data.rewording" in chosen else min(_MAX_INFILLING, settings["training.steps"])
+    def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
+        return min(_MAX_INFILLING, settings["training.steps"]) if classes <= _MAX_CLASSES else 0
 
     def likelihood(self, format_: TextFormat) -> Likelihood:
         return States(format_.cross_entropy)
