@@ -13,6 +13,7 @@ nav:
   - How it works:
       - Methods: methods.md
       - Unseen combinations: unseen-combinations.md
+      - Swaps: swaps.md
       - Scores: metrics.md
   - Reference:
       - Commands and settings: commands.md
