@@ -60,6 +60,10 @@ def test_resolved_settings(kind):
             settings = now[f"{name}, fast, labels"]
             assert settings.pop("network.instance_norm") == 0.75
             assert settings.pop("method.floor", None) == (None if name == "plain" else 1e-6)
+    if kind == "text":  # and a method that splits its code then learns to write its swaps
+        for name in ("clear", "clear-debiased", "ml-vae", "gvae", "beta-vae"):
+            for preset, steps in (("fast", 400), ("paper", 10)):
+                assert now[f"{name}, {preset}, labels"].pop("drawing.steps") == steps
     assert {case: now[case] for case in then} == then
 
 
