@@ -23,11 +23,12 @@ def demo(
     overwrite: bool = _OVERWRITE,
 ) -> None:
     """Train on 5,000 styled digits in a few minutes, with no download."""
+    from unbraid.pipeline.training_run import resumes
     from unbraid.runs.folder import RunFolder
 
     out = out or _demo_folder(latest=resume or overwrite)
     # A demo that has begun keeps its own settings, which may be another release's.
-    begun = resume and RunFolder(out).stage in ("training", "finished")
+    begun = resumes(RunFolder(out), resume)
     _train("demo-digits", None, {} if begun else dict(_DEMO), out, resume, overwrite)
 
 

@@ -33,13 +33,14 @@ def train_into(
     return run
 
 
-def _resumes(folder: RunFolder, resume: bool) -> bool:
+def resumes(folder: RunFolder, resume: bool) -> bool:
+    """Whether resuming was asked for, and the folder has a run to go on from."""
     return resume and folder.stage in ("training", "finished")
 
 
 def settings_for(folder: RunFolder, settings: Dotted, resume: bool) -> Dotted:
     """The user's settings, or those that the folder's run began with, if it is to be resumed."""
-    if not _resumes(folder, resume):
+    if not resumes(folder, resume):
         return settings
     config, settings = folder.read_start()[0], from_saved("settings", settings)
     saved = config.dotted()
@@ -62,7 +63,7 @@ def settings_for(folder: RunFolder, settings: Dotted, resume: bool) -> Dotted:
 
 def fit_in(folder: RunFolder, plan: Plan, resume: bool) -> Run:
     """With checkpoints in a claimed folder. With nothing to resume, it starts afresh."""
-    if not _resumes(folder, resume):
+    if not resumes(folder, resume):
         return fit(plan, partial(_begin, folder, plan))
     if plan.fingerprint != (data := folder.read_start()[1]).fingerprint:
         raise UnbraidError(
