@@ -64,6 +64,13 @@ def test_the_narrow_masks_come_first_and_none_twice(bart):
     assert editing_masks(words_of("?!", bart), np.ones(4)) == [[], []]
 
 
+def test_only_strong_words_count_as_evidence_left_standing(bart):
+    words, weights = words_of("a b c d.", bart), np.full(bart.config.vocab_size, 9.0)
+    weights[np.concatenate(words.tokens[1:5])] = 0
+    weights[[word[-1] for word in words.tokens[1:5]]] = 3.3, 1.2, -5, 1.8
+    assert words.strong_evidence(weights) == pytest.approx(2.0 + 0.5)
+
+
 @given(st.text("ab' ,.\né", max_size=12), st.integers(0, 9))
 def test_a_training_mask_hides_words_only_and_at_least_one(bart, text, seed):
     words, rng = words_of(text, bart), np.random.default_rng(seed)

@@ -32,14 +32,16 @@ _BEAMS, _FILLED_AT_ONCE = 4, 24
 _GAP_TOKENS = 5  # or twice those of its longest word, since other scripts take a token a byte
 _PART_OF_A_LETTER = "\ufffd"
 _GUIDANCE = 0.5  # how far the choice is pushed from what the text's own code would choose
-# A candidate's cost is in nats: its divergence from the wanted class probabilities, and these two.
-_UNLIKELY, _CHANGED = 0.1, 2.0
-_NEAR = 0.15  # a text that diverges less is not edited further
+# A candidate's distance from the code is in nats: its divergence from the wanted class
+# probabilities, and this much of the evidence against them. A classifier forgives mixed verdicts.
+_CONTRARY = 0.6
+_UNLIKELY, _CHANGED = 0.1, 2.0  # the cost adds these to the distance
+_NEAR = 0.15  # a text that is nearer is not edited further
 
 
 class _Candidate(NamedTuple):
     cost: float
-    divergence: float
+    distance: float
     text: str
 
 
@@ -91,28 +93,36 @@ class Infilling(Renderer[TextFormat]):
         assert source is not None
         texts, bart = self.format.shown(trained.decoded(code, source)), self.format.bart
         wanted, own = (trained.logits(c).log_softmax(1) for c in (code, source.mean))
-        best = [_Candidate(d, d, t) for d, t in zip(_divergence(wanted, own), texts, strict=True)]
         content = torch.stack([code, source.mean], 1)[..., : trained.content]
-        words = [Words.of(tokens, bart) for tokens in bart.tokens(texts, self.format.max_tokens)]
-        masks = list(map(self._masks, words, (own.exp() - wanted.exp()).numpy()))
+        leaving = (own.exp() - wanted.exp()).numpy()  # of each class's probability
+        shares = leaving.clip(0).sum(1)
+        against = np.zeros((len(code), bart.config.vocab_size), np.float32)
+        against[:, self.tokens] = leaving @ self.weights.T / (shares[:, None] + 1e-9)
+
+        def distances(rows: Sequence[int], new: Sequence[str], found: Tensor) -> list[float]:
+            pairs = zip(rows, self._words(new), strict=True)
+            left = [shares[row] * one.strong_evidence(against[row]) for row, one in pairs]
+            return (_divergence(wanted[list(rows)], found) + _CONTRARY * np.array(left)).tolist()
+
+        words, unedited = self._words(texts), distances(range(len(texts)), texts, own)
+        best = list(map(_Candidate, unedited, unedited, texts))
+        masks = map(editing_masks, words, map(Words.evidence, words, against))
         for round_ in zip(*masks, strict=True):
-            far = [row for row, found in enumerate(best) if found.divergence > _NEAR]
+            far = [row for row, found in enumerate(best) if found.distance > _NEAR]
             tried = [(row, mask) for row in far for mask in round_[row]]
             if not (filled := list(self._filled(words, tried, content))):
                 continue
-            rows, new, likelihoods = zip(*filled, strict=True)
-            divergences = _divergence(wanted[list(rows)], self._classified(trained, new))
-            for row, text, likelihood, off in zip(rows, new, likelihoods, divergences, strict=True):
+            rows, new, _ = zip(*filled, strict=True)
+            found = distances(rows, new, self._classified(trained, new))
+            for (row, text, likelihood), distance in zip(filled, found, strict=True):
                 kept = SequenceMatcher(None, texts[row].split(), text.split(), False).ratio()
-                cost = off - _UNLIKELY * likelihood + _CHANGED * (1 - kept)
-                best[row] = min(best[row], _Candidate(cost, off, text))
+                cost = distance - _UNLIKELY * likelihood + _CHANGED * (1 - kept)
+                best[row] = min(best[row], _Candidate(cost, distance, text))
         return [found.text for found in best]
 
-    def _masks(self, words: Words, leaving: np.ndarray) -> list[list[np.ndarray]]:
-        """`leaving` is how much of each class's probability is to go."""
-        against = np.zeros(self.format.bart.config.vocab_size)
-        against[self.tokens] = self.weights @ leaving / (leaving.clip(0).sum() + 1e-9)
-        return editing_masks(words, words.evidence(against))
+    def _words(self, texts: Sequence[str]) -> list[Words]:
+        bart = self.format.bart
+        return [Words.of(tokens, bart) for tokens in bart.tokens(texts, self.format.max_tokens)]
 
     def _filled(
         self, words: list[Words], masks: list[tuple[int, np.ndarray]], content: Tensor
@@ -161,5 +171,5 @@ class Infilling(Renderer[TextFormat]):
         return logits.log_softmax(1)[[distinct[text] for text in texts]]
 
 
-def _divergence(wanted: Tensor, found: Tensor) -> list[float]:
-    return kl_div(found, wanted, reduction="none", log_target=True).sum(1).tolist()
+def _divergence(wanted: Tensor, found: Tensor) -> np.ndarray:
+    return kl_div(found, wanted, reduction="none", log_target=True).sum(1).numpy()

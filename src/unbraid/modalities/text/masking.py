@@ -69,6 +69,10 @@ class Words(NamedTuple):
         """The sum of (vocabulary, ...) weights over each word's tokens."""
         return np.array([weights[word].sum(0) for word in self.tokens])
 
+    def strong_evidence(self, weights: np.ndarray) -> float:
+        """By how much, in all, words pass the log odds at which one alone is evidence."""
+        return float((self.evidence(weights)[self.maskable] - _STRONG).clip(0).sum())
+
     def masked(self, mask: np.ndarray) -> list[int]:
         """The tokens, with one gap for each stretch of masked words."""
         tokens: list[int] = []
