@@ -58,10 +58,10 @@ def test_a_word_is_masked_whole_and_neighbours_share_a_gap(bart):
 
 def test_the_narrow_masks_come_first_and_none_twice(bart):
     words = words_of("a b c d e.", bart)
-    rounds = editing_masks(words, np.array([9, 0.8, 0, 0, 3, 1.5, 9, 9]))
-    places = [[mask.nonzero()[0].tolist() for mask in masks] for masks in rounds]
-    assert places == [[[4], [4, 5]], [[1, 4, 5], [3, 4, 5], [1, 3, 4, 5]]]
-    assert editing_masks(words_of("?!", bart), np.ones(4)) == [[], []]
+    masks = editing_masks(words, np.array([9, 0.8, 0, 0, 3, 1.5, 9, 9]))
+    places = [mask.nonzero()[0].tolist() for mask in masks]
+    assert places == [[4], [4, 5], [1, 4, 5], [3, 4, 5], [1, 3, 4, 5]]
+    assert editing_masks(words_of("?!", bart), np.ones(4)) == []
 
 
 def test_only_strong_words_count_as_evidence_left_standing(bart):

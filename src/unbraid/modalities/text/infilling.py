@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -35,14 +35,8 @@ _GUIDANCE = 0.5  # how far the choice is pushed from what the text's own code wo
 # A candidate's distance from the code is in nats: its divergence from the wanted class
 # probabilities, and this much of the evidence against them. A classifier forgives mixed verdicts.
 _CONTRARY = 0.6
-_UNLIKELY, _CHANGED = 0.1, 2.0  # the cost adds these to the distance
-_NEAR = 0.15  # a text that is nearer is not edited further
-
-
-class _Candidate(NamedTuple):
-    cost: float
-    distance: float
-    text: str
+_UNLIKELY, _CHANGED = 0.1, 1.5  # the cost adds these to the distance
+_NEAR = 0.15  # a text that is nearer is not edited
 
 
 @dataclass(frozen=True)
@@ -105,20 +99,21 @@ class Infilling(Renderer[TextFormat]):
             return (_divergence(wanted[list(rows)], found) + _CONTRARY * np.array(left)).tolist()
 
         words, unedited = self._words(texts), distances(range(len(texts)), texts, own)
-        best = list(map(_Candidate, unedited, unedited, texts))
-        masks = map(editing_masks, words, map(Words.evidence, words, against))
-        for round_ in zip(*masks, strict=True):
-            far = [row for row, found in enumerate(best) if found.distance > _NEAR]
-            tried = [(row, mask) for row in far for mask in round_[row]]
-            if not (filled := list(self._filled(words, tried, content))):
-                continue
+        masks = [
+            (row, mask)
+            for row, one in enumerate(words)
+            if unedited[row] > _NEAR
+            for mask in editing_masks(one, one.evidence(against[row]))
+        ]
+        best = list(zip(unedited, texts, strict=True))
+        if filled := list(self._filled(words, masks, content)):
             rows, new, _ = zip(*filled, strict=True)
             found = distances(rows, new, self._classified(trained, new))
             for (row, text, likelihood), distance in zip(filled, found, strict=True):
                 kept = SequenceMatcher(None, texts[row].split(), text.split(), False).ratio()
                 cost = distance - _UNLIKELY * likelihood + _CHANGED * (1 - kept)
-                best[row] = min(best[row], _Candidate(cost, distance, text))
-        return [found.text for found in best]
+                best[row] = min(best[row], (cost, text))
+        return [text for _, text in best]
 
     def _words(self, texts: Sequence[str]) -> list[Words]:
         bart = self.format.bart

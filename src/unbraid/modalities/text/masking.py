@@ -106,14 +106,10 @@ def training_mask(words: Words, weights: np.ndarray, rng: np.random.Generator) -
     return mask | (np.array(words.neighbours(mask)) & (rng.random((2, len(mask))) < 0.25)).any(0)
 
 
-def editing_masks(words: Words, against: np.ndarray) -> list[list[np.ndarray]]:
-    """Narrow masks to try first, then wide ones, from each word's log odds against an edit."""
+def editing_masks(words: Words, against: np.ndarray) -> list[np.ndarray]:
+    """Distinct masks, from narrow to wide, from each word's log odds against an edit."""
     top, strong, weak = (words.above(against, level) for level in (np.inf, _STRONG, _WEAK))
     before, after = words.neighbours(top)
-    wide = [weak, strong | before, strong | before | after, weak | words.neighbours(weak)[0]]
-    rounds, seen = [], {np.zeros_like(top).tobytes()}
-    for masks in ([top, strong], wide):
-        new = {mask.tobytes(): mask for mask in masks if mask.tobytes() not in seen}
-        seen |= new.keys()
-        rounds.append(list(new.values()))
-    return rounds
+    wide = [strong | before, strong | before | after, weak | words.neighbours(weak)[0]]
+    masks = {mask.tobytes(): mask for mask in (top, strong, weak, *wide) if mask.any()}
+    return list(masks.values())
