@@ -1,10 +1,13 @@
 """Whether swaps of pictures keep the class and carry the style, by an independent judge.
 
     python benchmarks/picture_swaps.py styled-mnist RUN [RUN ...] [--grid swaps.png]
+    python benchmarks/picture_swaps.py PACS RUN --probe facebook/dinov2-small microsoft/resnet-50
 
-The judge is a convolutional network, trained on the data's true classes and styles. Each swap takes
-its content from one held-out picture, and its style from one of another class. The Frechet distance
-is between the swaps and the pictures that gave the styles, in the judge's last hidden layer.
+The judge is a convolutional network, or with --probe linear probes on a backbone's features. It is
+trained on the true classes and styles of the run's training pictures, at the size of a swap. Each
+swap takes its content from one held-out picture, and its style from one of another class. The
+Frechet distance is between the swaps and the pictures that gave the styles, in the judge's last
+hidden layer or in the first principal components of the backbone's features.
 """
 
 import argparse
@@ -16,20 +19,29 @@ from pathlib import Path
 import numpy as np
 import pandas
 import torch
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from unbraid.evaluation.editing import EncodedSamples, swaps
+from unbraid.core.seeds import at_most
+from unbraid.evaluation.editing import EncodedSamples, paired_swaps, swaps
 from unbraid.evaluation.showcase import varied_rows
 from unbraid.figures.sheets import save_sheet
+from unbraid.modalities.embedding.format import EmbeddingFormat
 from unbraid.modalities.renderer import Renderer
 from unbraid.pipeline.sources import open_data
 from unbraid.runs.folder import RunFolder
+from unbraid.runs.run import Run
+from unbraid.splits.splits import Split
 
 SWAPS, JUDGE_STEPS = 5000, 3000
+PROBED_SWAPS, PROBE_PICTURES, PROBE_SIDE, COMPONENTS = 1000, 3000, 112, 64
+Judge = Callable[[Tensor], tuple]  # from pictures to their features, classes and styles
 
 
-def trained_judge(x: Tensor, labels: Tensor, styles: Tensor) -> Callable[[Tensor], tuple]:
+def trained_judge(x: Tensor, labels: Tensor, styles: Tensor) -> Judge:
     torch.manual_seed(0)
     judge = nn.Sequential()
     for inputs, outputs in pairwise([x.shape[1], 24, 48, 64]):
@@ -54,53 +66,86 @@ def trained_judge(x: Tensor, labels: Tensor, styles: Tensor) -> Callable[[Tensor
     return verdicts
 
 
+def probes(name: str, x: Tensor, labels: Tensor, styles: Tensor) -> Judge:
+    def features(pictures: Tensor) -> np.ndarray:
+        """Cached, as a run's features are."""
+        array, rows = (255 * pictures).round().byte().numpy(), np.arange(len(pictures))
+        return torch.cat(list(fitted.inputs(array, keep=True).chunks(rows)))[:, seen].numpy()
+
+    few = at_most(np.arange(len(x)), PROBE_PICTURES)
+    array, split = (255 * x[few]).round().byte().numpy(), Split(np.arange(len(few)), few[:0])
+    fitted = EmbeddingFormat.fit(array, split, name, PROBE_SIDE, torch.device("cpu"))
+    seen = fitted.signal_columns
+    known = features(x[few])
+    reduced = PCA(COMPONENTS, random_state=0).fit(known)
+    linear = LogisticRegression(C=0.02, class_weight="balanced", max_iter=1000)
+    heads = [clone(linear).fit(known, y[few]) for y in (labels, styles)]
+
+    def verdicts(pictures: Tensor) -> tuple:
+        found = features(pictures)
+        said = (torch.from_numpy(head.predict(found)) for head in heads)
+        return torch.from_numpy(reduced.transform(found)).double(), *said
+
+    return verdicts
+
+
 def frechet(a: Tensor, b: Tensor) -> float:
     first, second = a.T.cov(), b.T.cov()
     shared = torch.linalg.eigvals(first @ second).sqrt().real.sum()
     return float((a.mean(0) - b.mean(0)).square().sum() + (first + second).trace() - 2 * shared)
 
 
+def drawn(run: Run, content: EncodedSamples, style: EncodedSamples) -> dict[str, Tensor]:
+    """The run's swaps, and what they are compared with."""
+    ours = torch.stack(paired_swaps(run, content, style))
+    if run.modality.pretrained:
+        (spread, mean), (new_spread, new_mean) = (
+            torch.std_mean(side.pictures, (2, 3), keepdim=True) for side in (content, style)
+        )
+        matched = (content.pictures - mean) / (spread + 1e-3) * new_spread + new_mean
+        return {"colours matched": matched.clamp(0, 1), "the run": ours}
+    plain = replace(run, parts={"renderer": Renderer(run.data.format)})
+    return {"the VAE's decoder": torch.stack(paired_swaps(plain, content, style)), "the run": ours}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("runs", nargs="+")
+    parser.add_argument("--probe", nargs="+", default=[], help="backbones to judge with")
     parser.add_argument("--grid", type=Path, help="also draw the first run's swaps into this file")
     given = parser.parse_args()
-    data, runs = open_data(given.data), [RunFolder(path).load() for path in given.runs]
-    inputs = runs[0].inputs(data)
-    x = torch.cat(list(inputs.chunks(np.arange(len(data.labels.numbers)))))
-    labels, styles = torch.tensor(data.labels.numbers), torch.tensor(data.styles.numbers)
-    train, held = runs[0].split
-    judge, rows = trained_judge(x[train], labels[train], styles[train]), []
-
-    def score(name: str, pictures: Tensor, content: np.ndarray, donors: np.ndarray) -> dict:
-        hidden, classes, looks = judge(pictures)
-        carried = (looks == styles[donors]).float()
-        row = {"class kept": (classes == labels[content]).float().mean(), "style": carried.mean()}
-        row |= {
-            name: carried[styles[donors] == n].mean() for n, name in enumerate(data.styles.names)
-        }
-        row = {key: float(value) for key, value in row.items()}
-        return row | {"drawn by": name, "Frechet": frechet(hidden, judge(x[donors])[0])}
-
-    rows.append(score("real pictures", x[held], held, held) | {"Frechet": np.nan})
-    for run in runs:
-        pairs = np.random.default_rng(0).choice(run.split.held_out, (2, 3 * SWAPS))
-        content, donors = pairs[:, labels[pairs[0]] != labels[pairs[1]]][:, :SWAPS]
-        first, second = (run.encode(x[side]).mean for side in (content, donors))
-        code = torch.cat(
-            [first[:, : run.config.method.content], second[:, run.config.method.content :]], 1
-        )
-        drawers = {"the VAE's decoder": replace(run, parts={"renderer": Renderer(run.data.format)})}
-        for name, drawer in (
-            drawers | ({"refined": run} if run.config.drawing.steps else {})
-        ).items():
-            rows.append(score(name, torch.stack(drawer.draw(code)), content, donors))
-    table = pandas.DataFrame(rows).groupby("drawn by", sort=False).agg(["mean", "std"])
+    data, rows = open_data(given.data), []
+    labels = torch.tensor(data.labels.numbers)
+    styles = torch.tensor(data.styles.numbers) if data.styles else labels.clone()
+    for path in given.runs:
+        run = RunFolder(path).load()
+        inputs, (train, held) = run.inputs(data), run.split
+        if given.grid and not rows:
+            shown = EncodedSamples.of(run, inputs, varied_rows(data.only(held), 10))
+            save_sheet(swaps(run, shown, shown), given.grid)
+        known = torch.stack(inputs.show(train)), labels[train], styles[train]
+        real, count = EncodedSamples.of(run, inputs, held), PROBED_SWAPS if given.probe else SWAPS
+        pairs = np.random.default_rng(0).integers(len(held), size=(2, 3 * count))
+        content, donors = pairs[:, labels[held[pairs[0]]] != labels[held[pairs[1]]]][:, :count]
+        candidates = drawn(run, real.rows(content), real.rows(donors))
+        wanted = labels[held[content]], styles[held[donors]]
+        for name in given.probe or ["convolutional"]:
+            judge = probes(name, *known) if given.probe else trained_judge(*known)
+            hidden, *of_real = judge(real.pictures)
+            # Copying the content is the floor for style, and the judge's ceiling for class.
+            verdicts = {"copying": [part[content] for part in (hidden, *of_real)]}
+            verdicts |= {drawer: judge(pictures) for drawer, pictures in candidates.items()}
+            for drawer, (found, classes, looks) in verdicts.items():
+                carried = (looks == wanted[1]).numpy()
+                row = {"class kept": (classes == wanted[0]).numpy().mean(), "style": carried.mean()}
+                for number, style in enumerate(data.styles.names if data.styles else ()):
+                    row[style] = carried[wanted[1] == number].mean()
+                row["Frechet"] = frechet(found, hidden[donors])
+                rows.append({"judge": name, "drawn by": drawer} | row)
+    table = pandas.DataFrame(rows).drop(columns=[] if data.styles else ["style"])
+    table = table.groupby(["judge", "drawn by"], sort=False).agg(["mean", "std"])
     print(table.T.dropna(how="all").round(3).to_string())
-    if given.grid:
-        shown = EncodedSamples.of(runs[0], inputs, varied_rows(data.only(held), 10))
-        save_sheet(swaps(runs[0], shown, shown), given.grid)
 
 
 if __name__ == "__main__":

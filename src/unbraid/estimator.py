@@ -328,11 +328,11 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
             rows = slice(start, start + _AT_ONCE)
             source = self._encoded(Dataset(Texts(texts[rows]))).posterior if texts else None
             drawn += self._run.draw(torch.from_numpy(code[rows]), source)
-        return self._restored(drawn)
+        return self._restored(drawn, self._run.renderer.note)
 
-    def _restored(self, drawn: list[Rendered]) -> Any:
-        if (renderer := self._run.renderer).note:
-            warn(f"{renderer.note}. {renderer.explanation}")
+    def _restored(self, drawn: list[Rendered], note: str) -> Any:
+        if note:
+            warn(f"{note}. {self._run.renderer.explanation}")
         return self._run.data.format.restore(drawn)
 
     def swap(self, content: Any, style: Any) -> Any:
@@ -344,13 +344,14 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
 
         Returns:
             An array (A, B, ...) of samples as `decode` gives them. For named columns it is a
-            DataFrame of A * B rows, indexed by the content's place and the style's.
+            DataFrame of A * B rows, indexed by the content's place and the style's. With a
+            backbone and `drawing.steps`, swaps are drawn, as 64x64 RGB bytes.
         """
         sides = [self._new(side) for side in (content, style)]
-        cells = editing.swaps(self._run, *map(self._encoded, sides)).cells
+        sheet = editing.swaps(self._run, *map(self._encoded, sides))
         editing.warn_of_training_rows(self._run, sides)
-        restored = self._restored([cell for row in cells for cell in row])
-        shape = len(cells), len(cells[0])
+        restored = self._restored([cell for row in sheet.cells for cell in row], sheet.note)
+        shape = len(sheet.cells), len(sheet.cells[0])
         if isinstance(restored, np.ndarray):
             return restored.reshape(*shape, *restored.shape[1:])
         index = pandas.MultiIndex.from_product(map(range, shape), names=["content", "style"])

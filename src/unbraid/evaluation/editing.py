@@ -13,6 +13,7 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.posterior import Posterior, Tokens
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs, Rendered
+from unbraid.modalities.renderer import Originals
 from unbraid.runs.run import Run
 
 Along = Literal["content", "style"]
@@ -36,6 +37,11 @@ class EncodedSamples(NamedTuple):
     def rows(self, places: np.ndarray) -> "EncodedSamples":
         """The samples at these places, which may repeat."""
         return EncodedSamples([self.shown[place] for place in places], self.posterior.rows(places))
+
+    @property
+    def pictures(self) -> Tensor:
+        """(B, C, H, W), where the samples are pictures."""
+        return torch.from_numpy(np.array(self.shown))
 
 
 @dataclass(frozen=True)
@@ -74,21 +80,27 @@ def content_size(run: Run) -> int:
     return method.content
 
 
-def _drawn(run: Run, codes: Tensor, sources: Posterior) -> list[list[Rendered]]:
-    """`codes` is (rows, columns, D), and `sources` has a row for each cell."""
-    cells, width = run.draw(codes.flatten(0, 1), sources), codes.shape[1]
+def _in_rows(cells: list[Rendered], width: int) -> list[list[Rendered]]:
     return [cells[start : start + width] for start in range(0, len(cells), width)]
+
+
+def paired_swaps(run: Run, content: EncodedSamples, style: EncodedSamples) -> list[Rendered]:
+    """Each content in the style of the sample at the same place."""
+    own, size = content.posterior.mean, content_size(run)
+    code = torch.cat([own[:, :size], style.posterior.mean[:, size:]], 1)
+    originals = Originals(content.pictures, style.pictures, own) if run.renderer.restyles else None
+    return run.draw(code, style.posterior, originals)
 
 
 def swaps(run: Run, content: EncodedSamples, style: EncodedSamples) -> Sheet:
     """Cell (i, j) has the content of sample i and the style of sample j."""
-    first, second = content.posterior.mean, style.posterior.mean
-    codes = torch.where(torch.arange(first.shape[1]) < content_size(run), first[:, None], second)
-    cells, at_once = [], max(1, _SOURCES_AT_ONCE // len(second))
-    for rows in codes.split(at_once):  # a text's posterior is large, and is copied for each cell
-        cells += _drawn(run, rows, style.posterior.rows(np.tile(np.arange(len(second)), len(rows))))
-    axes = ("content_row", "style_row")
-    return Sheet(cells, content.shown, style.shown, axes=axes, note=run.renderer.note)
+    pairs, cells = np.indices((len(content.shown), len(style.shown))).reshape(2, -1), []
+    # A text's posterior is large, and is copied for each cell.
+    for start in range(0, pairs.shape[1], _SOURCES_AT_ONCE):
+        rows, columns = pairs[:, start : start + _SOURCES_AT_ONCE]
+        cells += paired_swaps(run, content.rows(rows), style.rows(columns))
+    axes, note = ("content_row", "style_row"), run.renderer.swap_note
+    return Sheet(_in_rows(cells, len(style.shown)), content.shown, style.shown, (), axes, note=note)
 
 
 def interpolations(
@@ -103,8 +115,15 @@ def interpolations(
     if along == "style" and first.tokens and last.tokens:
         own = first.mean.lerp(last.mean, way)
         first = Posterior(own, first.log_var, _between(first.tokens, last.tokens, way))
-    cells = _drawn(run, code.unflatten(0, (-1, steps)), first)
-    return Sheet(cells, start.shown, (), end.shown, ("pair", "frame"), note=run.renderer.note)
+    originals = None
+    if run.renderer.restyles:  # the picture that gives the moving part fades into the other
+        fixed = start.pictures[rows]
+        faded = fixed.lerp(end.pictures[rows], way[..., None, None])
+        originals = Originals(fixed, faded, first.mean)
+        if along == "content":
+            originals = Originals(faded, fixed, first.mean.lerp(last.mean, way))
+    cells = _in_rows(run.draw(code, first, originals), steps)
+    return Sheet(cells, start.shown, (), end.shown, ("pair", "frame"), note=run.renderer.swap_note)
 
 
 def _between(first: Tokens, last: Tokens, way: Tensor) -> Tokens:
@@ -137,8 +156,9 @@ def traversals(
         low, high = np.quantile(code[:, dimension], [0.02, 0.98])
         grid[row, :, dimension] = np.linspace(low, high, steps)
     sources = start.posterior.rows(np.zeros(grid[..., 0].size, int))
-    cells, numbers = _drawn(run, torch.from_numpy(grid), sources), dimensions.tolist()
-    return Sheet(cells, axes=("dimension", "frame"), numbers=numbers, note=run.renderer.note)
+    cells = _in_rows(run.draw(torch.from_numpy(grid).flatten(0, 1), sources), steps)
+    axes = ("dimension", "frame")
+    return Sheet(cells, axes=axes, numbers=dimensions.tolist(), note=run.renderer.note)
 
 
 def typical_row(code: np.ndarray) -> np.ndarray:

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from unbraid.core.seeds import stream
 from unbraid.data.dataset import MISSING
+from unbraid.evaluation.editing import EncodedSamples, paired_swaps
 from unbraid.evaluation.judge_features import of_pictures, of_texts
 from unbraid.evaluation.scoring import Evaluation
 from unbraid.metrics.classification import recalls
@@ -70,7 +70,7 @@ class SwapCheck:
 def check_swaps(run: Run, found: Evaluation) -> SwapCheck | None:
     """Judges swaps between classes. None for too few samples, and for any but drawn ones."""
     labels, styles = found.labels, found.styles
-    if labels is None or len(labels) < _MIN_SAMPLES or run.renderer.note:
+    if labels is None or len(labels) < _MIN_SAMPLES or run.renderer.swap_note:
         return None
     if run.modality.renders not in _JUDGES:
         return None
@@ -92,9 +92,8 @@ def check_swaps(run: Run, found: Evaluation) -> SwapCheck | None:
     pairs = rng.choice(shares.size, count, p=shares.ravel() / shares.sum())
     content, donors = real[np.array(np.unravel_index(pairs, shares.shape))]
     weights = _evenly(labels[fitted] * cells.shape[1] + groups[fitted])
-    source, size = run.encode(found.inputs.take(rows[donors])), run.config.method.content
-    code = torch.cat([torch.from_numpy(found.code[content, :size]), source.mean[:, size:]], 1)
-    shown = [*found.inputs.show(rows[np.r_[fitted, real]]), *run.draw(code, source)]
+    sides = (EncodedSamples.of(run, found.inputs, rows[side]) for side in (content, donors))
+    shown = [*found.inputs.show(rows[np.r_[fitted, real]]), *paired_swaps(run, *sides)]
     x = features(shown, len(fitted))
 
     def judged(values: np.ndarray, wanted: np.ndarray) -> Judged | None:

@@ -103,7 +103,7 @@ class Modality(ABC, Generic[F]):
         if settings.get("classifier.select", "none") != "none" and not self.is_vector:
             yield "classifier.select", f"classifier.select needs features, and not {self.called}"
         if settings.get("drawing.steps") and not self.refiner:
-            yield "drawing.steps", f"drawing.steps is for pixels or text, and not {self.called}"
+            yield "drawing.steps", f"drawing.steps is for pictures or text, and not {self.called}"
         if (network := settings.get("network.kind")) not in (None, *self.networks):
             yield "network.kind", f"network.kind={network} cannot take {self.called}"
 

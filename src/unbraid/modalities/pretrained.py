@@ -14,6 +14,7 @@ from torch import nn
 from unbraid.core.errors import UnbraidError, log, optional, some_of
 from unbraid.core.tensors import damaged
 
+WEIGHTS_FILE = "model.safetensors"
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
@@ -21,6 +22,22 @@ def lasting_name(name: str) -> str:
     """A folder's whole path, so that a run finds it from anywhere."""
     path = Path(name).expanduser()
     return str(path.resolve()) if path.is_dir() else name
+
+
+def why_unavailable(name: str) -> str | None:
+    """Why a model on the hub cannot be had. Loading it would take minutes to find that out."""
+    try:
+        optional("transformers", "text", "It")
+    except UnbraidError as error:
+        return str(error).rstrip(".")
+    import huggingface_hub as hub
+
+    try:
+        if not isinstance(hub.try_to_load_from_cache(name, WEIGHTS_FILE), str):
+            hub.get_hf_file_metadata(hub.hf_hub_url(name, WEIGHTS_FILE), timeout=5)
+    except Exception:  # the hub's client raises many types
+        return "It cannot be downloaded"
+    return None
 
 
 def load_part(kind: str, name: str, **options: Any) -> Any:

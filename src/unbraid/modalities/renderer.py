@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from unbraid.core.posterior import Posterior
 from unbraid.data.inputs import Rendered
 from unbraid.modalities.format import F, TrainingData
+from unbraid.modalities.settings import DrawingSettings
 from unbraid.networks.model import Model
 
 
@@ -35,6 +36,15 @@ class Budget(NamedTuple):
     steps: int
     seed: int
     device: str
+    perceptual_model: str = ""
+
+
+class Originals(NamedTuple):
+    """For B swaps, the real pictures that give their content and style, and the first's codes."""
+
+    content: Tensor
+    style: Tensor
+    code: Tensor
 
 
 @dataclass(frozen=True)
@@ -45,12 +55,23 @@ class Renderer(Generic[F]):
         saved: the names of those in the run's drawing.npz, in the order of the fields.
         note: a warning that goes with every result, where results are not decoded.
         explanation: what the report says of how results are made.
+        restyles: swaps are drawn by `restyle`, and the note is only for those of `draw`.
     """
 
     format: F
     saved: ClassVar[tuple[str, ...]] = ()
     note: ClassVar[str] = ""
     explanation: ClassVar[str] = ""
+    restyles: ClassVar[bool] = False
+
+    @property
+    def swap_note(self) -> str:
+        """The note, if it applies to swaps and interpolations."""
+        return "" if self.restyles else self.note
+
+    @classmethod
+    def require(cls, settings: DrawingSettings) -> None:
+        """Raises, before any training, if `fit` would lack something."""
 
     @classmethod
     def fit(cls, data: TrainingData[F], trained: Trained, budget: Budget) -> Self:
@@ -60,6 +81,10 @@ class Renderer(Generic[F]):
     def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> Sequence[Rendered]:
         """A sample for each code. `source` holds the posteriors that the codes were edited from."""
         return self.format.shown(trained.decoded(code, source))
+
+    def restyle(self, trained: Trained, code: Tensor, originals: Originals) -> Sequence[Rendered]:
+        """A picture for each code, drawn over the one that gave its content."""
+        raise NotImplementedError
 
     def pack(self) -> dict[str, np.ndarray]:
         """The members of drawing.npz. A network has one for each of its weights."""

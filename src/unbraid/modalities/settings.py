@@ -26,5 +26,8 @@ class DrawingSettings(Settings):
     """The settings that start with `drawing.`."""
 
     steps: NonNegativeInt = Field(
-        0, description="Of the refining decoder for pictures, or of infilling for text. 0 is none."
+        0, description="Of the stage that learns to draw swaps of pictures or text. 0 is none."
+    )
+    perceptual_model: str = Field(
+        "timm/resnet18.tv_in1k", description="The ResNet that teaches swaps of photographs."
     )

@@ -81,12 +81,12 @@ def _train(plan: Plan, model: Model, batches: Batches, checkpoint: Path | None) 
 
 
 def _parts(plan: Plan, labelling: Labelling | None, model: Model) -> dict[str, Any]:
-    config, split = plan.config, plan.split
+    config, split, drawing = plan.config, plan.split, plan.config.drawing
     scored = split.held_out if len(split.held_out) else at_most(split.train, _STAND_INS)
     renderer = renderer_for(config, plan.format, len(plan.classes)).fit(
         plan,
         Trained(model, config.method.content),
-        Budget(config.drawing.steps, config.seed, config.training.device),
+        Budget(drawing.steps, config.seed, config.training.device, drawing.perceptual_model),
     )
     held_out = unpack_held_out(pack_held_out(plan, scored))
     parts = {"split": split, "held_out": held_out, "renderer": renderer}

@@ -1,8 +1,9 @@
 """Giving photographs a backbone unasked. Their styles and objects are beyond the pixel networks."""
 
-from unbraid.core.errors import UnbraidError, log, optional, warn
+from unbraid.core.errors import log, warn
 from unbraid.data.dataset import Dataset
 from unbraid.modalities.base import Dotted
+from unbraid.modalities.pretrained import why_unavailable
 from unbraid.modalities.registry import modality_for
 
 BACKBONE = "facebook/dinov2-small"
@@ -26,17 +27,6 @@ def with_backbone(dataset: Dataset, settings: Dotted, to_train: bool) -> Dotted:
 
 
 def obstacle() -> str | None:
-    """Why the backbone cannot be had. Loading it would take minutes to find that out."""
-    try:
-        optional("transformers", "text", "It")
-    except UnbraidError as error:
-        return str(error)
-    import huggingface_hub as hub
-
-    if isinstance(hub.try_to_load_from_cache(BACKBONE, "model.safetensors"), str):
-        return None
-    try:
-        hub.get_hf_file_metadata(hub.hf_hub_url(BACKBONE, "model.safetensors"), timeout=5)
-    except Exception:  # the hub's client raises many types
-        return "It cannot be downloaded. Connect, or give --backbone a folder that holds it"
-    return None
+    """Why the backbone cannot be had, and what to do."""
+    reason = why_unavailable(BACKBONE)
+    return reason and f"{reason}. Mend that, or give --backbone a folder that holds it"

@@ -131,8 +131,16 @@ def _drawing(plan: Plan, chosen: Dotted) -> Recipe:
             "drawing.steps trains on swaps between classes, so it needs labels and a method that "
             "splits its code, such as clear. Leave it out."
         )
+    steps, refiner = config.drawing.steps, plan.modality.refiner
     # Whoever sets data.rewording asks for the swaps that it governs.
-    if {"drawing.steps", "data.rewording"} & chosen.keys() or not swaps:
-        return {}
-    steps = plan.modality.drawing_steps(method, len(plan.classes), config.dotted())
+    if swaps and not {"drawing.steps", "data.rewording"} & chosen.keys():
+        steps = plan.modality.drawing_steps(method, len(plan.classes), config.dotted())
+    try:
+        if steps and refiner:
+            refiner.require(config.drawing)
+    except UnbraidError as error:
+        if {"drawing.steps", "drawing.perceptual_model"} & chosen.keys():
+            raise
+        warn(f"{error} This run goes on without. drawing.steps=0 does not look for it.")
+        steps = 0
     return {"drawing.steps": steps}

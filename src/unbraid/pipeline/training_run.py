@@ -47,7 +47,8 @@ def settings_for(folder: RunFolder, settings: Dotted, resume: bool) -> Dotted:
     same_method = settings.get("method.name", config.method.name) == config.method.name
     wanted = config.updated(settings).dotted() if same_method else settings
     # The checkpoint holds nothing of the drawing, which is fitted last.
-    free = [*_FREE_ON_RESUME, *["drawing.steps"] * (folder.stage != "finished")]
+    drawing = [key for key in saved if key.startswith("drawing.") and folder.stage != "finished"]
+    free = [*_FREE_ON_RESUME, *drawing]
     for key in sorted(settings, key=lambda key: key != "method.name"):
         if key not in free and wanted[key] != saved[key]:
             raise UnbraidError(

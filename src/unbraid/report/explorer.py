@@ -153,7 +153,8 @@ def _atlas(items: _Items) -> tuple[dict[str, int], tuple[str, bytes]]:
     down = math.ceil(len(items) / across)
     sheet = Image.new("RGB", (across * width, down * height))
     for number, picture in enumerate(pictures):
-        sheet.paste(picture, (number % across * width, number // across * height))
+        place = number % across * width, number // across * height
+        sheet.paste(picture.resize((width, height)), place)  # a gallery's pictures are smaller
     pixels = np.asarray(sheet)
     sheet = sheet.convert("L") if (pixels == pixels[..., :1]).all() else sheet
     for kind, quality in (("png", 0), ("jpeg", 90), ("jpeg", 60), ("jpeg", 20)):

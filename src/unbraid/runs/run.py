@@ -24,7 +24,7 @@ from unbraid.methods.base import is_built_in
 from unbraid.modalities.base import Modality
 from unbraid.modalities.format import Format
 from unbraid.modalities.registry import format_from, modality_named
-from unbraid.modalities.renderer import Renderer, Trained
+from unbraid.modalities.renderer import Originals, Renderer, Trained
 from unbraid.networks.model import Model
 from unbraid.runs.assessment import Assessment
 from unbraid.runs.config import RunConfig
@@ -166,14 +166,23 @@ class Run:
             )
 
     @torch.no_grad()
-    def draw(self, code: Tensor, source: Posterior | None = None) -> list[Rendered]:
-        """A sample for each code. A text takes its wording from the same row of `source`."""
+    def draw(
+        self, code: Tensor, source: Posterior | None = None, originals: Originals | None = None
+    ) -> list[Rendered]:
+        """A sample for each code. A text takes its wording from the same row of `source`.
+
+        `originals` is for a renderer that restyles.
+        """
         self.require_decoder()
         drawn: list[Rendered] = []
         for start in range(0, len(code), _DRAWN_AT_ONCE):
             rows = slice(start, start + _DRAWN_AT_ONCE)
-            own = source.rows(rows) if source else None
-            drawn += self.renderer.draw(self._trained, code[rows], own)
+            if originals:
+                few = Originals(*(part[rows] for part in originals))
+                drawn += self.renderer.restyle(self._trained, code[rows], few)
+            else:
+                own = source.rows(rows) if source else None
+                drawn += self.renderer.draw(self._trained, code[rows], own)
         return drawn
 
     @torch.no_grad()

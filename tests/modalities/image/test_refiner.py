@@ -41,7 +41,11 @@ def test_who_gets_a_refining_decoder(settings, steps):
     [
         (dataset_from(X, Y), "plain", "a method that splits its code"),
         (dataset_from(X), "beta-vae", "needs labels"),
-        (dataset_from(patients()[["marker"]], patients()["label"]), "clear", "for pixels or text"),
+        (
+            dataset_from(patients()[["marker"]], patients()["label"]),
+            "clear",
+            "for pictures or text",
+        ),
     ],
 )
 def test_a_run_that_cannot_be_refined_is_refused_before_it_trains(data, method, message):

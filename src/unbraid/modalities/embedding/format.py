@@ -20,7 +20,7 @@ from unbraid.modalities.store import Store, key_of
 from unbraid.readers.picture_files import PictureFiles
 from unbraid.splits.splits import Split
 
-THUMBNAIL_SIDE = 48
+THUMBNAIL_SIDE = 64
 _AT_ONCE = 16
 _MEASURED = 5000
 

@@ -1,7 +1,7 @@
 """Training pictures to show in place of a backbone's features, which cannot be drawn."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -11,11 +11,12 @@ from torch.nn.functional import normalize
 from unbraid.core.posterior import Posterior
 from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
-from unbraid.modalities.embedding.format import EmbeddingFormat
+from unbraid.modalities.embedding.format import THUMBNAIL_SIDE, EmbeddingFormat
 from unbraid.modalities.format import TrainingData
+from unbraid.modalities.image.resizing import resized
 from unbraid.modalities.renderer import Budget, Renderer, Trained
 
-_MAX_PICTURES = 2000
+_MAX_PICTURES, _SIDE = 2000, 48
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Gallery(Renderer[EmbeddingFormat]):
 
     features: np.ndarray
     pictures: np.ndarray
-    saved = ("features", "pictures")
+    saved: ClassVar[tuple[str, ...]] = ("features", "pictures")
     note = "Nearest training pictures, not decoded"
     explanation = (
         "A backbone's features cannot be turned back into pixels, so each result is the training "
@@ -34,7 +35,7 @@ class Gallery(Renderer[EmbeddingFormat]):
     @classmethod
     def fit(cls, data: TrainingData[EmbeddingFormat], trained: Trained, budget: Budget) -> Self:
         inputs, rows = data.inputs, at_most(data.split.train, _MAX_PICTURES)
-        return cls(data.format, inputs.take(rows).half().numpy(), thumbnails(inputs, rows))
+        return cls(data.format, inputs.take(rows).half().numpy(), thumbnails(inputs, rows, _SIDE))
 
     def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> list[Tensor]:
         x = trained.decoded(code, source)
@@ -42,7 +43,8 @@ class Gallery(Renderer[EmbeddingFormat]):
         return list(torch.from_numpy(self.pictures[likeness.argmax(1).numpy()]) / 255)
 
 
-def thumbnails(inputs: Inputs, rows: np.ndarray) -> np.ndarray:
-    """(N, 3, H, W) bytes."""
+def thumbnails(inputs: Inputs, rows: np.ndarray, side: int = THUMBNAIL_SIDE) -> np.ndarray:
+    """(N, 3, side, side) bytes."""
     parts = map(inputs.show, np.array_split(rows, -(-len(rows) // inputs.chunk)))
-    return np.concatenate([(255 * np.array(few)).round().astype(np.uint8) for few in parts])
+    pictures = (resized(torch.from_numpy(np.array(few)), (side, side)) for few in parts)
+    return torch.cat([(255 * few).round().byte() for few in pictures]).numpy()

@@ -12,10 +12,12 @@ from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs
 from unbraid.groups.style_axes import StyleAxes
 from unbraid.methods.base import Method, PresetContext, Recipe
+from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.embedding.format import EmbeddingFormat
 from unbraid.modalities.embedding.gallery import Gallery, thumbnails
 from unbraid.modalities.embedding.onnx_input import BackboneInput
+from unbraid.modalities.embedding.restyler import Restyler
 from unbraid.modalities.embedding.vision_models import side_for
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.image.format import source_size
@@ -27,6 +29,7 @@ from unbraid.readers.decoding import without_unreadable
 from unbraid.splits.splits import Split
 
 _SIDES = (112, 224)  # whole patches of 14 and of 16
+_MIN_TRAINED, _MAX_DRAWING = 400, 3000  # steps
 _FAST: Recipe = {
     "network.depth": 1,
     "network.dropout": 0.3,
@@ -44,6 +47,7 @@ class Embedding(Modality[EmbeddingFormat]):
     kind, format, called = "features", EmbeddingFormat, "a backbone's features"
     holds, renders = "paths", Tensor
     pretrained, packed_as = True, torch.float16
+    refiner = Restyler
     # A style changes what a class looks like here, and does not just shift it, as LDA assumes.
     classifiers = "logistic"
     style_source, styles_blend = "an early layer of the backbone", True
@@ -75,6 +79,12 @@ class Embedding(Modality[EmbeddingFormat]):
     ) -> tuple[EmbeddingFormat, Inputs]:
         fitted = EmbeddingFormat.fit(samples, split, str(settings.backbone), settings.side, device)
         return fitted, fitted.inputs(samples, keep=True)
+
+    def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
+        """A shorter training is a trial, which should stay quick."""
+        ours = type(method) is ClearDebiased and settings["preset"] == "fast"
+        steps = settings["training.steps"]
+        return min(_MAX_DRAWING, 3 * steps) if ours and steps >= _MIN_TRAINED else 0
 
     def style_features(self, data: TrainingData[EmbeddingFormat], *_: Any) -> StyleAxes:
         return StyleAxes(torch.eye(*data.format.shape)[:, data.format.style_start :].contiguous())

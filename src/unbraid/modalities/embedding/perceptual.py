@@ -1,0 +1,29 @@
+"""Finding the ResNet whose features the restyling network's losses compare."""
+
+from pathlib import Path
+
+from safetensors.torch import load_file
+
+from unbraid.core.errors import UnbraidError, optional
+from unbraid.modalities.pretrained import WEIGHTS_FILE, first_sentence, why_unavailable
+from unbraid.networks.resnet import ResNetStages
+
+
+def perceptual_model(name: str) -> ResNetStages:
+    """`name` is a model on the Hugging Face hub, or a folder that holds its weights."""
+    folder = Path(name).expanduser()
+    reason = None if folder.is_dir() else why_unavailable(name)
+    if not reason:
+        hub = optional("huggingface_hub", "text", "Drawing photographs")
+        try:
+            local = folder / WEIGHTS_FILE
+            found = local if folder.is_dir() else hub.try_to_load_from_cache(name, WEIGHTS_FILE)
+            return ResNetStages(load_file(found or hub.hf_hub_download(name, WEIGHTS_FILE)))
+        except (KeyError, RuntimeError):
+            reason = "It is not a ResNet-18 or ResNet-34 in timm's format"
+        except Exception as error:  # the hub's client and the loader raise many types
+            reason = first_sentence(error)
+    raise UnbraidError(
+        f"Swaps of photographs cannot be drawn without {name}. {reason}. Connect, or set "
+        f"drawing.perceptual_model to a folder with the {WEIGHTS_FILE} of timm/resnet18.tv_in1k."
+    )

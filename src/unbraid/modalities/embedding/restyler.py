@@ -1,0 +1,145 @@
+"""Drawing swaps of photographs, by redrawing the picture that gives the content.
+
+A code holds too little of a photograph to draw it from, so codes alone still go to the gallery.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid.core.errors import UnbraidError, log
+from unbraid.core.seeds import at_most, stream, torch_stream
+from unbraid.losses.likelihoods import Pixels
+from unbraid.methods.base import Phase
+from unbraid.modalities.embedding.format import EmbeddingFormat
+from unbraid.modalities.embedding.gallery import Gallery, thumbnails
+from unbraid.modalities.embedding.perceptual import perceptual_model
+from unbraid.modalities.embedding.restyling_losses import (
+    RestylingBatch,
+    RestylingLosses,
+    palette,
+    statistics,
+)
+from unbraid.modalities.format import TrainingData
+from unbraid.modalities.renderer import Budget, Originals, Trained, load_weights
+from unbraid.modalities.settings import DrawingSettings
+from unbraid.networks.model import Model
+from unbraid.networks.restyling import FeatureDiscriminator, RestylingUNet
+from unbraid.training.divergence import Diverged
+from unbraid.training.loop import train
+from unbraid.training.settings import TrainingSettings
+
+_MAX_PICTURES, _MEASURED = 10_000, 256
+_BATCH_SIZE = 8
+_RATE, _JUDGING_RATE, _BETAS = 3e-3, 1e-3, (0.5, 0.99)
+_CLASS_GAIN = 2.0
+
+
+@dataclass(frozen=True)
+class Restyler(Gallery):
+    """`scale` holds the centre and the spread of a style: its code, and then its palette."""
+
+    scale: np.ndarray
+    generator: RestylingUNet
+    saved = (*Gallery.saved, "scale", "generator")
+    restyles = True
+
+    @classmethod
+    def require(cls, settings: DrawingSettings) -> None:
+        perceptual_model(settings.perceptual_model)
+
+    @classmethod
+    def fit(cls, data: TrainingData[EmbeddingFormat], trained: Trained, budget: Budget) -> Self:
+        log.info(f"Learning to draw swaps, {budget.steps:,} steps. drawing.steps=0 leaves that out")
+        batches = RestylingBatches(data, trained, budget.seed)
+        perceptual = perceptual_model(budget.perceptual_model)
+        size, classes = batches.scale.shape[1], len(data.classes)
+        with torch_stream(budget.seed, "restyler"):
+            generator = RestylingUNet(2 * size + classes)
+            critic = FeatureDiscriminator(perceptual.widths, size, classes)
+        few = batches.pictures[at_most(np.arange(len(batches.pictures)), _MEASURED)]
+        spread = torch.cat([statistics(perceptual(x / 255)) for x in few.split(32)]).std(0)
+        losses = RestylingLosses(spread + 0.2 * spread.mean() + 1e-3)
+        phases = [
+            Phase(losses.generator, ("generator",), betas=_BETAS),
+            Phase(losses.discriminator, ("discriminator",), _JUDGING_RATE, _BETAS),
+        ]
+        networks = {"generator": generator, "discriminator": critic, "perceptual": perceptual}
+        settings = TrainingSettings(steps=budget.steps, learning_rate=_RATE, device=budget.device)
+        try:
+            train(
+                Model(networks, Pixels()), phases, batches, settings, budget.seed, None, "Drawing"
+            )
+        except Diverged as error:
+            raise UnbraidError(
+                f"Learning to draw swaps diverged: {error.cause}. Set drawing.steps=0; with "
+                "--resume the rest of the training is kept."
+            ) from error
+        gallery = Gallery.fit(data, trained, budget)
+        return cls(
+            data.format, gallery.features, gallery.pictures, batches.scale.numpy(), generator
+        )
+
+    def restyle(self, trained: Trained, code: Tensor, originals: Originals) -> list[Tensor]:
+        centre, spread = torch.from_numpy(self.scale)
+        own, new = (
+            (torch.cat([part[:, trained.content :], palette(x)], 1) - centre) / spread
+            for part, x in ((originals.code, originals.content), (code, originals.style))
+        )
+        condition = _condition(trained.logits(code), own, new)
+        drawn = self.generator(originals.content, condition).clamp(0, 1)
+        # A grey donor's style has no colour, whatever tint the network leaves.
+        grey = (originals.style.diff(dim=1) == 0).flatten(1).all(1).view(-1, 1, 1, 1)
+        return list(drawn.where(~grey, drawn.mean(1, keepdim=True)))
+
+    @classmethod
+    def unpack(
+        cls, format_: EmbeddingFormat, arrays: Mapping[str, np.ndarray], trained: Trained
+    ) -> Self:
+        with torch_stream(0, "restyler"):
+            generator = RestylingUNet(arrays["generator.mapping.0.weight"].shape[1])
+        load_weights(generator, "generator", arrays)
+        return cls(format_, arrays["features"], arrays["pictures"], arrays["scale"], generator)
+
+
+def _condition(logits: Tensor, own: Tensor, new: Tensor) -> Tensor:
+    return torch.cat([_CLASS_GAIN * logits.softmax(1), own, new], 1)
+
+
+class RestylingBatches:
+    """Gives the batch of any step."""
+
+    def __init__(self, data: TrainingData[EmbeddingFormat], trained: Trained, seed: int) -> None:
+        rows, labels = data.labelled()
+        places = at_most(np.arange(len(rows)), _MAX_PICTURES, seed)
+        self.pictures = torch.from_numpy(thumbnails(data.inputs, rows[places]))
+        self._labels, self._seed = torch.from_numpy(labels[places]), seed
+        with torch.no_grad():
+            code = torch.cat(
+                [trained.model.encode(x).mean for x in data.inputs.chunks(rows[places])]
+            )
+            self._logits, style = trained.logits(code), code[:, trained.content :]
+        colours = torch.cat([palette(x / 255) for x in self.pictures.split(256)])
+        styles = torch.cat([style, colours], 1)
+        # One spread for the whole code, so that a dimension that is not in use stays small.
+        spread = torch.cat([style.std(0).max().expand(style.shape[1]), 2 * colours.std(0)])
+        self.scale = torch.stack([styles.mean(0), spread + 0.01])
+        self._styles = (styles - self.scale[0]) / self.scale[1]
+
+    def __call__(self, step: int) -> RestylingBatch:
+        rng = stream(self._seed, "restyling", step)
+        rows = torch.from_numpy(rng.integers(len(self.pictures), size=_BATCH_SIZE))
+        donors = torch.tensor([0, _BATCH_SIZE - 1, *range(1, _BATCH_SIZE - 1)])
+        x, styles = self.pictures[rows] / 255, self._styles[rows]
+        return RestylingBatch(
+            x.flip(3) if step % 2 else x,
+            self._labels[rows],
+            styles=styles,
+            conditions=_condition(self._logits[rows], styles, styles[donors]),
+            donors=donors,
+            shift=(int(rng.integers(4)), int(rng.integers(4))),
+        )

@@ -1,0 +1,126 @@
+"""What the restyling network trains on: a swap keeps one picture's layout, and another's look."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import (
+    avg_pool2d,
+    cosine_similarity,
+    cross_entropy,
+    pad,
+    pixel_unshuffle,
+    softplus,
+)
+
+from unbraid.core.batch import Batch, Step, Term, Terms, require
+from unbraid.networks.model import Model
+
+_BORDER = 3 / 16  # of the side
+
+
+@dataclass(frozen=True)
+class RestylingBatch(Batch):
+    """B pictures, each to be drawn in the style of the one at its place in `donors`.
+
+    The first is its own donor. `styles` holds each one's style code and palette, and `conditions`
+    what the network is given for its swap. Pictures are moved by `shift` before they are judged.
+    """
+
+    styles: Tensor | None = None
+    conditions: Tensor | None = None
+    donors: Tensor | None = None
+    shift: tuple[int, int] = (0, 0)
+
+
+def palette(x: Tensor) -> Tensor:
+    """(B, 12): each colour's mean and deviation in the middle, and then at the border."""
+    edge, middle = round(_BORDER * x.shape[-1]), x.new_zeros(x.shape[2:])
+    middle[edge:-edge, edge:-edge] = 1
+    parts = [_moments(x, area / area.sum()) for area in (middle, 1 - middle)]
+    return torch.cat(parts, 1)
+
+
+def statistics(maps: Sequence[Tensor]) -> Tensor:
+    """The mean and the deviation of every channel, which AdaIN takes for the style."""
+    return torch.cat([_moments(x, 1 / x[0, 0].numel()) for x in maps], 1)
+
+
+def _moments(x: Tensor, weights: Tensor | float) -> Tensor:
+    mean = (x * weights).sum((2, 3), keepdim=True)
+    variance = ((x - mean).square() * weights).sum((2, 3))
+    return torch.cat([mean.flatten(1), (variance + 2e-4).sqrt()], 1)
+
+
+@dataclass(frozen=True)
+class RestylingLosses:
+    """`spread` is how much each of the perceptual model's `statistics` varies between pictures."""
+
+    spread: Tensor
+
+    def generator(self, model: Model, step: Step) -> Terms:
+        """The content's edges and deep features stay, and the donor's statistics come."""
+        batch = _batch(step)
+        x, donors = batch.x, require(batch.donors)
+        drawn = model["generator"](x, batch.conditions)
+        real, maps = (model["perceptual"](_moved(y, batch.shift)) for y in (x, drawn))
+        step.handoff.update({f"real {n}": part for n, part in enumerate(real)})
+        step.handoff.update({f"drawn {n}": part.detach() for n, part in enumerate(maps)})
+        judged, logits = model["discriminator"](maps, require(batch.styles)[donors][None])
+        off = (statistics(maps) - statistics(real)[donors]) / self.spread.to(x.device)
+        return {
+            "adversarial": Term(_mean([softplus(-part) for part in judged]), 3.0),
+            "class": Term(cross_entropy(logits, require(batch.labels)), 3.0),
+            "content": Term(_unlike(maps[-1], real[-1]), 4.0),
+            "edges": Term(_unlike(_edges(drawn), _edges(x)), 0.7),
+            "style": Term(off.square().mean(), 0.3),
+            "palette": Term((palette(drawn) - palette(x)[donors]).square().mean(), 60.0),
+            "identity": Term((drawn[0] - x[0]).abs().mean(), 4.0),
+            # A ResNet's strides hide a pattern of single pixels from it.
+            "chequering": Term((_chequers(drawn) - _chequers(x)).relu().mean(), 50.0),
+        }
+
+    def discriminator(self, model: Model, step: Step) -> Terms:
+        """A picture is real only with its own style, and a swap with none."""
+        batch, stages = _batch(step), range(len(step.handoff) // 2)
+        real, drawn = ([step.handoff[f"{kind} {n}"] for n in stages] for kind in ("real", "drawn"))
+        styles = require(batch.styles)
+        of_real, logits = model["discriminator"](real, torch.stack([styles, styles.roll(2, 0)]))
+        of_drawn, _ = model["discriminator"](drawn, styles[require(batch.donors)][None])
+        return {
+            "real": Term(_mean([softplus(-part[0]) for part in of_real])),
+            "mismatched": Term(_mean([softplus(part[1]) for part in of_real]), 0.5),
+            "drawn": Term(_mean([softplus(part) for part in of_drawn])),
+            "real_class": Term(cross_entropy(logits, require(batch.labels))),
+        }
+
+
+def _batch(step: Step) -> RestylingBatch:
+    assert isinstance(step.batch, RestylingBatch)
+    return step.batch
+
+
+def _mean(parts: Sequence[Tensor]) -> Tensor:
+    return torch.stack([part.mean() for part in parts]).mean()
+
+
+def _moved(x: Tensor, shift: tuple[int, int]) -> Tensor:
+    return pad(x, (shift[0], -shift[0], shift[1], -shift[1]), mode="replicate")
+
+
+def _unlike(a: Tensor, b: Tensor) -> Tensor:
+    """One less the correlation of two batches of maps. Each channel's mean is style."""
+    a, b = ((x - x.mean((2, 3), keepdim=True)).flatten(1) for x in (a, b))
+    return 1 - cosine_similarity(a, b).mean()
+
+
+def _edges(x: Tensor) -> Tensor:
+    squares = x.diff(dim=2)[..., 1:].square() + x.diff(dim=3)[..., 1:, :].square()
+    return avg_pool2d((squares.mean(1, keepdim=True) + 2.5e-4).sqrt(), 3, 2)
+
+
+def _chequers(x: Tensor) -> Tensor:
+    """How strongly each patch repeats with a period of two pixels, as stripes or as chequers."""
+    fine = x - avg_pool2d(x, 3, 1, 1, count_include_pad=False)
+    return avg_pool2d(pixel_unshuffle(fine, 2), 4).abs()

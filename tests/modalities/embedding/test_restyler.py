@@ -1,0 +1,197 @@
+import re
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+from made_up import QUICK, bars, class_folders, flags
+from PIL import Image
+from safetensors.torch import save_file
+from torch import nn
+
+from unbraid import Disentangler, UnbraidError, UnbraidWarning, load
+from unbraid.core.batch import Step
+from unbraid.evaluation import editing
+from unbraid.modalities.embedding.perceptual import perceptual_model
+from unbraid.modalities.embedding.restyler import RestylingBatches
+from unbraid.modalities.embedding.restyling_losses import RestylingBatch, RestylingLosses, palette
+from unbraid.modalities.renderer import Trained
+from unbraid.networks.model import Model
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
+from unbraid.runs.building import build_model
+
+GREY, Y, _ = bars(60)
+X = np.stack([GREY, GREY[:, ::-1], GREY // 2], -1)
+TIMM_NAMES = {
+    r"embedder\.embedder\.convolution": "conv1",
+    r"embedder\.embedder\.normalization": "bn1",
+    r"encoder\.stages\.(\d)\.layers": lambda found: f"layer{int(found[1]) + 1}",
+    r"layer\.(\d)\.convolution": lambda found: f"conv{int(found[1]) + 1}",
+    r"layer\.(\d)\.normalization": lambda found: f"bn{int(found[1]) + 1}",
+    r"shortcut\.convolution": "downsample.0",
+    r"shortcut\.normalization": "downsample.1",
+}
+
+
+@pytest.fixture(scope="module")
+def resnet(tmp_path_factory):
+    """A small random ResNet by transformers, and a folder that holds it as timm would."""
+    torch.manual_seed(0)
+    sizes = {"embedding_size": 4, "hidden_sizes": [4, 6, 8], "depths": [2, 1, 2]}
+    model = transformers.ResNetModel(transformers.ResNetConfig(layer_type="basic", **sizes)).eval()
+    weights, folder = {}, tmp_path_factory.mktemp("resnet")
+    for name, values in model.state_dict().items():
+        if "normalization" in name and values.is_floating_point():
+            values.uniform_(0.2, 1)
+        for old, new in TIMM_NAMES.items():
+            name = re.sub(old, new, name)
+        weights[name] = values
+    save_file(weights, folder / "model.safetensors")
+    return model, str(folder)
+
+
+@pytest.fixture
+def settings(tiny_backbone, resnet):
+    return {"data.backbone": tiny_backbone, "drawing.perceptual_model": resnet[1]}
+
+
+def test_the_perceptual_model_agrees_with_the_resnet_of_transformers(resnet):
+    x = torch.rand(2, 3, 64, 64, generator=torch.Generator().manual_seed(0))
+    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    expected = resnet[0]((x - mean) / deviation, output_hidden_states=True).hidden_states[1:]
+    torch.testing.assert_close(perceptual_model(resnet[1])(x), list(expected), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("more", "steps"),
+    [
+        ({}, 1200),
+        ({"training.steps": 2000}, 3000),
+        ({"training.steps": 399}, 0),
+        ({"drawing.steps": 0}, 0),
+        ({"method.name": "clear"}, 0),
+        ({"method.name": "clear", "drawing.steps": 7}, 7),
+    ],
+)
+def test_who_gets_drawn_swaps(settings, more, steps):
+    assert make_plan(dataset_from(X, Y), settings | more).config.drawing.steps == steps
+
+
+def test_without_the_resnet_a_run_goes_on_unless_drawing_was_asked_for(tiny_backbone, tmp_path):
+    data, settings = dataset_from(X, Y), {"data.backbone": tiny_backbone}
+    with pytest.warns(UnbraidWarning, match="cannot be drawn without timm/.* goes on without"):
+        assert make_plan(data, settings).config.drawing.steps == 0
+    for asked, reason in [
+        ({"drawing.steps": 5}, "No test downloads it"),
+        ({"drawing.perceptual_model": tiny_backbone}, "It is not a ResNet-18"),
+        ({"drawing.perceptual_model": str(tmp_path)}, "No such file"),
+    ]:
+        with pytest.raises(UnbraidError, match=f"{reason}.*set drawing.perceptual_model"):
+            make_plan(data, settings | asked)
+
+
+@given(st.integers(0, 99))
+def test_a_palette_holds_the_moments_of_the_middle_and_of_the_border(seed):
+    x, inside = np.random.default_rng(seed).random((2, 3, 16, 16)), np.zeros((16, 16), bool)
+    inside[3:13, 3:13] = True
+    parts = [x[..., area] for area in (inside, ~inside)]
+    expected = [moment for p in parts for moment in (p.mean(2), (p.var(2) + 2e-4) ** 0.5)]
+    np.testing.assert_allclose(palette(torch.tensor(x)), np.concatenate(expected, 1))
+
+
+def test_a_batch_gives_each_training_picture_its_own_style_and_its_donors(settings):
+    plan = make_plan(dataset_from(X, Y), settings | QUICK)
+    model = build_model(plan.config, plan.format, 3).model.eval()
+    batches = RestylingBatches(plan, Trained(model, plan.config.method.content), seed=0)
+    batch, shown = batches(2), torch.stack(plan.inputs.show(plan.split.train))
+    off, places = (batch.x[:, None] - shown).abs().amax((2, 3, 4)).min(1)
+    assert off.max() < 1 / 255 and batch.labels.tolist() == Y[plan.split.train[places]].tolist()
+    own, new = batch.conditions[:, 3:].chunk(2, 1)
+    assert own.equal(batch.styles) and new.equal(own[batch.donors])
+    colours = (own * batches.scale[1] + batches.scale[0])[:, -12:]
+    torch.testing.assert_close(colours, palette(batch.x))
+    assert sorted(batch.donors) == list(range(8))
+    assert (batch.donors == torch.arange(8)).tolist() == [True] + [False] * 7
+
+
+class Of(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.forward = function
+
+
+def test_the_losses_against_a_calculation_by_hand():
+    """The swap is the negative, a picture is its own features, and a logit is style plus mean."""
+    x = np.random.default_rng(0).random((3, 3, 8, 8))
+    styles, donors = np.array([0.0, 1.0, 3.0]), [0, 2, 1]
+    networks = {
+        "generator": Of(lambda x, _: 1 - x),
+        "perceptual": Of(lambda x: [x]),
+        "discriminator": Of(lambda m, s: ([s + m[0].mean((1, 2, 3))[:, None]], torch.zeros(3, 2))),
+    }
+    given = {"styles": torch.tensor(styles)[:, None], "donors": torch.tensor(donors)}
+    step = Step(RestylingBatch(torch.tensor(x), torch.tensor([0, 1, 1]), **given))
+    losses, model = RestylingLosses(torch.tensor(2.0)), Model(networks, None)
+    terms = losses.generator(model, step) | losses.discriminator(model, step)
+
+    def softplus(values):
+        return np.log1p(np.exp(values)).mean()
+
+    mean, deviation, tone = x.mean((2, 3)), (x.var((2, 3)) + 2e-4) ** 0.5, x.mean((1, 2, 3))
+    palettes = [palette(torch.tensor(pictures)).numpy() for pictures in (1 - x, x[donors])]
+    assert {name: term.value.item() for name, term in terms.items()} == pytest.approx(
+        {
+            "adversarial": softplus(-(styles[donors] + 1 - tone)),
+            "class": np.log(2),
+            "content": 2,
+            "edges": 0,
+            "style": np.mean(np.c_[1 - mean - mean[donors], deviation - deviation[donors]] ** 2)
+            / 4,
+            "palette": np.mean((palettes[0] - palettes[1]) ** 2),
+            "identity": abs(1 - 2 * x[0]).mean(),
+            "chequering": 0,
+            "real": softplus(-(styles + tone)),
+            "mismatched": softplus(styles[[1, 2, 0]] + tone),
+            "drawn": softplus(styles[donors] + 1 - tone),
+            "real_class": np.log(2),
+        },
+        abs=1e-6,
+    )
+
+
+def test_swaps_are_drawn_and_saved_and_change_nothing_else(settings, tmp_path):
+    plain = Disentangler(settings=settings | QUICK).fit(X, Y)
+    model = Disentangler(settings=settings | QUICK | {"drawing.steps": 3}).fit(X, Y)
+    assert model.evaluate() == plain.evaluate()
+    swaps = model.swap(X[:2], X[2:5])
+    assert (swaps.shape, swaps.dtype) == ((2, 3, 64, 64, 3), np.uint8)
+    assert len(np.unique(swaps.reshape(6, -1), axis=0)) == 6
+    assert np.ptp(swaps, axis=-1).any()
+    assert not np.ptp(model.swap(X[:1], X[:1, ..., [0, 0, 0]]), axis=-1).any()  # a grey donor
+    with pytest.warns(UnbraidWarning, match="Nearest training pictures"):
+        copies = [one.decode(one.encode(X[:2])) for one in (model, plain)]
+    assert copies[0].shape == (2, 48, 48, 3) and (copies[0] == copies[1]).all()
+    model.save(tmp_path / "run")
+    np.testing.assert_array_equal(load(tmp_path / "run").swap(X[:2], X[2:5]), swaps)
+
+    run, both = model.run_, dataset_from(X[:2])
+    two = editing.EncodedSamples.of(run, run.inputs(both), both.rows)
+    grid = np.array(editing.swaps(run, two, two).cells)
+    for along, end in (("style", grid[0, 1]), ("content", grid[1, 0])):
+        way = editing.interpolations(run, two.rows([0]), two.rows([1]), along, 3)
+        np.testing.assert_allclose(np.array(way.cells[0])[[0, 2]], [grid[0, 0], end], atol=1e-4)
+        assert not way.note
+
+
+def test_only_what_comes_from_the_gallery_is_marked(settings, tmp_path, cli):
+    folder, run = class_folders(tmp_path / "pictures"), tmp_path / "run"
+    cli("train", folder, "--out", run, *flags(settings | QUICK | {"drawing.steps": 2}))
+    page = (run / "report.html").read_text()
+    assert page.count("Nearest training pictures") == 1
+    assert page.index("<h2>Dimensions") < page.index("Nearest training pictures")
+    cli("swap", run, folder / "ant/000.png", folder / "bee/001.png", "--out", tmp_path / "s.png")
+    with Image.open(tmp_path / "s.png") as sheet:
+        assert sheet.size == (2 * 70, 2 * 70)
