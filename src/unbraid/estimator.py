@@ -24,6 +24,8 @@ from unbraid.methods.base import Method, Recipe
 from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.methods.importing import resolved
 from unbraid.methods.registry import method_named, registered
+from unbraid.modalities.embedding.gallery import GALLERY_SIDE
+from unbraid.modalities.image.resizing import resized
 from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
@@ -335,22 +337,26 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
             warn(f"{note}. {self._run.renderer.explanation}")
         return self._run.data.format.restore(drawn)
 
-    def swap(self, content: Any, style: Any) -> Any:
+    def swap(self, content: Any, style: Any, *, full_size: bool = False) -> Any:
         """Draws each sample's content in each other sample's style.
 
         Args:
             content: A samples, which give the rows of the grid their content.
             style: B samples, which give the columns their style.
+            full_size: with a backbone, keep drawn swaps at 64x64. Otherwise they have the 48x48
+                of `decode`.
 
         Returns:
             An array (A, B, ...) of samples as `decode` gives them. For named columns it is a
-            DataFrame of A * B rows, indexed by the content's place and the style's. With a
-            backbone and `drawing.steps`, swaps are drawn, as 64x64 RGB bytes.
+            DataFrame of A * B rows, indexed by the content's place and the style's.
         """
         sides = [self._new(side) for side in (content, style)]
         sheet = editing.swaps(self._run, *map(self._encoded, sides))
         editing.warn_of_training_rows(self._run, sides)
-        restored = self._restored([cell for row in sheet.cells for cell in row], sheet.note)
+        cells = [cell for row in sheet.cells for cell in row]
+        if self._run.renderer.restyles and not full_size:
+            cells = list(resized(torch.from_numpy(np.array(cells)), (GALLERY_SIDE, GALLERY_SIDE)))
+        restored = self._restored(cells, sheet.note)
         shape = len(sheet.cells), len(sheet.cells[0])
         if isinstance(restored, np.ndarray):
             return restored.reshape(*shape, *restored.shape[1:])

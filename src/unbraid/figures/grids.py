@@ -35,7 +35,7 @@ def grid(sheet: Sheet, max_side: int = 1024) -> Image.Image:
         x, y = column * width, row * height
         canvas.paste(frame, (x, y, x + width, y + height))
         zoomed = size[0] * zoom, size[1] * zoom
-        picture = as_picture(sample, max_side).resize(zoomed, Image.Resampling.NEAREST)
+        picture = as_picture(sample, max(size)).resize(zoomed, Image.Resampling.NEAREST)
         canvas.paste(picture, (x + _GAP, y + _GAP))
 
     for row, column in np.ndindex(rows, columns):

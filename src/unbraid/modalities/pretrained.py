@@ -36,7 +36,7 @@ def why_unavailable(name: str) -> str | None:
         if not isinstance(hub.try_to_load_from_cache(name, WEIGHTS_FILE), str):
             hub.get_hf_file_metadata(hub.hf_hub_url(name, WEIGHTS_FILE), timeout=5)
     except Exception:  # the hub's client raises many types
-        return "It cannot be downloaded"
+        return "It is not a folder here, and cannot be downloaded"
     return None
 
 

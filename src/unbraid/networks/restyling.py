@@ -10,7 +10,7 @@ from torch.nn import functional
 from unbraid.core.layout import channels_last
 
 _WIDTHS = (32, 48, 64, 96)  # at 1/2 to 1/16 of the picture's side
-_HIDDEN, _JUDGED = 128, 64
+_HIDDEN, _DISCRIMINATOR_WIDTH = 128, 64
 _SLOPE = 0.2
 
 
@@ -86,15 +86,17 @@ class FeatureDiscriminator(nn.Module):
         shapes = (4, 2, 1), (3, 1, 1), (1, 1, 0)  # side, stride and padding
         self.local = nn.ModuleList(
             nn.Sequential(
-                nn.Conv2d(width, _JUDGED, *shape),
+                nn.Conv2d(width, _DISCRIMINATOR_WIDTH, *shape),
                 _leaky(),
-                nn.Conv2d(_JUDGED, _JUDGED, 1),
+                nn.Conv2d(_DISCRIMINATOR_WIDTH, _DISCRIMINATOR_WIDTH, 1),
                 _leaky(),
             )
             for width, shape in zip(widths, shapes, strict=True)
         )
         self.of_style = nn.Sequential(
-            nn.Linear(style_size, _HIDDEN), _leaky(), nn.Linear(_HIDDEN, _JUDGED * len(widths))
+            nn.Linear(style_size, _HIDDEN),
+            _leaky(),
+            nn.Linear(_HIDDEN, _DISCRIMINATOR_WIDTH * len(widths)),
         )
         self.classifier = nn.Sequential(
             nn.Conv2d(widths[-1], _HIDDEN, 1),

@@ -1,17 +1,19 @@
 """Training a planned run."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from unbraid.core.batch import Needs
-from unbraid.core.errors import log
+from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
 from unbraid.heads.base import Head
 from unbraid.modalities.renderer import Budget, Trained
+from unbraid.modalities.settings import DrawingSettings
 from unbraid.networks.model import Model
 from unbraid.pipeline.assessing import assess
 from unbraid.pipeline.classifier import calibrate_network, select_classifier
@@ -48,6 +50,7 @@ def fit(
     plan: Plan, on_start: Callable[[], Path] | None = None, own: CustomNetworks | None = None
 ) -> Run:
     """`on_start` is called once every check has passed, and names the checkpoint."""
+    plan = _with_possible_drawing(plan)
     config, selects, selected = plan.config, plan.config.classifier.select != "none", None
     with cpu_setup(config.training.threads):
         model, head = build_model(config, plan.format, len(plan.classes), own)
@@ -67,6 +70,20 @@ def fit(
                 labelling = calibrate_network(plan, labelling, model)
             parts["assessment"] = assess(plan, labelling, model, selected)
         return Run(config, record_of(plan), model, parts | _parts(plan, labelling, model))
+
+
+def _with_possible_drawing(plan: Plan) -> Plan:
+    """A drawing stage that lacks its pretrained model is left out, unless it was asked for."""
+    drawing, refiner = plan.config.drawing, plan.modality.refiner
+    try:
+        if drawing.steps and refiner:
+            refiner.require(drawing)
+    except UnbraidError as error:
+        if plan.asks_to_draw or drawing != DrawingSettings(steps=drawing.steps):
+            raise
+        warn(f"{error} This run goes on without drawn swaps.")
+        return replace(plan, config=plan.config.updated({"drawing.steps": 0}))
+    return plan
 
 
 def _train(plan: Plan, model: Model, batches: Batches, checkpoint: Path | None) -> History:

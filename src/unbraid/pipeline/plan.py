@@ -31,6 +31,7 @@ class Plan(TrainingData[Any]):
     config: RunConfig
     fingerprint: str
     half_blind: bool = False
+    asks_to_draw: bool = False
 
 
 def make_plan(dataset: Dataset, settings: Dotted, identity: str | None = None) -> Plan:
@@ -65,7 +66,7 @@ def prepare(setup: Setup, split: Split) -> Plan:
     with cpu_setup(config.training.threads):
         format_, inputs = modality.fit(dataset.samples, split, config.data, device)
     plan = Plan(dataset, split, format_, inputs, classes, modality, config, setup.fingerprint)
-    plan = replace(plan, half_blind=setup.half_blind)
+    plan = replace(plan, half_blind=setup.half_blind, asks_to_draw="drawing.steps" in setup.chosen)
     fitted = _fitted_defaults(plan, setup.chosen, device)
     open_ = {key: value for key, value in fitted.items() if key not in setup.chosen}
     plan = replace(plan, config=config.updated(open_))
@@ -131,16 +132,8 @@ def _drawing(plan: Plan, chosen: Dotted) -> Recipe:
             "drawing.steps trains on swaps between classes, so it needs labels and a method that "
             "splits its code, such as clear. Leave it out."
         )
-    steps, refiner = config.drawing.steps, plan.modality.refiner
     # Whoever sets data.rewording asks for the swaps that it governs.
-    if swaps and not {"drawing.steps", "data.rewording"} & chosen.keys():
-        steps = plan.modality.drawing_steps(method, len(plan.classes), config.dotted())
-    try:
-        if steps and refiner:
-            refiner.require(config.drawing)
-    except UnbraidError as error:
-        if {"drawing.steps", "drawing.perceptual_model"} & chosen.keys():
-            raise
-        warn(f"{error} This run goes on without. drawing.steps=0 does not look for it.")
-        steps = 0
+    if {"drawing.steps", "data.rewording"} & chosen.keys() or not swaps:
+        return {}
+    steps = plan.modality.drawing_steps(method, len(plan.classes), config.dotted())
     return {"drawing.steps": steps}

@@ -78,7 +78,9 @@ def explorer(run: Run, found: Evaluation, samples: bool) -> Explorer:
             data |= {"swaps": items.add_cells(swaps), "paths": _paths(run, encoded, budget, items)}
             check = check_swaps(run, found)
             idle = (
-                isinstance(swaps.cells[0][0], Tensor) and not swaps.note and _style_is_idle(swaps)
+                isinstance(swaps.cells[0][0], Tensor)
+                and not run.renderer.note
+                and _style_is_idle(swaps)
             )
         typical = found.dataset.rows[editing.typical_row(found.code)]
         start, size = EncodedSamples.of(run, found.inputs, typical), run.config.method.content

@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -80,17 +81,21 @@ def test_who_gets_drawn_swaps(settings, more, steps):
     assert make_plan(dataset_from(X, Y), settings | more).config.drawing.steps == steps
 
 
-def test_without_the_resnet_a_run_goes_on_unless_drawing_was_asked_for(tiny_backbone, tmp_path):
-    data, settings = dataset_from(X, Y), {"data.backbone": tiny_backbone}
+def test_without_the_resnet_a_run_goes_on_unless_drawing_was_asked_for(
+    tiny_backbone, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("unbraid.modalities.embedding.modality._MIN_TRAINED", 1)
+    settings = {"data.backbone": tiny_backbone} | QUICK
+    assert make_plan(dataset_from(X, Y), settings).config.drawing.steps == 18  # and no warning
     with pytest.warns(UnbraidWarning, match="cannot be drawn without timm/.* goes on without"):
-        assert make_plan(data, settings).config.drawing.steps == 0
+        assert Disentangler(settings=settings).fit(X, Y).run_.config.drawing.steps == 0
     for asked, reason in [
         ({"drawing.steps": 5}, "No test downloads it"),
         ({"drawing.perceptual_model": tiny_backbone}, "It is not a ResNet-18"),
         ({"drawing.perceptual_model": str(tmp_path)}, "No such file"),
     ]:
         with pytest.raises(UnbraidError, match=f"{reason}.*set drawing.perceptual_model"):
-            make_plan(data, settings | asked)
+            Disentangler(settings=settings | asked).fit(X, Y)
 
 
 @given(st.integers(0, 99))
@@ -166,7 +171,8 @@ def test_swaps_are_drawn_and_saved_and_change_nothing_else(settings, tmp_path):
     plain = Disentangler(settings=settings | QUICK).fit(X, Y)
     model = Disentangler(settings=settings | QUICK | {"drawing.steps": 3}).fit(X, Y)
     assert model.evaluate() == plain.evaluate()
-    swaps = model.swap(X[:2], X[2:5])
+    swaps = model.swap(X[:2], X[2:5], full_size=True)
+    assert model.swap(X[:2], X[2:5]).shape == (2, 3, 48, 48, 3)
     assert (swaps.shape, swaps.dtype) == ((2, 3, 64, 64, 3), np.uint8)
     assert len(np.unique(swaps.reshape(6, -1), axis=0)) == 6
     assert np.ptp(swaps, axis=-1).any()
@@ -175,7 +181,7 @@ def test_swaps_are_drawn_and_saved_and_change_nothing_else(settings, tmp_path):
         copies = [one.decode(one.encode(X[:2])) for one in (model, plain)]
     assert copies[0].shape == (2, 48, 48, 3) and (copies[0] == copies[1]).all()
     model.save(tmp_path / "run")
-    np.testing.assert_array_equal(load(tmp_path / "run").swap(X[:2], X[2:5]), swaps)
+    np.testing.assert_array_equal(load(tmp_path / "run").swap(X[:2], X[2:5], full_size=True), swaps)
 
     run, both = model.run_, dataset_from(X[:2])
     two = editing.EncodedSamples.of(run, run.inputs(both), both.rows)
@@ -186,9 +192,13 @@ def test_swaps_are_drawn_and_saved_and_change_nothing_else(settings, tmp_path):
         assert not way.note
 
 
-def test_only_what_comes_from_the_gallery_is_marked(settings, tmp_path, cli):
+def test_only_what_comes_from_the_gallery_is_marked(settings, resnet, tmp_path, cli):
     folder, run = class_folders(tmp_path / "pictures"), tmp_path / "run"
-    cli("train", folder, "--out", run, *flags(settings | QUICK | {"drawing.steps": 2}))
+    copy = shutil.copytree(resnet[1], tmp_path / "resnet")
+    given = flags(settings | QUICK | {"drawing.steps": 2, "drawing.perceptual_model": copy})
+    cli("train", folder, "--out", run, *given)
+    shutil.rmtree(copy)  # only training needs it
+    assert "already finished" in cli("train", folder, "--out", run, *given, "--resume").err
     page = (run / "report.html").read_text()
     assert page.count("Nearest training pictures") == 1
     assert page.index("<h2>Dimensions") < page.index("Nearest training pictures")

@@ -16,7 +16,8 @@ from unbraid.modalities.format import TrainingData
 from unbraid.modalities.image.resizing import resized
 from unbraid.modalities.renderer import Budget, Renderer, Trained
 
-_MAX_PICTURES, _SIDE = 2000, 48
+GALLERY_SIDE = 48
+_MAX_PICTURES = 2000
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,9 @@ class Gallery(Renderer[EmbeddingFormat]):
     @classmethod
     def fit(cls, data: TrainingData[EmbeddingFormat], trained: Trained, budget: Budget) -> Self:
         inputs, rows = data.inputs, at_most(data.split.train, _MAX_PICTURES)
-        return cls(data.format, inputs.take(rows).half().numpy(), thumbnails(inputs, rows, _SIDE))
+        return cls(
+            data.format, inputs.take(rows).half().numpy(), thumbnails(inputs, rows, GALLERY_SIDE)
+        )
 
     def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> list[Tensor]:
         x = trained.decoded(code, source)

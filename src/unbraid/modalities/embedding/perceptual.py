@@ -6,6 +6,7 @@ from safetensors.torch import load_file
 
 from unbraid.core.errors import UnbraidError, optional
 from unbraid.modalities.pretrained import WEIGHTS_FILE, first_sentence, why_unavailable
+from unbraid.modalities.settings import DrawingSettings
 from unbraid.networks.resnet import ResNetStages
 
 
@@ -25,5 +26,6 @@ def perceptual_model(name: str) -> ResNetStages:
             reason = first_sentence(error)
     raise UnbraidError(
         f"Swaps of photographs cannot be drawn without {name}. {reason}. Connect, or set "
-        f"drawing.perceptual_model to a folder with the {WEIGHTS_FILE} of timm/resnet18.tv_in1k."
+        f"drawing.perceptual_model to a folder with the {WEIGHTS_FILE} of "
+        f"{DrawingSettings().perceptual_model}, or set drawing.steps=0."
     )

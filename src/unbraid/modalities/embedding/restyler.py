@@ -33,10 +33,11 @@ from unbraid.training.divergence import Diverged
 from unbraid.training.loop import train
 from unbraid.training.settings import TrainingSettings
 
-_MAX_PICTURES, _MEASURED = 10_000, 256
+_MAX_PICTURES = 10_000
+_MEASURED = 256  # pictures, for the spread of the ResNet's statistics
 _BATCH_SIZE = 8
 _RATE, _JUDGING_RATE, _BETAS = 3e-3, 1e-3, (0.5, 0.99)
-_CLASS_GAIN = 2.0
+_CLASS_GAIN = 2.0  # so that the one likely class weighs as much as several numbers of a style
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ class Restyler(Gallery):
 
 
 def _condition(logits: Tensor, own: Tensor, new: Tensor) -> Tensor:
+    """What the U-Net is told: the class, the style that the picture has, and the one to give it."""
     return torch.cat([_CLASS_GAIN * logits.softmax(1), own, new], 1)
 
 

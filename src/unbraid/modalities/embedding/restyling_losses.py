@@ -65,8 +65,8 @@ class RestylingLosses:
         x, donors = batch.x, require(batch.donors)
         drawn = model["generator"](x, batch.conditions)
         real, maps = (model["perceptual"](_moved(y, batch.shift)) for y in (x, drawn))
-        step.handoff.update({f"real {n}": part for n, part in enumerate(real)})
-        step.handoff.update({f"drawn {n}": part.detach() for n, part in enumerate(maps)})
+        for stage, pair in enumerate(zip(real, maps, strict=True)):
+            step.handoff[f"stage {stage}"] = torch.cat(pair).detach()
         judged, logits = model["discriminator"](maps, require(batch.styles)[donors][None])
         off = (statistics(maps) - statistics(real)[donors]) / self.spread.to(x.device)
         return {
@@ -83,8 +83,9 @@ class RestylingLosses:
 
     def discriminator(self, model: Model, step: Step) -> Terms:
         """A picture is real only with its own style, and a swap with none."""
-        batch, stages = _batch(step), range(len(step.handoff) // 2)
-        real, drawn = ([step.handoff[f"{kind} {n}"] for n in stages] for kind in ("real", "drawn"))
+        batch = _batch(step)
+        pairs = (x.chunk(2) for name, x in step.handoff.items() if name.startswith("stage"))
+        real, drawn = zip(*pairs, strict=True)
         styles = require(batch.styles)
         of_real, logits = model["discriminator"](real, torch.stack([styles, styles.roll(2, 0)]))
         of_drawn, _ = model["discriminator"](drawn, styles[require(batch.donors)][None])

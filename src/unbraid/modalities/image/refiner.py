@@ -34,6 +34,8 @@ _WARM_UP = 0.2  # the share of the steps that only reconstruct
 _RATE, _BETAS = 3e-3, (0.5, 0.99)
 _BORROWED = 0.8  # the share of reconstructions whose content code is from another of the class
 _NOISE = 0.5  # of the posterior's deviation
+# In drawing, the likely class is stressed. More would keep the class at a cost to the style.
+_SHARPENING, _GUIDANCE = 2.0, 1.1
 _TUNED_VALUES = 28 * 28  # the weights suit an error that is summed over so many
 
 
@@ -77,7 +79,7 @@ class Refiner(Renderer[PictureFormat]):
         return cls(data.format, decoder)
 
     def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> list[Tensor]:
-        return list(self.decoder(code, trained.logits(code).softmax(1)))
+        return list(self.decoder(code, _GUIDANCE * (_SHARPENING * trained.logits(code)).softmax(1)))
 
     @classmethod
     def unpack(

@@ -49,7 +49,7 @@ def masked_examples(
     order = np.tile(rng.permutation(len(texts)), _MAX_MASKINGS)
     order = order[: 1 + lengths[order].cumsum().searchsorted(_TOKENS_A_STEP * budget.steps)]
     waiting, parts = sorted(order.tolist(), key=lambda row: -lengths[row]), []
-    with progress("Masking the texts", len(waiting)) as advance:
+    with progress("Reading masked texts, in tokens", int(lengths[order].sum())) as advance:
         while waiting:
             count = max(1, _TOKENS_AT_ONCE // lengths[waiting[0]])
             rows, waiting = waiting[:count], waiting[count:]
@@ -60,7 +60,7 @@ def masked_examples(
             tokens = padded([texts[row] for row in rows], bart.config.pad_token_id)
             states = bart.decoder_states(*given, tokens)[wanted].half()
             parts.append((states, tokens[wanted], torch.tensor(rows)[wanted.nonzero()[:, 0]]))
-            advance(len(rows))
+            advance(int(lengths[rows].sum()))
     return Examples(*map(torch.cat, zip(*parts, strict=True)))
 
 
