@@ -69,7 +69,7 @@ def calibration_floor(shares: np.ndarray) -> float:
 
 def ours(dataset: Dataset, name: str, tested: np.ndarray, split: int, whole: bool) -> dict:
     """A selected classifier is fixed before the autoencoder trains, so that needs only one step."""
-    settings = SETS[name].settings | {"seed": split, "training.threads": 1}
+    settings = SETS[name].settings | {"seed": split, "training.threads": 1, "drawing.steps": 0}
     plan = make_plan(dataset, settings)
     if plan.config.classifier.select != "none" and not whole:
         plan = replace(plan, config=plan.config.updated({"training.steps": 1}))

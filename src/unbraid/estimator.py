@@ -24,8 +24,6 @@ from unbraid.methods.base import Method, Recipe
 from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.methods.importing import resolved
 from unbraid.methods.registry import method_named, registered
-from unbraid.modalities.embedding.gallery import GALLERY_SIDE
-from unbraid.modalities.image.resizing import resized
 from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
@@ -34,6 +32,7 @@ from unbraid.runs.claiming import claimed
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
 from unbraid.runs.schema import to_saved
+from unbraid.training.settings import HARDWARE
 
 _AT_ONCE = 64
 
@@ -354,8 +353,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         sheet = editing.swaps(self._run, *map(self._encoded, sides))
         editing.warn_of_training_rows(self._run, sides)
         cells = [cell for row in sheet.cells for cell in row]
-        if self._run.renderer.restyles and not full_size:
-            cells = list(resized(torch.from_numpy(np.array(cells)), (GALLERY_SIDE, GALLERY_SIDE)))
+        cells = cells if full_size else list(self._run.renderer.at_drawn_size(cells))
         restored = self._restored(cells, sheet.note)
         shape = len(sheet.cells), len(sheet.cells[0])
         if isinstance(restored, np.ndarray):
@@ -431,7 +429,7 @@ def load(
     run = RunFolder(Path(path)).load(_own(encoder, decoder))
     config = run.config
     rest = {k: v for k, v in config.dotted().items() if "." in k and not k.startswith("method.")}
-    for key in ("steps", "epochs", "device", "threads", "precision", "cuda_graph", "tensorboard"):
+    for key in ("steps", "epochs", *HARDWARE):
         del rest[f"training.{key}"]
     del rest["network.own"]
     # What training chose for this method is chosen again, so that another method can be fitted.

@@ -86,6 +86,10 @@ class Renderer(Generic[F]):
         """A picture for each code, drawn over the one that gave its content."""
         raise NotImplementedError
 
+    def at_drawn_size(self, swaps: Sequence[Rendered]) -> Sequence[Rendered]:
+        """The swaps at the size of `draw`'s samples, since those of `restyle` may be larger."""
+        return swaps
+
     def pack(self) -> dict[str, np.ndarray]:
         """The members of drawing.npz. A network has one for each of its weights."""
         arrays: dict[str, np.ndarray] = {}

@@ -14,9 +14,9 @@ from unbraid.runs.run import Run
 from unbraid.runs.schema import from_saved
 from unbraid.training import distributed
 from unbraid.training.devices import pick_device
+from unbraid.training.settings import HARDWARE
 
-_HARDWARE = ("device", "threads", "precision", "cuda_graph", "tensorboard")
-_FREE_ON_RESUME = [f"training.{name}" for name in _HARDWARE]
+_FREE_ON_RESUME = [f"training.{name}" for name in HARDWARE]
 
 
 def train_into(

@@ -6,6 +6,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from unbraid.core.settings import Settings
 
+# These say where a run trains, and not what it learns.
+HARDWARE = ("device", "threads", "precision", "cuda_graph", "tensorboard")
+
 
 class Optimisation(Settings):
     """The settings of an optimiser."""

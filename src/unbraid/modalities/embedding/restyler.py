@@ -3,7 +3,7 @@
 A code holds too little of a photograph to draw it from, so codes alone still go to the gallery.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,10 +13,11 @@ from torch import Tensor
 
 from unbraid.core.errors import UnbraidError, log
 from unbraid.core.seeds import at_most, stream, torch_stream
+from unbraid.data.inputs import Rendered
 from unbraid.losses.likelihoods import Pixels
 from unbraid.methods.base import Phase
 from unbraid.modalities.embedding.format import EmbeddingFormat
-from unbraid.modalities.embedding.gallery import Gallery, thumbnails
+from unbraid.modalities.embedding.gallery import GALLERY_SIDE, Gallery, thumbnails
 from unbraid.modalities.embedding.perceptual import perceptual_model
 from unbraid.modalities.embedding.restyling_losses import (
     RestylingBatch,
@@ -25,6 +26,7 @@ from unbraid.modalities.embedding.restyling_losses import (
     statistics,
 )
 from unbraid.modalities.format import TrainingData
+from unbraid.modalities.image.resizing import resized
 from unbraid.modalities.renderer import Budget, Originals, Trained, load_weights
 from unbraid.modalities.settings import DrawingSettings
 from unbraid.networks.model import Model
@@ -96,6 +98,9 @@ class Restyler(Gallery):
         # A grey donor's style has no colour, whatever tint the network leaves.
         grey = (originals.style.diff(dim=1) == 0).flatten(1).all(1).view(-1, 1, 1, 1)
         return list(drawn.where(~grey, drawn.mean(1, keepdim=True)))
+
+    def at_drawn_size(self, swaps: Sequence[Rendered]) -> list[Tensor]:
+        return list(resized(torch.from_numpy(np.array(swaps)), (GALLERY_SIDE, GALLERY_SIDE)))
 
     @classmethod
     def unpack(
