@@ -8,7 +8,9 @@ from torch import nn
 
 from unbraid import Disentangler, UnbraidError, load
 from unbraid.core.batch import Step
-from unbraid.modalities.image.refiner import RefinerLosses, SwapBatch, SwapBatches
+from unbraid.modalities.image import refining_losses
+from unbraid.modalities.image.refiner import SwapBatches
+from unbraid.modalities.image.refining_losses import RefinerLosses, SwapBatch, smoothness
 from unbraid.modalities.renderer import Trained
 from unbraid.networks.model import Model
 from unbraid.networks.refining import Discriminator, RefiningDecoder, Verdicts
@@ -100,7 +102,8 @@ def test_the_losses_against_a_calculation_by_hand():
     }
     x, codes = torch.tensor([[[[0.0, 1.0]]]]), torch.tensor([[0.5, 0.75], [0.25, 0.75]])
     step, model = Step(SwapBatch(x, torch.tensor([0, 1]), codes=codes)), Model(networks, None)
-    terms = RefinerLosses(1).decoder(model, step) | RefinerLosses(1).discriminator(model, step)
+    losses = RefinerLosses(1, smoothness=0.5)
+    terms = losses.decoder(model, step) | losses.discriminator(model, step)
 
     def softplus(*values):
         return np.log1p(np.exp(values)).mean()
@@ -115,8 +118,31 @@ def test_the_losses_against_a_calculation_by_hand():
             "discrimination": softplus(0, -1) + softplus(0.25, 0.75),
             "real_class": np.log(2),
             "real_style": 1.25 - 0.5,
+            "gradient": (1**2 + 1**2) * 2 / 784,
         }
     )
+    assert RefinerLosses(1, smoothness=0).discriminator(model, step)["gradient"].value == 0
+
+
+@pytest.mark.parametrize("zoom", [1, 2, 3])
+@pytest.mark.parametrize(("contrast", "expected"), [(0, 1), (0.1, 0.75**2), (0.2, 0), (1, 0)])
+def test_smoothness_falls_with_the_contrast_of_stripes_at_any_size(zoom, contrast, expected):
+    stripes = (contrast * (torch.arange(28 * zoom) // zoom % 2)).float()
+    assert smoothness(stripes.expand(2, 3, 28 * zoom, -1)) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(12, 12), (1, 9), (40, 33)])
+def test_smooth_pictures_are_refined_with_the_gradient_penalty(shape, monkeypatch):
+    penalties, penalty = [], refining_losses._gradient_penalty
+
+    def recorded(*given):
+        penalties.append(penalty(*given))
+        return penalties[-1]
+
+    monkeypatch.setattr(refining_losses, "_gradient_penalty", recorded)
+    x = np.random.default_rng(0).random((len(Y), 1, 1)) * np.ones(shape)
+    Disentangler(settings=QUICK | {"drawing.steps": 6}).fit(x, Y)
+    assert len(penalties) == 2 and all(value > 0 for value in penalties)
 
 
 def test_refining_changes_only_what_is_drawn_and_is_saved_with_the_run(tmp_path):
@@ -158,7 +184,7 @@ def test_an_encoder_of_ones_own_may_view_its_maps(channels):
 
 
 def test_a_run_whose_refining_diverged_can_be_finished_without_it(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("unbraid.modalities.image.refiner._TUNED_VALUES", np.nan)
+    monkeypatch.setattr("unbraid.modalities.image.refining_losses._TUNED_VALUES", np.nan)
     command = ["train", saved(tmp_path / "a.npz", x=X, y=Y), "--out", tmp_path / "run", *flags()]
     assert "Set drawing.steps=0" in cli(*command, "--set", "drawing.steps=3", status=2).err
     assert "from step 6 of 6" in cli(*command, "--set", "drawing.steps=0", "--resume").err

@@ -12,15 +12,14 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, smooth_l1_loss, softplus
 
-from unbraid.core.batch import Batch, Step, Term, Terms, require
 from unbraid.core.errors import UnbraidError, log
 from unbraid.core.posterior import Posterior
 from unbraid.core.seeds import at_most, stream, torch_stream
 from unbraid.methods.base import Phase
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.image.format import PictureFormat
+from unbraid.modalities.image.refining_losses import RefinerLosses, SwapBatch, smoothness
 from unbraid.modalities.renderer import Budget, Renderer, Trained, load_weights
 from unbraid.networks.model import Model
 from unbraid.networks.refining import Discriminator, RefiningDecoder
@@ -29,6 +28,7 @@ from unbraid.training.loop import train
 from unbraid.training.settings import TrainingSettings
 
 _MAX_PICTURES = 50_000
+_MEASURED = 500  # pictures, for their smoothness
 _BATCH_SIZE = 24
 _WARM_UP = 0.2  # the share of the steps that only reconstruct
 _RATE, _BETAS = 3e-3, (0.5, 0.99)
@@ -36,7 +36,6 @@ _BORROWED = 0.8  # the share of reconstructions whose content code is from anoth
 _NOISE = 0.5  # of the posterior's deviation
 # In drawing, the likely class is stressed. More would keep the class at a cost to the style.
 _SHARPENING, _GUIDANCE = 2.0, 1.1
-_TUNED_VALUES = 28 * 28  # the weights suit an error that is summed over so many
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,9 @@ class Refiner(Renderer[PictureFormat]):
         model = Model(
             {"decoder": decoder, "discriminator": critic, **networks}, trained.model.likelihood
         )
-        losses, warm = RefinerLosses(trained.content), round(_WARM_UP * budget.steps)
+        few = data.inputs.take(at_most(batches.rows, _MEASURED))
+        losses = RefinerLosses(trained.content, smoothness(few))
+        warm = round(_WARM_UP * budget.steps)
 
         def stage(title: str, first: int, steps: int, *phases: Phase) -> None:
             settings = TrainingSettings(steps=steps, learning_rate=_RATE, device=budget.device)
@@ -108,13 +109,6 @@ class _Frozen(nn.Module):
         return self.network(x)
 
 
-@dataclass(frozen=True)
-class SwapBatch(Batch):
-    """B pictures, and 2B `codes` with their `labels`: to rebuild each, then swaps in its style."""
-
-    codes: Tensor | None = None
-
-
 class SwapBatches:
     """Gives the batch of any step."""
 
@@ -142,59 +136,3 @@ class SwapBatches:
         codes[: len(own)] += _NOISE * self._deviation[own] * noise
         x = self._inputs.take(self.rows[own])
         return SwapBatch(x, torch.from_numpy(self.labels[content]), codes=codes)
-
-
-@dataclass(frozen=True)
-class RefinerLosses:
-    """The losses of the phases, for codes whose first `content` dimensions are content."""
-
-    content: int
-
-    def warm_up(self, model: Model, step: Step) -> Terms:
-        """Reconstruction alone."""
-        x = step.batch.x
-        return {"reconstruction": Term(_error(self._drawn(model, _codes(step)[: len(x)]), x))}
-
-    def decoder(self, model: Model, step: Step) -> Terms:
-        """A swap must look real, and give back the class and the style code that it was given."""
-        x = step.batch.x
-        copies, swaps = self._drawn(model, _codes(step)).chunk(2)
-        labels, style = require(step.batch.labels)[len(x) :], _codes(step)[len(x) :, self.content :]
-        step.handoff["swaps"] = swaps.detach()
-        judged, again = model["discriminator"](swaps, labels, style), model.encode(swaps).mean
-        logits = model["classifier"](again[:, : self.content])
-        return {
-            "reconstruction": Term(_error(copies, x), 0.45),
-            "adversarial": Term(softplus(-judged.real).mean(), 6.0),
-            # The frozen networks alone could be fooled by a pattern that means nothing to us.
-            "class": Term(
-                cross_entropy(logits, labels) + cross_entropy(judged.logits, labels), 1.5
-            ),
-            "style": Term(smooth_l1_loss(again[:, self.content :], style), 1.6),
-            "judged_style": Term(smooth_l1_loss(judged.style, style), 8.0),
-        }
-
-    def discriminator(self, model: Model, step: Step) -> Terms:
-        """It tells swaps from pictures, and learns classes and style codes from pictures alone."""
-        x, labels = step.batch.x, require(step.batch.labels)
-        count, both = len(x), torch.cat([x, step.handoff["swaps"]])
-        style = _codes(step)[count:, self.content :]
-        judged = model["discriminator"](both, labels, style.repeat(2, 1))
-        real, drawn = judged.real.chunk(2)
-        return {
-            "discrimination": Term(softplus(-real).mean() + softplus(drawn).mean()),
-            "real_class": Term(cross_entropy(judged.logits[:count], labels[:count])),
-            "real_style": Term(smooth_l1_loss(judged.style[:count], style), 3.0),
-        }
-
-    def _drawn(self, model: Model, codes: Tensor) -> Tensor:
-        return model["decoder"](codes, model["classifier"](codes[:, : self.content]).softmax(1))
-
-
-def _codes(step: Step) -> Tensor:
-    assert isinstance(step.batch, SwapBatch)
-    return require(step.batch.codes)
-
-
-def _error(drawn: Tensor, x: Tensor) -> Tensor:
-    return _TUNED_VALUES * (drawn - x).square().mean()
