@@ -12,6 +12,7 @@ from unbraid import Disentangler, load
 from unbraid.modalities.text.bart import bart_named
 from unbraid.modalities.text.beam_search import fill_gaps, with_mask_tokens
 from unbraid.modalities.text.format import TextFormat
+from unbraid.modalities.text.infilling import _cost_of_edit
 from unbraid.modalities.text.masking import GAP, Words, editing_masks, token_weights, training_mask
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
@@ -77,6 +78,12 @@ def test_a_training_mask_hides_words_only_and_at_least_one(bart, text, seed):
     mask = training_mask(words, rng.normal(size=(bart.config.vocab_size, 3)), rng)
     assert not (mask & ~words.maskable).any() and mask.any() == words.maskable.any()
     assert [token for word in words.tokens for token in word] == bart.tokens([text], 40)[0]
+
+
+def test_dropping_a_word_costs_more_than_adding_one():
+    short, long = "it was good", "it was not good"
+    assert _cost_of_edit(short, long) == pytest.approx(1.5 * (1 - 6 / 7))
+    assert _cost_of_edit(long, short) == pytest.approx(1.5 * (1 - 6 / 7) + 0.08)
 
 
 def test_token_weights_follow_the_class_and_not_its_size():

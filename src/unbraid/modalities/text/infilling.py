@@ -35,7 +35,8 @@ _GUIDANCE = 0.5  # how far the choice is pushed from what the text's own code wo
 # A candidate's distance from the code is in nats: its divergence from the wanted class
 # probabilities, and this much of the evidence against them. A classifier forgives mixed verdicts.
 _CONTRARY = 0.6
-_UNLIKELY, _CHANGED = 0.1, 1.5  # the cost adds these to the distance
+_UNLIKELY, _CHANGED = 0.03, 1.5  # the cost adds these to the distance
+_DROPPED = 0.08  # and this for each word lost, since closing a gap is always a likely filling
 _NEAR = 0.15  # a text that is nearer is not edited
 
 
@@ -110,8 +111,7 @@ class Infilling(Renderer[TextFormat]):
             rows, new, _ = zip(*filled, strict=True)
             found = distances(rows, new, self._classified(trained, new))
             for (row, text, likelihood), distance in zip(filled, found, strict=True):
-                kept = SequenceMatcher(None, texts[row].split(), text.split(), False).ratio()
-                cost = distance - _UNLIKELY * likelihood + _CHANGED * (1 - kept)
+                cost = distance - _UNLIKELY * likelihood + _cost_of_edit(texts[row], text)
                 best[row] = min(best[row], (cost, text))
         return [text for _, text in best]
 
@@ -164,6 +164,12 @@ class Infilling(Renderer[TextFormat]):
         chunks = self.format.inputs(Texts(tuple(distinct))).chunks(np.arange(len(distinct)))
         logits = torch.cat([trained.logits(trained.model.encode(x).mean) for x in chunks])
         return logits.log_softmax(1)[[distinct[text] for text in texts]]
+
+
+def _cost_of_edit(old: str, new: str) -> float:
+    before, after = old.split(), new.split()
+    kept = SequenceMatcher(None, before, after, False).ratio()
+    return _CHANGED * (1 - kept) + _DROPPED * max(0, len(before) - len(after))
 
 
 def _divergence(wanted: Tensor, found: Tensor) -> np.ndarray:
