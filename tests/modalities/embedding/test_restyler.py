@@ -10,14 +10,21 @@ from hypothesis import strategies as st
 from made_up import QUICK, bars, class_folders, flags
 from PIL import Image
 from safetensors.torch import save_file
+from scipy.stats import f_oneway
 from torch import nn
 
 from unbraid import Disentangler, UnbraidError, UnbraidWarning, load
 from unbraid.core.batch import Step
 from unbraid.evaluation import editing
+from unbraid.modalities.embedding.class_effects import class_effects, share_that_stays
 from unbraid.modalities.embedding.perceptual import perceptual_model
 from unbraid.modalities.embedding.restyler import RestylingBatches
-from unbraid.modalities.embedding.restyling_losses import RestylingBatch, RestylingLosses, palette
+from unbraid.modalities.embedding.restyling_losses import (
+    RestylingBatch,
+    RestylingLosses,
+    palette,
+    statistics,
+)
 from unbraid.modalities.renderer import Trained
 from unbraid.networks.model import Model
 from unbraid.pipeline.in_memory import dataset_from
@@ -139,7 +146,8 @@ def test_the_losses_against_a_calculation_by_hand():
     }
     given = {"styles": torch.tensor(styles)[:, None], "donors": torch.tensor(donors)}
     step = Step(RestylingBatch(torch.tensor(x), torch.tensor([0, 1, 1]), **given))
-    losses, model = RestylingLosses(torch.tensor(2.0)), Model(networks, None)
+    effects = torch.tensor([[0.3], [-0.2]])  # each donor is of its picture's class, so they cancel
+    losses, model = RestylingLosses(torch.tensor(2.0), *[effects] * 3), Model(networks, None)
     terms = losses.generator(model, step) | losses.discriminator(model, step)
 
     def softplus(values):
@@ -165,6 +173,44 @@ def test_the_losses_against_a_calculation_by_hand():
         },
         abs=1e-6,
     )
+
+
+def test_a_swap_between_classes_is_asked_for_its_own_class_effect():
+    """Class 1 is brighter by 0.4, and in nothing else do the pictures differ."""
+    x, asked = torch.tensor([0.2, 0.6]).view(2, 1, 1, 1).expand(2, 3, 8, 8), []
+
+    def judge(maps, styles):
+        asked.append(styles.flatten().tolist())
+        return [styles], torch.zeros(2, 2)
+
+    networks = {"generator": lambda x, _: x, "perceptual": lambda x: [x], "discriminator": judge}
+    model, labels = Model({name: Of(f) for name, f in networks.items()}, None), torch.tensor([0, 1])
+    styles = torch.tensor([[1.0], [5.0]])
+    step = Step(RestylingBatch(x, labels, styles=styles, donors=torch.tensor([1, 0])))
+    effects = [class_effects(part, labels, 2) for part in (statistics([x]), palette(x), styles)]
+    for share, error in ((1, 0), (0, 0.4**2 / 2)):
+        losses = RestylingLosses(torch.tensor(1.0), *(share * part for part in effects))
+        terms = losses.generator(model, step) | losses.discriminator(model, step)
+        found = [terms[name].value.item() for name in ("style", "palette")]
+        assert found == pytest.approx([error, error], abs=1e-6)
+        assert asked[-3] == asked[-1] == ([1, 5] if share else [5, 1])
+
+
+@given(st.integers(0, 99), st.floats(0, 2))
+def test_the_share_that_stays_follows_the_adjusted_r2_of_a_one_way_anova(seed, effect):
+    rng = np.random.default_rng(seed)
+    labels = rng.permutation(np.arange(40) % 3)
+    values = rng.normal(size=40) + effect * labels
+    f = f_oneway(*(values[labels == label] for label in range(3))).statistic
+    expected = np.clip((1 - 39 / (2 * f + 37) - 0.15) / 0.2, 0, 1)
+    given = torch.tensor(values)[:, None], torch.tensor(labels), 4  # the last class has no row
+    assert share_that_stays(*given) == pytest.approx(expected, abs=1e-6)
+    assert class_effects(*given)[3] == 0
+
+
+def test_nothing_stays_where_nothing_can_be_measured():
+    assert share_that_stays(torch.eye(3), torch.arange(3), 3) == 0
+    assert share_that_stays(torch.ones(4, 2), torch.arange(4) % 2, 2) == 0
 
 
 def test_swaps_are_drawn_and_saved_and_change_nothing_else(settings, tmp_path):

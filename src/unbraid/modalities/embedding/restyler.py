@@ -9,13 +9,14 @@ from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from unbraid.core.errors import UnbraidError, log
 from unbraid.core.seeds import at_most, stream, torch_stream
 from unbraid.data.inputs import Rendered
 from unbraid.losses.likelihoods import Pixels
 from unbraid.methods.base import Phase
+from unbraid.modalities.embedding.class_effects import class_effects, share_that_stays
 from unbraid.modalities.embedding.format import EmbeddingFormat
 from unbraid.modalities.embedding.gallery import GALLERY_SIDE, Gallery, thumbnails
 from unbraid.modalities.embedding.perceptual import perceptual_model
@@ -36,7 +37,7 @@ from unbraid.training.loop import train
 from unbraid.training.settings import TrainingSettings
 
 _MAX_PICTURES = 10_000
-_MEASURED = 256  # pictures, for the spread of the ResNet's statistics
+_MEASURED = 2000  # pictures, for the spread of the ResNet's statistics and the class effects
 _BATCH_SIZE = 8
 _RATE, _JUDGING_RATE, _BETAS = 3e-3, 1e-3, (0.5, 0.99)
 _CLASS_GAIN = 2.0  # so that the one likely class weighs as much as several numbers of a style
@@ -64,9 +65,7 @@ class Restyler(Gallery):
         with torch_stream(budget.seed, "restyler"):
             generator = RestylingUNet(2 * size + classes)
             critic = FeatureDiscriminator(perceptual.widths, size, classes)
-        few = batches.pictures[at_most(np.arange(len(batches.pictures)), _MEASURED)]
-        spread = torch.cat([statistics(perceptual(x / 255)) for x in few.split(32)]).std(0)
-        losses = RestylingLosses(spread + 0.2 * spread.mean() + 1e-3)
+        losses = _losses(batches, perceptual, classes)
         phases = [
             Phase(losses.generator, ("generator",), betas=_BETAS),
             Phase(losses.discriminator, ("discriminator",), _JUDGING_RATE, _BETAS),
@@ -124,7 +123,7 @@ class RestylingBatches:
         rows, labels = data.labelled()
         places = at_most(np.arange(len(rows)), _MAX_PICTURES, seed)
         self.pictures = torch.from_numpy(thumbnails(data.inputs, rows[places]))
-        self._labels, self._seed = torch.from_numpy(labels[places]), seed
+        self.labels, self._seed = torch.from_numpy(labels[places]), seed
         with torch.no_grad():
             code = torch.cat(
                 [trained.model.encode(x).mean for x in data.inputs.chunks(rows[places])]
@@ -135,18 +134,28 @@ class RestylingBatches:
         # One spread for the whole code, so that a dimension that is not in use stays small.
         spread = torch.cat([style.std(0).max().expand(style.shape[1]), 2 * colours.std(0)])
         self.scale = torch.stack([styles.mean(0), spread + 0.01])
-        self._styles = (styles - self.scale[0]) / self.scale[1]
+        self.styles = (styles - self.scale[0]) / self.scale[1]
 
     def __call__(self, step: int) -> RestylingBatch:
         rng = stream(self._seed, "restyling", step)
         rows = torch.from_numpy(rng.integers(len(self.pictures), size=_BATCH_SIZE))
         donors = torch.tensor([0, _BATCH_SIZE - 1, *range(1, _BATCH_SIZE - 1)])
-        x, styles = self.pictures[rows] / 255, self._styles[rows]
+        x, styles = self.pictures[rows] / 255, self.styles[rows]
         return RestylingBatch(
             x.flip(3) if step % 2 else x,
-            self._labels[rows],
+            self.labels[rows],
             styles=styles,
             conditions=_condition(self._logits[rows], styles, styles[donors]),
             donors=donors,
             shift=(int(rng.integers(4)), int(rng.integers(4))),
         )
+
+
+def _losses(batches: RestylingBatches, perceptual: nn.Module, classes: int) -> RestylingLosses:
+    few = at_most(np.arange(len(batches.pictures)), _MEASURED)
+    pictures, labels = batches.pictures[few] / 255, batches.labels[few]
+    found = torch.cat([statistics(perceptual(x)) for x in pictures.split(32)])
+    spread = found.std(0) + 0.2 * found.std(0).mean() + 1e-3
+    share = share_that_stays(found / spread, labels, classes)
+    parts = found, palette(pictures), batches.styles[few]
+    return RestylingLosses(spread, *(share * class_effects(x, labels, classes) for x in parts))

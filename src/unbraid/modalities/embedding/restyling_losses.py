@@ -55,27 +55,36 @@ def _moments(x: Tensor, weights: Tensor | float) -> Tensor:
 
 @dataclass(frozen=True)
 class RestylingLosses:
-    """`spread` is how much each of the perceptual model's `statistics` varies between pictures."""
+    """The losses of the two phases.
+
+    Attributes:
+        spread: how much each of the perceptual model's `statistics` varies between pictures.
+        of_statistics, of_palette, of_style: (classes, D) class effects, which the content keeps.
+    """
 
     spread: Tensor
+    of_statistics: Tensor
+    of_palette: Tensor
+    of_style: Tensor
 
     def generator(self, model: Model, step: Step) -> Terms:
         """The content's edges and deep features stay, and the donor's statistics come."""
         batch = _batch(step)
-        x, donors = batch.x, require(batch.donors)
+        x, style = batch.x, _wanted(batch, require(batch.styles), self.of_style)
         drawn = model["generator"](x, batch.conditions)
         real, maps = (model["perceptual"](_moved(y, batch.shift)) for y in (x, drawn))
         for stage, pair in enumerate(zip(real, maps, strict=True)):
             step.handoff[f"stage {stage}"] = torch.cat(pair).detach()
-        judged, logits = model["discriminator"](maps, require(batch.styles)[donors][None])
-        off = (statistics(maps) - statistics(real)[donors]) / self.spread.to(x.device)
+        judged, logits = model["discriminator"](maps, style[None])
+        off = statistics(maps) - _wanted(batch, statistics(real), self.of_statistics)
+        colours = _wanted(batch, palette(x), self.of_palette)
         return {
             "adversarial": Term(_mean([softplus(-part) for part in judged]), 3.0),
             "class": Term(cross_entropy(logits, require(batch.labels)), 3.0),
             "content": Term(_unlike(maps[-1], real[-1]), 4.0),
             "edges": Term(_unlike(_edges(drawn), _edges(x)), 0.7),
-            "style": Term(off.square().mean(), 0.3),
-            "palette": Term((palette(drawn) - palette(x)[donors]).square().mean(), 60.0),
+            "style": Term((off / self.spread.to(x.device)).square().mean(), 0.3),
+            "palette": Term((palette(drawn) - colours).square().mean(), 60.0),
             "identity": Term((drawn[0] - x[0]).abs().mean(), 4.0),
             # A ResNet's strides hide a pattern of single pixels from it.
             "chequering": Term((_chequers(drawn) - _chequers(x)).relu().mean(), 50.0),
@@ -88,7 +97,7 @@ class RestylingLosses:
         real, drawn = zip(*pairs, strict=True)
         styles = require(batch.styles)
         of_real, logits = model["discriminator"](real, torch.stack([styles, styles.roll(2, 0)]))
-        of_drawn, _ = model["discriminator"](drawn, styles[require(batch.donors)][None])
+        of_drawn, _ = model["discriminator"](drawn, _wanted(batch, styles, self.of_style)[None])
         return {
             "real": Term(_mean([softplus(-part[0]) for part in of_real])),
             "mismatched": Term(_mean([softplus(part[1]) for part in of_real]), 0.5),
@@ -100,6 +109,12 @@ class RestylingLosses:
 def _batch(step: Step) -> RestylingBatch:
     assert isinstance(step.batch, RestylingBatch)
     return step.batch
+
+
+def _wanted(batch: RestylingBatch, values: Tensor, effects: Tensor) -> Tensor:
+    """Each donor's values, as they would be in the class of the picture that is redrawn."""
+    own = effects.to(values.device)[require(batch.labels)]
+    return (values - own)[require(batch.donors)] + own
 
 
 def _mean(parts: Sequence[Tensor]) -> Tensor:
