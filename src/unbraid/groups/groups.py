@@ -30,6 +30,11 @@ class Groups:
     style_features: StyleFeatures
     mixture: Mixture
 
+    @property
+    def cross_classes(self) -> bool:
+        """Whether they are known to be styles: they were given, or most occur in most classes."""
+        return self.from_styles or bool(len(self.names) > 1 and (self.counts > 0).mean() > 0.5)
+
     def assign(self, x: Tensor) -> np.ndarray:
         """The group of each sample in a batch."""
         return self.mixture.assign(self.style_features.statistics(x).double().numpy())

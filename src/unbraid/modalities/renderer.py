@@ -16,10 +16,14 @@ from unbraid.networks.model import Model
 
 
 class Trained(NamedTuple):
-    """A trained model, with the size of its content code. That is None where it has no parts."""
+    """A trained model, with the size of its content code. That is None where it has no parts.
+
+    `shared_styles` tells `Renderer.fit` that the data has styles which any class can take.
+    """
 
     model: Model
     content: int | None
+    shared_styles: bool = False
 
     def logits(self, code: Tensor) -> Tensor:
         """(B, classes), from whole codes."""

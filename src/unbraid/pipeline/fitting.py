@@ -102,7 +102,7 @@ def _parts(plan: Plan, labelling: Labelling | None, model: Model) -> dict[str, A
     scored = split.held_out if len(split.held_out) else at_most(split.train, _STAND_INS)
     renderer = renderer_for(config, plan.format, len(plan.classes)).fit(
         plan,
-        Trained(model, config.method.content),
+        Trained(model, config.method.content, bool(labelling and labelling.groups.cross_classes)),
         Budget(drawing.steps, config.seed, config.training.device, drawing.perceptual_model),
     )
     held_out = unpack_held_out(pack_held_out(plan, scored))

@@ -16,9 +16,10 @@ from torch import nn
 from unbraid import Disentangler, UnbraidError, UnbraidWarning, load
 from unbraid.core.batch import Step
 from unbraid.evaluation import editing
+from unbraid.groups.groups import Groups
 from unbraid.modalities.embedding.class_effects import class_effects, share_that_stays
 from unbraid.modalities.embedding.perceptual import perceptual_model
-from unbraid.modalities.embedding.restyler import RestylingBatches
+from unbraid.modalities.embedding.restyler import RestylingBatches, _losses
 from unbraid.modalities.embedding.restyling_losses import (
     RestylingBatch,
     RestylingLosses,
@@ -206,6 +207,32 @@ def test_the_share_that_stays_follows_the_adjusted_r2_of_a_one_way_anova(seed, e
     given = torch.tensor(values)[:, None], torch.tensor(labels), 4  # the last class has no row
     assert share_that_stays(*given) == pytest.approx(expected, abs=1e-6)
     assert class_effects(*given)[3] == 0
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_tone_of_a_class_stays_unless_the_classes_share_their_styles(settings, shared):
+    x = np.broadcast_to((100 * Y).astype(np.uint8)[:, None, None, None], X.shape)
+    plan = make_plan(dataset_from(x.copy(), Y), settings | QUICK)
+    model = build_model(plan.config, plan.format, 3).model.eval()
+    batches = RestylingBatches(plan, Trained(model, plan.config.method.content), seed=0)
+    effects = _losses(batches, lambda x: [x], 3, shared).of_palette[:, 0]
+    counts = np.bincount(Y[plan.split.train])
+    tones = 100 / 255 * (np.arange(3) - Y[plan.split.train].mean())
+    np.testing.assert_allclose(effects, (not shared) * tones * counts / (counts + 2), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("counts", "given", "expected"),
+    [
+        ([[95, 5], [5, 95]], False, True),
+        ([[100, 0], [0, 100]], False, False),
+        ([[100, 0], [0, 100]], True, True),
+        ([[100, 100]], False, False),
+    ],
+)
+def test_strongly_confounded_sites_still_count_as_shared_styles(counts, given, expected):
+    groups = Groups(("a", "b")[: len(counts)], given, np.array(counts), None, None)
+    assert groups.cross_classes is expected
 
 
 def test_nothing_stays_where_nothing_can_be_measured():

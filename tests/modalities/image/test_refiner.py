@@ -121,14 +121,15 @@ def test_the_losses_against_a_calculation_by_hand():
             "gradient": (1**2 + 1**2) * 2 / 784,
         }
     )
+    assert (terms["reconstruction"].weight, terms["gradient"].weight) == pytest.approx((2.25, 6))
     assert RefinerLosses(1, smoothness=0).discriminator(model, step)["gradient"].value == 0
 
 
-@pytest.mark.parametrize("zoom", [1, 2, 3])
-@pytest.mark.parametrize(("contrast", "expected"), [(0, 1), (0.1, 0.75**2), (0.2, 0), (1, 0)])
-def test_smoothness_falls_with_the_contrast_of_stripes_at_any_size(zoom, contrast, expected):
-    stripes = (contrast * (torch.arange(28 * zoom) // zoom % 2)).float()
-    assert smoothness(stripes.expand(2, 3, 28 * zoom, -1)) == pytest.approx(expected, abs=1e-5)
+@pytest.mark.parametrize("side", [9, 28, 29, 32, 64, 100])
+@pytest.mark.parametrize(("contrast", "expected"), [(0, 1), (0.2, 0.8**2), (0.5, 0), (1, 0)])
+def test_smoothness_falls_with_the_contrast_of_a_lone_edge_at_any_size(side, contrast, expected):
+    edge = (contrast * (torch.arange(side) < 6)).float()
+    assert smoothness(edge.expand(2, 3, side, -1)) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(12, 12), (1, 9), (40, 33)])
@@ -142,7 +143,7 @@ def test_smooth_pictures_are_refined_with_the_gradient_penalty(shape, monkeypatc
     monkeypatch.setattr(refining_losses, "_gradient_penalty", recorded)
     x = np.random.default_rng(0).random((len(Y), 1, 1)) * np.ones(shape)
     Disentangler(settings=QUICK | {"drawing.steps": 6}).fit(x, Y)
-    assert len(penalties) == 2 and all(value > 0 for value in penalties)
+    assert len(penalties) == 2 and all(value > 0 and value.requires_grad for value in penalties)
 
 
 def test_refining_changes_only_what_is_drawn_and_is_saved_with_the_run(tmp_path):

@@ -12,7 +12,7 @@ from unbraid import Disentangler, load
 from unbraid.modalities.text.bart import bart_named
 from unbraid.modalities.text.beam_search import fill_gaps, with_mask_tokens
 from unbraid.modalities.text.format import TextFormat
-from unbraid.modalities.text.infilling import _cost_of_edit
+from unbraid.modalities.text.infilling import Infilling, _cost_of_edit
 from unbraid.modalities.text.masking import GAP, Words, editing_masks, token_weights, training_mask
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
@@ -146,6 +146,19 @@ def test_the_content_code_decides_the_words_that_are_written(tiny_bart, copying,
     odd = model.encode(["", "?!", "so great " * 60])
     turned = model.decode(replace(odd, code=model.encode([bad] * 3).code))
     assert turned[:2].tolist() == ["", "?!"] and turned[2].count("great") < 19
+
+
+def test_of_equally_good_fillings_the_one_that_drops_no_word_is_kept(
+    tiny_bart, copying, monkeypatch
+):
+    model = Disentangler(backbone=tiny_bart, settings=QUICK | {"drawing.steps": 1}).fit(TEXTS, Y)
+    fillings = [(0, "My novel is", 0.0), (0, "My novel is fine", -1.0)]
+    monkeypatch.setattr(Infilling, "_filled", lambda *_: iter(fillings))
+    monkeypatch.setattr("unbraid.modalities.text.infilling._CHANGED", 0)
+    monkeypatch.setattr("unbraid.modalities.text.infilling._CONTRARY", 0)
+    distances = iter([np.array([9.0]), np.zeros(2)])  # of the text as it is, then of the fillings
+    monkeypatch.setattr("unbraid.modalities.text.infilling._divergence", lambda *_: next(distances))
+    assert model.swap(["My saw is great"], ["My novel is awful"])[0, 0] == "My novel is fine"
 
 
 def test_no_swap_ends_in_a_part_of_a_letter(tiny_bart, copying):

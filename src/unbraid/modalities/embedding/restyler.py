@@ -16,7 +16,7 @@ from unbraid.core.seeds import at_most, stream, torch_stream
 from unbraid.data.inputs import Rendered
 from unbraid.losses.likelihoods import Pixels
 from unbraid.methods.base import Phase
-from unbraid.modalities.embedding.class_effects import class_effects, share_that_stays
+from unbraid.modalities.embedding.class_effects import class_effects, share_that_stays, shrinkage
 from unbraid.modalities.embedding.format import EmbeddingFormat
 from unbraid.modalities.embedding.gallery import GALLERY_SIDE, Gallery, thumbnails
 from unbraid.modalities.embedding.perceptual import perceptual_model
@@ -65,7 +65,7 @@ class Restyler(Gallery):
         with torch_stream(budget.seed, "restyler"):
             generator = RestylingUNet(2 * size + classes)
             critic = FeatureDiscriminator(perceptual.widths, size, classes)
-        losses = _losses(batches, perceptual, classes)
+        losses = _losses(batches, perceptual, classes, trained.shared_styles)
         phases = [
             Phase(losses.generator, ("generator",), betas=_BETAS),
             Phase(losses.discriminator, ("discriminator",), _JUDGING_RATE, _BETAS),
@@ -151,11 +151,16 @@ class RestylingBatches:
         )
 
 
-def _losses(batches: RestylingBatches, perceptual: nn.Module, classes: int) -> RestylingLosses:
+def _losses(
+    batches: RestylingBatches, perceptual: nn.Module, classes: int, shared_styles: bool
+) -> RestylingLosses:
     few = at_most(np.arange(len(batches.pictures)), _MEASURED)
-    pictures, labels = batches.pictures[few] / 255, batches.labels[few]
-    found = torch.cat([statistics(perceptual(x)) for x in pictures.split(32)])
+    chunks, labels = batches.pictures[few].split(32), batches.labels[few]
+    found = torch.cat([statistics(perceptual(x / 255)) for x in chunks])
     spread = found.std(0) + 0.2 * found.std(0).mean() + 1e-3
-    share = share_that_stays(found / spread, labels, classes)
-    parts = found, palette(pictures), batches.styles[few]
-    return RestylingLosses(spread, *(share * class_effects(x, labels, classes) for x in parts))
+    share = 0.0 if shared_styles else share_that_stays(found / spread, labels, classes)
+    if share:
+        log.info("Each class has a look of its own, so swaps will not carry that from the donor")
+    parts = found, torch.cat([palette(x / 255) for x in chunks]), batches.styles[few]
+    kept = share * shrinkage(labels, classes)
+    return RestylingLosses(spread, *(kept * class_effects(x, labels, classes) for x in parts))

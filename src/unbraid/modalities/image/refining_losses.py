@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, cross_entropy, smooth_l1_loss, softplus
+from torch.nn.functional import avg_pool2d, cross_entropy, smooth_l1_loss, softplus
 
 from unbraid.core.batch import Batch, Step, Term, Terms, require
 from unbraid.networks.model import Model
 
 _TUNED_SIDE = 28
 _TUNED_VALUES = _TUNED_SIDE**2  # the weights suit an error that is summed over so many
-_SHARP = 0.02  # a mean squared step between neighbouring pixels. Digits have more, scans far less
+_SHARP = 0.2  # the squared step between neighbouring pixels. Digits have 0.6, and X-rays 0.03
 _PENALISED_EVERY = 4  # steps, since the gradient penalty is slow
 
 
@@ -24,9 +24,11 @@ class SwapBatch(Batch):
 
 def smoothness(x: Tensor) -> float:
     """0 for pictures with sharp edges, rising to 1 for flat ones."""
-    x = adaptive_avg_pool2d(x, _TUNED_SIDE)
-    steps = (x.diff(dim=2).square().mean() + x.diff(dim=3).square().mean()).item() / 2
-    return max(0.0, 1 - steps / _SHARP) ** 2
+    x = avg_pool2d(x, max(1, min(x.shape[2:]) // _TUNED_SIDE))
+    squares = torch.cat([x.diff(dim=axis).flatten() for axis in (2, 3)]).square()
+    # Each step is weighted by its own square, so that an empty background does not count.
+    typical = squares.square().sum() / (squares.sum() + 1e-12)
+    return max(0.0, 1 - typical.item() / _SHARP) ** 2
 
 
 @dataclass(frozen=True)

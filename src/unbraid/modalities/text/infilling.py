@@ -36,7 +36,7 @@ _GUIDANCE = 0.5  # how far the choice is pushed from what the text's own code wo
 # probabilities, and this much of the evidence against them. A classifier forgives mixed verdicts.
 _CONTRARY = 0.6
 _UNLIKELY, _CHANGED = 0.03, 1.5  # the cost adds these to the distance
-_DROPPED = 0.08  # and this for each word lost, since closing a gap is always a likely filling
+_DROPPED = 0.08  # and this for each word fewer, since closing a gap is always a likely filling
 _NEAR = 0.15  # a text that is nearer is not edited
 
 
