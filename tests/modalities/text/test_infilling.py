@@ -65,6 +65,13 @@ def test_the_narrow_masks_come_first_and_none_twice(bart):
     assert editing_masks(words_of("?!", bart), np.ones(4)) == []
 
 
+def test_a_word_in_capitals_is_evidence_as_it_is_in_lower_case(bart):
+    weights = np.zeros(bart.config.vocab_size)
+    weights[words_of("so great", bart).tokens[2][-1]] = 2
+    for text in ("Great , so", "GREAT , so"):
+        assert words_of(text, bart).evidence(weights).tolist() == [0, 2, 0, 0, 0, 0]
+
+
 def test_only_strong_words_count_as_evidence_left_standing(bart):
     words, weights = words_of("a b c d.", bart), np.full(bart.config.vocab_size, 9.0)
     weights[np.concatenate(words.tokens[1:5])] = 0

@@ -43,11 +43,12 @@ def token_weights(
 class Words(NamedTuple):
     """A text's tokens, by word. The first and the last word are its start and end tokens.
 
-    `maskable` marks the words of letters or digits.
+    `maskable` marks the words of letters or digits, and `lowered` has their tokens in lower case.
     """
 
     tokens: list[list[int]]
     maskable: np.ndarray
+    lowered: list[list[int]]
 
     @classmethod
     def of(cls, tokens: Sequence[int], bart: Bart) -> "Words":
@@ -63,11 +64,19 @@ class Words(NamedTuple):
             else:
                 words.append([token])
                 maskable.append(letters)
-        return cls(words, np.array(maskable))
+        lowered = [
+            word if text == text.lower() else bart.tokens([f" {text.strip().lower()}"], 99)[0][1:-1]
+            for word, text in zip(words, map(bart.spelled, words), strict=True)
+        ]
+        return cls(words, np.array(maskable), lowered)
 
     def evidence(self, weights: np.ndarray) -> np.ndarray:
-        """The sum of (vocabulary, ...) weights over each word's tokens."""
-        return np.array([weights[word].sum(0) for word in self.tokens])
+        """The sum of (vocabulary, ...) weights over each word's tokens.
+
+        It is at least that of the word in lower case, since training may never have met "GREAT".
+        """
+        forms = self.tokens, self.lowered
+        return np.max([[weights[word].sum(0) for word in form] for form in forms], 0)
 
     def strong_evidence(self, weights: np.ndarray) -> float:
         """By how much, in all, words pass the log odds at which one alone is evidence."""
