@@ -109,6 +109,17 @@ def test_predict_one_picture_of_another_size_and_a_broken_one(cli, place, tmp_pa
     assert rows_of(tmp_path / "q.csv") == rows_of(tmp_path / "p.csv")
 
 
+@pytest.mark.parametrize("command", [["swap"], ["interpolate", "--along", "style"]])
+def test_drawing_can_skip_a_broken_picture_as_its_error_advises(cli, place, tmp_path, command):
+    root = write_pictures(tmp_path / "new", ["a.png"], np.zeros((1, 12, 12), np.uint8))
+    given = [*command, place / "run", root, root, "--out"]
+    cli(*given, tmp_path / "a.png")
+    (root / "b.png").touch()
+    assert "--skip-unreadable" in cli(*given, tmp_path / "b.png", status=2).err
+    cli(*given, tmp_path / "b.png", "--skip-unreadable")
+    assert (tmp_path / "a.png").read_bytes() == (tmp_path / "b.png").read_bytes()
+
+
 def test_classes_are_matched_by_name(cli, place, tmp_path):
     root = shutil.copytree(place / "pictures", tmp_path / "new")
     (root / CLASSES[0]).rename(root / "zebra")

@@ -60,6 +60,8 @@ def test_resolved_settings(kind):
             settings = now[f"{name}, fast, labels"]
             assert settings.pop("network.instance_norm") == 0.75
             assert settings.pop("method.floor", None) == (None if name == "plain" else 1e-6)
+    if kind == "backbone":  # the default then learns to draw its swaps
+        assert now["clear-debiased, fast, labels"].pop("drawing.steps") == 1200
     if kind == "text":  # and a method that splits its code then learns to write its swaps
         for name in ("clear", "clear-debiased", "ml-vae", "gvae", "beta-vae"):
             for preset, steps in (("fast", 400), ("paper", 10)):

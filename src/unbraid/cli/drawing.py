@@ -20,7 +20,7 @@ _SHEET = flag("FILE", "A .png or .jpg; for a table a .csv; for text a .txt or .c
 
 
 def _load(
-    run: Path, out: Path, overwrite: bool, read_options: ReadOptions, *sides: str
+    run: Path, out: Path, overwrite: bool, read_options: ReadOptions, skip: bool, *sides: str
 ) -> tuple["Run", list["EncodedSamples"]]:
     """The run, and the samples of each side."""
     from unbraid.evaluation.editing import EncodedSamples, content_size, warn_of_training_rows
@@ -30,23 +30,25 @@ def _load(
     trained = RunFolder(run).load()
     check_output(out, SUFFIXES[trained.modality.renders], overwrite, *sides)
     content_size(trained)
-    datasets = [_samples(trained, side, read_options, out) for side in sides]
+    datasets = [_samples(trained, side, read_options, out, skip) for side in sides]
     encoded = [EncodedSamples.of(trained, trained.inputs(data), data.rows) for data in datasets]
     warn_of_training_rows(trained, datasets)
     return trained, encoded
 
 
-def _samples(run: "Run", side: str, read_options: ReadOptions, out: Path) -> "Dataset":
+def _samples(run: "Run", side: str, read_options: ReadOptions, out: Path, skip: bool) -> "Dataset":
     from unbraid.data.dataset import Dataset
     from unbraid.data.files import Files
     from unbraid.data.texts import Texts
     from unbraid.pipeline.sources import is_literal, open_data
+    from unbraid.readers.decoding import without_unreadable
 
     if is_literal(side, run.input_spec):
         return Dataset(Texts.of([side]))
     dataset = open_data(side, read_options, False, run.input_spec)
     if isinstance(files := dataset.samples, Files):
         protect_inputs(out, *(files.root / name for name in files.names))
+    dataset = without_unreadable(dataset) if skip else dataset
     if len(dataset) > _MAX_SAMPLES:
         warn(f"{side} holds {len(dataset):,} samples. Only the first {_MAX_SAMPLES} are drawn.")
     return dataset.only(dataset.rows[:_MAX_SAMPLES])
@@ -59,14 +61,18 @@ def swap(
     style: str = argument("STYLE", "The samples that give each column its style, or a text."),
     out: Path = _SHEET,
     overwrite: options.Replace = False,
+    skip_unreadable: options.Skip = False,
     *,
     read_options: ReadOptions,
 ) -> None:
-    """Draw each content in each style."""
+    """Draw each content in each style.
+
+    A text's wording is style, so its swap is STYLE, rewritten towards the class of CONTENT.
+    """
     from unbraid.evaluation.editing import swaps
     from unbraid.figures.sheets import save_sheet
 
-    trained, (left, top) = _load(run, out, overwrite, read_options, content, style)
+    trained, (left, top) = _load(run, out, overwrite, read_options, skip_unreadable, content, style)
     save_sheet(swaps(trained, left, top), out)
     print(out)
 
@@ -80,6 +86,7 @@ def interpolate(
     out: Path = _SHEET,
     frames: int = flag("N", "Samples from start to end.", 9, min=2, max=100),
     overwrite: options.Replace = False,
+    skip_unreadable: options.Skip = False,
     *,
     read_options: ReadOptions,
 ) -> None:
@@ -91,7 +98,7 @@ def interpolate(
 
     if along not in ("content", "style"):
         raise UnbraidError(f"--along cannot be {along!r}. Choose content or style.")
-    trained, (left, right) = _load(run, out, overwrite, read_options, a, b)
+    trained, (left, right) = _load(run, out, overwrite, read_options, skip_unreadable, a, b)
     if len(left.shown) != len(right.shown):  # a row for every combination
         starts, ends = np.indices((len(left.shown), len(right.shown))).reshape(2, -1)
         left, right = left.rows(starts), right.rows(ends)

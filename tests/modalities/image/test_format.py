@@ -50,7 +50,7 @@ def test_files_get_the_scale_of_the_arrays_they_were_saved_from(tmp_path, array)
 
 
 def test_one_colour_picture_is_not_taken_for_many_grey_ones():
-    with pytest.raises(UnbraidError, match=r"x\[None\]"):
+    with pytest.raises(UnbraidError, match=r"for one, \[x\]"):
         planned(bars(12)[0])[0].format.check(np.zeros((12, 12, 3)))
 
 

@@ -100,7 +100,7 @@ class PictureFormat(Format):
         if len(shape) < 3 or (len(shape) == 3 and shape[2] <= 4 < self.width):
             raise UnbraidError(
                 f"This model takes pictures, but the data has the shape {shape}. Give picture "
-                "files or an array (N, H, W), (N, H, W, C) or (N, C, H, W); for one, x[None]."
+                "files or an array (N, H, W), (N, H, W, C) or (N, C, H, W); for one, [x]."
             )
         channels, height, width = picture_shape(shape, self._axes_of(shape))
         self._check_channels(channels)
