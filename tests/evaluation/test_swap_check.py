@@ -32,7 +32,7 @@ def test_swaps_of_known_quality(
     """Each swap is a real picture, with the class and the style of one of its two givers."""
     run, codes = model.run_, torch.from_numpy(model.encode(X).code)
 
-    def draw(self, code, source=None):
+    def draw(self, code, *_):
         parts = slice(16), slice(16, None)
         givers = [(code[:, None, p] - codes[:, p]).norm(dim=2).argmin(1) for p in parts]
         wanted = zip(Y[givers[class_from]], STYLE[givers[style_from]], strict=True)
