@@ -16,6 +16,7 @@ from pathlib import Path
 import filelock
 import numpy as np
 import pandas
+from adapting import CASES, adapted_scores
 from peers import PEERS
 from real_sets import SETS, features, opened
 
@@ -32,6 +33,7 @@ from unbraid.studies.protocols import withhold, without_site
 
 PROTOCOLS = ("unseen", "rare", "new-site")
 OURS = ("unbraid", "unbraid-site")
+METHODS = (*PEERS, *OURS, "adapted")
 _RARE_SHARE = 0.05
 _MAX_PEER_ROWS, _MAX_TUNING_ROWS = 10_000, 2500
 
@@ -67,7 +69,9 @@ def calibration_floor(shares: np.ndarray) -> float:
     return float(np.mean([calibration_error(shares, labels) for labels in draws]))
 
 
-def ours(dataset: Dataset, name: str, tested: np.ndarray, split: int, whole: bool) -> dict:
+def ours(
+    dataset: Dataset, name: str, tested: np.ndarray, split: int, whole: bool, adapts: bool
+) -> dict:
     """A selected classifier is fixed before the autoencoder trains, so that needs only one step."""
     settings = SETS[name].settings | {"seed": split, "training.threads": 1, "drawing.steps": 0}
     plan = make_plan(dataset, settings)
@@ -76,6 +80,8 @@ def ours(dataset: Dataset, name: str, tested: np.ndarray, split: int, whole: boo
     run = fit(plan)
     y = run.held_out.labels.matched_to(run.data.classes).numbers
     new = tested[run.held_out.labels.numbers, run.held_out.styles.numbers]
+    if adapts:
+        return adapted_scores(run, new, split)
     shares = run.predict_proba(run.held_out)
     result = scores(shares.argmax(1), y, new)
     if not new.all():
@@ -110,14 +116,14 @@ def measure(asked: argparse.Namespace) -> None:
     tasks = product(asked.protocols, asked.sets, splits, asked.methods)
     for protocol, name, split, method in tasks:
         file = asked.out / f"{protocol}_{name}_{split}_{method}.json"
-        if file.exists():
+        if file.exists() or (name == "pbmc-k1" and protocol != "unseen"):
             continue
         try:
             with filelock.FileLock(file.with_suffix(".lock"), timeout=0):
                 dataset, tested = arranged(opened(asked.data, name), SETS[name].k, protocol, split)
-                if method in OURS:
-                    dataset = replace(dataset, has_sites=method == "unbraid-site")
-                    result = ours(dataset, name, tested, split, asked.whole)
+                if method not in PEERS:
+                    dataset = replace(dataset, has_sites=method != "unbraid")
+                    result = ours(dataset, name, tested, split, asked.whole, method == "adapted")
                 else:
                     result = peer(asked.data, dataset, name, tested, (protocol, split, method))
                 about = {"protocol": protocol, "set": name, "split": split, "method": method}
@@ -132,13 +138,21 @@ def summary(results: pandas.DataFrame) -> None:
 
     def table(rows: pandas.DataFrame, score: str) -> str:
         cells = rows.groupby(["set", "method"])[score].agg(lambda v: tables.spread(v.tolist()))
-        methods = [method for method in (*PEERS, *OURS) if method in set(rows["method"])]
+        methods = [method for method in METHODS if method in set(rows["method"])]
         sets = [name for name in SETS if name in set(rows["set"])]
         body = [[name, *(cells.get((name, method), "") for method in methods)] for name in sets]
         return tables.as_markdown([["", *methods], *body])
 
     for protocol, rows in results.groupby("protocol"):
         print(f"\n{protocol}: balanced accuracy\n\n{table(rows, 'score')}")
+    for protocol, rows in results[results["method"] == "adapted"].groupby("protocol"):
+        body = [
+            [name, *(tables.spread(some[key].tolist()) for key in ("before", "score"))]
+            + [f"{some[case].mean():+.3f} ({some[case].min():+.2f})" for case in CASES]
+            for name, some in rows.groupby("set")
+        ]
+        table_of_gains = tables.as_markdown([["", "before", "adapted", *CASES], *body])
+        print(f"\n{protocol}: mean gain from adapting, and the least\n\n{table_of_gains}")
     if "calibration" in results:
         for score, title in (
             ("seen", "balanced accuracy"),
@@ -165,7 +179,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
-    for name, known in (("sets", SETS), ("protocols", PROTOCOLS), ("methods", (*PEERS, *OURS))):
+    for name, known in (("sets", SETS), ("protocols", PROTOCOLS), ("methods", METHODS)):
         parser.add_argument(f"--{name}", nargs="*", choices=known, default=list(known))
     parser.add_argument("--splits", type=int, default=5)
     parser.add_argument("--first-split", type=int, default=0, help="10 for tuning")

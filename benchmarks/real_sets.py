@@ -33,6 +33,7 @@ SETS = {
     "gas": RealSet("tables/gas.csv.gz", 3),
     "dsads": RealSet("tables/dsads.csv.gz", 2),
     "pbmc": RealSet("tables/pbmc.csv.gz", 2),
+    "pbmc-k1": RealSet("tables/pbmc.csv.gz", 1),
     "heart": RealSet("tables/heart.csv.gz", 2),
     "fcon1000": RealSet("tables/fcon1000.csv.gz", 12),
     "pacs": RealSet("pacs/pacs160.zip", 2, {"data.backbone": "facebook/dinov2-small"}),

@@ -9,13 +9,15 @@ from unbraid.core.errors import UnbraidError, UnbraidWarning
 if TYPE_CHECKING:
     from unbraid import losses, methods, metrics
     from unbraid.analysis import AuditResult, audit, compare
-    from unbraid.estimator import Codes, Disentangler, load
+    from unbraid.estimator import Codes, Disentangler, DisentanglerRegressor, Harmonizer, load
     from unbraid.methods.registry import register
 
 __all__ = [
     "AuditResult",
     "Codes",
     "Disentangler",
+    "DisentanglerRegressor",
+    "Harmonizer",
     "UnbraidError",
     "UnbraidWarning",
     "__version__",

@@ -10,7 +10,7 @@ from typing import Any
 import typer
 
 from unbraid._version import __version__
-from unbraid.cli import drawing, listing, studying, training, using
+from unbraid.cli import drawing, listing, sites, studying, training, using
 from unbraid.cli.options import flag
 from unbraid.core.errors import UnbraidError, UnbraidWarning, log
 from unbraid.core.process import tune_process
@@ -25,7 +25,7 @@ app = typer.Typer(
 )
 app.command()(training.demo)
 app.command("train")(training.train_command)
-_APPLY = (using.evaluate, using.predict, using.encode)
+_APPLY = (using.evaluate, using.predict, using.encode, sites.adapt, sites.harmonize)
 _DRAW = (drawing.swap, drawing.interpolate, drawing.traverse)
 _STUDY = (studying.audit, studying.validate, studying.score, studying.compare, studying.reproduce)
 for _command in (*_APPLY, *_DRAW, using.report, using.export, *_STUDY):

@@ -65,7 +65,7 @@ def _has_our_columns(names: list[str]) -> bool:
     if tuple(names[:2]) in _SHEET_AXES:
         return True
     if names[:2] == ["id", "prediction"]:
-        return len(names) > 3 and all(name.startswith("p_") for name in names[2:])
+        return len(names) != 3 and all(name.startswith("p_") for name in names[2:])
     return bool(_CODE_COLUMNS.fullmatch(",".join(names)))
 
 

@@ -28,6 +28,10 @@ _FLAGS = {
     "style": _flag(str, "COL", "A table's column of styles, for splits and scores."),
     "sites": _flag(list[str], "COL", "A column of sites, to train against; repeatable.", "--site"),
     "subject": _flag(str, "COL", "A column of patients or units, which no split may part."),
+    "target": _flag(str, "COL", "A column with a number to predict, in place of --label."),
+    "covariates": _flag(
+        list[str], "COL", "Real variation to keep, such as age; repeatable.", "--covariate"
+    ),
     "exclude_classes": _flag(list[str], "NAME", "A class to omit; repeatable.", "--exclude-class"),
     "backbone": _flag(str, "NAME", "A frozen pretrained model, by name or folder; or none."),
     "skip_unreadable": Skip,
@@ -51,8 +55,8 @@ _SETTINGS = {
     "steps": "training.steps",
     "device": "training.device",
 }
-COLUMNS = ("label", "inputs", "style", "sites")
-READ = (*COLUMNS, "subject", "exclude_classes", "backbone", "skip_unreadable")
+COLUMNS = ("label", "target", "inputs", "style", "sites")
+READ = (*COLUMNS, "subject", "covariates", "exclude_classes", "backbone", "skip_unreadable")
 FIT = ("preset", "steps", "device", "config", "assignments")
 
 

@@ -106,7 +106,7 @@ def validate(
     settings: dict[str, Any],
     read_options: ReadOptions,
 ) -> None:
-    """Leave out one site at a time, beside logistic regression with and without ComBat."""
+    """Leave out one site at a time, beside a linear model with and without ComBat."""
     from unbraid.studies import validation
     from unbraid.studies.compare import Workers
 

@@ -52,20 +52,24 @@ def evaluate(
     if found.dataset.factors is None:
         log.info("MIG, DCI and the other factor metrics need true factors, which this data lacks")
     options.print_scores(found.scores, as_json)
+    if not as_json:
+        for site, one in found.by_site.items():
+            r2 = "" if one.r2 is None else f", R² {one.r2:.2f}"
+            print(f"At {site!r}, {one.samples:,} samples: MAE {one.mae:.4g}{r2}")
 
 
 @takes("inputs", "style", "sites")
 def predict(
     run: options.RunPath,
     data: options.Data,
-    out: Path = flag("FILE.csv", "id, prediction and each class's probability."),
+    out: Path = flag("FILE.csv", "id, prediction and any class's probability."),
     prior: str = options.PRIOR,
     skip_unreadable: options.Skip = False,
     overwrite: options.Replace = False,
     *,
     read_options: ReadOptions,
 ) -> None:
-    """Predict the class of each sample."""
+    """Predict the class, or the number, of each sample."""
     from unbraid.evaluation.exports import write_predictions
     from unbraid.runs.folder import RunFolder
 

@@ -40,6 +40,7 @@ class Batch:
         changes: (B,) how many factors differ in each pair.
         most_changes: the most that any pair may differ in at this step.
         shared: (B, factors) marks one factor that each pair is known to share.
+        ranks: (B,) from 0 to 1, of a target that is a number. The labels are then its ranges.
     """
 
     x: Tensor
@@ -49,6 +50,7 @@ class Batch:
     most_changes: int = 0
     shared: Tensor | None = None
     groups: Tensor | None = None
+    ranks: Tensor | None = None
 
     def to(self, device: torch.device) -> "Batch":
         """The same batch on another `device`."""

@@ -12,7 +12,7 @@ from typing import Any
 from unbraid.core.errors import UnbraidError, warn
 
 # A sign before nothing but words and numbers, as in "-1" or "+ve", can call nothing.
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\w ./-]*\Z)")
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\w ./-]*\Z|[\d.,]+([eE][+-]?\d+)?%?\Z)")
 
 
 @contextmanager
@@ -60,13 +60,15 @@ def as_text_cell(cell: object) -> object:
     return f"'{cell}"
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_csv(
+    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], separator: str = ","
+) -> None:
     """Streams the rows, and keeps any cell from running as a formula."""
     with (
         atomic(path) as scratch,
         scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
     ):
-        writer = csv.writer(file)
+        writer = csv.writer(file, delimiter=separator)
         writer.writerow(map(as_text_cell, header))
         writer.writerows(map(as_text_cell, row) for row in rows)
 

@@ -145,12 +145,15 @@ class Dataset:
         ids: relative paths. Without them a sample's id is its row number.
         parts: the data's own split, a `Part` for each row.
         included: which rows may be used, where some were left out.
-        columns: for a table, its columns for "input", "label", "style" and "subject".
+        columns: for a table, its columns for "input", "label", "style", "subject", "target" and
+            "covariates".
         first_id: the id of row 0, where this is one block of a longer table.
         duplicate_of: for each row, the first of its repeats. A split keeps them together.
         subjects: the patient or unit that each row belongs to. A split keeps those together too.
         has_sites: the user gave the styles as sites, for training to use.
         leak: why scores on this data may be too good, for the report to repeat.
+        targets: a number to predict, or NaN. The labels are then its ranges.
+        covariates: by name, real variation to keep: numbers with NaN for gaps, or text.
         restyle: for generated data, the same samples in the styles given for each row.
     """
 
@@ -170,6 +173,8 @@ class Dataset:
     subjects: Categories | None = None
     has_sites: bool = False
     leak: str = ""
+    targets: np.ndarray | None = None
+    covariates: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.samples)

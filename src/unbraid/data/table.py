@@ -20,6 +20,8 @@ Holds = Literal["paths", "text", "features"]
 class NumberParser(Protocol):
     """Turns a table's cells into numbers. It knows how their source writes them."""
 
+    separator: str
+
     def read(self, name: str, cells: Cells, trained_mark: str | None = None) -> np.ndarray:
         """Float64, with NaN for a cell that holds no number."""
 

@@ -20,12 +20,14 @@ _CHUNKS_IN_ROW_GROUP = 64
 
 
 def write_predictions(run: Run, blocks: Blocks, path: Path, prior: str) -> None:
-    """A CSV of each sample's id, its likeliest class and every class's probability."""
-    classes = run.data.classes
+    """A CSV of each sample's id and prediction, and for classes the probability of each."""
+    classes = () if run.data.cuts else run.data.classes
     rows = (
         [name, classes[shares.argmax()], *(f"{share:.8g}" for share in shares)]
+        if classes
+        else [name, float(shares)]
         for dataset in blocks
-        for numbers, chunk in run.probabilities(dataset, prior)
+        for numbers, chunk in run.predictions(dataset, prior)
         for name, shares in zip(dataset.ids_of(numbers).tolist(), chunk, strict=True)
     )
     write_csv(path, ["id", "prediction", *(f"p_{name}" for name in classes)], rows)

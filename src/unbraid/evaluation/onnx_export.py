@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from unbraid._version import __version__
-from unbraid.core.errors import optional
+from unbraid.core.errors import UnbraidError, optional
 from unbraid.core.files import write_bytes
 from unbraid.runs.run import Run
 
@@ -29,18 +29,27 @@ class _Whole(nn.Module):
         code = self.model.encode(self.preprocessing(*inputs)).mean
         if "classifier" not in self.model:
             return (code,)
+        if "regressor" in self.model:
+            return code, self.model["regressor"](code[:, : self.content])
         return code, self.model["classifier"](code[:, : self.content]).softmax(1)
 
 
 def export(run: Run, path: Path) -> dict[str, Any]:
     """Gives the description of the inputs and outputs, which the file's metadata holds too."""
+    if run.adaptation and run.adaptation.fits:
+        raise UnbraidError(
+            "An adapted run corrects its predictions by site, which the ONNX file cannot do. "
+            "Export the run that it was made from, or use it through unbraid.load."
+        )
     preprocessing = run.modality.onnx_input(run.data.format)
     onnx = optional("onnx", "onnx", "Exporting")
     optional("onnxscript", "onnx", "Exporting")
     example, content = preprocessing.example(), run.config.method.content
     split = f"; the first {content} are content" if content else ""
     outputs: dict[str, Any] = {"code": f"posterior means{split}"}
-    if run.data.classes:
+    if run.data.cuts:
+        outputs["prediction"] = "the target, in its own units"
+    elif run.data.classes:
         outputs["probabilities"] = {"as": "with the balanced prior", "classes": run.data.classes}
     count, chatter = torch.export.Dim("N"), logging.getLogger("torch.onnx")
     level = chatter.level

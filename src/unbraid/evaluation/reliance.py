@@ -8,15 +8,19 @@ from unbraid.runs.run import Run
 
 
 def attributions(run: Run, x: Tensor) -> Tensor:
-    """How far each value of a batch moves the predicted class's logit from the others'.
+    """How far each value of a batch moves the predicted number, or class's logit from the rest.
 
     It is the size of the gradient times the value's distance from the batch's mean, which for a
     linear classifier is exact.
     """
     x = x.clone().requires_grad_()
     with torch.enable_grad():
-        logits = run.model["classifier"](run.model.encode(x).mean[:, : run.config.method.content])
-        (gradient,) = torch.autograd.grad((logits.amax(1) - logits.mean(1)).sum(), x)
+        content = run.model.encode(x).mean[:, : run.config.method.content]
+        logits = run.model["classifier"](content)
+        moved = (
+            run.model["regressor"](content) if run.data.cuts else logits.amax(1) - logits.mean(1)
+        )
+        (gradient,) = torch.autograd.grad(moved.sum(), x)
     return (gradient * (x - x.mean(0))).abs().detach()
 
 

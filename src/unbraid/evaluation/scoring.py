@@ -15,6 +15,7 @@ from unbraid.core.seeds import stream, torch_stream
 from unbraid.core.sequences import is_sequence
 from unbraid.data.dataset import MISSING, Dataset
 from unbraid.data.inputs import Inputs
+from unbraid.data.targets import as_numbers, ranges
 from unbraid.methods import Autoencoder
 from unbraid.metrics import Details, gmig
 from unbraid.metrics.classification import (
@@ -25,6 +26,7 @@ from unbraid.metrics.classification import (
     recalls,
     worst_group_accuracy,
 )
+from unbraid.metrics.regression import Errors
 from unbraid.metrics.suite import score_factors
 from unbraid.runs.held_out import Packed
 from unbraid.runs.run import Prior, Run
@@ -45,6 +47,8 @@ class Evaluation:
     probabilities: np.ndarray | None = None
     guesses: np.ndarray | None = None
     training_guesses: np.ndarray | None = None
+    numbers: np.ndarray | None = None
+    by_site: dict[str, Errors] = field(default_factory=dict)
     factor_details: dict[str, Details] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
 
@@ -78,6 +82,7 @@ def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") 
     inputs, classified = run.inputs(dataset), dataset.labels is not None and bool(run.data.classes)
     if classified:
         run.check_prior(prior)
+    classified &= not run.data.cuts
     if not isinstance(dataset.samples, Packed) and run.trained_on_any(dataset):
         warn("Some of these samples trained the model, so the scores are too good. Use others.")
     parts = defaultdict(list)
@@ -90,6 +95,8 @@ def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") 
     whole = {name: np.concatenate(arrays) for name, arrays in parts.items()}
     found = Evaluation(dataset, inputs, whole["mean"])
     labels = found.labels
+    if run.data.cuts and dataset.targets is not None:
+        _regress(found, run.regress(torch.from_numpy(found.code)), dataset.targets[dataset.rows])
     if labels is not None and classified:
         _classify(found, labels, whole[prior])
         found.scores["calibration_error"] = calibration_error(whole["balanced"], labels)
@@ -121,6 +128,8 @@ def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") 
 
 def _scorable(run: Run, dataset: Dataset) -> Dataset:
     """Matches classes by name, and takes the standard number of draws from a large factor set."""
+    if run.data.cuts:
+        dataset = _with_ranges(run, dataset)
     if dataset.labels is not None:
         known = run.data.classes or dataset.labels.names
         labels = dataset.labels.matched_to(known)
@@ -141,6 +150,29 @@ def _scorable(run: Run, dataset: Dataset) -> Dataset:
         drawn = stream(run.config.seed, "draws").permutation(dataset.rows)[:FACTOR_DRAWS]
         dataset = dataset.only(drawn)
     return dataset
+
+
+def _with_ranges(run: Run, dataset: Dataset) -> Dataset:
+    """Arrays and folders bring their targets as labels."""
+    targets = dataset.targets
+    if targets is None and dataset.labels is not None:
+        targets = as_numbers(dataset.labels, "The target")
+    if targets is None or np.isnan(targets[dataset.rows]).all():
+        raise UnbraidError(
+            f"Nothing can be scored: {dataset.source} has no targets. Name their column with "
+            "--target, or use predict."
+        )
+    return replace(dataset, targets=targets, labels=ranges(targets, run.data.cuts))
+
+
+def _regress(found: Evaluation, predicted: np.ndarray, true: np.ndarray) -> None:
+    found.numbers, errors = predicted, Errors.of(predicted, true)
+    found.scores |= {"mae": errors.mae} | ({} if errors.r2 is None else {"r2": errors.r2})
+    if sites := found.dataset.styles and found.dataset.styles[found.dataset.rows]:
+        at = {name: sites.numbers == sites.names.index(name) for name in sites.present}
+        found.by_site = {name: Errors.of(predicted[rows], true[rows]) for name, rows in at.items()}
+    if found.by_site:
+        found.scores["worst_site_mae"] = max(one.mae for one in found.by_site.values())
 
 
 def _classify(found: Evaluation, labels: np.ndarray, probabilities: np.ndarray) -> None:

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
+from unbraid.core.seeds import at_most, stream
+from unbraid.data.dataset import Categories
 from unbraid.figures.canvas import canvas, caption, colours, rendered
 from unbraid.metrics.classification import reliability
 
-_MAX_POINTS = 400
+_MAX_POINTS, _MAX_LEGEND = 400, 30
 
 
 def curves(history: Sequence[Mapping[str, float]]) -> bytes:
@@ -65,14 +68,57 @@ def roc_and_calibration(probabilities: np.ndarray, y: np.ndarray, names: Sequenc
         return rendered(figure)
 
 
-def by_site(sites: Sequence[str], scores: Mapping[str, Sequence[float]]) -> bytes:
+def by_site(sites: Sequence[str], scores: Mapping[str, Sequence[float]], measure: str) -> bytes:
     """A row for each site, with a mark for each model's score there."""
     with canvas(7, 1.2 + 0.28 * len(sites)) as figure:
         axes = figure.subplots()
         for (name, values), marker in zip(scores.items(), "oxs^v", strict=False):
             axes.plot(values, range(len(sites)), marker, label=name, fillstyle="none")
         axes.set_yticks(range(len(sites)), [caption(site) for site in sites])
-        axes.set(xlabel="balanced accuracy", ylim=(len(sites) - 0.5, -0.5))
+        axes.set(xlabel=measure, ylim=(len(sites) - 0.5, -0.5))
         axes.grid(axis="y", alpha=0.25)
         figure.legend(loc="outside upper center", ncols=len(scores))
         return rendered(figure)
+
+
+def before_and_after(maps: Sequence[np.ndarray], colourings: Mapping[str, Categories]) -> bytes:
+    """Two (N, 2) maps side by side, in a row for each way to colour their dots."""
+    with canvas(9, 3.3 * len(colourings)) as figure:
+        rows = figure.subplots(len(colourings), 2, squeeze=False)
+        for panels, (name, categories) in zip(rows, colourings.items(), strict=True):
+            for axes, points, when in zip(panels, maps, ("Before", "After"), strict=True):
+                _dots(axes, points, categories, legend=when == "After")
+                axes.set(title=f"{when}, by {name}", xticks=[], yticks=[])
+                axes.spines[:].set_visible(False)
+        return rendered(figure)
+
+
+def predicted_and_true(
+    predicted: np.ndarray, true: np.ndarray, sites: Categories | None, name: str
+) -> bytes:
+    """A dot for each sample, in the colour of its site."""
+    few = at_most(np.arange(len(true)), 3 * _MAX_POINTS)
+    with canvas(6.5, 4) as figure:
+        axes = figure.subplots()
+        _dots(axes, np.c_[true, predicted][few], sites and sites[few], legend=True)
+        axes.axline((true.mean(),) * 2, slope=1, linestyle=":", color="grey", linewidth=1)
+        axes.set(xlabel=caption(name), ylabel="predicted")
+        return rendered(figure)
+
+
+def _dots(axes: Any, points: np.ndarray, categories: Categories | None, legend: bool) -> None:
+    """In a shuffled order, so that no colour covers the others."""
+    categories = categories or Categories(np.zeros(len(points), int), ("",))
+    categories, order = (
+        categories.matched_to(categories.present),
+        stream(0, "dots").permutation(len(points)),
+    )
+    palette = np.vstack([colours(len(categories.names)), [0.7, 0.7, 0.7, 1]])
+    axes.scatter(*points[order].T, 9, palette[categories.numbers[order]], linewidths=0, alpha=0.85)
+    if legend and 1 < len(categories.names) <= _MAX_LEGEND:
+        for name, colour in zip(categories.names, palette, strict=False):
+            axes.scatter([], [], 20, [colour], label=f" {caption(name or 'new data', 18)}")
+        columns = 1 + len(categories.names) // 16
+        axes.legend(
+            fontsize=7, loc="center left", bbox_to_anchor=(1, 0.5), ncols=columns, handletextpad=0
+        )

@@ -8,6 +8,8 @@ from torch import Tensor
 from unbraid.core.errors import UnbraidError
 from unbraid.losses.similarity import Similarity, pairwise_similarity
 
+_BANDWIDTH = 0.1  # of the ranks
+
 
 def soft_nearest_neighbour(
     mean: Tensor,
@@ -17,6 +19,7 @@ def soft_nearest_neighbour(
     similarity: Similarity = "cosine",
     log_var: Tensor | None = None,
     offsets: Tensor | None = None,
+    closeness: Tensor | None = None,
 ) -> Tensor:
     """Pulls codes of one class together: the mean of -log(pos / (pos + neg)), CLEAR's Eq. 4.
 
@@ -31,6 +34,8 @@ def soft_nearest_neighbour(
             squared "mahalanobis" distance.
         log_var: (B, D) log-variances of the posteriors, which the last two need.
         offsets: (B, classes). Entry (i, class of j) is added to the logit of anchor i and sample j.
+        closeness: (B, B) from 0 to 1, in place of equal labels. A pair then counts with that
+            weight in pos, and with the rest in neg.
 
     Returns:
         A scalar that gradients flow through, even when no sample has a partner and it is 0.
@@ -47,7 +52,7 @@ def soft_nearest_neighbour(
     logits = _logits(mean, labels, temperature, similarity, log_var)
     if offsets is not None:
         logits = logits + offsets[:, labels]
-    return _share_loss(logits, labels[:, None] == labels)
+    return _share_loss(logits, labels[:, None] == labels if closeness is None else closeness)
 
 
 def pair_switching(
@@ -58,6 +63,7 @@ def pair_switching(
     similarity: Similarity = "cosine",
     log_var: Tensor | None = None,
     groups: Tensor | None = None,
+    closeness: Tensor | None = None,
 ) -> Tensor:
     """Mixes the classes in a code: the mean of -log(neg / (pos + neg)), CLEAR's Eq. 7.
 
@@ -71,6 +77,7 @@ def pair_switching(
             squared "mahalanobis" distance.
         log_var: (B, D) log-variances of the posteriors, which the last two need.
         groups: (B,) group numbers. A sample then meets only those of its own group.
+        closeness: (B, B), as in `soft_nearest_neighbour`.
 
     Returns:
         A scalar that gradients flow through, even when no sample has a rival and it is 0.
@@ -85,7 +92,13 @@ def pair_switching(
         tensor(0.0339)
     """
     logits = _logits(mean, labels, temperature, similarity, log_var)
-    return _share_loss(logits, labels[:, None] != labels, groups)
+    rivals = labels[:, None] != labels if closeness is None else 1 - closeness
+    return _share_loss(logits, rivals, groups)
+
+
+def closeness_of(ranks: Tensor | None) -> Tensor | None:
+    """(B, B) weights from a target's (B,) ranks, which run from 0 to 1. None gives None."""
+    return None if ranks is None else (-0.5 * ((ranks[:, None] - ranks) / _BANDWIDTH) ** 2).exp()
 
 
 def _logits(
@@ -106,14 +119,18 @@ def _logits(
 
 
 def _share_loss(logits: Tensor, wanted: Tensor, groups: Tensor | None = None) -> Tensor:
-    """Minus the log of the softmax mass on each row's wanted entries, the diagonal aside."""
+    """Minus the log of the softmax mass on each row's wanted entries, the diagonal aside.
+
+    `wanted` is a mask, or weights.
+    """
     others = ~torch.eye(len(logits), dtype=torch.bool, device=logits.device)
     if groups is not None:
         others = others & (groups[:, None] == groups)
-    wanted = wanted & others
+    weighted = logits if wanted.dtype == torch.bool else logits + wanted.clamp_min(1e-30).log()
+    wanted = (wanted > 0) & others
     counted = wanted.any(1)
     # A finite floor, since a row that is all -inf has no gradient but NaN.
     floor = torch.finfo(logits.dtype).min
     everything = logits.masked_fill(~others, floor).logsumexp(1)
-    part = logits.masked_fill(~wanted, floor).logsumexp(1)
+    part = weighted.masked_fill(~wanted, floor).logsumexp(1)
     return torch.where(counted, everything - part, 0).sum() / counted.sum().clamp_min(1)

@@ -50,7 +50,8 @@ def with_altered(batch: Batch, share: float) -> Batch:
         return batch
     known = require(batch.labels), require(batch.offsets)
     labels, offsets = (torch.cat([part, part[:count]]) for part in known)
-    return Batch(torch.cat([batch.x, altered(batch.x[:count])]), labels, offsets)
+    ranks = None if batch.ranks is None else torch.cat([batch.ranks, batch.ranks[:count]])
+    return Batch(torch.cat([batch.x, altered(batch.x[:count])]), labels, offsets, ranks=ranks)
 
 
 def classification_error(model: Model, content: Tensor, batch: Batch) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor
 from unbraid.core.batch import Needs, Step, Term, Terms, require
 from unbraid.core.posterior import Posterior
 from unbraid.losses import pair_switching, soft_nearest_neighbour
+from unbraid.losses.contrastive import closeness_of
 from unbraid.losses.similarity import Similarity
 from unbraid.methods.autoencoding import SplitAutoencoder, autoencode, split_code_recipe
 from unbraid.methods.base import PresetContext, Recipe
@@ -39,12 +40,12 @@ class Clear(SplitAutoencoder):
     )
 
     def loss(self, model: Model, step: Step) -> Terms:
-        labels = require(step.batch.labels)
+        labels, near = require(step.batch.labels), closeness_of(step.batch.ranks)
         vae = autoencode(model, step.batch.x, self.reconstruction)
         content, style = vae.posterior.split(self.content)
 
         def contrast(loss: Callable[..., Tensor], part: Posterior, weight: float) -> Term:
-            compared = {"similarity": self.similarity, "log_var": part.log_var}
+            compared = {"similarity": self.similarity, "log_var": part.log_var, "closeness": near}
             return Term(loss(part.mean, labels, self.temperature, **compared), weight)
 
         terms = vae.terms(self.beta)

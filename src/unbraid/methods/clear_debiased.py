@@ -5,6 +5,7 @@ from torch import nn
 
 from unbraid.core.batch import Needs, Step, Term, Terms, require
 from unbraid.losses import pair_switching, soft_nearest_neighbour
+from unbraid.losses.contrastive import closeness_of
 from unbraid.methods.autoencoding import SplitAutoencoder, autoencode
 from unbraid.methods.base import PresetContext, Recipe
 from unbraid.methods.classifying import (
@@ -57,8 +58,20 @@ class ClearDebiased(Debiased, SplitAutoencoder):
         # On a sample of the code, so that the class reaches the decoder above the noise.
         error = classification_error(model, content.sample(), batch)
         labels, offsets, groups = map(require, (batch.labels, batch.offsets, clean.groups))
-        snn = soft_nearest_neighbour(content.mean, labels, self.temperature, offsets=offsets)
-        switching = pair_switching(style, require(clean.labels), self.temperature, groups=groups)
+        snn = soft_nearest_neighbour(
+            content.mean,
+            labels,
+            self.temperature,
+            offsets=offsets,
+            closeness=closeness_of(batch.ranks),
+        )
+        switching = pair_switching(
+            style,
+            require(clean.labels),
+            self.temperature,
+            groups=groups,
+            closeness=closeness_of(clean.ranks),
+        )
         return autoencode(model, clean.x, self.reconstruction, unaltered).terms(self.beta) | {
             "classification": Term(error, self.classification),
             "snn": Term(snn, self.alpha),

@@ -45,6 +45,7 @@ class Modality(ABC, Generic[F]):
         styles_blend: its styles leave no gaps between them, so a coarse cut is tried too.
         keeps_wording: a sample's wording is not in its code, so decoding needs the sample too.
         drawn_as_data: drawn samples get analysed, and not only looked at.
+        redraws: harmonising draws each sample again. `redraw_hint` says what to do if it cannot.
         pretrained: each sample goes through a pretrained model, which is slow.
         converts_quickly: keeping converted samples in memory gains nothing on a CPU.
         refiner: what draws in place of `renderer`'s choice, once it has trained `drawing.steps`.
@@ -63,6 +64,8 @@ class Modality(ABC, Generic[F]):
     styles_blend: ClassVar[bool] = False
     keeps_wording: ClassVar[bool] = False
     drawn_as_data: ClassVar[bool] = False
+    redraws: ClassVar[bool] = False
+    redraw_hint: ClassVar[str] = "For other data, harmonise its features as a table."
     pretrained: ClassVar[bool] = False
     converts_quickly: ClassVar[bool] = False
     refiner: ClassVar[type[Renderer[Any]] | None] = None

@@ -49,6 +49,32 @@ class Format(Settings):
         """The columns that a table must have."""
         return ()
 
+    @property
+    def measured(self) -> tuple[str, ...]:
+        """The columns that hold measurements, which harmonising changes."""
+        return ()
+
+    def measurements(self, samples: Any, rows: np.ndarray) -> np.ndarray:
+        """(rows, measured) float64 in the samples' own units, with NaN for gaps."""
+        return np.zeros((len(rows), 0))
+
+    def source_names(self, samples: Any) -> list[str]:
+        """What these samples call each measured column."""
+        return []
+
+    def source_places(self, array: np.ndarray) -> list[int]:
+        """Where an array (N, D) has each measured column."""
+        return []
+
+    @property
+    def range_in_files(self) -> float:
+        """Of a picture's values from black to white, where a file's white is 255."""
+        return 255.0
+
+    def changed(self, array: np.ndarray, change: Tensor) -> np.ndarray:
+        """An array of pictures plus a (B, C, H, W) change, of any size, on the network's scale."""
+        raise NotImplementedError
+
     @abstractmethod
     def check(self, samples: Any) -> None:
         """Refuses new samples that the model cannot take, and warns of doubtful ones."""

@@ -59,6 +59,7 @@ class Renderer(Generic[F]):
         saved: the names of those in the run's drawing.npz, in the order of the fields.
         note: a warning that goes with every result, where results are not decoded.
         explanation: what the report says of how results are made.
+        draws_details: a small change of the code changes the result a little, as harmonising needs.
         restyles: swaps are drawn by `restyle`, and the note is only for those of `draw`.
     """
 
@@ -67,6 +68,7 @@ class Renderer(Generic[F]):
     note: ClassVar[str] = ""
     explanation: ClassVar[str] = ""
     restyles: ClassVar[bool] = False
+    draws_details: ClassVar[bool] = True
 
     @property
     def swap_note(self) -> str:
@@ -89,6 +91,15 @@ class Renderer(Generic[F]):
     def restyle(self, trained: Trained, code: Tensor, originals: Originals) -> Sequence[Rendered]:
         """A picture for each code, drawn over the one that gave its content."""
         raise NotImplementedError
+
+    def styles(self, trained: Trained, code: Tensor, pictures: Tensor) -> Tensor:
+        """(B, S) what `redraw` takes as each picture's style. Without a split it is the code."""
+        return code[:, trained.content or 0 :]
+
+    def redraw(self, trained: Trained, code: Tensor, pictures: Tensor, styles: Tensor) -> Tensor:
+        """(B, C, H, W) the pictures, whose codes these are, drawn in these styles."""
+        code = torch.cat([code[:, : trained.content or 0], styles], 1)
+        return torch.from_numpy(np.array(self.draw(trained, code, None)))
 
     def at_drawn_size(self, swaps: Sequence[Rendered]) -> Sequence[Rendered]:
         """The swaps at the size of `draw`'s samples, since those of `restyle` may be larger."""

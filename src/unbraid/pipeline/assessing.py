@@ -36,6 +36,8 @@ def assess(plan: Plan, labelling: Labelling, model: Model, selected: Selected | 
         for one, (cells, rows, share) in zip(found.tried, scores, strict=True):
             tried.append(Tried(**one._asdict(), on_cells=cells, on_rows=rows, share=share))
     known = Assessment(sites=sites, tried=tried, half_blind=plan.half_blind, leak=plan.dataset.leak)
+    if plan.dataset.targets is not None:
+        return known
     try:
         if plan.half_blind and not sites and measure_confounding(counts).verdict == "none":
             raise NoForecast("the styles of photographs cannot be seen without a backbone")

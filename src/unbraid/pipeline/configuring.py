@@ -104,7 +104,7 @@ def _implied(
     if dataset.has_sites and "groups" in method.model_fields:
         implied["method.groups"] = "given"
     elif dataset.has_sites:
-        log.info(f"{method.name} does not train against sites, so they serve only its scores")
+        log.info(f"{method.name} uses the sites to score and to harmonise, and not in training")
     if dataset.pairs is not None and dataset.pairs.changes is not None:
         implied["pairs.k"] = int(dataset.pairs.changes.max())
     elif method.needs in _PAIRED and context.preset == "paper" and context.factors > 1:

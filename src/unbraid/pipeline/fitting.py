@@ -11,6 +11,7 @@ from unbraid.core.batch import Needs
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
+from unbraid.data.targets import cuts_of
 from unbraid.heads.base import Head
 from unbraid.modalities.renderer import Budget, Trained
 from unbraid.modalities.settings import DrawingSettings
@@ -18,9 +19,11 @@ from unbraid.networks.model import Model
 from unbraid.pipeline.assessing import assess
 from unbraid.pipeline.classifier import calibrate_network, select_classifier
 from unbraid.pipeline.plan import Plan
+from unbraid.pipeline.regressor import fit_regressor, select_regressor
+from unbraid.pipeline.site_models import site_models
 from unbraid.pipeline.supervision import Labelling, batches_for, fit_label_offsets, setting_aside
 from unbraid.pipeline.undeclared import explaining_needs
-from unbraid.runs.building import CustomNetworks, build_model, renderer_for
+from unbraid.runs.building import CustomNetworks, build_model, renderer_for, with_regressor
 from unbraid.runs.fingerprint import sample_hashes
 from unbraid.runs.held_out import pack_held_out, unpack_held_out
 from unbraid.runs.run import DataRecord, Run
@@ -43,6 +46,9 @@ def record_of(plan: Plan) -> DataRecord:
         classes=plan.classes,
         label_type=plan.dataset.labels.value_type if plan.dataset.labels else "text",
         columns=plan.dataset.columns,
+        cuts=()
+        if (targets := plan.dataset.targets) is None
+        else cuts_of(targets[plan.split.train]),
     )
 
 
@@ -59,7 +65,11 @@ def fit(
             labelling = setting_aside(plan, labelling)
         batches = batches_for(plan, labelling, _training_inputs(plan))
         checkpoint = on_start() if on_start else None
-        if labelling and selects:
+        if regresses := plan.dataset.targets is not None:
+            model = with_regressor(model, config)
+        if labelling and selects and regresses:
+            select_regressor(plan, labelling, model)
+        elif labelling and selects:
             selected, labelling = select_classifier(plan, labelling, model)
         parts: dict[str, Any] = {"history": _train(plan, model, batches, checkpoint)}
         if labelling:
@@ -68,8 +78,11 @@ def fit(
                 model["classifier"] = head.module
             if len(labelling.set_aside[0]):
                 labelling = calibrate_network(plan, labelling, model)
+            if regresses and not selects:
+                fit_regressor(plan, labelling, model)
             parts["assessment"] = assess(plan, labelling, model, selected)
-        return Run(config, record_of(plan), model, parts | _parts(plan, labelling, model))
+        run = Run(config, record_of(plan), model, parts | _parts(plan, labelling, model))
+        return replace(run, parts={**run.parts, **site_models(plan, labelling, run)})
 
 
 def _with_possible_drawing(plan: Plan) -> Plan:
@@ -109,7 +122,7 @@ def _parts(plan: Plan, labelling: Labelling | None, model: Model) -> dict[str, A
     parts = {"split": split, "held_out": held_out, "renderer": renderer}
     if labelling:
         parts |= {"groups": labelling.groups, "offsets": labelling.offsets}
-    if config.method.needs is Needs.LABELS:
+    if config.method.needs is Needs.LABELS or plan.dataset.has_sites:
         parts["training_hashes"] = sample_hashes(plan.dataset.samples, plan.format, split.train)
     return parts
 

@@ -17,6 +17,7 @@ from unbraid.data.table import InputSpec
 from unbraid.data.texts import Texts
 from unbraid.pipeline.sources import is_literal, open_data
 from unbraid.readers import arrays
+from unbraid.readers.covariates import covariates_from
 from unbraid.readers.frames import of_array, of_frame
 from unbraid.readers.listings import lists_pictures
 from unbraid.readers.picture_files import PictureFiles
@@ -34,13 +35,13 @@ def dataset_from(
     expected: InputSpec | None = None,
     subjects: Any = None,
     sites: Any = None,
+    covariates: Any = None,
 ) -> Dataset:
     """`x` is an array, a DataFrame, texts, picture files, a torch Dataset, a path or a name."""
     if sites is not None:
         if styles is not None:
             raise UnbraidError("sites= is groups= that training may see. Pass only one of them.")
-        several = np.ndim(sites) == 2
-        styles = Categories.combined([*np.asarray(sites, object).T]).spelled() if several else sites
+        styles = as_one_column(sites)
     x = [x] if isinstance(x, str) and is_literal(x, expected) else x
     if isinstance(x, str | os.PathLike):
         name = x if isinstance(x, str) else Path(x)
@@ -56,10 +57,18 @@ def dataset_from(
     given: Any = {key: getattr(known, key) for key in ("labels", "styles", "factors", "subjects")}
     dataset = replace(dataset, **{key: column for key, column in given.items() if column})
     dataset = replace(dataset, has_sites=sites is not None)
+    if covariates is not None:
+        dataset = replace(dataset, covariates=covariates_from(covariates, len(dataset)))
     dataset = dataset if expected else _without_answers(dataset)
     if known.labels and isinstance(dataset.samples, Records) and not (expected or known.subjects):
         dataset = replace(dataset, leak=warn_of_subjects(dataset.samples.table, known.labels, ()))
     return dataset if pairs is None else _with_pairs(dataset, pairs)
+
+
+def as_one_column(sites: Any) -> Any:
+    """(N, S) columns become one name for each combination."""
+    several = np.ndim(sites) == 2
+    return Categories.combined([*np.asarray(sites, object).T]).spelled() if several else sites
 
 
 def _of_samples(x: Any, expected: InputSpec | None) -> Dataset:
@@ -97,7 +106,10 @@ def _of_records(records: Records, expected: InputSpec | None) -> Dataset:
 
 
 def _without_answers(dataset: Dataset) -> Dataset:
-    """A column that repeats the labels, the styles or the subjects would give them away."""
+    """A column that repeats the labels, the styles or the subjects would give them away.
+
+    A covariate is no feature either.
+    """
     if not isinstance(records := dataset.samples, Records):
         return dataset
     table, columns = records.table, (dataset.labels, dataset.styles, dataset.subjects)
@@ -109,12 +121,15 @@ def _without_answers(dataset: Dataset) -> Dataset:
         if records.words(name, np.arange(min(20, len(table)))) == values[:20].tolist()
         and table.words(name) == values.tolist()
     ]
-    kept = {name: cells for name, cells in table.columns.items() if name not in answers}
-    if not answers or not kept:
+    unwanted = {*answers, *dataset.covariates}
+    kept = {name: cells for name, cells in table.columns.items() if name not in unwanted}
+    if len(kept) in (0, len(table.columns)):
         return dataset
-    warn(
-        f"The column {some_of(answers)} repeats y, the sites or the subjects, so it is no feature."
-    )
+    if answers:
+        warn(
+            f"The column {some_of(answers)} repeats y, the sites or the subjects, so it is no "
+            "feature."
+        )
     return replace(dataset, samples=replace(records, table=replace(table, columns=kept)))
 
 

@@ -8,12 +8,14 @@ import numpy as np
 from unbraid.core.batch import Needs
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.data.dataset import MISSING, Categories, Dataset
+from unbraid.data.targets import looks_continuous
 from unbraid.methods.base import Method
 from unbraid.methods.registry import METHODS
 
 _FEW_SAMPLES = 5
 _RARE_SHARE = 0.05  # of the largest class
 MAX_CLASSES = 5000
+_USE_TARGET = "To predict a number, use --target, or in Python DisentanglerRegressor"
 _ADD_LABELS = "Put the pictures in a folder for each class, add `y`, or pass --label"
 
 
@@ -56,8 +58,14 @@ def usable_labels(dataset: Dataset) -> Dataset:
         raise UnbraidError(f"{fault[0]}. {fault[1]}.")
     assert dataset.labels is not None
     labels = dataset.labels[dataset.rows]
+    if looks_continuous(labels):
+        warn(
+            f"The label takes {len(labels.present):,} different numbers, and each becomes a class "
+            f"of its own. {_USE_TARGET}."
+        )
     if unlabelled := int((labels.numbers == MISSING).sum()):
-        warn(f"Left out {unlabelled:,} of the samples, which have no label.")
+        what = "label" if dataset.targets is None else "target"
+        warn(f"Left out {unlabelled:,} of the samples, which have no {what}.")
     kept = dataset.without(dataset.labels.numbers == MISSING)
     return replace(kept, labels=dataset.labels.matched_to(labels.present))
 
@@ -75,7 +83,7 @@ def _label_fault(dataset: Dataset) -> tuple[str, str] | None:
         return f"{dataset.source} has {found}", remedy
     if count > MAX_CLASSES or (count > 20 and labels.counts.max() == 1):
         cause = f"The labels take {count:,} values, so they look like ids or continuous values"
-        return cause, f"Give classes, at most {MAX_CLASSES:,}"
+        return cause, f"Give classes, at most {MAX_CLASSES:,}. {_USE_TARGET}"
     return None
 
 

@@ -8,6 +8,7 @@ import torch
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
+from unbraid.data.targets import with_targets
 from unbraid.methods.base import Recipe
 from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.modalities.base import Dotted, Modality
@@ -61,6 +62,8 @@ def prepare(setup: Setup, split: Split) -> Plan:
     """Fits the preprocessing to the training rows, and settles the settings that follow."""
     dataset, modality, config = setup.dataset, setup.modality, setup.config
     warn_of_spellings(dataset)
+    if dataset.targets is not None:  # the held-out targets must not decide the ranges
+        dataset = with_targets(dataset, dataset.targets, split.train)
     classes = training_classes(dataset.labels, split.train) if dataset.labels else ()
     device = pick_device(config.training.device)
     with cpu_setup(config.training.threads):
@@ -102,7 +105,8 @@ def _classifier_defaults(plan: Plan, chosen: Dotted) -> Recipe:
     suits = plan.modality.is_vector and config.network.own in ("none", "decoder")
     suits = suits and needed < _MAX_SELECTED_CLASSES and (resizable or not short)
     if chosen.get("classifier.select", "all" if suits else "none") == "none":
-        recipe["classifier.calibrate"] = len(plan.split.train) >= _MIN_CALIBRATED_ROWS
+        enough = len(plan.split.train) >= _MIN_CALIBRATED_ROWS
+        recipe["classifier.calibrate"] = enough and plan.dataset.targets is None
     else:
         recipe |= {"classifier.select": plan.modality.classifiers, "classifier.steps": 3000}
         if short and resizable:

@@ -10,6 +10,7 @@ import numpy as np
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion
 from unbraid.data.dataset import Dataset
 from unbraid.data.table import InputSpec
+from unbraid.data.targets import as_numbers, with_targets
 from unbraid.datasets.factor_sets import read_official
 from unbraid.datasets.registry import BUILT_IN
 from unbraid.readers.read_options import ReadOptions
@@ -55,11 +56,11 @@ def data_blocks(
         options.refuse_file_options(name)
     if not built_in and is_table(path):
         datasets = table_datasets(path, options, expected, whole)
-    elif options.label or options.inputs or options.style or options.subject:
+    elif options.label or options.inputs or options.style or options.subject or options.covariates:
         raise UnbraidError(
-            f"--label, --input, --style and --subject name the columns of a table, and {name} is "
-            "not one. Leave them out: labels and styles come from its folders, or from the keys "
-            "`y` and `style`."
+            "--label, --input, --style, --subject and --covariate name the columns of a table, and "
+            f"{name} is not one. Leave them out: labels and styles come from its folders, or from "
+            "the keys `y` and `style`."
         )
     elif built_in:
         if path.exists():
@@ -69,13 +70,28 @@ def data_blocks(
         datasets = [read_official(path) or read_path(path, need_labels)]
     for dataset in datasets:
         if options.sites and not dataset.has_sites:
-            if options.sites != ("style",) or dataset.styles is None:
+            dataset = _with_own_sites(dataset, options.sites)
+        if options.target and dataset.targets is None:
+            if options.target != "y" or dataset.labels is None:
                 raise UnbraidError(
-                    f"{name} is no table, so its sites are its <style>/<class>/ folders or its "
-                    "`style` array. Give it those, and write --site style."
+                    f"{name} is no table, so its target is its `y` array, or the names of its "
+                    "folders. Give it those, and write --target y."
                 )
-            dataset = replace(dataset, has_sites=True)
+            dataset = with_targets(dataset, as_numbers(dataset.labels, "y"))
         yield without_classes(dataset, options.exclude_classes)
+
+
+def _with_own_sites(dataset: Dataset, asked: Sequence[str]) -> Dataset:
+    """The sites of data that has no columns."""
+    if asked == ("folder",) and dataset.labels and dataset.styles is None:
+        return replace(dataset, labels=None, styles=dataset.labels, has_sites=True)
+    if asked != ("style",) or dataset.styles is None:
+        raise UnbraidError(
+            f"{dataset.source} is no table, so its sites are its <style>/<class>/ folders or its "
+            "`style` array. Give it those, and write --site style. For <site>/<file> folders "
+            "without classes, write --site folder."
+        )
+    return replace(dataset, has_sites=True)
 
 
 def without_classes(dataset: Dataset, names: Sequence[str]) -> Dataset:

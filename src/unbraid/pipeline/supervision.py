@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from scipy.stats import rankdata
 
 from unbraid.core.batch import Batch, GroupSource, Needs
 from unbraid.core.errors import some_of, warn
@@ -108,11 +109,15 @@ def batches_for(plan: Plan, labelling: Labelling | None, inputs: Inputs | None =
     rows = wanted.rows if wanted else plan.split.train
     if config.method.needs in (Needs.PAIRS, Needs.NAMED_PAIRS):
         return _pair_batches(plan, inputs)
+    ranks = None
+    if wanted and plan.dataset.targets is not None:
+        ranks = torch.from_numpy(rankdata(plan.dataset.targets[rows]) / len(rows)).float()
 
     def batch(step: int) -> Batch:
         positions = batch_positions(len(rows), config.training.batch_size, config.seed, step)
         x = inputs.take(rows[positions])
-        return wanted.batch(x, positions) if wanted else Batch(x)
+        found = wanted.batch(x, positions) if wanted else Batch(x)
+        return found if ranks is None else replace(found, ranks=ranks[positions])
 
     return batch
 

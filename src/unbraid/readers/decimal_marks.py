@@ -30,7 +30,7 @@ class NumberReader:
     """
 
     def __init__(self, separator: str = "", decimal: str | None = None) -> None:
-        self._separator, self._decimal = separator, decimal
+        self.separator, self._decimal = separator, decimal
         self._warned = False
         self._marks: dict[str, str] = {}  # of the columns that have been read
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
@@ -71,7 +71,7 @@ class NumberReader:
     def _of_other_columns(self, name: str) -> str | None:
         marks = [mark for mark, names in self._showing.items() if len(names) > (name in names)]
         # Where commas part the cells, the decimal mark is seldom one, and "1,2" may be a list.
-        return marks[0] if len(marks) == 1 and marks != [self._separator] else None
+        return marks[0] if len(marks) == 1 and marks != [self.separator] else None
 
     def _chosen(
         self, name: str, cells: Sequence[str], text: str, shown: _Shown, trained: str | None
@@ -79,7 +79,7 @@ class NumberReader:
         own = max(MARKS, key=lambda mark: len(shown[mark])) if any(shown.values()) else None
         if not (ambiguous := _EITHER.findall(text)):
             return own
-        usual = _USUAL_MARKS.get(self._separator)
+        usual = _USUAL_MARKS.get(self.separator)
         # Training's file may have been written by another program.
         outside = self._of_other_columns(name) or (trained if usual in (None, trained) else None)
         if own:

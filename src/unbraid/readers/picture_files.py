@@ -70,6 +70,11 @@ class PictureFiles(Files):
             pixels = np.asarray(resized, np.float32)
         return np.broadcast_to(pixels.reshape(height, width, -1), (height, width, channels))
 
+    def original(self, row: int) -> tuple[Image.Image, str]:
+        """The picture at its own size and depth, turned upright, and the format of its file."""
+        with self._open(row) as image:
+            return ImageOps.exif_transpose(image), str(image.format).replace("MPO", "JPEG")
+
     @contextmanager
     def _open(self, row: int) -> Iterator[Image.Image]:
         name = self.names[row]

@@ -29,6 +29,8 @@ class ReadOptions:
     skip_footer: int | None = None
     sites: tuple[str, ...] = ()
     subject: str | None = None
+    target: str | None = None
+    covariates: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
@@ -37,6 +39,11 @@ class ReadOptions:
             )
         if self.sites and self.style:
             raise UnbraidError("--site is --style that training may see. Give only one of them.")
+        if self.target and (self.label or self.exclude_classes):
+            raise UnbraidError(
+                "--target is a number to predict, in place of classes, so it goes with neither "
+                "--label nor --exclude-class. To keep a class apart, name it with --covariate."
+            )
         if self.decimal not in (None, ".", ","):
             raise UnbraidError(f"--decimal cannot be {self.decimal!r}. Give '.' or ','.")
         try:

@@ -12,10 +12,12 @@ from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.data.dataset import Categories, Dataset, Pairs
 from unbraid.data.records import Records
 from unbraid.data.table import Holds, InputSpec, Table
+from unbraid.data.targets import with_targets
 from unbraid.data.texts import Texts
 from unbraid.readers import listings
 from unbraid.readers.arrays import as_changes
 from unbraid.readers.column_types import is_id_name, is_prose
+from unbraid.readers.covariates import targets_in, values_in
 from unbraid.readers.headers import without_ends
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.subjects import warn_of_subjects
@@ -75,10 +77,12 @@ def _dataset(
 ) -> tuple[Holds, Dataset]:
     roles = _roles(table, options, expected)
     inputs = [table.named(name) for name in options.inputs]
-    named = [table.named(n) for n in (options.label, options.style, options.subject) if n]
+    asked = options.label, options.style, options.subject, options.target
+    named = [table.named(n) for n in (*asked, *options.covariates) if n]
     if both := [name for name in inputs if name in (*named, *map(table.named, options.sites))]:
         raise UnbraidError(
-            f"The column {some_of(both)} cannot be an input and the label, site or subject too."
+            f"The column {some_of(both)} cannot be an input and the label, site or subject too, "
+            "nor the target or a covariate."
         )
     roles = {role: name for role, name in roles.items() if name not in inputs}
     taken = _JOINED.join(roles.values()).split(_JOINED) + list(roles.values())
@@ -96,7 +100,7 @@ def _dataset(
         dataset = Dataset(Records(features, chosen=bool(options.inputs)))
     dataset = replace(dataset, source=str(path), first_id=table.start)
     if dataset.pairs:
-        if options.label or options.style or options.sites or options.subject:
+        if named or options.sites:
             raise UnbraidError(
                 "A table of pairs takes no label, site or subject. Name one column with --input."
             )
@@ -107,14 +111,24 @@ def _dataset(
     called = {role: "site" if role == "style" and options.sites else role for role in roles}
     found = [f"the {called[r]} in {some_of(name.split(_JOINED))}" for r, name in roles.items()]
     if not table.start and not (expected and holds == "features"):
-        hint = "" if "label" in roles or expected else ". It has no label; --label names one"
+        hint = (
+            ""
+            if {"label", "target"} & roles.keys() or expected
+            else ". It has no label; --label names one"
+        )
         known = f", with {', '.join(found)}" if found else ""
         log.info(f"Read {len(table):,} rows of {holds}{known}{hint}")
     labels, styles, subjects = (_column(table, roles.get(r)) for r in ("label", "style", "subject"))
-    if labels and not (subjects or expected):
-        leak = warn_of_subjects(table, labels, taken + columns * (holds != "features"))
-        dataset = replace(dataset, leak=leak)
     dataset = replace(dataset, labels=labels, styles=styles, subjects=subjects)
+    if "covariates" in roles:
+        names = roles["covariates"].split(_JOINED)
+        dataset = replace(dataset, covariates={name: values_in(table, name) for name in names})
+    if "target" in roles:
+        targets = targets_in(table, roles["target"], strict=bool(options.target))
+        dataset = replace(dataset, targets=targets) if expected else with_targets(dataset, targets)
+    if dataset.labels and not (subjects or expected):
+        leak = warn_of_subjects(table, dataset.labels, taken + columns * (holds != "features"))
+        dataset = replace(dataset, leak=leak)
     return holds, replace(dataset, columns=roles, has_sites=bool(options.sites))
 
 
@@ -129,8 +143,17 @@ def _column(table: Table, name: str | None) -> Categories | None:
 def _roles(table: Table, options: ReadOptions, expected: InputSpec | None) -> dict[str, str]:
     roles: dict[str, str] = {}
     features = {name.casefold() for name in expected.features} if expected else set()
-    for role, asked in (("label", options.label), ("style", options.style)):
-        usual = [name for name in _USUAL_NAMES[role] if name not in features and table.find(name)]
+    trained = expected.columns if expected else {}
+    first = ("label", options.label)
+    if options.target or "target" in trained:
+        first = ("target", options.target)
+    covariates = [table.named(name) for name in options.covariates]
+    covariates = covariates or [
+        table.find(n) or "" for n in trained.get("covariates", "").split(_JOINED) if n
+    ]
+    for role, asked in (first, ("style", options.style)):
+        usual = [name for name in _USUAL_NAMES.get(role, ()) if name not in features]
+        usual = [name for name in usual if table.find(name) not in (None, *covariates)]
         if expected and role in expected.columns:
             usual = [expected.columns[role]]
         elif "y" in usual and _has_coordinates(table):
@@ -149,8 +172,11 @@ def _roles(table: Table, options: ReadOptions, expected: InputSpec | None) -> di
         roles["style"] = _JOINED.join(map(table.named, remembered))
     if options.subject:
         roles["subject"] = table.named(options.subject)
-    if options.sites and roles.get("label") in roles["style"].split(_JOINED):
-        raise UnbraidError(f"The label {roles['label']!r} cannot be a site too. Name another.")
+    if covariates and all(covariates):
+        roles["covariates"] = _JOINED.join(dict.fromkeys(covariates))
+    for role, name in [(first[0], roles.get(first[0])), *(("covariate", n) for n in covariates)]:
+        if options.sites and name in roles["style"].split(_JOINED):
+            raise UnbraidError(f"The {role} {name!r} cannot be a site too. Name another.")
     if not options.style and roles.get("style") == roles.get("label"):
         roles.pop("style", None)
     return roles

@@ -21,6 +21,7 @@ from unbraid.readers.text_files import encoding_of, lines_of
 MAX_BYTES = 2 * 2**30
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", *_JSON_LINES)
+UNNAMED = "\0"
 _BLOCK_CELLS = 500_000
 
 
@@ -35,9 +36,16 @@ def is_table(path: Path) -> bool:
 
 
 def table_blocks(
-    path: Path, whole: bool = False, names: Collection[str] = (), options: ReadOptions | None = None
+    path: Path,
+    whole: bool = False,
+    names: Collection[str] = (),
+    options: ReadOptions | None = None,
+    unnamed: bool = False,
 ) -> Iterator[Table]:
-    """A first line that is one of `names` heads a single column, and is no title."""
+    """A first line that is one of `names` heads a single column, and is no title.
+
+    With `unnamed`, columns without a heading are kept, as `UNNAMED` and their place.
+    """
     suffix, max_bytes, separator = suffix_of(path), MAX_BYTES if whole else None, ""
     options = options or ReadOptions()
     if suffix == ".parquet":
@@ -45,14 +53,14 @@ def table_blocks(
         blocks = binary_tables.parquet_blocks(path, max_bytes)
     elif suffix in (".xlsx", ".xlsm"):
         options.refuse_file_options(path, but=("decimal", "skip_rows", "skip_footer"))
-        blocks = _blocks(partial(_sheet_rows, path, options), path, options, whole)
+        blocks = _blocks(partial(_sheet_rows, path, options), path, options, whole, unnamed)
     elif suffix in _JSON_LINES:
         options.refuse_file_options(path, but=("decimal", "encoding"))
         blocks = _json_blocks(json_records(path, max_bytes, options.encoding), whole)
     else:
         options = replace(options, encoding=options.encoding or encoding_of(path, max_bytes))
         file = Delimited(path, options, max_bytes, names)
-        separator, blocks = file.separator, _blocks(file.rows, path, options, whole)
+        separator, blocks = file.separator, _blocks(file.rows, path, options, whole, unnamed)
     numbers, start = NumberReader(separator, options.decimal), 0
     for columns in blocks:
         if not start:  # or the same cell might be read in two ways
@@ -112,7 +120,7 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
 
 
 def _blocks(
-    read: Callable[[], Iterator[Row]], path: Path, options: ReadOptions, whole: bool
+    read: Callable[[], Iterator[Row]], path: Path, options: ReadOptions, whole: bool, unnamed: bool
 ) -> Iterator[dict[str, Cells]]:
     header, body = header_and_body(read, path, options)
     size = None if whole else max(100, _BLOCK_CELLS // max(1, len(header)))
@@ -125,4 +133,8 @@ def _blocks(
                     "the file is laid out with --sep, --skip-rows or --skip-footer."
                 )
         columns = zip_longest(header, *block, fillvalue="")
-        yield {str(name): cells for name, *cells in columns if name}
+        yield {
+            str(name or f"{UNNAMED}{place}"): cells
+            for place, (name, *cells) in enumerate(columns)
+            if name or (unnamed and any(cells))
+        }

@@ -73,7 +73,7 @@ def _about(accuracy: Interval) -> str:
 
 def forecast_lines(run: Run) -> list[str]:
     """What to expect when the combinations change, and then what that rests on."""
-    if not (assessment := run.assessment):
+    if run.data.cuts or not (assessment := run.assessment):
         return []
     what = "site" if assessment.sites else "style"
     if not (found := assessment.forecast):

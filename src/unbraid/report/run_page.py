@@ -11,10 +11,13 @@ from unbraid.evaluation.diagnosis import diagnosis
 from unbraid.evaluation.scoring import Evaluation, evaluate
 from unbraid.figures import charts
 from unbraid.report import wording
+from unbraid.report.adapting_words import adaptation_lines
 from unbraid.report.classifier_page import classifier_section
 from unbraid.report.explorer import explorer
 from unbraid.report.findings import audit_lines, forecast_lines, next_steps
 from unbraid.report.pages import embedded, render
+from unbraid.report.regressor_page import regressor_section
+from unbraid.runs.claiming import claimed
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
 from unbraid.training.devices import cpu_setup
@@ -37,6 +40,15 @@ def write_report(run: Run, folder: RunFolder, samples: bool = True) -> Evaluatio
     return found
 
 
+def write_run(run: Run, folder: RunFolder, overwrite: bool, remedy: str) -> None:
+    """Saves a run that was made in memory, with its scores and its report."""
+    run.require_whole()
+    with claimed(folder, overwrite=overwrite, remedy=remedy) as target:
+        target.begin(run.config, run.data)
+        target.finish(run)
+        write_report(run, target)
+
+
 def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
     audit, guesses = audit_run(run, found.inputs), found.training_guesses
     scores = [(*said, found.scores[k]) for k, said in wording.MEANINGS.items() if k in found.scores]
@@ -50,6 +62,8 @@ def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
         scores=scores,
         missing=found.missing,
         classifier=classifier_section(run, found, samples),
+        regressor=regressor_section(run, found),
+        adaptation=adaptation_lines(run),
         forecast=forecast_lines(run),
         steps=next_steps(audit, run) if audit else [],
         found=found.scores,

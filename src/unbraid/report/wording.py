@@ -17,6 +17,9 @@ _SCORES = {
     "roc_auc": "ROC AUC: How often a class's sample outranks another's; 0.5 is guessing.",
     "calibration_error": "Calibration error: The mean gap between confidence and accuracy.",
     "worst_group_accuracy": "Worst-group accuracy: On the hardest combination of class and style.",
+    "mae": "MAE: The mean absolute error, in the target's units.",
+    "r2": "R²: The share of the target's variance that is predicted; guessing its mean gives 0.",
+    "worst_site_mae": "Worst-site MAE: At the site with the largest error.",
     "gmig": "gMIG: How much more content says of the label than style does, from -1 to 1.",
     "style_leakage": "Style leakage: How well style tells the label; 0 is chance, 1 fully.",
     "elbo": "ELBO: Minus reconstruction and KL; nearer 0 is better. Read it beside gMIG or MIG.",
@@ -51,6 +54,11 @@ def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
             f"counting equally that is {scores['balanced_accuracy']:.1%}, where guessing gives "
             f"{1 / len(run.data.classes):.1%}."
         )
+    elif "mae" in scores:
+        lines.append(f"On {scored}, the prediction is off by {scores['mae']:.3g} on average.")
+        if "r2" in scores:
+            guessing = " That is no better than guessing the mean." * (scores["r2"] <= 0)
+            lines[-1] += f" R² is {scores['r2']:.2f}.{guessing}"
     else:
         lines.append(f"Scored on {scored}.")
     if run.config.method.content is None and run.config.method.decodes:

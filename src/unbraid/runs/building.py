@@ -12,6 +12,7 @@ from unbraid.core.seeds import torch_stream
 from unbraid.heads.base import Head
 from unbraid.heads.content import FixedContent
 from unbraid.heads.mlp import MlpHead
+from unbraid.heads.regression import Regressor
 from unbraid.modalities.format import Format
 from unbraid.modalities.registry import modality_named
 from unbraid.modalities.renderer import Renderer
@@ -53,6 +54,13 @@ def build_model(
         elif classes and "classifier" not in networks:
             head = MlpHead(width, classes, config.classifier, config.seed)
     return Built(Model(networks, modality_named(format_.kind).likelihood(format_)), head)
+
+
+def with_regressor(model: Model, config: RunConfig) -> Model:
+    """Adds the network that turns the content into a number. It must then adopt its weights."""
+    with torch_stream(config.seed, "regressor"):
+        model["regressor"] = Regressor(config.method.content or config.method.code_size)
+    return model
 
 
 def renderer_for(config: RunConfig, format_: Format, classes: int) -> type[Renderer[Any]]:

@@ -20,6 +20,9 @@ def fingerprint(dataset: Dataset) -> str:
     known += [column and column.numbers for column in columns]
     known += [dataset.pairs and dataset.pairs.rows, dataset.pairs and dataset.pairs.changes]
     known += [dataset.subjects.numbers] if dataset.subjects else []
+    known += [] if dataset.targets is None else [dataset.targets]
+    for name, values in dataset.covariates.items():
+        digest.update(ascii([name, values.tolist()]).encode())
     digest.update(ascii([column and column.names for column in columns]).encode())
     for array in known:
         digest.update(b"none" if array is None else np.asarray(array, "<f8").tobytes())

@@ -13,15 +13,19 @@ from typing import Any
 import numpy as np
 
 from unbraid._version import __version__
+from unbraid.adaptation.adapting import Adaptation
+from unbraid.adaptation.cells import Cells
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.files import write_json
+from unbraid.core.packing import packed, unpacked
 from unbraid.core.settings import flatten
 from unbraid.core.tensors import damaged, read_arrays, read_tensors, write_arrays, write_tensors
+from unbraid.harmonizing.harmonization import Harmonization
 from unbraid.methods.registry import code_digest
 from unbraid.modalities.renderer import Trained
 from unbraid.runs import schema
 from unbraid.runs.assessment import Assessment
-from unbraid.runs.building import CustomNetworks, build_model, renderer_for
+from unbraid.runs.building import CustomNetworks, build_model, renderer_for, with_regressor
 from unbraid.runs.config import RunConfig, config_from
 from unbraid.runs.held_out import unpack_held_out
 from unbraid.runs.run import DataRecord, Run
@@ -29,6 +33,7 @@ from unbraid.training.state import History
 
 _FORMAT_NAME = "unbraid run"
 _LIBRARIES = ("torch", "numpy", "scikit-learn")
+_SITE_MODELS = {"cells": Cells, "harmonization": Harmonization, "adaptation": Adaptation}
 _READERS: dict[str, Callable[[Path], Any]] = {
     ".json": lambda file: json.loads(file.read_bytes()),
     ".npz": read_arrays,
@@ -52,6 +57,9 @@ class RunFolder:
         self.groups = self.path / "groups.npz"
         self.drawing = self.path / "drawing.npz"
         self.training_hashes = self.path / "training_hashes.npz"
+        self.cells = self.path / "cells.npz"
+        self.harmonization = self.path / "harmonization.npz"
+        self.adaptation = self.path / "adaptation.npz"
         self.assessment = self.path / "assessment.json"
         self.metrics = self.path / "metrics.json"
         self.report = self.path / "report.html"
@@ -125,6 +133,9 @@ class RunFolder:
             write_arrays(self.drawing, run.renderer.pack())
         if isinstance(hashes := run.parts.get("training_hashes"), np.ndarray):
             write_arrays(self.training_hashes, {"hashes": hashes})
+        for name in _SITE_MODELS:
+            if part := getattr(run, name):
+                write_arrays(getattr(self, name), packed(part))
         if run.assessment:
             write_json(self.assessment, run.assessment.model_dump())
         self.write_manifest("finished", self.method_code)
@@ -188,6 +199,8 @@ class RunFolder:
         model, head = build_model(config, data.format, len(data.classes), own)
         if head:
             model["classifier"] = head.module
+        if data.cuts:
+            model = with_regressor(model, config)
         with damaged(self.weights):
             model.eval().load_state_dict(self._content(self.weights))
         parts = {
@@ -205,6 +218,9 @@ class RunFolder:
         parts["renderer"] = self._part(self.drawing, unpack) if renderer.saved else unpack({})
         if self.training_hashes.exists():
             parts["training_hashes"] = self._part(self.training_hashes, itemgetter("hashes"))
+        for name, kind in _SITE_MODELS.items():
+            if (file := getattr(self, name)).exists() or (kind is Adaptation and data.adapted):
+                parts[name] = self._part(file, partial(unpacked, kind))
         if self.assessment.exists():
             parts["assessment"] = self._part(self.assessment, Assessment.model_validate)
         return Run(config, data, model, parts)

@@ -30,6 +30,8 @@ def pack_held_out(data: TrainingData[Any], rows: np.ndarray) -> dict[str, np.nda
     for key, column in (("y", dataset.labels), ("style", dataset.styles)):
         if column:
             arrays |= {key: column.numbers[rows], f"{key}_names": np.array(column.names, str)}
+    if dataset.targets is not None:
+        arrays["target"] = dataset.targets[rows]
     if factors := dataset.factors:
         arrays |= {"factors": factors.values[rows], "factor_names": np.array(factors.names)}
     return arrays
@@ -43,4 +45,5 @@ def unpack_held_out(arrays: dict[str, np.ndarray]) -> Dataset:
 
     labels, styles = (column(Categories, key, f"{key}_names") for key in ("y", "style"))
     factors, ids = column(Factors, "factors", "factor_names"), arrays["id"].tolist()
-    return Dataset(Packed(arrays), "the held-out part", ids, labels, styles, factors)
+    known = ids, labels, styles, factors
+    return Dataset(Packed(arrays), "the held-out part", *known, targets=arrays.get("target"))

@@ -11,15 +11,20 @@ import torch
 from pydantic import BeforeValidator, SerializeAsAny
 from torch import Tensor
 
+from unbraid.adaptation.adapting import Adaptation, warn_of_new_sites
+from unbraid.adaptation.cells import Cells
 from unbraid.core.batch import Needs
 from unbraid.core.errors import UnbraidError, suggestion, warn
 from unbraid.core.posterior import Posterior
 from unbraid.core.progress import progress
+from unbraid.core.seeds import at_most
 from unbraid.core.settings import Settings
 from unbraid.data.dataset import MISSING, Dataset, ValueType
 from unbraid.data.inputs import Inputs, Rendered
 from unbraid.data.table import InputSpec
 from unbraid.groups.groups import Groups
+from unbraid.groups.style_axes import as_vectors
+from unbraid.harmonizing.harmonization import Harmonization
 from unbraid.methods.base import is_built_in
 from unbraid.modalities.base import Modality
 from unbraid.modalities.format import Format
@@ -34,7 +39,7 @@ from unbraid.splits.splits import Split
 from unbraid.training.state import History
 
 Prior = Literal["balanced", "training"]
-_DRAWN_AT_ONCE = 64
+_DRAWN_AT_ONCE, _WATCHED = 64, 2000
 _T = TypeVar("_T")
 _MEMORISED = (
     "The model has memorised their labels, so their codes, and swaps made from them, differ by "
@@ -44,7 +49,12 @@ _MEMORISED = (
 
 
 class DataRecord(Settings):
-    """What a run was trained on."""
+    """What a run was trained on.
+
+    Attributes:
+        cuts: where the run predicts a number, the ends of the ranges that are its `classes`.
+        adapted: `adapt` made the run, so it must not predict without its adaptation.
+    """
 
     source: str
     fingerprint: str
@@ -52,6 +62,8 @@ class DataRecord(Settings):
     classes: tuple[str, ...]
     label_type: ValueType
     columns: dict[str, str] = {}
+    cuts: tuple[float, ...] = ()
+    adapted: bool = False
 
 
 class _Part(Generic[_T]):
@@ -87,6 +99,25 @@ class Run:
     renderer = _Part[Renderer[Any]]()
     training_hashes = _Part[np.ndarray | None]()
     assessment = _Part[Assessment | None]()
+    cells = _Part[Cells | None]()
+    harmonization = _Part[Harmonization | None]()
+    adaptation = _Part[Adaptation | None]()
+
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        """Of the training sites, or of the style groups that stand in for them."""
+        return self.groups.names if self.groups else ()
+
+    @property
+    def why_not_harmonize(self) -> str:
+        """What keeps it from changing its kind of samples, with the remedy, or else nothing."""
+        if self.data.format.measured:
+            return ""
+        if not self.modality.redraws:
+            return f"Only pictures and numbers can be harmonised. {self.modality.redraw_hint}"
+        if not (self.config.method.decodes and self.renderer.draws_details):
+            return f"This run cannot draw pictures. {self.modality.redraw_hint}"
+        return ""
 
     @property
     def debiased(self) -> bool:
@@ -126,6 +157,12 @@ class Run:
     def encode(self, x: Tensor) -> Posterior:
         """The posterior of a preprocessed batch, without gradients."""
         return self.model.encode(x)
+
+    def vectors(self, x: Tensor, code: Tensor | None = None) -> np.ndarray:
+        """(B, F) what a batch is compared with the training data by: its features, or its codes."""
+        if self.modality.is_vector:
+            return as_vectors(x).numpy()[:, self.data.format.signal_columns]
+        return (self.encode(x).mean if code is None else code).numpy()
 
     def codes(self, dataset: Dataset) -> np.ndarray:
         """(N, D) posterior means."""
@@ -179,19 +216,20 @@ class Run:
             rows = slice(start, start + _DRAWN_AT_ONCE)
             if originals:
                 few = Originals(*(part[rows] for part in originals))
-                drawn += self.renderer.restyle(self._trained, code[rows], few)
+                drawn += self.renderer.restyle(self.trained, code[rows], few)
             else:
                 own = source.rows(rows) if source else None
-                drawn += self.renderer.draw(self._trained, code[rows], own)
+                drawn += self.renderer.draw(self.trained, code[rows], own)
         return drawn
 
     @torch.no_grad()
     def logits(self, code: Tensor) -> Tensor:
         """(B, classes), from whole codes and with the balanced prior."""
-        return self._trained.logits(code)
+        return self.trained.logits(code)
 
     @property
-    def _trained(self) -> Trained:
+    def trained(self) -> Trained:
+        """The model, as a renderer takes it."""
         return Trained(self.model, self.config.method.content)
 
     def check_prior(self, prior: str) -> None:
@@ -201,6 +239,8 @@ class Run:
                 "This run was trained without labels, so it has no classifier. Use encode, or "
                 "train on labelled data."
             )
+        if self.data.cuts and prior != "balanced":
+            raise UnbraidError("This run predicts a number, so it has no prior. Leave that out.")
         if prior not in get_args(Prior):
             raise UnbraidError(f"There is no prior {prior!r}. {suggestion(prior, get_args(Prior))}")
 
@@ -209,27 +249,51 @@ class Run:
     ) -> np.ndarray:
         """(rows, classes) probabilities, from the rows' inputs and codes."""
         logits = self.logits(code)
+        if self.adaptation and self.adaptation.fits and self.cells:
+            z, sites = (
+                self.cells.whitened(self.vectors(x, code)),
+                dataset.styles and dataset.styles[rows],
+            )
+            known = self.cells, self.group_names, z, logits.double().numpy(), sites
+            logits = torch.from_numpy(self.adaptation.logits(*known))
         if prior == "training" and self.offsets is not None:
             logits = logits + torch.from_numpy(self.offsets[self._groups_of(x, dataset, rows)])
         return logits.double().softmax(1).numpy()
 
-    def probabilities(
+    @torch.no_grad()
+    def regress(self, code: Tensor) -> np.ndarray:
+        """(B,) the predicted numbers, from whole codes."""
+        return self.model["regressor"](code[:, : self.config.method.content]).double().numpy()
+
+    def predictions(
         self, dataset: Dataset, prior: str = "balanced"
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Row numbers and their probabilities, a few at a time."""
+        """Row numbers with their class probabilities, or with their numbers, a few at a time."""
         self.check_prior(prior)
         # In float32 a row's result depends a little on the rows beside it. For vectors float64
         # costs next to nothing, but a user's own network may not take it.
         exact = self.data.format.shape == (self.data.format.vector_width,)
         exact &= self.config.network.own == "none" and is_built_in(type(self.config.method))
         run = replace(self, model=copy.deepcopy(self.model).double()) if exact else self
+        cells, watched, vectors = self.parts.get("cells"), at_most(dataset.rows, _WATCHED), []
         for rows, x in self.chunks(dataset):
             code = run.encode(x.double() if exact else x).mean
-            yield rows, run.classify(code, x, dataset, rows, prior)
+            vectors.append(self.vectors(x, code)[np.isin(rows, watched)])
+            yield (
+                rows,
+                run.regress(code)
+                if self.data.cuts
+                else run.classify(code, x, dataset, rows, prior),
+            )
+        if isinstance(cells, Cells) and not isinstance(dataset.samples, Packed):
+            sites = dataset.styles and dataset.styles[watched]
+            warn_of_new_sites(
+                cells, self.adaptation, cells.whitened(np.concatenate(vectors)), sites
+            )
 
     def predict_proba(self, dataset: Dataset, prior: str = "balanced") -> np.ndarray:
-        """(N, classes), in the order of `data.classes`."""
-        return np.concatenate([shares for _, shares in self.probabilities(dataset, prior)])
+        """(N, classes), in the order of `data.classes`. Or (N,) predicted numbers."""
+        return np.concatenate([shares for _, shares in self.predictions(dataset, prior)])
 
     def _groups_of(self, x: Tensor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
         if not (self.debiased and self.groups):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from unbraid.groups.combat import ComBat
+from unbraid.harmonizing.combat import ComBat
 from unbraid.metrics.classification import recalls
 from unbraid.splits.folds import Fold
 

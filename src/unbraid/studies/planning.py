@@ -69,6 +69,8 @@ def plan_study(comparison: Comparison, timed: bool = False) -> StudyPlan:
         raise UnbraidError("--rare-share is a share from 0 to 0.5. For 1%, write 0.01.")
     variants = dict(map(_variant, comparison.methods))
     dataset = comparison.dataset or open_data(comparison.data, comparison.read_options)
+    if comparison.seen_styles and dataset.targets is not None:
+        raise UnbraidError("--seen-styles withholds classes, and --target has none. Use validate.")
     if comparison.seen_styles or comparison.left_out:
         dataset = with_styles(dataset) if comparison.seen_styles else with_sites(dataset)
     identity, dataset = fingerprint(dataset), thinned(dataset, comparison.max_per_class)

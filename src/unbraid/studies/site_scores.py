@@ -1,5 +1,7 @@
 """Scoring a run at a site that it never saw, beside its peers."""
 
+from typing import Any
+
 import numpy as np
 
 from unbraid.core.errors import UnbraidError
@@ -11,29 +13,44 @@ from unbraid.pipeline.vectors import vectors_of
 from unbraid.runs.run import Run
 from unbraid.splits.folds import site_folds
 from unbraid.splits.splits import units_of
-from unbraid.studies.peers import PEERS, Rows, tuned
+from unbraid.studies import peers, regression_peers
+from unbraid.studies.peers import Rows
 
 _MAX_PEER_ROWS, _MAX_TUNING_ROWS = 10_000, 2500
 
 
 def site_scores(run: Run, dataset: Dataset) -> dict[str, float]:
-    """At the site that was left out: the run's balanced accuracy, and each peer's."""
+    """At the site that was left out: the balanced accuracy, or MAE, of the run and each peer."""
     assert dataset.labels is not None and dataset.styles is not None
     y, sites = dataset.labels.matched_to(run.data.classes).numbers, dataset.styles.numbers
-    test = run.split.held_out[y[run.split.held_out] >= 0]
+    test = run.split.held_out[(y[run.split.held_out] >= 0) | bool(run.data.cuts)]
     if not len(test):
         raise UnbraidError("Every sample of this site is of a subject that another site has too.")
     train, inputs = at_most(run.split.train, _MAX_PEER_ROWS), run.inputs(dataset)
     codes = (run.encode(x).mean for x in inputs.chunks(test))
-    guesses = {"unbraid": np.concatenate([run.logits(code).argmax(1) for code in codes])}
+    family: Any = peers if dataset.targets is None else regression_peers
+    if dataset.targets is None:
+        guesses = {"unbraid": np.concatenate([run.logits(code).argmax(1) for code in codes])}
+    else:
+        guesses, y = {"unbraid": np.concatenate(list(map(run.regress, codes)))}, dataset.targets
     x, new = vectors_of(inputs, train), vectors_of(inputs, test)
     columns = run.data.format.signal_columns if run.modality.is_vector else None
     features = Features.fit(x, columns, 1024 if run.modality.is_vector else 128)
     known = Rows(features(x), y[train], sites[train])
     few = at_most(np.arange(len(train)), _MAX_TUNING_ROWS)
     folds = site_folds(sites[train[few]], units_of(dataset, train[few]), 3)
-    for name, (peer, grid) in PEERS.items():
-        setting = tuned(peer, grid, known.at(few), folds)
+    for name, (peer, grid) in family.PEERS.items():
+        setting = family.tuned(peer, grid, known.at(few), folds)
         guesses[name] = peer(known, features(new), sites[test], setting)
+    if dataset.targets is not None:
+        return _errors(guesses, y[test])
     scores = {name: float(recalls(guessed, y[test]).mean()) for name, guessed in guesses.items()}
     return scores | {"samples": len(test), "classes": len(set(y[test]))}
+
+
+def _errors(guesses: dict[str, np.ndarray], y: np.ndarray) -> dict[str, float]:
+    """With what it takes to work out R² over several sites."""
+    scores = {"samples": len(y), "mean": y.mean(), "variance": y.var()}
+    for name, guessed in guesses.items():
+        scores |= {name: np.abs(guessed - y).mean(), f"{name}_mse": np.square(guessed - y).mean()}
+    return {name: float(value) for name, value in scores.items()}

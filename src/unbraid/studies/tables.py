@@ -30,7 +30,7 @@ def describe(result: Result) -> str:
     job, outcome = result.job, f"failed. {result.error}"
     split = "" if job.split is None else f"split {job.split}"
     place = [job.method, condition(job), split, f"seed {job.settings['seed']}"]
-    leads = ("unbraid", "unseen_accuracy", "accuracy", "mig", "reconstruction")
+    leads = ("unbraid", "unseen_accuracy", "accuracy", "mae", "mig", "reconstruction")
     if lead := next((key for key in leads if key in result.scores), None):
         outcome = f"{lead.replace('_', ' ')} {result.scores[lead]:.3f}"
     return f"{', '.join(filter(None, place))}: {outcome}"

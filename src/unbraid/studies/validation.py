@@ -25,6 +25,7 @@ from unbraid.studies.planning import Comparison
 from unbraid.studies.protocols import with_sites
 
 MODELS = {"unbraid": "unbraid", "logistic": "logistic regression", "combat": "after ComBat"}
+REGRESSORS = {"unbraid": "unbraid", "ridge": "ridge regression", "combat": "after ComBat"}
 _MAX_SITES = 100
 
 
@@ -34,6 +35,17 @@ class Validation(NamedTuple):
     table: str
     lines: list[str]
     failed: int
+
+
+class _Summary(NamedTuple):
+    """A row holds its site, the `counts`, the `models`' scores by the `measure`, and `more`."""
+
+    measure: str
+    counts: tuple[str, ...]
+    models: dict[str, str]
+    rows: list[list[Any]]
+    lines: list[str]
+    more: tuple[str, ...] = ()
 
 
 def validate(
@@ -47,18 +59,28 @@ def validate(
     comparison = Comparison(data, options, [method], settings, seeds=1, left_out=sites)
     results = compare(comparison, out, workers)
     done = [result for result in results if not result.error]
-    rows: list[list[Any]] = [
-        [job.left_out, int(scores["samples"]), int(scores["classes"]), *map(scores.get, MODELS)]
-        for job, scores in ((result.job, result.scores) for result in done)
+    summary = (_of_classes if dataset.targets is None else _of_numbers)(done)
+    header, rows = [*summary.counts, *summary.models], summary.rows
+    write_csv(out / "validation.csv", ["site", *header, *summary.more], rows)
+    lines = summary.lines + [tables.describe(result) for result in results if result.error]
+    scores = {name: [r.scores[key] for r in done] for key, name in summary.models.items()}
+    chart = done and charts.by_site([row[0] for row in rows], scores, summary.measure)
+    shown = {
+        "source": Path(data).name,
+        "lines": lines,
+        "chart": chart and embedded("svg+xml", chart),
+    }
+    write_text(out / "validation.html", render("validation.html", summary=summary, **shown))
+    first = 1 + len(summary.counts)
+    body = [
+        [
+            tables.as_text(row[0]),
+            *map(str, row[1:first]),
+            *(f"{v:.3f}" for v in row[first : first + 3]),
+        ]
+        for row in rows
     ]
-    write_csv(out / "validation.csv", ["site", "samples", "classes", *MODELS], rows)
-    lines = _finding(done) + [tables.describe(result) for result in results if result.error]
-    scores = {name: [result.scores[key] for result in done] for key, name in MODELS.items()}
-    chart = done and embedded("svg+xml", charts.by_site([row[0] for row in rows], scores))
-    page = render("validation.html", source=Path(data).name, lines=lines, rows=rows, chart=chart)
-    write_text(out / "validation.html", page)
-    body = [[tables.as_text(r[0]), *map(str, r[1:3]), *(f"{v:.3f}" for v in r[3:])] for r in rows]
-    table = tables.as_markdown([["site", "samples", "classes", *MODELS.values()], *body])
+    table = tables.as_markdown([["site", *summary.counts, *summary.models.values()], *body])
     return Validation(table, lines, len(results) - len(done))
 
 
@@ -71,6 +93,8 @@ def _testable_sites(dataset: Dataset) -> list[str]:
             f"validate trains once for each site, and takes 2 to {_MAX_SITES} of them, but there "
             f"are {len(sites.present):,}. Check the column that --site names."
         )
+    if dataset.targets is not None:
+        return list(sites.present)
     testable = []
     for name in sites.present:
         here = sites.numbers == sites.names.index(name)
@@ -81,6 +105,56 @@ def _testable_sites(dataset: Dataset) -> list[str]:
     if rest := [name for name in sites.present if name not in testable]:
         warn(f"{some_of(rest)} cannot be left out, since the other sites lack the classes.")
     return testable
+
+
+def _of_classes(results: Sequence[Result]) -> _Summary:
+    rows: list[list[Any]] = [
+        [job.left_out, int(scores["samples"]), int(scores["classes"]), *map(scores.get, MODELS)]
+        for job, scores in ((result.job, result.scores) for result in results)
+    ]
+    return _Summary("balanced accuracy", ("samples", "classes"), MODELS, rows, _finding(results))
+
+
+def _of_numbers(results: Sequence[Result]) -> _Summary:
+    rows: list[list[Any]] = []
+    for job, scores in ((result.job, result.scores) for result in results):
+        variance = scores["variance"]
+        r2 = (1 - scores[f"{key}_mse"] / variance if variance else None for key in REGRESSORS)
+        rows.append([job.left_out, int(scores["samples"]), *map(scores.get, REGRESSORS), *r2])
+    more, lines = tuple(f"{key}_r2" for key in REGRESSORS), _errors(results) if results else []
+    return _Summary("mean absolute error", ("samples",), REGRESSORS, rows, lines, more)
+
+
+def _errors(results: Sequence[Result]) -> list[str]:
+    each = {
+        key: np.array([result.scores[key] for result in results])
+        for key in results[0].scores
+        if key != "cpu_seconds"
+    }
+    weights = each["samples"] / each["samples"].sum()
+    variance = weights @ (each["variance"] + (each["mean"] - weights @ each["mean"]) ** 2) or np.nan
+    ours, plain, combat = (
+        f"{weights @ each[key]:.3g} (R² {1 - weights @ each[f'{key}_mse'] / variance:.2f})"
+        for key in REGRESSORS
+    )
+    lines = [
+        f"At sites that it has not seen, unbraid's mean absolute error over all samples is {ours}. "
+        f"That of ridge regression is {plain}, and after ComBat {combat}."
+    ]
+    if len(results) > 2:
+        best = min(("ridge", "combat"), key=lambda key: each[key].sum())
+        name = "ridge regression" if best == "ridge" else "ComBat"
+        lines.append(_lead(name, each[best] - each["unbraid"], ".3g", ""))
+    return lines
+
+
+def _lead(name: str, lead: np.ndarray, digits: str, unit: str) -> str:
+    margin = stats.t.ppf(0.975, len(lead) - 1) * stats.sem(lead)
+    clear = "is clear" if abs(lead.mean()) > margin else "could be chance"
+    return (
+        f"Against the better of those, {name}, unbraid's lead is {lead.mean():+{digits}} ± "
+        f"{margin:{digits}}{unit} (95% interval over the sites). That difference {clear}."
+    )
 
 
 def _finding(results: Sequence[Result]) -> list[str]:
@@ -98,13 +172,7 @@ def _finding(results: Sequence[Result]) -> list[str]:
     if len(mixed) > 2:
         is_plain = plain.sum() >= combat.sum()
         name, best = ("logistic regression", plain) if is_plain else ("ComBat", combat)
-        lead = 100 * (ours - best)
-        margin = stats.t.ppf(0.975, len(lead) - 1) * stats.sem(lead)
-        clear = "is clear" if abs(lead.mean()) > margin else "could be chance"
-        lines.append(
-            f"Against the better of those, {name}, unbraid's lead is {lead.mean():+.1f} ± "
-            f"{margin:.1f} points (95% interval over the sites). That difference {clear}."
-        )
+        lines.append(_lead(name, 100 * (ours - best), ".1f", " points"))
     if single := len(results) - len(mixed):
         lines.append(f"{single} of the sites have only one class, and are not in these means.")
     return lines

@@ -103,6 +103,13 @@ class EmbeddingFormat(Format):
 
         return Inputs(take, show, chunk=64)
 
+    @property
+    def range_in_files(self) -> float:
+        return self.pictures.range_in_files
+
+    def changed(self, array: np.ndarray, change: Tensor) -> np.ndarray:
+        return self.pictures.changed(array, change)
+
     def restore(self, pictures: Sequence[Any]) -> np.ndarray:
         """(N, H, W, 3) bytes."""
         return (255 * torch.stack(list(pictures)).permute(0, 2, 3, 1)).round().byte().numpy()

@@ -27,6 +27,7 @@ class Gallery(Renderer[EmbeddingFormat]):
     features: np.ndarray
     pictures: np.ndarray
     saved: ClassVar[tuple[str, ...]] = ("features", "pictures")
+    draws_details = False
     note = "Nearest training pictures, not decoded"
     explanation = (
         "A backbone's features cannot be turned back into pixels, so each result is the training "

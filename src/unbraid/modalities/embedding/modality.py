@@ -47,7 +47,8 @@ class Embedding(Modality[EmbeddingFormat]):
     kind, format, called = "features", EmbeddingFormat, "a backbone's features"
     holds, renders = "paths", Tensor
     pretrained, packed_as = True, torch.float16
-    refiner = Restyler
+    refiner, redraws = Restyler, True
+    redraw_hint = "Train with labels and --set drawing.steps=3000, or with --backbone none."
     # A style changes what a class looks like here, and does not just shift it, as LDA assumes.
     classifiers = "logistic"
     style_source, styles_blend = "an early layer of the backbone", True

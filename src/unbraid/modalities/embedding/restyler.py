@@ -50,7 +50,7 @@ class Restyler(Gallery):
     scale: np.ndarray
     generator: RestylingUNet
     saved = (*Gallery.saved, "scale", "generator")
-    restyles = True
+    restyles = draws_details = True
 
     @classmethod
     def require(cls, settings: DrawingSettings) -> None:
@@ -87,16 +87,21 @@ class Restyler(Gallery):
         )
 
     def restyle(self, trained: Trained, code: Tensor, originals: Originals) -> list[Tensor]:
-        centre, spread = torch.from_numpy(self.scale)
-        own, new = (
-            (torch.cat([part[:, trained.content :], palette(x)], 1) - centre) / spread
-            for part, x in ((originals.code, originals.content), (code, originals.style))
-        )
+        own = self.styles(trained, originals.code, originals.content)
+        new = self.styles(trained, code, originals.style)
         condition = _condition(trained.logits(code), own, new)
         drawn = self.generator(originals.content, condition).clamp(0, 1)
         # A grey donor's style has no colour, whatever tint the network leaves.
         grey = (originals.style.diff(dim=1) == 0).flatten(1).all(1).view(-1, 1, 1, 1)
         return list(drawn.where(~grey, drawn.mean(1, keepdim=True)))
+
+    def styles(self, trained: Trained, code: Tensor, pictures: Tensor) -> Tensor:
+        centre, spread = torch.from_numpy(self.scale)
+        return (torch.cat([code[:, trained.content :], palette(pictures)], 1) - centre) / spread
+
+    def redraw(self, trained: Trained, code: Tensor, pictures: Tensor, styles: Tensor) -> Tensor:
+        condition = _condition(trained.logits(code), self.styles(trained, code, pictures), styles)
+        return self.generator(pictures, condition).clamp(0, 1)
 
     def at_drawn_size(self, swaps: Sequence[Rendered]) -> list[Tensor]:
         return list(resized(torch.from_numpy(np.array(swaps)), (GALLERY_SIDE, GALLERY_SIDE)))

@@ -136,6 +136,19 @@ class PictureFormat(Format):
         array = (resized(pictures, self.source_size) * (self.high - self.low) + self.low).numpy()
         return {"HW": array[:, 0], "HWC": array.transpose(0, 2, 3, 1), "CHW": array}[self.axes]
 
+    @property
+    def range_in_files(self) -> float:
+        return self.file_scale[1] - self.file_scale[0]
+
+    def changed(self, array: np.ndarray, change: Tensor) -> np.ndarray:
+        channels, *size = picture_shape(array.shape, axes := self._axes_of(array.shape))
+        change = resized_by(change, (size[0], size[1]), blocks=False) * (self.high - self.low)
+        added = (change.mean(1, keepdim=True) if channels == 1 else change).numpy()
+        moved = array + {"HW": added[:, 0], "HWC": added.transpose(0, 2, 3, 1), "CHW": added}[axes]
+        # Past black or white a pixel would mean nothing, unless it was there before.
+        moved = moved.clip(np.minimum(array, self.low), np.maximum(array, self.high))
+        return moved if array.dtype.kind == "f" else moved.round()
+
     def resizing(self) -> tuple[Tensor, Tensor]:
         """Matrices to put before and after a picture of `source_size`, which bring it to ours."""
         height, width = self.source_size

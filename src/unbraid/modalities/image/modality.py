@@ -43,7 +43,8 @@ class Image(Modality[PictureFormat]):
     holds, renders = "paths", Tensor
     networks = ("convolutional", "mlp", "windowed", "clear", "standard")
     is_vector, converts_quickly, packed_as = False, True, torch.float16
-    refiner = Refiner
+    refiner, redraws = Refiner, True
+    redraw_hint = "Train an autoencoder, such as the default method."
     style_source = "their pixels"
     blind_spot = (
         "This check sees tone, colour and texture. It cannot see a nuisance that is an object in "

@@ -93,6 +93,20 @@ class TableFormat(Format):
             parts[column.name] = list(range(start, start := start + len(column.levels)))
         return parts
 
+    @property
+    def measured(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.of_numbers[: self.continuous])
+
+    def measurements(self, samples: Any, rows: np.ndarray) -> np.ndarray:
+        return self._numbers(*self._matched(samples))(rows)[:, : self.continuous]
+
+    def source_names(self, samples: Any) -> list[str]:
+        return list(map(self._matched(samples)[1].__getitem__, self.measured))
+
+    def source_places(self, array: np.ndarray) -> list[int]:
+        place = {name: number for number, name in enumerate(self.offered)}
+        return [place[name] for name in self.measured]
+
     def check(self, samples: Any) -> None:
         samples, names = self._matched(samples)
         numeric, start = self.of_numbers, samples.table.start if isinstance(samples, Records) else 0

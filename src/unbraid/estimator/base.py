@@ -1,5 +1,6 @@
-"""The scikit-learn face of a run."""
+"""What the classifier and the regressor share: settings, codes, swaps, adapting and saving."""
 
+import copy
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,30 +10,28 @@ from typing import Any, Self
 import numpy as np
 import pandas
 import torch
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state
 from torch import nn
 
-from unbraid.core.errors import UnbraidError, warn
+from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.settings import flatten
-from unbraid.data.dataset import Dataset, typed
+from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Rendered
 from unbraid.data.texts import Texts
 from unbraid.evaluation import editing
 from unbraid.evaluation.scoring import evaluate
 from unbraid.methods.base import Method, Recipe
-from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.methods.importing import resolved
 from unbraid.methods.registry import method_named, registered
+from unbraid.pipeline import adapting
 from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
-from unbraid.report.run_page import write_report
-from unbraid.runs.claiming import claimed
+from unbraid.report.adapting_words import adaptation_lines
+from unbraid.report.run_page import write_run
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
-from unbraid.runs.schema import to_saved
-from unbraid.training.settings import HARDWARE
 
 _AT_ONCE = 64
 
@@ -64,55 +63,10 @@ class Codes:
         return None if self.content_size is None else self.code[:, self.content_size :]
 
 
-class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
-    """Learns a short code for each sample and, from labels, a classifier on the code's content.
+class Estimator(TransformerMixin, BaseEstimator):
+    """A run with the face of scikit-learn. `Disentangler` explains the parameters."""
 
-    It is a scikit-learn classifier and transformer, so it works in pipelines and searches.
-
-    Args:
-        method: a name such as "clear", "file.py:Class", or an object with its settings, such as
-            `unbraid.methods.Clear(beta=0.1)`. By default it is "clear-debiased" for labels,
-            "sw-vae" for pairs or factors, and "beta-tcvae" for samples alone.
-        preset: where the settings that you leave out come from: "fast", our best recipe for the
-            data, or "paper", the published one.
-        steps: updates of the weights; by default the preset's number. On tables, text and a
-            backbone, the default method selects its classifier first, and this does not change it.
-        device: "auto" (CUDA or else the CPU), "cpu", "cuda" or "mps".
-        settings: any other settings by their dotted names, such as `{"data.held_out": 0}` to train
-            on every sample. The command `unbraid list settings` shows them all.
-        backbone: a frozen pretrained model, by its name on the Hugging Face hub or its folder.
-            Pictures are then learned from its features, in place of their pixels.
-        encoder: your own module, from a batch of B samples to (B, 2 * code size): means, then
-            log-variances. It is copied, and the copy is trained.
-        decoder: your own module, from (B, code size) to samples. For pictures it gives logits.
-        random_state: the seed of the split, the weights and the batches.
-
-    Examples:
-        >>> import unbraid
-        >>> from sklearn.datasets import load_wine
-        >>> from sklearn.model_selection import train_test_split
-        >>> X, X_new, y, y_new = train_test_split(*load_wine(return_X_y=True), random_state=0)
-        >>> model = unbraid.Disentangler(steps=200).fit(X, y)
-        >>> model.score(X_new, y_new) > 0.9
-        True
-        >>> codes = model.encode(X_new)
-        >>> codes.content.shape, codes.style.shape
-        ((45, 5), (45, 27))
-        >>> model.swap(content=X_new[:2], style=X_new[2:5]).shape
-        (2, 3, 13)
-
-        In cross-validation `groups` goes to the splitter, and `params` to `fit`.
-
-        >>> from sklearn.model_selection import GroupKFold, cross_val_score
-        >>> site = [row % 2 for row in range(len(X))]
-        >>> model = unbraid.Disentangler(steps=5, settings={"classifier.select": "lda"})
-        >>> known = {"groups": site, "params": {"sites": site}}
-        >>> cross_val_score(model, X, y, cv=GroupKFold(2), **known).shape
-        (2,)
-    """
-
-    # With metadata routing, sites and subjects arrive unasked, and groups go to the splitter.
-    __metadata_request__fit = {"sites": True, "subjects": True, "groups": False}
+    run_: Run
 
     def __init__(
         self,
@@ -144,42 +98,12 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        *,
-        groups: Any = None,
-        factors: Any = None,
-        pairs: Any = None,
-        sites: Any = None,
-        subjects: Any = None,
-    ) -> Self:
-        """Trains on four fifths of the samples, and holds the rest out for `evaluate`.
-
-        Args:
-            X: N samples. Rows are a DataFrame or an array (N, F). Pictures are an array (N, H, W),
-                (N, H, W, C) or (N, C, H, W), or a list of files or Pillow images. Texts are a list
-                of strings. A torch Dataset, a path and a built-in name work too.
-            y: (N,) class labels of any type. None or NaN marks a sample without one.
-            groups: (N,) each sample's style, only to score by. To train with it, use `sites`.
-            factors: (N, K) true factors. Pairs are drawn from them, and the code scored by them.
-            pairs: (N, ...) a partner for each sample, or (P, 2) row numbers; or a tuple of either
-                and k, the number of factors in which each pair differs.
-            sites: (N,) each sample's site or scanner, for training to guard against; or (N, S)
-                columns that together make the site. Predicting never needs them.
-            subjects: (N,) the patient or unit of each sample. A subject's samples are all held
-                out, or none of them.
-
-        Returns:
-            The fitted model itself.
-        """
-        dataset = dataset_from(X, y, groups, factors, pairs, subjects=subjects, sites=sites)
+    def _fit(self, dataset: Dataset, has_groups: bool) -> Self:
         plan = make_plan(dataset, self._dotted())
         debiasing = plan.config.method.debiasing
-        if groups is not None and debiasing and debiasing.groups != "given":
+        if has_groups and debiasing and debiasing.groups != "given":
             warn("groups= serves only the scores. For training to use them, pass them as sites=.")
-        self.run_ = fit(plan, own=_own(self.encoder, self.decoder))
+        self.run_ = fit(plan, own=own_networks(self.encoder, self.decoder))
         return self
 
     def _dotted(self) -> dict[str, Any]:
@@ -197,7 +121,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
                     dotted["method.name"] = method_named(resolved(self.method))
         if self.backbone is not None:
             dotted["data.backbone"] = os.fspath(self.backbone)
-        if own := list(_own(self.encoder, self.decoder)):
+        if own := list(own_networks(self.encoder, self.decoder)):
             dotted["network.own"] = "both" if len(own) == 2 else own[0]
         dotted |= flatten(self.settings or {})
         return dotted if self.steps is None else dotted | {"training.steps": self.steps}
@@ -206,14 +130,6 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _run(self) -> Run:
         check_is_fitted(self, "run_")
         return self.run_
-
-    @property
-    def classes_(self) -> np.ndarray:
-        """The labels, of the type they were given in, in the order of `predict_proba`'s columns."""
-        data = self._run.data
-        if not data.classes:
-            raise AttributeError("The model was fitted without labels, so it has no classes_.")
-        return np.sort(typed(data.classes, data.label_type))
 
     @property
     def n_features_in_(self) -> int:
@@ -232,40 +148,48 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
             raise AttributeError("Only a model of tables or vectors counts its features.")
         return format_
 
-    def _new(self, X: Any) -> Dataset:
-        return dataset_from(X, need_labels=False, expected=self._run.input_spec)
+    def _new(self, X: Any, **known: Any) -> Dataset:
+        return dataset_from(X, need_labels=False, expected=self._run.input_spec, **known)
 
     def _encoded(self, dataset: Dataset) -> editing.EncodedSamples:
         return editing.EncodedSamples.of(self._run, self._run.inputs(dataset), dataset.rows)
 
-    def predict_proba(self, X: Any, prior: str = "balanced") -> np.ndarray:
-        """The probability of each class for each sample.
+    def adapt(self, X: Any, sites: Any = None, *, covariates: Any = None) -> Self:
+        """Fits a copy to unlabelled samples from new sites, or to more samples from known ones.
+
+        Where the evidence is poor it changes no prediction, and warns. The copy's `adaptation_`
+        says what was found and done.
 
         Args:
             X: N samples of the kind that trained the model.
-            prior: "balanced" takes every class as equally likely in every style. "training" puts
-                back the shares seen in training, and suits data that is like the training data.
+            sites: (N,) each sample's site. By default they are all from one new site.
+            covariates: as in `fit`. They help `unbraid harmonize` with a new site.
 
         Returns:
-            (N, classes), with the columns in the order of `classes_`.
+            Another fitted model. This one stays as it is.
         """
-        data = self._run.data
-        shares = self._run.predict_proba(self._new(X), prior)
-        # scikit-learn's scorers expect text labels in alphabetical order, "10" before "2".
-        return shares[:, typed(data.classes, data.label_type).argsort()]
+        adapted = copy.copy(self)
+        adapted.run_ = adapting.adapt(self._run, self._new(X, sites=sites, covariates=covariates))
+        lines = adaptation_lines(adapted.run_, self._run)
+        found = adapted.run_.adaptation
+        if found and found.outcomes and not found.fits:
+            warn(" ".join(lines))
+        for line in lines:
+            log.info(line)
+        return adapted
 
-    def predict(self, X: Any, prior: str = "balanced") -> np.ndarray:
-        """The likeliest class of each sample.
+    @property
+    def adaptation_(self) -> pandas.DataFrame:
+        """A row for each site that `adapt` saw. Only an adapted model has it.
 
-        Args:
-            X: N samples of the kind that trained the model.
-            prior: "balanced" or "training", as in `predict_proba`.
-
-        Returns:
-            (N,) labels, of the type that `fit` was given.
+        Its columns are `samples`, the distances `shift` and `scatter`, the `decision`, and how
+        many predictions `changed`.
         """
-        best = self.predict_proba(X, prior).argmax(1)
-        return self.classes_[best]
+        if (found := self._run.adaptation) is None:
+            raise AttributeError("Only the model that adapt returns has adaptation_.")
+        rows = [(o.site, o.rows, *o.novelty[:2], o.decision, o.changed) for o in found.outcomes]
+        names = ["site", "samples", "shift", "scatter", "decision", "changed"]
+        return pandas.DataFrame(rows, columns=names).set_index("site")
 
     def encode(self, X: Any) -> Codes:
         """The code of each sample. It warns of training samples, whose codes give the label away.
@@ -368,7 +292,7 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
 
         Args:
             X: N samples to score. By default, those that `fit` held out.
-            y: (N,) their labels, for accuracy, gMIG and the like.
+            y: (N,) their labels or targets, for accuracy, gMIG and the like.
             groups: (N,) their styles, for the accuracy of the worst group.
             factors: (N, K) their true factors, for MIG, DCI and the like.
 
@@ -388,66 +312,11 @@ class Disentangler(ClassifierMixin, TransformerMixin, BaseEstimator):
             path: the folder, which is made if need be.
             overwrite: replace a run that is there, once this one is written whole.
         """
-        run, folder = self._run, RunFolder(Path(path))
-        run.require_whole()
         remedy = "Pass overwrite=True, or choose another path."
-        with claimed(folder, overwrite=overwrite, remedy=remedy) as target:
-            target.begin(run.config, run.data)
-            target.finish(run)
-            write_report(run, target)
+        write_run(self._run, RunFolder(Path(path)), overwrite, remedy)
 
 
-def _own(encoder: nn.Module | None, decoder: nn.Module | None) -> dict[str, nn.Module]:
+def own_networks(encoder: nn.Module | None, decoder: nn.Module | None) -> dict[str, nn.Module]:
+    """Those that were given, by name."""
     modules = {"encoder": encoder, "decoder": decoder}
     return {name: module for name, module in modules.items() if module is not None}
-
-
-def load(
-    path: str | os.PathLike[str],
-    *,
-    encoder: nn.Module | None = None,
-    decoder: nn.Module | None = None,
-) -> Disentangler:
-    """Opens a saved run. It needs no training data, and unpickles nothing.
-
-    Args:
-        path: a folder that `Disentangler.save` or `unbraid train` wrote, in any release.
-        encoder: if the run had an encoder of your own, that module again, trained or not.
-        decoder: likewise.
-
-    Returns:
-        The fitted model.
-
-    Examples:
-        >>> import unbraid
-        >>> from sklearn.datasets import load_iris
-        >>> X, y = load_iris(return_X_y=True)
-        >>> unbraid.Disentangler(steps=100).fit(X, y).save("iris")
-        >>> unbraid.load("iris").predict(X[:2]).tolist()
-        [0, 0]
-    """
-    run = RunFolder(Path(path)).load(_own(encoder, decoder))
-    config = run.config
-    rest = {k: v for k, v in config.dotted().items() if "." in k and not k.startswith("method.")}
-    for key in ("steps", "epochs", *HARDWARE):
-        del rest[f"training.{key}"]
-    del rest["network.own"]
-    # What training chose for this method is chosen again, so that another method can be fitted.
-    default = type(config.method) is ClearDebiased and config.preset == "fast"
-    if default and config.classifier.select == run.modality.classifiers:
-        del rest["classifier.select"]
-    usual = run.modality.drawing_steps(config.method, len(run.data.classes), config.dotted())
-    if 0 < config.drawing.steps == usual:
-        del rest["drawing.steps"], rest["data.rewording"]
-    model = Disentangler(
-        config.method,
-        preset=config.preset,
-        steps=config.training.steps,
-        backbone=rest.pop("data.backbone"),
-        settings=to_saved("settings", rest),
-        encoder=encoder,
-        decoder=decoder,
-        random_state=config.seed,
-    )
-    model.run_ = run
-    return model

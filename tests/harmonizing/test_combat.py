@@ -1,6 +1,6 @@
 import numpy as np
 
-from unbraid.groups.combat import ComBat
+from unbraid.harmonizing.combat import ComBat
 
 ROW = np.arange(12)
 SITES = ROW % 2

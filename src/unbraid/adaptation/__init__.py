@@ -1,0 +1,1 @@
+"""Fitting a trained classifier to new sites, from their unlabelled samples."""

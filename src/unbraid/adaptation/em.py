@@ -1,0 +1,112 @@
+"""Finding where each class lies at each site, by EM over labelled and unlabelled rows together."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from unbraid.adaptation.cells import Cells, Variances, distances, fit_cells
+from unbraid.groups.shifts import place
+
+_ROUNDS = 8
+_CELL_SHARE = 0.25  # of the cells' variance, since wrong guesses inflate it
+_TRUST = (1.5, 10.0)  # the least and the most weight of the cells' logits, against the classifier's
+_MAX_WEIGHT = 0.25
+_HALF_ROWS = 20  # a site with so many rows gets half the weight
+_RARE = 0.5  # of an even share; below it a class is taken to be nearly absent
+_GAIN, _GAIN_A_ROW, _MAX_VARIANCE = 6.0, 0.05, 1.75  # what a displaced site must show, in nats
+_PRESENT, _LOST = 0.25, 0.4  # of an even share, and of the class's share
+
+
+class SiteFit(NamedTuple):
+    """The logits at one site are `own * log p(class) + weight * cell logits + offsets`.
+
+    Attributes:
+        means: (K, F), whitened.
+        variances: (K,) of a row about each.
+        shares: (K,) of the classes, as estimated.
+        own: 1, or 0 where the site is displaced so far that the classifier is no guide.
+    """
+
+    means: np.ndarray
+    variances: np.ndarray
+    shares: np.ndarray
+    weight: float
+    own: float
+
+    def likelihoods(self, z: np.ndarray, leverage: np.ndarray | float = 0.0) -> np.ndarray:
+        """(N, K) logarithms. With each row's `leverage` on the means, that row is left out."""
+        squares = distances(z, self.means) / (1 - leverage) ** 2
+        return -(squares / self.variances + z.shape[1] * np.log(self.variances)) / 2
+
+    def logits(self, z: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        """From whitened rows and the classifier's logits. Only nearly absent classes lose out."""
+        offsets = np.log(np.minimum(1, self.shares * len(self.shares) / _RARE))
+        return self.own * log_softmax(logits, 1) + self.weight * self.likelihoods(z) + offsets
+
+
+def displaced(cells: Cells, z: np.ndarray, logits: np.ndarray) -> np.ndarray | None:
+    """Better logits for one site's rows, if its shift has clearly misled the classifier.
+
+    One shift must explain the rows well, and reveal every class: with some absent, it could as well
+    lay one class on another. And the classifier must have lost most of a class.
+    """
+    known = cells.fitted
+    means, usual = known.means.mean(0), known.variances.sites
+    best, as_read = place(z, means, usual), place(z, means, usual, softmax(logits, 1))
+    clear = best.fit - as_read.fit > _GAIN + _GAIN_A_ROW * len(z) and best.variance < _MAX_VARIANCE
+    found, read = (
+        np.bincount(one.argmax(1), minlength=len(means)) for one in (best.logits, logits)
+    )
+    whole = found.min() >= max(3, _PRESENT * found.mean())
+    return best.logits if clear and whole and (read < _LOST * found).any() else None
+
+
+def fit_sites(
+    cells: Cells,
+    z: np.ndarray,
+    logits: np.ndarray,
+    sites: np.ndarray,
+    moved: set[int],
+    caution: float = 1.0,
+) -> dict[int, SiteFit]:
+    """Each site's fit. Numbers below the count of groups are those groups, and others are new.
+
+    The sites that were `moved` have the logits of `displaced`, and not the classifier's.
+    """
+    rows = {site: np.flatnonzero(sites == site) for site in np.unique(sites).tolist()}
+    more = max(0, sites.max() + 1 - len(cells.counts))
+    known = np.pad(cells.counts, ((0, more), (0, 0))).astype(float)
+    known_sums = known[..., None] * np.pad(cells.means, ((0, more), (0, 0), (0, 0)))
+    anchor, variances, fits = log_softmax(logits, 1), Variances(), dict[int, SiteFit]()
+    posterior, found = np.exp(anchor), np.zeros_like(anchor)
+    for number in range(_ROUNDS):
+        counts, sums = known.copy(), known_sums.copy()
+        for site, at in rows.items():
+            counts[site] += posterior[at].sum(0)
+            sums[site] += posterior[at].T @ z[at]
+        variances = fit_cells(counts, sums, variances, 2 if number else 6).variances
+        fit = fit_cells(counts, sums, variances._replace(cells=_CELL_SHARE * variances.cells))
+        for site, at in rows.items():
+            # Each row is judged without its own pull on the means, or it would confirm its guess.
+            leverage, wider = (posterior[at] @ fit.errors[site]).clip(0, 0.9), 1 + fit.doubt[site]
+            squares = distances(z[at], fit.means[site]) / (1 - leverage) ** 2
+            scale = (posterior[at] * squares / wider).sum() / z[at].size + 1e-9
+            shares = (posterior[at].sum(0) + 1) / (len(at) + len(wider))
+            fits[site] = SiteFit(
+                fit.means[site], scale * wider, shares, 0.0, float(site not in moved)
+            )
+            found[at] = fits[site].likelihoods(z[at], leverage)
+        # The cells deserve more trust where the sites leave the differences between classes alone.
+        trust = np.clip(variances.classes / variances.cells, *_TRUST)
+        weight = min(_MAX_WEIGHT, trust * _margin(anchor) / (_margin(found) + 1e-9))
+        for site, at in rows.items():
+            own = caution * weight * len(at) / (len(at) + _HALF_ROWS)
+            fits[site] = fits[site]._replace(weight=1.0 if site in moved else own)
+            posterior[at] = softmax(anchor[at] + own * found[at] + np.log(fits[site].shares), 1)
+    return fits
+
+
+def _margin(logits: np.ndarray) -> float:
+    """The mean gap between a row's two highest."""
+    return float(np.diff(np.sort(logits, 1)[:, -2:]).mean())

@@ -1,0 +1,123 @@
+"""The commands that fit a run to new sites, and take the site out of data."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unbraid.cli import options
+from unbraid.cli.options import flag
+from unbraid.cli.outputs import check_output, protect_inputs, run_files
+from unbraid.cli.shared_flags import takes
+from unbraid.core.errors import UnbraidError, warn
+from unbraid.readers.read_options import ReadOptions
+
+if TYPE_CHECKING:
+    from unbraid.data.dataset import Dataset
+    from unbraid.runs.run import Run
+
+
+def _opened(run: "Run", data: str, read_options: ReadOptions, skip_unreadable: bool) -> "Dataset":
+    from unbraid.pipeline.sources import open_data
+    from unbraid.readers.decoding import without_unreadable
+
+    dataset = open_data(data, read_options, False, run.input_spec)
+    return without_unreadable(dataset) if skip_unreadable else dataset
+
+
+@takes("inputs", "sites")
+def adapt(
+    run: options.RunPath,
+    data: options.Data,
+    out: Path = flag("RUN2", "The folder of the new run."),
+    skip_unreadable: options.Skip = False,
+    overwrite: bool = flag(None, "Replace the run there.", False, "--overwrite"),
+    *,
+    read_options: ReadOptions,
+) -> None:
+    """Fit a run to new sites from their unlabelled samples, and write it as a new run."""
+    from unbraid.pipeline import adapting
+    from unbraid.report.adapting_words import adaptation_lines
+    from unbraid.report.run_page import write_run
+    from unbraid.runs.folder import RunFolder
+
+    folder, remedy = RunFolder(out), "Pass --overwrite to replace it, or choose another --out."
+    if folder.path.resolve() == RunFolder(run).path.resolve():
+        raise UnbraidError(
+            "adapt leaves the run as it is, and writes a new one. Choose another --out."
+        )
+    for file in folder.own_files:
+        protect_inputs(file, data)
+    folder.require_writable(overwrite, remedy)
+    trained = RunFolder(run).load()
+    adapted = adapting.adapt(trained, _opened(trained, data, read_options, skip_unreadable))
+    write_run(adapted, folder, overwrite, remedy)
+    print(*adaptation_lines(adapted, trained), f"Run: {folder.path}", sep="\n")
+
+
+@takes("inputs", "sites")
+def harmonize(
+    run: options.RunPath,
+    data: options.Data,
+    out: Path = flag("FILE|FOLDER", "A .csv, .tsv, .parquet or .npz; for picture files a folder."),
+    to: str | None = flag("SITE", "The style to give all; by default a common one.", None),
+    way: str = flag("default|combat", "ComBat agrees with neuroCombat.", "default", "--method"),
+    skip_unreadable: options.Skip = False,
+    overwrite: bool = flag(None, "Replace what is there.", False, "--overwrite"),
+    *,
+    read_options: ReadOptions,
+) -> None:
+    """Write a table or pictures back with the site taken out, and a page that checks it."""
+    from unbraid.evaluation import harmonized_samples, harmonized_tables
+    from unbraid.evaluation.harmonizing import Harmonized, harmonization_of
+    from unbraid.readers.picture_files import PictureFiles
+    from unbraid.readers.tables import is_table
+    from unbraid.report.harmonizing_page import write_harmonizing_page
+    from unbraid.runs.folder import RunFolder
+    from unbraid.training.devices import cpu_setup
+
+    trained, source = RunFolder(run).load(), Path(os.path.expanduser(data))
+    harmonization_of(trained, way, to)
+    if not source.exists():
+        raise UnbraidError(f"There is no file or folder {data!r}. Give the path of your own data.")
+    dataset = _opened(trained, data, read_options, skip_unreadable)
+    if isinstance(files := dataset.samples, PictureFiles):
+        _check_folder(
+            out,
+            files.root,
+            source,
+            harmonized_samples.targets_in(out, files, dataset.rows),
+            overwrite,
+        )
+        page = Path(f"{os.path.abspath(out)}.html")
+    else:
+        suffixes = harmonized_tables.SUFFIXES if is_table(source) else [".npz"]
+        check_output(out, suffixes, overwrite, data, *run_files(run))
+        page = out.with_suffix(".html")
+    check_output(page, [".html"], overwrite, *run_files(run))
+    with cpu_setup(None):
+        found = Harmonized.of(trained, dataset, way, to)
+        if isinstance(files, PictureFiles):
+            harmonized_samples.write_pictures(found, files, out)
+        elif is_table(source):
+            columns = zip(trained.data.format.source_names(files), found.after.T, strict=True)
+            harmonized_tables.write_table(source, read_options, dict(columns), out)
+        else:
+            harmonized_samples.write_npz(found, source, out)
+        lines, warnings = write_harmonizing_page(found, page)
+    for warning in warnings:
+        warn(warning)
+    print(*lines, f"Data: {out}", f"Page: {page}", sep="\n")
+
+
+def _check_folder(out: Path, root: Path, source: Path, paths: list[Path], overwrite: bool) -> None:
+    if out.is_file():
+        raise UnbraidError(f"{out} is a file, and pictures go into a folder. Choose another --out.")
+    originals = {(root / path.relative_to(out)).resolve() for path in paths}
+    inside = source.is_dir() and out.resolve().is_relative_to(source.resolve())
+    if inside or any(path.resolve() in originals for path in paths):
+        raise UnbraidError(
+            f"{out} lies among the pictures that are read, and an input is never written over. "
+            "Choose another --out."
+        )
+    if not overwrite and (there := next(filter(Path.exists, paths), None)):
+        raise UnbraidError(f"{there} exists. Choose another --out, or pass --overwrite.")

@@ -1,0 +1,126 @@
+"""Putting a whole data set into one site's style, or into that of the average site."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid.core.errors import UnbraidError, log, some_of, warn
+from unbraid.core.progress import progress
+from unbraid.data.dataset import MISSING, Categories, Dataset
+from unbraid.data.inputs import Inputs
+from unbraid.harmonizing.harmonization import Harmonization, check_way
+from unbraid.harmonizing.new_sites import nearest_sites
+from unbraid.pipeline.site_models import harmonized_values, picture_styles
+from unbraid.runs.run import Run
+
+_DRAWN_AT_ONCE = 64
+
+
+def harmonization_of(run: Run, way: str, to: str | None) -> Harmonization:
+    """Refuses a run that cannot harmonise, and a method or site that it lacks."""
+    check_way(way)
+    if run.why_not_harmonize:
+        raise UnbraidError(run.why_not_harmonize)
+    if run.harmonization is None:
+        raise UnbraidError(
+            "This run has no record of what its sites do to the data. Train it again with --site, "
+            "on two sites or more."
+        )
+    if to is not None:
+        run.harmonization.number_of(to)
+    return run.harmonization
+
+
+@dataclass(frozen=True)
+class Harmonized:
+    """A data set's (N, F) values before and after: a table's numbers, or its pictures' styles.
+
+    Attributes:
+        sites: each sample's, under the run's names.
+        to: the site whose style they now have. None is the average site.
+    """
+
+    run: Run
+    dataset: Dataset
+    inputs: Inputs
+    sites: Categories
+    before: np.ndarray
+    after: np.ndarray
+    way: str
+    to: str | None
+
+    @classmethod
+    def of(cls, run: Run, dataset: Dataset, way: str, to: str | None) -> Self:
+        """No label is read."""
+        known, inputs = harmonization_of(run, way, to), run.inputs(dataset)
+        if to is None and not run.data.format.measured:
+            # Half way between two manners of drawing lies no manner at all.
+            sizes = [
+                site.counts.sum() * bool(name)
+                for name, site in zip(known.sites, known.model.sites, strict=True)
+            ]
+            to = known.sites[int(np.argmax(sizes))]
+            log.info(f"The pictures get the style of the largest site, {to!r}. --to names another")
+        sites = _given_sites(run, known, dataset)
+        before = harmonized_values(run, dataset, dataset.rows, inputs)
+        if sites is None:
+            sites = nearest_sites(known.model, before)
+            warn("The pictures name no sites, so each is taken to be from the one it is most like.")
+        covariates = {name: values[dataset.rows] for name, values in dataset.covariates.items()}
+        if way == "combat" and known.named_covariates and not covariates:
+            warn("The table lacks a covariate, so ComBat gives every row the mean covariates.")
+        after = known.transform(before, sites, covariates, way, to)
+        return cls(run, dataset, inputs, Categories(sites, known.sites), before, after, way, to)
+
+    @torch.no_grad()
+    def drawn(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
+        """Batches of these places, their pictures at the decoder's size, and what to add.
+
+        That is the difference of two decodings, so the detail that the decoder misses stays.
+        """
+        run = self.run
+        with progress("Drawing", len(places)) as advance:
+            for start in range(0, len(places), _DRAWN_AT_ONCE):
+                few = places[start : start + _DRAWN_AT_ONCE]
+                pictures, code, _ = picture_styles(run, self.inputs, self.dataset.rows[few])
+                own, new = (
+                    run.renderer.redraw(
+                        run.trained, code, pictures, torch.from_numpy(part[few]).float()
+                    )
+                    for part in (self.before, self.after)
+                )
+                yield few, pictures, new - own
+                advance(len(few))
+
+
+def _given_sites(run: Run, known: Harmonization, dataset: Dataset) -> np.ndarray | None:
+    """Each row's number among the known sites. None for pictures that name none."""
+    sites, rows = dataset.styles, dataset.rows
+    if sites is None and dataset.labels and not known.unknown(dataset.labels):
+        sites = (
+            None if dataset.columns or set(known.sites) & set(run.data.classes) else dataset.labels
+        )
+    if sites is None:  # unless they are in <site>/<file> folders, as above
+        if "" in known.sites:
+            return np.full(len(rows), known.sites.index(""))
+        if not run.data.format.measured:
+            return None
+        raise UnbraidError(
+            f"Harmonising needs each row's site, and {dataset.source} names none. Name its column "
+            "with --site, or in an .npz add a `style` array."
+        )
+    if len(lacking := rows[sites.numbers[rows] == MISSING]):
+        raise UnbraidError(
+            f"{len(lacking):,} of the samples have no site, first row {lacking[0]}. Fill them in."
+        )
+    if new := known.unknown(sites[rows]):
+        raise UnbraidError(
+            f"The run does not know the site {some_of(new)}. Check its spelling against "
+            f"{some_of(filter(None, known.sites))}. If it is new, run `unbraid adapt` on its "
+            "samples first, and harmonise with the run that this writes."
+        )
+    return sites.matched_to(known.sites).numbers[rows]

@@ -1,0 +1,63 @@
+"""A covariance that can be estimated from fewer rows than columns."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import eigh
+
+_MAX_AXES = 384
+_MIN_SHRINKAGE = 1e-3
+
+
+@dataclass(frozen=True)
+class Whitener:
+    """In units of `spread`, noise has the `variances` along its (F, R) `axes`.
+
+    `variances` has one more entry, which holds in every other direction.
+    """
+
+    spread: np.ndarray
+    axes: np.ndarray
+    variances: np.ndarray
+
+    @classmethod
+    def fit(cls, noise: np.ndarray, fitted: int = 0, shrinkage: float = _MIN_SHRINKAGE) -> Self:
+        """To (N, F) residuals of a model with `fitted` parameters.
+
+        Correlations are shrunk as by Ledoit and Wolf (2004), and at least by `shrinkage`.
+        """
+        count, width = noise.shape
+        spread = np.sqrt(np.square(noise).sum(0) / max(1, count - fitted))
+        spread = np.where(spread > 1e-12 * spread.max(), spread, spread.max() or 1.0)
+        variances, axes = principal_axes(unit := noise / spread, _MAX_AXES)
+        squares = np.square(unit).sum(1)
+        usual = squares.mean() / width or 1.0
+        rest = (squares.mean() - variances.sum()) / max(1, width - len(variances))
+        energy = np.square(variances).sum() + rest**2 * (width - len(variances))
+        error = (np.square(squares).mean() - energy) / max(1, count - fitted)
+        share = float(np.clip(error / max(energy - width * usual**2, 1e-12), shrinkage, 1))
+        return cls(spread, axes, (1 - share) * np.r_[variances, max(rest, 0)] / usual + share)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """Noise becomes uncorrelated, with the variance 1."""
+        return self._power(x / self.spread, -0.5)
+
+    def inverse(self, white: np.ndarray) -> np.ndarray:
+        """Back in the columns' own units."""
+        return self._power(white, 0.5) * self.spread
+
+    def _power(self, x: np.ndarray, power: float) -> np.ndarray:
+        *along, rest = self.variances**power
+        return x * rest + (x @ self.axes * (np.array(along) - rest)) @ self.axes.T
+
+
+def principal_axes(x: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The largest second moments of (N, F) rows, in rising order, and their (F, R) directions."""
+    wide = x.shape[1] > len(x)
+    moments = (x @ x.T if wide else x.T @ x) / len(x)
+    size = len(moments)
+    variances, axes = eigh(moments, subset_by_index=(max(0, size - most), size - 1))
+    kept = variances > 1e-9 * max(variances[-1], 1e-30)
+    variances, axes = variances[kept], axes[:, kept]
+    return variances, x.T @ axes / np.sqrt(variances * len(x)) if wide else axes

@@ -1,0 +1,1 @@
+"""Taking the site out of vectors of numbers, and leaving the rest."""

@@ -1,0 +1,133 @@
+"""Splitting each column into what the class, the covariates and the site explain."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from unbraid.groups.shifts import means_by
+from unbraid.groups.whitening import Whitener
+from unbraid.harmonizing.shrinkage import believed, shrunk_shift
+
+_FILLINGS = 8
+_MAX_OTHERS = 40  # sites, whose shifts show the directions in which sites differ
+_INTERACTING = 1.5  # the mean F ratio of class by site, from which each class is treated apart
+
+
+class Effects(NamedTuple):
+    """A row is about `classes[k] + covariates @ slopes + shifts[s, k]`.
+
+    Attributes:
+        classes: (K, F).
+        slopes: (Q, F).
+        shifts: (S, K, F).
+        residuals: (N, F) what is left of each row, with NaN for its gaps.
+        noise: the covariance of that.
+        by_class: the sites change the classes in different ways.
+    """
+
+    classes: np.ndarray
+    slopes: np.ndarray
+    shifts: np.ndarray
+    residuals: np.ndarray
+    noise: Whitener
+    by_class: bool
+
+
+def fit_effects(
+    x: np.ndarray, sites: np.ndarray, y: np.ndarray, blocks: Sequence[np.ndarray]
+) -> Effects:
+    """To (N, F) rows with their site and class numbers, and the blocks of a design matrix."""
+    count, kinds, gaps = sites.max() + 1, y.max() + 1, np.isnan(x)
+    blocks = [np.eye(kinds)[y], *blocks]
+    filled = np.where(gaps, means_by(x, 0 * sites, 1), x)
+    for _ in range(_FILLINGS if gaps.any() else 1):
+        slopes, plain = _within_sites(filled, sites, blocks, gaps)
+        rest = filled - np.hstack(blocks) @ slopes
+        shifts = means_by(np.where(gaps, np.nan, rest), sites, count)
+        measured = means_by(~gaps, sites, count) > 0
+        centre = means_by(np.where(gaps, np.nan, rest), 0 * sites, 1)
+        shifts = np.where(measured, shifts - centre, 0)
+        filled = np.where(gaps, filled - rest + centre + shifts[sites], x)
+    rest, cells = np.where(gaps, np.nan, rest - centre), sites * kinds + y
+    within = rest - means_by(rest, cells, count * kinds)[cells]
+    filled_cells = len(np.unique(cells))
+    noise = Whitener.fit(np.nan_to_num(within), filled_cells)
+    shifts = _shrunk(shifts, np.bincount(sites), noise)
+    between = np.square(means_by(plain, cells, count * kinds)[cells] / noise.spread).sum(0).mean()
+    by_class = between > _INTERACTING * (filled_cells - count - kinds + 1) > 0
+    shifts = np.repeat(shifts[:, None], kinds, 1)
+    if by_class:
+        shifts += _interactions(rest - shifts[sites, y], within, cells, y, shifts.shape, noise)
+    residuals = rest - shifts[sites, y]
+    return Effects(slopes[:kinds] + centre, slopes[kinds:], shifts, residuals, noise, by_class)
+
+
+def _within_sites(
+    x: np.ndarray, sites: np.ndarray, blocks: Sequence[np.ndarray], gaps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The blocks' slopes, from differences within sites alone, and least squares' residuals.
+
+    Slopes are shrunk. Where a covariate differs between sites, the noise in its slope would
+    otherwise become a difference between groups that the data never had.
+    """
+    whole = np.hstack(blocks)
+    centred, x = (part - means_by(part, sites, sites.max() + 1)[sites] for part in (whole, x))
+    # Each block is made orthonormal to those before it. `mixes` say how, from the design's columns.
+    mixes, start = [np.zeros((whole.shape[1], 0))], 0
+    for block in blocks:
+        before, own = np.hstack(mixes), np.eye(whole.shape[1])[:, start : start + block.shape[1]]
+        own = own - before @ ((centred @ before).T @ (centred @ own))
+        _, sizes, axes = np.linalg.svd(centred @ own, full_matrices=False)
+        kept = sizes > 1e-6 * np.sqrt(len(x))
+        mixes.append(own @ axes[kept].T / sizes[kept])
+        start += block.shape[1]
+    basis = centred @ np.hstack(mixes)
+    plain = x - basis @ (basis.T @ x)
+    rows = (~gaps).sum(0)
+    variance = np.square(plain).sum(0) / np.maximum(rows - sites.max() - 1 - basis.shape[1], 1)
+    slopes = np.zeros((whole.shape[1], x.shape[1]))
+    for mix in (mix for mix in mixes if mix.size):
+        found = (centred @ mix).T @ x
+        squares = np.square(found).sum(0) / (variance + 1e-12 * x.var(0) + 1e-300) / len(x)
+        slopes += mix @ (found * believed(squares, 1 / np.maximum(rows, 1), len(found)))
+    return slopes, plain
+
+
+def _shrunk(shifts: np.ndarray, sizes: np.ndarray, noise: Whitener) -> np.ndarray:
+    white = noise(shifts)
+    shrunk = [
+        shrunk_shift(white[site], size, typical(np.delete(white, site, 0), np.delete(sizes, site)))
+        for site, size in enumerate(sizes)
+    ]
+    return noise.inverse(np.array(shrunk))
+
+
+def typical(white: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The largest sites' whitened shifts, with those of small sites counting for less."""
+    largest = np.argsort(-sizes, kind="stable")[:_MAX_OTHERS]
+    if not len(largest):
+        return white
+    weights = 1 / (1 / sizes[largest] + np.square(white).mean())
+    return white[largest] * np.sqrt(weights / weights.mean())[:, None]
+
+
+def _interactions(
+    rest: np.ndarray,
+    within: np.ndarray,
+    cells: np.ndarray,
+    y: np.ndarray,
+    shape: tuple[int, ...],
+    noise: Whitener,
+) -> np.ndarray:
+    """(S, K, F) what each site does to each class, beyond what it does to all."""
+    count = shape[0] * shape[1]
+    means, squares = means_by(rest, cells, count), np.square(within / noise.spread)
+    sizes = means_by(~np.isnan(rest), cells, count) * np.bincount(cells, minlength=count)[:, None]
+    of_class = np.tile(means_by(squares, y, shape[1]), (shape[0], 1))
+    variances = (sizes * means_by(squares, cells, count) + of_class) / np.maximum(sizes, 1)
+    known = sizes > 0
+    means[known] *= believed(
+        np.square(means / noise.spread)[known], (variances / sizes.clip(1))[known]
+    )
+    return means.reshape(shape)

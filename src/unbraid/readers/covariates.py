@@ -1,0 +1,73 @@
+"""Columns that are no features, and may hold numbers: the target, and covariates."""
+
+from typing import Any
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.data.table import Table
+from unbraid.readers.frames import of_array, of_frame
+from unbraid.readers.numbers import is_gap
+
+_MOSTLY = 0.9
+
+
+def values_in(table: Table, name: str) -> np.ndarray:
+    """Numbers with NaN for gaps, if it holds mostly those, or else text with "" for gaps."""
+    numbers, words = _numbers_and_words(table, name)
+    if len(words) > (1 - _MOSTLY) * (len(words) + (~np.isnan(numbers)).sum()):
+        return np.array(["" if is_gap(cell) else cell for cell in table.words(name)])
+    _warn_of(words, name)
+    return numbers
+
+
+def targets_in(table: Table, name: str, strict: bool) -> np.ndarray:
+    """Numbers with NaN for gaps. If `strict`, a column of words is refused."""
+    values = values_in(table, name)
+    if values.dtype.kind != "f" and strict:
+        raise UnbraidError(
+            f"--target is a number to predict, but the column {name!r} holds "
+            f"{some_of(dict.fromkeys(_numbers_and_words(table, name)[1]), 3)}. Use --label "
+            "for classes."
+        )
+    return values if values.dtype.kind == "f" else _numbers_and_words(table, name)[0]
+
+
+def covariates_from(given: Any, count: int) -> dict[str, np.ndarray]:
+    """From a DataFrame, a Series, a dict of columns, or an array (N,) or (N, C)."""
+    if given is None:
+        return {}
+    if isinstance(given, dict) or hasattr(given, "to_frame"):
+        import pandas
+
+        given = pandas.DataFrame(given) if isinstance(given, dict) else given.to_frame()
+    if hasattr(given, "columns"):
+        records = of_frame(given)
+    else:
+        array = np.asarray(given, object)
+        array = array.reshape(len(array), -1) if array.ndim else array.reshape(1, 1)
+        records = of_array(array, [f"covariate {n}" for n in range(array.shape[1])])
+    if not records.table.columns:
+        return {}
+    if len(records) != count:
+        raise UnbraidError(
+            f"covariates has {len(records):,} rows, but there are {count:,} samples. Give one each."
+        )
+    table = records.table
+    return {
+        name: np.array(table.words(name)) if name in records.categorical else values_in(table, name)
+        for name in table.columns
+    }
+
+
+def _numbers_and_words(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
+    numbers, cells = table.numbers.read(name, table.columns[name]), table.words(name)
+    return numbers, [
+        cells[row] for row in np.flatnonzero(np.isnan(numbers)) if not is_gap(cells[row])
+    ]
+
+
+def _warn_of(words: list[str], name: str) -> None:
+    if words:
+        odd = some_of(dict.fromkeys(words))
+        warn(f"In the column {name!r}, {odd} is no number, and counts as missing.")

@@ -1,0 +1,45 @@
+"""What adapting found and did at each site, in plain words."""
+
+from collections.abc import Collection
+
+from unbraid.adaptation.adapting import MIN_ROWS, Outcome
+from unbraid.core.errors import some_of
+from unbraid.runs.run import Run
+
+_LEFT = "The model is left as it is, because"
+_REASONS = {
+    "few": f"{_LEFT} under {MIN_ROWS} samples are too little evidence.",
+    "overlapping": f"{_LEFT} the classes overlap too much to be found without labels.",
+    "number": f"{_LEFT} without targets a site's shift cannot be told from a real difference.",
+}
+
+
+def adaptation_lines(run: Run, before: Run | None = None) -> list[str]:
+    """A line for each site, or for those that the run `before` lacked or had otherwise."""
+    if run.adaptation is None:
+        return []
+    earlier: Collection[Outcome] = (
+        before.adaptation.outcomes if before and before.adaptation else ()
+    )
+    lines = [
+        _line(one) for one in run.adaptation.outcomes if not any(one is old for old in earlier)
+    ]
+    if before and before.harmonization and run.harmonization:
+        sites = (name for name in run.harmonization.sites if name not in before.harmonization.sites)
+        if new := list(sites):
+            lines.append(
+                f"The new run can harmonise {some_of(new) if all(new) else 'this data'} too."
+            )
+    return lines
+
+
+def _line(one: Outcome) -> str:
+    far = "unlike any" if one.novelty.is_new else "much like those"
+    found = (
+        f"{repr(one.site) if one.site else 'The new data'} has {one.rows:,} samples, {far} in "
+        f"training: they are shifted by {one.novelty.shift:.2f} standard deviations, and the "
+        f"typical one lies {one.novelty.scatter:.2f} from the nearest class."
+    )
+    how = "The shift had hidden a class, and is undone. " * (one.decision == "displaced")
+    done = f"{how}{one.changed:,} of the predictions changed ({one.changed / one.rows:.1%})."
+    return f"{found} {_REASONS.get(one.decision, done)}"
