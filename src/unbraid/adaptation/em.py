@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from unbraid.adaptation.cells import Cells, Variances, distances, fit_cells
+from unbraid.adaptation.cells import Cells, distances
+from unbraid.groups.cell_means import Variances, fit_cells
 from unbraid.groups.shifts import place
 
 _ROUNDS = 8

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unbraid.groups.cell_means import Variances, fit_cells
 from unbraid.groups.shifts import means_by
 from unbraid.groups.whitening import Whitener
 from unbraid.harmonizing.shrinkage import believed, shrunk_shift
 
-_FILLINGS = 8
+_FILLINGS, _ROUNDS = 8, 6
 _MAX_OTHERS = 40  # sites, whose shifts show the directions in which sites differ
 _INTERACTING = 1.5  # the mean F ratio of class by site, from which each class is treated apart
 
@@ -20,7 +21,8 @@ class Effects(NamedTuple):
     Attributes:
         classes: (K, F).
         slopes: (Q, F).
-        shifts: (S, K, F).
+        overall: (S, F) each site's shift of all classes.
+        shifts: (S, K, F) that, and its shift of each class.
         residuals: (N, F) what is left of each row, with NaN for its gaps.
         noise: the covariance of that.
         by_class: the sites change the classes in different ways.
@@ -28,6 +30,7 @@ class Effects(NamedTuple):
 
     classes: np.ndarray
     slopes: np.ndarray
+    overall: np.ndarray
     shifts: np.ndarray
     residuals: np.ndarray
     noise: Whitener
@@ -53,14 +56,32 @@ def fit_effects(
     within = rest - means_by(rest, cells, count * kinds)[cells]
     filled_cells = len(np.unique(cells))
     noise = Whitener.fit(np.nan_to_num(within), filled_cells)
-    shifts = _shrunk(shifts, np.bincount(sites), noise)
+    overall = _shrunk(shifts, np.bincount(sites), noise)
     between = np.square(means_by(plain, cells, count * kinds)[cells] / noise.spread).sum(0).mean()
     by_class = between > _INTERACTING * (filled_cells - count - kinds + 1) > 0
-    shifts = np.repeat(shifts[:, None], kinds, 1)
+    classes, shifts = slopes[:kinds] + centre, np.zeros((count, kinds, x.shape[1]))
     if by_class:
-        shifts += _interactions(rest - shifts[sites, y], within, cells, y, shifts.shape, noise)
-    residuals = rest - shifts[sites, y]
-    return Effects(slopes[:kinds] + centre, slopes[kinds:], shifts, residuals, noise, by_class)
+        whole = rest + classes[y]
+        classes, overall = _by_cells(whole, cells, shifts.shape, noise)
+        rest = whole - classes[y]
+        shifts = _interactions(rest - overall[sites], within, cells, y, shifts.shape, noise)
+    shifts += overall[:, None]
+    return Effects(
+        classes, slopes[kinds:], overall, shifts, rest - shifts[sites, y], noise, by_class
+    )
+
+
+def _by_cells(
+    x: np.ndarray, cells: np.ndarray, shape: tuple[int, ...], noise: Whitener
+) -> tuple[np.ndarray, np.ndarray]:
+    """The classes' means and the sites' shifts, where a large cell's own effect must not decide."""
+    (centre,) = means_by(x, 0 * cells, 1)
+    counts = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape[:2])
+    sums = counts[..., None] * noise(means_by(x - centre, cells, counts.size)).reshape(shape)
+    variances = fit_cells(counts, sums, Variances(), _ROUNDS).variances
+    fit = fit_cells(counts, sums, variances._replace(classes=1e3 * variances.classes))
+    average = counts.sum(1) @ fit.sites / counts.sum()
+    return noise.inverse(fit.classes + average) + centre, noise.inverse(fit.sites - average)
 
 
 def _within_sites(
@@ -85,12 +106,14 @@ def _within_sites(
     basis = centred @ np.hstack(mixes)
     plain = x - basis @ (basis.T @ x)
     rows = (~gaps).sum(0)
-    variance = np.square(plain).sum(0) / np.maximum(rows - sites.max() - 1 - basis.shape[1], 1)
+    # Whitened, or one chance correlation that all columns share would pass for a real effect.
+    noise, free = Whitener.fit(plain), np.maximum(rows - sites.max() - 1 - basis.shape[1], 1)
+    variance = np.square(noise(plain)).sum(0) / free + 1e-12
     slopes = np.zeros((whole.shape[1], x.shape[1]))
     for mix in (mix for mix in mixes if mix.size):
-        found = (centred @ mix).T @ x
-        squares = np.square(found).sum(0) / (variance + 1e-12 * x.var(0) + 1e-300) / len(x)
-        slopes += mix @ (found * believed(squares, 1 / np.maximum(rows, 1), len(found)))
+        found = noise((centred @ mix).T @ x)
+        squares = np.square(found).sum(0) / variance / len(x)
+        slopes += mix @ noise.inverse(found * believed(squares, 1 / rows.clip(1), len(found)))
     return slopes, plain
 
 

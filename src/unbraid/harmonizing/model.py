@@ -2,16 +2,17 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.spatial.distance import cdist
 
 from unbraid.groups.shifts import means_by
 from unbraid.groups.whitening import Whitener
 from unbraid.harmonizing.effects import fit_effects
-from unbraid.harmonizing.shapes import KNOTS, Common, Shape
+from unbraid.harmonizing.membership import Membership
+from unbraid.harmonizing.shapes import KNOTS, MIN_ROWS, Common, Shape
 
 _AT_FLOOR = 0.05  # so large a share at a column's least value is a floor, as zeros in counts are
 _MAX_KNOT_VALUES = 2**22
@@ -24,12 +25,14 @@ class Site:
 
     Attributes:
         counts: (K,) the rows that it was estimated from.
-        shifts: (K, F).
+        overall: (F,) its shift of all classes.
+        shifts: (K, F) that, and its shift of each class.
         covariates: (K, Q) the means of its covariates' design.
         shapes: one for each class, or one for all.
     """
 
     counts: np.ndarray
+    overall: np.ndarray
     shifts: np.ndarray
     covariates: np.ndarray
     shapes: tuple[Shape, ...]
@@ -53,6 +56,7 @@ class SiteModel:
     covariate_spread: np.ndarray
     floors: np.ndarray
     noise: Whitener
+    membership: Membership
     common: tuple[Common, ...]
     sites: tuple[Site, ...]
 
@@ -86,9 +90,17 @@ class SiteModel:
             ),
             strict=True,
         )
-        each = map(Site, counts, effects.shifts, means, zip(*shapes, strict=True))
+        each = map(Site, counts, effects.overall, effects.shifts, means, zip(*shapes, strict=True))
         known = effects.classes, effects.slopes, reading, spread, floors, effects.noise
-        return cls(*known, common, tuple(each))
+        model = cls(*known, Membership.by_distance(x.shape[1], kinds), common, tuple(each))
+        if not effects.by_class:
+            return model
+        rows, distances = np.empty_like(x), np.empty((len(x), kinds))
+        for number, site in enumerate(model.sites):
+            rows[sites == number], distances[sites == number] = model._placed(
+                x[sites == number], site
+            )
+        return replace(model, membership=Membership.fit(rows, y, cells, distances))
 
     def means(self, site: Site) -> np.ndarray:
         """(K, F) of the classes at that site."""
@@ -98,22 +110,32 @@ class SiteModel:
         """The rows without their mean, nor what they show of the covariates."""
         return x - mean - np.nan_to_num(x - mean) @ self.reading @ self.slopes
 
-    def class_shares(self, x: np.ndarray, site: Site) -> np.ndarray:
-        """(N, K). All classes are taken as equally likely, or their shares would mark the site."""
-        if len(self.classes) == 1:
-            return np.ones((len(x), 1))
-        rests = (np.nan_to_num(self.residuals(x, mean)) for mean in self.means(site))
-        distances = np.stack([np.square(self.noise(rest)).sum(1) for rest in rests], 1)
+    def _placed(self, x: np.ndarray, site: Site) -> tuple[np.ndarray, np.ndarray]:
+        """The rows without the site's overall shift, and their distances from its classes."""
+        centre = self.classes.mean(0) + site.covariates.mean(0) @ self.slopes + site.overall
+        rows, means = (np.nan_to_num(self.residuals(v, centre)) for v in (x, self.means(site)))
         # A rare class's mean is noisy, which puts every row further from it.
         doubt = 1 / (1 + sum(one.counts for one in self.sites))
-        return softmax(-distances / (1 + doubt) / 2, 1)
+        return rows, cdist(self.noise(rows), self.noise(means), "sqeuclidean") / (1 + doubt)
+
+    def _in_common(self, rest: np.ndarray, site: Site, kind: int) -> np.ndarray:
+        """Residuals in the common distribution.
+
+        Where the site has shown too few rows of the class to say what it does to it, a row's excess
+        over the usual distance from the mean is put down to the site.
+        """
+        common = self.common[group := kind % len(self.common)]
+        if len(self.common) == 1 or site.counts[kind] >= MIN_ROWS:
+            return common.from_site(rest, site.shapes[group])
+        size = np.sqrt(np.square(np.nan_to_num(rest) / common.unit).mean(1, keepdims=True))
+        return rest / size.clip(1)
 
     def transform(self, x: np.ndarray, site: int, to: int | None = None) -> np.ndarray:
         """One site's rows as they would be at the site `to`, or at the average site."""
         if site == to:
             return x.copy()
         own, latent = self.sites[site], below_floors(x, self.floors)
-        shares = self.class_shares(latent, own)
+        shares = self.membership(*self._placed(latent, own))
         shares = (shares - np.minimum(_UNLIKELY, shares.max(1, keepdims=True) / 2)).clip(0)
         shares /= shares.sum(1, keepdims=True)
         result = latent.copy()
@@ -122,7 +144,7 @@ class SiteModel:
                 continue
             group = kind % len(self.common)
             rest = self.residuals(latent[rows], mean)
-            moved, shift = self.common[group].from_site(rest, own.shapes[group]), -own.shifts[kind]
+            moved, shift = self._in_common(rest, own, kind), -own.shifts[kind]
             if to is not None:
                 moved = self.common[group].to_site(moved, self.sites[to].shapes[group])
                 shift = shift + self.sites[to].shifts[kind]

@@ -1,5 +1,7 @@
 """What a site that training never saw does to the data, estimated without its labels."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from unbraid.groups.shifts import means_by, place
@@ -35,17 +37,17 @@ def estimate_site(
     shares = np.ones((count, 1)) if shares is None else shares
     (mean,) = means_by(rest := rest - shares @ model.classes, np.zeros(count, int), 1)
     shift = model.noise.inverse(shrunk_shift(model.noise(mean), count, others, doubt))
-    shift = np.tile(np.where(np.isnan(x).all(0), 0, shift), (kinds, 1))
+    shift = np.tile(overall := np.where(np.isnan(x).all(0), 0, shift), (kinds, 1))
     if len(model.common) > 1:
         shift += shares.T @ np.nan_to_num(rest - mean) / (shares.sum(0)[:, None] + _PRIOR_ROWS)
     # What was left in for the covariates belongs to the site's mean all the same.
     seen = design.mean(0) + (mean - shift.mean(0)) @ model.reading * (doubt is not None)
-    site = Site(shares.sum(0), shift, np.tile(seen, (kinds, 1)), ())
+    site = Site(shares.sum(0), overall, shift, np.tile(seen, (kinds, 1)), ())
     y = shares.argmax(1)
     residuals = model.residuals(x, model.means(site)[y])
     parts = (residuals[y % len(model.common) == group] for group in range(len(model.common)))
     shapes = tuple(common.shape_of(part) for common, part in zip(model.common, parts, strict=True))
-    return Site(site.counts, site.shifts, site.covariates, shapes)
+    return replace(site, shapes=shapes)
 
 
 def nearest_sites(model: SiteModel, x: np.ndarray) -> np.ndarray:

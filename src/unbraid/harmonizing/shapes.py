@@ -15,7 +15,7 @@ from unbraid.core.seeds import stream
 from unbraid.groups.whitening import principal_axes
 
 AXES, KNOTS = 24, 21
-_MIN_ROWS, _ENOUGH_ROWS, _HALVINGS = 8, 20, 3
+MIN_ROWS, _ENOUGH_ROWS, _HALVINGS = 8, 20, 3
 _TAIL = 10.0  # standard deviations beyond the outer quantiles, over which the scale still applies
 _MAX_TAIL_GAIN = 2.0
 _PRIOR_ROWS = 3  # the least weight of the common covariance, in rows
@@ -123,7 +123,7 @@ def _scales(x: np.ndarray) -> np.ndarray:
 def _average_quantiles(parts: Sequence[np.ndarray], knots: int) -> np.ndarray:
     """The sites are pooled at one scale, or their mixture would have heavier tails than any."""
     unit = _deviation(np.vstack(parts)) + 1e-9
-    alike = [p / unit * np.exp(-_scales(p / unit) * (len(p) >= _MIN_ROWS)) for p in parts]
+    alike = [p / unit * np.exp(-_scales(p / unit) * (len(p) >= MIN_ROWS)) for p in parts]
     inner = _quantiles(np.vstack(alike), _levels(knots)) + 1e-6 * (_levels(knots) - 0.5)
     return np.vstack([inner[:1] - _TAIL, inner, inner[-1:] + _TAIL]) * unit
 
@@ -169,7 +169,7 @@ def _reliable(
 ) -> list[np.ndarray]:
     """Each site's estimate, times its split-half reliability."""
     rng, signals, noises = stream(0, "halves"), np.zeros(len(parts)), np.ones(len(parts))
-    large = np.array([len(part) >= _MIN_ROWS for part in parts])
+    large = np.array([len(part) >= MIN_ROWS for part in parts])
     for site in np.flatnonzero(large).tolist():
         shuffled = (rng.permutation(parts[site]) for _ in range(_HALVINGS))
         a, b = np.array([[estimate(x[::2]), estimate(x[1::2])] for x in shuffled]).swapaxes(0, 1)
@@ -189,7 +189,7 @@ def _reliable(
 def _mixing(scores: np.ndarray, pooled: np.ndarray, differ: bool = False) -> np.ndarray:
     """The linear map that moves rows least while it gives them the `pooled` variances."""
     mixing, used = np.eye(len(pooled)), pooled > 1e-9
-    if len(scores) < _MIN_ROWS or not used.any():
+    if len(scores) < MIN_ROWS or not used.any():
         return mixing
     count, root = len(scores), np.sqrt(pooled[used])
     white = scores[:, used] / root
