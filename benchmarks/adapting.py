@@ -35,6 +35,7 @@ def adapted_scores(run: Run, new: np.ndarray, split: int) -> dict[str, float]:
     """The balanced accuracy on the `new` held-out rows once adapted, and the gain in each case."""
     y, found = run.held_out.labels.matched_to(run.data.classes).numbers, {}
     before = run.predict_proba(run.held_out).argmax(1)
+    run = replace(run, parts={**run.parts, "harmonization": None})  # it would need the raw table
     for case in CASES:
         data = arriving(run.held_out, case, np.random.default_rng(split))
         after = adapt(run, data).predict_proba(data).argmax(1)[new[data.rows]]

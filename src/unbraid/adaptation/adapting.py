@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from unbraid.adaptation.cells import Cells, distances
-from unbraid.adaptation.em import SiteFit, displaced, fit_sites
+from unbraid.adaptation.displacement import displacement
+from unbraid.adaptation.em import SiteFit, fit_sites
 from unbraid.adaptation.novelty import Novelty, centres_of, novelty
 from unbraid.core.errors import some_of, warn
 from unbraid.data.dataset import MISSING, Categories
@@ -14,9 +15,9 @@ from unbraid.data.dataset import MISSING, Categories
 UNNAMED = ""  # the site of samples that came without one
 MIN_ROWS = 25
 _MIN_DISPLACED_ROWS = 15
-_SEPARATED = 0.7  # the share of the way from guessing to no mistake
+_MAX_OVERLAP, _NEIGHBOURS = 0.06, 3  # the share of a class that passes for each of its neighbours
 _UNNAMED_CAUTION = 0.35  # since such samples may be from several sites
-Decision = Literal["adapted", "displaced", "few", "overlapping", "number"]
+Decision = Literal["adapted", "displaced", "few", "overlapping", "ambiguous", "number"]
 
 
 class Outcome(NamedTuple):
@@ -74,8 +75,7 @@ def adapt_classifier(
     cells: Cells, groups: tuple[str, ...], z: np.ndarray, logits: np.ndarray, sites: Categories
 ) -> Adaptation:
     """From whitened rows, the classifier's logits and the rows' sites. `groups` are training's."""
-    chance = 1 / logits.shape[1]
-    separated = (cells.accuracy - chance) / (1 - chance) >= _SEPARATED
+    separated = 1 - cells.accuracy <= _MAX_OVERLAP * min(logits.shape[1] - 1, _NEIGHBOURS)
     known, guides = sites.matched_to(groups).numbers, logits.astype(float)
     numbers = np.where(known == MISSING, len(groups) + sites.numbers, known)
     decisions: dict[int, Outcome] = {}
@@ -83,11 +83,12 @@ def adapt_classifier(
         rows = np.flatnonzero(sites.numbers == place)
         decision: Decision = "adapted" if separated else "overlapping"
         decision = "few" if len(rows) < MIN_ROWS else decision
-        better = (
-            displaced(cells, z[rows], logits[rows]) if len(rows) >= _MIN_DISPLACED_ROWS else None
-        )
-        if better is not None:
-            decision, guides[rows] = "displaced", better
+        if len(rows) >= _MIN_DISPLACED_ROWS:
+            found = displacement(cells, z[rows], logits[rows])
+            if found.logits is not None:
+                decision, guides[rows] = "displaced", found.logits
+            elif found.is_ambiguous and decision == "adapted" and known[rows[0]] == MISSING:
+                decision = "ambiguous"
         decisions[int(numbers[rows[0]])] = Outcome.of(name, cells, z[rows], decision)
     used = [n for n, one in decisions.items() if one.decision in ("adapted", "displaced")]
     if not (rows := np.flatnonzero(np.isin(numbers, used))).size:

@@ -7,7 +7,6 @@ from scipy.special import log_softmax, softmax
 
 from unbraid.adaptation.cells import Cells, distances
 from unbraid.groups.cell_means import Variances, fit_cells
-from unbraid.groups.shifts import place
 
 _ROUNDS = 8
 _CELL_SHARE = 0.25  # of the cells' variance, since wrong guesses inflate it
@@ -15,8 +14,6 @@ _TRUST = (1.5, 10.0)  # the least and the most weight of the cells' logits, agai
 _MAX_WEIGHT = 0.25
 _HALF_ROWS = 20  # a site with so many rows gets half the weight
 _RARE = 0.5  # of an even share; below it a class is taken to be nearly absent
-_GAIN, _GAIN_A_ROW, _MAX_VARIANCE = 6.0, 0.05, 1.75  # what a displaced site must show, in nats
-_PRESENT, _LOST = 0.25, 0.4  # of an even share, and of the class's share
 
 
 class SiteFit(NamedTuple):
@@ -46,23 +43,6 @@ class SiteFit(NamedTuple):
         return self.own * log_softmax(logits, 1) + self.weight * self.likelihoods(z) + offsets
 
 
-def displaced(cells: Cells, z: np.ndarray, logits: np.ndarray) -> np.ndarray | None:
-    """Better logits for one site's rows, if its shift has clearly misled the classifier.
-
-    One shift must explain the rows well, and reveal every class: with some absent, it could as well
-    lay one class on another. And the classifier must have lost most of a class.
-    """
-    known = cells.fitted
-    means, usual = known.means.mean(0), known.variances.sites
-    best, as_read = place(z, means, usual), place(z, means, usual, softmax(logits, 1))
-    clear = best.fit - as_read.fit > _GAIN + _GAIN_A_ROW * len(z) and best.variance < _MAX_VARIANCE
-    found, read = (
-        np.bincount(one.argmax(1), minlength=len(means)) for one in (best.logits, logits)
-    )
-    whole = found.min() >= max(3, _PRESENT * found.mean())
-    return best.logits if clear and whole and (read < _LOST * found).any() else None
-
-
 def fit_sites(
     cells: Cells,
     z: np.ndarray,
@@ -73,7 +53,7 @@ def fit_sites(
 ) -> dict[int, SiteFit]:
     """Each site's fit. Numbers below the count of groups are those groups, and others are new.
 
-    The sites that were `moved` have the logits of `displaced`, and not the classifier's.
+    The sites that were `moved` have the logits of their `Displacement`, and not the classifier's.
     """
     rows = {site: np.flatnonzero(sites == site) for site in np.unique(sites).tolist()}
     more = max(0, sites.max() + 1 - len(cells.counts))

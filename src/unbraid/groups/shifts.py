@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 
 _ROUNDS = 40
@@ -24,12 +25,14 @@ class Placement(NamedTuple):
         shares: (K,) of the classes.
         fit: the log-likelihood, less a cost for a large shift.
         variance: of the rows about those means, in the directions in which the classes differ.
+        reach: the shift's length in those directions, over the usual gap between two classes.
     """
 
     logits: np.ndarray
     shares: np.ndarray
     fit: float
     variance: float
+    reach: float
 
     @property
     def posterior(self) -> np.ndarray:
@@ -70,8 +73,10 @@ def _fitted(
         shares = (posterior.sum(0) + 1) / (count + len(points))
         shift = (rows - posterior @ points).sum(0) / (count + 1 / usual)
         logits = _logits(rows - shift, points)
-        variance = max(1.0, -2 * (posterior * logits).sum() / max(1, rows.size))
+        variance = max(1.0, found := -2 * (posterior * logits).sum() / max(1, rows.size))
         posterior = softmax(logits / variance + np.log(shares), 1)
     fit = logsumexp(logits / variance + np.log(shares), 1).sum() - rows.size / 2 * np.log(variance)
     cost = (size + 4) / 2 * np.log1p(shift @ shift / usual / 4)  # Student's t
-    return Placement(logits / variance, shares, float(fit - cost), variance)
+    gap = np.median(np.sort(cdist(points, points), 1)[:, 1]) + 1e-9
+    reach = float(np.linalg.norm(shift) / gap)
+    return Placement(logits / variance, shares, float(fit - cost), float(found), reach)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import chi2
 
 from unbraid.groups.cell_means import Variances, fit_cells
 from unbraid.groups.shifts import means_by
@@ -11,6 +12,7 @@ from unbraid.groups.whitening import Whitener
 from unbraid.harmonizing.shrinkage import believed, shrunk_shift
 
 _FILLINGS, _ROUNDS = 8, 6
+_CLEAR = 1e-9  # a p-value over all columns; small, since they are not quite independent
 _MAX_OTHERS = 40  # sites, whose shifts show the directions in which sites differ
 _INTERACTING = 1.5  # the mean F ratio of class by site, from which each class is treated apart
 
@@ -89,8 +91,8 @@ def _within_sites(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The blocks' slopes, from differences within sites alone, and least squares' residuals.
 
-    Slopes are shrunk. Where a covariate differs between sites, the noise in its slope would
-    otherwise become a difference between groups that the data never had.
+    Slopes are shrunk unless they are clear. Where a covariate differs between sites, the noise in
+    its slope would otherwise become a difference between groups that the data never had.
     """
     whole = np.hstack(blocks)
     centred, x = (part - means_by(part, sites, sites.max() + 1)[sites] for part in (whole, x))
@@ -111,9 +113,11 @@ def _within_sites(
     variance = np.square(noise(plain)).sum(0) / free + 1e-12
     slopes = np.zeros((whole.shape[1], x.shape[1]))
     for mix in (mix for mix in mixes if mix.size):
-        found = noise((centred @ mix).T @ x)
-        squares = np.square(found).sum(0) / variance / len(x)
-        slopes += mix @ noise.inverse(found * believed(squares, 1 / rows.clip(1), len(found)))
+        found = (centred @ mix).T @ x
+        squares = np.square(white := noise(found)).sum(0) / variance / len(x)
+        if chi2.sf(squares @ rows, found.size) > _CLEAR:
+            found = noise.inverse(white * believed(squares, 1 / rows.clip(1), len(found)))
+        slopes += mix @ found
     return slopes, plain
 
 

@@ -10,6 +10,7 @@ _LEFT = "The model is left as it is, because"
 _REASONS = {
     "few": f"{_LEFT} under {MIN_ROWS} samples are too little evidence.",
     "overlapping": f"{_LEFT} the classes overlap too much to be found without labels.",
+    "ambiguous": f"{_LEFT} classes are missing there, and a shift could pass for another class.",
     "number": f"{_LEFT} without targets a site's shift cannot be told from a real difference.",
 }
 
