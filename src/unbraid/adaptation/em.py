@@ -10,8 +10,9 @@ from unbraid.groups.cell_means import Variances, fit_cells
 
 _ROUNDS = 8
 _CELL_SHARE = 0.25  # of the cells' variance, since wrong guesses inflate it
-_TRUST = (1.5, 10.0)  # the least and the most weight of the cells' logits, against the classifier's
-_MAX_WEIGHT = 0.25
+_MIN_TRUST = 1.5  # the cells' margins, against the classifier's
+_MAX_WEIGHT, _FOR_EMPTY_CELLS = 0.25, 6.0
+_SHARES = 0.5  # the weight of the classes' shares, which in full would starve the rare ones
 _HALF_ROWS = 20  # a site with so many rows gets half the weight
 _RARE = 0.5  # of an even share; below it a class is taken to be nearly absent
 
@@ -78,14 +79,25 @@ def fit_sites(
                 fit.means[site], scale * wider, shares, 0.0, float(site not in moved)
             )
             found[at] = fits[site].likelihoods(z[at], leverage)
-        # The cells deserve more trust where the sites leave the differences between classes alone.
-        trust = np.clip(variances.classes / variances.cells, *_TRUST)
-        weight = min(_MAX_WEIGHT, trust * _margin(anchor) / (_margin(found) + 1e-9))
+        weight = _weight(cells, variances, _margin(anchor) / (_margin(found) + 1e-9))
         for site, at in rows.items():
             own = caution * weight * len(at) / (len(at) + _HALF_ROWS)
             fits[site] = fits[site]._replace(weight=1.0 if site in moved else own)
-            posterior[at] = softmax(anchor[at] + own * found[at] + np.log(fits[site].shares), 1)
+            posterior[at] = softmax(
+                anchor[at] + own * found[at] + _SHARES * np.log(fits[site].shares), 1
+            )
     return fits
+
+
+def _weight(cells: Cells, variances: Variances, margins: float) -> float:
+    """Of the cells' logits, from the ratio of the classifier's margins to theirs.
+
+    They deserve more where the sites leave the differences between classes alone, and where the
+    classifier has seen few of the combinations.
+    """
+    ratio = variances.classes / variances.cells
+    most = _MAX_WEIGHT + _FOR_EMPTY_CELLS * float((cells.counts == 0).mean()) ** 2
+    return min(most, max(_MIN_TRUST, ratio, ratio**2 / 3) * margins)
 
 
 def _margin(logits: np.ndarray) -> float:

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from unbraid.core.seeds import at_most
 
-_INVERSE_PENALTY, _MAX_ROWS = 0.2, 5000
+_INVERSE_PENALTY, _MAX_ROWS = 1.0, 5000
 _CELL_ROWS = 2  # added to each cell's size, so that a single row does not weigh as a whole cell
 
 

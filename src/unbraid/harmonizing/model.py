@@ -17,6 +17,7 @@ from unbraid.harmonizing.shapes import KNOTS, MIN_ROWS, Common, Shape
 _AT_FLOOR = 0.05  # so large a share at a column's least value is a floor, as zeros in counts are
 _MAX_KNOT_VALUES = 2**22
 _UNLIKELY = 0.01
+_FAR = 2.0  # standard deviations, for an average column
 
 
 @dataclass(frozen=True)
@@ -125,10 +126,16 @@ class SiteModel:
         over the usual distance from the mean is put down to the site.
         """
         common = self.common[group := kind % len(self.common)]
-        if len(self.common) == 1 or site.counts[kind] >= MIN_ROWS:
-            return common.from_site(rest, site.shapes[group])
-        size = np.sqrt(np.square(np.nan_to_num(rest) / common.unit).mean(1, keepdims=True))
-        return rest / size.clip(1)
+        moved = common.from_site(rest, site.shapes[group])
+        before, after = (
+            np.sqrt(np.square(np.nan_to_num(part) / common.unit).mean(1, keepdims=True))
+            for part in (rest, moved)
+        )
+        if len(self.common) == 1:
+            return moved
+        # A row that was taken for the wrong class must not be thrown further out.
+        limit = np.maximum(before, _FAR) if site.counts[kind] >= MIN_ROWS else 1
+        return moved / (after / limit).clip(1)
 
     def transform(self, x: np.ndarray, site: int, to: int | None = None) -> np.ndarray:
         """One site's rows as they would be at the site `to`, or at the average site."""
