@@ -89,3 +89,30 @@ def patients(count=120, seed=0):
     )
     table.loc[::9, "cost"] = np.nan
     return table
+
+
+def scans(count=240, seed=0, sites=("Ås", "north", "south")):
+    """Thickness falls with age, in a curve. Each site shifts and scales it, and has its ages."""
+    fixed, rng = np.random.default_rng(99), np.random.default_rng(seed)
+    slope, bend, of_sex = (
+        fixed.uniform(0.1, 0.3, 8),
+        fixed.normal(0, 0.1, 8),
+        fixed.normal(0, 0.1, 8),
+    )
+    number = np.arange(count) % len(sites)
+    effects = [np.random.default_rng(list(name.encode())).normal(size=(2, 8)) for name in sites]
+    shift, scale = np.array(effects)[number].swapaxes(0, 1)
+    age, male = (rng.uniform(20, 60, count) + 8 * number).round(1), rng.random(count) < 0.5
+    years = (age[:, None] - 45) / 15
+    x = 2.5 - slope * years + bend * years**2 + of_sex * male[:, None] + 0.2 * shift
+    x += 0.08 * np.exp(0.25 * scale) * rng.normal(size=x.shape)
+    known = {"subject": [f"s{seed}-{n:04}" for n in range(count)], "site": np.array(sites)[number]}
+    known |= {"age": age, "sex": np.where(male, "male", "female")}
+    return pandas.DataFrame(known | {f"region {n}": x[:, n].round(3) for n in range(8)})
+
+
+def clusters(count=300, shift=0.0, classes=(0, 1, 2), seed=0):
+    """Rows of three classes that lie well apart. A `shift` of 1 lays the first on the second."""
+    means, rng = np.random.default_rng(99).normal(0, 1.5, (3, 10)), np.random.default_rng(seed)
+    y = np.array(classes)[np.arange(count) % len(classes)]
+    return means[y] + shift * (means[1] - means[0]) + rng.normal(size=(count, 10)), y

@@ -1,16 +1,25 @@
 import numpy as np
+import pytest
+from made_up import scans
+from neuroCombat import neuroCombat
 
+from unbraid import Harmonizer
 from unbraid.harmonizing.combat import ComBat
 
-ROW = np.arange(12)
-SITES = ROW % 2
-X = np.c_[ROW * 7 % 5 + 2 * SITES, ROW * ROW % 7 * (1 + SITES), ROW * 5 % 11 / 2 - SITES]
 
-
-def test_it_gives_what_neurocombat_gives():
-    """The first rows of neuroCombat 0.2.12's output."""
-    theirs = [[1.1659, 0.9997, -0.8097], [2.9618, 1.2061, 2.9662], [4.8445, 5.4977, 3.4265]]
-    np.testing.assert_allclose(ComBat.fit(X, SITES).transform(X, SITES)[:3], theirs, atol=1e-4)
+@pytest.mark.parametrize("to", [None, "north"])
+@pytest.mark.parametrize("covariates", [[], ["age"], ["age", "sex"]])
+def test_it_gives_what_neurocombat_gives(covariates, to, monkeypatch):
+    monkeypatch.setattr(np, "int", int, raising=False)  # neuroCombat's reference site needs it
+    table = scans(60)
+    x = table.filter(like="region").to_numpy()
+    kinds = {"continuous_cols": covariates[:1], "categorical_cols": covariates[1:]}
+    theirs = neuroCombat(x.T, table[["site", *covariates]], "site", ref_batch=to, **kinds)["data"].T
+    ours = Harmonizer("combat", to=to).fit_transform(
+        x, sites=table["site"], covariates=table[covariates]
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=0)
+    assert np.abs(ours - x).max() > 0.1
 
 
 def test_a_covariate_survives_its_confounding_and_a_new_site_is_moved_in():

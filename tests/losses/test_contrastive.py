@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from unbraid import UnbraidError
 from unbraid.losses import pair_switching, soft_nearest_neighbour
+from unbraid.losses.contrastive import closeness_of
 from unbraid.losses.similarity import Similarity
 
 each_loss = pytest.mark.parametrize("loss", [soft_nearest_neighbour, pair_switching])
@@ -98,3 +99,24 @@ def test_offsets_go_by_the_anchor_and_the_other_samples_class():
 def test_bad_arguments(changes, message):
     with pytest.raises(UnbraidError, match=message):
         soft_nearest_neighbour(**{"mean": torch.ones(4, 2), "labels": torch.zeros(4)} | changes)
+
+
+@given(st.integers(0, 999), st.integers(2, 9))
+def test_pairs_weighted_by_closeness(seed, count):
+    torch.manual_seed(seed)
+    mean, ranks = torch.randn(count, 3).double(), torch.rand(count).double() / 2
+    labels, near = torch.arange(count) % 2, closeness_of(ranks)
+    for loss, is_near in ((soft_nearest_neighbour, True), (pair_switching, False)):
+        terms = []
+        for i in range(count):
+            part = whole = 0
+            for j in set(range(count)) - {i}:
+                weight = math.exp(-((ranks[i] - ranks[j]) ** 2) / 0.02)
+                alike = math.exp(torch.cosine_similarity(mean[i], mean[j], 0) / 0.3)
+                part, whole = part + alike * (weight if is_near else 1 - weight), whole + alike
+            terms.append(-math.log(part / whole))
+        assert loss(mean, labels, closeness=near).item() == pytest.approx(sum(terms) / count)
+        equal = (labels[:, None] == labels).double()
+        assert loss(mean, labels, closeness=equal).item() == pytest.approx(
+            loss(mean, labels).item()
+        )

@@ -16,6 +16,7 @@ UNNAMED = ""  # the site of samples that came without one
 MIN_ROWS = 25
 _MIN_DISPLACED_ROWS = 15
 _MAX_OVERLAP, _NEIGHBOURS = 0.06, 3  # the share of a class that passes for each of its neighbours
+_FAVOUR = 12.0  # in squared distance: an adapted run is mostly used at the sites it was adapted to
 _UNNAMED_CAUTION = 0.35  # since such samples may be from several sites
 Decision = Literal["adapted", "displaced", "few", "overlapping", "ambiguous", "number"]
 
@@ -59,7 +60,9 @@ class Adaptation:
         plain = [name for name in groups if name not in self.sites]
         means = [fit.means for fit in self.fits]
         means += [cells.means[n][cells.counts[n] > 0] for n, g in enumerate(groups) if g in plain]
-        chosen = np.argmin([distances(z, m).min(1, initial=np.inf) for m in means], 0)
+        nearest = np.array([distances(z, m).min(1, initial=np.inf) for m in means])
+        nearest[: len(self.fits)] -= _FAVOUR
+        chosen = nearest.argmin(0)
         if sites is not None:
             left = [one.site for one in self.outcomes if one.site not in self.sites]
             names = [*self.sites, *left, *plain * (UNNAMED not in self.sites)]

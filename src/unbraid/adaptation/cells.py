@@ -12,6 +12,7 @@ from unbraid.groups.shifts import means_by
 from unbraid.groups.whitening import Whitener
 from unbraid.metrics.classification import recalls
 
+_LEAST = 0.03  # of a column's spread, so that one which the class decides does not decide all
 _SHRINKAGE = 0.1  # new sites vary in directions in which the training rows do not
 
 
@@ -52,7 +53,7 @@ class Cells:
         counts = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
         means = means_by(x, cells, counts.size).reshape(*shape, -1)
         additive = fit_cells(counts, counts[..., None] * means, Variances(1e6, 1.0, 0.0)).means
-        noise = Whitener.fit(x - additive[groups, y], sum(shape), _SHRINKAGE)
+        noise = Whitener.fit(x - additive[groups, y], sum(shape), _SHRINKAGE, _LEAST * x.std(0))
         return cls(centre, noise, counts, noise(means))
 
     def whitened(self, x: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
@@ -46,9 +47,9 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         True
     """
 
-    # Covariates reach `transform` only on request, since in a test fold they may be the answer.
+    # Routing never hands `transform` the covariates, since in a test fold they may be the answer.
     __metadata_request__fit = {"sites": True, "covariates": True}
-    __metadata_request__transform = {"sites": True, "covariates": False}
+    __metadata_request__transform = {"sites": True, "covariates": UNUSED}
 
     def __init__(
         self,

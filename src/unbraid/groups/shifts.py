@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 
-_ROUNDS = 40
+_ROUNDS, _FREEDOM = 40, 4
 
 
 def means_by(x: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
@@ -71,12 +71,14 @@ def _fitted(
     count, size = rows.shape
     for _ in range(rounds):
         shares = (posterior.sum(0) + 1) / (count + len(points))
-        shift = (rows - posterior @ points).sum(0) / (count + 1 / usual)
+        shift = (rows - posterior @ points).mean(0)
+        # The prior is Student's t, so a large shift is hardly shrunk.
+        shift *= count / (count + (_FREEDOM + size) / (_FREEDOM * usual + shift @ shift))
         logits = _logits(rows - shift, points)
         variance = max(1.0, found := -2 * (posterior * logits).sum() / max(1, rows.size))
         posterior = softmax(logits / variance + np.log(shares), 1)
     fit = logsumexp(logits / variance + np.log(shares), 1).sum() - rows.size / 2 * np.log(variance)
-    cost = (size + 4) / 2 * np.log1p(shift @ shift / usual / 4)  # Student's t
+    cost = (size + _FREEDOM) / 2 * np.log1p(shift @ shift / usual / _FREEDOM)
     gap = np.median(np.sort(cdist(points, points), 1)[:, 1]) + 1e-9
     reach = float(np.linalg.norm(shift) / gap)
     return Placement(logits / variance, shares, float(fit - cost), float(found), reach)

@@ -22,14 +22,21 @@ class Whitener:
     variances: np.ndarray
 
     @classmethod
-    def fit(cls, noise: np.ndarray, fitted: int = 0, shrinkage: float = _MIN_SHRINKAGE) -> Self:
+    def fit(
+        cls,
+        noise: np.ndarray,
+        fitted: int = 0,
+        shrinkage: float = _MIN_SHRINKAGE,
+        least: np.ndarray | float = 0.0,
+    ) -> Self:
         """To (N, F) residuals of a model with `fitted` parameters.
 
-        Correlations are shrunk as by Ledoit and Wolf (2004), and at least by `shrinkage`.
+        Correlations are shrunk as by Ledoit and Wolf (2004), and at least by `shrinkage`. No
+        column's spread is taken to be below `least`.
         """
         count, width = noise.shape
         spread = np.sqrt(np.square(noise).sum(0) / max(1, count - fitted))
-        spread = np.where(spread > 1e-12 * spread.max(), spread, spread.max() or 1.0)
+        spread = np.where(spread > 0, np.maximum(spread, least), np.where(least, least, 1.0))
         variances, axes = principal_axes(unit := noise / spread, _MAX_AXES)
         squares = np.square(unit).sum(1)
         usual = squares.mean() / width or 1.0

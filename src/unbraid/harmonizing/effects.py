@@ -11,7 +11,7 @@ from unbraid.groups.shifts import means_by
 from unbraid.groups.whitening import Whitener
 from unbraid.harmonizing.shrinkage import believed, shrunk_shift
 
-_FILLINGS, _ROUNDS = 8, 6
+_FILLINGS, _ROUNDS, _MIN_FREE_ROWS = 8, 6, 10
 _CLEAR = 1e-9  # a p-value over all columns; small, since they are not quite independent
 _MAX_OTHERS = 40  # sites, whose shifts show the directions in which sites differ
 _INTERACTING = 1.5  # the mean F ratio of class by site, from which each class is treated apart
@@ -57,10 +57,14 @@ def fit_effects(
     rest, cells = np.where(gaps, np.nan, rest - centre), sites * kinds + y
     within = rest - means_by(rest, cells, count * kinds)[cells]
     filled_cells = len(np.unique(cells))
-    noise = Whitener.fit(np.nan_to_num(within), filled_cells)
+    if few := len(x) - filled_cells < _MIN_FREE_ROWS:  # the cells' means would explain all
+        within = rest - means_by(rest, sites, count)[sites]
+    noise = Whitener.fit(
+        np.nan_to_num(within), count if few else filled_cells, least=_least(filled)
+    )
     overall = _shrunk(shifts, np.bincount(sites), noise)
     between = np.square(means_by(plain, cells, count * kinds)[cells] / noise.spread).sum(0).mean()
-    by_class = between > _INTERACTING * (filled_cells - count - kinds + 1) > 0
+    by_class = not few and between > _INTERACTING * (filled_cells - count - kinds + 1) > 0
     classes, shifts = slopes[:kinds] + centre, np.zeros((count, kinds, x.shape[1]))
     if by_class:
         whole = rest + classes[y]
@@ -71,6 +75,11 @@ def fit_effects(
     return Effects(
         classes, slopes[kinds:], overall, shifts, rest - shifts[sites, y], noise, by_class
     )
+
+
+def _least(x: np.ndarray) -> np.ndarray:
+    """The smallest noise that is believed of each column. Less may be mere rounding."""
+    return np.maximum(1e-4 * x.std(0), 1e-10 * np.abs(x).max(0))
 
 
 def _by_cells(
@@ -94,7 +103,7 @@ def _within_sites(
     Slopes are shrunk unless they are clear. Where a covariate differs between sites, the noise in
     its slope would otherwise become a difference between groups that the data never had.
     """
-    whole = np.hstack(blocks)
+    whole, least = np.hstack(blocks), _least(x)
     centred, x = (part - means_by(part, sites, sites.max() + 1)[sites] for part in (whole, x))
     # Each block is made orthonormal to those before it. `mixes` say how, from the design's columns.
     mixes, start = [np.zeros((whole.shape[1], 0))], 0
@@ -109,7 +118,10 @@ def _within_sites(
     plain = x - basis @ (basis.T @ x)
     rows = (~gaps).sum(0)
     # Whitened, or one chance correlation that all columns share would pass for a real effect.
-    noise, free = Whitener.fit(plain), np.maximum(rows - sites.max() - 1 - basis.shape[1], 1)
+    noise, free = (
+        Whitener.fit(plain, least=least),
+        np.maximum(rows - sites.max() - 1 - basis.shape[1], 1),
+    )
     variance = np.square(noise(plain)).sum(0) / free + 1e-12
     slopes = np.zeros((whole.shape[1], x.shape[1]))
     for mix in (mix for mix in mixes if mix.size):

@@ -15,7 +15,7 @@ _CELL_ROWS = 2  # added to each cell's size, so that a single row does not weigh
 
 @dataclass(frozen=True)
 class Membership:
-    """Logits are `rows @ weight + bias`, less `closeness` times the distance from each class's mean.
+    """Logits are `rows @ weight + bias`, less `closeness` times the distance from the class.
 
     All classes are taken as equally likely, or their shares would mark the site.
     """

@@ -1,0 +1,147 @@
+import warnings
+
+import numpy as np
+import pandas
+import pytest
+from made_up import QUICK, bars, clusters, flags, reviews
+
+from unbraid import Disentangler, UnbraidWarning, load
+from unbraid.groups.cell_means import Variances, fit_cells
+
+LINEAR = {"classifier.select": "lda", "training.steps": 2}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Disentangler(settings=LINEAR).fit(*clusters(450), sites=np.arange(450) // 3 % 2)
+
+
+def test_the_cells_posterior_is_that_of_the_whole_gaussian_model():
+    rng, prior = np.random.default_rng(0), Variances(2.0, 0.5, 0.1)
+    counts = np.array([[5, 0, 2], [1, 9, 0]])
+    sums = counts[..., None] * rng.normal(size=(2, 3, 4))
+    site, label = np.indices((2, 3)).reshape(2, -1, 1)
+    covariance = 2.0 * (label == label.T) + 0.5 * (site == site.T) + 0.1 * np.eye(6)
+    posterior = np.linalg.inv(np.linalg.inv(covariance) + np.diag(counts.ravel()))
+    fit = fit_cells(counts, sums, prior)
+    np.testing.assert_allclose(fit.means.reshape(6, 4), posterior @ sums.reshape(6, 4), atol=1e-6)
+    np.testing.assert_allclose(fit.errors, [posterior[:3, :3], posterior[3:, 3:]], atol=1e-6)
+
+
+def test_a_shift_that_lays_one_class_on_another_is_undone(model, tmp_path):
+    (x, _), (later, y) = clusters(150, 0.8, seed=1), clusters(300, 0.8, seed=2)
+    adapted = model.adapt(x)
+    assert model.score(later, y) < 0.75 and adapted.score(later, y) > 0.97
+    (found,) = adapted.adaptation_.itertuples()
+    assert found.changed == (adapted.predict(x) != model.predict(x)).sum() and found.shift > 0.3
+    assert not hasattr(model, "adaptation_")
+    adapted.save(tmp_path)
+    np.testing.assert_array_equal(load(tmp_path).predict_proba(later), adapted.predict_proba(later))
+    assert model.adapt(x + 2).score(*clusters(300, seed=3)) > 0.97  # the old sites still work
+
+
+def test_each_site_gets_its_own_correction_and_earlier_ones_stay(model):
+    (east, y), (west, _) = clusters(150, 0.8, seed=1), clusters(150, -0.8, seed=2)
+    adapted = model.adapt(east, ["east"] * 150).adapt(west, ["west"] * 150)
+    for name, x in (("east", east), ("west", west)):
+        assert (adapted.predict(x, sites=[name] * 150) == y).mean() > 0.97
+    np.testing.assert_array_equal(
+        adapted.predict_proba(east, sites=[1] * 150), model.predict_proba(east)
+    )
+
+
+def test_unseen_combinations_at_known_sites_gain():
+    rng = np.random.default_rng(0)
+    y, sites = np.indices((4, 4, 60))[:2].reshape(2, -1)
+    x = (
+        rng.normal(0, 1, (4, 20))[y]
+        + rng.normal(0, 1.2, (4, 20))[sites]
+        + rng.normal(size=(960, 20))
+    )
+    seen = sites == y // 2
+    model = Disentangler(settings=LINEAR).fit(x[seen], y[seen], sites=sites[seen])
+    new = ~seen & (sites < 2)
+    rest = np.flatnonzero(sites < 2)
+    guesses = model.adapt(x[rest], sites[rest]).predict(x[new], sites=sites[new])
+    assert (guesses == y[new]).mean() > model.score(x[new], y[new]) + 0.1
+
+
+@pytest.mark.parametrize("shift", [0, 0.3, 0.6])
+@pytest.mark.parametrize(
+    ("count", "classes"), [(20, (0, 1, 2)), (150, (0,)), (150, (0, 2)), (60, (0, 0, 0, 0, 1))]
+)
+def test_it_costs_nothing_with_few_rows_or_few_classes(model, count, classes, shift):
+    x, y = clusters(count, shift, classes, seed=4)
+    assert model.adapt(x).score(x, y) >= model.score(x, y) - 0.02
+
+
+def test_poor_evidence_changes_nothing_and_says_so(model):
+    x = clusters(12, 0.5)[0]
+    with pytest.warns(UnbraidWarning, match="left as it is, because under 25"):
+        np.testing.assert_array_equal(model.adapt(x).predict_proba(x), model.predict_proba(x))
+    x, y = clusters(300)
+    weak = Disentangler(settings=LINEAR).fit(x + np.random.default_rng(5).normal(0, 5, x.shape), y)
+    with pytest.warns(UnbraidWarning, match="overlap too much"):
+        weak.adapt(x + np.random.default_rng(6).normal(0, 5, x.shape))
+
+
+def test_predict_warns_only_of_data_unlike_any_that_the_model_has_met(model):
+    far = clusters(100, seed=1)[0] + 1
+    with pytest.warns(UnbraidWarning, match="none of the training sites.*adapt"):
+        model.predict(far)
+    adapted = model.adapt(far)
+    with warnings.catch_warnings(action="error"):
+        adapted.predict(far)
+        for count in (1, 10, 300):
+            model.predict(clusters(count, seed=count)[0])
+
+
+def test_the_command_reads_no_label_and_leaves_the_old_run(cli, tmp_path):
+    def saved(name, x, y, site):
+        pandas.DataFrame(x).add_prefix("f").assign(kind=y, lab=site).to_csv(
+            tmp_path / name, index=False
+        )
+        return tmp_path / name
+
+    old = saved("old.csv", *clusters(), np.where(np.arange(300) < 150, "a", "b"))
+    x, y = clusters(90, 0.8, seed=1)
+    run = tmp_path / "run"
+    cli("train", old, "--label", "kind", "--site", "lab", "--out", run, *flags(LINEAR))
+    before, results = {file: file.read_bytes() for file in run.iterdir()}, []
+    for name, labels in (("true", y), ("false", y[::-1])):
+        new = saved(f"{name}.csv", x, labels, "<c>")
+        assert "'<c>' look like none" in cli("predict", run, new, "--out", tmp_path / "p.csv").err
+        said = cli("adapt", run, new, "--out", tmp_path / name).out
+        assert "'<c>' has 90 samples, unlike any" in said and "predictions changed" in said
+        assert (
+            "Warning" not in cli("predict", tmp_path / name, new, "--out", tmp_path / "p.csv").err
+        )
+        results.append(pandas.read_csv(tmp_path / "p.csv"))
+    assert results[0].equals(results[1]) and (results[0]["prediction"] == y).mean() > 0.97
+    assert before == {file: file.read_bytes() for file in run.iterdir()}
+    assert "&lt;c&gt;" in (tmp_path / "true" / "report.html").read_text()
+    assert "another --out" in cli("adapt", run, new, "--out", run, "--overwrite", status=2).err
+    assert (
+        "adapted run"
+        in cli("export", tmp_path / "true", "--out", tmp_path / "m.onnx", status=2).err
+    )
+    (tmp_path / "true" / "adaptation.npz").unlink()
+    assert (
+        "missing"
+        in cli("predict", tmp_path / "true", new, "--out", tmp_path / "p.csv", status=2).err
+    )
+
+
+def test_pictures_and_texts_can_be_adapted_too(tiny_bart, tiny_backbone):
+    (x, y, _), (texts, verdicts, _) = bars(90), reviews(80)
+    for samples, labels, backbone in (
+        (x, y, None),
+        (x, y, tiny_backbone),
+        (texts, verdicts, tiny_bart),
+    ):
+        model = Disentangler(backbone=backbone, settings=QUICK).fit(samples[:50], labels[:50])
+        adapted = model.adapt(samples[50:])
+        changed = (adapted.predict(samples[50:]) != model.predict(samples[50:])).sum()
+        assert adapted.adaptation_[["samples", "changed"]].to_numpy().tolist() == [
+            [len(labels) - 50, changed]
+        ]
