@@ -32,7 +32,7 @@ def test_a_frame_comes_back_with_all_but_its_measurements_untouched():
 def test_routed_cross_validation_equals_fitting_each_fold_by_hand():
     folds, known = KFold(3), {"sites": TABLE["site"], "covariates": TABLE[["sex"]]}
     with sklearn.config_context(enable_metadata_routing=True):
-        pipeline = make_pipeline(Harmonizer(), Ridge().set_score_request(sample_weight=False))
+        pipeline = make_pipeline(Harmonizer(), Ridge())
         routed = cross_validate(
             pipeline, X, TABLE["age"], cv=folds, params=known, error_score="raise"
         )
@@ -80,3 +80,37 @@ def test_a_new_site_of_two_rows_stays_as_it_is():
     with pytest.warns(UnbraidWarning, match="'west' has under 5 rows"):
         moved = model.transform(X[:3], sites=["west", "west", "south"])
     assert (moved == X[:3]).all(axis=1).tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize("method", ["default", "combat"])
+def test_units_do_not_matter(method):
+    units = np.array([1e-10, 1e-10, 1, 1, 1, 1, 1e8, 1e8])
+    plain, scaled = (
+        Harmonizer(method).fit_transform(x, sites=TABLE["site"]) for x in (X, X * units)
+    )
+    np.testing.assert_allclose(scaled / units, plain, atol=1e-5)
+
+
+def test_a_site_without_labels_is_fitted_too_and_combat_ignores_them():
+    y, known = TABLE["sex"].where(TABLE["site"] != "north"), {"sites": TABLE["site"]}
+    model = Harmonizer().fit(X, y, covariates=TABLE[["age"]], **known)
+    assert model.fitted_.sites == ("south", "Ås", "north")
+    full = Harmonizer().fit_transform(X, TABLE["sex"], covariates=TABLE[["age"]], **known)
+    assert (
+        np.ptp((model.transform(X, **known) - full).groupby(TABLE["site"]).mean(), axis=0).max()
+        < 0.06
+    )
+    combat = Harmonizer("combat")
+    np.testing.assert_allclose(
+        combat.fit_transform(X, y, **known), combat.fit_transform(X, **known)
+    )
+
+
+def test_the_columns_of_an_array_go_by_their_numbers():
+    x = np.c_[np.arange(180) % 3, TABLE["age"], X]
+    moved = (
+        Harmonizer(site_columns=0, covariate_columns=[1])
+        .set_output(transform="pandas")
+        .fit_transform(x)
+    )
+    assert list(moved)[:2] == ["x1", "x2"] and moved["x1"].equals(TABLE["age"])

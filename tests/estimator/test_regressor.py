@@ -119,3 +119,11 @@ def test_ranges_hold_their_upper_end_and_have_distinct_names():
     found = ranges(np.array([1, 1.00001, 1.00002, np.nan]), [1, 1.00001])
     assert found.spelled().tolist() == ["up to 1", "1 to 1.00001", "over 1.00001", ""]
     assert cuts_of(np.r_[0, np.ones(99)]) == (0,)
+
+
+def test_a_large_offset_costs_no_digits():
+    x = TABLE.filter(like="region")
+    plain, late = (
+        DisentanglerRegressor(settings=QUICK).fit(x, TABLE["age"] + t) for t in (0, 1.7e9)
+    )
+    np.testing.assert_allclose(late.predict(x) - 1.7e9, plain.predict(x), atol=1e-2)

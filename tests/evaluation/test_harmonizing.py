@@ -55,7 +55,7 @@ def test_other_rows_get_what_the_transformer_gives(run, cli, tmp_path, method, t
 
 
 def test_every_other_cell_keeps_its_spelling(run, cli, tmp_path):
-    new = scans(9, 1).assign(code="007", note="a; b", loss=-1.5)
+    new = scans(9, 1).assign(code="007", note="a; b", loss=-1.5, phone="+44 (0) 20", who="@bo")
     new.loc[2, "region 3"] = np.nan
     new = new[[*new.columns[::-1]]]
     new.to_csv(source := tmp_path / "new.csv", sep=";", decimal=",", na_rep="n/a")
@@ -72,11 +72,45 @@ def test_every_other_cell_keeps_its_spelling(run, cli, tmp_path):
 
 def test_parquet_keeps_its_types(run, cli, tmp_path):
     new = scans(9, 1).assign(day=pandas.Timestamp("2020-01-02"), big=2**60 + np.arange(9))
+    new["region 0"] = new["region 0"].round().astype("Int64")
     new.set_index("subject").to_parquet(tmp_path / "new.parquet")
     cli("harmonize", run, tmp_path / "new.parquet", "--out", tmp_path / "out.parquet")
     out = pandas.read_parquet(tmp_path / "out.parquet").reset_index()
     pandas.testing.assert_frame_equal(out.drop(columns=REGIONS), new.drop(columns=REGIONS))
     np.testing.assert_allclose(out[REGIONS], expected(new[TABLE.columns]), atol=1e-9)
+
+
+def test_signs_stay_formulas_stay_text_and_numbers_become_numbers(run, cli, tmp_path):
+    new = scans(9, 1).assign(code="007", note="=1+1")
+    new.assign(**{"region 0": new["region 0"].astype(str) + "%"}).to_csv(
+        source := tmp_path / "n.csv", index=False
+    )
+    for name in ("out.csv", "out.parquet"):
+        cli("harmonize", run, source, "--out", tmp_path / name)
+    text, typed = (
+        pandas.read_csv(tmp_path / "out.csv"),
+        pandas.read_parquet(tmp_path / "out.parquet"),
+    )
+    assert text["region 0"].tolist() == [f"{value}%" for value in typed["region 0"]]
+    assert text["note"][0] == "'=1+1" and typed[["age", "code", "note"]].equals(
+        new[["age", "code", "note"]]
+    )
+
+
+def test_a_site_without_a_name_does_not_claim_other_tables(run, cli, tmp_path):
+    for name, table in (("new", scans(60, 1, ("west",))), ("old", TABLE)):
+        table.drop(columns="site").to_csv(tmp_path / f"{name}.csv", index=False)
+    cli("adapt", run, tmp_path / "new.csv", "--out", adapted := tmp_path / "run2")
+    assert (
+        "taken to be from"
+        in cli("harmonize", adapted, tmp_path / "new.csv", "--out", tmp_path / "a.csv").err
+    )
+    assert (
+        "unlike the one"
+        in cli(
+            "harmonize", adapted, tmp_path / "old.csv", "--out", tmp_path / "b.csv", status=2
+        ).err
+    )
 
 
 def test_a_new_site_goes_through_adapt(run, cli, tmp_path):
@@ -101,7 +135,7 @@ def test_mistakes_lose_nothing(run, cli, tmp_path):
     assert "needs each row's site" in refused(tmp_path / "bare.csv")
     assert "Did you mean 'north'" in refused(source, "--to", "nort")
     assert "must end in" in refused(source, out=tmp_path / "out.npz")
-    (tmp_path / "out.html").write_text("mine")
+    (tmp_path / "out.html").write_text("<footer>Written by unbraid")
     assert "--overwrite" in refused(source) and not (tmp_path / "out.csv").exists()
     assert (
         "fitted to these samples" in cli("harmonize", run, source, "--out", tmp_path / "b.csv").out
@@ -156,6 +190,16 @@ def test_pictures_without_labels_and_without_sites(cli, tmp_path, grounds):
     x, _, style = bars(45)
     write_pictures(tmp_path / "in", [f"s{s}/{n}.png" for n, s in enumerate(style)], x)
     cli("train", tmp_path / "in", "--site", "folder", "--out", tmp_path / "run", *flags())
+    write_pictures(
+        new := tmp_path / "new",
+        [f"s9/{n}.png" for n in range(15)],
+        x[style == 0][:1].repeat(15, 0) + 20,
+    )
+    assert (
+        "site 's9'"
+        in cli("harmonize", tmp_path / "run", new, "--out", tmp_path / "o", status=2).err
+    )
+    assert "harmonise 's9'" in cli("adapt", tmp_path / "run", new, "--out", tmp_path / "run2").out
     source = saved(tmp_path / "in.npz", x=x, other=np.arange(3))
     said = cli("harmonize", tmp_path / "run", source, "--out", tmp_path / "out.npz", "--to", "s0")
     out = np.load(tmp_path / "out.npz")

@@ -65,7 +65,8 @@ class Adaptation:
         chosen = nearest.argmin(0)
         if sites is not None:
             left = [one.site for one in self.outcomes if one.site not in self.sites]
-            names = [*self.sites, *left, *plain * (UNNAMED not in self.sites)]
+            # Samples that came without names may have been from the training sites.
+            names = [*self.sites, *left, *([] if UNNAMED in self.sites else plain)]
             named = sites.matched_to(names).numbers
             chosen = np.where(named == MISSING, chosen, named)
         logits = logits.copy()
@@ -104,11 +105,18 @@ def adapt_classifier(
 
 
 def warn_of_new_sites(
-    cells: Cells, adaptation: Adaptation | None, z: np.ndarray, sites: Categories | None
+    cells: Cells,
+    adaptation: Adaptation | None,
+    z: np.ndarray,
+    sites: Categories | None,
+    adapts: bool,
 ) -> None:
-    """Warns if whitened rows look like no site that the run was trained at, or adapted to."""
+    """Warns if whitened rows look like no site that the run was trained at, or adapted to.
+
+    `adapts` is False for a run whose predictions `adapt` never changes.
+    """
     names = sites.spelled() if sites else np.full(len(z), UNNAMED)
-    tried = adaptation.outcomes if adaptation else ()
+    tried = adaptation.outcomes if adaptation and adapts else ()
     more = [one.centres for one in tried if one.centres.size]
     new = [
         name
@@ -117,7 +125,8 @@ def warn_of_new_sites(
     ]
     if new:
         which = f"The samples of {some_of(new)}" if all(new) else "These samples"
+        remedy = "fit the run to them with `unbraid adapt`" if adapts else "train with some of them"
         warn(
             f"{which} look like none of the training sites, so their predictions may be poor. "
-            "Check their units and columns, or fit the run to them with `unbraid adapt`."
+            f"Check that their units and processing are as in training, or {remedy}."
         )

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from unbraid.data.dataset import Dataset
     from unbraid.runs.run import Run
 
+_OUR_PAGE = b"before and after harmonising</title>"
+
 
 def _opened(run: "Run", data: str, read_options: ReadOptions, skip_unreadable: bool) -> "Dataset":
     from unbraid.pipeline.sources import open_data
@@ -81,19 +83,18 @@ def harmonize(
         raise UnbraidError(f"There is no file or folder {data!r}. Give the path of your own data.")
     dataset = _opened(trained, data, read_options, skip_unreadable)
     if isinstance(files := dataset.samples, PictureFiles):
-        _check_folder(
-            out,
-            files.root,
-            source,
-            harmonized_samples.targets_in(out, files, dataset.rows),
-            overwrite,
-        )
-        page = Path(f"{os.path.abspath(out)}.html")
+        paths = harmonized_samples.targets_in(out, files, dataset.rows)
+        _check_folder(out, files.root, source, paths, overwrite)
+        page = Path(f"{out}.html") if out.name not in ("", "..") else out / "harmonizing.html"
     else:
         suffixes = harmonized_tables.SUFFIXES if is_table(source) else [".npz"]
         check_output(out, suffixes, overwrite, data, *run_files(run))
         page = out.with_suffix(".html")
-    check_output(page, [".html"], overwrite, *run_files(run))
+    protect_inputs(page, *run_files(run))
+    if page.is_dir() or (page.exists() and not overwrite and _OUR_PAGE not in page.read_bytes()):
+        raise UnbraidError(
+            f"{page} is in the way of the page. Choose another --out, or pass --overwrite."
+        )
     with cpu_setup(None):
         found = Harmonized.of(trained, dataset, way, to)
         if isinstance(files, PictureFiles):

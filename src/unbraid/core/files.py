@@ -6,13 +6,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from unbraid.core.errors import UnbraidError, warn
 
 # A sign before nothing but words and numbers, as in "-1" or "+ve", can call nothing.
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\w ./-]*\Z|[\d.,]+([eE][+-]?\d+)?%?\Z)")
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\w ./-]*\Z)")
 
 
 @contextmanager
@@ -52,16 +53,20 @@ def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
 
 
-def as_text_cell(cell: object) -> object:
+def as_text_cell(cell: object, formula: re.Pattern[str] = _FORMULA) -> object:
     """Puts an apostrophe before text that a spreadsheet would run as a formula."""
-    if not (isinstance(cell, str) and _FORMULA.match(cell)):
+    if not (isinstance(cell, str) and formula.match(cell)):
         return cell
     warn("Text that a spreadsheet would run as a formula is written with an apostrophe in front.")
     return f"'{cell}"
 
 
 def write_csv(
-    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], separator: str = ","
+    path: Path,
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    separator: str = ",",
+    formula: re.Pattern[str] = _FORMULA,
 ) -> None:
     """Streams the rows, and keeps any cell from running as a formula."""
     with (
@@ -69,8 +74,8 @@ def write_csv(
         scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
     ):
         writer = csv.writer(file, delimiter=separator)
-        writer.writerow(map(as_text_cell, header))
-        writer.writerows(map(as_text_cell, row) for row in rows)
+        for row in chain([header], rows):
+            writer.writerow(as_text_cell(cell, formula) for cell in row)
 
 
 def require_suffix(path: Path, *suffixes: str) -> str:

@@ -19,7 +19,7 @@ from unbraid.readers.arrays import as_categories
 from unbraid.readers.column_types import is_id_name
 from unbraid.readers.covariates import covariates_from
 
-Names = str | Sequence[str] | None
+Names = str | int | Sequence[str | int] | None
 
 
 class Harmonizer(TransformerMixin, BaseEstimator):
@@ -33,7 +33,8 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         method: "default", or "combat" for the result of neuroCombat.
         to: the site whose style every row gets. By default it is that of the average site.
         site_columns: the column of X, or the columns, to take as `sites`. They are dropped from
-            the result. This works with any scorer, and needs no metadata routing.
+            the result. This works with any scorer, and needs no metadata routing. An array's
+            columns go by their numbers.
         covariate_columns: the columns of X to take as `covariates`. They stay as they are.
 
     Examples:
@@ -86,7 +87,7 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         check_way(self.method)
         table = self._table(X, reset=True)
         known, given = self._sites(table, sites), self._covariates(table, covariates)
-        others = {*given, *_listed(self.site_columns)}
+        others = {*given, *map(str, _listed(self.site_columns))}
         self.columns_ = np.flatnonzero([_is_measured(name, table[name], others) for name in table])
         if not len(self.columns_):
             raise UnbraidError(
@@ -170,7 +171,8 @@ class Harmonizer(TransformerMixin, BaseEstimator):
             else input_features
         )
         names = getattr(self, "feature_names_in_", usual)
-        return np.array([name for name in names if name not in _listed(self.site_columns)], object)
+        known = getattr(self, "feature_names_in_", range(self.n_features_in_))
+        return np.array(names, object)[[name not in _listed(self.site_columns) for name in known]]
 
     def _table(self, X: Any, reset: bool = False) -> pandas.DataFrame:
         if not reset:
@@ -181,7 +183,9 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         table = X.to_pandas() if hasattr(X, "to_pandas") else pandas.DataFrame(X)
         for name in (*_listed(self.site_columns), *_listed(self.covariate_columns)):
             if name not in table:
-                raise UnbraidError(f"X has no column {name!r}. {suggestion(name, map(str, table))}")
+                raise UnbraidError(
+                    f"X has no column {name!r}. {suggestion(str(name), map(str, table))}"
+                )
         return table
 
     def _values(self, table: pandas.DataFrame) -> np.ndarray:
@@ -192,7 +196,7 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         return x
 
     def _sites(self, table: pandas.DataFrame, sites: Any) -> Categories:
-        sites = table[_listed(self.site_columns)] if self.site_columns else sites
+        sites = table[names] if (names := _listed(self.site_columns)) else sites
         if sites is None:
             raise UnbraidError(
                 "Harmonizer needs each row's site. Pass sites=, which in a Pipeline takes metadata "
@@ -229,10 +233,10 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         return fitted
 
 
-def _listed(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
+def _listed(names: Names) -> list[Any]:
+    return [] if names is None else [names] if isinstance(names, str | int) else list(names)
 
 
 def _is_measured(name: Any, column: pandas.Series, others: set[str]) -> bool:
     is_number = column.dtype.kind in "iuf" and column.nunique() > 2
-    return is_number and name not in others and not is_id_name(str(name))
+    return is_number and str(name) not in others and not is_id_name(str(name))

@@ -73,4 +73,4 @@ class DisentanglerRegressor(RegressorMixin, Estimator):
         Returns:
             (N,) float64, in the units of `y`.
         """
-        return self._run.predict_proba(self._new(X))
+        return np.concatenate([part for _, part in self._run.predictions(self._new(X))])

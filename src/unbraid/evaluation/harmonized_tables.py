@@ -1,16 +1,22 @@
 """Writing a table back with new numbers in some columns, and all else as it was."""
 
+import json
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from unbraid.core.files import atomic, write_csv
-from unbraid.data.table import Cells, words
+from unbraid.data.table import Cells, Table, words
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import UNNAMED, suffix_of, table_blocks
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
+_SIGNS = re.compile(r"(?s)([$€£¥]?).*?(\s?[%$€£¥]|)")
+_PLAIN = re.compile(r"(-?(0|[1-9]\d{0,14})([.,]\d+)?)?")
+# The cells are the user's own, and are joined on, so only what would really run is changed.
+_CALLS = re.compile(r"=|[+@-].*([A-Za-z]\(|\|)")
 
 
 def write_table(
@@ -19,7 +25,7 @@ def write_table(
     """`numbers` are the new columns, with NaN where a cell is to stay."""
     table = next(table_blocks(source, True, (), options, unnamed=True))
     if path.suffix.lower() == ".parquet":
-        _write_parquet(source, dict(table.columns), numbers, path)
+        _write_parquet(source, table, numbers, path)
         return
     # The other columns keep their decimal mark, so these and the separator must suit it.
     has_commas = options.decimal == "," or any(table.numbers.mark_of(n) == "," for n in numbers)
@@ -28,24 +34,33 @@ def write_table(
     for name, values in numbers.items():
         changed = ~np.isnan(values) & (values != table.numbers.read(name, table.columns[name]))
         for row in np.flatnonzero(changed).tolist():
-            columns[name][row] = repr(values[row].item()).replace(".", "," if has_commas else ".")
+            number = repr(values[row].item()).replace(".", "," if has_commas else ".")
+            columns[name][row] = number.join(_SIGNS.fullmatch(columns[name][row]).groups())  # type: ignore[union-attr]
     header = [name.partition(UNNAMED)[0] for name in columns]
-    rows = zip(*columns.values(), strict=True)
-    write_csv(path, header, rows, "\t" if path.suffix.lower() == ".tsv" else separator)
+    separator = "\t" if path.suffix.lower() == ".tsv" else separator
+    write_csv(path, header, zip(*columns.values(), strict=True), separator, _CALLS)
 
 
-def _write_parquet(
-    source: Path, cells: dict[str, Cells], numbers: dict[str, np.ndarray], path: Path
-) -> None:
+def _typed(table: Table, name: str) -> Cells:
+    """A column of plain numbers as numbers. One with ids such as 007 stays text."""
+    cells = table.columns[name]
+    if isinstance(cells, np.ndarray) or not all(map(_PLAIN.fullmatch, cells)) or not any(cells):
+        return cells
+    values = table.numbers.read(name, cells)
+    return values.astype(np.int64) if (values % 1 == 0).all() else values
+
+
+def _write_parquet(source: Path, read: Table, numbers: dict[str, np.ndarray], path: Path) -> None:
     import pyarrow
     import pyarrow.parquet
 
     def array(values: Any) -> Any:
         return pyarrow.array(values, from_pandas=True)
 
+    cells = read.columns
     if suffix_of(source) != ".parquet":
-        columns = {name.replace(UNNAMED, "column "): v for name, v in (cells | numbers).items()}
-        table = pyarrow.table({name: array(values) for name, values in columns.items()})
+        columns = {name: numbers[name] if name in numbers else _typed(read, name) for name in cells}
+        table = pyarrow.table({n.replace(UNNAMED, "column "): array(v) for n, v in columns.items()})
     else:  # the other columns keep their types
         table = pyarrow.parquet.read_table(source)
         for place, name in enumerate(table.column_names):
@@ -57,5 +72,11 @@ def _write_parquet(
                 filled = table[place].is_valid().to_pylist()
                 lists = [row if known else None for row, known in zip(rows, filled, strict=True)]
                 table = table.set_column(place, name, pyarrow.array(lists))
+        if noted := table.schema.pandas_metadata:  # or pandas would cast them back to integers
+            for column in (one for one in noted["columns"] if str(one["name"]).strip() in numbers):
+                column |= {"pandas_type": "float64", "numpy_type": "float64"}
+            table = table.replace_schema_metadata(
+                table.schema.metadata | {b"pandas": json.dumps(noted)}
+            )
     with atomic(path) as scratch:
         pyarrow.parquet.write_table(table, scratch)

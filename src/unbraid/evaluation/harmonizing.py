@@ -15,9 +15,12 @@ from unbraid.data.inputs import Inputs
 from unbraid.harmonizing.harmonization import Harmonization, check_way
 from unbraid.harmonizing.new_sites import nearest_sites
 from unbraid.pipeline.site_models import harmonized_values, picture_styles
+from unbraid.pipeline.sources import with_folder_sites
 from unbraid.runs.run import Run
 
 _DRAWN_AT_ONCE = 64
+_ALIKE = 0.25
+_NAME_IT = "Name its column with --site, or in an .npz add a `style` array."
 
 
 def harmonization_of(run: Run, way: str, to: str | None) -> Harmonization:
@@ -56,6 +59,7 @@ class Harmonized:
     @classmethod
     def of(cls, run: Run, dataset: Dataset, way: str, to: str | None) -> Self:
         """No label is read."""
+        dataset = with_folder_sites(dataset, run.data.classes)
         known, inputs = harmonization_of(run, way, to), run.inputs(dataset)
         if to is None and not run.data.format.measured:
             # Half way between two manners of drawing lies no manner at all.
@@ -68,8 +72,7 @@ class Harmonized:
         sites = _given_sites(run, known, dataset)
         before = harmonized_values(run, dataset, dataset.rows, inputs)
         if sites is None:
-            sites = nearest_sites(known.model, before)
-            warn("The pictures name no sites, so each is taken to be from the one it is most like.")
+            sites = _guessed_sites(run, known, before)
         covariates = {name: values[dataset.rows] for name, values in dataset.covariates.items()}
         if way == "combat" and known.named_covariates and not covariates:
             warn("The table lacks a covariate, so ComBat gives every row the mean covariates.")
@@ -98,21 +101,14 @@ class Harmonized:
 
 
 def _given_sites(run: Run, known: Harmonization, dataset: Dataset) -> np.ndarray | None:
-    """Each row's number among the known sites. None for pictures that name none."""
+    """Each row's number among the known sites. None where it must be guessed."""
     sites, rows = dataset.styles, dataset.rows
-    if sites is None and dataset.labels and not known.unknown(dataset.labels):
-        sites = (
-            None if dataset.columns or set(known.sites) & set(run.data.classes) else dataset.labels
-        )
-    if sites is None:  # unless they are in <site>/<file> folders, as above
-        if "" in known.sites:
-            return np.full(len(rows), known.sites.index(""))
-        if not run.data.format.measured:
-            return None
-        raise UnbraidError(
-            f"Harmonising needs each row's site, and {dataset.source} names none. Name its column "
-            "with --site, or in an .npz add a `style` array."
-        )
+    if sites is None:
+        if run.data.format.measured and "" not in known.sites:
+            raise UnbraidError(
+                f"Harmonising needs each row's site, and {dataset.source} names none. {_NAME_IT}"
+            )
+        return None
     if len(lacking := rows[sites.numbers[rows] == MISSING]):
         raise UnbraidError(
             f"{len(lacking):,} of the samples have no site, first row {lacking[0]}. Fill them in."
@@ -124,3 +120,17 @@ def _given_sites(run: Run, known: Harmonization, dataset: Dataset) -> np.ndarray
             "samples first, and harmonise with the run that this writes."
         )
     return sites.matched_to(known.sites).numbers[rows]
+
+
+def _guessed_sites(run: Run, known: Harmonization, values: np.ndarray) -> np.ndarray:
+    """The unnamed site of an adapted run, if they are like it. Pictures may go by their look."""
+    nearest = nearest_sites(known.model, values)
+    if "" in known.sites and (nearest == known.sites.index("")).mean() >= _ALIKE:
+        warn("The samples name no site, and are taken to be from the one the run was adapted to.")
+        return np.full(len(values), known.sites.index(""))
+    if run.data.format.measured:
+        raise UnbraidError(
+            f"The table names no site, and is unlike the one the run was adapted to. {_NAME_IT}"
+        )
+    warn("The pictures name no sites, so each is taken to be from the one it is most like.")
+    return nearest

@@ -76,7 +76,6 @@ class Check:
         if dataset.targets is not None:
             known[dataset.columns.get("target", "the target")] = dataset.targets[rows]
         labels = None if dataset.labels is None or run.data.cuts else dataset.labels
-        labels = labels if labels and set(labels.names) - set(found.sites.names) else None
         if labels:
             known[dataset.columns.get("label", "the class")] = labels[rows].spelled()
         signal = [_signal(name, x, values) for name, values in known.items()]

@@ -42,7 +42,7 @@ class ComBat:
         covariates = np.zeros((len(x), 0)) if covariates is None else covariates.astype(float)
         centred, known = covariates - covariates.mean(0), ~np.isnan(x)
         slopes, alike = np.zeros((centred.shape[1], x.shape[1])), dict[bytes, list[int]]()
-        for column in range(x.shape[1] * bool(centred.size)):
+        for column in range(x.shape[1] if centred.size else 0):
             alike.setdefault(np.packbits(known[:, column]).tobytes(), []).append(column)
         for columns in alike.values():  # those with the same gaps are solved together
             rows = known[:, columns[0]]
@@ -52,7 +52,8 @@ class ComBat:
         rest = x - centred @ slopes
         each = tuple(Moments.of(int(name), rest[sites == name]) for name in names)
         variance = sum(one.counts * one.variances for one in each) / known.sum(0).clip(1)
-        return cls(Moments.of(0, rest).means, _spread(variance), slopes, covariates.mean(0), each)
+        (mean,) = means_by(rest, 0 * site, 1)
+        return cls(mean, _spread(variance, mean), slopes, covariates.mean(0), each)
 
     def with_site(self, site: int, x: np.ndarray, covariates: np.ndarray | None = None) -> Self:
         """With a new site's effects, estimated from these rows of it."""
@@ -74,7 +75,7 @@ class ComBat:
         if to is not None:
             measured = known[to].counts > 1
             mean = np.where(measured, known[to].means, mean)
-            spread = np.where(measured, _spread(known[to].variances), spread)
+            spread = np.where(measured, _spread(known[to].variances, mean), spread)
         result = x.astype(float)
         for site in set(sites.tolist()) - {to}:
             rows = sites == site
@@ -87,8 +88,10 @@ class ComBat:
         return 0.0 if covariates is None else (covariates - self.usual) @ self.slopes
 
 
-def _spread(variances: np.ndarray) -> np.ndarray:
-    return np.where(variances < 1e-18, 1, np.sqrt(variances))
+def _spread(variances: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """A column whose spread is mere rounding gets its mean's size, or 1."""
+    spread = np.sqrt(variances)
+    return np.where(spread > _TINY * np.abs(means), spread, np.where(means, np.abs(means), 1))
 
 
 def _shrunk(

@@ -28,11 +28,9 @@ class Covariate:
     def fit(cls, name: str, values: np.ndarray) -> Self:
         """From the training rows."""
         is_number = values.dtype.kind == "f"
-        known = values[~np.isnan(values) if is_number else values != ""]
+        known = values[np.isfinite(values) if is_number else values != ""]
         if len(distinct := np.unique(known)) < 2:
             raise UnbraidError(f"The covariate {name!r} does not vary. Leave it out.")
-        if is_number and np.isinf(known).any():
-            raise UnbraidError(f"The covariate {name!r} is infinite in places. Leave those empty.")
         if is_number:
             knots = distinct if len(distinct) <= len(_KNOTS) else np.quantile(known, _KNOTS)
             knots = np.unique(knots) if np.ptp(knots) else distinct[[0, -1]]
@@ -53,6 +51,10 @@ class Covariate:
             raise UnbraidError(
                 f"The covariate {self.name!r} held numbers in training, and now holds "
                 f"{some_of(np.unique(values)[::-1], 3)}. Give numbers."
+            )
+        if np.isinf(values).any():
+            raise UnbraidError(
+                f"The covariate {self.name!r} is infinite in places. Leave those empty."
             )
         filled = np.where(np.isnan(values), self.centre, values)
         return (filled[:, None] - self.knots[0]) / (self.knots[-1] - self.knots[0])

@@ -6,7 +6,7 @@ from typing import Literal, Self, get_args
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
+from unbraid.core.errors import UnbraidError, some_of, suggestion, warn
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.groups.shifts import means_by
@@ -48,47 +48,32 @@ class Harmonization:
         targets: np.ndarray | None = None,
     ) -> Self:
         """To (N, F) rows. The labels and the target are kept too, by all but ComBat."""
-        for name, values in covariates.items() if labels is None else ():
-            if values.dtype.kind != "f" and (
-                labels is None or len(set(values)) > len(labels.names)
-            ):
-                labels = Categories.of(values.tolist())
-                log.info(f"Each {name!r} may be changed by the sites in its own way")
-        if labels is None or not 1 < len(labels.present) <= _MAX_CLASSES:
-            labels = Categories(np.zeros(len(x), int), ("",))
-        rows = np.flatnonzero((sites.numbers != MISSING) & (labels.numbers != MISSING))
-        rows = at_most(rows, max(2000, _MAX_VALUES // x.shape[1]))
-        x, sites, labels = (
-            x[rows],
-            *(part[rows].matched_to(part[rows].present) for part in (sites, labels)),
+        rows = at_most(
+            np.flatnonzero(sites.numbers != MISSING), max(2000, _MAX_VALUES // x.shape[1])
         )
-        if len(sites.names) < 2:
-            raise UnbraidError(
-                f"Harmonising needs rows from two sites or more, and these are from "
-                f"{some_of(sites.names) or 'none'}. Check the column of sites."
-            )
-        if small := [
-            n for n, count in zip(sites.names, sites.counts, strict=True) if count < _FEW_ROWS
-        ]:
-            warn(
-                f"The site {some_of(small)} has under {_FEW_ROWS} rows, too few to harmonise well."
-            )
-        given = {name: values[rows] for name, values in covariates.items()}
+        x, given = x[rows], {name: values[rows] for name, values in covariates.items()}
+        labels = _classes(labels and labels[rows], given, sites[rows])
+        labelled = labels.numbers != MISSING
+        # Sites without any label come last, since they are added as new ones are.
+        sites = _checked(sites[rows], first=sites[rows[labelled]].present)
         coded = tuple(Covariate.fit(name, values) for name, values in given.items())
-        blocks = design(coded, given)
-        combat = ComBat.fit(x, sites.numbers, np.hstack([x[:, :0], *blocks[: len(coded)]]))
-        named = {f"the covariate {one.name!r}": b for one, b in zip(coded, blocks, strict=False)}
+        linear = {f"the covariate {one.name!r}": one.linear(given[one.name]) for one in coded}
+        combat = ComBat.fit(x, sites.numbers, np.hstack([x[:, :0], *linear.values()]))
         if targets is not None:
-            coded += (target := Covariate.fit("", targets[rows]),)
-            blocks = design(coded, given | {"": targets[rows]})
-            named["the target"] = target.linear(targets[rows])
-        if labels.names[1:] and not any(one.levels == labels.names for one in coded):
-            named["the label"] = np.eye(len(labels.names))[labels.numbers]
-        caveats = tuple(filter(None, (_caveat(*both, sites.numbers) for both in named.items())))
-        model = SiteModel.fit(x, sites.numbers, labels.numbers, blocks)
-        return cls(
-            sites.names, labels.names * bool(labels.names[1:]), coded, caveats, model, combat
-        )
+            given[""] = targets[rows]
+            coded += (Covariate.fit("", given[""]),)
+            linear["the target"] = coded[-1].linear(given[""])
+        if len(labels.names) > 1 and all(one.levels != labels.names for one in coded):
+            linear["the label"] = labels.numbers[:, None] == np.arange(len(labels.names))
+        caveats = tuple(filter(None, (_caveat(*both, sites.numbers) for both in linear.items())))
+        blocks = design(coded, given)
+        known = x[labelled], sites.numbers[labelled], labels.numbers[labelled]
+        model = SiteModel.fit(*known, [block[labelled] for block in blocks])
+        for number in range(len(model.sites), len(sites.names)):
+            at = sites.numbers == number
+            site = estimate_site(model, x[at], np.hstack([x[:, :0], *blocks])[at], None)
+            model = replace(model, sites=(*model.sites, site))
+        return cls(sites.names, tuple(filter(None, labels.names)), coded, caveats, model, combat)
 
     def number_of(self, site: str) -> int:
         """Its place among the sites."""
@@ -153,15 +138,41 @@ def check_way(way: str) -> None:
         raise UnbraidError(f"There is no method {way!r}. {suggestion(way, get_args(Way))}")
 
 
+def _classes(labels: Categories | None, covariates: Columns, sites: Categories) -> Categories:
+    """What the sites may change in different ways: the label, or else the finest category.
+
+    Without either, or if only one site has them, all rows are of one class with no name.
+    """
+    if labels is None:
+        each = (Categories.of(v.tolist()) for v in covariates.values() if v.dtype.kind != "f")
+        labels = max(each, key=lambda one: len(one.names), default=None)
+    at_several = labels and len(sites[labels.numbers != MISSING].present) > 1
+    if labels and at_several and 1 < len(labels.present) <= _MAX_CLASSES:
+        return labels.matched_to(labels.present)
+    return Categories(np.zeros(len(sites.numbers), int), ("",))
+
+
+def _checked(sites: Categories, first: tuple[str, ...]) -> Categories:
+    sites = sites.matched_to([*first, *(name for name in sites.present if name not in first)])
+    if len(sites.names) < 2:
+        raise UnbraidError(
+            "Harmonising needs rows from two sites or more, and these are from "
+            f"{some_of(sites.names) or 'none'}. Check the column of sites."
+        )
+    if small := [sites.names[number] for number in np.flatnonzero(sites.counts < _FEW_ROWS)]:
+        warn(f"The site {some_of(small)} has under {_FEW_ROWS} rows, too few to harmonise well.")
+    return sites
+
+
 def _caveat(what: str, block: np.ndarray, sites: np.ndarray) -> str:
     """From the share of the block's variance that lies between sites, adjusted for their number."""
     count = sites.max() + 1
-    within = np.square(block - means_by(block, sites, count)[sites]).sum() / max(
-        1, len(sites) - count
-    )
-    share = 1 - within / block.var(0, ddof=1).sum()
+    within = np.square(block - means_by(1.0 * block, sites, count)[sites]).sum()
+    share = 1 - within / max(1, len(sites) - count) / block.var(0, ddof=1).sum()
+    if share <= _CONFOUNDED:
+        return ""
     return (
         f"The site can hardly be told from {what}, and explains {share:.0%} of its variance. "
         "Harmonising may take out its effect with the site's, or leave the site's in. Add samples "
         "in which it varies within a site."
-    ) * bool(share > _CONFOUNDED)
+    )

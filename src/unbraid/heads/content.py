@@ -24,11 +24,14 @@ class FixedContent(nn.Module):
         self.learned = encoder
 
     def forward(self, x: Tensor) -> Any:
-        output, vectors = self.learned(x), as_vectors(x)
-        content = self.direct(vectors) + self.from_hidden(self.to_hidden(vectors).relu())
+        output, content = self.learned(x), self.content(as_vectors(x))
         code, *tokens = output if isinstance(output, tuple) else (output,)
         code = torch.cat([content, code[:, content.shape[1] :]], 1)
         return (code, *tokens) if tokens else code
+
+    def content(self, vectors: Tensor) -> Tensor:
+        """(B, content size), from samples as vectors."""
+        return self.direct(vectors) + self.from_hidden(self.to_hidden(vectors).relu())
 
     def adopt(self, scorer: Scorer, logits: np.ndarray, classifier: Any) -> None:
         """Sets the content, and the linear `classifier` that turns it back into the logits.

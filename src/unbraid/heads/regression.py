@@ -27,12 +27,16 @@ class Regressor(nn.Module):
         self.direct, self.to_hidden = nn.Linear(width, 1), nn.Linear(width, len(_BENDS))
         self.from_hidden = nn.Linear(len(_BENDS), 1, bias=False)
         self.requires_grad_(False)
+        self.centre: Tensor  # in float64, or a target such as a time stamp would lose its digits
+        self.register_buffer("centre", torch.zeros((), dtype=torch.float64))
 
     def forward(self, content: Tensor) -> Tensor:
-        return (self.direct(content) + self.from_hidden(self.to_hidden(content).relu()))[:, 0]
+        rest = self.direct(content) + self.from_hidden(self.to_hidden(content).relu())
+        return rest[:, 0].double() + self.centre
 
-    def adopt(self, scorer: Scorer) -> None:
-        """Takes over its weights."""
+    def adopt(self, scorer: Scorer, centre: float) -> None:
+        """Takes over the weights of one that predicts the target less `centre`."""
+        self.centre.fill_(centre)
         for parameter, value in zip(self.parameters(), scorer, strict=True):
             parameter.data.copy_(torch.from_numpy(value.T))
 

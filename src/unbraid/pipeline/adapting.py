@@ -13,6 +13,7 @@ from unbraid.data.dataset import MISSING, Categories, Dataset
 from unbraid.data.inputs import Inputs
 from unbraid.harmonizing.harmonization import MIN_NEW_ROWS, Harmonization
 from unbraid.pipeline.site_models import fit_cells, harmonized_values
+from unbraid.pipeline.sources import with_folder_sites
 from unbraid.runs.run import Run
 from unbraid.training.devices import cpu_setup
 
@@ -22,6 +23,7 @@ _MAX_VALUES, _MAX_ROWS = 2**25, 20_000
 def adapt(run: Run, dataset: Dataset) -> Run:
     """No label or target is read. Sites from an earlier adaptation stay, unless they recur."""
     run.require_whole()
+    dataset = with_folder_sites(dataset, run.data.classes)
     answers = [run.data.columns.get(role) for role in ("label", "target")]
     covariates = {name: part for name, part in dataset.covariates.items() if name not in answers}
     dataset = replace(dataset, labels=None, targets=None, covariates=covariates)

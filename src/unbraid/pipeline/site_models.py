@@ -9,7 +9,7 @@ from torch import Tensor
 from unbraid.adaptation.cells import Cells
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.seeds import at_most
-from unbraid.data.dataset import Categories, Dataset
+from unbraid.data.dataset import MISSING, Categories, Dataset
 from unbraid.data.inputs import Inputs
 from unbraid.harmonizing.harmonization import Harmonization
 from unbraid.pipeline.plan import Plan
@@ -53,6 +53,9 @@ def _harmonization(plan: Plan, run: Run) -> Harmonization:
     dataset, measured = plan.dataset, len(plan.format.measured)
     assert dataset.styles is not None
     rows = at_most(plan.split.train, max(2000, _MAX_VALUES // measured) if measured else _MAX_ROWS)
+    if measured and dataset.labels:  # a site without labels cannot train, but can be harmonised
+        elsewhere = ~np.isin(dataset.styles.numbers, dataset.styles.numbers[dataset.rows])
+        rows = np.union1d(rows, np.flatnonzero(elsewhere & (dataset.labels.numbers == MISSING)))
     labels: Categories | None = dataset.labels[rows] if dataset.labels else None
     covariates = {name: values[rows] for name, values in dataset.covariates.items()}
     targets = None if dataset.targets is None else dataset.targets[rows]

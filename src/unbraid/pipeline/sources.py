@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion
-from unbraid.data.dataset import Dataset
+from unbraid.data.dataset import Categories, Dataset
 from unbraid.data.table import InputSpec
 from unbraid.data.targets import as_numbers, with_targets
 from unbraid.datasets.factor_sets import read_official
@@ -69,6 +69,8 @@ def data_blocks(
     else:
         datasets = [read_official(path) or read_path(path, need_labels)]
     for dataset in datasets:
+        if expected and options.sites and not dataset.has_sites:
+            dataset = with_folder_sites(dataset, ())
         if options.sites and not dataset.has_sites:
             dataset = _with_own_sites(dataset, options.sites)
         if options.target and dataset.targets is None:
@@ -81,11 +83,27 @@ def data_blocks(
         yield without_classes(dataset, options.exclude_classes)
 
 
+def with_folder_sites(dataset: Dataset, classes: Sequence[str]) -> Dataset:
+    """Takes the top folders for sites, unless they name these classes or the parts of a split.
+
+    The reader cannot: it sees <class>/<file> in <site>/<file>, and passes over a single site.
+    """
+    if dataset.styles or dataset.columns or dataset.parts is not None or not dataset.ids:
+        return dataset
+    folders = [name.split("/")[:-1] for name in dataset.ids]
+    if not all(folders) or not os.path.isdir(dataset.source):
+        return dataset
+    sites = Categories.of(path[0] for path in folders)
+    if set(sites.names) & set(classes):
+        return dataset
+    return replace(dataset, styles=sites, labels=dataset.labels if len(folders[0]) > 1 else None)
+
+
 def _with_own_sites(dataset: Dataset, asked: Sequence[str]) -> Dataset:
     """The sites of data that has no columns."""
-    if asked == ("folder",) and dataset.labels and dataset.styles is None:
-        return replace(dataset, labels=None, styles=dataset.labels, has_sites=True)
-    if asked != ("style",) or dataset.styles is None:
+    if asked == ("folder",) and dataset.styles is None:
+        dataset = with_folder_sites(dataset, ())
+    if asked not in (("style",), ("folder",)) or dataset.styles is None:
         raise UnbraidError(
             f"{dataset.source} is no table, so its sites are its <style>/<class>/ folders or its "
             "`style` array. Give it those, and write --site style. For <site>/<file> folders "

@@ -287,12 +287,11 @@ class Run:
             )
         if isinstance(cells, Cells) and not isinstance(dataset.samples, Packed):
             sites = dataset.styles and dataset.styles[watched]
-            warn_of_new_sites(
-                cells, self.adaptation, cells.whitened(np.concatenate(vectors)), sites
-            )
+            z = cells.whitened(np.concatenate(vectors))
+            warn_of_new_sites(cells, self.adaptation, z, sites, adapts=not self.data.cuts)
 
     def predict_proba(self, dataset: Dataset, prior: str = "balanced") -> np.ndarray:
-        """(N, classes), in the order of `data.classes`. Or (N,) predicted numbers."""
+        """(N, classes), in the order of `data.classes`."""
         return np.concatenate([shares for _, shares in self.predictions(dataset, prior)])
 
     def _groups_of(self, x: Tensor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
