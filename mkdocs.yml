@@ -7,12 +7,15 @@ nav:
   - The ideas: ideas.md
   - Guides:
       - Data from several sites: tutorial.md
+      - Brain scans: brain-scans.md
       - For researchers: research.md
       - Writing a method: new-method.md
       - In Python: python.md
   - How it works:
       - Methods: methods.md
       - Unseen combinations: unseen-combinations.md
+      - Adapting: adapting.md
+      - Harmonising: harmonizing.md
       - Swaps: swaps.md
       - Scores: metrics.md
   - Reference:

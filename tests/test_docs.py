@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas
 import pytest
-from made_up import bars, class_folders, flags, patients, reviews, write_pictures
+from made_up import bars, class_folders, flags, patients, reviews, scans, write_pictures
 
 import unbraid
 from unbraid.methods.registry import registered
@@ -16,6 +16,7 @@ from unbraid.methods.registry import registered
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 RUN_WHOLE = {"tutorial.md", "research.md", "new-method.md", "python.md", "metrics.md"}
+RUN_WHOLE |= {"brain-scans.md", "harmonizing.md"}
 SHORTER = {
     "steps=300": "steps=3",
     '"training.steps": 300': '"training.steps": 3, "classifier.steps": 3',
@@ -85,6 +86,40 @@ def test_the_guide_for_sites(follow, tmp_path, monkeypatch, tiny_bart, tiny_back
     _, printed = follow("tutorial.md", fewer)
     assert "unseen accuracy" in printed and len(pandas.read_csv("diagnoses.csv")) == 3
     assert "style:  A great fit" in Path("swapped.txt").read_text()
+
+
+def test_the_guide_on_brain_scans(follow, monkeypatch):
+    monkeypatch.setattr("unbraid.evaluation.harmonizing_check._MAPPED", 15)
+    (table := scans(150)).to_csv("scans.csv", index=False)
+    scans(30, 1, ("west",)).drop(columns="age").to_csv("new-site.csv", index=False)
+    _, printed = follow("brain-scans.md", {"--out by-site": "--out by-site --jobs 1"})
+    assert "confounded with the 3 sites" in printed and "can harmonise 'west'" in printed
+    harmonised = pandas.read_csv("harmonised.csv")
+    young = (
+        part[table["age"].between(36, 60)].groupby("site")["region 0"].mean()
+        for part in (table, harmonised)
+    )
+    assert np.ptp(next(young)) > 3 * np.ptp(next(young))
+    by_site = pandas.read_csv("by-site/validation.csv", index_col="site")
+    run = next(
+        run
+        for run in map(unbraid.load, Path("by-site/runs").iterdir())
+        if "north" not in run.run_.group_names
+    )
+    north = table[table["site"] == "north"]
+    errors = run.predict(north) - north["age"]
+    assert by_site.loc["north", "unbraid"] == pytest.approx(errors.abs().mean(), abs=1e-3)
+    assert by_site.loc["north", "unbraid_r2"] == pytest.approx(
+        1 - (errors**2).mean() / north["age"].var(ddof=0), abs=1e-3
+    )
+
+
+def test_the_page_on_harmonising(follow, monkeypatch):
+    monkeypatch.setattr("unbraid.evaluation.harmonizing_check._MAPPED", 15)
+    (table := scans()).to_csv("scans.csv", index=False)
+    names, _ = follow("harmonizing.md", scans=table, regions=(regions := list(table)[4:]))
+    assert names["scores"].min() > 0.8 and names["errors"].min() > -5
+    np.testing.assert_allclose(pandas.read_csv("combat.csv")[regions], names["same"], atol=1e-9)
 
 
 def test_the_guide_for_researchers(follow, monkeypatch):
