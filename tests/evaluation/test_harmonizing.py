@@ -223,3 +223,16 @@ def test_the_change_is_the_difference_of_two_decodings(tmp_path):
     scale = model.run_.data.format.high - model.run_.data.format.low
     np.testing.assert_allclose(change * scale, model.decode(moved) - model.decode(codes), atol=1e-2)
     assert np.abs(change[style == 2]).max() == 0 < np.abs(change).max()
+
+
+def test_other_spellings_of_columns_and_sites_give_the_same(run, cli, tmp_path):
+    new = scans(9, 1)
+    odd = new.assign(site=new["site"].str.normalize("NFD")).rename(columns=str.upper)
+    odd.loc[8, "SEX"] = "MALE"
+    odd.to_csv(tmp_path / "new.csv", index=False)
+    said = cli(
+        "harmonize", run, tmp_path / "new.csv", "--out", tmp_path / "o.csv", "--method", "combat"
+    )
+    assert "'MALE' is new to the covariate 'sex'" in said.err
+    out = pandas.read_csv(tmp_path / "o.csv").filter(like="REGION")
+    np.testing.assert_allclose(out[:8], expected(new, "combat")[:8], atol=1e-9)

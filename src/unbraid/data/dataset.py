@@ -1,5 +1,6 @@
 """Samples as they were read, with whatever is known about them."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -79,9 +80,8 @@ class Categories:
     def matched_to(self, names: Sequence[str]) -> "Categories":
         """The same rows, numbered by another list of names. Names it lacks become missing."""
         number = {name: index for index, name in enumerate(names)}
-        # One file writes 1.0 where another writes 1.
-        loosely = {name.removesuffix(".0"): index for name, index in number.items()}
-        found = (number.get(n, loosely.get(n.removesuffix(".0"), MISSING)) for n in self.names)
+        loosely = {_loosely(name): index for name, index in number.items()}
+        found = (number.get(n, loosely.get(_loosely(n), MISSING)) for n in self.names)
         lookup = np.array([*found, MISSING])
         return replace(self, numbers=lookup[self.numbers], names=tuple(names))
 
@@ -92,6 +92,11 @@ class Categories:
     def spelled(self) -> np.ndarray:
         """Each row's name, or empty text where it is missing."""
         return np.array([*self.names, ""])[self.numbers]
+
+
+def _loosely(name: str) -> str:
+    """One file writes 1.0 where another writes 1, and macOS stores accents apart."""
+    return unicodedata.normalize("NFC", name).removesuffix(".0")
 
 
 def typed(names: Sequence[str], value_type: ValueType) -> np.ndarray:

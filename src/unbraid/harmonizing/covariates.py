@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, some_of
-from unbraid.data.dataset import spelling
+from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.data.dataset import MISSING, Categories
 
 # Each covariate's values by its name: numbers with NaN for gaps, or text with "" for gaps.
 Columns = Mapping[str, np.ndarray]
@@ -45,7 +45,13 @@ class Covariate:
     def linear(self, values: np.ndarray) -> np.ndarray:
         """(N, columns). A gap counts as the mean number, or as no level in particular."""
         if self.levels:
-            ones = np.array(list(map(spelling, values)))[:, None] == np.array(self.levels)
+            found = Categories.of(values.tolist())
+            numbers = found.matched_to(self.levels).numbers
+            if odd := found[numbers == MISSING].present:
+                warn(
+                    f"{some_of(odd)} is new to the covariate {self.name!r}, and counts as missing."
+                )
+            ones = numbers[:, None] == np.arange(len(self.levels))
             return np.where(ones.any(1, keepdims=True), ones, 1 / len(self.levels))[:, 1:]
         if values.dtype.kind != "f":
             raise UnbraidError(

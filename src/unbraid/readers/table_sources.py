@@ -122,7 +122,11 @@ def _dataset(
     dataset = replace(dataset, labels=labels, styles=styles, subjects=subjects)
     if "covariates" in roles:
         names = roles["covariates"].split(_JOINED)
-        dataset = replace(dataset, covariates={name: values_in(table, name) for name in names})
+        # Under training's names, which may be in another case.
+        known = (expected.columns.get("covariates", "") if expected else "").split(_JOINED)
+        known = known if list(map(table.find, known)) == names else names
+        covariates = {key: values_in(table, name) for key, name in zip(known, names, strict=True)}
+        dataset = replace(dataset, covariates=covariates)
     if "target" in roles:
         targets = targets_in(table, roles["target"], strict=bool(options.target))
         dataset = replace(dataset, targets=targets) if expected else with_targets(dataset, targets)
