@@ -156,3 +156,17 @@ def test_shrinkage_finds_the_factor_of_a_normal_prior():
     estimates = np.random.default_rng(0).normal(0, 2, 4000)  # a variance of 3, and 1 of noise
     assert believed(estimates**2, 1.0).mean() == pytest.approx(0.75, abs=0.06)
     assert believed(estimates**2, 4.0).mean() < 0.03
+
+
+def test_codes_stay_and_a_few_values_do_not_pull_a_site_with_many():
+    rng = np.random.default_rng(0)
+    sites, y = np.arange(800) % 4, rng.integers(2, size=800)
+    x = rng.normal(size=(800, 5)) + y[:, None] + rng.normal(0, 0.5, (4, 2, 5))[sites, y]
+    x[:, 0] = rng.integers(1, 5, 800) + (sites == 0)
+    x[:, 1] = np.where((sites == 0) | (np.arange(800) < 8), x[:, 1] + 3 * (sites > 0), np.nan)
+    model = Harmonizer().fit(x, y, sites=sites)
+    moved = model.transform(x, sites=sites)
+    np.testing.assert_array_equal(moved[:, 0], x[:, 0])
+    assert abs(np.mean(moved[::4, 1] - x[::4, 1])) < 0.15
+    # The classes overlap, so a row keeps its place among those of its site.
+    assert min(np.corrcoef(moved[n::4, 2], x[n::4, 2])[0, 1] for n in range(4)) > 0.98

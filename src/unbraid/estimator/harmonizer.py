@@ -16,7 +16,7 @@ from unbraid.data.targets import as_numbers, looks_continuous
 from unbraid.harmonizing.harmonization import MIN_NEW_ROWS, Harmonization, check_way
 from unbraid.pipeline.in_memory import as_one_column
 from unbraid.readers.arrays import as_categories
-from unbraid.readers.column_types import is_id_name
+from unbraid.readers.column_types import are_codes, is_id_name
 from unbraid.readers.covariates import covariates_from
 
 Names = str | int | Sequence[str | int] | None
@@ -26,7 +26,7 @@ class Harmonizer(TransformerMixin, BaseEstimator):
     """Takes the site out of a table of numbers, and leaves the rest. It is fitted to some rows and
     applied to others, so in a Pipeline cross-validation does not leak.
 
-    A DataFrame comes back as one. Columns of words, ids and columns with only two values are
+    A DataFrame comes back as one. Columns of words, ids, and categories written as numbers are
     untouched, and gaps stay gaps.
 
     Args:
@@ -90,9 +90,11 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         others = {*given, *map(str, _listed(self.site_columns))}
         self.columns_ = np.flatnonzero([_is_measured(name, table[name], others) for name in table])
         if not len(self.columns_):
-            raise UnbraidError(
-                "X has no column of numbers with over two values. Give measurements."
-            )
+            raise UnbraidError("X has only words, ids and category codes. Give some measurements.")
+        if stay := [
+            name for name in table.columns.delete(self.columns_) if str(name) not in others
+        ]:
+            log.info(f"{some_of(stay)} hold words, ids or category codes, and stay as they are")
         labels = None if y is None else as_categories(y, "y", len(table))
         targets = None
         if labels and looks_continuous(labels):
@@ -202,7 +204,7 @@ class Harmonizer(TransformerMixin, BaseEstimator):
                 "Harmonizer needs each row's site. Pass sites=, which in a Pipeline takes metadata "
                 "routing and the default scorer, or name a column of X with site_columns=."
             )
-        known = as_categories(as_one_column(sites), "sites", len(table))
+        known = as_categories(as_one_column(sites, len(table)), "sites", len(table))
         for row in np.flatnonzero(known.numbers == MISSING)[:1]:
             raise UnbraidError(f"Row {row} has no site. Fill it in, if need be with 'unknown'.")
         return known
@@ -238,5 +240,7 @@ def _listed(names: Names) -> list[Any]:
 
 
 def _is_measured(name: Any, column: pandas.Series, others: set[str]) -> bool:
-    is_number = column.dtype.kind in "iuf" and column.nunique() > 2
-    return is_number and str(name) not in others and not is_id_name(str(name))
+    if column.dtype.kind not in "iuf" or str(name) in others or is_id_name(str(name)):
+        return False
+    values = np.unique(column.dropna())
+    return len(values) > 2 and not are_codes(not (values % 1).any(), values[0], values[-1])

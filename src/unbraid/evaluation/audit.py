@@ -12,6 +12,7 @@ from unbraid.data.dataset import MISSING, Dataset
 from unbraid.data.files import Files
 from unbraid.data.inputs import Inputs, Rendered
 from unbraid.groups.confounding import Confounding, contingency_table, measure_confounding
+from unbraid.groups.groups import Groups
 from unbraid.modalities.base import Modality
 from unbraid.modalities.registry import modality_for
 from unbraid.pipeline.matching import usable_labels
@@ -49,6 +50,7 @@ class Audit:
     Attributes:
         signal: how well the samples tell those styles.
         half_blind: the samples are photographs, and were seen without a backbone.
+        of_ranges: the classes are ranges of a target.
     """
 
     modality: Modality[Any]
@@ -56,6 +58,7 @@ class Audit:
     by_style: CrossTable | None = None
     signal: SiteSignal | None = None
     half_blind: bool = False
+    of_ranges: bool = False
 
     @property
     def leading(self) -> CrossTable:
@@ -71,7 +74,12 @@ class Audit:
 
 def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> Audit:
     """On a seeded sample of the data. If that is all of it, the groups are those of `train`."""
-    dataset = usable_labels(dataset)
+    return replace(
+        _audit_data(usable_labels(dataset), settings), of_ranges=dataset.targets is not None
+    )
+
+
+def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:
     settings = with_backbone(dataset, settings or {}, to_train=False)
     rows, settings = dataset.rows, {"method.name": "plain", **settings}
     if dataset.parts is not None and len(set(dataset.parts[rows])) > 1:
@@ -102,8 +110,12 @@ def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> A
 
 def audit_run(run: Run, inputs: Inputs) -> Audit | None:
     """The counts are the training data's, and the examples are held-out samples."""
-    if (groups := run.groups) is None:
+    if run.groups is None:
         return None
+    return replace(_audit_run(run, run.groups, inputs), of_ranges=bool(run.data.cuts))
+
+
+def _audit_run(run: Run, groups: Groups, inputs: Inputs) -> Audit:
     rows, styles = at_most(run.held_out.rows, 1000), run.held_out.styles
     members = np.concatenate([groups.assign(x) for x in inputs.chunks(rows)])
     by_group = _table(groups.names, groups.counts, run.data.classes, inputs, rows, members)

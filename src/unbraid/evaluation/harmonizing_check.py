@@ -13,8 +13,9 @@ from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from unbraid.core.seeds import at_most
+from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Categories
+from unbraid.data.targets import cuts_of, ranges
 from unbraid.evaluation.harmonizing import Harmonized
 from unbraid.groups.style_filters import StyleFilters
 from unbraid.heads.features import Features
@@ -41,7 +42,8 @@ class Check:
 
     Attributes:
         fresh: none of them was used in fitting, so the site's probes can be believed.
-        maps: before and after, the (N, 2) places of some samples, with their `sites` and `labels`.
+        maps: before and after, the (N, 2) places of some samples, with their `sites`.
+        kept: for those samples, the label or else something that was to be kept, by its name.
         moved: columns with the root mean square of their change, in standard deviations.
         pictures: a few, before and after.
     """
@@ -52,7 +54,7 @@ class Check:
     signal: list[Probe]
     maps: list[np.ndarray]
     sites: Categories
-    labels: Categories | None
+    kept: dict[str, Categories]
     moved: list[tuple[str, float]]
     pictures: list[list[Tensor]]
 
@@ -72,23 +74,34 @@ class Check:
         rows, sites = dataset.rows[probed], found.sites.numbers[probed]
         trees = RandomForestClassifier(60, class_weight="balanced", random_state=0)
         site = [_classified("linear", x, sites), _classified("trees", x, sites, trees)]
-        known = {name: values[rows] for name, values in dataset.covariates.items()}
-        if dataset.targets is not None:
-            known[dataset.columns.get("target", "the target")] = dataset.targets[rows]
-        labels = None if dataset.labels is None or run.data.cuts else dataset.labels
-        if labels:
-            known[dataset.columns.get("label", "the class")] = labels[rows].spelled()
-        signal = [_signal(name, x, values) for name, values in known.items()]
-        if labels is None and (
-            words := [v for v in dataset.covariates.values() if v.dtype.kind != "f"]
-        ):
-            labels = Categories.of(words[0].tolist())
+        signal = [_signal(name, x, values[rows]) for name, values in _known(found).items()]
         maps = [_map(part[used.searchsorted(mapped)]) for part in both if len(mapped) >= _MIN_ROWS]
-        probes = (list(filter(None, some)) for some in (site, signal))
-        shown = found.sites[mapped], labels and labels[dataset.rows[mapped]]
-        return cls(
-            len(probed), fresh, next(probes), next(probes), maps, *shown, _moved(found), pictures
-        )
+        site_probes, signal_probes = (list(filter(None, some)) for some in (site, signal))
+        dots = maps, found.sites[mapped], _colouring(found, dataset.rows[mapped])
+        return cls(len(probed), fresh, site_probes, signal_probes, *dots, _moved(found), pictures)
+
+
+def _known(found: Harmonized) -> dict[str, np.ndarray]:
+    """The label, the target and the covariates, as numbers or as text."""
+    dataset, known = found.dataset, {}
+    if dataset.targets is not None:
+        known[dataset.columns.get("target", "the target")] = dataset.targets
+    elif dataset.labels and not found.run.data.cuts:
+        known[dataset.columns.get("label", "the class")] = dataset.labels.spelled()
+    return known | dataset.covariates
+
+
+def _colouring(found: Harmonized, rows: np.ndarray) -> dict[str, Categories]:
+    """The first of those that varies. A number is cut into ranges."""
+    for name, values in _known(found).items():
+        if len((colours := Categories.of(values[rows].tolist())).names) > 1:
+            is_number = _is_number(own := values[rows]) and not np.isinf(own).any()
+            return {name: ranges(own, cuts_of(own)) if is_number else colours}
+    return {}
+
+
+def _is_number(values: np.ndarray) -> bool:
+    return values.dtype.kind == "f" and len(np.unique(values[np.isfinite(values)])) > 2
 
 
 def _vectors(found: Harmonized, places: np.ndarray) -> tuple[list[np.ndarray], list[list[Tensor]]]:
@@ -103,7 +116,8 @@ def _vectors(found: Harmonized, places: np.ndarray) -> tuple[list[np.ndarray], l
             for x in pictures
         ]
         sites = found.sites.numbers[places]
-        turn = np.array([(sites[:n] == site).sum() for n, site in enumerate(sites)])
+        lots = stream(0, "shown").random(len(sites))
+        turn = [(lots[sites == s] < lot).sum() for s, lot in zip(sites, lots, strict=True)]
         shown = [list(x[np.lexsort((sites, turn))[:_SHOWN]]) for x in pictures]
     with warnings.catch_warnings(action="ignore"):  # of a column that is all gaps
         both = [np.nan_to_num((x - np.nanmean(x, 0)) / (np.nanstd(x, 0) + 1e-12)) for x in both]
@@ -125,7 +139,7 @@ def _classified(
 
 
 def _signal(name: str, both: list[np.ndarray], values: np.ndarray) -> Probe | None:
-    if values.dtype.kind != "f":
+    if not _is_number(values):
         return _classified(name, both, Categories.of(values.tolist()).numbers)
     if (kept := np.isfinite(values)).sum() < _MIN_ROWS:
         return None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.stats import chi2
 
 from unbraid.groups.cell_means import Variances, fit_cells
@@ -13,6 +14,7 @@ from unbraid.harmonizing.shrinkage import believed, shrunk_shift
 
 _FILLINGS, _ROUNDS, _MIN_FREE_ROWS = 8, 6, 10
 _CLEAR = 1e-9  # a p-value over all columns; small, since they are not quite independent
+_APART, _PRIOR_VALUES = 0.9, 3
 _MAX_OTHERS = 40  # sites, whose shifts show the directions in which sites differ
 _INTERACTING = 1.5  # the mean F ratio of class by site, from which each class is treated apart
 
@@ -65,16 +67,40 @@ def fit_effects(
     overall = _shrunk(shifts, np.bincount(sites), noise)
     between = np.square(means_by(plain, cells, count * kinds)[cells] / noise.spread).sum(0).mean()
     by_class = not few and between > _INTERACTING * (filled_cells - count - kinds + 1) > 0
+    by_class = by_class and _are_apart(
+        noise(np.nan_to_num(rest - overall[sites]) + slopes[:kinds][y]), y, cells, kinds
+    )
     classes, shifts = slopes[:kinds] + centre, np.zeros((count, kinds, x.shape[1]))
     if by_class:
         whole = rest + classes[y]
-        classes, overall = _by_cells(whole, cells, shifts.shape, noise)
+        known = np.where(gaps, classes[y] + overall[sites], whole)
+        classes, overall = _by_cells(known, cells, shifts.shape, noise)
         rest = whole - classes[y]
         shifts = _interactions(rest - overall[sites], within, cells, y, shifts.shape, noise)
     shifts += overall[:, None]
+    # A column with gaps goes by the values that it has, and not by the sites' sizes.
+    values = means_by(~gaps, sites, count) * np.bincount(sites)[:, None]
+    trust = np.where(values < np.bincount(sites)[:, None], values / (values + _PRIOR_VALUES), 1)
+    overall, shifts = overall * trust, shifts * trust[:, None]
+    drift = means_by(np.where(gaps, np.nan, shifts[sites, y]), 0 * y, 1) * gaps.any(0)
+    classes, overall, shifts, rest = classes + drift, overall - drift, shifts - drift, rest - drift
     return Effects(
         classes, slopes[kinds:], overall, shifts, rest - shifts[sites, y], noise, by_class
     )
+
+
+def _are_apart(z: np.ndarray, y: np.ndarray, cells: np.ndarray, kinds: int) -> bool:
+    """Whether the nearest cell of its site tells a whitened row's class.
+
+    If not, treating each class in its own way would mostly treat rows as the wrong one.
+    """
+    right, counts = np.zeros(len(y), bool), np.bincount(cells, minlength=cells.max() + kinds)
+    means = means_by(z, cells, len(counts))
+    for first in np.unique(cells - y):
+        at, own = cells - y == first, slice(first, first + kinds)
+        distances = np.where(counts[own] > 0, cdist(z[at], means[own]), np.inf)
+        right[at] = distances.argmin(1) == y[at]
+    return bool(right.mean() >= _APART)
 
 
 def _least(x: np.ndarray) -> np.ndarray:

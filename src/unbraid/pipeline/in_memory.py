@@ -38,10 +38,8 @@ def dataset_from(
     covariates: Any = None,
 ) -> Dataset:
     """`x` is an array, a DataFrame, texts, picture files, a torch Dataset, a path or a name."""
-    if sites is not None:
-        if styles is not None:
-            raise UnbraidError("sites= is groups= that training may see. Pass only one of them.")
-        styles = as_one_column(sites)
+    if sites is not None and styles is not None:
+        raise UnbraidError("sites= is groups= that training may see. Pass only one of them.")
     x = [x] if isinstance(x, str) and is_literal(x, expected) else x
     if isinstance(x, str | os.PathLike):
         name = x if isinstance(x, str) else Path(x)
@@ -52,6 +50,7 @@ def dataset_from(
     else:
         dataset = _of_samples(x, expected)
     if sites is not None:
+        styles = as_one_column(sites, len(dataset))
         arrays.as_categories(styles, "sites", len(dataset))  # so that a mistake has that name
     known = arrays.described(dataset.samples, y=y, style=styles, factors=factors, subjects=subjects)
     given: Any = {key: getattr(known, key) for key in ("labels", "styles", "factors", "subjects")}
@@ -65,8 +64,10 @@ def dataset_from(
     return dataset if pairs is None else _with_pairs(dataset, pairs)
 
 
-def as_one_column(sites: Any) -> Any:
-    """(N, S) columns become one name for each combination."""
+def as_one_column(sites: Any, count: int) -> Any:
+    """(N, S) columns become one name for each combination, and one name becomes every row's."""
+    if isinstance(sites, str):
+        return [sites] * count
     several = np.ndim(sites) == 2
     return Categories.combined([*np.asarray(sites, object).T]).spelled() if several else sites
 

@@ -8,27 +8,24 @@ from pathlib import Path
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, log, some_of, warn
-from unbraid.data.dataset import Categories, Dataset, Pairs
+from unbraid.core.errors import UnbraidError, log, some_of
+from unbraid.data.dataset import Dataset, Pairs
 from unbraid.data.records import Records
 from unbraid.data.table import Holds, InputSpec, Table
-from unbraid.data.targets import with_targets
 from unbraid.data.texts import Texts
 from unbraid.readers import listings
 from unbraid.readers.arrays import as_changes
 from unbraid.readers.column_types import is_id_name, is_prose
-from unbraid.readers.covariates import targets_in, values_in
 from unbraid.readers.headers import without_ends
 from unbraid.readers.read_options import ReadOptions
+from unbraid.readers.roles import JOINED, find_roles, with_roles
 from unbraid.readers.subjects import warn_of_subjects
 from unbraid.readers.tables import suffix_of, table_blocks
 from unbraid.readers.text_files import lines_of
 
-_USUAL_NAMES = {"label": ("label", "class", "y", "target"), "style": ("style",)}
 _TEXT_NAMES = ("text", "sentence", "review", "reviewText")
 _FEATURES_BESIDE_TEXT = 3  # beside so many other columns, a text column is taken for notes
 _WORDED = re.compile(r"[^0-9.,eE+\-NA]").search
-_JOINED = "\n"
 
 
 def table_datasets(
@@ -55,7 +52,7 @@ def _is_bare_text(path: Path, options: ReadOptions, expected: InputSpec) -> bool
     if suffix_of(path) != ".txt" or options.inputs or options.sep:
         return False
     cells = re.split("[,;|\t]", next(_text_lines(path, options), "").strip().casefold())
-    names = [*_TEXT_NAMES, *expected.columns.get("input", "text").split(_JOINED)]
+    names = [*_TEXT_NAMES, *expected.columns.get("input", "text").split(JOINED)]
     return not {name.casefold() for name in names} & set(cells)
 
 
@@ -75,7 +72,7 @@ def _lines(path: Path, options: ReadOptions, whole: bool) -> Iterator[Dataset]:
 def _dataset(
     table: Table, path: Path, options: ReadOptions, expected: InputSpec | None
 ) -> tuple[Holds, Dataset]:
-    roles = _roles(table, options, expected)
+    roles = find_roles(table, options, expected)
     inputs = [table.named(name) for name in options.inputs]
     asked = options.label, options.style, options.subject, options.target
     named = [table.named(n) for n in (*asked, *options.covariates) if n]
@@ -85,7 +82,7 @@ def _dataset(
             "nor the target or a covariate."
         )
     roles = {role: name for role, name in roles.items() if name not in inputs}
-    taken = _JOINED.join(roles.values()).split(_JOINED) + list(roles.values())
+    taken = JOINED.join(roles.values()).split(JOINED) + list(roles.values())
     offered = inputs or [name for name in table.columns if name not in taken]
     holds, columns = contents(table, offered, bool(inputs), expected)
     if not columns:
@@ -107,88 +104,19 @@ def _dataset(
         log.info(f"Read {len(table):,} pairs from the columns {some_of(columns)}")
         return holds, replace(dataset, pairs=Pairs(dataset.pairs.rows, _changes(table)))
     if holds != "features":
-        roles = {"input": _JOINED.join(columns)} | roles
+        roles = {"input": JOINED.join(columns)} | roles
     called = {role: "site" if role == "style" and options.sites else role for role in roles}
-    found = [f"the {called[r]} in {some_of(name.split(_JOINED))}" for r, name in roles.items()]
+    found = [f"the {called[r]} in {some_of(name.split(JOINED))}" for r, name in roles.items()]
     if not table.start and not (expected and holds == "features"):
-        hint = (
-            ""
-            if {"label", "target"} & roles.keys() or expected
-            else ". It has no label; --label names one"
-        )
+        supervised = expected or {"label", "target"} & roles.keys()
+        hint = "" if supervised else ". It has no label; --label or --target names one"
         known = f", with {', '.join(found)}" if found else ""
         log.info(f"Read {len(table):,} rows of {holds}{known}{hint}")
-    labels, styles, subjects = (_column(table, roles.get(r)) for r in ("label", "style", "subject"))
-    dataset = replace(dataset, labels=labels, styles=styles, subjects=subjects)
-    if "covariates" in roles:
-        names = roles["covariates"].split(_JOINED)
-        # Under training's names, which may be in another case.
-        known = (expected.columns.get("covariates", "") if expected else "").split(_JOINED)
-        known = known if list(map(table.find, known)) == names else names
-        covariates = {key: values_in(table, name) for key, name in zip(known, names, strict=True)}
-        dataset = replace(dataset, covariates=covariates)
-    if "target" in roles:
-        targets = targets_in(table, roles["target"], strict=bool(options.target))
-        dataset = replace(dataset, targets=targets) if expected else with_targets(dataset, targets)
-    if dataset.labels and not (subjects or expected):
+    dataset = with_roles(dataset, table, roles, options, expected)
+    if dataset.labels and not (dataset.subjects or expected):
         leak = warn_of_subjects(table, dataset.labels, taken + columns * (holds != "features"))
         dataset = replace(dataset, leak=leak)
     return holds, replace(dataset, columns=roles, has_sites=bool(options.sites))
-
-
-def _column(table: Table, name: str | None) -> Categories | None:
-    """`name` may join those of several columns."""
-    if name is None:
-        return None
-    names = [name] if name in table.columns else name.split(_JOINED)
-    return Categories.combined([table.words(part) for part in names])
-
-
-def _roles(table: Table, options: ReadOptions, expected: InputSpec | None) -> dict[str, str]:
-    roles: dict[str, str] = {}
-    features = {name.casefold() for name in expected.features} if expected else set()
-    trained = expected.columns if expected else {}
-    first = ("label", options.label)
-    if options.target or "target" in trained:
-        first = ("target", options.target)
-    covariates = [table.named(name) for name in options.covariates]
-    covariates = covariates or [
-        table.find(n) or "" for n in trained.get("covariates", "").split(_JOINED) if n
-    ]
-    for role, asked in (first, ("style", options.style)):
-        usual = [name for name in _USUAL_NAMES.get(role, ()) if name not in features]
-        usual = [name for name in usual if table.find(name) not in (None, *covariates)]
-        if expected and role in expected.columns:
-            usual = [expected.columns[role]]
-        elif "y" in usual and _has_coordinates(table):
-            usual.remove("y")
-        if name := table.named(asked) if asked else table.find(*usual):
-            roles[role] = name
-        if len(usual) > 1 and not asked and not expected:
-            warn(
-                f"Any of {some_of(usual)} may be the {role}, and {name!r} is taken. Choose with "
-                f"--{role}."
-            )
-    remembered = expected.columns.get("style", "").split(_JOINED) if expected else []
-    if options.sites:
-        roles["style"] = _JOINED.join(map(table.named, options.sites))
-    elif len(remembered) > 1 and not options.style and all(map(table.find, remembered)):
-        roles["style"] = _JOINED.join(map(table.named, remembered))
-    if options.subject:
-        roles["subject"] = table.named(options.subject)
-    if covariates and all(covariates):
-        roles["covariates"] = _JOINED.join(dict.fromkeys(covariates))
-    for role, name in [(first[0], roles.get(first[0])), *(("covariate", n) for n in covariates)]:
-        if options.sites and name in roles["style"].split(_JOINED):
-            raise UnbraidError(f"The {role} {name!r} cannot be a site too. Name another.")
-    if not options.style and roles.get("style") == roles.get("label"):
-        roles.pop("style", None)
-    return roles
-
-
-def _has_coordinates(table: Table) -> bool:
-    names = [table.find(axis) for axis in "xy"]
-    return all(n and (table.numbers.read(n, table.columns[n]) % 1 > 0).any() for n in names)
 
 
 def contents(
@@ -199,7 +127,7 @@ def contents(
     if holds == "features":
         return holds, offered
     if not chosen and expected and "input" in expected.columns:
-        usual = [table.find(name) or "" for name in expected.columns["input"].split(_JOINED)]
+        usual = [table.find(name) or "" for name in expected.columns["input"].split(JOINED)]
         offered, chosen = (usual, True) if all(usual) else (offered, False)
     worded = {n: cells[:2000] for n in offered if isinstance(cells := table.columns[n], list)}
     # A quick first look, since a wide table has thousands of columns of numbers.
@@ -238,7 +166,7 @@ def _texts(table: Table, columns: list[str]) -> Dataset:
     if _are_partners(columns):
         rows = np.arange(2 * len(table)).reshape(2, -1).T
         return Dataset(Texts.of(cells[0] + cells[1]), pairs=Pairs(rows))
-    return Dataset(Texts.of(map(_JOINED.join, zip(*cells, strict=True))))
+    return Dataset(Texts.of(map(JOINED.join, zip(*cells, strict=True))))
 
 
 def _changes(table: Table) -> np.ndarray | None:

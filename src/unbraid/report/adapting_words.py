@@ -39,7 +39,7 @@ def _line(one: Outcome) -> str:
     found = (
         f"{repr(one.site) if one.site else 'The new data'} has {one.rows:,} samples, {far} in "
         f"training: they are shifted by {one.novelty.shift:.2f} standard deviations, and the "
-        f"typical one lies {one.novelty.scatter:.2f} from the nearest class."
+        f"typical one lies {one.novelty.scatter:.2f} from the nearest mean."
     )
     how = "The shift had hidden a class, and is undone. " * (one.decision == "displaced")
     done = f"{how}{one.changed:,} of the predictions changed ({one.changed / one.rows:.1%})."

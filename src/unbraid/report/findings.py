@@ -18,6 +18,10 @@ def audit_lines(audit: Audit) -> list[str]:
         ]
     table, is_named = audit.leading, audit.leading is audit.by_style
     lines = [_confounding(table, "site" if is_named else "group")]
+    if audit.of_ranges:
+        lines.insert(
+            0, f"The target is cut into {len(table.classes)} ranges, which serve as the label."
+        )
     if audit.verdict in ("mild", "strong"):
         group, label = worst_cell(table.counts)
         even = representation(table.counts)[1][group, label]

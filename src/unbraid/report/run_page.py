@@ -35,7 +35,7 @@ def write_report(run: Run, folder: RunFolder, samples: bool = True) -> Evaluatio
         write_text(folder.report, _page(run, found, fault, samples))
     if fault:
         warn(fault)
-    for line in forecast_lines(run):
+    for line in [] if run.data.adapted else forecast_lines(run):  # it is of the old sites
         log.info(line)
     return found
 

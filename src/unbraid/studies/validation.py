@@ -153,7 +153,8 @@ def _lead(name: str, lead: np.ndarray, digits: str, unit: str) -> str:
     clear = "is clear" if abs(lead.mean()) > margin else "could be chance"
     return (
         f"Against the better of those, {name}, unbraid's lead is {lead.mean():+{digits}} ± "
-        f"{margin:{digits}}{unit} (95% interval over the sites). That difference {clear}."
+        f"{margin:{digits}}{unit} (the mean over the sites, with its 95% interval). "
+        f"That difference {clear}."
     )
 
 

@@ -16,6 +16,7 @@ from unbraid.data.inputs import Inputs, Row
 from unbraid.data.records import Records
 from unbraid.modalities.format import Format
 from unbraid.modalities.table.columns import MAX_LEVELS, Column, describe_columns
+from unbraid.readers.column_types import are_codes
 from unbraid.readers.frames import of_array
 from unbraid.readers.numbers import any_values, is_gap
 
@@ -94,11 +95,17 @@ class TableFormat(Format):
         return parts
 
     @property
+    def _measured_places(self) -> list[int]:
+        numeric = enumerate(self.of_numbers[: self.continuous])
+        return [place for place, c in numeric if not are_codes(not c.decimals, c.low, c.high)]
+
+    @property
     def measured(self) -> tuple[str, ...]:
-        return tuple(column.name for column in self.of_numbers[: self.continuous])
+        numeric = self.of_numbers
+        return tuple(numeric[place].name for place in self._measured_places)
 
     def measurements(self, samples: Any, rows: np.ndarray) -> np.ndarray:
-        return self._numbers(*self._matched(samples))(rows)[:, : self.continuous]
+        return self._numbers(*self._matched(samples))(rows)[:, self._measured_places]
 
     def source_names(self, samples: Any) -> list[str]:
         return list(map(self._matched(samples)[1].__getitem__, self.measured))
