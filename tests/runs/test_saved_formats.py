@@ -1,4 +1,4 @@
-"""The folders in tests/fixtures were saved by earlier releases. Never write them again."""
+"""The folders in tests/fixtures were saved by earlier code. Never write them again."""
 
 import json
 import shutil
@@ -149,3 +149,31 @@ def test_migrations_bring_each_file_to_the_newest_version(tmp_path, monkeypatch)
     model.save(tmp_path / "run")
     assert json.loads((tmp_path / "run" / "manifest.json").read_text())["format_version"] == 3
     assert unbraid.load(tmp_path / "run").random_state == 10
+
+
+def test_adapted_runs_regressors_and_their_harmonisations_open():
+    adapted, regressor = (
+        unbraid.load(FIXTURES / "format-1" / "sites" / name) for name in ("adapted", "regressor")
+    )
+    then, sites = np.load(FIXTURES / "format-1" / "sites" / "expected.npz"), np.arange(6) % 3
+    found = {
+        "shares": adapted.predict_proba(then["x"], sites="west"),
+        "ages": regressor.predict(then["rows"]),
+    }
+    for key, model, x, way in (
+        ("default", adapted, "x", "default"),
+        ("combat", adapted, "x", "combat"),
+        ("harmonised", regressor, "rows", "default"),
+    ):
+        found[key] = model.run_.harmonization.transform(then[x], sites, {}, way, None)
+    for key, values in found.items():
+        np.testing.assert_allclose(values, then[key], atol=1e-4)
+
+
+def test_a_run_of_the_first_release_can_be_adapted(cli, tmp_path):
+    data = LABELLED.with_suffix(".npz")
+    assert "The new data has" in cli("adapt", LABELLED, data, "--out", tmp_path / "run").out
+    with np.load(data) as then:
+        np.testing.assert_allclose(
+            unbraid.load(tmp_path / "run").encode(then["x"]).code, then["code"], atol=1e-4
+        )
