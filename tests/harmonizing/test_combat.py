@@ -32,3 +32,10 @@ def test_a_covariate_survives_its_confounding_and_a_new_site_is_moved_in():
     np.testing.assert_allclose(moved[sick].mean(0) - moved[~sick].mean(0), 2, atol=0.2)
     new = combat.transform(rng.normal(40, 3, (500, 6)), np.full(500, 7))
     np.testing.assert_allclose(new.mean(0), x.mean(0), atol=0.1)
+
+
+def test_a_covariate_that_only_names_the_site_gets_half_of_their_effect():
+    sites = np.arange(400) % 2
+    x = np.random.default_rng(0).normal(0, 0.1, (400, 3)) + 3 * sites[:, None]
+    moved = ComBat.fit(x, sites, sites[:, None]).transform(x, sites)
+    np.testing.assert_allclose(moved[1::2].mean(0) - moved[::2].mean(0), 1.5, atol=0.05)

@@ -170,3 +170,12 @@ def test_codes_stay_and_a_few_values_do_not_pull_a_site_with_many():
     assert abs(np.mean(moved[::4, 1] - x[::4, 1])) < 0.15
     # The classes overlap, so a row keeps its place among those of its site.
     assert min(np.corrcoef(moved[n::4, 2], x[n::4, 2])[0, 1] for n in range(4)) > 0.98
+
+
+def test_a_wild_value_stays_in_its_column():
+    rng = np.random.default_rng(0)
+    sites = np.arange(600) % 2
+    x = rng.normal(size=(600, 10)) + 3 * sites[:, None] * rng.normal(size=(600, 1))
+    model, rows = Harmonizer().fit(x, sites=sites), x[:2].copy()
+    rows[:, 0] = 1e6
+    assert np.abs(model.transform(rows, sites=[0, 1])[:, 1:]).max() < 15

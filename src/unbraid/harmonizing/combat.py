@@ -46,9 +46,9 @@ class ComBat:
             alike.setdefault(np.packbits(known[:, column]).tobytes(), []).append(column)
         for columns in alike.values():  # those with the same gaps are solved together
             rows = known[:, columns[0]]
-            design = centred[rows] - means_by(centred[rows], site[rows], len(names))[site[rows]]
-            design[np.abs(design) < _TINY] = 0  # a covariate that only names the site
-            slopes[:, columns] = np.linalg.lstsq(design, x[rows][:, columns], rcond=1e-9)[0]
+            # A covariate that only names the site shares its effect with it.
+            design = np.hstack([np.eye(len(names))[site[rows]], covariates[rows]])
+            slopes[:, columns] = np.linalg.lstsq(design, x[rows][:, columns])[0][len(names) :]
         rest = x - centred @ slopes
         each = tuple(Moments.of(int(name), rest[sites == name]) for name in names)
         variance = sum(one.counts * one.variances for one in each) / known.sum(0).clip(1)

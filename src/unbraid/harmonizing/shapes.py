@@ -17,7 +17,7 @@ from unbraid.groups.whitening import principal_axes
 AXES, KNOTS = 24, 21
 MIN_ROWS, _ENOUGH_ROWS, _HALVINGS = 8, 20, 3
 _TAIL = 10.0  # standard deviations beyond the outer quantiles, over which the scale still applies
-_MAX_TAIL_GAIN = 2.0
+_MAX_TAIL_GAIN, _WILD = 2.0, 8.0
 _PRIOR_ROWS = 3  # the least weight of the common covariance, in rows
 
 
@@ -51,9 +51,7 @@ class Common(Shape):
         parts = [part / unit for part in parts]
         margins = _average_quantiles(parts, knots)
         sources = _source_quantiles(parts, margins, differ)
-        parts = [
-            np.nan_to_num(mapped(p, own, margins)) for p, own in zip(parts, sources, strict=True)
-        ]
+        parts = [_tame(mapped(p, own, margins)) for p, own in zip(parts, sources, strict=True)]
         axes = principal_axes(np.vstack(parts), AXES)[1]
         axes = np.pad(axes, ((0, 0), (0, AXES - axes.shape[1])))
         pooled = np.square(np.vstack(parts) @ axes).mean(0)
@@ -66,20 +64,20 @@ class Common(Shape):
     def from_site(self, x: np.ndarray, site: Shape) -> np.ndarray:
         """A site's residuals, as they would be in this distribution. Gaps stay."""
         x = mapped(x / self.unit, site.margins, self.margins)
-        scores = np.nan_to_num(x) @ self.axes
+        scores = _tame(x) @ self.axes
         moved = mapped(scores @ site.mixing, site.scores, self.scores)
         return (x + (moved - scores) @ self.axes.T) * self.unit
 
     def to_site(self, x: np.ndarray, site: Shape) -> np.ndarray:
         """The inverse of `from_site`."""
-        scores = np.nan_to_num(x := x / self.unit) @ self.axes
+        scores = _tame(x := x / self.unit) @ self.axes
         moved = mapped(scores, self.scores, site.scores) @ np.linalg.inv(site.mixing)
         return mapped(x + (moved - scores) @ self.axes.T, self.margins, site.margins) * self.unit
 
     def shape_of(self, x: np.ndarray) -> Shape:
         """That of another site's residuals."""
         (margins,) = _source_quantiles([x := x / self.unit], self.margins)
-        scores = np.nan_to_num(mapped(x, margins, self.margins)) @ self.axes
+        scores = _tame(mapped(x, margins, self.margins)) @ self.axes
         # The common variances, from the quantiles, are a little low. The last step makes up for it.
         mixing = _mixing(scores, np.square(self.scores[1:-1]).mean(0))
         return Shape(margins, mixing, *_source_quantiles([scores @ mixing], self.scores))
@@ -92,6 +90,11 @@ def mapped(x: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
     for column in np.flatnonzero(moves.any(0)):
         result[:, column] += np.interp(x[:, column], source[:, column], moves[:, column])
     return result
+
+
+def _tame(x: np.ndarray) -> np.ndarray:
+    """Without gaps or wild values, which the principal axes would spread over all columns."""
+    return np.nan_to_num(x).clip(-_WILD, _WILD)
 
 
 def _deviation(x: np.ndarray) -> np.ndarray:
