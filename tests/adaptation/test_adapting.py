@@ -145,3 +145,17 @@ def test_pictures_and_texts_can_be_adapted_too(tiny_bart, tiny_backbone):
         assert adapted.adaptation_[["samples", "changed"]].to_numpy().tolist() == [
             [len(labels) - 50, changed]
         ]
+
+
+def test_a_mix_of_sites_without_their_names_costs_nothing():
+    """Each class trained at one site, and the sites lie further apart than the classes."""
+    rng = np.random.default_rng(0)
+    y, sites = np.indices((4, 2, 100))[:2].reshape(2, -1)
+    x = (
+        rng.normal(0, 1.2, (4, 20))[y]
+        + rng.normal(0, 2, (2, 20))[sites]
+        + rng.normal(size=(800, 20))
+    )
+    seen = (sites == y // 2) | (np.arange(800) % 10 == 0)
+    model = Disentangler(settings=LINEAR).fit(x[seen], y[seen], sites=sites[seen])
+    assert model.adapt(x[~seen]).score(x[~seen], y[~seen]) >= model.score(x[~seen], y[~seen]) - 0.02

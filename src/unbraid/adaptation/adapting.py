@@ -17,7 +17,6 @@ MIN_ROWS = 25
 _MIN_DISPLACED_ROWS = 15
 _MAX_OVERLAP, _NEIGHBOURS = 0.06, 3  # the share of a class that passes for each of its neighbours
 _FAVOUR = 12.0  # in squared distance: an adapted run is mostly used at the sites it was adapted to
-_UNNAMED_CAUTION = 0.35  # since such samples may be from several sites
 Decision = Literal["adapted", "displaced", "few", "overlapping", "ambiguous", "number"]
 
 
@@ -76,9 +75,17 @@ class Adaptation:
 
 
 def adapt_classifier(
-    cells: Cells, groups: tuple[str, ...], z: np.ndarray, logits: np.ndarray, sites: Categories
+    cells: Cells,
+    groups: tuple[str, ...],
+    z: np.ndarray,
+    logits: np.ndarray,
+    sites: Categories,
+    are_codes: bool = False,
 ) -> Adaptation:
-    """From whitened rows, the classifier's logits and the rows' sites. `groups` are training's."""
+    """From whitened rows, the classifier's logits and the rows' sites. `groups` are training's.
+
+    Rows that `are_codes` were trained to gather by class, so their clusters prove little.
+    """
     separated = 1 - cells.accuracy <= _MAX_OVERLAP * min(logits.shape[1] - 1, _NEIGHBOURS)
     known, guides = sites.matched_to(groups).numbers, logits.astype(float)
     numbers = np.where(known == MISSING, len(groups) + sites.numbers, known)
@@ -98,8 +105,8 @@ def adapt_classifier(
     if not (rows := np.flatnonzero(np.isin(numbers, used))).size:
         return Adaptation(outcomes=tuple(decisions.values()))
     moved = {number for number in used if decisions[number].decision == "displaced"}
-    caution = _UNNAMED_CAUTION if sites.names == (UNNAMED,) else 1.0
-    fits = fit_sites(cells, z[rows], guides[rows], numbers[rows], moved, caution)
+    wary = are_codes or sites.names == (UNNAMED,)  # unnamed samples may be from several sites
+    fits = fit_sites(cells, z[rows], guides[rows], numbers[rows], moved, wary)
     names = tuple(decisions[number].site for number in fits)
     return Adaptation(names, tuple(fits.values()), tuple(decisions.values()))
 

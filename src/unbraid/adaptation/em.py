@@ -10,7 +10,7 @@ from unbraid.groups.cell_means import Variances, fit_cells
 
 _ROUNDS = 8
 _CELL_SHARE = 0.25  # of the cells' variance, since wrong guesses inflate it
-_MIN_TRUST = 1.5  # the cells' margins, against the classifier's
+_MIN_TRUST, _WARY_TRUST = 1.5, 0.5  # the cells' margins, against the classifier's
 _MAX_WEIGHT, _FOR_EMPTY_CELLS = 0.25, 6.0
 _SHARES = 0.5  # the weight of the classes' shares, which in full would starve the rare ones
 _HALF_ROWS = 20  # a site with so many rows gets half the weight
@@ -50,11 +50,12 @@ def fit_sites(
     logits: np.ndarray,
     sites: np.ndarray,
     moved: set[int],
-    caution: float = 1.0,
+    wary: bool,
 ) -> dict[int, SiteFit]:
     """Each site's fit. Numbers below the count of groups are those groups, and others are new.
 
     The sites that were `moved` have the logits of their `Displacement`, and not the classifier's.
+    If `wary`, the cells' logits count for little against the classifier's.
     """
     rows = {site: np.flatnonzero(sites == site) for site in np.unique(sites).tolist()}
     more = max(0, sites.max() + 1 - len(cells.counts))
@@ -79,9 +80,12 @@ def fit_sites(
                 fit.means[site], scale * wider, shares, 0.0, float(site not in moved)
             )
             found[at] = fits[site].likelihoods(z[at], leverage)
-        weight = _weight(cells, variances, _margin(anchor) / (_margin(found) + 1e-9))
+        margins = _margin(anchor) / (_margin(found) + 1e-9)
+        weight = (
+            min(_MAX_WEIGHT, _WARY_TRUST * margins) if wary else _weight(cells, variances, margins)
+        )
         for site, at in rows.items():
-            own = caution * weight * len(at) / (len(at) + _HALF_ROWS)
+            own = weight * len(at) / (len(at) + _HALF_ROWS)
             fits[site] = fits[site]._replace(weight=1.0 if site in moved else own)
             posterior[at] = softmax(
                 anchor[at] + own * found[at] + _SHARES * np.log(fits[site].shares), 1

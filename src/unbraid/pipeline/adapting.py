@@ -77,7 +77,7 @@ def _with_classifier(
         each = enumerate(sites.names)
         left = (Outcome.of(name, cells, z[sites.numbers == n], "number") for n, name in each)
         return cells, Adaptation(outcomes=tuple(left)), None
-    found = adapt_classifier(cells, run.group_names, z, before, sites)
+    found = adapt_classifier(cells, run.group_names, z, before, sites, not run.modality.is_vector)
     after = found.logits(cells, run.group_names, z, before, sites) if found.fits else before
     changed = np.bincount(sites.numbers, after.argmax(1) != before.argmax(1))
     counted = (one._replace(changed=int(n)) for one, n in zip(found.outcomes, changed, strict=True))
