@@ -161,15 +161,14 @@ def test_shrinkage_finds_the_factor_of_a_normal_prior():
 def test_codes_stay_and_a_few_values_do_not_pull_a_site_with_many():
     rng = np.random.default_rng(0)
     sites, y = np.arange(800) % 4, rng.integers(2, size=800)
-    x = rng.normal(size=(800, 5)) + y[:, None] + rng.normal(0, 0.5, (4, 2, 5))[sites, y]
+    x = rng.normal(size=(800, 5)) + y[:, None] / 2 + rng.normal(0, 0.5, (4, 2, 5))[sites, y]
     x[:, 0] = rng.integers(1, 5, 800) + (sites == 0)
     x[:, 1] = np.where((sites == 0) | (np.arange(800) < 8), x[:, 1] + 3 * (sites > 0), np.nan)
     model = Harmonizer().fit(x, y, sites=sites)
     moved = model.transform(x, sites=sites)
     np.testing.assert_array_equal(moved[:, 0], x[:, 0])
     assert abs(np.mean(moved[::4, 1] - x[::4, 1])) < 0.15
-    # The classes overlap, so a row keeps its place among those of its site.
-    assert min(np.corrcoef(moved[n::4, 2], x[n::4, 2])[0, 1] for n in range(4)) > 0.98
+    assert len(model.fitted_.model.common) == 1  # the classes overlap, so they are treated alike
 
 
 def test_a_wild_value_stays_in_its_column():

@@ -67,9 +67,9 @@ def fit_effects(
     overall = _shrunk(shifts, np.bincount(sites), noise)
     between = np.square(means_by(plain, cells, count * kinds)[cells] / noise.spread).sum(0).mean()
     by_class = not few and between > _INTERACTING * (filled_cells - count - kinds + 1) > 0
-    by_class = by_class and _are_apart(
-        noise(np.nan_to_num(rest - overall[sites]) + slopes[:kinds][y]), y, cells, kinds
-    )
+    # A gap counts as the mean of all classes, or it would give its row's class away.
+    with_class = np.nan_to_num(rest - overall[sites] + slopes[y] - slopes[y].mean(0))
+    by_class = by_class and _are_apart(noise(with_class), y, cells, kinds)
     classes, shifts = slopes[:kinds] + centre, np.zeros((count, kinds, x.shape[1]))
     if by_class:
         whole = rest + classes[y]
