@@ -2,28 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from unbraid.cli import options
 from unbraid.cli.options import flag
 from unbraid.cli.outputs import check_output, protect_inputs, run_files
 from unbraid.cli.shared_flags import takes
+from unbraid.cli.using import blocks_for
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.readers.read_options import ReadOptions
 
-if TYPE_CHECKING:
-    from unbraid.data.dataset import Dataset
-    from unbraid.runs.run import Run
-
 _OUR_PAGE = b"before and after harmonising</title>"
-
-
-def _opened(run: "Run", data: str, read_options: ReadOptions, skip_unreadable: bool) -> "Dataset":
-    from unbraid.pipeline.sources import open_data
-    from unbraid.readers.decoding import without_unreadable
-
-    dataset = open_data(data, read_options, False, run.input_spec)
-    return without_unreadable(dataset) if skip_unreadable else dataset
 
 
 @takes("inputs", "sites")
@@ -51,7 +39,8 @@ def adapt(
         protect_inputs(file, data)
     folder.require_writable(overwrite, remedy)
     trained = RunFolder(run).load()
-    adapted = adapting.adapt(trained, _opened(trained, data, read_options, skip_unreadable))
+    dataset = next(blocks_for(trained, data, read_options, skip_unreadable, whole=True))
+    adapted = adapting.adapt(trained, dataset)
     write_run(adapted, folder, overwrite, remedy)
     print(*adaptation_lines(adapted, trained), f"Run: {folder.path}", sep="\n")
 
@@ -81,7 +70,7 @@ def harmonize(
     harmonization_of(trained, way, to)
     if not source.exists():
         raise UnbraidError(f"There is no file or folder {data!r}. Give the path of your own data.")
-    dataset = _opened(trained, data, read_options, skip_unreadable)
+    dataset = next(blocks_for(trained, data, read_options, skip_unreadable, whole=True))
     if isinstance(files := dataset.samples, PictureFiles):
         paths = harmonized_samples.targets_in(out, files, dataset.rows)
         _check_folder(out, files.root, source, paths, overwrite)

@@ -17,14 +17,19 @@ if TYPE_CHECKING:
     from unbraid.runs.run import Run
 
 
-def _blocks(
-    run: "Run", data: str, read_options: ReadOptions, skip_unreadable: bool, scored: bool = False
+def blocks_for(
+    run: "Run",
+    data: str,
+    read_options: ReadOptions,
+    skip_unreadable: bool,
+    scored: bool = False,
+    whole: bool = False,
 ) -> Iterator["Dataset"]:
-    """Data to be scored comes whole, and must have labels that can be read."""
+    """New data for a run. Data to be scored comes whole, and must have labels that can be read."""
     from unbraid.pipeline.sources import data_blocks
     from unbraid.readers.decoding import without_unreadable
 
-    for dataset in data_blocks(data, read_options, scored, run.input_spec, whole=scored):
+    for dataset in data_blocks(data, read_options, scored, run.input_spec, whole or scored):
         yield without_unreadable(dataset) if skip_unreadable else dataset
 
 
@@ -45,7 +50,7 @@ def evaluate(
     trained = RunFolder(run).load()
     dataset = None
     if data is not None:
-        dataset = next(_blocks(trained, data, read_options, skip_unreadable, scored=True))
+        dataset = next(blocks_for(trained, data, read_options, skip_unreadable, scored=True))
     found = scoring.evaluate(trained, dataset, prior)
     for reason in found.missing:
         warn(reason)
@@ -75,7 +80,7 @@ def predict(
 
     check_output(out, [".csv"], overwrite, data)
     trained = RunFolder(run).load()
-    write_predictions(trained, _blocks(trained, data, read_options, skip_unreadable), out, prior)
+    write_predictions(trained, blocks_for(trained, data, read_options, skip_unreadable), out, prior)
     print(out)
 
 
@@ -95,7 +100,7 @@ def encode(
 
     suffix = check_output(out, CODE_WRITERS, overwrite, data, *run_files(run))
     trained = RunFolder(run).load()
-    CODE_WRITERS[suffix](trained, _blocks(trained, data, read_options, skip_unreadable), out)
+    CODE_WRITERS[suffix](trained, blocks_for(trained, data, read_options, skip_unreadable), out)
     print(out)
 
 

@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from unbraid.core.seeds import at_most
 from unbraid.groups.confounding import contingency_table, measure_confounding
+from unbraid.groups.shifts import means_by
 
 _MAX_FITTED = 6000
 _MAX_COMPONENTS = 16
@@ -105,9 +106,7 @@ def or_coarse(found: Mixture, features: np.ndarray, labels: np.ndarray, seed: in
 
 def group_means(vectors: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """For each row, the mean of its group."""
-    sums = np.zeros((groups.max() + 1, vectors.shape[1]))
-    np.add.at(sums, groups, vectors)
-    return sums[groups] / np.bincount(groups)[groups, None]
+    return means_by(vectors, groups, groups.max() + 1)[groups]
 
 
 def describe_groups(features: np.ndarray, groups: np.ndarray) -> Mixture:

@@ -127,12 +127,12 @@ class SiteModel:
         """
         common = self.common[group := kind % len(self.common)]
         moved = common.from_site(rest, site.shapes[group])
+        if len(self.common) == 1:
+            return moved
         before, after = (
             np.sqrt(np.square(np.nan_to_num(part) / common.unit).mean(1, keepdims=True))
             for part in (rest, moved)
         )
-        if len(self.common) == 1:
-            return moved
         # A row that was taken for the wrong class must not be thrown further out.
         limit = np.maximum(before, _FAR) if site.counts[kind] >= MIN_ROWS else 1
         return moved / (after / limit).clip(1)

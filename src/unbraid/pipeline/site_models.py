@@ -44,9 +44,13 @@ def fit_cells(
     if shape[1] > _MAX_CLASSES or shape[0] * shape[1] * max(width, shape[1]) > _MAX_VALUES:
         return None
     few = at_most(np.arange(len(rows)), min(_MAX_ROWS, max(500, _MAX_VALUES // width)))
-    found = [(run.vectors(x), run.groups.assign(x)) for x in inputs.chunks(rows[few])]
-    x, groups = map(np.concatenate, zip(*found, strict=True))
-    return Cells.fit(x, y[few], groups if sites is None else sites[few], shape) if x.size else None
+    vectors, groups = [], [] if sites is None else [sites[few]]
+    for batch in inputs.chunks(rows[few]):
+        vectors.append(run.vectors(batch))
+        if sites is None:
+            groups.append(run.groups.assign(batch))
+    x = np.concatenate(vectors)
+    return Cells.fit(x, y[few], np.concatenate(groups), shape) if x.size else None
 
 
 def _harmonization(plan: Plan, run: Run) -> Harmonization:
