@@ -41,7 +41,7 @@ def _samples(run: "Run", side: str, read_options: ReadOptions, out: Path, skip: 
     from unbraid.data.files import Files
     from unbraid.data.texts import Texts
     from unbraid.pipeline.sources import is_literal, open_data
-    from unbraid.readers.decoding import without_unreadable
+    from unbraid.readers.pictures.decoding import without_unreadable
 
     if is_literal(side, run.input_spec):
         return Dataset(Texts.of([side]))

@@ -60,7 +60,7 @@ def harmonize(
     """Write a table or pictures back with the site taken out, and a page that checks it."""
     from unbraid.evaluation import harmonized_samples, harmonized_tables
     from unbraid.evaluation.harmonizing import Harmonized, harmonization_of
-    from unbraid.readers.picture_files import PictureFiles
+    from unbraid.readers.pictures.picture_files import PictureFiles
     from unbraid.readers.tables import is_table
     from unbraid.report.harmonizing_page import write_harmonizing_page
     from unbraid.runs.folder import RunFolder

@@ -27,7 +27,7 @@ def blocks_for(
 ) -> Iterator["Dataset"]:
     """New data for a run. Data to be scored comes whole, and must have labels that can be read."""
     from unbraid.pipeline.sources import data_blocks
-    from unbraid.readers.decoding import without_unreadable
+    from unbraid.readers.pictures.decoding import without_unreadable
 
     for dataset in data_blocks(data, read_options, scored, run.input_spec, whole or scored):
         yield without_unreadable(dataset) if skip_unreadable else dataset

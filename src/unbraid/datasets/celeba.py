@@ -8,7 +8,7 @@ import numpy as np
 from unbraid.core.cache import data_home
 from unbraid.core.errors import UnbraidError, log, some_of
 from unbraid.data.dataset import Categories, Dataset
-from unbraid.readers.picture_files import PictureFiles
+from unbraid.readers.pictures.picture_files import PictureFiles
 from unbraid.readers.text_files import lines_of
 
 _HOME = "https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html"

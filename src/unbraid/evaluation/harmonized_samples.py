@@ -13,7 +13,7 @@ from unbraid.core.files import write_bytes
 from unbraid.core.tensors import write_arrays
 from unbraid.evaluation.harmonizing import Harmonized
 from unbraid.readers.npz import Npz
-from unbraid.readers.picture_files import PictureFiles
+from unbraid.readers.pictures.picture_files import PictureFiles
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "JPEG": {"quality": 95, "subsampling": 0},

@@ -19,8 +19,8 @@ from unbraid.pipeline.sources import is_literal, open_data
 from unbraid.readers import arrays
 from unbraid.readers.covariates import covariates_from
 from unbraid.readers.frames import of_array, of_frame
-from unbraid.readers.listings import lists_pictures
-from unbraid.readers.picture_files import PictureFiles
+from unbraid.readers.pictures.listings import lists_pictures
+from unbraid.readers.pictures.picture_files import PictureFiles
 from unbraid.readers.subjects import warn_of_subjects
 from unbraid.readers.table_sources import contents
 

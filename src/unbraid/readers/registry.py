@@ -6,8 +6,8 @@ from pathlib import Path
 from unbraid.core.errors import UnbraidError
 from unbraid.data.dataset import Dataset
 from unbraid.readers.arrays import read_npy, read_npz
-from unbraid.readers.folders import read_folder, read_picture
-from unbraid.readers.picture_files import SUFFIXES
+from unbraid.readers.pictures.folders import read_folder, read_picture
+from unbraid.readers.pictures.picture_files import SUFFIXES
 
 # Each takes the path, and whether labels that cannot be read are an error.
 READERS: dict[str, Callable[[Path, bool], Dataset]] = {

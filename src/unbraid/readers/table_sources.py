@@ -13,10 +13,10 @@ from unbraid.data.dataset import Dataset, Pairs
 from unbraid.data.records import Records
 from unbraid.data.table import Holds, InputSpec, Table
 from unbraid.data.texts import Texts
-from unbraid.readers import listings
 from unbraid.readers.arrays import as_changes
 from unbraid.readers.column_types import is_id_name, is_prose
 from unbraid.readers.headers import without_ends
+from unbraid.readers.pictures import listings
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.roles import JOINED, find_roles, with_roles
 from unbraid.readers.subjects import warn_of_subjects

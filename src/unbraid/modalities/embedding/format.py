@@ -17,7 +17,7 @@ from unbraid.modalities.image.format import PictureFormat
 from unbraid.modalities.image.resizing import resized
 from unbraid.modalities.pretrained import lasting_name, require_same, scale_of
 from unbraid.modalities.store import Store, key_of
-from unbraid.readers.picture_files import PictureFiles
+from unbraid.readers.pictures.picture_files import PictureFiles
 from unbraid.splits.splits import Split
 
 THUMBNAIL_SIDE = 64

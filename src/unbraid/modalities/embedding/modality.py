@@ -25,7 +25,7 @@ from unbraid.modalities.image.modality import Image, are_pictures
 from unbraid.modalities.pretrained import lasting_name
 from unbraid.modalities.renderer import Renderer
 from unbraid.modalities.settings import DataSettings
-from unbraid.readers.decoding import without_unreadable
+from unbraid.readers.pictures.decoding import without_unreadable
 from unbraid.splits.splits import Split
 
 _SIDES = (112, 224)  # whole patches of 14 and of 16

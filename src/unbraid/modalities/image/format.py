@@ -16,8 +16,8 @@ from unbraid.data.inputs import Inputs
 from unbraid.modalities.format import Format
 from unbraid.modalities.image import scales
 from unbraid.modalities.image.resizing import resized, resized_by
-from unbraid.readers.decoding import SKIP_HINT
-from unbraid.readers.picture_files import PictureFiles
+from unbraid.readers.pictures.decoding import SKIP_HINT
+from unbraid.readers.pictures.picture_files import PictureFiles
 
 Axes = Literal["HW", "HWC", "CHW"]
 _LUMA = (0.299, 0.587, 0.114)

@@ -22,8 +22,8 @@ from unbraid.modalities.image.onnx_input import PixelInput
 from unbraid.modalities.image.refiner import Refiner
 from unbraid.modalities.settings import DataSettings
 from unbraid.networks.windowed import fits_window
-from unbraid.readers.decoding import DecodedFiles, decoded, fitted_size
-from unbraid.readers.picture_files import PictureFiles
+from unbraid.readers.pictures.decoding import DecodedFiles, decoded, fitted_size
+from unbraid.readers.pictures.picture_files import PictureFiles
 from unbraid.splits.splits import Split
 
 _SMALL_AREA = 32 * 32

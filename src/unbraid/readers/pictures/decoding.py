@@ -13,7 +13,7 @@ from unbraid.core.files import write_json
 from unbraid.core.progress import progress
 from unbraid.data.dataset import Dataset
 from unbraid.data.files import Unreadable
-from unbraid.readers.picture_files import Header, PictureFiles
+from unbraid.readers.pictures.picture_files import Header, PictureFiles
 
 _CACHED_FROM = 2000  # fewer files are quicker to decode again than to keep
 SKIP_HINT = "Replace or remove such files, or pass --skip-unreadable."

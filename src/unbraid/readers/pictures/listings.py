@@ -10,7 +10,7 @@ import numpy as np
 from unbraid.core.errors import UnbraidError, some_of
 from unbraid.data.dataset import Dataset, Pairs
 from unbraid.data.table import Table
-from unbraid.readers.picture_files import SUFFIXES, PictureFiles
+from unbraid.readers.pictures.picture_files import SUFFIXES, PictureFiles
 
 
 def _is_picture(cell: str) -> bool:

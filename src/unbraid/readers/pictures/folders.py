@@ -10,7 +10,7 @@ import numpy as np
 from unbraid.core.errors import UnbraidError, log, some_of
 from unbraid.data.dataset import Categories, Dataset, Part
 from unbraid.readers.npz import MAX_BYTES
-from unbraid.readers.picture_files import SUFFIXES, PictureFiles
+from unbraid.readers.pictures.picture_files import SUFFIXES, PictureFiles
 
 PART_NAMES = {
     **dict.fromkeys(("train", "training"), Part.TRAIN),

@@ -12,8 +12,8 @@ from unbraid.data.dataset import Part
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
 from unbraid.pipeline.sources import open_data
-from unbraid.readers import decoding, picture_files
-from unbraid.readers.picture_files import PictureFiles
+from unbraid.readers.pictures import decoding, picture_files
+from unbraid.readers.pictures.picture_files import PictureFiles
 
 RAMP = np.linspace(0, 255, 48).round().astype(np.uint8).reshape(6, 8)
 

@@ -1,0 +1,1 @@
+"""Picture files: their formats, and the folders and tables that hold them."""
