@@ -76,6 +76,45 @@ def test_bfloat16_at_a_low_temperature_is_near_float32(loss, kind):
     assert low.item() == pytest.approx(exact.item(), rel=1e-3)
 
 
+@each_loss
+@each_kind
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(("rows", "scale"), [(16, 0), (1, 0), (1, 1e-6), (16, 1e-4)])
+def test_half_precision_with_zero_or_tiny_codes(loss, kind, dtype, rows, scale):
+    mean, log_var = (part.detach() for part in posterior(16))
+    mean[:rows] *= scale
+    mean, log_var = (part.to(dtype).requires_grad_() for part in (mean, log_var))
+    labels = torch.arange(16) % 4
+    value = loss(mean, labels, 0.01, similarity=kind, log_var=log_var)
+    value.backward()
+    switched = loss is pair_switching
+    expected = naive.contrast(mean.tolist(), log_var.tolist(), labels, 0.01, kind, switched)
+    assert value.item() == pytest.approx(expected, rel=1e-3, abs=1e-3)
+    assert all(part.grad is None or part.grad.isfinite().all() for part in (mean, log_var))
+
+
+@each_loss
+def test_float16_damps_only_the_gradients_of_short_codes(loss):
+    lengths = torch.tensor([0, 0.001, 0.02, 1, 1, 1, 1, 50])[:, None]
+    half = (torch.nn.functional.normalize(posterior(8)[0].detach()) * lengths).half()
+    exact, labels = half.double().requires_grad_(), torch.arange(8) % 2
+    for mean in (half.requires_grad_(), exact):
+        loss(mean, labels).backward()
+    expected = exact.grad * torch.tensor([0, 0.1, 1, 1, 1, 1, 1, 1])[:, None]
+    torch.testing.assert_close(half.grad.double(), expected, rtol=3e-3, atol=1e-6)
+
+
+@each_loss
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_closeness_in_half_precision_that_is_learned(loss, dtype):
+    mean, labels = posterior(6, dtype=torch.float32)[0], torch.arange(6) % 2
+    near = (labels[:, None] == labels).to(dtype).requires_grad_()
+    value = loss(mean, labels, closeness=near)
+    value.backward()
+    assert value.item() == pytest.approx(loss(mean, labels).item())
+    assert near.grad.isfinite().all()
+
+
 def test_offsets_go_by_the_anchor_and_the_other_samples_class():
     (mean, log_var), labels = posterior(7), [0, 1, 2, 0, 1, 2, 0]
     offsets = posterior(7, seed=1)[0]

@@ -82,6 +82,23 @@ def test_degenerate_batches_give_finite_gradients(name, fault):
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
 
 
+def test_an_all_zero_code_in_bfloat16_is_finite_and_near_float32(name):
+    cold = {"method.temperature": 0.01} if "temperature" in METHODS[name].model_fields else {}
+    config, model, batch = set_up(name, **{"training.batch_size": 4} | cold)
+    # Taking the values off leaves the gradient's way into the encoder open.
+    model["encoder"].register_forward_hook(lambda _, __, output: output - output.detach())
+    values = []
+    for model.in_bfloat16 in (False, True):
+        torch.manual_seed(0)
+        step, terms = Step(batch), {}
+        for phase in config.method.phases():
+            terms |= phase.loss(model, step)
+        sum(value * weight for value, weight in terms.values()).backward()
+        values.append({key: term.value.item() for key, term in terms.items()})
+    assert values[1] == pytest.approx(values[0], rel=0.02, abs=0.01)
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+
+
 def test_each_phase_updates_only_its_own_networks(name):
     config, model, batch = set_up(name)
     phases = config.method.phases()

@@ -9,6 +9,7 @@ from unbraid.core.errors import UnbraidError
 from unbraid.losses.similarity import Similarity, pairwise_similarity
 
 _BANDWIDTH = 0.1  # of the ranks
+_SHORT_CODE = 0.01  # the cosine's gradient goes as 1 / length, and float16 ends at 65,504
 
 
 def soft_nearest_neighbour(
@@ -115,7 +116,18 @@ def _logits(
     casts = torch.amp.is_autocast_available(mean.device.type)
     with torch.autocast(mean.device.type, enabled=False) if casts else nullcontext():
         log_var = None if log_var is None else log_var.to(dtype)
-        return pairwise_similarity(mean.to(dtype), log_var, kind) / temperature
+        overflows = kind == "cosine" and mean.dtype == torch.float16
+        mean = _damped(mean.to(dtype)) if overflows else mean.to(dtype)
+        return pairwise_similarity(mean, log_var, kind) / temperature
+
+
+def _damped(mean: Tensor) -> Tensor:
+    """The same values, with a gradient that shrinks with the length of a short code.
+
+    Clipping the gradient would also hide from a loss scaler the overflows that it looks for.
+    """
+    fixed = mean.detach()
+    return fixed + (mean - fixed) * (fixed.norm(dim=1, keepdim=True) / _SHORT_CODE).clamp_max(1)
 
 
 def _share_loss(logits: Tensor, wanted: Tensor, groups: Tensor | None = None) -> Tensor:
@@ -126,7 +138,10 @@ def _share_loss(logits: Tensor, wanted: Tensor, groups: Tensor | None = None) ->
     others = ~torch.eye(len(logits), dtype=torch.bool, device=logits.device)
     if groups is not None:
         others = others & (groups[:, None] == groups)
-    weighted = logits if wanted.dtype == torch.bool else logits + wanted.clamp_min(1e-30).log()
+    weighted = logits
+    if wanted.dtype != torch.bool:
+        wanted = wanted.to(torch.promote_types(wanted.dtype, logits.dtype))
+        weighted = logits + wanted.clamp_min(1e-30).log()
     wanted = (wanted > 0) & others
     counted = wanted.any(1)
     # A finite floor, since a row that is all -inf has no gradient but NaN.
