@@ -13,7 +13,10 @@ from scipy.special import expit, log_softmax
 from torch import nn
 
 from unbraid import methods as m
+from unbraid.losses.divergences import total_correlation
+from unbraid.losses.evidence import merge_shared_dimensions
 from unbraid.losses.likelihoods import Pixels
+from unbraid.losses.swapping import steadiest_dimensions
 
 COUNT, PIXELS, SIZE = 8, 6, 4
 HALF = COUNT // 2
@@ -166,10 +169,26 @@ def test_beta_tcvae():
         logs = [
             list(map(naive.log_normal, code, *member)) for member in zip(MEAN, LOG_VAR, strict=True)
         ]
-        correlation += naive.log_sum_exp([sum(row) for row in logs])
-        correlation -= sum(naive.log_sum_exp(column) for column in zip(*logs, strict=True))
+        correlation += math.log(np.exp(logs).prod(1).mean() / np.exp(logs).mean(0).prod())
     expected = bernoulli(CODE) + kl() + 5 * correlation / COUNT
     assert totals(m.BetaTcvae(code_size=SIZE, beta=6)) == pytest.approx([expected])
+
+
+@pytest.mark.parametrize(("count", "size"), [(64, 10), (7, 3), (1, 4)])
+def test_an_unused_code_has_no_total_correlation(count, size):
+    prior = m.Posterior(*torch.zeros(2, count, size))
+    code = torch.tensor(np.random.default_rng(0).normal(size=(count, size)))
+    assert total_correlation(code, prior).item() == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize("correlation", [0, 0.7])
+def test_the_total_correlation_of_a_gaussian_code(correlation):
+    """Means of variance 0.7 with noise of 0.3: independent, or the same in both dimensions."""
+    means, noise = torch.tensor(np.random.default_rng(0).normal(size=(2, 1000, 2)))
+    mean = 0.7**0.5 * (means[:, [0, 0]] if correlation else means)
+    posterior = m.Posterior(mean, torch.full_like(mean, math.log(0.3)))
+    found = total_correlation(mean + 0.3**0.5 * noise, posterior).item()
+    assert found == pytest.approx(-0.5 * math.log(1 - correlation**2), abs=0.05)
 
 
 @pytest.mark.parametrize(("method", "noise", "ratio"), [(m.DipVaeI, 0, 10), (m.DipVaeII, 1, 1)])
@@ -216,6 +235,32 @@ def test_ada(method):
             mean[pair, d], log_var[pair, d] = merged[0], math.log(merged[1])
     expected = bernoulli(mean + NOISE * np.exp(log_var / 2)) + 3 * kl(mean, log_var)
     assert totals(method(code_size=SIZE, beta=3)) == pytest.approx([expected])
+
+
+@pytest.mark.parametrize("method", [m.AdaGvae, m.AdaMlVae])
+def test_ada_measures_from_the_first_of_a_pair_to_the_second_as_its_reference_does(method):
+    # Variances of 1 and 9 have a KL of 0.65 one way and 2.9 the other. The shift has 2 both ways.
+    mean = torch.tensor([[0.0, 0, 0], [0, 2, 0.1]])
+    pair = m.Posterior(mean, torch.tensor([[1.0, 1, 1], [9, 1, 1]]).log())
+    for order, shared in (([0, 1], [True, False, True]), ([1, 0], [False, False, True])):
+        merged = merge_shared_dimensions(pair.rows(order), method.merge)
+        same = (merged.mean.diff(dim=0) == 0) & (merged.log_var.diff(dim=0) == 0)
+        assert same[0].tolist() == shared
+
+
+@pytest.mark.parametrize("method", [m.AdaGvae, m.AdaMlVae])
+def test_with_equal_variances_ada_ignores_the_order_of_a_pair(method):
+    pairs = m.Posterior(torch.tensor(MEAN), torch.tensor(LOG_VAR[:HALF]).repeat(2, 1))
+    other_way = torch.arange(COUNT).roll(HALF)
+    one, other = (merge_shared_dimensions(p, method.merge) for p in (pairs, pairs.rows(other_way)))
+    torch.testing.assert_close(vars(one), vars(other.rows(other_way)))
+    assert not one.mean.equal(pairs.mean)
+
+
+def test_sw_vae_ignores_the_order_of_a_pair():
+    pairs, counts = m.Posterior(torch.tensor(MEAN), torch.tensor(LOG_VAR)), torch.tensor(CHANGES)
+    exchanged = pairs.rows(torch.arange(COUNT).roll(HALF))
+    assert steadiest_dimensions(pairs, counts).equal(steadiest_dimensions(exchanged, counts))
 
 
 def swapped(counts):

@@ -16,11 +16,16 @@ def kl_between(first: Posterior, second: Posterior) -> Tensor:
 
 
 def total_correlation(code: Tensor, posterior: Posterior) -> Tensor:
-    """Minibatch-weighted estimate (Chen et al., 2018), without its constant. `code` is (B, D)."""
+    """That of the mixture of the batch's posteriors, at their (B, D) draws.
+
+    It differs from the minibatch-weighted estimate (Chen et al., 2018) only by a constant.
+    """
     gap = code[:, None] - posterior.mean  # sampled member, posterior's member, dimension
     distance = gap.square() / posterior.variance
     log_density = -0.5 * (distance + posterior.log_var + math.log(2 * math.pi))
-    return (log_density.sum(2).logsumexp(1) - log_density.logsumexp(1).sum(1)).mean()
+    log_ratio = log_density.sum(2).logsumexp(1) - log_density.logsumexp(1).sum(1)
+    # Each of those sums lacks a mixture's weight of 1 / B: the joint once, the marginals D times.
+    return log_ratio.mean() + (code.shape[1] - 1) * math.log(len(code))
 
 
 def covariance(mean: Tensor) -> Tensor:

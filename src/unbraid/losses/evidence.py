@@ -27,7 +27,8 @@ def merge_shared_dimensions(pairs: Posterior, merge: Merge) -> Posterior:
     """Merges the dimensions in which a pair differs least (Locatello et al., 2020).
 
     Those are the ones whose KL lies strictly below the midpoint of the pair's least and greatest.
-    As in the reference code, "product" has twice the variance of a true product of Gaussians.
+    As in the reference code, that is KL(first || second), so the order within a pair matters, and
+    "product" has twice the variance of a true product of Gaussians.
     """
     first, second = pairs.halves()
     with torch.no_grad():

@@ -13,7 +13,8 @@ from unbraid.networks.model import Model
 class AdaGvae(Autoencoder):
     """Ada-GVAE: the dimensions in which a pair differs least are averaged.
 
-    It also has `Autoencoder`'s settings.
+    As in the reference code, the difference is the KL from the first sample's posterior to the
+    second's, so exchanging the two can change the loss. It also has `Autoencoder`'s settings.
 
     Attributes:
         beta: the weight of the KL term.
