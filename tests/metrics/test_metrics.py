@@ -1,14 +1,18 @@
 import json
 import math
+import warnings
+from functools import partial
 
 import numpy as np
 import pytest
 from made_up import SHARED, needs_shared
 from scipy.special import expit
+from scipy.stats import f_oneway, linregress, rankdata
 from sklearn.ensemble import GradientBoostingClassifier
 
 from unbraid import UnbraidError, UnbraidWarning, metrics
-from unbraid.metrics import boosting, classification
+from unbraid.metrics import boosting, classification, few_rows
+from unbraid.metrics.points import checked
 from unbraid.metrics.suite import score_factors
 
 FACTORS = np.tile(np.indices((2, 4, 5)).reshape(3, -1).T, (12, 1))
@@ -158,6 +162,77 @@ def test_continuous_factors_are_binned():
 def test_bad_arrays(code, factors, message):
     with pytest.raises(UnbraidError, match=message):
         metrics.mig(code, factors)
+
+
+def few(rows=20, dimensions=10, sizes=(3, 6, 10), seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(rows, dimensions)), rng.integers(0, sizes, (rows, len(sizes)))
+
+
+@pytest.mark.parametrize(
+    ("metric", "scales"),
+    [
+        (metrics.beta_vae, [1] * 10),
+        (metrics.factor_vae, [1] * 10),
+        (metrics.irs, [1] * 10),
+        (metrics.dci, [1] * 10),
+        (partial(metrics.infomec, details=True), [1] * 10),
+        (metrics.mig, [1, 0]),  # no second dimension cancels the bias of the first
+    ],
+)
+def test_noise_on_twenty_rows_gets_no_score(metric, scales):
+    noise, factors = few(dimensions=len(scales))
+    with pytest.raises(UnbraidError, match="from noise: 20 rows are too few.*at least 500"):
+        metric(noise * scales, factors)
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_a_chance_match_on_six_rows_gets_no_sap(continuous):
+    code = np.c_[[-90, -70, 10, -10, 70, 90], np.zeros(6)]
+    factor = [0, 0, 0, 1, 1, 1]
+    with pytest.raises(UnbraidError, match="SAP cannot tell this code from noise"):
+        metrics.sap(code, factor, continuous=continuous, test=(code[::5], factor[::5]))
+
+
+def test_the_scores_that_few_rows_do_not_raise_still_come():
+    found = score_factors(*few())
+    assert not {"beta_vae", "factor_vae", "irs", "info_e"} & found.scores.keys()
+    assert found.scores["mig"] < 0.1
+    assert any(reason.startswith("The BetaVAE score cannot") for reason in found.missing)
+
+
+@pytest.mark.parametrize("metric", ["mig", "irs", "beta_vae"])
+def test_a_perfect_code_on_twenty_rows_keeps_its_score_with_a_warning(metric):
+    grid = np.indices((4, 5)).reshape(2, -1).T
+    with pytest.warns(UnbraidWarning, match="too high: on 20 rows"):
+        assert getattr(metrics, metric)(grid, grid) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "dimensions", "enough"), [((2, 3), 2, 500), ((2, 40), 2, 1000), ((2, 3), 32, 800)]
+)
+def test_the_rows_needed_grow_with_the_values_and_the_dimensions(sizes, dimensions, enough):
+    code, factors = few(enough, dimensions, sizes)
+    code[:, :2] = factors
+    with pytest.warns(UnbraidWarning, match=f"at least {enough:,}"):
+        metrics.irs(code[1:, :] * (np.arange(dimensions) < 2), factors[1:])
+    with warnings.catch_warnings(action="error"):
+        assert metrics.irs(code * (np.arange(dimensions) < 2), factors) > 0.9
+
+
+def test_a_code_is_told_from_noise_as_scipys_tests_tell_it():
+    verdicts = []
+    for seed in range(30):
+        code, factors = few(30, 2, (3, 4), seed)
+        code[:, 0] += seed / 10 * (factors[:, 0] == 1) if seed % 2 else seed / 30 * factors[:, 1]
+        chances = []
+        for ranks in rankdata(code, axis=0).T:
+            for factor in factors.T:
+                chances.append(f_oneway(*(ranks[factor == v] for v in set(factor))).pvalue)
+                chances.append(linregress(factor, ranks).pvalue)
+        verdicts.append(min(chances) < 0.01 / 8)
+        assert few_rows._follows_a_factor(checked("", code, factors)) == verdicts[-1]
+    assert 5 < sum(verdicts) < 25
 
 
 def test_classification_scores():

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import entropy
 
+from unbraid.metrics.few_rows import check_rows
 from unbraid.metrics.points import train_and_test
 
 _EPSILON = 1e-11
@@ -55,6 +56,7 @@ def dci(
     by_factor = 1 - entropy(importance + _EPSILON, base=importance.shape[0], axis=0)
     weights = importance if importance.any() else np.ones_like(importance)
     score = np.average(by_dimension, weights=weights.sum(1))
+    check_rows("DCI", train, score, tested=len(held))
     parts = {
         "disentanglement": score,
         "completeness": np.average(by_factor, weights=weights.sum(0)),

@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from unbraid.core.errors import UnbraidError
+from unbraid.metrics.few_rows import check_rows
 from unbraid.metrics.points import BINS, Points, as_matrix, binned, checked, ratio, top_gap
 
 
@@ -52,6 +53,7 @@ def mig(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any
     points = checked("MIG", code, factors, min_dimensions=2).standard_sample(seed)
     matrix = ratio(_binned_information(points), _entropies(points.levels))
     gaps = top_gap(matrix)
+    check_rows("MIG", points, gaps.mean())
     return points.result(details, gaps.mean(), matrix, gaps)
 
 
@@ -103,6 +105,7 @@ def infomec(code: Any, factors: Any, *, details: bool = False, seed: int = 0) ->
         return float(info_m)
     compactness = _concentration(active.T) if len(active) else np.zeros(matrix.shape[1])
     info_e = np.mean([_explicitness(standard, factor) for factor in points.levels.T])
+    check_rows("InfoMEC", points, float(info_e), chance=0)
     parts = {"info_m": info_m, "info_e": info_e, "info_c": compactness.mean()}
     return points.result(True, info_m, matrix, compactness, **parts)
 

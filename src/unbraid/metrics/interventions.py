@@ -9,10 +9,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from unbraid.core.seeds import stream
+from unbraid.metrics.few_rows import check_rows
 from unbraid.metrics.points import TEST_POINTS, TRAIN_POINTS, Points, binned, checked, ratio
 
 _BATCH = 64
 _MIN_DEVIATION = 0.05
+_IRS_OF_NOISE = 0.27
 _VOTES_AT_ONCE = 500
 _VOTES = TRAIN_POINTS + TEST_POINTS
 
@@ -41,7 +43,9 @@ def irs(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any
         moves = [np.quantile(np.abs(part - part.mean(0)), 0.99, axis=0) for part in members]
         columns.append(ratio(reach - np.mean(moves, axis=0), reach))
     matrix = np.stack(columns, 1)
-    return points.result(details, ratio(reach @ matrix.max(1), reach.sum()), matrix, matrix.max(0))
+    score = float(ratio(reach @ matrix.max(1), reach.sum()))
+    check_rows("IRS", points, score, _IRS_OF_NOISE)
+    return points.result(details, score, matrix, matrix.max(0))
 
 
 def factor_vae(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
@@ -75,6 +79,7 @@ def factor_vae(code: Any, factors: Any, *, details: bool = False, seed: int = 0)
     dimension, factor = _votes(points, steadiest, rng)
     np.add.at(votes, (dimension[:TRAIN_POINTS], factor[:TRAIN_POINTS]), 1)
     score, per_factor, trained = _accuracy(votes.argmax(1)[dimension] == factor, factor)
+    check_rows("The FactorVAE score", points, score, 1 / len(points.levels.T))
     parts = {"train_accuracy": trained, "active_dimensions": len(kept)}
     return points.result(details, score, votes, per_factor, **parts)
 
@@ -108,6 +113,7 @@ def beta_vae(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -
         model = LogisticRegression().fit(changes[:TRAIN_POINTS], factor[:TRAIN_POINTS])
     matrix = np.stack([changes[factor == j].mean(0) for j in range(points.levels.shape[1])], 1)
     score, per_factor, trained = _accuracy(model.predict(changes) == factor, factor)
+    check_rows("The BetaVAE score", points, score, 1 / len(points.levels.T))
     return points.result(details, score, matrix, per_factor, train_accuracy=trained)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.svm import LinearSVC
 
+from unbraid.metrics.few_rows import check_rows
 from unbraid.metrics.points import Points, checked, ratio, top_gap, train_and_test
 
 
@@ -36,12 +37,14 @@ def sap(
     """
     if continuous:
         train = checked("SAP", code, factors, min_dimensions=2).standard_sample(seed)
-        matrix = _squared_correlations(train)
+        matrix, tested = _squared_correlations(train), 0
     else:
         train, held = train_and_test("SAP", code, factors, test, seed, min_factors=1)
         dimensions, columns = range(train.code.shape[1]), range(train.levels.shape[1])
         matrix = np.array([[_accuracy(train, held, i, j) for j in columns] for i in dimensions])
+        tested = len(held)
     gaps = top_gap(matrix)
+    check_rows("SAP", train, gaps.mean(), tested=tested)
     return train.result(details, gaps.mean(), matrix, gaps)
 
 
