@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
+import requests
 
 from unbraid import UnbraidError
 from unbraid.datasets.downloads import Download, fetch
@@ -67,4 +68,16 @@ def test_a_bad_download_is_not_cached(server, data_home, path, name, reason):
         fetch(Download("set", name, (server + path,), CHECKSUM if name == "a.gz" else None))
     assert server + path in str(refusal.value)
     assert str(data_home / "set") in str(refusal.value)
+    assert not list((data_home / "set").iterdir())
+
+
+def test_without_a_network_the_address_and_the_folder_are_named(server, data_home, monkeypatch):
+    def unreachable(*_, **__):
+        raise requests.ConnectionError("Network is unreachable")
+
+    monkeypatch.setattr(requests.Session, "send", unreachable)
+    with pytest.raises(UnbraidError, match="no connection") as refusal:
+        fetch(Download("set", "a.gz", (f"{server}/good",), CHECKSUM))
+    assert f"{server}/good" in str(refusal.value)
+    assert f"{data_home / 'set'} as a.gz" in str(refusal.value)
     assert not list((data_home / "set").iterdir())

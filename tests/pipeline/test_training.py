@@ -20,6 +20,7 @@ from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
 from unbraid.pipeline.training_run import train_into
+from unbraid.report.classifier_page import classifier_section
 from unbraid.runs.folder import RunFolder
 from unbraid.training import loop
 
@@ -40,6 +41,7 @@ def test_one_seed_gives_one_result_and_leaves_the_callers_generator_alone():
     first, again, other = (trained(X, Y, seed=seed) for seed in (3, 3, 4))
     assert_same_weights(first, again)
     assert evaluate(first).scores == evaluate(again).scores
+    assert first.split.held_out.tolist() == again.split.held_out.tolist()
     assert first.split.held_out.tolist() != other.split.held_out.tolist()
     assert torch.get_rng_state().equal(before)
 
@@ -92,6 +94,30 @@ def test_a_class_of_one_and_a_missing_label_are_named():
         for text in ("'lone' (1)", "Left out 1 of")
         if text not in str([w.message for w in said])
     ] == []
+
+
+def test_classes_of_990_and_10_train_with_a_warning_and_are_scored_apart():
+    y = np.repeat(["common", "rare"], [990, 10])
+    x = np.random.default_rng(0).normal(size=(1000, 3)) + 9 * (y == "rare")[:, None]
+    with pytest.warns(UnbraidWarning, match=r"'rare' \(8\), against 792"):
+        run = trained(x, y)
+    section = classifier_section(run, evaluate(run), samples=False)
+    assert section["classes"] == [("common", 198, 1, 1), ("rare", 2, 1, 1)]
+
+
+def test_infinity_in_an_array_of_rows_is_placed_before_training():
+    x = np.random.default_rng(0).normal(size=(len(Y), 4))
+    x[7, 2] = -np.inf
+    with pytest.raises(UnbraidError, match="Row 7, .* -inf in the column 'x2'"):
+        make_plan(dataset_from(x, Y), QUICK)
+
+
+def test_a_factor_that_is_nan_is_placed_before_training():
+    x, factors = dots()
+    factors = factors.astype(float)
+    factors[7, 2] = np.nan
+    with pytest.raises(UnbraidError, match="row 7, column 2"):
+        make_plan(dataset_from(x, factors=factors), QUICK)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 import json
 import re
 import shutil
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from made_up import QUICK, bars, class_folders, flags, saved
 
 from unbraid.cli import main
+from unbraid.figures import charts
 
 CLASSES = ("<img src=x onerror=alert(1)>", "=1+1", "_$\\alpha$ 猫")
 
@@ -52,6 +54,19 @@ def test_the_report_is_whole_and_keeps_text_as_text(place):
     )
     data = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
     assert sorted(data["map"]["colourings"][0]["names"]) == sorted(CLASSES)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda names: charts.information_map(np.eye(3), names),
+        lambda names: charts.roc_and_calibration(np.eye(3), np.arange(3), names),
+    ],
+)
+def test_names_stay_text_in_a_chart(draw):
+    names = ["<b>x</b> & y", "_from $5 to $6", "=$\\nothing$"]
+    texts = ElementTree.fromstring(draw(names)).iterfind(".//{*}text")
+    assert set(names) <= {(text.text or "").strip() for text in texts}
 
 
 def test_a_report_without_samples(cli, place, tmp_path):

@@ -72,6 +72,14 @@ def test_every_scale_gives_the_same_inputs_and_comes_back(rescale):
     np.testing.assert_allclose(plan.format.restore(x), rescale(clean), atol=1e-5)
 
 
+@pytest.mark.parametrize(("low", "high"), [(0, 255), (0, 1), (-1, 1), (-0.4, 2.8)])
+def test_new_pictures_get_the_scale_of_training_and_not_their_own(low, high):
+    clean = np.stack([RAMP / 255] * 3)
+    format_, faint = planned(low + (high - low) * clean)[0].format, 0.4 + clean[:1] / 5
+    x = format_.inputs(low + (high - low) * faint).take(np.arange(1))
+    np.testing.assert_allclose(x[:, 0], faint, atol=1e-5)
+
+
 @given(st.integers(1, 4), st.integers(5, 20), st.integers(5, 20), st.booleans())
 def test_channels_first_or_last(channels, height, width, last):
     clean = np.random.default_rng(0).uniform(size=(3, channels, height, width)).astype(np.float32)
