@@ -116,3 +116,43 @@ def clusters(count=300, shift=0.0, classes=(0, 1, 2), seed=0):
     means, rng = np.random.default_rng(99).normal(0, 1.5, (3, 10)), np.random.default_rng(seed)
     y = np.array(classes)[np.arange(count) % len(classes)]
     return means[y] + shift * (means[1] - means[0]) + rng.normal(size=(count, 10)), y
+
+
+def write_dicom(path, pixels, photometric="MONOCHROME2", bits=None, **fields):
+    import pydicom
+
+    dataset = pydicom.Dataset()
+    dataset.update({"SOPClassUID": pydicom.uid.CTImageStorage, "PatientName": "Secret^Name"})
+    dataset.set_pixel_data(pixels, photometric, bits or 8 * pixels.itemsize)
+    dataset.update(fields)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    dataset.save_as(path, enforce_file_format=True)
+    return path
+
+
+def stains(count=48, channels=5, side=12):
+    """(N, C, H, W) 16-bit pictures. Only the last channel, a dim one, shows the class."""
+    x, y, style = bars(count, (side, side))
+    rng = np.random.default_rng(1)
+    bright = rng.normal(9000, 900, (count, channels - 1, side, side)) * (
+        1 + style[:, None, None, None]
+    )
+    return np.concatenate([bright, x[:, None]], 1).astype(np.uint16), y, style
+
+
+def expression(samples=40, genes=30, seed=0):
+    """Counts with a column for each gene, and the sheet of their samples."""
+    rng, names = np.random.default_rng(seed), [f"P{n}-a" for n in range(samples)]
+    sick, batch = np.arange(samples) % 2, np.arange(samples) // 2 % 2
+    rates = (
+        rng.uniform(2, 60, genes)
+        * (1 + 2 * batch[:, None])
+        * np.where(np.arange(genes) < 5, 1 + 3 * sick[:, None], 1)
+    )
+    counts = pandas.DataFrame(rng.poisson(rates), names, [f"ENSG{n:011}" for n in range(genes)])
+    known = {
+        "sample": names,
+        "status": np.where(sick, "sick", "well"),
+        "batch": np.where(batch, "b", "a"),
+    }
+    return counts, pandas.DataFrame(known)

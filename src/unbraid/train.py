@@ -2,9 +2,8 @@
 
 from unbraid.evaluation.scoring import Evaluation
 from unbraid.modalities.base import Dotted
-from unbraid.pipeline.configuring import configure
 from unbraid.pipeline.photographs import with_backbone
-from unbraid.pipeline.plan import prepare, split_data
+from unbraid.pipeline.plan import make_plan
 from unbraid.pipeline.sources import open_data
 from unbraid.pipeline.training_run import fit_in, save, settings_for
 from unbraid.readers.read_options import ReadOptions
@@ -19,9 +18,7 @@ def train(
     """Into a claimed folder. Of several processes, only the first scores and gives the scores."""
     dataset = open_data(data, options)
     chosen = with_backbone(dataset, settings_for(folder, settings, resume), to_train=True)
-    setup = configure(dataset, chosen)
-    split = split_data(setup)
-    plan = prepare(setup, split)
+    plan = make_plan(dataset, chosen)
     run = fit_in(folder, plan, resume)
     save(run, folder)  # before scoring, so that no fault there can cost the model
     return write_report(run, folder) if distributed.is_first() else None

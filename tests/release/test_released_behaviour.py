@@ -22,6 +22,8 @@ def test_a_command_takes_what_it_took(name, then):
     now, count = observed.commands()[name], len(then["arguments"])
     added = now["arguments"][count:] + [now[flag] for flag in now.keys() - then.keys()]
     now["arguments"] = now["arguments"][:count]
+    for flag in then.keys() & {"--label", "--style"}:  # given once, they mean what they did
+        now[flag]["repeats"] = False
     assert {key: now.get(key) for key in then} == then
     assert not any(part["required"] for part in added)
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from unbraid.runs.run import Run
 
 _MAX_SAMPLES = 32
-_SHEET = flag("FILE", "A .png or .jpg; for a table a .csv; for text a .txt or .csv.")
+_SHEET = flag("FILE", "A .png, .jpg or .tif; for a table a .csv; for text a .txt or .csv.")
 
 
 def _load(

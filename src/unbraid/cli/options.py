@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from unbraid.core.errors import UnbraidError
+from unbraid.readers.read_options import ReadOptions
 
 
 def argument(metavar: str, meaning: str, default: Any = ...) -> Any:
@@ -20,10 +21,25 @@ def flag(metavar: str | None, meaning: str, default: Any = ..., *names: str, **m
     return Option(default, *names, metavar=metavar, help=meaning, **more)
 
 
+def _needs_no_options(context: Context, dry_run: bool) -> bool:
+    for parameter in context.command.params if dry_run else ():
+        parameter.required &= parameter.param_type_name != "option"
+    return dry_run
+
+
 Data = Annotated[str, argument("DATA", "A folder, zip, .npz or table, or a built-in name.")]
 RunPath = Annotated[Path, argument("RUN", "The folder that train wrote.")]
 Skip = Annotated[bool, Option("--skip-unreadable", help="Leave out undecodable pictures.")]
 Replace = Annotated[bool, Option("--overwrite", help="Replace a file that unbraid did not write.")]
+DryRun = Annotated[
+    bool,
+    Option(
+        "--dry-run",
+        help="Print how the data is understood, and stop.",
+        is_eager=True,
+        callback=_needs_no_options,
+    ),
+]
 AsJson = Annotated[bool, Option("--json", help="Print one flat object of numbers.")]
 PRIOR = flag("balanced|training", "'training' suits data like the training data.", "balanced")
 JOBS = flag("N", "Runs at once; by default one a core.", None, min=1)
@@ -42,6 +58,15 @@ def listed(text: str | None, kind: Callable[[str], _T], option: str) -> list[_T]
     except ValueError as error:
         remedy = "Give numbers with commas between them."
         raise UnbraidError(f"Cannot read {option} {text}. {remedy}") from error
+
+
+def print_dry_run(
+    data: str, options: ReadOptions, settings: Mapping[str, Any], split: str = ""
+) -> None:
+    """What `--dry-run` does."""
+    from unbraid.pipeline.dry_run import dry_run
+
+    print(dry_run(data, options, settings, split))
 
 
 def print_scores(scores: Mapping[str, float], as_json: bool = False) -> None:

@@ -105,6 +105,7 @@ _TESTS: dict[str, Callable[[Path], bool]] = {
     ".parquet": _is_our_parquet,
     ".npz": _is_our_npz,
     ".onnx": _is_our_onnx,
+    ".h5ad": lambda path: False,  # it holds the user's data too
     ".txt": lambda path: path.read_bytes().endswith(b"\nWritten by unbraid.\n"),
     ".html": lambda path: b"<footer>Written by unbraid" in path.read_bytes(),
     ".json": lambda path: "verdict" in json.loads(path.read_bytes())["groups"],

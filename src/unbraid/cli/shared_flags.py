@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from unbraid.cli.options import Skip, flag
-from unbraid.core.errors import UnbraidError
-from unbraid.readers.read_options import FILE_OPTIONS, ReadOptions
+from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.readers.read_options import FILE_OPTIONS, JOINED, ReadOptions
 
 Command = Callable[..., None]
 
@@ -20,20 +20,37 @@ def _flag(kind: Any, metavar: str, meaning: str, *names: str, **limits: Any) -> 
     return Annotated[kind | None, flag(metavar, meaning, ..., *names, **limits)]
 
 
+def _switch(name: str, meaning: str) -> Any:
+    return Annotated[bool, flag(None, meaning, ..., name)]
+
+
 _FLAGS = {
     "method": _flag(str, "NAME", "A name or FILE.py:Class; by default the best for this data."),
     "seed": _flag(int, "N", "Of the split, weights and batches; 0 by default."),
-    "label": _flag(str, "COL", "A table's column of classes."),
-    "inputs": _flag(list[str], "COL", "A table's column to learn from; repeatable.", "--input"),
-    "style": _flag(str, "COL", "A table's column of styles, for splits and scores."),
+    "label": _flag(list[str], "COL", "The column of classes: or a factor, or a DICOM field."),
+    "inputs": _flag(list[str], "COL", "A column or a glob to learn from; repeatable.", "--input"),
+    "style": _flag(list[str], "COL", "A column of styles, for splits and scores; repeatable."),
     "sites": _flag(list[str], "COL", "A column of sites, to train against; repeatable.", "--site"),
-    "subject": _flag(str, "COL", "A column of patients or units, which no split may part."),
-    "target": _flag(str, "COL", "A column with a number to predict, in place of --label."),
+    "subject": _flag(
+        list[str], "COL", "A column of patients, which no split may part; repeatable."
+    ),
+    "target": _flag(list[str], "COL", "A column with a number to predict, in place of --label."),
     "covariates": _flag(
         list[str], "COL", "Real variation to keep, such as age; repeatable.", "--covariate"
     ),
     "exclude_classes": _flag(list[str], "NAME", "A class to omit; repeatable.", "--exclude-class"),
+    "id": _flag(list[str], "COL", "A column that names the samples in output files."),
+    "ignore": _flag(list[str], "COL", "A column or a glob to pass over; repeatable."),
+    "split": _flag(str, "COL[=VALUE]", "The data's own split, or the rows to hold out; or none."),
+    "sample_sheet": _flag(str, "FILE", "A table that describes a matrix's samples by name."),
+    "samples_in": _flag(str, "rows|columns", "Where a matrix has its samples."),
+    "not_missing": _flag(list[str], "NAME", "A class or site, such as NA, to keep; repeatable."),
+    "merge_spellings": _switch(
+        "--merge-spellings", "Ignore case, spaces and a full stop in names."
+    ),
+    "keep_masks": _switch("--keep-masks", "Take masks in a folder for samples too."),
     "backbone": _flag(str, "NAME", "A frozen pretrained model, by name or folder; or none."),
+    "stack": _flag(str, "HOW", "For slices or frames: max, mean, middle, first or channels."),
     "skip_unreadable": Skip,
     "preset": _flag(str, "fast|paper", "Our best recipe (default), or the paper's."),
     "steps": _flag(int, "N", "Training steps."),
@@ -50,13 +67,17 @@ _SETTINGS = {
     "method": "method.name",
     "seed": "seed",
     "backbone": "data.backbone",
+    "stack": "data.stack",
     "skip_unreadable": "data.skip_unreadable",
     "preset": "preset",
     "steps": "training.steps",
     "device": "training.device",
 }
 COLUMNS = ("label", "target", "inputs", "style", "sites")
-READ = (*COLUMNS, "subject", "covariates", "exclude_classes", "backbone", "skip_unreadable")
+# These go with any data, whether it is to train or is new to a run.
+NEW = ("id", "ignore", "sample_sheet", "samples_in", "not_missing", "merge_spellings", "keep_masks")
+_OF_PICTURES = ("backbone", "stack", "skip_unreadable")
+READ = (*COLUMNS, "subject", "covariates", "exclude_classes", "split", *NEW, *_OF_PICTURES)
 FIT = ("preset", "steps", "device", "config", "assignments")
 
 
@@ -71,7 +92,10 @@ def takes(*names: str) -> Callable[[Command], Command]:
         del own["read_options"]
         has_settings = own.pop("settings", None)
         for name in (flags := (*names, *FILE_OPTIONS)):
-            default, kind = False if _FLAGS[name] is Skip else None, inspect.Parameter.KEYWORD_ONLY
+            default, kind = (
+                False if _FLAGS[name].__origin__ is bool else None,
+                inspect.Parameter.KEYWORD_ONLY,
+            )
             own[name] = inspect.Parameter(name, kind, default=default, annotation=_FLAGS[name])
 
         @wraps(command)
@@ -79,7 +103,7 @@ def takes(*names: str) -> Callable[[Command], Command]:
             values = {name: arguments.pop(name) for name in flags}
             passed = {k: v for k, v in values.items() if v is not None and v is not False}
             read = {f.name: passed[f.name] for f in fields(ReadOptions) if f.name in passed}
-            read = {k: tuple(v) if isinstance(v, list) else v for k, v in read.items()}
+            read = {k: _settled(k, v) if isinstance(v, list) else v for k, v in read.items()}
             arguments |= {"settings": _settings(passed)} if has_settings else {}
             command(**arguments, read_options=ReadOptions(**read))
 
@@ -88,6 +112,17 @@ def takes(*names: str) -> Callable[[Command], Command]:
         return with_flags
 
     return decorate
+
+
+def _settled(name: str, given: list[str]) -> Any:
+    """A flag that was given several times. Columns of styles, subjects or ids are combined."""
+    if name in ("style", "subject", "id"):
+        return JOINED.join(given)
+    if name not in ("label", "target"):
+        return tuple(given)
+    if len(set(given)) > 1:
+        warn(f"--{name} takes one column, so of {some_of(given)} the last is used.")
+    return given[-1]
 
 
 def _settings(passed: dict[str, Any]) -> dict[str, Any]:

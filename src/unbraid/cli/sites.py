@@ -6,7 +6,7 @@ from pathlib import Path
 from unbraid.cli import options
 from unbraid.cli.options import flag
 from unbraid.cli.outputs import check_output, protect_inputs, run_files
-from unbraid.cli.shared_flags import takes
+from unbraid.cli.shared_flags import NEW, takes
 from unbraid.cli.using import blocks_for
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.readers.read_options import ReadOptions
@@ -14,7 +14,7 @@ from unbraid.readers.read_options import ReadOptions
 _OUR_PAGE = b"before and after harmonising</title>"
 
 
-@takes("inputs", "sites")
+@takes("inputs", "sites", *NEW)
 def adapt(
     run: options.RunPath,
     data: options.Data,
@@ -36,7 +36,7 @@ def adapt(
             "adapt leaves the run as it is, and writes a new one. Choose another --out."
         )
     for file in folder.own_files:
-        protect_inputs(file, data)
+        protect_inputs(file, *read_options.files(data))
     folder.require_writable(overwrite, remedy)
     trained = RunFolder(run).load()
     dataset = next(blocks_for(trained, data, read_options, skip_unreadable, whole=True))
@@ -45,11 +45,11 @@ def adapt(
     print(*adaptation_lines(adapted, trained), f"Run: {folder.path}", sep="\n")
 
 
-@takes("inputs", "sites")
+@takes("inputs", "sites", *NEW)
 def harmonize(
     run: options.RunPath,
     data: options.Data,
-    out: Path = flag("FILE|FOLDER", "A .csv, .tsv, .parquet or .npz; for picture files a folder."),
+    out: Path = flag("FILE|FOLDER", "A .csv, .tsv, .parquet, .h5ad or .npz, or a folder."),
     to: str | None = flag("SITE", "The style to give all; by default a common one.", None),
     way: str = flag("default|combat", "ComBat agrees with neuroCombat.", "default", "--method"),
     skip_unreadable: options.Skip = False,
@@ -77,7 +77,7 @@ def harmonize(
         page = Path(f"{out}.html") if out.name not in ("", "..") else out / "harmonizing.html"
     else:
         suffixes = harmonized_tables.SUFFIXES if is_table(source) else [".npz"]
-        check_output(out, suffixes, overwrite, data, *run_files(run))
+        check_output(out, suffixes, overwrite, *read_options.files(data), *run_files(run))
         page = out.with_suffix(".html")
     protect_inputs(page, *run_files(run))
     if page.is_dir() or (page.exists() and not overwrite and _OUR_PAGE not in page.read_bytes()):
@@ -90,7 +90,9 @@ def harmonize(
             harmonized_samples.write_pictures(found, files, out)
         elif is_table(source):
             columns = zip(trained.data.format.source_names(files), found.after.T, strict=True)
-            harmonized_tables.write_table(source, read_options, dict(columns), out)
+            harmonized_tables.write_table(
+                source, read_options, trained.input_spec, dict(columns), out
+            )
         else:
             harmonized_samples.write_npz(found, source, out)
         lines, warnings = write_harmonizing_page(found, page)

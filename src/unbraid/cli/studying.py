@@ -14,17 +14,23 @@ from unbraid.cli.shared_flags import FIT, READ, takes
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.readers.read_options import ReadOptions
 
+_UNSEEN = "each class trains in some styles, and is tested in the others"
+
 
 @takes(*READ)
 def audit(
     data: options.Data,
     out: Path = flag("DIR", "Gets audit.html and audit.json."),
     overwrite: options.Replace = False,
+    dry_run: options.DryRun = False,
     *,
     settings: dict[str, Any],
     read_options: ReadOptions,
 ) -> None:
     """Check, before training, whether the label is confounded with a style."""
+    if dry_run:
+        options.print_dry_run(data, read_options, settings, "none: an audit trains nothing")
+        return
     from unbraid.evaluation.audit import audit_data
     from unbraid.pipeline.sources import open_data
     from unbraid.report.audit_page import write_audit
@@ -74,11 +80,15 @@ def compare(
     redo: list[str] | None = options.REDO,
     jobs: int | None = options.JOBS,
     ray: str | None = options.RAY,
+    dry_run: options.DryRun = False,
     *,
     settings: dict[str, Any],
     read_options: ReadOptions,
 ) -> None:
     """Compare methods over seeds, or on unseen combinations of class and style."""
+    if dry_run:
+        options.print_dry_run(data, read_options, _of_data(settings), _UNSEEN * bool(seen_styles))
+        return
     from unbraid.studies import compare as study
     from unbraid.studies.planning import Comparison
     from unbraid.studies.tables import markdown
@@ -102,11 +112,17 @@ def validate(
     out: Path = flag("DIR", "Gets validation.html and validation.csv. Repeat to carry on."),
     jobs: int | None = options.JOBS,
     ray: str | None = options.RAY,
+    dry_run: options.DryRun = False,
     *,
     settings: dict[str, Any],
     read_options: ReadOptions,
 ) -> None:
     """Leave out one site at a time, beside a linear model with and without ComBat."""
+    if dry_run:
+        options.print_dry_run(
+            data, read_options, _of_data(settings), "each site in turn is held out"
+        )
+        return
     from unbraid.studies import validation
     from unbraid.studies.compare import Workers
 
@@ -126,6 +142,7 @@ def reproduce(
     redo: list[str] | None = options.REDO,
     jobs: int | None = options.JOBS,
     ray: str | None = options.RAY,
+    dry_run: options.DryRun = False,
     *,
     settings: dict[str, Any],
     read_options: ReadOptions,
@@ -136,12 +153,24 @@ def reproduce(
 
     ks = tuple(options.listed(seen_styles, int, "--seen-styles"))
     request = experiments.Request(name, settings, data, read_options, seeds, ks, tuple(redo or ()))
+    if dry_run:
+        experiment, names = experiments.planned(request)
+        for one in names:
+            options.print_dry_run(
+                one, read_options, _of_data(settings), _UNSEEN * experiment.unseen
+            )
+        return
     failed = 0
     with _resumable():
         for done in experiments.reproduce(request, out, Workers(jobs, ray)):
             print(done.page, *done.files, sep="\n")
             failed += done.failed
     _end(failed)
+
+
+def _of_data(settings: dict[str, Any]) -> dict[str, Any]:
+    """A study's other settings may each belong to only some of its methods."""
+    return {key: value for key, value in settings.items() if key.startswith(("data.", "seed"))}
 
 
 @contextmanager

@@ -21,8 +21,12 @@ def demo(
     out: Path | None = flag("RUN", "By default a new folder in runs/.", None),
     resume: bool = _RESUME,
     overwrite: bool = _OVERWRITE,
+    dry_run: options.DryRun = False,
 ) -> None:
     """Train on 5,000 styled digits in a few minutes, with no download."""
+    if dry_run:
+        options.print_dry_run("demo-digits", ReadOptions(), {})
+        return
     from unbraid.pipeline.training_run import resumes
     from unbraid.runs.folder import RunFolder
 
@@ -45,16 +49,20 @@ def train_command(
     out: Path = flag("RUN", "The folder to write."),
     resume: bool = _RESUME,
     overwrite: bool = _OVERWRITE,
+    dry_run: options.DryRun = False,
     *,
     settings: dict[str, Any],
     read_options: ReadOptions,
 ) -> None:
     """Train a model, score it and write its report."""
-    from unbraid.methods.importing import resolved
-
     if method := settings.get("method.name"):
+        from unbraid.methods.importing import resolved
+
         settings["method.name"] = resolved(str(method))
-    _train(data, read_options, settings, out, resume, overwrite)
+    if dry_run:
+        options.print_dry_run(data, read_options, settings)
+    else:
+        _train(data, read_options, settings, out, resume, overwrite)
 
 
 def _train(
@@ -73,7 +81,7 @@ def _train(
 
     folder = RunFolder(out)
     for file in (*folder.own_files, *folder.replacement.own_files):
-        protect_inputs(file, data)
+        protect_inputs(file, *(read_options or ReadOptions()).files(data))
     try:
         with distributed.joined(), claimed(folder, resume, overwrite) as target:
             if not distributed.is_first():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from unbraid.cli import options
 from unbraid.cli.options import argument, flag
 from unbraid.cli.outputs import check_output, run_files
-from unbraid.cli.shared_flags import COLUMNS, takes
+from unbraid.cli.shared_flags import COLUMNS, NEW, takes
 from unbraid.core.errors import log, warn
 from unbraid.readers.read_options import ReadOptions
 
@@ -33,7 +33,7 @@ def blocks_for(
         yield without_unreadable(dataset) if skip_unreadable else dataset
 
 
-@takes(*COLUMNS)
+@takes(*COLUMNS, *NEW)
 def evaluate(
     run: options.RunPath,
     data: str | None = argument("[DATA]", "By default the run's held-out part.", None),
@@ -63,7 +63,7 @@ def evaluate(
             print(f"At {site!r}, {one.samples:,} samples: MAE {one.mae:.4g}{r2}")
 
 
-@takes("inputs", "style", "sites")
+@takes("inputs", "style", "sites", *NEW)
 def predict(
     run: options.RunPath,
     data: options.Data,
@@ -78,17 +78,17 @@ def predict(
     from unbraid.evaluation.exports import write_predictions
     from unbraid.runs.folder import RunFolder
 
-    check_output(out, [".csv"], overwrite, data)
+    check_output(out, [".csv"], overwrite, *read_options.files(data))
     trained = RunFolder(run).load()
     write_predictions(trained, blocks_for(trained, data, read_options, skip_unreadable), out, prior)
     print(out)
 
 
-@takes("label", "inputs")
+@takes("label", "inputs", *NEW)
 def encode(
     run: options.RunPath,
     data: options.Data,
-    out: Path = flag("FILE", "An .npz, .csv or .parquet."),
+    out: Path = flag("FILE", "An .npz, .csv, .parquet or .h5ad."),
     skip_unreadable: options.Skip = False,
     overwrite: options.Replace = False,
     *,
@@ -98,7 +98,7 @@ def encode(
     from unbraid.evaluation.exports import CODE_WRITERS
     from unbraid.runs.folder import RunFolder
 
-    suffix = check_output(out, CODE_WRITERS, overwrite, data, *run_files(run))
+    suffix = check_output(out, CODE_WRITERS, overwrite, *read_options.files(data), *run_files(run))
     trained = RunFolder(run).load()
     CODE_WRITERS[suffix](trained, blocks_for(trained, data, read_options, skip_unreadable), out)
     print(out)

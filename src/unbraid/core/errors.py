@@ -3,11 +3,14 @@
 import difflib
 import logging
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from typing import Any
 
 log = logging.getLogger("unbraid")
+_records: ContextVar[tuple[list[str], ...]] = ContextVar("records", default=())
 
 
 class UnbraidError(ValueError):
@@ -26,7 +29,19 @@ class UnbraidWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Gives an `UnbraidWarning`, which the command line prints once."""
+    for record in _records.get():
+        record.append(message)
     warnings.warn(message, UnbraidWarning, stacklevel=2)
+
+
+@contextmanager
+def recording() -> Iterator[list[str]]:
+    """Gives a list of what `warn` says within the block, whatever the caller's filters hide."""
+    token = _records.set((*_records.get(), record := list[str]()))
+    try:
+        yield record
+    finally:
+        _records.reset(token)
 
 
 def some_of(items: Iterable[object], limit: int = 5) -> str:

@@ -84,3 +84,15 @@ def require_suffix(path: Path, *suffixes: str) -> str:
     if suffix not in suffixes:
         raise UnbraidError(f"Cannot write {path}: its name must end in {' or '.join(suffixes)}.")
     return suffix
+
+
+@contextmanager
+def damaged(path: Path) -> Iterator[None]:
+    """Turns any failure to read one of our own files into a message that names it."""
+    try:
+        yield
+    except (UnbraidError, MemoryError):
+        raise
+    except Exception as error:
+        state = "damaged" if path.exists() else "missing"
+        raise UnbraidError(f"{path} is {state}. Restore it from a copy, or train again.") from error

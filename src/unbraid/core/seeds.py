@@ -3,9 +3,12 @@
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
+
+if TYPE_CHECKING:  # reading and splitting data must not wait for it
+    import torch
 
 
 def stream(seed: int, purpose: str, step: int = 0) -> np.random.Generator:
@@ -15,6 +18,8 @@ def stream(seed: int, purpose: str, step: int = 0) -> np.random.Generator:
 
 def seed_torch(seed: int, purpose: str, step: int = 0, device: str = "cpu") -> None:
     """Seeds PyTorch's generator from that stream."""
+    import torch
+
     number = int(stream(seed, purpose, step).integers(2**63))
     if device == "cpu":
         # torch.manual_seed also queues work for absent accelerators, which is slow at every step.
@@ -24,8 +29,10 @@ def seed_torch(seed: int, purpose: str, step: int = 0, device: str = "cpu") -> N
 
 
 @contextmanager
-def torch_stream(seed: int, purpose: str, device: torch.device | None = None) -> Iterator[None]:
+def torch_stream(seed: int, purpose: str, device: "torch.device | None" = None) -> Iterator[None]:
     """Seeds PyTorch for the block, and leaves the caller's generator as it was."""
+    import torch
+
     with torch.random.fork_rng(devices=[device] if device and device.type == "cuda" else []):
         seed_torch(seed, purpose)
         yield

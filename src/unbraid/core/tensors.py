@@ -2,8 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -12,20 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from unbraid.core.errors import UnbraidError
-from unbraid.core.files import atomic, write_bytes
-
-
-@contextmanager
-def damaged(path: Path) -> Iterator[None]:
-    """Turns any failure to read one of our own files into a message that names it."""
-    try:
-        yield
-    except (UnbraidError, MemoryError):
-        raise
-    except Exception as error:
-        state = "damaged" if path.exists() else "missing"
-        raise UnbraidError(f"{path} is {state}. Restore it from a copy, or train again.") from error
+from unbraid.core.files import atomic, damaged, write_bytes
 
 
 def write_tensors(

@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from pathlib import PurePath
 from typing import Any, Literal, Protocol
 
 import numpy as np
+
+from unbraid.core.errors import UnbraidError
 
 MISSING = -1
 ValueType = Literal["text", "integer", "real", "boolean"]
@@ -31,6 +34,13 @@ class Part(IntEnum):
     TRAIN = 0
     VALIDATION = 1
     TEST = 2
+
+
+PART_NAMES = {
+    **dict.fromkeys(("train", "training"), Part.TRAIN),
+    **dict.fromkeys(("val", "valid", "validation"), Part.VALIDATION),
+    **dict.fromkeys(("test", "testing"), Part.TEST),
+}
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,21 @@ class Categories:
         """The names that some row has."""
         return tuple(name for name, count in zip(self.names, self.counts, strict=True) if count)
 
+    @property
+    def are_ids(self) -> bool:
+        """Whether nearly every row has a name of its own."""
+        counts = self.counts
+        return bool(counts.sum() >= 10 and (counts == 1).sum() > 0.9 * counts.sum())
+
+    def require_repeats(self, called: str) -> None:
+        """Refuses sites that are ids."""
+        if self.are_ids:
+            raise UnbraidError(
+                f"{called} has {len(self.present):,} values in {self.counts.sum():,} rows, so it "
+                "is an id and no site. Give what many samples share, such as their scanner. An id "
+                "goes with --id or --subject."
+            )
+
     def matched_to(self, names: Sequence[str]) -> "Categories":
         """The same rows, numbered by another list of names. Names it lacks become missing."""
         number = {name: index for index, name in enumerate(names)}
@@ -92,6 +117,12 @@ class Categories:
     def spelled(self) -> np.ndarray:
         """Each row's name, or empty text where it is missing."""
         return np.array([*self.names, ""])[self.numbers]
+
+
+def plain_name(name: str) -> str:
+    """Without case, spaces and a final full stop. In handwriting, "a" and "A" are two classes."""
+    plain = "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+    return plain if len(plain) > 1 else name
 
 
 def _loosely(name: str) -> str:
@@ -147,11 +178,13 @@ class Dataset:
     """Everything but `samples` is optional.
 
     Attributes:
-        ids: relative paths. Without them a sample's id is its row number.
+        ids: relative paths, or an id column's cells. Without them a row's id is its number.
         parts: the data's own split, a `Part` for each row.
         included: which rows may be used, where some were left out.
-        columns: for a table, its columns for "input", "label", "style", "subject", "target" and
-            "covariates".
+        columns: its columns for "input", "label", "style", "subject", "target",
+            "covariates", "id" and "split".
+        unused: the table's other columns that are no inputs, by the reason.
+        warnings: what reading and preparing it has warned of, for the report to repeat.
         first_id: the id of row 0, where this is one block of a longer table.
         duplicate_of: for each row, the first of its repeats. A split keeps them together.
         subjects: the patient or unit that each row belongs to. A split keeps those together too.
@@ -180,6 +213,8 @@ class Dataset:
     leak: str = ""
     targets: np.ndarray | None = None
     covariates: dict[str, np.ndarray] = field(default_factory=dict)
+    unused: dict[str, list[str]] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -197,6 +232,16 @@ class Dataset:
     def only(self, rows: np.ndarray) -> "Dataset":
         """Leaves out all but these rows."""
         return self.without(~np.isin(np.arange(len(self)), rows))
+
+    def warned(self, warnings: Iterable[str]) -> "Dataset":
+        """With these warnings added to its own."""
+        return replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *warnings))))
+
+    @property
+    def told_warnings(self) -> tuple[str, ...]:
+        """Its warnings for a page that may be shared, so without the folders above the source."""
+        name = PurePath(self.source).name or self.source
+        return tuple(warning.replace(self.source, name) for warning in self.warnings)
 
     def ids_of(self, rows: np.ndarray) -> np.ndarray:
         """What output files call these rows."""

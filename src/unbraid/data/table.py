@@ -1,8 +1,9 @@
 """Columns of cells, as a file or a DataFrame spells them, and which of them a model expects."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal, Protocol
 
@@ -34,16 +35,44 @@ def words(cells: Cells) -> Sequence[str]:
     return [spelling(cell) for cell in cells] if isinstance(cells, np.ndarray) else cells
 
 
+def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
+    """Pattern by pattern: the name itself, or else all that it fits as a glob, in any case."""
+    folded, found = {name: name.casefold() for name in names}, []
+    for pattern in patterns:
+        plain = pattern.strip().casefold()
+        exact = [pattern] if pattern in folded else [n for n in folded if folded[n] == plain]
+        found += exact or [name for name in folded if fnmatchcase(folded[name], plain)]
+    return list(dict.fromkeys(found))
+
+
 @dataclass(frozen=True)
 class Table:
-    """Some rows of a file, from the row `start` on."""
+    """Some rows of a file, from the row `start` on.
+
+    Attributes:
+        annotations: columns from a sample sheet or `obs`, which are no inputs unless named so.
+        ignored: columns that the user has ruled out as inputs.
+        row_names: the column that the file's format sets aside for the rows' ids.
+        is_matrix: all its other columns are measurements, whatever their names and values.
+    """
 
     columns: Mapping[str, Cells]
     numbers: NumberParser
     start: int = 0
+    annotations: frozenset[str] = frozenset()
+    row_names: str | None = None
+    is_matrix: bool = False
+    ignored: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
+
+    @cached_property
+    def described(self) -> list[str]:
+        """The columns whose names may give them a role. A gene may be called SET or CLASS."""
+        apart = self.is_matrix and len(self.annotations) > 1
+        names = (name for name in self.columns if name in self.annotations or not apart)
+        return [name for name in names if name not in self.ignored]
 
     def words(self, name: str) -> list[str]:
         """A column as text."""
@@ -67,15 +96,19 @@ class Table:
     def named(self, name: str) -> str:
         """As `find`, for a column that must be there."""
         if (found := self.find(name)) is None:
-            hint = suggestion(name, self.columns)
+            hint = suggestion(name, self.described)
             raise UnbraidError(f"The table has no column {name!r}. {hint}")
         return found
 
 
 @dataclass(frozen=True)
 class InputSpec:
-    """What training's input columns held, its column for each role, and its features."""
+    """What training's input columns held, its column for each role, and its features.
+
+    `names` are those of its classes and sites.
+    """
 
     holds: Holds
     columns: Mapping[str, str] = field(default_factory=dict)
     features: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()

@@ -2,11 +2,13 @@
 
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from unbraid.data.dataset import spelling
+from unbraid.core.errors import UnbraidError, log, warn
+from unbraid.data.dataset import Dataset, spelling
 
 
 @dataclass(frozen=True)
@@ -41,3 +43,20 @@ class Texts:
 def gist(text: str) -> str:
     """What repeats of a text have in common: all but letter case and spacing."""
     return " ".join(text.casefold().split())
+
+
+def with_usable_texts(dataset: Dataset) -> Dataset:
+    """Leaves out empty texts, and notes which texts are repeats."""
+    texts: Any = dataset.samples
+    empty = np.array([not text for text in texts.texts])
+    if empty[dataset.rows].all():
+        raise UnbraidError(
+            f"Every text in {dataset.source} is empty. Name the column with --input."
+        )
+    if count := int(empty[dataset.rows].sum()):
+        warn(f"Left out {count:,} of the texts, which are empty.")
+        dataset = dataset.without(empty)
+    duplicate_of = texts.duplicate_of()
+    if repeats := len(dataset.rows) - len(set(duplicate_of[dataset.rows])):
+        log.info(f"{repeats:,} texts repeat another, and stay on its side of the split")
+    return replace(dataset, duplicate_of=duplicate_of)

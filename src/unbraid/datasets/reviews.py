@@ -10,8 +10,7 @@ from pathlib import Path
 
 from unbraid.core.cache import cache_path, stamp
 from unbraid.core.errors import UnbraidError, log
-from unbraid.core.files import write_json
-from unbraid.core.tensors import damaged
+from unbraid.core.files import damaged, write_json
 from unbraid.data.dataset import Categories, Dataset
 from unbraid.data.texts import Texts, gist
 from unbraid.datasets.downloads import Download, fetch

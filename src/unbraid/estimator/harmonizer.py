@@ -16,8 +16,8 @@ from unbraid.data.targets import as_numbers, looks_continuous
 from unbraid.harmonizing.harmonization import MIN_NEW_ROWS, Harmonization, check_way
 from unbraid.pipeline.in_memory import as_one_column
 from unbraid.readers.arrays import as_categories
-from unbraid.readers.column_types import are_codes, is_id_name
-from unbraid.readers.covariates import covariates_from
+from unbraid.readers.columns.column_types import are_codes, is_id_name
+from unbraid.readers.columns.covariates import covariates_from
 
 Names = str | int | Sequence[str | int] | None
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from unbraid.core.errors import warn
+from unbraid.core.errors import recording, warn
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Dataset
 from unbraid.data.files import Files
@@ -15,7 +15,7 @@ from unbraid.groups.confounding import Confounding, contingency_table, measure_c
 from unbraid.groups.groups import Groups
 from unbraid.modalities.base import Modality
 from unbraid.modalities.registry import modality_for
-from unbraid.pipeline.matching import usable_labels
+from unbraid.pipeline.labels import usable_labels
 from unbraid.pipeline.photographs import with_backbone
 from unbraid.pipeline.plan import make_plan
 from unbraid.pipeline.sites import describe_sites, known_sites
@@ -51,6 +51,7 @@ class Audit:
         signal: how well the samples tell those styles.
         half_blind: the samples are photographs, and were seen without a backbone.
         of_ranges: the classes are ranges of a target.
+        warnings: those given while the data was read and prepared.
     """
 
     modality: Modality[Any]
@@ -59,6 +60,7 @@ class Audit:
     signal: SiteSignal | None = None
     half_blind: bool = False
     of_ranges: bool = False
+    warnings: tuple[str, ...] = ()
 
     @property
     def leading(self) -> CrossTable:
@@ -74,9 +76,12 @@ class Audit:
 
 def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> Audit:
     """On a seeded sample of the data. If that is all of it, the groups are those of `train`."""
-    return replace(
-        _audit_data(usable_labels(dataset), settings), of_ranges=dataset.targets is not None
-    )
+    if dataset.styles:
+        dataset.styles[dataset.rows].require_repeats("The site")
+    with recording() as warnings:
+        found = _audit_data(usable_labels(dataset), settings)
+    said = dataset.warned(warnings).told_warnings
+    return replace(found, of_ranges=dataset.targets is not None, warnings=said)
 
 
 def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:

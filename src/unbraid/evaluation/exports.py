@@ -12,6 +12,8 @@ import numpy as np
 
 from unbraid.core.files import atomic, write_csv
 from unbraid.data.dataset import Categories, Dataset
+from unbraid.evaluation import anndata_files
+from unbraid.readers.h5ad import read_anndata
 from unbraid.runs.run import Run
 
 Columns = dict[str, np.ndarray]
@@ -128,4 +130,25 @@ def _write_parquet(run: Run, blocks: Blocks, path: Path) -> None:
             writer.write_table(pyarrow.concat_tables(group))
 
 
-CODE_WRITERS = {".npz": _write_npz, ".csv": _write_csv, ".parquet": _write_parquet}
+def _write_h5ad(run: Run, blocks: Blocks, path: Path) -> None:
+    anndata_files.require_anndata()
+    chunks = list(_column_chunks(run, chain([first := next(blocks := iter(blocks))], blocks)))
+    columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+    ids, size = list(map(str, columns.pop("id"))), run.config.method.code_size
+    names = list(columns)[:size]
+    code = np.column_stack([columns.pop(name) for name in names])
+    if first.source.lower().endswith(".h5ad"):
+        data = read_anndata(Path(first.source))
+    else:
+        data = anndata_files.new_anndata(ids, code, names, columns)
+    anndata_files.write_anndata(
+        anndata_files.with_codes(data, code, run.config.method.content), path
+    )
+
+
+CODE_WRITERS = {
+    ".npz": _write_npz,
+    ".csv": _write_csv,
+    ".parquet": _write_parquet,
+    ".h5ad": _write_h5ad,
+}

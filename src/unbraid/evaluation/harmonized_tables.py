@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from unbraid.core.files import atomic, write_csv
-from unbraid.data.table import Cells, Table, words
+from unbraid.data.table import Cells, InputSpec, Table, words
+from unbraid.evaluation import anndata_files
+from unbraid.readers.matrices import Arranged, arranged
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import UNNAMED, suffix_of, table_blocks
 
-SUFFIXES = (".csv", ".tsv", ".parquet")
+SUFFIXES = (".csv", ".tsv", ".parquet", ".h5ad")
 _SIGNS = re.compile(r"(?s)([$€£¥]?).*?(\s?[%$€£¥]|)")
 _PLAIN = re.compile(r"(-?(0|[1-9]\d{0,14})([.,]\d+)?)?")
 # The cells are the user's own, and are joined on, so only what would really run is changed.
@@ -20,10 +22,21 @@ _CALLS = re.compile(r"=|[+@-].*([A-Za-z]\(|\|)")
 
 
 def write_table(
-    source: Path, options: ReadOptions, numbers: dict[str, np.ndarray], path: Path
+    source: Path,
+    options: ReadOptions,
+    expected: InputSpec,
+    numbers: dict[str, np.ndarray],
+    path: Path,
 ) -> None:
-    """`numbers` are the new columns, with NaN where a cell is to stay."""
-    table = next(table_blocks(source, True, (), options, unnamed=True))
+    """`numbers` are the new features, with NaN where a cell is to stay. No matrix is turned."""
+    if suffix_of(source) == path.suffix.lower() == ".h5ad":
+        anndata_files.write_anndata(anndata_files.with_numbers(source, numbers), path)
+        return
+    found = arranged(next(table_blocks(source, True, (), options, unnamed=True)), options, expected)
+    if path.suffix.lower() == ".h5ad":
+        _write_h5ad(found.table, expected, numbers, path)
+        return
+    table, numbers = found.file, _as_in_file(found, numbers)
     if path.suffix.lower() == ".parquet":
         _write_parquet(source, table, numbers, path)
         return
@@ -39,6 +52,37 @@ def write_table(
     header = [name.partition(UNNAMED)[0] for name in columns]
     separator = "\t" if path.suffix.lower() == ".tsv" else separator
     write_csv(path, header, zip(*columns.values(), strict=True), separator, _CALLS)
+
+
+def _as_in_file(found: Arranged, numbers: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """By the file's own columns, which are the samples if it was turned."""
+    if found.samples is None:
+        return numbers
+    values = np.column_stack(
+        [found.file.numbers.read(n, found.file.columns[n]) for n in found.samples]
+    )
+    features = (name for name in found.table.columns if name not in found.table.annotations)
+    for row, name in zip(values, features, strict=True):
+        row[:] = numbers.get(name, row)
+    return dict(zip(found.samples, values.T, strict=True))
+
+
+def _write_h5ad(
+    table: Table, expected: InputSpec, numbers: dict[str, np.ndarray], path: Path
+) -> None:
+    """The run's numeric features make X, and the other columns `obs`."""
+    key = table.find(expected.columns.get("id", "")) or table.row_names
+    ids = table.words(key) if key else list(map(str, range(len(table))))
+    read = {n: numbers[n] if n in numbers else _typed(table, n) for n in table.columns if n != key}
+    features = {*numbers, *(table.columns.keys() - table.annotations if table.is_matrix else ())}
+    x = {
+        name: cells
+        for name, cells in read.items()
+        if name in features and isinstance(cells, np.ndarray)
+    }
+    obs = {name.replace(UNNAMED, "column "): cells for name, cells in read.items() if name not in x}
+    data = anndata_files.new_anndata(ids, np.column_stack([*x.values()]), list(x), obs)
+    anndata_files.write_anndata(data, path)
 
 
 def _typed(table: Table, name: str) -> Cells:

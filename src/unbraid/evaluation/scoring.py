@@ -1,7 +1,7 @@
 """Every score that applies to a run and some data."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import get_args
@@ -9,11 +9,11 @@ from typing import get_args
 import numpy as np
 import torch
 
-from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.core.errors import UnbraidError, some_of, suggestion, warn
 from unbraid.core.posterior import Posterior
 from unbraid.core.seeds import stream, torch_stream
 from unbraid.core.sequences import is_sequence
-from unbraid.data.dataset import MISSING, Dataset
+from unbraid.data.dataset import MISSING, Dataset, plain_name
 from unbraid.data.inputs import Inputs
 from unbraid.data.targets import as_numbers, ranges
 from unbraid.methods import Autoencoder
@@ -126,6 +126,18 @@ def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") 
     return found
 
 
+def _near_match(unknown: Sequence[str], known: Sequence[str]) -> str:
+    alike = {plain_name(name): name for name in known}
+    for name in unknown:
+        if plain_name(name) in alike:
+            return (
+                f" {name!r} differs from its class {alike[plain_name(name)]!r} only in case, "
+                "spacing or a full stop. If they mean the same, pass --merge-spellings."
+            )
+    hints = ((name, suggestion(name, known)) for name in unknown[:5])
+    return next((f" For {name!r}: {hint}" for name, hint in hints if hint.startswith("Did")), "")
+
+
 def _scorable(run: Run, dataset: Dataset) -> Dataset:
     """Matches classes by name, and takes the standard number of draws from a large factor set."""
     if run.data.cuts:
@@ -136,7 +148,7 @@ def _scorable(run: Run, dataset: Dataset) -> Dataset:
         if unknown := dataset.labels[dataset.rows[labels.numbers[dataset.rows] == MISSING]].present:
             warn(
                 f"The model does not know the class {some_of(unknown)}. Those samples are not "
-                "scored."
+                f"scored.{_near_match(unknown, known)}"
             )
         if unlabelled := int((dataset.labels.numbers[dataset.rows] == MISSING).sum()):
             warn(f"{unlabelled:,} of the samples have no label and are not scored.")
@@ -144,7 +156,7 @@ def _scorable(run: Run, dataset: Dataset) -> Dataset:
         if not len(dataset.rows):
             raise UnbraidError(
                 f"No sample has one of the model's classes, {some_of(known)}. Name the classes as "
-                "in training, or use predict."
+                f"in training, or use predict.{_near_match(unknown, known)}"
             )
     elif dataset.factors is not None and len(dataset.rows) > FACTOR_DRAWS:
         drawn = stream(run.config.seed, "draws").permutation(dataset.rows)[:FACTOR_DRAWS]

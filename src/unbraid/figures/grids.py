@@ -5,14 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import tifffile
+import torch
 from PIL import Image, ImageDraw
 from PIL.PngImagePlugin import PngInfo
 
+from unbraid.core.channels import composite
 from unbraid.core.files import write_bytes
 from unbraid.data.inputs import Rendered
 from unbraid.evaluation.editing import Sheet
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+TIFF_SUFFIXES = (".tif", ".tiff")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", *TIFF_SUFFIXES)
 _SIGNATURE = "Drawn by unbraid"
 _CELL_SIDE = 56
 _GAP = 3
@@ -51,9 +55,8 @@ def grid(sheet: Sheet, max_side: int = 1024) -> Image.Image:
 
 
 def as_picture(sample: Rendered, max_side: int) -> Image.Image:
-    """Three or more channels show their first three as colours, and fewer their first as grey."""
-    values = np.asarray(sample)
-    shown = values[:3] if len(values) >= 3 else values[:1].repeat(3, 0)
+    """Channels that are neither grey nor RGB make a composite."""
+    shown = composite(torch.as_tensor(sample)).numpy()
     picture = Image.fromarray((255 * shown.transpose(1, 2, 0)).round().clip(0, 255).astype("u1"))
     picture.thumbnail((max_side, max_side))
     return picture
@@ -73,6 +76,9 @@ def encoded(picture: Image.Image, suffix: str = ".png") -> bytes:
 
 def is_signed(path: Path) -> bool:
     """Whether the picture has that comment, and so may be replaced."""
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        with tifffile.TiffFile(path) as tiff:
+            return bool(tiff.pages.first.software == _SIGNATURE)
     with Image.open(path, formats=("PNG", "JPEG", "GIF")) as picture:
         return picture.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
 
@@ -80,6 +86,16 @@ def is_signed(path: Path) -> bool:
 def save_picture(picture: Image.Image, path: Path) -> None:
     """In the format that the path's suffix names."""
     write_bytes(path, encoded(picture, path.suffix.lower()))
+
+
+def save_hyperstack(sheet: Sheet, path: Path) -> None:
+    """The drawn pictures with all their channels, as floats. ImageJ's frames are the rows."""
+    values = np.array([[np.asarray(cell) for cell in row] for row in sheet.cells], np.float32)
+    about = {"axes": "TZCYX", "mode": "composite"}
+    tifffile.imwrite(
+        buffer := io.BytesIO(), values, imagej=True, metadata=about, software=_SIGNATURE
+    )
+    write_bytes(path, buffer.getvalue())
 
 
 def save_animation(frames: Sequence[Image.Image], path: Path) -> None:

@@ -9,7 +9,13 @@ from unbraid.core.files import write_csv, write_text
 from unbraid.data.dataset import spelling
 from unbraid.data.inputs import Rendered
 from unbraid.evaluation.editing import Sheet
-from unbraid.figures.grids import PICTURE_SUFFIXES, grid, save_picture
+from unbraid.figures.grids import (
+    PICTURE_SUFFIXES,
+    TIFF_SUFFIXES,
+    grid,
+    save_hyperstack,
+    save_picture,
+)
 
 SIGNATURE = "Written by unbraid."
 # By the type of a drawn sample.
@@ -29,6 +35,8 @@ def save_sheet(sheet: Sheet, path: Path) -> None:
             for column, cell in enumerate(cells)
         )
         write_csv(path, [*sheet.axes, *(first if isinstance(first, dict) else ["text"])], rows)
+    elif suffix in TIFF_SUFFIXES:
+        save_hyperstack(sheet, path)
     else:
         save_picture(grid(sheet), path)
 

@@ -103,6 +103,8 @@ class Modality(ABC, Generic[F]):
         for key in ("method.augment", "network.instance_norm"):
             if settings.get(key) and "convolutional" not in self.networks:
                 yield key, f"{key} alters pixels, and cannot alter {self.called}"
+        if settings.get("data.stack") and not self.redraws:
+            yield "data.stack", f"--stack is for picture files, and not {self.called}"
         if settings.get("classifier.select", "none") != "none" and not self.is_vector:
             yield "classifier.select", f"classifier.select needs features, and not {self.called}"
         if settings.get("drawing.steps") and not self.refiner:

@@ -67,9 +67,13 @@ class Format(Settings):
         return []
 
     @property
-    def range_in_files(self) -> float:
-        """Of a picture's values from black to white, where a file's white is 255."""
-        return 255.0
+    def picture_channels(self) -> int:
+        """How many channels a shown sample has, or 0 if it is no picture."""
+        return 0
+
+    def changed_file(self, files: Any, row: int, change: Tensor) -> bytes:
+        """A picture's file plus a (C, H, W) change, of any size, on the network's scale."""
+        raise NotImplementedError
 
     def changed(self, array: np.ndarray, change: Tensor) -> np.ndarray:
         """An array of pictures plus a (B, C, H, W) change, of any size, on the network's scale."""

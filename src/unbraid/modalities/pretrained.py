@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from unbraid.core.errors import UnbraidError, log, optional, some_of
-from unbraid.core.tensors import damaged
+from unbraid.core.files import damaged
 
 WEIGHTS_FILE = "model.safetensors"
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"

@@ -3,6 +3,7 @@
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from unbraid.core.settings import Settings
+from unbraid.readers.pictures.picture import Stack
 
 
 class DataSettings(Settings):
@@ -14,6 +15,7 @@ class DataSettings(Settings):
         32, description="Pictures are shrunk to at most this side's square area."
     )
     square: bool = Field(False, description="Resize to exactly side by side.")
+    stack: Stack | None = Field(None, description="What to make of a file's slices or frames.")
     skip_unreadable: bool = Field(False, description="Leave out files that cannot be decoded.")
     backbone: str | None = Field(None, description="A pretrained model's name or folder.")
     max_tokens: int = Field(128, ge=3, description="Longer texts are cut.")

@@ -39,23 +39,23 @@ class _Modulated(nn.Module):
 class RestylingUNet(nn.Module):
     """The skip connections keep the picture's layout, and the condition says how to draw it."""
 
-    def __init__(self, condition_size: int) -> None:
+    def __init__(self, condition_size: int, channels: int = 3) -> None:
         super().__init__()
         self.mapping = nn.Sequential(
             nn.Linear(condition_size, _HIDDEN), _leaky(), nn.Linear(_HIDDEN, _HIDDEN), _leaky()
         )
         finest = _WIDTHS[0]
         # The finest layers are not normalised, so that flat areas can stay flat.
-        self.first = _Modulated(12, finest, normalised=False)
+        self.first = _Modulated(4 * channels, finest, normalised=False)
         self.down = nn.ModuleList(_Modulated(a, b) for a, b in pairwise(_WIDTHS))
         self.up = nn.ModuleList(_Modulated(a, b) for a, b in pairwise(_WIDTHS[::-1]))
         self.noise = nn.Parameter(torch.full((len(self.up),), 0.1))
         self.finishing = nn.ModuleList(_Modulated(finest, finest, side, False) for side in (3, 1))
-        self.last = nn.Conv2d(finest, 12, 3, padding=1)
+        self.last = nn.Conv2d(finest, 4 * channels, 3, padding=1)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
-        """RGB from 0 to 1, with sides that 16 divides. It may overshoot, to reach pure white."""
+        """From 0 to 1, with sides that 16 divides. It may overshoot, to reach pure white."""
         condition = self.mapping(condition)
         skips = [self.first(functional.pixel_unshuffle(2 * x - 1, 2), condition)]
         for layer in self.down:

@@ -10,6 +10,7 @@ from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.methods.registry import method_named
 from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.registry import modality_for
+from unbraid.pipeline.labels import with_usable_sites
 from unbraid.pipeline.matching import default_method, matched
 from unbraid.pipeline.presets import preset_recipe
 from unbraid.runs.config import RunConfig, config_from, setting_names
@@ -53,7 +54,7 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
         settings["data.backbone"] = None
     identity, method = identity or fingerprint(dataset), method_named(settings["method.name"])
     modality = modality_for(dataset.samples, settings.get("data.backbone"))
-    dataset = matched(modality.usable(dataset), method)
+    dataset = with_usable_sites(matched(modality.usable(dataset), method))
     asked = _method_recipe(method, modality, preset_context(dataset, settings))
     if asked.get("data.backbone") and "data.backbone" not in settings:  # it decides the modality
         settings["data.backbone"] = asked["data.backbone"]

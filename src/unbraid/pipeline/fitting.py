@@ -41,6 +41,7 @@ def record_of(plan: Plan) -> DataRecord:
     """What the run's data.json will hold."""
     return DataRecord(
         source=Path(plan.dataset.source).name or plan.dataset.source,
+        warnings=plan.dataset.told_warnings,
         fingerprint=plan.fingerprint,
         format=plan.format,
         classes=plan.classes,

@@ -15,16 +15,20 @@ from unbraid.data.dataset import Categories, Dataset, Pairs
 from unbraid.data.records import Records
 from unbraid.data.table import InputSpec
 from unbraid.data.texts import Texts
-from unbraid.pipeline.sources import is_literal, open_data
+from unbraid.pipeline.sources import is_literal, noting_warnings, open_data
 from unbraid.readers import arrays
-from unbraid.readers.covariates import covariates_from
+from unbraid.readers.columns.contents import contents
+from unbraid.readers.columns.covariates import covariates_from
+from unbraid.readers.columns.subjects import warn_of_subjects
 from unbraid.readers.frames import of_array, of_frame
+from unbraid.readers.h5ad import OBS_NAMES, anndata_blocks
+from unbraid.readers.pictures.everyday import as_arrays
 from unbraid.readers.pictures.listings import lists_pictures
 from unbraid.readers.pictures.picture_files import PictureFiles
-from unbraid.readers.subjects import warn_of_subjects
-from unbraid.readers.table_sources import contents
+from unbraid.readers.tables import MAX_BYTES
 
 
+@noting_warnings
 def dataset_from(
     x: Any,
     y: Any = None,
@@ -37,7 +41,7 @@ def dataset_from(
     sites: Any = None,
     covariates: Any = None,
 ) -> Dataset:
-    """`x` is an array, a DataFrame, texts, picture files, a torch Dataset, a path or a name."""
+    """`x` is an array, a table, texts, picture files, a torch Dataset, a path or a name."""
     if sites is not None and styles is not None:
         raise UnbraidError("sites= is groups= that training may see. Pass only one of them.")
     x = [x] if isinstance(x, str) and is_literal(x, expected) else x
@@ -77,14 +81,21 @@ def _of_samples(x: Any, expected: InputSpec | None) -> Dataset:
         return Dataset(x)
     if scipy.sparse.issparse(x):
         raise UnbraidError("Sparse input is not supported. Pass X.toarray().")
+    if hasattr(x, "obs") and hasattr(x, "var_names"):
+        table = next(anndata_blocks(x, MAX_BYTES))
+        genes = {
+            name: cells for name, cells in table.columns.items() if name not in table.annotations
+        }
+        return Dataset(
+            Records(replace(table, columns=genes), chosen=True), "AnnData", table.words(OBS_NAMES)
+        )
     if hasattr(x, "columns"):
         return _of_records(of_frame(x), expected)
     listed = list(x) if isinstance(x, list | tuple) or len(getattr(x, "shape", ())) == 1 else []
     if any(isinstance(item, str | os.PathLike) for item in listed):
         return _of_strings(listed, expected)
     if listed and isinstance(listed[0], Image.Image):
-        mode = "L" if all(picture.mode in ("1", "L") for picture in listed) else "RGB"
-        x = [np.asarray(picture.convert(mode).resize(listed[0].size)) for picture in listed]
+        x = as_arrays(listed)
     array = arrays.rectangular(x, "X")
     if array.ndim == 2 and array.size and array.dtype.kind in "OU":
         return _of_records(of_array(array), expected)

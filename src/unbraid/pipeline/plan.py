@@ -5,8 +5,7 @@ from typing import Any
 
 import torch
 
-from unbraid.core.errors import UnbraidError, warn
-from unbraid.core.seeds import at_most
+from unbraid.core.errors import UnbraidError, recording
 from unbraid.data.dataset import Dataset
 from unbraid.data.targets import with_targets
 from unbraid.methods.base import Recipe
@@ -14,9 +13,9 @@ from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.format import TrainingData
 from unbraid.pipeline.configuring import Setup, configure
-from unbraid.pipeline.matching import training_classes, warn_of_spellings
+from unbraid.pipeline.labels import training_classes, warn_of_spellings
 from unbraid.runs.config import RunConfig
-from unbraid.splits.splits import Split, default_splitter, split_rows
+from unbraid.splits.splits import Split, split_of
 from unbraid.splits.splitters import Splitter
 from unbraid.training.devices import cpu_setup, default_threads, has_bfloat16, pick_device
 
@@ -36,26 +35,17 @@ class Plan(TrainingData[Any]):
 
 
 def make_plan(dataset: Dataset, settings: Dotted, identity: str | None = None) -> Plan:
-    """`configure`, `split_data` and `prepare` in turn."""
-    setup = configure(dataset, settings, identity)
-    return prepare(setup, split_data(setup))
+    """`configure`, `split_data` and `prepare` in turn. The data set keeps their warnings."""
+    with recording() as warnings:
+        setup = configure(dataset, settings, identity)
+        plan = prepare(setup, split_data(setup))
+    return replace(plan, dataset=plan.dataset.warned(warnings))
 
 
 def split_data(setup: Setup, splitter: Splitter | None = None) -> Split:
-    """The training rows and the held-out ones. A chosen splitter's split is never made again."""
-    dataset, share, seed = setup.dataset, setup.config.data.held_out, setup.config.seed
-    train, held = split_rows(dataset, splitter or default_splitter(dataset, share, seed))
-    split = Split(at_most(train, setup.config.data.max_train or len(train), seed), held)
-    if dataset.labels and len(held) and not splitter:
-        trained, scored = (set(dataset.labels[rows].present) for rows in split)
-        if len(trained) > 1 and not trained & scored:
-            warn(
-                "No held-out sample has a class from training, so a share of the training part is "
-                "held out."
-            )
-            rest = replace(dataset, parts=None).only(split.train)
-            return split_rows(rest, default_splitter(rest, share, seed))
-    return split
+    """The training rows and the held-out ones."""
+    data, seed = setup.config.data, setup.config.seed
+    return split_of(setup.dataset, data.held_out, seed, data.max_train, splitter)
 
 
 def prepare(setup: Setup, split: Split) -> Plan:

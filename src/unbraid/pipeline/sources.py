@@ -1,23 +1,29 @@
 """From what the user names to a data set."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
+from typing import ParamSpec
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, log, some_of, suggestion
+from unbraid.core.errors import UnbraidError, log, recording, some_of, suggestion
 from unbraid.data.dataset import Categories, Dataset
 from unbraid.data.table import InputSpec
 from unbraid.data.targets import as_numbers, with_targets
 from unbraid.datasets.factor_sets import read_official
 from unbraid.datasets.registry import BUILT_IN
+from unbraid.readers.columns.own_columns import with_own_columns
+from unbraid.readers.pictures.folders import telling_folders
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.registry import read_path
 from unbraid.readers.table_sources import table_datasets
 from unbraid.readers.tables import SUFFIXES as TABLE_SUFFIXES
 from unbraid.readers.tables import is_table, suffix_of
+
+_P = ParamSpec("_P")
 
 
 def is_literal(text: str, expected: InputSpec | None) -> bool:
@@ -27,6 +33,18 @@ def is_literal(text: str, expected: InputSpec | None) -> bool:
     return expected is not None and expected.holds == "text" and not names_data
 
 
+def noting_warnings(read: Callable[_P, Dataset]) -> Callable[_P, Dataset]:
+    """Makes a reader's data set keep the warnings that reading it gave."""
+
+    @wraps(read)
+    def noted(*arguments: _P.args, **named: _P.kwargs) -> Dataset:
+        with recording() as warnings:
+            return read(*arguments, **named).warned(warnings)
+
+    return noted
+
+
+@noting_warnings
 def open_data(
     name: str | Path,
     options: ReadOptions | None = None,
@@ -56,18 +74,15 @@ def data_blocks(
         options.refuse_file_options(name)
     if not built_in and is_table(path):
         datasets = table_datasets(path, options, expected, whole)
-    elif options.label or options.inputs or options.style or options.subject or options.covariates:
-        raise UnbraidError(
-            "--label, --input, --style, --subject and --covariate name the columns of a table, and "
-            f"{name} is not one. Leave them out: labels and styles come from its folders, or from "
-            "the keys `y` and `style`."
-        )
     elif built_in:
         if path.exists():
             log.info(f"Using the built-in {name}. For your own {name}, write ./{name}")
-        datasets = [BUILT_IN[str(name)][0]()]
+        datasets = [with_own_columns(BUILT_IN[str(name)][0](), options, expected)]
     else:
-        datasets = [read_official(path) or read_path(path, need_labels)]
+        # A field or a factor that is to be the label makes the layout's own needless.
+        need_labels &= not options.label and options.target in (None, "y")
+        dataset = read_official(path) or read_path(path, need_labels, options.keep_masks)
+        datasets = [with_own_columns(dataset, options, expected)]
     for dataset in datasets:
         if expected and options.sites and not dataset.has_sites:
             dataset = with_folder_sites(dataset, ())
@@ -90,7 +105,7 @@ def with_folder_sites(dataset: Dataset, classes: Sequence[str]) -> Dataset:
     """
     if dataset.styles or dataset.columns or dataset.parts is not None or not dataset.ids:
         return dataset
-    folders = [name.split("/")[:-1] for name in dataset.ids]
+    folders = telling_folders(dataset.ids)
     if not all(folders) or not os.path.isdir(dataset.source):
         return dataset
     sites = Categories.of(path[0] for path in folders)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
-from unbraid.data.dataset import Categories, Dataset, Factors, Pairs, Part, Samples
+from unbraid.data.dataset import Categories, Dataset, Factors, Pairs, Part, Samples, spelling
 from unbraid.data.texts import Texts
 from unbraid.readers.npz import Npz
 
@@ -140,6 +140,11 @@ def read_npz(path: Path, need_labels: bool = True) -> Dataset:
         labels = _optional(archive, "y", need_labels, lambda y: as_categories(y, "y", count))
         styles = _optional(archive, "style", False, lambda s: as_categories(s, "style", count))
         factors = _optional(archive, "factors", need_labels, lambda f: as_factors(f, count))
+        names = _optional(
+            archive, "factor_names", False, lambda names: tuple(map(spelling, names.flat))
+        )
+        if factors and names and len(set(names)) == len(names) == len(factors.names):
+            factors = replace(factors, names=names)
         return Dataset(samples, source, labels=labels, styles=styles, factors=factors)
     if "x1" in archive and "x2" in archive:
         return paired(archive["x1"], archive["x2"], archive.get("k"), source)

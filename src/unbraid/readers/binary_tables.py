@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, log, some_of
+from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.data.table import Cells
 from unbraid.readers.headers import require_distinct
 from unbraid.readers.numbers import cell_of
@@ -21,12 +21,13 @@ _BLOCK_ROWS = 10_000
 
 
 @contextmanager
-def _readable(path: Path, kind: str) -> Iterator[None]:
+def readable(path: Path, kind: str) -> Iterator[None]:
+    """Turns whatever a library raises on a damaged file into a message."""
     try:
         yield
     except (UnbraidError, MemoryError):
         raise
-    except Exception as error:  # both libraries raise many types on damaged files
+    except Exception as error:  # the libraries raise many types on damaged files
         raise UnbraidError(
             f"Cannot read {path} as {kind} ({error}). Save it again, without a password, or as CSV."
         ) from error
@@ -36,7 +37,7 @@ def sheet_rows(path: Path, max_bytes: int) -> Iterator[list[str]]:
     """Of the visible sheet with the most cells. A formula gives its last computed value."""
     import openpyxl
 
-    with _readable(path, "an Excel workbook"):
+    with readable(path, "an Excel workbook"):
         with zipfile.ZipFile(path) as archive:
             check_size(path, sum(part.file_size for part in archive.infolist()), max_bytes)
         with warnings.catch_warnings(action="ignore"):  # remarks on styles and extensions
@@ -45,7 +46,10 @@ def sheet_rows(path: Path, max_bytes: int) -> Iterator[list[str]]:
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             sheet = max(sheets, key=_filled_cells)
             if others := [other.title for other in sheets if other is not sheet]:
-                log.info(f"Reading the largest sheet, {sheet.title!r}, and not {some_of(others)}")
+                warn(
+                    f"Reading the largest sheet, {sheet.title!r}, and not {some_of(others)}. To "
+                    "use another, save it as a file of its own."
+                )
             width = 2  # a row of one empty cell would count as an empty sample
             for row in sheet.iter_rows(values_only=True):
                 width = max(width, len(row))
@@ -67,7 +71,7 @@ def parquet_blocks(path: Path, max_bytes: int | None) -> Iterator[dict[str, Cell
     """With `max_bytes`, the whole file as one block."""
     import pyarrow.parquet
 
-    with _readable(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
+    with readable(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         check_size(path, sum(group.total_byte_size for group in groups), max_bytes)
         names = file.schema_arrow.names

@@ -20,6 +20,8 @@ from unbraid.readers.text_files import lines_of
 _SEPARATORS = ",;\t|"
 _ONE_COLUMN = "\x1f"  # no file holds it, so a comma is only a comma
 _STRAY_QUOTE = re.compile(r'(^|\t)"(?!([^"\t]|"")*"(\t|\r?$))')
+_FIELD = re.compile(r'"[^"]*"(?= |$)|[^ ]+')
+_PLAIN_FIELD = re.compile(r'"[^"]*"|[-+]?\d*[.,]?\d+([eE][-+]?\d+)?|NA|TRUE|FALSE')
 _PARSED_CELLS, _MIN_PARSED_ROWS = 500_000, 250
 
 
@@ -37,6 +39,7 @@ class Delimited:
         with _long_cells():
             stated = options.separator or (top[4] if self._declared else None)
             self.separator = stated or _separator(first, names)
+            self.bare_commas = self.separator == "," and not top.startswith('"')
             # Many programs write tabs and never quote. Then each line is a row, whatever it holds.
             tabs = {line.count("\t") for line in first if line.strip()}
             bare = self.separator == "\t" and len(tabs) == 1
@@ -71,9 +74,11 @@ class Delimited:
                 width = max(2 * width, int(longer[1]))
 
     def _parsed(self, width: int) -> Iterator[Row]:
+        lines: Iterator[str] = islice(self._lines(), self._declared, None)
+        lines = map(_doubling_quotes, lines) if self.separator == " " else lines
         with _long_cells():
             frames = pandas.read_csv(
-                _Stream(filter(None, islice(self._lines(), self._declared, None))),
+                _Stream(filter(None, lines)),
                 sep=self.separator,
                 quoting=self._quoting,
                 skipinitialspace=True,
@@ -118,10 +123,27 @@ def _separator(lines: list[str], names: Collection[str]) -> str:
     found = {candidate: _regularity(lines, candidate) for candidate in _SEPARATORS}
     separator = max(found, key=found.__getitem__)
     (share, width), top = found[separator], lines[0].rstrip("\r\n") if lines else ""
+    if (not width or separator not in top or top.startswith('"')) and _has_spaces(lines):
+        return " "
     named = top.strip(' "').casefold() in {name.casefold() for name in names}
     if not width or named or (separator not in top and len(lines) > 20 and share < 0.75):
         return _ONE_COLUMN
     return separator
+
+
+def _doubling_quotes(line: str) -> str:
+    """R puts a backslash before a quotation mark within a cell."""
+    return line.replace('\\"', '""')
+
+
+def _has_spaces(lines: list[str]) -> bool:
+    """Rows of equal width, mostly of numbers or quoted words, as R's write.table makes them."""
+    body = [_doubling_quotes(line.strip()) for line in lines[1:] if line.strip()]
+    share, width = _regularity(body, " ")
+    if share < 1 or not set(_widths([lines[0].strip()], " ")) <= {width - 1, width}:
+        return False
+    cells = [cell for line in body[:20] for cell in _FIELD.findall(line)]
+    return 2 * sum(bool(_PLAIN_FIELD.fullmatch(cell)) for cell in cells) >= len(cells)
 
 
 def _widths(lines: list[str], separator: str, quoting: Any = csv.QUOTE_MINIMAL) -> Counter[int]:

@@ -16,7 +16,7 @@ from unbraid.readers.numbers import cell_of
 def of_array(array: np.ndarray, names: Sequence[str] | None = None) -> Records:
     """(N, D) numbers, or objects of any kind. By default the columns are named x0, x1, ..."""
     names = names or [f"x{place}" for place in range(array.shape[1])]
-    return _records({name: _cells(column) for name, column in zip(names, array.T, strict=True)})
+    return _records({name: cells_of(column) for name, column in zip(names, array.T, strict=True)})
 
 
 def of_frame(frame: Any) -> Records:
@@ -24,11 +24,12 @@ def of_frame(frame: Any) -> Records:
     require_distinct(map(str, frame.columns), "X")
     series = {str(name): frame[name] for name in frame.columns}
     declared = {name for name, column in series.items() if "categor" in str(column.dtype).lower()}
-    columns = {name: _cells(np.asarray(column)) for name, column in series.items()}
+    columns = {name: cells_of(np.asarray(column)) for name, column in series.items()}
     return _records(columns, frozenset(declared))
 
 
-def _cells(column: np.ndarray) -> Cells:
+def cells_of(column: np.ndarray) -> Cells:
+    """Numbers as they are, and all else as text."""
     if column.dtype.kind == "c":
         raise UnbraidError("Complex data not supported. Give its real and imaginary parts apart.")
     if column.dtype.kind in "iuf":

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain, dropwhile, islice, zip_longest
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +15,7 @@ from unbraid.readers.read_options import ReadOptions
 
 Row = list[str]
 SEARCHED_ROWS = 1000
+ROW_NAMES = "row.names"  # R's name for the column that its header leaves out
 _MAX_TITLE_ROWS, _MAX_FOOTER_ROWS = 30, 6
 _TOTALS = ("total", "totals", "grand total", "sum")
 _ROUNDING = 0.005  # of a total, which may be of numbers with more decimals than the file shows
@@ -37,9 +38,12 @@ def without_ends(
 
 
 def header_and_body(
-    read: Callable[[], Iterator[Row]], path: Path, options: ReadOptions
+    read: Callable[[], Iterator[Row]], path: Path, options: ReadOptions, bare_commas: bool = False
 ) -> tuple[Row, Iterator[Row]]:
-    """`read` gives the rows from the start. It is called again only to check a row of totals."""
+    """`read` gives the rows from the start. It is called again only to check a row of totals.
+
+    `bare_commas` says that commas part the cells, and that the header is not quoted.
+    """
 
     def filled() -> Iterator[Row]:
         rows = (row for row in read() if any(row) or len(row) == 1)  # "" is an empty sample
@@ -47,10 +51,21 @@ def header_and_body(
 
     if not (first := list(islice(rows := filled(), SEARCHED_ROWS))):
         return [], rows
-    start = _header_place(first, path) if options.skip_rows is None else 0
+    questions = _question_rows(first, path) if options.skip_rows != 0 else 0
+    # R's header is narrower than the rows, as a title is, but numbers follow it at once.
+    of_r = _lacks_row_names(first[0], first[1:], bare_commas) and _are_numbers(first[1]).any()
+    is_first = options.skip_rows is not None or questions or (of_r and len(first[0]) > 1)
+    start = 0 if is_first else _header_place(first, path)
     header = first[start]
+    if _lacks_row_names(header, first[start + 1 :], bare_commas):
+        header = [ROW_NAMES, *header]
+        warn(
+            f"The header of {path.name} is one field short, as R writes it, so each row's first "
+            "field is taken for its id. If it is none, give that column a heading."
+        )
     require_distinct(filter(None, header), path)
-    below = start + 1 + (options.skip_rows != 0 and _has_units(first[start + 1 :], path))
+    units = options.skip_rows != 0 and not questions and _has_units(first[start + 1 :], path)
+    below = start + 1 + questions + units
     body = _without_headers(chain(first[below:], rows), header, path)
     if options.skip_footer is None:
         body = _without_total(body, lambda: islice(filled(), below, None), path)
@@ -62,6 +77,48 @@ def require_distinct(names: Iterable[str], source: object) -> None:
     """Refuses a table in which two columns have one name."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise UnbraidError(f"{source} has two columns named {some_of(repeated)}. Rename one.")
+
+
+def told_apart(names: list[str], taken: Collection[str] = ()) -> list[str]:
+    """Each repeat gets -1, -2 and so on, as AnnData's `var_names_make_unique` gives them."""
+    used, given, distinct = {*taken, *names}, set(taken), []
+    for name in names:
+        new, number = name, 0
+        while new in given or (number and new in used):
+            number += 1
+            new = f"{name}-{number}"
+        given.add(new)
+        distinct.append(new)
+    if renamed := [new for name, new in zip(names, distinct, strict=True) if new != name]:
+        warn(f"Features whose name is already taken are told apart as {some_of(renamed)}.")
+    return distinct
+
+
+def _question_rows(rows: list[Row], path: Path) -> int:
+    """Qualtrics puts each question's text below the header, and in a CSV its import id as JSON."""
+    second, third = (rows[1:3] + [[], []])[:2]
+    ids = [
+        2 * sum(cell.startswith('{"ImportId"') for cell in row) > len(row)
+        for row in (second, third)
+    ]
+    titles = dict(zip(rows[0], second, strict=False))
+    worded = titles.get("ResponseId") == "Response ID" or titles.get("StartDate") == "Start Date"
+    if count := 2 if ids[1] else int(ids[0] or worded):
+        warn(
+            f"Passed over {count} row(s) below the header of {path.name}, which Qualtrics fills "
+            "with the questions' texts and ids. If they are samples, pass --skip-rows 0."
+        )
+    return count
+
+
+def _lacks_row_names(header: Row, body: list[Row], bare_commas: bool) -> bool:
+    """Every row has one field more, and starts with a name of its own."""
+    if not body or any(len(row) != len(header) + 1 for row in body) or not all(header):
+        return False
+    if len({row[0] for row in body}) < len(body) or not any(row[-1] for row in body):
+        return False
+    # A comma within a cell gives one field more too. R's numbers have a decimal point.
+    return not bare_commas or any("." in row[-1] and _are_numbers(row[-1:])[0] for row in body)
 
 
 def _shown(row: Row) -> str:

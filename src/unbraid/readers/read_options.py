@@ -1,10 +1,11 @@
-"""What the user says about a table: how its file is written, and what its columns mean."""
+"""What the user says about data: how its file is written, and what its columns mean."""
 
 from dataclasses import dataclass
 
 from unbraid.core.errors import UnbraidError
 
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
+JOINED = "\n"  # between the names of several columns that share a role
 FILE_OPTIONS = ("sep", "decimal", "encoding", "skip_rows", "skip_footer")
 
 
@@ -16,6 +17,11 @@ class ReadOptions:
         skip_rows: the lines above the header. With 0, a row of units is kept too.
         skip_footer: the lines below the last sample.
         sites: columns that together give the style, which training may then see.
+        style, subject, id: one column, or several with `JOINED` between them.
+        ignore: glob patterns of columns to pass over.
+        split: a column of parts, COL=VALUE for the rows to hold out, or "none".
+        samples_in: "rows" or "columns".
+        not_missing: names of classes or sites that look like missing values.
     """
 
     label: str | None = None
@@ -31,6 +37,14 @@ class ReadOptions:
     subject: str | None = None
     target: str | None = None
     covariates: tuple[str, ...] = ()
+    id: str | None = None
+    ignore: tuple[str, ...] = ()
+    split: str | None = None
+    sample_sheet: str | None = None
+    samples_in: str | None = None
+    not_missing: tuple[str, ...] = ()
+    merge_spellings: bool = False
+    keep_masks: bool = False
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
@@ -44,6 +58,8 @@ class ReadOptions:
                 "--target is a number to predict, in place of classes, so it goes with neither "
                 "--label nor --exclude-class. To keep a class apart, name it with --covariate."
             )
+        if self.samples_in not in (None, "rows", "columns"):
+            raise UnbraidError(f"--samples-in cannot be {self.samples_in!r}. Give rows or columns.")
         if self.decimal not in (None, ".", ","):
             raise UnbraidError(f"--decimal cannot be {self.decimal!r}. Give '.' or ','.")
         try:
@@ -58,6 +74,10 @@ class ReadOptions:
     def separator(self) -> str | None:
         """The character that `sep` stands for."""
         return self.sep and _SEPARATOR_NAMES.get(self.sep, self.sep)
+
+    def files(self, data: str) -> list[str]:
+        """All that is read along with this data."""
+        return [data, self.sample_sheet] if self.sample_sheet else [data]
 
     def refuse_file_options(self, source: object, but: tuple[str, ...] = ()) -> None:
         """An option that would have no effect on this source must not pass in silence."""

@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from unbraid.core.errors import UnbraidError, some_of
-from unbraid.data.table import Cells, Table
-from unbraid.readers import binary_tables
+from unbraid.data.table import Cells, InputSpec, Table, matching
+from unbraid.readers import binary_tables, h5ad
 from unbraid.readers.decimal_marks import NumberReader
 from unbraid.readers.delimited import Delimited
-from unbraid.readers.headers import Row, header_and_body, without_ends
+from unbraid.readers.headers import ROW_NAMES, Row, header_and_body, without_ends
 from unbraid.readers.numbers import cell_of
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.text_files import encoding_of, lines_of
 
 MAX_BYTES = 2 * 2**30
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
-SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", *_JSON_LINES)
+SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", ".h5ad", ".tab", *_JSON_LINES)
 UNNAMED = "\0"
 _BLOCK_CELLS = 500_000
 
@@ -41,6 +41,7 @@ def table_blocks(
     names: Collection[str] = (),
     options: ReadOptions | None = None,
     unnamed: bool = False,
+    expected: InputSpec | None = None,
 ) -> Iterator[Table]:
     """A first line that is one of `names` heads a single column, and is no title.
 
@@ -48,6 +49,12 @@ def table_blocks(
     """
     suffix, max_bytes, separator = suffix_of(path), MAX_BYTES if whole else None, ""
     options = options or ReadOptions()
+    if suffix == ".h5ad":
+        options.refuse_file_options(path)
+        if not (data := h5ad.read_anndata(path)).n_obs:
+            raise UnbraidError(f"{path} has no samples. Give a row for each.")
+        yield from h5ad.anndata_blocks(data, max_bytes, partial(_inputs_among, options, expected))
+        return
     if suffix == ".parquet":
         options.refuse_file_options(path, but=("decimal",))
         blocks = binary_tables.parquet_blocks(path, max_bytes)
@@ -60,18 +67,32 @@ def table_blocks(
     else:
         options = replace(options, encoding=options.encoding or encoding_of(path, max_bytes))
         file = Delimited(path, options, max_bytes, names)
-        separator, blocks = file.separator, _blocks(file.rows, path, options, whole, unnamed)
+        separator = file.separator
+        blocks = _blocks(file.rows, path, options, whole, unnamed, file.bare_commas)
     numbers, start = NumberReader(separator, options.decimal), 0
     for columns in blocks:
         if not start:  # or the same cell might be read in two ways
             numbers.learn(columns)
-        if columns and len(table := Table(columns, numbers, start)):
-            yield table
+        if any(UNNAMED not in name for name in columns) and len(
+            table := Table(columns, numbers, start)
+        ):
+            yield replace(table, row_names=ROW_NAMES) if ROW_NAMES in columns else table
             start += len(table)
     if not start:
         skipped = options.skip_rows or options.skip_footer
         remedy = "Lower --skip-rows or --skip-footer" if skipped else "Give a row for each sample"
         raise UnbraidError(f"{path} has no rows below a header. {remedy}.")
+
+
+def _inputs_among(options: ReadOptions, expected: InputSpec | None, names: list[str]) -> list[str]:
+    """The columns of a matrix that will be used, since the others may not fit in memory."""
+    if not (expected or options.inputs):
+        return names
+    features = {name.casefold() for name in expected.features} if expected else set()
+    named = matching(
+        names, [*options.inputs, *options.ignore, options.label or options.target or ""]
+    )
+    return [name for name in names if name.casefold() in features] + named or names
 
 
 def _sheet_rows(path: Path, options: ReadOptions) -> Iterator[Row]:
@@ -120,9 +141,14 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
 
 
 def _blocks(
-    read: Callable[[], Iterator[Row]], path: Path, options: ReadOptions, whole: bool, unnamed: bool
+    read: Callable[[], Iterator[Row]],
+    path: Path,
+    options: ReadOptions,
+    whole: bool,
+    unnamed: bool,
+    bare_commas: bool = False,
 ) -> Iterator[dict[str, Cells]]:
-    header, body = header_and_body(read, path, options)
+    header, body = header_and_body(read, path, options, bare_commas)
     size = None if whole else max(100, _BLOCK_CELLS // max(1, len(header)))
     while block := list(islice(body, size)):
         for row in block:

@@ -11,9 +11,11 @@ from unbraid.report.pages import render
 
 def write_audit(audit: Audit, source: str, folder: Path) -> Path:
     """Writes audit.json and audit.html, and gives the path of the page."""
-    said = {"lines": audit_lines(audit), "steps": next_steps(audit)}
+    said = {"lines": audit_lines(audit), "steps": next_steps(audit), "warnings": audit.warnings}
     page = render("audit.html", audit=audit, source=Path(source).name, samples=True, **said)
     findings: dict[str, Any] = {"verdict": audit.verdict, "groups": _as_data(audit.by_group)}
+    if audit.warnings:
+        findings["warnings"] = audit.warnings
     if audit.signal:
         findings["site_signal"] = audit.signal.model_dump()
     if audit.by_style:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from unbraid.core.channels import colours_of
 from unbraid.core.errors import log, warn
 from unbraid.core.files import write_json, write_text
 from unbraid.evaluation.audit import audit_run
@@ -59,6 +60,10 @@ def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
         verdict=wording.verdict(run, found, fault),
         leakage="" if fault else wording.leakage(run, found),
         alarm=bool(fault),
+        warnings=run.data.warnings,
+        colours=colours_of(channels)
+        if (channels := run.data.format.picture_channels) not in (0, 1, 3)
+        else [],
         scores=scores,
         missing=found.missing,
         classifier=classifier_section(run, found, samples),

@@ -16,10 +16,10 @@ from unbraid._version import __version__
 from unbraid.adaptation.adapting import Adaptation
 from unbraid.adaptation.cells import Cells
 from unbraid.core.errors import UnbraidError, log, some_of, warn
-from unbraid.core.files import write_json
+from unbraid.core.files import damaged, write_json
 from unbraid.core.packing import packed, unpacked
 from unbraid.core.settings import flatten
-from unbraid.core.tensors import damaged, read_arrays, read_tensors, write_arrays, write_tensors
+from unbraid.core.tensors import read_arrays, read_tensors, write_arrays, write_tensors
 from unbraid.harmonizing.harmonization import Harmonization
 from unbraid.methods.registry import code_digest
 from unbraid.modalities.renderer import Trained

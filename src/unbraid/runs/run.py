@@ -54,6 +54,7 @@ class DataRecord(Settings):
     Attributes:
         cuts: where the run predicts a number, the ends of the ranges that are its `classes`.
         adapted: `adapt` made the run, so it must not predict without its adaptation.
+        warnings: those given while the data was read and prepared.
     """
 
     source: str
@@ -64,6 +65,7 @@ class DataRecord(Settings):
     columns: dict[str, str] = {}
     cuts: tuple[float, ...] = ()
     adapted: bool = False
+    warnings: tuple[str, ...] = ()
 
 
 class _Part(Generic[_T]):
@@ -132,7 +134,9 @@ class Run:
     @property
     def input_spec(self) -> InputSpec:
         """What a reader must find in new files."""
-        return InputSpec(self.modality.holds, self.data.columns, self.data.format.features)
+        sites = getattr(self.parts.get("harmonization"), "sites", ())
+        names = (*self.data.classes, *sites, *getattr(self.parts.get("groups"), "names", ()))
+        return InputSpec(self.modality.holds, self.data.columns, self.data.format.features, names)
 
     def inputs(self, dataset: Dataset) -> Inputs:
         """The samples, checked and ready for the network."""

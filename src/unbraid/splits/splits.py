@@ -1,10 +1,12 @@
 """Which rows train the model, and which are held out to score it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, log, warn
+from unbraid.core.errors import UnbraidError, warn
+from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING, Dataset
 from unbraid.splits import splitters
 from unbraid.splits.splitters import Splitter
@@ -38,6 +40,28 @@ def units_of(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     return np.where(subjects == MISSING, len(dataset.subjects.names) + rows, subjects)
 
 
+def split_of(
+    dataset: Dataset,
+    share: float,
+    seed: int,
+    max_train: int | None,
+    splitter: Splitter | None = None,
+) -> Split:
+    """By the default splitter, unless one is chosen, whose split is never made again."""
+    train, held = split_rows(dataset, splitter or default_splitter(dataset, share, seed))
+    split = Split(at_most(train, max_train or len(train), seed), held)
+    if dataset.labels and len(held) and not splitter:
+        trained, scored = (set(dataset.labels[rows].present) for rows in split)
+        if len(trained) > 1 and not trained & scored:
+            warn(
+                "No held-out sample has a class from training, so a share of the training part is "
+                "held out."
+            )
+            rest = replace(dataset, parts=None).only(split.train)
+            return split_rows(rest, default_splitter(rest, share, seed))
+    return split
+
+
 def split_rows(dataset: Dataset, splitter: Splitter) -> Split:
     """The splitter's first split. Its `groups` are the subjects."""
     rows, y = dataset.rows, None
@@ -55,6 +79,6 @@ def split_rows(dataset: Dataset, splitter: Splitter) -> Split:
         held = held[~known]
     first = dataset.duplicate_of if dataset.labels or not dataset.factors else None
     if first is not None and (known := np.isin(first[held], first[train])).any():
-        log.info(f"{known.sum():,} held-out texts repeat one from training, and are not scored")
+        warn(f"{known.sum():,} held-out texts repeat one from training, and are not scored.")
         held = held[~known]
     return Split(train, held)

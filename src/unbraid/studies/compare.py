@@ -8,10 +8,9 @@ from typing import NamedTuple
 import joblib
 
 from unbraid.core.errors import UnbraidError, log, warn
-from unbraid.core.files import write_json
+from unbraid.core.files import damaged, write_json
 from unbraid.core.locks import locked
 from unbraid.core.progress import duration
-from unbraid.core.tensors import damaged
 from unbraid.runs.schema import STUDY_VERSION, to_saved
 from unbraid.studies import cluster, tables
 from unbraid.studies.jobs import Result

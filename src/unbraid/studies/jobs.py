@@ -35,6 +35,7 @@ from unbraid.studies.site_scores import site_scores
 from unbraid.training.devices import cpu_setup
 
 _UNSAVED = {"matched", "afresh", "source"}
+_FINGERPRINTED = ("sep", "encoding", "skip_rows", "skip_footer", "sample_sheet")
 
 
 class Job(Settings):
@@ -66,7 +67,7 @@ class Job(Settings):
         unnamed = {"data", "method", *_UNSAVED}
         fields = self.model_dump(mode="json", exclude=unnamed, exclude_defaults=True)
         identity = to_saved("job", fields)
-        for key in ("sep", "encoding", "skip_rows", "skip_footer"):  # the fingerprint covers these
+        for key in _FINGERPRINTED:
             identity["reading"].pop(key, None)
         for key in ("training.device", "drawing.steps"):
             identity["settings"].pop(key, None)
@@ -101,7 +102,10 @@ def run_job(job: Job, study: Path, dataset: Dataset | None = None) -> None:
         except UnbraidError as failure:
             scores, error = {}, str(failure)
     said = list(dict.fromkeys(str(warning.message) for warning in caught))
-    saved = job.model_dump(mode="json", exclude=_UNSAVED) | {"data": Path(job.data).name}
+    saved = job.model_dump(mode="json", exclude=_UNSAVED)
+    saved["data"] = Path(job.data).name
+    if sheet := job.read_options.sample_sheet:
+        saved["read_options"]["sample_sheet"] = Path(sheet).name
     result = {"job": to_saved("job", saved), "scores": scores, "warnings": said, "error": error}
     write_json(job.result_file(study), result)
 

@@ -1,7 +1,7 @@
 """What a comparison is, and its jobs. Every check is made before any of them starts."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -102,6 +102,11 @@ def plan_study(comparison: Comparison, timed: bool = False) -> StudyPlan:
 
 def _jobs(comparison: Comparison, chosen: Variants, matched: Variants, first: int) -> Iterator[Job]:
     data, unseen = comparison.data, bool(comparison.seen_styles)
+    options = comparison.read_options
+    if options.sample_sheet:  # a worker may start in another folder
+        options = replace(
+            options, sample_sheet=str(Path(options.sample_sheet).expanduser().resolve())
+        )
     splits = range(first, first + (comparison.splits or 3)) if unseen else [None]
     seeds = range(first, first + (comparison.seeds or (1 if unseen else 3)))
     ks: list[int | None] = [*comparison.seen_styles] or [None]
@@ -110,7 +115,7 @@ def _jobs(comparison: Comparison, chosen: Variants, matched: Variants, first: in
     for k, share, split, site, seed, method in grid:
         yield Job(
             data=data if data in BUILT_IN else str(Path(data).expanduser().resolve()),
-            read_options=comparison.read_options,
+            read_options=options,
             method=method,
             settings=chosen[method] | {"seed": seed},
             seen_styles=k,

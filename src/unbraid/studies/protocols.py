@@ -9,7 +9,7 @@ from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Categories, Dataset, Part
 from unbraid.groups.confounding import contingency_table
-from unbraid.pipeline.matching import usable_labels
+from unbraid.pipeline.labels import usable_labels
 from unbraid.splits.splitters import MAX_HELD_OUT
 
 # The paper's 42,500 to train, 7,500 of seen combinations and 10,000 of unseen ones.

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,8 +45,8 @@ class Reproduced(NamedTuple):
     failed: int
 
 
-def reproduce(request: Request, out: Path, workers: Workers) -> Iterator[Reproduced]:
-    """Each data set has a study in `out`, which experiments share, so no run is made twice."""
+def planned(request: Request) -> tuple[Experiment, Sequence[str]]:
+    """The experiment, and the data sets that it runs on."""
     if request.name not in EXPERIMENTS:
         hint = suggestion(request.name, EXPERIMENTS)
         raise UnbraidError(f"There is no experiment {request.name!r}. {hint}")
@@ -56,7 +56,13 @@ def reproduce(request: Request, out: Path, workers: Workers) -> Iterator[Reprodu
     usual = experiment.data if paper else [_STAND_INS.get(experiment.data[0], experiment.data[0])]
     if paper and not request.data and len(usual) > 1:
         log.info(f"The paper's protocol runs on {', '.join(usual)} in turn. --data picks one")
-    for data in [request.data] if request.data else usual:
+    return experiment, [request.data] if request.data else usual
+
+
+def reproduce(request: Request, out: Path, workers: Workers) -> Iterator[Reproduced]:
+    """Each data set has a study in `out`, which experiments share, so no run is made twice."""
+    (experiment, sets), paper = planned(request), request.settings.get("preset") == "paper"
+    for data in sets:
         variants = _variants(experiment, request, paper)
         study = out / (re.sub(r"[^\w-]", "_", Path(data).name.partition(".")[0]) or "data")
         comparison = _comparison(experiment, request, data, list(variants.values()), paper)

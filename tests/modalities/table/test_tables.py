@@ -23,19 +23,14 @@ def test_each_column_is_handled_and_told(caplog):
     table = patients().drop(columns=["label", "site"])
     table["row"], table["code"] = table.index, [f"AB{n * 7}" for n in table.index]
     table["seen"], table["blank"] = pandas.date_range("2020-01-01", periods=len(table)), None
-    with caplog.at_level(logging.INFO, "unbraid"):
+    guessed = "'patient_id', 'row', 'code' as ids; 'seen' as dates"
+    with caplog.at_level(logging.INFO, "unbraid"), pytest.warns(UnbraidWarning, match=guessed):
         plan = make_plan(dataset_from(table), {"data.held_out": 0})
     kinds = ["numeric", "numeric", "numeric", "binary", "categorical"]
     assert {column.name: column.kind for column in plan.format.columns} == dict(
         zip(FEATURES, kinds, strict=True)
     )
-    for told in (
-        "'patient_id', 'row', 'code' as ids",
-        "'unit' as constant",
-        "'seen' as dates",
-        "'blank' as empty",
-    ):
-        assert told in caplog.text
+    assert "'unit' as constant; 'blank' as empty" in caplog.text
     x, marker = plan.inputs.take(plan.dataset.rows).numpy(), table["marker"]
     np.testing.assert_allclose(x[:, 0], (marker - marker.mean()) / marker.std(ddof=0), atol=1e-5)
     np.testing.assert_array_equal(x[:, 4], table["cost"].isna())

@@ -16,6 +16,7 @@ from unbraid.modalities.format import Format
 from unbraid.modalities.image.format import PictureFormat
 from unbraid.modalities.image.resizing import resized
 from unbraid.modalities.pretrained import lasting_name, require_same, scale_of
+from unbraid.modalities.settings import DataSettings
 from unbraid.modalities.store import Store, key_of
 from unbraid.readers.pictures.picture_files import PictureFiles
 from unbraid.splits.splits import Split
@@ -39,14 +40,15 @@ class EmbeddingFormat(Format):
 
     @classmethod
     def fit(
-        cls, samples: Any, split: Split, name: str, side: int, device: torch.device
+        cls, samples: Any, split: Split, settings: DataSettings, device: torch.device
     ) -> "EmbeddingFormat":
         """Caches the features of both parts, and takes the scale from the training part."""
         used, train = np.union1d(*split), split.train
-        backbone = backbone_named(name := lasting_name(name), side)
+        backbone = backbone_named(name := lasting_name(str(settings.backbone)), settings.side)
         backbone.model.to(device)
-        pictures = PictureFormat.in_colour(samples, train, side)
-        seen, early = backbone.widths
+        pictures = PictureFormat.for_backbone(samples, train, settings.side, settings.stack)
+        passes = 1 if pictures.channels == 3 else pictures.channels
+        seen, early = (passes * width for width in backbone.widths)
         fields: dict[str, Any] = {"centre": (0,) * (seen + early), "spread": (1,) * (seen + early)}
         fields |= {"backbone": name, "digest": backbone.digest, "scaling": backbone.scaling()}
         raw = cls(pictures=pictures, style_start=seen, **fields)
@@ -71,10 +73,10 @@ class EmbeddingFormat(Format):
     def inputs(self, samples: Any, keep: bool = False) -> Inputs:
         pictures, files = self.pictures.inputs(samples), isinstance(samples, PictureFiles)
         # Files are read on one scale whatever their size, so splits and subsets share the cache.
-        reading = (self.pictures.shape, self.pictures.file_scale) if files else self.pictures
+        known = self.pictures
+        reading = known.shape, known.channel_scales or known.file_scale, known.stack
         scaling = self.scaling or unrecorded_scaling(self.backbone)
-        store = Store("features", self.digest, scaling, reading, writes=keep)
-        mean, deviation = (torch.tensor(values).view(-1, 1, 1) for values in scaling)
+        store = Store("features", self.digest, scaling, reading if files else known, writes=keep)
         centre, spread = torch.tensor(self.centre), torch.tensor(self.spread)
 
         @lru_cache(maxsize=2**20 if keep else 0)
@@ -88,8 +90,7 @@ class EmbeddingFormat(Format):
             backbone = backbone_named(self.backbone, self.pictures.height)
             require_same(self.backbone, backbone.digest, self.digest)
             parts = np.array_split(rows, -(-len(rows) // _AT_ONCE))
-            scaled = ((pictures.take(few) - mean) / deviation for few in parts)
-            features = torch.cat([torch.cat(backbone.features(x), 1) for x in scaled])
+            features = torch.cat([backbone.vectors(pictures.take(few), scaling) for few in parts])
             return [row.tobytes() for row in features.numpy().astype("<f4")]
 
         def take(rows: np.ndarray) -> Tensor:
@@ -104,12 +105,19 @@ class EmbeddingFormat(Format):
         return Inputs(take, show, chunk=64)
 
     @property
-    def range_in_files(self) -> float:
-        return self.pictures.range_in_files
+    def picture_channels(self) -> int:
+        return self.pictures.channels
+
+    def changed_file(self, files: Any, row: int, change: Tensor) -> bytes:
+        return self.pictures.changed_file(files, row, change)
 
     def changed(self, array: np.ndarray, change: Tensor) -> np.ndarray:
         return self.pictures.changed(array, change)
 
     def restore(self, pictures: Sequence[Any]) -> np.ndarray:
-        """(N, H, W, 3) bytes."""
-        return (255 * torch.stack(list(pictures)).permute(0, 2, 3, 1)).round().byte().numpy()
+        """(N, H, W, C): bytes for colours, and other channels on their training scale."""
+        x = torch.stack(list(pictures))
+        if self.pictures.channels == 3 and not self.pictures.channel_scales:
+            return (255 * x.permute(0, 2, 3, 1)).round().byte().numpy()
+        low, high = self.pictures.scale()
+        return (x.numpy() * (high - low) + low).transpose(0, 2, 3, 1).astype(np.float32)

@@ -48,7 +48,7 @@ class Gallery(Renderer[EmbeddingFormat]):
 
 
 def thumbnails(inputs: Inputs, rows: np.ndarray, side: int = THUMBNAIL_SIDE) -> np.ndarray:
-    """(N, 3, side, side) bytes."""
+    """(N, C, side, side) bytes."""
     parts = map(inputs.show, np.array_split(rows, -(-len(rows) // inputs.chunk)))
     pictures = (resized(torch.from_numpy(np.array(few)), (side, side)) for few in parts)
     return torch.cat([(255 * few).round().byte() for few in pictures]).numpy()

@@ -26,6 +26,7 @@ from unbraid.modalities.pretrained import lasting_name
 from unbraid.modalities.renderer import Renderer
 from unbraid.modalities.settings import DataSettings
 from unbraid.readers.pictures.decoding import without_unreadable
+from unbraid.readers.pictures.picture_files import PictureFiles
 from unbraid.splits.splits import Split
 
 _SIDES = (112, 224)  # whole patches of 14 and of 16
@@ -73,12 +74,14 @@ class Embedding(Modality[EmbeddingFormat]):
 
     def decode(self, dataset: Dataset, settings: DataSettings) -> Dataset:
         """At a backbone's size the decoded pictures are not worth keeping."""
+        if isinstance(dataset.samples, PictureFiles):
+            dataset.samples.require_flat(settings.stack)
         return without_unreadable(dataset) if settings.skip_unreadable else dataset
 
     def fit(
         self, samples: Any, split: Split, settings: DataSettings, device: torch.device
     ) -> tuple[EmbeddingFormat, Inputs]:
-        fitted = EmbeddingFormat.fit(samples, split, str(settings.backbone), settings.side, device)
+        fitted = EmbeddingFormat.fit(samples, split, settings, device)
         return fitted, fitted.inputs(samples, keep=True)
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:

@@ -19,10 +19,8 @@ class BackboneInput(PixelInput):
         self.backbone = backbone_named(format_.backbone, pictures.height)
         require_same(format_.backbone, self.backbone.digest, format_.digest)
         self.model = self.backbone.model.cpu()  # so that its weights are exported
-        mean, deviation = format_.scaling or unrecorded_scaling(format_.backbone)
-        self.mean, self.deviation = (torch.tensor(v).view(-1, 1, 1) for v in (mean, deviation))
+        self.scaling = format_.scaling or unrecorded_scaling(format_.backbone)
         self.centre, self.spread = torch.tensor(format_.centre), torch.tensor(format_.spread)
 
     def forward(self, x: Tensor) -> Tensor:
-        pixels = (super().forward(x).expand(-1, 3, -1, -1) - self.mean) / self.deviation
-        return (torch.cat(self.backbone.features(pixels), 1) - self.centre) / self.spread
+        return (self.backbone.vectors(super().forward(x), self.scaling) - self.centre) / self.spread

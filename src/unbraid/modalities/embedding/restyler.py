@@ -63,7 +63,7 @@ class Restyler(Gallery):
         perceptual = perceptual_model(budget.perceptual_model)
         size, classes = batches.scale.shape[1], len(data.classes)
         with torch_stream(budget.seed, "restyler"):
-            generator = RestylingUNet(2 * size + classes)
+            generator = RestylingUNet(2 * size + classes, data.format.picture_channels)
             critic = FeatureDiscriminator(perceptual.widths, size, classes)
         losses = _losses(batches, perceptual, classes, trained.shared_styles)
         phases = [
@@ -111,7 +111,8 @@ class Restyler(Gallery):
         cls, format_: EmbeddingFormat, arrays: Mapping[str, np.ndarray], trained: Trained
     ) -> Self:
         with torch_stream(0, "restyler"):
-            generator = RestylingUNet(arrays["generator.mapping.0.weight"].shape[1])
+            size = arrays["generator.mapping.0.weight"].shape[1]
+            generator = RestylingUNet(size, format_.picture_channels)
         load_weights(generator, "generator", arrays)
         return cls(format_, arrays["features"], arrays["pictures"], arrays["scale"], generator)
 

@@ -35,7 +35,7 @@ class RestylingBatch(Batch):
 
 
 def palette(x: Tensor) -> Tensor:
-    """(B, 12): each colour's mean and deviation in the middle, and then at the border."""
+    """(B, 4 C): each channel's mean and deviation in the middle, and then at the border."""
     edge, middle = round(_BORDER * x.shape[-1]), x.new_zeros(x.shape[2:])
     middle[edge:-edge, edge:-edge] = 1
     parts = [_moments(x, area / area.sum()) for area in (middle, 1 - middle)]
@@ -133,7 +133,9 @@ def _unlike(a: Tensor, b: Tensor) -> Tensor:
 
 def _edges(x: Tensor) -> Tensor:
     squares = x.diff(dim=2)[..., 1:].square() + x.diff(dim=3)[..., 1:, :].square()
-    return avg_pool2d((squares.mean(1, keepdim=True) + 2.5e-4).sqrt(), 3, 2)
+    # Colours may trade edges. Stains may not, and the ResNet sees only their composite.
+    squares = squares.mean(1, keepdim=True) if x.shape[1] == 3 else squares
+    return avg_pool2d((squares + 2.5e-4).sqrt(), 3, 2)
 
 
 def _chequers(x: Tensor) -> Tensor:

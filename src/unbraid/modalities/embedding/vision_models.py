@@ -49,6 +49,14 @@ class Backbone:
         seen = torch.cat([*class_token, last.mean(1)], 1)
         return seen.cpu(), torch.cat([early.mean(1), early.std(1, correction=0)], 1).cpu()
 
+    def vectors(self, pictures: Tensor, scaling: Scaling) -> Tensor:
+        """Both parts, of pictures from 0 to 1. Other channels than RGB go in singly, as grey."""
+        mean, deviation = (torch.tensor(values).view(-1, 1, 1) for values in scaling)
+        views = [pictures] if pictures.shape[1] == 3 else pictures.split(1, 1)
+        found = (self.features((x.expand(-1, 3, -1, -1) - mean) / deviation) for x in views)
+        seen, early = zip(*found, strict=True)
+        return torch.cat([*seen, *early], 1)
+
     def _arguments(self, x: Tensor) -> dict[str, Any]:
         config = self.model.config
         if "spatial_shapes" in self._accepted:  # SigLIP 2 NaFlex takes a list of patches

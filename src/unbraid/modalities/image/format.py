@@ -17,17 +17,20 @@ from unbraid.modalities.format import Format
 from unbraid.modalities.image import scales
 from unbraid.modalities.image.resizing import resized, resized_by
 from unbraid.readers.pictures.decoding import SKIP_HINT
-from unbraid.readers.pictures.picture_files import PictureFiles
+from unbraid.readers.pictures.picture import LUMA, Stack
+from unbraid.readers.pictures.picture_files import PictureFiles, Survey
 
 Axes = Literal["HW", "HWC", "CHW"]
-_LUMA = (0.299, 0.587, 0.114)
 
 
 class PictureFormat(Format):
     """Networks see (channels, height, width), with `low` to `high` mapped onto 0 to 1.
 
-    `source_size` and `axes` are those of the training arrays, and decoded pictures get them back.
-    `file_scale` is `low` and `high` in the units of decoded files, where white is 255.
+    Attributes:
+        source_size, axes: those of the training arrays. Decoded pictures get them back.
+        file_scale: `low` and `high` in the units of decoded files, where white is 255.
+        channel_scales: in place of both, for files whose channels are no colours.
+        deep: the training files were finer than bytes.
     """
 
     kind: Literal["pictures"] = "pictures"
@@ -40,6 +43,9 @@ class PictureFormat(Format):
     file_scale: tuple[float, float] = (0.0, 255.0)
     source_size: tuple[int, int]
     axes: Axes
+    channel_scales: tuple[tuple[float, float], ...] = ()
+    deep: bool = False
+    stack: Stack | None = None
 
     @classmethod
     def fit(
@@ -69,21 +75,47 @@ class PictureFormat(Format):
         )
 
     @classmethod
-    def in_colour(cls, samples: Any, rows: np.ndarray, side: int) -> "PictureFormat":
-        """Square and with three channels, for a backbone. Files are not decoded ahead."""
+    def of_files(
+        cls, survey: Survey, decoded: np.ndarray, rows: np.ndarray, stack: Stack | None
+    ) -> "PictureFormat":
+        """From (N, H, W, C) decoded files. A dim stain must not be lost beside a bright one."""
+        fitted = cls.fit(decoded, rows, decoded.shape[1:3], from_files=True)
+        channels = range(fitted.channels if survey.is_separate_with(stack) else 0)
+        own = tuple(
+            scales.usual_scale(*scales.value_range(decoded[..., c], rows)) for c in channels
+        )
+        return fitted.model_copy(
+            update={"channel_scales": own, "deep": survey.deep, "stack": stack}
+        )
+
+    @classmethod
+    def for_backbone(
+        cls, samples: Any, rows: np.ndarray, side: int, stack: Stack | None
+    ) -> "PictureFormat":
+        """Square, and with grey as RGB. Files are not decoded ahead."""
         if isinstance(samples, PictureFiles):
-            few = np.array([0, 255], np.uint8).reshape(1, 2, 1, 1)
-            if samples.survey.deep:
-                few = _some_decoded(samples, at_most(rows, 200), side, side, 1)
-            fitted = cls.fit(few, np.arange(len(few)), (side, side), from_files=True)
+            survey, few = samples.survey, np.array([0, 255], np.uint8).reshape(1, 2, 1, 1)
+            if survey.deep or survey.is_separate_with(stack):
+                shape = side, side, survey.channels_with(stack)
+                few = _some_decoded(samples, at_most(rows, 200), shape, stack)
+            fitted = cls.of_files(survey, few, np.arange(len(few)), stack)
         else:
             fitted = cls.fit(samples, rows, (side, side), from_files=False)
-        if fitted.channels not in (1, 3):
-            raise UnbraidError(
-                f"A backbone takes grey or RGB pictures, and these have {fitted.channels} "
-                "channels. Leave --backbone out, or choose three."
-            )
-        return fitted.model_copy(update={"channels": 3})
+        channels = 3 if fitted.channels == 1 else fitted.channels
+        return fitted.model_copy(update={"channels": channels, "height": side, "width": side})
+
+    def scale(self, of: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """Black and white, each (1 or C, 1, 1), in these samples' units, or else training's."""
+        usual = self.file_scale if isinstance(of, PictureFiles) else (self.low, self.high)
+        ends = np.array(self.channel_scales or [usual])[..., None, None]
+        if self.deep and getattr(of, "dtype", None) == np.uint16:  # as such files hold them
+            ends = 257 * ends
+        return ends[:, 0], ends[:, 1]
+
+    def _ends(self, of: Any = None) -> tuple[Tensor, Tensor]:
+        """Black, and the range from there to white."""
+        low, high = self.scale(of)
+        return torch.from_numpy(low).float(), torch.from_numpy(high - low).float()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -91,10 +123,11 @@ class PictureFormat(Format):
 
     def check(self, samples: Any) -> None:
         if isinstance(samples, PictureFiles):
-            self._check_channels(3)
-            rows = at_most(np.arange(len(samples)), 16)
-            few = _some_decoded(samples, rows, self.height, self.width, self.channels)
-            scales.check_scale(few, *self.file_scale)
+            few = PictureFiles(samples.root, samples[at_most(np.arange(len(samples)), 16)])
+            few.require_flat(self.stack, "The run was trained on flat ones. Train it with")
+            self._check_channels(few.survey.channels_with(self.stack))
+            size = self.height, self.width, self.channels
+            self._check_scale(_some_decoded(few, np.arange(len(few)), size, self.stack), few)
             return
         shape: tuple[int, ...] = getattr(samples, "shape", (len(samples),))
         if len(shape) < 3 or (len(shape) == 3 and shape[2] <= 4 < self.width):
@@ -105,48 +138,57 @@ class PictureFormat(Format):
         channels, height, width = picture_shape(shape, self._axes_of(shape))
         self._check_channels(channels)
         require_finite(samples)
-        scales.check_scale(samples, self.low, self.high)
+        self._check_scale(samples, samples)
         if not self.from_files and (height, width) != self.source_size:
             warn(f"The pictures are {height}x{width}, unlike those in training, and are resized.")
+
+    def _check_scale(self, array: Any, of: Any) -> None:
+        low, high = self.scale(of)
+        scales.check_scale(array, low.min(), high.max())
 
     def _check_channels(self, channels: int) -> None:
         if channels != self.channels and {channels, self.channels} != {1, 3}:
             raise UnbraidError(
                 f"The model takes pictures with {self.channels} channels, but these have "
-                f"{channels}. Give arrays like those it was trained on."
+                f"{channels}. Give pictures like those it was trained on."
             )
 
     def inputs(self, samples: Any) -> Inputs:
+        ends, size = self._ends(samples), (self.height, self.width, self.channels)
         if not isinstance(samples, PictureFiles):
             axes = self._axes_of(samples.shape)
-            return _inputs(lambda rows: self._convert(samples[rows], axes, self.low, self.high))
+            return _inputs(lambda rows: self._convert(samples[rows], axes, *ends))
 
         def take(rows: np.ndarray) -> Tensor:
             try:
-                few = [samples.decode(row, self.height, self.width, self.channels) for row in rows]
+                few = [samples.decode(row, *size, self.stack) for row in rows]
             except Unreadable as error:
                 raise UnbraidError(f"In {samples.root}, {error}. {SKIP_HINT}") from error
-            return self._convert(np.stack(few), "HWC", *self.file_scale)
+            return self._convert(np.stack(few), "HWC", *ends)
 
         return _inputs(take)
 
     def restore(self, shown: Sequence[Any]) -> np.ndarray:
         """From a network's form to the size, axes and scale of the training arrays."""
-        pictures = torch.stack(list(shown))
-        array = (resized(pictures, self.source_size) * (self.high - self.low) + self.low).numpy()
-        return {"HW": array[:, 0], "HWC": array.transpose(0, 2, 3, 1), "CHW": array}[self.axes]
+        pictures, (low, span) = torch.stack(list(shown)), self._ends()
+        return _laid_out(resized(pictures, self.source_size) * span + low, self.axes)
 
     @property
-    def range_in_files(self) -> float:
-        return self.file_scale[1] - self.file_scale[0]
+    def picture_channels(self) -> int:
+        return self.channels
+
+    def changed_file(self, files: Any, row: int, change: Tensor) -> bytes:
+        scaled = (change * self._ends(files)[1]).permute(1, 2, 0).numpy()
+        return bytes(files.changed(row, scaled, self.stack))
 
     def changed(self, array: np.ndarray, change: Tensor) -> np.ndarray:
         channels, *size = picture_shape(array.shape, axes := self._axes_of(array.shape))
-        change = resized_by(change, (size[0], size[1]), blocks=False) * (self.high - self.low)
-        added = (change.mean(1, keepdim=True) if channels == 1 else change).numpy()
-        moved = array + {"HW": added[:, 0], "HWC": added.transpose(0, 2, 3, 1), "CHW": added}[axes]
+        low, span = self._ends(array)
+        change = resized_by(change, (size[0], size[1]), blocks=False) * span
+        change = change.mean(1, keepdim=True) if channels == 1 else change
+        added, black, white = (_laid_out(x, axes) for x in (change, low[None], (low + span)[None]))
         # Past black or white a pixel would mean nothing, unless it was there before.
-        moved = moved.clip(np.minimum(array, self.low), np.maximum(array, self.high))
+        moved = (array + added).clip(np.minimum(array, black), np.maximum(array, white))
         return moved if array.dtype.kind == "f" else moved.round()
 
     def resizing(self) -> tuple[Tensor, Tensor]:
@@ -164,13 +206,13 @@ class PictureFormat(Format):
         as_in_training = known and picture_shape(shape, self.axes) == trained
         return self.axes if as_in_training else axes_of(shape)
 
-    def _convert(self, array: np.ndarray, axes: Axes, low: float, high: float) -> Tensor:
+    def _convert(self, array: np.ndarray, axes: Axes, low: Tensor, span: Tensor) -> Tensor:
         x = torch.from_numpy(np.array(array, np.float32))
         x = x[..., None] if axes == "HW" else x
         x = x if axes == "CHW" else x.permute(0, 3, 1, 2)
-        x = (resized(x, (self.height, self.width)) - low).div_(high - low).clamp_(0, 1)
+        x = (resized(x, (self.height, self.width)) - low).div_(span).clamp_(0, 1)
         if x.shape[1] == 3 and self.channels == 1:
-            x = (x * torch.tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
+            x = (x * torch.tensor(LUMA)[:, None, None]).sum(1, keepdim=True)
         return x.expand(-1, *self.shape).contiguous()
 
 
@@ -178,11 +220,18 @@ def _inputs(take: Callable[[np.ndarray], Tensor]) -> Inputs:
     return Inputs(take, lambda rows: list(take(rows)))
 
 
-def _some_decoded(files: PictureFiles, rows: np.ndarray, *shape: int) -> np.ndarray:
+def _laid_out(pictures: Tensor, axes: Axes) -> np.ndarray:
+    array = pictures.numpy()
+    return {"HW": array[:, 0], "HWC": array.transpose(0, 2, 3, 1), "CHW": array}[axes]
+
+
+def _some_decoded(
+    files: PictureFiles, rows: np.ndarray, shape: tuple[int, int, int], stack: Stack | None
+) -> np.ndarray:
     few = []
     for row in rows:
         with suppress(Unreadable):  # named when it is reached
-            few.append(files.decode(row, *shape))
+            few.append(files.decode(row, *shape, stack))
     return np.stack(few) if few else np.zeros((1, *shape))
 
 

@@ -61,7 +61,8 @@ class Image(Modality[PictureFormat]):
     def are_photographs(self, samples: Any) -> bool:
         """In colour, and not tiny. In grey pictures, such as scans, the filters see the styles."""
         if isinstance(samples, PictureFiles):
-            coloured = not samples.survey.grey
+            survey = samples.survey
+            coloured = survey.channels == 3 and not (survey.separate or survey.stack)
         else:
             coloured = picture_shape(samples.shape, axes_of(samples.shape))[0] == 3
         return coloured and min(source_size(samples)) >= _MIN_PHOTOGRAPH_SIDE
@@ -73,17 +74,18 @@ class Image(Modality[PictureFormat]):
         if not isinstance(files := dataset.samples, PictureFiles):
             return dataset
         size = fitted_size(*source_size(files), settings.side, settings.square)
-        return decoded(dataset, files, size, settings.skip_unreadable)
+        return decoded(dataset, files, size, settings.skip_unreadable, settings.stack)
 
     def fit(
         self, samples: Any, split: Split, settings: DataSettings, device: torch.device
     ) -> tuple[PictureFormat, Inputs]:
         size = source_size(samples)
-        if from_files := isinstance(samples, DecodedFiles):
-            samples = samples.pixels
-        else:
-            size = fitted_size(*size, settings.side, settings.square)
-        fitted = PictureFormat.fit(samples, split.train, size, from_files)
+        if isinstance(samples, DecodedFiles):
+            pixels = samples.pixels
+            fitted = PictureFormat.of_files(samples.survey, pixels, split.train, settings.stack)
+            return fitted, fitted.inputs(pixels)
+        size = fitted_size(*size, settings.side, settings.square)
+        fitted = PictureFormat.fit(samples, split.train, size, from_files=False)
         return fitted, fitted.inputs(samples)
 
     def fast_defaults(

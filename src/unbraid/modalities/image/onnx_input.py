@@ -17,6 +17,7 @@ class PixelInput(nn.Module):
         # Resizing is linear, so two small matrices do it exactly, in any runtime.
         for name, matrix in zip(("down", "across"), format_.resizing(), strict=True):
             self.register_buffer(name, matrix)
+        self.low, self.high = (torch.from_numpy(end).float() for end in format_.scale())
 
     def example(self) -> dict[str, Tensor]:
         """Inputs to trace the model with, by name."""
@@ -28,8 +29,13 @@ class PixelInput(nn.Module):
         """What each input must be, for the file's metadata."""
         format_, shape = self.format, list(self.example()["pictures"].shape[1:])
         told = f"float32 (N, {', '.join(format_.axes)}) = (N, {', '.join(map(str, shape))})"
-        told += f", on the scale {format_.low:g} to {format_.high:g}"
-        if format_.from_files:
+        scales = format_.channel_scales or [(format_.low, format_.high)]
+        told += ", on the scale " + ", ".join(f"{low:g} to {high:g}" for low, high in scales)
+        if format_.deep or format_.channel_scales or format_.stack:
+            told += ". Divide a file's 16-bit values by 257, and multiply its floats by 255"
+            told += f". Take the {format_.stack} of a stack" * bool(format_.stack)
+            told += ". Resize each channel with Pillow's BILINEAR"
+        elif format_.from_files:
             mode = "L" if format_.channels == 1 else "RGB"
             told += f". Decode each file as {mode}, upright, and resize it with Pillow's BILINEAR"
         return {"pictures": told}
@@ -39,4 +45,4 @@ class PixelInput(nn.Module):
         if format_.axes != "CHW":
             x = x[:, None] if format_.axes == "HW" else x.permute(0, 3, 1, 2)
         x = self.get_buffer("down") @ x @ self.get_buffer("across")
-        return ((x - format_.low) / (format_.high - format_.low)).clamp(0, 1)
+        return ((x - self.low) / (self.high - self.low)).clamp(0, 1)

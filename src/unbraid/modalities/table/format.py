@@ -14,9 +14,9 @@ from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs, Row
 from unbraid.data.records import Records
+from unbraid.modalities.columns import MAX_LEVELS, Column, describe_columns
 from unbraid.modalities.format import Format
-from unbraid.modalities.table.columns import MAX_LEVELS, Column, describe_columns
-from unbraid.readers.column_types import are_codes
+from unbraid.readers.columns.column_types import are_codes
 from unbraid.readers.frames import of_array
 from unbraid.readers.numbers import any_values, is_gap
 
@@ -29,12 +29,14 @@ class TableFormat(Format):
     """A network sees the numeric columns, the binary ones, the flags of gaps, then one-hot blocks.
 
     `offered` are all the columns that came in training, so that an array can be read by position.
+    In a matrix, as of genes, even small whole numbers are measurements.
     """
 
     kind: Literal["table"] = "table"
     columns: tuple[Column, ...]
     offered: tuple[str, ...]
     named: bool
+    is_matrix: bool = False
 
     @classmethod
     def fit(cls, samples: Any, rows: np.ndarray) -> "TableFormat":
@@ -46,7 +48,8 @@ class TableFormat(Format):
             records = replace(of_array(samples[rows].astype(np.float64)), chosen=True)
             rows = np.arange(len(rows))
         columns, offered = describe_columns(records, rows), tuple(records.table.columns)
-        fitted = cls(columns=columns, offered=offered, named=isinstance(samples, Records))
+        named, is_matrix = isinstance(samples, Records), records.table.is_matrix
+        fitted = cls(columns=columns, offered=offered, named=named, is_matrix=is_matrix)
         fitted.check(samples)
         return fitted
 
@@ -97,7 +100,11 @@ class TableFormat(Format):
     @property
     def _measured_places(self) -> list[int]:
         numeric = enumerate(self.of_numbers[: self.continuous])
-        return [place for place, c in numeric if not are_codes(not c.decimals, c.low, c.high)]
+        return [
+            place
+            for place, c in numeric
+            if self.is_matrix or not are_codes(not c.decimals, c.low, c.high)
+        ]
 
     @property
     def measured(self) -> tuple[str, ...]:

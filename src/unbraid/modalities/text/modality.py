@@ -2,17 +2,15 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.likelihood import Likelihood
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs
-from unbraid.data.texts import Texts, gist
+from unbraid.data.texts import Texts, gist, with_usable_texts
 from unbraid.losses.likelihoods import States
 from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.modalities.base import Dotted, Modality
@@ -64,20 +62,7 @@ class Text(Modality[TextFormat]):
         return isinstance(samples, Texts)
 
     def usable(self, dataset: Dataset) -> Dataset:
-        """Leaves out empty texts, and notes which texts are repeats."""
-        texts: Any = dataset.samples
-        empty = np.array([not text for text in texts.texts])
-        if empty[dataset.rows].all():
-            raise UnbraidError(
-                f"Every text in {dataset.source} is empty. Name the column with --input."
-            )
-        if count := int(empty[dataset.rows].sum()):
-            warn(f"Left out {count:,} of the texts, which are empty.")
-            dataset = dataset.without(empty)
-        duplicate_of = texts.duplicate_of()
-        if repeats := len(dataset.rows) - len(set(duplicate_of[dataset.rows])):
-            log.info(f"{repeats:,} texts repeat another, and stay on its side of the split")
-        return replace(dataset, duplicate_of=duplicate_of)
+        return with_usable_texts(dataset)
 
     def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
         recipe = super().defaults(context, samples, chosen) | {"data.backbone": DEFAULT_NAME}

@@ -13,7 +13,8 @@ from unbraid.core.files import write_json
 from unbraid.core.progress import progress
 from unbraid.data.dataset import Dataset
 from unbraid.data.files import Unreadable
-from unbraid.readers.pictures.picture_files import Header, PictureFiles
+from unbraid.readers.pictures.picture import Stack
+from unbraid.readers.pictures.picture_files import PictureFiles, Survey
 
 _CACHED_FROM = 2000  # fewer files are quicker to decode again than to keep
 SKIP_HINT = "Replace or remove such files, or pass --skip-unreadable."
@@ -32,18 +33,23 @@ class DecodedFiles(PictureFiles):
     """Files with their pictures as one (N, H, W, C) array from 0 to 255."""
 
     pixels: np.ndarray
+    separate: bool = False
 
     @property
-    def survey(self) -> Header:
+    def survey(self) -> Survey:
         _, height, width, channels = self.pixels.shape
-        return Header(height, width, channels == 1, self.pixels.dtype != np.uint8)
+        deep = self.pixels.dtype != np.uint8
+        return Survey(height, width, channels, deep, separate=self.separate)
 
 
-def decoded(dataset: Dataset, files: PictureFiles, size: tuple[int, int], skip: bool) -> Dataset:
+def decoded(
+    dataset: Dataset, files: PictureFiles, size: tuple[int, int], skip: bool, stack: Stack | None
+) -> Dataset:
     """The data set with `DecodedFiles` for samples."""
+    files.require_flat(stack)
     survey = files.survey
-    shape = (len(files), *size, 1 if survey.grey else 3)
-    dtype = np.dtype(np.float32 if survey.deep else np.uint8)
+    shape = (len(files), *size, survey.channels_with(stack))
+    dtype = np.dtype(np.float32 if survey.deep or survey.stack or survey.separate else np.uint8)
     if survey.mixed or size != (survey.height, survey.width):
         log.info(f"Pictures are resized to {size[0]} high and {size[1]} wide")
     failures: dict[str, str] = {}
@@ -52,7 +58,7 @@ def decoded(dataset: Dataset, files: PictureFiles, size: tuple[int, int], skip: 
         with progress("Decoding pictures", len(files)) as advance:
             for row in range(len(files)):
                 try:
-                    yield files.decode(row, *shape[1:]).astype(dtype)
+                    yield files.decode(row, *shape[1:], stack).astype(dtype)
                 except Unreadable as error:
                     failures[str(row)] = str(error)
                     yield np.zeros(shape[1:], dtype)
@@ -61,7 +67,7 @@ def decoded(dataset: Dataset, files: PictureFiles, size: tuple[int, int], skip: 
     if len(files) < _CACHED_FROM:
         array = np.stack(list(pictures()))
     else:
-        place = cache_path("pictures", files.stamps(), shape, dtype.name)
+        place = cache_path("decoded", files.stamps(), shape, dtype.name, stack)
         record = place.with_suffix(".json")
         if not record.exists():
             place.unlink(missing_ok=True)
@@ -70,7 +76,7 @@ def decoded(dataset: Dataset, files: PictureFiles, size: tuple[int, int], skip: 
             write_json(record, failures)
         failures = json.loads(record.read_text())
     by_row = {int(row): reason for row, reason in failures.items()}
-    samples = DecodedFiles(files.root, files.names, array)
+    samples = DecodedFiles(files.root, files.names, array, survey.is_separate_with(stack))
     return _without(replace(dataset, samples=samples), by_row, skip)
 
 
@@ -80,7 +86,7 @@ def without_unreadable(dataset: Dataset) -> Dataset:
     if isinstance(files := dataset.samples, PictureFiles):
         for row in dataset.rows:
             try:
-                files.decode(row, 1, 1, 1)
+                files.decode(row, 1, 1, files.survey.channels, "max")
             except Unreadable as error:
                 failures[row] = str(error)
     return _without(dataset, failures, skip=True)
@@ -93,7 +99,11 @@ def _without(dataset: Dataset, failures: dict[int, str], skip: bool) -> Dataset:
         return dataset
     named = "; ".join(reasons[:5]) + (f"; and {len(reasons) - 5:,} more" * (len(reasons) > 5))
     if len(reasons) == len(dataset.rows):
-        raise UnbraidError(f"No picture in {dataset.source} can be read: {named}. Replace them.")
+        column = dataset.columns.get("input")
+        other = f", or learn from the table's other columns with --ignore {column}" * bool(column)
+        raise UnbraidError(
+            f"No picture in {dataset.source} can be read: {named}. Replace them{other}."
+        )
     if not skip:
         raise UnbraidError(f"In {dataset.source}, {named}. {SKIP_HINT}")
     warn(f"Skipped {len(reasons):,} of the pictures: {named}.")

@@ -2,21 +2,19 @@
 
 import os
 import zipfile
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, log, some_of
-from unbraid.data.dataset import Categories, Dataset, Part
+from unbraid.core.errors import UnbraidError, log, some_of, warn
+from unbraid.data.dataset import PART_NAMES, Categories, Dataset
 from unbraid.readers.npz import MAX_BYTES
+from unbraid.readers.pictures.masks import is_masks_name, is_pictures_folder, masks_among
 from unbraid.readers.pictures.picture_files import SUFFIXES, PictureFiles
 
-PART_NAMES = {
-    **dict.fromkeys(("train", "training"), Part.TRAIN),
-    **dict.fromkeys(("val", "valid", "validation"), Part.VALIDATION),
-    **dict.fromkeys(("test", "testing"), Part.TEST),
-}
 _UTF8_FLAG = 0x800
 _CLUTTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
@@ -26,20 +24,27 @@ def read_picture(path: Path, need_labels: bool = True) -> Dataset:
     return Dataset(PictureFiles(path.parent, [path.name]), str(path), ids=[path.name])
 
 
-def read_folder(root: Path, need_labels: bool = True) -> Dataset:
+def read_folder(root: Path, need_labels: bool = True, keep_masks: bool = False) -> Dataset:
     """Without `need_labels`, pictures in an ambiguous layout are read with no labels."""
     by_id = _zip_names(root) if root.is_file() else {name: name for name in _folder_names(root)}
     visible = sorted(name for name in by_id if not any(map(_is_clutter, name.split("/"))))
-    ids = [name for name in visible if PurePosixPath(name).suffix.lower() in SUFFIXES]
+    is_dicom = PictureFiles(root, []).is_dicom
+    ids = [n for n in visible if PurePosixPath(n).suffix.lower() in SUFFIXES or is_dicom(by_id[n])]
     if not ids:
         raise UnbraidError(
-            f"There are no pictures in {root}. Give a folder or zip of PNG, JPEG, TIFF, BMP, GIF "
-            "or WebP files, a folder for each class."
+            f"There are no pictures in {root}. Give a folder or zip of PNG, JPEG, TIFF, DICOM, "
+            "BMP, GIF or WebP files, a folder for each class."
         )
     if others := sorted(set(visible) - set(ids)):
         log.info(f"Passed over files that are not pictures: {some_of(others, 3)}")
+    if not keep_masks and (masks := masks_among(ids)):
+        warn(
+            f"Left out {len(masks):,} file(s) as masks of other pictures: "
+            f"{some_of(sorted(masks), 3)}. If they are samples, pass --keep-masks."
+        )
+        ids = [name for name in ids if name not in masks]
     files = PictureFiles(root, [by_id[name] for name in ids])
-    levels, parts = _levels([name.split("/")[:-1] for name in ids])
+    levels, parts = _levels(telling_folders(ids))
     if root.is_file() and len(levels[0]) == 1 and all(folders == levels[0] for folders in levels):
         levels = [[] for _ in ids]  # a flat folder that was zipped whole
     depths = {len(folders): name for folders, name in zip(levels, ids, strict=True)}
@@ -49,7 +54,7 @@ def read_folder(root: Path, need_labels: bool = True) -> Dataset:
             raise UnbraidError(
                 f"The layout of {root} is ambiguous, with files such as "
                 f"{some_of(depths.values())}. Put every picture at one depth: <file>, "
-                "<class>/<file> or <style>/<class>/<file>."
+                "<class>/<file> or <style>/<class>/<file>. Or list the pictures in a table."
             )
         return Dataset(files, str(root), ids)
     labels = Categories.of(folders[-1] for folders in levels) if depth else None
@@ -65,12 +70,28 @@ def _levels(folders: list[list[str]]) -> tuple[list[list[str]], np.ndarray | Non
     """Takes off the folders that wrap everything, then the level that names the split."""
     while all(len(path) > 1 for path in folders) and len({path[0] for path in folders}) == 1:
         folders = [path[1:] for path in folders]
-    tops = {path[0].lower() if path else "" for path in folders}
-    parts = None
-    if tops <= PART_NAMES.keys():
-        parts = np.array([PART_NAMES[path[0].lower()] for path in folders])
-        folders = [path[1:] for path in folders]
-    return folders, parts
+    for level in range(min(map(len, folders))):
+        names = {path[level].lower() for path in folders}
+        # Below the top, "train" alone may be a class, beside other files' "bus".
+        if names <= PART_NAMES.keys() and (len(names) > 1 or not level):
+            parts = np.array([PART_NAMES[path[level].lower()] for path in folders])
+            return [path[:level] + path[level + 1 :] for path in folders], parts
+    return folders, None
+
+
+def telling_folders(names: Sequence[str]) -> list[list[str]]:
+    """Each file's folders, but for one like `images` with nothing beside it but masks."""
+    paths, inside = [name.split("/")[:-1] for name in names], defaultdict(set)
+    for path in set(map(tuple, paths)):
+        for level, folder in enumerate(path):
+            inside[path[:level]].add(folder)
+    idle = {
+        above
+        for above, folders in inside.items()
+        if any(map(is_pictures_folder, folders))
+        and sum(not is_masks_name(folder) for folder in folders) == 1
+    }
+    return [[f for n, f in enumerate(path) if tuple(path[:n]) not in idle] for path in paths]
 
 
 def _is_clutter(name: str) -> bool:

@@ -22,6 +22,22 @@ def lists_pictures(cells: Sequence[str]) -> bool:
     return 2 * sum(map(_is_picture, cells[:99])) > len(cells[:99])
 
 
+def path_columns(table: Table, folder: Path | None, offered: list[str]) -> list[str]:
+    """Those that list pictures. DICOM files may have no suffix, so the first is looked for."""
+    is_dicom = PictureFiles(folder, []).is_dicom if folder else None
+    return [
+        name
+        for name in offered
+        if isinstance(cells := table.columns[name], list)
+        if lists_pictures(cells) or (is_dicom and "/" in cells[0] and is_dicom(cells[0]))
+    ]
+
+
+def files_in(table: Table, folder: Path, column: str) -> PictureFiles:
+    """The files that a column lists."""
+    return PictureFiles(folder, [_on_disk(folder, cell) for cell in table.words(column)])
+
+
 def listed_pictures(table: Table, path: Path, columns: list[str]) -> Dataset:
     """Paths count from the table's own folder."""
     if len(columns) > 2:
@@ -38,7 +54,7 @@ def listed_pictures(table: Table, path: Path, columns: list[str]) -> Dataset:
                 f"Row {table.start + cells.index('')} of {path}, counting from 0, has no path in "
                 f"{column!r}. Fill it in or remove the row."
             )
-        paths.append([_on_disk(path.parent, cell) for cell in cells])
+        paths.append(list(files_in(table, path.parent, column).names))
     if len(columns) == 1:
         return Dataset(PictureFiles(path.parent, paths[0]), ids=paths[0])
     names = list(dict.fromkeys(paths[0] + paths[1]))

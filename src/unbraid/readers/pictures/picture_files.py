@@ -1,114 +1,189 @@
 """Picture files, on disk or in a zip, decoded to what a viewer shows."""
 
+import math
+import os
 import warnings
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from statistics import median_low
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
+from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.progress import progress
 from unbraid.data.files import Files, Unreadable
+from unbraid.readers.pictures import dicom, tiffs
+from unbraid.readers.pictures.everyday import DECODERS, DeepPng, PillowPicture
+from unbraid.readers.pictures.picture import Header, Picture, Stack
 
 SUFFIXES = frozenset(
     (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif")
-    + (".pgm", ".ppm", ".pbm", ".pnm")
+    + (".pgm", ".ppm", ".pbm", ".pnm", *dicom.SUFFIXES)
 )
 MAX_PIXELS = 150_000_000
-# Only these decoders are tried: others, such as PostScript's, start outside programs.
-_DECODERS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
-_ORIENTATION_TAG = 0x0112
+_MAX_CHANNELS = 4  # a pixel with more counts as several towards the limit
 
 
-class Header(NamedTuple):
-    """Of one picture, or of a set: its median size, all `grey`, any `deep`, sizes `mixed`."""
+class Survey(NamedTuple):
+    """Of a set: its median size, its usual channels and planes, any `deep`, sizes `mixed`.
+
+    Attributes:
+        separate: its channels are measurements of their own, and no colours.
+        stack: a sentence on one of its stacks, if it has any.
+        remarks: what to warn of.
+    """
 
     height: int
     width: int
-    grey: bool
+    channels: int
     deep: bool
     mixed: bool = False
+    separate: bool = False
+    planes: int = 1
+    stack: str = ""
+    remarks: tuple[str, ...] = ()
+
+    def channels_with(self, stack: Stack | None) -> int:
+        """How many channels a sample has, once a stack is made into one picture."""
+        return self.channels * (self.planes if stack == "channels" else 1)
+
+    def is_separate_with(self, stack: Stack | None) -> bool:
+        """Whether those channels are measurements of their own."""
+        return self.separate or self.channels_with(stack) > self.channels
 
 
 class PictureFiles(Files):
-    """Files that Pillow decodes."""
+    """Each file is read by what its first bytes say that it is."""
 
     @cached_property
-    def survey(self) -> Header:
+    def survey(self) -> Survey:
         """What the files' headers say of the whole set."""
-        headers = []
+        headers = {}
         with progress("Looking at pictures", len(self)) as advance:
-            for row in range(len(self)):
-                with suppress(Unreadable):  # named when it is decoded
-                    headers.append(self._header(row))
+            for row, name in enumerate(self.names):
+                with suppress(Unreadable), self._picture(row) as picture:  # named when decoded
+                    headers[name] = picture.header
                 advance(1)
-        heights, widths, grey, deep, _ = zip(*(headers or [Header(1, 1, True, False)]), strict=True)
-        mixed = len(set(heights)) > 1 or len(set(widths)) > 1
-        return Header(median_low(heights), median_low(widths), all(grey), any(deep), mixed)
+        return _surveyed(headers or {"": Header(1, 1, 1)})
 
-    def _header(self, row: int) -> Header:
-        with self._open(row) as image:
-            width, height = image.size
-            # Asking a PNG for metadata that it has not shown yet would decode it.
-            tagged = image.format != "PNG" or "exif" in image.info
-            if tagged and image.format != "TIFF" and image.getexif().get(_ORIENTATION_TAG, 1) > 4:
-                width, height = height, width
-            deep = _is_deep(image)
-            return Header(height, width, deep or image.mode in ("1", "L", "LA"), deep)
+    def require_flat(self, stack: Stack | None, remedy: str = "Choose") -> None:
+        """Refuses stacks unless `stack` says what to do with them, and gives the warnings."""
+        if self.survey.stack and stack is None:
+            raise UnbraidError(
+                f"{self.survey.stack}, and a sample is one picture. {remedy} --stack max or "
+                "--stack mean to project each stack, --stack middle or --stack first to take one "
+                "plane, or --stack channels if the planes are channels. In Python that is the "
+                "setting data.stack."
+            )
+        for remark in self.survey.remarks:
+            warn(remark)
 
-    def decode(self, row: int, height: int, width: int, channels: int) -> np.ndarray:
+    def decode(
+        self, row: int, height: int, width: int, channels: int, stack: Stack | None = None
+    ) -> np.ndarray:
         """(height, width, channels) float32, with white at 255, stretched to that size."""
-        with self._open(row) as image:
-            image.draft(None, (4 * max(height, width),) * 2)  # a large JPEG decodes faster small
-            shown = _as_shown(ImageOps.exif_transpose(image))
-            if shown.mode != "F":
-                shown = shown.convert("L" if channels == 1 else "RGB")
-            resized = shown.resize((width, height), Image.Resampling.BILINEAR)
-            pixels = np.asarray(resized, np.float32)
-        return np.broadcast_to(pixels.reshape(height, width, -1), (height, width, channels))
+        with self._picture(row) as picture:
+            return picture.decode(height, width, channels, stack)
 
-    def original(self, row: int) -> tuple[Image.Image, str]:
-        """The picture at its own size and depth, turned upright, and the format of its file."""
-        with self._open(row) as image:
-            return ImageOps.exif_transpose(image), str(image.format).replace("MPO", "JPEG")
+    def changed(self, row: int, change: np.ndarray, stack: Stack | None = None) -> bytes:
+        """The file at its own size, depth and format, plus an (h, w, channels) change."""
+        with self._picture(row, "written back") as picture:
+            return picture.changed(change, stack)
+
+    def is_dicom(self, name: str) -> bool:
+        """By its suffix, or else by its mark, since scanners and archives write none."""
+        suffix = os.path.splitext(name)[1].lower()
+        if suffix in SUFFIXES or suffix[1:].isalpha() or name.upper().endswith("DICOMDIR"):
+            return suffix in dicom.SUFFIXES
+        with suppress(Unreadable), self._opened(name) as file:
+            return dicom.marks(file.read(dicom.MARKED_BYTES))
+        return False
+
+    @property
+    def has_dicom(self) -> bool:
+        """Whether any of the first files is DICOM."""
+        return any(map(self.is_dicom, self.names[:99]))
+
+    def fields(self, keywords: list[str]) -> dict[str, list[str]]:
+        """These fields of the DICOM headers, as columns. Other files leave their cells empty."""
+        rows = []
+        with progress("Reading DICOM headers", len(self)) as advance:
+            for name in self.names:
+                rows.append([""] * len(keywords))
+                with suppress(Unreadable), self._opened(name) as file:
+                    rows[-1] = dicom.fields_in(file, keywords) if self.is_dicom(name) else rows[-1]
+                advance(1)
+        return {keyword: [row[n] for row in rows] for n, keyword in enumerate(keywords)}
 
     @contextmanager
-    def _open(self, row: int) -> Iterator[Image.Image]:
-        name = self.names[row]
+    def _picture(self, row: int, done: str = "decoded") -> Iterator[Picture]:
+        with self._opened(name := self.names[row], done) as file, ExitStack() as images:
+            picture = _picture_in(file, name, images)
+            header = picture.header
+            _check_size(header.planes * math.prod(header[:2]) * max(_MAX_CHANNELS, header.channels))
+            yield picture
+
+    @contextmanager
+    def _opened(self, name: str, done: str = "decoded") -> Iterator[BinaryIO]:
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # Pillow's remarks on metadata and on size
-                with self.open(name) as file, Image.open(file, formats=_DECODERS) as image:
-                    if image.width * image.height > MAX_PIXELS:
-                        raise Image.DecompressionBombError
-                    yield image
+            # The libraries remark on metadata and on size, and pydicom would quote header fields.
+            with warnings.catch_warnings(action="ignore"), self.open(name) as file:
+                yield file
         except Image.DecompressionBombError as error:
             raise Unreadable(f"{name} is past the limit of {MAX_PIXELS:,} pixels") from error
         except Image.UnidentifiedImageError as error:
             raise Unreadable(f"{name} is empty or not a picture") from error
-        except (Unreadable, MemoryError):
+        except (Unreadable, dicom.NoDicomLibrary, MemoryError):
             raise
         except Exception as error:  # decoders raise many types on damaged files
-            reason = getattr(error, "strerror", None) or error
-            raise Unreadable(f"{name} cannot be decoded ({reason})") from error
+            reason = str(getattr(error, "strerror", None) or error).partition("Traceback")[0]
+            raise Unreadable(f"{name} cannot be {done} ({' '.join(reason.split())})") from error
 
 
-def _is_deep(image: Image.Image) -> bool:
-    return image.mode[0] in "IF"
+def _picture_in(file: BinaryIO, name: str, images: ExitStack) -> Picture:
+    start = file.read(dicom.MARKED_BYTES)
+    file.seek(0)
+    # Some DICOM files are TIFF files too, and some that are named so hold a JPEG or a PNG.
+    if dicom.marks(start) or (name.lower().endswith(dicom.SUFFIXES) and b"\0" in start[:2]):
+        return dicom.DicomPicture(file)
+    if start[:4] in tiffs.SIGNATURES:
+        _check_size((tiff := tiffs.TiffPicture(file)).values_count)
+        if not tiff.is_everyday:
+            return tiff
+        file.seek(0)
+    image = images.enter_context(Image.open(file, formats=DECODERS))
+    return DeepPng(image, file, start) if DeepPng.marks(start) else PillowPicture(image)
 
 
-def _as_shown(image: Image.Image) -> Image.Image:
-    """High bit depths keep their fine steps, as floats. What is transparent shows white."""
-    if _is_deep(image):
-        values = np.asarray(image, np.float32)
-        if not np.isfinite(values).all():
-            raise ValueError("it holds NaN or infinity")
-        # Never stretched one by one: the set's own range becomes its scale.
-        return Image.fromarray(values * np.float32(255 if image.mode == "F" else 1 / 257))
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        return Image.alpha_composite(white, image.convert("RGBA"))
-    return image
+def _check_size(values: int) -> None:
+    if values > _MAX_CHANNELS * MAX_PIXELS:
+        raise Image.DecompressionBombError
+
+
+def _surveyed(headers: dict[str, Header]) -> Survey:
+    heights, widths, channels, deep, separate, planes, *_ = zip(*headers.values(), strict=True)
+    usual = Counter(channels).most_common(1)[0][0]
+    usual = 3 if usual == 1 and 3 in channels else usual  # grey files among coloured ones
+    stacks = (
+        f"{name} is a stack of {header.planes:,} {header.axis}"
+        for name, header in headers.items()
+        if header.planes > 1
+    )
+    remarked = {header.remark: name for name, header in reversed(headers.items())}
+    if len(remarked) == 1:  # a set in which no file has a window is on one scale
+        remarked.pop(dicom.NO_WINDOW, None)
+    return Survey(
+        median_low(heights),
+        median_low(widths),
+        usual,
+        any(deep),
+        mixed=len(set(heights)) > 1 or len(set(widths)) > 1,
+        separate=usual > 1 and 2 * sum(separate) > len(separate),
+        planes=Counter(planes).most_common(1)[0][0],
+        stack=next(stacks, ""),
+        remarks=tuple(f"{name} {remark}." for remark, name in remarked.items() if remark),
+    )

@@ -8,7 +8,7 @@ import numpy as np
 from unbraid.core.errors import warn
 from unbraid.data.dataset import Categories
 from unbraid.data.table import Table, words
-from unbraid.readers.column_types import is_id_name
+from unbraid.readers.columns.column_types import is_id_name
 
 _SUBJECT_NAME = re.compile(
     r"(?i)(patient|subject|subj|participant|person|donor|animal|mouse|speaker|pid|ptid)s?"
@@ -21,11 +21,12 @@ _SEARCHED_ROWS, _SEARCHED_COLUMNS = 20_000, 200
 def warn_of_subjects(table: Table, labels: Categories, known: Collection[str]) -> str:
     """Such a column repeats, and is named like an id or keeps its label. Gives the warning."""
     y = labels.numbers[:_SEARCHED_ROWS]
-    for place, (name, cells) in enumerate(table.columns.items()):
+    searched = (n for n in table.columns if n in table.annotations or not table.is_matrix)
+    for place, name in enumerate(searched):
         named = is_id_name(name) or bool(_SUBJECT_NAME.fullmatch(name))
         if name in known or not (named or place < _SEARCHED_COLUMNS):
             continue
-        spelled = np.array([cell[:100] for cell in words(cells[:_SEARCHED_ROWS])])
+        spelled = np.array([cell[:100] for cell in words(table.columns[name][:_SEARCHED_ROWS])])
         values, subject = np.unique(spelled[filled := spelled != ""], return_inverse=True)
         repeats = len(subject) - len(values)
         if named:

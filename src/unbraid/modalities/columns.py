@@ -1,20 +1,22 @@
 """What each column of a table is, judged from the training rows."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Literal, get_args
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, log, some_of
+from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.settings import Settings
 from unbraid.data.records import Records
-from unbraid.readers.column_types import DATE, is_id_name, is_prose
+from unbraid.readers.columns.column_types import DATE, bookkeeping_among, is_id_name, is_prose
 from unbraid.readers.numbers import is_gap
 
 ColumnKind = Literal["numeric", "binary", "categorical"]
 MAX_LEVELS = 200
 _SKEWED = 2.0
 _FEW = 10
+_IDLE = ("constant", "empty")
 _ENOUGH_TO_JUDGE = 20
 
 
@@ -42,27 +44,50 @@ class Column(Settings):
 
 def describe_columns(records: Records, rows: np.ndarray) -> tuple[Column, ...]:
     """The columns that can be features. What was done with each is printed."""
+    columns, left_out = judge_columns(records, rows)
+    log.info(f"Features: {by_kind(columns)}")
+    if gappy := [column.name for column in columns if column.gaps or "" in column.levels]:
+        log.info(f"Missing values in {some_of(gappy)} are marked as such for the model")
+    if idle := {reason: names for reason, names in left_out.items() if reason in _IDLE}:
+        log.info(f"Left out {by_reason(idle)}")
+    return columns
+
+
+def judge_columns(
+    records: Records, rows: np.ndarray
+) -> tuple[tuple[Column, ...], dict[str, list[str]]]:
+    """The features, and the other columns by the reason. Where that is a guess, it warns."""
     columns, left_out = [], defaultdict(list)
+    bookkeeping = set() if records.chosen else bookkeeping_among(records.table.columns)
     for name in records.table.columns:
-        found = _describe(records, name, rows)
+        found = "bookkeeping" if name in bookkeeping else _describe(records, name, rows)
         if isinstance(found, Column):
             columns.append(found)
         else:
             left_out[found].append(name)
-    reasons = [f"{some_of(names)} as {reason}" for reason, names in left_out.items()]
     if not columns:
         raise UnbraidError(
-            f"No column is left to learn from, after leaving out {'; '.join(reasons) or 'none'}. "
+            f"No column is left to learn from, after leaving out {by_reason(left_out) or 'none'}. "
             "Add features, or name them with --input."
         )
+    if guessed := {reason: names for reason, names in left_out.items() if reason not in _IDLE}:
+        warn(
+            f"Left out {by_reason(guessed)}. To confirm that, name them with --id or --ignore. To "
+            "learn from one, name all the features with --input."
+        )
+    return tuple(columns), dict(left_out)
+
+
+def by_kind(columns: Sequence[Column]) -> str:
+    """Such as "2 numeric ('age', 'weight'); 1 binary ('smoker')"."""
     kinds = {kind: [c.name for c in columns if c.kind == kind] for kind in get_args(ColumnKind)}
     told = (f"{len(some):,} {kind} ({some_of(some, 4)})" for kind, some in kinds.items() if some)
-    log.info(f"Features: {'; '.join(told)}")
-    if gappy := [column.name for column in columns if column.gaps or "" in column.levels]:
-        log.info(f"Missing values in {some_of(gappy)} are marked as such for the model")
-    if reasons:
-        log.info(f"Left out {'; '.join(reasons)}")
-    return tuple(columns)
+    return "; ".join(told)
+
+
+def by_reason(left_out: Mapping[str, list[str]], limit: int = 5) -> str:
+    """Such as "'MRN' as ids; 'unit' as constant"."""
+    return "; ".join(f"{some_of(names, limit)} as {reason}" for reason, names in left_out.items())
 
 
 def _describe(records: Records, name: str, rows: np.ndarray) -> Column | str:

@@ -1,0 +1,94 @@
+"""Which labels and sites a data set can be trained with."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.data.dataset import MISSING, Categories, Dataset, plain_name
+from unbraid.data.targets import looks_continuous
+
+_FEW_SAMPLES = 5
+_RARE_SHARE = 0.05  # of the largest class
+MAX_CLASSES = 5000
+_USE_TARGET = "To predict a number, use --target, or in Python DisentanglerRegressor"
+ADD_LABELS = "Put the pictures in a folder for each class, add `y`, or pass --label"
+
+
+def usable_labels(dataset: Dataset) -> Dataset:
+    """Leaves out samples with no label, and classes with no sample."""
+    if fault := label_fault(dataset):
+        raise UnbraidError(f"{fault[0]}. {fault[1]}.")
+    assert dataset.labels is not None
+    labels = dataset.labels[dataset.rows]
+    if looks_continuous(labels):
+        warn(
+            f"The label takes {len(labels.present):,} different numbers, and each becomes a class "
+            f"of its own. {_USE_TARGET}."
+        )
+    if unlabelled := int((labels.numbers == MISSING).sum()):
+        what = "label" if dataset.targets is None else "target"
+        warn(f"Left out {unlabelled:,} of the samples, which have no {what}.")
+    kept = dataset.without(dataset.labels.numbers == MISSING)
+    return replace(kept, labels=dataset.labels.matched_to(labels.present))
+
+
+def label_fault(dataset: Dataset) -> tuple[str, str] | None:
+    """Why the labels are no classes to learn, and the remedy."""
+    if dataset.labels is None:
+        return f"{dataset.source} has no labels", ADD_LABELS
+    labels = dataset.labels[dataset.rows]
+    count = len(labels.present)
+    if count < 2:
+        # Only here, since a dry run must not wait for PyTorch.
+        from unbraid.core.batch import Needs
+        from unbraid.methods.registry import METHODS
+
+        free = [name for name, method in METHODS.items() if method.needs is Needs.NOTHING]
+        found = f"only one class, {some_of(labels.present)}" if count else "no label filled in"
+        remedy = f"Add another class, or use a method that needs no labels: {', '.join(free)}"
+        return f"{dataset.source} has {found}", remedy
+    if count > MAX_CLASSES or (count > 20 and labels.counts.max() == 1):
+        cause = f"The labels take {count:,} values, so they look like ids or continuous values"
+        return cause, f"Give classes, at most {MAX_CLASSES:,}. {_USE_TARGET}"
+    return None
+
+
+def training_classes(labels: Categories, rows: np.ndarray) -> tuple[str, ...]:
+    """The classes among the training rows, with a warning that names the rare ones."""
+    counts = labels[rows].counts
+    if np.count_nonzero(counts) < 2:
+        raise UnbraidError("The training part holds only one class. Add samples of another to it.")
+    rare = (counts > 0) & ((counts < _FEW_SAMPLES) | (counts < _RARE_SHARE * counts.max()))
+    if rare.any():
+        named = [f"{labels.names[n]!r} ({counts[n]})" for n in np.flatnonzero(rare)]
+        warn(
+            "Few training samples of the class "
+            f"{', '.join(named[:8])}{' and others' * (len(named) > 8)}, against {counts.max():,} "
+            "of the largest. See the scores per class in the report."
+        )
+    return labels[rows].present
+
+
+def with_usable_sites(dataset: Dataset) -> Dataset:
+    """Refuses sites that are ids. Such styles are dropped, since training does not need them."""
+    if not dataset.styles or not (styles := dataset.styles[dataset.rows]).are_ids:
+        return dataset
+    if dataset.has_sites:
+        styles.require_repeats("The site")
+    warn("Nearly every sample has a style of its own, so the styles are ids, and are not used.")
+    return replace(dataset, styles=None)
+
+
+def warn_of_spellings(dataset: Dataset) -> None:
+    """Warns of classes, or sites, that look like one name typed in several ways."""
+    for what, categories in (("classes", dataset.labels), ("sites", dataset.styles)):
+        alike: dict[str, list[str]] = {}
+        for name in categories[dataset.rows].present if categories else ():
+            alike.setdefault(plain_name(name), []).append(name)
+        if doubled := [name for names in alike.values() if len(names) > 1 for name in names]:
+            warn(
+                f"Some {what} differ only in case, spacing, a full stop or how their letters are "
+                f"stored: {some_of(doubled, 8)}. They are kept apart. If they mean the same, "
+                "pass --merge-spellings, or spell them alike."
+            )

@@ -1,0 +1,57 @@
+"""Telling ids, bookkeeping, dates and prose from the other columns of a table."""
+
+import re
+from collections.abc import Collection, Sequence
+
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uid|uuid|guid|mrn|accession)([\W_]?(no|nr|number))?|index|idx|unnamed: \d+"
+    r"|(patient|subject|sample|record|case|customer|user|row)[\W_]?(id|no|nr|number))|.*[a-z]I[Dd]"
+)
+# What CellProfiler, REDCap and Qualtrics write beside the measurements and the answers.
+_BOOKKEEPING = re.compile(
+    r"(?i)(\w+_)?(metadata_.*|(image|object|table)_?number|number_object_number|group_(index|number"
+    r"|length)|(filename|pathname|url|md5digest|executiontime|moduleerror)_.+)|redcap_.+"
+)
+_CASED_BOOKKEEPING = re.compile(
+    r"(\w+_)?Parent_[A-Z]\w*|(\w+_)?Location_(Center|\w+Intensity)_[XYZ].*"
+)
+_OF_QUALTRICS = re.compile(
+    r"(Start|End|Recorded)Date|Status|IPAddress|Progress|Duration \(in seconds\)|Finished"
+    r"|Recipient.+|External(Data)?Reference|Location(Latitude|Longitude)|DistributionChannel"
+    r"|UserLanguage"
+)
+
+DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4})([ T].*)?"
+)
+
+
+def is_id_name(name: str) -> bool:
+    """Whether a column of this name numbers its rows or patients."""
+    return bool(_ID_NAME.fullmatch(name))
+
+
+def bookkeeping_among(names: Collection[str]) -> set[str]:
+    """The columns that record how the data was gathered, and say nothing of the samples."""
+    patterns = [_BOOKKEEPING]
+    patterns += [_CASED_BOOKKEEPING] * any(
+        name.endswith(("ImageNumber", "ObjectNumber")) or name.startswith("Metadata_")
+        for name in names
+    )
+    patterns += [_OF_QUALTRICS] * ("ResponseId" in names or {"StartDate", "Progress"} <= set(names))
+    return {name for name in names if any(pattern.fullmatch(name) for pattern in patterns)}
+
+
+def are_codes(is_whole: bool, low: float, high: float) -> bool:
+    """Whether numbers in this range are likely to be categories or grades, and no measurements."""
+    return is_whole and high - low < 10
+
+
+def is_prose(cells: Sequence[str]) -> bool:
+    """Whether most cells are several words long, and differ from each other."""
+    filled = [cell for cell in cells[:2000] if cell]
+    wordy = sum(
+        len(cell.split()) >= 3 or len(cell.encode()) > 2.5 * len(cell) > 20 for cell in filled
+    )
+    dates = sum(bool(DATE.fullmatch(cell)) for cell in filled)
+    return 2 * wordy > len(filled) > 2 * dates and len(set(filled)) > min(len(filled) / 3, 100)

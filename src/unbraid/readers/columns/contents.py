@@ -1,0 +1,83 @@
+"""What a table's input columns hold: paths of pictures, texts, or features."""
+
+import re
+from pathlib import Path
+
+from unbraid.core.errors import some_of, warn
+from unbraid.data.table import Holds, InputSpec, Table
+from unbraid.readers.columns.column_types import bookkeeping_among, is_id_name, is_prose
+from unbraid.readers.pictures.listings import path_columns
+from unbraid.readers.pictures.masks import is_masks_name
+from unbraid.readers.read_options import JOINED
+
+TEXT_NAMES = ("text", "sentence", "review", "reviewText")
+_MANY_FEATURES = 3  # beside so many other columns, a text column is taken for notes
+_WORDED = re.compile(r"[^0-9.,eE+\-NA]").search
+
+
+def contents(
+    table: Table,
+    offered: list[str],
+    chosen: bool,
+    expected: InputSpec | None,
+    folder: Path | None = None,
+) -> tuple[Holds, list[str]]:
+    """What the offered columns hold, and in which of them. The user may have `chosen` them."""
+    holds = expected.holds if expected else None
+    if holds == "features":
+        return holds, offered
+    if not chosen and expected and "input" in expected.columns:
+        usual = [table.find(name) or "" for name in expected.columns["input"].split(JOINED)]
+        offered, chosen = (usual, True) if all(usual) else (offered, False)
+    worded = {n: cells[:2000] for n in offered if isinstance(cells := table.columns[n], list)}
+    # A quick first look, since a wide table has thousands of columns of numbers.
+    named = table.find(*TEXT_NAMES)
+    worded = {n: cells for n, cells in worded.items() if n == named or _WORDED("".join(cells))}
+    paths = path_columns(table, folder, list(worded))
+    if holds == "paths" or (paths and not holds and (chosen or not _are_measured(offered, paths))):
+        return "paths", offered if chosen else _without_masks(paths)
+    prose = [n for n, cells in worded.items() if _holds_text(cells, n == named, bool(holds))]
+    if chosen or (holds and len(offered) == 1):
+        return ("text" if holds or prose == offered else "features"), offered
+    others = [name for name in set(offered) - set(prose) if not is_id_name(name)]
+    if not holds and (not prose or (named not in prose and len(others) >= _MANY_FEATURES)):
+        return "features", offered
+    if not prose or are_partners(prose):
+        return "text", prose
+    longest = max(prose, key=lambda name: (name == named, sum(map(len, worded[name]))))
+    if len(prose) > 1 and longest != named:
+        warn(
+            f"Any of {some_of(prose)} may be the text, and {longest!r} is taken. Choose with "
+            "--input."
+        )
+    return "text", [longest]
+
+
+def are_partners(names: list[str]) -> bool:
+    """Such as text1 and text2."""
+    return len(names) == 2 and names[0] != names[1] == re.sub("1$", "2", names[0])
+
+
+def _are_measured(offered: list[str], paths: list[str]) -> bool:
+    """CellProfiler notes the files beside what it has measured in them."""
+    bookkeeping = bookkeeping_among(offered)
+    return bookkeeping.issuperset(paths) and len(offered) - len(bookkeeping) >= _MANY_FEATURES
+
+
+def _without_masks(paths: list[str]) -> list[str]:
+    """Or a picture and its mask would pass for a pair."""
+    pictures = [name for name in paths if not is_masks_name(name)]
+    if pictures and (masks := [name for name in paths if name not in pictures]):
+        warn(
+            f"Left out the column {some_of(masks)} as masks. If it lists samples, name it with "
+            "--input."
+        )
+    return pictures or paths
+
+
+def _holds_text(cells: list[str], named: bool, wanted: bool) -> bool:
+    """A column named "review" may as well hold stars, or yes and no."""
+    filled = [cell for cell in cells if cell]
+    varied = 4 * len({cell for cell in filled if re.search(r"[^\W\d]", cell)}) > len(filled)
+    full = 2 * len(filled) > len(cells)
+    return (named and wanted) or (full and ((named and varied) or is_prose(cells)))

@@ -1,0 +1,133 @@
+"""The columns of data that is no table: an npz's factors and arrays, and DICOM header fields."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, log, suggestion
+from unbraid.data.dataset import Categories, Dataset
+from unbraid.data.table import Cells, InputSpec, Table
+from unbraid.readers.columns.roles import find_roles, named_in, told, with_roles
+from unbraid.readers.columns.spellings import as_meant
+from unbraid.readers.columns.subjects import warn_of_subjects
+from unbraid.readers.decimal_marks import NumberReader
+from unbraid.readers.frames import cells_of
+from unbraid.readers.npz import Npz
+from unbraid.readers.pictures import dicom
+from unbraid.readers.pictures.picture_files import PictureFiles
+from unbraid.readers.read_options import ReadOptions
+
+_SEARCHED_FILES = 500
+
+
+def with_own_columns(dataset: Dataset, options: ReadOptions, expected: InputSpec | None) -> Dataset:
+    """Applies --label, --site and their like, and the columns that the run remembers."""
+    if options.inputs or options.ignore or options.sample_sheet or options.samples_in:
+        raise UnbraidError(
+            "--input, --ignore, --sample-sheet and --samples-in are for the columns of a table, "
+            f"and {dataset.source} is not one. Leave them out."
+        )
+    if _is_npz(dataset) or options.merge_spellings:
+        dataset = _as_meant(dataset, options, expected)
+    if options.split == "none":
+        dataset = replace(dataset, parts=None)
+    # The caller applies these, which need no columns.
+    plain = options.sites in (("style",), ("folder",)), options.target == "y"
+    options = replace(options, sites=() if plain[0] else options.sites)
+    options = replace(options, target=None if plain[1] else options.target)
+    asked, remembered = named_in(options, None), named_in(ReadOptions(), expected)
+    if asked and dataset.pairs:
+        raise UnbraidError("Ready-made pairs take no label, site or subject. Leave those out.")
+    if (asked or remembered) and (columns := _columns(dataset, asked, remembered)):
+        table = Table(columns, NumberReader())
+        roles = find_roles(table, options, expected)
+        dataset = with_roles(dataset, table, roles, options, expected)
+        if said := told(dataset.columns, options):
+            log.info(f"Took {said}")
+    return dataset if expected or dataset.subjects else _with_leak(dataset)
+
+
+def dicom_columns(files: PictureFiles, asked: list[str], remembered: list[str]) -> dict[str, Cells]:
+    """By the names that were asked for. A remembered name that is no field is passed over."""
+    keywords = {name: dicom.keyword_of(name) for name in asked}
+    for name in remembered:
+        with suppress(UnbraidError):
+            keywords[name] = dicom.keyword_of(name)
+    found = files.fields(list(keywords.values())) if keywords else {}
+    for name in asked:
+        if not any(found[keywords[name]]):
+            raise UnbraidError(f"No file has the DICOM field {name!r} filled in. Name another.")
+    return {name: found[keyword] for name, keyword in keywords.items() if any(found[keyword])}
+
+
+def _dicom_files(dataset: Dataset) -> PictureFiles | None:
+    files = dataset.samples
+    return files if isinstance(files, PictureFiles) and files.has_dicom else None
+
+
+def _columns(dataset: Dataset, asked: list[str], remembered: list[str]) -> dict[str, Cells]:
+    offered = _offered(dataset)
+    by_plain = {_plain(name): read for name, read in offered.items()}
+    # These two are read without being named, and a run's may have been a table's.
+    remembered = [name for name in remembered if _plain(name) not in ("y", "style")]
+    columns = {
+        n: cells_of(by_plain[_plain(n)]()) for n in (*asked, *remembered) if _plain(n) in by_plain
+    }
+    asked, remembered = ([n for n in names if n not in columns] for names in (asked, remembered))
+    if files := _dicom_files(dataset):
+        return columns | dicom_columns(files, asked, remembered)
+    for name in asked:
+        hint = suggestion(name, offered) if offered else "List the samples in a table with it."
+        raise UnbraidError(
+            f"{dataset.source} is no table, and has no factor, array or DICOM field {name!r}. "
+            f"{hint} The sites of <style>/<class>/ folders are --site style, and of <site>/ "
+            "folders --site folder."
+        )
+    return columns
+
+
+def _plain(name: str) -> str:
+    return name.casefold().replace("_", " ")
+
+
+def _offered(dataset: Dataset) -> dict[str, Callable[[], np.ndarray]]:
+    """What reads each column."""
+    offered: dict[str, Callable[[], np.ndarray]] = {}
+    if _is_npz(dataset):
+        archive = Npz(Path(dataset.source))
+        keys = (key for key in archive.keys if archive.shape(key) == (len(dataset),))
+        offered |= {key: partial(archive.__getitem__, key) for key in keys if key != "x"}
+    if factors := dataset.factors:
+        offered |= {
+            n: values.copy for n, values in zip(factors.names, factors.values.T, strict=True)
+        }
+    known = {"y": dataset.labels, "style": dataset.styles}
+    return offered | {name: column.spelled for name, column in known.items() if column}
+
+
+def _is_npz(dataset: Dataset) -> bool:
+    return dataset.source.lower().endswith(".npz") and os.path.isfile(dataset.source)
+
+
+def _as_meant(dataset: Dataset, options: ReadOptions, expected: InputSpec | None) -> Dataset:
+    def meant(column: Categories | None, where: str) -> Categories | None:
+        if column is None or column.value_type != "text":
+            return column
+        return Categories.of(as_meant(column.spelled().tolist(), where, options, expected))
+
+    labels, styles = meant(dataset.labels, "the labels"), meant(dataset.styles, "the styles")
+    return replace(dataset, labels=labels, styles=styles)
+
+
+def _with_leak(dataset: Dataset) -> Dataset:
+    """A patient's slices are much alike. The warning gives only counts."""
+    if not (dataset.labels and (files := _dicom_files(dataset))):
+        return dataset
+    first = PictureFiles(files.root, files.names[:_SEARCHED_FILES])
+    table = Table(first.fields(["PatientID"]), NumberReader())
+    return replace(dataset, leak=warn_of_subjects(table, dataset.labels[np.arange(len(first))], ()))

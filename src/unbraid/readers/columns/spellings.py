@@ -1,0 +1,41 @@
+"""Which cells of a column of classes, sites or subjects name none, and which name the same."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from unbraid.core.errors import some_of, warn
+from unbraid.data.dataset import plain_name
+from unbraid.data.table import InputSpec
+from unbraid.readers.read_options import ReadOptions
+
+# What programs write for a missing value. "None", "unknown" and "-" are often classes.
+_MISSING = frozenset(
+    ("NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "\\N", ".", "?")
+    + ("#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?")
+)
+
+
+def as_meant(
+    cells: Sequence[str], where: str, options: ReadOptions, expected: InputSpec | None
+) -> Sequence[str]:
+    """With missing values empty, and --merge-spellings applied. The run's own names stay."""
+    counts, known = Counter(cells), expected.names if expected else ()
+    kept = {*options.not_missing, *(part for name in known for part in name.split(" / "))}
+    gaps, meant = sorted(_MISSING.intersection(counts) - kept), {}
+    if gaps and not expected and len(counts.keys() - {"", *gaps}) < 2:
+        warn(
+            f"In {where}, {some_of(gaps)} may mean a missing value. It is kept as a name, since no "
+            "two others are there. If it means none, leave those cells empty."
+        )
+    elif gaps:
+        meant = dict.fromkeys(gaps, "")
+        warn(
+            f"In {where}, {some_of(gaps)} counts as missing, in "
+            f"{sum(map(counts.__getitem__, gaps)):,} row(s). If it is a name, as NA is of North "
+            f"America, pass --not-missing {gaps[0]!r}."
+        )
+    if options.merge_spellings:
+        usual = [*known, *(name for name, _ in counts.most_common() if name not in meant)]
+        spelled = {plain_name(name): name for name in reversed(usual)}
+        meant = {name: spelled[plain_name(name)] for name in usual} | meant
+    return [meant.get(cell, cell) for cell in cells] if meant else cells

@@ -1,0 +1,163 @@
+"""DICOM files, as a viewer shows them. pydicom parses them."""
+
+import io
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, optional, suggestion
+from unbraid.readers.pictures import picture
+from unbraid.readers.pictures.picture import Header, Picture
+
+SUFFIXES = (".dcm", ".dicom", ".ima")
+MARKED_BYTES = 132
+NO_WINDOW = (
+    "has no window, while other files have one, so their brightness is on two scales. Give every "
+    "file a window, or none"
+)
+
+
+class NoDicomLibrary(UnbraidError):
+    """No file is at fault, so none must be skipped for it."""
+
+
+class NoSuchField(UnbraidError):
+    """A name that the standard does not have."""
+
+
+def marks(start: bytes) -> bool:
+    """Whether a file that starts so is DICOM."""
+    return start[128:MARKED_BYTES] == b"DICM"
+
+
+def _pydicom() -> Any:
+    try:
+        return optional("pydicom", "dicom", "Reading DICOM")
+    except UnbraidError as error:
+        raise NoDicomLibrary(str(error)) from error
+
+
+def _read(file: BinaryIO, **options: Any) -> Any:
+    file.seek(0)
+    dataset = _pydicom().dcmread(file, force=True, **options)
+    if "TransferSyntaxUID" not in dataset.file_meta:  # old files have no preamble
+        dataset.file_meta.TransferSyntaxUID = _pydicom().uid.ImplicitVRLittleEndian
+    return dataset
+
+
+def keyword_of(name: str) -> str:
+    """The header field that a name stands for, in any letter case and with or without spaces."""
+    keywords = _pydicom().datadict.keyword_dict
+    plain = "".join(filter(str.isalnum, name)).casefold()
+    if found := next((keyword for keyword in keywords if keyword.casefold() == plain), None):
+        return str(found)
+    usual = ("Manufacturer", "ManufacturerModelName", "InstitutionName", "StationName", "PatientID")
+    hint = suggestion(name, keywords)
+    hint = hint if hint.startswith("Did") else suggestion(name, usual)
+    raise NoSuchField(f"There is no DICOM field {name!r}. {hint}")
+
+
+def fields_in(file: BinaryIO, keywords: list[str]) -> list[str]:
+    """These header fields as text, and no others. An age such as 045Y is given in years."""
+    dataset = _read(file, stop_before_pixels=True, specific_tags=keywords)
+    cells = []
+    for keyword in keywords:
+        element = dataset.get(_pydicom().tag.Tag(keyword))
+        if element is None or element.is_empty:
+            cells.append("")
+        elif element.VR == "AS" and (age := str(element.value))[:3].isdigit():
+            cells.append(f"{int(age[:3]) / {'D': 365.25, 'W': 52.18, 'M': 12}.get(age[3:], 1):g}")
+        else:
+            cells.append("/".join(map(str, element.value if element.VM > 1 else [element.value])))
+    return [cell.strip() for cell in cells]
+
+
+class DicomPicture(Picture):
+    """Grey values are rescaled, and then put through the file's first window if it has one."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._fields = file, _read(file, stop_before_pixels=True)
+        if "Rows" not in self._fields:
+            raise ValueError("it holds no picture")
+        fields, window = self._fields, self._group("FrameVOILUTSequence")
+        self._is_grey = fields.PhotometricInterpretation.startswith("MONOCHROME")
+        self._has_window = bool(window.get("WindowWidth") or window.get("VOILUTSequence"))
+        self.header = Header(
+            int(fields.Rows),
+            int(fields.Columns),
+            1 if self._is_grey else 3,
+            deep=True,
+            planes=int(fields.get("NumberOfFrames") or 1),
+            axis="frames",
+            remark=NO_WINDOW
+            * (self._is_grey and not self._has_window and fields.BitsAllocated > 8),
+        )
+
+    def _group(self, name: str) -> Any:
+        """Enhanced DICOM keeps the rescale and the window in functional groups."""
+        for kind in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
+            if (groups := self._fields.get(kind)) and groups[0].get(name):
+                return groups[0][name][0]
+        return self._fields
+
+    def planes(self) -> np.ndarray:
+        dataset = _read(self._file)
+        values = dataset.pixel_array
+        if dataset.PhotometricInterpretation == "PALETTE COLOR":
+            values = _pydicom().pixels.apply_color_lut(values, dataset)[..., :3]
+        shown = self._shown(values) if self._is_grey else values * picture.unit_of(values.dtype)
+        return shown.reshape(-1, *self.header[:3]).astype(np.float32)
+
+    def _shown(self, values: np.ndarray) -> np.ndarray:
+        """From stored grey values."""
+        pixels, rescale = _pydicom().pixels, self._group("PixelValueTransformationSequence")
+        real = pixels.apply_modality_lut(values, rescale).astype(np.float64)
+        if self._has_window:
+            shown, ends = 255 * self._windowed(real), 255.0
+        else:
+            unit = float(picture.unit_of(values.dtype))
+            limits = pixels.apply_modality_lut(np.array(self._limits()), rescale)
+            shown, ends = real * unit, float(limits.sum()) * unit
+        return ends - shown if self._fields.PhotometricInterpretation == "MONOCHROME1" else shown
+
+    def _windowed(self, real: np.ndarray) -> np.ndarray:
+        """From 0 to 1."""
+        pydicom, window = _pydicom(), self._group("FrameVOILUTSequence")
+        if tables := window.get("VOILUTSequence"):
+            looked_up = pydicom.pixels.processing.apply_voi(real.round().astype(int), window)
+            return looked_up / (2 ** tables[0].LUTDescriptor[2] - 1)
+        # pydicom fits its result to the stored range, so it is told of one from 0 to 1.
+        told = pydicom.Dataset()
+        told.update({"PhotometricInterpretation": "MONOCHROME2", "PixelRepresentation": 0})
+        told.update({"BitsStored": 1, "VOILUTFunction": window.get("VOILUTFunction") or "LINEAR"})
+        told.update({name: window[name].value for name in ("WindowCenter", "WindowWidth")})
+        return pydicom.pixels.apply_windowing(real, told)
+
+    def _limits(self) -> tuple[int, int]:
+        """The least and the greatest value that can be stored."""
+        levels = 2 ** int(self._fields.get("BitsStored", 1))
+        low = -levels // 2 if self._fields.get("PixelRepresentation") else 0
+        return low, low + levels - 1
+
+    def with_change(self, change: np.ndarray) -> bytes:
+        """Uncompressed, with its header and a new instance UID."""
+        dataset = _read(self._file)
+        values, (low, high) = dataset.pixel_array, self._limits()
+        if dataset.PhotometricInterpretation == "PALETTE COLOR":
+            values, low, high = self.planes().round().astype(np.uint8).squeeze(), 0, 255
+        moved = values + change.reshape(values.shape) / self._step(values.dtype)
+        values = picture.stored(moved.clip(low, high), values.dtype.newbyteorder("<"))
+        colours = dataset.PhotometricInterpretation if self._is_grey else "RGB"
+        dataset.file_meta.TransferSyntaxUID = _pydicom().uid.ExplicitVRLittleEndian
+        dataset.set_pixel_data(values, colours, (high - low).bit_length())
+        _pydicom().dcmwrite(content := io.BytesIO(), dataset, implicit_vr=False, little_endian=True)
+        return content.getvalue()
+
+    def _step(self, dtype: np.dtype) -> float:
+        """What one stored level is worth, on average over the levels that the window shows."""
+        if not self._is_grey:
+            return float(picture.unit_of(dtype))
+        low, high = self._limits()
+        shown = self._shown(np.arange(low, min(high, low + 2**16) + 1).astype(dtype))
+        inside = np.abs(shown - (shown[0] + shown[-1]) / 2) <= 0.45 * abs(shown[-1] - shown[0])
+        return float(0.9 * (shown[-1] - shown[0]) / max(1, inside.sum())) or np.inf

@@ -1,0 +1,148 @@
+"""TIFF files that are deep, have channels of their own, or are stacks. tifffile parses them."""
+
+import io
+import math
+from functools import cached_property
+from typing import Any, BinaryIO
+
+import numpy as np
+import tifffile
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
+
+from unbraid.readers.pictures import picture
+from unbraid.readers.pictures.picture import Header, Picture
+
+SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_CHANNEL_AXES = "CES"  # tifffile's letters for channel, wavelength, and the samples of a pixel
+_AXIS_NAMES = {"Z": "slices", "T": "time points"}
+_PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
+_MAX_LAST_CHANNELS = 16
+_NO_ALPHA = (
+    "marks its last channel as alpha, as many programs do unasked, but that holds measurements, "
+    "and is read as a channel. If it is transparency, save the pictures as PNG"
+)
+
+
+class TiffPicture(Picture):
+    """Its axes are those that ImageJ, OME or tifffile noted in it. Bare pages have none."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        tiff = tifffile.TiffFile(file)
+        if tiff.is_ome and any(page is None or page.parent is not tiff for page in tiff.series[0]):
+            file.seek(0)  # one of a set of files, which are samples of their own here
+            tiff = tifffile.TiffFile(file, is_ome=False)
+        first = tiff.series[0]
+        self._tiff, self._page = tiff, first.keyframe
+        # A picture of another size is a preview or a label.
+        self._series = [one for one in tiff.series if one.shape == first.shape]
+        self._axes, self._shape = "I" + _axes_of(first), (len(self._series), *first.shape)
+        self._orientation = int(self._page.tags.valueof("Orientation", 1))
+        self.values_count = math.prod(self._shape)
+
+    def _size(self, axes: str) -> int:
+        return math.prod(n for axis, n in zip(self._axes, self._shape, strict=True) if axis in axes)
+
+    @cached_property
+    def header(self) -> Header:  # type: ignore[override]
+        """It may need the pixels, so check `values_count` first."""
+        height, width = map(self._size, "XY" if self._orientation > 4 else "YX")
+        channels = self._size(_CHANNEL_AXES) - self._has_alpha
+        rgb = channels == 3 and self._size("CE") == 1 and self._page.photometric == PHOTOMETRIC.RGB
+        stacked = [a for a in self._axes if a not in f"YX{_CHANNEL_AXES}" and self._size(a) > 1]
+        return Header(
+            height,
+            width,
+            channels,
+            deep=self._series[0].dtype != np.uint8,
+            separate=channels > 1 and not rgb,
+            planes=self.values_count // self._size(f"YX{_CHANNEL_AXES}"),
+            axis=" and ".join(dict.fromkeys(_AXIS_NAMES.get(axis, "pages") for axis in stacked)),
+            remark=_NO_ALPHA * (self._marks_alpha and not self._has_alpha),
+        )
+
+    @property
+    def is_everyday(self) -> bool:
+        """Whether it is one picture in grey or colour, which Pillow shows as well."""
+        if self.values_count != self._size("YXS"):
+            return False
+        if self._page.photometric not in _PLAIN:  # such as a palette, or CMYK
+            return True
+        dtype = self._series[0].dtype
+        return dtype.itemsize == 1 and dtype.kind != "i" and not self.header.separate
+
+    @property
+    def _marks_alpha(self) -> bool:
+        marked = set(self._page.extrasamples) & {EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA}
+        return bool(marked) and self._size("S") == self._size(_CHANNEL_AXES) in (2, 4)
+
+    @cached_property
+    def _has_alpha(self) -> bool:
+        """Programs that write arrays mark any fourth channel so. True alpha is mostly on or off."""
+        if not self._marks_alpha:
+            return False
+        tiff = self._tiff
+        if self._series[0].dtype == np.uint8 and not (tiff.is_shaped or tiff.is_ome):
+            return True
+        alpha = self._planes_of(self._values)[..., -1] * picture.unit_of(self._values.dtype)
+        opaque = np.isclose(alpha, 255)
+        return bool(opaque.any() and (opaque | (alpha == 0)).mean() > 0.9)
+
+    @cached_property
+    def _values(self) -> np.ndarray:
+        values = np.stack([one.asarray(maxworkers=1) for one in self._series])
+        if values.dtype.kind not in "biuf":
+            raise ValueError(f"it holds {values.dtype} values")
+        return values
+
+    @property
+    def _order(self) -> list[int]:
+        """The axes as planes, height, width and channels."""
+        rank = {"Y": 1, "X": 2} | dict.fromkeys(_CHANNEL_AXES, 3)
+        return sorted(range(len(self._axes)), key=lambda place: rank.get(self._axes[place], 0))
+
+    def _planes_of(self, values: np.ndarray) -> np.ndarray:
+        sizes = (self._size(axes) for axes in ("Y", "X", _CHANNEL_AXES))
+        return picture.upright(values.transpose(self._order).reshape(-1, *sizes), self._orientation)
+
+    @property
+    def _is_inverted(self) -> bool:
+        return bool(self._page.photometric == PHOTOMETRIC.MINISWHITE)
+
+    def planes(self) -> np.ndarray:
+        dtype, values = self._values.dtype, self._planes_of(self._values).astype(np.float32)
+        if self._is_inverted:
+            white = {"u": 2**self._page.bitspersample - 1, "i": -1}.get(dtype.kind, 1)
+            values[..., : self.header.channels] = white - values[..., : self.header.channels]
+        values *= picture.unit_of(dtype)
+        return picture.on_white(values) if self._has_alpha else values
+
+    def with_change(self, change: np.ndarray) -> bytes:
+        """With its axes, its type, its pixel size, and ImageJ's or OME's description."""
+        dtype, page, tiff = self._values.dtype, self._page, self._tiff
+        # Where each value lies in the file, since the planes are turned and reordered.
+        places = self._planes_of(np.arange(self.values_count).reshape(self._shape))
+        moved = self._values.astype(np.float64)
+        step = (-1 if self._is_inverted else 1) / picture.unit_of(dtype)
+        moved.flat[places[..., : self.header.channels]] += change * step
+        described = tiff.is_ome or tiff.is_imagej
+        options: dict[str, Any] = {
+            "photometric": page.photometric if page.photometric in _PLAIN else None,
+            "planarconfig": page.planarconfig if page.samplesperpixel > 1 else None,
+            "extrasamples": page.extrasamples or None,
+            "resolution": page.resolution,
+            "resolutionunit": page.resolutionunit,
+            "extratags": [(274, "H", 1, self._orientation, False)] * (self._orientation > 1),
+            "metadata": None if described else {"axes": self._series[0].axes},
+        }
+        with tifffile.TiffWriter(content := io.BytesIO(), ome=False) as writer:
+            for number, values in enumerate(picture.stored(moved, dtype)):
+                description = page.description.encode() if described and not number else None
+                writer.write(values, description=description, **options)
+        return content.getvalue()
+
+
+def _axes_of(series: Any) -> str:
+    """An array (H, W, C) that was saved without its axes passes for H narrow pages."""
+    axes, shape = str(series.axes), series.shape
+    narrow = axes == "QYX" and shape[2] <= _MAX_LAST_CHANNELS and 2 * shape[2] < min(shape[:2])
+    return "YXC" if narrow else axes

@@ -1,0 +1,162 @@
+"""A second file that describes the samples of a matrix, joined to it by their names."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, log, some_of, warn
+from unbraid.data.table import Cells, NumberParser, Table
+from unbraid.readers.headers import told_apart
+from unbraid.readers.read_options import ReadOptions
+from unbraid.readers.tables import UNNAMED, is_table, table_blocks
+
+_FIRST_COLUMNS = 3  # in which a matrix may name its rows
+_SEARCHED_COLUMNS = 200
+
+
+class Keys(NamedTuple):
+    """The columns that name the samples. A matrix has none if its header names them."""
+
+    in_matrix: str | None
+    in_sheet: str
+
+
+def read_sheet(name: str) -> Table:
+    """How it is written is worked out, since --sep and its like describe the matrix."""
+    if not is_table(path := Path(os.path.expanduser(name))):
+        raise UnbraidError(
+            f"The sample sheet {name} is no table, or is not there. Give a CSV, TSV, Parquet or "
+            ".xlsx file with a row for each sample."
+        )
+    return next(table_blocks(path, whole=True, unnamed=True))
+
+
+def find_keys(matrix: Table, sheet: Table, options: ReadOptions) -> Keys:
+    """The two lists of names that agree. Words count for more than numbers, which may by chance."""
+    asked, own = sheet.find(options.id or ""), matrix.find(options.id or "") or matrix.row_names
+    of_sheet = [asked] if asked else list(islice(sheet.columns, _SEARCHED_COLUMNS))
+    shared = [name for name in map(matrix.find, of_sheet) if name]
+    of_matrix = [own] if own else [*islice(matrix.columns, _FIRST_COLUMNS), *shared]
+    lists: dict[str | None, list[str]] = {}
+    if options.samples_in != "columns":
+        lists |= {name: matrix.words(name) for name in of_matrix}
+    if options.samples_in != "rows" and not matrix.is_matrix:
+        lists[None] = list(matrix.columns)[1:]
+    ranks, joins = {}, {}
+    for keys in (Keys(key, name) for key in lists for name in of_sheet):
+        names, described = lists[keys.in_matrix], sheet.words(keys.in_sheet)
+        found = {name for name, row in zip(names, _rows(names, described), strict=True) if row >= 0}
+        alike = keys.in_matrix is not None and matrix.find(keys.in_sheet) == keys.in_matrix
+        enough = 2 * len(found) >= min(len(set(names)), len(described)) and len(found) > 1
+        if enough and (alike or 2 * len(set(names)) > len(names)):
+            worded = any(re.search(r"[^\d.]", name) for name in found)
+            ranks[keys] = (worded, alike and UNNAMED not in keys.in_sheet, len(found))
+            joins[keys] = (keys.in_matrix is None, _rows(names, described))
+    if not ranks:
+        shown = " or ".join(
+            some_of(names, 3) for names in [*lists.values()][:1] + [lists.get(None, [])] if names
+        )
+        raise UnbraidError(
+            f"The sample sheet and the matrix have few names in common, or none. The matrix has "
+            f"{shown}, and the sheet {some_of(sheet.words(of_sheet[0]), 3)}. Spell the samples "
+            "alike in both, and name their column with --id."
+        )
+    best = max(ranks, key=ranks.__getitem__)
+    for other in (keys for keys in ranks if ranks[keys] == ranks[best]):
+        if joins[other][0] != joins[best][0]:
+            raise UnbraidError(
+                "The sample sheet's names are both in the rows of the matrix and in its columns. "
+                "Pass --samples-in rows or --samples-in columns."
+            )
+        if joins[other] != joins[best]:
+            raise UnbraidError(
+                f"The samples may be named by {_called(best.in_sheet)} of the sample sheet or by "
+                f"{_called(other.in_sheet)}. Name the column with --id."
+            )
+    return best
+
+
+def _called(column: str) -> str:
+    return "the column without a heading" if UNNAMED in column else f"the column {column!r}"
+
+
+def _rows(names: Sequence[str], described: Sequence[str]) -> list[int]:
+    """Each name's row in the sheet, or -1. R writes the heading 1-a as X1.a."""
+    row_of = {name: row for row, name in enumerate(described) if name}
+    by_r = {re.sub(r"^(?=\d)", "X", re.sub(r"\W", ".", name)): row for name, row in row_of.items()}
+    return [row_of.get(name, by_r.get(name, -1)) for name in names]
+
+
+def joined(matrix: Table, sheet: Table, keys: Keys) -> Table:
+    """The matrix, with samples in its rows, and the sheet's columns beside it as annotations."""
+    key = keys.in_matrix or matrix.row_names or ""
+    names, described = matrix.words(key), sheet.words(keys.in_sheet)
+    rows = np.array(_rows(names, described))
+    used = {described[row] for row in rows[rows >= 0]}
+    if twice := [name for name, count in Counter(described).items() if count > 1 and name in used]:
+        raise UnbraidError(
+            f"The sample sheet has several rows for {some_of(twice)}. Keep one each."
+        )
+    log.info(
+        f"Joined {(rows >= 0).sum():,} samples to {_called(keys.in_sheet)} of the sample sheet"
+    )
+    pairs = zip(names, rows.tolist(), strict=True)
+    if respelled := [
+        (name, described[row]) for name, row in pairs if row >= 0 and described[row] != name
+    ]:
+        warn(
+            f"Names as R changes them are matched to the sheet's, such as {respelled[0][0]!r} to "
+            f"{respelled[0][1]!r}."
+        )
+    if lacking := dict.fromkeys(name for name, row in zip(names, rows, strict=True) if row < 0):
+        warn(f"The sample sheet has no row for {some_of(lacking)}, so nothing is known of them.")
+    if absent := [name for name in described if name and name not in used]:
+        warn(f"The matrix lacks {some_of(absent)} of the sample sheet, which are passed over.")
+    added = {name: _taken(sheet, name, rows) for name in sheet.columns if UNNAMED not in name}
+    added.pop(keys.in_sheet, None)
+    id_name = key if UNNAMED in keys.in_sheet else keys.in_sheet
+    rest = {
+        n: cells for n, cells in matrix.columns.items() if n != key and n not in matrix.annotations
+    }
+    known = {n: matrix.columns[n] for n in matrix.columns if n in matrix.annotations} | added
+    known |= {id_name: names}
+    # In a table that is no bare matrix, a column of both files says the same in each.
+    rest = rest if matrix.is_matrix else {n: cells for n, cells in rest.items() if n not in known}
+    columns = known | dict(zip(told_apart(list(rest), set(known)), rest.values(), strict=True))
+    numbers = _Parsers(matrix.numbers, sheet.numbers, frozenset(added), matrix.numbers.separator)
+    return replace(
+        matrix, columns=columns, numbers=numbers, annotations=frozenset(known), row_names=id_name
+    )
+
+
+def _taken(sheet: Table, name: str, rows: np.ndarray) -> Cells:
+    cells = sheet.columns[name]
+    if isinstance(cells, np.ndarray):
+        return np.where(rows < 0, np.nan, cells[rows])
+    return [cells[row] if row >= 0 else "" for row in rows.tolist()]
+
+
+@dataclass
+class _Parsers:
+    """The two files may write numbers in two ways."""
+
+    of_matrix: NumberParser
+    of_sheet: NumberParser
+    in_sheet: frozenset[str]
+    separator: str
+
+    def _of(self, name: str) -> NumberParser:
+        return self.of_sheet if name in self.in_sheet else self.of_matrix
+
+    def read(self, name: str, cells: Cells, trained_mark: str | None = None) -> np.ndarray:
+        return self._of(name).read(name, cells, trained_mark)
+
+    def mark_of(self, name: str) -> str | None:
+        return self._of(name).mark_of(name)

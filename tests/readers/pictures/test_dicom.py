@@ -1,0 +1,123 @@
+import io
+import shutil
+import sys
+
+import numpy as np
+import pydicom
+import pytest
+from made_up import bars, flags, write_dicom
+
+from unbraid import UnbraidError, UnbraidWarning
+from unbraid.pipeline.plan import make_plan
+from unbraid.pipeline.sources import open_data
+from unbraid.readers.pictures.picture_files import PictureFiles
+from unbraid.readers.read_options import ReadOptions
+
+STORED = np.linspace(0, 4095, 48).astype(np.uint16).reshape(6, 8)
+RESCALE = {"RescaleSlope": 2, "RescaleIntercept": -1024}
+WINDOW = {"WindowCenter": [3000, 40], "WindowWidth": [4000, 80]}
+# The linear function of the standard's part 3, C.11.2.1.2.
+WINDOWED = 255 * ((2.0 * STORED - 1024 - 2999.5) / 3999 + 0.5).clip(0, 1)
+
+
+def groups(**sequences):
+    shared = pydicom.Dataset()
+    for name, fields in sequences.items():
+        (item := pydicom.Dataset()).update(fields)
+        shared.update({name: [item]})
+    return {"SharedFunctionalGroupsSequence": [shared]}
+
+
+ENHANCED = groups(PixelValueTransformationSequence=RESCALE, FrameVOILUTSequence=WINDOW)
+FILES = {
+    "bare": ("MONOCHROME2", {}, STORED / 257),
+    "rescaled": ("MONOCHROME2", RESCALE, (2.0 * STORED - 1024) / 257),
+    "windowed": ("MONOCHROME2", RESCALE | WINDOW, WINDOWED),
+    "enhanced": ("MONOCHROME2", ENHANCED, WINDOWED),
+    "inverted": ("MONOCHROME1", {}, (4095 - STORED) / 257),
+    "inverted window": ("MONOCHROME1", RESCALE | WINDOW, 255 - WINDOWED),
+}
+
+
+@pytest.mark.parametrize(("photometric", "fields", "shown"), FILES.values(), ids=FILES)
+def test_a_file_is_read_as_a_viewer_shows_it_and_written_back(tmp_path, photometric, fields, shown):
+    write_dicom(tmp_path / "a.dcm", STORED, photometric, 12, **fields)
+    files = PictureFiles(tmp_path, ["a.dcm", "b.dcm"])
+    np.testing.assert_allclose(files.decode(0, 6, 8, 1)[..., 0], shown, atol=1e-3)
+    (tmp_path / "b.dcm").write_bytes(content := files.changed(0, np.ones((2, 2, 1), "f4")))
+    np.testing.assert_allclose(files.decode(1, 6, 8, 1)[2:4, :, 0], shown[2:4] + 1, atol=0.07)
+    old, new = pydicom.dcmread(tmp_path / "a.dcm"), pydicom.dcmread(io.BytesIO(content))
+    assert (new.PatientName, new.BitsStored) == (old.PatientName, 12)
+    assert new.SOPInstanceUID != old.SOPInstanceUID
+
+
+def test_colour_compression_and_frames(tmp_path):
+    colour = np.dstack([STORED // 16, STORED // 32, STORED // 64]).astype(np.uint8)
+    dataset = pydicom.dcmread(write_dicom(tmp_path / "a.dcm", colour, "RGB"))
+    dataset.compress(pydicom.uid.RLELossless)
+    dataset.save_as(tmp_path / "a.dcm")
+    np.testing.assert_array_equal(PictureFiles(tmp_path, ["a.dcm"]).decode(0, 6, 8, 3), colour)
+    write_dicom(tmp_path / "b.dcm", np.stack([STORED, STORED[::-1]]))
+    files = PictureFiles(tmp_path, ["b.dcm"])
+    with pytest.raises(UnbraidError, match="stack of 2 frames.*--stack max"):
+        files.require_flat(None)
+    largest = np.maximum(STORED, STORED[::-1])
+    np.testing.assert_allclose(257 * files.decode(0, 6, 8, 1, "max")[..., 0], largest, rtol=1e-5)
+
+
+def study(root, suffix=".dcm"):
+    x, y, style = bars(36)
+    for n, picture in enumerate(x):
+        fields = {"Manufacturer": f"Maker {style[n]}", "PatientID": f"hidden-{y[n]}-{n // 6}"}
+        fields |= {"InstitutionName": "Covert Clinic", "PatientAge": f"{n + 20:03}Y"}
+        write_dicom(
+            root / "abc"[y[n]] / f"{n:02}{suffix}", picture.astype(np.uint16) * 16, **fields
+        )
+    return root, style[np.argsort(y, kind="stable")]
+
+
+@pytest.mark.parametrize("form", ["folder", "no suffix", "zip", "table"])
+def test_a_header_field_can_be_the_site_the_subject_or_a_covariate(tmp_path, form):
+    root, style = study(tmp_path / "scans", "" if form == "no suffix" else ".DCM")
+    if form == "zip":
+        root = shutil.make_archive(str(root), "zip", root)
+    if form == "table":
+        rows = [
+            f"scans/{file.parent.name}/{file.name},{file.parent.name}"
+            for file in sorted(root.glob("*/*"))
+        ]
+        (root := tmp_path / "list.csv").write_text("\n".join(["file,label", *rows]))
+    options = ReadOptions(sites=("manufacturer",), subject="PatientID", covariates=("PatientAge",))
+    dataset = open_data(root, options)
+    assert dataset.styles.spelled().tolist() == [f"Maker {n}" for n in style] and dataset.has_sites
+    assert (dataset.labels.names, len(dataset.subjects.names)) == (("a", "b", "c"), 18)
+    assert dataset.covariates["PatientAge"][:2].tolist() == [20, 23]
+
+
+def test_no_other_field_reaches_the_run_or_the_report(tmp_path, cli):
+    root, _ = study(tmp_path / "scans")
+    told = cli("train", root, "--site", "Manufacturer", "--out", run := tmp_path / "run", *flags())
+    assert "--subject PatientID" in told.err
+    assert "Maker 1" in (run / "report.html").read_text()
+    written = [file.read_bytes() for file in run.iterdir()] + [told.err.encode()]
+    for file in run.glob("*.npz"):
+        written += [str(array.tolist()).encode() for array in np.load(file).values()]
+    assert not any(word in text for word in (b"Secret", b"hidden-", b"Covert") for text in written)
+    cli("harmonize", run, root, "--out", tmp_path / "even")
+    assert pydicom.dcmread(tmp_path / "even/a/00.dcm").pixel_array.shape == (12, 12)
+
+
+def test_mistakes_are_named(tmp_path, monkeypatch):
+    root, _ = study(tmp_path / "scans")
+    with pytest.raises(
+        UnbraidError, match="no DICOM field 'Manufactuer'. Did you mean 'Manufacturer'"
+    ):
+        open_data(root, ReadOptions(sites=("Manufactuer",)))
+    with pytest.raises(UnbraidError, match="No file has the DICOM field 'StationName'"):
+        open_data(root, ReadOptions(sites=("StationName",)))
+    write_dicom(root / "a/window.dcm", STORED, **WINDOW)
+    with pytest.warns(UnbraidWarning, match="a/00.dcm has no window, while other files have one"):
+        make_plan(open_data(root), {})
+    monkeypatch.setitem(sys.modules, "pydicom", None)
+    with pytest.raises(UnbraidError, match=r'^Reading DICOM needs pydicom.*"\.\[dicom\]"'):
+        make_plan(open_data(root), {"data.skip_unreadable": True})

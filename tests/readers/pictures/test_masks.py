@@ -1,0 +1,78 @@
+import pytest
+from made_up import write_pictures
+
+from unbraid import UnbraidWarning
+from unbraid.data.dataset import Part
+from unbraid.pipeline.sources import open_data
+from unbraid.readers.read_options import ReadOptions
+
+
+def spelled(column):
+    return column and column.spelled().tolist()
+
+
+@pytest.mark.parametrize(
+    ("pictures", "masks"),
+    [
+        (["ill/7.png", "well/8.png"], ["ill/7_mask.png", "ill/7_mask_1.png", "well/8_mask.png"]),
+        (["ill/a (1).jpg", "well/b.png"], ["ill/a (1)_Segmentation.png", "well/mask-b.tif"]),
+        (["ill/7_image.png", "well/8_image.png"], ["ill/7_label.png"]),
+        (["ill/images/7.png", "well/images/8.png"], ["ill/masks/7.png", "well/Lung Masks/x.png"]),
+        (["ill/7.png", "well/8.png"], ["ill/GT/7.png", "well/masks/8_mask.png"]),
+        (["images/ill/7.png", "images/well/8.png"], ["masks/ill/7.png"]),
+    ],
+)
+def test_masks_are_left_out_with_a_warning_and_a_way_to_keep_them(tmp_path, pictures, masks):
+    root = write_pictures(tmp_path / "set", pictures + masks)
+    with pytest.warns(UnbraidWarning, match=f"Left out {len(masks)} file.*masks.*--keep-masks"):
+        dataset = open_data(root)
+    assert (dataset.ids, spelled(dataset.labels), dataset.styles) == (
+        pictures,
+        ["ill", "well"],
+        None,
+    )
+    kept = open_data(root, ReadOptions(keep_masks=True), need_labels=False)
+    assert kept.ids == sorted(pictures + masks)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["mask/1.png", "no_mask/1.png"],
+        ["with_mask/1_with_mask.png", "without_mask/1.png"],
+        ["images/1.png", "videos/1.png"],
+        ["labels/1.png", "tickets/1.png"],
+    ],
+)
+def test_a_class_may_be_called_mask_or_images(tmp_path, names):
+    dataset = open_data(write_pictures(tmp_path / "set", names))
+    assert spelled(dataset.labels) == [name.split("/")[0] for name in names]
+    assert not dataset.warnings
+
+
+@pytest.mark.parametrize(
+    ("names", "styles", "parts"),
+    [
+        (["ink/images/cat/1.png", "oil/images/dog/1.png"], ["ink", "oil"], None),
+        (["ink/cat/imgs/1.png", "oil/dog/1.png"], ["ink", "oil"], None),
+        (["test/cat/images/1.png", "train/dog/images/1.png"], None, [Part.TEST, Part.TRAIN]),
+        (["ink/test/cat/1.png", "oil/train/dog/1.png"], ["ink", "oil"], [Part.TEST, Part.TRAIN]),
+        (["cat/test/1.png", "dog/train/1.png"], None, [Part.TEST, Part.TRAIN]),
+    ],
+)
+def test_the_classes_are_those_that_a_person_would_see(tmp_path, names, styles, parts):
+    dataset = open_data(write_pictures(tmp_path / "set", names))
+    assert (spelled(dataset.labels), spelled(dataset.styles)) == (["cat", "dog"], styles)
+    assert (None if dataset.parts is None else dataset.parts.tolist()) == parts
+
+
+def test_a_listed_mask_is_no_partner_of_its_picture(tmp_path):
+    write_pictures(tmp_path, ["1.png", "2.png", "m1.png", "m2.png"])
+    (tmp_path / "a.csv").write_text("image,mask_path,label\n1.png,m1.png,a\n2.png,m2.png,b\n")
+    with pytest.warns(UnbraidWarning, match="'mask_path' as masks"):
+        dataset = open_data(tmp_path / "a.csv")
+    assert (dataset.ids, dataset.pairs, spelled(dataset.labels)) == (
+        ["1.png", "2.png"],
+        None,
+        ["a", "b"],
+    )
