@@ -21,6 +21,7 @@ nav:
   - Reference:
       - Commands and settings: commands.md
       - Data: data.md
+      - Microscopy, DICOM and omics: scientific-files.md
       - Runs and studies: runs.md
       - Python API: api.md
   - Measurements:

@@ -74,6 +74,11 @@ def fit_in(folder: RunFolder, plan: Plan, resume: bool) -> Run:
     if folder.stage == "finished":
         log.info(f"{folder.path} has already finished training")
         return folder.load()
+    if plan.format.shape != data.format.shape:  # an earlier release read it differently
+        raise UnbraidError(
+            f"{folder.path} was started on other features or channels than this data now gives. "
+            "Name the same columns with --input, or pass --overwrite to start again."
+        )
     return fit(plan, lambda: folder.checkpoint)
 
 

@@ -14,6 +14,7 @@ _SUBJECT_NAME = re.compile(
     r"(?i)(patient|subject|subj|participant|person|donor|animal|mouse|speaker|pid|ptid)s?"
     r"([\W_]?(name|code|key))?"
 )
+_FRACTION = re.compile(r"-?\d*[.,]\d+").fullmatch
 _MIN_SUBJECTS, _MIN_UNNAMED_SUBJECTS = 5, 20
 _SEARCHED_ROWS, _SEARCHED_COLUMNS = 20_000, 200
 
@@ -26,13 +27,15 @@ def warn_of_subjects(table: Table, labels: Categories, known: Collection[str]) -
         named = is_id_name(name) or bool(_SUBJECT_NAME.fullmatch(name))
         if name in known or not (named or place < _SEARCHED_COLUMNS):
             continue
+        if not named and any(map(_FRACTION, words(table.columns[name][:50]))):
+            continue
         spelled = np.array([cell[:100] for cell in words(table.columns[name][:_SEARCHED_ROWS])])
         values, subject = np.unique(spelled[filled := spelled != ""], return_inverse=True)
         repeats = len(subject) - len(values)
         if named:
             likely = len(values) >= _MIN_SUBJECTS and repeats >= 0.05 * len(subject)
         else:
-            whole = not any(re.fullmatch(r"-?\d*[.,]\d+", value) for value in values[:50])
+            whole = not any(map(_FRACTION, values[:50]))
             one_label = len(set(zip(subject, y[filled], strict=True))) == len(values)
             many = len(values) >= _MIN_UNNAMED_SUBJECTS and repeats >= len(values)
             likely = whole and one_label and many
