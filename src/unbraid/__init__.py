@@ -11,10 +11,12 @@ if TYPE_CHECKING:
     from unbraid.analysis import AuditResult, audit, compare
     from unbraid.estimator import Codes, Disentangler, DisentanglerRegressor, Harmonizer, load
     from unbraid.methods.registry import register
+    from unbraid.pipeline.data_file import DataFile
 
 __all__ = [
     "AuditResult",
     "Codes",
+    "DataFile",
     "Disentangler",
     "DisentanglerRegressor",
     "Harmonizer",
@@ -37,7 +39,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"unbraid.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'unbraid' has no attribute {name!r}")
-    homes = dict.fromkeys(("AuditResult", "audit", "compare"), "analysis") | {"register": "methods"}
+    homes = dict.fromkeys(("AuditResult", "audit", "compare"), "analysis")
+    homes |= {"register": "methods", "DataFile": "pipeline.data_file"}
     return getattr(import_module(f"unbraid.{homes.get(name, 'estimator')}"), name)
 
 

@@ -293,7 +293,7 @@ def test_list(cli):
     [
         ("train styled-mnst --out {new}", "Did you mean 'styled-mnist'"),
         ("train {data} --out {new} --set oops", "KEY=VALUE"),
-        ("train {data} --out {new} --label y", "not one"),
+        ("train {data} --out {new} --label y", "is no table"),
         ("train {data} --out {new} --config {data}/none.toml", "Cannot read"),
         ("train {data} --out {new} --resume --overwrite", "only one"),
         ("evaluate {new}", "not a run"),

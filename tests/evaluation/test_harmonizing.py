@@ -48,6 +48,7 @@ def test_other_rows_get_what_the_transformer_gives(run, cli, tmp_path, method, t
     said = cli("harmonize", run, tmp_path / "new.csv", "--out", tmp_path / "out.csv", *more).out
     out = pandas.read_csv(tmp_path / "out.csv")
     np.testing.assert_allclose(out[REGIONS], expected(new, method, to), atol=1e-9)
+    new = pandas.read_parquet(tmp_path / "new.parquet").reset_index()
     pandas.testing.assert_frame_equal(out.drop(columns=REGIONS), new.drop(columns=REGIONS))
     assert "75 samples that the run was not fitted to" in said and "R² for age" in said
     page = (tmp_path / "out.html").read_text(encoding="utf-8")

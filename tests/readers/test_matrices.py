@@ -15,9 +15,10 @@ from made_up import expression, flags
 
 import unbraid
 from unbraid import UnbraidError, UnbraidWarning
+from unbraid.data.table import InputSpec
 from unbraid.evaluation.anndata_files import write_anndata
 from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.sources import open_data
+from unbraid.pipeline.sources import data_blocks, open_data
 from unbraid.readers import h5ad, tables
 from unbraid.readers.read_options import ReadOptions
 
@@ -103,6 +104,60 @@ def test_a_turned_table_may_hold_its_own_labels(tmp_path):
     dataset = open_data(tmp_path / "a.csv", ReadOptions(samples_in="columns"))
     assert dataset.labels.spelled().tolist() == list(SHEET.status)
     np.testing.assert_array_equal(values(dataset), COUNTS)
+
+
+GENES = COUNTS.T.rename_axis("gene")
+WRITERS = {
+    "a.parquet": lambda path: GENES.to_parquet(path),
+    "b.parquet": lambda path: COUNTS.T.to_parquet(path),
+    "c.parquet": lambda path: COUNTS.to_parquet(path),
+    "last.csv": lambda path: GENES.assign(gene=GENES.index).to_csv(path, index=False),
+    "indexed.csv": lambda path: GENES.reset_index().to_csv(path),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_the_names_of_the_features_are_found_wherever_they_are(tmp_path, name):
+    WRITERS[name](tmp_path / name)
+    dataset = opened(tmp_path, None, name=name)
+    assert (list(dataset.samples.table.columns), dataset.warnings) == (list(COUNTS), ())
+    np.testing.assert_array_equal(values(dataset), COUNTS)
+
+
+def test_a_matrix_without_names_and_a_column_that_both_files_have(tmp_path):
+    GENES.to_csv(tmp_path / "a.csv", index=False)
+    with pytest.warns(UnbraidWarning, match="No column names the features"):
+        np.testing.assert_array_equal(values(opened(tmp_path, None, name="a.csv")), COUNTS)
+    both = COUNTS.assign(age=np.arange(40))
+    np.testing.assert_array_equal(
+        values(opened(tmp_path, both.T, SHEET.assign(age=np.arange(40.0)))), both
+    )
+    with pytest.raises(UnbraidError, match="both have 'age', with other values"):
+        opened(tmp_path, both, SHEET.assign(age=7))
+
+
+def test_a_runs_features_are_found_past_the_first_block(tmp_path, monkeypatch):
+    tall = pandas.DataFrame(np.arange(900).reshape(300, 3), [f"g{n}" for n in range(300)], [*"abc"])
+    tall.to_csv(tmp_path / "a.csv")
+    monkeypatch.setattr(tables, "_BLOCK_CELLS", 1)
+    (block,) = data_blocks(tmp_path / "a.csv", expected=InputSpec("features", features=("g299",)))
+    assert block.samples.numbers("g299").tolist() == [897, 898, 899]
+
+
+def test_tables_that_only_resemble_those_of_r_or_of_genes(tmp_path):
+    def opened(*lines):
+        (tmp_path / "a.txt").write_text("\n".join(lines))
+        return open_data(tmp_path / "a.txt")
+
+    titled = opened("Exported\t2020", "x\t2019\t2020", *(f"r{n}\t{n}.5\t7" for n in range(20)))
+    assert (len(titled), list(titled.samples.table.columns)) == (20, ["x", "2019", "2020"])
+    assert opened("text", *(f"Order {n}" for n in range(20))).samples.texts[3] == "Order 3"
+    assert len(opened("probe,a,b", *(f"{n}.5,1,{n}" for n in range(20)))) == 20
+    assert len(opened("name,sample_0,sample_1", *(f"r{n},1.5,{n}" for n in range(20)))) == 20
+    unquoted = opened(
+        "town kind label size", *(f"{n} Ås big {'ab'[n % 2]} {n}.5" for n in range(20))
+    )
+    assert unquoted.labels.names == ("a", "b")
 
 
 def test_a_join_in_doubt_is_refused(tmp_path):

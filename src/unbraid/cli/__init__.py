@@ -77,6 +77,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     notes, level = _Notes(), log.level
     log.addHandler(notes)
+    logging.getLogger("tifffile").addHandler(quiet := logging.NullHandler())  # a line for each file
     log.setLevel(logging.INFO)
     try:
         with warnings.catch_warnings(action="always", category=UnbraidWarning):
@@ -87,4 +88,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(2)
     finally:
         log.removeHandler(notes)
+        logging.getLogger("tifffile").removeHandler(quiet)
         log.setLevel(level)

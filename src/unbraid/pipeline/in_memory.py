@@ -15,6 +15,7 @@ from unbraid.data.dataset import Categories, Dataset, Pairs
 from unbraid.data.records import Records
 from unbraid.data.table import InputSpec
 from unbraid.data.texts import Texts
+from unbraid.pipeline.data_file import DataFile
 from unbraid.pipeline.sources import is_literal, noting_warnings, open_data
 from unbraid.readers import arrays
 from unbraid.readers.columns.contents import contents
@@ -25,7 +26,7 @@ from unbraid.readers.h5ad import OBS_NAMES, anndata_blocks
 from unbraid.readers.pictures.everyday import as_arrays
 from unbraid.readers.pictures.listings import lists_pictures
 from unbraid.readers.pictures.picture_files import PictureFiles
-from unbraid.readers.tables import MAX_BYTES
+from unbraid.readers.tables import MAX_BYTES, is_table
 
 
 @noting_warnings
@@ -45,9 +46,8 @@ def dataset_from(
     if sites is not None and styles is not None:
         raise UnbraidError("sites= is groups= that training may see. Pass only one of them.")
     x = [x] if isinstance(x, str) and is_literal(x, expected) else x
-    if isinstance(x, str | os.PathLike):
-        name = x if isinstance(x, str) else Path(x)
-        dataset = open_data(name, need_labels=need_labels and y is None, expected=expected)
+    if isinstance(x, str | os.PathLike | DataFile):
+        dataset = _of_file(x if isinstance(x, DataFile) else DataFile(x), y, need_labels, expected)
     elif isinstance(x, torch.utils.data.Dataset):
         items, *columns = _unpacked(x)
         dataset = arrays.described(_of_samples(items, expected).samples, "a Dataset", *columns)
@@ -59,13 +59,20 @@ def dataset_from(
     known = arrays.described(dataset.samples, y=y, style=styles, factors=factors, subjects=subjects)
     given: Any = {key: getattr(known, key) for key in ("labels", "styles", "factors", "subjects")}
     dataset = replace(dataset, **{key: column for key, column in given.items() if column})
-    dataset = replace(dataset, has_sites=sites is not None)
+    dataset = replace(dataset, has_sites=dataset.has_sites if styles is None else sites is not None)
     if covariates is not None:
         dataset = replace(dataset, covariates=covariates_from(covariates, len(dataset)))
     dataset = dataset if expected else _without_answers(dataset)
     if known.labels and isinstance(dataset.samples, Records) and not (expected or known.subjects):
         dataset = replace(dataset, leak=warn_of_subjects(dataset.samples.table, known.labels, ()))
     return dataset if pairs is None else _with_pairs(dataset, pairs)
+
+
+def _of_file(file: DataFile, y: Any, need_labels: bool, expected: InputSpec | None) -> Dataset:
+    name, options = file.path if isinstance(file.path, str) else Path(file.path), file.options
+    if y is not None and is_table(Path(name)) and not options.sample_sheet:  # y is one for each row
+        options = replace(options, samples_in=options.samples_in or "rows")
+    return open_data(name, options, need_labels and y is None, expected)
 
 
 def as_one_column(sites: Any, count: int) -> Any:

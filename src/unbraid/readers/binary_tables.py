@@ -67,8 +67,10 @@ def _spelled(cell: Any) -> str:
     return cell_of(cell.date() if at_midnight else cell)
 
 
-def parquet_blocks(path: Path, max_bytes: int | None) -> Iterator[dict[str, Cells]]:
-    """With `max_bytes`, the whole file as one block."""
+def parquet_blocks(
+    path: Path, max_bytes: int | None, index: str = ""
+) -> Iterator[dict[str, Cells]]:
+    """With `max_bytes`, as one block. An unnamed index of pandas is kept only as `index`."""
     import pyarrow.parquet
 
     with readable(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
@@ -81,6 +83,8 @@ def parquet_blocks(path: Path, max_bytes: int | None) -> Iterator[dict[str, Cell
             for name, column in zip(names, block.columns, strict=True):
                 if not name.startswith("__index_level_"):
                     columns |= _parquet_columns(name.strip(), column)
+                elif index and name == "__index_level_0__":
+                    columns = _parquet_columns(index, column) | columns
             yield columns
 
 

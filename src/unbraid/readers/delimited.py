@@ -20,8 +20,7 @@ from unbraid.readers.text_files import lines_of
 _SEPARATORS = ",;\t|"
 _ONE_COLUMN = "\x1f"  # no file holds it, so a comma is only a comma
 _STRAY_QUOTE = re.compile(r'(^|\t)"(?!([^"\t]|"")*"(\t|\r?$))')
-_FIELD = re.compile(r'"[^"]*"(?= |$)|[^ ]+')
-_PLAIN_FIELD = re.compile(r'"[^"]*"|[-+]?\d*[.,]?\d+([eE][-+]?\d+)?|NA|TRUE|FALSE')
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?|NA").fullmatch
 _PARSED_CELLS, _MIN_PARSED_ROWS = 500_000, 250
 
 
@@ -123,9 +122,9 @@ def _separator(lines: list[str], names: Collection[str]) -> str:
     found = {candidate: _regularity(lines, candidate) for candidate in _SEPARATORS}
     separator = max(found, key=found.__getitem__)
     (share, width), top = found[separator], lines[0].rstrip("\r\n") if lines else ""
-    if (not width or separator not in top or top.startswith('"')) and _has_spaces(lines):
-        return " "
     named = top.strip(' "').casefold() in {name.casefold() for name in names}
+    if not named and (separator not in top or top.startswith('"')) and _has_spaces(lines):
+        return " "
     if not width or named or (separator not in top and len(lines) > 20 and share < 0.75):
         return _ONE_COLUMN
     return separator
@@ -137,13 +136,16 @@ def _doubling_quotes(line: str) -> str:
 
 
 def _has_spaces(lines: list[str]) -> bool:
-    """Rows of equal width, mostly of numbers or quoted words, as R's write.table makes them."""
+    """Rows of equal width with quoted words or a column of numbers, as R's write.table makes."""
     body = [_doubling_quotes(line.strip()) for line in lines[1:] if line.strip()]
     share, width = _regularity(body, " ")
     if share < 1 or not set(_widths([lines[0].strip()], " ")) <= {width - 1, width}:
         return False
-    cells = [cell for line in body[:20] for cell in _FIELD.findall(line)]
-    return 2 * sum(bool(_PLAIN_FIELD.fullmatch(cell)) for cell in cells) >= len(cells)
+    if lines[0].startswith('"'):
+        return bool(re.fullmatch(r'"[^"]*"( +"[^"]*")+', lines[0].strip()))
+    # Two words may be a name, such as "iPhone 12".
+    columns = zip(*(line.split() for line in body[:20]), strict=False)
+    return len(lines[0].split()) > 2 and any(all(map(_NUMBER, cells)) for cells in columns)
 
 
 def _widths(lines: list[str], separator: str, quoting: Any = csv.QUOTE_MINIMAL) -> Counter[int]:

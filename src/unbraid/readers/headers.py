@@ -53,9 +53,10 @@ def header_and_body(
         return [], rows
     questions = _question_rows(first, path) if options.skip_rows != 0 else 0
     # R's header is narrower than the rows, as a title is, but numbers follow it at once.
-    of_r = _lacks_row_names(first[0], first[1:], bare_commas) and _are_numbers(first[1]).any()
-    is_first = options.skip_rows is not None or questions or (of_r and len(first[0]) > 1)
-    start = 0 if is_first else _header_place(first, path)
+    bare_commas &= options.id != ROW_NAMES
+    of_r = len(first[0]) > 1 and _lacks_row_names(first[0], first[1:], bare_commas)
+    of_r = of_r and any(_are_numbers(first[1])) and not _reads_as_names(first[1], first[2:])
+    start = 0 if options.skip_rows is not None or questions or of_r else _header_place(first, path)
     header = first[start]
     if _lacks_row_names(header, first[start + 1 :], bare_commas):
         header = [ROW_NAMES, *header]
@@ -117,8 +118,11 @@ def _lacks_row_names(header: Row, body: list[Row], bare_commas: bool) -> bool:
         return False
     if len({row[0] for row in body}) < len(body) or not any(row[-1] for row in body):
         return False
-    # A comma within a cell gives one field more too. R's numbers have a decimal point.
-    return not bare_commas or any("." in row[-1] and _are_numbers(row[-1:])[0] for row in body)
+    # A comma within a cell gives one field more too. But R counts its rows, or writes a point.
+    counted = [row[0] for row in body] == [str(number + 1) for number in range(len(body))]
+    counted = counted and not all(row[-1].isdecimal() for row in body)
+    pointed = any("." in row[-1] and _are_numbers(row[-1:])[0] for row in body)
+    return not bare_commas or counted or pointed
 
 
 def _shown(row: Row) -> str:

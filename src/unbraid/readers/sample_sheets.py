@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
-from unbraid.data.table import Cells, NumberParser, Table
-from unbraid.readers.headers import told_apart
+from unbraid.data.table import Cells, NumberParser, Table, words
+from unbraid.readers.numbers import any_values
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import UNNAMED, is_table, table_blocks
 
-_FIRST_COLUMNS = 3  # in which a matrix may name its rows
+_FIRST_COLUMNS = 3  # in which a matrix may name its rows; Parquet's index comes last
 _SEARCHED_COLUMNS = 200
 
 
@@ -43,12 +43,16 @@ def find_keys(matrix: Table, sheet: Table, options: ReadOptions) -> Keys:
     asked, own = sheet.find(options.id or ""), matrix.find(options.id or "") or matrix.row_names
     of_sheet = [asked] if asked else list(islice(sheet.columns, _SEARCHED_COLUMNS))
     shared = [name for name in map(matrix.find, of_sheet) if name]
-    of_matrix = [own] if own else [*islice(matrix.columns, _FIRST_COLUMNS), *shared]
+    of_matrix = (
+        [own]
+        if own
+        else [*islice(matrix.columns, _FIRST_COLUMNS), *[*matrix.columns][-1:], *shared]
+    )
     lists: dict[str | None, list[str]] = {}
     if options.samples_in != "columns":
         lists |= {name: matrix.words(name) for name in of_matrix}
     if options.samples_in != "rows" and not matrix.is_matrix:
-        lists[None] = list(matrix.columns)[1:]
+        lists[None] = [name for name in matrix.columns if UNNAMED not in name]
     ranks, joins = {}, {}
     for keys in (Keys(key, name) for key in lists for name in of_sheet):
         names, described = lists[keys.in_matrix], sheet.words(keys.in_sheet)
@@ -94,7 +98,13 @@ def _rows(names: Sequence[str], described: Sequence[str]) -> list[int]:
     return [row_of.get(name, by_r.get(name, -1)) for name in names]
 
 
-def joined(matrix: Table, sheet: Table, keys: Keys) -> Table:
+def described_in(names: list[str], sheet: Table, keys: Keys) -> set[str]:
+    """Those of the names that the sheet has a row for."""
+    rows = _rows(names, sheet.words(keys.in_sheet))
+    return {name for name, row in zip(names, rows, strict=True) if row >= 0}
+
+
+def joined(matrix: Table, sheet: Table, keys: Keys, ignored: Collection[str] = ()) -> Table:
     """The matrix, with samples in its rows, and the sheet's columns beside it as annotations."""
     key = keys.in_matrix or matrix.row_names or ""
     names, described = matrix.words(key), sheet.words(keys.in_sheet)
@@ -104,36 +114,50 @@ def joined(matrix: Table, sheet: Table, keys: Keys) -> Table:
         raise UnbraidError(
             f"The sample sheet has several rows for {some_of(twice)}. Keep one each."
         )
-    log.info(
-        f"Joined {(rows >= 0).sum():,} samples to {_called(keys.in_sheet)} of the sample sheet"
+    log.info(f"Joined {(rows >= 0).sum():,} samples to {_called(keys.in_sheet)} of the sheet")
+    _warn_of_unmatched(
+        names,
+        [name for name in described if name not in ignored],
+        {n: described[r] for n, r in zip(names, rows, strict=True) if r >= 0},
     )
-    pairs = zip(names, rows.tolist(), strict=True)
-    if respelled := [
-        (name, described[row]) for name, row in pairs if row >= 0 and described[row] != name
-    ]:
-        warn(
-            f"Names as R changes them are matched to the sheet's, such as {respelled[0][0]!r} to "
-            f"{respelled[0][1]!r}."
-        )
-    if lacking := dict.fromkeys(name for name, row in zip(names, rows, strict=True) if row < 0):
-        warn(f"The sample sheet has no row for {some_of(lacking)}, so nothing is known of them.")
-    if absent := [name for name in described if name and name not in used]:
-        warn(f"The matrix lacks {some_of(absent)} of the sample sheet, which are passed over.")
     added = {name: _taken(sheet, name, rows) for name in sheet.columns if UNNAMED not in name}
     added.pop(keys.in_sheet, None)
     id_name = key if UNNAMED in keys.in_sheet else keys.in_sheet
-    rest = {
-        n: cells for n, cells in matrix.columns.items() if n != key and n not in matrix.annotations
-    }
-    known = {n: matrix.columns[n] for n in matrix.columns if n in matrix.annotations} | added
-    known |= {id_name: names}
-    # In a table that is no bare matrix, a column of both files says the same in each.
-    rest = rest if matrix.is_matrix else {n: cells for n, cells in rest.items() if n not in known}
-    columns = known | dict(zip(told_apart(list(rest), set(known)), rest.values(), strict=True))
+    own = {name: cells for name, cells in matrix.columns.items() if name != key}
+    for name in (added.keys() & own.keys()) - matrix.annotations:
+        _require_same(name, added.pop(name), own[name], rows >= 0)
+    columns = (
+        {id_name: names}
+        | added
+        | {n: cells for n, cells in own.items() if n not in added and n != id_name}
+    )
+    known = {id_name, *added, *matrix.annotations.intersection(columns)}
     numbers = _Parsers(matrix.numbers, sheet.numbers, frozenset(added), matrix.numbers.separator)
     return replace(
         matrix, columns=columns, numbers=numbers, annotations=frozenset(known), row_names=id_name
     )
+
+
+def _warn_of_unmatched(names: list[str], described: list[str], matches: dict[str, str]) -> None:
+    for name in [name for name, match in matches.items() if match != name][:1]:
+        warn(
+            f"Names as R changes them are matched to the sheet's, as {name!r} to {matches[name]!r}."
+        )
+    if lacking := dict.fromkeys(name for name in names if name not in matches):
+        warn(f"The sample sheet has no row for {some_of(lacking)}, so nothing is known of them.")
+    used = {"", *matches.values()}
+    if absent := [name for name in described if name not in used]:
+        warn(f"The matrix lacks {some_of(absent)} of the sample sheet, which are passed over.")
+
+
+def _require_same(name: str, of_sheet: Cells, of_matrix: Cells, joined: np.ndarray) -> None:
+    a, b = words(of_sheet), words(of_matrix)
+    same = (np.array(a) == np.array(b)) | (any_values(a) == any_values(b))
+    if not same[joined].all():
+        raise UnbraidError(
+            f"The matrix and the sample sheet both have {name!r}, with other values. Rename it in "
+            "one."
+        )
 
 
 def _taken(sheet: Table, name: str, rows: np.ndarray) -> Cells:

@@ -17,7 +17,7 @@ from unbraid.data.table import Holds, InputSpec, Table, matching
 from unbraid.data.texts import Texts
 from unbraid.readers.arrays import as_changes
 from unbraid.readers.columns.contents import TEXT_NAMES, are_partners, contents
-from unbraid.readers.columns.own_columns import dicom_columns
+from unbraid.readers.columns.own_columns import dicom_columns, with_dicom_leak
 from unbraid.readers.columns.roles import find_roles, named_in, told, with_roles
 from unbraid.readers.columns.subjects import warn_of_subjects
 from unbraid.readers.headers import without_ends
@@ -106,6 +106,7 @@ def _dataset(
     if dataset.labels and not (dataset.subjects or expected):
         known_columns = taken - {roles.get("id")} | set(columns * (holds != "features"))
         dataset = replace(dataset, leak=warn_of_subjects(table, dataset.labels, known_columns))
+        dataset = dataset if dataset.leak else with_dicom_leak(dataset)
     return holds, dataset
 
 

@@ -57,7 +57,7 @@ def table_blocks(
         return
     if suffix == ".parquet":
         options.refuse_file_options(path, but=("decimal",))
-        blocks = binary_tables.parquet_blocks(path, max_bytes)
+        blocks = binary_tables.parquet_blocks(path, max_bytes, f"{UNNAMED}0" * unnamed)
     elif suffix in (".xlsx", ".xlsm"):
         options.refuse_file_options(path, but=("decimal", "skip_rows", "skip_footer"))
         blocks = _blocks(partial(_sheet_rows, path, options), path, options, whole, unnamed)
@@ -156,7 +156,8 @@ def _blocks(
                 raise UnbraidError(
                     f"In {path}, the row that starts {some_of(row, 3)} has more cells than the "
                     "header. Put quotation marks around cells that hold the separator, or say how "
-                    "the file is laid out with --sep, --skip-rows or --skip-footer."
+                    "the file is laid out with --sep, --skip-rows or --skip-footer. If the header "
+                    "lacks the first column, as R writes it, pass --id row.names."
                 )
         columns = zip_longest(header, *block, fillvalue="")
         yield {

@@ -58,6 +58,32 @@ def test_a_split_in_doubt_is_refused_with_the_flags_that_settle_it(tmp_path, val
     assert "split" in planned(tmp_path, table, split="none").format.features
 
 
+def test_thirds_are_parts_and_other_even_folds_are_not(tmp_path):
+    held = planned(tmp_path, TABLE.assign(split=np.arange(120) % 3)).split.held_out
+    assert held.tolist() == list(range(2, 120, 3))
+    with pytest.warns(UnbraidWarning, match="may hold folds.*--split split=4"):
+        assert len(planned(tmp_path, TABLE.assign(split=np.arange(120) % 5)).split.train) == 96
+    assert (
+        "partition" in planned(tmp_path, TABLE.assign(partition=np.arange(120) % 4)).format.features
+    )
+
+
+def test_features_that_only_sound_like_bookkeeping_stay(tmp_path):
+    names = ("url_length", "URL_entropy", "filename_length", "group_number", "Parent_Age", "Status")
+    table = TABLE[["label"]].assign(**dict.fromkeys(names, TABLE.weight))
+    assert planned(tmp_path, table).format.features == names
+
+
+def test_a_python_program_gives_the_flags_with_a_data_file(tmp_path):
+    path = written(tmp_path, TABLE.assign(fold=np.arange(120) % 4))
+    data = unbraid.DataFile(path, site=["site", "smoker"], ignore="c*", split="fold=1")
+    run = unbraid.Disentangler(steps=4).fit(data).run_
+    assert run.data.format.features == ("marker", "weight", "blood") and run.groups.from_styles
+    assert (len(run.group_names), run.split.held_out.tolist()) == (4, list(range(1, 120, 4)))
+    with pytest.raises(UnbraidError, match="no flag 'ignor'. Did you mean 'ignore'"):
+        unbraid.DataFile(path, ignor="cost")
+
+
 def test_a_measurement_may_be_called_split_and_rows_may_lack_a_part(tmp_path):
     assert "split" in planned(tmp_path, TABLE.assign(split=TABLE.weight / 7)).format.features
     table = TABLE.assign(part=np.array(["train", "", "test"])[PARTS])

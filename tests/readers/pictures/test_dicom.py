@@ -32,6 +32,7 @@ ENHANCED = groups(PixelValueTransformationSequence=RESCALE, FrameVOILUTSequence=
 FILES = {
     "bare": ("MONOCHROME2", {}, STORED / 257),
     "rescaled": ("MONOCHROME2", RESCALE, (2.0 * STORED - 1024) / 257),
+    "empty rescale": ("MONOCHROME2", dict.fromkeys(RESCALE), STORED / 257),
     "windowed": ("MONOCHROME2", RESCALE | WINDOW, WINDOWED),
     "enhanced": ("MONOCHROME2", ENHANCED, WINDOWED),
     "inverted": ("MONOCHROME1", {}, (4095 - STORED) / 257),
@@ -91,6 +92,7 @@ def test_a_header_field_can_be_the_site_the_subject_or_a_covariate(tmp_path, for
     dataset = open_data(root, options)
     assert dataset.styles.spelled().tolist() == [f"Maker {n}" for n in style] and dataset.has_sites
     assert (dataset.labels.names, len(dataset.subjects.names)) == (("a", "b", "c"), 18)
+    assert "--subject PatientID" in open_data(root).leak
     assert dataset.covariates["PatientAge"][:2].tolist() == [20, 23]
 
 
@@ -107,6 +109,13 @@ def test_no_other_field_reaches_the_run_or_the_report(tmp_path, cli):
     assert pydicom.dcmread(tmp_path / "even/a/00.dcm").pixel_array.shape == (12, 12)
 
 
+def test_a_damaged_field_is_not_quoted(tmp_path):
+    path = write_dicom(tmp_path / "a.dcm", STORED, WindowCenter="123456", WindowWidth=9)
+    path.write_bytes(path.read_bytes().replace(b"123456", b"Secret"))
+    with pytest.raises(UnbraidError, match=r"^a.dcm cannot be decoded \(its header is damaged\)$"):
+        PictureFiles(tmp_path, ["a.dcm"]).decode(0, 6, 8, 1)
+
+
 def test_mistakes_are_named(tmp_path, monkeypatch):
     root, _ = study(tmp_path / "scans")
     with pytest.raises(
@@ -116,7 +125,7 @@ def test_mistakes_are_named(tmp_path, monkeypatch):
     with pytest.raises(UnbraidError, match="No file has the DICOM field 'StationName'"):
         open_data(root, ReadOptions(sites=("StationName",)))
     write_dicom(root / "a/window.dcm", STORED, **WINDOW)
-    with pytest.warns(UnbraidWarning, match="a/00.dcm has no window, while other files have one"):
+    with pytest.warns(UnbraidWarning, match="a/00.dcm has no window, so its brightness"):
         make_plan(open_data(root), {})
     monkeypatch.setitem(sys.modules, "pydicom", None)
     with pytest.raises(UnbraidError, match=r'^Reading DICOM needs pydicom.*"\.\[dicom\]"'):

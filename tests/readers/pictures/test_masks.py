@@ -19,6 +19,9 @@ def spelled(column):
         (["ill/7_image.png", "well/8_image.png"], ["ill/7_label.png"]),
         (["ill/images/7.png", "well/images/8.png"], ["ill/masks/7.png", "well/Lung Masks/x.png"]),
         (["ill/7.png", "well/8.png"], ["ill/GT/7.png", "well/masks/8_mask.png"]),
+        (["ill/frames/7.png", "well/frames/8.png"], ["ill/masks/7.png", "well/masks/8.png"]),
+        (["a_images/ill/7.png", "a_images/well/8.png"], ["a_masks/ill/7.png"]),
+        (["ill/7.png", "well/8.png"], ["ill/7_lesion_mask.png", "well/8Mask.png"]),
         (["images/ill/7.png", "images/well/8.png"], ["masks/ill/7.png"]),
     ],
 )
@@ -42,6 +45,8 @@ def test_masks_are_left_out_with_a_warning_and_a_way_to_keep_them(tmp_path, pict
         ["with_mask/1_with_mask.png", "without_mask/1.png"],
         ["images/1.png", "videos/1.png"],
         ["labels/1.png", "tickets/1.png"],
+        ["annotation/a.png", "photo/b.png", "scan/c.png"],
+        ["mask/1.png", "plain/1.png"],
     ],
 )
 def test_a_class_may_be_called_mask_or_images(tmp_path, names):
@@ -64,6 +69,17 @@ def test_the_classes_are_those_that_a_person_would_see(tmp_path, names, styles, 
     dataset = open_data(write_pictures(tmp_path / "set", names))
     assert (spelled(dataset.labels), spelled(dataset.styles)) == (["cat", "dog"], styles)
     assert (None if dataset.parts is None else dataset.parts.tolist()) == parts
+
+
+@pytest.mark.parametrize("classes", [("test", "valid"), ("raw", "ripe")])
+def test_classes_under_sites_that_sound_like_parts_or_pictures(tmp_path, classes):
+    names = [f"a/{classes[0]}/1.png", f"a/{classes[1]}/1.png", f"b/{classes[0]}/1.png"]
+    dataset = open_data(write_pictures(tmp_path / "set", names))
+    assert (dataset.labels.names, dataset.styles.names, dataset.parts) == (
+        classes,
+        ("a", "b"),
+        None,
+    )
 
 
 def test_a_listed_mask_is_no_partner_of_its_picture(tmp_path):

@@ -1,5 +1,7 @@
 """Pictures keep their channels and their depth."""
 
+import io
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -154,6 +156,37 @@ def test_depth_time_and_bare_pages_are_a_message(tmp_path, axes, called):
     ):
         planned(tmp_path)
     assert planned(tmp_path, **{"data.stack": "channels"})[1].shape == (2, 5, 6, 8)
+
+
+def test_a_stack_is_written_back_with_its_lookup_table_and_labels(tmp_path):
+    table, about = (
+        np.arange(768).reshape(3, 256).astype(np.uint16),
+        {"axes": "ZYX", "Labels": [*"abc"]},
+    )
+    tifffile.imwrite(
+        tmp_path / "a.tif", PLANES[:3].astype("u1"), imagej=True, colormap=table, metadata=about
+    )
+    content = PictureFiles(tmp_path, ["a.tif"]).changed(0, np.ones((2, 2, 1), "f4"), "max")
+    with tifffile.TiffFile(io.BytesIO(content)) as tiff:
+        assert (tiff.series[0].axes, tiff.imagej_metadata["Labels"]) == ("ZYX", [*"abc"])
+        np.testing.assert_array_equal(tiff.pages[0].colormap, table)
+        np.testing.assert_array_equal(tiff.asarray(), PLANES[:3] + 1)
+
+
+def test_padding_is_no_channel_and_a_model_of_rgb_believes_the_mark_of_alpha(tmp_path):
+    colours = DIM[..., :3].astype(np.uint8)
+    Image.fromarray(colours).convert("RGBX").save(tmp_path / "a.tif")
+    np.testing.assert_array_equal(decoded(tmp_path / "a.tif"), colours)
+    tifffile.imwrite(tmp_path / "b.tif", np.dstack([colours, np.full((6, 8), 51, np.uint8)]))
+    shown = PictureFiles(tmp_path, ["b.tif"]).decode(0, 6, 8, 3)
+    np.testing.assert_allclose(shown, 0.2 * colours + 0.8 * 255, rtol=1e-5)
+
+
+def test_one_stain_is_not_copied_into_three(tmp_path):
+    for name, planes in (("a", PLANES[:3]), ("b", PLANES[:3]), ("c", PLANES[0])):
+        tifffile.imwrite(tmp_path / f"{name}.tif", planes, imagej=True)
+    with pytest.raises(UnbraidError, match="c.tif has one channel, and other files have three"):
+        planned(tmp_path)
 
 
 def test_a_preview_is_no_page_of_a_stack(tmp_path):

@@ -124,8 +124,9 @@ class PictureFormat(Format):
     def check(self, samples: Any) -> None:
         if isinstance(samples, PictureFiles):
             few = PictureFiles(samples.root, samples[at_most(np.arange(len(samples)), 16)])
-            few.require_flat(self.stack, "The run was trained on flat ones. Train it with")
-            self._check_channels(few.survey.channels_with(self.stack))
+            if not (few.survey.marks_alpha and self.channels in (1, 3)):
+                few.require_flat(self.stack, "The run was trained on flat ones. Train it with")
+                self._check_channels(few.survey.channels_with(self.stack))
             size = self.height, self.width, self.channels
             self._check_scale(_some_decoded(few, np.arange(len(few)), size, self.stack), few)
             return
@@ -147,7 +148,8 @@ class PictureFormat(Format):
         scales.check_scale(array, low.min(), high.max())
 
     def _check_channels(self, channels: int) -> None:
-        if channels != self.channels and {channels, self.channels} != {1, 3}:
+        convertible = {channels, self.channels} == {1, 3} and not self.channel_scales
+        if channels != self.channels and not convertible:
             raise UnbraidError(
                 f"The model takes pictures with {self.channels} channels, but these have "
                 f"{channels}. Give pictures like those it was trained on."

@@ -8,12 +8,11 @@ _ID_NAME = re.compile(
     r"|(patient|subject|sample|record|case|customer|user|row)[\W_]?(id|no|nr|number))|.*[a-z]I[Dd]"
 )
 # What CellProfiler, REDCap and Qualtrics write beside the measurements and the answers.
-_BOOKKEEPING = re.compile(
-    r"(?i)(\w+_)?(metadata_.*|(image|object|table)_?number|number_object_number|group_(index|number"
-    r"|length)|(filename|pathname|url|md5digest|executiontime|moduleerror)_.+)|redcap_.+"
-)
-_CASED_BOOKKEEPING = re.compile(
-    r"(\w+_)?Parent_[A-Z]\w*|(\w+_)?Location_(Center|\w+Intensity)_[XYZ].*"
+_BOOKKEEPING = re.compile(r"(\w+_)?(Metadata_.*|(?i:(image|object)_?number))|redcap_.+")
+_OF_CELLPROFILER = re.compile(
+    r"(\w+_)?((?i:metadata_.*|table_?number)|Group_(Index|Number|Length)|Parent_[A-Z]\w*"
+    r"|(FileName|PathName|URL|MD5Digest|ExecutionTime|ModuleError)_.+"
+    r"|Location_(Center|\w+Intensity)_[XYZ].*)"
 )
 _OF_QUALTRICS = re.compile(
     r"(Start|End|Recorded)Date|Status|IPAddress|Progress|Duration \(in seconds\)|Finished"
@@ -33,11 +32,8 @@ def is_id_name(name: str) -> bool:
 
 def bookkeeping_among(names: Collection[str]) -> set[str]:
     """The columns that record how the data was gathered, and say nothing of the samples."""
-    patterns = [_BOOKKEEPING]
-    patterns += [_CASED_BOOKKEEPING] * any(
-        name.endswith(("ImageNumber", "ObjectNumber")) or name.startswith("Metadata_")
-        for name in names
-    )
+    # Elsewhere a name such as URL_length or Status is a feature.
+    patterns = [_BOOKKEEPING, _OF_CELLPROFILER] * any(map(_BOOKKEEPING.fullmatch, names))
     patterns += [_OF_QUALTRICS] * ("ResponseId" in names or {"StartDate", "Progress"} <= set(names))
     return {name for name in names if any(pattern.fullmatch(name) for pattern in patterns)}
 

@@ -49,7 +49,7 @@ def with_own_columns(dataset: Dataset, options: ReadOptions, expected: InputSpec
         dataset = with_roles(dataset, table, roles, options, expected)
         if said := told(dataset.columns, options):
             log.info(f"Took {said}")
-    return dataset if expected or dataset.subjects else _with_leak(dataset)
+    return dataset if expected or dataset.subjects else with_dicom_leak(dataset)
 
 
 def dicom_columns(files: PictureFiles, asked: list[str], remembered: list[str]) -> dict[str, Cells]:
@@ -120,11 +120,12 @@ def _as_meant(dataset: Dataset, options: ReadOptions, expected: InputSpec | None
             return column
         return Categories.of(as_meant(column.spelled().tolist(), where, options, expected))
 
-    labels, styles = meant(dataset.labels, "the labels"), meant(dataset.styles, "the styles")
+    labels = dataset.labels if options.label else meant(dataset.labels, "the labels")
+    styles = meant(dataset.styles, "the styles")
     return replace(dataset, labels=labels, styles=styles)
 
 
-def _with_leak(dataset: Dataset) -> Dataset:
+def with_dicom_leak(dataset: Dataset) -> Dataset:
     """A patient's slices are much alike. The warning gives only counts."""
     if not (dataset.labels and (files := _dicom_files(dataset))):
         return dataset

@@ -13,6 +13,7 @@ _MISSING = frozenset(
     ("NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "\\N", ".", "?")
     + ("#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?")
 )
+_PUNCTUATION = frozenset(",;:!")
 
 
 def as_meant(
@@ -21,6 +22,8 @@ def as_meant(
     """With missing values empty, and --merge-spellings applied. The run's own names stay."""
     counts, known = Counter(cells), expected.names if expected else ()
     kept = {*options.not_missing, *(part for name in known for part in name.split(" / "))}
+    if not _PUNCTUATION.isdisjoint(counts):  # then the classes are signs, as in handwriting
+        kept |= {".", "?"}
     gaps, meant = sorted(_MISSING.intersection(counts) - kept), {}
     if gaps and not expected and len(counts.keys() - {"", *gaps}) < 2:
         warn(

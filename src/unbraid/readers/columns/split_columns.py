@@ -12,9 +12,14 @@ from unbraid.data.dataset import MISSING, PART_NAMES, Dataset, Part
 from unbraid.data.table import Table
 from unbraid.readers.numbers import is_gap
 
-_SURE_NAME = re.compile(r"(?i)((data|dataset|train[\W_]?test)[\W_]?)?split|partition")
-_LIKELY_NAME = re.compile(r"(?i)(sub|data)?[\W_]?set|usage|fold|phase|stage|mode|(.*[\W_])split")
-_WORDS = PART_NAMES | {"dev": Part.VALIDATION, "eval": Part.VALIDATION, "holdout": Part.TEST}
+_SURE_NAME = re.compile(r"(?i)((data|dataset|train[\W_]?test)[\W_]?)?split")
+_LIKELY_NAME = re.compile(r"(?i)(sub|data)?[\W_]?set|partition|usage|fold|phase|stage|mode|.*split")
+_WORDS = {
+    **PART_NAMES,
+    **dict.fromkeys(("tr", "trn"), Part.TRAIN),
+    **dict.fromkeys(("va", "dev", "eval", "evaluation"), Part.VALIDATION),
+    **dict.fromkeys(("te", "tst", "holdout", "hold-out", "heldout", "held-out"), Part.TEST),
+}
 _MAX_FOLDS = 10
 
 
@@ -24,17 +29,28 @@ def find_split(table: Table, asked: str | None, taken: Collection[str]) -> str |
         return (
             None if asked == "none" else table.find(asked) or table.named(asked.partition("=")[0])
         )
-    for name in table.described:
-        sure = _SURE_NAME.fullmatch(name)
-        if name in taken or not (sure or _LIKELY_NAME.fullmatch(name)):
-            continue
-        values = {_plain(cell) for cell in set(table.words(name))} - {""}
-        numbered = all(map(str.isdecimal, values)) and len(values) <= _MAX_FOLDS
-        if len(values) > 1 and (
-            values <= _WORDS.keys() or (sure and (numbered or values & _WORDS.keys()))
-        ):
-            return name
-    return None
+    return next((n for n in table.described if n not in taken and _is_split(table, n)), None)
+
+
+def _is_split(table: Table, name: str) -> bool:
+    """It may be one whose values cannot be read, which `parts_in` then refuses."""
+    if not ((sure := _SURE_NAME.fullmatch(name)) or _LIKELY_NAME.fullmatch(name)):
+        return False
+    counts = Counter(filter(None, map(_plain, table.words(name))))
+    if len(counts) < 2 or counts.keys() <= _WORDS.keys():
+        return len(counts) > 1
+    if not sure:  # CelebA's has this name
+        is_most = 2 * counts["0"] > counts.total()
+        return name.casefold() == "partition" and counts.keys() == set("012") and is_most
+    if not all(map(str.isdecimal, counts)) or len(counts) > _MAX_FOLDS:
+        return bool(counts.keys() & _WORDS.keys())
+    if counts.keys() == set("012") or 2 * max(counts.values()) > 1.1 * counts.total():
+        return True
+    warn(
+        f"The column {name!r} may hold folds, and is not used as the split. Hold one out with "
+        f"--split {name}={max(counts)}, or leave it out with --ignore {name}."
+    )
+    return False
 
 
 def parts_in(table: Table, name: str, asked: str | None) -> np.ndarray:
@@ -71,10 +87,12 @@ def _parts(table: Table, name: str) -> np.ndarray:
     cells = list(map(_plain, table.words(name)))
     counts, meanings = Counter(filter(None, cells)), _WORDS
     # That is how CelebA, Waterbirds and WILDS count. Elsewhere 1 may mark the rows that train.
-    if counts.keys() <= set("012") and counts and counts["0"] > max(counts["1"], counts["2"]):
+    if counts.keys() == set("012") or (
+        counts.keys() <= set("012") and 2 * counts["0"] > counts.total()
+    ):
         meanings = {str(int(part)): part for part in Part}
     if not counts or not counts.keys() <= meanings.keys():
-        rarest = min(counts, key=counts.__getitem__, default="test")
+        rarest = min(counts, key=lambda cell: (cell != "test", counts[cell]), default="test")
         raise UnbraidError(
             f"Cannot tell which rows the column {name!r} holds out, since it has "
             f"{some_of(sorted(counts), 6) or 'no values'}. Name their value, as in --split "

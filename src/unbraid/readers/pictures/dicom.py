@@ -1,6 +1,8 @@
 """DICOM files, as a viewer shows them. pydicom parses them."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -12,8 +14,8 @@ from unbraid.readers.pictures.picture import Header, Picture
 SUFFIXES = (".dcm", ".dicom", ".ima")
 MARKED_BYTES = 132
 NO_WINDOW = (
-    "has no window, while other files have one, so their brightness is on two scales. Give every "
-    "file a window, or none"
+    "has no window, so its brightness is on another scale than that of the set's other pictures. "
+    "Give every file a window, or none"
 )
 
 
@@ -35,6 +37,17 @@ def _pydicom() -> Any:
         return optional("pydicom", "dicom", "Reading DICOM")
     except UnbraidError as error:
         raise NoDicomLibrary(str(error)) from error
+
+
+@contextmanager
+def _unquoted() -> Iterator[None]:
+    """pydicom's errors quote the field at fault, and a message may reach the report."""
+    try:
+        yield
+    except UnbraidError:
+        raise
+    except Exception as error:
+        raise ValueError("its header is damaged") from error
 
 
 def _read(file: BinaryIO, **options: Any) -> Any:
@@ -75,10 +88,11 @@ def fields_in(file: BinaryIO, keywords: list[str]) -> list[str]:
 class DicomPicture(Picture):
     """Grey values are rescaled, and then put through the file's first window if it has one."""
 
+    @_unquoted()
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._fields = file, _read(file, stop_before_pixels=True)
         if "Rows" not in self._fields:
-            raise ValueError("it holds no picture")
+            raise UnbraidError("it holds no picture")
         fields, window = self._fields, self._group("FrameVOILUTSequence")
         self._is_grey = fields.PhotometricInterpretation.startswith("MONOCHROME")
         self._has_window = bool(window.get("WindowWidth") or window.get("VOILUTSequence"))
@@ -89,8 +103,7 @@ class DicomPicture(Picture):
             deep=True,
             planes=int(fields.get("NumberOfFrames") or 1),
             axis="frames",
-            remark=NO_WINDOW
-            * (self._is_grey and not self._has_window and fields.BitsAllocated > 8),
+            remark=NO_WINDOW * (self._is_grey and not self._has_window),
         )
 
     def _group(self, name: str) -> Any:
@@ -108,9 +121,13 @@ class DicomPicture(Picture):
         shown = self._shown(values) if self._is_grey else values * picture.unit_of(values.dtype)
         return shown.reshape(-1, *self.header[:3]).astype(np.float32)
 
+    @_unquoted()
     def _shown(self, values: np.ndarray) -> np.ndarray:
         """From stored grey values."""
         pixels, rescale = _pydicom().pixels, self._group("PixelValueTransformationSequence")
+        for key, usual in (("RescaleSlope", 1), ("RescaleIntercept", 0)):
+            if rescale.get(key) is None:  # absent or empty
+                setattr(rescale, key, usual)
         real = pixels.apply_modality_lut(values, rescale).astype(np.float64)
         if self._has_window:
             shown, ends = 255 * self._windowed(real), 255.0
@@ -150,7 +167,9 @@ class DicomPicture(Picture):
         colours = dataset.PhotometricInterpretation if self._is_grey else "RGB"
         dataset.file_meta.TransferSyntaxUID = _pydicom().uid.ExplicitVRLittleEndian
         dataset.set_pixel_data(values, colours, (high - low).bit_length())
-        _pydicom().dcmwrite(content := io.BytesIO(), dataset, implicit_vr=False, little_endian=True)
+        with _unquoted():
+            content = io.BytesIO()
+            _pydicom().dcmwrite(content, dataset, implicit_vr=False, little_endian=True)
         return content.getvalue()
 
     def _step(self, dtype: np.dtype) -> float:

@@ -10,9 +10,9 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
-from unbraid.data.dataset import PART_NAMES, Categories, Dataset
+from unbraid.data.dataset import PART_NAMES, Categories, Dataset, Part
 from unbraid.readers.npz import MAX_BYTES
-from unbraid.readers.pictures.masks import is_masks_name, is_pictures_folder, masks_among
+from unbraid.readers.pictures.masks import is_pictures_folder, masks_among
 from unbraid.readers.pictures.picture_files import SUFFIXES, PictureFiles
 
 _UTF8_FLAG = 0x800
@@ -72,25 +72,24 @@ def _levels(folders: list[list[str]]) -> tuple[list[list[str]], np.ndarray | Non
         folders = [path[1:] for path in folders]
     for level in range(min(map(len, folders))):
         names = {path[level].lower() for path in folders}
-        # Below the top, "train" alone may be a class, beside other files' "bus".
-        if names <= PART_NAMES.keys() and (len(names) > 1 or not level):
+        # Below the top they may be classes, unless one trains and another does not.
+        trains = {PART_NAMES.get(name) == Part.TRAIN for name in names}
+        if names <= PART_NAMES.keys() and (len(trains) > 1 or not level):
             parts = np.array([PART_NAMES[path[level].lower()] for path in folders])
             return [path[:level] + path[level + 1 :] for path in folders], parts
     return folders, None
 
 
 def telling_folders(names: Sequence[str]) -> list[list[str]]:
-    """Each file's folders, but for one like `images` with nothing beside it but masks."""
+    """Each file's folders, but for one like `images` with nothing beside it."""
     paths, inside = [name.split("/")[:-1] for name in names], defaultdict(set)
     for path in set(map(tuple, paths)):
         for level, folder in enumerate(path):
             inside[path[:level]].add(folder)
-    idle = {
-        above
-        for above, folders in inside.items()
-        if any(map(is_pictures_folder, folders))
-        and sum(not is_masks_name(folder) for folder in folders) == 1
-    }
+    # One that has company elsewhere is a class, of which this site has no others.
+    classes = {folder for folders in inside.values() if len(folders) > 1 for folder in folders}
+    idle = {above for above, folders in inside.items() if all(map(is_pictures_folder, folders))}
+    idle = {above for above in idle if inside[above].isdisjoint(classes)}
     return [[f for n, f in enumerate(path) if tuple(path[:n]) not in idle] for path in paths]
 
 

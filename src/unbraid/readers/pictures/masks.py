@@ -3,18 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from posixpath import basename, dirname
+from posixpath import basename, dirname, join
 
 _MASK = r"(?:mask|seg|segmentation|annotation|label|gt|ground[ _-]?truth)s?"
-_MARKED = re.compile(rf"(?i)(.+?)[ _.-]+{_MASK}(?:[ _.-]*\(?\d+\)?)?|{_MASK}[ _.-]+(.+)")
+_AFTER = re.compile(rf"(?i)(.+?)(?:[ _.-]+|(?<=\d)){_MASK}(?:[ _.-]*\(?\d+\)?)?")
+_BEFORE = re.compile(rf"(?i){_MASK}[ _.-]+(.+)")
 _WORD = re.compile(rf"(?i)(^|[\W_]){_MASK}($|[\W_\d])").search
-_PICTURES = r"(?:image|img|picture|photo|scan|jpegimage)s?"
+# No class is called so.
+_SURE_WORD = re.compile(r"(?i)(^|[\W_])(masks|segmentations?|gt|ground[ _-]?truth)$").search
+_PICTURES = r"(?:image|img|picture|photo|scan|frame|slice|jpegimage)s?"
 _ROLE = re.compile(rf"(?i)[ _.-]+{_PICTURES}$|^{_PICTURES}[ _.-]+")
 
 
 def is_pictures_folder(name: str) -> bool:
     """Whether a folder's name says only that it holds pictures."""
-    return bool(re.fullmatch(_PICTURES, name, re.IGNORECASE))
+    return bool(re.fullmatch(f"{_PICTURES}|raw|originals?|rgb|data", name, re.IGNORECASE))
 
 
 def is_masks_name(name: str) -> bool:
@@ -24,26 +27,40 @@ def is_masks_name(name: str) -> bool:
 
 def masks_among(names: Sequence[str]) -> set[str]:
     """A name alone makes no mask, since "mask" may be a class. Its picture must be there too."""
-    stems, subfolders = defaultdict[str, set[str]](set), defaultdict(set)
+    own, below, inside = (defaultdict[str, set[str]](set) for _ in range(3))
     for name in names:
-        stems[folder := dirname(name)] |= {stem := _stem(name), _ROLE.sub("", stem)}
+        own[folder := dirname(name)] |= (stems := {_stem(name), _ROLE.sub("", _stem(name))})
         while folder:
-            subfolders[dirname(folder)].add(basename(folder))
+            below[folder] |= stems
+            inside[dirname(folder)].add(basename(folder))
             folder = dirname(folder)
-    beside = {folder: any(map(is_pictures_folder, inside)) for folder, inside in subfolders.items()}
 
-    def is_mask(name: str) -> bool:
-        folder, marked = dirname(name), _MARKED.fullmatch(_stem(name))
-        owner = (marked[1] or marked[2]) if marked else _stem(name)
-        if marked and owner in stems[folder]:
+    def holds_masks(above: str, name: str) -> bool:
+        beside = [other for other in inside[above] if not is_masks_name(other)]
+        if _SURE_WORD(name) and any(other.lower() in ("images", "imgs") for other in beside):
             return True
-        while folder:
-            folder, last = dirname(folder), basename(folder)
-            if is_masks_name(last) and (beside[folder] or owner in stems.get(folder, ())):
-                return True
-        return False
+        beside = [other for other in beside if _SURE_WORD(name) or is_pictures_folder(other)]
+        pictures = own[above].union(*(below[join(above, other)] for other in beside))
+        stems = below[join(above, name)]
+        return 2 * sum(not pictures.isdisjoint([s, *_owners(s)]) for s in stems) > len(stems)
 
-    return set(filter(is_mask, names))
+    folders = tuple(
+        f"{join(above, name)}/"
+        for above, some in inside.items()
+        for name in filter(is_masks_name, some)
+        if holds_masks(above, name)
+    )
+    return {
+        name
+        for name in names
+        if name.startswith(folders) or not own[dirname(name)].isdisjoint(_owners(_stem(name)))
+    }
+
+
+def _owners(stem: str) -> list[str]:
+    """What its picture would be called, if it is named as a mask, such as 7_lesion_mask."""
+    found = _AFTER.fullmatch(stem) or _BEFORE.fullmatch(stem)
+    return [found[1], re.sub(r"[ _.-]+[^\W\d_]+$", "", found[1])] if found else []
 
 
 def _stem(name: str) -> str:

@@ -35,6 +35,8 @@ class Survey(NamedTuple):
         separate: its channels are measurements of their own, and no colours.
         stack: a sentence on one of its stacks, if it has any.
         remarks: what to warn of.
+        odd: a file with one channel, where the others have three that are no colours.
+        marks_alpha: its last channel is marked as alpha, and does not look like it.
     """
 
     height: int
@@ -46,6 +48,8 @@ class Survey(NamedTuple):
     planes: int = 1
     stack: str = ""
     remarks: tuple[str, ...] = ()
+    odd: str = ""
+    marks_alpha: bool = False
 
     def channels_with(self, stack: Stack | None) -> int:
         """How many channels a sample has, once a stack is made into one picture."""
@@ -78,6 +82,11 @@ class PictureFiles(Files):
                 "--stack mean to project each stack, --stack middle or --stack first to take one "
                 "plane, or --stack channels if the planes are channels. In Python that is the "
                 "setting data.stack."
+            )
+        if self.survey.odd:
+            raise UnbraidError(
+                f"{self.survey.odd} has one channel, and other files have three that are no "
+                "colours. Give every file the same channels."
             )
         for remark in self.survey.remarks:
             warn(remark)
@@ -176,14 +185,18 @@ def _surveyed(headers: dict[str, Header]) -> Survey:
     remarked = {header.remark: name for name, header in reversed(headers.items())}
     if len(remarked) == 1:  # a set in which no file has a window is on one scale
         remarked.pop(dicom.NO_WINDOW, None)
+    is_separate = usual > 1 and 2 * sum(separate) > sum(count > 1 for count in channels)
+    grey = (name for name, header in headers.items() if header.channels == 1)
     return Survey(
         median_low(heights),
         median_low(widths),
         usual,
         any(deep),
         mixed=len(set(heights)) > 1 or len(set(widths)) > 1,
-        separate=usual > 1 and 2 * sum(separate) > len(separate),
+        separate=is_separate,
         planes=Counter(planes).most_common(1)[0][0],
         stack=next(stacks, ""),
         remarks=tuple(f"{name} {remark}." for remark, name in remarked.items() if remark),
+        odd=next(grey, "") if is_separate and usual == 3 else "",
+        marks_alpha=tiffs.NO_ALPHA in remarked,
     )

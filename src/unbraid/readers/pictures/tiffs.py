@@ -10,14 +10,15 @@ import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from unbraid.readers.pictures import picture
-from unbraid.readers.pictures.picture import Header, Picture
+from unbraid.readers.pictures.picture import Header, Picture, Stack
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _CHANNEL_AXES = "CES"  # tifffile's letters for channel, wavelength, and the samples of a pixel
 _AXIS_NAMES = {"Z": "slices", "T": "time points"}
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 _MAX_LAST_CHANNELS = 16
-_NO_ALPHA = (
+_IMAGEJ_NOTES = ("Info", "Labels", "Ranges", "LUTs")
+NO_ALPHA = (
     "marks its last channel as alpha, as many programs do unasked, but that holds measurements, "
     "and is read as a channel. If it is transparency, save the pictures as PNG"
 )
@@ -33,8 +34,9 @@ class TiffPicture(Picture):
             tiff = tifffile.TiffFile(file, is_ome=False)
         first = tiff.series[0]
         self._tiff, self._page = tiff, first.keyframe
-        # A picture of another size is a preview or a label.
-        self._series = [one for one in tiff.series if one.shape == first.shape]
+        # A picture of another size or type is a preview, a label or a transparency mask.
+        alike = (one for one in tiff.series if (one.shape, one.dtype) == (first.shape, first.dtype))
+        self._series = [one for one in alike if one is first or not one.keyframe.is_mask]
         self._axes, self._shape = "I" + _axes_of(first), (len(self._series), *first.shape)
         self._orientation = int(self._page.tags.valueof("Orientation", 1))
         self.values_count = math.prod(self._shape)
@@ -57,7 +59,7 @@ class TiffPicture(Picture):
             separate=channels > 1 and not rgb,
             planes=self.values_count // self._size(f"YX{_CHANNEL_AXES}"),
             axis=" and ".join(dict.fromkeys(_AXIS_NAMES.get(axis, "pages") for axis in stacked)),
-            remark=_NO_ALPHA * (self._marks_alpha and not self._has_alpha),
+            remark=NO_ALPHA * (self._marks_alpha and not self._has_alpha),
         )
 
     @property
@@ -78,10 +80,12 @@ class TiffPicture(Picture):
     @cached_property
     def _has_alpha(self) -> bool:
         """Programs that write arrays mark any fourth channel so. True alpha is mostly on or off."""
-        if not self._marks_alpha:
-            return False
-        tiff = self._tiff
-        if self._series[0].dtype == np.uint8 and not (tiff.is_shaped or tiff.is_ome):
+        of_array = self._tiff.is_shaped or self._tiff.is_ome
+        is_plain = self._series[0].dtype == np.uint8 and not of_array
+        if not self._marks_alpha:  # RGB may be padded, or have a fourth band such as infrared
+            padded = is_plain and self._page.photometric == PHOTOMETRIC.RGB and self._size("S") == 4
+            return padded and not np.ptp(self._planes_of(self._values)[..., -1])
+        if is_plain:
             return True
         alpha = self._planes_of(self._values)[..., -1] * picture.unit_of(self._values.dtype)
         opaque = np.isclose(alpha, 255)
@@ -116,6 +120,13 @@ class TiffPicture(Picture):
         values *= picture.unit_of(dtype)
         return picture.on_white(values) if self._has_alpha else values
 
+    def decode(self, height: int, width: int, channels: int, stack: Stack | None) -> np.ndarray:
+        """For a model that takes no such channel, the mark is believed."""
+        if self.header.remark and channels in (1, 3) and stack != "channels":
+            self._has_alpha = True
+            self.header = self.header._replace(channels=self.header.channels - 1)
+        return super().decode(height, width, channels, stack)
+
     def with_change(self, change: np.ndarray) -> bytes:
         """With its axes, its type, its pixel size, and ImageJ's or OME's description."""
         dtype, page, tiff = self._values.dtype, self._page, self._tiff
@@ -125,16 +136,25 @@ class TiffPicture(Picture):
         step = (-1 if self._is_inverted else 1) / picture.unit_of(dtype)
         moved.flat[places[..., : self.header.channels]] += change * step
         described = tiff.is_ome or tiff.is_imagej
+        # tifffile has turned YCbCr into RGB.
+        photometric = PHOTOMETRIC.RGB if page.photometric == PHOTOMETRIC.YCBCR else page.photometric
+        tags: list[Any] = [(274, "H", 1, self._orientation, False)] * (self._orientation > 1)
+        noted = tiff.imagej_metadata or {}
+        if noted := {key: noted[key] for key in _IMAGEJ_NOTES if key in noted}:
+            tags += tifffile.imagej_metadata_tag(noted, tiff.byteorder)
         options: dict[str, Any] = {
-            "photometric": page.photometric if page.photometric in _PLAIN else None,
+            "photometric": photometric,
+            "colormap": page.colormap if photometric == PHOTOMETRIC.PALETTE else None,
             "planarconfig": page.planarconfig if page.samplesperpixel > 1 else None,
             "extrasamples": page.extrasamples or None,
             "resolution": page.resolution,
             "resolutionunit": page.resolutionunit,
-            "extratags": [(274, "H", 1, self._orientation, False)] * (self._orientation > 1),
+            "extratags": tags,
             "metadata": None if described else {"axes": self._series[0].axes},
         }
-        with tifffile.TiffWriter(content := io.BytesIO(), ome=False) as writer:
+        with tifffile.TiffWriter(
+            content := io.BytesIO(), byteorder=tiff.byteorder, ome=False
+        ) as writer:
             for number, values in enumerate(picture.stored(moved, dtype)):
                 description = page.description.encode() if described and not number else None
                 writer.write(values, description=description, **options)
