@@ -48,7 +48,6 @@ def test_other_rows_get_what_the_transformer_gives(run, cli, tmp_path, method, t
     said = cli("harmonize", run, tmp_path / "new.csv", "--out", tmp_path / "out.csv", *more).out
     out = pandas.read_csv(tmp_path / "out.csv")
     np.testing.assert_allclose(out[REGIONS], expected(new, method, to), atol=1e-9)
-    new = pandas.read_parquet(tmp_path / "new.parquet").reset_index()
     pandas.testing.assert_frame_equal(out.drop(columns=REGIONS), new.drop(columns=REGIONS))
     assert "75 samples that the run was not fitted to" in said and "R² for age" in said
     page = (tmp_path / "out.html").read_text(encoding="utf-8")
@@ -76,7 +75,9 @@ def test_parquet_keeps_its_types(run, cli, tmp_path):
     new["region 0"] = new["region 0"].round().astype("Int64")
     new.set_index("subject").to_parquet(tmp_path / "new.parquet")
     cli("harmonize", run, tmp_path / "new.parquet", "--out", tmp_path / "out.parquet")
-    out = pandas.read_parquet(tmp_path / "out.parquet").reset_index()
+    new, out = (
+        pandas.read_parquet(tmp_path / f"{n}.parquet").reset_index() for n in ("new", "out")
+    )
     pandas.testing.assert_frame_equal(out.drop(columns=REGIONS), new.drop(columns=REGIONS))
     np.testing.assert_allclose(out[REGIONS], expected(new[TABLE.columns]), atol=1e-9)
 

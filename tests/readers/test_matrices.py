@@ -17,6 +17,7 @@ import unbraid
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.data.table import InputSpec
 from unbraid.evaluation.anndata_files import write_anndata
+from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
 from unbraid.pipeline.sources import data_blocks, open_data
 from unbraid.readers import h5ad, tables
@@ -160,6 +161,47 @@ def test_tables_that_only_resemble_those_of_r_or_of_genes(tmp_path):
     assert unquoted.labels.names == ("a", "b")
 
 
+def test_what_geo_htseq_and_featurecounts_add(tmp_path):
+    tallied = pandas.concat([COUNTS.T, COUNTS.T[:1].set_axis(["__no_feature"])]).rename_axis(
+        "ID_REF"
+    )
+    notes = ['!Series_title\t"A study"', "\t".join(["!Sample_characteristics", *SHEET.status])]
+    lines = [
+        *notes,
+        "!series_matrix_table_begin",
+        tallied.to_csv(sep="\t"),
+        "!series_matrix_table_end",
+    ]
+    (tmp_path / "a.txt").write_text("\n".join(lines))
+    np.testing.assert_array_equal(values(opened(tmp_path, None, name="a.txt")), COUNTS)
+    files = COUNTS.T.rename(columns="/data/{}.Aligned.out.bam".format)
+    assert opened(tmp_path, files).labels.spelled().tolist() == list(SHEET.status)
+
+
+def test_a_table_without_a_header_is_refused_until_the_flag_says_so(tmp_path):
+    rows = (
+        f"{20 + n}, {'AB'[n % 2]}-gov, {n * 37}, {'MF'[n % 3 > 0]}, {'<>'[n % 2]}50K"
+        for n in range(30)
+    )
+    (path := tmp_path / "adult.data").write_text("\n".join(rows))
+    with pytest.raises(UnbraidError, match="has no header.*--no-header"):
+        open_data(path)
+    dataset = open_data(path, ReadOptions(no_header=True, label="column 5"))
+    assert (len(dataset), dataset.labels.names) == (30, ("<50K", ">50K"))
+
+
+def test_harmonised_counts_stay_positive_and_an_index_in_another_order_is_warned_of():
+    rng, sites = np.random.default_rng(0), SHEET.set_index("sample").batch
+    counts = (COUNTS * rng.gamma(0.8, 10, COUNTS.shape)).round() + 1
+    assert unbraid.Harmonizer().fit_transform(counts + 0.001, sites=sites).min(axis=None) < 0
+    assert unbraid.Harmonizer().fit_transform(counts, sites=sites).min(axis=None) == 0
+    with pytest.warns(UnbraidWarning, match=r"another order.*sites.loc\[X.index\]"):
+        unbraid.Harmonizer().fit(counts, sites=sites[::-1])
+    with pytest.warns(UnbraidWarning, match="X and y have the same index in another order"):
+        dataset_from(counts, sites[::-1])
+    assert dataset_from(cells(), "status").labels.spelled().tolist() == list(SHEET.status)
+
+
 def test_a_join_in_doubt_is_refused(tmp_path):
     square = pandas.DataFrame(np.eye(40), COUNTS.index, COUNTS.index)
     with pytest.raises(UnbraidError, match="both in the rows.*--samples-in"):
@@ -170,7 +212,7 @@ def test_a_join_in_doubt_is_refused(tmp_path):
     ):
         opened(tmp_path, COUNTS.T, partners)
     assert opened(tmp_path, COUNTS.T, partners, id="partner").labels.spelled()[0] == "sick"
-    with pytest.raises(UnbraidError, match="few names in common.*'P0-a'.*'p0'"):
+    with pytest.raises(UnbraidError, match="few names in common.*'P39-a'.*'p0'"):
         opened(tmp_path, COUNTS.T, SHEET.assign(sample=[f"p{n}" for n in range(40)]))
     with pytest.raises(UnbraidError, match="several rows for 'P0-a'"):
         opened(tmp_path, COUNTS.T, pandas.concat([SHEET, SHEET[:1]]))

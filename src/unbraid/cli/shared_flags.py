@@ -62,6 +62,7 @@ _FLAGS = {
     "encoding": _flag(str, "NAME", "A table's encoding, such as utf-8 or cp1251."),
     "skip_rows": _flag(int, "N", "Lines above a table's header.", min=0),
     "skip_footer": _flag(int, "N", "Lines below a table's last sample.", min=0),
+    "no_header": _switch("--no-header", "Name a table's columns 'column 1' and so on."),
 }
 _SETTINGS = {
     "method": "method.name",

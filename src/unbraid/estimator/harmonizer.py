@@ -18,6 +18,7 @@ from unbraid.pipeline.in_memory import as_one_column
 from unbraid.readers.arrays import as_categories
 from unbraid.readers.columns.column_types import are_codes, is_id_name
 from unbraid.readers.columns.covariates import covariates_from
+from unbraid.readers.frames import warn_of_order
 
 Names = str | int | Sequence[str | int] | None
 
@@ -85,6 +86,7 @@ class Harmonizer(TransformerMixin, BaseEstimator):
             The fitted transformer itself.
         """
         check_way(self.method)
+        warn_of_order(X, y=y, sites=sites, covariates=covariates)
         table = self._table(X, reset=True)
         known, given = self._sites(table, sites), self._covariates(table, covariates)
         others = {*given, *map(str, _listed(self.site_columns))}
@@ -99,7 +101,9 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         targets = None
         if labels and looks_continuous(labels):
             targets, labels = as_numbers(labels, "y"), None
-        self.fitted_ = Harmonization.fit(self._values(table), known, given, labels, targets)
+        x = self._values(table)
+        self._are_counts = ~((x < 0) | (x % 1 > 0)).any(0)
+        self.fitted_ = Harmonization.fit(x, known, given, labels, targets)
         if self.to is not None:
             self.fitted_.number_of(self.to)
         for caveat in self.fitted_.caveats:
@@ -134,13 +138,16 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         Returns:
             A table like X, with new numbers.
         """
+        warn_of_order(X, sites=sites, covariates=covariates)
         table = self._table(X)
         x, known = self._values(table), self._sites(table, sites)
         fitted = self._with_new_sites(x, known, given := self._covariates(table, covariates))
         numbers = known.matched_to(fitted.sites).numbers
         rows = np.flatnonzero(numbers != MISSING)
         given = {name: values[rows] for name, values in given.items()}
-        x[rows] = fitted.transform(x[rows], numbers[rows], given, self.method, self.to)
+        x[rows] = fitted.transform(
+            x[rows], numbers[rows], given, self.method, self.to, self._are_counts
+        )
         result = table.copy()
         result.isetitem(self.columns_, x)
         result = result.drop(columns=_listed(self.site_columns))
@@ -179,6 +186,11 @@ class Harmonizer(TransformerMixin, BaseEstimator):
     def _table(self, X: Any, reset: bool = False) -> pandas.DataFrame:
         if not reset:
             check_is_fitted(self, "fitted_")
+        if hasattr(X, "obs"):
+            raise UnbraidError(
+                "Harmonizer takes a table. Pass adata.to_df(), or run `unbraid harmonize` on the "
+                ".h5ad."
+            )
         if not hasattr(X, "columns"):
             X = check_array(X, dtype=np.float64, ensure_all_finite="allow-nan")
         validate_data(self, X, reset=reset, skip_check_array=True)

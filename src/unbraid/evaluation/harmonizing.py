@@ -20,7 +20,7 @@ from unbraid.runs.run import Run
 
 _DRAWN_AT_ONCE = 64
 _ALIKE = 0.25
-_NAME_IT = "Name its column with --site, or in an .npz add a `style` array."
+_NAME_IT = "Name its column with --site, give a --sample-sheet, or in an .npz add `style`."
 
 
 def harmonization_of(run: Run, way: str, to: str | None) -> Harmonization:
@@ -76,7 +76,7 @@ class Harmonized:
         covariates = {name: values[dataset.rows] for name, values in dataset.covariates.items()}
         if way == "combat" and known.named_covariates and not covariates:
             warn("The table lacks a covariate, so ComBat gives every row the mean covariates.")
-        after = known.transform(before, sites, covariates, way, to)
+        after = known.transform(before, sites, covariates, way, to, run.data.format.are_counts)
         return cls(run, dataset, inputs, Categories(sites, known.sites), before, after, way, to)
 
     @torch.no_grad()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -106,9 +106,18 @@ class Harmonization:
         return replace(self, sites=(*self.sites, name), model=model, combat=combat)
 
     def transform(
-        self, x: np.ndarray, sites: np.ndarray, covariates: Columns, way: str, to: str | None
+        self,
+        x: np.ndarray,
+        sites: np.ndarray,
+        covariates: Columns,
+        way: str,
+        to: str | None,
+        counts: Any = False,
     ) -> np.ndarray:
-        """(N, F) rows, from their site numbers. Only ComBat reads any covariates."""
+        """(N, F) rows, from their site numbers. Only ComBat reads any covariates.
+
+        `counts` marks the columns that must not turn negative. ComBat lets them.
+        """
         check_way(way)
         target = None if to is None else self.number_of(to)
         if way == "combat":
@@ -118,7 +127,7 @@ class Harmonization:
             rows = np.flatnonzero(sites == site)
             for few in np.array_split(rows, 1 + len(rows) * x.shape[1] // _MAX_VALUES):
                 result[few] = self.model.transform(x[few], site, target)
-        return result
+        return np.where(counts & (x >= 0), np.maximum(result, 0), result)
 
     @property
     def named_covariates(self) -> Sequence[Covariate]:

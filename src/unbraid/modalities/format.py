@@ -54,6 +54,11 @@ class Format(Settings):
         """The columns that hold measurements, which harmonising changes."""
         return ()
 
+    @property
+    def are_counts(self) -> np.ndarray:
+        """For each measured column, or for all, whether it held only whole numbers from 0 up."""
+        return np.array(False)
+
     def measurements(self, samples: Any, rows: np.ndarray) -> np.ndarray:
         """(rows, measured) float64 in the samples' own units, with NaN for gaps."""
         return np.zeros((len(rows), 0))

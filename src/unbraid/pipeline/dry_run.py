@@ -148,6 +148,8 @@ def _split(dataset: Dataset, split: Split, seed: int) -> str:
             f"{counts}, by the data's own split{_from(dataset, 'split')}"
             + f"; {spare:,} do neither" * bool(spare)
         )
+    if not len(split.held_out):
+        return counts
     if np.isin(split.held_out, split.train).any():
         return f"all {len(split.train):,} train, and {len(split.held_out):,} of them are scored"
     whole = ", with no subject on both sides" * bool(dataset.subjects)

@@ -21,7 +21,7 @@ from unbraid.readers import arrays
 from unbraid.readers.columns.contents import contents
 from unbraid.readers.columns.covariates import covariates_from
 from unbraid.readers.columns.subjects import warn_of_subjects
-from unbraid.readers.frames import of_array, of_frame
+from unbraid.readers.frames import of_array, of_frame, warn_of_order
 from unbraid.readers.h5ad import OBS_NAMES, anndata_blocks
 from unbraid.readers.pictures.everyday import as_arrays
 from unbraid.readers.pictures.listings import lists_pictures
@@ -45,6 +45,9 @@ def dataset_from(
     """`x` is an array, a table, texts, picture files, a torch Dataset, a path or a name."""
     if sites is not None and styles is not None:
         raise UnbraidError("sites= is groups= that training may see. Pass only one of them.")
+    if hasattr(x, "obs"):  # as in scanpy, a name stands for a column of obs
+        y, styles, sites, subjects = (_in_obs(x, given) for given in (y, styles, sites, subjects))
+    warn_of_order(x, y=y, groups=styles, sites=sites, subjects=subjects, covariates=covariates)
     x = [x] if isinstance(x, str) and is_literal(x, expected) else x
     if isinstance(x, str | os.PathLike | DataFile):
         dataset = _of_file(x if isinstance(x, DataFile) else DataFile(x), y, need_labels, expected)
@@ -66,6 +69,10 @@ def dataset_from(
     if known.labels and isinstance(dataset.samples, Records) and not (expected or known.subjects):
         dataset = replace(dataset, leak=warn_of_subjects(dataset.samples.table, known.labels, ()))
     return dataset if pairs is None else _with_pairs(dataset, pairs)
+
+
+def _in_obs(data: Any, given: Any) -> Any:
+    return data.obs[given] if isinstance(given, str) and given in data.obs else given
 
 
 def _of_file(file: DataFile, y: Any, need_labels: bool, expected: InputSpec | None) -> Dataset:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas
 
-from unbraid.core.errors import UnbraidError
+from unbraid.core.errors import UnbraidError, warn
 from unbraid.data.records import Records
 from unbraid.data.table import Cells, Table
 from unbraid.readers.decimal_marks import NumberReader
@@ -46,3 +47,17 @@ def _records(columns: dict[str, Cells], categorical: frozenset[str] = frozenset(
     numbers = NumberReader()
     numbers.learn(columns)
     return Records(Table(columns, numbers), categorical=categorical)
+
+
+def warn_of_order(x: Any, **given: Any) -> None:
+    """Rows go by position, as in scikit-learn, so the same index in another order is a mistake."""
+    index: Any = getattr(x, "obs_names", None) if hasattr(x, "obs") else getattr(x, "index", None)
+    if not isinstance(index, pandas.Index):
+        return
+    for name, values in given.items():
+        own = getattr(values, "index", None)
+        if isinstance(own, pandas.Index) and not own.equals(index) and set(own) == set(index):
+            warn(
+                f"X and {name} have the same index in another order, and are matched by position. "
+                f"To match them by name, pass {name}.loc[X.index]."
+            )

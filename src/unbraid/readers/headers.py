@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.readers import exporters
 from unbraid.readers.numbers import MARKS, any_values, is_gap, last_place, values_of
 from unbraid.readers.read_options import ReadOptions
 
@@ -47,24 +48,27 @@ def header_and_body(
 
     def filled() -> Iterator[Row]:
         rows = (row for row in read() if any(row) or len(row) == 1)  # "" is an empty sample
+        rows = (row for row in rows if row[0] != exporters.GEO_END)
         return dropwhile(lambda row: not any(row), rows)
 
     if not (first := list(islice(rows := filled(), SEARCHED_ROWS))):
         return [], rows
-    questions = _question_rows(first, path) if options.skip_rows != 0 else 0
-    # R's header is narrower than the rows, as a title is, but numbers follow it at once.
+    if options.no_header:
+        width = max(map(len, first))
+        return [f"column {n + 1}" for n in range(width)], filter(any, chain(first, rows))
+    questions = exporters.question_rows(first, path) if options.skip_rows != 0 else 0
     bare_commas &= options.id != ROW_NAMES
-    of_r = len(first[0]) > 1 and _lacks_row_names(first[0], first[1:], bare_commas)
-    of_r = of_r and any(_are_numbers(first[1])) and not _reads_as_names(first[1], first[2:])
-    start = 0 if options.skip_rows is not None or questions or of_r else _header_place(first, path)
+    start = 0 if options.skip_rows is not None or questions else _start(first, path, bare_commas)
     header = first[start]
-    if _lacks_row_names(header, first[start + 1 :], bare_commas):
+    if exporters.lacks_row_names(header, first[start + 1 :], bare_commas):
         header = [ROW_NAMES, *header]
         warn(
             f"The header of {path.name} is one field short, as R writes it, so each row's first "
             "field is taken for its id. If it is none, give that column a heading."
         )
-    require_distinct(filter(None, header), path)
+    require_distinct(
+        filter(None, header), path, "Rename one, or if the header is lower, pass --skip-rows"
+    )
     units = options.skip_rows != 0 and not questions and _has_units(first[start + 1 :], path)
     below = start + 1 + questions + units
     body = _without_headers(chain(first[below:], rows), header, path)
@@ -74,10 +78,10 @@ def header_and_body(
     return header, body
 
 
-def require_distinct(names: Iterable[str], source: object) -> None:
+def require_distinct(names: Iterable[str], source: object, remedy: str = "Rename one") -> None:
     """Refuses a table in which two columns have one name."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise UnbraidError(f"{source} has two columns named {some_of(repeated)}. Rename one.")
+        raise UnbraidError(f"{source} has two columns named {some_of(repeated)}. {remedy}.")
 
 
 def told_apart(names: list[str], taken: Collection[str] = ()) -> list[str]:
@@ -95,38 +99,22 @@ def told_apart(names: list[str], taken: Collection[str] = ()) -> list[str]:
     return distinct
 
 
-def _question_rows(rows: list[Row], path: Path) -> int:
-    """Qualtrics puts each question's text below the header, and in a CSV its import id as JSON."""
-    second, third = (rows[1:3] + [[], []])[:2]
-    ids = [
-        2 * sum(cell.startswith('{"ImportId"') for cell in row) > len(row)
-        for row in (second, third)
-    ]
-    titles = dict(zip(rows[0], second, strict=False))
-    worded = titles.get("ResponseId") == "Response ID" or titles.get("StartDate") == "Start Date"
-    if count := 2 if ids[1] else int(ids[0] or worded):
-        warn(
-            f"Passed over {count} row(s) below the header of {path.name}, which Qualtrics fills "
-            "with the questions' texts and ids. If they are samples, pass --skip-rows 0."
-        )
-    return count
-
-
-def _lacks_row_names(header: Row, body: list[Row], bare_commas: bool) -> bool:
-    """Every row has one field more, and starts with a name of its own."""
-    if not body or any(len(row) != len(header) + 1 for row in body) or not all(header):
-        return False
-    if len({row[0] for row in body}) < len(body) or not any(row[-1] for row in body):
-        return False
-    # A comma within a cell gives one field more too. But R counts its rows, or writes a point.
-    counted = [row[0] for row in body] == [str(number + 1) for number in range(len(body))]
-    counted = counted and not all(row[-1].isdecimal() for row in body)
-    pointed = any("." in row[-1] and _are_numbers(row[-1:])[0] for row in body)
-    return not bare_commas or counted or pointed
-
-
 def _shown(row: Row) -> str:
     return some_of((cell[:40] for cell in row if cell), 3)
+
+
+def _start(rows: list[Row], path: Path, bare_commas: bool) -> int:
+    """The header's place."""
+    # R's header is narrower than the rows, as a title is, but numbers follow it at once.
+    of_r = len(rows[0]) > 1 and exporters.lacks_row_names(rows[0], rows[1:], bare_commas)
+    if of_r and any(_are_numbers(rows[1])) and not _reads_as_names(rows[1], rows[2:]):
+        return 0
+    if start := exporters.marked_header(rows) or _header_place(rows, path):
+        warn(
+            f"Passed over {start} row(s) above the header of {path.name}, from {_shown(rows[0])} "
+            f"on. The header is taken to be {_shown(rows[start])}; --skip-rows sets its place."
+        )
+    return start
 
 
 def _header_place(rows: list[Row], path: Path) -> int:
@@ -138,18 +126,21 @@ def _header_place(rows: list[Row], path: Path) -> int:
         if may_be and _reads_as_names(row, rows[place + 1 :]):
             start, found = place, True
         most = max(most, filled)
-    names = [name for name in rows[start] if name]
-    if not found and 2 * _are_numbers(names).sum() > len(names):
+    if not found and _is_a_sample(next(row for row in rows if sum(map(bool, row)) == most), rows):
         raise UnbraidError(
-            f"{path} has no header. Add a first row that names the columns. If it has one, say "
-            "how many lines are above it with --skip-rows, which may be 0."
-        )
-    if start:
-        warn(
-            f"Passed over {start} row(s) above the header of {path.name}, from {_shown(rows[0])} "
-            f"on. The header is taken to be {_shown(names)}; --skip-rows sets its place."
+            f"{path} has no header. Add a first row that names the columns, or pass --no-header. "
+            "If it has one, say how many lines are above it with --skip-rows, which may be 0."
         )
     return start
+
+
+def _is_a_sample(row: Row, rows: list[Row]) -> bool:
+    """Most of its cells are numbers, or some are and others recur in their columns."""
+    places = [place for place, cell in enumerate(row) if cell]
+    numbered = _are_numbers([row[place] for place in places])
+    others = [other for other in rows if other != row]
+    recurring = [any(other[n : n + 1] == [row[n]] for other in others) for n in places]
+    return bool(numbered.any() and 2 * (numbered | recurring).sum() > len(places))
 
 
 def _are_numbers(cells: Row) -> np.ndarray:

@@ -22,6 +22,8 @@ from unbraid.readers.tables import UNNAMED, table_blocks
 
 SAMPLE = "sample"
 _INDEX = f"{UNNAMED}0"
+# HTSeq and STAR add these to the genes.
+_TALLY = re.compile(r"__[a-zA-Z_]+|N_(unmapped|multimapping|noFeature|ambiguous)").fullmatch
 _OF_FEATURES = re.compile(r"(?i)chr|start|end|strand|(gene|effective)?[\W_]?length|entrez.*")
 
 
@@ -53,7 +55,7 @@ def sample_blocks(
             hint = suggestion(pattern, turned.described)
             raise UnbraidError(f"--ignore {pattern!r} fits no column. {hint}")
     for table in chain([turned], blocks):
-        ignored = frozenset(matching(table.columns, options.ignore))
+        ignored = frozenset([*matching(table.columns, options.ignore), *table.ignored])
         yield replace(_without_unnamed(table, options, expected), ignored=ignored)
 
 
@@ -118,7 +120,10 @@ def _transposed(file: Table, of_names: str | None, samples: list[str]) -> Table:
         if not all(is_gap(cells[place]) for place in np.flatnonzero(np.isnan(values[row]))):
             columns[features[row]] = cells  # such as a row of labels
     numbers = NumberReader(file.numbers.separator, file.numbers.mark_of(samples[0]))
-    return Table(columns, numbers, 0, frozenset([SAMPLE]), SAMPLE, is_matrix=True)
+    if tallies := list(filter(_TALLY, features)):
+        warn(f"Left out the row {some_of(tallies)}, which counts the reads of no gene.")
+    known = frozenset([SAMPLE])
+    return Table(columns, numbers, 0, known, SAMPLE, is_matrix=True, ignored=frozenset(tallies))
 
 
 def _without_unnamed(table: Table, options: ReadOptions, expected: InputSpec | None) -> Table:

@@ -6,7 +6,7 @@ from unbraid.core.errors import UnbraidError
 
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
 JOINED = "\n"  # between the names of several columns that share a role
-FILE_OPTIONS = ("sep", "decimal", "encoding", "skip_rows", "skip_footer")
+FILE_OPTIONS = ("sep", "decimal", "encoding", "skip_rows", "skip_footer", "no_header")
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class ReadOptions:
     not_missing: tuple[str, ...] = ()
     merge_spellings: bool = False
     keep_masks: bool = False
+    no_header: bool | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):

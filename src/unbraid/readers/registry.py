@@ -26,6 +26,7 @@ def read_path(path: Path, need_labels: bool, keep_masks: bool = False) -> Datase
     if reader is None:
         raise UnbraidError(
             f"Cannot tell what {path} holds from its name. Give a folder or .zip of pictures, one "
-            "picture, an .npz or .npy, or a table as CSV, TSV, JSON Lines, Parquet, .xlsx or .h5ad."
+            "picture, an .npz or .npy, or a table as CSV, TSV, JSON Lines, Parquet, .xlsx or "
+            ".h5ad. If it is a table in plain text, rename it to end in .txt."
         )
     return reader(path, need_labels)

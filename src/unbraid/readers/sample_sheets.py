@@ -64,9 +64,8 @@ def find_keys(matrix: Table, sheet: Table, options: ReadOptions) -> Keys:
             ranks[keys] = (worded, alike and UNNAMED not in keys.in_sheet, len(found))
             joins[keys] = (keys.in_matrix is None, _rows(names, described))
     if not ranks:
-        shown = " or ".join(
-            some_of(names, 3) for names in [*lists.values()][:1] + [lists.get(None, [])] if names
-        )
+        in_rows, in_header = next(iter(lists.values()))[:2], lists.get(None, [])[-2:]
+        shown = some_of(dict.fromkeys(in_rows + in_header))
         raise UnbraidError(
             f"The sample sheet and the matrix have few names in common, or none. The matrix has "
             f"{shown}, and the sheet {some_of(sheet.words(of_sheet[0]), 3)}. Spell the samples "
@@ -92,10 +91,12 @@ def _called(column: str) -> str:
 
 
 def _rows(names: Sequence[str], described: Sequence[str]) -> list[int]:
-    """Each name's row in the sheet, or -1. R writes the heading 1-a as X1.a."""
+    """Each name's row in the sheet, or -1. R writes 1-a as X1.a, and featureCounts 1-a.bam."""
     row_of = {name: row for row, name in enumerate(described) if name}
     by_r = {re.sub(r"^(?=\d)", "X", re.sub(r"\W", ".", name)): row for name, row in row_of.items()}
-    return [row_of.get(name, by_r.get(name, -1)) for name in names]
+    files = (re.fullmatch(r"(?:.*/)?([^.]+)\..*[bs]am", name) for name in names)
+    by_file = {found[0]: row_of.get(found[1], -1) for found in files if found}
+    return [row_of.get(name, by_r.get(name, by_file.get(name, -1))) for name in names]
 
 
 def described_in(names: list[str], sheet: Table, keys: Keys) -> set[str]:
@@ -141,7 +142,8 @@ def joined(matrix: Table, sheet: Table, keys: Keys, ignored: Collection[str] = (
 def _warn_of_unmatched(names: list[str], described: list[str], matches: dict[str, str]) -> None:
     for name in [name for name, match in matches.items() if match != name][:1]:
         warn(
-            f"Names as R changes them are matched to the sheet's, as {name!r} to {matches[name]!r}."
+            f"Names that a program has changed are matched to the sheet's, as {name!r} to "
+            f"{matches[name]!r}."
         )
     if lacking := dict.fromkeys(name for name in names if name not in matches):
         warn(f"The sample sheet has no row for {some_of(lacking)}, so nothing is known of them.")

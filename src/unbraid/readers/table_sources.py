@@ -89,7 +89,8 @@ def _dataset(
     if dataset.pairs:
         if named_in(replace(options, split=None), None):
             raise UnbraidError(
-                "A table of pairs takes no label, site or subject. Name one column with --input."
+                "A table of pairs takes no label, site or subject. Name one column with --input. "
+                "If the two are channels, merge each row's files into one TIFF."
             )
         log.info(f"Read {len(table):,} pairs from the columns {some_of(columns)}")
         dataset = replace(dataset, pairs=Pairs(dataset.pairs.rows, _changes(table)))

@@ -20,7 +20,19 @@ from unbraid.readers.text_files import encoding_of, lines_of
 
 MAX_BYTES = 2 * 2**30
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
-SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", ".h5ad", ".tab", *_JSON_LINES)
+SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".parquet",
+    ".xlsx",
+    ".xlsm",
+    ".h5ad",
+    ".tab",
+    ".gct",
+    ".data",
+    *_JSON_LINES,
+)
 UNNAMED = "\0"
 _BLOCK_CELLS = 500_000
 
@@ -59,7 +71,7 @@ def table_blocks(
         options.refuse_file_options(path, but=("decimal",))
         blocks = binary_tables.parquet_blocks(path, max_bytes, f"{UNNAMED}0" * unnamed)
     elif suffix in (".xlsx", ".xlsm"):
-        options.refuse_file_options(path, but=("decimal", "skip_rows", "skip_footer"))
+        options.refuse_file_options(path, but=("decimal", "skip_rows", "skip_footer", "no_header"))
         blocks = _blocks(partial(_sheet_rows, path, options), path, options, whole, unnamed)
     elif suffix in _JSON_LINES:
         options.refuse_file_options(path, but=("decimal", "encoding"))

@@ -142,6 +142,11 @@ def _unseen_scores(run: Run, withheld: Withheld) -> dict[str, float]:
     styles = run.held_out.styles.numbers
     classes = run.held_out.labels.matched_to(withheld.dataset.labels.names).numbers
     seen = withheld.seen[classes, styles]
+    if seen.all() or not len(run.split.held_out):
+        raise UnbraidError(
+            "Every test sample of an unseen combination is of a subject in training, so none can "
+            "be scored. Give the data a split by subject."
+        )
     labels = run.held_out.labels.matched_to(run.data.classes).numbers
     shares = run.predict_proba(run.held_out)
     guesses = shares.argmax(1)

@@ -10,7 +10,8 @@ from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Categories, Dataset, Part
 from unbraid.groups.confounding import contingency_table
 from unbraid.pipeline.labels import usable_labels
-from unbraid.splits.splitters import MAX_HELD_OUT
+from unbraid.splits.splits import split_rows, units_of
+from unbraid.splits.splitters import MAX_HELD_OUT, StratifiedHoldOut
 
 # The paper's 42,500 to train, 7,500 of seen combinations and 10,000 of unseen ones.
 _UNSEEN_SHARE, _SEEN_SHARE = 1 / 6, 0.15
@@ -115,6 +116,7 @@ def _filtered(
     """The data's own split, where it has one, still says which samples may train and which test."""
     labels, styles = _columns(dataset)
     own = dataset.parts if dataset.parts is not None and len(set(dataset.parts)) > 1 else None
+    own = _subject_parts(dataset, rng) if own is None else own
     train, seen_test, unseen_test = [], [], []
     for number in range(len(seen)):
         rows = rng.permutation(dataset.rows[labels.numbers[dataset.rows] == number])
@@ -139,6 +141,16 @@ def _filtered(
     for tested in (seen_test, unseen_test):
         parts[at_most(np.array(tested, np.int64), MAX_HELD_OUT)] = Part.TEST
     return replace(dataset, parts=parts).without(parts == MISSING)
+
+
+def _subject_parts(dataset: Dataset, rng: np.random.Generator) -> np.ndarray | None:
+    """Where a subject comes in several styles, some subjects must be kept for the test alone."""
+    rows, styles = dataset.rows, _columns(dataset)[1].numbers
+    units = units_of(dataset, rows)
+    if not dataset.subjects or len(set(zip(units, styles[rows], strict=True))) == len(set(units)):
+        return None
+    held = split_rows(dataset, StratifiedHoldOut(_UNSEEN_SHARE, int(rng.integers(2**31)))).held_out
+    return np.where(np.isin(np.arange(len(dataset)), held), Part.TEST, Part.TRAIN)
 
 
 def without_site(dataset: Dataset, site: str) -> Dataset:

@@ -12,6 +12,7 @@ from unbraid import UnbraidError, UnbraidWarning
 from unbraid.pipeline.plan import make_plan
 from unbraid.pipeline.sources import open_data
 from unbraid.readers.read_options import ReadOptions
+from unbraid.studies.protocols import withhold
 
 FEATURES = ("marker", "weight", "cost", "smoker", "blood")
 TABLE = patients().drop(columns=["unit"])
@@ -56,6 +57,23 @@ def test_a_split_in_doubt_is_refused_with_the_flags_that_settle_it(tmp_path, val
     held = planned(tmp_path, table, split=f"split={values[2]}").split.held_out
     assert held.tolist() == list(range(90, 120))
     assert "split" in planned(tmp_path, table, split="none").format.features
+
+
+def test_rows_that_are_called_test_never_train(tmp_path):
+    table = TABLE.assign(split=np.array(["train", "extra", "test"])[PARTS])
+    assert list(map(len, planned(tmp_path, table, split="split=extra").split)) == [80, 10]
+
+
+def test_objects_that_come_in_every_view_are_held_out_whole(tmp_path):
+    x, factors = dots((3, 8, 4))
+    names = np.array(["tone", "object", "view"])
+    path = saved(tmp_path / "a.npz", x=x, factors=factors, factor_names=names)
+    dataset = open_data(path, ReadOptions(label="tone", style="view", subject="tone\nobject"))
+    withheld = withhold(dataset, 2, 0)
+    train, held = (factors[rows] for rows in make_plan(withheld.dataset, {}).split)
+    assert not set(map(tuple, train[:, :2])) & set(map(tuple, held[:, :2]))
+    assert withheld.seen[train[:, 0], train[:, 2]].all()
+    assert withheld.seen[held[:, 0], held[:, 2]].mean() == 0.5
 
 
 def test_thirds_are_parts_and_other_even_folds_are_not(tmp_path):

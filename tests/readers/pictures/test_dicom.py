@@ -49,7 +49,7 @@ def test_a_file_is_read_as_a_viewer_shows_it_and_written_back(tmp_path, photomet
     np.testing.assert_allclose(files.decode(1, 6, 8, 1)[2:4, :, 0], shown[2:4] + 1, atol=0.07)
     old, new = pydicom.dcmread(tmp_path / "a.dcm"), pydicom.dcmread(io.BytesIO(content))
     assert (new.PatientName, new.BitsStored) == (old.PatientName, 12)
-    assert new.SOPInstanceUID != old.SOPInstanceUID
+    assert new.SOPInstanceUID != old.SOPInstanceUID and new.ImageType[0] == "DERIVED"
 
 
 def test_colour_compression_and_frames(tmp_path):
@@ -79,12 +79,12 @@ def study(root, suffix=".dcm"):
 
 @pytest.mark.parametrize("form", ["folder", "no suffix", "zip", "table"])
 def test_a_header_field_can_be_the_site_the_subject_or_a_covariate(tmp_path, form):
-    root, style = study(tmp_path / "scans", "" if form == "no suffix" else ".DCM")
+    root, style = study(tmp_path / "scans", "" if form in ("no suffix", "table") else ".DCM")
     if form == "zip":
         root = shutil.make_archive(str(root), "zip", root)
     if form == "table":
         rows = [
-            f"scans/{file.parent.name}/{file.name},{file.parent.name}"
+            f"scans\\{file.parent.name}\\{file.name},{file.parent.name}"
             for file in sorted(root.glob("*/*"))
         ]
         (root := tmp_path / "list.csv").write_text("\n".join(["file,label", *rows]))

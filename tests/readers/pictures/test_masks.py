@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 from made_up import write_pictures
 
-from unbraid import UnbraidWarning
+from unbraid import UnbraidError, UnbraidWarning
 from unbraid.data.dataset import Part
 from unbraid.pipeline.sources import open_data
 from unbraid.readers.read_options import ReadOptions
@@ -80,6 +81,26 @@ def test_classes_under_sites_that_sound_like_parts_or_pictures(tmp_path, classes
         ("a", "b"),
         None,
     )
+
+
+def test_a_folder_in_doubt_holds_masks_if_its_pictures_have_few_values(tmp_path):
+    root = write_pictures(tmp_path / "set", ["ill/CXR_png/1.png", "well/CXR_png/2.png"])
+    write_pictures(
+        root, ["ill/ManualMask/1.png", "well/ManualMask/2.png"], [np.eye(12, dtype="u1")] * 2
+    )
+    dataset = open_data(root)
+    assert (spelled(dataset.labels), dataset.styles) == (["ill", "well"], None)
+
+
+def test_levels_of_a_deep_folder_can_be_named_and_single_channels_are_noticed(tmp_path):
+    root = write_pictures(
+        tmp_path / "set", [f"{n}/p{n}/s/x/A01_w{w}.tif" for n in "ab" for w in "12"]
+    )
+    with pytest.raises(UnbraidError, match="--label folder_1"):
+        open_data(root)
+    with pytest.warns(UnbraidWarning, match="look like the channels of one picture"):
+        dataset = open_data(root, ReadOptions(label="folder_1", subject="folder_2"))
+    assert (spelled(dataset.labels), dataset.subjects.names) == ([*"aabb"], ("pa", "pb"))
 
 
 def test_a_listed_mask_is_no_partner_of_its_picture(tmp_path):

@@ -6,6 +6,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
@@ -207,6 +208,15 @@ def test_a_file_with_other_channels_than_the_rest_is_named(tmp_path):
         tifffile.imwrite(tmp_path / f"{name}.tif", PLANES[:count], imagej=True)
     with pytest.raises(UnbraidError, match=r"c.tif.*4 channel\(s\), where 5.*--skip-unreadable"):
         planned(tmp_path)
+
+
+@pytest.mark.parametrize("pictures", [PLANES * 300, (PLANES / 40 - 1).astype("f4")])
+def test_a_model_of_files_takes_their_arrays_and_its_own_drawings(tmp_path, pictures):
+    for number, picture in enumerate(pictures):
+        tifffile.imwrite(tmp_path / f"{number}.tif", picture)
+    plan, x = planned(tmp_path)
+    for array in (pictures, pictures.astype("f8"), plan.format.restore(torch.from_numpy(x))):
+        np.testing.assert_allclose(plan.format.inputs(array).take(np.arange(5)), x, atol=1e-5)
 
 
 def test_each_stain_gets_a_scale_of_its_own(tmp_path):

@@ -30,7 +30,7 @@ class PictureFormat(Format):
         source_size, axes: those of the training arrays. Decoded pictures get them back.
         file_scale: `low` and `high` in the units of decoded files, where white is 255.
         channel_scales: in place of both, for files whose channels are no colours.
-        deep: the training files were finer than bytes.
+        file_unit: what 1 in the training files is worth, in the units of decoded files.
     """
 
     kind: Literal["pictures"] = "pictures"
@@ -44,7 +44,7 @@ class PictureFormat(Format):
     source_size: tuple[int, int]
     axes: Axes
     channel_scales: tuple[tuple[float, float], ...] = ()
-    deep: bool = False
+    file_unit: float = 1.0
     stack: Stack | None = None
 
     @classmethod
@@ -85,7 +85,7 @@ class PictureFormat(Format):
             scales.usual_scale(*scales.value_range(decoded[..., c], rows)) for c in channels
         )
         return fitted.model_copy(
-            update={"channel_scales": own, "deep": survey.deep, "stack": stack}
+            update={"channel_scales": own, "file_unit": survey.unit, "stack": stack}
         )
 
     @classmethod
@@ -108,9 +108,16 @@ class PictureFormat(Format):
         """Black and white, each (1 or C, 1, 1), in these samples' units, or else training's."""
         usual = self.file_scale if isinstance(of, PictureFiles) else (self.low, self.high)
         ends = np.array(self.channel_scales or [usual])[..., None, None]
-        if self.deep and getattr(of, "dtype", None) == np.uint16:  # as such files hold them
-            ends = 257 * ends
+        if self.file_unit != 1 and hasattr(of, "dtype") and self._are_as_in_files(of, ends):
+            ends = ends / self.file_unit
         return ends[:, 0], ends[:, 1]
+
+    def _are_as_in_files(self, array: Any, ends: np.ndarray) -> bool:
+        """Or else as decoded, which is how drawn pictures come. The two are 255 times apart."""
+        if array.dtype.kind != "f":
+            return bool(array.dtype.itemsize > 1 and self.file_unit < 1)
+        size = np.abs(scales.value_range(array, np.arange(len(array)))).max() / np.abs(ends).max()
+        return bool(size < 1 / 16 if self.file_unit > 1 else size > 16)
 
     def _ends(self, of: Any = None) -> tuple[Tensor, Tensor]:
         """Black, and the range from there to white."""
@@ -145,7 +152,12 @@ class PictureFormat(Format):
 
     def _check_scale(self, array: Any, of: Any) -> None:
         low, high = self.scale(of)
-        scales.check_scale(array, low.min(), high.max())
+        unit = (
+            self.file_unit if isinstance(of, PictureFiles) else 1
+        )  # to speak in the files' values
+        scales.check_scale(
+            array / unit if unit != 1 else array, low.min() / unit, high.max() / unit
+        )
 
     def _check_channels(self, channels: int) -> None:
         convertible = {channels, self.channels} == {1, 3} and not self.channel_scales

@@ -31,7 +31,7 @@ class PixelInput(nn.Module):
         told = f"float32 (N, {', '.join(format_.axes)}) = (N, {', '.join(map(str, shape))})"
         scales = format_.channel_scales or [(format_.low, format_.high)]
         told += ", on the scale " + ", ".join(f"{low:g} to {high:g}" for low, high in scales)
-        if format_.deep or format_.channel_scales or format_.stack:
+        if format_.file_unit != 1 or format_.channel_scales or format_.stack:
             told += ". Divide a file's 16-bit values by 257, and multiply its floats by 255"
             told += f". Take the {format_.stack} of a stack" * bool(format_.stack)
             told += ". Resize each channel with Pillow's BILINEAR"

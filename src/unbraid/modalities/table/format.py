@@ -111,6 +111,11 @@ class TableFormat(Format):
         numeric = self.of_numbers
         return tuple(numeric[place].name for place in self._measured_places)
 
+    @property
+    def are_counts(self) -> np.ndarray:
+        counted = np.array([not c.decimals and c.low >= 0 for c in self.of_numbers], bool)
+        return counted[self._measured_places]
+
     def measurements(self, samples: Any, rows: np.ndarray) -> np.ndarray:
         return self._numbers(*self._matched(samples))(rows)[:, self._measured_places]
 
@@ -179,10 +184,14 @@ class TableFormat(Format):
                 return samples, dict(zip(self.offered, offered, strict=True))
             found = {name: samples.table.find(name) for name in names}
             if lacking := [name for name, match in found.items() if match is None]:
+                remedy = "Add it, even empty, or check that the header was found"
+                if len(lacking) == len(names) > 1:
+                    remedy = (
+                        "Check that the header was found, and that the features are not the rows"
+                    )
                 raise UnbraidError(
                     f"The table lacks the column {some_of(lacking)}, which the model was trained "
-                    f"on, and has {some_of(offered, 3)}. Add it, even empty, or check that the "
-                    "header was found."
+                    f"on, and has {some_of(offered, 3)}. {remedy}."
                 )
             return samples, {name: match or name for name, match in found.items()}
         shape: tuple[int, ...] = getattr(samples, "shape", ())

@@ -12,12 +12,12 @@ _BOOKKEEPING = re.compile(r"(\w+_)?(Metadata_.*|(?i:(image|object)_?number))|red
 _OF_CELLPROFILER = re.compile(
     r"(\w+_)?((?i:metadata_.*|table_?number)|Group_(Index|Number|Length)|Parent_[A-Z]\w*"
     r"|(FileName|PathName|URL|MD5Digest|ExecutionTime|ModuleError)_.+"
-    r"|Location_(Center|\w+Intensity)_[XYZ].*)"
+    r"|Location_(Center|\w+Intensity)_[XYZ].*|AreaShape_(Center|BoundingBoxM\w+)_[XYZ])"
 )
 _OF_QUALTRICS = re.compile(
     r"(Start|End|Recorded)Date|Status|IPAddress|Progress|Duration \(in seconds\)|Finished"
     r"|Recipient.+|External(Data)?Reference|Location(Latitude|Longitude)|DistributionChannel"
-    r"|UserLanguage"
+    r"|UserLanguage|Q_[A-Z][a-z]+[A-Z]\w+"
 )
 
 DATE = re.compile(

@@ -1,10 +1,11 @@
-"""The columns of data that is no table: an npz's factors and arrays, and DICOM header fields."""
+"""The columns of data that is no table: factors, arrays, folder levels and DICOM fields."""
 
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -102,6 +103,9 @@ def _offered(dataset: Dataset) -> dict[str, Callable[[], np.ndarray]]:
         archive = Npz(Path(dataset.source))
         keys = (key for key in archive.keys if archive.shape(key) == (len(dataset),))
         offered |= {key: partial(archive.__getitem__, key) for key in keys if key != "x"}
+    if isinstance(dataset.samples, PictureFiles):
+        levels = zip_longest(*(name.split("/")[:-1] for name in dataset.ids or ()), fillvalue="")
+        offered |= {f"folder_{n}": partial(np.array, level) for n, level in enumerate(levels, 1)}
     if factors := dataset.factors:
         offered |= {
             n: values.copy for n, values in zip(factors.names, factors.values.T, strict=True)

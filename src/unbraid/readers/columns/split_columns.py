@@ -17,7 +17,7 @@ _LIKELY_NAME = re.compile(r"(?i)(sub|data)?[\W_]?set|partition|usage|fold|phase|
 _WORDS = {
     **PART_NAMES,
     **dict.fromkeys(("tr", "trn"), Part.TRAIN),
-    **dict.fromkeys(("va", "dev", "eval", "evaluation"), Part.VALIDATION),
+    **dict.fromkeys(("va", "validate", "dev", "eval", "evaluation"), Part.VALIDATION),
     **dict.fromkeys(("te", "tst", "holdout", "hold-out", "heldout", "held-out"), Part.TEST),
 }
 _MAX_FOLDS = 10
@@ -107,4 +107,6 @@ def _held_out_by(table: Table, name: str, value: str) -> np.ndarray:
     if not (held := cells == _plain(value.strip())).any():
         hint = suggestion(value, sorted(set(table.words(name))))
         raise UnbraidError(f"No row has {value!r} in the column {name!r}. {hint}")
-    return np.where(held, Part.TEST, np.where(cells == "", MISSING, Part.TRAIN))
+    # Rows that are called test or val must not train, whichever are held out.
+    spare = np.isin(cells, [word for word, part in _WORDS.items() if part != Part.TRAIN])
+    return np.select([held, spare, cells == ""], [Part.TEST, Part.VALIDATION, MISSING], Part.TRAIN)

@@ -33,13 +33,14 @@ class DecodedFiles(PictureFiles):
     """Files with their pictures as one (N, H, W, C) array from 0 to 255."""
 
     pixels: np.ndarray
-    separate: bool = False
+    of_files: Survey
 
     @property
     def survey(self) -> Survey:
         _, height, width, channels = self.pixels.shape
-        deep = self.pixels.dtype != np.uint8
-        return Survey(height, width, channels, deep, separate=self.separate)
+        deep, files = self.pixels.dtype != np.uint8, self.of_files
+        separate = files.separate or channels > files.channels
+        return Survey(height, width, channels, deep, separate=separate, unit=files.unit)
 
 
 def decoded(
@@ -76,7 +77,7 @@ def decoded(
             write_json(record, failures)
         failures = json.loads(record.read_text())
     by_row = {int(row): reason for row, reason in failures.items()}
-    samples = DecodedFiles(files.root, files.names, array, survey.is_separate_with(stack))
+    samples = DecodedFiles(files.root, files.names, array, survey)
     return _without(replace(dataset, samples=samples), by_row, skip)
 
 

@@ -157,7 +157,7 @@ class DicomPicture(Picture):
         return low, low + levels - 1
 
     def with_change(self, change: np.ndarray) -> bytes:
-        """Uncompressed, with its header and a new instance UID."""
+        """Uncompressed, with its header, as a derived picture of a new series."""
         dataset = _read(self._file)
         values, (low, high) = dataset.pixel_array, self._limits()
         if dataset.PhotometricInterpretation == "PALETTE COLOR":
@@ -168,6 +168,16 @@ class DicomPicture(Picture):
         dataset.file_meta.TransferSyntaxUID = _pydicom().uid.ExplicitVRLittleEndian
         dataset.set_pixel_data(values, colours, (high - low).bit_length())
         with _unquoted():
+            # Or an archive would file it in the series of the originals.
+            series = str(dataset.get("SeriesInstanceUID", ""))
+            dataset.SeriesInstanceUID = _pydicom().uid.generate_uid(
+                entropy_srcs=[series, "unbraid"]
+            )
+            dataset.ImageType = [
+                "DERIVED",
+                "SECONDARY",
+                *np.atleast_1d(dataset.get("ImageType") or [])[2:].tolist(),
+            ]
             content = io.BytesIO()
             _pydicom().dcmwrite(content, dataset, implicit_vr=False, little_endian=True)
         return content.getvalue()

@@ -30,7 +30,13 @@ class PillowPicture(Picture):
         width, height = image.size
         if image.format != "TIFF" and _orientation(image) > 4:
             width, height = height, width
-        self.header = Header(height, width, 1 if deep or image.mode in _GREY_MODES else 3, deep)
+        self.header = Header(
+            height,
+            width,
+            1 if deep or image.mode in _GREY_MODES else 3,
+            deep,
+            unit=255 if image.mode == "F" else 1 / 257 if deep else 1,
+        )
 
     def planes(self) -> np.ndarray:
         """Only deep grey pictures come this way."""
@@ -78,7 +84,7 @@ class DeepPng(Picture):
     def __init__(self, image: Image.Image, file: BinaryIO, start: bytes) -> None:
         self._file, self._orientation = file, _orientation(image)
         size = image.size if self._orientation > 4 else image.size[::-1]
-        self.header = Header(*size, 3 if start[25] & _PNG_COLOUR else 1, deep=True)
+        self.header = Header(*size, 3 if start[25] & _PNG_COLOUR else 1, deep=True, unit=1 / 257)
 
     @staticmethod
     def marks(start: bytes) -> bool:

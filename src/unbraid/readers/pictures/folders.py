@@ -1,9 +1,10 @@
 """A data set from a folder or a zip of pictures, whose layout gives labels, styles and split."""
 
 import os
+import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -11,11 +12,14 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.data.dataset import PART_NAMES, Categories, Dataset, Part
+from unbraid.data.files import Unreadable
 from unbraid.readers.npz import MAX_BYTES
-from unbraid.readers.pictures.masks import is_pictures_folder, masks_among
+from unbraid.readers.pictures.masks import is_masks_name, is_pictures_folder, masks_among
 from unbraid.readers.pictures.picture_files import SUFFIXES, PictureFiles
 
 _UTF8_FLAG = 0x800
+_MAX_REGIONS = 8
+_CHANNEL = re.compile(r"(?i)(?<=[\d_-])(w|ch)\d+(?=[^/]*$)")
 _CLUTTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
 
@@ -37,14 +41,16 @@ def read_folder(root: Path, need_labels: bool = True, keep_masks: bool = False) 
         )
     if others := sorted(set(visible) - set(ids)):
         log.info(f"Passed over files that are not pictures: {some_of(others, 3)}")
-    if not keep_masks and (masks := masks_among(ids)):
+    masks = set() if keep_masks else masks_among(ids, lambda n: _has_few_values(root, by_id[n]))
+    if masks:
         warn(
             f"Left out {len(masks):,} file(s) as masks of other pictures: "
             f"{some_of(sorted(masks), 3)}. If they are samples, pass --keep-masks."
         )
         ids = [name for name in ids if name not in masks]
+    _warn_of_channels(ids)
     files = PictureFiles(root, [by_id[name] for name in ids])
-    levels, parts = _levels(telling_folders(ids))
+    levels, parts = _levels(telling_folders(ids, masks))
     if root.is_file() and len(levels[0]) == 1 and all(folders == levels[0] for folders in levels):
         levels = [[] for _ in ids]  # a flat folder that was zipped whole
     depths = {len(folders): name for folders, name in zip(levels, ids, strict=True)}
@@ -54,7 +60,8 @@ def read_folder(root: Path, need_labels: bool = True, keep_masks: bool = False) 
             raise UnbraidError(
                 f"The layout of {root} is ambiguous, with files such as "
                 f"{some_of(depths.values())}. Put every picture at one depth: <file>, "
-                "<class>/<file> or <style>/<class>/<file>. Or list the pictures in a table."
+                "<class>/<file> or <style>/<class>/<file>. Or name the levels, as in --label "
+                "folder_1 --subject folder_2."
             )
         return Dataset(files, str(root), ids)
     labels = Categories.of(folders[-1] for folders in levels) if depth else None
@@ -80,8 +87,8 @@ def _levels(folders: list[list[str]]) -> tuple[list[list[str]], np.ndarray | Non
     return folders, None
 
 
-def telling_folders(names: Sequence[str]) -> list[list[str]]:
-    """Each file's folders, but for one like `images` with nothing beside it."""
+def telling_folders(names: Sequence[str], masks: Collection[str] = ()) -> list[list[str]]:
+    """Each file's folders, but for one like `images` with nothing beside it but masks."""
     paths, inside = [name.split("/")[:-1] for name in names], defaultdict(set)
     for path in set(map(tuple, paths)):
         for level, folder in enumerate(path):
@@ -90,7 +97,29 @@ def telling_folders(names: Sequence[str]) -> list[list[str]]:
     classes = {folder for folders in inside.values() if len(folders) > 1 for folder in folders}
     idle = {above for above, folders in inside.items() if all(map(is_pictures_folder, folders))}
     idle = {above for above in idle if inside[above].isdisjoint(classes)}
+    for mask in (name.split("/")[:-1] for name in masks):
+        above = (tuple(mask[:n]) for n, folder in enumerate(mask) if is_masks_name(folder))
+        idle.update(folder for folder in above if len(inside.get(folder, ())) == 1)
     return [[f for n, f in enumerate(path) if tuple(path[:n]) not in idle] for path in paths]
+
+
+def _has_few_values(root: Path, name: str) -> bool:
+    """As a mask has, which only numbers its regions."""
+    files = PictureFiles(root, [name])
+    with suppress(Unreadable):
+        return len(np.unique(files.decode(0, *files.survey[:3], "first"))) <= _MAX_REGIONS
+    return False
+
+
+def _warn_of_channels(names: Sequence[str]) -> None:
+    """Microscopes that write a file for each channel name them A01_w1, A01_w2 and so on."""
+    marked = [found for name in names if (found := _CHANNEL.search(name))]
+    sets = {found.string[: found.start()] for found in marked}
+    if len(marked) == len(names) >= 2 * len(sets):
+        warn(
+            f"Files such as {some_of(names[:2])} look like the channels of one picture, but each "
+            "is a sample. To keep them together, merge them into one TIFF."
+        )
 
 
 def _is_clutter(name: str) -> bool:

@@ -29,7 +29,7 @@ def path_columns(table: Table, folder: Path | None, offered: list[str]) -> list[
         name
         for name in offered
         if isinstance(cells := table.columns[name], list)
-        if lists_pictures(cells) or (is_dicom and "/" in cells[0] and is_dicom(cells[0]))
+        if lists_pictures(cells) or (is_dicom and is_dicom(cells[0].replace("\\", "/")[:1000]))
     ]
 
 
@@ -43,7 +43,7 @@ def listed_pictures(table: Table, path: Path, columns: list[str]) -> Dataset:
     if len(columns) > 2:
         raise UnbraidError(
             f"{path} must list pictures in one column, or two for pairs, but {some_of(columns, 8)} "
-            "all do. Name them with --input."
+            "all do. Name them with --input. If they are channels, merge each row's into one TIFF."
         )
     paths = []
     for column in columns:

@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from posixpath import basename, dirname, join
 
 _MASK = r"(?:mask|seg|segmentation|annotation|label|gt|ground[ _-]?truth)s?"
 _AFTER = re.compile(rf"(?i)(.+?)(?:[ _.-]+|(?<=\d)){_MASK}(?:[ _.-]*\(?\d+\)?)?")
 _BEFORE = re.compile(rf"(?i){_MASK}[ _.-]+(.+)")
-_WORD = re.compile(rf"(?i)(^|[\W_]){_MASK}($|[\W_\d])").search
+_WORD = re.compile(rf"(?i)(^|[\W_]){_MASK}($|[\W_\d])|(?-i:[a-z]Masks?$)").search
 # No class is called so.
 _SURE_WORD = re.compile(r"(?i)(^|[\W_])(masks|segmentations?|gt|ground[ _-]?truth)$").search
 _PICTURES = r"(?:image|img|picture|photo|scan|frame|slice|jpegimage)s?"
@@ -25,7 +25,7 @@ def is_masks_name(name: str) -> bool:
     return bool(_WORD(name))
 
 
-def masks_among(names: Sequence[str]) -> set[str]:
+def masks_among(names: Sequence[str], has_few_values: Callable[[str], bool]) -> set[str]:
     """A name alone makes no mask, since "mask" may be a class. Its picture must be there too."""
     own, below, inside = (defaultdict[str, set[str]](set) for _ in range(3))
     for name in names:
@@ -39,7 +39,10 @@ def masks_among(names: Sequence[str]) -> set[str]:
         beside = [other for other in inside[above] if not is_masks_name(other)]
         if _SURE_WORD(name) and any(other.lower() in ("images", "imgs") for other in beside):
             return True
-        beside = [other for other in beside if _SURE_WORD(name) or is_pictures_folder(other)]
+        # Two classes may both number their files from 1.
+        first = next(file for file in names if file.startswith(f"{join(above, name)}/"))
+        if beside and not (_SURE_WORD(name) or has_few_values(first)):
+            beside = list(filter(is_pictures_folder, beside))
         pictures = own[above].union(*(below[join(above, other)] for other in beside))
         stems = below[join(above, name)]
         return 2 * sum(not pictures.isdisjoint([s, *_owners(s)]) for s in stems) > len(stems)

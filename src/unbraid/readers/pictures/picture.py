@@ -26,6 +26,7 @@ class Header(NamedTuple):
 
     Attributes:
         deep: its values are finer than bytes.
+        unit: what 1 in the file is worth, where that is the same throughout.
         separate: its channels are measurements of their own, and no colours.
         planes, axis: for a stack, how many planes it has and what they are, such as "slices".
         remark: how it is read, where a set that holds such a file should be warned of that.
@@ -39,6 +40,7 @@ class Header(NamedTuple):
     planes: int = 1
     axis: str = ""
     remark: str = ""
+    unit: float = 1.0
 
 
 class Picture(ABC):

@@ -37,6 +37,7 @@ class Survey(NamedTuple):
         remarks: what to warn of.
         odd: a file with one channel, where the others have three that are no colours.
         marks_alpha: its last channel is marked as alpha, and does not look like it.
+        unit: what 1 in a file is worth, if that is the same for all.
     """
 
     height: int
@@ -50,6 +51,7 @@ class Survey(NamedTuple):
     remarks: tuple[str, ...] = ()
     odd: str = ""
     marks_alpha: bool = False
+    unit: float = 1.0
 
     def channels_with(self, stack: Stack | None) -> int:
         """How many channels a sample has, once a stack is made into one picture."""
@@ -185,6 +187,7 @@ def _surveyed(headers: dict[str, Header]) -> Survey:
     remarked = {header.remark: name for name, header in reversed(headers.items())}
     if len(remarked) == 1:  # a set in which no file has a window is on one scale
         remarked.pop(dicom.NO_WINDOW, None)
+    units = [header.unit for header in headers.values()]
     is_separate = usual > 1 and 2 * sum(separate) > sum(count > 1 for count in channels)
     grey = (name for name, header in headers.items() if header.channels == 1)
     return Survey(
@@ -199,4 +202,5 @@ def _surveyed(headers: dict[str, Header]) -> Survey:
         remarks=tuple(f"{name} {remark}." for remark, name in remarked.items() if remark),
         odd=next(grey, "") if is_separate and usual == 3 else "",
         marks_alpha=tiffs.NO_ALPHA in remarked,
+        unit=units[0] if np.allclose(units, units[0]) else 1.0,
     )

@@ -60,6 +60,7 @@ class TiffPicture(Picture):
             planes=self.values_count // self._size(f"YX{_CHANNEL_AXES}"),
             axis=" and ".join(dict.fromkeys(_AXIS_NAMES.get(axis, "pages") for axis in stacked)),
             remark=NO_ALPHA * (self._marks_alpha and not self._has_alpha),
+            unit=float(picture.unit_of(self._series[0].dtype)),
         )
 
     @property
