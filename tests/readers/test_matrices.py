@@ -340,8 +340,17 @@ def test_spaces_and_commas_that_are_not_rs(tmp_path):
         open_data(path)
 
 
-@pytest.mark.parametrize("rows_above", [1, 2])
-def test_the_header_rows_of_qualtrics(tmp_path, rows_above):
+@pytest.mark.parametrize(("title", "end"), [([["A study"], [" "]], []), ([], [""])])
+def test_rs_table_below_a_title_or_with_trailing_separators(tmp_path, title, end):
+    rows = [["label", "a"], *([f"r{n}", "xy"[n % 2], f"{n}.5"] for n in range(12))]
+    lines = title + [row + end for row in rows]
+    (tmp_path / "a.tsv").write_text("\n".join(map("\t".join, lines)))
+    dataset = open_data(tmp_path / "a.tsv")
+    assert (len(dataset), dataset.ids[1], dataset.labels.names) == (12, "r1", ("x", "y"))
+
+
+@pytest.mark.parametrize(("rows_above", "title"), [(1, []), (2, []), (2, [["My survey"]])])
+def test_the_header_rows_of_qualtrics(tmp_path, rows_above, title):
     names = ["StartDate", "Progress", "Duration (in seconds)", "ResponseId", "Q1", "Q2", "label"]
     texts = [
         "Start Date",
@@ -366,7 +375,7 @@ def test_the_header_rows_of_qualtrics(tmp_path, rows_above):
         for n in range(24)
     ]
     with (path := tmp_path / "a.csv").open("w", newline="") as file:
-        csv.writer(file).writerows([names, *above, *answers])
+        csv.writer(file).writerows([*title, names, *above, *answers])
     with pytest.warns(
         UnbraidWarning, match=f"Passed over {rows_above} row.*Qualtrics.*--skip-rows 0"
     ):
@@ -376,4 +385,5 @@ def test_the_header_rows_of_qualtrics(tmp_path, rows_above):
         ("Q1", "numeric"),
         ("Q2", "numeric"),
     ]
-    assert len(open_data(path, ReadOptions(skip_rows=0))) == 24 + rows_above
+    if not title:
+        assert len(open_data(path, ReadOptions(skip_rows=0))) == 24 + rows_above

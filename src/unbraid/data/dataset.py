@@ -1,6 +1,7 @@
 """Samples as they were read, with whatever is known about them."""
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -123,6 +124,14 @@ def plain_name(name: str) -> str:
     """Without case, spaces and a final full stop. In handwriting, "a" and "A" are two classes."""
     plain = "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
     return plain if len(plain) > 1 else name
+
+
+def spelled_alike(names: Iterable[str]) -> list[str]:
+    """Those that look like one name typed in several ways."""
+    alike = defaultdict(list)
+    for name in names:
+        alike[plain_name(name)].append(name)
+    return [name for some in alike.values() if len(some) > 1 for name in some]
 
 
 def _loosely(name: str) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.settings import Settings
+from unbraid.data.dataset import spelled_alike
 from unbraid.data.records import Records
 from unbraid.readers.columns.column_types import DATE, bookkeeping_among, is_id_name, is_prose
 from unbraid.readers.numbers import is_gap
@@ -75,6 +76,12 @@ def judge_columns(
             f"Left out {by_reason(guessed)}. To confirm that, name them with --id or --ignore. To "
             "learn from one, name all the features with --input."
         )
+    for column in columns:
+        if doubled := spelled_alike(column.levels):
+            warn(
+                f"In the column {column.name!r}, {some_of(doubled)} differ only in case, spacing "
+                "or a full stop, and are kept apart. If they mean the same, spell them alike."
+            )
     return tuple(columns), dict(left_out)
 
 

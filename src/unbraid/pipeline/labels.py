@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, some_of, warn
-from unbraid.data.dataset import MISSING, Categories, Dataset, plain_name
+from unbraid.data.dataset import MISSING, Categories, Dataset, spelled_alike
 from unbraid.data.targets import looks_continuous
 
 _FEW_SAMPLES = 5
@@ -83,10 +83,7 @@ def with_usable_sites(dataset: Dataset) -> Dataset:
 def warn_of_spellings(dataset: Dataset) -> None:
     """Warns of classes, or sites, that look like one name typed in several ways."""
     for what, categories in (("classes", dataset.labels), ("sites", dataset.styles)):
-        alike: dict[str, list[str]] = {}
-        for name in categories[dataset.rows].present if categories else ():
-            alike.setdefault(plain_name(name), []).append(name)
-        if doubled := [name for names in alike.values() if len(names) > 1 for name in names]:
+        if doubled := spelled_alike(categories[dataset.rows].present if categories else ()):
             warn(
                 f"Some {what} differ only in case, spacing, a full stop or how their letters are "
                 f"stored: {some_of(doubled, 8)}. They are kept apart. If they mean the same, "

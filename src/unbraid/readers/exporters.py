@@ -1,5 +1,6 @@
 """What particular programs put around a table's header: Qualtrics, R, GEO and cBioPortal."""
 
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,14 @@ from unbraid.core.errors import warn
 from unbraid.readers.numbers import any_values
 
 Row = list[str]
+_NEAR = 30  # rows from the top
 GEO_BEGIN, GEO_END = "!series_matrix_table_begin", "!series_matrix_table_end"
 
 
 def marked_header(rows: list[Row]) -> int | None:
-    """The header's place, where GEO's mark or several rows of comments lead up to it."""
+    """The header's place, where a program's own rows show it."""
+    if ids := _ids_place(rows[:_NEAR]):
+        return [place for place in range(ids) if any(rows[place])][-2:][0]
     starts = [row[0] for row in rows]
     if GEO_BEGIN in starts[:-1]:
         return starts.index(GEO_BEGIN) + 1
@@ -23,15 +27,11 @@ def marked_header(rows: list[Row]) -> int | None:
 
 
 def question_rows(rows: list[Row], path: Path) -> int:
-    """Qualtrics puts each question's text below the header, and in a CSV its import id as JSON."""
-    second, third = (rows[1:3] + [[], []])[:2]
-    ids = [
-        2 * sum(cell.startswith('{"ImportId"') for cell in row) > len(row)
-        for row in (second, third)
-    ]
-    titles = dict(zip(rows[0], second, strict=False))
-    worded = titles.get("ResponseId") == "Response ID" or titles.get("StartDate") == "Start Date"
-    if count := 2 if ids[1] else int(ids[0] or worded):
+    """How many rows below the first hold Qualtrics' question texts, and in a CSV their ids."""
+    ids = _ids_place(rows[:_NEAR])
+    titles = {_plain(a) for a, b in zip(*(rows + [[]])[:2], strict=False) if _plain(a) == _plain(b)}
+    worded = rows[:1] != rows[1:2] and bool(titles & {"responseid", "startdate"})
+    if count := ids or int(worded):
         warn(
             f"Passed over {count} row(s) below the header of {path.name}, which Qualtrics fills "
             "with the questions' texts and ids. If they are samples, pass --skip-rows 0."
@@ -39,14 +39,23 @@ def question_rows(rows: list[Row], path: Path) -> int:
     return count
 
 
+def _ids_place(rows: list[Row]) -> int | None:
+    marked = (2 * sum(cell.startswith('{"ImportId"') for cell in row) > len(row) for row in rows)
+    return next((place for place, is_marked in enumerate(marked) if is_marked), None)
+
+
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, name)).casefold()
+
+
 def lacks_row_names(header: Row, body: list[Row], bare_commas: bool) -> bool:
     """Every row has one field more, and starts with a name of its own."""
-    if not body or any(len(row) != len(header) + 1 for row in body) or not all(header):
+    body, last = list(filter(any, body)), len(list(takewhile(bool, header)))
+    if not body or any(header[last:]) or any(len(row) != len(header) + 1 for row in body):
         return False
-    if len({row[0] for row in body}) < len(body) or not any(row[-1] for row in body):
+    if len({row[0] for row in body}) < len(body) or not any(ends := [row[last] for row in body]):
         return False
     # A comma within a cell gives one field more too. But R counts its rows, or writes a point.
     counted = [row[0] for row in body] == [str(number + 1) for number in range(len(body))]
-    counted = counted and not all(row[-1].isdecimal() for row in body)
-    pointed = any("." in row[-1] and np.isfinite(any_values(row[-1:]))[0] for row in body)
-    return not bare_commas or counted or pointed
+    pointed = np.isfinite(any_values([cell for cell in ends if "." in cell])).any()
+    return not bare_commas or bool(pointed) or (counted and not all(map(str.isdecimal, ends)))

@@ -56,9 +56,9 @@ def header_and_body(
     if options.no_header:
         width = max(map(len, first))
         return [f"column {n + 1}" for n in range(width)], filter(any, chain(first, rows))
-    questions = exporters.question_rows(first, path) if options.skip_rows != 0 else 0
     bare_commas &= options.id != ROW_NAMES
-    start = 0 if options.skip_rows is not None or questions else _start(first, path, bare_commas)
+    start = _start(first, path, bare_commas) if options.skip_rows is None else 0
+    questions = exporters.question_rows(first[start:], path) if options.skip_rows != 0 else 0
     header = first[start]
     if exporters.lacks_row_names(header, first[start + 1 :], bare_commas):
         header = [ROW_NAMES, *header]
@@ -105,11 +105,17 @@ def _shown(row: Row) -> str:
 
 def _start(rows: list[Row], path: Path, bare_commas: bool) -> int:
     """The header's place."""
-    # R's header is narrower than the rows, as a title is, but numbers follow it at once.
-    of_r = len(rows[0]) > 1 and exporters.lacks_row_names(rows[0], rows[1:], bare_commas)
-    if of_r and any(_are_numbers(rows[1])) and not _reads_as_names(rows[1], rows[2:]):
-        return 0
-    if start := exporters.marked_header(rows) or _header_place(rows, path):
+
+    def is_of_r(place: int) -> bool:
+        """R's header is narrower than the rows, as a title is, but numbers follow it at once."""
+        header, body = rows[place], list(filter(any, rows[place + 1 :]))
+        short = len(header) > 1 and exporters.lacks_row_names(header, body, bare_commas)
+        return short and any(_are_numbers(body[0])) and not _reads_as_names(body[0], body[1:])
+
+    if (start := exporters.marked_header(rows)) is None:
+        start = next(filter(is_of_r, range(min(len(rows), _MAX_TITLE_ROWS))), None)
+    start = _header_place(rows, path) if start is None else start
+    if start:
         warn(
             f"Passed over {start} row(s) above the header of {path.name}, from {_shown(rows[0])} "
             f"on. The header is taken to be {_shown(rows[start])}; --skip-rows sets its place."

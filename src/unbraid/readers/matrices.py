@@ -111,8 +111,8 @@ def _transposed(file: Table, of_names: str | None, samples: list[str]) -> Table:
             "No column names the features, so they are numbered, and new data must keep their "
             "order."
         )
-    names = file.words(of_names) if of_names else [f"row {n}" for n in range(len(file))]
-    features = told_apart(names, {SAMPLE})
+    names = enumerate(file.words(of_names) if of_names else [""] * len(file))
+    features = told_apart([name.replace(UNNAMED, "") or f"row {n}" for n, name in names], {SAMPLE})
     values = np.column_stack([file.numbers.read(name, file.columns[name]) for name in samples])
     columns: dict[str, Cells] = {SAMPLE: samples, **dict(zip(features, values, strict=True))}
     for row in np.flatnonzero(np.isnan(values).any(1)).tolist():

@@ -96,7 +96,9 @@ def _rows(names: Sequence[str], described: Sequence[str]) -> list[int]:
     by_r = {re.sub(r"^(?=\d)", "X", re.sub(r"\W", ".", name)): row for name, row in row_of.items()}
     files = (re.fullmatch(r"(?:.*/)?([^.]+)\..*[bs]am", name) for name in names)
     by_file = {found[0]: row_of.get(found[1], -1) for found in files if found}
-    return [row_of.get(name, by_r.get(name, by_file.get(name, -1))) for name in names]
+    known, folded = by_file | by_r | row_of, {name.casefold(): row for name, row in row_of.items()}
+    folded = folded if len(folded) == len(row_of) else {}
+    return [known.get(name, folded.get(name.casefold(), -1)) for name in names]
 
 
 def described_in(names: list[str], sheet: Table, keys: Keys) -> set[str]:

@@ -173,7 +173,7 @@ def _blocks(
                 )
         columns = zip_longest(header, *block, fillvalue="")
         yield {
-            str(name or f"{UNNAMED}{place}"): cells
+            str(name.replace(UNNAMED, "") or f"{UNNAMED}{place}"): cells
             for place, (name, *cells) in enumerate(columns)
             if name or (unnamed and any(cells))
         }

@@ -31,6 +31,7 @@ def planned(tmp_path, table, **options):
 @pytest.mark.parametrize(
     ("name", "values"),
     [
+        ("split", ["0.0E+00", "1.0", "２"]),
         ("split", [0, 1, 2]),
         ("Split", ["Train", "val", "TEST"]),
         ("set", ["training", "dev", "test"]),
@@ -49,7 +50,7 @@ def test_a_split_column_is_used_and_said(tmp_path, name, values, manifest):
     assert len(planned(tmp_path, table, ignore=(name,)).split.train) == 96
 
 
-@pytest.mark.parametrize("values", [[1, 1, 0], [1, 2, 3], ["train", "extra", "test"]])
+@pytest.mark.parametrize("values", [[1, 1, 0], [1, 2, 3], [0, "x1", 2], ["train", "extra", "test"]])
 def test_a_split_in_doubt_is_refused_with_the_flags_that_settle_it(tmp_path, values):
     table = TABLE.assign(split=np.array(values)[PARTS])
     with pytest.raises(UnbraidError, match="which rows.*--split split=.*--split none"):
@@ -148,6 +149,11 @@ def test_a_near_match_of_a_class_is_named_and_can_be_merged(tmp_path, cli):
     with pytest.warns(UnbraidWarning, match="'>50K', '>50K.'.*--merge-spellings"):
         assert len(planned(tmp_path, both).classes) == 4
     assert planned(tmp_path, both, merge_spellings=True).classes == ("<=50K", ">50K")
+
+
+def test_near_matches_among_the_values_of_a_feature_are_named(tmp_path):
+    with pytest.warns(UnbraidWarning, match="In the column 'unit', 'MG', 'mg' differ only in case"):
+        planned(tmp_path, TABLE.assign(unit=["MG"] * 30 + ["mg"] * 90))
 
 
 def test_styles_that_are_named_twice_are_combined(tmp_path, cli):

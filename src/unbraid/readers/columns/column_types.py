@@ -15,9 +15,9 @@ _OF_CELLPROFILER = re.compile(
     r"|Location_(Center|\w+Intensity)_[XYZ].*|AreaShape_(Center|BoundingBoxM\w+)_[XYZ])"
 )
 _OF_QUALTRICS = re.compile(
-    r"(Start|End|Recorded)Date|Status|IPAddress|Progress|Duration \(in seconds\)|Finished"
+    r"(?i)(Start|End|Recorded)Date|Status|IPAddress|Progress|Durationinseconds|Finished"
     r"|Recipient.+|External(Data)?Reference|Location(Latitude|Longitude)|DistributionChannel"
-    r"|UserLanguage|Q_[A-Z][a-z]+[A-Z]\w+"
+    r"|UserLanguage|Q(Recaptcha|RelevantID|Total|Ballot|Unanswered|Straightlining).*"
 )
 
 DATE = re.compile(
@@ -34,8 +34,11 @@ def bookkeeping_among(names: Collection[str]) -> set[str]:
     """The columns that record how the data was gathered, and say nothing of the samples."""
     # Elsewhere a name such as URL_length or Status is a feature.
     patterns = [_BOOKKEEPING, _OF_CELLPROFILER] * any(map(_BOOKKEEPING.fullmatch, names))
-    patterns += [_OF_QUALTRICS] * ("ResponseId" in names or {"StartDate", "Progress"} <= set(names))
-    return {name for name in names if any(pattern.fullmatch(name) for pattern in patterns)}
+    found = {name for name in names if any(pattern.fullmatch(name) for pattern in patterns)}
+    plain = {name: re.sub(r"[\W_]", "", name).casefold() for name in names}
+    if "responseid" in plain.values() or {"startdate", "progress"} <= set(plain.values()):
+        found.update(name for name in names if _OF_QUALTRICS.fullmatch(plain[name]))
+    return found
 
 
 def are_codes(is_whole: bool, low: float, high: float) -> bool:

@@ -2,15 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, some_of, suggestion, warn
-from unbraid.data.dataset import MISSING, PART_NAMES, Dataset, Part
+from unbraid.data.dataset import MISSING, PART_NAMES, Dataset, Part, spelling
 from unbraid.data.table import Table
-from unbraid.readers.numbers import is_gap
+from unbraid.readers.numbers import any_values, is_gap
 
 _SURE_NAME = re.compile(r"(?i)((data|dataset|train[\W_]?test)[\W_]?)?split")
 _LIKELY_NAME = re.compile(r"(?i)(sub|data)?[\W_]?set|partition|usage|fold|phase|stage|mode|.*split")
@@ -36,14 +36,15 @@ def _is_split(table: Table, name: str) -> bool:
     """It may be one whose values cannot be read, which `parts_in` then refuses."""
     if not ((sure := _SURE_NAME.fullmatch(name)) or _LIKELY_NAME.fullmatch(name)):
         return False
-    counts = Counter(filter(None, map(_plain, table.words(name))))
+    counts = Counter(filter(None, _plain(table.words(name))))
     if len(counts) < 2 or counts.keys() <= _WORDS.keys():
         return len(counts) > 1
     if not sure:  # CelebA's has this name
         is_most = 2 * counts["0"] > counts.total()
         return name.casefold() == "partition" and counts.keys() == set("012") and is_most
     if not all(map(str.isdecimal, counts)) or len(counts) > _MAX_FOLDS:
-        return bool(counts.keys() & _WORDS.keys())
+        mostly_parts = sum(counts[number] for number in "012") > 0.9 * counts.total()
+        return mostly_parts or bool(counts.keys() & _WORDS.keys())
     if counts.keys() == set("012") or 2 * max(counts.values()) > 1.1 * counts.total():
         return True
     warn(
@@ -59,7 +60,7 @@ def parts_in(table: Table, name: str, asked: str | None) -> np.ndarray:
         return _held_out_by(table, name, asked.partition("=")[2])
     parts = _parts(table, name)
     if not asked:
-        numbered = _plain(table.words(name)[parts.argmax()]).isdecimal()
+        numbered = _plain(table.words(name))[parts.argmax()].isdecimal()
         meaning = ": 0 trains, and the highest number is held out" * numbered
         warn(
             f"The column {name!r} is used as the data's own split{meaning}. For a seeded split, "
@@ -79,12 +80,15 @@ def with_parts(dataset: Dataset, parts: np.ndarray, name: str) -> Dataset:
     return dataset.without(parts == MISSING) if lacking else dataset
 
 
-def _plain(cell: str) -> str:
-    return "" if is_gap(cell) else cell.casefold().removesuffix(".0")
+def _plain(cells: Sequence[str]) -> list[str]:
+    """In lower case, with numbers spelled one way, and gaps empty."""
+    distinct = list(set(cells))
+    numbers = dict(zip(distinct, map(spelling, any_values(distinct)), strict=True))
+    return ["" if is_gap(cell) else numbers[cell] or cell.casefold() for cell in cells]
 
 
 def _parts(table: Table, name: str) -> np.ndarray:
-    cells = list(map(_plain, table.words(name)))
+    cells = _plain(table.words(name))
     counts, meanings = Counter(filter(None, cells)), _WORDS
     # That is how CelebA, Waterbirds and WILDS count. Elsewhere 1 may mark the rows that train.
     if counts.keys() == set("012") or (
@@ -103,8 +107,8 @@ def _parts(table: Table, name: str) -> np.ndarray:
 
 
 def _held_out_by(table: Table, name: str, value: str) -> np.ndarray:
-    cells = np.array(list(map(_plain, table.words(name))))
-    if not (held := cells == _plain(value.strip())).any():
+    cells = np.array(_plain(table.words(name)))
+    if not (held := cells == _plain([value.strip()])[0]).any():
         hint = suggestion(value, sorted(set(table.words(name))))
         raise UnbraidError(f"No row has {value!r} in the column {name!r}. {hint}")
     # Rows that are called test or val must not train, whichever are held out.
