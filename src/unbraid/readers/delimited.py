@@ -13,8 +13,9 @@ from typing import Any
 import pandas
 
 from unbraid.core.errors import UnbraidError
-from unbraid.readers.headers import SEARCHED_ROWS, Row, without_ends
+from unbraid.readers.headers import without_ends
 from unbraid.readers.read_options import ReadOptions
+from unbraid.readers.rows import SEARCHED_ROWS, Row
 from unbraid.readers.text_files import lines_of
 
 _SEPARATORS = ",;\t|"

@@ -3,12 +3,9 @@
 from itertools import takewhile
 from pathlib import Path
 
-import numpy as np
-
 from unbraid.core.errors import warn
-from unbraid.readers.numbers import any_values
+from unbraid.readers.rows import Row, are_numbers
 
-Row = list[str]
 _NEAR = 30  # rows from the top
 GEO_BEGIN, GEO_END = "!series_matrix_table_begin", "!series_matrix_table_end"
 
@@ -17,26 +14,33 @@ def marked_header(rows: list[Row]) -> int | None:
     """The header's place, where a program's own rows show it."""
     if ids := _ids_place(rows[:_NEAR]):
         return [place for place in range(ids) if any(rows[place])][-2:][0]
+    if _has_questions(rows):
+        return 0
     starts = [row[0] for row in rows]
     if GEO_BEGIN in starts[:-1]:
         return starts.index(GEO_BEGIN) + 1
     comments = next((n for n, start in enumerate(starts) if not start.startswith("#")), 0)
     # The last comment may be the header, as "#OTU ID" is. Numbers then follow it.
     full = comments > 1 and len({len(row) for row in rows[: comments + 1]}) == 1
-    return comments if full and np.isnan(any_values(rows[comments])).all() else None
+    return comments if full and not are_numbers(rows[comments]).any() else None
 
 
 def question_rows(rows: list[Row], path: Path) -> int:
     """How many rows below the first hold Qualtrics' question texts, and in a CSV their ids."""
     ids = _ids_place(rows[:_NEAR])
-    titles = {_plain(a) for a, b in zip(*(rows + [[]])[:2], strict=False) if _plain(a) == _plain(b)}
-    worded = rows[:1] != rows[1:2] and bool(titles & {"responseid", "startdate"})
-    if count := ids or int(worded):
+    if count := ids or int(_has_questions(rows)):
         warn(
             f"Passed over {count} row(s) below the header of {path.name}, which Qualtrics fills "
             "with the questions' texts and ids. If they are samples, pass --skip-rows 0."
         )
     return count
+
+
+def _has_questions(rows: list[Row]) -> bool:
+    """Qualtrics' second row has "Response ID" below ResponseId, and so on."""
+    header, below = (rows + [[]])[:2]
+    alike = {_plain(a) for a, b in zip(header, below, strict=False) if _plain(a) == _plain(b)}
+    return header != below and bool(alike & {"responseid", "startdate"})
 
 
 def _ids_place(rows: list[Row]) -> int | None:
@@ -57,5 +61,5 @@ def lacks_row_names(header: Row, body: list[Row], bare_commas: bool) -> bool:
         return False
     # A comma within a cell gives one field more too. But R counts its rows, or writes a point.
     counted = [row[0] for row in body] == [str(number + 1) for number in range(len(body))]
-    pointed = np.isfinite(any_values([cell for cell in ends if "." in cell])).any()
+    pointed = are_numbers([cell for cell in ends if "." in cell]).any()
     return not bare_commas or bool(pointed) or (counted and not all(map(str.isdecimal, ends)))

@@ -1,4 +1,4 @@
-"""Telling a table's header and body from what people put around them: titles, units, totals."""
+"""Telling a table's header and body from what people put around the header: titles and units."""
 
 import re
 from collections import Counter, deque
@@ -11,15 +11,13 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.readers import exporters
-from unbraid.readers.numbers import MARKS, any_values, is_gap, last_place, values_of
+from unbraid.readers.footers import watched_for_notes, without_total
+from unbraid.readers.numbers import any_values, is_gap
 from unbraid.readers.read_options import ReadOptions
+from unbraid.readers.rows import SEARCHED_ROWS, Row, are_numbers, shown
 
-Row = list[str]
-SEARCHED_ROWS = 1000
 ROW_NAMES = "row.names"  # R's name for the column that its header leaves out
-_MAX_TITLE_ROWS, _MAX_FOOTER_ROWS = 30, 6
-_TOTALS = ("total", "totals", "grand total", "sum")
-_ROUNDING = 0.005  # of a total, which may be of numbers with more decimals than the file shows
+_MAX_TITLE_ROWS = 30
 _Line = TypeVar("_Line", str, Row)
 
 
@@ -73,8 +71,8 @@ def header_and_body(
     below = start + 1 + questions + units
     body = _without_headers(chain(first[below:], rows), header, path)
     if options.skip_footer is None:
-        body = _without_total(body, lambda: islice(filled(), below, None), path)
-        body = _watched_for_notes(body, header, path)
+        body = without_total(body, lambda: islice(filled(), below, None), path)
+        body = watched_for_notes(body, header, path)
     return header, body
 
 
@@ -99,10 +97,6 @@ def told_apart(names: list[str], taken: Collection[str] = ()) -> list[str]:
     return distinct
 
 
-def _shown(row: Row) -> str:
-    return some_of((cell[:40] for cell in row if cell), 3)
-
-
 def _start(rows: list[Row], path: Path, bare_commas: bool) -> int:
     """The header's place."""
 
@@ -110,15 +104,15 @@ def _start(rows: list[Row], path: Path, bare_commas: bool) -> int:
         """R's header is narrower than the rows, as a title is, but numbers follow it at once."""
         header, body = rows[place], list(filter(any, rows[place + 1 :]))
         short = len(header) > 1 and exporters.lacks_row_names(header, body, bare_commas)
-        return short and any(_are_numbers(body[0])) and not _reads_as_names(body[0], body[1:])
+        return short and any(are_numbers(body[0])) and not _reads_as_names(body[0], body[1:])
 
     if (start := exporters.marked_header(rows)) is None:
         start = next(filter(is_of_r, range(min(len(rows), _MAX_TITLE_ROWS))), None)
     start = _header_place(rows, path) if start is None else start
     if start:
         warn(
-            f"Passed over {start} row(s) above the header of {path.name}, from {_shown(rows[0])} "
-            f"on. The header is taken to be {_shown(rows[start])}; --skip-rows sets its place."
+            f"Passed over {start} row(s) above the header of {path.name}, from {shown(rows[0])} "
+            f"on. The header is taken to be {shown(rows[start])}; --skip-rows sets its place."
         )
     return start
 
@@ -143,14 +137,10 @@ def _header_place(rows: list[Row], path: Path) -> int:
 def _is_a_sample(row: Row, rows: list[Row]) -> bool:
     """Most of its cells are numbers, or some are and others recur in their columns."""
     places = [place for place, cell in enumerate(row) if cell]
-    numbered = _are_numbers([row[place] for place in places])
+    numbered = are_numbers([row[place] for place in places])
     others = [other for other in rows if other != row]
     recurring = [any(other[n : n + 1] == [row[n]] for other in others) for n in places]
     return bool(numbered.any() and 2 * (numbered | recurring).sum() > len(places))
-
-
-def _are_numbers(cells: Row) -> np.ndarray:
-    return np.isfinite(any_values(cells))
 
 
 def _reads_as_names(row: Row, below: list[Row]) -> bool:
@@ -161,7 +151,7 @@ def _reads_as_names(row: Row, below: list[Row]) -> bool:
     if 2 * sum(len(other) > places[-1] for other in below) < len(below):
         return False
     names = [row[place] for place in places]
-    numbered = _are_numbers(names)
+    numbered = are_numbers(names)
     steps = np.diff(values := any_values(names)[numbered])
     # Numbers can be names if they count, as years do, or rise for long, as wavelengths do.
     counting = len(set(steps)) == 1 and steps[0] and not (values % 1).any()
@@ -174,25 +164,25 @@ def _reads_as_names(row: Row, below: list[Row]) -> bool:
 
 def _has_units(body: list[Row], path: Path) -> bool:
     """Whether the first row holds words above numbers, and nothing else in it marks a sample."""
-    if len(body) < 10 or _are_numbers(body[0]).sum() * 2 > len(body[0]):
+    if len(body) < 10 or are_numbers(body[0]).sum() * 2 > len(body[0]):
         return False
     above, like_a_sample = [], False
     for cell, *below in zip_longest(*body, fillvalue=""):
         known = [other for other in below[:49] if not is_gap(other)]
-        if known and _are_numbers(known).all():
+        if known and are_numbers(known).all():
             above.append(cell)
         elif not is_gap(cell):  # a label that recurs, or an id like the others
             like_a_sample |= _pattern(cell) in map(_pattern, below)
-    if len(above) < 2 or all(map(is_gap, above)) or _are_numbers(above).any():
+    if len(above) < 2 or all(map(is_gap, above)) or are_numbers(above).any():
         return False
     if like_a_sample:
         warn(
-            f"The first row of {path.name}, {_shown(body[0])}, has words in place of numbers, and "
+            f"The first row of {path.name}, {shown(body[0])}, has words in place of numbers, and "
             "is kept as a sample. If it holds units, delete it; --skip-rows 0 says that it is data."
         )
     else:
         warn(
-            f"Passed over a row of units below the header of {path.name}: {_shown(body[0])}. If it "
+            f"Passed over a row of units below the header of {path.name}: {shown(body[0])}. If it "
             "is a sample, pass --skip-rows 0, with nothing above the header."
         )
     return not like_a_sample
@@ -212,72 +202,3 @@ def _without_headers(body: Iterator[Row], header: Row, path: Path) -> Iterator[R
             yield row
     if repeats:
         warn(f"Passed over {repeats:,} row(s) of {path.name} that repeat its header.")
-
-
-def _without_total(
-    body: Iterator[Row], again: Callable[[], Iterator[Row]], path: Path
-) -> Iterator[Row]:
-    """Passes over a last row that alone is called Total or the like, and holds the sums."""
-    if (last := next(body, None)) is None:
-        return
-    usual = False
-    for row in body:
-        usual = usual or _is_called_total(last)
-        yield last
-        last = row
-    if usual or not _is_called_total(last) or not _are_numbers(last).any():
-        yield last
-    elif _holds_sums(last, again()):
-        warn(
-            f"Passed over the last row of {path.name}, {_shown(last)}, which holds the sums of the "
-            "columns. If it is a sample, pass --skip-footer 0."
-        )
-    else:
-        warn(
-            f"The last row of {path.name}, {_shown(last)}, does not hold the sums of the columns, "
-            "and is kept as a sample. If it is none, pass --skip-footer 1."
-        )
-        yield last
-
-
-def _watched_for_notes(body: Iterator[Row], header: Row, path: Path) -> Iterator[Row]:
-    """Rows that may be a footer are kept, since they may as well be samples, and named."""
-    tail, doubtful = deque[Row](maxlen=_MAX_FOOTER_ROWS), 0
-
-    def is_doubtful(row: Row) -> bool:
-        lone = len(header) > 2 and len(row) - row.count("") == 1
-        return _is_called_total(row) or (lone and " " in row[0])
-
-    for row in body:
-        doubtful += is_doubtful(row)
-        tail.append(row)
-        yield row
-    found = list(filter(is_doubtful, tail))
-    judged = found == list(tail)[-1:] and all(map(_is_called_total, found))  # by its sums
-    if found and len(found) == doubtful and not judged:
-        warn(
-            f"{path.name} may end in a footer, from {_shown(found[0])} on. Those rows are kept as "
-            "samples. If they are none, give the number of their lines with --skip-footer."
-        )
-
-
-def _is_called_total(row: Row) -> bool:
-    return next(filter(None, row), "").rstrip(":").casefold() in _TOTALS
-
-
-def _holds_sums(last: Row, body: Iterator[Row]) -> bool:
-    """Beside a sum there may be means and counts. The columns' decimal marks are not known yet."""
-    places = np.flatnonzero(_are_numbers(last)).tolist()
-    stated, rows = [last[place] for place in places], 0
-    sums, counts = np.zeros((2, len(MARKS), len(places)))
-    above = (row + [""] * (len(last) - len(row)) for row in body if row != last)
-    while cells := [row[place] for row in islice(above, SEARCHED_ROWS) for place in places]:
-        values = np.array([values_of(cells, mark).reshape(-1, len(places)) for mark in MARKS])
-        sums, counts = sums + np.nansum(values, 1), counts + np.isfinite(values).sum(1)
-        rows += values.shape[1]
-    totals = np.array([values_of(stated, mark) for mark in MARKS])
-    slack = np.array([last_place(stated, mark) for mark in MARKS]) / 2
-    is_sum = np.isclose(totals, sums, _ROUNDING, slack)
-    is_mean = np.isclose(totals, sums / counts.clip(1), _ROUNDING, slack)
-    explained = is_sum | is_mean | (totals == counts) | (totals == rows)
-    return bool((is_sum & (sums != 0)).any() and explained.any(0).all())

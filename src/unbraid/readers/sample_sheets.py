@@ -40,31 +40,22 @@ def read_sheet(name: str) -> Table:
 
 def find_keys(matrix: Table, sheet: Table, options: ReadOptions) -> Keys:
     """The two lists of names that agree. Words count for more than numbers, which may by chance."""
-    asked, own = sheet.find(options.id or ""), matrix.find(options.id or "") or matrix.row_names
+    asked = sheet.find(options.id or "")
     of_sheet = [asked] if asked else list(islice(sheet.columns, _SEARCHED_COLUMNS))
-    shared = [name for name in map(matrix.find, of_sheet) if name]
-    of_matrix = (
-        [own]
-        if own
-        else [*islice(matrix.columns, _FIRST_COLUMNS), *[*matrix.columns][-1:], *shared]
-    )
-    lists: dict[str | None, list[str]] = {}
-    if options.samples_in != "columns":
-        lists |= {name: matrix.words(name) for name in of_matrix}
-    if options.samples_in != "rows" and not matrix.is_matrix:
-        lists[None] = [name for name in matrix.columns if UNNAMED not in name]
-    ranks, joins = {}, {}
+    of_sheet = [name for name in of_sheet if _mostly_differ(sheet.words(name))] or of_sheet[:1]
+    lists, ranks, joins = _lists_of_names(matrix, of_sheet, options), {}, {}
     for keys in (Keys(key, name) for key in lists for name in of_sheet):
         names, described = lists[keys.in_matrix], sheet.words(keys.in_sheet)
-        found = {name for name, row in zip(names, _rows(names, described), strict=True) if row >= 0}
+        rows = _rows(names, described)
+        found = {name for name, row in zip(names, rows, strict=True) if row >= 0}
         alike = keys.in_matrix is not None and matrix.find(keys.in_sheet) == keys.in_matrix
         enough = 2 * len(found) >= min(len(set(names)), len(described)) and len(found) > 1
-        if enough and (alike or 2 * len(set(names)) > len(names)):
+        if enough and (alike or _mostly_differ(names)):
             worded = any(re.search(r"[^\d.]", name) for name in found)
             ranks[keys] = (worded, alike and UNNAMED not in keys.in_sheet, len(found))
-            joins[keys] = (keys.in_matrix is None, _rows(names, described))
+            joins[keys] = (keys.in_matrix is None, rows)
     if not ranks:
-        in_rows, in_header = next(iter(lists.values()))[:2], lists.get(None, [])[-2:]
+        in_rows, in_header = next(iter(lists.values()), [])[:2], lists.get(None, [])[-2:]
         shown = some_of(dict.fromkeys(in_rows + in_header))
         raise UnbraidError(
             f"The sample sheet and the matrix have few names in common, or none. The matrix has "
@@ -84,6 +75,28 @@ def find_keys(matrix: Table, sheet: Table, options: ReadOptions) -> Keys:
                 f"{_called(other.in_sheet)}. Name the column with --id."
             )
     return best
+
+
+def _lists_of_names(
+    matrix: Table, of_sheet: list[str], options: ReadOptions
+) -> dict[str | None, list[str]]:
+    """What may name the matrix's samples: some of its columns, and under None its header."""
+    headings, lists = list(matrix.columns), dict[str | None, list[str]]()
+    if options.samples_in != "columns":
+        own = matrix.find(options.id or "") or matrix.row_names
+        likely = [
+            *headings[:_FIRST_COLUMNS],
+            headings[-1],
+            *filter(None, map(matrix.find, of_sheet)),
+        ]
+        lists |= {name: matrix.words(name) for name in ([own] if own else likely)}
+    if options.samples_in != "rows" and not matrix.is_matrix:
+        lists[None] = [name for name in headings if UNNAMED not in name]
+    return lists
+
+
+def _mostly_differ(names: list[str]) -> bool:
+    return 2 * len(set(names)) > len(names)
 
 
 def _called(column: str) -> str:
@@ -129,11 +142,8 @@ def joined(matrix: Table, sheet: Table, keys: Keys, ignored: Collection[str] = (
     own = {name: cells for name, cells in matrix.columns.items() if name != key}
     for name in (added.keys() & own.keys()) - matrix.annotations:
         _require_same(name, added.pop(name), own[name], rows >= 0)
-    columns = (
-        {id_name: names}
-        | added
-        | {n: cells for n, cells in own.items() if n not in added and n != id_name}
-    )
+    columns: dict[str, Cells] = {id_name: names, **added}
+    columns |= {name: cells for name, cells in own.items() if name not in columns}
     known = {id_name, *added, *matrix.annotations.intersection(columns)}
     numbers = _Parsers(matrix.numbers, sheet.numbers, frozenset(added), matrix.numbers.separator)
     return replace(

@@ -13,9 +13,10 @@ from unbraid.data.table import Cells, InputSpec, Table, matching
 from unbraid.readers import binary_tables, h5ad
 from unbraid.readers.decimal_marks import NumberReader
 from unbraid.readers.delimited import Delimited
-from unbraid.readers.headers import ROW_NAMES, Row, header_and_body, without_ends
+from unbraid.readers.headers import ROW_NAMES, header_and_body, without_ends
 from unbraid.readers.numbers import cell_of
 from unbraid.readers.read_options import ReadOptions
+from unbraid.readers.rows import Row
 from unbraid.readers.text_files import encoding_of, lines_of
 
 MAX_BYTES = 2 * 2**30

@@ -20,7 +20,7 @@ from unbraid.modalities.embedding.onnx_input import BackboneInput
 from unbraid.modalities.embedding.restyler import Restyler
 from unbraid.modalities.embedding.vision_models import side_for
 from unbraid.modalities.format import TrainingData
-from unbraid.modalities.image.format import source_size
+from unbraid.modalities.image.axes import source_size
 from unbraid.modalities.image.modality import Image, are_pictures
 from unbraid.modalities.pretrained import lasting_name
 from unbraid.modalities.renderer import Renderer

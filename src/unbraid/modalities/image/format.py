@@ -15,12 +15,11 @@ from unbraid.data.files import Unreadable
 from unbraid.data.inputs import Inputs
 from unbraid.modalities.format import Format
 from unbraid.modalities.image import scales
+from unbraid.modalities.image.axes import Axes, axes_of, laid_out, picture_shape, require_finite
 from unbraid.modalities.image.resizing import resized, resized_by
 from unbraid.readers.pictures.decoding import SKIP_HINT
 from unbraid.readers.pictures.picture import LUMA, Stack
 from unbraid.readers.pictures.picture_files import PictureFiles, Survey
-
-Axes = Literal["HW", "HWC", "CHW"]
 
 
 class PictureFormat(Format):
@@ -185,7 +184,7 @@ class PictureFormat(Format):
     def restore(self, shown: Sequence[Any]) -> np.ndarray:
         """From a network's form to the size, axes and scale of the training arrays."""
         pictures, (low, span) = torch.stack(list(shown)), self._ends()
-        return _laid_out(resized(pictures, self.source_size) * span + low, self.axes)
+        return laid_out(resized(pictures, self.source_size) * span + low, self.axes)
 
     @property
     def picture_channels(self) -> int:
@@ -200,7 +199,7 @@ class PictureFormat(Format):
         low, span = self._ends(array)
         change = resized_by(change, (size[0], size[1]), blocks=False) * span
         change = change.mean(1, keepdim=True) if channels == 1 else change
-        added, black, white = (_laid_out(x, axes) for x in (change, low[None], (low + span)[None]))
+        added, black, white = (laid_out(x, axes) for x in (change, low[None], (low + span)[None]))
         # Past black or white a pixel would mean nothing, unless it was there before.
         moved = (array + added).clip(np.minimum(array, black), np.maximum(array, white))
         return moved if array.dtype.kind == "f" else moved.round()
@@ -234,11 +233,6 @@ def _inputs(take: Callable[[np.ndarray], Tensor]) -> Inputs:
     return Inputs(take, lambda rows: list(take(rows)))
 
 
-def _laid_out(pictures: Tensor, axes: Axes) -> np.ndarray:
-    array = pictures.numpy()
-    return {"HW": array[:, 0], "HWC": array.transpose(0, 2, 3, 1), "CHW": array}[axes]
-
-
 def _some_decoded(
     files: PictureFiles, rows: np.ndarray, shape: tuple[int, int, int], stack: Stack | None
 ) -> np.ndarray:
@@ -247,43 +241,3 @@ def _some_decoded(
         with suppress(Unreadable):  # named when it is reached
             few.append(files.decode(row, *shape, stack))
     return np.stack(few) if few else np.zeros((1, *shape))
-
-
-def source_size(samples: Any) -> tuple[int, int]:
-    """Height and width, or for files their medians."""
-    if isinstance(samples, PictureFiles):
-        return samples.survey.height, samples.survey.width
-    return picture_shape(samples.shape, axes_of(samples.shape))[1:]
-
-
-def axes_of(shape: tuple[int, ...]) -> Axes:
-    """The channel axis is the shorter of the first and the last."""
-    if len(shape) == 3:
-        return "HW"
-    if shape[1] == shape[3] > 4 and shape[2] >= shape[1]:
-        raise UnbraidError(
-            f"An array of shape {shape} has no clear channel axis, and volumes are not supported. "
-            "Give slices as (N, H, W)."
-        )
-    return "CHW" if shape[1] < shape[3] else "HWC"
-
-
-def picture_shape(shape: tuple[int, ...], axes: Axes) -> tuple[int, int, int]:
-    """Channels, height and width."""
-    sizes = dict(zip(axes, shape[1:], strict=True))
-    return sizes.get("C", 1), sizes["H"], sizes["W"]
-
-
-def require_finite(array: Any) -> None:
-    """Refuses NaN and infinity, and names the first such pixel."""
-    if array.dtype.kind != "f":
-        return
-    for rows in scales.blocks_of(array, np.arange(len(array))):
-        finite = np.abs(block := array[rows]) <= np.finfo(np.float32).max
-        if not finite.all():
-            where = np.argwhere(~finite)[0].tolist()
-            place = dict(zip(axes_of(array.shape), where[1:], strict=True))
-            raise UnbraidError(
-                f"Sample {rows[where[0]]} holds {block[tuple(where)]} at row {place['H']}, column "
-                f"{place['W']}. Replace such values with finite ones, or remove the sample."
-            )

@@ -17,7 +17,8 @@ from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.format import TrainingData
-from unbraid.modalities.image.format import PictureFormat, axes_of, picture_shape, source_size
+from unbraid.modalities.image.axes import axes_of, picture_shape, source_size
+from unbraid.modalities.image.format import PictureFormat
 from unbraid.modalities.image.onnx_input import PixelInput
 from unbraid.modalities.image.refiner import Refiner
 from unbraid.modalities.settings import DataSettings

@@ -40,8 +40,8 @@ def masks_among(names: Sequence[str], has_few_values: Callable[[str], bool]) -> 
         if _SURE_WORD(name) and any(other.lower() in ("images", "imgs") for other in beside):
             return True
         # Two classes may both number their files from 1.
-        first = next(file for file in names if file.startswith(f"{join(above, name)}/"))
-        if beside and not (_SURE_WORD(name) or has_few_values(first)):
+        files = (file for file in names if file.startswith(f"{join(above, name)}/"))
+        if beside and not (_SURE_WORD(name) or has_few_values(next(files))):
             beside = list(filter(is_pictures_folder, beside))
         pictures = own[above].union(*(below[join(above, other)] for other in beside))
         stems = below[join(above, name)]

@@ -1,0 +1,19 @@
+"""A table's rows as text, before its header is known."""
+
+import numpy as np
+
+from unbraid.core.errors import some_of
+from unbraid.readers.numbers import any_values
+
+Row = list[str]
+SEARCHED_ROWS = 1000
+
+
+def shown(row: Row) -> str:
+    """Its first cells, for a message."""
+    return some_of((cell[:40] for cell in row if cell), 3)
+
+
+def are_numbers(cells: Row) -> np.ndarray:
+    """For each cell, whether it holds a number with either decimal mark."""
+    return np.isfinite(any_values(cells))
