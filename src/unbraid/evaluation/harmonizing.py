@@ -111,7 +111,8 @@ def _given_sites(run: Run, known: Harmonization, dataset: Dataset) -> np.ndarray
         return None
     if len(lacking := rows[sites.numbers[rows] == MISSING]):
         raise UnbraidError(
-            f"{len(lacking):,} of the samples have no site, first row {lacking[0]}. Fill them in."
+            f"{len(lacking):,} of the samples have no site, first row {lacking[0]}. Fill them in, "
+            "or if a cell such as NA names one, train and harmonise with --not-missing NA."
         )
     if new := known.unknown(sites[rows]):
         raise UnbraidError(

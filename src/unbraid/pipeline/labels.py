@@ -71,13 +71,27 @@ def training_classes(labels: Categories, rows: np.ndarray) -> tuple[str, ...]:
 
 
 def with_usable_sites(dataset: Dataset) -> Dataset:
-    """Refuses sites that are ids. Such styles are dropped, since training does not need them."""
-    if not dataset.styles or not (styles := dataset.styles[dataset.rows]).are_ids:
+    """Leaves out labelled samples with no site. It refuses ids as sites, and drops such styles."""
+    if dataset.styles is None:
         return dataset
-    if dataset.has_sites:
-        styles.require_repeats("The site")
-    warn("Nearly every sample has a style of its own, so the styles are ids, and are not used.")
-    return replace(dataset, styles=None)
+    styles = dataset.styles[dataset.rows]
+    if not dataset.has_sites:
+        if styles.are_ids:
+            warn(
+                "Nearly every sample has a style of its own, so the styles are ids, and are not "
+                "used."
+            )
+        return replace(dataset, styles=None) if styles.are_ids else dataset
+    styles.require_repeats("The site")
+    if not (lacking := int((styles.numbers == MISSING).sum())) or dataset.labels is None:
+        return dataset
+    if lacking == len(dataset.rows):
+        raise UnbraidError("No sample has a site. Fill them in, or leave the site out.")
+    warn(
+        f"Left out {lacking:,} of the samples, which have no site. To train on them, give them "
+        "one, such as 'unknown'."
+    )
+    return dataset.without(dataset.styles.numbers == MISSING)
 
 
 def warn_of_spellings(dataset: Dataset) -> None:

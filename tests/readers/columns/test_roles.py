@@ -117,7 +117,8 @@ def test_a_missing_value_is_no_class_and_no_site_unless_it_is_kept(tmp_path, cel
     with pytest.warns(UnbraidWarning, match="counts as missing, in 1[05] row.*--not-missing"):
         plan = planned(tmp_path, table, sites=("site",))
     assert (plan.classes, plan.dataset.styles.names) == (("sick", "well"), ("north", "south"))
-    assert plan.dataset.rows.tolist() == list(range(10, 120))
+    assert plan.dataset.rows.tolist() == list(range(25, 120))
+    assert "Left out 15 of the samples, which have no site" in " ".join(plan.dataset.warnings)
     kept = planned(tmp_path, table, sites=("site",), not_missing=(cell,))
     assert cell in kept.classes and cell in kept.dataset.styles.names
 

@@ -48,8 +48,8 @@ def with_own_columns(dataset: Dataset, options: ReadOptions, expected: InputSpec
         table = Table(columns, NumberReader())
         roles = find_roles(table, options, expected)
         dataset = with_roles(dataset, table, roles, options, expected)
-        if said := told(dataset.columns, options):
-            log.info(f"Took {said}")
+        if asked:
+            log.info(f"Took {told(dataset.columns, options)}")
     return dataset if expected or dataset.subjects else with_dicom_leak(dataset)
 
 
