@@ -23,6 +23,21 @@ def data_home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
+@pytest.fixture(autouse=True)
+def in_this_process(request, monkeypatch):
+    """A study's tiny runs take less time than starting a process for each."""
+    from unbraid.studies.jobs import Job, run_job
+    from unbraid.studies.pool import saved_result
+
+    def results_of(jobs, study, at_once):
+        for job in jobs:
+            run_job(Job.model_validate_json(job.model_dump_json()), study)
+            yield saved_result(job, study)
+
+    if not request.node.get_closest_marker("real_workers"):
+        monkeypatch.setattr("unbraid.studies.compare.results_of", results_of)
+
+
 class Outcome(NamedTuple):
     status: int
     out: str

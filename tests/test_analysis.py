@@ -28,6 +28,7 @@ def test_audit_finds_what_the_command_finds(tmp_path, cli):
         unbraid.audit(x, y, out=tmp_path)
 
 
+@pytest.mark.real_workers
 def test_compare_on_arrays_gives_the_scores_of_the_command(tmp_path, cli):
     options = {"methods": ["plain"], "seen_styles": 2, "splits": 1, "settings": QUICK}
     runs = unbraid.compare(X, Y, groups=STYLE, **options).drop(columns=["cpu_seconds", "run"])

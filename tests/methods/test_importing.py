@@ -49,6 +49,7 @@ def test_a_run_of_a_file_opens_only_when_the_user_imports_that_file(cli):
     assert "accuracy" in cli("--import", "mine/rival.py", "evaluate", "run").out
 
 
+@pytest.mark.real_workers
 def test_a_studys_workers_import_the_file(cli):
     command = ["compare", "a.npz", "--methods", "mine/rival.py:Rival:weight=2", "--seeds", 1]
     cli(*command, "--out", "study", *flags())

@@ -82,6 +82,7 @@ def test_the_offset_removes_a_shortcut_that_plain_takes():
     assert debiased["seen_accuracy_training_prior"] > debiased["seen_accuracy"]
 
 
+@pytest.mark.real_workers
 def test_a_study_survives_failed_runs_and_carries_on(cli, tmp_path, monkeypatch):
     x, y, style = bars(180)
     study, data = tmp_path / "study", saved(tmp_path / "a.npz", x=x, y=y, style=style)

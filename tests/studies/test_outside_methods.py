@@ -11,9 +11,7 @@ from made_up import bars, dots, flags, patients, saved
 from unbraid.methods import Autoencoder, Needs, SplitAutoencoder
 from unbraid.methods.registry import METHODS
 from unbraid.readers.read_options import ReadOptions
-from unbraid.studies.jobs import Job, run_job
 from unbraid.studies.planning import Comparison, plan_study
-from unbraid.studies.pool import saved_result
 
 PLUG_IN = """
 from unbraid.methods import Autoencoder, Term, autoencode
@@ -81,21 +79,12 @@ def test_the_factor_methods_stay_as_they_are(matched):
     assert not any(matched("factors.npz", "dsd,beta-vae,modest").values())
 
 
-def in_this_process(jobs, study, at_once):
-    """Quicker than workers, which other tests start."""
-    for job in jobs:
-        run_job(Job.model_validate_json(job.model_dump_json()), study)
-        yield saved_result(job, study)
-
-
 def test_a_study_says_what_it_reuses(tmp_path, monkeypatch, cli, request):
     (source := tmp_path / "sparse_vae.py").write_text(PLUG_IN)
     (info := tmp_path / "sparse_vae-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: sparse-vae\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[unbraid.methods]\nsparse-vae = sparse_vae:SparseVae\n")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr("unbraid.studies.compare.results_of", in_this_process)
-
     monkeypatch.setattr("unbraid.studies.tables.write_plots", lambda *_: None)
 
     def forget():

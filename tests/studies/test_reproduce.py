@@ -6,21 +6,13 @@ from unbraid.datasets.registry import BUILT_IN
 from unbraid.metrics import mig
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.runs.config import config_from
-from unbraid.studies import compare, jobs, pool, published
+from unbraid.studies import compare, published
 from unbraid.studies.experiments import EXPERIMENTS
 from unbraid.studies.planning import _variant
 
 
 @pytest.fixture(autouse=True)
-def in_this_process(monkeypatch):
-    """Starting a process for each of these tiny runs would take most of the time."""
-
-    def results_of(waiting, study, at_once):
-        for job in waiting:
-            jobs.run_job(job, study)
-            yield pool.saved_result(job, study)
-
-    monkeypatch.setattr(compare, "results_of", results_of)
+def without_plots(monkeypatch):
     monkeypatch.setattr(compare.tables, "write_plots", lambda *_: None)
 
 
