@@ -76,7 +76,8 @@ def test_a_tiff_is_read_with_its_values_and_written_back(tmp_path, array, option
 def test_dim_colour_keeps_its_contrast_on_one_scale_for_the_set(tmp_path, suffix):
     pictures = np.stack([DIM[..., :3], DIM[..., :3] // 4, 0 * DIM[..., :3]])
     for number, picture in enumerate(pictures):
-        imagecodecs.imwrite(tmp_path / f"{number}.{suffix}", np.ascontiguousarray(picture))
+        write = imagecodecs.imwrite if suffix == "png" else tifffile.imwrite
+        write(tmp_path / f"{number}.{suffix}", np.ascontiguousarray(picture))
     x = planned(tmp_path)[1].transpose(0, 2, 3, 1)
     assert x.max() > 0.7
     np.testing.assert_allclose(x / x.max(), pictures / pictures.max(), atol=1e-5)
