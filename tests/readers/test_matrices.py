@@ -152,6 +152,19 @@ def test_tables_that_only_resemble_those_of_r_or_of_genes(tmp_path):
 
     titled = opened("Exported\t2020", "x\t2019\t2020", *(f"r{n}\t{n}.5\t7" for n in range(20)))
     assert (len(titled), list(titled.samples.table.columns)) == (20, ["x", "2019", "2020"])
+    rows = [f"s{n}\t{'ab'[n % 2]}\t{n}.5" + "\t1.5" * (n != 7) for n in range(20)]
+    assert opened("id\tlabel\tx\tz", *rows).labels.counts.tolist() == [10, 10]
+    assert (
+        len(opened("#id,label,town", *(f"{'#x'[n > 2]}{n},{'ab'[n % 2]},Ås" for n in range(20))))
+        == 20
+    )
+    assert opened("x label", *(f"{n} {n}.5 {'ab'[n % 2]}" for n in range(20))).ids[2] == "2"
+    assert (
+        len(
+            opened("a,label", "Age?,Group?", '"{ ""id"": 1 }","{ ""id"": 2 }"', *["7,x", "9,y"] * 5)
+        )
+        == 10
+    )
     assert opened("text", *(f"Order {n}" for n in range(20))).samples.texts[3] == "Order 3"
     assert len(opened("probe,a,b", *(f"{n}.5,1,{n}" for n in range(20)))) == 20
     assert len(opened("name,sample_0,sample_1", *(f"r{n},1.5,{n}" for n in range(20)))) == 20
@@ -335,6 +348,10 @@ def test_spaces_and_commas_that_are_not_rs(tmp_path):
     (path := tmp_path / "a.txt").write_text('"label" "a"\n"5\\" nail" 1,5\n"pin" 2,5\n')
     dataset = open_data(path)
     assert (dataset.labels.names, values(dataset).tolist()) == (('5" nail', "pin"), [[1.5], [2.5]])
+    for text in ("label\ta\n0.5\t1\tx\n1.5\t7\ty\n", "label\ta\n0.5\t2.5\t3.5\n0.25\t1.5\t7\n"):
+        path.write_text(text)
+        with pytest.raises(UnbraidError, match="more cells than the header|has no header"):
+            open_data(path)
     path.write_text("name,label,a\nx,ill,1,5\ny,well,2,5\nz,ill,7,25\n")
     with pytest.raises(UnbraidError, match="more cells than the header"):
         open_data(path)

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError
+from unbraid.core.errors import UnbraidError, some_of
 
 MISSING = -1
 ValueType = Literal["text", "integer", "real", "boolean"]
@@ -241,6 +241,15 @@ class Dataset:
     def only(self, rows: np.ndarray) -> "Dataset":
         """Leaves out all but these rows."""
         return self.without(~np.isin(np.arange(len(self)), rows))
+
+    def require_sites(self) -> None:
+        """Refuses data in which some samples have a site, and others none."""
+        if self.styles and len(lacking := self.rows[self.styles.numbers[self.rows] == MISSING]):
+            raise UnbraidError(
+                f"{len(lacking):,} of the samples have no site: "
+                f"{some_of(self.ids_of(lacking), 3)}. Give them one, or remove them. If NA names a "
+                "site, train with --not-missing NA."
+            )
 
     def warned(self, warnings: Iterable[str]) -> "Dataset":
         """With these warnings added to its own."""

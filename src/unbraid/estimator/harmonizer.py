@@ -14,6 +14,7 @@ from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.targets import as_numbers, looks_continuous
 from unbraid.harmonizing.harmonization import MIN_NEW_ROWS, Harmonization, check_way
+from unbraid.pipeline.data_file import DataFile
 from unbraid.pipeline.in_memory import as_one_column
 from unbraid.readers.arrays import as_categories
 from unbraid.readers.columns.column_types import are_codes, is_id_name
@@ -186,10 +187,10 @@ class Harmonizer(TransformerMixin, BaseEstimator):
     def _table(self, X: Any, reset: bool = False) -> pandas.DataFrame:
         if not reset:
             check_is_fitted(self, "fitted_")
-        if hasattr(X, "obs"):
+        if hasattr(X, "obs") or isinstance(X, DataFile):
             raise UnbraidError(
-                "Harmonizer takes a table. Pass adata.to_df(), or run `unbraid harmonize` on the "
-                ".h5ad."
+                "Harmonizer takes a DataFrame, such as adata.to_df(). For a file, run `unbraid "
+                "harmonize`."
             )
         if not hasattr(X, "columns"):
             X = check_array(X, dtype=np.float64, ensure_all_finite="allow-nan")

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.progress import progress
-from unbraid.data.dataset import MISSING, Categories, Dataset
+from unbraid.data.dataset import Categories, Dataset
 from unbraid.data.inputs import Inputs
 from unbraid.harmonizing.harmonization import Harmonization, check_way
 from unbraid.harmonizing.new_sites import nearest_sites
@@ -109,11 +109,7 @@ def _given_sites(run: Run, known: Harmonization, dataset: Dataset) -> np.ndarray
                 f"Harmonising needs each row's site, and {dataset.source} names none. {_NAME_IT}"
             )
         return None
-    if len(lacking := rows[sites.numbers[rows] == MISSING]):
-        raise UnbraidError(
-            f"{len(lacking):,} of the samples have no site, first row {lacking[0]}. Fill them in, "
-            "or if a cell such as NA names one, train and harmonise with --not-missing NA."
-        )
+    dataset.require_sites()
     if new := known.unknown(sites[rows]):
         raise UnbraidError(
             f"The run does not know the site {some_of(new)}. Check its spelling against "

@@ -55,12 +55,8 @@ def _sites(run: Run, dataset: Dataset) -> Categories:
     if not (dataset.styles and (dataset.has_sites or trained)):
         log.info("The samples are taken as one new site. If they are from several, give --site")
         return Categories(np.zeros(len(dataset.rows), int), (UNNAMED,))
+    dataset.require_sites()
     sites = dataset.styles[dataset.rows]
-    if len(lacking := dataset.rows[sites.numbers == MISSING]):
-        raise UnbraidError(
-            f"{len(lacking):,} of the samples have no site, first row {lacking[0]}. Fill them in, "
-            "if need be with a word such as 'unknown'."
-        )
     return sites.matched_to(sites.present)
 
 

@@ -12,7 +12,9 @@ _PLURALS |= {"exclude_class": "exclude_classes"}
 
 
 class DataFile:
-    """A file or a folder, with the flags that say how to read it. It can stand wherever X does.
+    """A file or a folder, with the flags that say how to read it, to pass in place of X.
+
+    `Disentangler`, `DisentanglerRegressor`, `audit` and `compare` take it.
 
     Args:
         path: as the command line takes it.
@@ -28,7 +30,11 @@ class DataFile:
 
     def __init__(self, path: str | os.PathLike[str], **flags: Any) -> None:
         defaults, given = {field.name: field.default for field in fields(ReadOptions)}, {}
-        for flag, value in flags.items():
+        for flag, value in ((flag, value) for flag, value in flags.items() if value is not None):
+            if flag in ("stack", "skip_unreadable"):
+                raise UnbraidError(
+                    f"{flag} is a setting. Give it as settings={{'data.{flag}': ...}}."
+                )
             if (name := _PLURALS.get(flag, flag)) not in defaults:
                 known = [*_PLURALS, *(name for name in defaults if name not in _PLURALS.values())]
                 raise UnbraidError(f"DataFile has no flag {flag!r}. {suggestion(flag, known)}")

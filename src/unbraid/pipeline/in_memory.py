@@ -10,7 +10,7 @@ import scipy.sparse
 import torch
 from PIL import Image
 
-from unbraid.core.errors import UnbraidError, log, some_of, warn
+from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
 from unbraid.data.dataset import Categories, Dataset, Pairs
 from unbraid.data.records import Records
 from unbraid.data.table import InputSpec
@@ -72,7 +72,9 @@ def dataset_from(
 
 
 def _in_obs(data: Any, given: Any) -> Any:
-    return data.obs[given] if isinstance(given, str) and given in data.obs else given
+    if isinstance(given, str) and given not in data.obs:
+        raise UnbraidError(f"obs has no column {given!r}. {suggestion(given, map(str, data.obs))}")
+    return data.obs[given] if isinstance(given, str) else given
 
 
 def _of_file(file: DataFile, y: Any, need_labels: bool, expected: InputSpec | None) -> Dataset:

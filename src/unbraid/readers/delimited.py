@@ -38,7 +38,7 @@ class Delimited:
         first = first[self._declared :]
         with _long_cells():
             stated = options.separator or (top[4] if self._declared else None)
-            self.separator = stated or _separator(first, names)
+            self.separator = stated or _separator(first, names, ".csv" in path.name.lower())
             self.bare_commas = self.separator == "," and not top.startswith('"')
             # Many programs write tabs and never quote. Then each line is a row, whatever it holds.
             tabs = {line.count("\t") for line in first if line.strip()}
@@ -119,12 +119,13 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(before)
 
 
-def _separator(lines: list[str], names: Collection[str]) -> str:
+def _separator(lines: list[str], names: Collection[str], is_csv: bool) -> str:
     found = {candidate: _regularity(lines, candidate) for candidate in _SEPARATORS}
     separator = max(found, key=found.__getitem__)
     (share, width), top = found[separator], lines[0].rstrip("\r\n") if lines else ""
     named = top.strip(' "').casefold() in {name.casefold() for name in names}
-    if not named and (separator not in top or top.startswith('"')) and _has_spaces(lines):
+    may_be_spaced = top.startswith('"') or not (is_csv or separator in top)
+    if not named and may_be_spaced and _has_spaces(lines):
         return " "
     if not width or named or (separator not in top and len(lines) > 20 and share < 0.75):
         return _ONE_COLUMN
@@ -146,7 +147,10 @@ def _has_spaces(lines: list[str]) -> bool:
         return bool(re.fullmatch(r'"[^"]*"( +"[^"]*")+', lines[0].strip()))
     # Two words may be a name, such as "iPhone 12".
     columns = zip(*(line.split() for line in body[:20]), strict=False)
-    return len(lines[0].split()) > 2 and any(all(map(_NUMBER, cells)) for cells in columns)
+    has_ids = len({line.split()[0] for line in body}) == len(body)
+    return (len(lines[0].split()) > 2 or (width > 2 and has_ids)) and any(
+        all(map(_NUMBER, cells)) for cells in columns
+    )
 
 
 def _widths(lines: list[str], separator: str, quoting: Any = csv.QUOTE_MINIMAL) -> Counter[int]:

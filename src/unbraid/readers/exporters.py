@@ -22,7 +22,9 @@ def marked_header(rows: list[Row]) -> int | None:
     comments = next((n for n, start in enumerate(starts) if not start.startswith("#")), 0)
     # The last comment may be the header, as "#OTU ID" is. Numbers then follow it.
     full = comments > 1 and len({len(row) for row in rows[: comments + 1]}) == 1
-    return comments if full and not are_numbers(rows[comments]).any() else None
+    cells = {*enumerate(rows[comments])}
+    recurs = any(cells.intersection(enumerate(row)) for row in rows[comments + 1 :])
+    return comments if full and not (recurs or are_numbers(rows[comments]).any()) else None
 
 
 def question_rows(rows: list[Row], path: Path) -> int:
@@ -44,12 +46,18 @@ def _has_questions(rows: list[Row]) -> bool:
 
 
 def _ids_place(rows: list[Row]) -> int | None:
-    marked = (2 * sum(cell.startswith('{"ImportId"') for cell in row) > len(row) for row in rows)
-    return next((place for place, is_marked in enumerate(marked) if is_marked), None)
+    """The only row that is made of JSON objects."""
+    counts = [sum(cell[:1] + cell[-1:] == "{}" and '":' in cell for cell in row) for row in rows]
+    marked = [n for n, row in enumerate(rows) if counts[n] and 2 * counts[n] >= sum(map(bool, row))]
+    return marked[0] if len(marked) == 1 and sum(counts) == counts[marked[0]] > 1 else None
 
 
 def _plain(name: str) -> str:
     return "".join(filter(str.isalnum, name)).casefold()
+
+
+def _are_fractions(body: list[Row]) -> bool:
+    return all("." in row[0] for row in body) and bool(are_numbers([row[0] for row in body]).all())
 
 
 def lacks_row_names(header: Row, body: list[Row], bare_commas: bool) -> bool:
@@ -59,6 +67,9 @@ def lacks_row_names(header: Row, body: list[Row], bare_commas: bool) -> bool:
         return False
     if len({row[0] for row in body}) < len(body) or not any(ends := [row[last] for row in body]):
         return False
+    numbered = [are_numbers(row).any() for row in body[:20]]
+    if (len(body) > 1 and not numbered[0] and all(numbered[1:])) or _are_fractions(body):
+        return False  # a header below a title, or one that has lost a name
     # A comma within a cell gives one field more too. But R counts its rows, or writes a point.
     counted = [row[0] for row in body] == [str(number + 1) for number in range(len(body))]
     pointed = are_numbers([cell for cell in ends if "." in cell]).any()

@@ -103,7 +103,12 @@ def _start(rows: list[Row], path: Path, bare_commas: bool) -> int:
     def is_of_r(place: int) -> bool:
         """R's header is narrower than the rows, as a title is, but numbers follow it at once."""
         header, body = rows[place], list(filter(any, rows[place + 1 :]))
-        short = len(header) > 1 and exporters.lacks_row_names(header, body, bare_commas)
+        below_titles = all(sum(map(bool, row)) < len(header) for row in rows[:place])
+        short = (
+            below_titles
+            and len(header) > 1
+            and exporters.lacks_row_names(header, body, bare_commas)
+        )
         return short and any(are_numbers(body[0])) and not _reads_as_names(body[0], body[1:])
 
     if (start := exporters.marked_header(rows)) is None:

@@ -24,6 +24,8 @@ def default_splitter(dataset: Dataset, share: float, seed: int) -> Splitter:
     rows = dataset.rows
     if dataset.parts is not None and len(set(dataset.parts[rows])) > 1:
         return splitters.PredefinedParts(dataset.parts[rows])
+    if dataset.parts is not None and len(set(dataset.parts)) > 1:
+        warn("Only one part of the data's own split has usable samples, so a seeded split is made.")
     if dataset.subjects is None and dataset.pairs is not None:
         positions = rows.searchsorted(dataset.pairs.within(rows).rows)
         return splitters.PairHoldOut(positions, share, seed)

@@ -89,6 +89,7 @@ def test_thirds_are_parts_and_other_even_folds_are_not(tmp_path):
 
 def test_features_that_only_sound_like_bookkeeping_stay(tmp_path):
     names = ("url_length", "URL_entropy", "filename_length", "group_number", "Parent_Age", "Status")
+    names += ("start_date", "progress", "finished")
     table = TABLE[["label"]].assign(**dict.fromkeys(names, TABLE.weight))
     assert planned(tmp_path, table).format.features == names
 

@@ -21,6 +21,7 @@ def spelled(column):
         (["ill/images/7.png", "well/images/8.png"], ["ill/masks/7.png", "well/Lung Masks/x.png"]),
         (["ill/7.png", "well/8.png"], ["ill/GT/7.png", "well/masks/8_mask.png"]),
         (["ill/frames/7.png", "well/frames/8.png"], ["ill/masks/7.png", "well/masks/8.png"]),
+        (["ill/img/i0.png", "well/img/i1.png"], ["ill/masks/m0.png", "well/masks/m1.png"]),
         (["a_images/ill/7.png", "a_images/well/8.png"], ["a_masks/ill/7.png"]),
         (["ill/7.png", "well/8.png"], ["ill/7_lesion_mask.png", "well/8Mask.png"]),
         (["images/ill/7.png", "images/well/8.png"], ["masks/ill/7.png"]),
@@ -48,6 +49,8 @@ def test_masks_are_left_out_with_a_warning_and_a_way_to_keep_them(tmp_path, pict
         ["labels/1.png", "tickets/1.png"],
         ["annotation/a.png", "photo/b.png", "scan/c.png"],
         ["mask/1.png", "plain/1.png"],
+        ["gloves/1.png", "masks/1.png"],
+        ["civic/1.png", "mustang_gt/1.png"],
     ],
 )
 def test_a_class_may_be_called_mask_or_images(tmp_path, names):
@@ -81,6 +84,13 @@ def test_classes_under_sites_that_sound_like_parts_or_pictures(tmp_path, classes
         ("a", "b"),
         None,
     )
+
+
+def test_each_site_may_have_one_class_whatever_it_is_called(tmp_path):
+    dataset = open_data(write_pictures(tmp_path / "set", ["a/raw/1.png", "b/photos/1.png"]))
+    assert (spelled(dataset.labels), spelled(dataset.styles)) == (["raw", "photos"], ["a", "b"])
+    renamed = open_data(tmp_path / "set", ReadOptions(label="folder_1"))
+    assert (spelled(renamed.labels), renamed.styles) == (["a", "b"], None)
 
 
 def test_a_folder_in_doubt_holds_masks_if_its_pictures_have_few_values(tmp_path):

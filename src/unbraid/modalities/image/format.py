@@ -115,6 +115,8 @@ class PictureFormat(Format):
         """Or else as decoded, which is how drawn pictures come. The two are 255 times apart."""
         if array.dtype.kind != "f":
             return bool(array.dtype.itemsize > 1 and self.file_unit < 1)
+        if self.file_unit < 1 and not (array[np.arange(min(4, len(array)))] % 1).any():
+            return True
         size = np.abs(scales.value_range(array, np.arange(len(array)))).max() / np.abs(ends).max()
         return bool(size < 1 / 16 if self.file_unit > 1 else size > 16)
 

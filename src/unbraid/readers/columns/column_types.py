@@ -8,7 +8,7 @@ _ID_NAME = re.compile(
     r"|(patient|subject|sample|record|case|customer|user|row)[\W_]?(id|no|nr|number))|.*[a-z]I[Dd]"
 )
 # What CellProfiler, REDCap and Qualtrics write beside the measurements and the answers.
-_BOOKKEEPING = re.compile(r"(\w+_)?(Metadata_.*|(?i:(image|object)_?number))|redcap_.+")
+_BOOKKEEPING = re.compile(r"(\w+_)?(Metadata_.*|(?i:(image|object)_?number))|(metadata|redcap)_.+")
 _OF_CELLPROFILER = re.compile(
     r"(\w+_)?((?i:metadata_.*|table_?number)|Group_(Index|Number|Length)|Parent_[A-Z]\w*"
     r"|(FileName|PathName|URL|MD5Digest|ExecutionTime|ModuleError)_.+"
@@ -18,6 +18,16 @@ _OF_QUALTRICS = re.compile(
     r"(?i)(Start|End|Recorded)Date|Status|IPAddress|Progress|Durationinseconds|Finished"
     r"|Recipient.+|External(Data)?Reference|Location(Latitude|Longitude)|DistributionChannel"
     r"|UserLanguage|Q(Recaptcha|RelevantID|Total|Ballot|Unanswered|Straightlining).*"
+)
+_QUALTRICS_MARKS = frozenset(
+    (
+        "responseid",
+        "startdate",
+        "progress",
+        "durationinseconds",
+        "recordeddate",
+        "distributionchannel",
+    )
 )
 
 DATE = re.compile(
@@ -36,7 +46,7 @@ def bookkeeping_among(names: Collection[str]) -> set[str]:
     patterns = [_BOOKKEEPING, _OF_CELLPROFILER] * any(map(_BOOKKEEPING.fullmatch, names))
     found = {name for name in names if any(pattern.fullmatch(name) for pattern in patterns)}
     plain = {name: re.sub(r"[\W_]", "", name).casefold() for name in names}
-    if "responseid" in plain.values() or {"startdate", "progress"} <= set(plain.values()):
+    if sum(name in _QUALTRICS_MARKS for name in plain.values()) > 1 + ("ResponseId" not in names):
         found.update(name for name in names if _OF_QUALTRICS.fullmatch(plain[name]))
     return found
 

@@ -1,11 +1,11 @@
 """The columns of data that is no table: factors, arrays, folder levels and DICOM fields."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import zip_longest
+from itertools import dropwhile, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +47,7 @@ def with_own_columns(dataset: Dataset, options: ReadOptions, expected: InputSpec
     if (asked or remembered) and (columns := _columns(dataset, asked, remembered)):
         table = Table(columns, NumberReader())
         roles = find_roles(table, options, expected)
+        dataset = _without_renamed_levels(dataset, table)
         dataset = with_roles(dataset, table, roles, options, expected)
         if asked:
             log.info(f"Took {told(dataset.columns, options)}")
@@ -92,6 +93,16 @@ def _columns(dataset: Dataset, asked: list[str], remembered: list[str]) -> dict[
     return columns
 
 
+def _without_renamed_levels(dataset: Dataset, table: Table) -> Dataset:
+    """A folder level that the user gives a role loses the one that its depth gave it."""
+    levels = [table.words(name) for name in table.columns if _plain(name).startswith("folder ")]
+    labels, styles = (
+        None if column and column.spelled().tolist() in levels else column
+        for column in (dataset.labels, dataset.styles)
+    )
+    return replace(dataset, labels=labels, styles=styles)
+
+
 def _plain(name: str) -> str:
     return name.casefold().replace("_", " ")
 
@@ -104,7 +115,11 @@ def _offered(dataset: Dataset) -> dict[str, Callable[[], np.ndarray]]:
         keys = (key for key in archive.keys if archive.shape(key) == (len(dataset),))
         offered |= {key: partial(archive.__getitem__, key) for key in keys if key != "x"}
     if isinstance(dataset.samples, PictureFiles):
-        levels = zip_longest(*(name.split("/")[:-1] for name in dataset.ids or ()), fillvalue="")
+        levels: Iterator[tuple[str, ...]] = zip_longest(
+            *(name.split("/")[:-1] for name in dataset.ids or ()), fillvalue=""
+        )
+        if dataset.source.lower().endswith(".zip"):  # it may hold the folder that was zipped
+            levels = dropwhile(lambda level: len(set(level)) == 1, levels)
         offered |= {f"folder_{n}": partial(np.array, level) for n, level in enumerate(levels, 1)}
     if factors := dataset.factors:
         offered |= {

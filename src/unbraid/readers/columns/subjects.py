@@ -33,7 +33,8 @@ def warn_of_subjects(table: Table, labels: Categories, known: Collection[str]) -
         values, subject = np.unique(spelled[filled := spelled != ""], return_inverse=True)
         repeats = len(subject) - len(values)
         if named:
-            likely = len(values) >= _MIN_SUBJECTS and repeats >= 0.05 * len(subject)
+            least = 3 if _SUBJECT_NAME.match(name) else _MIN_SUBJECTS  # a few ids may be of sites
+            likely = len(values) >= least and repeats >= 0.05 * len(subject)
         else:
             whole = not any(map(_FRACTION, values[:50]))
             one_label = len(set(zip(subject, y[filled], strict=True))) == len(values)

@@ -93,13 +93,19 @@ def telling_folders(names: Sequence[str], masks: Collection[str] = ()) -> list[l
     for path in set(map(tuple, paths)):
         for level, folder in enumerate(path):
             inside[path[:level]].add(folder)
-    # One that has company elsewhere is a class, of which this site has no others.
-    classes = {folder for folders in inside.values() if len(folders) > 1 for folder in folders}
-    idle = {above for above, folders in inside.items() if all(map(is_pictures_folder, folders))}
-    idle = {above for above in idle if inside[above].isdisjoint(classes)}
+    lone = {above: min(folders) for above, folders in inside.items() if len(folders) == 1}
+    # One that has company elsewhere is a class, and "raw" may be one unless every file lies in it.
+    classes = {folder for above in inside.keys() - lone.keys() for folder in inside[above]}
+    common = set.intersection(*(set(path[1:]) for path in paths))
+    idle = {
+        above
+        for above, name in lone.items()
+        if is_pictures_folder(name) and name not in classes
+        if name in common or name.lower() in ("image", "images", "img", "imgs")
+    }
     for mask in (name.split("/")[:-1] for name in masks):
         above = (tuple(mask[:n]) for n, folder in enumerate(mask) if is_masks_name(folder))
-        idle.update(folder for folder in above if len(inside.get(folder, ())) == 1)
+        idle.update(folder for folder in above if folder in lone)
     return [[f for n, f in enumerate(path) if tuple(path[:n]) not in idle] for path in paths]
 
 

@@ -9,7 +9,6 @@ _MASK = r"(?:mask|seg|segmentation|annotation|label|gt|ground[ _-]?truth)s?"
 _AFTER = re.compile(rf"(?i)(.+?)(?:[ _.-]+|(?<=\d)){_MASK}(?:[ _.-]*\(?\d+\)?)?")
 _BEFORE = re.compile(rf"(?i){_MASK}[ _.-]+(.+)")
 _WORD = re.compile(rf"(?i)(^|[\W_]){_MASK}($|[\W_\d])|(?-i:[a-z]Masks?$)").search
-# No class is called so.
 _SURE_WORD = re.compile(r"(?i)(^|[\W_])(masks|segmentations?|gt|ground[ _-]?truth)$").search
 _PICTURES = r"(?:image|img|picture|photo|scan|frame|slice|jpegimage)s?"
 _ROLE = re.compile(rf"(?i)[ _.-]+{_PICTURES}$|^{_PICTURES}[ _.-]+")
@@ -35,17 +34,27 @@ def masks_among(names: Sequence[str], has_few_values: Callable[[str], bool]) -> 
             inside[dirname(folder)].add(basename(folder))
             folder = dirname(folder)
 
+    def are_plain(folder: str) -> bool:
+        return has_few_values(next(name for name in names if name.startswith(f"{folder}/")))
+
     def holds_masks(above: str, name: str) -> bool:
-        beside = [other for other in inside[above] if not is_masks_name(other)]
-        if _SURE_WORD(name) and any(other.lower() in ("images", "imgs") for other in beside):
-            return True
-        # Two classes may both number their files from 1.
-        files = (file for file in names if file.startswith(f"{join(above, name)}/"))
-        if beside and not (_SURE_WORD(name) or has_few_values(next(files))):
-            beside = list(filter(is_pictures_folder, beside))
-        pictures = own[above].union(*(below[join(above, other)] for other in beside))
-        stems = below[join(above, name)]
-        return 2 * sum(not pictures.isdisjoint([s, *_owners(s)]) for s in stems) > len(stems)
+        def belong_to(pictures: set[str]) -> bool:
+            stems = below[join(above, name)]
+            return 2 * sum(not pictures.isdisjoint([s, *_owners(s)]) for s in stems) > len(stems)
+
+        for other in (other for other in sorted(inside[above]) if not is_masks_name(other)):
+            named = is_pictures_folder(other) or _ROLE.search(other)
+            paired = belong_to(below[join(above, other)])
+            # Two classes may both number their files from 1, so one sign is not enough.
+            if named and (paired or _SURE_WORD(name)):
+                return True
+            if (
+                (named or paired)
+                and are_plain(join(above, name))
+                and not are_plain(join(above, other))
+            ):
+                return True
+        return belong_to(own[above])
 
     folders = tuple(
         f"{join(above, name)}/"
