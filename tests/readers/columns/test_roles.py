@@ -205,6 +205,12 @@ def test_bookkeeping_is_left_out_said_and_recorded(tmp_path, cli):
     assert "bookkeeping" not in (run / "report.html").read_text()
 
 
+def test_columns_that_a_text_displaces_are_named(tmp_path):
+    table = TABLE[["label", "marker"]].assign(remark=[f"Seen on day {n}" for n in range(120)])
+    with pytest.warns(UnbraidWarning, match="'remark' holds sentences.*'marker' is left out"):
+        assert open_data(written(tmp_path, table)).columns["input"] == "remark"
+
+
 def test_ignore_takes_names_and_globs_and_yields_to_a_role(tmp_path):
     table = TABLE.rename(columns={"cost": "cost [$]"})
     plan = planned(tmp_path, table, ignore=("S*", "cost [$]", "*_id"), sites=("site",))

@@ -72,6 +72,7 @@ def test_a_class_may_be_called_mask_or_images(tmp_path, names):
 def test_the_classes_are_those_that_a_person_would_see(tmp_path, names, styles, parts):
     dataset = open_data(write_pictures(tmp_path / "set", names))
     assert (spelled(dataset.labels), spelled(dataset.styles)) == (["cat", "dog"], styles)
+    assert any("taken for no class" in said for said in dataset.warnings) == ("/im" in names[0])
     assert (None if dataset.parts is None else dataset.parts.tolist()) == parts
 
 

@@ -50,6 +50,11 @@ def contents(
             f"Any of {some_of(prose)} may be the text, and {longest!r} is taken. Choose with "
             "--input."
         )
+    elif others and not holds and longest != named:
+        warn(
+            f"The column {longest!r} holds sentences, so it is the input, and "
+            f"{some_of(sorted(others))} is left out. Choose with --input."
+        )
     return "text", [longest]
 
 

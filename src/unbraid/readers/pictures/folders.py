@@ -50,7 +50,16 @@ def read_folder(root: Path, need_labels: bool = True, keep_masks: bool = False) 
         ids = [name for name in ids if name not in masks]
     _warn_of_channels(ids)
     files = PictureFiles(root, [by_id[name] for name in ids])
-    levels, parts = _levels(telling_folders(ids, masks))
+    telling = telling_folders(ids, masks)
+    below_top = (
+        set(name.split("/")[1:-1]) - set(path) for name, path in zip(ids, telling, strict=True)
+    )
+    if passed := set().union(*below_top):
+        warn(
+            f"The folder {some_of(sorted(passed))} has no other beside it, and is taken for no "
+            "class. If it is one, name its level, as in --label folder_2."
+        )
+    levels, parts = _levels(telling)
     if root.is_file() and len(levels[0]) == 1 and all(folders == levels[0] for folders in levels):
         levels = [[] for _ in ids]  # a flat folder that was zipped whole
     depths = {len(folders): name for folders, name in zip(levels, ids, strict=True)}
