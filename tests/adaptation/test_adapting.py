@@ -11,6 +11,14 @@ from unbraid.groups.cell_means import Variances, fit_cells
 LINEAR = {"classifier.select": "lda", "training.steps": 2}
 
 
+def classes_at_sites(site_count, per_cell, class_spread, site_spread):
+    rng = np.random.default_rng(0)
+    y, sites = np.indices((4, site_count, per_cell))[:2].reshape(2, -1)
+    of_class = rng.normal(0, class_spread, (4, 20))[y]
+    of_site = rng.normal(0, site_spread, (site_count, 20))[sites]
+    return of_class + of_site + rng.normal(size=(len(y), 20)), y, sites
+
+
 @pytest.fixture(scope="module")
 def model():
     return Disentangler(settings=LINEAR).fit(*clusters(450), sites=np.arange(450) // 3 % 2)
@@ -51,13 +59,7 @@ def test_each_site_gets_its_own_correction_and_earlier_ones_stay(model):
 
 
 def test_unseen_combinations_at_known_sites_gain():
-    rng = np.random.default_rng(0)
-    y, sites = np.indices((4, 4, 60))[:2].reshape(2, -1)
-    x = (
-        rng.normal(0, 1, (4, 20))[y]
-        + rng.normal(0, 1.2, (4, 20))[sites]
-        + rng.normal(size=(960, 20))
-    )
+    x, y, sites = classes_at_sites(site_count=4, per_cell=60, class_spread=1, site_spread=1.2)
     seen = sites == y // 2
     model = Disentangler(settings=LINEAR).fit(x[seen], y[seen], sites=sites[seen])
     new = ~seen & (sites < 2)
@@ -149,13 +151,7 @@ def test_pictures_and_texts_can_be_adapted_too(tiny_bart, tiny_backbone):
 
 def test_a_mix_of_sites_without_their_names_costs_nothing():
     """Each class trained at one site, and the sites lie further apart than the classes."""
-    rng = np.random.default_rng(0)
-    y, sites = np.indices((4, 2, 100))[:2].reshape(2, -1)
-    x = (
-        rng.normal(0, 1.2, (4, 20))[y]
-        + rng.normal(0, 2, (2, 20))[sites]
-        + rng.normal(size=(800, 20))
-    )
+    x, y, sites = classes_at_sites(site_count=2, per_cell=100, class_spread=1.2, site_spread=2)
     seen = (sites == y // 2) | (np.arange(800) % 10 == 0)
     model = Disentangler(settings=LINEAR).fit(x[seen], y[seen], sites=sites[seen])
     assert model.adapt(x[~seen]).score(x[~seen], y[~seen]) >= model.score(x[~seen], y[~seen]) - 0.02

@@ -51,11 +51,16 @@ def some_of(items: Iterable[object], limit: int = 5) -> str:
     return ", ".join(names[:limit]) + more
 
 
+def near_match(wrong: str, known: Iterable[str]) -> str:
+    """A question with the nearest known name, or nothing when none is near."""
+    nearest = difflib.get_close_matches(wrong, list(known), n=1, cutoff=0.6)
+    return f"Did you mean {nearest[0]!r}?" if nearest else ""
+
+
 def suggestion(wrong: str, known: Iterable[str]) -> str:
     """A sentence with the nearest known name, or the choices when none is near."""
     names = list(known)
-    nearest = difflib.get_close_matches(wrong, names, n=1, cutoff=0.6)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {some_of(names, 20)}."
+    return near_match(wrong, names) or f"Choose from {some_of(names, 20)}."
 
 
 def optional(module: str, extra: str, purpose: str) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from unbraid.core.files import atomic, write_csv
 from unbraid.data.table import Cells, InputSpec, Table, words
 from unbraid.evaluation import anndata_files
-from unbraid.readers.matrices import Arranged, arranged
+from unbraid.readers.matrices import Arranged, arranged, values_in_columns
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import UNNAMED, suffix_of, table_blocks
 
@@ -58,9 +58,7 @@ def _as_in_file(found: Arranged, numbers: dict[str, np.ndarray]) -> dict[str, np
     """By the file's own columns, which are the samples if it was turned."""
     if found.samples is None:
         return numbers
-    values = np.column_stack(
-        [found.file.numbers.read(n, found.file.columns[n]) for n in found.samples]
-    )
+    values = values_in_columns(found.file, found.samples)
     features = (name for name in found.table.columns if name not in found.table.annotations)
     for row, name in zip(values, features, strict=True):
         row[:] = numbers.get(name, row)

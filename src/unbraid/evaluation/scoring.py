@@ -9,7 +9,7 @@ from typing import get_args
 import numpy as np
 import torch
 
-from unbraid.core.errors import UnbraidError, some_of, suggestion, warn
+from unbraid.core.errors import UnbraidError, near_match, some_of, warn
 from unbraid.core.posterior import Posterior
 from unbraid.core.seeds import stream, torch_stream
 from unbraid.core.sequences import is_sequence
@@ -126,7 +126,7 @@ def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") 
     return found
 
 
-def _near_match(unknown: Sequence[str], known: Sequence[str]) -> str:
+def _spelling_hint(unknown: Sequence[str], known: Sequence[str]) -> str:
     alike = {plain_name(name): name for name in known}
     for name in unknown:
         if plain_name(name) in alike:
@@ -134,8 +134,8 @@ def _near_match(unknown: Sequence[str], known: Sequence[str]) -> str:
                 f" {name!r} differs from its class {alike[plain_name(name)]!r} only in case, "
                 "spacing or a full stop. If they mean the same, pass --merge-spellings."
             )
-    hints = ((name, suggestion(name, known)) for name in unknown[:5])
-    return next((f" For {name!r}: {hint}" for name, hint in hints if hint.startswith("Did")), "")
+    hints = ((name, near_match(name, known)) for name in unknown[:5])
+    return next((f" For {name!r}: {hint}" for name, hint in hints if hint), "")
 
 
 def _scorable(run: Run, dataset: Dataset) -> Dataset:
@@ -148,7 +148,7 @@ def _scorable(run: Run, dataset: Dataset) -> Dataset:
         if unknown := dataset.labels[dataset.rows[labels.numbers[dataset.rows] == MISSING]].present:
             warn(
                 f"The model does not know the class {some_of(unknown)}. Those samples are not "
-                f"scored.{_near_match(unknown, known)}"
+                f"scored.{_spelling_hint(unknown, known)}"
             )
         if unlabelled := int((dataset.labels.numbers[dataset.rows] == MISSING).sum()):
             warn(f"{unlabelled:,} of the samples have no label and are not scored.")
@@ -156,7 +156,7 @@ def _scorable(run: Run, dataset: Dataset) -> Dataset:
         if not len(dataset.rows):
             raise UnbraidError(
                 f"No sample has one of the model's classes, {some_of(known)}. Name the classes as "
-                f"in training, or use predict.{_near_match(unknown, known)}"
+                f"in training, or use predict.{_spelling_hint(unknown, known)}"
             )
     elif dataset.factors is not None and len(dataset.rows) > FACTOR_DRAWS:
         drawn = stream(run.config.seed, "draws").permutation(dataset.rows)[:FACTOR_DRAWS]

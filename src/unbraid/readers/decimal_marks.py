@@ -9,7 +9,7 @@ import numpy as np
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.data.table import Cells
 from unbraid.readers import numbers
-from unbraid.readers.numbers import MARKS, OTHER_MARK, SPELLINGS, Stored
+from unbraid.readers.numbers import MARKS, OTHER_MARK, SPELLINGS, Stored, are_mostly_numbers
 
 _AMBIGUOUS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _EITHER = re.compile(f"^{_AMBIGUOUS}$", re.MULTILINE)
@@ -26,7 +26,8 @@ class NumberReader:
 
     A column's mark is `decimal` if that is given. Otherwise it is the one that the column's cells
     show, then that of the other columns, then training's. Failing those, a point is a decimal
-    point, and so is a comma between semicolons.
+    point, and so is a comma between semicolons. In a column of words, 1,5 may be a list or a code,
+    and its mark is no concern.
     """
 
     def __init__(self, separator: str = "", decimal: str | None = None) -> None:
@@ -43,7 +44,7 @@ class NumberReader:
                 text = _text(few := cells[:_SEARCHED])
                 shown = [m for m in MARKS if _may_show(m, text) and _ONLY[m].search(text)]
                 common = text.count(",") + text.count(".") > _FEW * len(few)
-                if len(shown) == 1 and common and _are_mostly_numbers(few[:20]):
+                if len(shown) == 1 and common and are_mostly_numbers(few[:20]):
                     self._showing[shown[0]].add(name)
 
     def mark_of(self, name: str) -> str | None:
@@ -64,7 +65,7 @@ class NumberReader:
         mark = mark or self._chosen(name, cells, text, shown, trained_mark)
         if mark:
             self._marks[name] = mark
-            if (strays := shown[OTHER_MARK[mark]]) and _are_mostly_numbers(cells):
+            if (strays := shown[OTHER_MARK[mark]]) and are_mostly_numbers(cells):
                 self._check_strays(name, mark, strays)
         return numbers.values_of(cells, mark or ".")
 
@@ -87,14 +88,14 @@ class NumberReader:
             grouped = [cell for cell in ambiguous if own not in cell]
             enough = len(shown[own]) >= _FEW * len(grouped) and (outside or usual or own) == own
             proven = outside == own or any(OTHER_MARK[own] in cell for cell in shown[own])
-            if grouped and not (enough or proven) and _are_mostly_numbers(cells):
+            if grouped and not (enough or proven) and are_mostly_numbers(cells):
                 raise _in_doubt(name, grouped[0], f", since {shown[own][0]} is there too")
             return own
         with_comma = [cell for cell in ambiguous if "," in cell]
         if not outside and with_comma and re.search("[$£]", "".join(cells)):
             return "."
         if not outside and with_comma and (usual != "," or len(with_comma) < len(ambiguous)):
-            if _are_mostly_numbers(cells):
+            if are_mostly_numbers(cells):
                 raise _in_doubt(name, with_comma[0])
             return None
         mark = outside or ("," if with_comma else ".")
@@ -140,12 +141,6 @@ def _may_show(mark: str, text: str) -> bool:
     """A quick test, since most columns show one mark only. 1.234.567 shows a decimal comma."""
     thousands = re.escape(OTHER_MARK[mark])
     return mark in text or bool(re.search(rf"{thousands}\d+{thousands}", text))
-
-
-def _are_mostly_numbers(cells: Sequence[str]) -> bool:
-    """Among words, 1,5 may be a list or a code, and its mark is no concern."""
-    filled = [cell for cell in cells if not numbers.is_gap(cell)]
-    return bool(2 * np.isnan(numbers.any_values(filled)).sum() <= len(filled))
 
 
 def _in_doubt(name: str, cell: str, why: str = "") -> UnbraidError:

@@ -4,7 +4,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from unbraid.core.errors import warn
-from unbraid.readers.rows import Row, are_numbers
+from unbraid.readers.rows import Row, are_numbers, plain_heading
 
 _NEAR = 30  # rows from the top
 GEO_BEGIN, GEO_END = "!series_matrix_table_begin", "!series_matrix_table_end"
@@ -21,10 +21,11 @@ def marked_header(rows: list[Row]) -> int | None:
         return starts.index(GEO_BEGIN) + 1
     comments = next((n for n, start in enumerate(starts) if not start.startswith("#")), 0)
     # The last comment may be the header, as "#OTU ID" is. Numbers then follow it.
-    full = comments > 1 and len({len(row) for row in rows[: comments + 1]}) == 1
+    if comments < 2 or len({len(row) for row in rows[: comments + 1]}) > 1:
+        return None
     cells = {*enumerate(rows[comments])}
     recurs = any(cells.intersection(enumerate(row)) for row in rows[comments + 1 :])
-    return comments if full and not (recurs or are_numbers(rows[comments]).any()) else None
+    return None if recurs or are_numbers(rows[comments]).any() else comments
 
 
 def question_rows(rows: list[Row], path: Path) -> int:
@@ -41,7 +42,8 @@ def question_rows(rows: list[Row], path: Path) -> int:
 def _has_questions(rows: list[Row]) -> bool:
     """Qualtrics' second row has "Response ID" below ResponseId, and so on."""
     header, below = (rows + [[]])[:2]
-    alike = {_plain(a) for a, b in zip(header, below, strict=False) if _plain(a) == _plain(b)}
+    pairs = zip(map(plain_heading, header), map(plain_heading, below), strict=False)
+    alike = {above for above, under in pairs if above == under}
     return header != below and bool(alike & {"responseid", "startdate"})
 
 
@@ -50,10 +52,6 @@ def _ids_place(rows: list[Row]) -> int | None:
     counts = [sum(cell[:1] + cell[-1:] == "{}" and '":' in cell for cell in row) for row in rows]
     marked = [n for n, row in enumerate(rows) if counts[n] and 2 * counts[n] >= sum(map(bool, row))]
     return marked[0] if len(marked) == 1 and sum(counts) == counts[marked[0]] > 1 else None
-
-
-def _plain(name: str) -> str:
-    return "".join(filter(str.isalnum, name)).casefold()
 
 
 def _are_fractions(body: list[Row]) -> bool:

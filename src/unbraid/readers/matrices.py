@@ -35,6 +35,11 @@ class Arranged(NamedTuple):
     samples: list[str] | None = None
 
 
+def values_in_columns(file: Table, samples: list[str]) -> np.ndarray:
+    """Features by samples, with NaN for a cell that holds no number."""
+    return np.column_stack([file.numbers.read(name, file.columns[name]) for name in samples])
+
+
 def sample_blocks(
     path: Path,
     whole: bool,
@@ -113,7 +118,7 @@ def _transposed(file: Table, of_names: str | None, samples: list[str]) -> Table:
         )
     names = enumerate(file.words(of_names) if of_names else [""] * len(file))
     features = told_apart([name.replace(UNNAMED, "") or f"row {n}" for n, name in names], {SAMPLE})
-    values = np.column_stack([file.numbers.read(name, file.columns[name]) for name in samples])
+    values = values_in_columns(file, samples)
     columns: dict[str, Cells] = {SAMPLE: samples, **dict(zip(features, values, strict=True))}
     for row in np.flatnonzero(np.isnan(values).any(1)).tolist():
         cells = [words(file.columns[name][row : row + 1])[0] for name in samples]
@@ -133,7 +138,7 @@ def _without_unnamed(table: Table, options: ReadOptions, expected: InputSpec | N
         warn(f"Left out column {places} of the table, which has no heading. Give it one to use it.")
     trained_id = expected.columns.get("id") if expected else None
     is_id = table.row_names == _INDEX or bool(trained_id and not table.find(trained_id))
-    if _INDEX in table.columns and (is_id or ROW_NAMES in named_in(options, None)):
+    if _INDEX in table.columns and (is_id or ROW_NAMES in named_in(options)):
         named = {ROW_NAMES: table.columns[_INDEX], **table.columns}
         table = replace(table, columns=named, row_names=ROW_NAMES)
     kept = {name: cells for name, cells in table.columns.items() if UNNAMED not in name}

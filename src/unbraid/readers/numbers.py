@@ -89,6 +89,12 @@ def any_values(cells: Sequence[str]) -> np.ndarray:
     return np.where(np.isnan(values), values_of(cells, ","), values)
 
 
+def are_mostly_numbers(cells: Sequence[str]) -> bool:
+    """Whether at least half of the cells that are no gaps hold numbers."""
+    filled = [cell for cell in cells if not is_gap(cell)]
+    return bool(2 * np.isnan(any_values(filled)).sum() <= len(filled))
+
+
 def last_place(cells: Sequence[str], mark: str) -> np.ndarray:
     """What 1 in each cell's last decimal place is worth."""
     return np.array([0.1 ** len(cell.partition(".")[2]) for cell in _plain(cells, mark)])

@@ -10,7 +10,7 @@ from unbraid.core.errors import UnbraidError, warn
 from unbraid.data.table import Cells, InputSpec, Table, words
 from unbraid.readers.columns.roles import LABEL_NAMES
 from unbraid.readers.headers import ROW_NAMES
-from unbraid.readers.numbers import any_values, is_gap
+from unbraid.readers.numbers import are_mostly_numbers
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import UNNAMED
 
@@ -61,10 +61,7 @@ def names_column(table: Table, samples: Collection[str] = ()) -> str | None:
 
 def is_numeric(cells: Cells) -> bool:
     """Whether most of the first cells are numbers."""
-    if isinstance(cells, np.ndarray):
-        return True
-    filled = [cell for cell in cells[: 4 * _LOOKED_AT] if not is_gap(cell)]
-    return bool(2 * np.isnan(any_values(filled)).sum() <= len(filled))
+    return isinstance(cells, np.ndarray) or are_mostly_numbers(cells[: 4 * _LOOKED_AT])
 
 
 def _are_ids(cells: Cells) -> bool:

@@ -14,6 +14,11 @@ def shown(row: Row) -> str:
     return some_of((cell[:40] for cell in row if cell), 3)
 
 
+def plain_heading(name: str) -> str:
+    """Its letters and digits alone, in lower case, so that "Response ID" matches ResponseId."""
+    return "".join(filter(str.isalnum, name)).casefold()
+
+
 def are_numbers(cells: Row) -> np.ndarray:
     """For each cell, whether it holds a number with either decimal mark."""
     return np.isfinite(any_values(cells))

@@ -18,7 +18,14 @@ from unbraid.data.texts import Texts
 from unbraid.readers.arrays import as_changes
 from unbraid.readers.columns.contents import TEXT_NAMES, are_partners, contents
 from unbraid.readers.columns.own_columns import dicom_columns, with_dicom_leak
-from unbraid.readers.columns.roles import find_roles, named_in, told, with_roles
+from unbraid.readers.columns.roles import (
+    find_roles,
+    named_in,
+    remembered_by,
+    single_names,
+    told,
+    with_roles,
+)
 from unbraid.readers.columns.subjects import warn_of_subjects
 from unbraid.readers.headers import without_ends
 from unbraid.readers.matrices import sample_blocks
@@ -76,7 +83,7 @@ def _dataset(
     table = _with_dicom_fields(table, path, options, expected)
     roles = find_roles(table, options, expected)
     inputs, roles = _inputs(table, roles, options)
-    taken = {*JOINED.join(roles.values()).split(JOINED), *roles.values()}
+    taken = {*single_names(roles.values()), *roles.values()}
     trained = set(expected.features) if expected else set()
     apart = (taken | table.ignored | table.annotations) - trained
     offered = inputs or [name for name in table.columns if name not in apart]
@@ -87,7 +94,7 @@ def _dataset(
     dataset = replace(_samples(table, path, holds, columns, bool(inputs)), source=str(path))
     dataset = replace(dataset, first_id=table.start, unused=_unused(table, {*taken, *columns}))
     if dataset.pairs:
-        if named_in(replace(options, split=None), None):
+        if named_in(replace(options, split=None)):
             raise UnbraidError(
                 "A table of pairs takes no label, site or subject. Name one column with --input. "
                 "If the two are channels, merge each row's files into one TIFF."
@@ -115,7 +122,7 @@ def _with_dicom_fields(
     table: Table, path: Path, options: ReadOptions, expected: InputSpec | None
 ) -> Table:
     """Where it lists DICOM files, a column that it lacks may be a field of their headers."""
-    names = named_in(options, None), named_in(ReadOptions(), expected)
+    names = named_in(options), remembered_by(expected)
     asked, remembered = ([name for name in some if not table.find(name)] for some in names)
     if table.is_matrix or not (asked or (remembered and expected and expected.holds == "paths")):
         return table
@@ -131,7 +138,7 @@ def _inputs(
     table: Table, roles: dict[str, str], options: ReadOptions
 ) -> tuple[list[str], dict[str, str]]:
     """The columns that --input names, and the roles that are left. A glob takes no role's."""
-    named = [table.find(name) for name in named_in(options, None)]
+    named = [table.find(name) for name in named_in(options)]
     exact = [name for name in map(table.find, options.inputs) if name]
     if both := [name for name in exact if name in named]:
         raise UnbraidError(
@@ -139,7 +146,7 @@ def _inputs(
             "nor the target, a covariate, the id or the split."
         )
     roles = {role: name for role, name in roles.items() if name not in exact}
-    apart = {*JOINED.join(roles.values()).split(JOINED), *table.ignored}.difference(exact)
+    apart = {*single_names(roles.values()), *table.ignored}.difference(exact)
     found = (matching(table.columns, [name]) or [table.named(name)] for name in options.inputs)
     inputs = [name for name in dict.fromkeys(chain(*found)) if name not in apart]
     if options.inputs and not inputs:

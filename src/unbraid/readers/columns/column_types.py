@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Sequence
 
+from unbraid.readers.rows import plain_heading
+
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|uuid|guid|mrn|accession)([\W_]?(no|nr|number))?|index|idx|unnamed: \d+"
     r"|(patient|subject|sample|record|case|customer|user|row)[\W_]?(id|no|nr|number))|.*[a-z]I[Dd]"
@@ -45,7 +47,7 @@ def bookkeeping_among(names: Collection[str]) -> set[str]:
     # Elsewhere a name such as URL_length or Status is a feature.
     patterns = [_BOOKKEEPING, _OF_CELLPROFILER] * any(map(_BOOKKEEPING.fullmatch, names))
     found = {name for name in names if any(pattern.fullmatch(name) for pattern in patterns)}
-    plain = {name: re.sub(r"[\W_]", "", name).casefold() for name in names}
+    plain = {name: plain_heading(name) for name in names}
     if sum(name in _QUALTRICS_MARKS for name in plain.values()) > 1 + ("ResponseId" not in names):
         found.update(name for name in names if _OF_QUALTRICS.fullmatch(plain[name]))
     return found

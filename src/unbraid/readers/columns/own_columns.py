@@ -13,7 +13,7 @@ import numpy as np
 from unbraid.core.errors import UnbraidError, log, suggestion
 from unbraid.data.dataset import Categories, Dataset
 from unbraid.data.table import Cells, InputSpec, Table
-from unbraid.readers.columns.roles import find_roles, named_in, told, with_roles
+from unbraid.readers.columns.roles import find_roles, named_in, remembered_by, told, with_roles
 from unbraid.readers.columns.spellings import as_meant
 from unbraid.readers.columns.subjects import warn_of_subjects
 from unbraid.readers.decimal_marks import NumberReader
@@ -38,10 +38,11 @@ def with_own_columns(dataset: Dataset, options: ReadOptions, expected: InputSpec
     if options.split == "none":
         dataset = replace(dataset, parts=None)
     # The caller applies these, which need no columns.
-    plain = options.sites in (("style",), ("folder",)), options.target == "y"
-    options = replace(options, sites=() if plain[0] else options.sites)
-    options = replace(options, target=None if plain[1] else options.target)
-    asked, remembered = named_in(options, None), named_in(ReadOptions(), expected)
+    if options.sites in (("style",), ("folder",)):
+        options = replace(options, sites=())
+    if options.target == "y":
+        options = replace(options, target=None)
+    asked, remembered = named_in(options), remembered_by(expected)
     if asked and dataset.pairs:
         raise UnbraidError("Ready-made pairs take no label, site or subject. Leave those out.")
     if (asked or remembered) and (columns := _columns(dataset, asked, remembered)):

@@ -1,5 +1,6 @@
 """The columns that are no inputs: the label or target, site, subject, covariates, id and split."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from unbraid.core.errors import UnbraidError, some_of, warn
@@ -15,17 +16,21 @@ LABEL_NAMES = ("label", "class", "y", "target")
 _USUAL_NAMES = {"label": LABEL_NAMES, "style": ("style",)}
 
 
-def named_in(options: ReadOptions, expected: InputSpec | None) -> list[str]:
-    """The columns to which the user gives a role, or the run gave one that new data needs."""
+def named_in(options: ReadOptions) -> list[str]:
+    """The columns to which the user gives a role."""
     split = None if options.split == "none" else (options.split or "").partition("=")[0]
     names = [options.label, options.target, options.style, options.subject, options.id, split]
-    names += [*options.sites, *options.covariates]
-    if expected:
-        names += [
-            name
-            for role, name in expected.columns.items()
-            if role not in ("subject", "split", "input")
-        ]
+    return single_names([*names, *options.sites, *options.covariates])
+
+
+def remembered_by(expected: InputSpec | None) -> list[str]:
+    """The columns to which the run gave a role that new data needs."""
+    roles = expected.columns.items() if expected else ()
+    return single_names(name for role, name in roles if role not in ("subject", "split", "input"))
+
+
+def single_names(names: Iterable[str | None]) -> list[str]:
+    """Each column once, where some of `names` are several with `JOINED` between them."""
     return list(dict.fromkeys(part for name in names if name for part in name.split(JOINED)))
 
 
@@ -58,7 +63,7 @@ def find_roles(table: Table, options: ReadOptions, expected: InputSpec | None) -
     if not options.style and roles.get("style") == roles.get("label"):
         roles.pop("style", None)
     roles = {role: roles[role] for role in asked if role in roles}
-    taken = [*JOINED.join(roles.values()).split(JOINED), *options.inputs]
+    taken = [*single_names(roles.values()), *options.inputs]
     split = None if expected else find_split(table, options.split, taken)
     return roles | ({"split": split} if split else {})
 

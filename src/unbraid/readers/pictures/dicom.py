@@ -7,9 +7,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, optional, suggestion
+from unbraid.core.errors import UnbraidError, near_match, optional, suggestion
 from unbraid.readers.pictures import picture
 from unbraid.readers.pictures.picture import Header, Picture
+from unbraid.readers.rows import plain_heading
 
 SUFFIXES = (".dcm", ".dicom", ".ima")
 MARKED_BYTES = 132
@@ -61,12 +62,11 @@ def _read(file: BinaryIO, **options: Any) -> Any:
 def keyword_of(name: str) -> str:
     """The header field that a name stands for, in any letter case and with or without spaces."""
     keywords = _pydicom().datadict.keyword_dict
-    plain = "".join(filter(str.isalnum, name)).casefold()
+    plain = plain_heading(name)
     if found := next((keyword for keyword in keywords if keyword.casefold() == plain), None):
         return str(found)
     usual = ("Manufacturer", "ManufacturerModelName", "InstitutionName", "StationName", "PatientID")
-    hint = suggestion(name, keywords)
-    hint = hint if hint.startswith("Did") else suggestion(name, usual)
+    hint = near_match(name, keywords) or suggestion(name, usual)
     raise NoSuchField(f"There is no DICOM field {name!r}. {hint}")
 
 
