@@ -1,3 +1,5 @@
+from colorsys import rgb_to_hsv
+
 import h5py
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from made_up import SHARED, needs_shared, saved
 
 from unbraid import UnbraidError
 from unbraid.datasets import factor_sets
+from unbraid.datasets.rooms import Rooms
 from unbraid.datasets.sprites import Sprites
 from unbraid.pipeline.sources import open_data
 
@@ -81,3 +84,28 @@ def test_drawn_sprites_match_the_real_ones():
     assert [wrong[rows // 245760 == shape].mean() for shape in range(3)] == pytest.approx(
         [0.05, 0.56, 0.12], abs=0.06
     )
+
+
+def test_drawn_rooms_show_the_hues_of_their_factors():
+    dataset = open_data("rooms")
+    rows = np.random.default_rng(0).integers(len(dataset), size=30)
+    pictures, hues = dataset.samples[rows] / 255, dataset.factors.values[rows, :3]
+    floor_wall_solid = pictures[:, [62, 22, 44], [1, 10, 32]]
+    seen = [[10 * rgb_to_hsv(*pixel)[0] for pixel in three] for three in floor_wall_solid]
+    assert seen == pytest.approx(hues, abs=0.05)
+
+
+def test_every_scale_shape_and_view_of_a_room_is_another_picture():
+    def drawn(scale, shape, view):  # a cyan solid in a red room
+        return Rooms()[np.array([5 * 480 + scale * 60 + shape * 15 + view])][0]
+
+    def area(picture):
+        return np.mean((picture[..., 0] == 0) & (picture[..., 1] > 0))
+
+    areas = [area(drawn(scale, 2, 7)) for scale in range(8)]
+    # A ball's radius runs from 0.45 to 0.8, at about 4.5 from a lens of focal length 2.4.
+    expected = np.pi / 4 * np.square(2.4 * np.linspace(0.45, 0.8, 8) / 4.5)
+    assert areas == pytest.approx(expected, rel=0.12)
+    cube, cylinder, ball = (area(drawn(7, shape, 7)) for shape in range(3))
+    assert cube > cylinder > ball
+    assert len({drawn(0, 2, view).tobytes() for view in range(15)}) == 15

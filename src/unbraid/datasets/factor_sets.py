@@ -11,15 +11,14 @@ from unbraid.core.cache import cache_path, cached_array, stamp
 from unbraid.core.errors import UnbraidError, log
 from unbraid.core.progress import progress
 from unbraid.data.dataset import Dataset, Factors, Samples
-from unbraid.datasets import sprites
+from unbraid.datasets import rooms, sprites
 from unbraid.datasets.downloads import Download, fetch
 from unbraid.readers.arrays import as_factors, as_samples
 from unbraid.readers.npz import Npz
 
 Sizes = Mapping[str, int]
 
-_HUES = {"floor_hue": 10, "wall_hue": 10, "object_hue": 10}
-SHAPES3D: Sizes = _HUES | {"scale": 8, "shape": 4, "orientation": 15}
+SHAPES3D: Sizes = rooms.SIZES
 _OBJECT = {"object_color": 6, "object_shape": 6, "object_size": 2}
 _SCENE = {"camera_height": 3, "background_color": 3, "horizontal_axis": 40, "vertical_axis": 40}
 MPI3D: Sizes = _OBJECT | _SCENE
@@ -31,6 +30,11 @@ _MAX_BLOCK_BYTES = 2**29
 def drawn_sprites() -> Dataset:
     """The dSprites grid, with no download."""
     return _on_grid(sprites.Sprites(), "sprites", sprites.SIZES)
+
+
+def drawn_rooms() -> Dataset:
+    """Scenes like those of 3D Shapes, with no download."""
+    return _on_grid(rooms.Rooms(), "rooms", rooms.SIZES)
 
 
 def dsprites() -> Dataset:

@@ -17,6 +17,7 @@ BUILT_IN: dict[str, tuple[Callable[[], Dataset], str]] = {
     "celeba": (celeba, "faces: gender by smiling, with hair colour as style; fetch it yourself"),
     "amazon-reviews": (amazon_reviews, "50,000 reviews: the rating, with the category as style"),
     "sprites": (factor_sets.drawn_sprites, "the dSprites grid, drawn on demand; no download"),
+    "rooms": (factor_sets.drawn_rooms, "scenes like 3D Shapes, drawn on demand; no download"),
     "dsprites": (factor_sets.dsprites, "737,280 shapes, 5 factors"),
     "shapes3d": (factor_sets.shapes3d, "480,000 scenes, 6 factors"),
     "mpi3d-toy": (partial(factor_sets.mpi3d, "toy"), "1,036,800 renderings, 7 factors"),
