@@ -5,13 +5,21 @@ from functools import partial
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from made_up import SHARED, needs_shared
 from scipy.special import expit
 from scipy.stats import f_oneway, linregress, rankdata
 from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.feature_selection import mutual_info_classif
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.tree import DecisionTreeRegressor
 
 from unbraid import UnbraidError, UnbraidWarning, metrics
-from unbraid.metrics import boosting, classification, few_rows
+from unbraid.metrics import boosting, classification, few_rows, trees
+from unbraid.metrics.explicitness import explicitness
+from unbraid.metrics.neighbours import neighbour_information
 from unbraid.metrics.points import checked
 from unbraid.metrics.suite import score_factors
 
@@ -103,16 +111,48 @@ def test_boosting_starts_as_scikit_learns(monkeypatch, column):
 def test_from_the_same_scores_every_tree_gains_what_scikit_learns_does():
     target = FACTORS[:, 0].astype(float)
     theirs = GradientBoostingClassifier(random_state=0).fit(MIXED, target)
-    columns = np.ascontiguousarray(MIXED.T, np.float32)
-    order = columns.argsort(1).astype(np.uint32)
-    presorted = columns, order, np.sort(columns), np.arange(3)
+    presorted = trees.sorted_code(MIXED, MIXED[:0]), np.arange(3)
     for scores, (tree,) in zip(
         theirs.staged_decision_function(MIXED), theirs.estimators_[1:], strict=False
     ):
         before, gains = scores[:, 0].copy(), np.zeros(3)
-        boosting._add_tree(*presorted, target, expit(before), 0.1, before, gains)
+        trees.add_tree(*presorted, target > 0, expit(before), 0.1, before, gains)
         expected = tree.tree_.compute_feature_importances(normalize=False).sum() * len(MIXED)
         assert gains.sum() == pytest.approx(expected, rel=1e-9)
+
+
+@given(st.integers(0, 999), st.sampled_from([40, 700, 3000]), st.sampled_from([0, 1, 6]))
+def test_the_bounds_never_pass_over_the_best_split(seed, rows, decimals):
+    rng = np.random.default_rng(seed)
+    code = np.c_[rng.normal(size=(rows, 3)).round(decimals), np.zeros(rows)]
+    target, share = code[:, 0] + rng.normal(0, 3, rows) > 3, rng.beta(0.3, 2, rows)
+    gains, moved = np.zeros(4), np.zeros(rows)
+    trees.add_tree(trees.sorted_code(code, code[:0]), np.arange(4), target, share, 1, moved, gains)
+    tree = DecisionTreeRegressor(max_depth=3, random_state=0).fit(code, target - share)
+    expected = tree.tree_.compute_feature_importances(normalize=False).sum() * rows
+    assert gains.sum() == pytest.approx(expected, rel=1e-9)
+    leaf = np.unique(tree.apply(code), return_inverse=True)[1]
+    newton = np.bincount(leaf, target - share) / np.bincount(leaf, share * (1 - share))
+    assert moved == pytest.approx(newton[leaf])
+
+
+@given(st.integers(0, 999), st.sampled_from([3, 10]), st.sampled_from([30, 400]))
+def test_neighbour_information_is_scikit_learns(seed, neighbours, rows):
+    rng = np.random.default_rng(seed)
+    labels = np.r_[rng.choice([0, 1, 3], rows, p=[0.2, 0.3, 0.5]), 4]  # the last is alone
+    code = labels[:, None] * [1, 0.2, 0, 1] + rng.normal(size=(rows + 1, 4)) * [1, 1, 1, 0]
+    expected = mutual_info_classif(code, labels, n_neighbors=neighbours, random_state=seed)
+    found = neighbour_information(code, labels, neighbours, seed)
+    assert found[:3] == pytest.approx(expected[:3], abs=1e-12)
+    assert found[3] == pytest.approx(expected[3], abs=2e-3)  # ties are broken near float's limit
+
+
+@pytest.mark.parametrize("column", [0, 1, 2])
+def test_explicitness_is_that_of_scikit_learns_regression(column):
+    code, factor = MIXED[:333], np.minimum(FACTORS[:333, column], 2)
+    model = LogisticRegression(C=np.inf, class_weight="balanced").fit(code, factor)
+    expected = 1 - log_loss(factor, model.predict_proba(code)) / math.log(factor.max() + 1)
+    assert explicitness(code, factor) == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_constant_code_scores_nothing_and_stays_finite():

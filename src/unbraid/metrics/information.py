@@ -1,17 +1,14 @@
 """Metrics built on mutual information."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from scipy.stats import entropy, iqr
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.feature_selection import mutual_info_classif
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
 
 from unbraid.core.errors import UnbraidError
+from unbraid.metrics.explicitness import explicitness
 from unbraid.metrics.few_rows import check_rows
+from unbraid.metrics.neighbours import neighbour_information
 from unbraid.metrics.points import BINS, Points, as_matrix, binned, checked, ratio, top_gap
 
 
@@ -96,7 +93,7 @@ def infomec(code: Any, factors: Any, *, details: bool = False, seed: int = 0) ->
     points = checked("InfoMEC", code, factors, min_factors=2).standard_sample(seed)
     varies = np.ptp(points.code, axis=0) > 0
     standard = ratio(points.code - points.code.mean(0), points.code.std(0) * varies)
-    columns = [_neighbour_information(standard, factor, 10, seed) for factor in points.levels.T]
+    columns = [neighbour_information(standard, factor, 10, seed) for factor in points.levels.T]
     matrix = ratio(np.stack(columns, 1), _entropies(points.levels))
     spread = iqr(points.code, axis=0)
     active = matrix[spread > 0.1 * spread.max()]
@@ -104,7 +101,7 @@ def infomec(code: Any, factors: Any, *, details: bool = False, seed: int = 0) ->
     if not details:
         return float(info_m)
     compactness = _concentration(active.T) if len(active) else np.zeros(matrix.shape[1])
-    info_e = np.mean([_explicitness(standard, factor) for factor in points.levels.T])
+    info_e = np.mean([explicitness(standard, factor) for factor in points.levels.T])
     check_rows("InfoMEC", points, float(info_e), chance=0)
     parts = {"info_m": info_m, "info_e": info_e, "info_c": compactness.mean()}
     return points.result(True, info_m, matrix, compactness, **parts)
@@ -115,27 +112,6 @@ def _concentration(matrix: np.ndarray) -> np.ndarray:
     even = 1 / matrix.shape[1]
     share = ratio(matrix.max(1), matrix.sum(1))
     return share if even == 1 else np.maximum(share - even, 0) / (1 - even)
-
-
-def _explicitness(code: np.ndarray, factor: np.ndarray) -> float:
-    classes = len(np.unique(factor))
-    if classes < 2:
-        return 0.0
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # if separable
-        model = LogisticRegression(C=np.inf, class_weight="balanced").fit(code, factor)
-    # Given only zeros, a class-balanced model predicts every class alike.
-    return float(1 - log_loss(factor, model.predict_proba(code)) / np.log(classes))
-
-
-def _neighbour_information(
-    code: np.ndarray, labels: np.ndarray, neighbours: int, seed: int
-) -> np.ndarray:
-    if np.bincount(labels).max() < 2:
-        raise UnbraidError(
-            "Mutual information needs classes with two or more samples. Give more samples."
-        )
-    found = mutual_info_classif(code, labels, n_neighbors=neighbours, random_state=seed % 2**32)
-    return np.where(np.ptp(code, axis=0) > 0, found, 0.0)
 
 
 def gmig(content: Any, style: Any, labels: Any, *, details: bool = False, seed: int = 0) -> Any:
@@ -170,7 +146,7 @@ def gmig(content: Any, style: Any, labels: Any, *, details: bool = False, seed: 
             "gMIG needs content, style and labels of one length, with two or more classes."
         )
     code, column = np.hstack([content, style]), classes[:, None]
-    shares = _neighbour_information(code, classes, 3, seed) / _entropies(column)
+    shares = neighbour_information(code, classes, 3, seed) / _entropies(column)
     inside, outside = shares[: content.shape[1]].mean(), shares[content.shape[1] :].mean()
     points = Points(code, column, column, np.array([True]))
     gap = np.array([inside - outside])
