@@ -1,5 +1,6 @@
 """The exact networks of the `paper` preset."""
 
+from functools import partial
 from itertools import pairwise
 
 from torch import nn
@@ -8,6 +9,7 @@ from unbraid.networks.layers import mlp
 
 # Side of the picture: channels of each layer, kernel, side of the last map.
 _CLEAR = {28: ((32, 64, 128), 3, 4), 64: ((32, 64, 128, 256, 512), 4, 2)}
+_relu = partial(nn.ReLU, inplace=True)
 
 
 def clear_encoder(channels: int, side: int, outputs: int) -> nn.Module:
@@ -15,19 +17,20 @@ def clear_encoder(channels: int, side: int, outputs: int) -> nn.Module:
     widths, kernel, _ = _CLEAR[side]
     layers: list[nn.Module] = []
     for before, after in pairwise((channels, *widths)):
-        layers += [nn.Conv2d(before, after, kernel, 2, 1), nn.BatchNorm2d(after), nn.ReLU()]
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(2048, outputs))
+        layers += [nn.Conv2d(before, after, kernel, 2, 1), nn.BatchNorm2d(after), _relu()]
+    # The last ReLU follows the flattening, where its gradient has the layout of its output.
+    return nn.Sequential(*layers[:-1], nn.Flatten(), _relu(), nn.Linear(2048, outputs))
 
 
 def clear_decoder(channels: int, side: int, code_size: int) -> nn.Module:
     """The mirror of `clear_encoder`."""
     widths, kernel, last = _CLEAR[side]
-    layers: list[nn.Module] = [nn.Linear(code_size, 2048), nn.BatchNorm1d(2048), nn.ReLU()]
+    layers: list[nn.Module] = [nn.Linear(code_size, 2048), nn.BatchNorm1d(2048), _relu()]
     layers.append(nn.Unflatten(1, (widths[-1], last, last)))
     for index, (before, after) in enumerate(pairwise((*widths[::-1], channels))):
         extra = int(side == 28 and index > 0)  # 4, 7, 14, 28
         layers.append(nn.ConvTranspose2d(before, after, kernel, 2, 1, output_padding=extra))
-        layers += [nn.BatchNorm2d(after), nn.ReLU()]
+        layers += [nn.BatchNorm2d(after), _relu()]
     return nn.Sequential(*layers[:-1])
 
 
@@ -35,7 +38,7 @@ def standard_encoder(channels: int, outputs: int) -> nn.Module:
     """As disentanglement_lib runs it on 64x64 pictures, with 2x2 kernels in the last two layers."""
     layers: list[nn.Module] = []
     for before, after, kernel in ((channels, 32, 4), (32, 32, 4), (32, 64, 2), (64, 64, 2)):
-        layers += [nn.Conv2d(before, after, kernel, 2, kernel // 2 - 1), nn.ReLU()]
+        layers += [nn.Conv2d(before, after, kernel, 2, kernel // 2 - 1), _relu()]
     return _glorot(nn.Sequential(*layers, nn.Flatten(), mlp([1024, 256, outputs])))
 
 
@@ -43,7 +46,7 @@ def standard_decoder(channels: int, code_size: int) -> nn.Module:
     """As disentanglement_lib's, for 64x64 pictures."""
     layers: list[nn.Module] = [mlp([code_size, 256, 1024]), nn.Unflatten(1, (64, 4, 4))]
     for before, after in pairwise((64, 64, 32, 32, channels)):
-        layers += [nn.ReLU(), nn.ConvTranspose2d(before, after, 4, 2, 1)]
+        layers += [_relu(), nn.ConvTranspose2d(before, after, 4, 2, 1)]
     return _glorot(nn.Sequential(*layers))
 
 
