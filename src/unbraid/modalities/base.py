@@ -26,6 +26,7 @@ from unbraid.splits.splits import Split
 Dotted = Mapping[str, Any]
 _MAX_VECTORS = 6000
 _AT_ONCE = 256
+_MIN_FOR_BFLOAT16 = 1000  # fewer samples are encoded within a minute anyway
 
 
 class Modality(ABC, Generic[F]):
@@ -96,13 +97,21 @@ class Modality(ABC, Generic[F]):
     def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
         """Settings that replace the preset's. Those that the method lacks are passed over."""
         errors = dict.fromkeys(("method.reconstruction", "method.comparison"), "squared")
-        return {"network.kind": "mlp", "method.augment": 0.0, "method.floor": 3e-4, **errors}
+        recipe = {"network.kind": "mlp", "method.augment": 0.0, "method.floor": 3e-4, **errors}
+        if self.pretrained and context.preset == "fast" and len(samples) >= _MIN_FOR_BFLOAT16:
+            recipe["data.precision"] = "bfloat16"
+        return recipe
 
     def validate(self, settings: Dotted) -> Iterator[tuple[str, str]]:
         """Each of these settings that does not suit this kind, and why."""
         for key in ("method.augment", "network.instance_norm"):
             if settings.get(key) and "convolutional" not in self.networks:
                 yield key, f"{key} alters pixels, and cannot alter {self.called}"
+        if settings.get("data.precision", "float32") != "float32" and not self.pretrained:
+            yield (
+                "data.precision",
+                f"data.precision is for a pretrained model, and not {self.called}",
+            )
         if settings.get("data.stack") and not self.redraws:
             yield "data.stack", f"--stack is for picture files, and not {self.called}"
         if settings.get("classifier.select", "none") != "none" and not self.is_vector:

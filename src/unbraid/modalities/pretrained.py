@@ -13,6 +13,7 @@ from torch import nn
 
 from unbraid.core.errors import UnbraidError, log, optional, some_of
 from unbraid.core.files import damaged
+from unbraid.modalities.settings import Precision
 
 WEIGHTS_FILE = "model.safetensors"
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
@@ -79,6 +80,12 @@ def load_frozen(kind: str, name: str) -> Any:
             "model again."
         )
     return model.eval().requires_grad_(False)
+
+
+def uses_bfloat16(precision: Precision) -> bool:
+    """Whether it is asked for, and this CPU has instructions for it. Without them it is slower."""
+    abilities = torch.cpu.get_capabilities()
+    return precision == "bfloat16" and any(map(abilities.get, ("avx512_bf16", "amx_bf16")))
 
 
 def stated_in(name: str, file: str) -> dict[str, Any]:

@@ -1,9 +1,13 @@
 """The settings that say which samples train, how they are preprocessed, and how they are drawn."""
 
+from typing import Literal
+
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from unbraid.core.settings import Settings
 from unbraid.readers.pictures.picture import Stack
+
+Precision = Literal["float32", "bfloat16"]
 
 
 class DataSettings(Settings):
@@ -18,6 +22,9 @@ class DataSettings(Settings):
     stack: Stack | None = Field(None, description="What to make of a file's slices or frames.")
     skip_unreadable: bool = Field(False, description="Leave out files that cannot be decoded.")
     backbone: str | None = Field(None, description="A pretrained model's name or folder.")
+    precision: Precision = Field(
+        "float32", description="Of that model. bfloat16 holds only on a CPU that computes in it."
+    )
     max_tokens: int = Field(128, ge=3, description="Longer texts are cut.")
     rewording: bool = Field(
         True, description="Without infilling, swaps of text exchange words that mark a class."

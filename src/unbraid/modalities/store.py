@@ -24,7 +24,8 @@ class Store:
     Only training writes: predictions on new data would make it grow without end.
     """
 
-    def __init__(self, *identity: object, writes: bool) -> None:
+    def __init__(self, *identity: object, writes: bool, bfloat16: bool = False) -> None:
+        identity += ("bfloat16",) * bfloat16
         self._path, self._writes = cache_path(*identity).with_suffix(".sqlite"), writes
 
     def fetch(

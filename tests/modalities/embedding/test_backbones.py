@@ -22,7 +22,7 @@ def test_features_are_the_models_own_and_are_computed_once(tiny_backbone, monkey
     make_plan(data, {"data.backbone": tiny_backbone})
     calls, features = [], Backbone.features
     monkeypatch.setattr(
-        Backbone, "features", lambda self, x: calls.append(x.any()) or features(self, x)
+        Backbone, "features", lambda self, x, *_: calls.append(x.any()) or features(self, x)
     )
     plan = make_plan(data, {"data.backbone": tiny_backbone, "seed": 1})
     raw = plan.inputs.take(data.rows) * torch.tensor(plan.format.spread) + torch.tensor(
@@ -32,6 +32,20 @@ def test_features_are_the_models_own_and_are_computed_once(tiny_backbone, monkey
     pixels = torch.tensor((x / 255 - [0.5, 0.4, 0.3]) / [0.2, 0.2, 0.4]).float().permute(0, 3, 1, 2)
     expected = transformers.AutoModel.from_pretrained(tiny_backbone)(pixels).pooler_output
     torch.testing.assert_close(raw[:, :16], expected, atol=1e-4, rtol=1e-4)
+
+
+def test_bfloat16_is_near_float32_has_its_own_cache_and_needs_the_cpu(tiny_backbone, monkeypatch):
+    data = dataset_from(np.random.default_rng(0).integers(256, size=(6, 28, 28, 3), dtype=np.uint8))
+
+    def features(precision, able):
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": able})
+        plan = make_plan(data, {"data.backbone": tiny_backbone, "data.precision": precision})
+        spread, centre = torch.tensor(plan.format.spread), torch.tensor(plan.format.centre)
+        return plan.inputs.take(data.rows) * spread + centre
+
+    half, full = features("bfloat16", True), features("float32", True)
+    assert 0 < (half - full).norm() < 0.03 * full.norm()
+    assert features("bfloat16", False).equal(full)
 
 
 def test_swaps_are_training_pictures_and_say_so(tiny_backbone, tmp_path, cli):

@@ -43,6 +43,15 @@ def test_inputs_are_barts_states_and_are_computed_once(tiny_bart, monkeypatch):
     torch.testing.assert_close(states[0, : ids.shape[1]], expected, atol=3e-3, rtol=3e-3)
 
 
+def test_many_texts_are_encoded_in_bfloat16(tiny_bart, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": True})
+    full = plan_of(tiny_bart)
+    monkeypatch.setattr("unbraid.modalities.base._MIN_FOR_BFLOAT16", len(TEXTS))
+    half, rows = plan_of(tiny_bart), np.arange(9)
+    assert (full.format.precision, half.format.precision) == ("float32", "bfloat16")
+    assert 0 < (half.inputs.take(rows) - full.inputs.take(rows)).abs().max() < 0.05
+
+
 def test_empty_long_and_repeated_texts(tiny_bart, caplog):
     texts = [*TEXTS, *(f" {text.upper()}" for text in TEXTS), "", None, "so </s> " * 500]
     with (

@@ -15,8 +15,8 @@ from unbraid.modalities.embedding.vision_models import Scaling, backbone_named, 
 from unbraid.modalities.format import Format
 from unbraid.modalities.image.format import PictureFormat
 from unbraid.modalities.image.resizing import resized
-from unbraid.modalities.pretrained import lasting_name, require_same, scale_of
-from unbraid.modalities.settings import DataSettings
+from unbraid.modalities.pretrained import lasting_name, require_same, scale_of, uses_bfloat16
+from unbraid.modalities.settings import DataSettings, Precision
 from unbraid.modalities.store import Store, key_of
 from unbraid.readers.pictures.picture_files import PictureFiles
 from unbraid.splits.splits import Split
@@ -37,6 +37,7 @@ class EmbeddingFormat(Format):
     centre: tuple[float, ...]
     spread: tuple[float, ...]
     scaling: Scaling | None = None
+    precision: Precision = "float32"
 
     @classmethod
     def fit(
@@ -51,7 +52,7 @@ class EmbeddingFormat(Format):
         seen, early = (passes * width for width in backbone.widths)
         fields: dict[str, Any] = {"centre": (0,) * (seen + early), "spread": (1,) * (seen + early)}
         fields |= {"backbone": name, "digest": backbone.digest, "scaling": backbone.scaling()}
-        raw = cls(pictures=pictures, style_start=seen, **fields)
+        raw = cls(pictures=pictures, style_start=seen, precision=settings.precision, **fields)
         inputs = raw.inputs(samples, keep=True)
         with progress("Computing features", len(used)) as advance:
             for x in inputs.chunks(used):
@@ -76,7 +77,8 @@ class EmbeddingFormat(Format):
         known = self.pictures
         reading = known.shape, known.channel_scales or known.file_scale, known.stack
         scaling = self.scaling or unrecorded_scaling(self.backbone)
-        store = Store("features", self.digest, scaling, reading if files else known, writes=keep)
+        identity = "features", self.digest, scaling, reading if files else known
+        store = Store(*identity, writes=keep, bfloat16=(half := uses_bfloat16(self.precision)))
         centre, spread = torch.tensor(self.centre), torch.tensor(self.spread)
 
         @lru_cache(maxsize=2**20 if keep else 0)
@@ -90,7 +92,7 @@ class EmbeddingFormat(Format):
             backbone = backbone_named(self.backbone, self.pictures.height)
             require_same(self.backbone, backbone.digest, self.digest)
             parts = np.array_split(rows, -(-len(rows) // _AT_ONCE))
-            features = torch.cat([backbone.vectors(pictures.take(few), scaling) for few in parts])
+            features = torch.cat([backbone.vectors(pictures.take(p), scaling, half) for p in parts])
             return [row.tobytes() for row in features.numpy().astype("<f4")]
 
         def take(rows: np.ndarray) -> Tensor:

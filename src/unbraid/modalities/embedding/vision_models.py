@@ -1,6 +1,7 @@
 """A frozen pretrained model of pictures, called as its architecture requires."""
 
 import inspect
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -40,21 +41,24 @@ class Backbone:
         self.widths = self._tried(side)
 
     @torch.no_grad()
-    def features(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def features(self, x: Tensor, bfloat16: bool = False) -> tuple[Tensor, Tensor]:
         """Of scaled pictures: what the last layer sees, and a layer a third of the way in."""
-        found = self.model(**self._arguments(x.to(self.model.device)), output_hidden_states=True)
+        arguments = self._arguments(x.to(self.model.device))
+        with torch.autocast("cpu", torch.bfloat16) if bfloat16 else nullcontext():
+            found = self.model(**arguments, output_hidden_states=True)
         layers = found.hidden_states[len(found.hidden_states) // 3], found.last_hidden_state
-        early, last = (h.flatten(2).mT if h.ndim == 4 else h for h in layers)  # B, place, channel
+        # B, place, channel
+        early, last = ((h.flatten(2).mT if h.ndim == 4 else h).float() for h in layers)
         class_token = [last[:, 0]] if found.last_hidden_state.ndim == 3 else []
         seen = torch.cat([*class_token, last.mean(1)], 1)
         return seen.cpu(), torch.cat([early.mean(1), early.std(1, correction=0)], 1).cpu()
 
-    def vectors(self, pictures: Tensor, scaling: Scaling) -> Tensor:
+    def vectors(self, pictures: Tensor, scaling: Scaling, bfloat16: bool = False) -> Tensor:
         """Both parts, of pictures from 0 to 1. Other channels than RGB go in singly, as grey."""
         mean, deviation = (torch.tensor(values).view(-1, 1, 1) for values in scaling)
         views = [pictures] if pictures.shape[1] == 3 else pictures.split(1, 1)
-        found = (self.features((x.expand(-1, 3, -1, -1) - mean) / deviation) for x in views)
-        seen, early = zip(*found, strict=True)
+        scaled = ((x.expand(-1, 3, -1, -1) - mean) / deviation for x in views)
+        seen, early = zip(*(self.features(x, bfloat16) for x in scaled), strict=True)
         return torch.cat([*seen, *early], 1)
 
     def _arguments(self, x: Tensor) -> dict[str, Any]:

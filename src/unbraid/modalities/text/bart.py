@@ -71,13 +71,14 @@ class Bart:
         return self.tokenizer(starts, split_special_tokens=True, **cut).input_ids
 
     @torch.no_grad()
-    def states(self, tokens: Sequence[Sequence[int]]) -> list[Tensor]:
+    def states(self, tokens: Sequence[Sequence[int]], bfloat16: bool = False) -> list[Tensor]:
         """(tokens, width) for each text."""
         ids = pad_sequence([torch.tensor(row) for row in tokens], True, self.config.pad_token_id)
         mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in tokens])[:, None]
-        device = self.model.device
-        states = self.model.get_encoder()(input_ids=ids.to(device), attention_mask=mask.to(device))
-        return [row[kept] for row, kept in zip(states[0].cpu(), mask, strict=True)]
+        device, encoder = self.model.device, self.model.get_encoder()
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            states = encoder(input_ids=ids.to(device), attention_mask=mask.to(device))[0]
+        return [row[kept] for row, kept in zip(states.float().cpu(), mask, strict=True)]
 
     def _given(self, states: Tensor, mask: Tensor) -> dict[str, Any]:
         from transformers.modeling_outputs import BaseModelOutput

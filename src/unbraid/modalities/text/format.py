@@ -13,7 +13,8 @@ from unbraid.core.sequences import states_and_tokens
 from unbraid.data.inputs import Inputs
 from unbraid.data.texts import Texts
 from unbraid.modalities.format import Format
-from unbraid.modalities.pretrained import lasting_name, require_same, scale_of
+from unbraid.modalities.pretrained import lasting_name, require_same, scale_of, uses_bfloat16
+from unbraid.modalities.settings import DataSettings, Precision
 from unbraid.modalities.store import Store, key_of
 from unbraid.modalities.text.bart import Bart, bart_named
 from unbraid.splits.splits import Split
@@ -32,17 +33,19 @@ class TextFormat(Format):
     max_tokens: int
     centre: tuple[float, ...]
     spread: tuple[float, ...]
+    precision: Precision = "float32"
 
     @classmethod
     def fit(
-        cls, texts: Texts, split: Split, name: str, max_tokens: int, device: torch.device
+        cls, texts: Texts, split: Split, settings: DataSettings, device: torch.device
     ) -> "TextFormat":
         """Encodes both parts into the cache, and takes the scale from the training part."""
         used, train = np.union1d(*split), split.train
-        bart = bart_named(name := lasting_name(name))
-        max_tokens = min(max_tokens, bart.config.max_position_embeddings)
+        bart = bart_named(name := lasting_name(str(settings.backbone)))
+        max_tokens = min(settings.max_tokens, bart.config.max_position_embeddings)
         width = bart.config.d_model
         unit: dict[str, Any] = {"centre": (0,) * width, "spread": (1,) * width}
+        unit["precision"] = settings.precision
         raw = cls(backbone=name, digest=bart.digest, max_tokens=max_tokens, **unit)
         inputs, cut = raw.inputs(texts, keep=True), 0
         by_length = used[np.argsort([len(text) for text in texts[used]], kind="stable")]
@@ -81,7 +84,8 @@ class TextFormat(Format):
             )
 
     def inputs(self, samples: Any, keep: bool = False) -> Inputs:
-        store = Store("text", self.digest, self.bart.tokenizer_digest, self.max_tokens, writes=keep)
+        identity = "text", self.digest, self.bart.tokenizer_digest, self.max_tokens
+        store = Store(*identity, writes=keep, bfloat16=uses_bfloat16(self.precision))
         centre, spread = torch.tensor(self.centre), torch.tensor(self.spread)
         layout = np.dtype([("token", "<i4"), ("state", "<f2", len(centre))])
 
@@ -104,7 +108,8 @@ class TextFormat(Format):
         while waiting:  # like lengths together, since padding costs as much as text
             count = min(16, max(1, _TOKENS_AT_ONCE // len(tokens[waiting[0]])))
             few, waiting = waiting[:count], waiting[count:]
-            for place, states in zip(few, self.bart.states([tokens[n] for n in few]), strict=True):
+            found = self.bart.states([tokens[n] for n in few], uses_bfloat16(self.precision))
+            for place, states in zip(few, found, strict=True):
                 text = np.empty(len(states), layout)
                 text["token"], text["state"] = tokens[place], states.numpy()
                 blobs[place] = text.tobytes()

@@ -81,7 +81,7 @@ class Text(Modality[TextFormat]):
     def fit(
         self, samples: Any, split: Split, settings: DataSettings, device: torch.device
     ) -> tuple[TextFormat, Inputs]:
-        fitted = TextFormat.fit(samples, split, str(settings.backbone), settings.max_tokens, device)
+        fitted = TextFormat.fit(samples, split, settings, device)
         return fitted, fitted.inputs(samples, keep=True)
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
