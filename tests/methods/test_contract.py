@@ -23,18 +23,28 @@ from unbraid.training import loop
 from unbraid.training.state import TrainingState
 from unbraid.training.updates import update
 
-pytestmark = pytest.mark.parametrize("name", METHODS)
+WITH_CRITIC = ["clear:total-correlation", "clear:mutual-information"]
+pytestmark = pytest.mark.parametrize("name", [*METHODS, *WITH_CRITIC])
+
+
+def method_of(name):
+    return METHODS[name.partition(":")[0]]
+
+
+def quick(name):
+    name, _, term = name.partition(":")
+    return QUICK | {"method.name": name} | ({"method.style_term": term} if term else {})
 
 
 def data_for(name):
     x, factors = dots()
-    if METHODS[name].needs is Needs.LABELS:
+    if method_of(name).needs is Needs.LABELS:
         return dataset_from(x, factors[:, 1], factors[:, 0])
     return dataset_from(x, factors=factors)
 
 
 def set_up(name, dataset=None, **settings):
-    plan = make_plan(dataset or data_for(name), QUICK | {"method.name": name} | settings)
+    plan = make_plan(dataset or data_for(name), quick(name) | settings)
     model = build_model(plan.config, plan.format, len(plan.classes)).model
     return plan.config, model, batches_for(plan, fit_label_offsets(plan))(0)
 
@@ -61,7 +71,7 @@ def test_its_batches_hold_only_what_it_declares(name):
             Needs.LABELS: {"labels", "offsets", "groups"},
             Needs.PAIRS: {"changes"},
             Needs.NAMED_PAIRS: {"changes", "shared"},
-        }[METHODS[name].needs]
+        }[method_of(name).needs]
     )
 
 
@@ -83,7 +93,7 @@ def test_degenerate_batches_give_finite_gradients(name, fault):
 
 
 def test_an_all_zero_code_in_bfloat16_is_finite_and_near_float32(name):
-    cold = {"method.temperature": 0.01} if "temperature" in METHODS[name].model_fields else {}
+    cold = {"method.temperature": 0.01} if "temperature" in method_of(name).model_fields else {}
     config, model, batch = set_up(name, **{"training.batch_size": 4} | cold)
     # Taking the values off leaves the gradient's way into the encoder open.
     model["encoder"].register_forward_hook(lambda _, __, output: output - output.detach())
@@ -117,7 +127,11 @@ def test_each_phase_updates_only_its_own_networks(name):
     for optimiser in state.optimisers:
         optimiser.register_step_post_hook(note)
     update(state, Step(batch))
-    assert sorted(network for networks in moved for network in networks) == sorted(model)
+    phases = [phase for phase in phases for _ in range(phase.repeats)]
+    once = dict(zip(phases, moved, strict=True)).values()
+    assert sorted(network for networks in once for network in networks) == sorted(
+        key for key, network in model.items() if list(network.parameters())
+    )
     assert all(
         networks == set(phase.networks)
         for networks, phase in zip(moved, phases, strict=True)
@@ -126,7 +140,7 @@ def test_each_phase_updates_only_its_own_networks(name):
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one_and_loads(name, tmp_path, monkeypatch):
-    dataset, settings = data_for(name), QUICK | {"method.name": name}
+    dataset, settings = data_for(name), quick(name)
     whole = fitting.fit(make_plan(dataset, settings))
     folder, done = RunFolder(tmp_path / "run"), []
 

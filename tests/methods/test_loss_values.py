@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import expit, log_softmax
+from scipy.stats import norm
 from torch import nn
 
 from unbraid import methods as m
@@ -40,6 +41,8 @@ def fixed_noise(monkeypatch):
 
 
 def linear(weight):
+    if isinstance(weight, nn.Module):
+        return weight
     layer = nn.Linear(*weight.shape[::-1], bias=False)
     layer.weight = nn.Parameter(torch.tensor(weight))
     return layer
@@ -108,6 +111,34 @@ def test_clear(labels, similarity, style_term):
         style_term=style_term,
     )
     assert totals(method, labels) == pytest.approx([expected])
+
+
+def test_clear_with_a_total_correlation_term():
+    method = m.Clear(code_size=SIZE, beta=0.2, alpha=0, style_term="total-correlation")
+    whole = expit(CODE @ CRITIC[0])
+    mixed = expit([np.r_[CODE[n, :2], CODE[(n + 1) % COUNT, 2:]] @ CRITIC[0] for n in range(COUNT)])
+    correlation = np.maximum(np.log(whole / (1 - whole)), 0).mean()
+    assert totals(method, critic=CRITIC[:1]) == pytest.approx(
+        [squared(CODE) + 0.2 * kl() + correlation, -np.log([*whole, *(1 - mixed)]).mean()]
+    )
+
+
+@pytest.mark.parametrize(("weight", "used"), [(None, 3), (0, 0), (5, 5)])
+def test_clear_with_a_mutual_information_term(monkeypatch, weight, used):
+    class Critic(nn.Module):
+        def forward(self, content):
+            return 2 * content, content.tanh()
+
+    def log_q(content, style):
+        return norm.logpdf(style, 2 * content, np.exp(np.tanh(content) / 2)).sum(1).mean()
+
+    monkeypatch.setattr(torch, "rand", lambda count, device: -torch.arange(count))  # it reverses
+    chosen = {"style_term": "mutual-information", "critic_weight": weight}
+    method = m.Clear(code_size=SIZE, beta=0.2, alpha=0, **chosen)
+    own, shuffled = log_q(CODE[:, :2], CODE[:, 2:]), log_q(CODE[:, :2], CODE[::-1, 2:])
+    assert totals(method, critic=Critic()) == pytest.approx(
+        [squared(CODE) + 0.2 * kl() + used * (own - shuffled), -own - math.log(2 * math.pi)]
+    )
 
 
 def test_clear_debiased():

@@ -1,17 +1,19 @@
+import math
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from unbraid.networks.choice import NetworkSettings, build_decoder, build_encoder
-from unbraid.networks.layers import PartialInstanceNorm
+from unbraid.networks.layers import FourierFeatures, PartialInstanceNorm
 from unbraid.networks.windowed import Window, fits_window
 
 
-@pytest.mark.parametrize("kind", ["convolutional", "mlp", "windowed"])
+@pytest.mark.parametrize("kind", ["convolutional", "patches", "mlp", "windowed"])
 @given(shape=st.tuples(st.integers(1, 5), st.integers(1, 70), st.integers(1, 70)))
 def test_fast_networks_fit_any_picture(kind, shape):
-    settings = NetworkSettings(kind=kind, width=2, instance_norm=0.5)
+    settings = NetworkSettings(kind=kind, width=2, instance_norm=0.5, frequencies=2)
     assert build_encoder(settings, shape, 6)(torch.rand(2, *shape)).shape == (2, 12)
     assert build_decoder(settings, shape, 6)(torch.rand(2, 6)).shape == (2, *shape)
 
@@ -21,6 +23,11 @@ def test_only_the_first_channels_are_standardised(channels, seed):
     x = 3 + 2 * torch.randn(2, 5, 4, 6, generator=torch.Generator().manual_seed(seed))
     expected = torch.cat([torch.nn.functional.instance_norm(x[:, :channels]), x[:, channels:]], 1)
     torch.testing.assert_close(PartialInstanceNorm(channels)(x), expected)
+
+
+def test_fourier_features():
+    expected = [[0.5, math.sin(0.5), math.sin(1), math.cos(0.5), math.cos(1)]]
+    torch.testing.assert_close(FourierFeatures(2)(torch.tensor([[0.5]])), torch.tensor(expected))
 
 
 def convolutions(kernel, *channels, normalised):

@@ -1,8 +1,10 @@
 """Settings come from the preset, the modality, the method and the user, in that order."""
 
 import pytest
+import torch
 from made_up import bars, dots, patients, reviews
 
+from unbraid import UnbraidError
 from unbraid.methods import BetaTcvae, Clear, ClearDebiased, Needs, SplitAutoencoder, SwVae
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
@@ -75,3 +77,31 @@ def test_partners_given_as_samples_do_not_lose_the_subjects():
     x = bars(20)[0]
     with pytest.raises(ValueError, match="row numbers"):
         dataset_from(x, pairs=x[::-1], subjects=range(20))
+
+
+@pytest.mark.parametrize("x", [bars()[0], patients(120)], ids=["pictures", "table"])
+def test_a_similarity_brings_its_own_temperature_and_weight(x):
+    def scales(**settings):
+        found = resolved("clear", x, bars()[1], **{"method.similarity": "jeffrey"} | settings)
+        return found["method.temperature"], found["method.alpha"]
+
+    assert scales(preset="paper") == (10, 10)  # the authors'
+    assert scales(**{"method.temperature": 2}) == (2, 40)
+
+
+def test_without_its_sparsity_term_sw_vae_has_the_network_of_its_baselines():
+    x, factors = dots()
+    ours, published, baseline = (
+        {k: v for k, v in resolved(name, x, factors=factors, **own).items() if "network." in k}
+        for name, own in (("sw-vae", {}), ("sw-vae", {"method.sparsity": "0"}), ("ada-gvae", {}))
+    )
+    assert published == baseline == ours | {"network.frequencies": 0} != ours
+
+
+def test_a_cuda_graph_takes_adam(monkeypatch):
+    monkeypatch.setattr("unbraid.pipeline.configuring.pick_device", lambda _: torch.device("cuda"))
+    (x, factors), graph = dots(), {"training.cuda_graph": "true"}
+    assert resolved("sw-vae", x, factors=factors, **graph)["training.optimizer"] == "adam"
+    assert resolved("ml-vae", x, factors[:, 0], **graph)["training.optimizer"] == "adam"
+    with pytest.raises(UnbraidError, match="needs training.optimizer=adam"):
+        resolved("sw-vae", x, factors=factors, **graph | {"training.optimizer": "soap"})

@@ -68,7 +68,29 @@ def test_resolved_settings(kind):
         for name in ("clear", "clear-debiased", "ml-vae", "gvae", "beta-vae"):
             for preset, steps in (("fast", 400), ("paper", 10)):
                 assert now[f"{name}, {preset}, labels"].pop("drawing.steps") == steps
-    assert {case: now[case] for case in then} == then
+    for case in then:
+        retuned = retuned_since(kind, case, then[case])
+        assert {key: now[case].pop(key, None) for key in retuned} == retuned, case
+        assert now[case] == {k: v for k, v in then[case].items() if k not in retuned}, case
+
+
+def retuned_since(kind, case, then):
+    """Today's values of the settings that close the gaps to the papers."""
+    name, preset, supervision = case.split(", ")
+    pixels, retuned = kind in ("digits", "photographs"), {}
+    if preset == "fast" and supervision == "factors":
+        retuned["training.optimizer"] = "soap"
+        if pixels and then["network.kind"] == "mlp":
+            retuned |= {"network.kind": "patches", "network.width": 8}
+        if name == "sw-vae":
+            retuned |= {"method.sparsity": 6000, "network.frequencies": 4 if pixels else None}
+    elif preset == "fast" and kind == "digits" and name == "clear":
+        retuned = {"training.optimizer": "soap", "training.learning_rate": 0.01}
+        retuned |= {"method.beta": 0.1, "method.alpha": 40}
+    elif preset == "fast" and kind == "digits" and name in ("ml-vae", "gvae"):
+        retuned = {"training.optimizer": "soap", "training.learning_rate": 0.01}
+        retuned["training.batch_size"] = 256
+    return retuned
 
 
 @pytest.mark.parametrize("what", ["job_names", "fingerprints", "splits"])

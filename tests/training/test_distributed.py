@@ -38,7 +38,7 @@ def trained(name):
         gradients.append(torch.cat([p.grad.flatten() for p in optimiser.param_groups[0]["params"]]))
 
     with register_optimizer_step_pre_hook(note):
-        run = fit(make_plan(data, QUICK | settings))
+        run = fit(make_plan(data, QUICK | {"training.optimizer": "adam"} | settings))
     weights = {key: value for key, value in run.model.state_dict().items() if "coder" in key}
     return weights | {f"gradient {n}": gradient for n, gradient in enumerate(gradients[:3])}
 

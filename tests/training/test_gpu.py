@@ -65,12 +65,16 @@ def test_a_recorded_step_follows_its_batch_and_its_schedules(name):
 
     def record(work, step):
         with torch.random.fork_rng():
-            return make_fx(lambda: work(step))()
+            before = {key: value.clone() for key, value in model.state_dict().items()}
+            traced = make_fx(lambda: work(step))()
+            model.load_state_dict(before)  # a real capture does not do the work
+            return traced
 
     replayed = Replayed(work, record, lambda work, step: work(step))
     for number in range(8):
-        values = []
+        values, before = [], {key: value.clone() for key, value in model.state_dict().items()}
         for way in (work, replayed):
+            model.load_state_dict(before)  # a loss may keep running means
             torch.manual_seed(number)
             values.append(way(Step(batches(number), number, 12)))
         torch.testing.assert_close(*values)
@@ -93,7 +97,7 @@ def test_resident_samples_equal_those_converted_on_demand():
 @needs_cuda
 @pytest.mark.parametrize("name", METHODS)
 def test_a_graph_trains_as_single_steps_do(name):
-    on_card = partial(plan_of, name, device="cuda", precision="float32")
+    on_card = partial(plan_of, name, device="cuda", precision="float32", optimizer="adam")
     single, graph = (fit(on_card(cuda_graph=replay)).history for replay in (False, True))
     for ours, expected in zip(graph, single, strict=True):
         assert ours == pytest.approx(expected, rel=0.05, abs=0.02)
@@ -102,7 +106,7 @@ def test_a_graph_trains_as_single_steps_do(name):
 @needs_cuda
 @pytest.mark.parametrize("name", METHODS)
 def test_a_step_on_the_card_never_waits_for_it(name):
-    plan, card = plan_of(name, device="cuda"), torch.device("cuda")
+    plan, card = plan_of(name, device="cuda", optimizer="adam"), torch.device("cuda")
     model, batches = parts_of(plan)
     model.to(card).in_bfloat16 = True
     state = TrainingState(model, plan.config.method.phases(), plan.config.training, False)

@@ -1,8 +1,8 @@
 """What a method is: frozen settings over pure loss functions."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any, ClassVar, Literal
 
@@ -30,6 +30,7 @@ class PresetContext:
         factors: how many factors vary, or 0.
         kind: "pictures", a backbone's "features", a "table" or "text".
         set_by_kind: the settings to which this kind of data gives defaults of its own.
+        chosen: the user's settings by their dotted names, as given and not yet checked.
     """
 
     preset: Preset
@@ -38,6 +39,12 @@ class PresetContext:
     factors: int = 0
     kind: str = "pictures"
     set_by_kind: frozenset[str] = frozenset()
+    chosen: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+    @property
+    def on_pixels(self) -> bool:
+        """Whether the networks see pixels, the one kind of data without defaults of its own."""
+        return not self.set_by_kind
 
 
 @dataclass(frozen=True)
@@ -49,12 +56,14 @@ class Phase:
         networks: the names of those that it updates; by default all that no other phase names.
         learning_rate: a constant rate of its own; by default it follows training's schedule.
         betas: Adam's.
+        repeats: how many updates it makes in each step.
     """
 
     loss: Callable[[Model, Step], Terms]
     networks: tuple[str, ...] = ()
     learning_rate: float | None = None
     betas: tuple[float, float] = (0.9, 0.999)
+    repeats: int = 1
 
 
 @dataclass(frozen=True)
@@ -108,7 +117,7 @@ class Method(Settings):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **_: Any) -> None:
-        written = vars(cls) | {name: field.default for name, field in cls.model_fields.items()}
+        written = vars(cls) | {name: one.default for name, one in cls.model_fields.items()}
         for key in written.keys() - (cls.__class_vars__ - {"needs"}):
             value = written[key]
             declared = isinstance(value, Needs) and value is cls.needs

@@ -1,19 +1,64 @@
 """CLEAR-VAE: a VAE whose content code gathers by class, and whose style code does not."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
-from torch import Tensor
+from torch import Tensor, nn
 
 from unbraid.core.batch import Needs, Step, Term, Terms, require
 from unbraid.core.posterior import Posterior
-from unbraid.losses import pair_switching, soft_nearest_neighbour
+from unbraid.losses import independence, pair_switching, soft_nearest_neighbour
 from unbraid.losses.contrastive import closeness_of
 from unbraid.losses.similarity import Similarity
 from unbraid.methods.autoencoding import SplitAutoencoder, autoencode, split_code_recipe
-from unbraid.methods.base import PresetContext, Recipe
+from unbraid.methods.base import Phase, PresetContext, Recipe
+from unbraid.networks.layers import ConditionalGaussian, mlp
 from unbraid.networks.model import Model
+
+StyleTerm = Literal[
+    "pair-switching", "negative-snn", "none", "total-correlation", "mutual-information"
+]
+
+
+class _Critic(NamedTuple):
+    """A style term that a network estimates, with the authors' settings for it."""
+
+    estimate: Callable[[nn.Module, Tensor, Tensor], Tensor]
+    error: Callable[[nn.Module, Tensor, Tensor], Tensor]
+    weight: float
+    rate: float
+    repeats: int
+
+
+_CRITICS = {
+    "total-correlation": _Critic(
+        independence.density_ratio, independence.density_ratio_error, 1.0, 1e-4, 1
+    ),
+    "mutual-information": _Critic(independence.sampled_club, independence.club_error, 3.0, 2e-3, 5),
+}
+# In so few steps the paper's weights give a lower gMIG, and a lower ELBO too.
+_FAST_DIGITS: Recipe = {
+    "method.beta": 0.1,
+    "method.alpha": 40.0,
+    "training.optimizer": "soap",
+    "training.steps": 1200,
+    "training.learning_rate": 1e-2,
+}
+# At the authors' rate this critic learns nothing in a short run.
+_FAST_TOTAL_CORRELATION: Recipe = {"method.critic_rate": 3e-3, "method.critic_weight": 5.0}
+# A divergence between posteriors runs to hundreds, where a cosine ends at 1. The paper preset has
+# the authors' values for Jeffrey's, which is about half the Mahalanobis distance.
+_SCALES: dict[str, dict[str, Recipe]] = {
+    "fast": {
+        "jeffrey": {"method.temperature": 30.0, "method.alpha": 40.0},
+        "mahalanobis": {"method.temperature": 60.0, "method.alpha": 40.0},
+    },
+    "paper": {
+        "jeffrey": {"method.temperature": 10.0, "method.alpha": 10.0},
+        "mahalanobis": {"method.temperature": 20.0, "method.alpha": 10.0},
+    },
+}
 
 
 class Clear(SplitAutoencoder):
@@ -26,7 +71,10 @@ class Clear(SplitAutoencoder):
         alpha: the weight of both terms.
         temperature: divides the similarity of two codes.
         similarity: "cosine", "distance", "jeffrey" or "mahalanobis".
-        style_term: "pair-switching", or for the paper's ablations "negative-snn" or "none".
+        style_term: "pair-switching", or for the paper's ablations "negative-snn" or "none". The
+            authors' later "total-correlation" and "mutual-information" (CLUB-S) train a critic.
+        critic_weight: the weight of those two, in place of alpha; by default the authors' 1 or 3.
+        critic_rate: the critic's learning rate; by default the authors' 1e-4 or 2e-3.
     """
 
     name = "clear"
@@ -35,8 +83,14 @@ class Clear(SplitAutoencoder):
     alpha: NonNegativeFloat = Field(100.0, description="Weight of both contrastive terms.")
     temperature: PositiveFloat = Field(0.3, description="Divides the similarity.")
     similarity: Similarity = Field("cosine", description="How two posteriors are compared.")
-    style_term: Literal["pair-switching", "negative-snn", "none"] = Field(
+    style_term: StyleTerm = Field(
         "pair-switching", description="What keeps the class out of the style code."
+    )
+    critic_weight: NonNegativeFloat | None = Field(
+        None, description="Of a style term with a critic. By default the authors'."
+    )
+    critic_rate: PositiveFloat | None = Field(
+        None, description="The critic's learning rate. By default the authors'."
     )
 
     def loss(self, model: Model, step: Step) -> Terms:
@@ -54,7 +108,40 @@ class Clear(SplitAutoencoder):
             terms["pair_switching"] = contrast(pair_switching, style, self.alpha)
         elif self.style_term == "negative-snn":
             terms["style_snn"] = contrast(soft_nearest_neighbour, style, -self.alpha)
+        elif critic := _CRITICS.get(self.style_term):
+            step.handoff.update(mean=vae.posterior.mean.detach())
+            step.handoff.update(log_var=vae.posterior.log_var.detach())
+            estimate = critic.estimate(model["critic"], *vae.code.tensor_split([self.content], 1))
+            weight = critic.weight if self.critic_weight is None else self.critic_weight
+            terms[self.style_term.replace("-", "_")] = Term(estimate, weight)
         return terms
+
+    def critic_loss(self, model: Model, step: Step) -> Terms:
+        """What the critic learns from, on a new draw of the step's codes."""
+        code = Posterior(step.handoff["mean"], step.handoff["log_var"]).sample()
+        parts = code.tensor_split([self.content], 1)
+        return {"critic": Term(_CRITICS[self.style_term].error(model["critic"], *parts))}
+
+    def phases(self) -> tuple[Phase, ...]:
+        if not (critic := _CRITICS.get(self.style_term)):
+            return super().phases()
+        rate = self.critic_rate or critic.rate
+        return Phase(self.loss), Phase(self.critic_loss, ("critic",), rate, repeats=critic.repeats)
+
+    def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
+        size = self.code_size
+        if self.style_term == "total-correlation":
+            return {"critic": mlp([size, size, 1])}
+        if self.style_term == "mutual-information":
+            return {"critic": ConditionalGaussian(self.content, size // 2, size - self.content)}
+        return {}
+
+    @classmethod
+    def recipe(cls, situation: PresetContext) -> Recipe:
+        recipe, chosen = super().recipe(situation), situation.chosen
+        if situation.preset == "fast" and chosen.get("method.style_term") == "total-correlation":
+            recipe |= _FAST_TOTAL_CORRELATION
+        return recipe | _SCALES[situation.preset].get(str(chosen.get("method.similarity")), {})
 
     @classmethod
     def _pixel_recipe(cls, context: PresetContext) -> Recipe:
@@ -62,5 +149,5 @@ class Clear(SplitAutoencoder):
         if not context.small:
             recipe["method.temperature"] = 0.1
         elif context.preset == "fast":
-            recipe["method.beta"] = 0.104  # in so few steps, 1/8 falls short of the paper's gMIG
+            recipe |= _FAST_DIGITS if context.on_pixels else {"method.beta": 0.104}
         return recipe

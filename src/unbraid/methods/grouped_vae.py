@@ -12,6 +12,13 @@ from unbraid.methods.autoencoding import SplitAutoencoder, autoencode, split_cod
 from unbraid.methods.base import PresetContext, Recipe
 from unbraid.networks.model import Model
 
+# The class leaves the style code only slowly, and sooner where it has more samples in a batch.
+_FAST_DIGITS: Recipe = {
+    "training.optimizer": "soap",
+    "training.learning_rate": 1e-2,
+    "training.batch_size": 256,
+}
+
 
 class GroupedVae(SplitAutoencoder):
     """What both share. They differ in how a class's posteriors are merged."""
@@ -59,7 +66,9 @@ class GroupedVae(SplitAutoencoder):
     @classmethod
     def _pixel_recipe(cls, context: PresetContext) -> Recipe:
         # In CLEAR's short schedule for digits these hardly begin to separate the code.
-        longer = {"training.steps": 2400, "training.learning_rate": 5e-3}
+        longer: Recipe = {"training.steps": 2400, "training.learning_rate": 5e-3}
+        if context.small and context.on_pixels:
+            longer |= _FAST_DIGITS
         return split_code_recipe(context) | (longer if context.preset == "fast" else {})
 
 

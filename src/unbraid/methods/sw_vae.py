@@ -4,14 +4,16 @@ from typing import Literal, NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeFloat
-from torch import Tensor
+from torch import Tensor, nn
 
 from unbraid.core.batch import Needs, Step, Term, Terms, require
 from unbraid.core.errors import UnbraidError
 from unbraid.core.likelihood import Error
 from unbraid.core.schedules import ramp
+from unbraid.losses.sparsity import Sparsity
 from unbraid.losses.swapping import exchange, steadiest_dimensions
 from unbraid.methods.autoencoding import Autoencoder, Pass
+from unbraid.methods.base import PresetContext, Recipe
 from unbraid.networks.model import Model
 
 
@@ -36,6 +38,9 @@ class SwappingVae(Autoencoder):
     isf: bool = Field(True, description="Exchange one dimension at first, then more and more.")
     igf: bool = Field(True, description="Draw pairs with one change at first, then with more.")
     curriculum: float = Field(0.5, gt=0, le=1, description="Share of training that both take.")
+    sparsity: NonNegativeFloat = Field(
+        0.0, description="Weight of our term that gives each factor one dimension."
+    )
 
     def most_changes(self, k: int, progress: float) -> int:
         return 1 + int((k - 1) * ramp(progress, self.curriculum)) if self.igf else k
@@ -46,6 +51,9 @@ class SwappingVae(Autoencoder):
                 f"Pairs differ in up to {k} factors, but the code has {self.code_size} dimensions, "
                 "so none would be exchanged. Raise method.code_size or lower pairs.k."
             )
+
+    def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
+        return {"sparsity": Sparsity(self.code_size)} if self.sparsity else {}
 
     def swap(self, model: Model, step: Step) -> Swapped:
         """Decodes each pair as it is, and with its steadiest dimensions exchanged."""
@@ -61,7 +69,11 @@ class SwappingVae(Autoencoder):
         plain, swapped = model.decode(torch.cat([code, exchanged]), posterior).chunk(2)
         error = model.likelihood.error(plain, x, self.reconstruction)
         vae = Pass(posterior, code, error, posterior.kl().mean())
-        return Swapped(vae.terms(self.beta), plain, swapped)
+        terms = vae.terms(self.beta)
+        if self.sparsity:
+            value = model["sparsity"](posterior, changes, step.progress)
+            terms["sparsity"] = Term(value, self.sparsity)
+        return Swapped(terms, plain, swapped)
 
 
 class SwVae(SwappingVae):
@@ -78,6 +90,8 @@ class SwVae(SwappingVae):
         isf: exchange one dimension at first, then more and more.
         igf: draw pairs with one change at first, then with more.
         curriculum: the share of training over which those two grow.
+        sparsity: the weight of a term that the paper lacks. It asks the codes of a pair to differ
+            in few dimensions, and gives each factor one of its own.
         comparison: "cross-entropy" or "squared", the error after the exchange.
         target: what that error is measured from: the "reconstruction", as in the paper, the same
             "detached" from the gradient, or the "input".
@@ -86,7 +100,7 @@ class SwVae(SwappingVae):
     name = "sw-vae"
     # A much larger beta or gamma packs several factors into one dimension, which MIG does not show.
     # Against the reconstruction, gamma pays the decoder to ignore its code. ISF harms a short run.
-    tuned = {"target": "input", "isf": False, "gamma": 1.5, "beta": 0.5}
+    tuned = {"target": "input", "isf": False, "gamma": 1.5, "beta": 0.5, "sparsity": 6000.0}
 
     comparison: Error = Field("cross-entropy", description="The error after the exchange.")
     target: Literal["reconstruction", "detached", "input"] = Field(
@@ -101,3 +115,11 @@ class SwVae(SwappingVae):
             target = model.likelihood.mean(plain.detach() if self.target == "detached" else plain)
         error = model.likelihood.error(swapped, target, self.comparison)
         return terms | {"swap": Term(error, self.gamma)}
+
+    @classmethod
+    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
+        recipe = super()._pixel_recipe(context)
+        sparse = context.chosen.get("method.sparsity", recipe.get("method.sparsity", 0))
+        if context.on_pixels and sparse not in (0, "0"):
+            recipe["network.frequencies"] = 4  # to draw a whole factor from one dimension
+        return recipe

@@ -32,6 +32,7 @@ class SwVaeGan(SwappingVae):
         isf: exchange one dimension at first, then more and more.
         igf: draw pairs with one change at first, then with more.
         curriculum: the share of training over which those two grow.
+        sparsity: the weight of the same further term as in `SwVae`.
         discriminator_width: the units in each of the discriminator's hidden layers.
         discriminator_rate: its learning rate.
     """
@@ -63,7 +64,8 @@ class SwVaeGan(SwappingVae):
 
     def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
         sizes = [math.prod(shape), self.discriminator_width, self.discriminator_width, 1]
-        return {"discriminator": mlp(sizes, partial(nn.LeakyReLU, 0.2))}
+        discriminator = mlp(sizes, partial(nn.LeakyReLU, 0.2))
+        return super().extra_networks(shape, classes) | {"discriminator": discriminator}
 
 
 def _alike(model: Model, one: Tensor, other: Tensor) -> Tensor:

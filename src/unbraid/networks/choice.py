@@ -4,18 +4,20 @@ import math
 from typing import Literal
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from unbraid.core.errors import UnbraidError
 from unbraid.core.layout import channels_last
 from unbraid.core.settings import Settings
-from unbraid.networks import convolutional, published, text
+from unbraid.networks import convolutional, patches, published, text
 from unbraid.networks.layers import mlp
 from unbraid.networks.windowed import WindowDecoder, WindowEncoder
 
 Shape = tuple[int, ...]
-Kind = Literal["convolutional", "mlp", "windowed", "clear", "standard", "mean-token", "end-token"]
+Kind = Literal[
+    "convolutional", "patches", "mlp", "windowed", "clear", "standard", "mean-token", "end-token"
+]
 _PUBLISHED_SIDES = {"clear": (28, 64), "standard": (64,)}
 
 
@@ -28,10 +30,14 @@ class NetworkSettings(Settings):
     width: PositiveInt = Field(
         16, description="First channels, or a sixteenth of the hidden units."
     )
-    depth: PositiveInt = Field(2, description="Hidden layers, where there is no convolution.")
+    depth: PositiveInt = Field(2, description="Hidden layers of an MLP.")
     dropout: float = Field(0.0, ge=0, lt=1, description="Of the inputs of 'mlp' and 'mean-token'.")
     instance_norm: float = Field(
         0.0, ge=0, le=1, description="Share of the first channels standardised in each picture."
+    )
+    frequencies: NonNegativeInt = Field(
+        0,
+        description="Of the code's sines and cosines, for the decoder of 'patches' or 'windowed'.",
     )
     token_size: PositiveInt = Field(
         512, description="Dimensions of each token's code in 'mean-token'."
@@ -58,6 +64,9 @@ def build_encoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn
         case "convolutional":
             width, norm = settings.width, settings.instance_norm
             return _fast_layout(convolutional.encoder(shape, 2 * code_size, width, norm))
+        case "patches":
+            found = patches.encoder(shape, 2 * code_size, settings.width, settings.hidden)
+            return _fast_layout(found)
         case "mlp":
             flat = nn.Sequential(nn.Flatten(), nn.Dropout(settings.dropout))
             return nn.Sequential(flat, mlp([math.prod(shape), *settings.hidden, 2 * code_size]))
@@ -79,11 +88,13 @@ def build_decoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn
     match settings.kind:
         case "convolutional":
             return _fast_layout(convolutional.decoder(shape, code_size, settings.width))
+        case "patches":
+            return patches.decoder(shape, code_size, settings.hidden, settings.frequencies)
         case "mlp":
             flat = mlp([code_size, *settings.hidden, math.prod(shape)])
             return nn.Sequential(flat, nn.Unflatten(1, shape))
         case "windowed":
-            return WindowDecoder(shape, code_size, settings.hidden)
+            return WindowDecoder(shape, code_size, settings.hidden, settings.frequencies)
         case "clear":
             return _fast_layout(published.clear_decoder(shape[0], shape[1], code_size))
         case "standard":

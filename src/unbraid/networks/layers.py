@@ -15,11 +15,45 @@ def mlp(sizes: Sequence[int], activation: Callable[[], nn.Module] = nn.ReLU) -> 
     return nn.Sequential(*layers[:-1])
 
 
+def fourier_mlp(
+    sizes: Sequence[int], frequencies: int, activation: Callable[[], nn.Module] = nn.ReLU
+) -> nn.Sequential:
+    """An `mlp` that also sees so many `FourierFeatures` of its inputs."""
+    layers = mlp([sizes[0] * (1 + 2 * frequencies), *sizes[1:]], activation)
+    return nn.Sequential(FourierFeatures(frequencies), *layers) if frequencies else layers
+
+
 def classifier_head(code_size: int, classes: int) -> nn.Sequential:
     """The CLEAR authors' head."""
     return nn.Sequential(
         nn.Linear(code_size, 256), nn.BatchNorm1d(256), nn.ReLU(), nn.Linear(256, classes)
     )
+
+
+class FourierFeatures(nn.Module):
+    """Each input, with its sine and cosine at 1, 2, 4 and so on radians a unit.
+
+    An MLP learns slowly what turns quickly along one input, as a hue does along one dimension.
+    """
+
+    def __init__(self, frequencies: int) -> None:
+        super().__init__()
+        self.frequencies = frequencies
+
+    def forward(self, x: Tensor) -> Tensor:
+        angles = torch.cat([x * 2**n for n in range(self.frequencies)], 1)
+        return torch.cat([x, angles.sin(), angles.cos()], 1)
+
+
+class ConditionalGaussian(nn.Module):
+    """The mean and the log-variance of one vector given another. The log-variance is within ±1."""
+
+    def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.mean, self.log_var = (mlp([inputs, hidden, outputs]) for _ in range(2))
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.mean(x), self.log_var(x).tanh()
 
 
 class PartialInstanceNorm(nn.Module):

@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from unbraid.networks.layers import mlp
+from unbraid.networks.layers import fourier_mlp, mlp
 
 Shape = tuple[int, ...]
 
@@ -78,10 +78,10 @@ class WindowEncoder(nn.Module):
 class WindowDecoder(nn.Module):
     """Draws a patch, and says where to paste it."""
 
-    def __init__(self, shape: Shape, code_size: int, hidden: list[int]) -> None:
+    def __init__(self, shape: Shape, code_size: int, hidden: list[int], frequencies: int) -> None:
         super().__init__()
         self.window = Window(shape)
-        self.to_patch = mlp([code_size, *hidden, math.prod(self.window.shape)])
+        self.to_patch = fourier_mlp([code_size, *hidden, math.prod(self.window.shape)], frequencies)
         self.to_shift = nn.Linear(code_size, 2)
         self.background = nn.Parameter(torch.zeros(()))
         with torch.no_grad():

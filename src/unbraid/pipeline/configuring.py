@@ -21,6 +21,7 @@ from unbraid.training import distributed
 from unbraid.training.devices import pick_device
 
 _PAIRED = (Needs.PAIRS, Needs.NAMED_PAIRS)
+_GRAPH = {"method.name", "training.cuda_graph"}
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ def preset_context(dataset: Dataset, settings: Dotted) -> PresetContext:
         small=modality.is_small(dataset.samples),
         factors=factor_levels(dataset, dataset.rows).shape[1] if dataset.factors else 0,
         kind=modality.kind,
+        chosen=settings,
     )
 
 
@@ -102,6 +104,8 @@ def _implied(
     """What the sites, the pairs, or the user's own steps, settle."""
     groups = ("training", "classifier")
     implied: Recipe = {f"{group}.epochs": None for group in groups if f"{group}.steps" in settings}
+    if needs_adam(config_from({key: settings[key] for key in settings.keys() & _GRAPH})):
+        implied["training.optimizer"] = "adam"
     if dataset.has_sites and "groups" in method.model_fields:
         implied["method.groups"] = "given"
     elif dataset.has_sites:
@@ -113,11 +117,18 @@ def _implied(
     return implied
 
 
+def needs_adam(config: RunConfig) -> bool:
+    """A graph cannot record SOAP, and its axes would magnify the rounding between machines."""
+    return config.training.cuda_graph or distributed.processes() > 1
+
+
 def _check(config: RunConfig, modality: Modality[Any]) -> None:
     for _, reason in modality.validate(config.dotted()):
         raise UnbraidError(f"{reason}. Leave it out.")
     on_cuda = pick_device(config.training.device).type == "cuda"
     if config.training.cuda_graph and (not on_cuda or distributed.processes() > 1):
         raise UnbraidError("training.cuda_graph needs one process on a CUDA device. Leave it out.")
+    if config.training.cuda_graph and config.training.optimizer != "adam":
+        raise UnbraidError("training.cuda_graph needs training.optimizer=adam. Leave one out.")
     if config.training.tensorboard:
         optional("tensorboard", "tensorboard", "training.tensorboard")

@@ -12,7 +12,7 @@ from unbraid.methods.base import Recipe
 from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.format import TrainingData
-from unbraid.pipeline.configuring import Setup, configure
+from unbraid.pipeline.configuring import Setup, configure, needs_adam
 from unbraid.pipeline.labels import training_classes, warn_of_spellings
 from unbraid.runs.config import RunConfig
 from unbraid.splits.splits import Split, split_of
@@ -80,6 +80,8 @@ def _fitted_defaults(plan: Plan, chosen: Dotted, device: torch.device) -> Recipe
         fitted = plan.modality.fast_defaults(plan, config.method, chosen)
         factor = plan.modality.rate_factor(plan.format)
         fitted["training.learning_rate"] = factor * config.training.learning_rate
+        if plan.seeks_factors(config.method) and not needs_adam(config):
+            fitted["training.optimizer"] = "soap"
     if fitted.get("network.kind", config.network.kind) == "convolutional" and has_bfloat16(device):
         fitted["training.precision"] = "bfloat16"
     return fitted

@@ -67,6 +67,8 @@ def _trade_off(paper: bool) -> Rows:
             rows[f"{name}, temperature {heat}; beta {beta}"] = variant
         for kind in ("distance", "jeffrey", "mahalanobis"):
             rows[f"CLEAR, {kind}; beta {beta}"] = f"clear:beta={beta}:similarity={kind}"
+    for term in ("total-correlation", "mutual-information"):
+        rows[f"CLEAR, {term.replace('-', ' ')}; beta 1/8"] = f"clear:beta=1/8:style_term={term}"
     return rows
 
 
@@ -77,15 +79,20 @@ def _ablation(paper: bool) -> Rows:
 
 def _factor_methods(paper: bool) -> Rows:
     bare = ("beta-vae", "annealed-vae", "factor-vae", "dip-vae-i", "dip-vae-ii", "beta-tcvae")
-    models = (*bare, "dsd", "ada-ml-vae", "ada-gvae", _variant_m(paper), "sw-vae")
-    return dict(zip(published.TABLES["dsprites"], models, strict=True))
+    models = (*bare, "dsd", "ada-ml-vae", "ada-gvae", _variant_m(paper), _published(paper))
+    rows = dict(zip(published.TABLES["dsprites"], models, strict=True))
+    return rows if paper else rows | {"SW-VAE(e) with our sparsity term": "sw-vae"}
+
+
+def _published(paper: bool) -> str:
+    return "sw-vae" if paper else "sw-vae:sparsity=0"
 
 
 def _variant_m(paper: bool, **settings: object) -> str:
     """Names only what differs from the preset, so that experiments share their runs."""
     usual = SwVae().model_dump() | ({} if paper else SwVae.tuned)
     changed = (f":{k}={str(v).lower()}" for k, v in settings.items() if v != usual[k])
-    return "sw-vae:knows=maximum" + "".join(changed)
+    return f"{_published(paper)}:knows=maximum" + "".join(changed)
 
 
 def _gammas(paper: bool) -> Rows:

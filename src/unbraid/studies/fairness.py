@@ -41,6 +41,7 @@ def matched_settings(
     method = type(config.method)
     asked = {*chosen, *method.recipe(preset_context(dataset, chosen)), *_declared(method)}
     asked |= _SIZES if asked & _SIZES else set()
+    asked.add("network.frequencies")  # they suit only a code with one dimension a factor
     usual: dict[str, Any] = {}
     for other in others:
         theirs = other.dotted()

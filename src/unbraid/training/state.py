@@ -18,6 +18,7 @@ from unbraid.core.tensors import read_tensors, write_tensors
 from unbraid.methods.base import Phase
 from unbraid.networks.model import Model
 from unbraid.training.settings import TrainingSettings
+from unbraid.training.soap import Soap
 
 History = list[dict[str, float]]
 
@@ -65,6 +66,7 @@ class TrainingState:
             warn(f"Several phases name no networks, so each of them trains {some_of(rest)}.")
         losses = [PhaseLoss(model, phase, phase.networks or rest) for phase in phases]
         self.optimisers = list(map(self._optimiser, phases, losses))
+        self.repeats = [phase.repeats for phase in phases]
         cycles = settings.schedule == "one-cycle"
         self._scheduled = [cycles and phase.learning_rate is None for phase in phases]
         shared = partial(DistributedDataParallel, find_unused_parameters=True)
@@ -73,8 +75,11 @@ class TrainingState:
     def _optimiser(self, phase: Phase, loss: nn.Module) -> torch.optim.Optimizer:
         settings = self.settings
         rate = phase.learning_rate or settings.learning_rate
+        trained = [parameter for parameter in loss.parameters() if parameter.requires_grad]
+        if settings.optimizer == "soap" and not phase.learning_rate:
+            return Soap(trained, rate, phase.betas, settings.weight_decay)
         return torch.optim.AdamW(
-            [parameter for parameter in loss.parameters() if parameter.requires_grad],
+            trained,
             torch.tensor(rate, device=self.device) if settings.cuda_graph else rate,
             phase.betas,
             weight_decay=0.0 if phase.learning_rate else settings.weight_decay,
@@ -114,7 +119,8 @@ class TrainingState:
                 saved = optimiser.state_dict()
                 for index, parameter in enumerate(optimiser.param_groups[0]["params"]):
                     if moments := _under(f"{number}/{index}/", tensors):
-                        saved["state"][index] = _laid_out_as(parameter, moments)
+                        own = isinstance(optimiser, Soap)
+                        saved["state"][index] = moments if own else _laid_out_as(parameter, moments)
                 optimiser.load_state_dict(saved)
             self.step, self.history = int(notes["step"]), json.loads(notes["history"])
             self.watched = json.loads(notes.get("watched", "[]"))

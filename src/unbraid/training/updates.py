@@ -19,14 +19,15 @@ def update(state: TrainingState, step: Step) -> Values:
     """Every phase in turn. Nothing here reads a value back from the device."""
     values: Values = {}
     sums: Values = {}
-    for loss, optimiser in zip(state.losses, state.optimisers, strict=True):
-        weighted, terms = loss(step)
-        total = weighted.sum()
-        optimiser.zero_grad()
-        total.backward(inputs=optimiser.param_groups[0]["params"])
-        optimiser.step()
-        values |= terms
-        sums = sums or {TOTAL: total.detach(), SIZE: weighted.detach().abs().sum()}
+    for loss, optimiser, repeats in zip(state.losses, state.optimisers, state.repeats, strict=True):
+        for _ in range(repeats):
+            weighted, terms = loss(step)
+            total = weighted.sum()
+            optimiser.zero_grad()
+            total.backward(inputs=optimiser.param_groups[0]["params"])
+            optimiser.step()
+            values |= terms
+            sums = sums or {TOTAL: total.detach(), SIZE: weighted.detach().abs().sum()}
     return values | sums
 
 

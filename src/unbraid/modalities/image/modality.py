@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unbraid.core.batch import Needs
 from unbraid.core.likelihood import Likelihood
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
@@ -42,7 +41,7 @@ class Image(Modality[PictureFormat]):
 
     kind, format, called = "pictures", PictureFormat, "pictures"
     holds, renders = "paths", Tensor
-    networks = ("convolutional", "mlp", "windowed", "clear", "standard")
+    networks = ("convolutional", "patches", "mlp", "windowed", "clear", "standard")
     is_vector, converts_quickly, packed_as = False, True, torch.float16
     refiner, redraws = Refiner, True
     redraw_hint = "Train an autoencoder, such as the default method."
@@ -92,12 +91,11 @@ class Image(Modality[PictureFormat]):
     def fast_defaults(
         self, data: TrainingData[PictureFormat], method: Method, chosen: Dotted
     ) -> Recipe:
-        by_factor = data.dataset.factors is not None or data.dataset.pairs is not None
-        if not by_factor or method.needs is Needs.LABELS or "network.kind" in chosen:
+        if not data.seeks_factors(method) or "network.kind" in chosen:
             return {}
         if fits_window(data.inputs.take(at_most(data.split.train, 500))):
             return {"network.kind": "windowed", "network.width": 8}
-        return {"network.kind": "mlp", "network.width": 16}
+        return {"network.kind": "patches", "network.width": 8}
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
         """The papers' methods keep their own decoders, and so does a user who brings one."""

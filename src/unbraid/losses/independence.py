@@ -1,0 +1,36 @@
+"""Estimates of how much a style code says of its content code, each made by a small critic."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+
+def density_ratio(critic: nn.Module, content: Tensor, style: Tensor) -> Tensor:
+    """The total correlation of the two: the critic's mean logit, where it is positive."""
+    return critic(torch.cat([content, style], 1)).relu().mean()
+
+
+def density_ratio_error(critic: nn.Module, content: Tensor, style: Tensor) -> Tensor:
+    """Its cross-entropy in telling whole codes from those with the next sample's style."""
+    codes = torch.cat([content.repeat(2, 1), torch.cat([style, style.roll(-1, 0)])], 1)
+    whole, mixed = critic(codes).chunk(2)
+    return 0.5 * (softplus(-whole) + softplus(mixed)).mean()
+
+
+def sampled_club(critic: nn.Module, content: Tensor, style: Tensor) -> Tensor:
+    """CLUB-S (Cheng et al., 2020), which bounds their mutual information from above.
+
+    It is how much likelier the critic finds each content's own style than a random one.
+    """
+    mean, log_var = critic(content)
+    shuffled = style[torch.rand(len(style), device=style.device).argsort()]
+    return _surprise(shuffled, mean, log_var) - _surprise(style, mean, log_var)
+
+
+def club_error(critic: nn.Module, content: Tensor, style: Tensor) -> Tensor:
+    """Minus the log-likelihood that the critic gives each content's style, up to a constant."""
+    return _surprise(style, *critic(content))
+
+
+def _surprise(style: Tensor, mean: Tensor, log_var: Tensor) -> Tensor:
+    return 0.5 * ((style - mean).square() * (-log_var).exp() + log_var).sum(1).mean()

@@ -1,0 +1,108 @@
+"""Terms that ask a pair's codes to differ in few dimensions, however few pixels it differs in.
+
+They act on the (2B, D) means of B pairs, first members first.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from unbraid.core.posterior import Posterior
+from unbraid.core.schedules import ramp
+
+# A power near 2 finds the steadiest functions, and 1 unmixes them and spreads their values.
+_FIRST_POWER, _SMOOTHING = 1.75, 0.01
+_UNSEEN_CHANGE = 0.05
+_SEARCH = 0.5  # of training
+_COPY, _AVERAGING = 1.5, 0.02
+_CO_CHANGE, _CONCENTRATION, _SCALE, _DROPPED = (
+    0.15,
+    0.3,
+    0.01,
+    0.001,
+)  # weights, beside 1 for the changes
+
+
+def relative_changes(mean: Tensor, power: float) -> Tensor:
+    """(B, D): how far each dimension moves within each pair, over its move between strangers.
+
+    Both moves are raised to `power`. The mean of a column is least where the dimension follows a
+    single factor, and is then about the share of pairs in which that factor changes.
+    """
+    first, second = (mean / (mean.var(0) + 1e-6).sqrt()).chunk(2)
+    strangers = _distance(first[:, None] - second, power).mean((0, 1))
+    return _distance(first - second, power) / strangers
+
+
+def _distance(difference: Tensor, power: float) -> Tensor:
+    return (difference.square() + _SMOOTHING**2) ** (power / 2)
+
+
+def co_changes(changes: Tensor) -> Tensor:
+    """(D, D): how much more often two dimensions change together than by chance.
+
+    It is near 0 for two factors that never change together, and well above 1 for two copies of one
+    factor. Entry (i, j) passes its gradient to dimension i alone.
+    """
+    shares = changes / changes.mean(0)
+    return shares.T @ shares.detach() / len(shares)
+
+
+def concentration(mean: Tensor, changed: Tensor) -> Tensor:
+    """Minus the log of the share of each pair's squared difference that lies in `changed` (B, D).
+
+    A difference too small to see counts as spread evenly, so that no two values may share a code.
+    """
+    first, second = mean.chunk(2)
+    squares = (first - second).square() + _UNSEEN_CHANGE**2
+    return (squares.sum(1).log() - torch.where(changed, squares, 0).sum(1).log()).mean()
+
+
+class Sparsity(nn.Module):
+    """Gives each factor one dimension, and discourages the use of the others.
+
+    In the first part of training each dimension seeks to change seldom, and never together with one
+    that changes less often. One that finds no factor of its own is then dropped. In the second part
+    each pair's difference is drawn into the dimensions that remain.
+
+    Attributes:
+        rates: (D,), the running mean of `relative_changes` in the first part.
+        together: (D, D), that of `co_changes`.
+    """
+
+    rates: Tensor
+    together: Tensor
+
+    def __init__(self, code_size: int) -> None:
+        super().__init__()
+        self.register_buffer("rates", torch.zeros(code_size))
+        self.register_buffer("together", torch.zeros(code_size, code_size))
+
+    def rivals(self) -> tuple[Tensor, Tensor]:
+        """Marks (D,) the dimensions to keep, and (D, D) the kept ones that each must yield to."""
+        steadier, kept = self.rates[:, None] > self.rates, torch.ones_like(self.rates).bool()
+        copies = steadier & (self.together > _COPY)
+        for _ in range(len(kept) - 1):  # each pass settles one more
+            kept = ~(copies & kept).any(1)
+        return kept, steadier & kept
+
+    def forward(self, pairs: Posterior, count: Tensor, progress: float) -> Tensor:
+        """`count` is (B,), the factors in which each pair may differ."""
+        mean = pairs.mean
+        searching = mean.new_ones(()) * (progress < _SEARCH)  # a tensor in a CUDA graph
+        changes = relative_changes(
+            mean, _FIRST_POWER + (1 - _FIRST_POWER) * ramp(progress, _SEARCH)
+        )
+        rates, together = changes.mean(0), co_changes(changes)
+        self.rates.lerp_(rates.detach(), _AVERAGING * searching)
+        self.together.lerp_(together.detach(), _AVERAGING * searching)
+        kept, rivals = self.rivals()
+        costs = rates + _CO_CHANGE * (together * rivals).sum(1)
+        scale = (0.5 * (mean.var(0) + 1e-6).log()).square() + mean.mean(0).square()
+        search = (costs + _SCALE * scale).sum()
+        largest = (changes * kept).argsort(dim=1, descending=True, stable=True).argsort(1)
+        mean = mean * kept
+        drawn = concentration(mean, largest < count[:, None]) + _SCALE * mean.square().sum(1).mean()
+        # A dropped dimension is left to the decoder, at a price that only a large gain repays.
+        dropped = Posterior(pairs.mean * ~kept, pairs.log_var * ~kept).kl().mean()
+        settle = (costs * kept).sum() + _CONCENTRATION * drawn + _DROPPED * dropped
+        return searching * search + (1 - searching) * settle

@@ -1,0 +1,101 @@
+"""SOAP (Vyas et al., 2025): Adam, in the axes along which a layer's gradients are uncorrelated.
+
+A step of a small network costs a third more than Adam's, and far fewer are needed.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_MAX_SIDE = 300  # a longer side of a weight keeps its own axes
+_COVARIANCE_EVERY, _COVARIANCE_RATE = 10, 0.4
+_AXES_EVERY = 100
+_EARLY = 20  # steps, in which the gradients turn too fast for those intervals
+_MAX_SECOND_BETA, _EPSILON = 0.99, 1e-8
+
+
+class Soap(torch.optim.Optimizer):
+    """With decoupled weight decay. Vectors, such as biases, get plain Adam."""
+
+    def __init__(
+        self,
+        parameters: Iterable[nn.Parameter],
+        lr: float,
+        betas: tuple[float, float],
+        weight_decay: float,
+    ) -> None:
+        betas = betas[0], min(betas[1], _MAX_SECOND_BETA)  # a long memory outlasts its axes
+        super().__init__(parameters, {"lr": lr, "betas": betas, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        """One update of every parameter that has a gradient."""
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if weight.grad is not None:
+                    if group["weight_decay"]:
+                        weight.mul_(1 - group["lr"] * group["weight_decay"])
+                    direction, scale = _direction(weight.grad, self.state[weight], group["betas"])
+                    weight.add_(direction.view(weight.shape), alpha=-group["lr"] * scale)
+
+
+def _direction(
+    gradient: Tensor, state: dict[str, Any], betas: tuple[float, float]
+) -> tuple[Tensor, float]:
+    """Adam's direction in the weight's own axes, and its correction for the first steps."""
+    gradient = gradient.flatten(1).contiguous() if gradient.ndim > 1 else gradient
+    if not state:
+        _begin(gradient, state)
+        if state.keys() & {"axes0", "axes1"}:  # in its own axes it is diagonal, but for rounding
+            return torch.zeros_like(gradient), 0.0
+    step, turned = int(state["step"].add_(1)), _turned(gradient, state)
+    state["mean"].lerp_(turned, 1 - betas[0])
+    state["square"].mul_(betas[1]).addcmul_(turned, turned, value=1 - betas[1])
+    direction = _turned(state["mean"] / state["square"].sqrt().add_(_EPSILON), state, back=True)
+    if step < _EARLY or not step % _COVARIANCE_EVERY:
+        _track(gradient, state, step)
+    return direction, (1 - betas[1] ** step) ** 0.5 / (1 - betas[0] ** step)
+
+
+def _begin(gradient: Tensor, state: dict[str, Any]) -> None:
+    state.update(step=torch.zeros(()), mean=torch.zeros_like(gradient))
+    state.update(square=torch.zeros_like(gradient))
+    for side, size in enumerate(gradient.shape if gradient.ndim == 2 else ()):
+        if size <= _MAX_SIDE:
+            state[f"covariance{side}"] = covariance = _covariance(gradient, side)
+            # On the CPU, since Apple's GPU cannot. A diverged loss is reported by the loop.
+            axes = torch.linalg.eigh(covariance.cpu().double().nan_to_num(0, 0, 0)).eigenvectors
+            state[f"axes{side}"] = axes.flip(1).to(gradient).contiguous()
+
+
+def _covariance(gradient: Tensor, side: int) -> Tensor:
+    return gradient.T @ gradient if side else gradient @ gradient.T
+
+
+def _turned(matrix: Tensor, state: dict[str, Any], back: bool = False) -> Tensor:
+    if (left := state.get("axes0")) is not None:
+        matrix = (left if back else left.T) @ matrix
+    if (right := state.get("axes1")) is not None:
+        matrix = matrix @ (right.T if back else right)
+    return matrix
+
+
+def _track(gradient: Tensor, state: dict[str, Any], step: int) -> None:
+    """Follows the covariance on each side, and now and then moves the axes to its eigenvectors."""
+    sides = [side for side in range(2) if f"axes{side}" in state]
+    for side in sides:
+        rate = _COVARIANCE_RATE / (_COVARIANCE_EVERY if step < _EARLY else 1)
+        state[f"covariance{side}"].lerp_(_covariance(gradient, side), rate)
+    if not sides or (step % _AXES_EVERY and not (step < _EARLY and step.bit_count() == 1)):
+        return
+    mean = _turned(state["mean"], state, back=True)
+    for side in sides:
+        # One power iteration, after which each axis keeps its own mean square.
+        old = state[f"axes{side}"]
+        product = state[f"covariance{side}"] @ old
+        order = (product * old).sum(0).argsort(descending=True, stable=True)
+        state[f"axes{side}"] = torch.linalg.qr(product[:, order].cpu()).Q.to(old).contiguous()
+        state["square"] = state["square"].index_select(side, order)
+    state["mean"] = _turned(mean, state)

@@ -1,0 +1,78 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from unbraid.core.posterior import Posterior
+from unbraid.losses.sparsity import Sparsity, co_changes, concentration, relative_changes
+
+
+def pairs_of_factors(count=600, factors=3, seed=0):
+    """Each pair draws one factor anew."""
+    rng = np.random.default_rng(seed)
+    first, fresh = rng.uniform(-1.7, 1.7, (2, count, factors))
+    second = np.where(np.arange(count)[:, None] % factors == np.arange(factors), fresh, first)
+    return torch.tensor(np.r_[first, second])
+
+
+@given(st.integers(0, 99), st.integers(2, 6))
+def test_the_terms_against_loops(seed, count):
+    mean = np.random.default_rng(seed).normal(size=(2 * count, 3))
+    scaled = mean / np.sqrt(mean.var(0, ddof=1) + 1e-6)
+
+    def apart(a, b):
+        return ((scaled[a] - scaled[count + b]) ** 2 + 1e-4) ** 0.75
+
+    strangers = np.mean([apart(a, b) for a in range(count) for b in range(count)], 0)
+    changes = np.array([apart(a, a) / strangers for a in range(count)])
+    found = relative_changes(torch.tensor(mean), 1.5)
+    assert found.numpy() == pytest.approx(changes)
+    together = [[np.mean(a * b) / a.mean() / b.mean() for b in changes.T] for a in changes.T]
+    assert co_changes(found).numpy() == pytest.approx(np.array(together))
+    squares = (mean[:count] - mean[count:]) ** 2 + 0.05**2
+    expected = np.mean([-math.log(row[1] / row.sum()) for row in squares])
+    changed = torch.tensor([False, True, False]).expand(count, 3)
+    assert concentration(torch.tensor(mean), changed).item() == pytest.approx(expected)
+
+
+def test_a_dimension_changes_least_where_it_follows_one_factor():
+    a, b, c = pairs_of_factors().T
+    rates = relative_changes(torch.stack([a, a + b, (9 * a + 7 * b + 5 * c).sin()], 1), 1.5).mean(0)
+    assert rates.tolist() == pytest.approx([1 / 3, 2 / 3 / 2**0.75, 1], abs=0.06)
+
+
+def searched(code):
+    term, posterior = Sparsity(code.shape[1]).double(), Posterior(code, torch.zeros_like(code))
+    for _ in range(100):
+        term(posterior, torch.ones(len(code) // 2), 0.2)
+    return term
+
+
+def test_one_dimension_a_factor_is_kept_and_the_choice_then_stands():
+    a, b, c = pairs_of_factors(150).T
+    term = searched(torch.stack([a + b, a, b, a + 0.3 * c, c], 1))
+    assert term.rivals()[0].tolist() == [False, True, True, False, True]
+    other = torch.stack([a, a, a, b, b], 1)
+    for _ in range(100):
+        term(Posterior(other, 0 * other), torch.ones(150), 0.5)
+    assert term.rivals()[0].tolist() == [False, True, True, False, True]
+
+
+def test_it_unmixes_a_linear_code():
+    torch.manual_seed(0)
+    factors, term = pairs_of_factors(90).float(), Sparsity(5)
+    weight = torch.randn(3, 5, requires_grad=True)
+    optimiser = torch.optim.Adam([weight], 0.05)
+    for step in range(400):
+        optimiser.zero_grad()
+        term(
+            Posterior(factors @ weight, torch.zeros(180, 5)), torch.ones(90), step / 400
+        ).backward()
+        optimiser.step()
+    sizes = (weight.detach() * term.rivals()[0]).abs().flatten().sort(descending=True)
+    assert sorted((sizes.indices[:3] // 5).tolist()) == [0, 1, 2]
+    assert len(set((sizes.indices[:3] % 5).tolist())) == 3
+    assert sizes.values[3] < 0.1 * sizes.values[2]
