@@ -44,6 +44,14 @@ def test_a_dimension_changes_least_where_it_follows_one_factor():
     assert rates.tolist() == pytest.approx([1 / 3, 2 / 3 / 2**0.75, 1], abs=0.06)
 
 
+@pytest.mark.parametrize("progress", [0.1, 0.9])
+def test_a_pair_without_a_change_keeps_it_finite(progress):
+    code = pairs_of_factors(4).requires_grad_()
+    value = Sparsity(3).double()(Posterior(code, 0 * code), torch.tensor([0, 1, 1, 2]), progress)
+    value.backward()
+    assert value.isfinite() and code.grad.isfinite().all()
+
+
 def searched(code):
     term, posterior = Sparsity(code.shape[1]).double(), Posterior(code, torch.zeros_like(code))
     for _ in range(100):

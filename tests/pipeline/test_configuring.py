@@ -2,10 +2,11 @@
 
 import pytest
 import torch
-from made_up import bars, dots, patients, reviews
+from made_up import QUICK, bars, dots, patients, reviews
 
 from unbraid import UnbraidError
 from unbraid.methods import BetaTcvae, Clear, ClearDebiased, Needs, SplitAutoencoder, SwVae
+from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
 
@@ -93,9 +94,21 @@ def test_without_its_sparsity_term_sw_vae_has_the_network_of_its_baselines():
     x, factors = dots()
     ours, published, baseline = (
         {k: v for k, v in resolved(name, x, factors=factors, **own).items() if "network." in k}
-        for name, own in (("sw-vae", {}), ("sw-vae", {"method.sparsity": "0"}), ("ada-gvae", {}))
+        for name, own in (("sw-vae", {}), ("sw-vae", {"method.sparsity": "0.0"}), ("ada-gvae", {}))
     )
     assert published == baseline == ours | {"network.frequencies": 0} != ours
+
+
+def test_a_subclass_of_sw_vae_with_its_own_networks_still_trains():
+    class Own(SwVae):
+        name = "own"
+
+        def extra_networks(self, shape, classes):
+            return {}
+
+    x, factors = dots()
+    run = fit(make_plan(dataset_from(x, factors=factors), QUICK | {"method.name": Own}))
+    assert run.history[-1].keys() == {"step", "reconstruction", "kl", "swap"}
 
 
 def test_a_cuda_graph_takes_adam(monkeypatch):
@@ -105,3 +118,10 @@ def test_a_cuda_graph_takes_adam(monkeypatch):
     assert resolved("ml-vae", x, factors[:, 0], **graph)["training.optimizer"] == "adam"
     with pytest.raises(UnbraidError, match="needs training.optimizer=adam"):
         resolved("sw-vae", x, factors=factors, **graph | {"training.optimizer": "soap"})
+
+
+def test_the_mutual_information_term_trains_with_adam():
+    x, y = bars()[:2]
+    assert resolved("clear", x, y)["training.optimizer"] == "soap"
+    chosen = {"method.style_term": "mutual-information"}
+    assert resolved("clear", x, y, **chosen)["training.optimizer"] == "adam"

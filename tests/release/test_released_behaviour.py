@@ -78,12 +78,12 @@ def retuned_since(kind, case, then):
     """Today's values of the settings that close the gaps to the papers."""
     name, preset, supervision = case.split(", ")
     pixels, retuned = kind in ("digits", "photographs"), {}
-    if preset == "fast" and supervision == "factors":
+    if preset == "fast" and supervision == "factors" and pixels:
         retuned["training.optimizer"] = "soap"
-        if pixels and then["network.kind"] == "mlp":
+        if then["network.kind"] == "mlp":
             retuned |= {"network.kind": "patches", "network.width": 8}
         if name == "sw-vae":
-            retuned |= {"method.sparsity": 6000, "network.frequencies": 4 if pixels else None}
+            retuned |= {"method.sparsity": 6000, "network.frequencies": 4}
     elif preset == "fast" and kind == "digits" and name == "clear":
         retuned = {"training.optimizer": "soap", "training.learning_rate": 0.01}
         retuned |= {"method.beta": 0.1, "method.alpha": 40}

@@ -51,10 +51,12 @@ def concentration(mean: Tensor, changed: Tensor) -> Tensor:
     """Minus the log of the share of each pair's squared difference that lies in `changed` (B, D).
 
     A difference too small to see counts as spread evenly, so that no two values may share a code.
+    A pair with nothing `changed` adds 0.
     """
     first, second = mean.chunk(2)
     squares = (first - second).square() + _UNSEEN_CHANGE**2
-    return (squares.sum(1).log() - torch.where(changed, squares, 0).sum(1).log()).mean()
+    counted = changed | ~changed.any(1, keepdim=True)
+    return (squares.sum(1).log() - torch.where(counted, squares, 0).sum(1).log()).mean()
 
 
 class Sparsity(nn.Module):

@@ -150,4 +150,10 @@ class Clear(SplitAutoencoder):
             recipe["method.temperature"] = 0.1
         elif context.preset == "fast":
             recipe |= _FAST_DIGITS if context.on_pixels else {"method.beta": 0.104}
+            if (
+                context.on_pixels
+                and context.chosen.get("method.style_term") == "mutual-information"
+            ):
+                # Under SOAP the encoder outruns this critic, and training diverges.
+                recipe |= {"training.optimizer": "adam", "training.learning_rate": 1.5e-2}
         return recipe

@@ -70,7 +70,7 @@ class SwappingVae(Autoencoder):
         error = model.likelihood.error(plain, x, self.reconstruction)
         vae = Pass(posterior, code, error, posterior.kl().mean())
         terms = vae.terms(self.beta)
-        if self.sparsity:
+        if self.sparsity and "sparsity" in model:  # a subclass may replace the extra networks
             value = model["sparsity"](posterior, changes, step.progress)
             terms["sparsity"] = Term(value, self.sparsity)
         return Swapped(terms, plain, swapped)
@@ -100,7 +100,7 @@ class SwVae(SwappingVae):
     name = "sw-vae"
     # A much larger beta or gamma packs several factors into one dimension, which MIG does not show.
     # Against the reconstruction, gamma pays the decoder to ignore its code. ISF harms a short run.
-    tuned = {"target": "input", "isf": False, "gamma": 1.5, "beta": 0.5, "sparsity": 6000.0}
+    tuned = {"target": "input", "isf": False, "gamma": 1.5, "beta": 0.5}
 
     comparison: Error = Field("cross-entropy", description="The error after the exchange.")
     target: Literal["reconstruction", "detached", "input"] = Field(
@@ -119,7 +119,9 @@ class SwVae(SwappingVae):
     @classmethod
     def _pixel_recipe(cls, context: PresetContext) -> Recipe:
         recipe = super()._pixel_recipe(context)
-        sparse = context.chosen.get("method.sparsity", recipe.get("method.sparsity", 0))
-        if context.on_pixels and sparse not in (0, "0"):
+        if context.on_pixels and context.preset == "fast":  # on a table it did worse
+            recipe["method.sparsity"] = 6000.0
+        weight = context.chosen.get("method.sparsity", recipe.get("method.sparsity", 0))
+        if context.on_pixels and str(weight).strip("0."):  # not 0, as a number or as text
             recipe["network.frequencies"] = 4  # to draw a whole factor from one dimension
         return recipe

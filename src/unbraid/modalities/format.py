@@ -8,11 +8,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from torch import Tensor
 
-from unbraid.core.batch import Needs
 from unbraid.core.settings import Settings
 from unbraid.data.dataset import MISSING, Dataset
 from unbraid.data.inputs import Inputs, Rendered
-from unbraid.methods.base import Method
 from unbraid.splits.splits import Split
 
 
@@ -115,11 +113,6 @@ class TrainingData(Generic[F]):
     format: F
     inputs: Inputs
     classes: tuple[str, ...]
-
-    def seeks_factors(self, method: Method) -> bool:
-        """Whether the data has factors or pairs, and the method does not learn from labels."""
-        by_factor = self.dataset.factors is not None or self.dataset.pairs is not None
-        return by_factor and method.needs is not Needs.LABELS
 
     def labelled(self) -> tuple[np.ndarray, np.ndarray]:
         """The training rows that have a label, and the place of each label in `classes`."""

@@ -129,6 +129,9 @@ def _check(config: RunConfig, modality: Modality[Any]) -> None:
     if config.training.cuda_graph and (not on_cuda or distributed.processes() > 1):
         raise UnbraidError("training.cuda_graph needs one process on a CUDA device. Leave it out.")
     if config.training.cuda_graph and config.training.optimizer != "adam":
-        raise UnbraidError("training.cuda_graph needs training.optimizer=adam. Leave one out.")
+        raise UnbraidError(
+            "training.cuda_graph needs training.optimizer=adam, and this run has SOAP. Leave the "
+            "graph out."
+        )
     if config.training.tensorboard:
         optional("tensorboard", "tensorboard", "training.tensorboard")

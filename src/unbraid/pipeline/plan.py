@@ -80,8 +80,8 @@ def _fitted_defaults(plan: Plan, chosen: Dotted, device: torch.device) -> Recipe
         fitted = plan.modality.fast_defaults(plan, config.method, chosen)
         factor = plan.modality.rate_factor(plan.format)
         fitted["training.learning_rate"] = factor * config.training.learning_rate
-        if plan.seeks_factors(config.method) and not needs_adam(config):
-            fitted["training.optimizer"] = "soap"
+        if needs_adam(config):
+            fitted.pop("training.optimizer", None)
     if fitted.get("network.kind", config.network.kind) == "convolutional" and has_bfloat16(device):
         fitted["training.precision"] = "bfloat16"
     return fitted

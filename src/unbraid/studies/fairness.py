@@ -59,9 +59,10 @@ def matched_settings(
 
 
 def unlike_settings(saved: RunConfig, planned: RunConfig) -> list[str]:
-    """The settings of network and classifier in which two runs of one method differ."""
+    """The settings of network, classifier and recipe in which two runs of one method differ."""
     old, new = saved.dotted(), planned.dotted()
     compared = (*_MATCHED, "classifier.select", "classifier.calibrate")
+    compared += ("training.optimizer", "method.sparsity", "method.temperature")
     return [key for key in new if key.startswith(compared) and old[key] != new[key]]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from unbraid.core.batch import Needs
 from unbraid.core.likelihood import Likelihood
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
@@ -91,11 +92,14 @@ class Image(Modality[PictureFormat]):
     def fast_defaults(
         self, data: TrainingData[PictureFormat], method: Method, chosen: Dotted
     ) -> Recipe:
-        if not data.seeks_factors(method) or "network.kind" in chosen:
+        by_factor = data.dataset.factors is not None or data.dataset.pairs is not None
+        if not by_factor or method.needs is Needs.LABELS:
             return {}
-        if fits_window(data.inputs.take(at_most(data.split.train, 500))):
-            return {"network.kind": "windowed", "network.width": 8}
-        return {"network.kind": "patches", "network.width": 8}
+        recipe: Recipe = {"training.optimizer": "soap"}
+        if "network.kind" in chosen:
+            return recipe
+        fits = fits_window(data.inputs.take(at_most(data.split.train, 500)))
+        return recipe | {"network.kind": "windowed" if fits else "patches", "network.width": 8}
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
         """The papers' methods keep their own decoders, and so does a user who brings one."""
