@@ -99,7 +99,8 @@ def test_a_study_says_what_it_reuses(tmp_path, monkeypatch, cli, request):
     first = cli(*command).out
     config = json.loads(next(study.glob("runs/sparse-vae-*/config.json")).read_text())
     assert (config["network"]["kind"], config["method"]["code_size"]) == ("convolutional", 16)
-    assert "Every method had the same network, reconstruction error and" in first
+    differing = [line.split("`")[1] for line in first.splitlines() if line.startswith("- `")]
+    assert differing == ["training.learning_rate"]
     again = cli(*command)
     assert "Reusing 1 saved run(s) of sparse-vae" in again.err and again.out == first
 
