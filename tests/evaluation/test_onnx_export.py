@@ -19,6 +19,7 @@ PICTURES = {
         {"data.side": 9},
     ),
     "colour first, windowed": (COLOURED, {"network.kind": "windowed"}),
+    "colour first, patches": (COLOURED, {"network.kind": "patches"}),
 }
 
 

@@ -174,3 +174,21 @@ def test_mistakes_are_found_before_any_run(cli, tmp_path, options, message):
         message in cli("compare", data, "--out", tmp_path / "study", *options.split(), status=2).err
     )
     assert not (tmp_path / "study").exists()
+
+
+def test_the_summary_says_whether_the_methods_had_the_same_settings():
+    def summary(**rates):
+        results = [
+            Result(
+                job=Job(data="d", read_options=ReadOptions(), method=name, settings={"seed": 0}),
+                scores={"accuracy": 0.5},
+                config={"training.learning_rate": rate, "method.beta": len(name)},
+            )
+            for name, rate in rates.items()
+        ]
+        return tables.markdown(results)
+
+    same = "Every method had the same network"
+    assert same in summary(clear=0.1, gvae=0.1)
+    assert same not in summary(clear=0.1) + summary(clear=0.1, gvae=0.2)
+    assert "`training.learning_rate`: 0.1 for clear; 0.2 for gvae" in summary(clear=0.1, gvae=0.2)

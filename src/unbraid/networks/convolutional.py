@@ -16,12 +16,13 @@ Shape = tuple[int, ...]
 _FIRST_MAP_SIDE = 16
 
 
-def _first_stride(height: int, width: int) -> int:
-    """Brings the picture to about 16 by 16, or leaves a tiny one as it is."""
-    return math.ceil(math.sqrt(height * width) / _FIRST_MAP_SIDE)
+def first_stride(height: int, width: int, side: int = _FIRST_MAP_SIDE) -> int:
+    """Brings the picture to about `side` by `side`, or leaves a tiny one as it is."""
+    return math.ceil(math.sqrt(height * width) / side)
 
 
-def _block(inputs: int, outputs: int, stride: int) -> list[nn.Module]:
+def block(inputs: int, outputs: int, stride: int) -> list[nn.Module]:
+    """A convolution whose windows overlap, batch norm and a ReLU."""
     reach = max(1, stride - 1)
     convolution = nn.Conv2d(inputs, outputs, 2 * reach + 1, stride, reach, bias=False)
     return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
@@ -30,16 +31,16 @@ def _block(inputs: int, outputs: int, stride: int) -> list[nn.Module]:
 def encoder(shape: Shape, outputs: int, width: int, instance_norm: float = 0.0) -> nn.Module:
     """Four convolutions and a linear layer. `instance_norm` is a share of the first's channels."""
     channels, rows, columns = shape
-    stride = _first_stride(rows, columns)
+    stride = first_stride(rows, columns)
     places = math.ceil(rows / stride / 4) * math.ceil(columns / stride / 4)
-    first = _block(channels, width, stride)
+    first = block(channels, width, stride)
     if normalised := int(instance_norm * width):
         first.insert(1, PartialInstanceNorm(normalised))
     return nn.Sequential(
         *first,
-        *_block(width, 2 * width, 2),
-        *_block(2 * width, 2 * width, 1),
-        *_block(2 * width, 4 * width, 2),
+        *block(width, 2 * width, 2),
+        *block(2 * width, 2 * width, 1),
+        *block(2 * width, 4 * width, 2),
         FlattenChannelsLast(),
         nn.Linear(4 * width * places, outputs),
     )
@@ -48,7 +49,7 @@ def encoder(shape: Shape, outputs: int, width: int, instance_norm: float = 0.0) 
 def decoder(shape: Shape, code_size: int, width: int) -> nn.Module:
     """Works at about 8 by 8 and ends in a pixel shuffle: wide transposed convolutions are slow."""
     channels, rows, columns = shape
-    factor = 2 * _first_stride(rows, columns)
+    factor = 2 * first_stride(rows, columns)
     low_rows, low_columns = math.ceil(rows / factor), math.ceil(columns / factor)
     return nn.Sequential(
         mlp([code_size, 16 * width, width * low_rows * low_columns]),

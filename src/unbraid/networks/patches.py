@@ -4,6 +4,7 @@ import math
 
 from torch import nn
 
+from unbraid.networks.convolutional import block, first_stride
 from unbraid.networks.layers import FlattenChannelsLast, fourier_mlp, mlp
 
 Shape = tuple[int, ...]
@@ -13,15 +14,11 @@ _FIRST_MAP_SIDE = 8
 def encoder(shape: Shape, outputs: int, width: int, hidden: list[int]) -> nn.Module:
     """Its first layer sees overlapping patches, on a grid of about 8 by 8."""
     channels, rows, columns = shape
-    stride = math.ceil(math.sqrt(rows * columns) / _FIRST_MAP_SIDE)
+    stride = first_stride(rows, columns, _FIRST_MAP_SIDE)
     places = math.ceil(rows / stride / 2) * math.ceil(columns / stride / 2)
     return nn.Sequential(
-        nn.Conv2d(channels, 4 * width, 2 * stride - 1, stride, stride - 1, bias=False),
-        nn.BatchNorm2d(4 * width),
-        nn.ReLU(inplace=True),
-        nn.Conv2d(4 * width, 8 * width, 3, 2, 1, bias=False),
-        nn.BatchNorm2d(8 * width),
-        nn.ReLU(inplace=True),
+        *block(channels, 4 * width, stride),
+        *block(4 * width, 8 * width, 2),
         FlattenChannelsLast(),
         nn.Linear(8 * width * places, hidden[0], bias=False),
         nn.BatchNorm1d(hidden[0]),

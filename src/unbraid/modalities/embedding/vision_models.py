@@ -1,7 +1,6 @@
 """A frozen pretrained model of pictures, called as its architecture requires."""
 
 import inspect
-from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -44,7 +43,7 @@ class Backbone:
     def features(self, x: Tensor, bfloat16: bool = False) -> tuple[Tensor, Tensor]:
         """Of scaled pictures: what the last layer sees, and a layer a third of the way in."""
         arguments = self._arguments(x.to(self.model.device))
-        with torch.autocast("cpu", torch.bfloat16) if bfloat16 else nullcontext():
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
             found = self.model(**arguments, output_hidden_states=True)
         layers = found.hidden_states[len(found.hidden_states) // 3], found.last_hidden_state
         # B, place, channel

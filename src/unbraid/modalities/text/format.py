@@ -45,8 +45,13 @@ class TextFormat(Format):
         max_tokens = min(settings.max_tokens, bart.config.max_position_embeddings)
         width = bart.config.d_model
         unit: dict[str, Any] = {"centre": (0,) * width, "spread": (1,) * width}
-        unit["precision"] = settings.precision
-        raw = cls(backbone=name, digest=bart.digest, max_tokens=max_tokens, **unit)
+        raw = cls(
+            backbone=name,
+            digest=bart.digest,
+            max_tokens=max_tokens,
+            precision=settings.precision,
+            **unit,
+        )
         inputs, cut = raw.inputs(texts, keep=True), 0
         by_length = used[np.argsort([len(text) for text in texts[used]], kind="stable")]
         bart.model.to(device)
