@@ -43,8 +43,8 @@ class PresetContext:
 
     @property
     def on_pixels(self) -> bool:
-        """Whether the networks see pixels, the one kind of data without defaults of its own."""
-        return not self.set_by_kind
+        """Whether the networks see pixels."""
+        return self.kind == "pictures"
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,8 @@ _FAST_DIGITS: Recipe = {
 }
 # At the authors' rate this critic learns nothing in a short run.
 _FAST_TOTAL_CORRELATION: Recipe = {"method.critic_rate": 3e-3, "method.critic_weight": 5.0}
+# Under SOAP the encoder outruns this critic, and training diverges.
+_FAST_MUTUAL_INFORMATION: Recipe = {"training.optimizer": "adam", "training.learning_rate": 1.5e-2}
 # A divergence between posteriors runs to hundreds, where a cosine ends at 1. The paper preset has
 # the authors' values for Jeffrey's, which is about half the Mahalanobis distance.
 _SCALES: dict[str, dict[str, Recipe]] = {
@@ -139,8 +141,11 @@ class Clear(SplitAutoencoder):
     @classmethod
     def recipe(cls, situation: PresetContext) -> Recipe:
         recipe, chosen = super().recipe(situation), situation.chosen
-        if situation.preset == "fast" and chosen.get("method.style_term") == "total-correlation":
+        term = chosen.get("method.style_term")
+        if term == "total-correlation" and situation.preset == "fast":
             recipe |= _FAST_TOTAL_CORRELATION
+        if term == "mutual-information" and recipe.get("training.optimizer") == "soap":
+            recipe |= _FAST_MUTUAL_INFORMATION
         return recipe | _SCALES[situation.preset].get(str(chosen.get("method.similarity")), {})
 
     @classmethod
@@ -150,10 +155,4 @@ class Clear(SplitAutoencoder):
             recipe["method.temperature"] = 0.1
         elif context.preset == "fast":
             recipe |= _FAST_DIGITS if context.on_pixels else {"method.beta": 0.104}
-            if (
-                context.on_pixels
-                and context.chosen.get("method.style_term") == "mutual-information"
-            ):
-                # Under SOAP the encoder outruns this critic, and training diverges.
-                recipe |= {"training.optimizer": "adam", "training.learning_rate": 1.5e-2}
         return recipe

@@ -21,7 +21,6 @@ from unbraid.training import distributed
 from unbraid.training.devices import pick_device
 
 _PAIRED = (Needs.PAIRS, Needs.NAMED_PAIRS)
-_GRAPH = {"method.name", "training.cuda_graph"}
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
     of_method = _method_recipe(method, modality, replace(context, set_by_kind=frozenset(of_kind)))
     recipe = preset_recipe(context, dataset.source) | of_kind | of_method
     config = config_from(recipe | _implied(dataset, method, context, settings) | settings)
-    _check(config, modality)
+    _check(config, modality, settings)
     if config.classifier.select != "none" and dataset.labels is None:
         raise UnbraidError("classifier.select needs labels, and this data has none. Leave it out.")
     # A method's code size is a budget, within which the data still decides the content's share.
@@ -104,8 +103,6 @@ def _implied(
     """What the sites, the pairs, or the user's own steps, settle."""
     groups = ("training", "classifier")
     implied: Recipe = {f"{group}.epochs": None for group in groups if f"{group}.steps" in settings}
-    if needs_adam(config_from({key: settings[key] for key in settings.keys() & _GRAPH})):
-        implied["training.optimizer"] = "adam"
     if dataset.has_sites and "groups" in method.model_fields:
         implied["method.groups"] = "given"
     elif dataset.has_sites:
@@ -117,21 +114,15 @@ def _implied(
     return implied
 
 
-def needs_adam(config: RunConfig) -> bool:
-    """A graph cannot record SOAP, and its axes would magnify the rounding between machines."""
-    return config.training.cuda_graph or distributed.processes() > 1
-
-
-def _check(config: RunConfig, modality: Modality[Any]) -> None:
+def _check(config: RunConfig, modality: Modality[Any], own: Dotted) -> None:
     for _, reason in modality.validate(config.dotted()):
         raise UnbraidError(f"{reason}. Leave it out.")
     on_cuda = pick_device(config.training.device).type == "cuda"
     if config.training.cuda_graph and (not on_cuda or distributed.processes() > 1):
         raise UnbraidError("training.cuda_graph needs one process on a CUDA device. Leave it out.")
-    if config.training.cuda_graph and config.training.optimizer != "adam":
+    if config.training.cuda_graph and own.get("training.optimizer") == "soap":
         raise UnbraidError(
-            "training.cuda_graph needs training.optimizer=adam, and this run has SOAP. Leave the "
-            "graph out."
+            "training.cuda_graph needs training.optimizer=adam. Leave one of them out."
         )
     if config.training.tensorboard:
         optional("tensorboard", "tensorboard", "training.tensorboard")

@@ -12,11 +12,12 @@ from unbraid.methods.base import Recipe
 from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.format import TrainingData
-from unbraid.pipeline.configuring import Setup, configure, needs_adam
+from unbraid.pipeline.configuring import Setup, configure
 from unbraid.pipeline.labels import training_classes, warn_of_spellings
 from unbraid.runs.config import RunConfig
 from unbraid.splits.splits import Split, split_of
 from unbraid.splits.splitters import Splitter
+from unbraid.training import distributed
 from unbraid.training.devices import cpu_setup, default_threads, has_bfloat16, pick_device
 
 _MAX_FAST_EPOCHS, _MIN_FAST_STEPS = 80, 400
@@ -62,6 +63,8 @@ def prepare(setup: Setup, split: Split) -> Plan:
     plan = replace(plan, half_blind=setup.half_blind, asks_to_draw="drawing.steps" in setup.chosen)
     fitted = _fitted_defaults(plan, setup.chosen, device)
     open_ = {key: value for key, value in fitted.items() if key not in setup.chosen}
+    if _needs_adam(config) and "training.optimizer" not in setup.own:
+        open_["training.optimizer"] = "adam"
     plan = replace(plan, config=config.updated(open_))
     plan = replace(plan, config=plan.config.updated(_classifier_defaults(plan, setup.chosen)))
     needed = len(classes) - 1
@@ -74,14 +77,17 @@ def prepare(setup: Setup, split: Split) -> Plan:
     return replace(plan, config=plan.config.updated(_drawing(plan, setup.chosen)))
 
 
+def _needs_adam(config: RunConfig) -> bool:
+    """A graph cannot record SOAP, and its axes would magnify the rounding between machines."""
+    return config.training.cuda_graph or distributed.processes() > 1
+
+
 def _fitted_defaults(plan: Plan, chosen: Dotted, device: torch.device) -> Recipe:
     config, fitted = plan.config, Recipe()
     if config.preset == "fast":
         fitted = plan.modality.fast_defaults(plan, config.method, chosen)
         factor = plan.modality.rate_factor(plan.format)
         fitted["training.learning_rate"] = factor * config.training.learning_rate
-        if needs_adam(config):
-            fitted.pop("training.optimizer", None)
     if fitted.get("network.kind", config.network.kind) == "convolutional" and has_bfloat16(device):
         fitted["training.precision"] = "bfloat16"
     return fitted
