@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unbraid.core.posterior import Posterior
-from unbraid.losses.sparsity import Sparsity, co_changes, concentration, relative_changes
+from unbraid.losses.sparsity import Sparsity, co_changes, concentration, relative_changes, repulsion
 
 
 def pairs_of_factors(count=600, factors=3, seed=0):
@@ -32,6 +32,9 @@ def test_the_terms_against_loops(seed, count):
     assert found.numpy() == pytest.approx(changes)
     together = [[np.mean(a * b) / a.mean() / b.mean() for b in changes.T] for a in changes.T]
     assert co_changes(found).numpy() == pytest.approx(np.array(together))
+    gaps = [scaled[a] - scaled[count + b] for a in range(count) for b in range(count)]
+    logs = np.mean([np.log(np.hypot(gap, 0.05)) for gap in gaps], 0)
+    assert repulsion(torch.tensor(mean)).numpy() == pytest.approx(-logs)
     squares = (mean[:count] - mean[count:]) ** 2 + 0.05**2
     expected = np.mean([-math.log(row[1] / row.sum()) for row in squares])
     changed = torch.tensor([False, True, False]).expand(count, 3)
@@ -42,6 +45,14 @@ def test_a_dimension_changes_least_where_it_follows_one_factor():
     a, b, c = pairs_of_factors().T
     rates = relative_changes(torch.stack([a, a + b, (9 * a + 7 * b + 5 * c).sin()], 1), 1.5).mean(0)
     assert rates.tolist() == pytest.approx([1 / 3, 2 / 3 / 2**0.75, 1], abs=0.06)
+
+
+def test_repulsion_prefers_a_value_for_each_level_where_the_changes_are_indifferent():
+    levels = torch.cartesian_prod(torch.arange(4), torch.arange(4)).T.flatten()
+    code = torch.tensor([[0.0, 0], [0, 1], [2, 2], [3, 3]])[levels]  # the first merges two levels
+    merged, apart = repulsion(code)
+    assert relative_changes(code, 1).mean(0).tolist() == pytest.approx([1, 1])
+    assert merged > apart + 0.2
 
 
 @pytest.mark.parametrize("progress", [0.1, 0.9])
@@ -67,6 +78,28 @@ def test_one_dimension_a_factor_is_kept_and_the_choice_then_stands():
     for _ in range(100):
         term(Posterior(other, 0 * other), torch.ones(150), 0.5)
     assert term.rivals()[0].tolist() == [False, True, True, False, True]
+
+
+def test_only_a_dropped_dimension_with_little_kl_is_unused_and_only_late():
+    a, b, c = pairs_of_factors(150).T
+    term = searched(torch.stack([0.1 * a, b, c, 0.1 * (a + b), 3 * (b + c)], 1))
+    assert term.rivals()[0].tolist() == [True, True, True, False, False]
+    assert term.unused(0.9).tolist() == [False, False, False, True, False]
+    assert not term.unused(0.8).any()
+
+
+@pytest.mark.parametrize(
+    ("progress", "co_change", "repelled"),
+    [(0.2, 0.4, 0.03), (0.325, 0.27, 0.065), (0.45, 0.14, 0.1)],
+)
+def test_the_weights_of_the_search(progress, co_change, repelled):
+    a, b, _ = pairs_of_factors(60).T
+    code = torch.stack([a, a + b], 1)
+    code = (code - code.mean(0)) / code.std(0)  # so that its scale costs nothing
+    changes = relative_changes(code, 1.75 - 1.5 * progress)
+    expected = changes.mean(0).sum() + co_change * co_changes(changes)[1, 0]
+    value = searched(code)(Posterior(code, 0 * code), torch.ones(60), progress)
+    assert value.item() == pytest.approx((expected + repelled * repulsion(code).sum()).item())
 
 
 def test_it_unmixes_a_linear_code():

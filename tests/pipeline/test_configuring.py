@@ -9,6 +9,7 @@ from unbraid.methods import BetaTcvae, Clear, ClearDebiased, Needs, SplitAutoenc
 from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
+from unbraid.pipeline.sources import open_data
 
 TABLE = patients()
 
@@ -109,6 +110,19 @@ def test_a_subclass_of_sw_vae_with_its_own_networks_still_trains():
     x, factors = dots()
     run = fit(make_plan(dataset_from(x, factors=factors), QUICK | {"method.name": Own}))
     assert run.history[-1].keys() == {"step", "reconstruction", "kl", "swap"}
+    with pytest.raises(UnbraidError, match="Own.extra_networks leaves out"):
+        chosen = QUICK | {"method.name": Own, "method.sparsity": 1}
+        fit(make_plan(dataset_from(x, factors=factors), chosen))
+
+
+def test_the_windowed_network_takes_more_steps_whoever_chose_it():
+    def steps(**settings):
+        sprites = open_data("sprites", None)
+        return make_plan(sprites, {"method.name": "ada-gvae"} | settings).config.training.steps
+
+    assert steps() == steps(**{"network.kind": "windowed"}) == 10_000
+    assert steps(**{"network.kind": "mlp"}) == 6000
+    assert steps(**{"training.steps": 7}) == 7
 
 
 def test_a_cuda_graph_takes_adam(monkeypatch):

@@ -15,6 +15,7 @@ from made_up import QUICK, bars, dots, flags, saved
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.core.batch import Term
 from unbraid.evaluation.scoring import evaluate
+from unbraid.losses.sparsity import Sparsity
 from unbraid.methods import Clear
 from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.in_memory import dataset_from
@@ -262,3 +263,13 @@ def test_resuming_with_other_settings_or_data(tmp_path, x, settings, message):
     train_into(folder, dataset_from(X, Y), CLEAR)
     with pytest.raises(UnbraidError, match=message):
         train_into(folder, dataset_from(x, Y), CLEAR | settings, resume=True)
+
+
+def test_unused_dimensions_are_the_priors_in_the_saved_run(tmp_path, monkeypatch):
+    unused = torch.arange(10) % 3 == 0
+    monkeypatch.setattr(Sparsity, "unused", lambda self, progress: unused & (progress > 0.5))
+    (x, factors), folder = dots(), RunFolder(tmp_path / "run")
+    train_into(folder, dataset_from(x, factors=factors), QUICK)
+    posterior = folder.load().encode(torch.from_numpy(x[:, None]))
+    assert torch.equal((posterior.mean == 0).all(0), unused)
+    assert torch.equal((posterior.log_var == 0).all(0), unused)

@@ -8,18 +8,21 @@ from torch import Tensor, nn
 
 from unbraid.core.posterior import Posterior
 from unbraid.core.schedules import ramp
+from unbraid.losses.swapping import lowest
 
-# A power near 2 finds the steadiest functions, and 1 unmixes them and spreads their values.
+# A power near 2 finds the steadiest functions, and 1 unmixes them.
 _FIRST_POWER, _SMOOTHING = 1.75, 0.01
 _UNSEEN_CHANGE = 0.05
-_SEARCH = 0.5  # of training
-_COPY, _AVERAGING = 1.5, 0.02
-_CO_CHANGE, _CONCENTRATION, _SCALE, _DROPPED = (
-    0.15,
-    0.3,
-    0.01,
-    0.001,
-)  # weights, beside 1 for the changes
+_EASING, _SEARCH, _PRUNING = (0.25, 0.4), 0.5, 0.85  # shares of training
+_COPY = 0.15  # a correlation
+_USED = 0.5  # a KL
+_AVERAGING = 0.02
+# Weights, beside 1 for the changes. Two have one value before `_EASING` and another after it: the
+# first values send the dimensions to different factors, and the second resolve each one's levels.
+_CO_CHANGE = 0.4, 0.14
+_REPULSION = 0.03, 0.1
+_SCALE = 0.01
+_DROPPED = 0.001
 
 
 def relative_changes(mean: Tensor, power: float) -> Tensor:
@@ -28,13 +31,23 @@ def relative_changes(mean: Tensor, power: float) -> Tensor:
     Both moves are raised to `power`. The mean of a column is least where the dimension follows a
     single factor, and is then about the share of pairs in which that factor changes.
     """
-    first, second = (mean / (mean.var(0) + 1e-6).sqrt()).chunk(2)
+    first, second = _standardised(mean).chunk(2)
     strangers = _distance(first[:, None] - second, power).mean((0, 1))
     return _distance(first - second, power) / strangers
 
 
+def _standardised(mean: Tensor) -> Tensor:
+    return mean / (mean.var(0) + 1e-6).sqrt()
+
+
 def _distance(difference: Tensor, power: float) -> Tensor:
     return (difference.square() + _SMOOTHING**2) ** (power / 2)
+
+
+def repulsion(mean: Tensor) -> Tensor:
+    """(D,): minus the mean log distance between strangers, which is high if few values are used."""
+    first, second = _standardised(mean).chunk(2)
+    return -0.5 * ((first[:, None] - second).square() + _UNSEEN_CHANGE**2).log().mean((0, 1))
 
 
 def co_changes(changes: Tensor) -> Tensor:
@@ -59,6 +72,12 @@ def concentration(mean: Tensor, changed: Tensor) -> Tensor:
     return (squares.sum(1).log() - torch.where(counted, squares, 0).sum(1).log()).mean()
 
 
+def _eased(values: tuple[float, float], progress: float) -> float:
+    start, end = _EASING
+    share = (end * ramp(progress, end) - start * ramp(progress, start)) / (end - start)
+    return values[0] + share * (values[1] - values[0])
+
+
 class Sparsity(nn.Module):
     """Gives each factor one dimension, and discourages the use of the others.
 
@@ -69,42 +88,52 @@ class Sparsity(nn.Module):
     Attributes:
         rates: (D,), the running mean of `relative_changes` in the first part.
         together: (D, D), that of `co_changes`.
+        kl: (D,), the running mean of each dimension's KL.
     """
 
     rates: Tensor
     together: Tensor
+    kl: Tensor
 
     def __init__(self, code_size: int) -> None:
         super().__init__()
         self.register_buffer("rates", torch.zeros(code_size))
         self.register_buffer("together", torch.zeros(code_size, code_size))
+        self.register_buffer("kl", torch.ones(code_size))
 
     def rivals(self) -> tuple[Tensor, Tensor]:
         """Marks (D,) the dimensions to keep, and (D, D) the kept ones that each must yield to."""
         steadier, kept = self.rates[:, None] > self.rates, torch.ones_like(self.rates).bool()
-        copies = steadier & (self.together > _COPY)
+        # The changes' correlation tells a copy even where noise brings `together` close to 1.
+        deviation = (self.together.diagonal() - 1).clamp_min(1e-6).sqrt()
+        copies = steadier & (self.together - 1 > _COPY * deviation * deviation[:, None])
         for _ in range(len(kept) - 1):  # each pass settles one more
             kept = ~(copies & kept).any(1)
         return kept, steadier & kept
 
+    def unused(self, progress: float) -> Tensor:
+        """Marks (D,), near the end of training, the dropped dimensions that the decoder let go."""
+        return ~self.rivals()[0] & (self.kl < _USED) & (progress >= _PRUNING)
+
     def forward(self, pairs: Posterior, count: Tensor, progress: float) -> Tensor:
         """`count` is (B,), the factors in which each pair may differ."""
         mean = pairs.mean
-        searching = mean.new_ones(()) * (progress < _SEARCH)  # a tensor in a CUDA graph
-        changes = relative_changes(
-            mean, _FIRST_POWER + (1 - _FIRST_POWER) * ramp(progress, _SEARCH)
-        )
+        searching = mean.new_ones(()) * (progress < _SEARCH)  # a CUDA graph cannot branch
+        power = _FIRST_POWER + (1 - _FIRST_POWER) * ramp(progress, _SEARCH)
+        changes = relative_changes(mean, power)
         rates, together = changes.mean(0), co_changes(changes)
+        kl = Posterior(mean[..., None], pairs.log_var[..., None]).kl().mean(0)
         self.rates.lerp_(rates.detach(), _AVERAGING * searching)
         self.together.lerp_(together.detach(), _AVERAGING * searching)
+        self.kl.lerp_(kl.detach(), _AVERAGING)
         kept, rivals = self.rivals()
-        costs = rates + _CO_CHANGE * (together * rivals).sum(1)
+        costs = rates + _eased(_CO_CHANGE, progress) * (together * rivals).sum(1)
+        costs = costs + _eased(_REPULSION, progress) * repulsion(mean)
         scale = (0.5 * (mean.var(0) + 1e-6).log()).square() + mean.mean(0).square()
         search = (costs + _SCALE * scale).sum()
-        largest = (changes * kept).argsort(dim=1, descending=True, stable=True).argsort(1)
         mean = mean * kept
-        drawn = concentration(mean, largest < count[:, None]) + _SCALE * mean.square().sum(1).mean()
+        drawn = concentration(mean, lowest(-changes * kept, count))
+        drawn = drawn + _SCALE * mean.square().sum(1).mean()
         # A dropped dimension is left to the decoder, at a price that only a large gain repays.
-        dropped = Posterior(pairs.mean * ~kept, pairs.log_var * ~kept).kl().mean()
-        settle = (costs * kept).sum() + _CONCENTRATION * drawn + _DROPPED * dropped
+        settle = torch.where(kept, costs, _DROPPED * kl).sum() + drawn
         return searching * search + (1 - searching) * settle

@@ -14,9 +14,12 @@ def steadiest_dimensions(pairs: Posterior, count: Tensor) -> Tensor:
     The score is the sum of both Gaussian KLs, so the order within a pair does not matter.
     """
     first, second = pairs.halves()
-    change = kl_between(first, second) + kl_between(second, first)
-    rank = change.argsort(dim=-1, stable=True).argsort(dim=-1)
-    return rank < count[:, None]
+    return lowest(kl_between(first, second) + kl_between(second, first), count)
+
+
+def lowest(values: Tensor, count: Tensor) -> Tensor:
+    """Marks in each row of the (B, D) values its `count` (B,) lowest, the earlier ones of a tie."""
+    return values.argsort(dim=-1, stable=True).argsort(dim=-1) < count[:, None]
 
 
 def exchange(code: Tensor, dimensions: Tensor) -> Tensor:

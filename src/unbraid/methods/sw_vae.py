@@ -9,11 +9,13 @@ from torch import Tensor, nn
 from unbraid.core.batch import Needs, Step, Term, Terms, require
 from unbraid.core.errors import UnbraidError
 from unbraid.core.likelihood import Error
+from unbraid.core.posterior import Posterior
 from unbraid.core.schedules import ramp
 from unbraid.losses.sparsity import Sparsity
 from unbraid.losses.swapping import exchange, steadiest_dimensions
 from unbraid.methods.autoencoding import Autoencoder, Pass
 from unbraid.methods.base import PresetContext, Recipe
+from unbraid.networks.layers import Pruning
 from unbraid.networks.model import Model
 
 
@@ -53,7 +55,9 @@ class SwappingVae(Autoencoder):
             )
 
     def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
-        return {"sparsity": Sparsity(self.code_size)} if self.sparsity else {}
+        if not self.sparsity:
+            return {}
+        return {"sparsity": Sparsity(self.code_size), "pruning": Pruning(self.code_size)}
 
     def swap(self, model: Model, step: Step) -> Swapped:
         """Decodes each pair as it is, and with its steadiest dimensions exchanged."""
@@ -70,10 +74,20 @@ class SwappingVae(Autoencoder):
         error = model.likelihood.error(plain, x, self.reconstruction)
         vae = Pass(posterior, code, error, posterior.kl().mean())
         terms = vae.terms(self.beta)
-        if self.sparsity and "sparsity" in model:  # a subclass may replace the extra networks
-            value = model["sparsity"](posterior, changes, step.progress)
-            terms["sparsity"] = Term(value, self.sparsity)
+        if self.sparsity:
+            terms["sparsity"] = self._sparsity(model, posterior, changes, step.progress)
         return Swapped(terms, plain, swapped)
+
+    def _sparsity(self, model: Model, pairs: Posterior, changes: Tensor, progress: float) -> Term:
+        networks = dict(model.items())
+        term, pruning = networks.get("sparsity"), networks.get("pruning")
+        if not (isinstance(term, Sparsity) and isinstance(pruning, Pruning)):
+            raise UnbraidError(
+                f"method.sparsity needs networks that {type(self).__name__}.extra_networks leaves "
+                "out. Add those of `super().extra_networks`, or set the weight to 0."
+            )
+        pruning.pruned.logical_or_(term.unused(progress))
+        return Term(term(pairs, changes, progress), self.sparsity)
 
 
 class SwVae(SwappingVae):
@@ -119,9 +133,8 @@ class SwVae(SwappingVae):
     @classmethod
     def _pixel_recipe(cls, context: PresetContext) -> Recipe:
         recipe = super()._pixel_recipe(context)
-        if context.on_pixels and context.preset == "fast":  # on a table it did worse
+        # The term did worse on a table, and a subclass may have replaced the network that it needs.
+        suits = context.on_pixels and cls.extra_networks is SwappingVae.extra_networks
+        if suits and context.preset == "fast":
             recipe["method.sparsity"] = 6000.0
-        weight = context.chosen.get("method.sparsity", recipe.get("method.sparsity", 0))
-        if context.on_pixels and str(weight).strip("0."):  # not 0, as a number or as text
-            recipe["network.frequencies"] = 4  # to draw a whole factor from one dimension
         return recipe

@@ -45,6 +45,22 @@ class FourierFeatures(nn.Module):
         return torch.cat([x, angles.sin(), angles.cos()], 1)
 
 
+class Pruning(nn.Module):
+    """Sets some dimensions of the encoder's output to the prior's: mean and log-variance 0.
+
+    The mean of a dimension that the decoder ignores still varies a little, and echoes the others.
+    """
+
+    pruned: Tensor
+
+    def __init__(self, code_size: int) -> None:
+        super().__init__()
+        self.register_buffer("pruned", torch.zeros(code_size, dtype=torch.bool))
+
+    def forward(self, output: Tensor) -> Tensor:
+        return output.masked_fill(self.pruned.repeat(2), 0)
+
+
 class ConditionalGaussian(nn.Module):
     """The mean and the log-variance of one vector given another. The log-variance is within ±1."""
 

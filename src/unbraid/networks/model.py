@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from unbraid.core.likelihood import Likelihood
 from unbraid.core.posterior import Posterior, Tokens
+from unbraid.networks.layers import Pruning
 
 _LOG_VAR_LIMIT = 20.0  # keeps exp() and its reciprocal finite in float32
 
@@ -38,6 +39,9 @@ class Model(nn.ModuleDict):
         if isinstance(output, tuple):
             output, of_tokens, ids = output
             tokens = Tokens(*_gaussian(of_tokens), ids)
+        for network in self.values():
+            if isinstance(network, Pruning):
+                output = network(output)
         return Posterior(*_gaussian(output), tokens)
 
     def decode(self, code: Tensor, source: Posterior | None = None, noisy: bool = True) -> Tensor:

@@ -15,6 +15,7 @@ from unbraid.groups.style_filters import StyleFilters
 from unbraid.losses.likelihoods import Pixels
 from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.methods.clear_debiased import ClearDebiased
+from unbraid.methods.sw_vae import SwappingVae
 from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.image.axes import axes_of, picture_shape, source_size
@@ -29,6 +30,7 @@ from unbraid.splits.splits import Split
 
 _SMALL_AREA = 32 * 32
 _MIN_PHOTOGRAPH_SIDE = 64
+_WINDOWED_STEPS = 10_000  # its steps are cheap, and a turning shape is learned late
 _MIN_REFINING, _MAX_REFINING = 1000, 3000  # a shorter one draws worse than the VAE's decoder
 
 
@@ -96,10 +98,14 @@ class Image(Modality[PictureFormat]):
         if not by_factor or method.needs is Needs.LABELS:
             return {}
         recipe: Recipe = {"training.optimizer": "soap"}
-        if "network.kind" in chosen:
-            return recipe
-        fits = fits_window(data.inputs.take(at_most(data.split.train, 500)))
-        return recipe | {"network.kind": "windowed" if fits else "patches", "network.width": 8}
+        if isinstance(method, SwappingVae) and method.sparsity:
+            recipe["network.frequencies"] = 4  # to draw a whole factor from one dimension
+        if "network.kind" not in chosen:
+            fits = fits_window(data.inputs.take(at_most(data.split.train, 500)))
+            recipe |= {"network.kind": "windowed" if fits else "patches", "network.width": 8}
+        if recipe.get("network.kind", chosen.get("network.kind")) == "windowed":
+            recipe["training.steps"] = _WINDOWED_STEPS
+        return recipe
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
         """The papers' methods keep their own decoders, and so does a user who brings one."""
