@@ -125,6 +125,14 @@ def test_the_windowed_network_takes_more_steps_whoever_chose_it():
     assert steps(**{"training.steps": 7}) == 7
 
 
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+def test_isf_is_a_short_warm_up_unless_the_user_sets_the_curriculum(preset):
+    x, factors = dots()
+    for chosen, share in (({}, 0.05), ({"method.curriculum": 0.3}, None)):
+        found = resolved("sw-vae", x, factors=factors, preset=preset, **chosen)
+        assert found["method.warm_up"] == share
+
+
 def test_a_cuda_graph_takes_adam(monkeypatch):
     monkeypatch.setattr("unbraid.pipeline.configuring.pick_device", lambda _: torch.device("cuda"))
     (x, factors), graph = dots(), {"training.cuda_graph": "true"}

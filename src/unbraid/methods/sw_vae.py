@@ -39,7 +39,10 @@ class SwappingVae(Autoencoder):
     )
     isf: bool = Field(True, description="Exchange one dimension at first, then more and more.")
     igf: bool = Field(True, description="Draw pairs with one change at first, then with more.")
-    curriculum: float = Field(0.5, gt=0, le=1, description="Share of training that both take.")
+    curriculum: float = Field(0.5, gt=0, le=1, description="Share of training that they take.")
+    warm_up: float | None = Field(
+        None, gt=0, le=1, description="Share of training that ISF takes, if not the same."
+    )
     sparsity: NonNegativeFloat = Field(
         0.0, description="Weight of our term that gives each factor one dimension."
     )
@@ -66,7 +69,7 @@ class SwappingVae(Autoencoder):
             changes = torch.zeros_like(changes) + step.batch.most_changes
         count = self.code_size - changes
         if self.isf:
-            count = 1 + ((count - 1) * ramp(step.progress, self.curriculum)).long()
+            count = 1 + ((count - 1) * ramp(step.progress, self.warm_up or self.curriculum)).long()
         posterior = model.encode(x)
         code = posterior.sample()
         exchanged = exchange(code, steadiest_dimensions(posterior, count))
@@ -89,6 +92,14 @@ class SwappingVae(Autoencoder):
         pruning.pruned.logical_or_(term.unused(progress))
         return Term(term(pairs, changes, progress), self.sparsity)
 
+    @classmethod
+    def recipe(cls, situation: PresetContext) -> Recipe:
+        recipe = super().recipe(situation)
+        if "method.curriculum" in {*recipe, *situation.chosen}:
+            return recipe
+        # Until ISF ends little is exchanged, and a plain VAE's entangled code soon settles.
+        return {"method.warm_up": 0.05} | recipe
+
 
 class SwVae(SwappingVae):
     """SW-VAE (its Eqs. 6 and 7): single factors from pairs that differ in few of them.
@@ -104,6 +115,7 @@ class SwVae(SwappingVae):
         isf: exchange one dimension at first, then more and more.
         igf: draw pairs with one change at first, then with more.
         curriculum: the share of training over which those two grow.
+        warm_up: another share for `isf` alone. The presets set it, unless you set `curriculum`.
         sparsity: the weight of a term that the paper lacks. It asks the codes of a pair to differ
             in few dimensions, and gives each factor one of its own.
         comparison: "cross-entropy" or "squared", the error after the exchange.
@@ -113,7 +125,7 @@ class SwVae(SwappingVae):
 
     name = "sw-vae"
     # A much larger beta or gamma packs several factors into one dimension, which MIG does not show.
-    # Against the reconstruction, gamma pays the decoder to ignore its code. ISF harms a short run.
+    # Against the reconstruction, gamma pays the decoder to ignore its code.
     tuned = {"target": "input", "isf": False, "gamma": 1.5, "beta": 0.5}
 
     comparison: Error = Field("cross-entropy", description="The error after the exchange.")

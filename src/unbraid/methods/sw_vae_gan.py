@@ -32,6 +32,7 @@ class SwVaeGan(SwappingVae):
         isf: exchange one dimension at first, then more and more.
         igf: draw pairs with one change at first, then with more.
         curriculum: the share of training over which those two grow.
+        warm_up: another share for `isf` alone. The presets set it, unless you set `curriculum`.
         sparsity: the weight of the same further term as in `SwVae`.
         discriminator_width: the units in each of the discriminator's hidden layers.
         discriminator_rate: its learning rate.

@@ -79,20 +79,21 @@ def _ablation(paper: bool) -> Rows:
 
 def _factor_methods(paper: bool) -> Rows:
     bare = ("beta-vae", "annealed-vae", "factor-vae", "dip-vae-i", "dip-vae-ii", "beta-tcvae")
-    models = (*bare, "dsd", "ada-ml-vae", "ada-gvae", _variant_m(paper), _published(paper))
+    models = (*bare, "dsd", "ada-ml-vae", "ada-gvae", _variant_m(paper), _sw_vae(paper))
     rows = dict(zip(published.TABLES["dsprites"], models, strict=True))
     return rows if paper else rows | {"SW-VAE(e) with our sparsity term": "sw-vae"}
 
 
-def _published(paper: bool) -> str:
-    return "sw-vae" if paper else "sw-vae:sparsity=0"
+def _sw_vae(paper: bool, **settings: object) -> str:
+    """As published. Names only what differs from the preset, so that experiments share runs."""
+    usual = SwVae().model_dump() | ({} if paper else SwVae.tuned)
+    chosen = settings | {"isf": settings.get("isf", True)}
+    changed = (f":{k}={str(v).lower()}" for k, v in chosen.items() if v != usual[k])
+    return ("sw-vae" if paper else "sw-vae:sparsity=0") + "".join(changed)
 
 
 def _variant_m(paper: bool, **settings: object) -> str:
-    """Names only what differs from the preset, so that experiments share their runs."""
-    usual = SwVae().model_dump() | ({} if paper else SwVae.tuned)
-    changed = (f":{k}={str(v).lower()}" for k, v in settings.items() if v != usual[k])
-    return f"{_published(paper)}:knows=maximum" + "".join(changed)
+    return _sw_vae(paper, knows="maximum", **settings)
 
 
 def _gammas(paper: bool) -> Rows:
