@@ -39,3 +39,14 @@ def test_it_solves_a_badly_conditioned_regression_that_stalls_adam(seed):
         )
         errors.append((found - true).norm())
     assert errors[0] < errors[1] / 10
+
+
+@given(st.integers(0, 99))
+def test_no_step_is_huge_when_the_axes_move_under_sparse_gradients(seed):
+    torch.manual_seed(seed)
+    weight = nn.Parameter(torch.zeros(6, 6))
+    optimiser = Soap([weight], 1, (0.9, 0.99), weight_decay=0)
+    for _ in range(103):
+        weight.grad, before = torch.randn(6, 6) * (torch.rand(6, 6) < 0.05), weight.detach().clone()
+        optimiser.step()
+        assert (weight - before).square().mean().sqrt() < 3

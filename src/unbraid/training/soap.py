@@ -14,6 +14,7 @@ _COVARIANCE_EVERY, _COVARIANCE_RATE = 10, 0.4
 _AXES_EVERY = 100
 _EARLY = 20  # steps, in which the gradients turn too fast for those intervals
 _MAX_SECOND_BETA, _EPSILON = 0.99, 1e-8
+_MAX_RATIO = 3  # of the mean to the root mean square; with the usual betas Adam stays below 2.4
 
 
 class Soap(torch.optim.Optimizer):
@@ -98,4 +99,6 @@ def _track(gradient: Tensor, state: dict[str, Any], step: int) -> None:
         order = (product * old).sum(0).argsort(descending=True, stable=True)
         state[f"axes{side}"] = torch.linalg.qr(product[:, order].cpu()).Q.to(old).contiguous()
         state["square"] = state["square"].index_select(side, order)
-    state["mean"] = _turned(mean, state)
+    # A new axis may get some of the mean and none of the mean square, and so a huge step.
+    limit = _MAX_RATIO * state["square"].sqrt()
+    state["mean"] = _turned(mean, state).clamp(-limit, limit)
