@@ -31,6 +31,7 @@ class PresetContext:
         kind: "pictures", a backbone's "features", a "table" or "text".
         set_by_kind: the settings to which this kind of data gives defaults of its own.
         chosen: the user's settings by their dotted names, as given and not yet checked.
+        on_pixels: the networks see pixels.
     """
 
     preset: Preset
@@ -40,11 +41,7 @@ class PresetContext:
     kind: str = "pictures"
     set_by_kind: frozenset[str] = frozenset()
     chosen: Mapping[str, Any] = field(default_factory=dict, compare=False)
-
-    @property
-    def on_pixels(self) -> bool:
-        """Whether the networks see pixels."""
-        return self.kind == "pictures"
+    on_pixels: bool = True
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ class Modality(ABC, Generic[F]):
         holds: what a table's input columns hold for it.
         renders: the type of a drawn sample: Tensor for a picture, str, or dict for a row.
         networks: the values of `network.kind` that can take it.
+        on_pixels: the networks see pixels.
         is_vector: a sample is, or averages to, a vector that a linear classifier can read.
         classifiers: the default of `classifier.select`, for such vectors.
         styles_blend: its styles leave no gaps between them, so a coarse cut is tried too.
@@ -60,6 +61,7 @@ class Modality(ABC, Generic[F]):
     holds: ClassVar[Holds] = "features"
     renders: ClassVar[type]
     networks: ClassVar[tuple[str, ...]] = ("mlp",)
+    on_pixels: ClassVar[bool] = False
     is_vector: ClassVar[bool] = True
     classifiers: ClassVar[str] = "all"
     styles_blend: ClassVar[bool] = False

@@ -87,6 +87,7 @@ def preset_context(dataset: Dataset, settings: Dotted) -> PresetContext:
         factors=factor_levels(dataset, dataset.rows).shape[1] if dataset.factors else 0,
         kind=modality.kind,
         chosen=settings,
+        on_pixels=modality.on_pixels,
     )
 
 

@@ -46,7 +46,7 @@ class Image(Modality[PictureFormat]):
     holds, renders = "paths", Tensor
     networks = ("convolutional", "patches", "mlp", "windowed", "clear", "standard")
     is_vector, converts_quickly, packed_as = False, True, torch.float16
-    refiner, redraws = Refiner, True
+    refiner, redraws, on_pixels = Refiner, True, True
     redraw_hint = "Train an autoencoder, such as the default method."
     style_source = "their pixels"
     blind_spot = (
