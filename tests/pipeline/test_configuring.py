@@ -142,6 +142,13 @@ def test_a_cuda_graph_takes_adam(monkeypatch):
         resolved("sw-vae", x, factors=factors, **graph | {"training.optimizer": "soap"})
 
 
+def test_beta_vae_trains_as_clear_does_on_small_labelled_pictures():
+    ours, baseline = (resolved(name, *bars()[:2]) for name in ("clear", "beta-vae"))
+    training = [key for key in ours if key.startswith("training.")]
+    assert [baseline[key] for key in training] == [ours[key] for key in training]
+    assert baseline["training.optimizer"] == "soap"
+
+
 def test_the_mutual_information_term_trains_with_adam():
     x, y = bars()[:2]
     assert resolved("clear", x, y)["training.optimizer"] == "soap"

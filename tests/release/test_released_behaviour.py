@@ -90,6 +90,8 @@ def retuned_since(kind, case, then):
     elif preset == "fast" and kind == "digits" and name in ("ml-vae", "gvae"):
         retuned = {"training.optimizer": "soap", "training.learning_rate": 0.01}
         retuned["training.batch_size"] = 256
+    elif case == "beta-vae, fast, labels" and kind == "digits":
+        retuned = {"training.optimizer": "soap", "training.learning_rate": 0.01}
     if name.startswith("sw-vae"):
         retuned["method.warm_up"] = 0.05
     return retuned

@@ -11,6 +11,13 @@ from unbraid.core.posterior import Posterior
 from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.networks.model import Model
 
+# `clear` and its baseline train alike. Adam leaves dimensions unused at a high beta.
+FAST_DIGIT_TRAINING: Recipe = {
+    "training.optimizer": "soap",
+    "training.steps": 1200,
+    "training.learning_rate": 1e-2,
+}
+
 
 class Autoencoder(Method):
     """The base of a method with a decoder. Its runs are scored on ELBO, and can draw samples.

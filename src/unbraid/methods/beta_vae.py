@@ -5,7 +5,12 @@ from typing import Self
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from unbraid.core.batch import Step, Terms
-from unbraid.methods.autoencoding import Autoencoder, autoencode, split_code_recipe
+from unbraid.methods.autoencoding import (
+    FAST_DIGIT_TRAINING,
+    Autoencoder,
+    autoencode,
+    split_code_recipe,
+)
 from unbraid.methods.base import PresetContext, Recipe
 from unbraid.networks.model import Model
 
@@ -44,5 +49,8 @@ class BetaVae(Autoencoder):
     def _pixel_recipe(cls, context: PresetContext) -> Recipe:
         if context.by_class:
             as_in_clear = {"method.halved": True, "method.reconstruction": "squared"}
-            return split_code_recipe(context) | as_in_clear
+            digits = context.preset == "fast" and context.small and context.on_pixels
+            return (
+                split_code_recipe(context) | as_in_clear | (FAST_DIGIT_TRAINING if digits else {})
+            )
         return super()._pixel_recipe(context)

@@ -11,7 +11,12 @@ from unbraid.core.posterior import Posterior
 from unbraid.losses import independence, pair_switching, soft_nearest_neighbour
 from unbraid.losses.contrastive import closeness_of
 from unbraid.losses.similarity import Similarity
-from unbraid.methods.autoencoding import SplitAutoencoder, autoencode, split_code_recipe
+from unbraid.methods.autoencoding import (
+    FAST_DIGIT_TRAINING,
+    SplitAutoencoder,
+    autoencode,
+    split_code_recipe,
+)
 from unbraid.methods.base import Phase, PresetContext, Recipe
 from unbraid.networks.layers import ConditionalGaussian, mlp
 from unbraid.networks.model import Model
@@ -38,13 +43,7 @@ _CRITICS = {
     "mutual-information": _Critic(independence.sampled_club, independence.club_error, 3.0, 2e-3, 5),
 }
 # In so few steps the paper's weights give a lower gMIG, and a lower ELBO too.
-_FAST_DIGITS: Recipe = {
-    "method.beta": 0.1,
-    "method.alpha": 40.0,
-    "training.optimizer": "soap",
-    "training.steps": 1200,
-    "training.learning_rate": 1e-2,
-}
+_FAST_DIGITS: Recipe = FAST_DIGIT_TRAINING | {"method.beta": 0.1, "method.alpha": 40.0}
 # At the authors' rate this critic learns nothing in a short run.
 _FAST_TOTAL_CORRELATION: Recipe = {"method.critic_rate": 3e-3, "method.critic_weight": 5.0}
 # Under SOAP the encoder outruns this critic, and training diverges.
