@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from made_up import QUICK, bars, flags, patients
+from made_up import QUICK, bars, dots, flags, patients
 
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.pipeline.fitting import fit
@@ -39,6 +39,15 @@ def test_a_blow_up_before_a_stop_is_remembered(tmp_path, monkeypatch):
             train_into(folder, data, TOO_FAST, resume=True)
         messages.append(str(failure.value))
     assert folder.checkpoint.exists() and messages[0] == messages[1]
+
+
+def test_the_sparsity_term_hides_no_blow_up():
+    x, factors = dots()
+    settings = {"method.name": "sw-vae", "training.steps": 60, "training.learning_rate": 0.25}
+    plan = make_plan(dataset_from(x, factors=factors), QUICK | settings)
+    assert plan.config.method.sparsity == 6000
+    with pytest.raises(UnbraidError, match="diverged"):
+        fit(plan)
 
 
 def test_a_diverging_classifier_names_its_own_rate():
