@@ -58,7 +58,7 @@ def test_repulsion_prefers_a_value_for_each_level_where_the_changes_are_indiffer
 @pytest.mark.parametrize("progress", [0.1, 0.9])
 def test_a_pair_without_a_change_keeps_it_finite(progress):
     code = pairs_of_factors(4).requires_grad_()
-    value = Sparsity(3).double()(Posterior(code, 0 * code), torch.tensor([0, 1, 1, 2]), progress)
+    value = Sparsity(3).double()(Posterior(code, 0 * code), torch.tensor([0, 1, 1, 2]), progress, 1)
     value.backward()
     assert value.isfinite() and code.grad.isfinite().all()
 
@@ -66,7 +66,7 @@ def test_a_pair_without_a_change_keeps_it_finite(progress):
 def searched(code):
     term, posterior = Sparsity(code.shape[1]).double(), Posterior(code, torch.zeros_like(code))
     for _ in range(100):
-        term(posterior, torch.ones(len(code) // 2), 0.2)
+        term(posterior, torch.ones(len(code) // 2), 0.2, 1)
     return term
 
 
@@ -76,7 +76,7 @@ def test_one_dimension_a_factor_is_kept_and_the_choice_then_stands():
     assert term.rivals()[0].tolist() == [False, True, True, False, True]
     other = torch.stack([a, a, a, b, b], 1)
     for _ in range(100):
-        term(Posterior(other, 0 * other), torch.ones(150), 0.5)
+        term(Posterior(other, 0 * other), torch.ones(150), 0.5, 1)
     assert term.rivals()[0].tolist() == [False, True, True, False, True]
 
 
@@ -98,8 +98,17 @@ def test_the_weights_of_the_search(progress, co_change, repelled):
     code = (code - code.mean(0)) / code.std(0)  # so that its scale costs nothing
     changes = relative_changes(code, 1.75 - 1.5 * progress)
     expected = changes.mean(0).sum() + co_change * co_changes(changes)[1, 0]
-    value = searched(code)(Posterior(code, 0 * code), torch.ones(60), progress)
+    value = searched(code)(Posterior(code, 0 * code), torch.ones(60), progress, 1)
     assert value.item() == pytest.approx((expected + repelled * repulsion(code).sum()).item())
+
+
+def test_a_dropped_dimension_costs_its_kl_times_the_variance_of_the_samples():
+    a, b, _ = pairs_of_factors(60).T
+    code = torch.stack([a, b, a + b], 1)
+    term, posterior = searched(code), Posterior(code, 0 * code)
+    dull, vivid = (term(posterior, torch.ones(60), 0.6, variance) for variance in (10, 510))
+    kl = (a + b).square().mean() / 2
+    assert (vivid - dull).item() == pytest.approx(1.8e-5 * 500 * kl.item())
 
 
 def test_it_unmixes_a_linear_code():
@@ -110,7 +119,7 @@ def test_it_unmixes_a_linear_code():
     for step in range(400):
         optimiser.zero_grad()
         term(
-            Posterior(factors @ weight, torch.zeros(180, 5)), torch.ones(90), step / 400
+            Posterior(factors @ weight, torch.zeros(180, 5)), torch.ones(90), step / 400, 1
         ).backward()
         optimiser.step()
     sizes = (weight.detach() * term.rivals()[0]).abs().flatten().sort(descending=True)

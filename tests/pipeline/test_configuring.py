@@ -1,15 +1,18 @@
 """Settings come from the preset, the modality, the method and the user, in that order."""
 
+import numpy as np
 import pytest
 import torch
 from made_up import QUICK, bars, dots, patients, reviews
 
 from unbraid import UnbraidError
+from unbraid.losses.sparsity import Sparsity
 from unbraid.methods import BetaTcvae, Clear, ClearDebiased, Needs, SplitAutoencoder, SwVae
 from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
 from unbraid.pipeline.sources import open_data
+from unbraid.studies.fairness import unlike_settings
 
 TABLE = patients()
 
@@ -113,6 +116,84 @@ def test_a_subclass_of_sw_vae_with_its_own_networks_still_trains():
     with pytest.raises(UnbraidError, match="Own.extra_networks leaves out"):
         chosen = QUICK | {"method.name": Own, "method.sparsity": 1}
         fit(make_plan(dataset_from(x, factors=factors), chosen))
+
+
+def test_a_subclass_keeps_its_own_alpha_and_temperature():
+    class Own(Clear):
+        name = "own"
+        alpha: float = 5.0
+        temperature: float = 2.0
+
+    for chosen in ({}, {"method.similarity": "jeffrey"}):
+        found = resolved(Own, *bars()[:2], **chosen)
+        assert (found["method.alpha"], found["method.temperature"]) == (5, 2)
+
+
+def test_a_subclass_that_tunes_a_variant_gets_the_variants_defaults():
+    class Own(Clear):
+        name = "own"
+        tuned = {"style_term": "mutual-information", "similarity": "jeffrey", "alpha": 7}
+
+    found = resolved(Own, *bars()[:2])
+    assert found["training.optimizer"] == "adam"
+    assert (found["method.alpha"], found["method.temperature"]) == (7, 30)
+
+
+def test_a_subclass_may_use_the_names_sparsity_and_warm_up_for_its_own_ends():
+    class Own(SwVae):
+        name = "own"
+        sparsity: float = 0.01
+        warm_up: int = 100
+
+    (x, factors), settings = dots(), QUICK | {"method.isf": True}
+    plain = {"method.name": "sw-vae", "method.sparsity": 0, "method.curriculum": 0.5}
+    own, usual = (
+        fit(make_plan(dataset_from(x, factors=factors), settings | chosen))
+        for chosen in ({"method.name": Own}, plain)
+    )
+    assert (own.config.method.sparsity, own.config.method.warm_up) == (0.01, 100)
+    assert own.history == usual.history
+
+
+def test_no_default_is_one_that_the_network_would_ignore():
+    x, factors = dots()
+    x = 1 - x  # no object on black, so no window
+    assert resolved("sw-vae", x, factors=factors)["network.frequencies"] == 4
+    found = resolved("sw-vae", x, factors=factors, **{"network.dropout": 0.2})
+    assert (found["network.kind"], found["network.frequencies"]) == ("mlp", 0)
+
+
+def test_several_processes_take_adam(monkeypatch):
+    monkeypatch.setattr("unbraid.training.distributed.processes", lambda: 2)
+    x, factors = dots()
+    assert resolved("sw-vae", x, factors=factors)["training.optimizer"] == "adam"
+
+
+@pytest.mark.parametrize(("isf", "unlike"), [(False, []), (True, ["method.warm_up"])])
+def test_a_saved_run_is_out_of_date_by_its_warm_up_only_if_it_has_one(isf, unlike):
+    x, factors = dots()
+    settings = {"method.name": "sw-vae", "method.isf": isf}
+    config = make_plan(dataset_from(x, factors=factors), settings).config
+    assert unlike_settings(config.updated({"method.warm_up": None}), config) == unlike
+
+
+def test_the_sparsity_terms_price_follows_the_variance_and_not_the_token_numbers(
+    tiny_bart, monkeypatch
+):
+    variances, forward = [], Sparsity.forward
+
+    def spy(self, pairs, count, progress, variance):
+        variances.append(variance.item())
+        return forward(self, pairs, count, progress, variance)
+
+    monkeypatch.setattr(Sparsity, "forward", spy)
+    texts, labels = reviews()[:2]
+    factors = np.stack([np.unique(labels, return_inverse=True)[1], np.arange(len(texts)) % 3], 1)
+    settings = {"method.name": "sw-vae", "method.sparsity": 1, "data.backbone": tiny_bart}
+    plan = make_plan(dataset_from(texts, factors=factors), QUICK | settings | {"training.steps": 1})
+    fit(plan)
+    states = plan.inputs.take(plan.split.train)[..., :-1]
+    assert 0 < variances[0] < 2 * states.square().sum((1, 2)).mean()
 
 
 def test_the_windowed_network_takes_more_steps_whoever_chose_it():

@@ -18,7 +18,8 @@ from unbraid.readers.npz import Npz
 
 Sizes = Mapping[str, int]
 
-SHAPES3D: Sizes = rooms.SIZES
+_HUES = {"floor_hue": 10, "wall_hue": 10, "object_hue": 10}
+SHAPES3D: Sizes = _HUES | {"scale": 8, "shape": 4, "orientation": 15}
 _OBJECT = {"object_color": 6, "object_shape": 6, "object_size": 2}
 _SCENE = {"camera_height": 3, "background_color": 3, "horizontal_axis": 40, "vertical_axis": 40}
 MPI3D: Sizes = _OBJECT | _SCENE

@@ -15,14 +15,14 @@ _FIRST_POWER, _SMOOTHING = 1.75, 0.01
 _UNSEEN_CHANGE = 0.05
 _EASING, _SEARCH, _PRUNING = (0.25, 0.4), 0.5, 0.85  # shares of training
 _COPY = 0.15  # a correlation
-_USED = 0.5  # a KL
+_USED = 0.7  # a KL of about one bit
 _AVERAGING = 0.02
 # Weights, beside 1 for the changes. Two have one value before `_EASING` and another after it: the
 # first values send the dimensions to different factors, and the second resolve each one's levels.
 _CO_CHANGE = 0.4, 0.14
 _REPULSION = 0.03, 0.1
 _SCALE = 0.01
-_DROPPED = 0.001
+_DROPPED = 1.8e-5  # for each unit of the samples' variance
 
 
 def relative_changes(mean: Tensor, power: float) -> Tensor:
@@ -115,8 +115,16 @@ class Sparsity(nn.Module):
         """Marks (D,), near the end of training, the dropped dimensions that the decoder let go."""
         return ~self.rivals()[0] & (self.kl < _USED) & (progress >= _PRUNING)
 
-    def forward(self, pairs: Posterior, count: Tensor, progress: float) -> Tensor:
-        """`count` is (B,), the factors in which each pair may differ."""
+    def forward(self, pairs: Posterior, count: Tensor, progress: float, variance: Tensor) -> Tensor:
+        """The term's value.
+
+        Args:
+            pairs: (2B, D) posteriors.
+            count: (B,), the factors in which each pair may differ.
+            progress: the share of training that is done.
+            variance: that of the samples, summed over their values. What the decoder can gain from
+                a dimension grows with it.
+        """
         mean = pairs.mean
         searching = mean.new_ones(()) * (progress < _SEARCH)  # a CUDA graph cannot branch
         power = _FIRST_POWER + (1 - _FIRST_POWER) * ramp(progress, _SEARCH)
@@ -135,5 +143,5 @@ class Sparsity(nn.Module):
         drawn = concentration(mean, lowest(-changes * kept, count))
         drawn = drawn + _SCALE * mean.square().sum(1).mean()
         # A dropped dimension is left to the decoder, at a price that only a large gain repays.
-        settle = torch.where(kept, costs, _DROPPED * kl).sum() + drawn
+        settle = torch.where(kept, costs, _DROPPED * variance * kl).sum() + drawn
         return searching * search + (1 - searching) * settle

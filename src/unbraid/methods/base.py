@@ -211,6 +211,17 @@ def _tuned(method: type[Method], context: PresetContext) -> Recipe:
     return {f"method.{name}": value for name, value in tuned.items()}
 
 
+def own_fields(method: type[Method]) -> set[str]:
+    """The fields that a user's classes declare, some perhaps under a built-in one's name."""
+    outside = (base for base in method.__mro__ if not is_built_in(base))
+    return {name for base in outside for name in inspect.get_annotations(base)}
+
+
+def left_open(method: type[Method], recipe: Recipe) -> Recipe:
+    """The part of a built-in recipe to which a user's subclass gives no defaults of its own."""
+    return {k: v for k, v in recipe.items() if k.removeprefix("method.") not in own_fields(method)}
+
+
 def is_built_in(method: type[Method]) -> bool:
     """Whether the class is one of unbraid's own."""
     return method.__module__.partition(".")[0] == "unbraid"

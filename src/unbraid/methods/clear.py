@@ -17,7 +17,7 @@ from unbraid.methods.autoencoding import (
     autoencode,
     split_code_recipe,
 )
-from unbraid.methods.base import Phase, PresetContext, Recipe
+from unbraid.methods.base import Phase, PresetContext, Recipe, left_open
 from unbraid.networks.layers import ConditionalGaussian, mlp
 from unbraid.networks.model import Model
 
@@ -43,7 +43,7 @@ _CRITICS = {
     "mutual-information": _Critic(independence.sampled_club, independence.club_error, 3.0, 2e-3, 5),
 }
 # In so few steps the paper's weights give a lower gMIG, and a lower ELBO too.
-_FAST_DIGITS: Recipe = FAST_DIGIT_TRAINING | {"method.beta": 0.1, "method.alpha": 40.0}
+_FAST_DIGITS: Recipe = FAST_DIGIT_TRAINING | {"method.alpha": 40.0}
 # At the authors' rate this critic learns nothing in a short run.
 _FAST_TOTAL_CORRELATION: Recipe = {"method.critic_rate": 3e-3, "method.critic_weight": 5.0}
 # Under SOAP the encoder outruns this critic, and training diverges.
@@ -139,13 +139,18 @@ class Clear(SplitAutoencoder):
 
     @classmethod
     def recipe(cls, situation: PresetContext) -> Recipe:
-        recipe, chosen = super().recipe(situation), situation.chosen
-        term = chosen.get("method.style_term")
-        if term == "total-correlation" and situation.preset == "fast":
-            recipe |= _FAST_TOTAL_CORRELATION
+        recipe, fast = super().recipe(situation), situation.preset == "fast"
+        term, similarity = (
+            (recipe | dict(situation.chosen)).get(f"method.{name}", cls.model_fields[name].default)
+            for name in ("style_term", "similarity")
+        )
+        added = dict(_SCALES[situation.preset].get(str(similarity), {}))
+        if term == "total-correlation" and fast:
+            added |= _FAST_TOTAL_CORRELATION
         if term == "mutual-information" and recipe.get("training.optimizer") == "soap":
-            recipe |= _FAST_MUTUAL_INFORMATION
-        return recipe | _SCALES[situation.preset].get(str(chosen.get("method.similarity")), {})
+            added |= _FAST_MUTUAL_INFORMATION
+        tuned = {f"method.{name}" for name in cls.tuned if fast}
+        return recipe | left_open(cls, {key: added[key] for key in added.keys() - tuned})
 
     @classmethod
     def _pixel_recipe(cls, context: PresetContext) -> Recipe:
@@ -153,5 +158,6 @@ class Clear(SplitAutoencoder):
         if not context.small:
             recipe["method.temperature"] = 0.1
         elif context.preset == "fast":
-            recipe |= _FAST_DIGITS if context.on_pixels else {"method.beta": 0.104}
+            recipe["method.beta"] = 0.1 if context.on_pixels else 0.104
+            recipe |= left_open(cls, _FAST_DIGITS) if context.on_pixels else {}
         return recipe

@@ -9,12 +9,11 @@ from torch import Tensor, nn
 from unbraid.core.batch import Needs, Step, Term, Terms, require
 from unbraid.core.errors import UnbraidError
 from unbraid.core.likelihood import Error
-from unbraid.core.posterior import Posterior
 from unbraid.core.schedules import ramp
 from unbraid.losses.sparsity import Sparsity
 from unbraid.losses.swapping import exchange, steadiest_dimensions
 from unbraid.methods.autoencoding import Autoencoder, Pass
-from unbraid.methods.base import PresetContext, Recipe
+from unbraid.methods.base import PresetContext, Recipe, left_open, own_fields
 from unbraid.networks.layers import Pruning
 from unbraid.networks.model import Model
 
@@ -47,6 +46,11 @@ class SwappingVae(Autoencoder):
         0.0, description="Weight of our term that gives each factor one dimension."
     )
 
+    @property
+    def sparsity_weight(self) -> float:
+        """`sparsity`, or 0 where a subclass has a field of that name for a term of its own."""
+        return 0.0 if "sparsity" in own_fields(type(self)) else self.sparsity
+
     def most_changes(self, k: int, progress: float) -> int:
         return 1 + int((k - 1) * ramp(progress, self.curriculum)) if self.igf else k
 
@@ -58,7 +62,7 @@ class SwappingVae(Autoencoder):
             )
 
     def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
-        if not self.sparsity:
+        if not self.sparsity_weight:
             return {}
         return {"sparsity": Sparsity(self.code_size), "pruning": Pruning(self.code_size)}
 
@@ -69,7 +73,8 @@ class SwappingVae(Autoencoder):
             changes = torch.zeros_like(changes) + step.batch.most_changes
         count = self.code_size - changes
         if self.isf:
-            count = 1 + ((count - 1) * ramp(step.progress, self.warm_up or self.curriculum)).long()
+            warm_up = None if "warm_up" in own_fields(type(self)) else self.warm_up
+            count = 1 + ((count - 1) * ramp(step.progress, warm_up or self.curriculum)).long()
         posterior = model.encode(x)
         code = posterior.sample()
         exchanged = exchange(code, steadiest_dimensions(posterior, count))
@@ -77,11 +82,17 @@ class SwappingVae(Autoencoder):
         error = model.likelihood.error(plain, x, self.reconstruction)
         vae = Pass(posterior, code, error, posterior.kl().mean())
         terms = vae.terms(self.beta)
-        if self.sparsity:
-            terms["sparsity"] = self._sparsity(model, posterior, changes, step.progress)
+        if self.sparsity_weight:
+            # A stranger's copy misses a sample by twice the variance, on any kind of data.
+            variance = model.likelihood.error(plain.detach().roll(1, 0), x, "squared") / 2
+            term = self._pruned_sparsity(model, step.progress)
+            terms["sparsity"] = Term(
+                term(posterior, changes, step.progress, variance), self.sparsity
+            )
         return Swapped(terms, plain, swapped)
 
-    def _sparsity(self, model: Model, pairs: Posterior, changes: Tensor, progress: float) -> Term:
+    def _pruned_sparsity(self, model: Model, progress: float) -> Sparsity:
+        """The term's module, once the dimensions that it no longer uses are pruned."""
         networks = dict(model.items())
         term, pruning = networks.get("sparsity"), networks.get("pruning")
         if not (isinstance(term, Sparsity) and isinstance(pruning, Pruning)):
@@ -90,7 +101,7 @@ class SwappingVae(Autoencoder):
                 "out. Add those of `super().extra_networks`, or set the weight to 0."
             )
         pruning.pruned.logical_or_(term.unused(progress))
-        return Term(term(pairs, changes, progress), self.sparsity)
+        return term
 
     @classmethod
     def recipe(cls, situation: PresetContext) -> Recipe:
@@ -98,7 +109,7 @@ class SwappingVae(Autoencoder):
         if "method.curriculum" in {*recipe, *situation.chosen}:
             return recipe
         # Until ISF ends little is exchanged, and a plain VAE's entangled code soon settles.
-        return {"method.warm_up": 0.05} | recipe
+        return left_open(cls, {"method.warm_up": 0.05}) | recipe
 
 
 class SwVae(SwappingVae):
@@ -148,5 +159,5 @@ class SwVae(SwappingVae):
         # The term did worse on a table, and a subclass may have replaced the network that it needs.
         suits = context.on_pixels and cls.extra_networks is SwappingVae.extra_networks
         if suits and context.preset == "fast":
-            recipe["method.sparsity"] = 6000.0
+            recipe |= left_open(cls, {"method.sparsity": 6000.0})
         return recipe

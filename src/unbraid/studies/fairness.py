@@ -62,7 +62,8 @@ def unlike_settings(saved: RunConfig, planned: RunConfig) -> list[str]:
     """The settings of network, classifier and recipe in which two runs of one method differ."""
     old, new = saved.dotted(), planned.dotted()
     compared = (*_MATCHED, "classifier.select", "classifier.calibrate")
-    compared += ("training.optimizer", "method.sparsity", "method.temperature", "method.warm_up")
+    compared += ("training.optimizer", "method.sparsity", "method.temperature")
+    compared += ("method.warm_up",) if new.get("method.isf") else ()
     return [key for key in new if key.startswith(compared) and old[key] != new[key]]
 
 

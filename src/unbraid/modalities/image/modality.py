@@ -98,13 +98,18 @@ class Image(Modality[PictureFormat]):
         if not by_factor or method.needs is Needs.LABELS:
             return {}
         recipe: Recipe = {"training.optimizer": "soap"}
-        if isinstance(method, SwappingVae) and method.sparsity:
-            recipe["network.frequencies"] = 4  # to draw a whole factor from one dimension
         if "network.kind" not in chosen:
             fits = fits_window(data.inputs.take(at_most(data.split.train, 500)))
-            recipe |= {"network.kind": "windowed" if fits else "patches", "network.width": 8}
-        if recipe.get("network.kind", chosen.get("network.kind")) == "windowed":
+            if fits or "network.dropout" not in chosen:
+                recipe |= {"network.kind": "windowed" if fits else "patches", "network.width": 8}
+            else:  # `patches` would ignore the dropout
+                recipe["network.kind"] = "mlp"
+        kind = recipe.get("network.kind", chosen.get("network.kind"))
+        if kind == "windowed":
             recipe["training.steps"] = _WINDOWED_STEPS
+        sparse = isinstance(method, SwappingVae) and method.sparsity_weight
+        if sparse and kind in ("windowed", "patches"):
+            recipe["network.frequencies"] = 4  # to draw a whole factor from one dimension
         return recipe
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
