@@ -102,13 +102,14 @@ def test_the_weights_of_the_search(progress, co_change, repelled):
     assert value.item() == pytest.approx((expected + repelled * repulsion(code).sum()).item())
 
 
-def test_a_dropped_dimension_costs_its_kl_times_the_variance_of_the_samples():
+@pytest.mark.parametrize(("progress", "price"), [(0.55, 0.5e-5), (0.7, 1.15e-5), (0.9, 1.8e-5)])
+def test_a_dropped_dimension_costs_its_kl_times_the_variance_of_the_samples(progress, price):
     a, b, _ = pairs_of_factors(60).T
     code = torch.stack([a, b, a + b], 1)
     term, posterior = searched(code), Posterior(code, 0 * code)
-    dull, vivid = (term(posterior, torch.ones(60), 0.6, variance) for variance in (10, 510))
+    dull, vivid = (term(posterior, torch.ones(60), progress, variance) for variance in (10, 510))
     kl = (a + b).square().mean() / 2
-    assert (vivid - dull).item() == pytest.approx(1.8e-5 * 500 * kl.item())
+    assert (vivid - dull).item() == pytest.approx(price * 500 * kl.item())
 
 
 def test_it_unmixes_a_linear_code():

@@ -13,7 +13,7 @@ from unbraid.losses.swapping import lowest
 # A power near 2 finds the steadiest functions, and 1 unmixes them.
 _FIRST_POWER, _SMOOTHING = 1.75, 0.01
 _UNSEEN_CHANGE = 0.05
-_EASING, _SEARCH, _PRUNING = (0.25, 0.4), 0.5, 0.85  # shares of training
+_EASING, _PRICING, _SEARCH, _PRUNING = (0.25, 0.4), (0.6, 0.8), 0.5, 0.85  # shares of training
 _COPY = 0.15  # a correlation
 _USED = 0.7  # a KL of about one bit
 _AVERAGING = 0.02
@@ -22,7 +22,9 @@ _AVERAGING = 0.02
 _CO_CHANGE = 0.4, 0.14
 _REPULSION = 0.03, 0.1
 _SCALE = 0.01
-_DROPPED = 1.8e-5  # for each unit of the samples' variance
+# For each unit of the samples' variance, before and after `_PRICING`. At the full price from the
+# start, a dimension would fall idle before the decoder had learned what it is worth.
+_DROPPED = 0.5e-5, 1.8e-5
 
 
 def relative_changes(mean: Tensor, power: float) -> Tensor:
@@ -72,8 +74,10 @@ def concentration(mean: Tensor, changed: Tensor) -> Tensor:
     return (squares.sum(1).log() - torch.where(counted, squares, 0).sum(1).log()).mean()
 
 
-def _eased(values: tuple[float, float], progress: float) -> float:
-    start, end = _EASING
+def _eased(
+    values: tuple[float, float], progress: float, span: tuple[float, float] = _EASING
+) -> float:
+    start, end = span
     share = (end * ramp(progress, end) - start * ramp(progress, start)) / (end - start)
     return values[0] + share * (values[1] - values[0])
 
@@ -143,5 +147,6 @@ class Sparsity(nn.Module):
         drawn = concentration(mean, lowest(-changes * kept, count))
         drawn = drawn + _SCALE * mean.square().sum(1).mean()
         # A dropped dimension is left to the decoder, at a price that only a large gain repays.
-        settle = torch.where(kept, costs, _DROPPED * variance * kl).sum() + drawn
+        price = _eased(_DROPPED, progress, _PRICING) * variance
+        settle = torch.where(kept, costs, price * kl).sum() + drawn
         return searching * search + (1 - searching) * settle
