@@ -10,19 +10,26 @@ from pathlib import Path
 from measuring import unbraid
 
 GMIG, ELBO = 0.305, -54.2  # the paper's
-RUNS = [("paper", 0), ("fast", 3), ("fast", 4), ("fast", 5)]  # beta was chosen on other seeds
+SEEDS = 3, 4, 5  # the settings were chosen on others
+RECIPES = {
+    "paper": (["--preset", "paper"], [0]),
+    "default": ([], SEEDS),
+    "short": (["--steps", 600, "--set", "method.beta=0.11"], SEEDS),  # aims at the paper's scores
+    "one step": (["--steps", 1], [0]),  # what is not training
+}
 
 with tempfile.TemporaryDirectory() as scratch:
     seconds = []
-    for preset, seed in RUNS:
-        out = Path(scratch) / f"{preset}-{seed}"
-        chosen = ["--method", "clear", "--preset", preset, "--seed", seed, "--device", "cpu"]
-        seconds.append(unbraid("train", "styled-mnist", *chosen, "--out", out).cpu)
-        scores = json.loads((out / "metrics.json").read_text())
-        print(
-            f"{preset}, seed {seed}: {seconds[-1]:.0f} CPU s, 1/{seconds[0] / seconds[-1]:.1f} of "
-            f"the paper's; gMIG {scores['gmig']:.3f}, ELBO {scores['elbo']:.1f}, accuracy "
-            f"{scores['accuracy']:.3f}; both reached: "
-            f"{scores['gmig'] >= GMIG and scores['elbo'] >= ELBO}",
-            flush=True,
-        )
+    for name, (flags, seeds) in RECIPES.items():
+        for seed in seeds:
+            out = Path(scratch) / f"{name}-{seed}"
+            chosen = ["--method", "clear", *flags, "--seed", seed, "--device", "cpu"]
+            seconds.append(unbraid("train", "styled-mnist", *chosen, "--out", out).cpu)
+            scores = json.loads((out / "metrics.json").read_text())
+            print(
+                f"{name}, seed {seed}: {seconds[-1]:.0f} CPU s, 1/{seconds[0] / seconds[-1]:.1f} "
+                f"of the paper's; gMIG {scores['gmig']:.3f}, ELBO {scores['elbo']:.1f}, accuracy "
+                f"{scores['accuracy']:.3f}, style leakage {scores['style_leakage']:.2f}; both "
+                f"reached: {scores['gmig'] >= GMIG and scores['elbo'] >= ELBO}",
+                flush=True,
+            )
