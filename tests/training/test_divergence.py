@@ -4,9 +4,13 @@ import warnings
 
 import numpy as np
 import pytest
+import torch
 from made_up import QUICK, bars, dots, flags, patients
 
 from unbraid import UnbraidError, UnbraidWarning
+from unbraid.core.batch import Term, UnwatchedTerm
+from unbraid.methods import Phase
+from unbraid.networks.model import Model
 from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
@@ -14,6 +18,9 @@ from unbraid.pipeline.training_run import train_into
 from unbraid.runs.folder import RunFolder
 from unbraid.training import loop
 from unbraid.training.divergence import SIZE, TOTAL, check_losses
+from unbraid.training.settings import TrainingSettings
+from unbraid.training.state import TrainingState
+from unbraid.training.updates import update
 
 X, Y, _ = bars(300)
 TOO_FAST = QUICK | {"training.steps": 60, "training.learning_rate": 1}
@@ -48,6 +55,19 @@ def test_the_sparsity_term_hides_no_blow_up():
     assert plan.config.method.sparsity == 6000
     with pytest.raises(UnbraidError, match="diverged"):
         fit(plan)
+
+
+@pytest.mark.parametrize(("kind", "total", "size"), [(Term, -4, 8), (UnwatchedTerm, 2, 2)])
+def test_a_term_is_unwatched_by_its_type_and_not_by_its_name(kind, total, size):
+    def loss(model, step):
+        weight = model["encoder"].weight.sum()
+        return {"error": Term(weight, 2.0), "sparsity": kind(-3 * weight, 2.0)}
+
+    model = Model({"encoder": torch.nn.Linear(1, 1, bias=False)}, None)
+    torch.nn.init.ones_(model["encoder"].weight)
+    values = update(TrainingState(model, [Phase(loss)], TrainingSettings(), False), None)
+    assert (values[TOTAL], values[SIZE]) == (total, size)
+    assert model["encoder"].weight.grad == -4  # it is trained on either way
 
 
 def test_a_diverging_classifier_names_its_own_rate():

@@ -114,4 +114,8 @@ class Term(NamedTuple):
     weight: float = 1.0
 
 
+class UnwatchedTerm(Term):
+    """A term that the check for divergence leaves out, since its size would hide the others'."""
+
+
 Terms = dict[str, Term]

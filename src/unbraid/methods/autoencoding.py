@@ -19,6 +19,11 @@ FAST_DIGIT_TRAINING: Recipe = {
 }
 
 
+def is_fast_digits(context: PresetContext) -> bool:
+    """Whether the `fast` preset meets pictures as small as digits."""
+    return context.preset == "fast" and context.small and context.on_pixels
+
+
 class Autoencoder(Method):
     """The base of a method with a decoder. Its runs are scored on ELBO, and can draw samples.
 

@@ -1,9 +1,10 @@
 """What a method is: frozen settings over pure loss functions."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import cache
 from typing import Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field, PositiveInt
@@ -211,10 +212,15 @@ def _tuned(method: type[Method], context: PresetContext) -> Recipe:
     return {f"method.{name}": value for name, value in tuned.items()}
 
 
-def own_fields(method: type[Method]) -> set[str]:
+def declared_fields(classes: Iterable[type]) -> frozenset[str]:
+    """The fields that these classes declare themselves, and do not merely inherit."""
+    return frozenset(name for one in classes for name in inspect.get_annotations(one))
+
+
+@cache  # a loss asks at every step
+def own_fields(method: type[Method]) -> frozenset[str]:
     """The fields that a user's classes declare, some perhaps under a built-in one's name."""
-    outside = (base for base in method.__mro__ if not is_built_in(base))
-    return {name for base in outside for name in inspect.get_annotations(base)}
+    return declared_fields(base for base in method.__mro__ if not is_built_in(base))
 
 
 def left_open(method: type[Method], recipe: Recipe) -> Recipe:

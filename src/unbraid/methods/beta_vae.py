@@ -9,6 +9,7 @@ from unbraid.methods.autoencoding import (
     FAST_DIGIT_TRAINING,
     Autoencoder,
     autoencode,
+    is_fast_digits,
     split_code_recipe,
 )
 from unbraid.methods.base import PresetContext, Recipe
@@ -49,8 +50,6 @@ class BetaVae(Autoencoder):
     def _pixel_recipe(cls, context: PresetContext) -> Recipe:
         if context.by_class:
             as_in_clear = {"method.halved": True, "method.reconstruction": "squared"}
-            digits = context.preset == "fast" and context.small and context.on_pixels
-            return (
-                split_code_recipe(context) | as_in_clear | (FAST_DIGIT_TRAINING if digits else {})
-            )
+            training = FAST_DIGIT_TRAINING if is_fast_digits(context) else {}
+            return split_code_recipe(context) | as_in_clear | training
         return super()._pixel_recipe(context)

@@ -15,6 +15,7 @@ from unbraid.methods.autoencoding import (
     FAST_DIGIT_TRAINING,
     SplitAutoencoder,
     autoencode,
+    is_fast_digits,
     split_code_recipe,
 )
 from unbraid.methods.base import Phase, PresetContext, Recipe, left_open
@@ -157,7 +158,8 @@ class Clear(SplitAutoencoder):
         recipe = split_code_recipe(context)
         if not context.small:
             recipe["method.temperature"] = 0.1
+        elif is_fast_digits(context):
+            recipe |= {"method.beta": 0.1} | left_open(cls, _FAST_DIGITS)
         elif context.preset == "fast":
-            recipe["method.beta"] = 0.1 if context.on_pixels else 0.104
-            recipe |= left_open(cls, _FAST_DIGITS) if context.on_pixels else {}
+            recipe["method.beta"] = 0.104
         return recipe

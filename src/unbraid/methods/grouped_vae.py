@@ -8,7 +8,12 @@ from pydantic import Field
 from unbraid.core.batch import Needs, Step, Term, Terms, require
 from unbraid.core.posterior import Posterior
 from unbraid.losses.evidence import Merge, merge_by_class
-from unbraid.methods.autoencoding import SplitAutoencoder, autoencode, split_code_recipe
+from unbraid.methods.autoencoding import (
+    SplitAutoencoder,
+    autoencode,
+    is_fast_digits,
+    split_code_recipe,
+)
 from unbraid.methods.base import PresetContext, Recipe
 from unbraid.networks.model import Model
 
@@ -67,7 +72,7 @@ class GroupedVae(SplitAutoencoder):
     def _pixel_recipe(cls, context: PresetContext) -> Recipe:
         # In CLEAR's short schedule for digits these hardly begin to separate the code.
         longer: Recipe = {"training.steps": 2400, "training.learning_rate": 5e-3}
-        if context.small and context.on_pixels:
+        if is_fast_digits(context):
             longer |= _FAST_DIGITS
         return split_code_recipe(context) | (longer if context.preset == "fast" else {})
 

@@ -6,7 +6,7 @@ import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
-from unbraid.core.batch import Needs, Step, Term, Terms, require
+from unbraid.core.batch import Needs, Step, Term, Terms, UnwatchedTerm, require
 from unbraid.core.errors import UnbraidError
 from unbraid.core.likelihood import Error
 from unbraid.core.schedules import ramp
@@ -86,7 +86,7 @@ class SwappingVae(Autoencoder):
             # A stranger's copy misses a sample by twice the variance, on any kind of data.
             variance = model.likelihood.error(plain.detach().roll(1, 0), x, "squared") / 2
             term = self._pruned_sparsity(model, step.progress)
-            terms["sparsity"] = Term(
+            terms["sparsity"] = UnwatchedTerm(
                 term(posterior, changes, step.progress, variance), self.sparsity
             )
         return Swapped(terms, plain, swapped)

@@ -1,6 +1,5 @@
 """Giving the methods of a study one network and likelihood, and listing what still differs."""
 
-import inspect
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from unbraid.core.batch import Needs
 from unbraid.data.dataset import Dataset
 from unbraid.methods import Autoencoder, Method, SplitAutoencoder
-from unbraid.methods.base import is_built_in
+from unbraid.methods.base import declared_fields, is_built_in
 from unbraid.methods.registry import METHODS, method_named
 from unbraid.pipeline.configuring import preset_context
 from unbraid.runs.config import RunConfig
@@ -70,7 +69,7 @@ def unlike_settings(saved: RunConfig, planned: RunConfig) -> list[str]:
 def _declared(method: type[Method]) -> set[str]:
     """The settings to which the method gives a default of its own."""
     own = set(method.__mro__) - {Method, Autoencoder, SplitAutoencoder}
-    return {f"method.{name}" for base in own for name in inspect.get_annotations(base)}
+    return {f"method.{name}" for name in declared_fields(own)}
 
 
 def differences(results: Sequence[Result]) -> dict[str, dict[str, list[str]]]:

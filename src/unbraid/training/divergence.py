@@ -6,8 +6,6 @@ from unbraid.core.errors import UnbraidError, warn
 
 # Reported beside the terms of the first phase: their weighted sum, and that of their sizes.
 TOTAL, SIZE = "(total)", "(size)"
-# Left out of both. Its weight is so high that it would hide a blow-up of all the others.
-UNWATCHED = "sparsity"
 _BLOWN_UP = 5
 _TERM_BLOWN_UP = 500  # in an autoencoder, whose KL grows a hundredfold when all is well
 _PAST_RECOVERY = 1e6  # the loss may fall again, but only to that of a collapsed code

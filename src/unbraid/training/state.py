@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from unbraid.core.batch import Step
+from unbraid.core.batch import Step, UnwatchedTerm
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.core.files import damaged
 from unbraid.core.schedules import one_cycle
@@ -36,7 +36,8 @@ class PhaseLoss(nn.Module):
         self.trained = nn.ModuleList(model[name] for name in trained)
         self._terms = partial(phase.loss, model)
 
-    def forward(self, step: Step) -> tuple[Tensor, dict[str, Tensor]]:
+    def forward(self, step: Step) -> tuple[Tensor, dict[str, Tensor], Tensor]:
+        """The loss, each term's value, and the weighted terms that are watched for divergence."""
         terms = self._terms(step)
         if not (isinstance(terms, Mapping) and terms and all(map(_is_term, terms.values()))):
             raise UnbraidError(
@@ -44,7 +45,9 @@ class PhaseLoss(nn.Module):
                 '{"error": Term(value, weight)}, where each value is a tensor of one number.'
             )
         weighted = torch.stack([value * weight for value, weight in terms.values()])
-        return weighted, {name: term.value.detach() for name, term in terms.items()}
+        pairs = zip(weighted.detach(), terms.values(), strict=True)
+        watched = torch.stack([v * (not isinstance(term, UnwatchedTerm)) for v, term in pairs])
+        return weighted.sum(), {name: term.value.detach() for name, term in terms.items()}, watched
 
 
 def _is_term(term: object) -> bool:

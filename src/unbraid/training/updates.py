@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from unbraid.core.batch import Batch, Step
-from unbraid.training.divergence import SIZE, TOTAL, UNWATCHED
+from unbraid.training.divergence import SIZE, TOTAL
 from unbraid.training.state import TrainingState
 
 Values = dict[str, Tensor]
@@ -21,20 +21,13 @@ def update(state: TrainingState, step: Step) -> Values:
     sums: Values = {}
     for loss, optimiser, repeats in zip(state.losses, state.optimisers, state.repeats, strict=True):
         for _ in range(repeats):
-            weighted, terms = loss(step)
+            total, terms, watched = loss(step)
             optimiser.zero_grad()
-            weighted.sum().backward(inputs=optimiser.param_groups[0]["params"])
+            total.backward(inputs=optimiser.param_groups[0]["params"])
             optimiser.step()
             values |= terms
-            sums = sums or _sums(weighted.detach(), terms)
+            sums = sums or {TOTAL: watched.sum(), SIZE: watched.abs().sum()}
     return values | sums
-
-
-def _sums(weighted: Tensor, terms: Values) -> Values:
-    watched = torch.stack(
-        [v * (name != UNWATCHED) for name, v in zip(terms, weighted, strict=True)]
-    )
-    return {TOTAL: watched.sum(), SIZE: watched.abs().sum()}
 
 
 def cuda_graph(work: Update, step: Step) -> Callable[[], Values]:
