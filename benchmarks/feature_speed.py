@@ -18,16 +18,19 @@ from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 
 from unbraid.core.process import tune_process
 from unbraid.pipeline.configuring import configure
-from unbraid.pipeline.plan import prepare, split_data
+from unbraid.pipeline.plan import make_plan, prepare, split_data
 from unbraid.pipeline.vectors import vectors_of
+from unbraid.studies.protocols import thinned
 
 tune_process()
 for name, own in (("pacs", {"data.side": 112}), ("reviews", {})):
     dataset, scores = opened(Path(sys.argv[1]), name), []
+    chosen = SETS[name].settings | own | {"training.threads": 1, "training.device": "cpu"}
+    with tempfile.TemporaryDirectory() as os.environ["UNBRAID_CACHE"]:
+        make_plan(thinned(dataset, 5), chosen)  # loads the model, which is not timed
     for precision in ("float32", "bfloat16"):
         with tempfile.TemporaryDirectory() as os.environ["UNBRAID_CACHE"]:
-            chosen = SETS[name].settings | own | {"data.precision": precision}
-            setup = configure(dataset, chosen | {"training.threads": 1, "training.device": "cpu"})
+            setup = configure(dataset, chosen | {"data.precision": precision})
             split, began = split_data(setup), time.process_time()
             plan = prepare(setup, split)
             rows = np.union1d(*split)
