@@ -128,7 +128,7 @@ def test_the_guide_for_researchers(follow, monkeypatch):
     )
     names, printed = follow("research.md", {"--seeds 2": "--seeds 1", "seeds=2": "seeds=1"})
     assert names["runs"]["method"].tolist() == ["sw-vae", "beta-tcvae"]
-    assert "| sw-vae:knows=maximum | 1 |" in printed and Path("sweeps.png").exists()
+    assert "| sw-vae:sparsity=0 | 1 |" in printed and Path("sweeps.png").exists()
 
 
 def test_the_guide_to_writing_a_method(follow):

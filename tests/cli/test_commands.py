@@ -284,6 +284,7 @@ def test_list(cli):
     listed = cli("list", "methods").out
     assert all(f"{name} (needs" in listed for name in METHODS)
     assert "pair-switching | negative-snn | none" in listed
+    assert "the default preset sets method.target=input, method.isf=False" in listed
     assert "mpi3d-real" in cli("list", "datasets").out
     assert "training.steps" in cli("list", "settings").out
 

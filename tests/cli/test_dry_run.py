@@ -68,6 +68,15 @@ def test_settings_are_checked_and_followed(table, cli):
     assert "120 train and 0 are held out" in told
 
 
+def test_a_cap_on_training_does_not_pass_for_all_the_samples(tmp_path, cli):
+    factors = np.indices((4, 4, 4)).reshape(3, -1).T
+    np.savez(grid := tmp_path / "grid.npz", x=factors * 1.0, factors=factors)
+    asked = ("train", grid, "--dry-run")
+    assert "all 64 train, and 64 of them are scored" in cli(*asked).out
+    capped = cli(*asked, "--set", "data.max_train=40").out
+    assert " 40 train, and 64 are scored, of which 40 train too" in capped
+
+
 def test_pictures_and_texts(tmp_path, cli):
     told = cli("train", class_folders(tmp_path / "a"), "--dry-run").out
     assert "60 pictures, 12 high and 12 wide, 1 channel(s), 8 bits" in told

@@ -123,21 +123,24 @@ def test_clear_with_a_total_correlation_term():
     )
 
 
+@pytest.mark.parametrize("slope", [2, -2])
 @pytest.mark.parametrize(("weight", "used"), [(None, 3), (0, 0), (5, 5)])
-def test_clear_with_a_mutual_information_term(monkeypatch, weight, used):
+def test_clear_with_a_mutual_information_term(monkeypatch, weight, used, slope):
     class Critic(nn.Module):
         def forward(self, content):
-            return 2 * content, content.tanh()
+            return slope * content, content.tanh()
 
     def log_q(content, style):
-        return norm.logpdf(style, 2 * content, np.exp(np.tanh(content) / 2)).sum(1).mean()
+        return norm.logpdf(style, slope * content, np.exp(np.tanh(content) / 2)).sum(1).mean()
 
     monkeypatch.setattr(torch, "rand", lambda count, device: -torch.arange(count))  # it reverses
     chosen = {"style_term": "mutual-information", "critic_weight": weight}
     method = m.Clear(code_size=SIZE, beta=0.2, alpha=0, **chosen)
     own, shuffled = log_q(CODE[:, :2], CODE[:, 2:]), log_q(CODE[:, :2], CODE[::-1, 2:])
+    assert (own > shuffled) == (slope > 0)  # so one critic is right, and the other is wrong
+    estimate = max(0, own - shuffled)
     assert totals(method, critic=Critic()) == pytest.approx(
-        [squared(CODE) + 0.2 * kl() + used * (own - shuffled), -own - math.log(2 * math.pi)]
+        [squared(CODE) + 0.2 * kl() + used * estimate, -own - math.log(2 * math.pi)]
     )
 
 

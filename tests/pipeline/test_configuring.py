@@ -1,11 +1,13 @@
 """Settings come from the preset, the modality, the method and the user, in that order."""
 
+import warnings
+
 import numpy as np
 import pytest
 import torch
 from made_up import QUICK, bars, dots, patients, reviews
 
-from unbraid import UnbraidError
+from unbraid import UnbraidError, UnbraidWarning
 from unbraid.losses.sparsity import Sparsity
 from unbraid.methods import BetaTcvae, Clear, ClearDebiased, Needs, SplitAutoencoder, SwVae
 from unbraid.pipeline.fitting import fit
@@ -132,10 +134,10 @@ def test_a_subclass_keeps_its_own_alpha_and_temperature():
 def test_a_subclass_that_tunes_a_variant_gets_the_variants_defaults():
     class Own(Clear):
         name = "own"
-        tuned = {"style_term": "mutual-information", "similarity": "jeffrey", "alpha": 7}
+        tuned = {"style_term": "total-correlation", "similarity": "jeffrey", "alpha": 7}
 
     found = resolved(Own, *bars()[:2])
-    assert found["training.optimizer"] == "adam"
+    assert found["method.critic_weight"] == 5
     assert (found["method.alpha"], found["method.temperature"]) == (7, 30)
 
 
@@ -230,8 +232,38 @@ def test_beta_vae_trains_as_clear_does_on_small_labelled_pictures():
     assert baseline["training.optimizer"] == "soap"
 
 
-def test_the_mutual_information_term_trains_with_adam():
-    x, y = bars()[:2]
-    assert resolved("clear", x, y)["training.optimizer"] == "soap"
-    chosen = {"method.style_term": "mutual-information"}
-    assert resolved("clear", x, y, **chosen)["training.optimizer"] == "adam"
+def test_few_pictures_with_factors_get_the_steps_that_the_sparsity_term_needs():
+    x, factors = dots()
+    for method in ("sw-vae", "ada-gvae", "beta-tcvae"):
+        assert resolved(method, x, factors=factors)["training.steps"] == 3000
+    assert resolved("sw-vae", x.reshape(len(x), -1), factors=factors)["training.steps"] == 400
+    assert resolved("clear", *bars()[:2])["training.steps"] == 400
+
+
+@pytest.mark.parametrize(
+    ("method", "setting", "cause", "remedy"),
+    [
+        ("sw-vae", {"method.knows": "maximum"}, "pairs.k is 1", {"pairs.k": 2}),
+        ("sw-vae", {"method.igf": False}, "pairs.k is 1", {"pairs.k": 2}),
+        ("sw-vae", {"method.warm_up": 0.9}, "isf is off", {"method.isf": True}),
+        ("sw-vae", {"method.curriculum": 0.9}, "do not grow", {"pairs.k": 2}),
+        ("sw-vae-gan", {"method.curriculum": 0.9}, "isf is off", {"method.isf": True}),
+        ("clear", {"method.critic_rate": 1}, "critic", {"method.style_term": "total-correlation"}),
+    ],
+)
+def test_a_setting_without_effect_is_pointed_out(method, setting, cause, remedy):
+    x = np.random.default_rng(0).random((64, 8, 8))
+    factors = np.indices((4, 4, 4)).reshape(3, -1).T
+    with pytest.warns(UnbraidWarning, match=f"{next(iter(setting))} has no effect.*{cause}"):
+        resolved(method, x, factors[:, 0], factors, **setting)
+    for settings in ({}, setting | remedy):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*has no effect")
+            resolved(method, x, factors[:, 0], factors, **settings)
+
+
+def test_another_methods_setting_names_the_methods_that_have_it():
+    with pytest.raises(UnbraidError, match="Choose a method that has it: sw-vae, sw-vae-gan"):
+        resolved("clear", *bars()[:2], **{"method.sparsity": 1})
+    with pytest.raises(UnbraidError, match="Did you mean 'method.beta'"):
+        resolved("clear", *bars()[:2], **{"method.bata": 1})

@@ -192,3 +192,7 @@ def test_the_summary_says_whether_the_methods_had_the_same_settings():
     assert same in summary(clear=0.1, gvae=0.1)
     assert same not in summary(clear=0.1) + summary(clear=0.1, gvae=0.2)
     assert "`training.learning_rate`: 0.1 for clear; 0.2 for gvae" in summary(clear=0.1, gvae=0.2)
+
+
+def test_markdown_escapes_an_underscore_only_where_it_could_mark_emphasis():
+    assert tables.as_text("warm_up _a_ b__c *d*") == r"warm_up \_a\_ b\_\_c \*d\*"

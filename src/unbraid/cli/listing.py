@@ -26,6 +26,9 @@ def _methods() -> None:
         summary = (method.__doc__ or "").partition("\n")[0]
         print(f"{name} (needs {method.needs.value})\n  {summary}")
         _print_fields("method", method)
+        if method.tuned:
+            tuned = (f"method.{field}={value}" for field, value in method.tuned.items())
+            print(f"  On pictures, the default preset sets {', '.join(tuned)}")
         print()
     print("A preset may replace these defaults. A run's config.json holds the values it used.")
 

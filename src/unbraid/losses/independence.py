@@ -20,11 +20,12 @@ def density_ratio_error(critic: nn.Module, content: Tensor, style: Tensor) -> Te
 def sampled_club(critic: nn.Module, content: Tensor, style: Tensor) -> Tensor:
     """CLUB-S (Cheng et al., 2020), which bounds their mutual information from above.
 
-    It is how much likelier the critic finds each content's own style than a random one.
+    It is how much likelier the critic finds each content's own style than a random one, or 0 if it
+    is less likely. An encoder that outruns its critic could otherwise lower it without end.
     """
     mean, log_var = critic(content)
     shuffled = style[torch.rand(len(style), device=style.device).argsort()]
-    return _surprise(shuffled, mean, log_var) - _surprise(style, mean, log_var)
+    return (_surprise(shuffled, mean, log_var) - _surprise(style, mean, log_var)).relu()
 
 
 def club_error(critic: nn.Module, content: Tensor, style: Tensor) -> Tensor:

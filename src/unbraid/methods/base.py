@@ -185,6 +185,10 @@ class Method(Settings):
     def check_pairs(self, k: int, factors: int) -> None:
         """Refuses pairs with `k` changes among `factors` (0 if unknown) that do not suit it."""
 
+    def ignored_settings(self, k: int) -> dict[str, str]:
+        """Its fields that have no effect, given the others and pairs with `k` changes, and why."""
+        return {}
+
     @classmethod
     def recipe(cls, situation: PresetContext) -> Recipe:
         """The method's defaults for some data. They replace the preset's, and yield to the user's.

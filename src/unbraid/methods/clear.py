@@ -47,8 +47,6 @@ _CRITICS = {
 _FAST_DIGITS: Recipe = FAST_DIGIT_TRAINING | {"method.alpha": 40.0}
 # At the authors' rate this critic learns nothing in a short run.
 _FAST_TOTAL_CORRELATION: Recipe = {"method.critic_rate": 3e-3, "method.critic_weight": 5.0}
-# Under SOAP the encoder outruns this critic, and training diverges.
-_FAST_MUTUAL_INFORMATION: Recipe = {"training.optimizer": "adam", "training.learning_rate": 1.5e-2}
 # A divergence between posteriors runs to hundreds, where a cosine ends at 1. The paper preset has
 # the authors' values for Jeffrey's, which is about half the Mahalanobis distance.
 _SCALES: dict[str, dict[str, Recipe]] = {
@@ -130,6 +128,11 @@ class Clear(SplitAutoencoder):
         rate = self.critic_rate or critic.rate
         return Phase(self.loss), Phase(self.critic_loss, ("critic",), rate, repeats=critic.repeats)
 
+    def ignored_settings(self, k: int) -> dict[str, str]:
+        reason = f"the style term {self.style_term} has no critic"
+        names = () if self.style_term in _CRITICS else ("critic_weight", "critic_rate")
+        return dict.fromkeys(names, reason)
+
     def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
         size = self.code_size
         if self.style_term == "total-correlation":
@@ -148,8 +151,6 @@ class Clear(SplitAutoencoder):
         added = dict(_SCALES[situation.preset].get(str(similarity), {}))
         if term == "total-correlation" and fast:
             added |= _FAST_TOTAL_CORRELATION
-        if term == "mutual-information" and recipe.get("training.optimizer") == "soap":
-            added |= _FAST_MUTUAL_INFORMATION
         tuned = {f"method.{name}" for name in cls.tuned if fast}
         return recipe | left_open(cls, {key: added[key] for key in added.keys() - tuned})
 

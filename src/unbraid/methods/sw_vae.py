@@ -43,7 +43,7 @@ class SwappingVae(Autoencoder):
         None, gt=0, le=1, description="Share of training that ISF takes, if not the same."
     )
     sparsity: NonNegativeFloat = Field(
-        0.0, description="Weight of our term that gives each factor one dimension."
+        0.0, description="Weight of our term for one dimension a factor. fast gives pictures 6000."
     )
 
     @property
@@ -60,6 +60,14 @@ class SwappingVae(Autoencoder):
                 f"Pairs differ in up to {k} factors, but the code has {self.code_size} dimensions, "
                 "so none would be exchanged. Raise method.code_size or lower pairs.k."
             )
+
+    def ignored_settings(self, k: int) -> dict[str, str]:
+        ignored = {} if self.isf else {"warm_up": "method.isf is off"}
+        if k == 1:
+            ignored |= dict.fromkeys(("knows", "igf"), "pairs.k is 1, so all pairs have one change")
+        if not self.isf and (k == 1 or not self.igf):
+            ignored["curriculum"] = "method.isf is off, and the pairs' changes do not grow"
+        return ignored
 
     def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
         if not self.sparsity_weight:

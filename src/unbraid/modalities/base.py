@@ -112,7 +112,8 @@ class Modality(ABC, Generic[F]):
         if settings.get("data.precision", "float32") != "float32" and not self.pretrained:
             yield (
                 "data.precision",
-                f"data.precision is for a pretrained model, and not {self.called}",
+                "data.precision is for a pretrained model, and this run has none. The networks "
+                "that are trained follow training.precision",
             )
         if settings.get("data.stack") and not self.redraws:
             yield "data.stack", f"--stack is for picture files, and not {self.called}"
@@ -136,6 +137,10 @@ class Modality(ABC, Generic[F]):
     def fast_defaults(self, data: TrainingData[F], method: Method, chosen: Dotted) -> Recipe:
         """Settings of the fast preset that follow from the preprocessed samples."""
         return {}
+
+    def min_steps(self, dataset: Dataset, method: Method) -> int:
+        """The fast preset does not cut training below this, however few the samples are."""
+        return 0
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
         """The default of `drawing.steps` for a labelled run that swaps, from its settings."""

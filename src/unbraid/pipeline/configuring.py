@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from unbraid.core.batch import Needs
-from unbraid.core.errors import UnbraidError, log, optional
+from unbraid.core.errors import UnbraidError, log, optional, warn
 from unbraid.data.dataset import Dataset
-from unbraid.methods.base import Method, PresetContext, Recipe
+from unbraid.methods.base import Method, PresetContext, Recipe, is_built_in
 from unbraid.methods.registry import method_named
 from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.registry import modality_for
@@ -66,6 +66,7 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
     recipe = preset_recipe(context, dataset.source) | of_kind | of_method
     config = config_from(recipe | _implied(dataset, method, context, settings) | settings)
     _check(config, modality, settings)
+    _warn_of_ignored(config, recipe)
     if config.classifier.select != "none" and dataset.labels is None:
         raise UnbraidError("classifier.select needs labels, and this data has none. Leave it out.")
     # A method's code size is a budget, within which the data still decides the content's share.
@@ -113,6 +114,17 @@ def _implied(
     elif method.needs in _PAIRED and context.preset == "paper" and context.factors > 1:
         implied["pairs.k"] = context.factors - 1
     return implied
+
+
+def _warn_of_ignored(config: RunConfig, recipe: Recipe) -> None:
+    """Whoever varies such a setting would conclude that it makes no difference."""
+    method = type(config.method)
+    fields = method.model_fields
+    for name, reason in config.method.ignored_settings(config.pairs.k).items():
+        usual = recipe.get(f"method.{name}", fields[name].default)
+        # A subclass may put any of its settings to uses of its own.
+        if is_built_in(method) and getattr(config.method, name) != usual:
+            warn(f"method.{name} has no effect here, since {reason}.")
 
 
 def _check(config: RunConfig, modality: Modality[Any], own: Dotted) -> None:

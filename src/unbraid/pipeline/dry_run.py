@@ -150,7 +150,12 @@ def _split(dataset: Dataset, split: Split, seed: int) -> str:
         )
     if not len(split.held_out):
         return counts
-    if np.isin(split.held_out, split.train).any():
+    if (trained := np.isin(split.held_out, split.train)).any():
+        if len(split.train) < len(dataset.rows):
+            return (
+                f"{len(split.train):,} train, and {len(split.held_out):,} are scored, of which "
+                f"{trained.sum():,} train too"
+            )
         return f"all {len(split.train):,} train, and {len(split.held_out):,} of them are scored"
     whole = ", with no subject on both sides" * bool(dataset.subjects)
     return f"{counts}, drawn with seed {seed}{whole}"

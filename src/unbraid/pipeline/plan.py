@@ -122,6 +122,8 @@ def _budget(plan: Plan, own: Dotted) -> Recipe:
         elif config.preset == "fast" and f"{group}.steps" not in own:
             # A small set is learned by heart long before the usual budget ends.
             enough = max(_MIN_FAST_STEPS, _MAX_FAST_EPOCHS * per_epoch)
+            if group == "training":
+                enough = max(enough, plan.modality.min_steps(plan.dataset, config.method))
             budget[f"{group}.steps"] = min(settings.steps, enough)
     return budget
 

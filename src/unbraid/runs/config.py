@@ -10,7 +10,7 @@ from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.core.settings import Settings, flatten
 from unbraid.heads.settings import ClassifierSettings
 from unbraid.methods.base import Method, Preset
-from unbraid.methods.registry import method_named
+from unbraid.methods.registry import METHODS, method_named
 from unbraid.modalities.settings import DataSettings, DrawingSettings
 from unbraid.networks.choice import NetworkSettings
 from unbraid.runs.schema import from_saved
@@ -63,13 +63,21 @@ def config_from(dotted: Mapping[str, Any]) -> RunConfig:
     tree: dict[str, Any] = {"method": {}}
     for key, value in from_saved("settings", dotted).items():
         if key not in known:
-            same_ending = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
-            hint = suggestion(same_ending[0] if same_ending else key, known)
-            raise UnbraidError(f"There is no setting {key!r} for {method.name}. {hint}")
+            raise UnbraidError(
+                f"There is no setting {key!r} for {method.name}. {_hint(key, known)}"
+            )
         group, _, name = key.rpartition(".")
         (tree.setdefault(group, {}) if group else tree)[name] = _understood(value)
     del tree["method"]["name"]
     return _validated(RunConfig, tree | {"method": _validated(method, tree["method"], "method")})
+
+
+def _hint(key: str, known: list[str]) -> str:
+    same_ending = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
+    owners = [name for name, method in METHODS.items() if key in setting_names(method)]
+    if owners and not same_ending:
+        return f"Choose a method that has it: {', '.join(owners)}."
+    return suggestion(same_ending[0] if same_ending else key, known)
 
 
 def _understood(value: Any) -> Any:

@@ -114,7 +114,8 @@ def as_markdown(rows: Sequence[Sequence[str]]) -> str:
 
 def as_text(text: str) -> str:
     """On one line, with whatever Markdown would act on escaped."""
-    return re.sub(r"([\\`*_<>\[\]|$&])", r"\\\1", " ".join(text.split()))
+    marks = r"[\\`*<>\[\]|$&]|(?<![^\W_])_|_(?![^\W_])"  # within a word, _ marks nothing
+    return re.sub(marks, r"\\\g<0>", " ".join(text.split()))
 
 
 def spread(values: Sequence[float]) -> str:

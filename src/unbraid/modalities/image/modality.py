@@ -31,12 +31,18 @@ from unbraid.splits.splits import Split
 _SMALL_AREA = 32 * 32
 _MIN_PHOTOGRAPH_SIDE = 64
 _WINDOWED_STEPS = 10_000  # its steps are cheap, and a turning shape is learned late
+_MIN_FACTOR_STEPS = 3000  # the sparsity term needs about 2,000, and its baselines get as many
 _MIN_REFINING, _MAX_REFINING = 1000, 3000  # a shorter one draws worse than the VAE's decoder
 
 
 def are_pictures(samples: Any) -> bool:
     """Picture files, or an array with an axis each for height and width."""
     return isinstance(samples, PictureFiles) or len(getattr(samples, "shape", ())) > 2
+
+
+def _by_factor(dataset: Dataset, method: Method) -> bool:
+    supervised = dataset.factors is not None or dataset.pairs is not None
+    return supervised and method.needs is not Needs.LABELS
 
 
 class Image(Modality[PictureFormat]):
@@ -94,8 +100,7 @@ class Image(Modality[PictureFormat]):
     def fast_defaults(
         self, data: TrainingData[PictureFormat], method: Method, chosen: Dotted
     ) -> Recipe:
-        by_factor = data.dataset.factors is not None or data.dataset.pairs is not None
-        if not by_factor or method.needs is Needs.LABELS:
+        if not _by_factor(data.dataset, method):
             return {}
         recipe: Recipe = {"training.optimizer": "soap"}
         if "network.kind" not in chosen:
@@ -111,6 +116,9 @@ class Image(Modality[PictureFormat]):
         if sparse and kind in ("windowed", "patches"):
             recipe["network.frequencies"] = 4  # to draw a whole factor from one dimension
         return recipe
+
+    def min_steps(self, dataset: Dataset, method: Method) -> int:
+        return _MIN_FACTOR_STEPS if _by_factor(dataset, method) else 0
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
         """The papers' methods keep their own decoders, and so does a user who brings one."""
