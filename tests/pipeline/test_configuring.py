@@ -262,6 +262,16 @@ def test_a_setting_without_effect_is_pointed_out(method, setting, cause, remedy)
             resolved(method, x, factors[:, 0], factors, **settings)
 
 
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+@pytest.mark.parametrize("method", ["sw-vae", "sw-vae-gan", "clear"])
+def test_a_runs_own_settings_draw_no_warning_when_it_resumes(method, preset):
+    x, factors = dots()
+    saved = resolved(method, x, factors[:, 0], factors, preset=preset)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*has no effect")
+        assert resolved(method, x, factors[:, 0], factors, **saved) == saved
+
+
 def test_another_methods_setting_names_the_methods_that_have_it():
     with pytest.raises(UnbraidError, match="Choose a method that has it: sw-vae, sw-vae-gan"):
         resolved("clear", *bars()[:2], **{"method.sparsity": 1})

@@ -28,7 +28,7 @@ def _methods() -> None:
         _print_fields("method", method)
         if method.tuned:
             tuned = (f"method.{field}={value}" for field, value in method.tuned.items())
-            print(f"  On pictures, the default preset sets {', '.join(tuned)}")
+            print(f"  As a rule, the default preset sets {', '.join(tuned)}")
         print()
     print("A preset may replace these defaults. A run's config.json holds the values it used.")
 

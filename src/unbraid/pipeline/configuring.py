@@ -66,7 +66,7 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
     recipe = preset_recipe(context, dataset.source) | of_kind | of_method
     config = config_from(recipe | _implied(dataset, method, context, settings) | settings)
     _check(config, modality, settings)
-    _warn_of_ignored(config, recipe)
+    _warn_of_ignored(config, context)
     if config.classifier.select != "none" and dataset.labels is None:
         raise UnbraidError("classifier.select needs labels, and this data has none. Leave it out.")
     # A method's code size is a budget, within which the data still decides the content's share.
@@ -116,14 +116,16 @@ def _implied(
     return implied
 
 
-def _warn_of_ignored(config: RunConfig, recipe: Recipe) -> None:
+def _warn_of_ignored(config: RunConfig, context: PresetContext) -> None:
     """Whoever varies such a setting would conclude that it makes no difference."""
     method = type(config.method)
-    fields = method.model_fields
+    if not is_built_in(method):  # a subclass may put any setting to a use of its own
+        return
+    # A resumed run names every setting, so it is the value that tells what a user changed.
+    recipe = method.recipe(replace(context, chosen={}))
     for name, reason in config.method.ignored_settings(config.pairs.k).items():
-        usual = recipe.get(f"method.{name}", fields[name].default)
-        # A subclass may put any of its settings to uses of its own.
-        if is_built_in(method) and getattr(config.method, name) != usual:
+        default = method.model_fields[name].default
+        if getattr(config.method, name) not in (default, recipe.get(f"method.{name}", default)):
             warn(f"method.{name} has no effect here, since {reason}.")
 
 
