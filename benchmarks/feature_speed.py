@@ -27,7 +27,7 @@ for name, own in (("pacs", {"data.side": 112}), ("reviews", {})):
     dataset, scores = opened(Path(sys.argv[1]), name), []
     chosen = SETS[name].settings | own | {"training.threads": 1, "training.device": "cpu"}
     with tempfile.TemporaryDirectory() as os.environ["UNBRAID_CACHE"]:
-        make_plan(thinned(dataset, 5), chosen)  # loads the model, which is not timed
+        make_plan(thinned(dataset, 10), chosen)  # loads the model, which is not timed
     for precision in ("float32", "bfloat16"):
         with tempfile.TemporaryDirectory() as os.environ["UNBRAID_CACHE"]:
             setup = configure(dataset, chosen | {"data.precision": precision})
