@@ -79,7 +79,7 @@ def retuned_since(kind, case, then):
     name, preset, supervision = case.split(", ")
     pixels, retuned = kind in ("digits", "photographs"), {}
     if preset == "fast" and supervision == "factors" and pixels:
-        retuned["training.optimizer"] = "soap"
+        retuned |= {"training.optimizer": "soap", "training.steps": 3000}
         if then["network.kind"] == "mlp":
             retuned |= {"network.kind": "patches", "network.width": 8}
         if name == "sw-vae":
