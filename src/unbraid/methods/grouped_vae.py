@@ -70,11 +70,11 @@ class GroupedVae(SplitAutoencoder):
 
     @classmethod
     def _pixel_recipe(cls, context: PresetContext) -> Recipe:
-        # In CLEAR's short schedule for digits these hardly begin to separate the code.
-        longer: Recipe = {"training.steps": 2400, "training.learning_rate": 5e-3}
-        if is_fast_digits(context):
-            longer |= _FAST_DIGITS
-        return split_code_recipe(context) | (longer if context.preset == "fast" else {})
+        recipe = split_code_recipe(context)
+        if context.preset == "fast":
+            # In CLEAR's short schedule for digits these hardly begin to separate the code.
+            recipe |= {"training.steps": 2400, "training.learning_rate": 5e-3}
+        return recipe | (_FAST_DIGITS if is_fast_digits(context) else {})
 
 
 class MlVae(GroupedVae):
