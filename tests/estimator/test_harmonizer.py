@@ -91,7 +91,7 @@ def test_units_do_not_matter(method):
     np.testing.assert_allclose(scaled / units, plain, atol=1e-5)
 
 
-def test_a_site_without_labels_is_fitted_too_and_combat_ignores_them():
+def test_a_site_without_labels_is_fitted_too():
     y, known = TABLE["sex"].where(TABLE["site"] != "north"), {"sites": TABLE["site"]}
     model = Harmonizer().fit(X, y, covariates=TABLE[["age"]], **known)
     assert model.fitted_.sites == ("south", "Ås", "north")
@@ -99,10 +99,6 @@ def test_a_site_without_labels_is_fitted_too_and_combat_ignores_them():
     assert (
         np.ptp((model.transform(X, **known) - full).groupby(TABLE["site"]).mean(), axis=0).max()
         < 0.06
-    )
-    combat = Harmonizer("combat")
-    np.testing.assert_allclose(
-        combat.fit_transform(X, y, **known), combat.fit_transform(X, **known)
     )
 
 

@@ -140,7 +140,7 @@ def test_mistakes_lose_nothing(run, cli, tmp_path):
     (tmp_path / "out.html").write_text("<footer>Written by unbraid")
     assert "--overwrite" in refused(source) and not (tmp_path / "out.csv").exists()
     assert (
-        "fitted to these samples" in cli("harmonize", run, source, "--out", tmp_path / "b.csv").out
+        "a fit to the other half" in cli("harmonize", run, source, "--out", tmp_path / "b.csv").out
     )
 
 

@@ -39,3 +39,14 @@ def test_a_covariate_that_only_names_the_site_gets_half_of_their_effect():
     x = np.random.default_rng(0).normal(0, 0.1, (400, 3)) + 3 * sites[:, None]
     moved = ComBat.fit(x, sites, sites[:, None]).transform(x, sites)
     np.testing.assert_allclose(moved[1::2].mean(0) - moved[::2].mean(0), 1.5, atol=0.05)
+
+
+def test_the_label_is_kept_as_neurocombat_keeps_a_covariate(monkeypatch):
+    monkeypatch.setattr("unbraid.harmonizing.combat._BLOCK_VALUES", 200)
+    monkeypatch.setattr("unbraid.harmonizing.harmonization._MAX_VALUES", 200)
+    monkeypatch.setattr("unbraid.harmonizing.harmonization._MIN_ROWS", 30)
+    table = scans(90)
+    x = table.filter(like="region").to_numpy()
+    theirs = neuroCombat(x.T, table[["site", "sex"]], "site", categorical_cols=["sex"])["data"].T
+    ours = Harmonizer("combat").fit_transform(x, table["sex"], sites=table["site"])
+    np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=0)

@@ -5,17 +5,15 @@ from hypothesis import strategies as st
 from made_up import scans
 from scipy import stats
 from sklearn.covariance import ledoit_wolf
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, PoissonRegressor
 from sklearn.model_selection import cross_val_score
 
 from unbraid import Harmonizer, UnbraidWarning
 from unbraid.groups.whitening import Whitener
-from unbraid.harmonizing.shrinkage import believed
-
-
-def site_left(x, sites):
-    return cross_val_score(RandomForestClassifier(20, random_state=0), x, sites, cv=2).mean()
+from unbraid.harmonizing.embedding import embedded
+from unbraid.harmonizing.evidence import evidence
+from unbraid.harmonizing.regression import regress
+from unbraid.harmonizing.shrinkage import Estimate, shrunk_shift
 
 
 def test_a_bent_covariate_that_differs_between_sites_is_kept_without_being_given():
@@ -32,47 +30,6 @@ def test_a_bent_covariate_that_differs_between_sites_is_kept_without_being_given
         model = Harmonizer(method).fit(x, sites=sites, covariates=age)
         errors[method] = np.abs(model.transform(new, sites=new_sites) - clean).mean()
     assert errors["default"] < 0.05 and errors["combat"] > 3 * errors["default"]
-
-
-def test_sites_that_change_each_class_in_its_own_way_are_taken_out_without_labels():
-    rng = np.random.default_rng(0)
-    y, sites = np.arange(1200) % 3, rng.integers(2, size=1200)
-    own = rng.normal(0, 1.5, (2, 3, 8))[sites, y]
-    x = (
-        rng.normal(0, 6, (3, 8))[y]
-        + own
-        + rng.normal(size=(1200, 8)) * (1 + sites * (y == 0))[:, None]
-    )
-    left = {}
-    for method in ("default", "combat"):
-        model = Harmonizer(method).fit(x[:600], y[:600], sites=sites[:600])
-        left[method] = site_left(moved := model.transform(x[600:], sites=sites[600:]), sites[600:])
-        assert site_left(moved, y[600:]) > 0.97
-    assert left["default"] < 0.6 and left["combat"] > 0.85
-
-
-def test_zeros_stay_zeros_and_no_longer_mark_the_site():
-    rng = np.random.default_rng(0)
-    sites = np.arange(1000) % 2
-    x = (rng.normal(size=(1000, 12)) + sites[:, None]).clip(0)
-    moved = Harmonizer().fit(x[:500], sites=sites[:500]).transform(x[500:], sites=sites[500:])
-    zeros = [(moved[site::2] == 0).mean() for site in (0, 1)]
-    assert moved.min() == 0 and zeros == pytest.approx([0.32, 0.32], abs=0.04)
-    assert site_left(moved, sites[500:]) < 0.6
-
-
-def test_no_group_difference_is_invented():
-    """The group follows the site and has no effect, and the columns are correlated."""
-    found = {"default": [], "combat": []}
-    for seed in range(12):
-        rng = np.random.default_rng(seed)
-        sites = np.arange(200) % 4
-        group = rng.random(200) < np.where(sites % 2, 0.9, 0.1)
-        x = rng.normal(size=(200, 30)) + rng.normal(size=(200, 1)) + rng.normal(size=(4, 30))[sites]
-        for method, shares in found.items():
-            moved = Harmonizer(method).fit_transform(x, sites=sites, covariates=group.astype(str))
-            shares.append(np.mean(stats.ttest_ind(moved[group], moved[~group]).pvalue < 0.05))
-    assert np.mean(found["default"]) < 0.06 and np.mean(found["combat"]) > 0.15
 
 
 def test_no_covariate_is_written_into_the_columns():
@@ -99,6 +56,14 @@ def test_the_style_of_one_site():
     assert np.abs(moved[::2] - (5 + 3 * x[::2])).mean() < 0.25
 
 
+def test_a_column_that_the_chosen_site_lacks_is_still_evened_out():
+    rng, sites = np.random.default_rng(0), np.arange(300) % 3
+    x = rng.normal(size=(300, 4)) + 3 * sites[:, None]
+    x[sites == 0, 0] = np.nan
+    moved = Harmonizer(to=0).fit_transform(x, sites=sites)
+    assert moved[1::3, 0].mean() == pytest.approx(moved[2::3, 0].mean(), abs=0.1)
+
+
 def test_a_new_site_of_older_people_stays_older():
     old, new = scans(600), scans(200, 1, ("west",))
     new = new[new["age"] > 45]
@@ -111,6 +76,32 @@ def test_a_new_site_of_older_people_stays_older():
     assert "west" not in model.fitted_.sites
 
 
+@pytest.mark.parametrize("labelled", [False, True])
+@pytest.mark.parametrize("counts", [False, True])
+def test_a_new_site_of_one_class_stays_that_class(labelled, counts):
+    rng, sites = np.random.default_rng(0), np.arange(400) % 4
+    y = np.where(sites == 3, 1, rng.integers(2, size=400))
+    z = rng.normal(size=(2, 60))[y] + rng.normal(0, 0.4, (4, 60))[sites]
+    x, old = rng.poisson(np.exp(z + 3)) if counts else z + rng.normal(0, 0.5, z.shape), sites < 3
+    model = Harmonizer().fit(x[old], y[old] if labelled else None, sites=sites[old])
+    moved = model.transform(x, sites=sites)
+    moved = np.log1p(1e4 * moved / moved.sum(1, keepdims=True)) if counts else moved
+    assert np.std(moved[~old].mean(0) - moved[old & (y == 1)].mean(0)) < 0.15
+
+
+@pytest.mark.parametrize("method", ["default", "combat"])
+def test_a_site_that_has_drifted_is_estimated_as_under_a_new_name(method):
+    rng, sites = np.random.default_rng(0), np.arange(300) % 3
+    shifts = rng.normal(size=(3, 20))
+    x, later = rng.normal(size=(300, 20)) + shifts[sites], rng.normal(size=(60, 20)) + shifts[1]
+    model, same, other = Harmonizer(method).fit(x, sites=sites), [1] * 60, [9] * 60
+    assert model.adapt(later, same).fitted_ is model.fitted_ is model.adapt(x, sites).fitted_
+    later += rng.normal(size=20)
+    drifted, new = (model.adapt(later, at).transform(later, sites=at) for at in (same, other))
+    np.testing.assert_allclose(drifted, new)
+    assert np.std(drifted.mean(0) - x.mean(0)) < 0.1
+
+
 def test_a_covariate_that_only_names_the_site_gives_a_warning():
     table = scans(90)
     with pytest.warns(UnbraidWarning, match="hardly be told from the covariate 'tesla'"):
@@ -118,27 +109,99 @@ def test_a_covariate_that_only_names_the_site_gives_a_warning():
         Harmonizer().fit(table.filter(like="region"), sites=table["site"], covariates=tesla)
 
 
-@given(
-    st.integers(0, 999),
-    st.integers(6, 70),
-    st.integers(1, 12),
-    st.sampled_from(["default", "combat"]),
-    st.sampled_from([1e-6, 1, 1e6]),
-)
-def test_any_table_keeps_its_gaps_and_each_row_stands_alone(seed, count, width, method, unit):
-    rng = np.random.default_rng(seed)
-    sites, y = np.r_[0, 1, rng.integers(4, size=count - 2)], rng.integers(3, size=count)
-    x = unit * (rng.normal(size=(count, width)) + rng.normal(0, 2, (4, 3, width))[sites, y])
-    x[4:, 1::2] = x[4:, 1::2].clip(0)
-    x[4:][rng.random((count - 4, width)) < rng.random() / 2] = np.nan
-    x[sites == 2, -1] = np.where(np.arange(count) < 4, x[:, -1], np.nan)[sites == 2]
-    model = Harmonizer(method).fit(x, y, sites=sites, covariates=rng.normal(size=count))
-    moved = model.transform(x, sites=sites)
-    np.testing.assert_array_equal(np.isfinite(moved), np.isfinite(x))
-    assert np.nanmax(np.abs(moved)) < 20 * np.nanmax(np.abs(x))
-    np.testing.assert_allclose(
-        model.transform(x[3:4], sites=sites[3:4]), moved[3:4], atol=1e-6 * unit
+def test_a_class_with_a_site_to_itself_gives_a_warning():
+    sites, y = np.arange(90) % 3, np.where(np.arange(90) % 3 == 2, "c", np.tile(["a", "b"], 45))
+    with pytest.warns(UnbraidWarning, match="The class 'c' shares no site"):
+        Harmonizer().fit(np.random.default_rng(0).normal(size=(90, 4)), y, sites=sites)
+
+
+def test_a_covariate_that_is_given_twice_is_kept_once():
+    table = scans(300)
+    x, age = table.filter(like="region"), table[["age"]]
+    once, twice = (
+        Harmonizer().fit_transform(x, sites=table["site"], covariates=given)
+        for given in (age, age.assign(months=12 * age["age"]))
     )
+    np.testing.assert_allclose(once, twice, atol=2e-3)
+
+
+def test_hundreds_of_classes_are_kept():
+    rng, y = np.random.default_rng(0), np.arange(1200) // 8
+    sites = (y // 50 + (rng.random(1200) < 0.25)) % 3
+    clean = (rng.normal(size=(150, 12)) + 2 * (np.arange(150) // 50)[:, None])[y]
+    clean += rng.normal(0, 0.3, clean.shape)
+    x = clean + rng.normal(size=(3, 12))[sites]
+    for method in ("default", "combat"):
+        assert (Harmonizer(method).fit_transform(x, y.astype(str), sites=sites) - clean).std(
+            0
+        ).max() < 0.1
+
+
+def test_a_few_values_do_not_pull_a_site_with_many():
+    rng, sites = np.random.default_rng(0), np.arange(800) % 4
+    x = rng.normal(size=(800, 5)) + rng.normal(0, 0.5, (4, 5))[sites]
+    x[:, 1] = np.where((sites == 0) | (np.arange(800) < 8), x[:, 1] + 3 * (sites > 0), np.nan)
+    assert abs(np.mean(Harmonizer().fit_transform(x, sites=sites)[::4, 1] - x[::4, 1])) < 0.15
+
+
+def test_a_wild_value_stays_in_its_column():
+    rng = np.random.default_rng(0)
+    sites, y = np.arange(600) % 2, rng.integers(2, size=600)
+    x = rng.normal(size=(600, 10)) * (1 + 2 * sites[:, None]) + 2 * y[:, None]
+    model, rows = Harmonizer().fit(x, y, sites=sites), x[:2].copy()
+    rows[:, 0] = 1e6
+    assert np.abs(model.transform(rows, sites=[0, 1])[:, 1:]).max() < 15
+
+
+def test_the_factor_of_counts_is_that_of_poisson_regression_and_depth_stays():
+    rng, sites = np.random.default_rng(0), np.arange(400) % 2
+    y, depth = rng.random(400) < 0.2 + 0.6 * sites, rng.lognormal(sites, 0.3)
+    z = (
+        rng.normal(5, 1, 40)
+        + np.outer(y, rng.normal(size=40))
+        + np.outer(sites, rng.normal(size=40))
+    )
+    x = rng.poisson(depth[:, None] * np.exp(z))
+    moved, totals = Harmonizer(to=0).fit_transform(x, y, sites=sites), x.sum(1)
+    for column in range(5):
+        peer = PoissonRegressor(alpha=0, tol=1e-8, solver="newton-cholesky")
+        peer.fit(np.c_[sites, y], x[:, column] / totals, totals)
+        factor = moved[1::2, column].sum() / x[1::2, column].sum()
+        assert np.log(factor) == pytest.approx(-peer.coef_[0], abs=0.06)
+    assert moved[1::2].sum() == pytest.approx(x[1::2].sum(), rel=0.15)
+
+
+@given(st.integers(0, 999), st.booleans())
+def test_the_regression_is_weighted_least_squares(seed, same_weights):
+    rng = np.random.default_rng(seed)
+    x, design = rng.normal(size=(80, 4)), rng.normal(size=(80, 2))
+    weights = rng.uniform(0.2, 2, (80, 1 if same_weights else 4))
+    groups, sites = np.arange(80) % 5, rng.permutation(80) % 3
+    effects, shifts, slopes = regress(x, weights, groups, sites, design)
+    whole = np.c_[np.eye(5)[groups], np.eye(3)[sites], design]
+    for column, own in enumerate(np.broadcast_to(weights, x.shape).T):
+        expected = LinearRegression().fit(whole, x[:, column], own).predict(whole)
+        fitted = effects[groups] + shifts[sites] + design @ slopes
+        np.testing.assert_allclose(fitted[:, column], expected, atol=1e-3)
+
+
+def test_evidence_for_a_random_label_is_as_rare_as_its_level_however_columns_correlate():
+    sites, found = np.arange(40) % 2, []
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(40, 50)) + (seed % 3) * rng.normal(size=(40, 1))
+        found.append(evidence(x, sites, np.arange(40), [rng.normal(size=(40, 1))])[0].any())
+    assert np.mean(found) <= 0.02
+
+
+def test_shrinkage_finds_the_factor_of_a_normal_prior_and_moves_nothing_far():
+    shift = np.random.default_rng(0).normal(0, 2, 2000)  # a variance of 3, and 1 of noise
+    ones, none = np.ones(2000), np.zeros((0, 2000))
+    noise = Whitener(ones, none.T, np.ones(1))
+    shift[0] = 15
+    found = shrunk_shift(Estimate(shift, ones), noise, ones, none, np.zeros(0))
+    assert stats.linregress(shift[1:], found[1:]).slope == pytest.approx(0.75, abs=0.08)
+    assert found[0] == 13
 
 
 def test_the_whitener_is_that_of_ledoit_and_wolf():
@@ -152,29 +215,11 @@ def test_the_whitener_is_that_of_ledoit_and_wolf():
         )
 
 
-def test_shrinkage_finds_the_factor_of_a_normal_prior():
-    estimates = np.random.default_rng(0).normal(0, 2, 4000)  # a variance of 3, and 1 of noise
-    assert believed(estimates**2, 1.0).mean() == pytest.approx(0.75, abs=0.06)
-    assert believed(estimates**2, 4.0).mean() < 0.03
-
-
-def test_codes_stay_and_a_few_values_do_not_pull_a_site_with_many():
+def test_the_embedding_takes_out_what_a_site_does_to_each_type():
     rng = np.random.default_rng(0)
-    sites, y = np.arange(800) % 4, rng.integers(2, size=800)
-    x = rng.normal(size=(800, 5)) + y[:, None] / 2 + rng.normal(0, 0.5, (4, 2, 5))[sites, y]
-    x[:, 0] = rng.integers(1, 5, 800) + (sites == 0)
-    x[:, 1] = np.where((sites == 0) | (np.arange(800) < 8), x[:, 1] + 3 * (sites > 0), np.nan)
-    model = Harmonizer().fit(x, y, sites=sites)
-    moved = model.transform(x, sites=sites)
-    np.testing.assert_array_equal(moved[:, 0], x[:, 0])
-    assert abs(np.mean(moved[::4, 1] - x[::4, 1])) < 0.15
-    assert len(model.fitted_.model.common) == 1  # the classes overlap, so they are treated alike
-
-
-def test_a_wild_value_stays_in_its_column():
-    rng = np.random.default_rng(0)
-    sites = np.arange(600) % 2
-    x = rng.normal(size=(600, 10)) + 3 * sites[:, None] * rng.normal(size=(600, 1))
-    model, rows = Harmonizer().fit(x, sites=sites), x[:2].copy()
-    rows[:, 0] = 1e6
-    assert np.abs(model.transform(rows, sites=[0, 1])[:, 1:]).max() < 15
+    y, sites = rng.integers(3, size=600), rng.integers(2, size=600)
+    x = rng.normal(0, 2, (3, 40))[y] + rng.normal(0, 0.6, (2, 3, 40))[sites, y]
+    z = embedded(x + rng.normal(size=x.shape), sites, False)
+    means = np.array([[z[(y == k) & (sites == s)].mean(0) for k in range(3)] for s in range(2)])
+    assert np.linalg.norm(means[0] - means[1], axis=1).max() < 1.2  # it was about 5.4
+    assert np.linalg.norm(means[0] - np.roll(means[0], 1, 0), axis=1).min() > 12

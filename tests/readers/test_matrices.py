@@ -206,8 +206,8 @@ def test_a_table_without_a_header_is_refused_until_the_flag_says_so(tmp_path):
 def test_harmonised_counts_stay_positive_and_an_index_in_another_order_is_warned_of():
     rng, sites = np.random.default_rng(0), SHEET.set_index("sample").batch
     counts = (COUNTS * rng.gamma(0.8, 10, COUNTS.shape)).round() + 1
-    assert unbraid.Harmonizer().fit_transform(counts + 0.001, sites=sites).min(axis=None) < 0
-    assert unbraid.Harmonizer().fit_transform(counts, sites=sites).min(axis=None) == 0
+    assert unbraid.Harmonizer().fit_transform(counts + 0.001, sites=sites).min(axis=None) > 0
+    assert unbraid.Harmonizer().fit_transform(counts, sites=sites).min(axis=None) == 1
     with pytest.warns(UnbraidWarning, match=r"another order.*sites.loc\[X.index\]"):
         unbraid.Harmonizer().fit(counts, sites=sites[::-1])
     with pytest.warns(UnbraidWarning, match="X and y have the same index in another order"):
@@ -297,11 +297,13 @@ def test_encode_and_harmonize_write_h5ad_back(tmp_path, cli, monkeypatch):
     np.testing.assert_allclose(unbraid.load(run).encode(source).code, codes.code, atol=1e-5)
     assert (coded.X != source.X).nnz == 0
     cli("harmonize", run, path, "--out", tmp_path / "even.h5ad")
-    even, batch = anndata.read_h5ad(tmp_path / "even.h5ad"), SHEET.batch == "b"
+    even = anndata.read_h5ad(tmp_path / "even.h5ad")
     assert scipy.sparse.issparse(even.X) and even.uns["note"] == "kept" and "X_pca" in even.obsm
     assert even.obs.n_counts.tolist() == source.obs.n_counts.tolist()
-    x = even.X.toarray()  # the second batch had three times the counts
-    assert 0.9 < x[batch].mean() / x[~batch].mean() < 1.1
+    x = even.X.toarray()  # the second batch is three times as deep, which is no fault
+    assert even.X.dtype == source.X.dtype and (x != COUNTS.to_numpy()).any()
+    np.testing.assert_allclose(x.sum(1), COUNTS.sum(axis=1), rtol=0.02)
+    assert list(even.uns["unbraid_harmonize"]["not_harmonized"]) == ["obsm/X_pca"]
     COUNTS.to_csv(tmp_path / "b.csv")
     cli("encode", run, tmp_path / "b.csv", "--id", "row.names", "--out", tmp_path / "new.h5ad")
     new = anndata.read_h5ad(tmp_path / "new.h5ad")

@@ -13,6 +13,8 @@ import pytest
 from made_up import reviews
 
 import unbraid
+from unbraid.evaluation.harmonizing import Harmonized
+from unbraid.pipeline.sources import open_data
 
 PINS = Path(__file__).parents[1] / "fixtures" / "636a197"
 THEN = dict(np.load(PINS / "results.npz"))
@@ -69,3 +71,54 @@ def harmonised(cli, tmp_path, run, data, *more):
 def test_combat_gives_the_releases_result(name, cli, tmp_path):
     now = harmonised(cli, tmp_path, name, DATA[name], "--method", "combat")
     np.testing.assert_allclose(now, THEN[f"{name}.combat"], atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["sites", "regressor", "adapted"])
+def test_the_default_is_near_the_releases_result(name, cli, tmp_path):
+    raw = pandas.read_csv(DATA[name]).filter(regex=r"\d$").to_numpy(float)
+    now, then = harmonised(cli, tmp_path, name, DATA[name]), THEN[f"{name}.default"]
+    assert np.abs(now - then).mean() < 0.5 * np.abs(raw - then).mean()
+
+
+@pytest.mark.parametrize("name", ["counts", "composition"])
+def test_a_value_stays_what_it_can_be_as_it_did_not_then(name, cli, tmp_path):
+    table = pandas.read_csv(DATA[name])
+    raw, now = table.iloc[:, :12].to_numpy(), harmonised(cli, tmp_path, name, DATA[name])
+    assert (np.sign(now) == np.sign(raw)).all()
+    assert (np.sign(THEN[f"{name}.default"]) != np.sign(raw)).any()
+    assert not (now % 1).any() if name == "counts" else np.allclose(now.sum(1), raw.sum(1))
+    before, after = (
+        pandas.DataFrame(x).groupby(table["site"]).mean().std().mean() for x in (raw, now)
+    )
+    assert after < before / 3
+
+
+def test_a_code_stays_and_training_again_is_advised(cli, tmp_path):
+    table = pandas.read_csv("scans.csv")
+    table.loc[:3, "region 0"] = -99
+    table.to_csv(tmp_path / "coded.csv", index=False)
+    said = cli("harmonize", "sites", tmp_path / "coded.csv", "--out", tmp_path / "o.csv").err
+    out = pandas.read_csv(tmp_path / "o.csv")
+    assert "Train it again" in said and out["stage"].equals(table["stage"])
+    assert (out["region 0"] == -99).sum() == 4
+
+
+def test_it_can_be_adapted_to_a_new_site(cli, tmp_path):
+    cli("adapt", "sites", "west.csv", "--out", tmp_path / "run")
+    new = harmonised(cli, tmp_path, tmp_path / "run", "west.csv")
+    old = harmonised(cli, tmp_path, tmp_path / "run", "scans.csv")
+    np.testing.assert_allclose(old, harmonised(cli, tmp_path, "sites", "scans.csv"))
+    raw = pandas.read_csv("west.csv").filter(regex=r"\d$").to_numpy()
+    assert np.std(new.mean(0) - old.mean(0)) < np.std(raw.mean(0) - old.mean(0)) / 2
+
+
+@pytest.mark.parametrize("name", ["refiner", "restyler"])
+def test_pictures_get_the_style_of_one_site(name, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("unbraid.evaluation.harmonizing_check._MAPPED", 5)
+    found = Harmonized.of(unbraid.load(name).run_, open_data(DATA[name]), "default", None)
+    each = (pandas.DataFrame(x).groupby(found.sites.numbers) for x in (found.before, found.after))
+    before, after = (styles.mean().std().mean() for styles in each)
+    assert after < 0.6 * before
+    cli("harmonize", name, DATA[name], "--out", tmp_path / "out.npz")
+    now, then = np.load(tmp_path / "out.npz")["x"][:6], THEN[f"{name}.default"]
+    assert np.abs(1.0 * now - then).mean() < 2

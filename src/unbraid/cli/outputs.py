@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from unbraid.core.errors import UnbraidError
-from unbraid.core.files import require_suffix
+from unbraid.core.files import remove_partial, require_suffix
 
 _CODE_KEYS = {"id", "code", "content", "style", "y", "factors"}
 _CODE_COLUMNS = re.compile(r"id,(code|content)_0(,(code|content|style)_\d+)*(,y)?(,factor_\d+)*")
@@ -50,6 +50,7 @@ def check_output(out: Path, suffixes: Iterable[str], overwrite: bool, *inputs: s
             f"{out} exists, and is no output of unbraid's. Choose another --out, or pass "
             "--overwrite."
         )
+    remove_partial([out])
     return suffix
 
 

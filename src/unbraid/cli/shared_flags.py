@@ -45,6 +45,12 @@ _FLAGS = {
     "sample_sheet": _flag(str, "FILE", "A table that describes a matrix's samples by name."),
     "samples_in": _flag(str, "rows|columns", "Where a matrix has its samples."),
     "not_missing": _flag(list[str], "NAME", "A class or site, such as NA, to keep; repeatable."),
+    "missing_codes": _flag(
+        list[str],
+        "VALUE",
+        "What stands for a missing number, or none; repeatable.",
+        "--missing-code",
+    ),
     "merge_spellings": _switch(
         "--merge-spellings", "Ignore case, spaces and a full stop in names."
     ),
@@ -76,7 +82,16 @@ _SETTINGS = {
 }
 COLUMNS = ("label", "target", "inputs", "style", "sites")
 # These go with any data, whether it is to train or is new to a run.
-NEW = ("id", "ignore", "sample_sheet", "samples_in", "not_missing", "merge_spellings", "keep_masks")
+NEW = (
+    "id",
+    "ignore",
+    "sample_sheet",
+    "samples_in",
+    "not_missing",
+    "missing_codes",
+    "merge_spellings",
+    "keep_masks",
+)
 _OF_PICTURES = ("backbone", "stack", "skip_unreadable")
 READ = (*COLUMNS, "subject", "covariates", "exclude_classes", "split", *NEW, *_OF_PICTURES)
 FIT = ("preset", "steps", "device", "config", "assignments")

@@ -9,6 +9,7 @@ from unbraid.cli.outputs import check_output, protect_inputs, run_files
 from unbraid.cli.shared_flags import NEW, takes
 from unbraid.cli.using import blocks_for
 from unbraid.core.errors import UnbraidError, warn
+from unbraid.core.files import remove_partial
 from unbraid.readers.read_options import ReadOptions
 
 _OUR_PAGE = b"before and after harmonising</title>"
@@ -78,21 +79,20 @@ def harmonize(
     else:
         suffixes = harmonized_tables.SUFFIXES if is_table(source) else [".npz"]
         check_output(out, suffixes, overwrite, *read_options.files(data), *run_files(run))
-        page = out.with_suffix(".html")
+        page, paths = out.with_suffix(".html"), []
     protect_inputs(page, *run_files(run))
-    if page.is_dir() or (page.exists() and not overwrite and _OUR_PAGE not in page.read_bytes()):
+    if page.is_dir() or (page.exists() and _OUR_PAGE not in page.read_bytes()):
         raise UnbraidError(
-            f"{page} is in the way of the page. Choose another --out, or pass --overwrite."
+            f"{page} is in the way of the page, and is not unbraid's, so --overwrite does not "
+            "replace it. Move it, or choose another --out."
         )
+    remove_partial([page, *paths])
     with cpu_setup(None):
         found = Harmonized.of(trained, dataset, way, to)
         if isinstance(files, PictureFiles):
             harmonized_samples.write_pictures(found, files, out)
         elif is_table(source):
-            columns = zip(trained.data.format.source_names(files), found.after.T, strict=True)
-            harmonized_tables.write_table(
-                source, read_options, trained.input_spec, dict(columns), out
-            )
+            harmonized_tables.write_table(found, source, read_options, out)
         else:
             harmonized_samples.write_npz(found, source, out)
         lines, warnings = write_harmonizing_page(found, page)

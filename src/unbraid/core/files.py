@@ -36,7 +36,16 @@ def atomic(path: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def remove_partial(paths: Iterable[Path]) -> None:
+    """Removes what a kill in the writing of these files has left beside them."""
+    names = set(paths)
+    for folder in {path.parent for path in names}:
+        for scratch in folder.glob(".partial-*-*"):
+            if folder / scratch.name.split("-", 2)[2] in names:
+                scratch.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
     """Writes the whole file, or leaves the old one."""
     with atomic(path) as scratch:
         scratch.write_bytes(content)

@@ -201,6 +201,7 @@ class Dataset:
         leak: why scores on this data may be too good, for the report to repeat.
         targets: a number to predict, or NaN. The labels are then its ranges.
         covariates: by name, real variation to keep: numbers with NaN for gaps, or text.
+        missing_codes: the values that the user said stand for a missing one, and are gaps here.
         restyle: for generated data, the same samples in the styles given for each row.
     """
 
@@ -222,6 +223,7 @@ class Dataset:
     leak: str = ""
     targets: np.ndarray | None = None
     covariates: dict[str, np.ndarray] = field(default_factory=dict)
+    missing_codes: tuple[str, ...] = ()
     unused: dict[str, list[str]] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
 

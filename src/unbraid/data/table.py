@@ -105,10 +105,11 @@ class Table:
 class InputSpec:
     """What training's input columns held, its column for each role, and its features.
 
-    `names` are those of its classes and sites.
+    `names` are those of its classes and sites, and `missing_codes` what stood for a missing value.
     """
 
     holds: Holds
     columns: Mapping[str, str] = field(default_factory=dict)
     features: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
+    missing_codes: tuple[str, ...] = ()

@@ -1,7 +1,8 @@
 """The scikit-learn transformer that takes the site out of a table."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +14,14 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.targets import as_numbers, looks_continuous
-from unbraid.harmonizing.harmonization import MIN_NEW_ROWS, Harmonization, check_way
+from unbraid.harmonizing.findings import kinds_line, value_caveats
+from unbraid.harmonizing.harmonization import Harmonization, check_way, kinds_of
+from unbraid.harmonizing.judging import Told
+from unbraid.harmonizing.observations import TARGET, Observations
 from unbraid.pipeline.data_file import DataFile
 from unbraid.pipeline.in_memory import as_one_column
 from unbraid.readers.arrays import as_categories
-from unbraid.readers.columns.column_types import are_codes, is_id_name
+from unbraid.readers.columns.column_types import is_id_name
 from unbraid.readers.columns.covariates import covariates_from
 from unbraid.readers.frames import warn_of_order
 
@@ -29,7 +33,7 @@ class Harmonizer(TransformerMixin, BaseEstimator):
     applied to others, so in a Pipeline cross-validation does not leak.
 
     A DataFrame comes back as one. Columns of words, ids, and categories written as numbers are
-    untouched, and gaps stay gaps.
+    untouched. Gaps and zeros stay, counts stay whole, and no value leaves its column's range.
 
     Args:
         method: "default", or "combat" for the result of neuroCombat.
@@ -38,6 +42,15 @@ class Harmonizer(TransformerMixin, BaseEstimator):
             the result. This works with any scorer, and needs no metadata routing. An array's
             columns go by their numbers.
         covariate_columns: the columns of X to take as `covariates`. They stay as they are.
+        kinds: what to take columns for, as in `{"age": "unchanged", "ENSG*": "counts"}`,
+            or one kind for all. The kinds are "real", "positive", "fraction", "percentage",
+            "counts", "composition" and "unchanged".
+        missing_codes: the numbers that stand for a missing value, such as -99, or "none". They stay
+            in the result. By default they are looked for.
+
+    Attributes:
+        kinds_: the kind that each column of numbers was taken for.
+        findings_: what was kept, and what the check on unseen rows showed, in sentences.
 
     Examples:
         >>> import numpy as np, unbraid
@@ -51,7 +64,7 @@ class Harmonizer(TransformerMixin, BaseEstimator):
     """
 
     # Routing never hands `transform` the covariates, since in a test fold they may be the answer.
-    __metadata_request__fit = {"sites": True, "covariates": True}
+    __metadata_request__fit = {"sites": True, "covariates": True, "subjects": True}
     __metadata_request__transform = {"sites": True, "covariates": UNUSED}
 
     def __init__(
@@ -61,58 +74,83 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         to: Any = None,
         site_columns: Names = None,
         covariate_columns: Names = None,
+        kinds: Mapping[Any, str] | str | None = None,
+        missing_codes: Sequence[float] | float | str | None = None,
     ) -> None:
         self.method = method
         self.to = to
         self.site_columns = site_columns
         self.covariate_columns = covariate_columns
+        self.kinds = kinds
+        self.missing_codes = missing_codes
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def fit(self, X: Any, y: Any = None, *, sites: Any = None, covariates: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sites: Any = None,
+        covariates: Any = None,
+        subjects: Any = None,
+    ) -> Self:
         """Learns what each site does to the columns.
 
         Args:
             X: a DataFrame, or an array (N, F).
-            y: (N,) classes, or a number such as age. The default method keeps it as it does a
-                covariate, and lets a site change each class in its own way. ComBat ignores it.
+            y: (N,) classes, or a number such as age. Its effect is kept, as a covariate's is.
             sites: (N,) each row's site, or (N, S) columns that together make it.
             covariates: real variation to keep: a DataFrame, or an array (N,) or (N, C). Text and
                 pandas' categorical columns are categories, and numbers are numbers.
+            subjects: (N,) the person or sample that each row measures. Its rows count as one, and
+                if they are from several sites, they show what those sites do.
 
         Returns:
             The fitted transformer itself.
         """
         check_way(self.method)
-        warn_of_order(X, y=y, sites=sites, covariates=covariates)
-        table = self._table(X, reset=True)
-        known, given = self._sites(table, sites), self._covariates(table, covariates)
-        others = {*given, *map(str, _listed(self.site_columns))}
-        self.columns_ = np.flatnonzero([_is_measured(name, table[name], others) for name in table])
-        if not len(self.columns_):
+        warn_of_order(X, y=y, sites=sites, covariates=covariates, subjects=subjects)
+        frame = self._table(X, reset=True)
+        others = {*map(str, _listed(self.site_columns)), *self._covariates(frame, covariates)}
+        self.columns_ = np.flatnonzero([_is_measured(name, frame[name], others) for name in frame])
+        names = [str(name) for name in frame.columns[self.columns_]]
+        used = {*others, *names}
+        if stay := [name for name in map(str, frame.columns) if name not in used]:
+            log.info(f"{some_of(stay)} hold words or ids, and stay as they are")
+        table = self._observations(frame, y, sites, covariates)
+        if subjects is not None:
+            known = as_categories(as_one_column(subjects, len(frame)), "subjects", len(frame))
+            table = replace(table, subjects=known)
+        named = {"*": self.kinds} if isinstance(self.kinds, str) else self.kinds or {}
+        told = Told(
+            {str(name): kind for name, kind in named.items()}, self.missing_codes is not None
+        )
+        if not names or ((kinds := kinds_of(table, names, told)).names == "unchanged").all():
             raise UnbraidError("X has only words, ids and category codes. Give some measurements.")
-        if stay := [
-            name for name in table.columns.delete(self.columns_) if str(name) not in others
-        ]:
-            log.info(f"{some_of(stay)} hold words, ids or category codes, and stay as they are")
-        labels = None if y is None else as_categories(y, "y", len(table))
-        targets = None
-        if labels and looks_continuous(labels):
-            targets, labels = as_numbers(labels, "y"), None
-        x = self._values(table)
-        self._are_counts = ~((x < 0) | (x % 1 > 0)).any(0)
-        self.fitted_ = Harmonization.fit(x, known, given, labels, targets)
+        self.kinds_ = dict(zip(frame.columns[self.columns_], kinds.names.tolist(), strict=True))
+        self.fitted_ = Harmonization.fit(table, kinds, 0 if self.method == "combat" else None)
         if self.to is not None:
             self.fitted_.number_of(self.to)
-        for caveat in self.fitted_.caveats:
+        self.findings_ = [kinds_line(kinds, names), *self.fitted_.findings] * (
+            self.method != "combat"
+        )
+        for line in self.findings_:
+            log.info(line)
+        gentler = self.fitted_.findings[-1:] * bool(self.fitted_.strength)
+        for caveat in (
+            *value_caveats(table.x, table.sites, kinds, names),
+            *self.fitted_.caveats,
+            *gentler,
+        ):
             warn(caveat)
         return self
 
     def adapt(self, X: Any, sites: Any = None, *, covariates: Any = None) -> Self:
-        """Gives a copy that also knows the new sites among these rows.
+        """Gives a copy that also knows the new sites among these rows, and any that has drifted.
 
         Args:
             X: rows with the columns of `fit`.
@@ -123,9 +161,8 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         Returns:
             Another fitted transformer, which treats every later row of such a site alike.
         """
-        table, adapted = self._table(X), copy.copy(self)
-        known, given = self._sites(table, sites), self._covariates(table, covariates)
-        adapted.fitted_ = self._with_new_sites(self._values(table), known, given)
+        table, adapted = self._new_rows(self._table(X), None, sites, covariates), copy.copy(self)
+        adapted.fitted_ = self.fitted_.with_sites(table)
         return adapted
 
     def transform(self, X: Any, *, sites: Any = None, covariates: Any = None) -> Any:
@@ -140,33 +177,55 @@ class Harmonizer(TransformerMixin, BaseEstimator):
             A table like X, with new numbers.
         """
         warn_of_order(X, sites=sites, covariates=covariates)
-        table = self._table(X)
-        x, known = self._values(table), self._sites(table, sites)
-        fitted = self._with_new_sites(x, known, given := self._covariates(table, covariates))
-        numbers = known.matched_to(fitted.sites).numbers
-        rows = np.flatnonzero(numbers != MISSING)
-        given = {name: values[rows] for name, values in given.items()}
-        x[rows] = fitted.transform(
-            x[rows], numbers[rows], given, self.method, self.to, self._are_counts
-        )
-        result = table.copy()
-        result.isetitem(self.columns_, x)
-        result = result.drop(columns=_listed(self.site_columns))
-        return result if hasattr(X, "columns") else result.to_numpy()
+        return self._transformed(X, None, sites, covariates)
 
     def fit_transform(
-        self, X: Any, y: Any = None, *, sites: Any = None, covariates: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sites: Any = None,
+        covariates: Any = None,
+        subjects: Any = None,
     ) -> Any:
-        """Fits, and then transforms the same rows.
+        """Fits, and then transforms the same rows. ComBat reads their `y` for that too.
 
         Args:
             X: a DataFrame, or an array (N, F).
             y: as in `fit`.
             sites: as in `fit`.
             covariates: as in `fit`.
+            subjects: as in `fit`.
         """
-        known = {"sites": sites, "covariates": covariates}
-        return self.fit(X, y, **known).transform(X, **known)
+        self.fit(X, y, sites=sites, covariates=covariates, subjects=subjects)
+        return self._transformed(X, y, sites, covariates)
+
+    def _transformed(self, X: Any, y: Any, sites: Any, covariates: Any) -> Any:
+        frame = self._table(X)
+        table, fitted = self._new_rows(frame, y, sites, covariates), self.fitted_
+        if (new := table.sites.matched_to(fitted.sites).numbers == MISSING).any():
+            log.info(f"Estimating the new site {some_of(table.sites[new].present)} from its rows")
+            fitted = fitted.with_sites(table[new])
+        numbers, x = table.sites.matched_to(fitted.sites).numbers, self._values(frame)
+        known = table[rows := numbers != MISSING]
+        moved = fitted.transform(
+            known.x, numbers[rows], known.covariates, self.method, self.to, known.labels
+        )
+        x[rows] = np.where(np.isnan(moved), x[rows], moved)
+        changed = fitted.model.kinds.names != "unchanged"
+        result, places = frame.copy(), self.columns_[changed]
+        result.isetitem(places, x[:, changed])
+        whole = ~(x[:, changed] % 1 > 0).any(0) & [
+            t.kind in "iu" for t in frame.dtypes.iloc[places]
+        ]
+        if whole.any():  # a wider type than they had, since they may have grown
+            nullable = np.isnan(x[:, changed][:, whole]).any()
+            result.isetitem(
+                places[whole],
+                result.iloc[:, places[whole]].astype("Int64" if nullable else np.int64),
+            )
+        result = result.drop(columns=_listed(self.site_columns))
+        return result if hasattr(X, "columns") else result.to_numpy()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The columns of the result.
@@ -226,26 +285,36 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         names = _listed(self.covariate_columns)
         return covariates_from(table[names] if names else covariates, len(table))
 
-    def _with_new_sites(
-        self, x: np.ndarray, sites: Categories, covariates: dict[str, np.ndarray]
-    ) -> Harmonization:
-        fitted = self.fitted_
-        if covariates and set(covariates) != (
-            wanted := {one.name for one in fitted.named_covariates}
+    def _observations(
+        self, frame: pandas.DataFrame, y: Any, sites: Any, covariates: Any
+    ) -> Observations:
+        named = np.atleast_1d(np.array(self.missing_codes, object))
+        codes = [float(code) for code in named if code not in (None, "none")]
+        given = self._covariates(frame, covariates)
+        labels = None if y is None else as_categories(y, "y", len(frame))
+        if labels and looks_continuous(labels):
+            given[TARGET], labels = as_numbers(labels, "y"), None
+        for values in (
+            x := self._values(frame),
+            *(v for v in given.values() if v.dtype.kind == "f"),
         ):
+            values[np.isin(values, codes)] = np.nan
+        return Observations(x, self._sites(frame, sites), given, labels)
+
+    def _new_rows(
+        self, frame: pandas.DataFrame, y: Any, sites: Any, covariates: Any
+    ) -> Observations:
+        table = self._observations(frame, y, sites, covariates)
+        given, wanted = (
+            set(table.covariates) - {TARGET},
+            {c.name for c in self.fitted_.named_covariates},
+        )
+        if given and given != wanted:
             raise UnbraidError(
-                f"The covariates are {some_of(covariates)}, but in fit they were "
+                f"The covariates are {some_of(sorted(given))}, but in fit they were "
                 f"{some_of(sorted(wanted)) or 'none'}. Give the same, in the same form."
             )
-        for name in fitted.unknown(sites):
-            if (at := sites.numbers == sites.names.index(name)).sum() < MIN_NEW_ROWS:
-                warn(
-                    f"The new site {name!r} has under {MIN_NEW_ROWS} rows, which stay as they are."
-                )
-            else:
-                log.info(f"Estimating the new site {name!r} from its {at.sum():,} rows")
-                fitted = fitted.with_site(name, x[at], {k: v[at] for k, v in covariates.items()})
-        return fitted
+        return table
 
 
 def _listed(names: Names) -> list[Any]:
@@ -253,7 +322,4 @@ def _listed(names: Names) -> list[Any]:
 
 
 def _is_measured(name: Any, column: pandas.Series, others: set[str]) -> bool:
-    if column.dtype.kind not in "iuf" or str(name) in others or is_id_name(str(name)):
-        return False
-    values = np.unique(column.dropna())
-    return len(values) > 2 and not are_codes(not (values % 1).any(), values[0], values[-1])
+    return column.dtype.kind in "iuf" and str(name) not in others and not is_id_name(str(name))

@@ -46,7 +46,8 @@ def write_npz(found: Harmonized, source: Path, path: Path) -> None:
         )
     x = np.array(found.dataset.samples[np.arange(len(found.dataset))])
     if format_.measured:
-        x = x.astype(np.result_type(x, np.float32))
+        whole = x.dtype.kind in "iu" and not (found.after % 1).any()
+        x = x.astype(np.int64 if whole else np.result_type(x, np.float32))
         x[rows[:, None], format_.source_places(x)] = found.after
     else:
         for places, _, changes in found.drawn(np.arange(len(rows))):

@@ -7,51 +7,65 @@ from typing import Any
 
 import numpy as np
 
+from unbraid.core.errors import log, some_of, warn
 from unbraid.core.files import atomic, write_csv
 from unbraid.data.table import Cells, InputSpec, Table, words
 from unbraid.evaluation import anndata_files
+from unbraid.evaluation.harmonizing import Harmonized
 from unbraid.readers.matrices import Arranged, arranged, values_in_columns
+from unbraid.readers.numbers import are_limits
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import UNNAMED, suffix_of, table_blocks
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".h5ad")
+_EMBEDDING = "X_harmonized"
 _SIGNS = re.compile(r"(?s)([$€£¥]?).*?(\s?[%$€£¥]|)")
 _PLAIN = re.compile(r"(-?(0|[1-9]\d{0,14})([.,]\d+)?)?")
 # The cells are the user's own, and are joined on, so only what would really run is changed.
 _CALLS = re.compile(r"=|[+@-].*([A-Za-z]\(|\|)")
 
 
-def write_table(
-    source: Path,
-    options: ReadOptions,
-    expected: InputSpec,
-    numbers: dict[str, np.ndarray],
-    path: Path,
-) -> None:
-    """`numbers` are the new features, with NaN where a cell is to stay. No matrix is turned."""
+def write_table(found: Harmonized, source: Path, options: ReadOptions, path: Path) -> None:
+    """A cell that was not changed stays as it was spelled. No matrix is turned."""
+    kinds, expected = found.known.model.kinds, found.run.input_spec
+    names = found.run.data.format.source_names(found.dataset.samples)
+    wanted = (kinds.names != "unchanged") | (
+        kinds.usual_depth > 0 and path.suffix.lower() == ".h5ad"
+    )
+    numbers = {names[n]: found.after[:, n] for n in np.flatnonzero(wanted) if names[n]}
     if suffix_of(source) == path.suffix.lower() == ".h5ad":
-        anndata_files.write_anndata(anndata_files.with_numbers(source, numbers), path)
+        _write_h5ad(*anndata_files.with_numbers(source, numbers), found, path)
         return
-    found = arranged(next(table_blocks(source, True, (), options, unnamed=True)), options, expected)
+    read = arranged(next(table_blocks(source, True, (), options, unnamed=True)), options, expected)
+    for name, values in numbers.items():  # codes and limits were gaps meanwhile
+        if (gaps := np.isnan(values)).any():
+            own = read.table.numbers.read(name, read.table.columns[name])
+            numbers[name] = np.where(gaps, own, values)
     if path.suffix.lower() == ".h5ad":
-        _write_h5ad(found.table, expected, numbers, path)
-        return
-    table, numbers = found.file, _as_in_file(found, numbers)
-    if path.suffix.lower() == ".parquet":
-        _write_parquet(source, table, numbers, path)
-        return
-    # The other columns keep their decimal mark, so these and the separator must suit it.
-    has_commas = options.decimal == "," or any(table.numbers.mark_of(n) == "," for n in numbers)
-    separator = ";" if table.numbers.separator == ";" else ","
-    columns = {name: list(words(cells)) for name, cells in table.columns.items()}
-    for name, values in numbers.items():
-        changed = ~np.isnan(values) & (values != table.numbers.read(name, table.columns[name]))
-        for row in np.flatnonzero(changed).tolist():
-            number = repr(values[row].item()).replace(".", "," if has_commas else ".")
-            columns[name][row] = number.join(_SIGNS.fullmatch(columns[name][row]).groups())  # type: ignore[union-attr]
-    header = [name.partition(UNNAMED)[0] for name in columns]
-    separator = "\t" if path.suffix.lower() == ".tsv" else separator
-    write_csv(path, header, zip(*columns.values(), strict=True), separator, _CALLS)
+        _write_h5ad(_as_anndata(read.table, expected, numbers), ["X"], found, path)
+    elif path.suffix.lower() == ".parquet":
+        _write_parquet(source, read.file, _as_in_file(read, numbers), path)
+    else:
+        table, numbers = read.file, _as_in_file(read, numbers)
+        # The other columns keep their decimal mark, so these and the separator must suit it.
+        marks = {options.decimal, *map(table.numbers.mark_of, numbers)}
+        columns = {name: words(cells) for name, cells in table.columns.items()}
+        for name, values in numbers.items():
+            columns[name] = _spelled(table, name, values, "," if "," in marks else ".")
+        header = [name.partition(UNNAMED)[0] for name in columns]
+        separator = ";" if table.numbers.separator == ";" else ","
+        separator = "\t" if path.suffix.lower() == ".tsv" else separator
+        write_csv(path, header, zip(*columns.values(), strict=True), separator, _CALLS)
+
+
+def _spelled(table: Table, name: str, values: np.ndarray, mark: str) -> list[str]:
+    """A column's cells with the new numbers between their signs, such as % or $."""
+    cells = list(words(table.columns[name]))
+    changed = ~np.isnan(values) & (values != table.numbers.read(name, table.columns[name]))
+    for row in np.flatnonzero(changed).tolist():
+        number = repr(values[row].item()).removesuffix(".0").replace(".", mark)
+        cells[row] = number.join(_SIGNS.fullmatch(cells[row]).groups())  # type: ignore[union-attr]
+    return cells
 
 
 def _as_in_file(found: Arranged, numbers: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -65,9 +79,23 @@ def _as_in_file(found: Arranged, numbers: dict[str, np.ndarray]) -> dict[str, np
     return dict(zip(found.samples, values.T, strict=True))
 
 
-def _write_h5ad(
-    table: Table, expected: InputSpec, numbers: dict[str, np.ndarray], path: Path
-) -> None:
+def _write_h5ad(data: Any, changed: list[str], found: Harmonized, path: Path) -> None:
+    """With an embedding, and a record of what is harmonised and what is not."""
+    if (embedding := found.embedding) is not None:
+        data.obsm[_EMBEDDING] = embedding.astype(np.float32)
+        changed = [*changed, f"obsm/{_EMBEDDING}"]
+        log.info(f"obsm[{_EMBEDDING!r}] holds an embedding for finding neighbours and clusters")
+    if stale := [name for name in anndata_files.matrices_of(data) if name not in changed]:
+        warn(
+            f"{some_of(stale, 10)} in {path.name} is not harmonised. Compute it again from "
+            f"{some_of(changed)}."
+        )
+    record = {"method": found.way, "to": found.to or "", "harmonized": changed}
+    data.uns["unbraid_harmonize"] = record | {"not_harmonized": np.array(stale, object)}
+    anndata_files.write_anndata(data, path)
+
+
+def _as_anndata(table: Table, expected: InputSpec, numbers: dict[str, np.ndarray]) -> Any:
     """The run's numeric features make X, and the other columns `obs`."""
     key = table.find(expected.columns.get("id", "")) or table.row_names
     ids = table.words(key) if key else list(map(str, range(len(table))))
@@ -79,8 +107,8 @@ def _write_h5ad(
         if name in features and isinstance(cells, np.ndarray)
     }
     obs = {name.replace(UNNAMED, "column "): cells for name, cells in read.items() if name not in x}
-    data = anndata_files.new_anndata(ids, np.column_stack([*x.values()]), list(x), obs)
-    anndata_files.write_anndata(data, path)
+    matrix = np.column_stack([*x.values()])
+    return anndata_files.new_anndata(ids, _as_integers(matrix), list(x), obs)
 
 
 def _typed(table: Table, name: str) -> Cells:
@@ -92,14 +120,27 @@ def _typed(table: Table, name: str) -> Cells:
     return values.astype(np.int64) if (values % 1 == 0).all() else values
 
 
-def _write_parquet(source: Path, read: Table, numbers: dict[str, np.ndarray], path: Path) -> None:
+def _stored(table: Table, name: str, values: np.ndarray) -> Cells:
+    """Whole numbers as integers, unless they were stored as others. With limits, text."""
+    if are_limits(cells := table.columns[name]).any():
+        return _spelled(table, name, values, table.numbers.mark_of(name) or ".")
+    were_floats = isinstance(cells, np.ndarray) and cells.dtype.kind == "f"
+    return values if were_floats else _as_integers(values)
+
+
+def _as_integers(values: np.ndarray) -> np.ndarray:
+    whole = (values % 1 == 0).all() and np.abs(values).max() < 2**53
+    return values.astype(np.int64) if whole else values
+
+
+def _write_parquet(source: Path, read: Table, numbers: dict[str, Any], path: Path) -> None:
     import pyarrow
     import pyarrow.parquet
 
     def array(values: Any) -> Any:
         return pyarrow.array(values, from_pandas=True)
 
-    cells = read.columns
+    cells, numbers = read.columns, {name: _stored(read, name, v) for name, v in numbers.items()}
     if suffix_of(source) != ".parquet":
         columns = {name: numbers[name] if name in numbers else _typed(read, name) for name in cells}
         table = pyarrow.table({n.replace(UNNAMED, "column "): array(v) for n, v in columns.items()})
@@ -114,9 +155,12 @@ def _write_parquet(source: Path, read: Table, numbers: dict[str, np.ndarray], pa
                 filled = table[place].is_valid().to_pylist()
                 lists = [row if known else None for row, known in zip(rows, filled, strict=True)]
                 table = table.set_column(place, name, pyarrow.array(lists))
-        if noted := table.schema.pandas_metadata:  # or pandas would cast them back to integers
+        if (
+            noted := table.schema.pandas_metadata
+        ):  # or pandas would cast them back to their old type
             for column in (one for one in noted["columns"] if str(one["name"]).strip() in numbers):
-                column |= {"pandas_type": "float64", "numpy_type": "float64"}
+                kind = str(getattr(numbers[str(column["name"]).strip()], "dtype", "object"))
+                column |= {"pandas_type": kind, "numpy_type": kind}
             table = table.replace_schema_metadata(
                 table.schema.metadata | {b"pandas": json.dumps(noted)}
             )

@@ -12,9 +12,13 @@ from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.progress import progress
 from unbraid.data.dataset import Categories, Dataset
 from unbraid.data.inputs import Inputs
+from unbraid.harmonizing.embedding import MIN_ROWS, embedded
 from unbraid.harmonizing.harmonization import Harmonization, check_way
 from unbraid.harmonizing.new_sites import nearest_sites
-from unbraid.pipeline.site_models import harmonized_values, picture_styles
+from unbraid.harmonizing.observations import Observations
+from unbraid.harmonizing.rows import numbered
+from unbraid.harmonizing.stored import with_kinds
+from unbraid.pipeline.site_models import harmonized_values, observations, picture_styles
 from unbraid.pipeline.sources import with_folder_sites
 from unbraid.runs.run import Run
 
@@ -43,41 +47,60 @@ class Harmonized:
     """A data set's (N, F) values before and after: a table's numbers, or its pictures' styles.
 
     Attributes:
-        sites: each sample's, under the run's names.
+        table: the values before, with each sample's site under the run's names.
         to: the site whose style they now have. None is the average site.
     """
 
     run: Run
+    known: Harmonization
     dataset: Dataset
     inputs: Inputs
-    sites: Categories
-    before: np.ndarray
+    table: Observations
     after: np.ndarray
     way: str
     to: str | None
 
     @classmethod
     def of(cls, run: Run, dataset: Dataset, way: str, to: str | None) -> Self:
-        """No label is read."""
+        """Only ComBat reads a label or a covariate."""
         dataset = with_folder_sites(dataset, run.data.classes)
         known, inputs = harmonization_of(run, way, to), run.inputs(dataset)
         if to is None and not run.data.format.measured:
             # Half way between two manners of drawing lies no manner at all.
-            sizes = [
-                site.counts.sum() * bool(name)
-                for name, site in zip(known.sites, known.model.sites, strict=True)
-            ]
-            to = known.sites[int(np.argmax(sizes))]
+            each = zip(known.sites, known.model.sites, strict=True)
+            to = known.sites[int(np.argmax([site.rows * bool(name) for name, site in each]))]
             log.info(f"The pictures get the style of the largest site, {to!r}. --to names another")
         sites = _given_sites(run, known, dataset)
         before = harmonized_values(run, dataset, dataset.rows, inputs)
         if sites is None:
             sites = _guessed_sites(run, known, before)
-        covariates = {name: values[dataset.rows] for name, values in dataset.covariates.items()}
-        if way == "combat" and known.named_covariates and not covariates:
+        if run.data.format.measured:
+            known = with_kinds(known, before, run.data.format.limits)
+        table = observations(dataset, dataset.rows, before, Categories(sites, known.sites))
+        if way == "combat" and known.named_covariates and not dataset.covariates:
             warn("The table lacks a covariate, so ComBat gives every row the mean covariates.")
-        after = known.transform(before, sites, covariates, way, to, run.data.format.are_counts)
-        return cls(run, dataset, inputs, Categories(sites, known.sites), before, after, way, to)
+        after = known.transform(before, sites, table.covariates, way, to, table.labels)
+        return cls(run, known, dataset, inputs, table, after, way, to)
+
+    @property
+    def before(self) -> np.ndarray:
+        """The values as they came."""
+        return self.table.x
+
+    @property
+    def sites(self) -> Categories:
+        """Each sample's."""
+        return self.table.sites
+
+    @property
+    def embedding(self) -> np.ndarray | None:
+        """(N, 20) for finding neighbours and clusters among cells, if they are enough."""
+        if len(self.table) < MIN_ROWS or len(self.sites.present) < 2 or self.way != "default":
+            return None
+        kinds, order = self.known.model.kinds, self.table.order
+        used = kinds.counts if kinds.usual_depth else kinds.names != "unchanged"
+        x, sites = kinds.without_codes(self.after[order])[:, used], self.sites.numbers[order]
+        return embedded(x, numbered(sites), kinds.usual_depth > 0)[np.argsort(order)]
 
     @torch.no_grad()
     def drawn(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:

@@ -1,7 +1,7 @@
 """What harmonising did: how much of the site is left, and how much of the signal."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,20 +9,24 @@ import torch
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import r2_score
-from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from unbraid.core.seeds import at_most, stream
+from unbraid.core.seeds import stream
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.targets import cuts_of, ranges
 from unbraid.evaluation.harmonizing import Harmonized
 from unbraid.groups.style_filters import StyleFilters
+from unbraid.harmonizing.checking import halves
+from unbraid.harmonizing.findings import between_sites
+from unbraid.harmonizing.harmonization import Harmonization
+from unbraid.harmonizing.rows import numbered, per_unit
 from unbraid.heads.features import Features
 from unbraid.metrics.classification import recalls
 from unbraid.runs.fingerprint import sample_hashes
 
-_MAX_ROWS, _MAPPED, _MAX_WIDTH, _FOLDS = 2000, 800, 300, 3
+_MAX_FITTED, _MAX_ROWS, _MAPPED, _MAX_WIDTH, _FOLDS = 4000, 2000, 800, 300, 3
 _MIN_ROWS, _MIN_FRESH = 12, 60
 _MOVED, _SHOWN = 10, 12
 
@@ -38,10 +42,11 @@ class Probe(NamedTuple):
 
 @dataclass(frozen=True)
 class Check:
-    """Measured on some of the samples.
+    """Measured on some of the samples, which the fit that harmonised them has not seen.
 
     Attributes:
-        fresh: none of them was used in fitting, so the site's probes can be believed.
+        refitted: the run was fitted to the samples, so another fit to half of them is judged.
+        variance: the share that the site explains of the columns' variance, before and after.
         maps: before and after, the (N, 2) places of some samples, with their `sites`.
         kept: for those samples, the label or else something that was to be kept, by its name.
         moved: columns with the root mean square of their change, in standard deviations.
@@ -49,8 +54,9 @@ class Check:
     """
 
     rows: int
-    fresh: bool
+    refitted: bool
     site: list[Probe]
+    variance: list[float]
     signal: list[Probe]
     maps: list[np.ndarray]
     sites: Categories
@@ -60,25 +66,62 @@ class Check:
 
     @classmethod
     def of(cls, found: Harmonized) -> Self:
-        """Samples that fitted the harmonisation are left out, if enough others are there."""
-        dataset, run = found.dataset, found.run
-        places = at_most(np.arange(len(dataset.rows)), 5 * _MAX_ROWS)
-        hashes = sample_hashes(dataset.samples, run.data.format, dataset.rows[places])
-        unseen = places[~np.isin(hashes, run.parts.get("training_hashes", ()))]
-        fresh = len(unseen) >= min(_MIN_FRESH, len(places))
-        probed = at_most(unseen if fresh else places, _MAX_ROWS)
-        mapped = at_most(places, _MAPPED)
-        used = np.union1d(probed, mapped)
-        both, pictures = _vectors(found, used)
-        x = [part[used.searchsorted(probed)] for part in both]
-        rows, sites = dataset.rows[probed], found.sites.numbers[probed]
+        """The maps and the pictures are of the result itself."""
+        dataset, order = found.dataset, found.table.order
+        judged, probed = _unseen(found, order[:_MAX_FITTED])
+        x = _vectors(judged, probed := probed[:_MAX_ROWS])[0] if len(probed) >= _MIN_ROWS else []
+        linear, sites = [_filled(part) for part in x], found.sites.numbers[probed]
         trees = RandomForestClassifier(60, class_weight="balanced", random_state=0)
-        site = [_classified("linear", x, sites), _classified("trees", x, sites, trees)]
-        signal = [_signal(name, x, values[rows]) for name, values in _known(found).items()]
-        maps = [_map(part[used.searchsorted(mapped)]) for part in both if len(mapped) >= _MIN_ROWS]
+        site = [_classified("linear", linear, sites), _classified("trees", x, sites, trees)]
+        rows, subjects = dataset.rows[probed], found.table.subject_numbers[probed]
+        signal = [_signal(name, linear, v[rows], subjects) for name, v in _known(found).items()]
+        both, pictures = _vectors(found, mapped := order[:_MAPPED])
+        maps = [_map(_filled(part)) for part in both if len(mapped) >= _MIN_ROWS]
         site_probes, signal_probes = (list(filter(None, some)) for some in (site, signal))
         dots = maps, found.sites[mapped], _colouring(found, dataset.rows[mapped])
-        return cls(len(probed), fresh, site_probes, signal_probes, *dots, _moved(found), pictures)
+        variance = [_explained(part, sites) for part in x if site_probes]
+        scores = judged is not found, site_probes, variance, signal_probes
+        return cls(len(probed), *scores, *dots, _moved(found), pictures)
+
+
+def _explained(x: np.ndarray, sites: np.ndarray) -> float:
+    """The mean adjusted R² of the site, over standardised columns."""
+    return max(0.0, between_sites(np.nan_to_num(x), sites))
+
+
+def _unseen(found: Harmonized, places: np.ndarray) -> tuple[Harmonized, np.ndarray]:
+    """Some of these places, harmonised by a fit without them.
+
+    On its own rows a fit centres each site exactly, and a probe then does worse than guessing.
+    """
+    table, known = found.table[places], found.known
+    seen = np.isin(table.hashes, known.fitted)
+    if not (known.knows_kinds and found.run.data.format.measured):  # then go by training's record
+        hashes = sample_hashes(
+            found.dataset.samples, found.run.data.format, found.dataset.rows[places]
+        )
+        seen |= np.isin(hashes, found.run.parts.get("training_hashes", ())).any()
+    if (~seen).sum() >= min(_MIN_FRESH, len(places)):
+        return found, places[~seen]
+    y = table.labels.numbers if table.labels else 0 * places
+    half = halves(table.sites.numbers, y, table.subject_numbers)
+    if len(table.sites[half].present) < 2 or half.sum() < _MIN_ROWS:
+        return found, places[:0]
+    varied = {
+        k: v for k, v in table.covariates.items() if len(Categories.of(v[half].tolist()).names) > 1
+    }
+    with warnings.catch_warnings(action="ignore"):  # the whole fit has said it all
+        fit = Harmonization.fit(
+            replace(table, covariates=varied)[half], known.model.kinds, known.strength
+        )
+        sites = table.sites.matched_to(fit.sites).numbers
+        test, to = (
+            table[others := ~half & (sites != MISSING)],
+            found.to if found.to in fit.sites else None,
+        )
+        after = found.after.copy()
+        after[places[others]] = fit.transform(test.x, sites[others], test.covariates, found.way, to)
+    return replace(found, after=after), places[others]
 
 
 def _known(found: Harmonized) -> dict[str, np.ndarray]:
@@ -105,8 +148,10 @@ def _is_number(values: np.ndarray) -> bool:
 
 
 def _vectors(found: Harmonized, places: np.ndarray) -> tuple[list[np.ndarray], list[list[Tensor]]]:
-    """Before and after, standardised. Pictures are judged by their pixels, not their codes."""
-    both, shown = [found.before[places], found.after[places]], []
+    """Before and after, standardised, with the gaps. Pictures are judged by their pixels."""
+    kinds, shown = found.known.model.kinds, []
+    both = [found.before[places], found.after[places]]
+    both = [np.where(kinds.names == "unchanged", x, kinds.features(x)) for x in both]
     if not found.run.data.format.measured:
         drawn = [(x, (x + change).clamp(0, 1)) for _, x, change in found.drawn(places)]
         pictures = [torch.cat(part) for part in zip(*drawn, strict=True)]
@@ -120,30 +165,50 @@ def _vectors(found: Harmonized, places: np.ndarray) -> tuple[list[np.ndarray], l
         turn = [(lots[sites == s] < lot).sum() for s, lot in zip(sites, lots, strict=True)]
         shown = [list(x[np.lexsort((sites, turn))[:_SHOWN]]) for x in pictures]
     with warnings.catch_warnings(action="ignore"):  # of a column that is all gaps
-        both = [np.nan_to_num((x - np.nanmean(x, 0)) / (np.nanstd(x, 0) + 1e-12)) for x in both]
-    return [Features.fit(x, max_width=_MAX_WIDTH)(x) for x in both], shown
+        return [(x - np.nanmean(x, 0)) / (np.nanstd(x, 0) + 1e-12) for x in both], shown
+
+
+def _filled(x: np.ndarray) -> np.ndarray:
+    """For a linear model, which can take neither gaps nor so many columns."""
+    return Features.fit(x := np.nan_to_num(x), max_width=_MAX_WIDTH)(x)
 
 
 def _classified(
-    name: str, both: list[np.ndarray], y: np.ndarray, model: Any = None
+    name: str,
+    both: list[np.ndarray],
+    y: np.ndarray,
+    model: Any = None,
+    subjects: np.ndarray | None = None,
 ) -> Probe | None:
     kept = (y != MISSING) & (np.bincount(y + 1)[y + 1] >= _FOLDS)
     if kept.sum() < _MIN_ROWS or (count := len(set(y[kept]))) < 2:
         return None
     model = LogisticRegression(class_weight="balanced") if model is None else model
-    folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
+    folds = _folds(y[kept], np.arange(kept.sum()) if subjects is None else subjects[kept])
     with warnings.catch_warnings(action="ignore"):  # of convergence
         guesses = [cross_val_predict(model, x[kept], y[kept], cv=folds) for x in both]
     before, after = (float(recalls(guessed, y[kept]).mean()) for guessed in guesses)
     return Probe(name, before, after, 1 / count)
 
 
-def _signal(name: str, both: list[np.ndarray], values: np.ndarray) -> Probe | None:
+def _folds(y: np.ndarray, subjects: np.ndarray) -> PredefinedSplit:
+    """Each class's subjects are dealt out in turn. If a class is one subject, its rows are."""
+    units = numbered(subjects)
+    if units.max() < _FOLDS or np.median(np.bincount(numbered(per_unit(y, units)))) < 2:
+        units = np.arange(len(y))
+    return PredefinedSplit(
+        (np.argsort(np.argsort(per_unit(y, units), kind="stable")) % _FOLDS)[units]
+    )
+
+
+def _signal(
+    name: str, both: list[np.ndarray], values: np.ndarray, subjects: np.ndarray
+) -> Probe | None:
     if not _is_number(values):
-        return _classified(name, both, Categories.of(values.tolist()).numbers)
+        return _classified(name, both, Categories.of(values.tolist()).numbers, None, subjects)
     if (kept := np.isfinite(values)).sum() < _MIN_ROWS:
         return None
-    model, folds = RidgeCV(np.geomspace(0.1, 1e4, 11)), KFold(5, shuffle=True, random_state=0)
+    model, folds = RidgeCV(np.geomspace(0.1, 1e4, 11)), _folds(0 * subjects[kept], subjects[kept])
     before, after = (
         r2_score(values[kept], cross_val_predict(model, x[kept], values[kept], cv=folds))
         for x in both
@@ -164,6 +229,7 @@ def _moved(found: Harmonized) -> list[tuple[str, float]]:
     if not (names := found.run.data.format.measured):
         return []
     with warnings.catch_warnings(action="ignore"):  # of a column that is all gaps
-        squares = np.nanmean(np.square(found.after - found.before), 0)
-        sizes = np.nan_to_num(np.sqrt(squares) / np.nanstd(found.before, 0), posinf=0)
+        before = found.known.model.kinds.without_codes(found.before)
+        squares = np.nanmean(np.square(found.after - before), 0)
+        sizes = np.nan_to_num(np.sqrt(squares) / np.nanstd(before, 0), posinf=0)
     return [(names[n], float(sizes[n])) for n in np.argsort(-sizes)[:_MOVED] if sizes[n]]

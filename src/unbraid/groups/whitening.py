@@ -28,16 +28,17 @@ class Whitener:
         fitted: int = 0,
         shrinkage: float = _MIN_SHRINKAGE,
         least: np.ndarray | float = 0.0,
+        most: int = _MAX_AXES,
     ) -> Self:
         """To (N, F) residuals of a model with `fitted` parameters.
 
         Correlations are shrunk as by Ledoit and Wolf (2004), and at least by `shrinkage`. No
-        column's spread is taken to be below `least`.
+        column's spread is taken to be below `least`, and there are at `most` so many axes.
         """
         count, width = noise.shape
         spread = np.sqrt(np.square(noise).sum(0) / max(1, count - fitted))
         spread = np.where(spread > 0, np.maximum(spread, least), np.where(least, least, 1.0))
-        variances, axes = principal_axes(unit := noise / spread, _MAX_AXES)
+        variances, axes = principal_axes(unit := noise / spread, most)
         squares = np.square(unit).sum(1)
         usual = squares.mean() / width or 1.0
         rest = (squares.mean() - variances.sum()) / max(1, width - len(variances))

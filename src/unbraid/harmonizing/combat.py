@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from unbraid.groups.shifts import means_by
 
 _TOLERANCE, _MAX_ROUNDS, _TINY = 1e-8, 200, 1e-12
+_BLOCK_VALUES, _RIDGE = 2**22, 1e-8
 
 
 class Moments(NamedTuple):
@@ -37,27 +39,30 @@ class ComBat:
 
     @classmethod
     def fit(cls, x: np.ndarray, sites: np.ndarray, covariates: np.ndarray | None = None) -> Self:
-        """To (N, F) rows and their site numbers. What (N, K) `covariates` explain is no site's."""
+        """To (N, F) rows and their site numbers. What (N, K) `covariates` explain is no site's.
+
+        A covariate that is NaN counts as its mean.
+        """
         names, site = np.unique(sites, return_inverse=True)
         covariates = np.zeros((len(x), 0)) if covariates is None else covariates.astype(float)
-        centred, known = covariates - covariates.mean(0), ~np.isnan(x)
-        slopes, alike = np.zeros((centred.shape[1], x.shape[1])), dict[bytes, list[int]]()
-        for column in range(x.shape[1] if centred.size else 0):
-            alike.setdefault(np.packbits(known[:, column]).tobytes(), []).append(column)
-        for columns in alike.values():  # those with the same gaps are solved together
-            rows = known[:, columns[0]]
-            # A covariate that only names the site shares its effect with it.
-            design = np.hstack([np.eye(len(names))[site[rows]], covariates[rows]])
-            slopes[:, columns] = np.linalg.lstsq(design, x[rows][:, columns])[0][len(names) :]
-        rest = x - centred @ slopes
-        each = tuple(Moments.of(int(name), rest[sites == name]) for name in names)
-        variance = sum(one.counts * one.variances for one in each) / known.sum(0).clip(1)
-        (mean,) = means_by(rest, 0 * site, 1)
-        return cls(mean, _spread(variance, mean), slopes, covariates.mean(0), each)
+        (usual,) = means_by(covariates, 0 * site, 1)
+        covariates = np.where(np.isnan(covariates), usual, covariates)
+        design = sparse.csr_array(np.hstack([np.eye(len(names))[site], covariates]))
+        blocks = np.array_split(x, 1 + x.size // _BLOCK_VALUES, 1)
+        slopes = np.hstack([_regressed(block, design)[len(names) :] for block in blocks])
+        each = tuple(
+            Moments.of(int(name), x[at := sites == name] - (covariates[at] - usual) @ slopes)
+            for name in names
+        )
+        total = np.maximum(sum(one.counts for one in each), 1)
+        mean, variance = (sum(one.counts * one[part] for one in each) / total for part in (2, 3))
+        return cls(mean, _spread(variance, mean), slopes, usual, each)
 
     def with_site(self, site: int, x: np.ndarray, covariates: np.ndarray | None = None) -> Self:
-        """With a new site's effects, estimated from these rows of it."""
-        return replace(self, sites=(*self.sites, Moments.of(site, x - self._kept(covariates))))
+        """With a site's effects as these rows of it give them."""
+        sites = {one.site: one for one in self.sites}
+        sites[site] = Moments.of(site, x - self._kept(covariates))
+        return replace(self, sites=tuple(sites.values()))
 
     def transform(
         self,
@@ -81,11 +86,27 @@ class ComBat:
             rows = sites == site
             _, counts, means, variances = known.get(site) or Moments.of(site, rest[rows])
             shift, scale = _shrunk(counts, (means - mean) / spread, variances / spread**2)
-            result[rows] += (rest[rows] - mean - shift * spread) / scale + mean - rest[rows]
+            result[rows] += (rest[rows] - mean) * (1 / scale - 1) - shift * spread / scale
         return result
 
     def _kept(self, covariates: np.ndarray | None) -> np.ndarray | float:
-        return 0.0 if covariates is None else (covariates - self.usual) @ self.slopes
+        if covariates is None:
+            return 0.0
+        # Where it was fitted without the last of them, they have no slopes.
+        return np.nan_to_num(covariates[:, : len(self.usual)] - self.usual) @ self.slopes
+
+
+def _regressed(x: np.ndarray, design: sparse.csr_array) -> np.ndarray:
+    """Least squares. A covariate that only names the site shares its effect with it."""
+    known, alike = ~np.isnan(x), dict[bytes, list[int]]()
+    for column, marks in enumerate(np.packbits(known, 0).T):
+        alike.setdefault(marks.tobytes(), []).append(column)
+    found = design.T @ np.where(known, x, 0)
+    for columns in alike.values():  # those with the same gaps are solved together
+        own = design[known[:, columns[0]]]
+        gram = (own.T @ own).toarray() + _RIDGE * np.eye(len(found))
+        found[:, columns] = np.linalg.solve(gram, found[:, columns])
+    return found
 
 
 def _spread(variances: np.ndarray, means: np.ndarray) -> np.ndarray:

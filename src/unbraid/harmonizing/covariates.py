@@ -8,6 +8,7 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.data.dataset import MISSING, Categories
+from unbraid.harmonizing.missing_codes import USUAL_CODES, find_codes, lie_apart
 
 # Each covariate's values by its name: numbers with NaN for gaps, or text with "" for gaps.
 Columns = Mapping[str, np.ndarray]
@@ -27,7 +28,7 @@ class Covariate:
     @classmethod
     def fit(cls, name: str, values: np.ndarray) -> Self:
         """From the training rows."""
-        is_number = values.dtype.kind == "f"
+        is_number, values = values.dtype.kind == "f", _without_codes(values)
         known = values[np.isfinite(values) if is_number else values != ""]
         if len(distinct := np.unique(known)) < 2:
             raise UnbraidError(f"The covariate {name!r} does not vary. Leave it out.")
@@ -41,6 +42,11 @@ class Covariate:
                 f"{some_of(distinct, 3)}. Give numbers, or at most {_MAX_LEVELS} categories."
             )
         return cls(name=name, levels=tuple(distinct.tolist()))
+
+    @property
+    def width(self) -> int:
+        """How many columns its linear block has."""
+        return max(1, len(self.levels) - 1)
 
     def linear(self, values: np.ndarray) -> np.ndarray:
         """(N, columns). A gap counts as the mean number, or as no level in particular."""
@@ -62,7 +68,10 @@ class Covariate:
             raise UnbraidError(
                 f"The covariate {self.name!r} is infinite in places. Leave those empty."
             )
-        filled = np.where(np.isnan(values), self.centre, values)
+        codes = np.isin(values, USUAL_CODES) & lie_apart(values, self.knots[0], self.knots[-1])
+        filled = np.where(
+            np.isnan(values) | (codes & ~np.isin(values, self.knots)), self.centre, values
+        )
         return (filled[:, None] - self.knots[0]) / (self.knots[-1] - self.knots[0])
 
     def curved(self, values: np.ndarray) -> np.ndarray:
@@ -73,6 +82,15 @@ class Covariate:
         cubes = (self.linear(values) - knots).clip(0) ** 3
         slopes = (cubes[:, :-1] - cubes[:, -1:]) / (1 - knots[:-1])
         return slopes[:, :-1] - slopes[:, -1:]
+
+
+def _without_codes(values: np.ndarray) -> np.ndarray:
+    """Only the usual codes count here, since the highest of a few doses lies apart too."""
+    if values.dtype.kind != "f":
+        return values
+    return np.where(
+        find_codes(values[:, None])[:, 0] & np.isin(values, USUAL_CODES), np.nan, values
+    )
 
 
 def design(covariates: Sequence[Covariate], columns: Columns) -> list[np.ndarray]:

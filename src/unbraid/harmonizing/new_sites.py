@@ -1,58 +1,94 @@
-"""What a site that training never saw does to the data, estimated without its labels."""
-
-from dataclasses import replace
+"""What a site does to the data, estimated from further rows, which need no labels."""
 
 import numpy as np
+from scipy.stats import norm
 
+from unbraid.data.dataset import MISSING
 from unbraid.groups.shifts import means_by, place
-from unbraid.harmonizing.effects import typical
-from unbraid.harmonizing.model import Site, SiteModel, below_floors
-from unbraid.harmonizing.shrinkage import shrunk_shift
+from unbraid.harmonizing.model import Site, SiteModel, site_means, unmeasured
+from unbraid.harmonizing.shifts import Measured, estimates_of, units_of
+from unbraid.harmonizing.shrinkage import Estimate, shrunk_shift
+from unbraid.harmonizing.spreads import spread_of
 
-_PRIOR_ROWS = 10  # a class with so many rows gets half of its own shift
+_LEVEL = 0.001  # of the test that a single column has drifted
 
 
 def estimate_site(
-    model: SiteModel, x: np.ndarray, design: np.ndarray | None, shares: np.ndarray | None
+    model: SiteModel,
+    x: np.ndarray,
+    design: np.ndarray | None,
+    shares: np.ndarray | None,
+    earlier: Site | None = None,
 ) -> Site:
     """From its (N, F) rows, and if known its covariates' design and (N, K) class probabilities.
 
-    Without the design, a shift that looks like the covariates' effect is mostly left in.
+    Without the design, a shift that looks like the covariates' effect is mostly left in. An
+    `earlier` estimate of the site is given back, unless these rows show that it has drifted.
     """
-    x, (count, kinds) = below_floors(x, model.floors), (len(x), len(model.classes))
-    sizes = np.array([site.counts.sum() for site in model.sites])
-    shifts, covariates = (
-        np.array([site.counts @ getattr(site, part) for site in model.sites]) / sizes[:, None]
-        for part in ("shifts", "covariates")
+    kinds, known, one = model.kinds, model.expectation, np.zeros(len(x), int)
+    scaled, features = kinds.scaled(x), kinds.features(x, known.zeros)
+    depths, (absent,) = kinds.depths(scaled), unmeasured(kinds.without_codes(x), one, kinds.whole)
+    scaled[:, absent] = features[:, absent] = np.nan
+    covariates = 0 if design is None else (design - known.usual) @ known.slopes
+    expected = _groups(model, features - covariates * ~kinds.counts, shares) @ known.means
+    expected += covariates + kinds.counts * np.log(depths)
+    measured = Measured(scaled, expected, kinds.counts, known.dispersions)
+    (shift,), residuals = measured.means(one, np.arange(len(x)))
+    estimate = estimates_of(shift, known.variances, residuals.weights.sum(0))
+    doubt = known.covariate_root @ known.slopes if design is None else None
+    shifts, sizes = (
+        np.array(part) for part in zip(*((s.shift, s.rows) for s in model.sites), strict=True)
     )
-    usual, doubt = sizes @ covariates / sizes.sum(), None
-    if design is None:
-        design = np.tile(usual, (count, 1))
-        doubt = model.noise(model.covariate_spread @ model.slopes)
-    rest, others = x - design @ model.slopes, typical(model.noise(shifts), sizes)
-    if shares is None and kinds > 1:
-        filled = np.where(np.isnan(rest), model.classes.mean(0), rest)
-        white = model.noise(filled), model.noise(model.classes)
-        shares = place(*white, float(np.square(others).mean())).posterior
-    shares = np.ones((count, 1)) if shares is None else shares
-    (mean,) = means_by(rest := rest - shares @ model.classes, np.zeros(count, int), 1)
-    shift = model.noise.inverse(shrunk_shift(model.noise(mean), count, others, doubt))
-    shift = np.tile(overall := np.where(np.isnan(x).all(0), 0, shift), (kinds, 1))
-    if len(model.common) > 1:
-        shift += shares.T @ np.nan_to_num(rest - mean) / (shares.sum(0)[:, None] + _PRIOR_ROWS)
-    # What was left in for the covariates belongs to the site's mean all the same.
-    seen = design.mean(0) + (mean - shift.mean(0)) @ model.reading * (doubt is not None)
-    site = Site(shares.sum(0), overall, shift, np.tile(seen, (kinds, 1)), ())
-    y = shares.argmax(1)
-    residuals = model.residuals(x, model.means(site)[y])
-    parts = (residuals[y % len(model.common) == group] for group in range(len(model.common)))
-    shapes = tuple(common.shape_of(part) for common, part in zip(model.common, parts, strict=True))
-    return replace(site, shapes=shapes)
+    units = units_of(known.variances, kinds.counts)
+    if earlier and not _has_drifted(estimate, earlier, len(x)):
+        return earlier
+    shift = shrunk_shift(estimate, model.signal.noise, units, shifts, sizes, doubt)
+    (mean,) = site_means(scaled, one)
+    noise = np.where(kinds.counts, np.nan, model.signal.removed_from(scaled - mean))
+    return Site(len(x), shift, spread_of(noise, model.deviations, np.arange(len(x))), mean)
+
+
+def _groups(model: SiteModel, features: np.ndarray, shares: np.ndarray | None) -> np.ndarray:
+    """(N, G) how likely each row is to be of each group. A row of `shares` may be NaN."""
+    known, noise = model.expectation, model.signal.noise
+    if len(known.means) == 1:
+        return np.ones((len(features), 1))
+    centre = known.features.mean(0)
+    features = features - centre
+    (mean,) = means_by(features, np.zeros(len(features), int), 1)
+    white = noise(np.where(np.isnan(features), mean, features)), noise(known.features - centre)
+    usual = np.square(noise(np.array([site.shift for site in model.sites]))).mean()
+    found = place(*white, float(usual)).posterior + 1e-300
+    if shares is None or known.classes[0] == MISSING:
+        return found
+    told = shares[:, known.classes] * found / (found @ (known.classes[:, None] == known.classes))
+    return np.where((totals := told.sum(1, keepdims=True)) > 0, told / totals.clip(1e-300), found)
+
+
+def _has_drifted(estimate: Estimate, earlier: Site, rows: int) -> bool:
+    """Whether the earlier shift is further off than the two estimates' errors explain."""
+    if not (used := (estimate.errors > 0) & np.isfinite(estimate.errors)).any():
+        return True
+    errors = estimate.errors * earlier.spread * np.sqrt(1 + rows / earlier.rows)
+    z = np.abs((estimate.shift - earlier.shift)[used] / errors[used])
+    # Up to twice its variance, a drift costs less than the new estimate's noise would.
+    return bool(np.square(z).mean() > 2 or z.max() > norm.isf(_LEVEL / len(z)))
+
+
+def pooled(estimates: list[Site]) -> Site:
+    """One site, from estimates that rest on different rows of it."""
+    rows, shifts, spreads, means = (np.array(part) for part in zip(*estimates, strict=True))
+    weights = rows[:, None] * ~np.isnan(means)
+    weights = weights / weights.sum(0).clip(1)
+    mean = np.where(weights.any(0), np.nansum(weights * means, 0), np.nan)
+    spread = np.exp((weights * np.log(spreads)).sum(0))
+    return Site(int(rows.sum()), (weights * shifts).sum(0), spread, mean)
 
 
 def nearest_sites(model: SiteModel, x: np.ndarray) -> np.ndarray:
-    """For each row, the site with the nearest class mean."""
-    white = model.noise(np.nan_to_num(x))
-    means = (model.noise(model.means(site)) for site in model.sites)
-    nearness = [(white @ m.T - np.square(m).sum(1) / 2).max(1) for m in means]
-    return np.argmax(nearness, 0)
+    """For each row, the site that moves some group's mean nearest to it."""
+    known, noise = model.expectation, model.signal.noise
+    centre = known.features.mean(0)
+    white = noise(np.nan_to_num(model.kinds.features(x, known.zeros) - centre))
+    means = (noise(known.features + site.shift - centre) for site in model.sites)
+    return np.argmax([(white @ m.T - np.square(m).sum(1) / 2).max(1) for m in means], 0)

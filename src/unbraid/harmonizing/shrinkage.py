@@ -1,65 +1,80 @@
-"""Empirical Bayes: how much of a noisy estimate to believe, judged from many like it."""
+"""Empirical Bayes: how much of a site's shift to believe, judged from all columns and sites."""
+
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
-from unbraid.core.seeds import at_most
+from unbraid.groups.whitening import Whitener
 
-_PRIOR_VARIANCES = np.r_[0, np.geomspace(1e-7, 1e3, 22)]
-_MAX_ESTIMATES, _ROUNDS = 5000, 100
-_NULL_WEIGHT = 5  # imagined estimates of nothing, so that a few columns do not fit their own noise
-_SHARED, _OWN = np.meshgrid([0, *2.0 ** np.arange(-4, 3)], np.geomspace(1e-4, 1e4, 49))
+_OWN, _SHARED = np.geomspace(1e-4, 1e4, 25), np.r_[0, 2.0 ** np.arange(-4, 3)]
+_MAX_COLUMNS = 2000  # from which those two variances are chosen
+_MAX_OTHERS = 24  # sites, whose shifts show the directions in which sites differ
+# In standard errors (Efron and Morris, 1972), or the one column that a site does shift keeps it.
+_MAX_MOVE = 2.0
 
 
-def believed(squares: np.ndarray, noise: np.ndarray | float, dimensions: int = 1) -> np.ndarray:
-    """The factor that turns each estimate into its posterior mean.
+class Estimate(NamedTuple):
+    """A site's (F,) shift as its rows give it, with standard `errors` that may be infinite."""
 
-    The true effects come from a mixture of centred normal distributions, whose weights are fitted
-    to all the estimates, as in adaptive shrinkage (Stephens, 2017).
-
-    Args:
-        squares: each estimate's squared length, in units of its column's deviation.
-        noise: the variance of its error in each of its `dimensions`.
-    """
-    noise = np.broadcast_to(noise, squares.shape).reshape(-1, 1) + 1e-12
-    few = at_most(np.arange(squares.size), _MAX_ESTIMATES)
-
-    def likelihoods(at: np.ndarray) -> np.ndarray:
-        total = _PRIOR_VARIANCES + noise[at]
-        return softmax(-(squares.reshape(-1, 1)[at] / total + dimensions * np.log(total)) / 2, 1)
-
-    fits, weights = likelihoods(few), np.ones(len(_PRIOR_VARIANCES))
-    for _ in range(_ROUNDS):
-        weights = weights * ((1 / (fits @ weights)) @ fits) + 1e-9
-        weights[0] += _NULL_WEIGHT
-    factors = []
-    for at in np.array_split(np.arange(squares.size), 1 + squares.size // 100_000):
-        shares = likelihoods(at) * weights
-        factors.append((shares * (1 - noise[at] / (_PRIOR_VARIANCES + noise[at]))).sum(1))
-        factors[-1] /= shares.sum(1)
-    return np.concatenate(factors).reshape(squares.shape)
+    shift: np.ndarray
+    errors: np.ndarray
 
 
 def shrunk_shift(
-    shift: np.ndarray, count: float, others: np.ndarray, doubt: np.ndarray | None = None
+    estimate: Estimate,
+    noise: Whitener,
+    units: np.ndarray,
+    others: np.ndarray,
+    sizes: np.ndarray,
+    doubt: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The posterior mean of one site's shift, from the mean of its `count` whitened rows.
+    """The posterior mean of a shift, whose errors are correlated as the `noise` is.
 
-    Sites tend to differ in the same directions. So the prior's covariance is a multiple of the
-    second moments of the (S, F) `others`, plus one of the identity, both by maximum likelihood.
-    The (Q, F) rows of `doubt` are the standard deviations of further errors in `shift`.
+    Sites tend to differ in the same directions. So in the columns' `units`, the prior's covariance
+    is a multiple of that of the (S, F) shifts of the `others`, plus one of the noise's
+    correlation, both by maximum likelihood. It also lets all columns move together. The (Q, F) rows
+    of `doubt` are the standard deviations of further errors.
     """
-    others = others / np.sqrt(max(1, len(others)))
-    doubt = others[:0] if doubt is None else doubt
-    frame = np.linalg.qr(np.vstack([others, doubt]).T)[0]
-    inside, size = shift @ frame, frame.shape[1]
-    outside = shift - frame @ inside
-    usual, error = ((part @ frame).T @ (part @ frame) for part in (others, doubt))
-    shared, own = _SHARED.ravel(), _OWN.ravel()
-    prior = shared[:, None, None] * usual + own[:, None, None] * np.eye(size)
-    total, elsewhere = prior + error + np.eye(size) / count, own + 1 / count
-    solved = np.linalg.solve(total, inside[:, None])[..., 0]
-    costs = solved @ inside + np.linalg.slogdet(total)[1]
-    costs += outside @ outside / elsewhere + (len(shift) - size) * np.log(elsewhere)
-    best = costs.argmin()
-    return frame @ (prior[best] @ solved[best]) + outside * own[best] / elsewhere[best]
+    result = np.where(estimate.errors == 0, estimate.shift, 0)
+    if not (used := (estimate.errors > 0) & np.isfinite(estimate.errors)).any():
+        return result
+    shift, errors = (part[used] / units[used] for part in estimate)
+    *along, rest = noise.variances
+    loadings = (noise.axes[used] * np.sqrt((np.array(along) - rest).clip(0))).T
+    doubt = loadings[:0] if doubt is None else doubt[:, used] / units[used]
+    common = np.average(shift, weights=1 / (errors**2 + shift.var() + 1e-12)) * np.ones(
+        (1, len(shift))
+    )
+    usual = _directions(others[:, used] / units[used], sizes)
+    parts = loadings * errors, doubt, common, loadings, usual
+    factors, sizes = np.vstack(parts), np.array([len(part) for part in parts])
+
+    def fit(own: float, shared: np.ndarray, at: slice) -> tuple[np.ndarray, np.ndarray]:
+        """For each of the `shared` variances, its cost and the factors' scores (by Woodbury)."""
+        diagonal, some = rest * (own + errors[at] ** 2), factors[:, at]
+        roots = np.repeat(np.sqrt([[1, 1, 1, own, one] for one in shared]), sizes, 1)
+        inner = np.eye(len(some)) + roots[:, :, None] * (some / diagonal @ some.T) * roots[:, None]
+        inside = some @ (shift[at] / diagonal)
+        scores = roots * np.linalg.solve(inner, (roots * inside)[..., None])[..., 0]
+        base = shift[at] @ (shift[at] / diagonal) + np.log(diagonal).sum()
+        return base - scores @ inside + np.linalg.slogdet(inner)[1], scores
+
+    few = np.s_[:: -(-len(shift) // _MAX_COLUMNS)]
+    costs = np.array([fit(own, _SHARED, few)[0] for own in _OWN])
+    row, column = np.unravel_index(costs.argmin(), costs.shape)
+    (scores,), first = fit(_OWN[row], _SHARED[[column]], np.s_[:])[1], sizes[:2].sum()
+    apart = (shift - scores @ factors) * _OWN[row] / (_OWN[row] + errors**2)
+    limit = _MAX_MOVE * np.sqrt(errors**2 + np.square(doubt).sum(0))
+    believed = scores[first:] @ factors[first:] + apart
+    result[used] = believed.clip(shift - limit, shift + limit) * units[used]
+    return result
+
+
+def _directions(shifts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """A root of the covariance of the largest sites' shifts. Small ones count for less."""
+    largest = np.argsort(-sizes, kind="stable")[:_MAX_OTHERS]
+    if len(largest) < 2:
+        return shifts[:0]
+    weights = 1 / (1 / sizes[largest] + np.square(shifts).mean())
+    centred = shifts[largest] - np.average(shifts[largest], 0, weights)
+    return centred * np.sqrt(weights / weights.sum())[:, None]

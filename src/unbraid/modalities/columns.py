@@ -43,15 +43,21 @@ class Column(Settings):
     mark: str | None = None
 
 
-def describe_columns(records: Records, rows: np.ndarray) -> tuple[Column, ...]:
-    """The columns that can be features. What was done with each is printed."""
+def describe_columns(records: Records, rows: np.ndarray) -> tuple[tuple[Column, ...], list[str]]:
+    """The features, and the columns that are constant or empty. What was done is printed."""
     columns, left_out = judge_columns(records, rows)
     log.info(f"Features: {by_kind(columns)}")
     if gappy := [column.name for column in columns if column.gaps or "" in column.levels]:
         log.info(f"Missing values in {some_of(gappy)} are marked as such for the model")
     if idle := {reason: names for reason, names in left_out.items() if reason in _IDLE}:
         log.info(f"Left out {by_reason(idle)}")
-    return columns
+    return columns, [name for names in idle.values() for name in names]
+
+
+def numbers_among(records: Records, names: Sequence[str]) -> list[str]:
+    """Those of these columns that hold numbers which vary, judged from all rows."""
+    found = (_describe(records, name, np.arange(len(records))) for name in names)
+    return [one.name for one in found if isinstance(one, Column) and one.kind != "categorical"]
 
 
 def judge_columns(

@@ -51,20 +51,20 @@ class Format(Settings):
 
     @property
     def measured(self) -> tuple[str, ...]:
-        """The columns that hold measurements, which harmonising changes."""
+        """The columns of numbers, which harmonising may change."""
         return ()
 
     @property
-    def are_counts(self) -> np.ndarray:
-        """For each measured column, or for all, whether it held only whole numbers from 0 up."""
-        return np.array(False)
+    def limits(self) -> np.ndarray:
+        """(3, measured) training's least and most values, and 1 where they were whole."""
+        return np.zeros((3, 0))
 
     def measurements(self, samples: Any, rows: np.ndarray) -> np.ndarray:
-        """(rows, measured) float64 in the samples' own units, with NaN for gaps."""
+        """(rows, measured) float64 in the samples' own units, with NaN for gaps and limits."""
         return np.zeros((len(rows), 0))
 
     def source_names(self, samples: Any) -> list[str]:
-        """What these samples call each measured column."""
+        """What these samples call each measured column, or nothing where they lack it."""
         return []
 
     def source_places(self, array: np.ndarray) -> list[int]:

@@ -25,6 +25,9 @@ class DataSettings(Settings):
     precision: Precision = Field(
         "float32", description="Of that model. bfloat16 holds only on a CPU that computes in it."
     )
+    kinds: str | None = Field(
+        None, description="How columns are harmonised, as in 'age=unchanged;ENSG*=counts'."
+    )
     max_tokens: int = Field(128, ge=3, description="Longer texts are cut.")
     rewording: bool = Field(
         True, description="Without infilling, swaps of text exchange words that mark a class."

@@ -7,12 +7,12 @@ from scipy.special import softmax
 
 from unbraid.adaptation.adapting import UNNAMED, Adaptation, Outcome, adapt_classifier
 from unbraid.adaptation.cells import Cells
-from unbraid.core.errors import UnbraidError, log, warn
+from unbraid.core.errors import UnbraidError, log
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING, Categories, Dataset
 from unbraid.data.inputs import Inputs
-from unbraid.harmonizing.harmonization import MIN_NEW_ROWS, Harmonization
-from unbraid.pipeline.site_models import fit_cells, harmonized_values
+from unbraid.harmonizing.harmonization import Harmonization
+from unbraid.pipeline.site_models import fit_cells, harmonized_values, observations
 from unbraid.pipeline.sources import with_folder_sites
 from unbraid.runs.run import Run
 from unbraid.training.devices import cpu_setup
@@ -116,15 +116,6 @@ def _with_sites(
     sites: Categories,
     shares: np.ndarray | None,
 ) -> Harmonization:
-    known = known.without_unnamed() if sites.names == (UNNAMED,) else known
-    for name in known.unknown(sites):
-        at = sites.numbers == sites.names.index(name)
-        if len(rows := dataset.rows[at]) < MIN_NEW_ROWS:
-            warn(f"{name or 'The data'!r} has under {MIN_NEW_ROWS} samples, too few to harmonise.")
-            continue
-        covariates = {key: values[rows] for key, values in dataset.covariates.items()}
-        own = shares[at] if shares is not None and known.classes == run.data.classes else None
-        known = known.with_site(
-            name, harmonized_values(run, dataset, rows, inputs), covariates, own
-        )
-    return known
+    rows = dataset.rows
+    table = observations(dataset, rows, harmonized_values(run, dataset, rows, inputs), sites)
+    return known.with_sites(table, shares if known.classes == run.data.classes else None)

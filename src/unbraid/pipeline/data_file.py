@@ -8,7 +8,7 @@ from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.readers.read_options import JOINED, ReadOptions
 
 _PLURALS = {"input": "inputs", "site": "sites", "covariate": "covariates"}
-_PLURALS |= {"exclude_class": "exclude_classes"}
+_PLURALS |= {"exclude_class": "exclude_classes", "missing_code": "missing_codes"}
 
 
 class DataFile:
@@ -40,7 +40,7 @@ class DataFile:
                 raise UnbraidError(f"DataFile has no flag {flag!r}. {suggestion(flag, known)}")
             value = os.fspath(value) if isinstance(value, os.PathLike) else value
             if defaults[name] == ():
-                value = (value,) if isinstance(value, str) else tuple(value)
+                value = tuple(map(str, [value] if isinstance(value, str | int | float) else value))
             elif isinstance(value, list | tuple):
                 value = JOINED.join(value)
             given[name] = value

@@ -20,7 +20,7 @@ from unbraid.pipeline.assessing import assess
 from unbraid.pipeline.classifier import calibrate_network, select_classifier
 from unbraid.pipeline.plan import Plan
 from unbraid.pipeline.regressor import fit_regressor, select_regressor
-from unbraid.pipeline.site_models import site_models
+from unbraid.pipeline.site_models import harmonized_table, site_models
 from unbraid.pipeline.supervision import Labelling, batches_for, fit_label_offsets, setting_aside
 from unbraid.pipeline.undeclared import explaining_needs
 from unbraid.runs.building import CustomNetworks, build_model, renderer_for, with_regressor
@@ -47,6 +47,7 @@ def record_of(plan: Plan) -> DataRecord:
         classes=plan.classes,
         label_type=plan.dataset.labels.value_type if plan.dataset.labels else "text",
         columns=plan.dataset.columns,
+        missing_codes=plan.dataset.missing_codes,
         cuts=()
         if (targets := plan.dataset.targets) is None
         else cuts_of(targets[plan.split.train]),
@@ -65,6 +66,7 @@ def fit(
         if labelling and config.classifier.calibrate and not selects:
             labelling = setting_aside(plan, labelling)
         batches = batches_for(plan, labelling, _training_inputs(plan))
+        table = harmonized_table(plan)
         checkpoint = on_start() if on_start else None
         if regresses := plan.dataset.targets is not None:
             model = with_regressor(model, config)
@@ -83,7 +85,7 @@ def fit(
                 fit_regressor(plan, labelling, model)
             parts["assessment"] = assess(plan, labelling, model, selected)
         run = Run(config, record_of(plan), model, parts | _parts(plan, labelling, model))
-        return replace(run, parts={**run.parts, **site_models(plan, labelling, run)})
+        return replace(run, parts={**run.parts, **site_models(plan, labelling, run, table)})
 
 
 def _with_possible_drawing(plan: Plan) -> Plan:

@@ -7,11 +7,15 @@ import torch
 from torch import Tensor
 
 from unbraid.adaptation.cells import Cells
-from unbraid.core.errors import UnbraidError, warn
+from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING, Categories, Dataset
 from unbraid.data.inputs import Inputs
-from unbraid.harmonizing.harmonization import Harmonization
+from unbraid.harmonizing.findings import kinds_line, value_caveats
+from unbraid.harmonizing.harmonization import Harmonization, kinds_of
+from unbraid.harmonizing.judging import Told
+from unbraid.harmonizing.kinds import Kinds
+from unbraid.harmonizing.observations import TARGET, Observations
 from unbraid.pipeline.plan import Plan
 from unbraid.pipeline.supervision import Labelling
 from unbraid.runs.run import Run
@@ -19,7 +23,9 @@ from unbraid.runs.run import Run
 _MAX_VALUES, _MAX_ROWS, _MAX_CLASSES = 2**24, 10_000, 200
 
 
-def site_models(plan: Plan, labelling: Labelling | None, run: Run) -> dict[str, Any]:
+def site_models(
+    plan: Plan, labelling: Labelling | None, run: Run, table: tuple[Observations, Kinds] | None
+) -> dict[str, Any]:
     """The parts `cells` and `harmonization`, where the data allows them."""
     parts: dict[str, Any] = {}
     if labelling:
@@ -28,7 +34,7 @@ def site_models(plan: Plan, labelling: Labelling | None, run: Run) -> dict[str, 
         parts["cells"] = fit_cells(run, plan.inputs, labelling.rows, labelling.labels, sites)
     if plan.dataset.has_sites and not run.why_not_harmonize:
         try:
-            parts["harmonization"] = _harmonization(plan, run)
+            parts["harmonization"] = _harmonization(plan, run, table)
         except UnbraidError as error:
             warn(f"This run will not be able to harmonise. {error}")
     return parts
@@ -53,26 +59,71 @@ def fit_cells(
     return Cells.fit(x, y[few], np.concatenate(groups), shape) if x.size else None
 
 
-def _harmonization(plan: Plan, run: Run) -> Harmonization:
-    dataset, measured = plan.dataset, len(plan.format.measured)
-    assert dataset.styles is not None
-    rows = at_most(plan.split.train, max(2000, _MAX_VALUES // measured) if measured else _MAX_ROWS)
-    if measured and dataset.labels:  # a site without labels cannot train, but can be harmonised
-        elsewhere = ~np.isin(dataset.styles.numbers, dataset.styles.numbers[dataset.rows])
-        rows = np.union1d(rows, np.flatnonzero(elsewhere & (dataset.labels.numbers == MISSING)))
-    labels: Categories | None = dataset.labels[rows] if dataset.labels else None
-    covariates = {name: values[rows] for name, values in dataset.covariates.items()}
-    targets = None if dataset.targets is None else dataset.targets[rows]
-    found = Harmonization.fit(
-        harmonized_values(run, dataset, rows, plan.inputs),
-        dataset.styles[rows],
-        covariates,
-        labels if targets is None else None,
-        targets,
+def harmonized_table(plan: Plan) -> tuple[Observations, Kinds] | None:
+    """A table's rows and kinds of columns. A doubt about those must stop before any training."""
+    dataset, columns, kinds = plan.dataset, plan.format.measured, plan.config.data.kinds
+    if not (dataset.has_sites and columns):
+        if kinds:
+            raise UnbraidError(
+                "data.kinds is for harmonising a table. Give --site, or leave it out."
+            )
+        return None
+    rows = _harmonized_rows(dataset)
+    table = observations(dataset, rows, plan.format.measurements(dataset.samples, rows))
+    is_matrix = getattr(plan.format, "is_matrix", False)
+    found = kinds_of(
+        table, columns, Told(_named_kinds(kinds), bool(dataset.missing_codes), is_matrix)
     )
-    for caveat in found.caveats if covariates else ():
+    log.info(kinds_line(found, columns))
+    for caveat in value_caveats(table.x, table.sites, found, columns):
         warn(caveat)
+    return table, found
+
+
+def _named_kinds(setting: str | None) -> dict[str, str]:
+    """A kind alone holds for all columns."""
+    parts = (part.rpartition("=") for part in (setting or "").split(";") if part.strip())
+    return {pattern.strip() or "*": kind.strip() for pattern, _, kind in parts}
+
+
+def _harmonized_rows(dataset: Dataset) -> np.ndarray:
+    """All that have a site. Those without a label cannot train, but can be harmonised."""
+    assert dataset.styles is not None
+    unlabelled = (
+        np.flatnonzero(dataset.labels.numbers == MISSING) if dataset.labels else dataset.rows
+    )
+    rows = np.union1d(dataset.rows, unlabelled)
+    return rows[dataset.styles.numbers[rows] != MISSING]
+
+
+def _harmonization(plan: Plan, run: Run, known: tuple[Observations, Kinds] | None) -> Harmonization:
+    if known is None:
+        rows = at_most(np.intersect1d(_harmonized_rows(plan.dataset), plan.dataset.rows), _MAX_ROWS)
+        styles = observations(
+            plan.dataset, rows, harmonized_values(run, plan.dataset, rows, plan.inputs)
+        )
+        known = styles, Kinds.real(styles.x.shape[1])
+    found = Harmonization.fit(*known)
+    for caveat in found.caveats if plan.dataset.covariates else ():
+        warn(caveat)
+    if found.strength:
+        warn(found.findings[-1])
     return found
+
+
+def observations(
+    dataset: Dataset, rows: np.ndarray, x: np.ndarray, sites: Categories | None = None
+) -> Observations:
+    """These rows' values with all that is known of them. `sites` stand in for their own."""
+    covariates = {name: values[rows] for name, values in dataset.covariates.items()}
+    labels, subjects, own = (
+        part and part[rows] for part in (dataset.labels, dataset.subjects, dataset.styles)
+    )
+    if dataset.targets is not None:
+        labels, covariates[TARGET] = None, dataset.targets[rows]
+    sites = sites or own
+    assert sites is not None
+    return Observations(x, sites, covariates, labels, subjects)
 
 
 def harmonized_values(run: Run, dataset: Dataset, rows: np.ndarray, inputs: Inputs) -> np.ndarray:

@@ -72,6 +72,10 @@ def data_blocks(
     datasets: Iterable[Dataset]
     if built_in or not is_table(path):
         options.refuse_file_options(name)
+        if set(options.missing_codes) - {"none"}:
+            raise UnbraidError(
+                f"--missing-code is for tables. In {name}, write those values as NaN."
+            )
     if not built_in and is_table(path):
         datasets = table_datasets(path, options, expected, whole)
     elif built_in:
@@ -95,6 +99,7 @@ def data_blocks(
                     "folders. Give it those, and write --target y."
                 )
             dataset = with_targets(dataset, as_numbers(dataset.labels, "y"))
+        dataset = replace(dataset, missing_codes=dataset.missing_codes or options.missing_codes)
         yield without_classes(dataset, options.exclude_classes)
 
 

@@ -14,7 +14,7 @@ from unbraid.data.table import Cells, InputSpec, Table, matching, words
 from unbraid.readers.columns.roles import named_in
 from unbraid.readers.decimal_marks import NumberReader
 from unbraid.readers.headers import ROW_NAMES, told_apart
-from unbraid.readers.numbers import is_gap
+from unbraid.readers.numbers import are_limits, is_gap
 from unbraid.readers.orientation import has_features_in_rows, is_numeric, names_column
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.sample_sheets import described_in, find_keys, joined, read_sheet
@@ -120,9 +120,12 @@ def _transposed(file: Table, of_names: str | None, samples: list[str]) -> Table:
     features = told_apart([name.replace(UNNAMED, "") or f"row {n}" for n, name in names], {SAMPLE})
     values = values_in_columns(file, samples)
     columns: dict[str, Cells] = {SAMPLE: samples, **dict(zip(features, values, strict=True))}
-    for row in np.flatnonzero(np.isnan(values).any(1)).tolist():
+    limited = np.any([are_limits(file.columns[name]) for name in samples], 0)
+    for row in np.flatnonzero(np.isnan(values).any(1) | limited).tolist():
         cells = [words(file.columns[name][row : row + 1])[0] for name in samples]
-        if not all(is_gap(cells[place]) for place in np.flatnonzero(np.isnan(values[row]))):
+        if limited[row] or not all(
+            is_gap(cells[place]) for place in np.flatnonzero(np.isnan(values[row]))
+        ):
             columns[features[row]] = cells  # such as a row of labels
     numbers = NumberReader(file.numbers.separator, file.numbers.mark_of(samples[0]))
     if tallies := list(filter(_TALLY, features)):

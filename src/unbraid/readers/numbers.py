@@ -27,6 +27,7 @@ _FITS = {mark: re.compile(pattern).fullmatch for mark, pattern in SPELLINGS.item
 _ORNAMENTS = re.compile(r"[$€£¥%]|(?<=\d)[\s'’](?=\d{3}(?!\d))")
 _ORNAMENTED = re.compile(r"[^0-9.,eE+-]|-(?![0-9.,])").search
 _TRAILING_MINUS = re.compile(r"^([\d.,]*[.,]\d+)-$")  # an amount, where 2- may be a grade
+_LIMIT = re.compile("[<>≤≥]").search
 _TRUTH = {"false": "0", "true": "1"}
 
 
@@ -45,6 +46,13 @@ def cell_of(value: object) -> str:
 def is_gap(cell: str) -> bool:
     """Whether the cell is one of the usual ways to say that a value is missing."""
     return cell.casefold() in GAPS
+
+
+def are_limits(cells: Sequence[str] | np.ndarray) -> np.ndarray:
+    """Marks the cells such as <0.5, which say only that a value lies beyond a limit."""
+    if isinstance(cells, np.ndarray) or not _LIMIT("".join(cells)):
+        return np.zeros(len(cells), bool)
+    return np.array([bool(_LIMIT(cell)) for cell in cells])
 
 
 def bare(cells: Sequence[str]) -> Sequence[str]:

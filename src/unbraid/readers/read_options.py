@@ -22,6 +22,7 @@ class ReadOptions:
         split: a column of parts, COL=VALUE for the rows to hold out, or "none".
         samples_in: "rows" or "columns".
         not_missing: names of classes or sites that look like missing values.
+        missing_codes: values that stand for a missing one, or just "none".
     """
 
     label: str | None = None
@@ -46,6 +47,7 @@ class ReadOptions:
     merge_spellings: bool = False
     keep_masks: bool = False
     no_header: bool | None = None
+    missing_codes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):

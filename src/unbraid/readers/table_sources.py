@@ -17,6 +17,7 @@ from unbraid.data.table import Holds, InputSpec, Table, matching
 from unbraid.data.texts import Texts
 from unbraid.readers.arrays import as_changes
 from unbraid.readers.columns.contents import TEXT_NAMES, are_partners, contents
+from unbraid.readers.columns.missing_values import without_codes
 from unbraid.readers.columns.own_columns import dicom_columns, with_dicom_leak
 from unbraid.readers.columns.roles import (
     find_roles,
@@ -91,7 +92,11 @@ def _dataset(
     if not columns:
         among = some_of(table.columns, 8)
         raise UnbraidError(f"{path} has no column of {holds} among {among}. Name it with --input.")
-    dataset = replace(_samples(table, path, holds, columns, bool(inputs)), source=str(path))
+    codes = (*(expected.missing_codes if expected else ()), *options.missing_codes)
+    numeric = single_names([roles.get("target"), roles.get("covariates")])
+    table = without_codes(table, numeric + columns * (holds == "features"), codes)
+    dataset = _samples(table, path, holds, columns, bool(inputs))
+    dataset = replace(dataset, source=str(path), missing_codes=codes)
     dataset = replace(dataset, first_id=table.start, unused=_unused(table, {*taken, *columns}))
     if dataset.pairs:
         if named_in(replace(options, split=None)):

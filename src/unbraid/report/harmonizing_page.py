@@ -2,11 +2,15 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from unbraid.core.errors import some_of
 from unbraid.core.files import write_text
 from unbraid.evaluation.harmonizing import Harmonized
 from unbraid.evaluation.harmonizing_check import Check, Probe
 from unbraid.figures import charts
+from unbraid.harmonizing.findings import MEANINGS, kinds_line, value_caveats
+from unbraid.harmonizing.kinds import KINDS
 from unbraid.report.pages import embedded, render
 
 _LOST, _LEFT, _NOTABLE = 0.1, 0.75, 0.2
@@ -14,40 +18,58 @@ _LOST, _LEFT, _NOTABLE = 0.1, 0.75, 0.2
 
 def write_harmonizing_page(found: Harmonized, path: Path) -> tuple[list[str], list[str]]:
     """Gives its findings and its warnings, in sentences."""
-    check, known = Check.of(found), found.run.harmonization
-    lines, warnings = _findings(found, check), [*(known.caveats if known else ()), *_doubts(check)]
+    check, known, columns = Check.of(found), found.known, found.run.data.format.measured
+    lines, warnings = _findings(found, check), [*known.caveats, *_doubts(check)]
+    method, kinds = list(known.findings if found.way == "default" else ()), known.model.kinds
+    if method and (known.strength or not known.knows_kinds):
+        warnings.insert(0, method.pop())
+    if columns:
+        warnings += value_caveats(found.before, found.sites, kinds, columns)
+    if columns and found.way == "default":
+        method.insert(0, kinds_line(kinds, columns))
+    each = ((kind, np.array(columns)[kinds.names == kind].tolist()) for kind in KINDS if columns)
+    taken = [(kind, MEANINGS[kind], names) for kind, names in each if names and method]
     colourings = {"site": check.sites} | check.kept
     chart = check.maps and embedded("svg+xml", charts.before_and_after(check.maps, colourings))
-    said = {"lines": lines, "warnings": warnings, "source": Path(found.dataset.source).name}
-    write_text(path, render("harmonizing.html", check=check, chart=chart, **said))
-    return lines, warnings
+    said = {"lines": lines, "method": method, "kinds": taken, "warnings": warnings}
+    source = Path(found.dataset.source).name
+    write_text(path, render("harmonizing.html", check=check, chart=chart, source=source, **said))
+    return [lines[0], *method, *lines[1:]], warnings
 
 
 def _findings(found: Harmonized, check: Check) -> list[str]:
-    what = f"{len(found.run.data.format.measured):,} columns of " * bool(
-        found.run.data.format.measured
+    format_ = found.run.data.format
+    changed = (
+        np.array(format_.measured)[found.known.model.kinds.names != "unchanged"]
+        if format_.measured
+        else ()
     )
+    what = f"{len(changed):,} columns of " * bool(format_.measured)
     where = "the average site" if found.to is None else repr(found.to)
     how = ", by ComBat" * (found.way == "combat")
     lines = [
         f"{what}{len(found.after):,} samples from {len(found.sites.present):,} site(s) were "
         f"moved to the style of {where}{how}."
     ]
-    format_ = found.run.data.format
-    if stay := sorted(set(format_.features) - set(format_.measured)):
+    if format_.measured and (stay := sorted(set(format_.features) - set(changed))):
         lines[0] += f" The categories and codes in {some_of(stay)} stay as they are."
+    if check.site or check.signal:
+        fit = (
+            "a fit to the other half has not seen"
+            if check.refitted
+            else "the run was not fitted to"
+        )
+        lines.append(f"The scores are from {check.rows:,} samples that {fit}.")
+    lines += [_kept(probe) for probe in check.signal]
     if check.site:
         before, after = _best(check)
         lines.append(
+            f"The site explains {check.variance[0]:.1%} of the variance before, and "
+            f"{check.variance[1]:.1%} after. "
             f"The better of two probes tells the site with {before:.0%} balanced accuracy before, "
             f"and {after:.0%} after. Guessing gives {check.site[0].chance:.0%}."
         )
-        lines.append(
-            f"That is on {check.rows:,} samples that the run was not fitted to."
-            if check.fresh
-            else "The run was fitted to these samples, so new ones will show more of their site."
-        )
-    return lines + [_kept(probe) for probe in check.signal]
+    return lines
 
 
 def _best(check: Check) -> tuple[float, float]:
@@ -68,10 +90,16 @@ def _doubts(check: Check) -> list[str]:
     if check.site:
         before, after = _best(check)
         chance = check.site[0].chance or 0
-        if after - chance > max(_LEFT * (before - chance), _NOTABLE):
+        # A probe also reads the mere error of shifts that rest on few rows, which does no harm.
+        stays = (
+            check.variance[1] > check.variance[0] / 2
+            or check.site[-1].after > check.site[0].after + _NOTABLE
+        )
+        if stays and after - chance > max(_LEFT * (before - chance), _NOTABLE):
             doubts.append(
                 "Most of the site can still be told. It may show in what harmonising leaves alone, "
-                "such as gaps, categories, the mix of classes, or a picture's fine grain."
+                "such as gaps, zeros, categories, the mix of classes, or a picture's fine grain. "
+                "Keep the site in your statistical model."
             )
     return doubts + [
         f"Less of {probe.name} can be predicted after harmonising. Either the site was a shortcut "

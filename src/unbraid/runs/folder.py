@@ -13,17 +13,13 @@ from typing import Any
 import numpy as np
 
 from unbraid._version import __version__
-from unbraid.adaptation.adapting import Adaptation
-from unbraid.adaptation.cells import Cells
 from unbraid.core.errors import UnbraidError, log, some_of, warn
-from unbraid.core.files import damaged, write_json
-from unbraid.core.packing import packed, unpacked
+from unbraid.core.files import damaged, remove_partial, write_json
 from unbraid.core.settings import flatten
 from unbraid.core.tensors import read_arrays, read_tensors, write_arrays, write_tensors
-from unbraid.harmonizing.harmonization import Harmonization
 from unbraid.methods.registry import code_digest
 from unbraid.modalities.renderer import Trained
-from unbraid.runs import schema
+from unbraid.runs import schema, site_files
 from unbraid.runs.assessment import Assessment
 from unbraid.runs.building import CustomNetworks, build_model, renderer_for, with_regressor
 from unbraid.runs.config import RunConfig, config_from
@@ -33,7 +29,11 @@ from unbraid.training.state import History
 
 _FORMAT_NAME = "unbraid run"
 _LIBRARIES = ("torch", "numpy", "scikit-learn")
-_SITE_MODELS = {"cells": Cells, "harmonization": Harmonization, "adaptation": Adaptation}
+_SITE_MODELS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "cells": (site_files.pack_cells, site_files.unpack_cells),
+    "harmonization": (site_files.pack_harmonization, site_files.unpack_harmonization),
+    "adaptation": (site_files.pack_adaptation, site_files.unpack_adaptation),
+}
 _READERS: dict[str, Callable[[Path], Any]] = {
     ".json": lambda file: json.loads(file.read_bytes()),
     ".npz": read_arrays,
@@ -133,9 +133,9 @@ class RunFolder:
             write_arrays(self.drawing, run.renderer.pack())
         if isinstance(hashes := run.parts.get("training_hashes"), np.ndarray):
             write_arrays(self.training_hashes, {"hashes": hashes})
-        for name in _SITE_MODELS:
+        for name, (pack, _) in _SITE_MODELS.items():
             if part := getattr(run, name):
-                write_arrays(getattr(self, name), packed(part))
+                write_arrays(getattr(self, name), pack(part))
         if run.assessment:
             write_json(self.assessment, run.assessment.model_dump())
         self.write_manifest("finished", self.method_code)
@@ -144,9 +144,7 @@ class RunFolder:
     def remove_scratch(self) -> None:
         """Removes a finished run's checkpoint, and what a kill in a write left behind."""
         self.checkpoint.unlink(missing_ok=True)
-        for file in self.own_files:
-            for scratch in self.path.glob(f".partial-*-{file.name}"):
-                scratch.unlink()
+        remove_partial(self.own_files)
 
     def read_start(self) -> tuple[RunConfig, DataRecord]:
         """The settings and the record of the data, which exist once training has begun."""
@@ -218,9 +216,9 @@ class RunFolder:
         parts["renderer"] = self._part(self.drawing, unpack) if renderer.saved else unpack({})
         if self.training_hashes.exists():
             parts["training_hashes"] = self._part(self.training_hashes, itemgetter("hashes"))
-        for name, kind in _SITE_MODELS.items():
-            if (file := getattr(self, name)).exists() or (kind is Adaptation and data.adapted):
-                parts[name] = self._part(file, partial(unpacked, kind))
+        for name, (_, read) in _SITE_MODELS.items():
+            if (file := getattr(self, name)).exists() or (name == "adaptation" and data.adapted):
+                parts[name] = self._part(file, read)
         if self.assessment.exists():
             parts["assessment"] = self._part(self.assessment, Assessment.model_validate)
         return Run(config, data, model, parts)

@@ -54,6 +54,7 @@ class DataRecord(Settings):
     Attributes:
         cuts: where the run predicts a number, the ends of the ranges that are its `classes`.
         adapted: `adapt` made the run, so it must not predict without its adaptation.
+        missing_codes: the values that the user said stand for a missing one.
         warnings: those given while the data was read and prepared.
     """
 
@@ -65,6 +66,7 @@ class DataRecord(Settings):
     columns: dict[str, str] = {}
     cuts: tuple[float, ...] = ()
     adapted: bool = False
+    missing_codes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
@@ -136,7 +138,9 @@ class Run:
         """What a reader must find in new files."""
         sites = getattr(self.parts.get("harmonization"), "sites", ())
         names = (*self.data.classes, *sites, *getattr(self.parts.get("groups"), "names", ()))
-        return InputSpec(self.modality.holds, self.data.columns, self.data.format.features, names)
+        features = tuple(dict.fromkeys((*self.data.format.features, *self.data.format.measured)))
+        codes = self.data.missing_codes
+        return InputSpec(self.modality.holds, self.data.columns, features, names, codes)
 
     def inputs(self, dataset: Dataset) -> Inputs:
         """The samples, checked and ready for the network."""

@@ -14,11 +14,10 @@ from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs, Row
 from unbraid.data.records import Records
-from unbraid.modalities.columns import MAX_LEVELS, Column, describe_columns
+from unbraid.modalities.columns import MAX_LEVELS, Column, describe_columns, numbers_among
 from unbraid.modalities.format import Format
-from unbraid.readers.columns.column_types import are_codes
 from unbraid.readers.frames import of_array
-from unbraid.readers.numbers import any_values, is_gap
+from unbraid.readers.numbers import any_values, are_limits, is_gap
 
 _MAX_FITTED_VALUES = 2**25
 _BLOCK_VALUES = 2**22
@@ -37,6 +36,7 @@ class TableFormat(Format):
     offered: tuple[str, ...]
     named: bool
     is_matrix: bool = False
+    measured_columns: tuple[str, ...] = ()
 
     @classmethod
     def fit(cls, samples: Any, rows: np.ndarray) -> "TableFormat":
@@ -47,9 +47,17 @@ class TableFormat(Format):
             rows = at_most(rows, max(1000, _MAX_FITTED_VALUES // samples.shape[1]))
             records = replace(of_array(samples[rows].astype(np.float64)), chosen=True)
             rows = np.arange(len(rows))
-        columns, offered = describe_columns(records, rows), tuple(records.table.columns)
-        named, is_matrix = isinstance(samples, Records), records.table.is_matrix
-        fitted = cls(columns=columns, offered=offered, named=named, is_matrix=is_matrix)
+        columns, idle = describe_columns(records, rows)
+        # Harmonising uses all rows, in which a column that is idle in these may vary.
+        measured = {c.name for c in columns if c.kind != "categorical"}
+        measured.update(numbers_among(records, idle) if isinstance(samples, Records) else idle)
+        fitted = cls(
+            columns=columns,
+            offered=tuple(records.table.columns),
+            named=isinstance(samples, Records),
+            is_matrix=records.table.is_matrix,
+            measured_columns=tuple(name for name in records.table.columns if name in measured),
+        )
         fitted.check(samples)
         return fitted
 
@@ -98,29 +106,32 @@ class TableFormat(Format):
         return parts
 
     @property
-    def _measured_places(self) -> list[int]:
-        numeric = enumerate(self.of_numbers[: self.continuous])
-        return [
-            place
-            for place, c in numeric
-            if self.is_matrix or not are_codes(not c.decimals, c.low, c.high)
-        ]
-
-    @property
     def measured(self) -> tuple[str, ...]:
-        numeric = self.of_numbers
-        return tuple(numeric[place].name for place in self._measured_places)
+        return self.measured_columns
 
     @property
-    def are_counts(self) -> np.ndarray:
-        counted = np.array([not c.decimals and c.low >= 0 for c in self.of_numbers], bool)
-        return counted[self._measured_places]
+    def limits(self) -> np.ndarray:
+        known = {
+            column.name: (column.low, column.high, not column.decimals) for column in self.columns
+        }
+        return np.array([known.get(name, (np.nan, np.nan, False)) for name in self.measured]).T
 
     def measurements(self, samples: Any, rows: np.ndarray) -> np.ndarray:
-        return self._numbers(*self._matched(samples))(rows)[:, self._measured_places]
+        names, samples = self.source_names(samples), self._matched(samples)[0]
+        if not isinstance(samples, Records):
+            return samples[rows][:, self.source_places(samples)].astype(np.float64)
+        marks = {column.name: column.mark for column in self.columns}
+        x = np.full((len(names), len(rows)), np.nan)
+        for values, ours, name in zip(x, self.measured, names, strict=True):
+            if name:
+                limits = are_limits(samples.table.columns[name])
+                values[:] = np.where(limits, np.nan, samples.numbers(name, marks.get(ours)))[rows]
+        return np.ascontiguousarray(x.T)
 
     def source_names(self, samples: Any) -> list[str]:
-        return list(map(self._matched(samples)[1].__getitem__, self.measured))
+        samples, names = self._matched(samples)
+        find = samples.table.find if isinstance(samples, Records) else str
+        return [names.get(name) or find(name) or "" for name in self.measured]
 
     def source_places(self, array: np.ndarray) -> list[int]:
         place = {name: number for number, name in enumerate(self.offered)}

@@ -53,11 +53,6 @@ def bookkeeping_among(names: Collection[str]) -> set[str]:
     return found
 
 
-def are_codes(is_whole: bool, low: float, high: float) -> bool:
-    """Whether numbers in this range are likely to be categories or grades, and no measurements."""
-    return is_whole and high - low < 10
-
-
 def is_prose(cells: Sequence[str]) -> bool:
     """Whether most cells are several words long, and differ from each other."""
     filled = [cell for cell in cells[:2000] if cell]

@@ -49,7 +49,7 @@ def find_roles(table: Table, options: ReadOptions, expected: InputSpec | None) -
     for role, names in asked.items():
         if names:
             roles[role] = JOINED.join(dict.fromkeys(map(table.named, _parts(table, names))))
-        elif role in trained and role != "subject":
+        elif role in trained:
             found = [table.find(name) or "" for name in _parts(table, trained[role])]
             roles |= {role: JOINED.join(found)} if all(found) else {}
     if table.row_names:

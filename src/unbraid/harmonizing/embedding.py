@@ -1,0 +1,65 @@
+"""An embedding of cells in which the sites mix within each type, after Harmony.
+
+Korsunsky et al. (2019) alternate between soft clusters that favour a mix of sites, and taking each
+site's offset out of each cluster.
+"""
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.cluster import KMeans
+from sklearn.preprocessing import normalize
+
+from unbraid.groups.shifts import means_by
+from unbraid.harmonizing.components import components
+from unbraid.harmonizing.regression import members
+
+MIN_ROWS = 200
+_SIZE, _ROWS_A_CLUSTER, _MAX_CLUSTERS = 20, 30, 100
+_DEPTH, _MAX_LOGARITHM = 1e4, 30
+_ROUNDS, _SWEEPS, _BLOCKS = 10, 4, 20
+_SOFTNESS, _DIVERSITY, _RIDGE = 0.1, 2.0, 1.0  # the paper's sigma, theta and lambda
+
+
+def embedded(x: np.ndarray, sites: np.ndarray, are_counts: bool) -> np.ndarray:
+    """(N, 20) principal components of rows in a shuffled order, with their sites mixed.
+
+    The columns are not scaled, or components that are given as columns would all weigh the same.
+    """
+    if are_counts:
+        x = x * (_DEPTH / np.nansum(x, 1, keepdims=True).clip(1))
+    if np.nanmin(x) >= 0 and np.nanmax(x) > _MAX_LOGARITHM:
+        x = np.log1p(x)
+    z = first = components(np.nan_to_num(x - means_by(x, 0 * sites, 1)), _SIZE)[0]
+    count, by_site = min(_MAX_CLUSTERS, len(z) // _ROWS_A_CLUSTER), members(sites)
+    centres = KMeans(count, n_init=1, random_state=0).fit(normalize(z)).cluster_centers_
+    for _ in range(_ROUNDS):
+        shares, centres = _clustered(normalize(z), centres, sites)
+        sizes = by_site @ shares
+        z = first.copy()
+        for cluster, size in zip(shares.T, sizes.T, strict=True):
+            means = by_site @ (cluster[:, None] * first) / size[:, None].clip(1e-12)
+            trust = size / (size + _RIDGE)
+            offsets = trust[:, None] * (means - np.average(means, 0, trust + 1e-12))
+            z -= cluster[:, None] * offsets[sites]
+    return z
+
+
+def _clustered(
+    unit: np.ndarray, centres: np.ndarray, sites: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's (N, K) shares in the clusters, and their new centres."""
+    usual, count = np.bincount(sites)[:, None] / len(sites), sites.max() + 1
+    shares = softmax(2 * unit @ normalize(centres).T / _SOFTNESS, 1)
+    found = members(sites) @ shares
+    for _ in range(_SWEEPS):
+        centres = normalize(shares.T @ unit)
+        nearness = 2 * unit @ centres.T / _SOFTNESS
+        # All rows at once would overshoot, since each reacts to the same shortage.
+        for block in (np.s_[start::_BLOCKS] for start in range(_BLOCKS)):
+            by_site = members(sites[block], count)
+            found -= by_site @ shares[block]
+            expected = usual * found.sum(0)
+            shortage = np.log((2 * expected + 1) / (found + expected + 1))
+            shares[block] = softmax(nearness[block] + _DIVERSITY * shortage[sites[block]], 1)
+            found += by_site @ shares[block]
+    return shares, centres

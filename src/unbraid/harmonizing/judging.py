@@ -1,0 +1,172 @@
+"""Judging the kind of each column from its values."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+from scipy.stats import chi2
+
+from unbraid.core.errors import UnbraidError, suggestion
+from unbraid.data.table import matching
+from unbraid.groups.shifts import means_by
+from unbraid.harmonizing.kinds import KINDS, Kinds
+from unbraid.harmonizing.missing_codes import USUAL_CODES, find_codes, refuse_doubtful_codes
+
+_CODE_SPAN = 10  # whole numbers within so small a range are categories or grades
+_MIN_COUNTED = 10  # columns, for a row's sum to be its depth
+_MAX_COUNT = 1e5  # of the median column's mean; larger whole numbers are intensities
+_SUM_TOLERANCE = 0.005
+_NEAR_100 = 80
+# Within so small a deviation a logarithm is nearly straight, and such columns are analysed as they
+# are: thicknesses, or values that are logarithms already.
+_NARROW = 0.25
+_TOPS = {"fraction": 1.0, "percentage": 100.0}
+
+
+class Told(NamedTuple):
+    """What is known of the columns beforehand.
+
+    Attributes:
+        kinds: the user's, by the names of columns or by glob patterns.
+        has_codes: the user has named the codes for missing values, so no others are looked for.
+        is_matrix: all columns are measurements, so none holds categories.
+    """
+
+    kinds: Mapping[str, str] = {}
+    has_codes: bool = False
+    is_matrix: bool = False
+
+
+def judge_kinds(x: np.ndarray, sites: np.ndarray, columns: Sequence[str], told: Told) -> Kinds:
+    """From (N, F) rows and their site numbers."""
+    given, raw, is_matrix = _given(columns, told.kinds), x, told.is_matrix
+    found = np.zeros(x.shape, bool) if told.has_codes else find_codes(x)
+    x = np.where(found & (x < 0), np.nan, x)
+    counts = np.where(given == "", _are_counts(x, is_matrix), given == "counts")
+    found &= ~counts | (raw < 0)
+    x = np.where(found, np.nan, x)
+    if not told.has_codes:
+        refuse_doubtful_codes(x[:, ~counts], np.array(columns)[~counts].tolist())
+    low, high = np.fmin.reduce(x), np.fmax.reduce(x)
+    whole = ~(x % 1 > 0).any(0)
+    few = ~((x > low) & (x < high)).any(0) | (whole & (high - low < _CODE_SPAN))
+    summed = are_summed(x, (low >= 0) & ((given == "") | counts), whole, high)
+    summed = given == "composition" if "composition" in given else summed
+    names, top = np.full(len(low), "real", "U11"), np.full(len(low), np.inf)
+    if (open_ := (low >= 0) & ~(counts | summed) & (is_matrix | ~few)).any():
+        names[open_], top[open_] = _likeliest_scales(x[:, open_], sites, high[open_])
+    names[few & ~(is_matrix & (high > low))] = "unchanged"
+    names[summed], names[counts] = "composition", "counts"
+    names = np.where(given == "", names, given)
+    _refuse_misfits(given, columns, low, high)
+    top[given != ""] = np.inf
+    top[names == "fraction"], top[names == "percentage"] = 1, 100
+    bounds = np.array([np.where(low >= 0, 0, -np.inf), top])
+    bounds[:, given == "real"] = [[-np.inf], [np.inf]]
+    depths = np.nansum(x[:, counts], 1) * (counts.sum() >= _MIN_COUNTED)
+    whole &= (given == "") | counts | summed
+    codes = np.zeros(0) if told.has_codes else np.union1d(raw[found], USUAL_CODES)
+    return Kinds(names, bounds, whole, summed, np.array([low, high]), codes, float(depths.mean()))
+
+
+def _given(columns: Sequence[str], named: Mapping[str, str]) -> np.ndarray:
+    """Each column's kind as the user names it, or nothing. Of two patterns the later holds."""
+    given = dict.fromkeys(columns, "")
+    for pattern, kind in named.items():
+        if kind not in KINDS:
+            raise UnbraidError(f"There is no kind of column {kind!r}. {suggestion(kind, KINDS)}")
+        if not (fitting := matching(columns, [pattern])):
+            raise UnbraidError(
+                f"{pattern!r} is to be of the kind {kind}, but fits no column of numbers. "
+                f"{suggestion(pattern, columns)}"
+            )
+        given |= dict.fromkeys(fitting, kind)
+    return np.array([given[name] for name in columns], "U11")
+
+
+def _refuse_misfits(
+    given: np.ndarray, columns: Sequence[str], low: np.ndarray, high: np.ndarray
+) -> None:
+    tops = np.array([_TOPS.get(kind, np.inf) for kind in given])
+    bounded = ~np.isin(given, ("", "real", "unchanged"))
+    for column in np.flatnonzero(bounded & ((low < 0) | (high > tops)))[:1]:
+        raise UnbraidError(
+            f"The column {columns[column]!r} runs from {low[column]:g} to {high[column]:g}, so it "
+            f"cannot be of the kind {given[column]}. Name another, such as real."
+        )
+
+
+def _are_counts(x: np.ndarray, is_matrix: bool) -> np.ndarray:
+    """Counts come as many columns of whole numbers, which vary at least as Poisson's law has it."""
+    known = np.ma.masked_invalid(x)
+    low, high, mean, variance = (
+        part.filled(0) for part in (known.min(0), known.max(0), known.mean(0), known.var(0))
+    )
+    counts = ~(x % 1 > 0).any(0) & (low >= 0) & (high > 0)
+    if counts.sum() < max(_MIN_COUNTED, (high != low).sum() / 2):
+        return np.zeros(len(counts), bool)
+    rows = known.count(0)
+    narrow = chi2.cdf(rows * variance / mean.clip(1e-9), rows - 1) < 1e-3
+    # Answers on a scale, and genotypes, share their highest value.
+    graded = np.mean(high[counts] == high[counts].max()) > 0.5
+    # Scores and sizes are all of one magnitude, and none is small.
+    alike = low[counts].min() > 2 and mean[counts].max() < 3 * mean[counts].min()
+    if graded or alike or narrow[counts].mean() > 0.5 or np.median(mean[counts]) > _MAX_COUNT:
+        return np.zeros(len(counts), bool)
+    return counts & (is_matrix | ~((narrow & (high - low < _CODE_SPAN)) | (high == 1)))
+
+
+def are_summed(
+    x: np.ndarray, allowed: np.ndarray, whole: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """The columns whose sum is the same in most rows. Others, as age, may stand beside them."""
+    for chosen in (allowed, allowed & ~whole, allowed & (high <= 1), allowed & (x == 0).any(0)):
+        if chosen.sum() > 1:
+            parts = np.nan_to_num(x[:, chosen])
+            usual = np.median(sums := parts.sum(1))
+            # Many columns of any kind have a steady sum, but not one so much steadier than chance.
+            chance = np.sqrt(parts.var(0).sum())
+            if np.median(np.abs(sums - usual)) < min(_SUM_TOLERANCE * usual, chance / 20):
+                return chosen
+    return np.zeros(len(allowed), bool)
+
+
+def _likeliest_scales(
+    x: np.ndarray, sites: np.ndarray, high: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The kinds and upper bounds of columns that are never negative.
+
+    Each gets the scale on which it is most like a shift for each site plus normal noise, by Box and
+    Cox's (1964) likelihood. The prior is fitted to all columns, so that those which show little go
+    with the others.
+    """
+    top = np.where(high <= 1, 1, np.inf)
+    if (near := (high > _NEAR_100) & (high <= 100)).any():
+        near = high <= 100 if high.max() <= 100 else near
+        own = np.where((x[:, near] > 0) & (x[:, near] < 100), x[:, near], np.nan)
+        rivals = np.maximum(_fit(own, 0 * own, sites).sum(), _bent_fit(own, np.inf, sites).sum())
+        top[near & (_bent_fit(own, 100, sites).sum() > rivals)] = 100
+    x = np.where((x > 0) & (x < top), x, np.nan)
+    shares = likelihoods = softmax([_fit(x, 0 * x, sites), _bent_fit(x, top, sites)], 0)
+    for _ in range(50):
+        shares = likelihoods * (shares.sum(1, keepdims=True) + 0.5)
+        shares /= shares.sum(0)
+    bent = np.select([top == 1, top == 100], ["fraction", "percentage"], "positive")
+    wide = np.ma.masked_invalid(np.log(x) - np.log1p(-x / top)).std(0).filled(0) > _NARROW
+    return np.where((shares[1] > shares[0]) & wide, bent, "real"), top
+
+
+def _bent_fit(x: np.ndarray, top: np.ndarray | float, sites: np.ndarray) -> np.ndarray:
+    """On the logit scale up to `top`, which is the log scale where that is infinite."""
+    logs, room = np.log(x), np.log1p(-x / top)
+    return _fit(logs - room, -logs - room, sites)
+
+
+def _fit(scaled: np.ndarray, log_slopes: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    """Each column's log-likelihood on this scale, but for a constant."""
+    count, known = sites.max() + 1, ~np.isnan(scaled)
+    squares = np.nansum(np.square(scaled - means_by(scaled, sites, count)[sites]), 0)
+    free = known.sum(0) - (means_by(1.0 * known, sites, count) > 0).sum(0)
+    slope = np.nansum(log_slopes, 0) / known.sum(0).clip(1)
+    return np.where(squares > 0, free * (slope - np.log(squares.clip(1e-300)) / 2), 0)

@@ -1,0 +1,143 @@
+"""What each column's values can be, and the scale on which they are corrected."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+from scipy.special import expit, logit
+
+from unbraid.harmonizing.missing_codes import lie_apart
+
+Kind = Literal["real", "positive", "fraction", "percentage", "counts", "composition", "unchanged"]
+KINDS: tuple[str, ...] = get_args(Kind)
+_ZERO_AT = 3  # standard deviations below the mean, where zeros count as values
+
+
+@dataclass(frozen=True)
+class Kinds:
+    """The kind of each of F columns, and the limits that its values keep.
+
+    Attributes:
+        names: (F,) each one of `KINDS`.
+        bounds: (2, F) which values neither reach nor leave: 0 or -inf, and 1, 100 or inf.
+        whole: (F,) whether it holds whole numbers.
+        summed: (F,) whether it is among the columns whose sum each row keeps.
+        ranges: (2, F) of the measurements that were seen.
+        codes: the numbers that stand for a missing value, where they lie apart from that range.
+        usual_depth: the usual sum of a row's counts, or 0 if depth is not allowed for.
+    """
+
+    names: np.ndarray
+    bounds: np.ndarray
+    whole: np.ndarray
+    summed: np.ndarray
+    ranges: np.ndarray
+    codes: np.ndarray
+    usual_depth: float
+
+    @classmethod
+    def real(cls, width: int) -> "Kinds":
+        """For columns that may hold any number, such as those of a code."""
+        anywhere, none = np.tile([[-np.inf], [np.inf]], width), np.zeros(width, bool)
+        return cls(np.full(width, "real"), anywhere, none, none, anywhere, np.zeros(0), 0.0)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """(F,) marks the columns that are corrected by a factor."""
+        return self.names == "counts"
+
+    def without_codes(self, x: np.ndarray) -> np.ndarray:
+        """(N, F) rows with NaN for the codes of missing values, even one that is new here."""
+        rows, columns = np.nonzero(np.isin(x, self.codes))
+        values, x = x[rows, columns], x.copy()
+        are = lie_apart(values, *self.ranges[:, columns]) & (~self.counts[columns] | (values < 0))
+        x[rows[are], columns[are]] = np.nan
+        return x
+
+    def depths(self, x: np.ndarray) -> np.ndarray:
+        """(N, 1) each row's sum of counts, over the usual one."""
+        if not self.usual_depth:
+            return np.ones((len(x), 1))
+        return np.nansum(x[:, self.counts], 1, keepdims=True).clip(1) / self.usual_depth
+
+    def scaled(self, x: np.ndarray) -> np.ndarray:
+        """The rows on their scales, with NaN where a value must stay. Counts are as given."""
+        scaled, (low, high) = self.without_codes(x), self.bounds
+        inside = (scaled > low) & (scaled < high)
+        free = np.where(self.names == "real", (scaled != low) & (scaled != high), inside)
+        free |= self.counts & (scaled >= 0)
+        scaled[~free | (self.names == "unchanged")] = np.nan
+        logs, logits = self._logs, self._logits
+        scaled[:, logs] = np.log(scaled[:, logs])
+        scaled[:, logits] = logit(scaled[:, logits] / high[logits])
+        return scaled
+
+    def features(self, x: np.ndarray, zeros: np.ndarray | None = None) -> np.ndarray:
+        """The rows as a model of their classes takes them: scaled, with zeros as low values.
+
+        Counts are logarithms at the usual depth. `zeros` are those of `zeros_of`.
+        """
+        scaled = self.scaled(x)
+        counts = scaled[:, self.counts] / self.depths(scaled)
+        scaled[:, self.counts] = np.log1p(counts)
+        zeros = self.zeros_of(scaled) if zeros is None else zeros
+        return np.where((x == 0) & np.isnan(scaled), zeros, scaled)
+
+    def zeros_of(self, scaled: np.ndarray) -> np.ndarray:
+        """(F,) what stands for a zero among these scaled rows."""
+        known = np.ma.masked_invalid(scaled)
+        return (known.mean(0) - _ZERO_AT * known.std(0)).filled(np.nan)
+
+    def moved(self, x: np.ndarray, scaled: np.ndarray, change: np.ndarray) -> np.ndarray:
+        """The rows after a change on their scales. For counts it is a factor's logarithm."""
+        (low, high), logits = self.bounds, self._logits
+        moves = ~np.isnan(scaled) & (change != 0)
+        result, factors = x + change, self._logs | self.counts
+        result[:, factors] = x[:, factors] * np.exp(change[:, factors])
+        result[:, logits] = high[logits] * expit(scaled[:, logits] + change[:, logits])
+        real = np.flatnonzero((self.names == "real") & np.isfinite(low))
+        result[:, real] = _within(x[:, real], change[:, real], low[real], high[real])
+        # A factor knows no upper bound, and rounding may reach either.
+        inside = moves & (x > low) & (x < high)
+        result = np.where(inside, result.clip(np.nextafter(low, 1), np.nextafter(high, 0)), result)
+        result = np.where(moves, result, x)
+        whole = self.whole & (x % 1 == 0) & moves
+        rounded = np.where(inside, result.round().clip(low + 1, high - 1), result.round())
+        if self.summed.any():
+            parts = ~np.isnan(scaled) & (x > 0) & self.summed & moves.any(1, keepdims=True)
+            closed = _closed(
+                np.where(parts, x, 0), np.where(parts, result, 0), self.whole[self.summed].all()
+            )
+            return np.where(parts, closed, np.where(whole, rounded, result))
+        return np.where(whole, rounded, result)
+
+    @property
+    def _logs(self) -> np.ndarray:
+        return (self.names == "positive") | (self.names == "composition")
+
+    @property
+    def _logits(self) -> np.ndarray:
+        return (self.names == "fraction") | (self.names == "percentage")
+
+
+def _within(x: np.ndarray, change: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Adds the change. Past half way to a bound it slows down, smoothly and keeping the order."""
+    room, size = np.where(change < 0, x - low, high - x), np.abs(change)
+    with np.errstate(all="ignore"):
+        slowed = np.where(change < 0, low + room**2 / (4 * size), high - room**2 / (4 * size))
+    return np.where((room > 0) & (size > room / 2), slowed, x + change)
+
+
+def _closed(before: np.ndarray, after: np.ndarray, whole: bool) -> np.ndarray:
+    """Scales each row to the sum that it had. Whole numbers stay whole, and at least 1."""
+    totals = before.sum(1, keepdims=True)
+    after = after * (totals / np.maximum(after.sum(1, keepdims=True), 1e-300))
+    if not whole:
+        return after
+    ones = before > 0
+    spare, left = (after - 1).clip(1e-9) * ones, totals - ones.sum(1, keepdims=True)
+    spare *= left / np.maximum(spare.sum(1, keepdims=True), 1e-300)
+    # The largest remainders are rounded up.
+    ranks = np.argsort(np.argsort(np.where(ones, -(spare % 1), 1), 1, kind="stable"), 1)
+    rounded = ones + spare // 1 + (ranks < left - (spare // 1).sum(1, keepdims=True))
+    return np.where((before % 1 == 0).all(1, keepdims=True), rounded, after)

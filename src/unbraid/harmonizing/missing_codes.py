@@ -1,0 +1,58 @@
+"""Finding the numbers, such as -99, that stand for a missing value."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError
+
+_NINES = np.array([99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 99_999, 999_999])
+USUAL_CODES = np.r_[_NINES, -_NINES, -1, -9, -77, -88, -98, 777, 888, 997, 998, -888, -998]
+_REPEATS = 3  # a measurement far from all others is seldom made so often, to the last digit
+_MOST_CODES = 3  # at one end of a column
+
+
+def lie_apart(values: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
+    """Whether values lie further from a range than it is wide, or are negative and it is not."""
+    width = high - low
+    return (values < low - width) | (values > high + width) | ((values < 0) & (low >= 0))
+
+
+def find_codes(x: np.ndarray) -> np.ndarray:
+    """Marks the cells of (N, F) rows whose value lies apart, and is a usual code or repeats."""
+    found = np.zeros(x.shape, bool)
+    ends = np.fmin.reduce(x), np.fmax.reduce(x)
+    suspect = [np.isin(end, USUAL_CODES) | ((x == end).sum(0) >= _REPEATS) for end in ends]
+    for column in np.flatnonzero((suspect[0] & (ends[0] != 0)) | suspect[1]):
+        found[:, column] = np.isin(x[:, column], _codes_of(x[:, column]))
+    return found
+
+
+def _codes_of(column: np.ndarray) -> np.ndarray:
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    likely = (np.isin(values, USUAL_CODES) | (counts >= _REPEATS)) & (values != 0)
+    below, above = (np.cumprod(part[:_MOST_CODES]).sum() for part in (likely, likely[::-1]))
+    best = values[:0]
+    for first, last in np.ndindex(below + 1, above + 1):
+        rest = values[first : len(values) - last]
+        codes = np.r_[values[:first], values[len(values) - last :]]
+        # Small negative values beside 0, 1 and 2 are steps of a scale.
+        steps = not (values % 1).any() and ((codes > -9) & (codes < -1)).any()
+        if len(rest) > 2 and len(codes) > len(best) and not steps:
+            best = codes if lie_apart(codes, rest[0], rest[-1]).all() else best
+    return best
+
+
+def refuse_doubtful_codes(x: np.ndarray, names: Sequence[str]) -> None:
+    """Stops at a usual code that is far commoner than any other value, but lies among them."""
+    codes = USUAL_CODES[np.abs(USUAL_CODES) >= 99]
+    for column in np.flatnonzero(np.isin(x, codes).sum(0) >= _REPEATS).tolist():
+        values, counts = np.unique(x[~np.isnan(x[:, column]), column], return_counts=True)
+        usual = np.isin(values, codes)
+        others, top = counts[~usual & (values != 0)], (counts * usual).argmax()
+        if len(others) >= 10 and counts[top] >= _REPEATS * others.max():
+            raise UnbraidError(
+                f"The column {names[column]!r} holds {values[top]:g} in {counts[top]:,} rows, "
+                "which may stand for a missing value. If it does, pass --missing-code "
+                f"{values[top]:g}, and if not, --missing-code none. In Python, use missing_codes=."
+            )

@@ -1,0 +1,106 @@
+"""Bringing the files of a run from one format version to the next."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from unbraid.runs.site_files import Arrays, places
+
+_REMAKE = (
+    "This run is from an earlier release, which took every column for the same kind of number. "
+    "Its shifts are applied within each column's limits. Train it again for a better correction."
+)
+
+
+def to_version_2(file: str, content: Any) -> Any:
+    """A table names its measured columns, and the harmoniser is a shift and a spread."""
+    if file == "data.json" and (table := content["format"])["kind"] == "table":
+        measured = [
+            one["name"]
+            for one in table["columns"]
+            if one["kind"] == "numeric"
+            and (table.get("is_matrix") or one["decimals"] or one["high"] - one["low"] >= 10)
+        ]
+        return content | {"format": {"measured_columns": measured} | table}
+    if file == "harmonization.npz" and "texts" not in content:
+        kept = {name: part for name, part in content.items() if name.startswith("combat.")}
+        return kept | _texts(content) | _model(content)
+    return content
+
+
+def _texts(old: Arrays) -> Arrays:
+    def listed(at: str) -> list[Any]:
+        return [old[name].item() for name in places(old, f"{at}.")]
+
+    covariates = [
+        {key: old[f"{at}.{key}"].item() for key in ("name", "centre")}
+        | {key: listed(f"{at}.{key}") for key in ("levels", "knots")}
+        for at in places(old, "covariates.")
+    ]
+    texts = {key: listed(key) for key in ("sites", "classes", "caveats")}
+    return {
+        "texts": np.array(json.dumps(texts | {"covariates": covariates, "findings": [_REMAKE]}))
+    }
+
+
+def _model(old: Arrays) -> Arrays:
+    """Each site's overall shift and the width of its quantiles, on the columns' own scale."""
+    classes, slopes, mean = old["model.classes"], old["model.slopes"], old["combat.mean"]
+    width, sites = len(mean), list(places(old, "model.sites."))
+    # The zeros of such a column were redrawn before it was fitted. ComBat saw them as they are.
+    floored = np.isfinite(old["model.floors"][0])
+    counts = np.array([old[f"{at}.counts"] for at in sites])
+    designs = np.array([old[f"{at}.counts"] @ old[f"{at}.covariates"] for at in sites])
+    usual, new = designs.sum(0) / counts.sum(), {"effects.length": np.array(len(sites))}
+    for number, at in enumerate(sites):
+        own, rows = f"combat.sites.{number}", counts[number].sum()
+        shift = np.where(floored, old[f"{own}.means"] - mean, old[f"{at}.overall"])
+        centre = (counts[number] @ classes + designs[number] @ slopes) / rows + shift
+        spread = _width(old, f"{at}.shapes.") / _width(old, "model.common.")
+        parts = {
+            "rows": np.array(round(rows)),
+            "shift": shift * (measured := old[f"{own}.counts"] > 0),
+            "spread": np.where(floored | ~measured, 1, spread.clip(0.25, 4)),
+            "mean": np.where(measured, centre, np.nan),
+        }
+        new |= {f"effects.{number}.{name}": part for name, part in parts.items()}
+    shares, root = counts.sum(0) / counts.sum(), old["model.covariate_spread"]
+    means = np.where(floored, mean, classes + usual @ slopes)
+    of_classes = np.sqrt(shares)[:, None] * (classes - shares @ classes)
+    unbounded = np.tile([[-np.inf], [np.inf]], width)
+    parts = {
+        "strength": np.array(0),
+        "fitted": np.zeros(0, "<u8"),
+        "knows_kinds": np.array(False),
+        "deviations": old["model.noise.spread"],
+        "kinds.names": np.full(width, "real"),
+        "kinds.bounds": unbounded,
+        "kinds.whole": np.zeros(width, bool),
+        "kinds.summed": np.zeros(width, bool),
+        "kinds.ranges": unbounded,
+        "kinds.codes": np.zeros(0),
+        "kinds.usual_depth": np.array(0.0),
+        "signal.loadings": np.vstack([of_classes, root @ slopes]),
+        "expected.means": means,
+        "expected.features": means,
+        "expected.zeros": np.zeros(width),
+        "expected.classes": np.arange(len(classes)),
+        "expected.slopes": slopes,
+        "expected.usual": usual,
+        "expected.covariate_root": root,
+        "expected.variances": old["model.noise.spread"] ** 2,
+        "expected.dispersions": np.zeros(width),
+    }
+    return (
+        new
+        | parts
+        | {f"noise.{k}": old[f"model.noise.{k}"] for k in ("spread", "axes", "variances")}
+    )
+
+
+def _width(old: Arrays, at: str) -> np.ndarray:
+    """Of the middle quantiles of each column, as the mean over the classes."""
+    margins = np.array([old[f"{name}.margins"] for name in places(old, at)])
+    inner = margins.shape[1] // 4
+    return (margins[:, -1 - inner] - margins[:, inner]).mean(0) + 1e-12

@@ -1,0 +1,146 @@
+"""The members of cells.npz, adaptation.npz and harmonization.npz.
+
+Their names are spelled out here, so that the classes may change while the files do not.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from unbraid.adaptation.adapting import Adaptation, Outcome
+from unbraid.adaptation.cells import Cells
+from unbraid.adaptation.em import SiteFit
+from unbraid.adaptation.novelty import Novelty
+from unbraid.groups.whitening import Whitener
+from unbraid.harmonizing.combat import ComBat, Moments
+from unbraid.harmonizing.covariates import Covariate
+from unbraid.harmonizing.harmonization import Harmonization
+from unbraid.harmonizing.kinds import Kinds
+from unbraid.harmonizing.model import Expectation, Signal, Site, SiteModel
+
+Arrays = dict[str, np.ndarray]
+
+
+def _same(*names: str, **renamed: str) -> dict[str, str]:
+    """Each field with its name on disk. A field that is renamed keeps the latter."""
+    return {name: name for name in names} | renamed
+
+
+_NAMES: dict[Any, dict[str, str]] = {
+    Whitener: _same("spread", "axes", "variances"),
+    Cells: _same("centre", "counts", "means", "accuracy"),
+    SiteFit: _same("means", "variances", "shares", "weight", "own"),
+    Novelty: _same("shift", "scatter", "is_new"),
+    Outcome: _same("site", "rows", "decision", "centres", "changed"),
+    ComBat: _same("mean", "spread", "slopes", "usual"),
+    Moments: _same("site", "counts", "means", "variances"),
+    Kinds: _same("names", "bounds", "whole", "summed", "ranges", "codes", "usual_depth"),
+    Site: _same("rows", "shift", "spread", "mean"),
+    Signal: _same("loadings"),
+    Expectation: _same("means", "features", "zeros", "classes", "slopes", "usual")
+    | _same("covariate_root", "variances", "dispersions"),
+    SiteModel: _same("deviations"),
+    Harmonization: _same("strength", "fitted", "knows_kinds"),
+}
+_TEXTS = _same("sites", "classes", "findings", "caveats")
+_COVARIATE = _same("name", "levels", "knots", "centre")
+
+
+def _pack(at: str, part: Any) -> Arrays:
+    return {
+        at + name: np.asarray(getattr(part, field)) for field, name in _NAMES[type(part)].items()
+    }
+
+
+def _unpack(saved: Arrays, at: str, kind: Any, **others: Any) -> Any:
+    arrays = {field: saved[at + name] for field, name in _NAMES[kind].items()}
+    return kind(**{key: one if one.ndim else one.item() for key, one in arrays.items()}, **others)
+
+
+def _pack_each(at: str, parts: tuple[Any, ...]) -> Arrays:
+    each = (_pack(f"{at}{place}.", part) for place, part in enumerate(parts))
+    return {f"{at}length": np.array(len(parts))} | {k: v for one in each for k, v in one.items()}
+
+
+def places(saved: Mapping[str, np.ndarray], at: str) -> Iterator[str]:
+    """The name of each member of a numbered list."""
+    return (f"{at}{place}" for place in range(int(saved[f"{at}length"])))
+
+
+def _unpack_each(saved: Arrays, at: str, kind: Any) -> tuple[Any, ...]:
+    return tuple(_unpack(saved, f"{place}.", kind) for place in places(saved, at))
+
+
+def pack_cells(cells: Cells) -> Arrays:
+    """The members of cells.npz."""
+    return _pack("", cells) | _pack("noise.", cells.noise)
+
+
+def unpack_cells(saved: Arrays) -> Cells:
+    """The inverse of `pack_cells`."""
+    return _unpack(saved, "", Cells, noise=_unpack(saved, "noise.", Whitener))
+
+
+def pack_adaptation(adaptation: Adaptation) -> Arrays:
+    """The members of adaptation.npz."""
+    saved = _pack_each("fits.", adaptation.fits) | _pack_each("outcomes.", adaptation.outcomes)
+    for place, outcome in enumerate(adaptation.outcomes):
+        saved |= _pack(f"outcomes.{place}.novelty.", outcome.novelty)
+    sites = {f"sites.{place}": np.array(name) for place, name in enumerate(adaptation.sites)}
+    return saved | sites | {"sites.length": np.array(len(sites))}
+
+
+def unpack_adaptation(saved: Arrays) -> Adaptation:
+    """The inverse of `pack_adaptation`."""
+    outcomes = (
+        _unpack(saved, f"{at}.", Outcome, novelty=_unpack(saved, f"{at}.novelty.", Novelty))
+        for at in places(saved, "outcomes.")
+    )
+    sites = tuple(saved[at].item() for at in places(saved, "sites."))
+    return Adaptation(sites, _unpack_each(saved, "fits.", SiteFit), tuple(outcomes))
+
+
+def pack_harmonization(known: Harmonization) -> Arrays:
+    """The members of harmonization.npz. Its names and sentences are one JSON text."""
+    model, texts = known.model, {name: getattr(known, field) for field, name in _TEXTS.items()}
+    texts["covariates"] = [
+        {name: getattr(one, field) for field, name in _COVARIATE.items()}
+        for one in known.covariates
+    ]
+    return {
+        "texts": np.array(json.dumps(texts)),
+        **_pack("", known),
+        **_pack("", model),
+        **_pack("kinds.", model.kinds),
+        **_pack_each("effects.", model.sites),
+        **_pack("signal.", model.signal),
+        **_pack("noise.", model.signal.noise),
+        **_pack("expected.", model.expectation),
+        **_pack("combat.", known.combat),
+        **_pack_each("combat.sites.", known.combat.sites),
+    }
+
+
+def unpack_harmonization(saved: Arrays) -> Harmonization:
+    """The inverse of `pack_harmonization`."""
+    texts = json.loads(saved["texts"].item())
+    covariates = tuple(Covariate(**_fields(one, _COVARIATE)) for one in texts["covariates"])
+    model = _unpack(
+        saved,
+        "",
+        SiteModel,
+        kinds=_unpack(saved, "kinds.", Kinds),
+        sites=_unpack_each(saved, "effects.", Site),
+        signal=_unpack(saved, "signal.", Signal, noise=_unpack(saved, "noise.", Whitener)),
+        expectation=_unpack(saved, "expected.", Expectation),
+    )
+    combat = _unpack(saved, "combat.", ComBat, sites=_unpack_each(saved, "combat.sites.", Moments))
+    parts = {"covariates": covariates, "model": model, "combat": combat}
+    return _unpack(saved, "", Harmonization, **_fields(texts, _TEXTS), **parts)
+
+
+def _fields(texts: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    found = {field: texts[name] for field, name in names.items()}
+    return {field: tuple(one) if isinstance(one, list) else one for field, one in found.items()}

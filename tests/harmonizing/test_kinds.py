@@ -1,0 +1,137 @@
+import numpy as np
+import pandas
+import pytest
+from scipy.special import expit
+
+from unbraid import Harmonizer, UnbraidError, UnbraidWarning
+
+SITES = np.arange(120) % 3
+
+
+def latent(width=12, seed=0):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(120, width)) + rng.normal(0, 0.6, (3, width))[SITES]
+
+
+def poisson(means):
+    return np.random.default_rng(1).poisson(means)
+
+
+Z = latent()
+TABLES = {
+    "real": [Z, 30 + Z * 3, (120 + 15 * Z).round()],
+    "positive": [np.exp(Z + 3), np.exp(Z + 18).round() * (Z > -1)],
+    "fraction": [expit(2 * Z)],
+    "percentage": [100 * expit(2 * Z)],
+    "counts": [poisson(np.exp(Z / 2 - 0.3)), poisson(np.exp(Z + np.arange(12) / 2))],
+    "composition": [1e6 * np.exp(Z) / np.exp(Z).sum(1, keepdims=True)],
+}
+
+
+@pytest.mark.parametrize(("kind", "x"), [(kind, x) for kind in TABLES for x in TABLES[kind]])
+def test_each_kind_is_known(kind, x):
+    found = list(Harmonizer().fit(x, sites=SITES).kinds_.values())
+    assert found.count(kind) >= 10
+
+
+@pytest.mark.parametrize("top", [1, 2, 4])
+def test_answers_on_a_scale_and_genotypes_are_no_counts(top):
+    codes = poisson(np.exp(Z)).clip(0, top)
+    moved = Harmonizer().fit_transform(np.c_[codes, Z[:, :2]], sites=SITES)
+    np.testing.assert_array_equal(moved[:, :12], codes)
+
+
+def test_other_columns_may_stand_beside_counts_and_compositions():
+    rng = np.random.default_rng(0)
+    others = {"bmi": rng.normal(25, 3, 120), "stage": 1 + SITES + rng.integers(2, size=120)}
+    for kind in ("counts", "composition"):
+        table = pandas.DataFrame(TABLES[kind][0] / (1 if kind == "counts" else 1e6)).add_prefix("f")
+        model = Harmonizer().fit(table.assign(**others), sites=SITES)
+        assert (model.kinds_["f0"], model.kinds_["stage"]) == (kind, "unchanged")
+        assert model.kinds_["bmi"] != kind
+
+
+def test_a_kind_can_be_overruled():
+    table = pandas.DataFrame(np.exp(Z)).add_prefix("gene")
+    model = Harmonizer(kinds={"gene*": "real", "gene3": "unchanged"})
+    moved = model.fit_transform(table, sites=SITES)
+    assert moved["gene3"].equals(table["gene3"]) and moved.min(axis=None) < 0
+    for kinds, said in [
+        ({"gene1": "count"}, "Did you mean 'counts'"),
+        ({"gen1": "real"}, "Did you mean 'gene1'"),
+        ("fraction", "'gene0' runs from .* cannot be of the kind fraction"),
+    ]:
+        with pytest.raises(UnbraidError, match=said):
+            Harmonizer(kinds=kinds).fit(table, sites=SITES)
+
+
+def test_integers_come_back_as_integers():
+    table = pandas.DataFrame(TABLES["counts"][1]).astype({0: "uint8", 1: "Int64"})
+    table.iloc[0, 1] = None
+    moved = Harmonizer().fit_transform(table, sites=SITES)
+    assert {kind.kind for kind in moved.dtypes} == {"i"} and moved.isna().equals(table.isna())
+
+
+@pytest.mark.parametrize("method", ["default", "combat"])
+@pytest.mark.parametrize(
+    ("x", "codes"),
+    [
+        (2.5 + Z / 5, [-99] * 6),
+        (Z, [999]),
+        (np.exp(Z), [-1, -1]),
+        (Z, [-88, -99, 9999]),
+        (Z, [-5555] * 3),
+    ],
+)
+def test_a_code_for_a_missing_value_stays_and_counts_as_a_gap(method, x, codes):
+    coded, gappy = x.copy(), x.copy()
+    coded[: len(codes), 0], gappy[: len(codes), 0] = codes, np.nan
+    with pytest.warns(UnbraidWarning, match=f"'{codes[0]}'.* taken for a missing value in '0'"):
+        moved = Harmonizer(method).fit_transform(coded, sites=SITES)
+    expected = Harmonizer(method).fit_transform(gappy, sites=SITES)
+    np.testing.assert_allclose(moved, np.where(np.isnan(gappy), coded, expected), atol=1e-6)
+
+
+def test_a_code_that_only_later_rows_have_stays_too():
+    rows = Z[:3].copy()
+    rows[:, 0] = -999
+    assert (Harmonizer().fit(Z, sites=SITES).transform(rows, sites=SITES[:3])[:, 0] == -999).all()
+
+
+def test_a_code_among_the_measurements_must_be_named():
+    x = 80 * Z
+    x[:6, 0] = -99
+    with pytest.raises(UnbraidError, match="holds -99 in 6 rows.*--missing-code -99"):
+        Harmonizer().fit(x, sites=SITES)
+    stay = [Harmonizer(missing_codes=c).fit_transform(x, sites=SITES) == -99 for c in (-99, "none")]
+    assert [part.sum() for part in stay] == [6, 0]
+
+
+def test_a_code_in_a_covariate_is_a_gap_and_a_high_dose_is_not():
+    rng = np.random.default_rng(0)
+    age, dose = rng.uniform(20, 60, 120) + 8 * SITES, rng.choice([0, 1, 3, 100], 120)
+
+    def harmonised(covariate):
+        return Harmonizer().fit_transform(
+            Z + age[:, None] / 10 + dose[:, None] / 30, sites=SITES, covariates=covariate
+        )
+
+    coded, gappy = (np.where(np.arange(120) < 4, value, age) for value in (-99, np.nan))
+    np.testing.assert_allclose(harmonised(coded), harmonised(gappy))
+    assert not np.allclose(harmonised(dose), harmonised(np.where(dose == 100, np.nan, dose)))
+
+
+@pytest.mark.parametrize("method", ["default", "combat"])
+@pytest.mark.parametrize(("offset", "value"), [(8, 0), (0, 0), (8, 7.25)])
+def test_a_column_that_one_site_did_not_measure_is_left_alone(method, offset, value):
+    x = Z + offset
+    x[SITES == 2, 0] = value
+    with pytest.warns(UnbraidWarning, match="'0' has one value throughout the site '2'"):
+        moved = Harmonizer(method).fit_transform(x, sites=SITES)
+    assert (moved[SITES == 2, 0] == value).all()
+    assert moved[SITES < 2, 0].mean() == pytest.approx(x[SITES < 2, 0].mean(), abs=0.05)
+
+
+def test_combat_says_when_it_leaves_the_range():
+    with pytest.warns(UnbraidWarning, match="ComBat has put .* values outside"):
+        Harmonizer("combat").fit_transform(np.exp(2 * Z), sites=SITES)
