@@ -37,13 +37,13 @@ TUNED = {
     "nir_tablets": _table("nir_tablets", "sample", "split", "value", subject="sample"),
     "onharmony": _table("onharmony", "repeat", subject="label"),
     "quartet_protein": _table("quartet_protein", "lab", "platform", "replicate", subject="label"),
-}
-UNSEEN = {
     "bbbc021": _table("bbbc021", "plate", "well", "compound", "concentration"),
     "dsads": _table("dsads"),
+    "radiomics_lung": _table("radiomics_lung", "treatment"),
+}
+UNSEEN = {
     "fsdd": _table("fsdd"),
     "heart": _table("heart"),
-    "radiomics_lung": _table("radiomics_lung", "treatment"),
     "kang_donors": Set("cells/kang_donors.h5ad"),
     "onek1k": Set("cells/onek1k.h5ad"),
 }

@@ -47,7 +47,7 @@ TITLES = {
     "signal": "Signal kept",
     "false, random": "Percent of columns with p < 0.05 for a random label",
     "read, random": "Balanced accuracy with which that label is read",
-    "false, following": "Percent of columns with p < 0.05 for a random label that follows the sites",
+    "false, following": "Percent of columns with p < 0.05 for one that follows the sites",
     "read, following": "Balanced accuracy with which that label is read",
     "apart": "Distance between replicates that were held out",
     "fitted": "Distance between replicates that were fitted",

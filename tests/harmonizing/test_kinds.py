@@ -100,11 +100,11 @@ def test_a_code_that_only_later_rows_have_stays_too():
 
 def test_a_code_among_the_measurements_must_be_named():
     x = 80 * Z
-    x[:6, 0] = -99
-    with pytest.raises(UnbraidError, match="holds -99 in 6 rows.*--missing-code -99"):
+    x[:4, 0] = -99
+    with pytest.raises(UnbraidError, match="holds -99 in 4 rows.*--missing-code -99"):
         Harmonizer().fit(x, sites=SITES)
     stay = [Harmonizer(missing_codes=c).fit_transform(x, sites=SITES) == -99 for c in (-99, "none")]
-    assert [part.sum() for part in stay] == [6, 0]
+    assert [part.sum() for part in stay] == [4, 0]
 
 
 def test_a_code_in_a_covariate_is_a_gap_and_a_high_dose_is_not():
@@ -135,3 +135,13 @@ def test_a_column_that_one_site_did_not_measure_is_left_alone(method, offset, va
 def test_combat_says_when_it_leaves_the_range():
     with pytest.warns(UnbraidWarning, match="ComBat has put .* values outside"):
         Harmonizer("combat").fit_transform(np.exp(2 * Z), sites=SITES)
+
+
+@pytest.mark.parametrize("pile", [-4.0, 0.0, 4.0])
+def test_a_value_that_many_rows_share_stays_and_is_not_crossed_at_an_end(pile):
+    x = Z.copy()
+    x[:, 0] = x[:, 0].clip(-3.9, 3.9)
+    x[::5, 0] = pile
+    moved = Harmonizer().fit_transform(x, sites=SITES)[:, 0]
+    np.testing.assert_array_equal(moved == pile, x[:, 0] == pile)
+    assert not pile or (moved * np.sign(pile) <= 4).all()

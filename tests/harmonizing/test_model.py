@@ -223,3 +223,22 @@ def test_the_embedding_takes_out_what_a_site_does_to_each_type():
     means = np.array([[z[(y == k) & (sites == s)].mean(0) for k in range(3)] for s in range(2)])
     assert np.linalg.norm(means[0] - means[1], axis=1).max() < 1.2  # it was about 5.4
     assert np.linalg.norm(means[0] - np.roll(means[0], 1, 0), axis=1).min() > 12
+
+
+@pytest.mark.parametrize("counts", [False, True])
+def test_a_wild_value_does_not_move_its_site(counts):
+    rng, sites = np.random.default_rng(0), np.arange(600) % 3
+    x = rng.normal(size=(600, 40)) + rng.normal(size=(3, 40))[sites]
+    x = 1.0 * rng.poisson(np.exp(x / 2 + np.linspace(4, 9, 40))) if counts else x
+    wild = x.copy()
+    wild[0, 0] = 1e5 + 1
+    tame, moved = (Harmonizer().fit_transform(part, sites=sites)[1:, 0] for part in (x, wild))
+    assert np.abs(moved - tame).mean() < 0.1 * tame.std()
+
+
+def test_a_rare_class_that_lies_far_out_is_kept_whole():
+    rng, sites = np.random.default_rng(0), np.r_[np.arange(600) % 2, [2] * 40]
+    y = rng.random(640) < np.where(sites == 2, 0.8, 0.02)
+    x = rng.normal(size=(640, 6)) + 40 * y[:, None] + rng.normal(size=(3, 6))[sites]
+    moved = Harmonizer().fit_transform(x, y, sites=sites)
+    assert np.abs(moved[y & (sites == 2)].mean(0) - moved[~y].mean(0) - 40).max() < 1

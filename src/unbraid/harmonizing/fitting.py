@@ -12,6 +12,7 @@ from unbraid.harmonizing.effects import Terms, fit_effects
 from unbraid.harmonizing.evidence import evidence
 from unbraid.harmonizing.kinds import Kinds
 from unbraid.harmonizing.model import Expectation, Signal, Site, SiteModel, site_means, unmeasured
+from unbraid.harmonizing.outliers import winsorised
 from unbraid.harmonizing.populations import find_populations
 from unbraid.harmonizing.regression import members
 from unbraid.harmonizing.rows import Rows, numbered, per_unit
@@ -51,13 +52,16 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
     scaled, features = kinds.scaled(rows.x), kinds.features(rows.x)
     depths, zeros = kinds.depths(scaled), kinds.zeros_of(scaled)
     scaled[absent] = features[absent] = np.nan
+    features = winsorised(features, sites)
 
     terms, populations = _terms(rows, features)
     label, *others = (bool(part.any()) for part in terms.probabilities[: 1 + len(rows.blocks)])
-    groups, effects = (
-        numbered(rows.y * label, populations),
-        fit_effects(scaled, counts, depths, terms),
-    )
+    groups = numbered(rows.y * label, populations)
+    # A rare class may lie far out, and is not wild for that, if it has the rows to show so.
+    cells = numbered(sites, groups)
+    cells = cells if len(rows) > 3 * cells.max() else sites
+    scaled = winsorised(scaled, cells, counts, depths)
+    effects = fit_effects(scaled, counts, depths, terms)
     signal = effects.classes[rows.y] + terms.design @ effects.slopes
     measured = Measured(scaled, signal + counts * np.log(depths), counts, effects.dispersions)
     shifts, variances = _shifts(measured, rows, groups)
@@ -67,6 +71,7 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
     features = kinds.features(
         kinds.moved(rows.x, scaled, -_about_mean(shifts, sizes)[sites]), zeros
     )
+    features = winsorised(features, cells)
     features = np.where(absent, np.nan, features - design @ slopes * ~counts)
     reader = Signal(_loadings(signal * ~counts, sites, scaled), _noise(features, groups, sites))
     means, spreads, deviations, left = _spreads(np.where(counts, np.nan, scaled), reader, rows)

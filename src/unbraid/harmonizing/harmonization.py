@@ -234,7 +234,9 @@ def _with_further_rows(model: SiteModel, rows: Rows, used: np.ndarray, classes: 
         estimates = list(model.sites[site : site + 1])
         for few in _chunks(further[rows.sites[further] == site], rows.x.shape[1]):
             shares = 1.0 * (rows.y[few, None] == np.arange(classes)) if classes else None
-            estimates.append(estimate_site(model, rows.x[few], rows[few].design, shares))
+            estimates.append(
+                estimate_site(model, rows.x[few], rows[few].design, shares, shrinks=not estimates)
+            )
         model = model.with_site(site, pooled(estimates))
     return model
 

@@ -17,6 +17,7 @@ _CODE_SPAN = 10  # whole numbers within so small a range are categories or grade
 _MIN_COUNTED = 10  # columns, for a row's sum to be its depth
 _MAX_COUNT = 1e5  # of the median column's mean; larger whole numbers are intensities
 _SUM_TOLERANCE = 0.005
+_PILED, _PILED_SHARE = 6, 0.05  # times as many rows as any other value has; of all rows
 _NEAR_100 = 80
 # Within so small a deviation a logarithm is nearly straight, and such columns are analysed as they
 # are: thicknesses, or values that are logarithms already.
@@ -67,7 +68,23 @@ def judge_kinds(x: np.ndarray, sites: np.ndarray, columns: Sequence[str], told: 
     depths = np.nansum(x[:, counts], 1) * (counts.sum() >= _MIN_COUNTED)
     whole &= (given == "") | counts | summed
     codes = np.zeros(0) if told.has_codes else np.union1d(raw[found], USUAL_CODES)
-    return Kinds(names, bounds, whole, summed, np.array([low, high]), codes, float(depths.mean()))
+    piles = _piles(np.where(counts | summed | few | ((x == 0) & (low >= 0)), np.nan, x))
+    ranges = np.array([low, high])
+    return Kinds(names, bounds, piles, whole, summed, ranges, codes, float(depths.mean()))
+
+
+def _piles(x: np.ndarray) -> np.ndarray:
+    """Each column's value that is far commoner than any other, or NaN.
+
+    Shifted, it would become a number of each site's own, and mark the site as it did not before.
+    """
+    least, ordered = max(_PILED, int(_PILED_SHARE * len(x))) - 1, np.sort(x, 0)
+    piles = np.full(x.shape[1], np.nan)
+    for column in np.flatnonzero((ordered[least:] == ordered[:-least]).any(0)):
+        values, counts = np.unique(x[~np.isnan(x[:, column]), column], return_counts=True)
+        if len(values) > 2 and counts.max() >= _PILED * np.sort(counts)[-2]:
+            piles[column] = values[counts.argmax()]
+    return piles
 
 
 def _given(columns: Sequence[str], named: Mapping[str, str]) -> np.ndarray:

@@ -20,6 +20,7 @@ class Kinds:
     Attributes:
         names: (F,) each one of `KINDS`.
         bounds: (2, F) which values neither reach nor leave: 0 or -inf, and 1, 100 or inf.
+        piles: (F,) a value that very many rows share, such as an imputed floor, or NaN. It stays.
         whole: (F,) whether it holds whole numbers.
         summed: (F,) whether it is among the columns whose sum each row keeps.
         ranges: (2, F) of the measurements that were seen.
@@ -29,6 +30,7 @@ class Kinds:
 
     names: np.ndarray
     bounds: np.ndarray
+    piles: np.ndarray
     whole: np.ndarray
     summed: np.ndarray
     ranges: np.ndarray
@@ -39,7 +41,8 @@ class Kinds:
     def real(cls, width: int) -> "Kinds":
         """For columns that may hold any number, such as those of a code."""
         anywhere, none = np.tile([[-np.inf], [np.inf]], width), np.zeros(width, bool)
-        return cls(np.full(width, "real"), anywhere, none, none, anywhere, np.zeros(0), 0.0)
+        names, piles = np.full(width, "real"), np.full(width, np.nan)
+        return cls(names, anywhere, piles, none, none, anywhere, np.zeros(0), 0.0)
 
     @property
     def counts(self) -> np.ndarray:
@@ -66,7 +69,7 @@ class Kinds:
         inside = (scaled > low) & (scaled < high)
         free = np.where(self.names == "real", (scaled != low) & (scaled != high), inside)
         free |= self.counts & (scaled >= 0)
-        scaled[~free | (self.names == "unchanged")] = np.nan
+        scaled[~free | (x == self.piles) | (self.names == "unchanged")] = np.nan
         logs, logits = self._logs, self._logits
         scaled[:, logs] = np.log(scaled[:, logs])
         scaled[:, logits] = logit(scaled[:, logits] / high[logits])
@@ -97,6 +100,10 @@ class Kinds:
         result[:, logits] = high[logits] * expit(scaled[:, logits] + change[:, logits])
         real = np.flatnonzero((self.names == "real") & np.isfinite(low))
         result[:, real] = _within(x[:, real], change[:, real], low[real], high[real])
+        # A pile at either end is a bound too.
+        ends = np.where(self.ranges == self.piles, self.piles, [[-np.inf], [np.inf]])
+        at = np.isfinite(ends).any(0)
+        result[:, at] = _within(x[:, at], (result - x)[:, at], ends[0, at], ends[1, at])
         # A factor knows no upper bound, and rounding may reach either.
         inside = moves & (x > low) & (x < high)
         result = np.where(inside, result.clip(np.nextafter(low, 1), np.nextafter(high, 0)), result)

@@ -6,6 +6,7 @@ from scipy.stats import norm
 from unbraid.data.dataset import MISSING
 from unbraid.groups.shifts import means_by, place
 from unbraid.harmonizing.model import Site, SiteModel, site_means, unmeasured
+from unbraid.harmonizing.outliers import winsorised
 from unbraid.harmonizing.shifts import Measured, estimates_of, units_of
 from unbraid.harmonizing.shrinkage import Estimate, shrunk_shift
 from unbraid.harmonizing.spreads import spread_of
@@ -19,16 +20,20 @@ def estimate_site(
     design: np.ndarray | None,
     shares: np.ndarray | None,
     earlier: Site | None = None,
+    shrinks: bool = True,
 ) -> Site:
     """From its (N, F) rows, and if known its covariates' design and (N, K) class probabilities.
 
     Without the design, a shift that looks like the covariates' effect is mostly left in. An
-    `earlier` estimate of the site is given back, unless these rows show that it has drifted.
+    `earlier` estimate of the site is given back, unless these rows show that it has drifted. One
+    that is to be pooled with others must not shrink, or their noise would not average out.
     """
     kinds, known, one = model.kinds, model.expectation, np.zeros(len(x), int)
     scaled, features = kinds.scaled(x), kinds.features(x, known.zeros)
     depths, (absent,) = kinds.depths(scaled), unmeasured(kinds.without_codes(x), one, kinds.whole)
     scaled[:, absent] = features[:, absent] = np.nan
+    scaled = winsorised(scaled, one, kinds.counts, depths)
+    features = winsorised(features, one)
     covariates = 0 if design is None else (design - known.usual) @ known.slopes
     expected = _groups(model, features - covariates * ~kinds.counts, shares) @ known.means
     expected += covariates + kinds.counts * np.log(depths)
@@ -42,7 +47,8 @@ def estimate_site(
     units = units_of(known.variances, kinds.counts)
     if earlier and not _has_drifted(estimate, earlier, len(x)):
         return earlier
-    shift = shrunk_shift(estimate, model.signal.noise, units, shifts, sizes, doubt)
+    if shrinks:
+        shift = shrunk_shift(estimate, model.signal.noise, units, shifts, sizes, doubt)
     (mean,) = site_means(scaled, one)
     noise = np.where(kinds.counts, np.nan, model.signal.removed_from(scaled - mean))
     return Site(len(x), shift, spread_of(noise, model.deviations, np.arange(len(x))), mean)

@@ -213,7 +213,8 @@ def _joined(
 
     A single pair can always be made to meet, so it counts only if it is clearly the nearest.
     """
-    reach = np.sort(cdist(known, known), 1)[:, 1] / 2
+    # A site may change one population more than the rest, so half the usual distance is allowed.
+    reach = np.median(np.sort(cdist(known, known), 1)[:, 1:], 1) / 2
     shifts = (centres[:, None] - known).reshape(-1, known.shape[1])
     weights, unit = np.sqrt(sizes / sizes.max()), np.median(reach) / 2
 

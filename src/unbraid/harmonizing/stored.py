@@ -30,7 +30,9 @@ def with_kinds(known: Harmonization, x: np.ndarray, limits: np.ndarray) -> Harmo
     factors = positive & (mean > 0) & (summed | (2 * known.combat.spread > mean))
     names = np.where(summed & factors, "composition", np.where(factors, "positive", "real"))
     bounds = np.array([np.where(positive, 0, -np.inf), top])
-    kinds = Kinds(names, bounds, whole, summed, np.array([low, high]), codes, 0.0)
+    kinds = Kinds(
+        names, bounds, model.kinds.piles, whole, summed, np.array([low, high]), codes, 0.0
+    )
     sites = []
     for site in model.sites:
         logs = np.log(

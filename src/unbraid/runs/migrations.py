@@ -76,6 +76,7 @@ def _model(old: Arrays) -> Arrays:
         "deviations": old["model.noise.spread"],
         "kinds.names": np.full(width, "real"),
         "kinds.bounds": unbounded,
+        "kinds.piles": np.full(width, np.nan),
         "kinds.whole": np.zeros(width, bool),
         "kinds.summed": np.zeros(width, bool),
         "kinds.ranges": unbounded,

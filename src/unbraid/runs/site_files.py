@@ -36,7 +36,7 @@ _NAMES: dict[Any, dict[str, str]] = {
     Outcome: _same("site", "rows", "decision", "centres", "changed"),
     ComBat: _same("mean", "spread", "slopes", "usual"),
     Moments: _same("site", "counts", "means", "variances"),
-    Kinds: _same("names", "bounds", "whole", "summed", "ranges", "codes", "usual_depth"),
+    Kinds: _same("names", "bounds", "piles", "whole", "summed", "ranges", "codes", "usual_depth"),
     Site: _same("rows", "shift", "spread", "mean"),
     Signal: _same("loadings"),
     Expectation: _same("means", "features", "zeros", "classes", "slopes", "usual")
