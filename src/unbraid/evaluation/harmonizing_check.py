@@ -19,8 +19,9 @@ from unbraid.data.targets import cuts_of, ranges
 from unbraid.evaluation.harmonizing import Harmonized
 from unbraid.groups.style_filters import StyleFilters
 from unbraid.harmonizing.checking import halves
-from unbraid.harmonizing.findings import between_sites
 from unbraid.harmonizing.harmonization import Harmonization
+from unbraid.harmonizing.observations import Observations
+from unbraid.harmonizing.regression import basis_of
 from unbraid.harmonizing.rows import numbered, per_unit
 from unbraid.heads.features import Features
 from unbraid.metrics.classification import recalls
@@ -46,7 +47,7 @@ class Check:
 
     Attributes:
         refitted: the run was fitted to the samples, so another fit to half of them is judged.
-        variance: the share that the site explains of the columns' variance, before and after.
+        variance: the share that only the site explains, before and after.
         maps: before and after, the (N, 2) places of some samples, with their `sites`.
         kept: for those samples, the label or else something that was to be kept, by its name.
         moved: columns with the root mean square of their change, in standard deviations.
@@ -79,14 +80,25 @@ class Check:
         maps = [_map(_filled(part)) for part in both if len(mapped) >= _MIN_ROWS]
         site_probes, signal_probes = (list(filter(None, some)) for some in (site, signal))
         dots = maps, found.sites[mapped], _colouring(found, dataset.rows[mapped])
-        variance = [_explained(part, sites) for part in x if site_probes]
+        variance = [_explained(part, found.table[probed]) for part in x if site_probes]
         scores = judged is not found, site_probes, variance, signal_probes
         return cls(len(probed), *scores, *dots, _moved(found), pictures)
 
 
-def _explained(x: np.ndarray, sites: np.ndarray) -> float:
-    """The mean adjusted R² of the site, over standardised columns."""
-    return max(0.0, between_sites(np.nan_to_num(x), sites))
+def _explained(x: np.ndarray, table: Observations) -> float:
+    """The share of the variance that the site explains, beyond all else known and beyond chance."""
+    x, named = np.nan_to_num(x), [table.labels] if table.labels else []
+    known = [np.ones((len(x), 1))]
+    for values in table.covariates.values():
+        if _is_number(values):
+            known.append(np.nan_to_num(values - np.nanmean(values))[:, None] / np.nanstd(values))
+        else:
+            named.append(Categories.of(values.tolist()))
+    known += [np.eye(len(one.names) + 1)[one.numbers] for one in (*named, table.sites)]
+    fewer, more = (basis_of(np.hstack(parts)) for parts in (known[:-1], known))
+    total, without, with_site = (np.square(part).sum() for part in (x, fewer.T @ x, more.T @ x))
+    chance = (total - with_site) * (more.shape[1] - fewer.shape[1]) / max(1, len(x) - more.shape[1])
+    return max(0.0, (with_site - without - chance) / (total + 1e-12))
 
 
 def _unseen(found: Harmonized, places: np.ndarray) -> tuple[Harmonized, np.ndarray]:
@@ -107,13 +119,14 @@ def _unseen(found: Harmonized, places: np.ndarray) -> tuple[Harmonized, np.ndarr
     half = halves(table.sites.numbers, y, table.subject_numbers)
     if len(table.sites[half].present) < 2 or half.sum() < _MIN_ROWS:
         return found, places[:0]
-    varied = {
-        k: v for k, v in table.covariates.items() if len(Categories.of(v[half].tolist()).names) > 1
+    told = {one.name for one in known.covariates} & table.covariates.keys()
+    told = {
+        name for name in told if len(Categories.of(table.covariates[name][half].tolist()).names) > 1
     }
+    covariates = {name: values for name, values in table.covariates.items() if name in told}
+    table = replace(table, covariates=covariates, labels=table.labels if known.classes else None)
     with warnings.catch_warnings(action="ignore"):  # the whole fit has said it all
-        fit = Harmonization.fit(
-            replace(table, covariates=varied)[half], known.model.kinds, known.strength
-        )
+        fit = Harmonization.fit(table[half], known.model.kinds, known.strength)
         sites = table.sites.matched_to(fit.sites).numbers
         test, to = (
             table[others := ~half & (sites != MISSING)],

@@ -64,7 +64,7 @@ def _findings(found: Harmonized, check: Check) -> list[str]:
     if check.site:
         before, after = _best(check)
         lines.append(
-            f"The site explains {check.variance[0]:.1%} of the variance before, and "
+            f"The site alone explains {check.variance[0]:.1%} of the variance before, and "
             f"{check.variance[1]:.1%} after. "
             f"The better of two probes tells the site with {before:.0%} balanced accuracy before, "
             f"and {after:.0%} after. Guessing gives {check.site[0].chance:.0%}."
@@ -96,10 +96,10 @@ def _doubts(check: Check) -> list[str]:
             or check.site[-1].after > check.site[0].after + _NOTABLE
         )
         if stays and after - chance > max(_LEFT * (before - chance), _NOTABLE):
+            places = "a picture's fine grain" if check.pictures else "zeros, gaps or categories"
             doubts.append(
                 "Most of the site can still be told. It may show in what harmonising leaves alone, "
-                "such as gaps, zeros, categories, the mix of classes, or a picture's fine grain. "
-                "Keep the site in your statistical model."
+                f"such as the mix of classes, or {places}. Keep the site in your statistical model."
             )
     return doubts + [
         f"Less of {probe.name} can be predicted after harmonising. Either the site was a shortcut "
