@@ -145,3 +145,53 @@ def test_a_value_that_many_rows_share_stays_and_is_not_crossed_at_an_end(pile):
     moved = Harmonizer().fit_transform(x, sites=SITES)[:, 0]
     np.testing.assert_array_equal(moved == pile, x[:, 0] == pile)
     assert not pile or (moved * np.sign(pile) <= 4).all()
+
+
+@pytest.mark.parametrize("width", [12, 148])
+def test_laboratory_values_and_volumes_are_no_counts(width):
+    rng = np.random.default_rng(0)
+    means = rng.lognormal(5, 1, width) + 20
+    x = (rng.normal(means, means / 7, (120, width)) * np.array([1, 1.3, 0.8])[SITES, None]).round()
+    by_site = pandas.DataFrame(Harmonizer().fit_transform(x, sites=SITES)).groupby(SITES).mean()
+    assert (by_site.std() / means).max() < 0.05  # it was 0.25
+
+
+def test_a_repeated_code_among_counts_stays():
+    x = TABLES["counts"][1].copy()
+    x[:6, 0] = 999
+    assert (Harmonizer().fit_transform(x, sites=SITES)[:6, 0] == 999).all()
+
+
+@pytest.mark.parametrize("gaps", [0, 0.05])
+def test_each_composition_keeps_its_own_sum_whatever_stands_beside_it(gaps):
+    rng, parts = np.random.default_rng(0), np.exp(Z)
+    x = np.hstack([part / part.sum(1, keepdims=True) for part in (parts[:, :5], parts[:, 5:])])
+    x[rng.random(x.shape) < gaps] = np.nan
+    others = {"male": 1 * (rng.random(120) < 0.7), "total": 1.0, "bmi": rng.normal(25, 3, 120)}
+    table = pandas.DataFrame(x).add_prefix("f").assign(share=rng.random(120), **others)
+    moved = Harmonizer().fit_transform(table, sites=SITES)
+    for columns in (np.s_[:5], np.s_[5:12]):
+        np.testing.assert_allclose(*(part.iloc[:, columns].sum(axis=1) for part in (moved, table)))
+    assert moved[["male", "total"]].equals(table[["male", "total"]])
+
+
+@pytest.mark.parametrize("width", [30, 3000])
+def test_few_rows_of_many_columns_are_no_composition(width):
+    x = np.random.default_rng(0).normal(8, 1, (8, width))
+    assert "composition" not in Harmonizer().fit(x, sites=np.arange(8) % 2).kinds_.values()
+
+
+def test_rounding_leaves_no_part_of_a_shift_behind_and_makes_no_code():
+    rng, sites = np.random.default_rng(0), np.arange(4000) % 2
+    x = (88 + 5 * rng.normal(size=(4000, 30)) + rng.normal(0, 2, (2, 30))[sites]).round()
+    moved = Harmonizer(missing_codes=99).fit_transform(x, sites=sites)
+    assert not (moved % 1).any() and ((moved == 99) == (x == 99)).all()
+    assert np.std(moved[::2].mean(0) - moved[1::2].mean(0)) < 0.15  # plain rounding leaves 0.4
+
+
+@pytest.mark.parametrize("named", [None, -999.9])
+def test_a_code_in_float32_stays(named):
+    x = pandas.DataFrame(Z.astype(np.float32))
+    x.iloc[:2, 0] = -999.9
+    moved = Harmonizer(missing_codes=named).fit_transform(x, sites=SITES)
+    assert (moved.iloc[:2, 0] == x.iloc[:2, 0]).all()

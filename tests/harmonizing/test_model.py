@@ -242,3 +242,20 @@ def test_a_rare_class_that_lies_far_out_is_kept_whole():
     x = rng.normal(size=(640, 6)) + 40 * y[:, None] + rng.normal(size=(3, 6))[sites]
     moved = Harmonizer().fit_transform(x, y, sites=sites)
     assert np.abs(moved[y & (sites == 2)].mean(0) - moved[~y].mean(0) - 40).max() < 1
+
+
+def test_adapting_sees_no_drift_in_correlated_noise_and_keeps_what_replicates_showed():
+    rng, person = np.random.default_rng(0), np.r_[np.arange(20).repeat(2), np.arange(20, 140)]
+    sites, own = np.arange(160) % 2, person >= 20
+
+    def people(count):
+        return rng.normal(size=(count, 1)) + rng.normal(0, 0.4, (count, 20))
+
+    x = people(140)[person] + (sites * (1 - 3 * own))[:, None] + rng.normal(0, 0.1, (160, 20))
+    model = Harmonizer().fit(x, sites=sites, subjects=person)
+    assert all(model.adapt(people(n) - 2, [1] * n).fitted_ is model.fitted_ for n in [5, 60] * 10)
+    drift = rng.normal(size=20)
+    moved = model.adapt(people(200) - 2 + drift, [1] * 200).transform(
+        x + np.outer(sites, drift), sites=sites
+    )
+    assert abs((moved[1:40:2] - moved[:40:2]).mean()) < 0.4  # the site's own people lie 3 off

@@ -122,3 +122,24 @@ def test_pictures_get_the_style_of_one_site(name, cli, tmp_path, monkeypatch):
     cli("harmonize", name, DATA[name], "--out", tmp_path / "out.npz")
     now, then = np.load(tmp_path / "out.npz")["x"][:6], THEN[f"{name}.default"]
     assert np.abs(1.0 * now - then).mean() < 2
+
+
+@pytest.mark.parametrize(("name", "value"), [("composition", None), ("sites", -99)])
+def test_a_single_row_gets_what_it_gets_among_the_others(name, value, cli, tmp_path):
+    table, found = pandas.read_csv(DATA[name]), []
+    if value:
+        table.loc[0, "region 0"] = value
+    for rows in (table, table[:1]):
+        rows.to_csv(tmp_path / "in.csv", index=False)
+        found.append(harmonised(cli, tmp_path, name, tmp_path / "in.csv")[0])
+    np.testing.assert_allclose(*found)
+
+
+def test_codes_at_a_new_site_are_gaps(cli, tmp_path):
+    table = pandas.read_csv("west.csv")
+    table.loc[:5, "region 0"] = -99
+    table.to_csv(coded := tmp_path / "coded.csv", index=False)
+    cli("adapt", "sites", coded, "--out", tmp_path / "run")
+    assert harmonised(cli, tmp_path, tmp_path / "run", coded)[6:, 0].mean() == pytest.approx(
+        2.4, abs=0.2
+    )

@@ -17,6 +17,7 @@ from unbraid.data.targets import as_numbers, looks_continuous
 from unbraid.harmonizing.findings import kinds_line, value_caveats
 from unbraid.harmonizing.harmonization import Harmonization, check_way, kinds_of
 from unbraid.harmonizing.judging import Told
+from unbraid.harmonizing.missing_codes import as_stored
 from unbraid.harmonizing.observations import TARGET, Observations
 from unbraid.pipeline.data_file import DataFile
 from unbraid.pipeline.in_memory import as_one_column
@@ -126,9 +127,7 @@ class Harmonizer(TransformerMixin, BaseEstimator):
             known = as_categories(as_one_column(subjects, len(frame)), "subjects", len(frame))
             table = replace(table, subjects=known)
         named = {"*": self.kinds} if isinstance(self.kinds, str) else self.kinds or {}
-        told = Told(
-            {str(name): kind for name, kind in named.items()}, self.missing_codes is not None
-        )
+        told = Told({str(name): kind for name, kind in named.items()}, self._codes)
         if not names or ((kinds := kinds_of(table, names, told)).names == "unchanged").all():
             raise UnbraidError("X has only words, ids and category codes. Give some measurements.")
         self.kinds_ = dict(zip(frame.columns[self.columns_], kinds.names.tolist(), strict=True))
@@ -285,11 +284,18 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         names = _listed(self.covariate_columns)
         return covariates_from(table[names] if names else covariates, len(table))
 
+    @property
+    def _codes(self) -> list[float] | None:
+        if self.missing_codes is None:
+            return None
+        return [
+            float(c) for c in np.atleast_1d(np.array(self.missing_codes, object)) if c != "none"
+        ]
+
     def _observations(
         self, frame: pandas.DataFrame, y: Any, sites: Any, covariates: Any
     ) -> Observations:
-        named = np.atleast_1d(np.array(self.missing_codes, object))
-        codes = [float(code) for code in named if code not in (None, "none")]
+        codes = as_stored(self._codes or [])
         given = self._covariates(frame, covariates)
         labels = None if y is None else as_categories(y, "y", len(frame))
         if labels and looks_continuous(labels):

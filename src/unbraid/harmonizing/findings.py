@@ -42,7 +42,7 @@ def kinds_line(kinds: Kinds, columns: Sequence[str]) -> str:
     kept = (
         " Each row keeps its sum."
         if kinds.summed.any()
-        else " Each row keeps its depth." * (kinds.usual_depth > 0)
+        else " The rows' depths are left in." * (kinds.usual_depth > 0)
     )
     return f"Of the columns, it took {'; '.join(told)}.{kept}"
 

@@ -76,13 +76,19 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
     reader = Signal(_loadings(signal * ~counts, sites, scaled), _noise(features, groups, sites))
     means, spreads, deviations, left = _spreads(np.where(counts, np.nan, scaled), reader, rows)
 
+    added = np.zeros(shifts.shape)
     if rows.travelled.any():  # last, so that they meet whatever the spreads have done to them
         scaled += np.nan_to_num((1 / spreads[sites] - 1) * left)
         units = numbered(subjects := numbered(rows.subjects, groups), sites)
         residuals = measured.residuals(shifts[sites]).pooled(units)
         known = per_unit(sites, units), per_unit(subjects, units)
         shifts = shifts + from_replicates(residuals, *known, variances, counts)
-    centre, shifts = (sizes * shifts).sum(0) / sizes.sum(0).clip(1), _about_mean(shifts, sizes)
+        added = _beside_replicates(measured, shifts, rows)
+    shares = sizes / sizes.sum(0).clip(1)
+    # Factors have their arithmetic mean, so that counts keep their sums.
+    factors = np.log((shares * np.exp(shifts * counts)).sum(0).clip(1e-300))
+    centre = np.where(counts & sizes.any(0), factors, (shares * shifts).sum(0))
+    shifts = (shifts - centre) * (sizes > 0)
     means = np.where(sizes > 0, np.nan_to_num(means), np.nan)
     expectation = Expectation(
         means_by(signal - design @ slopes, groups, groups.max() + 1) + centre,
@@ -95,7 +101,7 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
         variances,
         effects.dispersions,
     )
-    each = tuple(map(Site, np.bincount(sites).tolist(), shifts, spreads, means))
+    each = tuple(map(Site, np.bincount(sites).tolist(), shifts, spreads, means, added))
     shown = [label, *(any(both) for both in np.reshape(others, (2, -1)).T)]
     replicates = len(np.unique(rows.subjects[rows.travelled]))
     model = SiteModel(kinds, each, reader, deviations, expectation)
@@ -126,6 +132,15 @@ def _shifts(measured: Measured, rows: Rows, groups: np.ndarray) -> tuple[np.ndar
     left = apart - shrunk_shifts(apart, weights, residuals, variances, measured.counts)
     told = np.hstack([rows.classes, *rows.blocks[: len(rows.blocks) // 2]])
     return shifts - kept_off(told, rows.sites, left) * (weights > 0), variances
+
+
+def _beside_replicates(measured: Measured, shifts: np.ndarray, rows: Rows) -> np.ndarray:
+    """(S, F) how far the shifts are from those that the subjects who stayed would give."""
+    values, weights = measured.residuals(shifts[rows.sites])
+    by_site, weights = members(rows.sites), weights * ~rows.travelled[:, None]
+    left = by_site @ (weights * values) / (by_site @ weights).clip(1e-300)
+    left[:, measured.counts] = np.log1p(left[:, measured.counts].clip(-0.99))
+    return -left * (by_site @ (1.0 * rows.travelled) > 0)[:, None]
 
 
 def _about_mean(shifts: np.ndarray, weights: np.ndarray) -> np.ndarray:

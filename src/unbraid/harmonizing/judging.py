@@ -10,13 +10,18 @@ from scipy.stats import chi2
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.data.table import matching
 from unbraid.groups.shifts import means_by
+from unbraid.harmonizing.compositions import find_sums
 from unbraid.harmonizing.kinds import KINDS, Kinds
-from unbraid.harmonizing.missing_codes import USUAL_CODES, find_codes, refuse_doubtful_codes
+from unbraid.harmonizing.missing_codes import (
+    USUAL_CODES,
+    find_codes,
+    may_be_counts,
+    refuse_doubtful_codes,
+)
 
 _CODE_SPAN = 10  # whole numbers within so small a range are categories or grades
-_MIN_COUNTED = 10  # columns, for a row's sum to be its depth
+_MIN_COUNTED, _MANY = 10, 50  # columns, for a row's sum to be its depth
 _MAX_COUNT = 1e5  # of the median column's mean; larger whole numbers are intensities
-_SUM_TOLERANCE = 0.005
 _PILED, _PILED_SHARE = 6, 0.05  # times as many rows as any other value has; of all rows
 _NEAR_100 = 80
 # Within so small a deviation a logarithm is nearly straight, and such columns are analysed as they
@@ -30,30 +35,31 @@ class Told(NamedTuple):
 
     Attributes:
         kinds: the user's, by the names of columns or by glob patterns.
-        has_codes: the user has named the codes for missing values, so no others are looked for.
+        codes: the user's for missing values. Others are looked for only if this is None.
         is_matrix: all columns are measurements, so none holds categories.
     """
 
     kinds: Mapping[str, str] = {}
-    has_codes: bool = False
+    codes: Sequence[float] | None = None
     is_matrix: bool = False
 
 
 def judge_kinds(x: np.ndarray, sites: np.ndarray, columns: Sequence[str], told: Told) -> Kinds:
     """From (N, F) rows and their site numbers."""
     given, raw, is_matrix = _given(columns, told.kinds), x, told.is_matrix
-    found = np.zeros(x.shape, bool) if told.has_codes else find_codes(x)
+    found = np.zeros(x.shape, bool) if told.codes is not None else find_codes(x)
     x = np.where(found & (x < 0), np.nan, x)
     counts = np.where(given == "", _are_counts(x, is_matrix), given == "counts")
-    found &= ~counts | (raw < 0)
+    found &= ~(counts & may_be_counts(raw))
     x = np.where(found, np.nan, x)
-    if not told.has_codes:
+    if told.codes is None:
         refuse_doubtful_codes(x[:, ~counts], np.array(columns)[~counts].tolist())
     low, high = np.fmin.reduce(x), np.fmax.reduce(x)
     whole = ~(x % 1 > 0).any(0)
     few = ~((x > low) & (x < high)).any(0) | (whole & (high - low < _CODE_SPAN))
-    summed = are_summed(x, (low >= 0) & ((given == "") | counts), whole, high)
-    summed = given == "composition" if "composition" in given else summed
+    parts = (low >= 0) & ((given == "") | counts) & (counts | ~(few & whole) & (high > low))
+    sums = 1 * (given == "composition") if "composition" in given else find_sums(x, parts)
+    summed = sums > 0
     names, top = np.full(len(low), "real", "U11"), np.full(len(low), np.inf)
     if (open_ := (low >= 0) & ~(counts | summed) & (is_matrix | ~few)).any():
         names[open_], top[open_] = _likeliest_scales(x[:, open_], sites, high[open_])
@@ -67,10 +73,20 @@ def judge_kinds(x: np.ndarray, sites: np.ndarray, columns: Sequence[str], told: 
     bounds[:, given == "real"] = [[-np.inf], [np.inf]]
     depths = np.nansum(x[:, counts], 1) * (counts.sum() >= _MIN_COUNTED)
     whole &= (given == "") | counts | summed
-    codes = np.zeros(0) if told.has_codes else np.union1d(raw[found], USUAL_CODES)
+    codes = np.zeros(0) if told.codes is not None else np.union1d(raw[found], USUAL_CODES)
     piles = _piles(np.where(counts | summed | few | ((x == 0) & (low >= 0)), np.nan, x))
     ranges = np.array([low, high])
-    return Kinds(names, bounds, piles, whole, summed, ranges, codes, float(depths.mean()))
+    return Kinds(
+        names,
+        bounds,
+        piles,
+        whole,
+        sums,
+        ranges,
+        codes,
+        np.array([code for code in told.codes or () if code % 1 == 0], float),
+        float(depths.mean()),
+    )
 
 
 def _piles(x: np.ndarray) -> np.ndarray:
@@ -127,26 +143,14 @@ def _are_counts(x: np.ndarray, is_matrix: bool) -> np.ndarray:
     narrow = chi2.cdf(rows * variance / mean.clip(1e-9), rows - 1) < 1e-3
     # Answers on a scale, and genotypes, share their highest value.
     graded = np.mean(high[counts] == high[counts].max()) > 0.5
-    # Scores and sizes are all of one magnitude, and none is small.
-    alike = low[counts].min() > 2 and mean[counts].max() < 3 * mean[counts].min()
-    if graded or alike or narrow[counts].mean() > 0.5 or np.median(mean[counts]) > _MAX_COUNT:
+    # Laboratory values and volumes are whole too, but are seldom near 0, and vary less.
+    variation = np.median(np.sqrt(variance[counts]) / mean[counts])
+    wide = variation > (0.25 if counts.sum() >= _MANY else 0.5)
+    if not (is_matrix or wide or counts.sum() >= 10 * _MANY or np.mean(low[counts] <= 2) >= 0.25):
+        return np.zeros(len(counts), bool)
+    if graded or narrow[counts].mean() > 0.5 or np.median(mean[counts]) > _MAX_COUNT:
         return np.zeros(len(counts), bool)
     return counts & (is_matrix | ~((narrow & (high - low < _CODE_SPAN)) | (high == 1)))
-
-
-def are_summed(
-    x: np.ndarray, allowed: np.ndarray, whole: np.ndarray, high: np.ndarray
-) -> np.ndarray:
-    """The columns whose sum is the same in most rows. Others, as age, may stand beside them."""
-    for chosen in (allowed, allowed & ~whole, allowed & (high <= 1), allowed & (x == 0).any(0)):
-        if chosen.sum() > 1:
-            parts = np.nan_to_num(x[:, chosen])
-            usual = np.median(sums := parts.sum(1))
-            # Many columns of any kind have a steady sum, but not one so much steadier than chance.
-            chance = np.sqrt(parts.var(0).sum())
-            if np.median(np.abs(sums - usual)) < min(_SUM_TOLERANCE * usual, chance / 20):
-                return chosen
-    return np.zeros(len(allowed), bool)
 
 
 def _likeliest_scales(

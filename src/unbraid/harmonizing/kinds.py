@@ -6,10 +6,12 @@ from typing import Literal, get_args
 import numpy as np
 from scipy.special import expit, logit
 
-from unbraid.harmonizing.missing_codes import lie_apart
+from unbraid.harmonizing.compositions import closed
+from unbraid.harmonizing.missing_codes import LEAST_IN_COUNTS, lie_apart
 
 Kind = Literal["real", "positive", "fraction", "percentage", "counts", "composition", "unchanged"]
 KINDS: tuple[str, ...] = get_args(Kind)
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread most evenly between whole numbers
 _ZERO_AT = 3  # standard deviations below the mean, where zeros count as values
 
 
@@ -22,9 +24,10 @@ class Kinds:
         bounds: (2, F) which values neither reach nor leave: 0 or -inf, and 1, 100 or inf.
         piles: (F,) a value that very many rows share, such as an imputed floor, or NaN. It stays.
         whole: (F,) whether it holds whole numbers.
-        summed: (F,) whether it is among the columns whose sum each row keeps.
+        summed: (F,) the number from 1 of the columns whose sum each row keeps, or else 0.
         ranges: (2, F) of the measurements that were seen.
         codes: the numbers that stand for a missing value, where they lie apart from that range.
+        named_codes: those that the user has named. No measurement may become one.
         usual_depth: the usual sum of a row's counts, or 0 if depth is not allowed for.
     """
 
@@ -35,6 +38,7 @@ class Kinds:
     summed: np.ndarray
     ranges: np.ndarray
     codes: np.ndarray
+    named_codes: np.ndarray
     usual_depth: float
 
     @classmethod
@@ -42,7 +46,7 @@ class Kinds:
         """For columns that may hold any number, such as those of a code."""
         anywhere, none = np.tile([[-np.inf], [np.inf]], width), np.zeros(width, bool)
         names, piles = np.full(width, "real"), np.full(width, np.nan)
-        return cls(names, anywhere, piles, none, none, anywhere, np.zeros(0), 0.0)
+        return cls(names, anywhere, piles, none, 0 * none, anywhere, np.zeros(0), np.zeros(0), 0.0)
 
     @property
     def counts(self) -> np.ndarray:
@@ -53,7 +57,8 @@ class Kinds:
         """(N, F) rows with NaN for the codes of missing values, even one that is new here."""
         rows, columns = np.nonzero(np.isin(x, self.codes))
         values, x = x[rows, columns], x.copy()
-        are = lie_apart(values, *self.ranges[:, columns]) & (~self.counts[columns] | (values < 0))
+        are = lie_apart(values, *self.ranges[:, columns])
+        are &= ~self.counts[columns] | (values < 0) | (values >= LEAST_IN_COUNTS)
         x[rows[are], columns[are]] = np.nan
         return x
 
@@ -109,14 +114,27 @@ class Kinds:
         result = np.where(inside, result.clip(np.nextafter(low, 1), np.nextafter(high, 0)), result)
         result = np.where(moves, result, x)
         whole = self.whole & (x % 1 == 0) & moves
-        rounded = np.where(inside, result.round().clip(low + 1, high - 1), result.round())
-        if self.summed.any():
-            parts = ~np.isnan(scaled) & (x > 0) & self.summed & moves.any(1, keepdims=True)
-            closed = _closed(
-                np.where(parts, x, 0), np.where(parts, result, 0), self.whole[self.summed].all()
+        result, exact = np.where(whole, self._rounded(x, result, inside), result), result
+        for number in range(1, self.summed.max() + 1):
+            own = self.summed == number
+            parts = (~np.isnan(scaled) & (x > 0))[:, own] & moves[:, own].any(1, keepdims=True)
+            before, after = (np.where(parts, values[:, own], 0) for values in (x, exact))
+            result[:, own] = np.where(
+                parts, closed(before, after, self.whole[own].all()), x[:, own]
             )
-            return np.where(parts, closed, np.where(whole, rounded, result))
-        return np.where(whole, rounded, result)
+        return result
+
+    def _rounded(self, x: np.ndarray, result: np.ndarray, inside: np.ndarray) -> np.ndarray:
+        """To whole numbers that are no bounds and no codes.
+
+        Plain rounding would leave the same fraction of a shift in every row. So the point at which
+        a number rounds up depends on the number, which keeps their order. Factors need no help.
+        """
+        rounded = np.floor(result + np.where(self.counts, 0.5, (x * _GOLDEN + 0.5) % 1))
+        rounded = np.where(inside, rounded.clip(self.bounds[0] + 1, self.bounds[1] - 1), rounded)
+        for _ in self.named_codes:
+            rounded += np.isin(rounded, self.named_codes) * np.sign(x - rounded)
+        return rounded
 
     @property
     def _logs(self) -> np.ndarray:
@@ -133,18 +151,3 @@ def _within(x: np.ndarray, change: np.ndarray, low: np.ndarray, high: np.ndarray
     with np.errstate(all="ignore"):
         slowed = np.where(change < 0, low + room**2 / (4 * size), high - room**2 / (4 * size))
     return np.where((room > 0) & (size > room / 2), slowed, x + change)
-
-
-def _closed(before: np.ndarray, after: np.ndarray, whole: bool) -> np.ndarray:
-    """Scales each row to the sum that it had. Whole numbers stay whole, and at least 1."""
-    totals = before.sum(1, keepdims=True)
-    after = after * (totals / np.maximum(after.sum(1, keepdims=True), 1e-300))
-    if not whole:
-        return after
-    ones = before > 0
-    spare, left = (after - 1).clip(1e-9) * ones, totals - ones.sum(1, keepdims=True)
-    spare *= left / np.maximum(spare.sum(1, keepdims=True), 1e-300)
-    # The largest remainders are rounded up.
-    ranks = np.argsort(np.argsort(np.where(ones, -(spare % 1), 1), 1, kind="stable"), 1)
-    rounded = ones + spare // 1 + (ranks < left - (spare // 1).sum(1, keepdims=True))
-    return np.where((before % 1 == 0).all(1, keepdims=True), rounded, after)

@@ -1,13 +1,22 @@
 """Finding the numbers, such as -99, that stand for a missing value."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from unbraid.core.errors import UnbraidError
 
+
+def as_stored(codes: Any) -> np.ndarray:
+    """The numbers, and what a column of float32 makes of them."""
+    return np.union1d(np.array(codes, float), np.array(codes, np.float32))
+
+
 _NINES = np.array([99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 99_999, 999_999])
-USUAL_CODES = np.r_[_NINES, -_NINES, -1, -9, -77, -88, -98, 777, 888, 997, 998, -888, -998]
+_OTHERS = [-1, -9, -77, -88, -98, 777, 888, 997, 998, -888, -998]
+USUAL_CODES = as_stored([*_NINES, *-_NINES, *_OTHERS])
+LEAST_IN_COUNTS = 999  # among thousands of genes, some real outlier is bound to be 99
 _REPEATS = 3  # a measurement far from all others is seldom made so often, to the last digit
 _MOST_CODES = 3  # at one end of a column
 
@@ -26,6 +35,12 @@ def find_codes(x: np.ndarray) -> np.ndarray:
     for column in np.flatnonzero((suspect[0] & (ends[0] != 0)) | suspect[1]):
         found[:, column] = np.isin(x[:, column], _codes_of(x[:, column]))
     return found
+
+
+def may_be_counts(x: np.ndarray) -> np.ndarray:
+    """Marks the cells that are no codes among counts, however far apart they lie."""
+    usual = np.isin(x, USUAL_CODES) & (x >= LEAST_IN_COUNTS)
+    return (x >= 0) & ~(usual & (usual.sum(0) >= _REPEATS))
 
 
 def _codes_of(column: np.ndarray) -> np.ndarray:

@@ -22,12 +22,14 @@ class Site(NamedTuple):
         rows: how many it was estimated from.
         shift: is 0, and `spread` is 1, where the site did not measure a column.
         mean: of its rows, about which their noise is stretched. It is NaN for such a column.
+        by_replicates: the part of the shift that replicates showed, and its other rows do not.
     """
 
     rows: int
     shift: np.ndarray
     spread: np.ndarray
     mean: np.ndarray
+    by_replicates: np.ndarray
 
 
 class Signal(NamedTuple):

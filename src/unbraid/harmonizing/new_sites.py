@@ -1,7 +1,7 @@
 """What a site does to the data, estimated from further rows, which need no labels."""
 
 import numpy as np
-from scipy.stats import norm
+from scipy.stats import chi2, norm
 
 from unbraid.data.dataset import MISSING
 from unbraid.groups.shifts import means_by, place
@@ -11,7 +11,7 @@ from unbraid.harmonizing.shifts import Measured, estimates_of, units_of
 from unbraid.harmonizing.shrinkage import Estimate, shrunk_shift
 from unbraid.harmonizing.spreads import spread_of
 
-_LEVEL = 0.001  # of the test that a single column has drifted
+_LEVEL = 0.001  # of each test for drift
 
 
 def estimate_site(
@@ -45,13 +45,15 @@ def estimate_site(
         np.array(part) for part in zip(*((s.shift, s.rows) for s in model.sites), strict=True)
     )
     units = units_of(known.variances, kinds.counts)
-    if earlier and not _has_drifted(estimate, earlier, len(x)):
+    if earlier and not _has_drifted(model, estimate, earlier, len(x), doubt):
         return earlier
     if shrinks:
         shift = shrunk_shift(estimate, model.signal.noise, units, shifts, sizes, doubt)
     (mean,) = site_means(scaled, one)
     noise = np.where(kinds.counts, np.nan, model.signal.removed_from(scaled - mean))
-    return Site(len(x), shift, spread_of(noise, model.deviations, np.arange(len(x))), mean)
+    added = earlier.by_replicates if earlier else np.zeros(len(shift))
+    spread = spread_of(noise, model.deviations, np.arange(len(x)))
+    return Site(len(x), shift + added, spread, mean, added)
 
 
 def _groups(model: SiteModel, features: np.ndarray, shares: np.ndarray | None) -> np.ndarray:
@@ -71,24 +73,36 @@ def _groups(model: SiteModel, features: np.ndarray, shares: np.ndarray | None) -
     return np.where((totals := told.sum(1, keepdims=True)) > 0, told / totals.clip(1e-300), found)
 
 
-def _has_drifted(estimate: Estimate, earlier: Site, rows: int) -> bool:
-    """Whether the earlier shift is further off than the two estimates' errors explain."""
+def _has_drifted(
+    model: SiteModel, estimate: Estimate, earlier: Site, rows: int, doubt: np.ndarray | None
+) -> bool:
+    """Whether the earlier shift is further off than the errors of the two estimates explain."""
     if not (used := (estimate.errors > 0) & np.isfinite(estimate.errors)).any():
         return True
-    errors = estimate.errors * earlier.spread * np.sqrt(1 + rows / earlier.rows)
-    z = np.abs((estimate.shift - earlier.shift)[used] / errors[used])
+    errors = np.where(
+        used, estimate.errors * earlier.spread * np.sqrt(1 + rows / earlier.rows), np.inf
+    )
+    z, noise = (estimate.shift - earlier.shift + earlier.by_replicates) / errors, model.signal.noise
+    further = z[None][:0] if doubt is None else doubt / errors
+    white, whites = noise(z * noise.spread), noise(further * noise.spread)
+    inside = whites @ white
+    squares = white @ white - inside @ np.linalg.solve(
+        np.eye(len(inside)) + whites @ whites.T, inside
+    )
     # Up to twice its variance, a drift costs less than the new estimate's noise would.
-    return bool(np.square(z).mean() > 2 or z.max() > norm.isf(_LEVEL / len(z)))
+    together = squares > max(2 * used.sum(), chi2.isf(_LEVEL, used.sum()))
+    alone = np.abs(z) / np.sqrt(1 + np.square(further).sum(0)) > norm.isf(_LEVEL / used.sum() / 2)
+    return bool(together or alone.any())
 
 
 def pooled(estimates: list[Site]) -> Site:
     """One site, from estimates that rest on different rows of it."""
-    rows, shifts, spreads, means = (np.array(part) for part in zip(*estimates, strict=True))
+    rows, shifts, spreads, means, added = (np.array(part) for part in zip(*estimates, strict=True))
     weights = rows[:, None] * ~np.isnan(means)
     weights = weights / weights.sum(0).clip(1)
     mean = np.where(weights.any(0), np.nansum(weights * means, 0), np.nan)
     spread = np.exp((weights * np.log(spreads)).sum(0))
-    return Site(int(rows.sum()), (weights * shifts).sum(0), spread, mean)
+    return Site(int(rows.sum()), (weights * shifts).sum(0), spread, mean, added[0])
 
 
 def nearest_sites(model: SiteModel, x: np.ndarray) -> np.ndarray:

@@ -4,13 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from unbraid.harmonizing.compositions import find_sums
 from unbraid.harmonizing.harmonization import Harmonization
-from unbraid.harmonizing.judging import are_summed
-from unbraid.harmonizing.kinds import Kinds
-from unbraid.harmonizing.missing_codes import USUAL_CODES, find_codes
+from unbraid.harmonizing.missing_codes import USUAL_CODES, find_codes, lie_apart
 from unbraid.harmonizing.model import Signal
 
-_MAX_FACTOR = 10.0
+_MAX_FACTOR, _NEAR_100 = 10.0, 80
+_TOTALS = (1, 100, 1e6)
+
+
+def without_codes(known: Harmonization, x: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """The rows with NaN for the codes that such a harmoniser would take for measurements."""
+    if known.knows_kinds:
+        return x
+    usual = np.isin(x, USUAL_CODES) & (
+        lie_apart(x, limits[0], limits[1]) | (x == limits[0]) & (x < 0)
+    )
+    return np.where(usual | find_codes(x), np.nan, x)
 
 
 def with_kinds(known: Harmonization, x: np.ndarray, limits: np.ndarray) -> Harmonization:
@@ -20,28 +30,38 @@ def with_kinds(known: Harmonization, x: np.ndarray, limits: np.ndarray) -> Harmo
     """
     if known.knows_kinds:
         return known
-    model, mean, found = known.model, known.combat.mean, find_codes(x)
-    codes, x = np.union1d(x[found], USUAL_CODES), np.where(found, np.nan, x)
-    ends = np.where(np.isin(limits[:2], codes), np.nan, limits[:2])
-    low, high = np.fmin.reduce(both := np.vstack([ends, x])), np.fmax.reduce(both)
+    model, mean, measured = known.model, known.combat.mean, without_codes(known, x, limits)
+    codes = np.union1d(x[np.isnan(measured) & ~np.isnan(x)], USUAL_CODES)
+    both = np.vstack([np.where(np.isin(limits[:2], codes), np.nan, limits[:2]), measured])
+    low, high = np.fmin.reduce(both), np.fmax.reduce(both)
     whole, positive = limits[2] > 0, low >= 0
-    summed = are_summed(x, positive, whole, high)
-    top = np.where(positive & (high <= 1) & ~whole & ~summed, 1, np.inf)
-    factors = positive & (mean > 0) & (summed | (2 * known.combat.spread > mean))
-    names = np.where(summed & factors, "composition", np.where(factors, "positive", "real"))
-    bounds = np.array([np.where(positive, 0, -np.inf), top])
-    kinds = Kinds(
-        names, bounds, model.kinds.piles, whole, summed, np.array([low, high]), codes, 0.0
+    sums = find_sums(measured, positive)
+    if not sums.any() and np.isclose(mean[positive].sum(), _TOTALS, 0.005).any():  # too few rows
+        sums = 1 * positive
+    percent = (high <= 100) & ((high > _NEAR_100) | (_NEAR_100 < high.max() <= 100))
+    top = np.select([~positive | whole | (sums > 0), high <= 1, percent], [np.inf, 1, 100], np.inf)
+    factors = positive & (mean > 0) & (mean < top) & ((sums > 0) | (2 * known.combat.spread > mean))
+    bent = np.select(
+        [sums > 0, top == 1, top == 100], ["composition", "fraction", "percentage"], "positive"
+    )
+    kinds = replace(
+        model.kinds,
+        names=np.where(factors, bent, "real"),
+        bounds=np.array([np.where(positive, 0, -np.inf), top]),
+        whole=whole,
+        summed=sums,
+        ranges=np.array([low, high]),
+        codes=codes,
     )
     sites = []
     for site in model.sites:
-        logs = np.log(
-            (1 + site.shift / np.where(factors, mean, 1)).clip(1 / _MAX_FACTOR, _MAX_FACTOR)
-        )
-        moved = site._replace(
-            shift=np.where(factors, logs, site.shift), spread=site.spread**~factors
-        )
-        sites.append(moved)
+        with np.errstate(all="ignore"):  # in the columns that take no factor
+            odds = ((mean + site.shift) / (1 - (mean + site.shift) / top).clip(1e-9)) / (
+                mean / (1 - mean / top)
+            )
+        logs = np.log(odds.clip(1 / _MAX_FACTOR, _MAX_FACTOR))
+        shift, spread = np.where(factors, logs, site.shift), np.where(factors, 1, site.spread)
+        sites.append(site._replace(shift=shift, spread=spread))
     # The signal was measured on the old scale, so those columns must not be read for it.
     noise = replace(model.signal.noise, axes=model.signal.noise.axes * ~factors[:, None])
     signal = Signal(model.signal.loadings * ~factors, noise)

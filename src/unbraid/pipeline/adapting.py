@@ -12,6 +12,7 @@ from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING, Categories, Dataset
 from unbraid.data.inputs import Inputs
 from unbraid.harmonizing.harmonization import Harmonization
+from unbraid.harmonizing.stored import without_codes
 from unbraid.pipeline.site_models import fit_cells, harmonized_values, observations
 from unbraid.pipeline.sources import with_folder_sites
 from unbraid.runs.run import Run
@@ -116,6 +117,7 @@ def _with_sites(
     sites: Categories,
     shares: np.ndarray | None,
 ) -> Harmonization:
-    rows = dataset.rows
-    table = observations(dataset, rows, harmonized_values(run, dataset, rows, inputs), sites)
+    x = harmonized_values(run, dataset, dataset.rows, inputs)
+    x = without_codes(known, x, run.data.format.limits) if run.data.format.measured else x
+    table = observations(dataset, dataset.rows, x, sites)
     return known.with_sites(table, shares if known.classes == run.data.classes else None)

@@ -18,6 +18,7 @@ from unbraid.harmonizing.kinds import Kinds
 from unbraid.harmonizing.observations import TARGET, Observations
 from unbraid.pipeline.plan import Plan
 from unbraid.pipeline.supervision import Labelling
+from unbraid.readers.numbers import any_values
 from unbraid.runs.run import Run
 
 _MAX_VALUES, _MAX_ROWS, _MAX_CLASSES = 2**24, 10_000, 200
@@ -70,10 +71,9 @@ def harmonized_table(plan: Plan) -> tuple[Observations, Kinds] | None:
         return None
     rows = _harmonized_rows(dataset)
     table = observations(dataset, rows, plan.format.measurements(dataset.samples, rows))
+    codes = any_values(dataset.missing_codes).tolist() if dataset.missing_codes else None
     is_matrix = getattr(plan.format, "is_matrix", False)
-    found = kinds_of(
-        table, columns, Told(_named_kinds(kinds), bool(dataset.missing_codes), is_matrix)
-    )
+    found = kinds_of(table, columns, Told(_named_kinds(kinds), codes, is_matrix))
     log.info(kinds_line(found, columns))
     for caveat in value_caveats(table.x, table.sites, found, columns):
         warn(caveat)

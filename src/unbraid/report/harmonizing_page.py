@@ -103,8 +103,8 @@ def _doubts(check: Check) -> list[str]:
             )
     return doubts + [
         f"Less of {probe.name} can be predicted after harmonising. Either the site was a shortcut "
-        "to it, or it was taken out with the site. It is kept only if training had it as the "
-        "label, the target or a --covariate."
+        "to it, or it was taken out with the site. Training must have it as the label, the target "
+        "or a --covariate, and it must vary within the sites."
         for probe in check.signal
         if probe.before - probe.after > _LOST
     ]

@@ -63,6 +63,7 @@ def _model(old: Arrays) -> Arrays:
             "shift": shift * (measured := old[f"{own}.counts"] > 0),
             "spread": np.where(floored | ~measured, 1, spread.clip(0.25, 4)),
             "mean": np.where(measured, centre, np.nan),
+            "by_replicates": np.zeros(width),
         }
         new |= {f"effects.{number}.{name}": part for name, part in parts.items()}
     shares, root = counts.sum(0) / counts.sum(), old["model.covariate_spread"]
@@ -78,9 +79,10 @@ def _model(old: Arrays) -> Arrays:
         "kinds.bounds": unbounded,
         "kinds.piles": np.full(width, np.nan),
         "kinds.whole": np.zeros(width, bool),
-        "kinds.summed": np.zeros(width, bool),
+        "kinds.summed": np.zeros(width, int),
         "kinds.ranges": unbounded,
         "kinds.codes": np.zeros(0),
+        "kinds.named_codes": np.zeros(0),
         "kinds.usual_depth": np.array(0.0),
         "signal.loadings": np.vstack([of_classes, root @ slopes]),
         "expected.means": means,

@@ -14,6 +14,7 @@ def without_codes(table: Table, names: Iterable[str], codes: Sequence[str]) -> T
     if not (codes := [code for code in codes if code != "none"]):
         return table
     columns, numbers = dict(table.columns), any_values(codes)
+    numbers = np.r_[numbers, numbers.astype(np.float32)]  # as a file may store them
     for name in filter(columns.__contains__, names):
         coded = np.isin(table.numbers.read(name, cells := columns[name]), numbers)
         if not isinstance(cells, np.ndarray):
