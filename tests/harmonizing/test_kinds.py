@@ -195,3 +195,19 @@ def test_a_code_in_float32_stays(named):
     x.iloc[:2, 0] = -999.9
     moved = Harmonizer(missing_codes=named).fit_transform(x, sites=SITES)
     assert (moved.iloc[:2, 0] == x.iloc[:2, 0]).all()
+
+
+def test_outcomes_and_grades_in_a_clinical_table_are_no_counts():
+    rng = np.random.default_rng(0)
+    values = np.exp(latent(11) + 3).round()
+    codes = np.array([rng.choice(3, 120, p=[0.5, 0.1, 0.4]) * (n % 2 < SITES) for n in range(3)]).T
+    codes = codes / [1, 1, 2]
+    moved = Harmonizer().fit_transform(np.c_[values, codes], sites=SITES)
+    np.testing.assert_array_equal(moved[:, 11:], codes)
+
+
+def test_ceilings_and_correlations_keep_their_limits():
+    x = np.c_[(92 + 5 * Z[:, :6]).round().clip(max=100), np.tanh(Z[:, 6:])]
+    moved = Harmonizer().fit_transform(x, sites=SITES)
+    tied = (x[:, :6] == 100).sum(0) >= 6
+    assert moved[:, :6][:, tied].max() == 100 and np.abs(moved[:, 6:]).max() < 1

@@ -12,6 +12,7 @@ from unbraid import Harmonizer, UnbraidWarning
 from unbraid.groups.whitening import Whitener
 from unbraid.harmonizing.embedding import embedded
 from unbraid.harmonizing.evidence import evidence
+from unbraid.harmonizing.populations import _overlap
 from unbraid.harmonizing.regression import regress
 from unbraid.harmonizing.shrinkage import Estimate, shrunk_shift
 
@@ -259,3 +260,20 @@ def test_adapting_sees_no_drift_in_correlated_noise_and_keeps_what_replicates_sh
         x + np.outer(sites, drift), sites=sites
     )
     assert abs((moved[1:40:2] - moved[:40:2]).mean()) < 0.4  # the site's own people lie 3 off
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_sparse_markers_make_no_batch_effect_where_only_the_mixtures_differ(labelled):
+    rng, sites = np.random.default_rng(0), np.arange(800) % 2
+    y = rng.random(800) < 0.1 + 0.8 * sites
+    means = np.where(y[:, None] == np.arange(60) % 2, 25, 0.15)
+    x = rng.negative_binomial(2, 2 / (2 + means))
+    moved = Harmonizer().fit_transform(x, y if labelled else None, sites=sites)
+    assert np.abs(moved - x).sum() < 0.04 * x.sum()
+
+
+def test_clusters_that_are_matched_wrongly_give_way_to_centring():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(600, 3)) + 8 * np.outer(y := np.arange(600) // 2 % 2, [1, 0, 0])
+    sites = np.arange(600) % 2
+    assert _overlap(z, sites, y) and not _overlap(z, sites, y + sites)

@@ -250,7 +250,7 @@ def test_a_correction_that_loses_signal_gives_way_to_a_gentler_one():
     y, x = rng.integers(2, size=900), rng.poisson(rng.uniform(50, 500, 20), (900, 20))
     x[:, :8] = rng.poisson(np.where(sites == 0, 0.1 + y, 0.02)[:, None], (900, 8))
     x[sites == 0, :8] += 1
-    with pytest.warns(UnbraidWarning, match="had not seen.*harmed the label.*gentler"):
+    with pytest.warns(UnbraidWarning, match="tried on the other.*harmed the label.*gentler"):
         moved = Harmonizer(kinds="counts").fit_transform(x, y, sites=sites)
     kept = (np.corrcoef(part[::3, :8].sum(1), y[::3])[0, 1] for part in (moved, x))
     assert next(kept) > 0.9 * next(kept)

@@ -134,16 +134,15 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         self.fitted_ = Harmonization.fit(table, kinds, 0 if self.method == "combat" else None)
         if self.to is not None:
             self.fitted_.number_of(self.to)
-        self.findings_ = [kinds_line(kinds, names), *self.fitted_.findings] * (
-            self.method != "combat"
-        )
-        for line in self.findings_:
+        fitted, is_default = self.fitted_, self.method == "default"
+        lines, doubts = (kinds_line(kinds, names), *fitted.findings), fitted.doubts * is_default
+        self.findings_ = [*lines, *doubts] * is_default
+        for line in lines * is_default:
             log.info(line)
-        gentler = self.fitted_.findings[-1:] * bool(self.fitted_.strength)
         for caveat in (
             *value_caveats(table.x, table.sites, kinds, names),
-            *self.fitted_.caveats,
-            *gentler,
+            *fitted.caveats,
+            *doubts,
         ):
             warn(caveat)
         return self

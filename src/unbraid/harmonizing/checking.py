@@ -18,11 +18,12 @@ _MIN_ROWS, _MAX_ROWS, _MAX_VALUES = 16, 2000, 2**22
 _COMPONENTS, _MIN_SUBJECTS = 5, 5
 _SURE = 3.0  # standard errors
 STRUCTURE, REPLICATES = "what varies most within a site", "the agreement of replicates"
+SITES = "the likeness of the sites"
 # The share of a score that may go, and the standard errors by which a loss must be sure. Evening
 # out the spreads rightly changes what varies most, while replicates should only come closer.
-_LIMITS = {STRUCTURE: (0.15, _SURE), REPLICATES: (0.015, 1.5)}
+_LIMITS = {STRUCTURE: (0.15, _SURE), REPLICATES: (0.015, 1.5), SITES: (0.5, _SURE)}
 _USUAL_LIMITS = 0.05, _SURE
-Scores = dict[str, np.ndarray]  # higher is better, with a value for each row or subject
+Scores = dict[str, np.ndarray]  # higher is better, with a value for each row, subject or column
 
 
 class Verdict(NamedTuple):
@@ -92,7 +93,8 @@ def _scored(model: SiteModel, fit: Rows, test: Rows, names: list[str]) -> Scores
     ends = np.cumsum([target.shape[1] for target in targets.values()])[:-1]
     both = (np.split(part.reshape(len(test), -1), ends, 1) for part in (read, whole[first:]))
     scores = {n: _agreement(a, b, test.sites) for n, a, b in zip(targets, *both, strict=True)}
-    return scores | {REPLICATES: _closeness((z + means[sites])[first:], test)}
+    z = (z + means[sites])[first:]
+    return scores | {REPLICATES: _closeness(z, test), SITES: _likeness(z, test)}
 
 
 def _centred(x: np.ndarray, sites: np.ndarray) -> np.ndarray:
@@ -120,11 +122,23 @@ def _closeness(z: np.ndarray, rows: Rows) -> np.ndarray:
     return -np.bincount(who, own / (others + 1e-12)) / np.bincount(who)
 
 
+def _likeness(z: np.ndarray, rows: Rows) -> np.ndarray:
+    """Minus each column's variance between the sites, within a class.
+
+    Replicates may rightly show that the sites' own subjects differ more than it seemed.
+    """
+    if rows.travelled.any():
+        return np.zeros(0)
+    return -np.square(_centred(z, rows.y) - _centred(z, numbered(rows.y, rows.sites))).mean(0)
+
+
 def _is_lost(name: str, before: np.ndarray, after: np.ndarray) -> bool:
     if len(before) < _MIN_SUBJECTS:
         return False
     level, loss, root = before.mean(), before - after, np.sqrt(len(before))
-    if name != REPLICATES and level < _SURE * before.std() / root:  # there was nothing to lose
+    if (
+        name not in (REPLICATES, SITES) and level < _SURE * before.std() / root
+    ):  # there was nothing to lose
         return False
     share, sure = _LIMITS.get(name, _USUAL_LIMITS)
     return bool(loss.mean() > max(share * abs(level), sure * loss.std() / root))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unbraid.harmonizing.regression import members, regress
+from unbraid.harmonizing.regression import regress
 
 _ROUNDS, _MAX_STEP = 6, 2.0
 _PRIOR_ROWS = 4  # a column's dispersion is drawn to the usual one, as if by so many rows
@@ -85,21 +85,28 @@ def _linearised(
     groups, used = 0 * terms.y, np.zeros(terms.design.shape[1], bool)
     if nested := list(terms.nested()):
         _, groups, used = nested[-1]
-    design, by_site = terms.design[:, used], members(terms.sites)
-    rates = (by_site @ x + 0.5) / (by_site @ ((weights > 0) * depths) + 1e-9)
-    logs = np.log((x / depths + rates[terms.sites]) / 2)
-    free = (weights > 0).sum(0) - by_site.shape[0] - groups.max() - design.shape[1]
+    design = terms.design[:, used]
+    rates = _fitted(x / depths, weights * depths, groups, terms.sites, design)
+    logs = np.log(rates.clip((x / depths).mean(0) / 20 + 1e-9))
+    free = (weights > 0).sum(0) - terms.sites.max() - 1 - groups.max() - design.shape[1]
     dispersions = np.zeros(x.shape[1])
     for step in range(_ROUNDS + 1):
         means = depths * np.exp(logs)
         if step:
             dispersions = _dispersions(x, means, weights > 0, free, dispersions)
-        working = logs + np.minimum(x / means - 1, _MAX_STEP)
+        working = logs + x / means - 1
         precisions = weights * means / (1 + dispersions * means)
         if step < _ROUNDS:
-            classes, shifts, slopes = regress(working, precisions, groups, terms.sites, design)
-            logs = (classes[groups] + shifts[terms.sites] + design @ slopes).clip(-30, 30)
+            fitted = _fitted(working, precisions, groups, terms.sites, design)
+            logs = fitted.clip(logs - _MAX_STEP, logs + _MAX_STEP)
     return working, precisions, dispersions
+
+
+def _fitted(
+    x: np.ndarray, weights: np.ndarray, groups: np.ndarray, sites: np.ndarray, design: np.ndarray
+) -> np.ndarray:
+    classes, shifts, slopes = regress(x, weights, groups, sites, design)
+    return classes[groups] + shifts[sites] + design @ slopes
 
 
 def _dispersions(

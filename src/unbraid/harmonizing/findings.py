@@ -1,6 +1,7 @@
 """What fitting a harmoniser found and did, in sentences."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from unbraid.harmonizing.checking import Verdict
 from unbraid.harmonizing.fitting import Fit
 from unbraid.harmonizing.kinds import KINDS, Kinds
 from unbraid.harmonizing.model import unmeasured
+from unbraid.harmonizing.regression import members
 from unbraid.harmonizing.rows import numbered
 
+_MIN_NAMED = 4  # values, for a site's single value to be worth a warning
 _CONFOUNDED, _FOLLOWS = 0.9, 0.1  # shares of a covariate's variance
 MEANINGS = {
     "real": "numbers that a site shifts",
@@ -61,6 +64,7 @@ def value_caveats(
     absent = unmeasured(known, sites, kinds.whole) & (kinds.names != "unchanged")
     # In sparse data a rare feature is absent from some sites by chance.
     absent &= means_by(1.0 * (known != 0), sites, len(absent)).max(0) == 1
+    absent &= members(sites) @ (1.0 * ~np.isnan(known)) >= _MIN_NAMED
     if absent.any():
         yield (
             f"{some_of(np.array(columns)[absent.any(0)], 3)} has one value throughout the site "
@@ -96,16 +100,21 @@ def design_caveats(
         )
 
 
-def fit_lines(fit: Fit, shares: Mapping[str, float]) -> Iterator[str]:
-    """What the default method kept, for the label and covariates of these `shares`."""
+def unshown(fit: Fit, shares: Mapping[str, float]) -> Iterator[str]:
+    """Of the label and covariates that differ between the sites, and were not kept."""
     for (what, share), shown in zip(shares.items(), fit.shown, strict=True):
-        if shown:
-            yield f"The effect of {what}, as it shows within the sites, is kept."
-        elif share > _FOLLOWS:
+        if not shown and _FOLLOWS < share <= _CONFOUNDED:
             yield (
                 f"Within the sites, {what} shows no clear effect. So the differences that go with "
-                "it between the sites are taken for theirs."
+                "it between the sites are taken out, and a weak effect would shrink. Test for it "
+                "with the site in your statistical model."
             )
+
+
+def fit_lines(fit: Fit, shares: Mapping[str, float]) -> Iterator[str]:
+    """What the default method kept, for the label and covariates of these `shares`."""
+    for what in compress(shares, fit.shown):
+        yield f"The effect of {what}, as it shows within the sites, is kept."
     if fit.populations:
         yield (
             f"The rows fall into {fit.populations} populations that no label names. They are kept "
@@ -119,7 +128,9 @@ def verdict_line(verdict: Verdict) -> str:
     """What the check on unseen rows showed."""
     if not verdict.rows:
         return "The rows are too few to check the correction on some that a fit has not seen."
-    tried = f"Tried on {verdict.rows:,} rows that a fit had not seen, the full correction"
+    tried = (
+        f"Fitted to each half of {verdict.rows:,} rows and tried on the other, the full correction"
+    )
     if not verdict.strength:
         return f"{tried} lost no signal."
     lost, instead = " and ".join(verdict.lost), _GENTLER[verdict.strength]

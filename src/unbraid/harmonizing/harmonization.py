@@ -33,6 +33,7 @@ class Harmonization:
     Attributes:
         classes: the label's names. There was none where it is empty.
         findings: what the default method kept, and what its check showed, in sentences.
+        doubts: where that method may have lost signal, or held back.
         caveats: what can hardly be told from the site.
         strength: the place in `STRENGTHS` of the correction that passed the check.
         fitted: the hashes of the rows that it was estimated from.
@@ -43,6 +44,7 @@ class Harmonization:
     classes: tuple[str, ...]
     covariates: tuple[Covariate, ...]
     findings: tuple[str, ...]
+    doubts: tuple[str, ...]
     caveats: tuple[str, ...]
     strength: int
     fitted: np.ndarray
@@ -89,7 +91,8 @@ class Harmonization:
         fit = fit_model(core, kinds)
         verdict = check(core, kinds, names) if strength is None else Verdict(strength)
         model = _with_further_rows(fit.model, rows, first, len(classes))
-        lines = *findings.fit_lines(fit, shares), findings.verdict_line(verdict)
+        lines, doubts = [*findings.fit_lines(fit, shares)], [*findings.unshown(fit, shares)]
+        (doubts if verdict.strength else lines).append(findings.verdict_line(verdict))
         caveats = tuple(findings.design_caveats(shares, y[first], core.sites, classes))
         linear = _linear(coded, classes, table.covariates, table.labels, len(table))
         combat = ComBat.fit(_measured(kinds, table.x, rows.sites), rows.sites, linear)
@@ -97,7 +100,8 @@ class Harmonization:
             sites.names,
             classes,
             coded,
-            lines,
+            tuple(lines),
+            tuple(doubts),
             caveats,
             verdict.strength,
             table.hashes,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
-from scipy.stats import chi2
+from scipy.stats import chi2, poisson
 
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.data.table import matching
@@ -20,9 +20,11 @@ from unbraid.harmonizing.missing_codes import (
 )
 
 _CODE_SPAN = 10  # whole numbers within so small a range are categories or grades
+_MAX_LEVELS = 5
 _MIN_COUNTED, _MANY = 10, 50  # columns, for a row's sum to be its depth
 _MAX_COUNT = 1e5  # of the median column's mean; larger whole numbers are intensities
-_PILED, _PILED_SHARE = 6, 0.05  # times as many rows as any other value has; of all rows
+_PILED = 3  # times as many rows as any other value has
+_PILED_ROWS, _PILED_SHARE = 6, 0.05
 _NEAR_100 = 80
 # Within so small a deviation a logarithm is nearly straight, and such columns are analysed as they
 # are: thicknesses, or values that are logarithms already.
@@ -56,7 +58,7 @@ def judge_kinds(x: np.ndarray, sites: np.ndarray, columns: Sequence[str], told: 
         refuse_doubtful_codes(x[:, ~counts], np.array(columns)[~counts].tolist())
     low, high = np.fmin.reduce(x), np.fmax.reduce(x)
     whole = ~(x % 1 > 0).any(0)
-    few = ~((x > low) & (x < high)).any(0) | (whole & (high - low < _CODE_SPAN))
+    few = ~((x > low) & (x < high)).any(0) | (whole & (high - low < _CODE_SPAN)) | _are_levels(x)
     parts = (low >= 0) & ((given == "") | counts) & (counts | ~(few & whole) & (high > low))
     sums = 1 * (given == "composition") if "composition" in given else find_sums(x, parts)
     summed = sums > 0
@@ -70,6 +72,10 @@ def judge_kinds(x: np.ndarray, sites: np.ndarray, columns: Sequence[str], told: 
     top[given != ""] = np.inf
     top[names == "fraction"], top[names == "percentage"] = 1, 100
     bounds = np.array([np.where(low >= 0, 0, -np.inf), top])
+    bounds[:, (low < 0) & (np.maximum(-low, high) > 0.9) & (np.maximum(-low, high) <= 1)] = [
+        [-1],
+        [1],
+    ]
     bounds[:, given == "real"] = [[-np.inf], [np.inf]]
     depths = np.nansum(x[:, counts], 1) * (counts.sum() >= _MIN_COUNTED)
     whole &= (given == "") | counts | summed
@@ -89,17 +95,25 @@ def judge_kinds(x: np.ndarray, sites: np.ndarray, columns: Sequence[str], told: 
     )
 
 
+def _are_levels(x: np.ndarray) -> np.ndarray:
+    """Marks the columns of a few values that all repeat, such as 0, 0.5 and 1, or doses."""
+    distinct = 1 + (np.diff(np.sort(x, 0), axis=0) > 0).sum(0)
+    return (distinct <= _MAX_LEVELS) & ((np.abs(x) > 0).sum(0) >= _MAX_LEVELS * distinct)
+
+
 def _piles(x: np.ndarray) -> np.ndarray:
-    """Each column's value that is far commoner than any other, or NaN.
+    """Each column's value that is far commoner than any other, or is its ceiling or floor, or NaN.
 
     Shifted, it would become a number of each site's own, and mark the site as it did not before.
     """
-    least, ordered = max(_PILED, int(_PILED_SHARE * len(x))) - 1, np.sort(x, 0)
+    least, ordered = max(_PILED_ROWS, int(_PILED_SHARE * len(x))) - 1, np.sort(x, 0)
     piles = np.full(x.shape[1], np.nan)
     for column in np.flatnonzero((ordered[least:] == ordered[:-least]).any(0)):
         values, counts = np.unique(x[~np.isnan(x[:, column]), column], return_counts=True)
         if len(values) > 2 and counts.max() >= _PILED * np.sort(counts)[-2]:
             piles[column] = values[counts.argmax()]
+        elif len(values) > 2 and (tied := [end for end in (-1, 0) if counts[end] > least]):
+            piles[column] = values[tied[0]]
     return piles
 
 
@@ -136,21 +150,23 @@ def _are_counts(x: np.ndarray, is_matrix: bool) -> np.ndarray:
     low, high, mean, variance = (
         part.filled(0) for part in (known.min(0), known.max(0), known.mean(0), known.var(0))
     )
-    counts = ~(x % 1 > 0).any(0) & (low >= 0) & (high > 0)
-    if counts.sum() < max(_MIN_COUNTED, (high != low).sum() / 2):
-        return np.zeros(len(counts), bool)
-    rows = known.count(0)
+    rows, whole = known.count(0), ~(x % 1 > 0).any(0) & (low >= 0) & (high > 0)
     narrow = chi2.cdf(rows * variance / mean.clip(1e-9), rows - 1) < 1e-3
-    # Answers on a scale, and genotypes, share their highest value.
-    graded = np.mean(high[counts] == high[counts].max()) > 0.5
+    # Small counts tail off, where categories end at their last.
+    capped = poisson.cdf(high, mean.clip(0)) ** rows < 1e-3
+    codes = (high - low < _CODE_SPAN) & (narrow | capped)
+    counts = whole & ~codes & (high > 1)
+    others = (high > low) & ~counts & (codes | ~whole)
+    if counts.sum() < max(_MIN_COUNTED, 2 * others.sum()):
+        return np.zeros(len(counts), bool)
     # Laboratory values and volumes are whole too, but are seldom near 0, and vary less.
     variation = np.median(np.sqrt(variance[counts]) / mean[counts])
-    wide = variation > (0.25 if counts.sum() >= _MANY else 0.5)
-    if not (is_matrix or wide or counts.sum() >= 10 * _MANY or np.mean(low[counts] <= 2) >= 0.25):
+    wide = counts.sum() >= 10 * _MANY or variation > (0.25 if counts.sum() >= _MANY else 0.5)
+    graded = np.mean(high[counts] == high[counts].max()) > 0.5  # as answers on one scale are
+    unlike = graded or narrow[counts].mean() > 0.5 or np.median(mean[counts]) > _MAX_COUNT
+    if unlike or not (is_matrix or wide or np.mean(low[counts] <= 2) >= 0.5):
         return np.zeros(len(counts), bool)
-    if graded or narrow[counts].mean() > 0.5 or np.median(mean[counts]) > _MAX_COUNT:
-        return np.zeros(len(counts), bool)
-    return counts & (is_matrix | ~((narrow & (high - low < _CODE_SPAN)) | (high == 1)))
+    return whole if is_matrix else counts
 
 
 def _likeliest_scales(

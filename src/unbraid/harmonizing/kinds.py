@@ -21,7 +21,7 @@ class Kinds:
 
     Attributes:
         names: (F,) each one of `KINDS`.
-        bounds: (2, F) which values neither reach nor leave: 0 or -inf, and 1, 100 or inf.
+        bounds: (2, F) which values neither reach nor leave: 0, -1 or -inf, and 1, 100 or inf.
         piles: (F,) a value that very many rows share, such as an imputed floor, or NaN. It stays.
         whole: (F,) whether it holds whole numbers.
         summed: (F,) the number from 1 of the columns whose sum each row keeps, or else 0.

@@ -12,7 +12,7 @@ from scipy.stats import binom
 from unbraid.data.dataset import MISSING
 from unbraid.groups.shifts import means_by
 from unbraid.harmonizing.components import components, standardised
-from unbraid.harmonizing.regression import members
+from unbraid.harmonizing.regression import members, regress
 
 _AXES, _SITE_AXES = 24, 4
 _MAX_ROWS, _MAX_SPLITS, _ROUNDS = 4000, 24, 12
@@ -20,6 +20,7 @@ _MIN_ROWS, _MIN_SHARE = 4, 0.01  # fewer are outliers
 _VALLEY = 6  # times fewer rows half way than at either mode: normal clusters lie 5 deviations apart
 _APART = 3.5  # standard deviations
 _CLEARLY = 1 / 3  # a site on its own lies in the nearest third of the way between two populations
+_JUDGED, _FURTHER = 200, 1.1
 _MIN_EVIDENCE = 5.0  # the logarithm of a Bayes factor
 
 
@@ -45,7 +46,24 @@ def find_populations(features: np.ndarray, sites: np.ndarray, subjects: np.ndarr
     centres = means_by(z[few], cells, len(keys))
     nearest = np.where(keys[:, 0] == sites[:, None], cdist(z, centres), np.inf).argmin(1)
     found = _matched(centres, keys[:, 0], np.bincount(cells))[nearest]
-    return found if _are_populations(found, sites, subjects) else none
+    if _are_populations(found, sites, subjects) and _overlap(z[few], sites[few], found[few]):
+        return found
+    return none
+
+
+def _overlap(z: np.ndarray, sites: np.ndarray, found: np.ndarray) -> bool:
+    """Whether matching lays each mixed site on the others at least about as closely as centring."""
+    groups, count = found + 1, sites.max() + 1
+    shifts = regress(z, np.ones((len(z), 1)), groups, sites, z[:, :0])[1]
+    both = z - shifts[sites], z - means_by(z, sites, count)[sites]
+    for own in (sites == site for site in range(count)):
+        if len(np.unique(groups[own])) > 1:
+            # The nearest quarter, since the rest may be a population that no other site has.
+            each = (cdist(x[own][:_JUDGED], x[~own]).min(1) for x in both)
+            matched, centred = (np.quantile(distances, 0.25) for distances in each)
+            if matched > _FURTHER * centred:
+                return False
+    return True
 
 
 def _are_populations(found: np.ndarray, sites: np.ndarray, subjects: np.ndarray) -> bool:

@@ -106,8 +106,6 @@ def _harmonization(plan: Plan, run: Run, known: tuple[Observations, Kinds] | Non
     found = Harmonization.fit(*known)
     for caveat in found.caveats if plan.dataset.covariates else ():
         warn(caveat)
-    if found.strength:
-        warn(found.findings[-1])
     return found
 
 

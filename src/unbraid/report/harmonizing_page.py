@@ -21,8 +21,7 @@ def write_harmonizing_page(found: Harmonized, path: Path) -> tuple[list[str], li
     check, known, columns = Check.of(found), found.known, found.run.data.format.measured
     lines, warnings = _findings(found, check), [*known.caveats, *_doubts(check)]
     method, kinds = list(known.findings if found.way == "default" else ()), known.model.kinds
-    if method and (known.strength or not known.knows_kinds):
-        warnings.insert(0, method.pop())
+    warnings += known.doubts if found.way == "default" else ()
     if columns:
         warnings += value_caveats(found.before, found.sites, kinds, columns)
     if columns and found.way == "default":
@@ -64,9 +63,9 @@ def _findings(found: Harmonized, check: Check) -> list[str]:
     if check.site:
         before, after = _best(check)
         lines.append(
-            f"The site alone explains {check.variance[0]:.1%} of the variance before, and "
-            f"{check.variance[1]:.1%} after. "
-            f"The better of two probes tells the site with {before:.0%} balanced accuracy before, "
+            f"Beyond any label and covariates, the site explains {check.variance[0]:.1%} of the "
+            f"variance before, and {check.variance[1]:.1%} after. The better of two probes tells "
+            f"it with {before:.0%} balanced accuracy before, "
             f"and {after:.0%} after. Guessing gives {check.site[0].chance:.0%}."
         )
     return lines

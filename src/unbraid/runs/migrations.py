@@ -40,7 +40,9 @@ def _texts(old: Arrays) -> Arrays:
     ]
     texts = {key: listed(key) for key in ("sites", "classes", "caveats")}
     return {
-        "texts": np.array(json.dumps(texts | {"covariates": covariates, "findings": [_REMAKE]}))
+        "texts": np.array(
+            json.dumps(texts | {"covariates": covariates, "findings": [], "doubts": [_REMAKE]})
+        )
     }
 
 

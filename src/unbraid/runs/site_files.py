@@ -54,7 +54,7 @@ _NAMES: dict[Any, dict[str, str]] = {
     SiteModel: _same("deviations"),
     Harmonization: _same("strength", "fitted", "knows_kinds"),
 }
-_TEXTS = _same("sites", "classes", "findings", "caveats")
+_TEXTS = _same("sites", "classes", "findings", "doubts", "caveats")
 _COVARIATE = _same("name", "levels", "knots", "centre")
 
 
