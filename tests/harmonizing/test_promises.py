@@ -205,8 +205,8 @@ def test_the_order_of_the_rows_changes_nothing(seed, kind, method):
 
 
 def test_rows_beyond_those_that_fit_in_memory_count_too(monkeypatch):
-    monkeypatch.setattr("unbraid.harmonizing.harmonization._MIN_ROWS", 100)
-    monkeypatch.setattr("unbraid.harmonizing.harmonization._MAX_VALUES", 4000)
+    monkeypatch.setattr("unbraid.harmonizing.further_rows._MIN_ROWS", 100)
+    monkeypatch.setattr("unbraid.harmonizing.further_rows._MAX_VALUES", 4000)
     rng, sites = np.random.default_rng(0), np.r_[np.arange(3000) % 2, [2] * 8]
     x = rng.normal(size=(3008, 40)) + rng.normal(0, 3, (3, 40))[sites]
     means = pandas.DataFrame(Harmonizer().fit_transform(x, sites=sites)).groupby(sites).mean()

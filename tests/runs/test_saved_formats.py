@@ -176,3 +176,24 @@ def test_a_run_of_the_first_release_can_be_adapted(cli, tmp_path):
         np.testing.assert_allclose(
             unbraid.load(tmp_path / "run").encode(then["x"]).code, then["code"], atol=1e-4
         )
+
+
+def test_a_run_of_format_2_harmonises_as_it_did_and_is_written_with_its_names(cli, tmp_path):
+    place = FIXTURES / "format-2" / "sites"
+    then, model = np.load(place / "results.npz"), unbraid.load(place / "run")
+    np.testing.assert_allclose(
+        model.predict_proba(place / "table.csv"), then["prediction"], atol=1e-4
+    )
+    model.save(run := tmp_path / "run")
+    assert saved_names(run)["harmonization.npz"] == saved_names(place / "run")["harmonization.npz"]
+    for way in ("default", "combat"):
+        cli(
+            "harmonize",
+            run,
+            place / "table.csv",
+            "--method",
+            way,
+            "--out",
+            out := tmp_path / f"{way}.csv",
+        )
+        np.testing.assert_allclose(pandas.read_csv(out).filter(regex=r"\d$"), then[way], atol=1e-8)

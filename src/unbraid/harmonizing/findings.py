@@ -9,11 +9,12 @@ from unbraid.core.errors import some_of
 from unbraid.data.dataset import Categories
 from unbraid.groups.shifts import means_by
 from unbraid.harmonizing.checking import Verdict
+from unbraid.harmonizing.covariates import Covariate
 from unbraid.harmonizing.fitting import Fit
 from unbraid.harmonizing.kinds import KINDS, Kinds
 from unbraid.harmonizing.model import unmeasured
 from unbraid.harmonizing.regression import members
-from unbraid.harmonizing.rows import numbered
+from unbraid.harmonizing.rows import Rows, numbered
 
 _MIN_NAMED = 4  # values, for a site's single value to be worth a warning
 _CONFOUNDED, _FOLLOWS = 0.9, 0.1  # shares of a covariate's variance
@@ -73,17 +74,21 @@ def value_caveats(
         )
 
 
-def between_sites(block: np.ndarray, sites: np.ndarray) -> float:
-    """The share of a block's variance that lies between sites, adjusted for their number."""
-    count = len(np.unique(sites))
-    within = np.square(block - means_by(1.0 * block, sites, sites.max() + 1)[sites]).sum()
-    return float(1 - within / max(1, len(sites) - count) / (block.var(0, ddof=1).sum() + 1e-300))
+def shares_between_sites(rows: Rows, covariates: Sequence[Covariate]) -> dict[str, float]:
+    """For the label and each covariate by name, the adjusted R² of the site."""
+    names = (f"the covariate {one.name!r}" if one.name else "the target" for one in covariates)
+    shares, count = {}, rows.sites.max() + 1
+    for name, block in zip(["the label", *names], [rows.classes, *rows.blocks], strict=False):
+        within = np.square(block - means_by(block, rows.sites, count)[rows.sites]).sum()
+        total = block.var(0, ddof=1).sum()
+        shares[name] = float(1 - within / max(1, len(rows) - count) / total) if total else 0.0
+    return shares
 
 
 def design_caveats(
     shares: Mapping[str, float], y: np.ndarray, sites: np.ndarray, classes: Sequence[str]
 ) -> Iterator[str]:
-    """Of what can hardly be told from the site. `shares` are those of `between_sites`."""
+    """Of what can hardly be told from the site. `shares` are those of `shares_between_sites`."""
     for what, share in shares.items():
         if share > _CONFOUNDED:
             yield (

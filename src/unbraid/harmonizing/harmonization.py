@@ -1,6 +1,6 @@
 """Sites and covariates by name, with both ways of harmonising fitted to them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self, get_args
 
@@ -13,16 +13,16 @@ from unbraid.harmonizing.checking import Verdict, check
 from unbraid.harmonizing.combat import ComBat
 from unbraid.harmonizing.covariates import Columns, Covariate, design
 from unbraid.harmonizing.fitting import fit_model
+from unbraid.harmonizing.further_rows import at_once, chunks, with_further_rows
 from unbraid.harmonizing.judging import Told, judge_kinds
 from unbraid.harmonizing.kinds import Kinds
 from unbraid.harmonizing.model import SiteModel, unmeasured
-from unbraid.harmonizing.new_sites import estimate_site, pooled
+from unbraid.harmonizing.new_sites import estimate_site
 from unbraid.harmonizing.observations import TARGET, Observations
 from unbraid.harmonizing.rows import Rows, numbered
 
 Way = Literal["default", "combat"]
 MIN_NEW_ROWS = 5
-_MAX_VALUES, _MIN_ROWS = 2**24, 2000  # that are worked on at once
 _FEW_ROWS = 4
 
 
@@ -56,57 +56,28 @@ class Harmonization:
     def fit(cls, table: Observations, kinds: Kinds, strength: int | None = None) -> Self:
         """To all rows. Without a `strength`, that is chosen by a check on some of them."""
         table = table[table.order]
-        classes = _classes(table)
-        y = (
-            table.labels.matched_to(classes).numbers
-            if table.labels and classes
-            else np.zeros(len(table), int)
-        )
+        classes, y = _classes(table)
         # Sites without any label come last, since they are added as new ones are.
         sites = _checked(table.sites, first=table.sites[y != MISSING].present)
         coded = tuple(Covariate.fit(name, values) for name, values in table.covariates.items())
-        rows = Rows(
-            table.x, sites.numbers, y, table.subject_numbers, tuple(design(coded, table.covariates))
-        )
-        first = np.flatnonzero(y != MISSING)
-        core = rows[first := first[_at_once(rows.sites[first], rows.x.shape[1])]]
-        names = [
-            "the label",
-            *(f"the covariate {c.name!r}" if c.name else "the target" for c in coded),
-        ]
-        blocks = zip(names, [core.classes, *core.blocks], strict=False)
-        shares = {
-            name: findings.between_sites(b, core.sites) * (b.std(0).any()) for name, b in blocks
-        }
-        if (
-            len(
-                {
-                    numbered(*keys).max()
-                    for keys in ([core.subjects], [core.y], [core.subjects, core.y])
-                }
-            )
-            == 1
-        ):
-            core = replace(core, y=0 * core.y)  # the label names the subjects, which say more
+        blocks = tuple(design(coded, table.covariates))
+        rows = Rows(table.x, sites.numbers, y, table.subject_numbers, blocks)
+        used = np.flatnonzero(y != MISSING)
+        core = rows[used := used[at_once(rows.sites[used], rows.x.shape[1])]]
+        shares = findings.shares_between_sites(core, coded)
+        caveats = tuple(findings.design_caveats(shares, core.y, core.sites, classes))
+        if core.labels_subjects:  # as replicates they say more than as classes
+            core = replace(core, y=0 * core.y)
         fit = fit_model(core, kinds)
-        verdict = check(core, kinds, names) if strength is None else Verdict(strength)
-        model = _with_further_rows(fit.model, rows, first, len(classes))
+        verdict = check(core, kinds, list(shares)) if strength is None else Verdict(strength)
         lines, doubts = [*findings.fit_lines(fit, shares)], [*findings.unshown(fit, shares)]
         (doubts if verdict.strength else lines).append(findings.verdict_line(verdict))
-        caveats = tuple(findings.design_caveats(shares, y[first], core.sites, classes))
+        model = with_further_rows(fit.model, rows, used, len(classes))
         linear = _linear(coded, classes, table.covariates, table.labels, len(table))
         combat = ComBat.fit(_measured(kinds, table.x, rows.sites), rows.sites, linear)
+        said = tuple(lines), tuple(doubts), caveats
         return cls(
-            sites.names,
-            classes,
-            coded,
-            tuple(lines),
-            tuple(doubts),
-            caveats,
-            verdict.strength,
-            table.hashes,
-            model,
-            combat,
+            sites.names, classes, coded, *said, verdict.strength, table.hashes, model, combat
         )
 
     def number_of(self, site: str) -> int:
@@ -172,26 +143,22 @@ class Harmonization:
         """(N, F) rows, from their site numbers. Only ComBat reads any covariates or labels."""
         check_way(way)
         target = None if to is None else self.number_of(to)
-        linear = (
-            _linear(self.covariates, self.classes, covariates, labels, len(x))
-            if way == "combat"
-            else x[:, :0]
-        )
         model, result = self.model.gentler(self.strength), np.empty(x.shape)
-        for few in _chunks(np.arange(len(x)), x.shape[1]):
-            if way == "default":
+        parts = chunks(np.arange(len(x)), x.shape[1])
+        if way == "default":
+            for few in parts:
                 result[few] = model.transform(x[few], sites[few], target)
-            else:
-                known = _measured(model.kinds, x[few])
-                moved = self.combat.transform(known, sites[few], linear[few], target)
-                result[few] = np.where(np.isnan(known), x[few], moved)
+            return result
+        linear = _linear(self.covariates, self.classes, covariates, labels, len(x))
+        for few in parts:
+            known = _measured(model.kinds, x[few])
+            moved = self.combat.transform(known, sites[few], linear[few], target)
+            result[few] = np.where(np.isnan(known), x[few], moved)
         low, high = model.kinds.bounds
-        if way == "combat" and (
-            out := (((result < low) & (x >= low)) | ((result > high) & (x <= high))).sum()
-        ):
+        if count := (((result < low) & (x >= low)) | ((result > high) & (x <= high))).sum():
             warn(
-                f"ComBat has put {out:,} values outside their column's range, such as below 0. The "
-                "default method does not."
+                f"ComBat has put {count:,} values outside their column's range, such as below 0. "
+                "The default method does not."
             )
         return result
 
@@ -210,46 +177,20 @@ def check_way(way: str) -> None:
 def kinds_of(table: Observations, columns: Sequence[str], told: Told) -> Kinds:
     """What each column is taken for."""
     order = table.order
-    rows = order[_at_once(table.sites.numbers[order], len(columns))]
+    rows = order[at_once(table.sites.numbers[order], len(columns))]
     for beyond in (table.x < 0, table.x > 1) if len(rows) < len(order) else ():
         missed = beyond[:, beyond.any(0) & ~beyond[rows].any(0)]  # a bound must hold for all rows
         rows = np.r_[rows, order[np.unique(missed[order].argmax(0))]]
     return judge_kinds(table.x[rows], numbered(table.sites.numbers[rows]), columns, told)
 
 
-def _at_once(sites: np.ndarray, width: int) -> np.ndarray:
-    """The first rows of each site, as many as fit in memory together. Small sites stay whole."""
-    order = np.argsort(sites, kind="stable")
-    turns = np.empty(len(sites), int)
-    turns[order] = np.arange(len(sites)) - np.searchsorted(sites[order], sites[order])
-    return np.sort(np.argsort(turns, kind="stable")[: max(_MIN_ROWS, _MAX_VALUES // width)])
-
-
-def _chunks(rows: np.ndarray, width: int) -> Iterator[np.ndarray]:
-    return filter(len, np.array_split(rows, 1 + 4 * len(rows) * width // _MAX_VALUES))
-
-
-def _with_further_rows(model: SiteModel, rows: Rows, used: np.ndarray, classes: int) -> SiteModel:
-    """Adds what the rows that lack a label, or did not fit in memory, show of their sites."""
-    further, core = np.setdiff1d(np.arange(len(rows)), used), replace(rows, x=rows.x[:, :0])[used]
-    # Replicates know a site better than any number of other rows.
-    further = further[~np.isin(rows.sites[further], core.sites[core.travelled])]
-    for site in np.unique(rows.sites[further]).tolist():
-        estimates = list(model.sites[site : site + 1])
-        for few in _chunks(further[rows.sites[further] == site], rows.x.shape[1]):
-            shares = 1.0 * (rows.y[few, None] == np.arange(classes)) if classes else None
-            estimates.append(
-                estimate_site(model, rows.x[few], rows[few].design, shares, shrinks=not estimates)
-            )
-        model = model.with_site(site, pooled(estimates))
-    return model
-
-
-def _classes(table: Observations) -> tuple[str, ...]:
-    """The label's names, if it can be compared between sites."""
-    if table.labels is None or len(table.sites[table.labels.numbers != MISSING].present) < 2:
-        return ()
-    return table.labels.present if len(table.labels.present) > 1 else ()
+def _classes(table: Observations) -> tuple[tuple[str, ...], np.ndarray]:
+    """The label's names and each row's number, if it can be compared between sites."""
+    if (labels := table.labels) and len(labels.present) > 1:
+        at_sites = table.sites[labels.numbers != MISSING].present
+        if len(at_sites) > 1:
+            return labels.present, labels.matched_to(labels.present).numbers
+    return (), np.zeros(len(table), int)
 
 
 def _linear(

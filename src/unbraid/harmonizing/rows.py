@@ -33,6 +33,12 @@ class Rows:
         """(N, K) with a 1 for each row's class."""
         return 1.0 * (self.y[:, None] == np.arange(self.y.max() + 1))
 
+    @property
+    def labels_subjects(self) -> bool:
+        """Whether each class is one subject."""
+        pairs = numbered(self.subjects, self.y).max()
+        return bool(pairs == numbered(self.subjects).max() == numbered(self.y).max())
+
     @cached_property
     def travelled(self) -> np.ndarray:
         """(N,) marks the rows of subjects that were measured at several sites."""
