@@ -97,9 +97,10 @@ def test_a_code_stays_and_training_again_is_advised(cli, tmp_path):
     table = pandas.read_csv("scans.csv")
     table.loc[:3, "region 0"] = -99
     table.to_csv(tmp_path / "coded.csv", index=False)
-    said = cli("harmonize", "sites", tmp_path / "coded.csv", "--out", tmp_path / "o.csv").err
+    said = cli("harmonize", "sites", tmp_path / "coded.csv", "--out", tmp_path / "o.csv")
     out = pandas.read_csv(tmp_path / "o.csv")
-    assert "Train it again" in said and out["stage"].equals(table["stage"])
+    assert "samples that the run was not fitted to" in said.out
+    assert "Train it again" in said.err and out["stage"].equals(table["stage"])
     assert (out["region 0"] == -99).sum() == 4
 
 

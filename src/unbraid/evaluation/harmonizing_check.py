@@ -107,13 +107,14 @@ def _unseen(found: Harmonized, places: np.ndarray) -> tuple[Harmonized, np.ndarr
     On its own rows a fit centres each site exactly, and a probe then does worse than guessing.
     """
     table, known = found.table[places], found.known
-    seen = np.isin(table.hashes, known.fitted)
-    if not (known.knows_kinds and found.run.data.format.measured):  # then go by training's record
-        hashes = sample_hashes(
-            found.dataset.samples, found.run.data.format, found.dataset.rows[places]
-        )
-        seen |= np.isin(hashes, found.run.parts.get("training_hashes", ())).any()
-    if (~seen).sum() >= min(_MIN_FRESH, len(places)):
+    seen, format_ = np.isin(table.hashes, known.fitted), found.run.data.format
+    if not (known.knows_kinds and format_.measured):  # a picture's code varies in its last digits
+        hashes = sample_hashes(found.dataset.samples, format_, found.dataset.rows[places])
+        trained = np.isin(hashes, found.run.parts.get("training_hashes", ()))
+        # An earlier release fitted only the training rows.
+        seen |= trained.any() if known.knows_kinds else trained
+    # Nor can its fit be made again, so it is judged on whatever rows it has not seen.
+    if (~seen).sum() >= min(_MIN_FRESH, len(places)) or not known.knows_kinds:
         return found, places[~seen]
     y = table.labels.numbers if table.labels else 0 * places
     half = halves(table.sites.numbers, y, table.subject_numbers)

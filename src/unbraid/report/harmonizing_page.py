@@ -21,7 +21,7 @@ def write_harmonizing_page(found: Harmonized, path: Path) -> tuple[list[str], li
     check, known, columns = Check.of(found), found.known, found.run.data.format.measured
     lines, warnings = _findings(found, check), [*known.caveats, *_doubts(check)]
     method, kinds = list(known.findings if found.way == "default" else ()), known.model.kinds
-    warnings += known.doubts if found.way == "default" else ()
+    warnings += known.doubts if found.way == "default" and (columns or known.knows_kinds) else ()
     if columns:
         warnings += value_caveats(found.before, found.sites, kinds, columns)
     if columns and found.way == "default":
