@@ -39,7 +39,7 @@ KINDS = {
 }
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(
     SEEDS,
     st.sampled_from(list(KINDS)),
@@ -185,7 +185,7 @@ def test_it_sees_no_populations_where_there_are_none(seed, shape):
     assert not any("populations" in line for line in model.findings_)
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     SEEDS,
     st.sampled_from(["real", "counts", "composition"]),

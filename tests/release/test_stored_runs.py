@@ -36,12 +36,9 @@ def among_the_runs(monkeypatch):
 
 
 @pytest.mark.parametrize("name", DATA)
-@pytest.mark.parametrize("saved_again", [False, True])
-def test_it_opens_whole_and_gives_the_releases_results(name, saved_again, tmp_path):
-    model, data = unbraid.load(name), DATA[name]
-    if saved_again:
-        model.save(tmp_path / "run")
-        model = unbraid.load(tmp_path / "run")
+def test_it_opens_whole_and_saved_again_gives_the_releases_results(name, tmp_path):
+    unbraid.load(name).save(tmp_path / "run")
+    model, data = unbraid.load(tmp_path / "run"), DATA[name]
     model.run_.require_whole()
     np.testing.assert_allclose(model.encode(data).code, THEN[f"{name}.code"], atol=2e-3)
     if f"{name}.prediction" in THEN:

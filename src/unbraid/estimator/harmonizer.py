@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.targets import as_numbers, looks_continuous
+from unbraid.harmonizing.columns.judging import Told
+from unbraid.harmonizing.columns.missing_codes import as_stored
 from unbraid.harmonizing.findings import kinds_line, value_caveats
 from unbraid.harmonizing.harmonization import Harmonization, check_way, kinds_of
-from unbraid.harmonizing.judging import Told
-from unbraid.harmonizing.missing_codes import as_stored
 from unbraid.harmonizing.observations import TARGET, Observations
 from unbraid.pipeline.data_file import DataFile
 from unbraid.pipeline.in_memory import as_one_column

@@ -8,9 +8,9 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 
 from unbraid.groups.shifts import means_by
+from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.components import components, standardised
 from unbraid.harmonizing.fitting import fit_model
-from unbraid.harmonizing.kinds import Kinds
 from unbraid.harmonizing.model import STRENGTHS, SiteModel
 from unbraid.harmonizing.rows import Rows, numbered, per_unit
 

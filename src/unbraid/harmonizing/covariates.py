@@ -8,7 +8,7 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.data.dataset import MISSING, Categories
-from unbraid.harmonizing.missing_codes import USUAL_CODES, find_codes, lie_apart
+from unbraid.harmonizing.columns.missing_codes import USUAL_CODES, find_codes, lie_apart
 
 # Each covariate's values by its name: numbers with NaN for gaps, or text with "" for gaps.
 Columns = Mapping[str, np.ndarray]

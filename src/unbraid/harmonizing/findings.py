@@ -9,9 +9,9 @@ from unbraid.core.errors import some_of
 from unbraid.data.dataset import Categories
 from unbraid.groups.shifts import means_by
 from unbraid.harmonizing.checking import Verdict
+from unbraid.harmonizing.columns.kinds import KINDS, Kinds
 from unbraid.harmonizing.covariates import Covariate
 from unbraid.harmonizing.fitting import Fit
-from unbraid.harmonizing.kinds import KINDS, Kinds
 from unbraid.harmonizing.model import unmeasured
 from unbraid.harmonizing.regression import members
 from unbraid.harmonizing.rows import Rows, numbered

@@ -7,10 +7,10 @@ import numpy as np
 from unbraid.data.dataset import MISSING
 from unbraid.groups.shifts import means_by
 from unbraid.groups.whitening import Whitener
+from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.components import components
 from unbraid.harmonizing.effects import Terms, fit_effects
 from unbraid.harmonizing.evidence import evidence
-from unbraid.harmonizing.kinds import Kinds
 from unbraid.harmonizing.model import Expectation, Signal, Site, SiteModel, site_means, unmeasured
 from unbraid.harmonizing.outliers import winsorised
 from unbraid.harmonizing.populations import find_populations

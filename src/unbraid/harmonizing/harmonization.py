@@ -10,12 +10,12 @@ from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.harmonizing import findings
 from unbraid.harmonizing.checking import Verdict, check
+from unbraid.harmonizing.columns.judging import Told, judge_kinds
+from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.combat import ComBat
 from unbraid.harmonizing.covariates import Columns, Covariate, design
 from unbraid.harmonizing.fitting import fit_model
 from unbraid.harmonizing.further_rows import at_once, chunks, with_further_rows
-from unbraid.harmonizing.judging import Told, judge_kinds
-from unbraid.harmonizing.kinds import Kinds
 from unbraid.harmonizing.model import SiteModel, unmeasured
 from unbraid.harmonizing.new_sites import estimate_site
 from unbraid.harmonizing.observations import TARGET, Observations

@@ -7,7 +7,7 @@ import numpy as np
 
 from unbraid.groups.shifts import means_by
 from unbraid.groups.whitening import Whitener
-from unbraid.harmonizing.kinds import Kinds
+from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.spreads import WILD
 
 # The shares of each site's spread and shift that are taken out, from the full correction to none.

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from unbraid.harmonizing.compositions import find_sums
+from unbraid.harmonizing.columns.compositions import find_sums
+from unbraid.harmonizing.columns.missing_codes import USUAL_CODES, find_codes, lie_apart
 from unbraid.harmonizing.harmonization import Harmonization
-from unbraid.harmonizing.missing_codes import USUAL_CODES, find_codes, lie_apart
 from unbraid.harmonizing.model import Signal
 
 _MAX_FACTOR, _NEAR_100 = 10.0, 80

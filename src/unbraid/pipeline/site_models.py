@@ -11,10 +11,10 @@ from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING, Categories, Dataset
 from unbraid.data.inputs import Inputs
+from unbraid.harmonizing.columns.judging import Told
+from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.findings import kinds_line, value_caveats
 from unbraid.harmonizing.harmonization import Harmonization, kinds_of
-from unbraid.harmonizing.judging import Told
-from unbraid.harmonizing.kinds import Kinds
 from unbraid.harmonizing.observations import TARGET, Observations
 from unbraid.pipeline.plan import Plan
 from unbraid.pipeline.supervision import Labelling

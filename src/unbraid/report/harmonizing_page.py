@@ -9,8 +9,8 @@ from unbraid.core.files import write_text
 from unbraid.evaluation.harmonizing import Harmonized
 from unbraid.evaluation.harmonizing_check import Check, Probe
 from unbraid.figures import charts
+from unbraid.harmonizing.columns.kinds import KINDS
 from unbraid.harmonizing.findings import MEANINGS, kinds_line, value_caveats
-from unbraid.harmonizing.kinds import KINDS
 from unbraid.report.pages import embedded, render
 
 _LOST, _LEFT, _NOTABLE = 0.1, 0.75, 0.2

@@ -14,10 +14,10 @@ from unbraid.adaptation.cells import Cells
 from unbraid.adaptation.em import SiteFit
 from unbraid.adaptation.novelty import Novelty
 from unbraid.groups.whitening import Whitener
+from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.combat import ComBat, Moments
 from unbraid.harmonizing.covariates import Covariate
 from unbraid.harmonizing.harmonization import Harmonization
-from unbraid.harmonizing.kinds import Kinds
 from unbraid.harmonizing.model import Expectation, Signal, Site, SiteModel
 
 Arrays = dict[str, np.ndarray]

@@ -10,9 +10,9 @@ from scipy.stats import chi2, poisson
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.data.table import matching
 from unbraid.groups.shifts import means_by
-from unbraid.harmonizing.compositions import find_sums
-from unbraid.harmonizing.kinds import KINDS, Kinds
-from unbraid.harmonizing.missing_codes import (
+from unbraid.harmonizing.columns.compositions import find_sums
+from unbraid.harmonizing.columns.kinds import KINDS, Kinds
+from unbraid.harmonizing.columns.missing_codes import (
     USUAL_CODES,
     find_codes,
     may_be_counts,

@@ -6,8 +6,8 @@ from typing import Literal, get_args
 import numpy as np
 from scipy.special import expit, logit
 
-from unbraid.harmonizing.compositions import closed
-from unbraid.harmonizing.missing_codes import LEAST_IN_COUNTS, lie_apart
+from unbraid.harmonizing.columns.compositions import closed
+from unbraid.harmonizing.columns.missing_codes import LEAST_IN_COUNTS, lie_apart
 
 Kind = Literal["real", "positive", "fraction", "percentage", "counts", "composition", "unchanged"]
 KINDS: tuple[str, ...] = get_args(Kind)
