@@ -15,7 +15,6 @@ from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.targets import as_numbers, looks_continuous
 from unbraid.harmonizing.columns.judging import Told
-from unbraid.harmonizing.columns.missing_codes import as_stored
 from unbraid.harmonizing.findings import kinds_line, value_caveats
 from unbraid.harmonizing.harmonization import Harmonization, check_way, kinds_of
 from unbraid.harmonizing.observations import TARGET, Observations
@@ -25,6 +24,7 @@ from unbraid.readers.arrays import as_categories
 from unbraid.readers.columns.column_types import is_id_name
 from unbraid.readers.columns.covariates import covariates_from
 from unbraid.readers.frames import warn_of_order
+from unbraid.readers.numbers import as_stored
 
 Names = str | int | Sequence[str | int] | None
 

@@ -10,11 +10,21 @@ from scipy.special import logsumexp, softmax
 _ROUNDS, _FREEDOM = 40, 4
 
 
+def members(groups: np.ndarray, count: int | None = None) -> sparse.csr_array:
+    """(count, N) ones, which sum the rows of each group."""
+    shape = (groups.max() + 1 if count is None else count, len(groups))
+    return sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))), shape)
+
+
 def means_by(x: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """(count, F) means of each group's rows, without their gaps. 0 where there is none."""
-    members = sparse.csr_array((np.ones(len(x)), (groups, np.arange(len(x)))), (count, len(x)))
-    known = ~np.isnan(x)
-    return members @ np.where(known, x, 0) / np.maximum(members @ known.astype(float), 1)
+    by_group, known = members(groups, count), ~np.isnan(x)
+    return by_group @ np.where(known, x, 0) / np.maximum(by_group @ known.astype(float), 1)
+
+
+def centred_by(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(N, F) rows about the mean of their group."""
+    return x - means_by(x, groups, groups.max() + 1)[groups]
 
 
 class Placement(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 
-from unbraid.groups.shifts import means_by
+from unbraid.groups.shifts import centred_by, means_by
 from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.components import components, standardised
 from unbraid.harmonizing.fitting import fit_model
@@ -88,7 +88,7 @@ def _scored(model: SiteModel, fit: Rows, test: Rows, names: list[str]) -> Scores
     told = [np.eye(y.max() + 1)[y], *map(np.vstack, zip(fit.blocks, test.blocks, strict=True))]
     targets = dict(zip(names, told, strict=False))
     targets[STRUCTURE] = raw @ components(raw[:first], _COMPONENTS)[1]
-    whole = _centred(np.hstack(list(targets.values())), sites)
+    whole = centred_by(np.hstack(list(targets.values())), sites)
     read = Ridge(z.shape[1]).fit(z[:first], whole[:first]).predict(z[first:])
     ends = np.cumsum([target.shape[1] for target in targets.values()])[:-1]
     both = (np.split(part.reshape(len(test), -1), ends, 1) for part in (read, whole[first:]))
@@ -97,13 +97,9 @@ def _scored(model: SiteModel, fit: Rows, test: Rows, names: list[str]) -> Scores
     return scores | {REPLICATES: _closeness(z, test), SITES: _likeness(z, test)}
 
 
-def _centred(x: np.ndarray, sites: np.ndarray) -> np.ndarray:
-    return x - means_by(x, sites, sites.max() + 1)[sites]
-
-
 def _agreement(read: np.ndarray, truth: np.ndarray, sites: np.ndarray) -> np.ndarray:
     """Each row's part in the correlation at its site, for the sites at which the truth varies."""
-    read, truth = _centred(read, sites), _centred(truth, sites)
+    read, truth = centred_by(read, sites), centred_by(truth, sites)
     sizes = [means_by(np.square(x), sites, sites.max() + 1).sum(1)[sites] for x in (read, truth)]
     return ((read * truth).sum(1) / np.sqrt(sizes[0] * sizes[1] + 1e-300))[sizes[1] > 1e-12]
 
@@ -129,7 +125,7 @@ def _likeness(z: np.ndarray, rows: Rows) -> np.ndarray:
     """
     if rows.travelled.any():
         return np.zeros(0)
-    return -np.square(_centred(z, rows.y) - _centred(z, numbered(rows.y, rows.sites))).mean(0)
+    return -np.square(centred_by(z, rows.y) - centred_by(z, numbered(rows.y, rows.sites))).mean(0)
 
 
 def _is_lost(name: str, before: np.ndarray, after: np.ndarray) -> bool:

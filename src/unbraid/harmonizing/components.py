@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from unbraid.groups.shifts import means_by
+from unbraid.groups.shifts import centred_by, means_by
 from unbraid.groups.whitening import principal_axes
 
 _EXACT = 600  # rows or columns
@@ -32,4 +32,4 @@ def standardised(x: np.ndarray, sites: np.ndarray) -> tuple[np.ndarray, np.ndarr
     spread = np.sqrt(means_by(np.square(within), everywhere, 1))
     spread = np.where(spread > 1e-9 * np.abs(means).max(0), spread, np.inf)
     within = np.nan_to_num(within / spread).clip(-_WILD, _WILD)
-    return within - means_by(within, sites, count)[sites], means / spread
+    return centred_by(within, sites), means / spread

@@ -9,9 +9,8 @@ from scipy.special import softmax
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 
-from unbraid.groups.shifts import means_by
+from unbraid.groups.shifts import means_by, members
 from unbraid.harmonizing.components import components
-from unbraid.harmonizing.regression import members
 
 MIN_ROWS = 200
 _SIZE, _ROWS_A_CLUSTER, _MAX_CLUSTERS = 20, 30, 100

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from unbraid.groups.shifts import means_by
+from unbraid.groups.shifts import centred_by, means_by
 from unbraid.harmonizing.components import components
 from unbraid.harmonizing.regression import basis_of
 
@@ -26,8 +26,8 @@ def evidence(
     They are all 0 unless the table as a whole shows the block, beyond the sites and the earlier
     blocks that it shows. The rows of one of the `units` count as one.
     """
-    count, by_site = units.max() + 1, means_by(features, sites, sites.max() + 1)[sites]
-    rest = means_by(np.nan_to_num(features - by_site), units, count)
+    count = units.max() + 1
+    rest = means_by(np.nan_to_num(centred_by(features, sites)), units, count)
     sizes, found = np.linalg.norm(rest, axis=0), []
     known = basis_of(means_by(np.eye(sites.max() + 1)[sites], units, count))
     for block in blocks:

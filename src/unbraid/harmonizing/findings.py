@@ -7,13 +7,12 @@ import numpy as np
 
 from unbraid.core.errors import some_of
 from unbraid.data.dataset import Categories
-from unbraid.groups.shifts import means_by
+from unbraid.groups.shifts import centred_by, means_by, members
 from unbraid.harmonizing.checking import Verdict
 from unbraid.harmonizing.columns.kinds import KINDS, Kinds
 from unbraid.harmonizing.covariates import Covariate
 from unbraid.harmonizing.fitting import Fit
 from unbraid.harmonizing.model import unmeasured
-from unbraid.harmonizing.regression import members
 from unbraid.harmonizing.rows import Rows, numbered
 
 _MIN_NAMED = 4  # values, for a site's single value to be worth a warning
@@ -79,7 +78,7 @@ def shares_between_sites(rows: Rows, covariates: Sequence[Covariate]) -> dict[st
     names = (f"the covariate {one.name!r}" if one.name else "the target" for one in covariates)
     shares, count = {}, rows.sites.max() + 1
     for name, block in zip(["the label", *names], [rows.classes, *rows.blocks], strict=False):
-        within = np.square(block - means_by(block, rows.sites, count)[rows.sites]).sum()
+        within = np.square(centred_by(block, rows.sites)).sum()
         total = block.var(0, ddof=1).sum()
         shares[name] = float(1 - within / max(1, len(rows) - count) / total) if total else 0.0
     return shares

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid.data.dataset import MISSING
-from unbraid.groups.shifts import means_by
+from unbraid.groups.shifts import centred_by, means_by, members
 from unbraid.groups.whitening import Whitener
 from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.components import components
@@ -14,7 +14,6 @@ from unbraid.harmonizing.evidence import evidence
 from unbraid.harmonizing.model import Expectation, Signal, Site, SiteModel, site_means, unmeasured
 from unbraid.harmonizing.outliers import winsorised
 from unbraid.harmonizing.populations import find_populations
-from unbraid.harmonizing.regression import members
 from unbraid.harmonizing.rows import Rows, numbered, per_unit
 from unbraid.harmonizing.shifts import (
     Measured,
@@ -149,14 +148,14 @@ def _about_mean(shifts: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def _loadings(signal: np.ndarray, sites: np.ndarray, scaled: np.ndarray) -> np.ndarray:
     unit = _unit(scaled)
-    within = (signal - means_by(signal, sites, sites.max() + 1)[sites]) / unit
+    within = centred_by(signal, sites) / unit
     scores, axes = components(within, _SIGNAL_AXES)
     return np.sqrt(np.square(scores).mean(0))[:, None] * axes.T * unit
 
 
 def _noise(features: np.ndarray, groups: np.ndarray, sites: np.ndarray) -> Whitener:
     rest = features - _filled_means(features, groups)[groups]
-    rest = np.nan_to_num(rest - means_by(rest, sites, sites.max() + 1)[sites])
+    rest = np.nan_to_num(centred_by(rest, sites))
     return noise_of(rest, sites.max() + 1 + groups.max(), _LEAST_NOISE * _unit(features))
 
 

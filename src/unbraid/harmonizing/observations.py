@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -29,14 +30,14 @@ class Observations:
         labels, subjects = (part and part[rows] for part in (self.labels, self.subjects))
         return Observations(self.x[rows], self.sites[rows], covariates, labels, subjects)
 
-    @property
+    @cached_property
     def hashes(self) -> np.ndarray:
         """Eight bytes for each row's values, by which a fit knows it again."""
         rows = (np.nan_to_num(row + 0, nan=np.pi).astype("<f8").tobytes() for row in self.x)
         digests = (hashlib.blake2b(row, digest_size=8).digest() for row in rows)
         return np.frombuffer(b"".join(digests), "<u8")
 
-    @property
+    @cached_property
     def order(self) -> np.ndarray:
         """A shuffled order of the rows that does not depend on the one they came in."""
         known = (part.numbers for part in (self.subjects, self.labels, self.sites) if part)

@@ -10,9 +10,9 @@ from scipy.special import gammaln
 from scipy.stats import binom
 
 from unbraid.data.dataset import MISSING
-from unbraid.groups.shifts import means_by
+from unbraid.groups.shifts import centred_by, means_by, members
 from unbraid.harmonizing.components import components, standardised
-from unbraid.harmonizing.regression import members, regress
+from unbraid.harmonizing.regression import regress
 
 _AXES, _SITE_AXES = 24, 4
 _MAX_ROWS, _MAX_SPLITS, _ROUNDS = 4000, 24, 12
@@ -39,7 +39,7 @@ def find_populations(features: np.ndarray, sites: np.ndarray, subjects: np.ndarr
     )
     if len(keys) == sites.max() + 1 or _are_subjects(cells, subjects[few]):
         return none
-    noise = z[few] - means_by(z[few], cells, len(keys))[cells]
+    noise = centred_by(z[few], cells)
     variances, turn = np.linalg.eigh(noise.T @ noise / max(1, len(few) - len(keys)))
     # Few rows understate the least variances.
     z = z @ turn / np.sqrt(variances + variances.mean() * z.shape[1] / len(few) + 1e-9)
@@ -55,7 +55,7 @@ def _overlap(z: np.ndarray, sites: np.ndarray, found: np.ndarray) -> bool:
     """Whether matching lays each mixed site on the others at least about as closely as centring."""
     groups, count = found + 1, sites.max() + 1
     shifts = regress(z, np.ones((len(z), 1)), groups, sites, z[:, :0])[1]
-    both = z - shifts[sites], z - means_by(z, sites, count)[sites]
+    both = z - shifts[sites], centred_by(z, sites)
     for own in (sites == site for site in range(count)):
         if len(np.unique(groups[own])) > 1:
             # The nearest quarter, since the rest may be a population that no other site has.

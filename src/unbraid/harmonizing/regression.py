@@ -3,15 +3,11 @@
 import numpy as np
 from scipy import sparse
 
+from unbraid.groups.shifts import members
+
 _BLOCK_VALUES = 2**23
 # Where a class or a covariate cannot be told from the site, this gives their effect to the site.
 _RIDGE, _TINY = 1e-4, 1e-9
-
-
-def members(groups: np.ndarray, count: int | None = None) -> sparse.csr_array:
-    """(count, N) ones, which sum the rows of each group."""
-    shape = (groups.max() + 1 if count is None else count, len(groups))
-    return sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))), shape)
 
 
 def basis_of(design: np.ndarray) -> np.ndarray:

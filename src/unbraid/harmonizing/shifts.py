@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from unbraid.groups.shifts import members
 from unbraid.groups.whitening import Whitener
-from unbraid.harmonizing.regression import basis_of, members, regress
+from unbraid.harmonizing.regression import basis_of, regress
 from unbraid.harmonizing.rows import per_unit
 from unbraid.harmonizing.shrinkage import Estimate, shrunk_shift
 

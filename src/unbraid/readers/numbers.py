@@ -48,6 +48,11 @@ def is_gap(cell: str) -> bool:
     return cell.casefold() in GAPS
 
 
+def as_stored(codes: Sequence[float] | np.ndarray) -> np.ndarray:
+    """The numbers, and what a column of float32 makes of them."""
+    return np.union1d(np.array(codes, float), np.array(codes, np.float32))
+
+
 def are_limits(cells: Sequence[str] | np.ndarray) -> np.ndarray:
     """Marks the cells such as <0.5, which say only that a value lies beyond a limit."""
     if isinstance(cells, np.ndarray) or not _LIMIT("".join(cells)):

@@ -16,9 +16,8 @@ from unbraid.groups.groups import Groups
 from unbraid.groups.style_axes import StyleAxes
 from unbraid.groups.style_filters import StyleFilters
 from unbraid.runs.migrations import to_version_2
+from unbraid.runs.site_files import Arrays
 from unbraid.splits.splits import Split
-
-Arrays = dict[str, np.ndarray]
 
 # Entry n takes a file's name and its content in version n + 1, and gives it in version n + 2.
 # It must leave newer content alone: a resumed run's files are rewritten before its manifest.

@@ -9,7 +9,7 @@ from scipy.stats import chi2, poisson
 
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.data.table import matching
-from unbraid.groups.shifts import means_by
+from unbraid.groups.shifts import centred_by, means_by
 from unbraid.harmonizing.columns.compositions import find_sums
 from unbraid.harmonizing.columns.kinds import KINDS, Kinds
 from unbraid.harmonizing.columns.missing_codes import (
@@ -203,7 +203,7 @@ def _bent_fit(x: np.ndarray, top: np.ndarray | float, sites: np.ndarray) -> np.n
 def _fit(scaled: np.ndarray, log_slopes: np.ndarray, sites: np.ndarray) -> np.ndarray:
     """Each column's log-likelihood on this scale, but for a constant."""
     count, known = sites.max() + 1, ~np.isnan(scaled)
-    squares = np.nansum(np.square(scaled - means_by(scaled, sites, count)[sites]), 0)
+    squares = np.nansum(np.square(centred_by(scaled, sites)), 0)
     free = known.sum(0) - (means_by(1.0 * known, sites, count) > 0).sum(0)
     slope = np.nansum(log_slopes, 0) / known.sum(0).clip(1)
     return np.where(squares > 0, free * (slope - np.log(squares.clip(1e-300)) / 2), 0)

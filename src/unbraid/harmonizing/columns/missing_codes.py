@@ -1,17 +1,11 @@
 """Finding the numbers, such as -99, that stand for a missing value."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from unbraid.core.errors import UnbraidError
-
-
-def as_stored(codes: Any) -> np.ndarray:
-    """The numbers, and what a column of float32 makes of them."""
-    return np.union1d(np.array(codes, float), np.array(codes, np.float32))
-
+from unbraid.readers.numbers import as_stored
 
 _NINES = np.array([99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 99_999, 999_999])
 _OTHERS = [-1, -9, -77, -88, -98, 777, 888, 997, 998, -888, -998]

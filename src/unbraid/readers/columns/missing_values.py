@@ -6,15 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from unbraid.data.table import Table
-from unbraid.readers.numbers import any_values
+from unbraid.readers.numbers import any_values, as_stored
 
 
 def without_codes(table: Table, names: Iterable[str], codes: Sequence[str]) -> Table:
     """In these columns. A number matches however it is spelled, as -99 does -99.0."""
     if not (codes := [code for code in codes if code != "none"]):
         return table
-    columns, numbers = dict(table.columns), any_values(codes)
-    numbers = np.r_[numbers, numbers.astype(np.float32)]  # as a file may store them
+    columns, numbers = dict(table.columns), as_stored(any_values(codes))
     for name in filter(columns.__contains__, names):
         coded = np.isin(table.numbers.read(name, cells := columns[name]), numbers)
         if not isinstance(cells, np.ndarray):
