@@ -174,6 +174,18 @@ def test_it_keeps_populations_that_it_was_not_told_of(mixture, size, width, coun
     assert site_within_type(moved) < site_within_type(x) / 4
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_site_is_not_left_apart_for_populations_that_it_moved_in_its_own_way(seed):
+    """As people do some activities in their own way. All sites hold the same mixture."""
+    rng, (sites, y) = np.random.default_rng(seed), np.divmod(np.arange(1200) // 25, 8)
+    own = rng.normal(size=(6, 8, 40)) * np.where(np.arange(8) < 6, 1, 3)[:, None]
+    x = 4 * rng.normal(size=(8, 40))[y] + own[sites, y] + rng.normal(size=(6, 40))[sites]
+    moved = (model := Harmonizer()).fit_transform(x + rng.normal(size=x.shape), sites=sites)
+    assert "populations" in model.findings_[1]
+    # Taking those for populations of their own would leave 0.45.
+    assert moved.reshape(6, -1, 40).mean(1).std(0).mean() < 0.2
+
+
 @settings(max_examples=10)
 @given(SEEDS, st.sampled_from(["normal", "skewed", "subjects"]))
 def test_it_sees_no_populations_where_there_are_none(seed, shape):

@@ -11,6 +11,7 @@ from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.components import components
 from unbraid.harmonizing.effects import Terms, fit_effects
 from unbraid.harmonizing.evidence import evidence
+from unbraid.harmonizing.mixtures import doubt_of_mixtures, mixtures
 from unbraid.harmonizing.model import Expectation, Signal, Site, SiteModel, site_means, unmeasured
 from unbraid.harmonizing.outliers import winsorised
 from unbraid.harmonizing.populations import find_populations
@@ -53,7 +54,7 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
     scaled[absent] = features[absent] = np.nan
     features = winsorised(features, sites)
 
-    terms, populations = _terms(rows, features)
+    terms, populations, doubts = _terms(rows, features)
     label, *others = (bool(part.any()) for part in terms.probabilities[: 1 + len(rows.blocks)])
     groups = numbered(rows.y * label, populations)
     # A rare class may lie far out, and is not wild for that, if it has the rows to show so.
@@ -64,6 +65,9 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
     signal = effects.classes[rows.y] + terms.design @ effects.slopes
     measured = Measured(scaled, signal + counts * np.log(depths), counts, effects.dispersions)
     shifts, variances = _shifts(measured, rows, groups)
+    if doubts.any():
+        own = effects.slopes[rows.design.shape[1] :]
+        shifts += doubts[:, None] * mixtures(own, populations, sites, counts)
 
     slopes, design = effects.slopes[: rows.design.shape[1]], rows.design - rows.design.mean(0)
     sizes = members(sites) @ (1.0 * ~np.isnan(scaled))
@@ -107,8 +111,11 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
     return Fit(model, shown, populations.max() + 1, replicates)
 
 
-def _terms(rows: Rows, features: np.ndarray) -> tuple[Terms, np.ndarray]:
-    """What was told, as far as the table shows it, and then the populations in what is left."""
+def _terms(rows: Rows, features: np.ndarray) -> tuple[Terms, np.ndarray, np.ndarray]:
+    """What was told, as far as the table shows it, and then the populations in what is left.
+
+    Last comes each site's `doubt_of_mixtures`.
+    """
     sites, y, width = rows.sites, rows.y, features.shape[1]
     found = evidence(features, sites, numbered(rows.subjects, y), [rows.classes, *rows.blocks])
     visits = numbered(rows.subjects, y, sites)
@@ -119,7 +126,7 @@ def _terms(rows: Rows, features: np.ndarray) -> tuple[Terms, np.ndarray]:
     if populations.max() != MISSING:
         block = 1.0 * (populations[:, None] == np.arange(populations.max() + 1))
         terms = terms._replace(blocks=(*rows.blocks, block), probabilities=[*found, np.ones(width)])
-    return terms, populations
+    return terms, populations, doubt_of_mixtures(rest, populations, sites)
 
 
 def _shifts(measured: Measured, rows: Rows, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
