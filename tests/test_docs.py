@@ -104,7 +104,7 @@ def test_the_guide_on_brain_scans(follow, monkeypatch):
     run = next(
         run
         for run in map(unbraid.load, Path("by-site/runs").iterdir())
-        if "north" not in run.run_.group_names
+        if "north" not in run.run_.site_names
     )
     north = table[table["site"] == "north"]
     errors = run.predict(north) - north["age"]

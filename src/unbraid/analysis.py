@@ -33,7 +33,8 @@ class AuditResult:
 
     Attributes:
         verdict: "none", "mild" or "strong" confounding; "coincide" where each site is one class,
-            so that nothing can be separated; or "unknown" for photographs without a backbone.
+            so that nothing can be separated; or "unknown" where no site is named, unless
+            pictures show a shortcut.
         summary: the finding in sentences, as the command prints it.
         balanced_accuracy: of predicting the label from the site alone. The groups that clustering
             found take the sites' place if there are none.
@@ -61,6 +62,7 @@ def audit(
     *,
     sites: Any = None,
     groups: Any = None,
+    subjects: Any = None,
     backbone: str | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
@@ -68,13 +70,14 @@ def audit(
     """Checks, without training, whether the label is confounded with a style.
 
     It tests whether the site predicts the label, and the data the site. It also clusters up to
-    6,000 samples by their style, in case the sites are not known.
+    6,000 samples by their style. For pictures, those groups stand in where no site is known.
 
     Args:
         X: N samples, in any form that `Disentangler.fit` takes.
         y: (N,) labels, unless X is a path that has its own.
         sites: (N,) each sample's site or scanner, or (N, S) columns that together make it.
         groups: another name for `sites`.
+        subjects: (N,) each sample's patient or unit, whose samples then count as one.
         backbone: a pretrained model whose features stand in for the pixels. Photographs get one
             by default, and "none" prevents that.
         out: a folder for audit.html, which shows samples of each group, and audit.json.
@@ -98,7 +101,7 @@ def audit(
     folder = None if out is None else Path(out).expanduser()
     if folder and not overwrite and any(folder.glob("audit.*")):
         raise UnbraidError(f"{folder} holds an audit. Pass overwrite=True, or choose another out.")
-    dataset = dataset_from(X, y, groups, sites=sites)
+    dataset = dataset_from(X, y, groups, sites=sites, subjects=subjects)
     with cpu_setup(None):
         found = audit_data(dataset, {"data.backbone": os.fspath(backbone)} if backbone else {})
     if folder:

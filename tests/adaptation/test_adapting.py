@@ -3,10 +3,11 @@ import warnings
 import numpy as np
 import pandas
 import pytest
-from made_up import QUICK, bars, clusters, flags, reviews
+from made_up import QUICK, SHARED, bars, clusters, flags, needs_shared, reviews
 
-from unbraid import Disentangler, UnbraidWarning, load
+from unbraid import Disentangler, DisentanglerRegressor, UnbraidError, UnbraidWarning, load
 from unbraid.groups.cell_means import Variances, fit_cells
+from unbraid.runs.folder import RunFolder
 
 LINEAR = {"classifier.select": "lda", "training.steps": 2}
 
@@ -79,12 +80,11 @@ def test_it_costs_nothing_with_few_rows_or_few_classes(model, count, classes, sh
 
 def test_poor_evidence_changes_nothing_and_says_so(model):
     x = clusters(12, 0.5)[0]
-    with pytest.warns(UnbraidWarning, match="left as it is, because under 25"):
+    with pytest.warns(UnbraidWarning, match="left as it is, because under 15"):
         np.testing.assert_array_equal(model.adapt(x).predict_proba(x), model.predict_proba(x))
-    x, y = clusters(300)
-    weak = Disentangler(settings=LINEAR).fit(x + np.random.default_rng(5).normal(0, 5, x.shape), y)
-    with pytest.warns(UnbraidWarning, match="overlap too much"):
-        weak.adapt(x + np.random.default_rng(6).normal(0, 5, x.shape))
+    x = clusters(150, 0.8, classes=(0,))[0]
+    with pytest.warns(UnbraidWarning, match="cannot be told from a real difference"):
+        np.testing.assert_array_equal(model.adapt(x).predict_proba(x), model.predict_proba(x))
 
 
 def test_predict_warns_only_of_data_unlike_any_that_the_model_has_met(model):
@@ -127,11 +127,46 @@ def test_the_command_reads_no_label_and_leaves_the_old_run(cli, tmp_path):
         "adapted run"
         in cli("export", tmp_path / "true", "--out", tmp_path / "m.onnx", status=2).err
     )
-    (tmp_path / "true" / "adaptation.npz").unlink()
-    assert (
-        "missing"
-        in cli("predict", tmp_path / "true", new, "--out", tmp_path / "p.csv", status=2).err
-    )
+    for name, file in (("true", "adaptation.npz"), ("false", "cells.npz")):
+        (tmp_path / name / file).unlink()
+        said = cli("predict", tmp_path / name, new, "--out", tmp_path / "p.csv", status=2).err
+        assert "missing" in said and file in said
+
+
+def test_an_adapt_that_was_killed_names_its_own_remedy(model, tmp_path):
+    run = model.adapt(clusters(150, 0.8)[0]).run_
+    RunFolder(tmp_path).begin(run.config, run.data)
+    with pytest.raises(UnbraidError, match="Repeat its adapt command with --overwrite"):
+        load(tmp_path)
+
+
+def test_a_regressor_gains_on_another_instrument_and_leaves_other_people_alone(tmp_path):
+    rng = np.random.default_rng(0)
+    loadings, instrument = rng.normal(size=(2, 30))
+
+    def measured(targets, shift=0):
+        return targets[:, None] * loadings + rng.normal(size=(len(targets), 30)) + shift
+
+    y, new = rng.normal(size=(2, 400))
+    model = DisentanglerRegressor(steps=2).fit(measured(y), y)
+    x = measured(new, 6 * instrument + 0.7 * loadings)
+    model.adapt(x).save(tmp_path)
+    before, after = (np.abs(one.predict(x) - new).mean() for one in (model, load(tmp_path)))
+    assert after < before / 2
+    assert load(tmp_path).evaluate(x, new)["mae"] == pytest.approx(after, abs=1e-4)
+    older, narrow = measured(new + 1), measured(new[new > 0.5], 6 * instrument)
+    for x in (older, narrow):
+        np.testing.assert_array_equal(model.adapt(x).predict(x), model.predict(x))
+
+
+@needs_shared
+def test_a_drifted_batch_of_gas_loses_nothing():
+    table = pandas.read_csv(SHARED / "data/tables/gas.csv.gz")
+    old = table[table["style"] < "batch04"].sample(1200, random_state=0)
+    new = table[table["style"] == "batch04"]
+    model = Disentangler(steps=1).fit(old.iloc[:, 2:], old["label"], sites=old["style"])
+    x, y = new.iloc[:, 2:], new["label"]
+    assert model.adapt(x).score(x, y) >= model.score(x, y) > 0.8
 
 
 def test_pictures_and_texts_can_be_adapted_too(tiny_bart, tiny_backbone):
@@ -147,6 +182,7 @@ def test_pictures_and_texts_can_be_adapted_too(tiny_bart, tiny_backbone):
         assert adapted.adaptation_[["samples", "changed"]].to_numpy().tolist() == [
             [len(labels) - 50, changed]
         ]
+        assert (adapted.adaptation_["decision"] == "pixels").all() == (backbone is None)
 
 
 def test_a_mix_of_sites_without_their_names_costs_nothing():

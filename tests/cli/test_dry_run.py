@@ -40,7 +40,7 @@ def test_it_does_not_wait_for_pytorch_or_scikit_learn(table):
     code = "import sys\nfrom unbraid.cli import main\ntry: main(sys.argv[1:])\n"
     code += "finally: print({'torch', 'sklearn', 'matplotlib'} & set(sys.modules))"
     done = subprocess.run(
-        [sys.executable, "-c", code, "train", table, "--dry-run"],
+        [sys.executable, "-c", code, "train", table, *ROLES, "--dry-run"],
         capture_output=True,
         text=True,
         check=True,
@@ -49,6 +49,8 @@ def test_it_does_not_wait_for_pytorch_or_scikit_learn(table):
 
 
 def test_every_command_that_trains_has_it(table, cli):
+    assert "--subject person" in cli("train", table, "--dry-run", status=2).err
+    patients().to_csv(table, index=False)
     assert "each site in turn" in cli("validate", table, "--site", "site", "--dry-run").out
     assert (
         "in some styles"
@@ -60,6 +62,7 @@ def test_every_command_that_trains_has_it(table, cli):
 
 
 def test_settings_are_checked_and_followed(table, cli):
+    patients().to_csv(table, index=False)
     assert (
         "Did you mean"
         in cli("train", table, "--set", "data.heldout=0.5", "--dry-run", status=2).err

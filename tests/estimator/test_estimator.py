@@ -47,6 +47,8 @@ def test_codes(model):
     assert np.abs(model.decode(codes) - X[:5]).mean() < 15
     with pytest.raises(UnbraidError, match="whole codes"):
         model.decode(codes.content)
+    with pytest.raises(ValueError, match="row 0 holds NaN"):
+        model.decode(codes.code * np.nan)
 
 
 def test_the_elbo_is_the_sum_of_its_parts_computed_by_hand(model):

@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import approx_fprime
 from scipy.special import softmax
 from sklearn.datasets import make_circles
 from sklearn.linear_model import LogisticRegression
@@ -18,6 +19,7 @@ from unbraid.heads.calibration import inverse_temperature, offset_strength
 from unbraid.heads.candidates import Candidate, Labelled, fit_candidates
 from unbraid.heads.content import FixedContent
 from unbraid.heads.features import Features
+from unbraid.heads.selection import _Test
 from unbraid.metrics.classification import calibration_error, macro_auroc
 from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.in_memory import dataset_from
@@ -145,8 +147,38 @@ def test_many_classes_get_a_content_that_holds_them_all():
     assert model.transform(x).shape == (200, 19) and model.score(x, y) == 1
 
 
-def test_a_large_shift_is_found_and_left_without_the_sites():
+def test_clusters_in_a_table_are_taken_for_sites_only_on_request():
     (x, y, site), (new, truth, other) = shifted(800), shifted(2000, agree=0, seed=1)
     x[:, 2:] += 6 * site[:, None]
     new[:, 2:] += 6 * other[:, None]
-    assert unbraid.Disentangler(steps=1).fit(x, y).score(new, truth) > 0.7
+    asked = unbraid.Disentangler(steps=1, settings={"method.groups": "found"}).fit(x, y)
+    assert asked.score(new, truth) > 0.7
+
+
+def test_a_panel_of_markers_is_signal_and_no_site():
+    rng, y = np.random.default_rng(0), np.arange(2600) % 2
+    x = rng.normal(size=(2600, 30)) + 0.4 * y[:, None] * (np.arange(30) >= 24)
+    x[:, :8] += 3 * (rng.random(2600) < np.where(y, 0.85, 0.15))[:, None]
+    model = unbraid.Disentangler(steps=1).fit(x[:600], y[:600])
+    plain = LogisticRegression().fit(x[:600], y[:600]).score(x[600:], y[600:])
+    assert model.score(x[600:], y[600:]) > plain - 0.01
+    forecast = model.run_.assessment.forecast
+    assert forecast.basis == "all" and forecast.plain.low < plain < forecast.plain.high
+    assert len(model.run_.groups.names) > 1 and not model.run_.debiased
+    found = unbraid.audit(x[:600], y[:600])
+    assert found.verdict == "unknown" and "2 clusters go with the label" in found.summary
+
+
+@given(st.integers(0, 99))
+def test_the_brier_score_and_its_gradient_are_those_of_a_plain_loop(seed):
+    rng = np.random.default_rng(seed)
+    logits, offsets, y = rng.normal(size=(3, 20, 4)), rng.normal(size=(20, 4)), np.arange(20) % 4
+    test, mixture = _Test.of(logits, offsets, y, y), rng.random(3)
+
+    def plain(weights):
+        shares = softmax(sum(map(np.multiply, weights, logits)) + offsets, 1)
+        return np.mean([np.square(p - np.eye(4)[k]).sum() for p, k in zip(shares, y, strict=True)])
+
+    score, gradient = test.brier_score(mixture)
+    assert score == pytest.approx(plain(mixture), abs=1e-5)
+    np.testing.assert_allclose(gradient, approx_fprime(mixture, plain), atol=1e-4)

@@ -95,7 +95,7 @@ def test_every_command_serves_a_new_kind(genes, cli, tmp_path):
     assert "trained the model" in cli("encode", "run", "all.fasta", "--out", "c.npz").err
     cli("swap", "run", "two.fasta", "two.fasta", "--out", "s.csv")
     assert pandas.read_csv("s.csv")["text"].str.fullmatch("[ACGT]{12}").sum() == 4
-    assert "No confounding" in cli("audit", "all.fasta", "--out", "audit").out
+    assert "No verdict" in cli("audit", "all.fasta", "--out", "audit").out
     assert "TATA" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
     assert "12 bases" in cli("predict", "run", "short.fasta", "--out", "p.csv", status=2).err
     assert "takes DNA" in cli("export", "run", "--out", "m.onnx", status=2).err

@@ -49,4 +49,4 @@ def test_without_one_the_audit_gives_no_all_clear(photos, cli):
     assert "No verdict" in said.out and "No confounding" not in said.out
     assert "is not used" in said.err
     assert unbraid.audit(PICTURES, np.arange(30) % 3).verdict == "unknown"
-    assert unbraid.audit(PICTURES[..., 0], np.arange(30) % 3).verdict == "none"
+    assert unbraid.audit(PICTURES[..., 0], np.arange(30) % 3).verdict == "unknown"

@@ -67,7 +67,9 @@ def visits(column):
 @pytest.mark.parametrize("column", ["patient", "MRN", "who"])
 def test_repeated_subjects_are_noticed_and_then_kept_together(cli, column):
     (table := visits(column)).to_csv("a.csv")
-    said = cli("train", "a.csv", "--out", "leaky", *flags())
+    said = cli("train", "a.csv", "--out", "leaky", *flags(), status=2)
+    assert f"--subject {column}" in said.err and f"--ignore {column}" in said.err
+    said = cli("train", "a.csv", "--ignore", column, "--out", "leaky", *flags())
     assert f"--subject {column}" in said.err
     assert "do not trust" in Path("leaky/report.html").read_text(encoding="utf-8")
     said = cli("train", "a.csv", "--subject", column, "--out", "run", *flags())
@@ -147,15 +149,16 @@ def test_no_forecast_where_each_site_is_one_class():
 
 
 @pytest.mark.parametrize("visits", [1, 10])
-def test_the_interval_holds_the_truth_as_often_as_it_says(visits):
+def test_the_interval_holds_a_second_test_as_often_as_it_says(visits):
     rng, y, covered = np.random.default_rng(0), np.repeat([0, 1], [20, 80]), 0
     rows = np.arange(100).repeat(visits)  # a subject's visits are all right, or all wrong
     for _ in range(200):
         logits = np.eye(2)[y ^ (rng.random(100) > np.where(y, 0.9, 0.6))][rows]
         tested = Labelled(logits, y[rows], 0 * rows, rows, 2)
         found = forecast("rare", tested, logits, logits).ours
-        covered += found.low <= 0.75 <= found.high
-    assert 180 <= covered <= 197
+        again = rng.binomial([20, 80], [0.6, 0.9]) / [20, 80]
+        covered += found.low <= again.mean() <= found.high
+    assert 180 <= covered <= 198
 
 
 def test_no_forecast_leaves_out_the_classes_that_are_most_at_risk():
@@ -198,14 +201,15 @@ def test_pixels_are_calibrated_on_rows_that_do_not_train_and_forecast_from_rare_
     assert "training many times" in unseen.run_.assessment.no_forecast
 
 
-def test_what_a_site_leaves_unmeasured_gives_it_away_without_its_name():
+def test_what_a_site_leaves_unmeasured_is_shown_as_clusters():
     rng = np.random.default_rng(0)
     y = np.arange(400) % 2
     site = np.where(rng.random(400) < 0.9, y, 1 - y)
     x = rng.normal(size=(400, 6))
     x[site == 1, :3] = np.nan
-    assert unbraid.audit(x, y).verdict == "strong"
-    assert unbraid.audit(x, rng.permutation(y)).verdict == "none"
+    found = unbraid.audit(x, y)
+    assert found.verdict == "unknown" and "2 clusters go with the label" in found.summary
+    assert sorted(found.counts.sum(axis=1)) == sorted(np.bincount(site))
 
 
 @pytest.mark.parametrize("role, word", [("y", "classes"), ("sites", "sites")])

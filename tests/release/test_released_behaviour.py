@@ -62,6 +62,9 @@ def test_resolved_settings(kind):
             settings = now[f"{name}, fast, labels"]
             assert settings.pop("network.instance_norm") == 0.75
             assert settings.pop("method.floor", None) == (None if name == "plain" else 1e-6)
+    if kind in ("table", "text"):  # whose clusters are no longer taken for sites
+        for case in (case for case in now if "-debiased" in case and case.endswith("labels")):
+            assert now[case].pop("method.groups") == "none"
     if kind == "backbone":  # the default then learns to draw its swaps
         assert now["clear-debiased, fast, labels"].pop("drawing.steps") == 1200
     if kind == "text":  # and a method that splits its code then learns to write its swaps

@@ -38,7 +38,7 @@ def test_the_report_is_whole_and_keeps_text_as_text(place):
         "Interpolations",
         "Style code",
         "Training curves",
-        "No confounding found",
+        "no shortcut was found",
         "Confusion matrix",
         "deciding regions",
         "assumption",

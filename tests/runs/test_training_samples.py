@@ -2,6 +2,8 @@
 
 import warnings
 
+import numpy as np
+import pandas
 import pytest
 from made_up import QUICK, bars, class_folders, patients, reviews
 from release.observed import FIXTURES
@@ -65,3 +67,19 @@ def test_a_run_without_the_record_says_that_it_cannot_tell():
     model = load(FIXTURES / "format-1" / "clear")
     with pytest.warns(match="no record of its training samples"):
         model.encode(FIXTURES / "format-1" / "clear.npz")
+
+
+def test_the_harmonised_training_table_is_known_as_training_rows(cli, tmp_path):
+    def table(seed):
+        rng, site = np.random.default_rng(seed), np.arange(120) % 3
+        x = pandas.DataFrame(rng.normal(size=(120, 8)) + 2 * site[:, None]).add_prefix("f")
+        return x.assign(kind=np.arange(120) // 60, lab=site)
+
+    old, new, moved, run = (tmp_path / name for name in ("old.csv", "new.csv", "moved.csv", "run"))
+    table(0).to_csv(old, index=False)
+    table(1).to_csv(new, index=False)
+    cli("train", old, "--label", "kind", "--site", "lab", "--steps", "2", "--out", run)
+    cli("harmonize", run, old, "--out", moved)
+    for data, trained in ((moved, True), (new, False)):
+        for command in (["evaluate"], ["encode", "--overwrite", "--out", tmp_path / "codes.npz"]):
+            assert ("trained the model" in cli(command[0], run, data, *command[1:]).err) == trained

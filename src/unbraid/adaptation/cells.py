@@ -1,19 +1,17 @@
 """Where each class lay in each group of the training data."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from unbraid.core.seeds import stream
 from unbraid.groups.cell_means import CellFit, Variances, fit_cells
 from unbraid.groups.shifts import means_by
 from unbraid.groups.whitening import Whitener
-from unbraid.metrics.classification import recalls
 
 _LEAST = 0.03  # of a column's spread, so that one which the class decides does not decide all
-_SHRINKAGE = 0.1  # new sites vary in directions in which the training rows do not
+_SHRINKAGE = 0.3  # new sites vary in directions in which the training rows do not
 
 
 @dataclass(frozen=True)
@@ -24,31 +22,16 @@ class Cells:
         centre, noise: turn vectors into whitened rows.
         counts: (groups, classes).
         means: (groups, classes, F), whitened.
-        accuracy: the balanced accuracy of the nearest mean, on rows that it was not fitted to.
     """
 
     centre: np.ndarray
     noise: Whitener
     counts: np.ndarray
     means: np.ndarray
-    accuracy: float = 0.0
 
     @classmethod
-    def fit(cls, x: np.ndarray, y: np.ndarray, groups: np.ndarray, shape: tuple[int, int]) -> Self:
+    def fit(cls, x: np.ndarray, y: np.ndarray, groups: np.ndarray, shape: tuple[int, ...]) -> Self:
         """To (N, F) vectors. The noise is what the class and the group, added up, leave over."""
-        if len(y) < 3:
-            return cls._of(x, y, groups, shape)
-        order = np.lexsort((stream(0, "cells").random(len(y)), y))
-        fit, test = np.delete(order, np.s_[::3]), order[::3]
-        trial = cls._of(x[fit], y[fit], groups[fit], shape)
-        z, guesses = trial.whitened(x[test]), np.zeros(len(test), int)
-        for group, means in enumerate(trial.fitted.means):
-            guesses[groups[test] == group] = distances(z[groups[test] == group], means).argmin(1)
-        accuracy = float(recalls(guesses, y[test]).mean())
-        return replace(cls._of(x, y, groups, shape), accuracy=accuracy)
-
-    @classmethod
-    def _of(cls, x: np.ndarray, y: np.ndarray, groups: np.ndarray, shape: tuple[int, int]) -> Self:
         x, cells = x - (centre := x.mean(0, np.float64)), groups * shape[1] + y
         counts = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
         means = means_by(x, cells, counts.size).reshape(*shape, -1)
@@ -64,6 +47,27 @@ class Cells:
     def fitted(self) -> CellFit:
         """With a mean for the empty cells too."""
         return fit_cells(self.counts, self.counts[..., None] * self.means, Variances(), 6)
+
+    @cached_property
+    def additive(self) -> np.ndarray:
+        """(groups, classes, F) means, with the classes' effects hardly shrunk."""
+        return fit_cells(self.counts, self.counts[..., None] * self.means, Variances()).means
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """(classes, F) their effects, which add up to 0."""
+        return self.additive.mean(0) - self.additive.mean((0, 1))
+
+    @cached_property
+    def axes(self) -> np.ndarray:
+        """(F, R) the directions in which the classes differ."""
+        return axes_of(self.classes)
+
+
+def axes_of(points: np.ndarray) -> np.ndarray:
+    """(F, R) orthonormal directions that span (M, F) points."""
+    _, sizes, axes = np.linalg.svd(points, full_matrices=False)
+    return axes[sizes > 1e-6 * sizes.max(initial=0)].T
 
 
 def distances(z: np.ndarray, means: np.ndarray) -> np.ndarray:

@@ -27,12 +27,15 @@ class Novelty(NamedTuple):
     is_new: bool
 
 
-def novelty(cells: Cells, z: np.ndarray, more: Sequence[np.ndarray] = ()) -> Novelty:
+def novelty(
+    cells: Cells, z: np.ndarray, subjects: np.ndarray, more: Sequence[np.ndarray] = ()
+) -> Novelty:
     """Of whitened rows. The shift is net of what chance, and the error in the means, would give.
 
     `more` holds the centres of other sites that count as known.
     """
-    z, means = z[at_most(np.arange(len(z)), _MAX_ROWS)], np.vstack([*cells.fitted.means, *more])
+    firsts = np.unique(subjects, return_index=True)[1]  # a subject's other rows say little more
+    z, means = z[at_most(firsts, _MAX_ROWS)], np.vstack([*cells.fitted.means, *more])
     nearest, (count, width) = distances(z, means).argmin(1), z.shape
     products = (z - means[nearest]) @ (z - means[nearest]).T / width
     scatter = float(np.median(np.diag(products)) ** 0.5)

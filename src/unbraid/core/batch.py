@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor
 
-# Where style groups come from: clusters, finer cuts of them, or the styles that the data names.
-GroupSource = Literal["found", "fine", "given"]
+# Where style groups come from: nowhere, clusters, finer cuts of them, or the styles that are named.
+GroupSource = Literal["none", "found", "fine", "given"]
 
 
 class Needs(Enum):

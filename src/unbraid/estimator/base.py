@@ -154,7 +154,9 @@ class Estimator(TransformerMixin, BaseEstimator):
     def _encoded(self, dataset: Dataset) -> editing.EncodedSamples:
         return editing.EncodedSamples.of(self._run, self._run.inputs(dataset), dataset.rows)
 
-    def adapt(self, X: Any, sites: Any = None, *, covariates: Any = None) -> Self:
+    def adapt(
+        self, X: Any, sites: Any = None, *, subjects: Any = None, covariates: Any = None
+    ) -> Self:
         """Fits a copy to unlabelled samples from new sites, or to more samples from known ones.
 
         Where the evidence is poor it changes no prediction, and warns. The copy's `adaptation_`
@@ -163,13 +165,15 @@ class Estimator(TransformerMixin, BaseEstimator):
         Args:
             X: N samples of the kind that trained the model.
             sites: (N,) each sample's site. By default they are all from one new site.
+            subjects: (N,) each sample's patient or unit, whose samples then count as one.
             covariates: as in `fit`. They help `unbraid harmonize` with a new site.
 
         Returns:
             Another fitted model. This one stays as it is.
         """
         adapted = copy.copy(self)
-        adapted.run_ = adapting.adapt(self._run, self._new(X, sites=sites, covariates=covariates))
+        new = self._new(X, sites=sites, subjects=subjects, covariates=covariates)
+        adapted.run_ = adapting.adapt(self._run, new)
         lines = adaptation_lines(adapted.run_, self._run)
         found = adapted.run_.adaptation
         if found and found.outcomes and not found.fits:
@@ -182,13 +186,13 @@ class Estimator(TransformerMixin, BaseEstimator):
     def adaptation_(self) -> pandas.DataFrame:
         """A row for each site that `adapt` saw. Only an adapted model has it.
 
-        Its columns are `samples`, the distances `shift` and `scatter`, the `decision`, and how
-        many predictions `changed`.
+        Its columns are `samples`, the distances `shift` and `scatter`, the `decision`, how
+        many predictions `changed`, and by which `method`.
         """
         if (found := self._run.adaptation) is None:
             raise AttributeError("Only the model that adapt returns has adaptation_.")
-        rows = [(o.site, o.rows, *o.novelty[:2], o.decision, o.changed) for o in found.outcomes]
-        names = ["site", "samples", "shift", "scatter", "decision", "changed"]
+        rows = [(*o[:2], *o.novelty[:2], o.decision, o.changed, o.method) for o in found.outcomes]
+        names = ["site", "samples", "shift", "scatter", "decision", "changed", "method"]
         return pandas.DataFrame(rows, columns=names).set_index("site")
 
     def encode(self, X: Any) -> Codes:
@@ -243,6 +247,10 @@ class Estimator(TransformerMixin, BaseEstimator):
         size = self._run.config.method.code_size
         if code.ndim != 2 or code.shape[1] != size:
             raise UnbraidError(f"decode takes whole codes, of shape (N, {size}), not {code.shape}.")
+        if len(bad := np.flatnonzero(~np.isfinite(code).all(1))):
+            raise UnbraidError(
+                f"The code in row {bad[0]} holds NaN or an infinite value. Give finite numbers."
+            )
         texts, drawn = getattr(codes, "texts", None), []
         if self._run.modality.keeps_wording and len(texts or ()) != len(code):
             raise UnbraidError(

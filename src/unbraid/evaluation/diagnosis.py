@@ -9,6 +9,7 @@ from unbraid.core.seeds import at_most
 from unbraid.evaluation.scoring import Evaluation
 from unbraid.groups.style_axes import as_vectors
 from unbraid.metrics.classification import recalls
+from unbraid.splits.splits import units_of
 
 _CLEAR, _LIKELY = 3, 2  # standard errors above guessing
 _GOOD = 0.9
@@ -22,7 +23,8 @@ def diagnosis(found: Evaluation) -> str | None:
     if "balanced_accuracy" not in found.scores or found.dataset.labels is None:
         return None
     labels, score = found.dataset.labels[found.dataset.rows], found.scores["balanced_accuracy"]
-    chance, error = _guessing(labels.numbers)
+    units = np.unique(np.c_[labels.numbers, units_of(found.dataset, found.dataset.rows)], axis=0)
+    chance, error = _guessing(units[:, 0])
     if score > chance + _CLEAR * error or score >= _GOOD:
         return None
     x, y = _some_inputs(found)

@@ -92,11 +92,13 @@ def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") 
         parts["log_var"].append(posterior.log_var.numpy())
         for name in get_args(Prior) if classified else ():
             parts[name].append(run.classify(posterior.mean, x, dataset, rows, name))
+        if run.data.cuts:
+            parts["number"].append(run.regress(posterior.mean, x, dataset, rows))
     whole = {name: np.concatenate(arrays) for name, arrays in parts.items()}
     found = Evaluation(dataset, inputs, whole["mean"])
     labels = found.labels
     if run.data.cuts and dataset.targets is not None:
-        _regress(found, run.regress(torch.from_numpy(found.code)), dataset.targets[dataset.rows])
+        _regress(found, whole["number"], dataset.targets[dataset.rows])
     if labels is not None and classified:
         _classify(found, labels, whole[prior])
         found.scores["calibration_error"] = calibration_error(whole["balanced"], labels)

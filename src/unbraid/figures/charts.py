@@ -1,10 +1,11 @@
-"""The report's charts, each as an SVG."""
+"""The report's charts."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
@@ -122,3 +123,22 @@ def _dots(axes: Any, points: np.ndarray, categories: Categories | None, legend: 
         axes.legend(
             fontsize=7, loc="center left", bbox_to_anchor=(1, 0.5), ncols=columns, handletextpad=0
         )
+
+
+def mean_pictures(
+    means: Sequence[np.ndarray], names: Sequence[str], box: Sequence[float] | None
+) -> bytes:
+    """A PNG of two (C, H, W) pictures and their difference. `box` is in shares of the sides."""
+    shown = [part.transpose(1, 2, 0) if len(part) == 3 else part.mean(0) for part in means]
+    apart = np.abs(means[1] - means[0]).mean(0)
+    titles = (*(f"mean of {name}" for name in names), "where they differ")
+    with canvas(6, 2.3) as figure:
+        for n, axes in enumerate(figure.subplots(1, 3)):
+            picture, scale, top = (apart, "magma", None) if n == 2 else (shown[n], "gray", 1)
+            axes.imshow(picture.clip(0, 1), scale, vmin=0, vmax=top)
+            axes.set(title=titles[n], xticks=[], yticks=[])
+            if box:
+                corner, size = (box[1], 1 - box[2]), (box[3] - box[1], box[2] - box[0])
+                frame = Rectangle(corner, *size, transform=axes.transAxes, fill=False)
+                axes.add_patch(frame).set(edgecolor="cyan", linewidth=2)
+        return rendered(figure, "png")

@@ -37,8 +37,18 @@ def contingency_table(groups: np.ndarray, y: np.ndarray, shape: tuple[int, int])
     return counts
 
 
+def subject_table(
+    groups: np.ndarray, y: np.ndarray, subjects: np.ndarray, shape: tuple[int, ...]
+) -> np.ndarray:
+    """(groups, classes) counts of subjects. One with samples in several cells is shared out."""
+    _, subject, sizes = np.unique(subjects, return_inverse=True, return_counts=True)
+    counts = np.zeros(shape)
+    np.add.at(counts, (groups, y), 1 / sizes[subject])
+    return counts.round(9)
+
+
 def measure_confounding(counts: np.ndarray) -> Confounding:
-    """`counts` is (groups, classes)."""
+    """`counts` is (groups, classes), of whatever is independent: samples, or else subjects."""
     table = counts[counts.sum(1) > 0][:, counts.sum(0) > 0]
     chance = 1 / table.shape[1]
     accuracy = float((table / table.sum(0)).max(1).sum() * chance)
@@ -47,8 +57,10 @@ def measure_confounding(counts: np.ndarray) -> Confounding:
     independent = joint.sum(1, keepdims=True) * by_class
     information = (joint * np.log(np.where(table > 0, joint / independent, 1))).sum()
     explained = float(information / max(1e-12, -(by_class * np.log(by_class)).sum()))
-    sizes, overall = counts.sum(1, keepdims=True), counts.sum(0) / counts.sum()
-    gaps = (counts < sizes * overall / 20) & (binom.cdf(counts, sizes, overall) < _CHANCE_LEVEL)
+    sizes, overall = counts.sum(1, keepdims=True).round(6), counts.sum(0) / counts.sum()
+    gaps = (counts < sizes * overall / 20) & (
+        binom.cdf(np.ceil(counts), sizes // 1, overall) < _CHANCE_LEVEL
+    )
 
     strength = max(explained, (accuracy - chance) / max(1e-12, 1 - chance))
     verdict: Verdict = "none"

@@ -13,8 +13,10 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from unbraid.core.seeds import torch_stream
+from unbraid.groups.cell_means import Variances, fit_cells
 from unbraid.groups.confounding import contingency_table
 from unbraid.groups.groups import log_priors
+from unbraid.groups.shifts import means_by
 
 Family = Literal["lda", "logistic", "mlp"]
 HIDDEN = 128
@@ -116,11 +118,12 @@ def summed(scorers: Sequence[Scorer], factors: Sequence[float]) -> Scorer:
 def candidates(data: Labelled) -> list[Candidate]:
     """All that are worth trying on these rows. Without groups there is no effect to take out."""
     strengths = (0.0, 0.5, 1.0) if len(set(data.groups)) > 1 else (0.0,)
-    # With few rows for each feature the weakest penalty fits them exactly, offsets or not.
-    penalties = _PENALTIES[len(data.x) < 4 * data.x.shape[1] :]
+    # With few rows for each feature the weakest penalty fits them exactly, and so ignores offsets.
+    few = len(data.x) < 4 * data.x.shape[1]
+    logistics = [(p, s) for p, s in product(_PENALTIES, strengths) if p > 0.1 or not (few and s)]
     return [
         *(Candidate("lda", *both) for both in product(_SHRINKAGES, strengths[::2])),
-        *(Candidate("logistic", *both) for both in product(penalties, strengths)),
+        *(Candidate("logistic", *both) for both in logistics),
         *(Candidate("mlp", 0.05, strength) for strength in strengths[-2:]),
     ]
 
@@ -144,15 +147,22 @@ def fit_candidates(wanted: Sequence[Candidate], data: Labelled) -> list[Scorer]:
 def class_gaussians(data: Labelled, additive: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The classes' means, and the eigenvalues and eigenvectors of the covariance that they share.
 
-    If `additive`, a row is its class's mean plus its group's shift plus noise. The means are then
-    those at an average group, and the covariance is that of a row from any group.
+    If `additive`, a row is its class's mean plus its group's shift plus noise, with all effects
+    random. The means are then those at an average group, and the covariance is that of a row from
+    any group.
     """
     group = np.unique(data.groups * additive, return_inverse=True)[1]
-    design = np.hstack([np.eye(data.classes)[data.y], np.eye(group.max() + 1)[group]])
-    ridge = np.r_[np.full(data.classes, 1e-6), np.ones(group.max() + 1)]  # ties go to the class
-    effects = np.linalg.solve(design.T @ design + np.diag(ridge), design.T @ data.x)
-    noise, shifts = data.x - design @ effects, effects[data.classes :]
-    means, shifts = effects[: data.classes] + shifts.mean(0), shifts - shifts.mean(0)
+    shape, cells = (group.max() + 1, data.classes), group * data.classes + data.y
+    counts, centre = contingency_table(group, data.y, shape), data.x.mean(0)
+    observed = means_by(data.x - centre, cells, counts.size)
+    means, shifts = observed, np.zeros((1, len(centre)))
+    if shape[0] > 1:
+        unit = float((data.x - centre - observed[cells]).std()) or 1.0
+        sums = counts[..., None] * observed.reshape(*shape, -1) / unit
+        fit = fit_cells(counts, sums, Variances(), 6)
+        means, shifts = unit * (fit.classes + fit.sites.mean(0)), unit * fit.sites
+    means, shifts = means + centre, shifts - shifts.mean(0)
+    noise = data.x - means[data.y] - shifts[group]
     covariance = noise.T @ noise / len(noise) + shifts.T @ shifts / len(shifts)
     return means, *np.linalg.eigh(covariance)
 

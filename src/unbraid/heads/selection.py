@@ -1,11 +1,12 @@
-"""Weighing the candidates by how they do on combinations that they were not fitted to."""
+"""Mixing the candidates by stacking (Wolpert, 1992), on rows and cells that they did not see."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
 
 from unbraid.core.progress import progress
 from unbraid.core.seeds import at_most
@@ -16,10 +17,8 @@ _MAX_ROWS = 4000
 _ROW_FOLDS, _CELL_FOLDS = 3, 6
 _MARGIN = 3.0  # between a row's two highest logits, as a rule; it makes candidates comparable
 _SMALL_CELL = 10
-# A fold shows each class in fewer groups than the final fit does, and so undervalues the offset.
-_BONUS_FOR_STRENGTH = 0.12
-_TEMPERATURE = 0.04  # scores this close are within the folds' noise, so such candidates are mixed
-_MIN_SHARE = 0.02
+_RIDGE = 0.03  # spreads the weight over candidates that the folds cannot tell apart
+_MIN_SHARE = 0.02  # less is not worth a fit
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,8 @@ class Selection:
     """What cross-validation found. The arrays of candidates follow `tried`.
 
     Attributes:
-        on_cells, on_rows: each candidate's score on held-out cells, and on held-out rows.
+        on_cells, on_rows: each candidate's balanced accuracy on held-out cells, and on held-out
+            rows. The first is NaN where no cell can be held out.
         shares: its share of the mixture.
         factors: what its logits are multiplied by in the mixture.
         rows: the positions of the rows that were used.
@@ -54,38 +54,73 @@ class Selection:
         return summed(scorers, self.factors[chosen].tolist())
 
 
-def select(tried: Sequence[Candidate], whole: Labelled, are_styles: bool = True) -> Selection:
-    """Held-out cells reward a candidate for ignoring the group. Held-out rows punish a weak one.
+class _Test(NamedTuple):
+    """(candidates, N, classes) log-probabilities of held-out rows, and what those are given."""
 
-    Unless the groups are known to be styles, they make no folds, and their offsets get no bonus.
-    """
+    logs: np.ndarray
+    offsets: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(
+        cls, logits: np.ndarray, offsets: np.ndarray, y: np.ndarray, cells: np.ndarray
+    ) -> "_Test":
+        """Of the tested rows. Classes weigh alike, and so do their cells, unless small."""
+        at = ~np.isnan(logits[0, :, 0])
+        weights = 1 / (np.bincount(cells)[cells[at]] + _SMALL_CELL)
+        weights /= np.bincount(y[at], weights)[y[at]] * len(set(y[at]))
+        return cls(log_softmax(logits[:, at], 2), offsets[at], y[at], weights)
+
+    @property
+    def accuracies(self) -> np.ndarray:
+        """(candidates,)."""
+        right = self.logs.argmax(2) == self.y
+        return right @ self.weights if len(self.y) else np.full(len(right), np.nan)
+
+    def brier_score(self, mixture: np.ndarray) -> tuple[float, np.ndarray]:
+        """With its gradient. Unlike the log-loss, it is not ruled by a few sure mistakes."""
+        shares = softmax(np.tensordot(mixture.astype(np.float32), self.logs, 1) + self.offsets, 1)
+        errors = shares - (self.y[:, None] == np.arange(shares.shape[1]))
+        slopes = 2 * shares * (errors - (errors * shares).sum(1, keepdims=True))
+        gradient = np.tensordot(self.logs, (slopes * self.weights[:, None]).astype(np.float32))
+        return float(self.weights @ np.square(errors).sum(1)), gradient
+
+
+def select(tried: Sequence[Candidate], whole: Labelled) -> Selection:
+    """Held-out cells reward a candidate for ignoring the group. Held-out rows punish a weak one."""
     data = whole[rows := at_most(np.arange(len(whole.y)), _MAX_ROWS, whole.seed)]
-    are_styles = are_styles and len(set(data.groups)) > 1
-    groups = data.groups if are_styles else _clusters_within_classes(data)
-    cells = np.unique(groups * data.classes + data.y, return_inverse=True)[1]
+    cells = np.unique(data.groups * data.classes + data.y, return_inverse=True)[1]
     by_row = row_folds(cells, data.subjects, _ROW_FOLDS, data.seed)
-    by_cell = cell_folds(data.y, groups, data.subjects, _CELL_FOLDS, data.seed)
+    by_cell = cell_folds(data.y, data.groups, data.subjects, _CELL_FOLDS, data.seed)
     of_rows, of_cells = (out_of_fold(tried, data, folds) for folds in (by_row, by_cell))
 
     top = np.sort(of_rows[:, ~np.isnan(of_rows[0, :, 0])], axis=2)[..., -2:]
     gaps = np.diff(top)[..., 0]
     # The median, since LDA's few huge gaps would make it look unsure of all the other rows.
     usual = np.maximum(np.median(gaps, 1), 0.1 * gaps.mean(1)) if gaps.size else np.nan
-    scales = np.full(len(tried), _MARGIN) / np.where(usual > 0, usual, _MARGIN)
-    weights = 1 / (np.bincount(cells)[cells] + _SMALL_CELL)
-    weights /= np.bincount(data.y, weights)[data.y]
-    strengths, places = np.array([one.strength for one in tried]), np.arange(len(data.y))
-    # A probability moves more smoothly than a count of hits, so fewer cells decide it.
-    right = softmax(of_cells * scales[:, None, None], 2)[:, places, data.y]
-    # With its offsets back, a candidate is not punished for leaving the shortcut unused.
-    hinted = of_rows + strengths[:, None, None] * data.offsets
-    hits = np.where(np.isnan(hinted[..., 0]), np.nan, hinted.argmax(2) == data.y)
-    on_cells, on_rows = _mean(right, weights), _mean(hits, weights)
-    bonus = _BONUS_FOR_STRENGTH * strengths * are_styles
-    shares = softmax((on_cells + on_rows + bonus) / _TEMPERATURE)
-    shares = np.where(shares >= min(_MIN_SHARE, shares.max()), shares, 0)
-    shares /= shares.sum()
-    return Selection(tried, on_cells, on_rows, shares, shares * scales, rows, of_rows)
+    scales = np.full(len(tried), _MARGIN, np.float32) / np.where(usual > 0, usual, _MARGIN)
+    # Rows come with their offsets, so a candidate gains nothing there by using the shortcut.
+    on_rows, on_cells = (
+        _Test.of(logits * scales[:, None, None].astype(np.float32), offsets, data.y, cells)
+        for logits, offsets in ((of_rows, data.offsets), (of_cells, 0 * data.offsets))
+    )
+    shares = _stacked([on_rows, on_cells], len(tried))
+    scores = on_cells.accuracies, on_rows.accuracies
+    return Selection(tried, *scores, shares, shares * scales, rows, of_rows)
+
+
+def _stacked(tests: Sequence[_Test], count: int) -> np.ndarray:
+    """The shares of the mixture with the lowest Brier score over all tests."""
+
+    def loss(mixture: np.ndarray) -> tuple[float, np.ndarray]:
+        scores, gradients = zip(*(test.brier_score(mixture) for test in tests), strict=True)
+        return sum(scores) + _RIDGE * mixture @ mixture, sum(gradients) + 2 * _RIDGE * mixture
+
+    start, bounds = np.full(count, 1 / count), [(1e-9, None)] * count
+    found = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6}).x
+    found = np.where(found >= min(_MIN_SHARE * found.sum(), found.max()), found, 0)
+    return np.asarray(found / found.sum())
 
 
 def out_of_fold(tried: Sequence[Candidate], data: Labelled, folds: Sequence[Fold]) -> np.ndarray:
@@ -99,20 +134,3 @@ def out_of_fold(tried: Sequence[Candidate], data: Labelled, folds: Sequence[Fold
                 logits[:, test] = [scorer(data.x[test]) for scorer in scorers]
             advance(1)
     return logits
-
-
-def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    tested = ~np.isnan(values[0])
-    return values[:, tested] @ weights[tested] / (weights[tested].sum() or 1)
-
-
-def _clusters_within_classes(data: Labelled) -> np.ndarray:
-    """Where no styles are known, a third of a class that lies apart stands in for a cell."""
-    from sklearn.cluster import KMeans
-
-    clusters = np.zeros_like(data.y)
-    for label in np.flatnonzero(np.bincount(data.y) >= 12):
-        with warnings.catch_warnings(action="ignore"):  # of rows that repeat
-            finder = KMeans(3, n_init=1, random_state=data.seed % 2**32)
-            clusters[data.y == label] = finder.fit_predict(data.x[data.y == label])
-    return clusters

@@ -33,7 +33,7 @@ class Debiased(Settings):
     """The settings of a method that trains with the offset log p(class | group)."""
 
     groups: GroupSource = Field(
-        "found", description="Clusters of style features, finer cuts of them, or the given styles."
+        "found", description="Clusters of style features, finer cuts, the given styles, or none."
     )
     floor: float = Field(3e-4, gt=0, description="Added to p(class | group) before the logarithm.")
 

@@ -34,8 +34,8 @@ class ClearDebiased(Debiased, SplitAutoencoder):
         temperature: divides the similarity of two codes.
         classification: the weight of the classifier's cross-entropy.
         augment: the share of each batch of pictures that is also shown in a random style.
-        groups: "found" clusters the style features, "fine" cuts those clusters finer, and "given"
-            uses the styles that came with the data.
+        groups: "found" clusters the style features, "fine" cuts those clusters finer, "given" uses
+            the styles that came with the data, and "none" is the default for tables and text.
         floor: added to p(class | group) before its logarithm is taken.
     """
 

@@ -55,8 +55,8 @@ class PlainDebiased(Debiased, Plain):
     It also has `Plain`'s settings.
 
     Attributes:
-        groups: "found" clusters the style features, "fine" cuts those clusters finer, and "given"
-            uses the styles that came with the data.
+        groups: "found" clusters the style features, "fine" cuts those clusters finer, "given" uses
+            the styles that came with the data, and "none" is the default for tables and text.
         floor: added to p(class | group) before its logarithm is taken.
     """
 

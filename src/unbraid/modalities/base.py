@@ -44,6 +44,8 @@ class Modality(ABC, Generic[F]):
         on_pixels: the networks see pixels.
         is_vector: a sample is, or averages to, a vector that a linear classifier can read.
         classifiers: the default of `classifier.select`, for such vectors.
+        clusters_are_styles: its style features say little of the content, so that their clusters
+            may stand in for sites. Other clusters are as likely to be signal, and are only shown.
         styles_blend: its styles leave no gaps between them, so a coarse cut is tried too.
         keeps_wording: a sample's wording is not in its code, so decoding needs the sample too.
         drawn_as_data: drawn samples get analysed, and not only looked at.
@@ -64,6 +66,7 @@ class Modality(ABC, Generic[F]):
     on_pixels: ClassVar[bool] = False
     is_vector: ClassVar[bool] = True
     classifiers: ClassVar[str] = "all"
+    clusters_are_styles: ClassVar[bool] = False
     styles_blend: ClassVar[bool] = False
     keeps_wording: ClassVar[bool] = False
     drawn_as_data: ClassVar[bool] = False
@@ -74,11 +77,7 @@ class Modality(ABC, Generic[F]):
     refiner: ClassVar[type[Renderer[Any]] | None] = None
     packed_as: ClassVar[torch.dtype] = torch.float32
     style_source: ClassVar[str] = "their values"
-    blind_spot: ClassVar[str] = (
-        "This check sees distinct clusters within a class. It cannot see a nuisance that changes "
-        "gradually from sample to sample; if you know each sample's site or source, name its "
-        "column with --site."
-    )
+    blind_spot: ClassVar[str] = ""
 
     @abstractmethod
     def accepts(self, samples: Any, backbone: bool) -> bool:
@@ -100,6 +99,7 @@ class Modality(ABC, Generic[F]):
         """Settings that replace the preset's. Those that the method lacks are passed over."""
         errors = dict.fromkeys(("method.reconstruction", "method.comparison"), "squared")
         recipe = {"network.kind": "mlp", "method.augment": 0.0, "method.floor": 3e-4, **errors}
+        recipe |= {} if self.clusters_are_styles else {"method.groups": "none"}
         if self.pretrained and context.preset == "fast" and len(samples) >= _MIN_FOR_BFLOAT16:
             recipe["data.precision"] = "bfloat16"
         return recipe

@@ -5,17 +5,22 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from unbraid.adaptation.adapting import UNNAMED, Adaptation, Outcome, adapt_classifier
+from unbraid.adaptation.adapting import UNNAMED, Adaptation, Outcome
 from unbraid.adaptation.cells import Cells
+from unbraid.adaptation.deciding import Decided, Sites
+from unbraid.adaptation.em import Arrivals, SiteFit
+from unbraid.adaptation.rehearsal import LEAVE
 from unbraid.core.errors import UnbraidError, log
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING, Categories, Dataset
 from unbraid.data.inputs import Inputs
 from unbraid.harmonizing.harmonization import Harmonization
 from unbraid.harmonizing.stored import without_codes
-from unbraid.pipeline.site_models import fit_cells, harmonized_values, observations
+from unbraid.pipeline.rehearsing import with_rehearsal
+from unbraid.pipeline.site_models import harmonized_values, observations
 from unbraid.pipeline.sources import with_folder_sites
 from unbraid.runs.run import Run
+from unbraid.splits.splits import units_of
 from unbraid.training.devices import cpu_setup
 
 _MAX_VALUES, _MAX_ROWS = 2**25, 20_000
@@ -41,9 +46,10 @@ def adapt(run: Run, dataset: Dataset) -> Run:
         columns["style"] = dataset.columns["style"]
     run = replace(run, data=run.data.model_copy(update={"columns": columns, "adapted": True}))
     with cpu_setup(None):
-        parts, found, shares = dict(run.parts), Adaptation(), None
+        found, shares = Adaptation(), None
         if run.data.classes:
-            parts["cells"], found, shares = _with_classifier(run, dataset, inputs, sites)
+            found, shares = _adaptation(run := with_rehearsal(run), dataset, inputs, sites)
+        parts = dict(run.parts)
         parts["adaptation"] = _merged(run.adaptation, found)
         if known := run.harmonization:
             parts["harmonization"] = _with_sites(run, known, dataset, inputs, sites, shares)
@@ -61,43 +67,51 @@ def _sites(run: Run, dataset: Dataset) -> Categories:
     return sites.matched_to(sites.present)
 
 
-def _with_classifier(
+def _adaptation(
     run: Run, dataset: Dataset, inputs: Inputs, sites: Categories
-) -> tuple[Cells, Adaptation, np.ndarray | None]:
-    """Also gives the adapted class probabilities. A run that predicts a number is left as it is."""
-    cells, vectors, logits = _cells(run), [], []
-    for _, x in run.chunks(dataset, inputs):
-        vectors.append(run.vectors(x, code := run.encode(x).mean))
-        logits.append(run.logits(code).double().numpy())
-    z, before = cells.whitened(np.concatenate(vectors)), np.concatenate(logits)
-    if run.data.cuts:
-        each = enumerate(sites.names)
-        left = (Outcome.of(name, cells, z[sites.numbers == n], "number") for n, name in each)
-        return cells, Adaptation(outcomes=tuple(left)), None
-    found = adapt_classifier(cells, run.group_names, z, before, sites, not run.modality.is_vector)
-    after = found.logits(cells, run.group_names, z, before, sites) if found.fits else before
-    changed = np.bincount(sites.numbers, after.argmax(1) != before.argmax(1))
-    counted = (one._replace(changed=int(n)) for one, n in zip(found.outcomes, changed, strict=True))
-    return cells, replace(found, outcomes=tuple(counted)), softmax(after, 1)
+) -> tuple[Adaptation, np.ndarray | None]:
+    """Also gives a classifier's adapted probabilities."""
+    assert (cells := run.cells) is not None
+    x, before = run.vectors_and_outputs(inputs, dataset.rows)
+    # A known site keeps its number among the cells, and the new ones follow.
+    numbers = (
+        Categories(np.arange(len(sites.names)), sites.names).matched_to(run.site_names).numbers
+    )
+    numbers = np.where(numbers == MISSING, len(cells.counts) + np.arange(len(numbers)), numbers)
+    new = Arrivals(cells.whitened(x), before, numbers[sites.numbers])
+    decided = _decided(run, cells, new, subjects := units_of(dataset, dataset.rows))
+    after, fits, outcomes = before.copy(), dict[str, SiteFit](), []
+    for number, name in zip(numbers.tolist(), sites.names, strict=True):
+        (decision, method, fit), at, changed = decided[number], new.sites == number, 0
+        if fit:
+            fits[name], changed = fit, at.sum()
+        if fit and not run.data.cuts:
+            after[at] = fit.logits(new.z[at], before[at])
+            changed = (after[at].argmax(1) != before[at].argmax(1)).sum()
+        found = Outcome.of(name, cells, new.z[at], subjects[at], decision)
+        outcomes.append(found._replace(changed=int(changed), method=method))
+    adaptation = Adaptation(tuple(fits), tuple(fits.values()), tuple(outcomes))
+    return adaptation, None if run.data.cuts else softmax(after, 1)
 
 
-def _cells(run: Run) -> Cells:
-    """Runs of the first release lack them, but their held-out part can stand in."""
-    if run.cells:
-        return run.cells
-    held, named = run.held_out, run.groups and run.groups.from_styles
-    assert held.labels is not None
-    y = held.labels.matched_to(run.data.classes).numbers
-    sites = held.styles.matched_to(run.group_names).numbers if named and held.styles else None
-    rows = np.flatnonzero((y != MISSING) & (sites is None or sites != MISSING))
-    known = None if sites is None else sites[rows]
-    cells = fit_cells(run, run.inputs(held), rows, y[rows], known) if len(rows) else None
-    if cells is None:
-        raise UnbraidError(
-            "This run has too many classes and sites to adapt, or keeps too few samples. Train on "
-            "at most 200 classes."
-        )
-    return cells
+def _decided(run: Run, cells: Cells, new: Arrivals, subjects: np.ndarray) -> dict[int, Decided]:
+    """By each site's number."""
+    rows = {site: new.sites == site for site in np.unique(new.sites).tolist()}
+    if known := run.predicted:
+        return {
+            site: known.adapted(cells, new.z[at], new.logits[at, 0], subjects[at])
+            for site, at in rows.items()
+        }
+    if run.rehearsal is None:
+        return dict.fromkeys(rows, Decided("pixels"))
+    usual, rehearsed = run.rehearsal.usual, run.rehearsal.method
+    methods = {site: usual if site < len(cells.counts) else rehearsed for site in rows}
+    sites = Sites(cells, run.rehearsal.separation, new, subjects)
+    found = {method: sites.adapted(method) for method in set(methods.values()) - {LEAVE}}
+    return {
+        site: Decided("harmful") if method == LEAVE else found[method][site]
+        for site, method in methods.items()
+    }
 
 
 def _merged(old: Adaptation | None, new: Adaptation) -> Adaptation:

@@ -1,6 +1,7 @@
 """Assessing a labelled run: how much the site matters, and what to expect of the classifier."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,13 +10,14 @@ from unbraid.data.dataset import MISSING
 from unbraid.groups.confounding import measure_confounding
 from unbraid.heads.candidates import Candidate, Labelled, fit_candidates
 from unbraid.heads.features import Features
-from unbraid.heads.selection import out_of_fold
+from unbraid.heads.selection import Selection, out_of_fold
 from unbraid.networks.model import Model
 from unbraid.pipeline.classifier import Selected, logits_of
 from unbraid.pipeline.forecasting import NoForecast, cells_at_risk, forecast
 from unbraid.pipeline.plan import Plan
-from unbraid.pipeline.sites import describe_sites, known_sites
-from unbraid.pipeline.supervision import Labelling
+from unbraid.pipeline.shortcuts import Assign, find_looks
+from unbraid.pipeline.sites import by_subject, describe_sites, known_sites
+from unbraid.pipeline.supervision import AUDITED_SAMPLES, Labelling
 from unbraid.pipeline.vectors import vectors_of
 from unbraid.runs.assessment import Assessment, Forecast, Tried
 from unbraid.splits.folds import cell_folds, row_folds
@@ -28,39 +30,66 @@ _FORECAST_FOLDS, _FORECAST_CANDIDATES = 12, 3
 
 def assess(plan: Plan, labelling: Labelling, model: Model, selected: Selected | None) -> Assessment:
     """Nothing that it finds reaches the model, so it may read the styles and the held-out rows."""
-    sites = describe_sites(plan, labelling.groups)
-    counts, tried = np.array(sites.counts) if sites else labelling.groups.counts, []
-    if selected:
-        found = selected.selection
-        scores = zip(found.on_cells, found.on_rows, found.shares, strict=True)
-        for one, (cells, rows, share) in zip(found.tried, scores, strict=True):
-            tried.append(Tried(**one._asdict(), on_cells=cells, on_rows=rows, share=share))
-    known = Assessment(sites=sites, tried=tried, half_blind=plan.half_blind, leak=plan.dataset.leak)
+    sites, (looks, sides) = describe_sites(plan, labelling.groups), find_looks(plan) or (None, None)
+    known = Assessment(
+        sites=sites,
+        looks=looks,
+        group_subjects=_group_subjects(plan, labelling),
+        tried=_tried(selected.selection) if selected else [],
+        half_blind=plan.half_blind,
+        leak=plan.dataset.leak,
+    )
     if plan.dataset.targets is not None:
         return known
+    counts, styles = _tested_groups(plan, labelling, known)
+    if looks and sides and measure_confounding(counts).verdict == "none":
+        counts, styles = np.array(looks.subjects or looks.counts), sides
     try:
-        if plan.half_blind and not sites and measure_confounding(counts).verdict == "none":
-            raise NoForecast("the styles of photographs cannot be seen without a backbone")
         if selected:
-            expected = _from_folds(plan, labelling, selected, counts, bool(sites))
+            expected = _from_folds(selected, counts, styles(selected.rows))
         else:
-            expected = _from_held_out(plan, labelling, model, counts, bool(sites))
+            expected = _from_held_out(plan, labelling, model, counts, styles)
     except NoForecast as reason:
         return known.model_copy(update={"no_forecast": str(reason)})
+    expected = expected.model_copy(update={"of_looks": styles is sides})
     return known.model_copy(update={"forecast": expected})
 
 
-def _styles(plan: Plan, labelling: Labelling, rows: np.ndarray, named: bool) -> np.ndarray:
-    if named:
-        return known_sites(plan, rows)[1]
+def _tried(found: Selection) -> list[Tried]:
+    on_cells = (None if np.isnan(score) else score for score in found.on_cells)
+    each = zip(found.tried, on_cells, np.nan_to_num(found.on_rows), found.shares, strict=True)
+    return [
+        Tried(**one._asdict(), on_cells=cells, on_rows=rows, share=share)
+        for one, cells, rows, share in each
+    ]
+
+
+def _tested_groups(
+    plan: Plan, labelling: Labelling, known: Assessment
+) -> tuple[np.ndarray, Assign]:
+    """Their counts, and what sorts rows into them: the sites, or else styles that were found."""
+    if sites := known.sites:
+        return np.array(sites.subjects or sites.counts), lambda rows: known_sites(plan, rows)[1]
+    counts = np.array(known.group_subjects or labelling.groups.counts)
+    if plan.modality.clusters_are_styles:
+        return counts, partial(_assigned, plan, labelling)
+    return counts.sum(0, keepdims=True), np.zeros_like
+
+
+def _group_subjects(plan: Plan, labelling: Labelling) -> list[list[float]] | None:
+    if plan.dataset.subjects is None:
+        return None
+    few = at_most(np.arange(len(labelling.rows)), AUDITED_SAMPLES)
+    members = _assigned(plan, labelling, rows := labelling.rows[few])
+    return by_subject(plan, rows, members, labelling.labels[few], len(labelling.groups.names))
+
+
+def _assigned(plan: Plan, labelling: Labelling, rows: np.ndarray) -> np.ndarray:
     return np.concatenate([labelling.groups.assign(x) for x in plan.inputs.chunks(rows)])
 
 
-def _from_folds(
-    plan: Plan, labelling: Labelling, selected: Selected, counts: np.ndarray, named: bool
-) -> Forecast:
-    (selection, rows, data), (basis, at_risk) = selected, cells_at_risk(counts)
-    styles = _styles(plan, labelling, rows, named)
+def _from_folds(selected: Selected, counts: np.ndarray, styles: np.ndarray) -> Forecast:
+    (selection, _, data), (basis, at_risk) = selected, cells_at_risk(counts)
     if basis == "unseen":
         # More folds than selection has, so that each takes less away from the final fit.
         folds = cell_folds(data.y, styles, data.subjects, _FORECAST_FOLDS, data.seed)
@@ -75,7 +104,7 @@ def _from_folds(
 
 
 def _from_held_out(
-    plan: Plan, labelling: Labelling, model: Model, counts: np.ndarray, named: bool
+    plan: Plan, labelling: Labelling, model: Model, counts: np.ndarray, assign: Assign
 ) -> Forecast:
     assert plan.dataset.labels is not None
     basis, at_risk = cells_at_risk(counts)
@@ -86,7 +115,7 @@ def _from_held_out(
     if not len(rows):
         raise NoForecast("no sample was held out")
     y = plan.dataset.labels[rows].matched_to(plan.classes).numbers
-    styles = _styles(plan, labelling, rows, named)
+    styles = assign(rows)
     kept = np.flatnonzero((y != MISSING) & (styles != MISSING) & at_risk[styles, y])
     rows, y, styles = (part[at_most(kept, _MAX_PLAIN_ROWS)] for part in (rows, y, styles))
     if not len(rows):

@@ -8,7 +8,6 @@ import torch
 
 from unbraid.core.errors import log
 from unbraid.core.seeds import at_most
-from unbraid.groups.confounding import measure_confounding
 from unbraid.groups.groups import log_priors
 from unbraid.heads.calibration import inverse_temperature, offset_strength
 from unbraid.heads.candidates import Labelled, candidates
@@ -20,7 +19,6 @@ from unbraid.pipeline.supervision import Labelling
 from unbraid.pipeline.vectors import vectors_of
 from unbraid.splits.splits import units_of
 
-_SHARED = 0.6  # of the combinations of class and cluster
 _MAX_FITTED_VALUES, _MAX_FITTED_ROWS = 2**26, 50_000
 
 
@@ -53,19 +51,14 @@ def select_classifier(plan: Plan, labelling: Labelling, model: Any) -> tuple[Sel
         data = replace(data, floor=config.method.debiasing.floor)
     tried = [one for one in candidates(data) if config.classifier.select in ("all", one.family)]
     log.info(f"Selecting among {len(tried)} classifiers, by cross-validation")
-    named = labelling.groups.from_styles or plan.modality.styles_blend
-    selection = select(tried, data, named or _like_sites(data.counts))
+    selection = select(tried, data)
     used, logits = data[selection.rows], selection.mixed_logits
     known = ~np.isnan(logits[:, 0])
     scale, labelling = _calibrated(labelling, logits[known], used.y[known], used.groups[known])
-    scorer = replace(selection, factors=scale * selection.factors).fit(data)
+    selection = replace(selection, factors=scale * selection.factors)
+    scorer = selection.fit(data)
     model["encoder"].adopt(features.absorbed(scorer, width), scorer(data.x), model["classifier"])
     return Selected(selection, rows[selection.rows], used), labelling
-
-
-def _like_sites(counts: np.ndarray) -> bool:
-    """Clusters in a table often follow the class. Those that most classes share are no such."""
-    return measure_confounding(counts).widespread and (counts > 0).mean() >= _SHARED
 
 
 def calibrate_network(plan: Plan, labelling: Labelling, model: Model) -> Labelling:

@@ -20,6 +20,7 @@ from unbraid.pipeline.assessing import assess
 from unbraid.pipeline.classifier import calibrate_network, select_classifier
 from unbraid.pipeline.plan import Plan
 from unbraid.pipeline.regressor import fit_regressor, select_regressor
+from unbraid.pipeline.rehearsing import rehearsed
 from unbraid.pipeline.site_models import harmonized_table, site_models
 from unbraid.pipeline.supervision import Labelling, batches_for, fit_label_offsets, setting_aside
 from unbraid.pipeline.undeclared import explaining_needs
@@ -85,7 +86,8 @@ def fit(
                 fit_regressor(plan, labelling, model)
             parts["assessment"] = assess(plan, labelling, model, selected)
         run = Run(config, record_of(plan), model, parts | _parts(plan, labelling, model))
-        return replace(run, parts={**run.parts, **site_models(plan, labelling, run, table)})
+        parts = rehearsed(plan, run, labelling.rows, selected) if labelling else {}
+        return replace(run, parts={**run.parts, **parts, **site_models(plan, run, table)})
 
 
 def _with_possible_drawing(plan: Plan) -> Plan:

@@ -55,10 +55,14 @@ def forecast(basis: Basis, tested: Labelled, ours: np.ndarray, plain: np.ndarray
 
 
 def _interval(right: np.ndarray, rows: Labelled, basis: Basis) -> Interval:
-    """Each class's recall has Jeffreys' posterior. Unseen cells also differ from those tested."""
+    """For a test of the same size. Each class's recall has Jeffreys' posterior.
+
+    Unseen cells also differ from those tested.
+    """
     y, groups = rows.y, rows.groups
     rng, tested = stream(0, "forecast"), np.unique(y)
     sizes = np.array([len(set(rows.subjects[y == k])) for k in tested])  # a subject counts once
+    sizes = sizes / 2  # which doubles the variance, since the samples to come are a draw too
     hits = sizes * recalls(np.where(right, y, -1), y)
     prior = 0.5 / len(tested)  # shared out, or many small classes would drag the mean towards 0.5
     draws = rng.beta(hits + prior, sizes - hits + prior, (_DRAWS, len(tested))).mean(1)

@@ -67,7 +67,9 @@ def dataset_from(
         dataset = replace(dataset, covariates=covariates_from(covariates, len(dataset)))
     dataset = dataset if expected else _without_answers(dataset)
     if known.labels and isinstance(dataset.samples, Records) and not (expected or known.subjects):
-        dataset = replace(dataset, leak=warn_of_subjects(dataset.samples.table, known.labels, ()))
+        table = dataset.samples.table
+        features = () if dataset.samples.chosen else table.columns.keys() - table.annotations
+        dataset = replace(dataset, leak=warn_of_subjects(table, known.labels, (), features))
     return dataset if pairs is None else _with_pairs(dataset, pairs)
 
 

@@ -1,4 +1,4 @@
-"""What a run learns of its sites, so that it can later adapt to others, and harmonise."""
+"""What a run learns of its sites, so that it can later harmonise."""
 
 from typing import Any
 
@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid.adaptation.cells import Cells
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING, Categories, Dataset
@@ -17,47 +16,21 @@ from unbraid.harmonizing.findings import kinds_line, value_caveats
 from unbraid.harmonizing.harmonization import Harmonization, kinds_of
 from unbraid.harmonizing.observations import TARGET, Observations
 from unbraid.pipeline.plan import Plan
-from unbraid.pipeline.supervision import Labelling
 from unbraid.readers.numbers import any_values
 from unbraid.runs.run import Run
 
-_MAX_VALUES, _MAX_ROWS, _MAX_CLASSES = 2**24, 10_000, 200
+_MAX_ROWS = 10_000
 
 
-def site_models(
-    plan: Plan, labelling: Labelling | None, run: Run, table: tuple[Observations, Kinds] | None
-) -> dict[str, Any]:
-    """The parts `cells` and `harmonization`, where the data allows them."""
+def site_models(plan: Plan, run: Run, table: tuple[Observations, Kinds] | None) -> dict[str, Any]:
+    """The part `harmonization`, where the data allows it."""
     parts: dict[str, Any] = {}
-    if labelling:
-        named = labelling.groups.from_styles and plan.dataset.styles
-        sites = named.matched_to(labelling.groups.names).numbers[labelling.rows] if named else None
-        parts["cells"] = fit_cells(run, plan.inputs, labelling.rows, labelling.labels, sites)
     if plan.dataset.has_sites and not run.why_not_harmonize:
         try:
             parts["harmonization"] = _harmonization(plan, run, table)
         except UnbraidError as error:
             warn(f"This run will not be able to harmonise. {error}")
     return parts
-
-
-def fit_cells(
-    run: Run, inputs: Inputs, rows: np.ndarray, y: np.ndarray, sites: np.ndarray | None
-) -> Cells | None:
-    """From labelled rows. Without their `sites`, the run's groups are used. None if too large."""
-    assert run.groups is not None
-    shape = len(run.groups.names), len(run.data.classes)
-    width = run.vectors(inputs.take(rows[:1])).shape[1]
-    if shape[1] > _MAX_CLASSES or shape[0] * shape[1] * max(width, shape[1]) > _MAX_VALUES:
-        return None
-    few = at_most(np.arange(len(rows)), min(_MAX_ROWS, max(500, _MAX_VALUES // width)))
-    vectors, groups = [], [] if sites is None else [sites[few]]
-    for batch in inputs.chunks(rows[few]):
-        vectors.append(run.vectors(batch))
-        if sites is None:
-            groups.append(run.groups.assign(batch))
-    x = np.concatenate(vectors)
-    return Cells.fit(x, y[few], np.concatenate(groups), shape) if x.size else None
 
 
 def harmonized_table(plan: Plan) -> tuple[Observations, Kinds] | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING
-from unbraid.groups.confounding import contingency_table
+from unbraid.groups.confounding import contingency_table, subject_table
 from unbraid.groups.groups import Groups
 from unbraid.groups.style_axes import as_vectors
 from unbraid.heads.candidates import Candidate, Labelled
@@ -40,7 +40,19 @@ def describe_sites(plan: Plan, groups: Groups) -> Sites | None:
     few, signal = at_most(np.arange(len(rows)), _MAX_ROWS), None
     if len(names) <= _MAX_SITES:
         signal = _signal(plan, groups, rows[few], y[few], sites[few])
-    return Sites(names=names, counts=counts, signal=signal)
+    subjects = by_subject(plan, rows, sites, y, len(names))
+    return Sites(names=names, counts=counts, subjects=subjects, signal=signal)
+
+
+def by_subject(
+    plan: Plan, rows: np.ndarray, groups: np.ndarray, y: np.ndarray, count: int
+) -> list[list[float]] | None:
+    """The subjects of each of `count` groups and of each class, if the data names subjects."""
+    if plan.dataset.subjects is None:
+        return None
+    return subject_table(
+        groups, y, units_of(plan.dataset, rows), (count, len(plan.classes))
+    ).tolist()
 
 
 def _signal(

@@ -63,7 +63,7 @@ def fit_label_offsets(plan: Plan) -> Labelling | None:
     if plan.dataset.labels is None:
         return None
     (rows, labels), debiasing = plan.labelled(), plan.config.method.debiasing
-    if debiasing is None:
+    if debiasing is None or debiasing.groups == "none":
         groups, _ = plan_groups(plan, at_most(rows, AUDITED_SAMPLES, plan.config.seed), "found")
     else:
         groups, members = plan_groups(plan, rows, debiasing.groups)

@@ -118,7 +118,10 @@ def _dataset(
     dataset = with_roles(dataset, table, roles, options, expected)
     if dataset.labels and not (dataset.subjects or expected):
         known_columns = taken - {roles.get("id")} | set(columns * (holds != "features"))
-        dataset = replace(dataset, leak=warn_of_subjects(table, dataset.labels, known_columns))
+        leak = warn_of_subjects(
+            table, dataset.labels, known_columns, () if inputs else set(columns)
+        )
+        dataset = replace(dataset, leak=leak)
         dataset = dataset if dataset.leak else with_dicom_leak(dataset)
     return holds, dataset
 

@@ -2,16 +2,19 @@
 
 from collections.abc import Collection
 
-from unbraid.adaptation.adapting import MIN_ROWS, Outcome
+from unbraid.adaptation.adapting import Outcome
+from unbraid.adaptation.deciding import MIN_ROWS
 from unbraid.core.errors import some_of
 from unbraid.runs.run import Run
 
 _LEFT = "The model is left as it is, because"
 _REASONS = {
     "few": f"{_LEFT} under {MIN_ROWS} samples are too little evidence.",
-    "overlapping": f"{_LEFT} the classes overlap too much to be found without labels.",
-    "ambiguous": f"{_LEFT} classes are missing there, and a shift could pass for another class.",
-    "number": f"{_LEFT} without targets a site's shift cannot be told from a real difference.",
+    "ambiguous": f"{_LEFT} the samples show too little of what training had, so that a shift "
+    "cannot be told from a real difference.",
+    "alike": f"{_LEFT} a correction would not be clearly better.",
+    "harmful": f"{_LEFT} adapting did harm when it was tried on the training sites.",
+    "pixels": f"{_LEFT} adapting does not help a network that sees pixels. Use --backbone.",
 }
 
 
@@ -41,6 +44,6 @@ def _line(one: Outcome) -> str:
         f"training: they are shifted by {one.novelty.shift:.2f} standard deviations, and the "
         f"typical one lies {one.novelty.scatter:.2f} from the nearest mean."
     )
-    how = "The shift had hidden a class, and is undone. " * (one.decision == "displaced")
-    done = f"{how}{one.changed:,} of the predictions changed ({one.changed / one.rows:.1%})."
+    share = one.changed / one.rows
+    done = f"By {one.method}, {one.changed:,} of the predictions changed ({share:.1%})."
     return f"{found} {_REASONS.get(one.decision, done)}"

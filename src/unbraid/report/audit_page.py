@@ -14,10 +14,14 @@ def write_audit(audit: Audit, source: str, folder: Path) -> Path:
     said = {"lines": audit_lines(audit), "steps": next_steps(audit), "warnings": audit.warnings}
     page = render("audit.html", audit=audit, source=Path(source).name, samples=True, **said)
     findings: dict[str, Any] = {"verdict": audit.verdict, "groups": _as_data(audit.by_group)}
+    if not audit.modality.clusters_are_styles or audit.by_group.confounding.verdict == "none":
+        findings["groups"]["verdict"] = "unknown"
     if audit.warnings:
         findings["warnings"] = audit.warnings
     if audit.signal:
         findings["site_signal"] = audit.signal.model_dump()
+    if found := audit.shortcut:
+        findings["shortcut"] = _as_data(found.table) | {"box": found.box}
     if audit.by_style:
         findings["styles"] = _as_data(audit.by_style)
     write_json(folder / "audit.json", findings)
@@ -34,4 +38,4 @@ def _as_data(table: CrossTable) -> dict[str, Any]:
         "names": table.groups,
         "classes": table.classes,
         "counts": table.counts.tolist(),
-    }
+    } | ({} if table.subjects is None else {"subjects": table.subjects.tolist()})

@@ -1,8 +1,9 @@
 """What was found about the data and the classifier, and what to do next, in plain words."""
 
 from unbraid.core.errors import some_of
-from unbraid.evaluation.audit import Audit, CrossTable
+from unbraid.evaluation.audit import Audit, CrossTable, Shortcut
 from unbraid.groups.confounding import representation, worst_cell
+from unbraid.groups.shortcuts import MIN_PICTURES
 from unbraid.pipeline.photographs import BACKBONE
 from unbraid.runs.assessment import Interval, SiteSignal
 from unbraid.runs.run import Run
@@ -10,51 +11,100 @@ from unbraid.runs.run import Run
 
 def audit_lines(audit: Audit) -> list[str]:
     """One finding: how well the site tells the label, and how well the data tells the site."""
+    if audit.verdict == "unknown" and not audit.modality.clusters_are_styles:
+        return _without_sites(audit.by_group)
     if audit.verdict == "unknown":
-        return [
-            "No verdict: these look like photographs, and without a backbone only their tone and "
-            "edges could be checked. Those show no confounding, but a difference of camera, "
-            "background or manner of drawing would not be seen."
-        ]
+        return _nothing_in_pictures(audit)
     table, is_named = audit.leading, audit.leading is audit.by_style
-    lines = [_confounding(table, "site" if is_named else "group")]
+    if audit.shortcut and table is audit.shortcut.table:
+        lines = [_shortcut(audit.shortcut)]
+    else:
+        lines = [_confounding(table, "site" if is_named else "group")]
+        lines += [_shortcut(audit.shortcut)] if audit.shortcut else []
     if audit.of_ranges:
         lines.insert(
             0, f"The target is cut into {len(table.classes)} ranges, which serve as the label."
         )
     if audit.verdict in ("mild", "strong"):
-        group, label = worst_cell(table.counts)
-        even = representation(table.counts)[1][group, label]
+        group, label = worst_cell(units := table.units)
         lines.append(
             f"The rarest combination is {table.classes[label]!r} in {table.groups[group]!r}: "
-            f"{table.counts[group, label]:,} of the {table.counts[group].sum():,} samples counted "
-            f"there, where an even spread would give {even:,.0f}."
+            f"{units[group, label]:,.0f} of the {units[group].sum():,.0f} {_unit(table)} counted "
+            f"there, where an even spread would give {representation(units)[1][group, label]:,.0f}."
         )
     elif is_named and audit.verdict == "none" and audit.by_group.confounding.verdict == "strong":
         lines.append(
             "Clustering finds other groups that do predict the label. Their examples show whether "
-            "they are a nuisance that the sites do not name, or just kinds within each class."
+            "they are a nuisance that the sites do not name, or real signal."
         )
     if audit.signal:
         lines.append(_signal(audit.signal))
-    elif audit.verdict == "none" and not audit.by_style:
-        lines.append(f"That is no proof that there is none. {audit.modality.blind_spot}")
     return lines
+
+
+def _nothing_in_pictures(audit: Audit) -> list[str]:
+    lines = [
+        "No verdict: no site is named, and no shortcut was found. The search was for groups of "
+        f"similar style, from {audit.modality.style_source}"
+    ]
+    if audit.by_group.counts.sum() < MIN_PICTURES:
+        lines[0] += f". That for looks and marks needs {MIN_PICTURES} pictures."
+    else:
+        lines[0] += (
+            ", for two distinct looks in tone, colour, sharpness or grain, and for a mark at one "
+            "place, that go with the label."
+        )
+    blind = " These look like photographs, which need a backbone for much else to be seen."
+    return [*lines, audit.modality.blind_spot + blind * audit.half_blind]
+
+
+def _shortcut(found: Shortcut) -> str:
+    table, what = found.table, "The pictures come in two distinct looks, and the look"
+    if box := found.box:
+        down, across = (int(1.5 * (box[n] + box[n + 2])) for n in (0, 1))
+        place = f"{('top', '', 'bottom')[down]} {('left', '', 'right')[across]}".strip()
+        what = f"Some pictures have a mark at the {place or 'centre'}, and it"
+    shares, have = table.counts[1] / table.counts.sum(0).clip(1), table.groups[1]
+    most, least = (
+        f"{shares[n]:.0%} of the class {table.classes[n]!r}"
+        for n in (shares.argmax(), shares.argmin())
+    )
+    return (
+        f"{what} goes with the label: {most} are {have!r}, against {least}. That alone predicts "
+        f"the label with {table.confounding.accuracy:.0%} balanced accuracy, where guessing gives "
+        f"{table.confounding.chance:.0%}."
+    )
+
+
+def _without_sites(clusters: CrossTable) -> list[str]:
+    lines = [
+        "No verdict: no site is named, and the data alone cannot tell a site from real signal."
+    ]
+    if (count := len(clusters.groups)) > 1:
+        follow = "go with the label" if clusters.confounding.widespread else "occur in it"
+        lines.append(
+            f"{count} clusters {follow}. They may be sites, or kinds of sample that matter, so no "
+            "verdict or forecast rests on them."
+        )
+    return lines
+
+
+def _unit(table: CrossTable) -> str:
+    return "samples" if table.subjects is None else "subjects"
 
 
 def _confounding(table: CrossTable, what: str) -> str:
     found, count = table.confounding, len(table.groups)
-    if count == 1:
-        return "No confounding found, but no styles either: the samples form no separate clusters."
     among = f"the {count} sites" if what == "site" else f"{count} groups of similar style"
     lead = {
-        "none": f"No confounding found: the classes spread much alike over {among}.",
+        "none": f"No confounding with {among} was found: the classes spread alike over them.",
         "mild": f"The label is mildly confounded with {among}.",
         "strong": f"The label is strongly confounded with {among}.",
         "coincide": f"The {what}s coincide with the classes, so nothing can be separated.",
     }[found.verdict]
     if found.verdict == "none" and found.accuracy - found.chance >= 0.25 * (1 - found.chance):
-        lead = f"There are too few samples to tell whether the label is confounded with {among}."
+        few = f"There are too few {_unit(table)}"
+        lead = f"{few} to tell whether the label is confounded with {among}."
     return (
         f"{lead} The {what} alone predicts the label with {found.accuracy:.0%} balanced accuracy, "
         f"where guessing gives {found.chance:.0%}."
@@ -76,41 +126,44 @@ def _about(accuracy: Interval) -> str:
 
 
 def forecast_lines(run: Run) -> list[str]:
-    """What to expect when the combinations change, and then what that rests on."""
+    """What to expect, with what was tested in the same sentence, and then what that rests on."""
     if run.data.cuts or not (assessment := run.assessment):
         return []
-    what = "site" if assessment.sites else "style"
-    if not (found := assessment.forecast):
-        return [
-            f"No forecast can be made for new combinations of class and {what}, because "
-            f"{assessment.no_forecast}. Accuracy there may be far below that on held-out samples."
-        ]
+    sites, found = assessment.sites, assessment.forecast
+    what, lines = "look" if found and found.of_looks else "site" if sites else "style", []
+    if not sites:
+        lines.append(
+            "Nothing is known about other sites, scanners or sources: the data names only one, or "
+            "none, so the model was tested on no other."
+        )
+    if not found:
+        none = f"No forecast can be made, because {assessment.no_forecast}."
+        return [*lines, f"{none} Other data may score far below the held-out samples."]
     count = f"{found.samples:,} samples, each predicted by a model that had not trained on it"
+    where = f"at the {len(sites.names)} training sites" if sites else "within the training data"
     when, basis = {
         "rare": (
-            f"If the combinations of class and {what} change",
-            f"That was measured on each class's rarest combinations, with {count}.",
+            f"On the rarest combinations of class and {what} {where}",
+            f"That was measured on {count}.",
         ),
         "unseen": (
-            f"On combinations of class and {what} that training never showed",
-            "That comes from leaving some of training's own combinations out in turn. It tends to "
-            "be too low, since each such test had fewer combinations to learn from.",
+            f"On combinations of class and {what} that were left out in turn, {where}",
+            "That tends to be too low, since each such test had fewer combinations to learn from.",
         ),
         "all": (
-            f"On new samples from {what}s like these",
-            f"No combination of class and {what} is clearly rare, so that was measured on {count}.",
+            f"On more samples {where}" if sites else "On more samples just like the training data",
+            f"That was measured on {count}.",
         ),
     }[found.basis]
     if found.ours.value <= 1 / len(run.data.classes):
         basis += " That is no better than guessing, so do not rely on the model there."
     elif found.ours.low <= 1 / len(run.data.classes):
         basis += " The interval includes guessing, so this is only a rough guide."
-    if not assessment.sites:
-        basis += " It allows only for the styles that clustering found, and so may be too high."
     return [
+        *lines,
         f"{when}, expect a balanced accuracy of {_about(found.ours)}. Plain logistic regression "
         f"gets {_about(found.plain)}, and guessing {1 / len(run.data.classes):.0%}.",
-        basis,
+        basis + " No other site was tested." * bool(sites),
     ]
 
 
@@ -119,7 +172,15 @@ def next_steps(audit: Audit, run: Run | None = None) -> list[str]:
     table, steps = audit.leading, []
     debiasing = run.config.method.debiasing if run else None
     if audit.verdict == "unknown":
-        steps.append(f'Use --backbone {BACKBONE}. It needs pip install ".[text]", and a download.')
+        if audit.half_blind:
+            steps.append(
+                f'Use --backbone {BACKBONE}. It needs pip install ".[text]", and a download.'
+            )
+    elif audit.shortcut and table is audit.shortcut.table:
+        steps.append(
+            "Look at the two kinds of picture. Unless what sets them apart is what makes the "
+            "class, a model will lean on it: crop or mask it, or name its source with --site."
+        )
     elif audit.verdict == "coincide":
         steps.append(
             "Each class has a style of its own. If that style is what defines the class, all is "
@@ -127,7 +188,7 @@ def next_steps(audit: Audit, run: Run | None = None) -> list[str]:
             "apart: collect samples that show a class in another's style."
         )
     elif audit.verdict != "none":
-        group, label = worst_cell(table.counts)
+        group, label = worst_cell(table.units)
         where = some_of([table.groups[group]])
         steps.append(f"More samples of {table.classes[label]!r} in {where} would help most.")
         if not debiasing:

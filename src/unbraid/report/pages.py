@@ -11,7 +11,9 @@ from markupsafe import Markup
 
 from unbraid._version import __version__
 from unbraid.data.inputs import Rendered
+from unbraid.evaluation.audit import Shortcut
 from unbraid.evaluation.editing import Sheet
+from unbraid.figures.charts import mean_pictures
 from unbraid.figures.grids import encoded, grid
 from unbraid.report.explorer import brief
 
@@ -25,6 +27,10 @@ def _strip(pictures: Sequence[Rendered]) -> str:
     return embedded("jpeg", encoded(grid(Sheet([pictures]), max_side=64), ".jpg"))
 
 
+def _contrasted(found: Shortcut) -> str:
+    return embedded("png", mean_pictures(found.means, found.table.groups, found.box))
+
+
 def render(template: str, **values: Any) -> str:
     """The page, as one string of HTML."""
     environment = jinja2.Environment(
@@ -36,7 +42,7 @@ def render(template: str, **values: Any) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"strip": _strip, "brief": brief, "count": "{:,}".format}
-    environment.filters["percent"] = "{:.0%}".format
+    environment.filters |= {"percent": "{:.0%}".format, "contrasted": _contrasted}
     script = files("unbraid.report").joinpath("templates/explorer.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     values |= {"version": __version__, "embedded": embedded, "script_hash": digest}

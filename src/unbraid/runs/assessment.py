@@ -6,7 +6,7 @@ from unbraid.core.settings import Settings
 
 
 class Interval(Settings):
-    """An accuracy, and the range that holds its true value with a probability of 0.95."""
+    """An accuracy, and the range in which a second test like it falls 19 times in 20."""
 
     value: float
     low: float
@@ -14,19 +14,21 @@ class Interval(Settings):
 
 
 class Forecast(Settings):
-    """The balanced accuracy to expect when the combinations of class and style change.
+    """The balanced accuracy to expect of new samples from the training data's sites.
 
     Attributes:
         basis: "unseen" from combinations that were left out in turn, "rare" from the rare ones, or
             "all" from every sample, where no combination is rare.
         plain: the same for logistic regression.
         samples: how many it rests on.
+        of_looks: the combinations are those of class and `Looks`.
     """
 
     basis: Literal["unseen", "rare", "all"]
     ours: Interval
     plain: Interval
     samples: int
+    of_looks: bool = False
 
 
 class Tried(Settings):
@@ -35,7 +37,7 @@ class Tried(Settings):
     family: str
     penalty: float
     strength: float
-    on_cells: float
+    on_cells: float | None
     on_rows: float
     share: float
 
@@ -54,11 +56,30 @@ class SiteSignal(Settings):
 
 
 class Sites(Settings):
-    """The styles that came with the training data. `counts` is (sites, classes)."""
+    """The styles that came with the training data.
+
+    `counts` is (sites, classes). `subjects` is the same for subjects, if those were named.
+    """
 
     names: tuple[str, ...]
     counts: list[list[int]]
+    subjects: list[list[float]] | None = None
     signal: SiteSignal | None = None
+
+
+class Looks(Settings):
+    """Two kinds of picture that go with the label. `counts` and `subjects` are as for `Sites`.
+
+    Attributes:
+        box: where the second kind has a mark: top, left, bottom and right, as shares of a side.
+            Without it, the kinds differ in their whole look.
+        held_out: the kind of each of the first held-out pictures.
+    """
+
+    box: tuple[float, float, float, float] | None = None
+    counts: list[list[int]]
+    subjects: list[list[float]] | None = None
+    held_out: list[int] = []
 
 
 class Assessment(Settings):
@@ -66,6 +87,7 @@ class Assessment(Settings):
 
     Attributes:
         no_forecast: why there is none, where there is none.
+        group_subjects: the (groups, classes) counts of subjects, if those were named.
         leak: why all scores may be too good.
         half_blind: the samples are photographs, and were seen without a backbone.
     """
@@ -73,6 +95,8 @@ class Assessment(Settings):
     forecast: Forecast | None = None
     no_forecast: str = ""
     sites: Sites | None = None
+    looks: Looks | None = None
+    group_subjects: list[list[float]] | None = None
     tried: list[Tried] = []
     half_blind: bool = False
     leak: str = ""

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from unbraid.data.dataset import Dataset
+from unbraid.groups.shifts import centred_by
 from unbraid.modalities.format import Format
 from unbraid.modalities.registry import modality_named
 
 _SAMPLED = 2048
+_SAME, _MIN_FREE = 0.8, 10  # a correlation, and the rows that it must rest on
 
 
 def fingerprint(dataset: Dataset) -> str:
@@ -40,3 +42,15 @@ def sample_hashes(samples: Any, format_: Format, rows: np.ndarray) -> np.ndarray
     contents = modality_named(format_.kind).contents(format_, samples, rows)
     digests = (hashlib.blake2b(content, digest_size=8).digest() for content in contents)
     return np.frombuffer(b"".join(digests), "<u8")
+
+
+def are_same_rows(old: np.ndarray, new: np.ndarray, known: np.ndarray) -> bool:
+    """Whether two (N, F) tables hold the same samples, though their columns were shifted or scaled.
+
+    Rows that agree in `known`, such as class and site, are centred first. Other samples would then
+    not correlate at all.
+    """
+    cells = np.unique(known, axis=0, return_inverse=True)[1].ravel()
+    old, new = (centred_by(part, cells) for part in (old, new))
+    agreement = (old * new).sum() / (np.linalg.norm(old) * np.linalg.norm(new) + 1e-12)
+    return bool(len(old) - cells.max() > _MIN_FREE and agreement > _SAME)

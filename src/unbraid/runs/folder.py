@@ -31,6 +31,8 @@ _FORMAT_NAME = "unbraid run"
 _LIBRARIES = ("torch", "numpy", "scikit-learn")
 _SITE_MODELS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     "cells": (site_files.pack_cells, site_files.unpack_cells),
+    "rehearsal": (site_files.pack_rehearsal, site_files.unpack_rehearsal),
+    "predicted": (site_files.pack_predicted, site_files.unpack_predicted),
     "harmonization": (site_files.pack_harmonization, site_files.unpack_harmonization),
     "adaptation": (site_files.pack_adaptation, site_files.unpack_adaptation),
 }
@@ -58,6 +60,8 @@ class RunFolder:
         self.drawing = self.path / "drawing.npz"
         self.training_hashes = self.path / "training_hashes.npz"
         self.cells = self.path / "cells.npz"
+        self.rehearsal = self.path / "rehearsal.npz"
+        self.predicted = self.path / "predicted.npz"
         self.harmonization = self.path / "harmonization.npz"
         self.adaptation = self.path / "adaptation.npz"
         self.assessment = self.path / "assessment.json"
@@ -189,6 +193,10 @@ class RunFolder:
 
     def _read(self, own: CustomNetworks | None) -> Run:
         if self._read_manifest()["stage"] != "finished":
+            if self.stage == "training" and self.read_start()[1].adapted:
+                raise UnbraidError(
+                    f"{self.path} was not written whole. Repeat its adapt command with --overwrite."
+                )
             raise UnbraidError(
                 f"The training of {self.path} has not finished. Repeat its train command with "
                 "--resume."
@@ -216,8 +224,9 @@ class RunFolder:
         parts["renderer"] = self._part(self.drawing, unpack) if renderer.saved else unpack({})
         if self.training_hashes.exists():
             parts["training_hashes"] = self._part(self.training_hashes, itemgetter("hashes"))
+        needed = ("adaptation", "cells")[: data.adapted * (1 + bool(data.classes))]
         for name, (_, read) in _SITE_MODELS.items():
-            if (file := getattr(self, name)).exists() or (name == "adaptation" and data.adapted):
+            if (file := getattr(self, name)).exists() or name in needed:
                 parts[name] = self._part(file, read)
         if self.assessment.exists():
             parts["assessment"] = self._part(self.assessment, Assessment.model_validate)

@@ -8,6 +8,7 @@ import numpy as np
 from unbraid.data.dataset import Categories, Dataset, Factors
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.registry import modality_named
+from unbraid.splits.splits import units_of
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ def pack_held_out(data: TrainingData[Any], rows: np.ndarray) -> dict[str, np.nda
     for key, column in (("y", dataset.labels), ("style", dataset.styles)):
         if column:
             arrays |= {key: column.numbers[rows], f"{key}_names": np.array(column.names, str)}
+    if dataset.subjects:  # only who shares one, and no names
+        arrays["subject"] = np.unique(units_of(dataset, rows), return_inverse=True)[1]
     if dataset.targets is not None:
         arrays["target"] = dataset.targets[rows]
     if factors := dataset.factors:
@@ -45,5 +48,7 @@ def unpack_held_out(arrays: dict[str, np.ndarray]) -> Dataset:
 
     labels, styles = (column(Categories, key, f"{key}_names") for key in ("y", "style"))
     factors, ids = column(Factors, "factors", "factor_names"), arrays["id"].tolist()
+    subjects = Categories.of(arrays["subject"]) if "subject" in arrays else None
+    targets = arrays.get("target")
     known = ids, labels, styles, factors
-    return Dataset(Packed(arrays), "the held-out part", *known, targets=arrays.get("target"))
+    return Dataset(Packed(arrays), "the held-out part", *known, subjects=subjects, targets=targets)

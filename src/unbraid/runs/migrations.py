@@ -7,6 +7,7 @@ import numpy as np
 
 from unbraid.runs.site_files import Arrays, places
 
+_DECISIONS = {"displaced": "adapted", "overlapping": "ambiguous", "number": "ambiguous"}
 _REMAKE = (
     "This run is from an earlier release, which took every column for the same kind of number. "
     "Its shifts are applied within each column's limits. Train it again for a better correction."
@@ -14,7 +15,7 @@ _REMAKE = (
 
 
 def to_version_2(file: str, content: Any) -> Any:
-    """A table names its measured columns, and the harmoniser is a shift and a spread."""
+    """A table names its measured columns, and the harmoniser and the adaptation are new."""
     if file == "data.json" and (table := content["format"])["kind"] == "table":
         measured = [
             one["name"]
@@ -26,7 +27,32 @@ def to_version_2(file: str, content: Any) -> Any:
     if file == "harmonization.npz" and "texts" not in content:
         kept = {name: part for name, part in content.items() if name.startswith("combat.")}
         return kept | _texts(content) | _model(content)
+    if file == "adaptation.npz" and "outcomes.0.method" not in content:
+        return content | _adaptation(content)
     return content
+
+
+def _adaptation(old: Arrays) -> Arrays:
+    """A fit had a mean, a variance and a share for each class. These give the same logits."""
+    new: Arrays = {}
+    for at in places(old, "fits."):
+        means, variances, shares, weight = (
+            old[f"{at}.{name}"] for name in ("means", "variances", "shares", "weight")
+        )
+        heights = np.square(means).sum(1) / variances + means.shape[1] * np.log(variances)
+        parts = {
+            "offsets": 0 * shares,
+            "doubt": np.array(0.0),
+            "weights": weight * means.T / variances,
+            "bias": np.log(np.minimum(1, 2 * shares * len(shares))) - weight * heights / 2,
+            "curvature": -weight / variances / 2,
+        }
+        new |= {f"{at}.{name}": part for name, part in parts.items()}
+    for at in places(old, "outcomes."):
+        decision = _DECISIONS.get(said := old[f"{at}.decision"].item(), said)
+        method = "EM" * (decision == "adapted")
+        new |= {f"{at}.decision": np.array(decision), f"{at}.method": np.array(method)}
+    return new
 
 
 def _texts(old: Arrays) -> Arrays:

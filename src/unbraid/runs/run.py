@@ -11,8 +11,10 @@ import torch
 from pydantic import BeforeValidator, SerializeAsAny
 from torch import Tensor
 
-from unbraid.adaptation.adapting import Adaptation, warn_of_new_sites
+from unbraid.adaptation.adapting import Adaptation, Placed, warn_of_new_sites
 from unbraid.adaptation.cells import Cells
+from unbraid.adaptation.regression import Predictions
+from unbraid.adaptation.rehearsal import Rehearsal
 from unbraid.core.batch import Needs
 from unbraid.core.errors import UnbraidError, suggestion, warn
 from unbraid.core.posterior import Posterior
@@ -33,9 +35,9 @@ from unbraid.modalities.renderer import Originals, Renderer, Trained
 from unbraid.networks.model import Model
 from unbraid.runs.assessment import Assessment
 from unbraid.runs.config import RunConfig
-from unbraid.runs.fingerprint import sample_hashes
+from unbraid.runs.fingerprint import are_same_rows, sample_hashes
 from unbraid.runs.held_out import Packed
-from unbraid.splits.splits import Split
+from unbraid.splits.splits import Split, units_of
 from unbraid.training.state import History
 
 Prior = Literal["balanced", "training"]
@@ -104,13 +106,15 @@ class Run:
     training_hashes = _Part[np.ndarray | None]()
     assessment = _Part[Assessment | None]()
     cells = _Part[Cells | None]()
+    rehearsal = _Part[Rehearsal | None]()
+    predicted = _Part[Predictions | None]()
     harmonization = _Part[Harmonization | None]()
     adaptation = _Part[Adaptation | None]()
 
     @property
-    def group_names(self) -> tuple[str, ...]:
-        """Of the training sites, or of the style groups that stand in for them."""
-        return self.groups.names if self.groups else ()
+    def site_names(self) -> tuple[str, ...]:
+        """Of the sites that it was trained with."""
+        return self.groups.names if self.groups and self.groups.from_styles else ()
 
     @property
     def why_not_harmonize(self) -> str:
@@ -172,6 +176,17 @@ class Run:
             return as_vectors(x).numpy()[:, self.data.format.signal_columns]
         return (self.encode(x).mean if code is None else code).numpy()
 
+    @torch.no_grad()
+    def vectors_and_outputs(
+        self, inputs: Inputs, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Those vectors, and the (N, classes) logits or (N, 1) numbers before any adaptation."""
+        head, vectors, outputs = self._numbers if self.data.cuts else self.logits, [], []
+        for x in inputs.chunks(rows):
+            vectors.append(self.vectors(x, code := self.encode(x).mean))
+            outputs.append(head(code).double().numpy().reshape(len(x), -1))
+        return np.concatenate(vectors), np.concatenate(outputs)
+
     def codes(self, dataset: Dataset) -> np.ndarray:
         """(N, D) posterior means."""
         return np.concatenate([self.encode(x).mean.numpy() for _, x in self.chunks(dataset)])
@@ -183,7 +198,26 @@ class Run:
         if not isinstance(known := self.parts.get("training_hashes"), np.ndarray):
             return None
         hashes = sample_hashes(dataset.samples, self.data.format, dataset.rows)
-        return bool(np.isin(hashes, known).any())
+        return bool(np.isin(hashes, known).any()) or self._is_altered_copy(dataset)
+
+    def _is_altered_copy(self, dataset: Dataset) -> bool:
+        """Whether this is the training table, harmonised or rescaled. Its held-out rows tell."""
+        held, split = self.parts.get("held_out"), self.parts.get("split")
+        if not (
+            self.data.format.measured and isinstance(held, Dataset) and isinstance(split, Split)
+        ):
+            return False
+        places = split.held_out - dataset.first_id
+        here = at_most(np.flatnonzero((places >= 0) & (places < len(dataset))), _WATCHED)
+        if not (
+            held.labels
+            and len(here)
+            and np.isin(split.train - dataset.first_id, dataset.rows).any()
+        ):
+            return False
+        old, new = self.inputs(held).take(here), self.inputs(dataset).take(places[here])
+        known = [part.numbers[here] for part in (held.labels, held.styles) if part]
+        return are_same_rows(self.vectors(old), self.vectors(new), np.column_stack(known))
 
     def warn_of_training_samples(self, dataset: Dataset) -> bool:
         """Warns if any of these samples trained the encoder, or may have, and says if it did."""
@@ -257,21 +291,31 @@ class Run:
     ) -> np.ndarray:
         """(rows, classes) probabilities, from the rows' inputs and codes."""
         logits = self.logits(code)
-        if self.adaptation and self.adaptation.fits and self.cells:
-            z, sites = (
-                self.cells.whitened(self.vectors(x, code)),
-                dataset.styles and dataset.styles[rows],
-            )
-            known = self.cells, self.group_names, z, logits.double().numpy(), sites
-            logits = torch.from_numpy(self.adaptation.logits(*known))
+        if self.adaptation and self.adaptation.fits:
+            placed = self._placed(code, x, dataset, rows)
+            logits = torch.from_numpy(self.adaptation.logits(placed, logits.double().numpy()))
         if prior == "training" and self.offsets is not None:
             logits = logits + torch.from_numpy(self.offsets[self._groups_of(x, dataset, rows)])
         return logits.double().softmax(1).numpy()
 
+    def regress(self, code: Tensor, x: Tensor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+        """(rows,) the predicted numbers, from the rows' inputs and codes."""
+        numbers = self._numbers(code).double().numpy()
+        if self.adaptation and self.adaptation.fits:
+            return self.adaptation.numbers(self._placed(code, x, dataset, rows), numbers)
+        return numbers
+
     @torch.no_grad()
-    def regress(self, code: Tensor) -> np.ndarray:
-        """(B,) the predicted numbers, from whole codes."""
-        return self.model["regressor"](code[:, : self.config.method.content]).double().numpy()
+    def _numbers(self, code: Tensor) -> Tensor:
+        return self.model["regressor"](code[:, : self.config.method.content])
+
+    def _placed(self, code: Tensor, x: Tensor, dataset: Dataset, rows: np.ndarray) -> Placed:
+        assert self.cells is not None
+        z, sites = (
+            self.cells.whitened(self.vectors(x, code)),
+            dataset.styles and dataset.styles[rows],
+        )
+        return Placed(self.cells, z, self.site_names, sites)
 
     def predictions(
         self, dataset: Dataset, prior: str = "balanced"
@@ -289,14 +333,15 @@ class Run:
             vectors.append(self.vectors(x, code)[np.isin(rows, watched)])
             yield (
                 rows,
-                run.regress(code)
+                run.regress(code, x, dataset, rows)
                 if self.data.cuts
                 else run.classify(code, x, dataset, rows, prior),
             )
         if isinstance(cells, Cells) and not isinstance(dataset.samples, Packed):
             sites = dataset.styles and dataset.styles[watched]
             z = cells.whitened(np.concatenate(vectors))
-            warn_of_new_sites(cells, self.adaptation, z, sites, adapts=not self.data.cuts)
+            known = z, sites, units_of(dataset, watched)
+            warn_of_new_sites(cells, self.adaptation, *known, adapts=self.modality.is_vector)
 
     def predict_proba(self, dataset: Dataset, prior: str = "balanced") -> np.ndarray:
         """(N, classes), in the order of `data.classes`."""

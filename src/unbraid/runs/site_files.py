@@ -1,4 +1,4 @@
-"""The members of cells.npz, adaptation.npz and harmonization.npz.
+"""The members of the files in which a run keeps what it knows of sites.
 
 Their names are spelled out here, so that the classes may change while the files do not.
 """
@@ -13,6 +13,9 @@ from unbraid.adaptation.adapting import Adaptation, Outcome
 from unbraid.adaptation.cells import Cells
 from unbraid.adaptation.em import SiteFit
 from unbraid.adaptation.novelty import Novelty
+from unbraid.adaptation.regression import Predictions
+from unbraid.adaptation.rehearsal import Rehearsal
+from unbraid.adaptation.separation import Separation
 from unbraid.groups.whitening import Whitener
 from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.combat import ComBat, Moments
@@ -30,10 +33,13 @@ def _same(*names: str, **renamed: str) -> dict[str, str]:
 
 _NAMES: dict[Any, dict[str, str]] = {
     Whitener: _same("spread", "axes", "variances"),
-    Cells: _same("centre", "counts", "means", "accuracy"),
-    SiteFit: _same("means", "variances", "shares", "weight", "own"),
+    Cells: _same("centre", "counts", "means"),
+    SiteFit: _same("means", "offsets", "own", "doubt", "weights", "bias", "curvature"),
+    Separation: _same("slope", "deviation", "widest", "logits"),
+    Rehearsal: _same("gains", "accuracy"),
+    Predictions: _same("mean", "deviation", "error", "between"),
     Novelty: _same("shift", "scatter", "is_new"),
-    Outcome: _same("site", "rows", "decision", "centres", "changed"),
+    Outcome: _same("site", "rows", "decision", "centres", "changed", "method"),
     ComBat: _same("mean", "spread", "slopes", "usual"),
     Moments: _same("site", "counts", "means", "variances"),
     Kinds: _same(
@@ -91,6 +97,26 @@ def pack_cells(cells: Cells) -> Arrays:
 def unpack_cells(saved: Arrays) -> Cells:
     """The inverse of `pack_cells`."""
     return _unpack(saved, "", Cells, noise=_unpack(saved, "noise.", Whitener))
+
+
+def pack_rehearsal(rehearsal: Rehearsal) -> Arrays:
+    """The members of rehearsal.npz."""
+    return _pack("", rehearsal) | _pack("", rehearsal.separation)
+
+
+def unpack_rehearsal(saved: Arrays) -> Rehearsal:
+    """The inverse of `pack_rehearsal`."""
+    return _unpack(saved, "", Rehearsal, separation=_unpack(saved, "", Separation))
+
+
+def pack_predicted(predicted: Predictions) -> Arrays:
+    """The members of predicted.npz."""
+    return _pack("", predicted)
+
+
+def unpack_predicted(saved: Arrays) -> Predictions:
+    """The inverse of `pack_predicted`."""
+    return _unpack(saved, "", Predictions)
 
 
 def pack_adaptation(adaptation: Adaptation) -> Arrays:

@@ -27,12 +27,12 @@ def site_scores(run: Run, dataset: Dataset) -> dict[str, float]:
     if not len(test):
         raise UnbraidError("Every sample of this site is of a subject that another site has too.")
     train, inputs = at_most(run.split.train, _MAX_PEER_ROWS), run.inputs(dataset)
-    codes = (run.encode(x).mean for x in inputs.chunks(test))
+    outputs = run.vectors_and_outputs(inputs, test)[1]
     family: Any = peers if dataset.targets is None else regression_peers
     if dataset.targets is None:
-        guesses = {"unbraid": np.concatenate([run.logits(code).argmax(1) for code in codes])}
+        guesses = {"unbraid": outputs.argmax(1)}
     else:
-        guesses, y = {"unbraid": np.concatenate(list(map(run.regress, codes)))}, dataset.targets
+        guesses, y = {"unbraid": outputs[:, 0]}, dataset.targets
     x, new = vectors_of(inputs, train), vectors_of(inputs, test)
     columns = run.data.format.signal_columns if run.modality.is_vector else None
     features = Features.fit(x, columns, 1024 if run.modality.is_vector else 128)

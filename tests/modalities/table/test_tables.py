@@ -180,6 +180,9 @@ def test_an_ambiguous_number_is_read_as_in_training(tmp_path):
 
 def test_answers_among_the_features_are_left_out_and_repeats_are_told():
     table = pandas.concat([patients()] * 2)
+    with pytest.raises(ValueError, match="'patient_id' looks like a subject's id.*subjects="):
+        dataset_from(table, table["label"])
+    table = table.drop(columns="patient_id")
     with pytest.warns(UnbraidWarning) as said:
         plan = make_plan(dataset_from(table, table["label"], table["site"]), {})
     assert [column.name for column in plan.format.columns] == FEATURES

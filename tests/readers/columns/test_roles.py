@@ -99,7 +99,7 @@ def test_a_python_program_gives_the_flags_with_a_data_file(tmp_path):
     data = unbraid.DataFile(path, site=["site", "smoker"], ignore="c*", split="fold=1")
     run = unbraid.Disentangler(steps=4).fit(data).run_
     assert run.data.format.features == ("marker", "weight", "blood") and run.groups.from_styles
-    assert (len(run.group_names), run.split.held_out.tolist()) == (4, list(range(1, 120, 4)))
+    assert (len(run.site_names), run.split.held_out.tolist()) == (4, list(range(1, 120, 4)))
     with pytest.raises(UnbraidError, match="no flag 'ignor'. Did you mean 'ignore'"):
         unbraid.DataFile(path, ignor="cost")
 
@@ -147,7 +147,7 @@ def test_a_near_match_of_a_class_is_named_and_can_be_merged(tmp_path, cli):
     assert "'<=50K.' differs from its class '<=50K'" in said and "--merge-spellings" in said
     merged = cli("evaluate", run, test, "--merge-spellings", "--json").out
     assert merged == cli("evaluate", run, tmp_path / "a.csv", "--json").out
-    both = pandas.concat([table, dotted[:30]])
+    both = pandas.concat([table, dotted[:30]]).drop(columns="patient_id")
     with pytest.warns(UnbraidWarning, match="'>50K', '>50K.'.*--merge-spellings"):
         assert len(planned(tmp_path, both).classes) == 4
     assert planned(tmp_path, both, merge_spellings=True).classes == ("<=50K", ">50K")

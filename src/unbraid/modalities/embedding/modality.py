@@ -53,10 +53,10 @@ class Embedding(Modality[EmbeddingFormat]):
     # A style changes what a class looks like here, and does not just shift it, as LDA assumes.
     classifiers = "logistic"
     style_source, styles_blend = "an early layer of the backbone", True
+    clusters_are_styles = True
     blind_spot = (
-        "This check sees large differences of colour and texture, as between photographs and "
-        "drawings. It often misses small ones, as between photographs and paintings, and cannot "
-        "see a nuisance that is an object in the picture."
+        "It misses an object that moves about in the picture, and often styles as close as "
+        "photographs and paintings."
     )
 
     def accepts(self, samples: Any, backbone: bool) -> bool:

@@ -54,11 +54,10 @@ class Image(Modality[PictureFormat]):
     is_vector, converts_quickly, packed_as = False, True, torch.float16
     refiner, redraws, on_pixels = Refiner, True, True
     redraw_hint = "Train an autoencoder, such as the default method."
-    style_source = "their pixels"
+    style_source, clusters_are_styles = "their pixels", True
     blind_spot = (
-        "This check sees tone, colour and texture. It cannot see a nuisance that is an object in "
-        "the picture, or one that changes gradually from sample to sample. On photographs it "
-        "misses much, unless --backbone is given."
+        "It misses an object that moves about in the picture, and a nuisance that changes by "
+        "degrees from picture to picture."
     )
 
     def accepts(self, samples: Any, backbone: bool) -> bool:

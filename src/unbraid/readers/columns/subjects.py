@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from unbraid.core.errors import warn
+from unbraid.core.errors import UnbraidError, warn
 from unbraid.data.dataset import Categories
 from unbraid.data.table import Table, words
 from unbraid.readers.columns.column_types import is_id_name
@@ -19,8 +19,14 @@ _MIN_SUBJECTS, _MIN_UNNAMED_SUBJECTS = 5, 20
 _SEARCHED_ROWS, _SEARCHED_COLUMNS = 20_000, 200
 
 
-def warn_of_subjects(table: Table, labels: Categories, known: Collection[str]) -> str:
-    """Such a column repeats, and is named like an id or keeps its label. Gives the warning."""
+def warn_of_subjects(
+    table: Table, labels: Categories, known: Collection[str], features: Collection[str] = ()
+) -> str:
+    """Such a column repeats, and is named like an id or keeps its label. Gives the warning.
+
+    It stops if the column is among the `features`, which the user has not chosen one by one.
+    """
+    warning = ""
     y = labels.numbers[:_SEARCHED_ROWS]
     searched = (n for n in table.columns if n in table.annotations or not table.is_matrix)
     for place, name in enumerate(searched):
@@ -40,12 +46,19 @@ def warn_of_subjects(table: Table, labels: Categories, known: Collection[str]) -
             one_label = len(set(zip(subject, y[filled], strict=True))) == len(values)
             many = len(values) >= _MIN_UNNAMED_SUBJECTS and repeats >= len(values)
             likely = whole and one_label and many
-        if likely:
-            said = (
-                f"The column {name!r} looks like a subject's id: {len(subject):,} rows share "
-                f"{len(values):,} values. A subject on both sides of a split makes the scores too "
-                f"good, so name it with --subject {name}, or in Python with subjects=."
+        if not likely:
+            continue
+        said = (
+            f"The column {name!r} looks like a subject's id: {len(subject):,} rows share "
+            f"{len(values):,} values. A subject on both sides of a split makes the scores too "
+            f"good, so name it with --subject {name}, or in Python with subjects=."
+        )
+        if name in features:
+            raise UnbraidError(
+                f"{said} If it names no subjects, leave it out with --ignore {name}, or name all "
+                "the features with --input. In Python, drop it or give an array."
             )
-            warn(said)
-            return said
-    return ""
+        warning = warning or said
+    if warning:
+        warn(warning)
+    return warning

@@ -1,0 +1,77 @@
+"""Deciding at which sites a classifier may be changed."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from unbraid.adaptation.cells import Cells
+from unbraid.adaptation.em import Arrivals, Mixture, SiteFit
+from unbraid.adaptation.separation import Separation, largest_variance
+
+Decision = Literal["adapted", "few", "ambiguous", "alike", "harmful", "pixels"]
+# Each with the weight of the centred classifier. The rest goes to the Gaussians that EM finds.
+METHODS = {"centring": 1.0, "centring and EM": 0.5, "EM": 0.0}
+MIN_ROWS = 15
+SURE = 2.0  # standard errors
+_STRAY = 0.1  # of an even share: a class with fewer rows is taken to be absent
+
+
+class Decided(NamedTuple):
+    """What came of one site. If it was adapted, that was by the `method`, and gave the `fit`."""
+
+    decision: Decision
+    method: str = ""
+    fit: SiteFit | None = None
+
+
+class Sites:
+    """Unlabelled rows from some sites, ready for any of the `METHODS`."""
+
+    def __init__(
+        self, cells: Cells, separation: Separation, new: Arrivals, subjects: np.ndarray
+    ) -> None:
+        # A subject's rows of one class count as one.
+        units = np.c_[subjects, new.logits.argmax(1)]
+        self._new, self._units = new, np.unique(units, axis=0, return_inverse=True)[1].ravel()
+        self._trained = cells.counts > 0
+        self._refused: dict[int, Decided] = {}
+        for site in np.unique(new.sites).tolist():
+            at = new.sites == site
+            along = new.z[at] @ cells.axes / separation.deviation
+            if at.sum() < MIN_ROWS:
+                self._refused[site] = Decided("few")
+            elif not _shows_several_classes(along, len(set(self._units[at])), separation.widest):
+                self._refused[site] = Decided("ambiguous")
+        used = ~np.isin(new.sites, list(self._refused))
+        rest = Arrivals(*(part[used] for part in new))
+        self._mixture = Mixture(cells, separation, rest) if used.any() else None
+
+    def adapted(self, method: str) -> dict[int, Decided]:
+        """By each site's number."""
+        fits = self._mixture.fit(METHODS[method]) if self._mixture else {}
+        return self._refused | {site: self._judged(site, method, fits[site]) for site in fits}
+
+    def _judged(self, site: int, method: str, fit: SiteFit) -> Decided:
+        """A fit must find most classes, and claim to put clearly more rows right than wrong."""
+        z, logits, units = (part[self._new.sites == site] for part in (*self._new[:2], self._units))
+        shares, old = softmax(fit.logits(z, logits), 1), logits.argmax(1)
+        sizes = np.bincount(shares.argmax(1), minlength=shares.shape[1])
+        found = sizes > max(1, _STRAY * sizes.mean())
+        if site < len(self._trained):
+            found |= self._trained[site]
+        if found.mean() <= 0.5:  # so a shift could as well lay one class on another
+            return Decided("ambiguous")
+        gain = (shares.max(1) - shares[np.arange(len(z)), old]).sum()
+        # As in a sign test: by chance, each change would be as often wrong as right.
+        error = np.linalg.norm(np.bincount(units, shares.argmax(1) != old))
+        return Decided("adapted", method, fit) if gain > SURE * error else Decided("alike")
+
+
+def _shows_several_classes(along: np.ndarray, units: int, widest: float) -> bool:
+    """Whether the rows spread further than one class does, beyond chance.
+
+    If not, a shift cannot be told from a site that holds mostly one class. The largest variance of
+    n rows in p dimensions reaches about (1 + √(p / n))² by chance (Johnstone, 2001).
+    """
+    return largest_variance(along) > widest * (1 + np.sqrt((along.shape[1] + 1) / units)) ** 2

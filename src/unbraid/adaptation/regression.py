@@ -1,0 +1,61 @@
+"""Adapting a run that predicts a number: how much of a site's mean prediction is its instrument's.
+
+A site's mean target may really differ from training's, and so may its instrument. The instrument's
+size is seen in the directions that say nothing of the target, and the two variances share out the
+difference in the mean prediction.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.stats import chi2
+
+from unbraid.adaptation.cells import Cells
+from unbraid.adaptation.deciding import MIN_ROWS, SURE, Decided
+from unbraid.adaptation.em import SiteFit
+from unbraid.adaptation.novelty import centres_of
+from unbraid.groups.shifts import centred_by
+
+_UNMET = 0.25  # of the target's variance: a new site's mean is taken to differ by half a deviation
+_NARROW = 0.75  # of the predictions' deviation in training; two thirds of a range give about 0.65
+
+
+class Predictions(NamedTuple):
+    """What a run predicted for labelled rows like its training rows.
+
+    Attributes:
+        mean, deviation: of the predictions. The latter is within the sites.
+        error: their mean squared error.
+        between: the variance to expect of a site's mean target.
+    """
+
+    mean: float
+    deviation: float
+    error: float
+    between: float
+
+    @classmethod
+    def of(cls, predicted: np.ndarray, targets: np.ndarray, sites: np.ndarray) -> Self:
+        """From (N,) of each."""
+        deviations = centred_by(np.c_[predicted, targets], sites).std(0)
+        between = (1 + _UNMET) * targets.var() - deviations[1] ** 2
+        error = np.square(predicted - targets).mean()
+        return cls(*map(float, (predicted.mean(), deviations[0], error, between)))
+
+    def adapted(
+        self, cells: Cells, z: np.ndarray, predicted: np.ndarray, subjects: np.ndarray
+    ) -> Decided:
+        """For one new site's whitened rows, and their predictions."""
+        if (count := len(set(subjects))) < MIN_ROWS:
+            return Decided("few")
+        if predicted.std() < _NARROW * self.deviation:  # the site may cover only part of the range
+            return Decided("ambiguous")
+        along = z @ cells.noise.axes
+        # The median, since a few directions do follow the target.
+        shift = np.median(np.square(along.mean(0)) / (along.var(0) + 1e-12)) / chi2.median(1)
+        instrument, chance = self.error * max(0, shift - 1 / count), predicted.var() / count
+        apart = self.mean - predicted.mean()
+        offset = apart * instrument / (instrument + self.between + chance + 1e-300)
+        if abs(offset) <= SURE * chance**0.5:
+            return Decided("alike")
+        return Decided("adapted", "centring", SiteFit(centres_of(cells, z), np.array([offset])))
