@@ -1,64 +1,106 @@
-"""How often the audit finds confounding that is there, and how often it finds some that is not.
+"""How often the audit of pictures finds a shortcut that is there, and how often one that is not.
 
 python benchmarks/audit_verdicts.py DATA_FOLDER [FIRST_DRAW] [DRAWS]
+
+No site is named. With sites the verdict is a test on their counts.
 """
 
+import io
 import sys
 import warnings
+import zipfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from real_sets import SETS, opened
+from PIL import Image
+from planted import SHORTCUTS
 
-from unbraid.data.dataset import Dataset
-from unbraid.evaluation.audit import audit_data
-from unbraid.groups.confounding import contingency_table
+import unbraid
 from unbraid.studies.tables import as_markdown
-from unbraid.training.devices import cpu_setup
 
-_MAIN_SHARE, _MAX_PER_CLASS, _TRIES = 0.88, 300, 10
+_SIZES, _AGREE, _SIDE = (300, 600, 1200), 0.95, 56
+# Each with the source whose pictures get shortcuts planted in them, or None for any.
+_ZIPS = {
+    "blood": ("pictures/blood.zip", "barcelona"),
+    "mitoses": ("pictures/mitoses.zip", None),
+    "pacs": ("pacs/pacs160.zip", "art_painting"),
+    "office": ("pictures/office_caltech.zip", None),
+}
 
 
-def drawn(dataset: Dataset, confounded: bool, seed: int) -> Dataset:
-    """Up to three classes in as many styles: evenly, or with 88% of each in a style of its own.
+@cache
+def pictures(folder: Path, name: str, side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(N, H, W, C) bytes, with the classes and the sources."""
+    if name == "x-rays":
+        found = np.load(folder / "medical/pneumoniamnist_balanced.npz")
+        return found["train_images"][..., None], (y := found["train_labels"][:, 0]), 0 * y
+    with zipfile.ZipFile(folder / _ZIPS[name][0]) as files:
+        paths = [path for path in files.namelist() if path.endswith(".jpg")]
+        each = (Image.open(io.BytesIO(files.read(path))).convert("RGB") for path in paths)
+        x = np.array([one.resize((side, side), Image.LANCZOS) for one in each])
+    sources, classes = np.array([path.split("/")[-3:-1] for path in paths]).T
+    return x, np.unique(classes, return_inverse=True)[1], sources
 
-    Of some random choices of classes and styles it takes the one that gives the most samples.
-    """
-    rng, rows = np.random.default_rng(seed), dataset.rows
-    y, styles = dataset.labels.numbers[rows], dataset.styles.numbers[rows]
-    counts = contingency_table(y, styles, (y.max() + 1, styles.max() + 1))
-    size = min(3, *counts.shape)
-    rest = (1 - _MAIN_SHARE) / (size - 1)
-    shares = (
-        np.where(np.eye(size), _MAIN_SHARE, rest) if confounded else np.full((size,) * 2, 1 / size)
-    )
-    choices = [[rng.permutation(n)[:size] for n in counts.shape] for _ in range(_TRIES)]
-    room = [min(_MAX_PER_CLASS, (counts[np.ix_(*choice)] / shares).min()) for choice in choices]
-    classes, sites = choices[np.argmax(room)]
-    kept = [
-        rng.permutation(rows[(y == classes[i]) & (styles == sites[j])])[: round(max(room) * share)]
-        for (i, j), share in np.ndenumerate(shares)
-    ]
-    return dataset.only(np.concatenate(kept))
+
+def is_found(x: np.ndarray, y: np.ndarray) -> bool:
+    return unbraid.audit(x, y).verdict not in ("none", "unknown")
+
+
+def planted(folder: Path, name: str, size: int, kind: str | None, seed: int) -> bool:
+    """The classes are cut into two sides, and one side mostly gets the shortcut."""
+    (x, y, sources), rng = pictures(folder, name, _SIDE), np.random.default_rng(seed)
+    source = _ZIPS.get(name, (None, None))[1]
+    pool = rng.permutation(np.flatnonzero(sources == source) if source else len(y))
+    classes = rng.permutation(y.max() + 1)
+    while (np.bincount(y[pool])[classes[:-1]].sum() >= size) and len(classes) > 2:
+        classes = classes[:-1]
+    rows = np.concatenate([pool[y[pool] == k][: size // len(classes)] for k in classes])
+    x, y = x[rows] / 255, y[rows]
+    if kind:
+        marked = np.isin(y, classes[::2]) == (rng.random(len(y)) < _AGREE)
+        x[marked] = SHORTCUTS[kind](x[marked], rng)
+    return is_found((255 * x.clip(0, 1)).round().astype(np.uint8), y)
+
+
+def real(folder: Path, name: str, size: int, confounded: bool, seed: int) -> bool | None:
+    """Two classes from two sources: evenly, or mostly one each. None if no pair has enough."""
+    (x, y, sources), rng = pictures(folder, name, 96), np.random.default_rng(seed)
+    main = _AGREE if confounded else 0.5
+    wanted = np.round(size / 2 * np.array([main, 1 - main, 1 - main, main])).astype(int)
+    for _ in range(200):
+        classes, sites = (rng.permutation(np.unique(part))[:2] for part in (y, sources))
+        cells = [np.flatnonzero((y == k) & (sources == s)) for k in classes for s in sites]
+        if all(len(cell) >= count for cell, count in zip(cells, wanted, strict=True)):
+            each = zip(cells, wanted, strict=True)
+            rows = np.concatenate([rng.permutation(cell)[:count] for cell, count in each])
+            return is_found(x[rows], y[rows])
+    return None
 
 
 def main(folder: Path, first: int = 0, draws: int = 10) -> None:
-    table = [["", "samples", "found", "found with sites", "false alarms", "false with sites"]]
-    for name, real in SETS.items():
-        alarms, sizes = np.zeros((2, 2), int), []
-        for confounded, seed in np.ndindex(2, draws):
-            data = drawn(opened(folder, name), bool(confounded), first + seed)
-            found = audit_data(data, real.settings)
-            verdicts = found.by_group.confounding.verdict, found.verdict
-            alarms[1 - confounded] += [verdict != "none" for verdict in verdicts]
-            sizes.append(len(data.rows))
-        cells = [f"{count} of {draws}" for count in alarms.ravel()]
-        table.append([name, f"{min(sizes)} to {max(sizes)}", *cells])
-        print(table[-1], file=sys.stderr, flush=True)
+    def row(name: str, size: int, cases: list[list[bool | None]]) -> list[str]:
+        cells = [f"{sum(found)} of {len(found)}" if None not in found else "" for found in cases]
+        print(name, size, cells, file=sys.stderr, flush=True)
+        return [name, str(size), *cells]
+
+    table, seeds = [["", "pictures", *SHORTCUTS, "false alarms"]], range(first, first + draws)
+    twice = range(first, first + 2 * draws)
+    for name, sizes in (("x-rays", _SIZES), *((name, _SIZES[:1]) for name in _ZIPS)):
+        for size in sizes:
+            cases = [[planted(folder, name, size, kind, n) for n in seeds] for kind in SHORTCUTS]
+            clean = [planted(folder, name, size, None, n) for n in twice]
+            table.append(row(name, size, [*cases, clean]))
+    print(as_markdown(table))
+    table = [["", "pictures", "found", "false alarms"]]
+    for name in ("blood", "mitoses", "pacs"):
+        for size in (200, 300, 600):
+            cases = [(True, seeds), (False, twice)]
+            found = [[real(folder, name, size, how, n) for n in some] for how, some in cases]
+            table.append(row(name, size, found))
     print(as_markdown(table))
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    with cpu_setup(1):
-        main(Path(sys.argv[1]), *map(int, sys.argv[2:]))
+    main(Path(sys.argv[1]), *map(int, sys.argv[2:]))

@@ -71,15 +71,21 @@ class Part(NamedTuple):
 
 
 @cache
-def read(folder: Path, name: str) -> Part:
-    """At most 3,000 rows, and the columns of which four fifths are present."""
+def whole(folder: Path, name: str) -> tuple[pandas.DataFrame, pandas.DataFrame]:
+    """The features, and what else is known of each row."""
     own = SETS[name]
     if name in COUNTS:
         cells = anndata.read_h5ad(folder / own.file)
-        x, known = cells.to_df().to_numpy(float), cells.obs
-    else:
-        known = pandas.read_csv(folder / own.file)
-        x = known.drop(columns=["label", "style", *own.others]).to_numpy(float)
+        return cells.to_df(), cells.obs
+    known = pandas.read_csv(folder / own.file)
+    return known.drop(columns=["label", "style", *own.others]), known
+
+
+@cache
+def read(folder: Path, name: str) -> Part:
+    """At most 3,000 rows, and the columns of which four fifths are present."""
+    own, (features, known) = SETS[name], whole(folder, name)
+    x = features.to_numpy(float)
     if own.subject:
         x = x[:, np.isnan(x).mean(0) <= 0.2]
     sites, label, subjects = (

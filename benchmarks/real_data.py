@@ -16,7 +16,8 @@ from pathlib import Path
 import filelock
 import numpy as np
 import pandas
-from adapting import CASES, adapted_scores
+from adapting import CASES, adapted_guesses
+from adapting_peers import PEERS as ADAPTING_PEERS
 from peers import PEERS
 from real_sets import SETS, features, opened
 
@@ -26,14 +27,16 @@ from unbraid.data.dataset import Dataset, Part
 from unbraid.metrics.classification import calibration_error, recalls
 from unbraid.pipeline.fitting import fit
 from unbraid.pipeline.plan import make_plan
-from unbraid.splits.folds import cell_folds, site_folds
+from unbraid.splits.folds import cell_folds, row_folds, site_folds
+from unbraid.splits.splits import split_rows
+from unbraid.splits.splitters import StratifiedHoldOut
 from unbraid.studies import tables
 from unbraid.studies.peers import Rows, tuned
 from unbraid.studies.protocols import withhold, without_site
 
-PROTOCOLS = ("unseen", "rare", "new-site")
+PROTOCOLS = ("unseen", "rare", "new-site", "random")
 OURS = ("unbraid", "unbraid-site")
-METHODS = (*PEERS, *OURS, "adapted")
+METHODS = (*PEERS, *ADAPTING_PEERS, *OURS)
 _RARE_SHARE = 0.05
 _MAX_PEER_ROWS, _MAX_TUNING_ROWS = 10_000, 2500
 
@@ -44,6 +47,11 @@ class NoSuchSite(Exception):
 
 def arranged(dataset: Dataset, k: int, protocol: str, split: int) -> tuple[Dataset, np.ndarray]:
     """The data with its parts, and a (classes, styles) mask of the combinations to test on."""
+    if protocol == "random":
+        held = split_rows(dataset, StratifiedHoldOut(0.4, split)).held_out
+        parts = np.where(np.isin(np.arange(len(dataset)), held), Part.TEST, Part.TRAIN)
+        shape = len(dataset.labels.names), len(dataset.styles.names)
+        return replace(dataset, parts=parts), np.ones(shape, bool)
     if protocol != "new-site":
         found = withhold(dataset, k, split, _RARE_SHARE * (protocol == "rare"))
         return found.dataset, ~found.seen
@@ -53,13 +61,19 @@ def arranged(dataset: Dataset, k: int, protocol: str, split: int) -> tuple[Datas
         raise NoSuchSite
     site = mixed[split]
     tested = np.tile(np.arange(len(styles.names)) == site, (len(y.names), 1))
-    return without_site(dataset, styles.names[site]), tested
+    dataset = without_site(dataset, styles.names[site])
+    if who := dataset.subjects:  # each was measured at every site, and may only be on one side
+        trains = np.random.default_rng(split).random(len(who.names)) < 2 / 3
+        dataset = dataset.without(trains[who.numbers] != (dataset.parts == Part.TRAIN))
+    return dataset, tested
 
 
-def scores(guesses: np.ndarray, y: np.ndarray, new: np.ndarray) -> dict:
-    """Balanced accuracy on the `new` rows, and on held-out rows of the seen combinations."""
+def scores(guesses: np.ndarray, y: np.ndarray, sites: np.ndarray, new: np.ndarray) -> dict:
+    """Balanced accuracy on the `new` rows, on the others, and over every combination alike."""
     parts = {"score": new, "seen": ~new}
-    return {key: recalls(guesses[at], y[at]).mean() for key, at in parts.items() if at.any()}
+    cells = pandas.Series(guesses == y).groupby([y, sites]).mean()
+    found = {key: recalls(guesses[at], y[at]).mean() for key, at in parts.items() if at.any()}
+    return found | {"every": cells.groupby(level=0).mean().mean()}
 
 
 def calibration_floor(shares: np.ndarray) -> float:
@@ -69,26 +83,36 @@ def calibration_floor(shares: np.ndarray) -> float:
     return float(np.mean([calibration_error(shares, labels) for labels in draws]))
 
 
-def ours(
-    dataset: Dataset, name: str, tested: np.ndarray, split: int, whole: bool, adapts: bool
-) -> dict:
+def ours(dataset: Dataset, name: str, tested: np.ndarray, task: tuple, whole: bool) -> dict:
     """A selected classifier is fixed before the autoencoder trains, so that needs only one step."""
+    protocol, split, method = task
     settings = SETS[name].settings | {"seed": split, "training.threads": 1, "drawing.steps": 0}
-    plan = make_plan(dataset, settings)
+    if method == "unbraid-site":  # as with --site, but for the harmoniser
+        settings["method.groups"] = "given"
+    blind = (protocol, method) == ("random", "unbraid")  # even its forecast knows no site
+    plan = make_plan(replace(dataset, styles=None) if blind else dataset, settings)
     if plan.config.classifier.select != "none" and not whole:
         plan = replace(plan, config=plan.config.updated({"training.steps": 1}))
     run = fit(plan)
-    y = run.held_out.labels.matched_to(run.data.classes).numbers
-    new = tested[run.held_out.labels.numbers, run.held_out.styles.numbers]
-    if adapts:
-        return adapted_scores(run, new, split)
-    shares = run.predict_proba(run.held_out)
-    result = scores(shares.argmax(1), y, new)
-    if not new.all():
+    y, sites = (part.numbers[run.split.held_out] for part in (dataset.labels, dataset.styles))
+    classes = np.array([dataset.labels.names.index(name) for name in run.data.classes])
+    shares, new = run.predict_proba(run.held_out), tested[y, sites]
+    result = scores(before := classes[shares.argmax(1)], y, sites, new)
+    if not new.all() and len(classes) == len(tested):
         result["calibration"] = calibration_error(shares[~new], y[~new])
         result["floor"] = calibration_floor(shares[~new])
     if forecast := run.assessment.forecast:
         result |= {"basis": forecast.basis} | forecast.ours.model_dump()
+    if method == "unbraid-site" and protocol in ("unseen", "new-site") and run.cells:
+        result["chosen"] = [run.rehearsal.usual, run.rehearsal.method] if run.rehearsal else None
+        for case in CASES:
+            rows, after = adapted_guesses(run, case, split)
+            if new[rows].any():
+                known = y[rows], sites[rows], new[rows]
+                old, now = scores(before[rows], *known), scores(classes[after], *known)
+                result[case] = now["score"] - old["score"]
+            if case == "all":
+                result |= {"adapted": now["score"], "adapted, every": now["every"]}
     return result
 
 
@@ -103,11 +127,14 @@ def peer(folder: Path, dataset: Dataset, name: str, tested: np.ndarray, task: tu
     few = known.at(places := at_most(np.arange(len(train)), _MAX_TUNING_ROWS))
     if protocol == "new-site":
         folds = site_folds(few.sites, places, 3)
-    else:
+    elif protocol != "random":
         folds = cell_folds(few.y, few.sites, places, 4, split)
-    predict, grid = PEERS[method]
-    guesses = predict(known, held_out, styles[test], tuned(predict, grid, few, folds))
-    return scores(guesses, y[test], tested[y[test], styles[test]])
+    if protocol == "random" or not folds:
+        folds = row_folds(few.y, places, 3, split)
+    predict, grid = PEERS.get(method, PEERS["logistic"])
+    setting = tuned(predict, grid, few, folds)
+    guesses = ADAPTING_PEERS.get(method, predict)(known, held_out, styles[test], setting)
+    return scores(guesses, y[test], styles[test], tested[y[test], styles[test]])
 
 
 def measure(asked: argparse.Namespace) -> None:
@@ -116,14 +143,13 @@ def measure(asked: argparse.Namespace) -> None:
     tasks = product(asked.protocols, asked.sets, splits, asked.methods)
     for protocol, name, split, method in tasks:
         file = asked.out / f"{protocol}_{name}_{split}_{method}.json"
-        if file.exists() or (name == "pbmc-k1" and protocol != "unseen"):
+        if file.exists() or (method in ADAPTING_PEERS and protocol in ("rare", "random")):
             continue
         try:
             with filelock.FileLock(file.with_suffix(".lock"), timeout=0):
                 dataset, tested = arranged(opened(asked.data, name), SETS[name].k, protocol, split)
-                if method not in PEERS:
-                    dataset = replace(dataset, has_sites=method != "unbraid")
-                    result = ours(dataset, name, tested, split, asked.whole, method == "adapted")
+                if method in OURS:
+                    result = ours(dataset, name, tested, (protocol, split, method), asked.whole)
                 else:
                     result = peer(asked.data, dataset, name, tested, (protocol, split, method))
                 about = {"protocol": protocol, "set": name, "split": split, "method": method}
@@ -136,22 +162,28 @@ def measure(asked: argparse.Namespace) -> None:
 def summary(results: pandas.DataFrame) -> None:
     """Prints a table for each protocol, then the calibration and the forecasts."""
 
+    if "adapted" in results:
+        adapted = results.dropna(subset="adapted").assign(method="adapted")
+        adapted = adapted.assign(score=adapted["adapted"], every=adapted["adapted, every"])
+        results = pandas.concat([results, adapted.drop(columns="calibration", errors="ignore")])
+
     def table(rows: pandas.DataFrame, score: str) -> str:
         cells = rows.groupby(["set", "method"])[score].agg(lambda v: tables.spread(v.tolist()))
-        methods = [method for method in METHODS if method in set(rows["method"])]
+        methods = [method for method in (*METHODS, "adapted") if method in set(rows["method"])]
         sets = [name for name in SETS if name in set(rows["set"])]
         body = [[name, *(cells.get((name, method), "") for method in methods)] for name in sets]
         return tables.as_markdown([["", *methods], *body])
 
     for protocol, rows in results.groupby("protocol"):
         print(f"\n{protocol}: balanced accuracy\n\n{table(rows, 'score')}")
+        if protocol == "unseen":
+            print(f"\nunseen: the mean over every combination\n\n{table(rows, 'every')}")
     for protocol, rows in results[results["method"] == "adapted"].groupby("protocol"):
         body = [
-            [name, *(tables.spread(some[key].tolist()) for key in ("before", "score"))]
-            + [f"{some[case].mean():+.3f} ({some[case].min():+.2f})" for case in CASES]
+            [name, *(f"{some[case].mean():+.3f} ({some[case].min():+.2f})" for case in CASES)]
             for name, some in rows.groupby("set")
         ]
-        table_of_gains = tables.as_markdown([["", "before", "adapted", *CASES], *body])
+        table_of_gains = tables.as_markdown([["", *CASES], *body])
         print(f"\n{protocol}: mean gain from adapting, and the least\n\n{table_of_gains}")
     if "calibration" in results:
         for score, title in (
