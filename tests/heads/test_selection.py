@@ -11,6 +11,7 @@ from scipy.optimize import approx_fprime
 from scipy.special import softmax
 from sklearn.datasets import make_circles
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import NearestCentroid
 from torch import nn
 
 import unbraid
@@ -145,6 +146,13 @@ def test_many_classes_get_a_content_that_holds_them_all():
     x = np.eye(20)[y] + np.random.default_rng(0).normal(0, 0.05, (200, 20))
     model = unbraid.Disentangler(steps=2, settings={"classifier.steps": 5}).fit(x, y)
     assert model.transform(x).shape == (200, 19) and model.score(x, y) == 1
+
+
+def test_hundreds_of_small_classes_do_as_well_as_their_nearest_mean():
+    rng, y = np.random.default_rng(0), np.arange(750) % 150
+    x, new = rng.normal(size=(150, 20))[y] + rng.normal(0, 0.5, (2, 750, 20))
+    model = unbraid.Disentangler(steps=1).fit(x, y)
+    assert model.score(new, y) > NearestCentroid().fit(x, y).score(new, y) - 0.03
 
 
 def test_clusters_in_a_table_are_taken_for_sites_only_on_request():

@@ -21,7 +21,8 @@ from unbraid.training import distributed
 from unbraid.training.devices import cpu_setup, default_threads, has_bfloat16, pick_device
 
 _MAX_FAST_EPOCHS, _MIN_FAST_STEPS = 80, 400
-_MAX_SELECTED_CLASSES, _MIN_CALIBRATED_ROWS = 100, 300
+_MAX_SELECTED_CLASSES, _MIN_CALIBRATED_ROWS = 1000, 300
+_MANY_CLASSES = 100  # for more, only LDA is quick enough to cross-validate
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,8 @@ def _classifier_defaults(plan: Plan, chosen: Dotted) -> Recipe:
         enough = len(plan.split.train) >= _MIN_CALIBRATED_ROWS
         recipe["classifier.calibrate"] = enough and plan.dataset.targets is None
     else:
-        recipe |= {"classifier.select": plan.modality.classifiers, "classifier.steps": 3000}
+        family = plan.modality.classifiers if needed < _MANY_CLASSES else "lda"
+        recipe |= {"classifier.select": family, "classifier.steps": 3000}
         if short and resizable:
             recipe |= {"method.content_size": needed, "method.code_size": method.code_size + short}
     return {key: value for key, value in recipe.items() if key not in chosen}
