@@ -154,9 +154,22 @@ def test_a_regressor_gains_on_another_instrument_and_leaves_other_people_alone(t
     before, after = (np.abs(one.predict(x) - new).mean() for one in (model, load(tmp_path)))
     assert after < before / 2
     assert load(tmp_path).evaluate(x, new)["mae"] == pytest.approx(after, abs=1e-4)
+    home = measured(new)
+    np.testing.assert_allclose(load(tmp_path).predict(home), model.predict(home))
     older, narrow = measured(new + 1), measured(new[new > 0.5], 6 * instrument)
     for x in (older, narrow):
         np.testing.assert_array_equal(model.adapt(x).predict(x), model.predict(x))
+
+
+@pytest.mark.parametrize("width", [1, 2, 5, 30])
+def test_a_real_difference_in_the_target_is_not_taken_for_an_instrument(width):
+    rng = np.random.default_rng(0)
+    y, loadings = rng.normal(size=(2, 400)) + [[0], [1.5]], rng.normal(size=width)
+    old, new = y[..., None] * 1.5 * loadings / np.linalg.norm(loadings) + rng.normal(
+        size=(2, 400, width)
+    )
+    model = DisentanglerRegressor(steps=1).fit(old, y[0])
+    np.testing.assert_array_equal(model.adapt(new).predict(new), model.predict(new))
 
 
 @needs_shared

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from unbraid.adaptation.cells import Cells
 from unbraid.adaptation.deciding import METHODS, Sites
 from unbraid.adaptation.em import Arrivals, _left_out
+from unbraid.adaptation.novelty import novelty
 from unbraid.adaptation.rehearsal import LEAVE, Rehearsal, rehearse
 from unbraid.adaptation.separation import Separation, cross_validated
 from unbraid.metrics.classification import recalls
@@ -26,8 +27,8 @@ class Trained:
         self.x = x = self.drawn(y)
         self.model, sites = LogisticRegression().fit(x, y), 0 * y
         self.cells = Cells.fit(x, y, sites, (1, classes))
-        along = cross_validated(self.cells, x, y, sites, np.arange(count))
-        self.separation = Separation.of(self.cells, along, y, sites, self.logits(x))
+        unseen = cross_validated(self.cells, x, y, sites, np.arange(count))
+        self.separation = Separation.of(self.cells, unseen, y, sites, self.logits(x))
 
     def drawn(self, y, shift=0):
         return self.means[y] + self.rng.normal(size=(len(y), self.means.shape[1])) + shift
@@ -71,11 +72,38 @@ def test_uneven_classes_without_a_shift_lose_nothing(seed, classes, gap, count):
     assert after > before - 0.03
 
 
+@pytest.mark.parametrize("share", [0, 0.05, 0.1])
+def test_a_noisier_site_with_a_rare_class_loses_nothing(share):
+    for seed in range(8):
+        known, y = Trained(2, 2.5, seed, count=400), 1 * (np.arange(400) < 400 * share)
+        _, before, after = known.tried(known.drawn(y, known.rng.normal(0, 0.83, (400, WIDTH))), y)
+        assert after > before - 0.03
+
+
+def test_subjects_at_every_site_do_not_discredit_the_classifier():
+    known, rows = Trained(3, 4.0), np.arange(900)
+    found = rehearse(known.separation, known.x, known.y, rows // 3 % 2, rows // 6, None)
+    assert found.usual == "centring and EM"
+    assert (
+        rehearse(known.separation, known.x, known.y, known.y, rows, lambda _: known.x[:, :3]).usual
+        == "EM"
+    )
+
+
+@pytest.mark.parametrize("subjects", [1, 4, 400])
+def test_a_far_site_is_far_however_few_its_subjects(subjects):
+    known, y = Trained(2, 2.0), np.arange(400) % 2
+    z, who = known.cells.whitened(known.drawn(y, 3)), np.arange(400) % subjects
+    found = novelty(known.cells, z, who)
+    assert found.is_new and found.shift == pytest.approx(3, abs=0.3)
+
+
 def test_the_rows_of_a_few_subjects_are_little_evidence():
     known, y = Trained(2, 2.0), np.arange(400) % 2
     x = known.drawn(y, 2 * np.eye(WIDTH)[0])
     assert known.tried(x, y)[0] == "adapted"
-    assert known.tried(x, y, subjects=np.arange(400) % 4)[0] != "adapted"
+    assert known.tried(x, y, subjects=np.arange(400) % 4)[0] == "few"
+    assert known.tried(x, y, subjects=0 * y)[0] == "adapted"  # the subject is the site
 
 
 def test_the_separation_of_classes_is_what_new_rows_show():

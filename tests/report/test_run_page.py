@@ -38,7 +38,7 @@ def test_the_report_is_whole_and_keeps_text_as_text(place):
         "Interpolations",
         "Style code",
         "Training curves",
-        "no shortcut was found",
+        "Looks and marks were not sought",
         "Confusion matrix",
         "deciding regions",
         "assumption",

@@ -80,6 +80,7 @@ def test_the_harmonised_training_table_is_known_as_training_rows(cli, tmp_path):
     table(1).to_csv(new, index=False)
     cli("train", old, "--label", "kind", "--site", "lab", "--steps", "2", "--out", run)
     cli("harmonize", run, old, "--out", moved)
+    pandas.read_csv(moved)[1:].sort_values("f0").to_csv(moved, index=False)
     for data, trained in ((moved, True), (new, False)):
         for command in (["evaluate"], ["encode", "--overwrite", "--out", tmp_path / "codes.npz"]):
             assert ("trained the model" in cli(command[0], run, data, *command[1:]).err) == trained

@@ -56,22 +56,22 @@ class Adaptation:
     def logits(self, rows: Placed, logits: np.ndarray) -> np.ndarray:
         """The classifier's logits, corrected where a row's site has a fit."""
         logits = logits.copy()
-        for fit, at in self._fitted(rows):
+        for fit, at in self._fitted(rows, _FAVOUR):
             logits[at] = fit.logits(rows.z[at], logits[at])
         return logits
 
     def numbers(self, rows: Placed, predicted: np.ndarray) -> np.ndarray:
         """The same for a regressor's predictions."""
-        return predicted + sum(fit.offsets[0] * at for fit, at in self._fitted(rows))
+        return predicted + sum(fit.offsets[0] * at for fit, at in self._fitted(rows, 0))
 
-    def _fitted(self, rows: Placed) -> Iterator[tuple[SiteFit, np.ndarray]]:
+    def _fitted(self, rows: Placed, favour: float) -> Iterator[tuple[SiteFit, np.ndarray]]:
         """Each fit with a mask of its rows. A row without a site goes by the nearest mean."""
         cells, z, trained, sites = rows
         again = [n for n, name in enumerate(trained) if name in self.sites]
         held = np.delete(cells.counts > 0, again, 0)
         means = [*(fit.means for fit in self.fits), np.delete(cells.means, again, 0)[held]]
         nearest = np.array([distances(z, some).min(1, initial=np.inf) for some in means])
-        nearest[: len(self.fits)] -= _FAVOUR
+        nearest[: len(self.fits)] -= favour
         chosen = nearest.argmin(0)
         if sites is not None:
             # Samples that came without names may have been from the training sites.

@@ -31,17 +31,19 @@ class Sites:
     def __init__(
         self, cells: Cells, separation: Separation, new: Arrivals, subjects: np.ndarray
     ) -> None:
-        # A subject's rows of one class count as one.
-        units = np.c_[subjects, new.logits.argmax(1)]
+        # A subject's rows of one class count as one, unless the subject is all that a site has.
+        alone = np.bincount(np.unique(np.c_[new.sites, subjects], axis=0)[:, 0])[new.sites] == 1
+        units = np.c_[subjects, np.where(alone, np.arange(len(alone)), new.logits.argmax(1))]
         self._new, self._units = new, np.unique(units, axis=0, return_inverse=True)[1].ravel()
         self._trained = cells.counts > 0
         self._refused: dict[int, Decided] = {}
         for site in np.unique(new.sites).tolist():
             at = new.sites == site
-            along = new.z[at] @ cells.axes / separation.deviation
-            if at.sum() < MIN_ROWS:
+            along, count = new.z[at] @ cells.axes / separation.deviation, len(set(self._units[at]))
+            widest = separation.widest + separation.noisier(cells, new.z[at]) - 1
+            if count < MIN_ROWS:
                 self._refused[site] = Decided("few")
-            elif not _shows_several_classes(along, len(set(self._units[at])), separation.widest):
+            elif not _shows_several_classes(along, count, widest):
                 self._refused[site] = Decided("ambiguous")
         used = ~np.isin(new.sites, list(self._refused))
         rest = Arrivals(*(part[used] for part in new))

@@ -66,6 +66,9 @@ class Mixture:
         z, means = new.z / separation.deviation, separation.means(cells)
         self._separation, self._new, self._usual = separation, new, means.mean(0)
         self._rows = {int(site): np.flatnonzero(new.sites == site) for site in np.unique(new.sites)}
+        self._noisier = {
+            site: separation.noisier(cells, new.z[at]) for site, at in self._rows.items()
+        }
         more = max(0, new.sites.max() + 1 - len(means))
         directions = [cells.axes.T]
         if count := min(_AXES, len(z) // 4):
@@ -121,14 +124,15 @@ class Mixture:
                 means, shares = fit.means[site] @ root, posterior[at].sum(0)
                 known = self._points[at] @ root, means, posterior[at], fit.errors[site]
                 squares, variance = _left_out(*known, total)
-                offsets, weight = self._offsets(site, shares), (1 - own) / variance
+                offsets, noisier = self._offsets(site, shares), self._noisier[site]
+                trust, weight = own / noisier, (1 - own) / max(variance, noisier)
                 logits = (
-                    own * _floored(self._new.logits[at] + offsets, _DOUBT) - weight * squares / 2
+                    trust * _floored(self._new.logits[at] + offsets, _DOUBT) - weight * squares / 2
                 )
                 posterior[at] = softmax(logits + np.log(shares + 1 + _RARE * shares.mean()), 1)
                 weights = weight * self._basis @ root @ means.T / self._separation.deviation
                 bias = -weight * np.square(means).sum(1) / 2
-                fits[site] = SiteFit(fit.means[site], offsets, own, _DOUBT, weights, bias)
+                fits[site] = SiteFit(fit.means[site], offsets, trust, _DOUBT, weights, bias)
         return {site: one._replace(means=self._whole(site, one)) for site, one in fits.items()}
 
     def _whole(self, site: int, fit: SiteFit) -> np.ndarray:

@@ -1,5 +1,6 @@
 """How far new samples lie from the training data."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -34,17 +35,19 @@ def novelty(
 
     `more` holds the centres of other sites that count as known.
     """
-    firsts = np.unique(subjects, return_index=True)[1]  # a subject's other rows say little more
-    z, means = z[at_most(firsts, _MAX_ROWS)], np.vstack([*cells.fitted.means, *more])
+    few, means = at_most(np.arange(len(z)), _MAX_ROWS), np.vstack([*cells.fitted.means, *more])
+    z, subjects = z[few], subjects[few]
     nearest, (count, width) = distances(z, means).argmin(1), z.shape
     products = (z - means[nearest]) @ (z - means[nearest]).T / width
     scatter = float(np.median(np.diag(products)) ** 0.5)
-    pairs = products[np.triu_indices(count, 1)]
+    # Two rows of one subject agree by themselves, so they are paired only if there is no other.
+    units = len(set(subjects))
+    pairs = products[np.triu((subjects[:, None] != subjects) | (units == 1), 1)]
     if count < _MIN_ROWS:
         return Novelty(0.0, scatter, scatter > 2 * _SCATTERED)
     shares = np.bincount(nearest, minlength=len(means))[: cells.counts.size] / count
     squared = max(0.0, pairs.mean() - shares**2 @ cells.fitted.doubt.ravel())
-    shifted = squared > max(_SHIFTED**2, _SURE * pairs.std() / len(pairs) ** 0.5)
+    shifted = squared > max(_SHIFTED**2, _SURE * pairs.std() / max(1, math.comb(units, 2)) ** 0.5)
     return Novelty(squared**0.5, scatter, bool(shifted or scatter > _SCATTERED))
 
 

@@ -50,9 +50,12 @@ class Predictions(NamedTuple):
             return Decided("few")
         if predicted.std() < _NARROW * self.deviation:  # the site may cover only part of the range
             return Decided("ambiguous")
-        along = z @ cells.noise.axes
-        # The median, since a few directions do follow the target.
-        shift = np.median(np.square(along.mean(0)) / (along.var(0) + 1e-12)) / chi2.median(1)
+        # What follows the prediction within the site is the target's doing, and so is taken out.
+        centred = predicted - predicted.mean()
+        rest = z - np.outer(predicted - self.mean, centred @ z / (centred @ centred + 1e-300))
+        along = rest @ cells.noise.axes
+        sizes = np.square(along.mean(0)) / ((z @ cells.noise.axes).var(0) + 1e-12)
+        shift = np.median(sizes) / chi2.median(1) if len(sizes) else 0.0
         instrument, chance = self.error * max(0, shift - 1 / count), predicted.var() / count
         apart = self.mean - predicted.mean()
         offset = apart * instrument / (instrument + self.between + chance + 1e-300)

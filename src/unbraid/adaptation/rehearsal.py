@@ -89,8 +89,8 @@ def rehearse(
             )
             site = Sites(cells, separation._replace(logits=usual), new, subjects[rows])
             gains.append([_gain(site, method, new, y[rows]) for method in METHODS])
-    tested = guesses != MISSING
-    accuracy = float(recalls(guesses[tested], y[tested]).mean()) if tested.any() else 0.0
+    tested, shared = guesses != MISSING, len(set(zip(y, sites, strict=True))) > len(set(y))
+    accuracy = float(recalls(guesses[tested], y[tested]).mean()) if tested.any() else 1.0 * shared
     return Rehearsal(separation, np.array(gains).reshape(-1, len(METHODS)), accuracy)
 
 

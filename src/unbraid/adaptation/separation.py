@@ -9,7 +9,25 @@ from unbraid.groups.shifts import centred_by, means_by
 from unbraid.splits.folds import row_folds
 
 _FOLDS = 4
-_LEAST_SLOPE = 0.05
+_LEAST_SLOPE, _NOISIEST = 0.05, 2.0
+
+
+class Unseen(NamedTuple):
+    """Rows as cells see them that were fitted without them.
+
+    Attributes:
+        along: (N, R) their places along the `cells.axes`.
+        elsewhere: their `variances_elsewhere`, within their sites.
+    """
+
+    along: np.ndarray
+    elsewhere: np.ndarray
+
+    @classmethod
+    def of(cls, cells: Cells, x: np.ndarray, sites: np.ndarray) -> Self:
+        """For (N, F) rows that the cells were not fitted to."""
+        z = cells.whitened(x) - cells.additive.mean((0, 1))
+        return cls(z @ cells.axes, variances_elsewhere(cells, centred_by(z, sites)))
 
 
 class Separation(NamedTuple):
@@ -19,20 +37,27 @@ class Separation(NamedTuple):
         slope: the share of the distances between those means that new rows show.
         deviation: of a new row about its cell's mean, in the units of whitened rows.
         widest: the largest variance that one class has at one site, in units of `deviation`.
+        elsewhere: as in `Unseen`.
         logits: (K, K) the classifier's mean logits for each class.
     """
 
     slope: float
     deviation: float
     widest: float
+    elsewhere: np.ndarray
     logits: np.ndarray
 
     @classmethod
     def of(
-        cls, cells: Cells, along: np.ndarray, y: np.ndarray, sites: np.ndarray, logits: np.ndarray
+        cls,
+        cells: Cells,
+        unseen: Unseen,
+        y: np.ndarray,
+        sites: np.ndarray,
+        logits: np.ndarray,
     ) -> Self:
-        """From the places `along` the `cells.axes` of rows that the cells were not fitted to."""
-        expected = (cells.classes @ cells.axes)[y]
+        """From such rows, with their classes and sites, and the classifier's logits."""
+        (along, elsewhere), expected = unseen, (cells.classes @ cells.axes)[y]
         cell = np.unique(np.c_[sites, y], axis=0, return_inverse=True)[1].ravel()
         # Differences within a site are the classes' own, where there are any.
         expected = centred_by(expected, sites if cell.max() >= len(set(sites)) else 0 * sites)
@@ -41,7 +66,18 @@ class Separation(NamedTuple):
         deviation = np.sqrt(np.square(noise).sum() / max(1, free * along.shape[1])) or 1.0
         widest = max(largest_variance(noise[y == k] / deviation) for k in np.unique(y))
         usual = means_by(logits - logits.mean(1, keepdims=True), y, logits.shape[1])
-        return cls(max(_LEAST_SLOPE, float(slope)), float(deviation), max(1.0, widest), usual)
+        slope = max(_LEAST_SLOPE, float(slope))
+        return cls(slope, float(deviation), max(1.0, widest), elsewhere, usual)
+
+    def noisier(self, cells: Cells, z: np.ndarray) -> float:
+        """How many times the usual variance one site's whitened rows have, as far as that is noise.
+
+        Noise raises the median column and the mean alike. Much more than twice is new structure.
+        """
+        ratios = variances_elsewhere(cells, z) / np.where(
+            self.elsewhere > 1e-9, self.elsewhere, np.inf
+        )
+        return float(ratios.min().clip(1, _NOISIEST))
 
     def means(self, cells: Cells) -> np.ndarray:
         """(sites, classes, F) where new rows lie, in units of `deviation`."""
@@ -50,16 +86,26 @@ class Separation(NamedTuple):
 
 def cross_validated(
     cells: Cells, x: np.ndarray, y: np.ndarray, sites: np.ndarray, subjects: np.ndarray
-) -> np.ndarray:
-    """Each row's place along the `cells.axes`, by cells that were fitted without it."""
+) -> Unseen:
+    """The training rows, each by cells that were fitted without it."""
     along, classes = np.zeros((len(y), cells.axes.shape[1])), cells.classes @ cells.axes
+    elsewhere = np.zeros(2)
     for fit, test in row_folds(sites * len(classes) + y, subjects, _FOLDS, 0):
         other = Cells.fit(x[fit], y[fit], sites[fit], cells.counts.shape)
         # Its axes are turned so that its classes lie on ours, as in Procrustes analysis.
-        axes = other.axes
-        left, _, right = np.linalg.svd((other.classes @ axes).T @ classes, full_matrices=False)
-        along[test] = (other.whitened(x[test]) - other.additive.mean((0, 1))) @ axes @ left @ right
-    return along
+        left, _, right = np.linalg.svd(
+            (other.classes @ other.axes).T @ classes, full_matrices=False
+        )
+        found = Unseen.of(other, x[test], sites[test])
+        along[test] = found.along @ left @ right
+        elsewhere += found.elsewhere * len(test) / len(y)
+    return Unseen(along, elsewhere)
+
+
+def variances_elsewhere(cells: Cells, z: np.ndarray) -> np.ndarray:
+    """Of the median column of whitened rows, and the mean, off the classes' axes."""
+    each = (z - z @ cells.axes @ cells.axes.T).var(0)
+    return np.array([np.median(each), each.mean()])
 
 
 def largest_variance(points: np.ndarray) -> float:

@@ -18,7 +18,7 @@ from unbraid.modalities.registry import modality_for
 from unbraid.pipeline.labels import usable_labels
 from unbraid.pipeline.photographs import with_backbone
 from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.shortcuts import find_looks
+from unbraid.pipeline.shortcuts import can_search, find_looks
 from unbraid.pipeline.sites import by_subject, describe_sites, known_sites
 from unbraid.pipeline.supervision import AUDITED_SAMPLES, plan_groups
 from unbraid.runs.assessment import Looks, SiteSignal
@@ -89,6 +89,7 @@ class Audit:
     Attributes:
         signal: how well the samples tell those styles.
         half_blind: the samples are photographs, and were seen without a backbone.
+        searched: the pictures were searched for a `shortcut`.
         of_ranges: the classes are ranges of a target.
         warnings: those given while the data was read and prepared.
     """
@@ -99,6 +100,7 @@ class Audit:
     signal: SiteSignal | None = None
     half_blind: bool = False
     shortcut: Shortcut | None = None
+    searched: bool = False
     of_ranges: bool = False
     warnings: tuple[str, ...] = ()
 
@@ -150,7 +152,7 @@ def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:
     counts = contingency_table(members, classes, groups.counts.shape)
     units = by_subject(plan, rows, members, classes, len(counts))
     by_group = _table(groups.names, counts, units, plan.classes, plan.inputs, rows, members)
-    found = Audit(plan.modality, by_group, half_blind=plan.half_blind)
+    found = Audit(plan.modality, by_group, half_blind=plan.half_blind, searched=can_search(plan))
     if searched := find_looks(plan):
         (looks, assign), few = searched, at_most(rows, _AVERAGED)
         shortcut = Shortcut.of(looks, plan.classes, plan.inputs, few, assign(few))
@@ -171,6 +173,7 @@ def audit_run(run: Run, inputs: Inputs) -> Audit | None:
     if run.groups is None:
         return None
     found = replace(_audit_run(run, run.groups, inputs), of_ranges=bool(run.data.cuts))
+    found = replace(found, searched=bool(run.assessment and run.assessment.searched))
     if looks := run.assessment and run.assessment.looks:
         rows, sides = np.arange(len(looks.held_out)), np.array(looks.held_out, int)
         return replace(found, shortcut=Shortcut.of(looks, run.data.classes, inputs, rows, sides))

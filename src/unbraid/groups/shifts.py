@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 
 _ROUNDS, _FREEDOM = 40, 4
@@ -34,15 +33,11 @@ class Placement(NamedTuple):
         logits: (N, K) of the rows, without the classes' shares.
         shares: (K,) of the classes.
         fit: the log-likelihood, less a cost for a large shift.
-        variance: of the rows about those means, in the directions in which the classes differ.
-        reach: the shift's length in those directions, over the usual gap between two classes.
     """
 
     logits: np.ndarray
     shares: np.ndarray
     fit: float
-    variance: float
-    reach: float
 
     @property
     def posterior(self) -> np.ndarray:
@@ -85,10 +80,8 @@ def _fitted(
         # The prior is Student's t, so a large shift is hardly shrunk.
         shift *= count / (count + (_FREEDOM + size) / (_FREEDOM * usual + shift @ shift))
         logits = _logits(rows - shift, points)
-        variance = max(1.0, found := -2 * (posterior * logits).sum() / max(1, rows.size))
+        variance = max(1.0, -2 * (posterior * logits).sum() / max(1, rows.size))
         posterior = softmax(logits / variance + np.log(shares), 1)
     fit = logsumexp(logits / variance + np.log(shares), 1).sum() - rows.size / 2 * np.log(variance)
     cost = (size + _FREEDOM) / 2 * np.log1p(shift @ shift / usual / _FREEDOM)
-    gap = np.median(np.sort(cdist(points, points), 1)[:, 1]) + 1e-9
-    reach = float(np.linalg.norm(shift) / gap)
-    return Placement(logits / variance, shares, float(fit - cost), float(found), reach)
+    return Placement(logits / variance, shares, float(fit - cost))

@@ -43,8 +43,6 @@ class Shortcut(NamedTuple):
 
 def find_shortcut(pictures: np.ndarray, y: np.ndarray) -> Shortcut | None:
     """In (N, C, H, W) pictures from 0 to 1. A mark comes first, since it changes the look too."""
-    if len(y) < MIN_PICTURES or min(pictures.shape[2:]) < MIN_SIDE:
-        return None
     planes, y = _planes(pictures), np.unique(y, return_inverse=True)[1]
     for found in (_marks(planes, y), _looks(planes, y)):
         for one in sorted(found, key=lambda one: -one.gap.distance):

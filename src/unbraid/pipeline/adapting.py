@@ -9,6 +9,7 @@ from unbraid.adaptation.adapting import UNNAMED, Adaptation, Outcome
 from unbraid.adaptation.cells import Cells
 from unbraid.adaptation.deciding import Decided, Sites
 from unbraid.adaptation.em import Arrivals, SiteFit
+from unbraid.adaptation.novelty import novelty
 from unbraid.adaptation.rehearsal import LEAVE
 from unbraid.core.errors import UnbraidError, log
 from unbraid.core.seeds import at_most
@@ -98,8 +99,11 @@ def _decided(run: Run, cells: Cells, new: Arrivals, subjects: np.ndarray) -> dic
     """By each site's number."""
     rows = {site: new.sites == site for site in np.unique(new.sites).tolist()}
     if known := run.predicted:
+        # A known site's targets may differ from the others', which only a drift puts in doubt.
         return {
             site: known.adapted(cells, new.z[at], new.logits[at, 0], subjects[at])
+            if site >= len(cells.counts) or novelty(cells, new.z[at], subjects[at]).is_new
+            else Decided("alike")
             for site, at in rows.items()
         }
     if run.rehearsal is None:

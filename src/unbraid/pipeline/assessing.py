@@ -15,7 +15,7 @@ from unbraid.networks.model import Model
 from unbraid.pipeline.classifier import Selected, logits_of
 from unbraid.pipeline.forecasting import NoForecast, cells_at_risk, forecast
 from unbraid.pipeline.plan import Plan
-from unbraid.pipeline.shortcuts import Assign, find_looks
+from unbraid.pipeline.shortcuts import Assign, can_search, find_looks
 from unbraid.pipeline.sites import by_subject, describe_sites, known_sites
 from unbraid.pipeline.supervision import AUDITED_SAMPLES, Labelling
 from unbraid.pipeline.vectors import vectors_of
@@ -34,6 +34,7 @@ def assess(plan: Plan, labelling: Labelling, model: Model, selected: Selected | 
     known = Assessment(
         sites=sites,
         looks=looks,
+        searched=can_search(plan),
         group_subjects=_group_subjects(plan, labelling),
         tried=_tried(selected.selection) if selected else [],
         half_blind=plan.half_blind,

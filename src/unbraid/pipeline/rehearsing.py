@@ -8,7 +8,7 @@ import numpy as np
 from unbraid.adaptation.cells import Cells
 from unbraid.adaptation.regression import Predictions
 from unbraid.adaptation.rehearsal import Rehearsal, rehearse
-from unbraid.adaptation.separation import Separation, cross_validated
+from unbraid.adaptation.separation import Separation, Unseen, cross_validated
 from unbraid.core.errors import UnbraidError
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING, Dataset
@@ -53,8 +53,8 @@ def rehearsed(plan: Plan, run: Run, rows: np.ndarray, selected: Selected | None)
     if run.data.cuts or not run.modality.is_vector:
         return {"cells": cells} | _predicted(run, plan.dataset, known)
     few = _Rows(*(part[at_most(np.arange(len(known.y)), _MAX_REHEARSED)] for part in known))
-    along = cross_validated(cells, few.x, few.y, few.sites, few.subjects)
-    separation = Separation.of(cells, along, few.y, few.sites, few.outputs)
+    unseen = cross_validated(cells, few.x, few.y, few.sites, few.subjects)
+    separation = Separation.of(cells, unseen, few.y, few.sites, few.outputs)
     if not (selected and shape[0] > 1):
         return {"cells": cells, "rehearsal": Rehearsal(separation)}
     data = selected.data[places := at_most(np.arange(len(selected.rows)), _MAX_REHEARSED)]
@@ -80,11 +80,11 @@ def with_rehearsal(run: Run) -> Run:
     cells = run.cells or Cells.fit(held.x, held.y, held.sites, shape)
     parts = {"cells": cells} | _predicted(run, run.held_out, held)
     if run.modality.is_vector and not run.data.cuts:
-        along = cells.whitened(held.x) @ cells.axes
+        unseen = Unseen.of(cells, held.x, held.sites)
         if not run.cells:
-            along = cross_validated(cells, held.x, held.y, held.sites, held.subjects)
+            unseen = cross_validated(cells, held.x, held.y, held.sites, held.subjects)
         parts["rehearsal"] = Rehearsal(
-            Separation.of(cells, along, held.y, held.sites, held.outputs)
+            Separation.of(cells, unseen, held.y, held.sites, held.outputs)
         )
     return replace(run, parts={**run.parts, **parts})
 

@@ -7,7 +7,7 @@ import numpy as np
 from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
 from unbraid.groups.confounding import contingency_table, measure_confounding
-from unbraid.groups.shortcuts import find_shortcut
+from unbraid.groups.shortcuts import MIN_PICTURES, MIN_SIDE, find_shortcut
 from unbraid.pipeline.plan import Plan
 from unbraid.pipeline.sites import by_subject
 from unbraid.runs.assessment import Looks
@@ -16,13 +16,23 @@ _MAX_PICTURES, _MAX_VALUES, _MAX_SHOWN = 1500, 2**24, 300
 Assign = Callable[[np.ndarray], np.ndarray]  # from rows to their groups
 
 
+def can_search(plan: Plan) -> bool:
+    """Whether the samples are pictures, and are enough and large enough."""
+    rows = plan.labelled()[0]
+    if not plan.format.picture_channels or len(rows) < MIN_PICTURES:
+        return False
+    return min(_pictures(plan.inputs, rows[:1]).shape[2:]) >= MIN_SIDE
+
+
 def find_looks(plan: Plan) -> tuple[Looks, Assign] | None:
     """Among the labelled training rows. It also gives what sorts any other rows."""
-    if not plan.format.picture_channels:
+    if not can_search(plan):
         return None
     rows, y = plan.labelled()
     first = _pictures(plan.inputs, rows[:1])
-    few = at_most(np.arange(len(rows)), min(_MAX_PICTURES, _MAX_VALUES // first.size))
+    few = at_most(
+        np.arange(len(rows)), np.clip(_MAX_VALUES // first.size, MIN_PICTURES, _MAX_PICTURES)
+    )
     rows, y = rows[few], y[few]
     if not (found := find_shortcut(_pictures(plan.inputs, rows), y)):
         return None

@@ -9,7 +9,7 @@ from unbraid.runs.run import Run
 
 _LEFT = "The model is left as it is, because"
 _REASONS = {
-    "few": f"{_LEFT} under {MIN_ROWS} samples are too little evidence.",
+    "few": f"{_LEFT} under {MIN_ROWS} samples, or subjects, are too little evidence.",
     "ambiguous": f"{_LEFT} the samples show too little of what training had, so that a shift "
     "cannot be told from a real difference.",
     "alike": f"{_LEFT} a correction would not be clearly better.",

@@ -3,7 +3,7 @@
 from unbraid.core.errors import some_of
 from unbraid.evaluation.audit import Audit, CrossTable, Shortcut
 from unbraid.groups.confounding import representation, worst_cell
-from unbraid.groups.shortcuts import MIN_PICTURES
+from unbraid.groups.shortcuts import MIN_PICTURES, MIN_SIDE
 from unbraid.pipeline.photographs import BACKBONE
 from unbraid.runs.assessment import Interval, SiteSignal
 from unbraid.runs.run import Run
@@ -47,8 +47,11 @@ def _nothing_in_pictures(audit: Audit) -> list[str]:
         "No verdict: no site is named, and no shortcut was found. The search was for groups of "
         f"similar style, from {audit.modality.style_source}"
     ]
-    if audit.by_group.counts.sum() < MIN_PICTURES:
-        lines[0] += f". That for looks and marks needs {MIN_PICTURES} pictures."
+    if not audit.searched:
+        lines[0] += (
+            f". Looks and marks were not sought. That takes {MIN_PICTURES} pictures of {MIN_SIDE} "
+            "pixels a side."
+        )
     else:
         lines[0] += (
             ", for two distinct looks in tone, colour, sharpness or grain, and for a mark at one "
@@ -136,6 +139,11 @@ def forecast_lines(run: Run) -> list[str]:
             "Nothing is known about other sites, scanners or sources: the data names only one, or "
             "none, so the model was tested on no other."
         )
+    if found and found.basis != "all" and not (sites or run.modality.clusters_are_styles):
+        return [
+            *lines,
+            "This run's forecast took clusters for sites. Train it again for a new one.",
+        ]
     if not found:
         none = f"No forecast can be made, because {assessment.no_forecast}."
         return [*lines, f"{none} Other data may score far below the held-out samples."]

@@ -88,6 +88,7 @@ class Assessment(Settings):
     Attributes:
         no_forecast: why there is none, where there is none.
         group_subjects: the (groups, classes) counts of subjects, if those were named.
+        searched: its pictures were searched for `looks`.
         leak: why all scores may be too good.
         half_blind: the samples are photographs, and were seen without a backbone.
     """
@@ -96,6 +97,7 @@ class Assessment(Settings):
     no_forecast: str = ""
     sites: Sites | None = None
     looks: Looks | None = None
+    searched: bool = False
     group_subjects: list[list[float]] | None = None
     tried: list[Tried] = []
     half_blind: bool = False

@@ -4,14 +4,14 @@ import hashlib
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from unbraid.data.dataset import Dataset
-from unbraid.groups.shifts import centred_by
 from unbraid.modalities.format import Format
 from unbraid.modalities.registry import modality_named
 
 _SAMPLED = 2048
-_SAME, _MIN_FREE = 0.8, 10  # a correlation, and the rows that it must rest on
+_MIN_MATCHED = 8
 
 
 def fingerprint(dataset: Dataset) -> str:
@@ -44,13 +44,11 @@ def sample_hashes(samples: Any, format_: Format, rows: np.ndarray) -> np.ndarray
     return np.frombuffer(b"".join(digests), "<u8")
 
 
-def are_same_rows(old: np.ndarray, new: np.ndarray, known: np.ndarray) -> bool:
-    """Whether two (N, F) tables hold the same samples, though their columns were shifted or scaled.
+def recur_in(old: np.ndarray, new: np.ndarray) -> bool:
+    """Whether most of the (N, F) `old` rows are among the `new`, though slightly changed.
 
-    Rows that agree in `known`, such as class and site, are centred first. Other samples would then
-    not correlate at all.
+    A row then lies under half as far from one new row as from any other, as in Lowe's ratio test.
     """
-    cells = np.unique(known, axis=0, return_inverse=True)[1].ravel()
-    old, new = (centred_by(part, cells) for part in (old, new))
-    agreement = (old * new).sum() / (np.linalg.norm(old) * np.linalg.norm(new) + 1e-12)
-    return bool(len(old) - cells.max() > _MIN_FREE and agreement > _SAME)
+    nearest = np.partition(cdist(old, new), 1, axis=1)
+    matched = int((nearest[:, 0] < nearest[:, 1] / 2).sum())
+    return old.shape[1] > 1 and matched >= max(_MIN_MATCHED, len(old) / 2)

@@ -25,6 +25,7 @@ from unbraid.data.dataset import MISSING, Dataset, ValueType
 from unbraid.data.inputs import Inputs, Rendered
 from unbraid.data.table import InputSpec
 from unbraid.groups.groups import Groups
+from unbraid.groups.shifts import centred_by
 from unbraid.groups.style_axes import as_vectors
 from unbraid.harmonizing.harmonization import Harmonization
 from unbraid.methods.base import is_built_in
@@ -35,13 +36,14 @@ from unbraid.modalities.renderer import Originals, Renderer, Trained
 from unbraid.networks.model import Model
 from unbraid.runs.assessment import Assessment
 from unbraid.runs.config import RunConfig
-from unbraid.runs.fingerprint import are_same_rows, sample_hashes
+from unbraid.runs.fingerprint import recur_in, sample_hashes
 from unbraid.runs.held_out import Packed
 from unbraid.splits.splits import Split, units_of
 from unbraid.training.state import History
 
 Prior = Literal["balanced", "training"]
 _DRAWN_AT_ONCE, _WATCHED = 64, 2000
+_MAX_COMPARED, _MAX_SOUGHT = 50_000, 50
 _T = TypeVar("_T")
 _MEMORISED = (
     "The model has memorised their labels, so their codes, and swaps made from them, differ by "
@@ -201,23 +203,20 @@ class Run:
         return bool(np.isin(hashes, known).any()) or self._is_altered_copy(dataset)
 
     def _is_altered_copy(self, dataset: Dataset) -> bool:
-        """Whether this is the training table, harmonised or rescaled. Its held-out rows tell."""
-        held, split = self.parts.get("held_out"), self.parts.get("split")
-        if not (
-            self.data.format.measured and isinstance(held, Dataset) and isinstance(split, Split)
-        ):
+        """Whether this is the training table, harmonised. Its held-out rows tell."""
+        held = self.parts.get("held_out")
+        if not (self.data.format.measured and isinstance(held, Dataset) and held.styles):
             return False
-        places = split.held_out - dataset.first_id
-        here = at_most(np.flatnonzero((places >= 0) & (places < len(dataset))), _WATCHED)
-        if not (
-            held.labels
-            and len(here)
-            and np.isin(split.train - dataset.first_id, dataset.rows).any()
-        ):
+        if not 2 * len(held) < len(dataset.rows) <= _MAX_COMPARED:  # or it may be only those rows
             return False
-        old, new = self.inputs(held).take(here), self.inputs(dataset).take(places[here])
-        known = [part.numbers[here] for part in (held.labels, held.styles) if part]
-        return are_same_rows(self.vectors(old), self.vectors(new), np.column_stack(known))
+
+        def centred(data: Dataset) -> np.ndarray:
+            x = np.concatenate([self.vectors(x) for x in self.inputs(data).chunks(data.rows)])
+            return centred_by(
+                x, data.styles.numbers[data.rows] + 1 if data.styles else 0 * data.rows
+            )
+
+        return recur_in(centred(held)[:: -(-len(held) // _MAX_SOUGHT)], centred(dataset))
 
     def warn_of_training_samples(self, dataset: Dataset) -> bool:
         """Warns if any of these samples trained the encoder, or may have, and says if it did."""

@@ -35,7 +35,7 @@ _NAMES: dict[Any, dict[str, str]] = {
     Whitener: _same("spread", "axes", "variances"),
     Cells: _same("centre", "counts", "means"),
     SiteFit: _same("means", "offsets", "own", "doubt", "weights", "bias", "curvature"),
-    Separation: _same("slope", "deviation", "widest", "logits"),
+    Separation: _same("slope", "deviation", "widest", "elsewhere", "logits"),
     Rehearsal: _same("gains", "accuracy"),
     Predictions: _same("mean", "deviation", "error", "between"),
     Novelty: _same("shift", "scatter", "is_new"),
