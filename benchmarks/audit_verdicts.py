@@ -94,7 +94,7 @@ def main(folder: Path, first: int = 0, draws: int = 10) -> None:
     print(as_markdown(table))
     table = [["", "pictures", "found", "false alarms"]]
     for name in ("blood", "mitoses", "pacs"):
-        for size in (200, 300, 600):
+        for size in (200, 300):
             cases = [(True, seeds), (False, twice)]
             found = [[real(folder, name, size, how, n) for n in some] for how, some in cases]
             table.append(row(name, size, found))

@@ -83,7 +83,7 @@ def test_poor_evidence_changes_nothing_and_says_so(model):
     with pytest.warns(UnbraidWarning, match="left as it is, because under 15"):
         np.testing.assert_array_equal(model.adapt(x).predict_proba(x), model.predict_proba(x))
     x = clusters(150, 0.8, classes=(0,))[0]
-    with pytest.warns(UnbraidWarning, match="cannot be told from a real difference"):
+    with pytest.warns(UnbraidWarning, match="cannot be ruled out"):
         np.testing.assert_array_equal(model.adapt(x).predict_proba(x), model.predict_proba(x))
 
 
@@ -170,6 +170,28 @@ def test_a_real_difference_in_the_target_is_not_taken_for_an_instrument(width):
     )
     model = DisentanglerRegressor(steps=1).fit(old, y[0])
     np.testing.assert_array_equal(model.adapt(new).predict(new), model.predict(new))
+
+
+def test_a_column_that_only_names_the_site_does_not_stop_adapting():
+    x, y, sites = classes_at_sites(site_count=4, per_cell=60, class_spread=0.7, site_spread=0.2)
+    x = np.c_[x + (sites == 3)[:, None] * 2.0, np.array([1, 1.25, 2.5, 2])[sites]]
+    old, new = (sites < 3) & (np.random.default_rng(0).random(len(y)) < 0.7), sites == 3
+    model = Disentangler(settings=LINEAR).fit(x[old], y[old], sites=sites[old])
+    adapted = model.adapt(x[new])
+    assert adapted.score(x[new], y[new]) > model.score(x[new], y[new]) + 0.1
+    assert adapted.adaptation_["shift"].item() < 3
+
+
+def test_another_mix_of_overlapping_classes_is_no_drift():
+    rng, sites = np.random.default_rng(0), np.arange(1000) % 2
+    y = np.r_[rng.random(600) < np.where(sites[:600], 0.8, 0.2), np.ones(400)].astype(int)
+    x = rng.normal(size=(1000, 6)) + 0.6 * y[:, None] + sites[:, None] * rng.normal(size=6)
+    model = Disentangler(settings=LINEAR).fit(x[:600], y[:600], sites=sites[:600])
+    before, after = (
+        [site.shift for site in one.run_.harmonization.model.sites]
+        for one in (model, model.adapt(x[600:], sites[600:]))
+    )
+    np.testing.assert_array_equal(before, after)
 
 
 @needs_shared

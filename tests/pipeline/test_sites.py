@@ -14,6 +14,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 import unbraid
 from unbraid.heads.candidates import Labelled
 from unbraid.pipeline.forecasting import NoForecast, cells_at_risk, forecast
+from unbraid.pipeline.in_memory import dataset_from
 
 
 @pytest.fixture(autouse=True)
@@ -78,6 +79,11 @@ def test_repeated_subjects_are_noticed_and_then_kept_together(cli, column):
     assert not set(table[column][run.split.train]) & set(table[column][run.split.held_out])
     assert run.assessment.forecast.ours.value < 0.75  # the folds keep them together too
     assert unbraid.load("leaky").evaluate()["accuracy"] > 0.85
+
+
+def test_a_measurement_that_is_named_like_an_id_is_no_subject():
+    table = patients().assign(glcm_Id=np.arange(120) % 40 / 41 + 0.01)
+    assert not dataset_from(table.drop(columns="label"), table["label"]).leak
 
 
 def test_ids_that_do_not_repeat_give_no_warning(cli):

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from unbraid.groups.cell_means import CellFit, Variances, fit_cells
-from unbraid.groups.shifts import means_by
+from unbraid.groups.shifts import centred_by, means_by
 from unbraid.groups.whitening import Whitener
 
 _LEAST = 0.03  # of a column's spread, so that one which the class decides does not decide all
@@ -36,7 +36,9 @@ class Cells:
         counts = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
         means = means_by(x, cells, counts.size).reshape(*shape, -1)
         additive = fit_cells(counts, counts[..., None] * means, Variances(1e6, 1.0, 0.0)).means
-        noise = Whitener.fit(x - additive[groups, y], sum(shape), _SHRINKAGE, _LEAST * x.std(0))
+        # A column that only names the site has no noise to measure its shifts by.
+        least = np.where(centred_by(x, groups).std(0) < _LEAST * x.std(0), 1, _LEAST) * x.std(0)
+        noise = Whitener.fit(x - additive[groups, y], sum(shape), _SHRINKAGE, least)
         return cls(centre, noise, counts, noise(means))
 
     def whitened(self, x: np.ndarray) -> np.ndarray:

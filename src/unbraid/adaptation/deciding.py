@@ -14,6 +14,7 @@ Decision = Literal["adapted", "few", "ambiguous", "alike", "harmful", "pixels"]
 METHODS = {"centring": 1.0, "centring and EM": 0.5, "EM": 0.0}
 MIN_ROWS = 15
 SURE = 2.0  # standard errors
+_USUAL_GAIN = 1.2  # in variance; sites differ by so much without any
 _STRAY = 0.1  # of an even share: a class with fewer rows is taken to be absent
 
 
@@ -40,7 +41,9 @@ class Sites:
         for site in np.unique(new.sites).tolist():
             at = new.sites == site
             along, count = new.z[at] @ cells.axes / separation.deviation, len(set(self._units[at]))
-            widest = separation.widest + separation.noisier(cells, new.z[at]) - 1
+            # Noise adds to a class's variance, and a clear gain multiplies it.
+            noisier = separation.noisier(cells, new.z[at])
+            widest = max(separation.widest + noisier - 1, separation.widest * noisier / _USUAL_GAIN)
             if count < MIN_ROWS:
                 self._refused[site] = Decided("few")
             elif not _shows_several_classes(along, count, widest):

@@ -9,7 +9,7 @@ from unbraid.groups.shifts import centred_by, means_by
 from unbraid.splits.folds import row_folds
 
 _FOLDS = 4
-_LEAST_SLOPE, _NOISIEST = 0.05, 2.0
+_LEAST_SLOPE = 0.05
 
 
 class Unseen(NamedTuple):
@@ -70,14 +70,14 @@ class Separation(NamedTuple):
         return cls(slope, float(deviation), max(1.0, widest), elsewhere, usual)
 
     def noisier(self, cells: Cells, z: np.ndarray) -> float:
-        """How many times the usual variance one site's whitened rows have, as far as that is noise.
+        """How many times the usual variance one site's whitened rows have, and at least once.
 
-        Noise raises the median column and the mean alike. Much more than twice is new structure.
+        Noise or a gain raises the median column and the mean alike.
         """
         ratios = variances_elsewhere(cells, z) / np.where(
             self.elsewhere > 1e-9, self.elsewhere, np.inf
         )
-        return float(ratios.min().clip(1, _NOISIEST))
+        return float(max(1, ratios.min()))
 
     def means(self, cells: Cells) -> np.ndarray:
         """(sites, classes, F) where new rows lie, in units of `deviation`."""

@@ -24,6 +24,7 @@ _LAYOUT_SIDE, _LAYOUT_AXES = 7, 12
 _EXCEPTIONS = 0.017  # with fewer, the gap may be the classes' own
 _CLEAR = 9.0  # standard deviations; the classes' own gaps in tone and grain were seldom so wide
 _ISOLATED = 2.0  # a mark's edges, against those around it
+_ALIKE = 0.8  # the correlation of two ways to sort the pictures
 _SURE = 3.0  # standard errors
 
 Box = tuple[int, int, int, int]  # top, left, bottom, right
@@ -42,13 +43,17 @@ class Shortcut(NamedTuple):
 
 
 def find_shortcut(pictures: np.ndarray, y: np.ndarray) -> Shortcut | None:
-    """In (N, C, H, W) pictures from 0 to 1. A mark comes first, since it changes the look too."""
+    """In (N, C, H, W) pictures from 0 to 1. A mark changes the look too, and then comes first."""
     planes, y = _planes(pictures), np.unique(y, return_inverse=True)[1]
-    for found in (_marks(planes, y), _looks(planes, y)):
-        for one in sorted(found, key=lambda one: -one.gap.distance):
-            if not _goes_with_layout(planes[:, 0], y, one):
-                return one
-    return None
+    mark, look = (_best(found, planes, y) for found in (_marks(planes, y), _looks(planes, y)))
+    if mark and look and abs(np.corrcoef(mark.gap.sides, look.gap.sides)[0, 1]) < _ALIKE:
+        return max(mark, look, key=lambda one: one.gap.distance)
+    return mark or look
+
+
+def _best(found: Iterator[Shortcut], planes: np.ndarray, y: np.ndarray) -> Shortcut | None:
+    ordered = sorted(found, key=lambda one: -one.gap.distance)
+    return next((one for one in ordered if not _goes_with_layout(planes[:, 0], y, one)), None)
 
 
 def _looks(planes: np.ndarray, y: np.ndarray) -> Iterator[Shortcut]:

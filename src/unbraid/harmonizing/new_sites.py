@@ -83,7 +83,9 @@ def _has_drifted(
         used, estimate.errors * earlier.spread * np.sqrt(1 + rows / earlier.rows), np.inf
     )
     z, noise = (estimate.shift - earlier.shift + earlier.by_replicates) / errors, model.signal.noise
-    further = z[None][:0] if doubt is None else doubt / errors
+    # Without labels the mix of classes is unsure too, so a step from one to another is no drift.
+    mixes = model.expectation.means - model.expectation.means.mean(0)
+    further = (mixes if doubt is None else np.vstack([doubt, mixes])) / errors
     white, whites = noise(z * noise.spread), noise(further * noise.spread)
     inside = whites @ white
     squares = white @ white - inside @ np.linalg.solve(

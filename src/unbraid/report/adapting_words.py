@@ -10,8 +10,8 @@ from unbraid.runs.run import Run
 _LEFT = "The model is left as it is, because"
 _REASONS = {
     "few": f"{_LEFT} under {MIN_ROWS} samples, or subjects, are too little evidence.",
-    "ambiguous": f"{_LEFT} the samples show too little of what training had, so that a shift "
-    "cannot be told from a real difference.",
+    "ambiguous": f"{_LEFT} without labels it cannot be ruled out that the samples are mostly of "
+    "a few classes, or of part of the target's range. Correcting such a site would do harm.",
     "alike": f"{_LEFT} a correction would not be clearly better.",
     "harmful": f"{_LEFT} adapting did harm when it was tried on the training sites.",
     "pixels": f"{_LEFT} adapting does not help a network that sees pixels. Use --backbone.",
@@ -26,7 +26,7 @@ def adaptation_lines(run: Run, before: Run | None = None) -> list[str]:
         before.adaptation.outcomes if before and before.adaptation else ()
     )
     lines = [
-        _line(one) for one in run.adaptation.outcomes if not any(one is old for old in earlier)
+        _line(one, run) for one in run.adaptation.outcomes if not any(one is old for old in earlier)
     ]
     if before and before.harmonization and run.harmonization:
         sites = (name for name in run.harmonization.sites if name not in before.harmonization.sites)
@@ -37,7 +37,7 @@ def adaptation_lines(run: Run, before: Run | None = None) -> list[str]:
     return lines
 
 
-def _line(one: Outcome) -> str:
+def _line(one: Outcome, run: Run) -> str:
     far = "unlike any" if one.novelty.is_new else "much like those"
     found = (
         f"{repr(one.site) if one.site else 'The new data'} has {one.rows:,} samples, {far} in "
@@ -46,4 +46,7 @@ def _line(one: Outcome) -> str:
     )
     share = one.changed / one.rows
     done = f"By {one.method}, {one.changed:,} of the predictions changed ({share:.1%})."
+    if run.data.cuts and run.adaptation and one.site in run.adaptation.sites:
+        offset = run.adaptation.fits[run.adaptation.sites.index(one.site)].offsets[0]
+        done = f"Its predictions are moved by {offset:+.3g}."
     return f"{found} {_REASONS.get(one.decision, done)}"

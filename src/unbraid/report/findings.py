@@ -37,6 +37,11 @@ def audit_lines(audit: Audit) -> list[str]:
             "Clustering finds other groups that do predict the label. Their examples show whether "
             "they are a nuisance that the sites do not name, or real signal."
         )
+    if not is_named:
+        lines.append(
+            "This rests on the pictures alone. If what sets them apart is what "
+            "makes the class, such as its colour, it is no shortcut."
+        )
     if audit.signal:
         lines.append(_signal(audit.signal))
     return lines
@@ -130,7 +135,7 @@ def _about(accuracy: Interval) -> str:
 
 def forecast_lines(run: Run) -> list[str]:
     """What to expect, with what was tested in the same sentence, and then what that rests on."""
-    if run.data.cuts or not (assessment := run.assessment):
+    if not (assessment := run.assessment):
         return []
     sites, found = assessment.sites, assessment.forecast
     what, lines = "look" if found and found.of_looks else "site" if sites else "style", []
@@ -139,6 +144,8 @@ def forecast_lines(run: Run) -> list[str]:
             "Nothing is known about other sites, scanners or sources: the data names only one, or "
             "none, so the model was tested on no other."
         )
+    if run.data.cuts:
+        return lines or ["The scores are for more samples from the training sites, and no others."]
     if found and found.basis != "all" and not (sites or run.modality.clusters_are_styles):
         return [
             *lines,

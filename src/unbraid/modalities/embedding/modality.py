@@ -55,8 +55,8 @@ class Embedding(Modality[EmbeddingFormat]):
     style_source, styles_blend = "an early layer of the backbone", True
     clusters_are_styles = True
     blind_spot = (
-        "It misses an object that moves about in the picture, and often styles as close as "
-        "photographs and paintings."
+        "It misses an object that moves about, a change that is small beside the pictures' own "
+        "variety, and often styles as close as photographs and paintings."
     )
 
     def accepts(self, samples: Any, backbone: bool) -> bool:

@@ -56,8 +56,8 @@ class Image(Modality[PictureFormat]):
     redraw_hint = "Train an autoencoder, such as the default method."
     style_source, clusters_are_styles = "their pixels", True
     blind_spot = (
-        "It misses an object that moves about in the picture, and a nuisance that changes by "
-        "degrees from picture to picture."
+        "It misses an object that moves about, a change that comes by degrees, and one that is "
+        "small beside the pictures' own variety, such as a slight tint."
     )
 
     def accepts(self, samples: Any, backbone: bool) -> bool:

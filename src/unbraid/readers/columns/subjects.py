@@ -33,7 +33,7 @@ def warn_of_subjects(
         named = is_id_name(name) or bool(_SUBJECT_NAME.fullmatch(name))
         if name in known or not (named or place < _SEARCHED_COLUMNS):
             continue
-        if not named and any(map(_FRACTION, words(table.columns[name][:50]))):
+        if any(map(_FRACTION, words(table.columns[name][:50]))):  # as in PyRadiomics' glcm_Id
             continue
         spelled = np.array([cell[:100] for cell in words(table.columns[name][:_SEARCHED_ROWS])])
         values, subject = np.unique(spelled[filled := spelled != ""], return_inverse=True)
