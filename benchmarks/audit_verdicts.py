@@ -93,7 +93,7 @@ def main(folder: Path, first: int = 0, draws: int = 10) -> None:
             table.append(row(name, size, [*cases, clean]))
     print(as_markdown(table))
     table = [["", "pictures", "found", "false alarms"]]
-    for name in ("blood", "mitoses", "pacs"):
+    for name in ("blood", "mitoses"):
         for size in (200, 300):
             cases = [(True, seeds), (False, twice)]
             found = [[real(folder, name, size, how, n) for n in some] for how, some in cases]
