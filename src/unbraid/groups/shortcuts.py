@@ -16,6 +16,7 @@ from unbraid.groups.shifts import centred_by, means_by
 from unbraid.groups.templates import Template
 
 MIN_PICTURES, MIN_SIDE = 100, 16
+MIN_PER_CLASS = 25  # on average; with fewer, a stroke of the content passes for a mark
 _QUANTILES = (0, 0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 1)
 _WINDOWS, _PEAKS = (1 / 7, 1 / 4), 2  # shares of the shorter side, and places tried for each
 _FAINT = 0.5 / 255

@@ -7,7 +7,7 @@ import numpy as np
 from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
 from unbraid.groups.confounding import contingency_table, measure_confounding
-from unbraid.groups.shortcuts import MIN_PICTURES, MIN_SIDE, find_shortcut
+from unbraid.groups.shortcuts import MIN_PER_CLASS, MIN_PICTURES, MIN_SIDE, find_shortcut
 from unbraid.pipeline.plan import Plan
 from unbraid.pipeline.sites import by_subject
 from unbraid.runs.assessment import Looks
@@ -19,7 +19,8 @@ Assign = Callable[[np.ndarray], np.ndarray]  # from rows to their groups
 def can_search(plan: Plan) -> bool:
     """Whether the samples are pictures, and are enough and large enough."""
     rows = plan.labelled()[0]
-    if not plan.format.picture_channels or len(rows) < MIN_PICTURES:
+    needed = max(MIN_PICTURES, MIN_PER_CLASS * len(plan.classes))
+    if not plan.format.picture_channels or len(rows) < needed:
         return False
     return min(_pictures(plan.inputs, rows[:1]).shape[2:]) >= MIN_SIDE
 

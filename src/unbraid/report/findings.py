@@ -3,7 +3,7 @@
 from unbraid.core.errors import some_of
 from unbraid.evaluation.audit import Audit, CrossTable, Shortcut
 from unbraid.groups.confounding import representation, worst_cell
-from unbraid.groups.shortcuts import MIN_PICTURES, MIN_SIDE
+from unbraid.groups.shortcuts import MIN_PER_CLASS, MIN_PICTURES, MIN_SIDE
 from unbraid.pipeline.photographs import BACKBONE
 from unbraid.runs.assessment import Interval, SiteSignal
 from unbraid.runs.run import Run
@@ -55,7 +55,7 @@ def _nothing_in_pictures(audit: Audit) -> list[str]:
     if not audit.searched:
         lines[0] += (
             f". Looks and marks were not sought. That takes {MIN_PICTURES} pictures of {MIN_SIDE} "
-            "pixels a side."
+            f"pixels a side, and {MIN_PER_CLASS} for each class."
         )
     else:
         lines[0] += (

@@ -113,7 +113,7 @@ def test_the_commands(tiny_bart, tmp_path, cli):
     pandas.DataFrame({"body": TEXTS, "stars": Y, "kind": STYLE}).to_csv(data, index=False)
     reading = [data, "--label", "stars", "--style", "kind", "--backbone", tiny_bart]
     assert "the input in 'body'" in cli("train", *reading, "--out", run, *flags(SMALL)).err
-    assert "No verdict" in cli("audit", *reading, "--out", tmp_path / "audit").out
+    assert "No confounding" in cli("audit", *reading, "--out", tmp_path / "audit").out
     (tmp_path / "new.txt").write_text(f"{TEXTS[0]}\n\nWell, {TEXTS[1]}\n")
     cli("predict", run, tmp_path / "new.txt", "--out", tmp_path / "p.csv")
     expected = load(run).predict_proba([TEXTS[0], "", f"Well, {TEXTS[1]}"])
