@@ -28,6 +28,12 @@ def test_the_audit_stays_calm_on_plain_digits(step):
     assert audit_data(dataset_from(x[::step], y[::step])).verdict == "unknown"
 
 
+@pytest.mark.parametrize("first", [4, 5, 9])
+def test_the_top_of_a_six_is_no_mark(first):
+    x, y = bundled_digits()
+    assert audit_data(dataset_from(x[first::10], y[first::10])).shortcut is None
+
+
 def chests(count, seed=0):
     """Smooth pictures, in which the class brightens two blobs a little."""
     rng, y = np.random.default_rng(seed), np.arange(count) % 2

@@ -16,7 +16,7 @@ from unbraid.groups.shifts import centred_by, means_by
 from unbraid.groups.templates import Template
 
 MIN_PICTURES, MIN_SIDE = 100, 16
-MIN_PER_CLASS = 25  # on average; with fewer, a stroke of the content passes for a mark
+MIN_PER_CLASS = 50  # on average; with fewer, a stroke of the content passes for a mark
 _QUANTILES = (0, 0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 1)
 _WINDOWS, _PEAKS = (1 / 7, 1 / 4), 2  # shares of the shorter side, and places tried for each
 _FAINT = 0.5 / 255
@@ -77,9 +77,12 @@ def _marks(planes: np.ndarray, y: np.ndarray) -> Iterator[Shortcut]:
                 plain, marked = marked, plain
                 gap = gap._replace(weights=-gap.weights, cut=-gap.cut, sides=~gap.sides)
             own, ring = np.quantile((marked - plain)[inner.ravel()], 0.9), (outer & ~inner).ravel()
+            beside = np.quantile(marked[ring], 0.75)
             # Away from the middle, and with exceptions to vouch for it, its ground may be busy.
-            beside = np.abs(marked - plain) if is_outer and gap.exceptions > _EXCEPTIONS else marked
-            if own > _ISOLATED * (np.quantile(beside[ring], 0.75) + _FAINT):
+            # The two kinds must then differ little in the rest of the picture.
+            if is_outer and gap.exceptions > _EXCEPTIONS:
+                beside = min(beside, np.quantile(np.abs(marked - plain)[~inner.ravel()], 0.97))
+            if own > _ISOLATED * (beside + _FAINT):
                 yield Shortcut(gap, box, template)
 
 
