@@ -89,11 +89,12 @@ class Mixture:
             # Centring takes the site to hold all classes alike, its training rows included.
             shares = ((seen.sum() + len(at)) / classes - seen).clip(1e-9)
             centred = softmax(self._new.logits[at] + self._offsets(site, shares), 1)
-            fits = [
-                place(z[at], self._usual, Variances().sites, p).fit for p in (guess[at], centred)
-            ]
-            guess[at] = centred if seen.any() or fits[1] > fits[0] else guess[at]
+            if seen.any() or self._fit_of(z[at], centred) > self._fit_of(z[at], guess[at]):
+                guess[at] = centred
         return guess
+
+    def _fit_of(self, z: np.ndarray, guess: np.ndarray) -> float:
+        return place(z, self._usual, Variances().sites, guess).fit
 
     def _offsets(self, site: int, shares: np.ndarray) -> np.ndarray:
         """What centres a site's logits on those of training rows with these shares of the classes.

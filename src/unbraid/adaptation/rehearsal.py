@@ -8,10 +8,9 @@ import numpy as np
 from unbraid.adaptation.cells import Cells
 from unbraid.adaptation.deciding import METHODS, Sites
 from unbraid.adaptation.em import Arrivals
-from unbraid.adaptation.separation import Separation
+from unbraid.adaptation.separation import Separation, mean_logits
 from unbraid.core.seeds import stream
 from unbraid.data.dataset import MISSING
-from unbraid.groups.shifts import means_by
 from unbraid.metrics.classification import recalls
 from unbraid.splits.folds import site_folds
 
@@ -81,7 +80,7 @@ def rehearse(
             Cells.fit(x[fit], y[fit], trained, (trained.max() + 1, classes)),
             refitted(fit),
         )
-        usual = means_by(logits[fit] - logits[fit].mean(1, keepdims=True), y[fit], classes)
+        usual = mean_logits(logits[fit], y[fit])
         guesses[test] = logits[test].argmax(1)
         for rows in _trials(y, sites, test, classes, rng):
             new = Arrivals(

@@ -65,9 +65,8 @@ class Separation(NamedTuple):
         noise, free = centred_by(along, cell), len(y) - cell.max() - 1
         deviation = np.sqrt(np.square(noise).sum() / max(1, free * along.shape[1])) or 1.0
         widest = max(largest_variance(noise[y == k] / deviation) for k in np.unique(y))
-        usual = means_by(logits - logits.mean(1, keepdims=True), y, logits.shape[1])
         slope = max(_LEAST_SLOPE, float(slope))
-        return cls(slope, float(deviation), max(1.0, widest), elsewhere, usual)
+        return cls(slope, float(deviation), max(1.0, widest), elsewhere, mean_logits(logits, y))
 
     def noisier(self, cells: Cells, z: np.ndarray) -> float:
         """How many times the usual variance one site's whitened rows have, and at least once.
@@ -100,6 +99,11 @@ def cross_validated(
         along[test] = found.along @ left @ right
         elsewhere += found.elsewhere * len(test) / len(y)
     return Unseen(along, elsewhere)
+
+
+def mean_logits(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """(K, K) for each class, without the shift that all of a row's logits share."""
+    return means_by(logits - logits.mean(1, keepdims=True), y, logits.shape[1])
 
 
 def variances_elsewhere(cells: Cells, z: np.ndarray) -> np.ndarray:

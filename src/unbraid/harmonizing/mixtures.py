@@ -7,6 +7,7 @@ inexact, and a mixture that differs by no more than that error is no reason to l
 import numpy as np
 
 from unbraid.data.dataset import MISSING
+from unbraid.groups.confounding import contingency_table
 from unbraid.groups.shifts import means_by
 from unbraid.harmonizing.components import standardised
 from unbraid.harmonizing.regression import regress
@@ -50,6 +51,5 @@ def doubt_of_mixtures(x: np.ndarray, populations: np.ndarray, sites: np.ndarray)
 
 
 def _sizes(populations: np.ndarray, sites: np.ndarray) -> np.ndarray:
-    sizes, joined = np.zeros((sites.max() + 1, populations.max() + 1)), populations != MISSING
-    np.add.at(sizes, (sites[joined], populations[joined]), 1)
-    return sizes
+    shape, joined = (sites.max() + 1, populations.max() + 1), populations != MISSING
+    return 1.0 * contingency_table(sites[joined], populations[joined], shape)
