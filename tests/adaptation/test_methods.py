@@ -155,3 +155,18 @@ def test_the_rehearsal_sees_the_gain_at_shifted_sites():
 )
 def test_the_choice_fears_a_loss_more_than_it_likes_a_gain(gains, accuracy, method):
     assert Rehearsal(None, np.reshape(gains, (-1, 3)), accuracy).method == method
+
+
+@pytest.mark.parametrize("length", [0.8, 1.5])
+def test_few_long_classes_at_a_known_site_are_not_spread_over_the_others(length):
+    """Training had only a few rows there, so centring takes the site to hold every class."""
+    for seed in range(3):
+        known, y = Trained(6, 5.0, seed), 1 * (np.arange(360) >= 60)
+        sites = 1 * ((known.y == 5) & (np.arange(900) < 24))
+        cells = Cells.fit(known.x, known.y, sites, (2, 6))
+        towards = known.means[5] + known.means[3] - 2 * known.means[1]
+        x = known.drawn(y, known.rng.uniform(-length, 0.2, (360, 1)) * towards * y[:, None])
+        new = Arrivals(cells.whitened(x), known.logits(x), np.ones(360, int))
+        fit = Sites(cells, known.separation, new, np.arange(360)).adapted("centring and EM")[1].fit
+        after = fit.logits(new.z, new.logits) if fit else new.logits
+        assert (after.argmax(1) == y).mean() > (new.logits.argmax(1) == y).mean() - 0.03

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from unbraid.groups.cell_means import CellFit, Variances, fit_cells
-from unbraid.groups.shifts import centred_by, means_by
+from unbraid.groups.shifts import axes_of, centred_by, means_by
 from unbraid.groups.whitening import Whitener
 
 _LEAST = 0.03  # of a column's spread, so that one which the class decides does not decide all
@@ -64,12 +64,6 @@ class Cells:
     def axes(self) -> np.ndarray:
         """(F, R) the directions in which the classes differ."""
         return axes_of(self.classes)
-
-
-def axes_of(points: np.ndarray) -> np.ndarray:
-    """(F, R) orthonormal directions that span (M, F) points."""
-    _, sizes, axes = np.linalg.svd(points, full_matrices=False)
-    return axes[sizes > 1e-6 * sizes.max(initial=0)].T
 
 
 def distances(z: np.ndarray, means: np.ndarray) -> np.ndarray:

@@ -4,10 +4,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
+from scipy.stats import entropy
 
 from unbraid.adaptation.cells import Cells
 from unbraid.adaptation.em import Arrivals, Mixture, SiteFit
 from unbraid.adaptation.separation import Separation, largest_variance
+from unbraid.groups.shifts import numbered
 
 Decision = Literal["adapted", "few", "ambiguous", "alike", "harmful", "pixels"]
 # Each with the weight of the centred classifier. The rest goes to the Gaussians that EM finds.
@@ -34,15 +36,16 @@ class Sites:
     ) -> None:
         # A subject's rows of one class count as one, unless the subject is all that a site has.
         alone = np.bincount(np.unique(np.c_[new.sites, subjects], axis=0)[:, 0])[new.sites] == 1
-        units = np.c_[subjects, np.where(alone, np.arange(len(alone)), new.logits.argmax(1))]
-        self._new, self._units = new, np.unique(units, axis=0, return_inverse=True)[1].ravel()
+        apart = np.where(alone, np.arange(len(alone)), new.logits.argmax(1))
+        self._new, self._units = new, numbered(subjects, apart)
         self._trained = cells.counts > 0
         self._refused: dict[int, Decided] = {}
+        noise = dict[int, float]()
         for site in np.unique(new.sites).tolist():
             at = new.sites == site
             along, count = new.z[at] @ cells.axes / separation.deviation, len(set(self._units[at]))
             # Noise adds to a class's variance, and a clear gain multiplies it.
-            noisier = separation.noisier(cells, new.z[at])
+            noisier = noise[site] = separation.noisier(cells, new.z[at])
             widest = max(separation.widest + noisier - 1, separation.widest * noisier / _USUAL_GAIN)
             if count < MIN_ROWS:
                 self._refused[site] = Decided("few")
@@ -50,7 +53,7 @@ class Sites:
                 self._refused[site] = Decided("ambiguous")
         used = ~np.isin(new.sites, list(self._refused))
         rest = Arrivals(*(part[used] for part in new))
-        self._mixture = Mixture(cells, separation, rest) if used.any() else None
+        self._mixture = Mixture(cells, separation, rest, noise) if used.any() else None
 
     def adapted(self, method: str) -> dict[int, Decided]:
         """By each site's number."""
@@ -63,10 +66,17 @@ class Sites:
         shares, old = softmax(fit.logits(z, logits), 1), logits.argmax(1)
         sizes = np.bincount(shares.argmax(1), minlength=shares.shape[1])
         found = sizes > max(1, _STRAY * sizes.mean())
-        if site < len(self._trained):
+        if known := site < len(self._trained):
             found |= self._trained[site]
         if found.mean() <= 0.5:  # so a shift could as well lay one class on another
             return Decided("ambiguous")
+        # EM can spread a few classes over many. A classifier that is a guide shows that.
+        if METHODS[method] and known and np.exp(entropy(np.bincount(old))) < len(sizes) / 2:
+            return Decided("ambiguous")
+        if METHODS[method] and not known and self._mixture:
+            before, after = (self._mixture.fit_of(z, one) for one in (softmax(logits, 1), shares))
+            if after < before:
+                return Decided("alike")
         gain = (shares.max(1) - shares[np.arange(len(z)), old]).sum()
         # As in a sign test: by chance, each change would be as often wrong as right.
         error = np.linalg.norm(np.bincount(units, shares.argmax(1) != old))

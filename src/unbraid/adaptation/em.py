@@ -10,10 +10,10 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 from sklearn.utils.extmath import randomized_svd
 
-from unbraid.adaptation.cells import Cells, axes_of, distances
+from unbraid.adaptation.cells import Cells, distances
 from unbraid.adaptation.separation import Separation
 from unbraid.groups.cell_means import Variances, fit_cells
-from unbraid.groups.shifts import centred_by, members, place
+from unbraid.groups.shifts import axes_of, centred_by, members, place
 
 # These were set on the sets that docs/results.md marks as tuned. Values well above or below any
 # one of them moved the mean accuracy there by under 0.01.
@@ -60,15 +60,18 @@ class Arrivals(NamedTuple):
 
 
 class Mixture:
-    """The new rows beside the training cells, in the few directions that matter."""
+    """The new rows beside the training cells, in the few directions that matter.
 
-    def __init__(self, cells: Cells, separation: Separation, new: Arrivals) -> None:
+    `noisier` has each site's `Separation.noisier`.
+    """
+
+    def __init__(
+        self, cells: Cells, separation: Separation, new: Arrivals, noisier: dict[int, float]
+    ) -> None:
         z, means = new.z / separation.deviation, separation.means(cells)
         self._separation, self._new, self._usual = separation, new, means.mean(0)
         self._rows = {int(site): np.flatnonzero(new.sites == site) for site in np.unique(new.sites)}
-        self._noisier = {
-            site: separation.noisier(cells, new.z[at]) for site, at in self._rows.items()
-        }
+        self._noisier = noisier
         more = max(0, new.sites.max() + 1 - len(means))
         directions = [cells.axes.T]
         if count := min(_AXES, len(z) // 4):
@@ -79,22 +82,23 @@ class Mixture:
         self._sums = self._counts[..., None] * np.pad(
             means @ self._basis, ((0, more), (0, 0), (0, 0))
         )
-        self._start = self._first_guess(z)
+        self._start = self._first_guess()
 
-    def _first_guess(self, z: np.ndarray) -> np.ndarray:
+    def _first_guess(self) -> np.ndarray:
         """The centred classifier's, unless a site is new and is better explained as it is."""
-        guess = softmax(self._new.logits, 1)
+        z, guess = self._new.z, softmax(self._new.logits, 1)
         for site, at in self._rows.items():
             seen, classes = self._counts[site], guess.shape[1]
             # Centring takes the site to hold all classes alike, its training rows included.
             shares = ((seen.sum() + len(at)) / classes - seen).clip(1e-9)
             centred = softmax(self._new.logits[at] + self._offsets(site, shares), 1)
-            if seen.any() or self._fit_of(z[at], centred) > self._fit_of(z[at], guess[at]):
+            if seen.any() or self.fit_of(z[at], centred) > self.fit_of(z[at], guess[at]):
                 guess[at] = centred
         return guess
 
-    def _fit_of(self, z: np.ndarray, guess: np.ndarray) -> float:
-        return place(z, self._usual, Variances().sites, guess).fit
+    def fit_of(self, z: np.ndarray, guess: np.ndarray) -> float:
+        """How well the usual means, shifted together, explain whitened rows of these classes."""
+        return place(z / self._separation.deviation, self._usual, Variances().sites, guess).fit
 
     def _offsets(self, site: int, shares: np.ndarray) -> np.ndarray:
         """What centres a site's logits on those of training rows with these shares of the classes.

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from unbraid.adaptation.cells import Cells
-from unbraid.groups.shifts import centred_by, means_by
+from unbraid.groups.shifts import centred_by, means_by, numbered
 from unbraid.splits.folds import row_folds
 
 _FOLDS = 4
@@ -58,7 +58,7 @@ class Separation(NamedTuple):
     ) -> Self:
         """From such rows, with their classes and sites, and the classifier's logits."""
         (along, elsewhere), expected = unseen, (cells.classes @ cells.axes)[y]
-        cell = np.unique(np.c_[sites, y], axis=0, return_inverse=True)[1].ravel()
+        cell = numbered(sites, y)
         # Differences within a site are the classes' own, where there are any.
         expected = centred_by(expected, sites if cell.max() >= len(set(sites)) else 0 * sites)
         slope = (expected * along).sum() / (np.square(expected).sum() + 1e-12)

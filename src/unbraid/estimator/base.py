@@ -32,6 +32,7 @@ from unbraid.report.adapting_words import adaptation_lines
 from unbraid.report.run_page import write_run
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
+from unbraid.runs.training_samples import warn_of_training_samples
 
 _AT_ONCE = 64
 
@@ -207,7 +208,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         dataset = self._new(X)
         texts = tuple(dataset.samples[dataset.rows]) if self._run.modality.keeps_wording else None
         code = self._run.codes(dataset)
-        self._run.warn_of_training_samples(dataset)
+        warn_of_training_samples(self._run, dataset)
         return Codes(code, self._run.config.method.content, texts)
 
     def transform(self, X: Any) -> np.ndarray:

@@ -15,6 +15,7 @@ from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs, Rendered
 from unbraid.modalities.renderer import Originals
 from unbraid.runs.run import Run
+from unbraid.runs.training_samples import warn_of_training_samples
 
 Along = Literal["content", "style"]
 PARTS: tuple[Along, ...] = ("content", "style")
@@ -66,7 +67,7 @@ class Sheet:
 def warn_of_training_rows(run: Run, sides: Sequence[Dataset]) -> None:
     """Drawn rows of a table get analysed as data. Drawn pictures and texts are only looked at."""
     if run.modality.drawn_as_data:
-        any(map(run.warn_of_training_samples, sides))
+        any(warn_of_training_samples(run, side) for side in sides)
 
 
 def content_size(run: Run) -> int:

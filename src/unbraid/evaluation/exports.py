@@ -15,6 +15,7 @@ from unbraid.data.dataset import Categories, Dataset
 from unbraid.evaluation import anndata_files
 from unbraid.readers.h5ad import read_anndata
 from unbraid.runs.run import Run
+from unbraid.runs.training_samples import warn_of_training_samples
 
 Columns = dict[str, np.ndarray]
 Blocks = Iterable[Dataset]
@@ -40,7 +41,7 @@ def _encoded(run: Run, blocks: Blocks) -> Iterator[tuple[Dataset, np.ndarray, np
     for dataset in blocks:
         for rows, x in run.chunks(dataset):
             yield dataset, rows, run.encode(x).mean.numpy()
-        warned = warned or run.warn_of_training_samples(dataset)
+        warned = warned or warn_of_training_samples(run, dataset)
 
 
 class _Spool:

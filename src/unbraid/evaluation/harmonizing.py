@@ -12,11 +12,11 @@ from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.progress import progress
 from unbraid.data.dataset import Categories, Dataset
 from unbraid.data.inputs import Inputs
+from unbraid.groups.shifts import numbered
 from unbraid.harmonizing.embedding import MIN_ROWS, embedded
 from unbraid.harmonizing.harmonization import Harmonization, check_way
 from unbraid.harmonizing.new_sites import nearest_sites
 from unbraid.harmonizing.observations import Observations
-from unbraid.harmonizing.rows import numbered
 from unbraid.harmonizing.stored import with_kinds
 from unbraid.pipeline.site_models import harmonized_values, observations, picture_styles
 from unbraid.pipeline.sources import with_folder_sites

@@ -17,12 +17,13 @@ from unbraid.core.seeds import stream
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.targets import cuts_of, ranges
 from unbraid.evaluation.harmonizing import Harmonized
+from unbraid.groups.shifts import numbered
 from unbraid.groups.style_filters import StyleFilters
 from unbraid.harmonizing.checking import halves
 from unbraid.harmonizing.harmonization import Harmonization
 from unbraid.harmonizing.observations import Observations
 from unbraid.harmonizing.regression import basis_of
-from unbraid.harmonizing.rows import numbered, per_unit
+from unbraid.harmonizing.rows import per_unit
 from unbraid.heads.features import Features
 from unbraid.metrics.classification import recalls
 from unbraid.runs.fingerprint import sample_hashes

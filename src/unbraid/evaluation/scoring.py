@@ -30,6 +30,7 @@ from unbraid.metrics.regression import Errors
 from unbraid.metrics.suite import score_factors
 from unbraid.runs.held_out import Packed
 from unbraid.runs.run import Prior, Run
+from unbraid.runs.training_samples import trained_on_any
 from unbraid.splits.splitters import FACTOR_DRAWS
 
 
@@ -83,7 +84,7 @@ def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") 
     if classified:
         run.check_prior(prior)
     classified &= not run.data.cuts
-    if not isinstance(dataset.samples, Packed) and run.trained_on_any(dataset):
+    if not isinstance(dataset.samples, Packed) and trained_on_any(run, dataset):
         warn("Some of these samples trained the model, so the scores are too good. Use others.")
     parts = defaultdict(list)
     for rows, x in run.chunks(dataset, inputs):

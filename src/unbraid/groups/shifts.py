@@ -9,6 +9,11 @@ from scipy.special import logsumexp, softmax
 _ROUNDS, _FREEDOM = 40, 4
 
 
+def numbered(*keys: np.ndarray) -> np.ndarray:
+    """A number from 0 for each combination of the keys."""
+    return np.unique(np.column_stack(keys), axis=0, return_inverse=True)[1].ravel()
+
+
 def members(groups: np.ndarray, count: int | None = None) -> sparse.csr_array:
     """(count, N) ones, which sum the rows of each group."""
     shape = (groups.max() + 1 if count is None else count, len(groups))
@@ -24,6 +29,12 @@ def means_by(x: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
 def centred_by(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """(N, F) rows about the mean of their group."""
     return x - means_by(x, groups, groups.max() + 1)[groups]
+
+
+def axes_of(points: np.ndarray) -> np.ndarray:
+    """(F, R) orthonormal directions that span (M, F) points."""
+    _, sizes, axes = np.linalg.svd(points, full_matrices=False)
+    return axes[sizes > 1e-6 * sizes.max(initial=0)].T
 
 
 class Placement(NamedTuple):
@@ -54,8 +65,7 @@ def place(
     no shift and from centring the rows, and keeps the better fit.
     """
     centre = means.mean(0)
-    _, sizes, axes = np.linalg.svd(means - centre, full_matrices=False)
-    axes = axes[sizes > 1e-6 * sizes[0]].T
+    axes = axes_of(means - centre)
     rows, points = (z - centre) @ axes, (means - centre) @ axes
     # A site that is far off in the other directions may be as far off in these.
     elsewhere = np.square(z.mean(0) - centre).sum() - np.square(rows.mean(0)).sum()

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 
-from unbraid.groups.shifts import centred_by, means_by
+from unbraid.groups.shifts import centred_by, means_by, numbered
 from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.components import components, standardised
 from unbraid.harmonizing.fitting import fit_model
 from unbraid.harmonizing.model import STRENGTHS, SiteModel
-from unbraid.harmonizing.rows import Rows, numbered, per_unit
+from unbraid.harmonizing.rows import Rows, per_unit
 
 _MIN_ROWS, _MAX_ROWS, _MAX_VALUES = 16, 2000, 2**22
 _COMPONENTS, _MIN_SUBJECTS = 5, 5

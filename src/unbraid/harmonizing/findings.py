@@ -7,13 +7,13 @@ import numpy as np
 
 from unbraid.core.errors import some_of
 from unbraid.data.dataset import Categories
-from unbraid.groups.shifts import centred_by, means_by, members
+from unbraid.groups.shifts import centred_by, means_by, members, numbered
 from unbraid.harmonizing.checking import Verdict
 from unbraid.harmonizing.columns.kinds import KINDS, Kinds
 from unbraid.harmonizing.covariates import Covariate
 from unbraid.harmonizing.fitting import Fit
 from unbraid.harmonizing.model import unmeasured
-from unbraid.harmonizing.rows import Rows, numbered
+from unbraid.harmonizing.rows import Rows
 
 _MIN_NAMED = 4  # values, for a site's single value to be worth a warning
 _CONFOUNDED, _FOLLOWS = 0.9, 0.1  # shares of a covariate's variance

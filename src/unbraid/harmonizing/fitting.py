@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid.data.dataset import MISSING
-from unbraid.groups.shifts import centred_by, means_by, members
+from unbraid.groups.shifts import centred_by, means_by, members, numbered
 from unbraid.groups.whitening import Whitener
 from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.components import components
@@ -15,7 +15,7 @@ from unbraid.harmonizing.mixtures import doubt_of_mixtures, mixtures
 from unbraid.harmonizing.model import Expectation, Signal, Site, SiteModel, site_means, unmeasured
 from unbraid.harmonizing.outliers import winsorised
 from unbraid.harmonizing.populations import find_populations
-from unbraid.harmonizing.rows import Rows, numbered, per_unit
+from unbraid.harmonizing.rows import Rows, per_unit
 from unbraid.harmonizing.shifts import (
     Measured,
     from_replicates,

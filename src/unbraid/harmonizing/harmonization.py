@@ -8,6 +8,7 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
 from unbraid.data.dataset import MISSING, Categories
+from unbraid.groups.shifts import numbered
 from unbraid.harmonizing import findings
 from unbraid.harmonizing.checking import Verdict, check
 from unbraid.harmonizing.columns.judging import Told, judge_kinds
@@ -19,7 +20,7 @@ from unbraid.harmonizing.further_rows import at_once, chunks, with_further_rows
 from unbraid.harmonizing.model import SiteModel, unmeasured
 from unbraid.harmonizing.new_sites import estimate_site
 from unbraid.harmonizing.observations import TARGET, Observations
-from unbraid.harmonizing.rows import Rows, numbered
+from unbraid.harmonizing.rows import Rows
 
 Way = Literal["default", "combat"]
 MIN_NEW_ROWS = 5

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from unbraid.groups.shifts import numbered
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -53,11 +55,6 @@ class Rows:
     def renumbered(self) -> "Rows":
         """With no number left out among the sites."""
         return replace(self, sites=numbered(self.sites))
-
-
-def numbered(*keys: np.ndarray) -> np.ndarray:
-    """A number from 0 for each combination of the keys."""
-    return np.unique(np.column_stack(keys), axis=0, return_inverse=True)[1].ravel()
 
 
 def per_unit(values: np.ndarray, units: np.ndarray) -> np.ndarray:

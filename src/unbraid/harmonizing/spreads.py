@@ -3,8 +3,7 @@
 import numpy as np
 from scipy.special import digamma
 
-from unbraid.groups.shifts import means_by
-from unbraid.harmonizing.rows import numbered
+from unbraid.groups.shifts import means_by, numbered
 
 WILD = 4.0  # standard deviations, beyond which a value neither counts nor is stretched further
 _MIN_ROWS, _MAX_RATIO = 3, 4.0

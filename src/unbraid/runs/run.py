@@ -1,7 +1,6 @@
 """A trained model with all that is needed to use it."""
 
 import copy
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
@@ -15,8 +14,7 @@ from unbraid.adaptation.adapting import Adaptation, Placed, warn_of_new_sites
 from unbraid.adaptation.cells import Cells
 from unbraid.adaptation.regression import Predictions
 from unbraid.adaptation.rehearsal import Rehearsal
-from unbraid.core.batch import Needs
-from unbraid.core.errors import UnbraidError, suggestion, warn
+from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.core.posterior import Posterior
 from unbraid.core.progress import progress
 from unbraid.core.seeds import at_most
@@ -25,7 +23,6 @@ from unbraid.data.dataset import MISSING, Dataset, ValueType
 from unbraid.data.inputs import Inputs, Rendered
 from unbraid.data.table import InputSpec
 from unbraid.groups.groups import Groups
-from unbraid.groups.shifts import centred_by
 from unbraid.groups.style_axes import as_vectors
 from unbraid.harmonizing.harmonization import Harmonization
 from unbraid.methods.base import is_built_in
@@ -36,20 +33,13 @@ from unbraid.modalities.renderer import Originals, Renderer, Trained
 from unbraid.networks.model import Model
 from unbraid.runs.assessment import Assessment
 from unbraid.runs.config import RunConfig
-from unbraid.runs.fingerprint import recur_in, sample_hashes
 from unbraid.runs.held_out import Packed
 from unbraid.splits.splits import Split, units_of
 from unbraid.training.state import History
 
 Prior = Literal["balanced", "training"]
 _DRAWN_AT_ONCE, _WATCHED = 64, 2000
-_MAX_COMPARED, _MAX_SOUGHT = 50_000, 50
 _T = TypeVar("_T")
-_MEMORISED = (
-    "The model has memorised their labels, so their codes, and swaps made from them, differ by "
-    "label even where the data does not. Draw conclusions only from samples that did not train: "
-    "new data, or the rows under `held_out` in the run's split.npz."
-)
 
 
 class DataRecord(Settings):
@@ -192,43 +182,6 @@ class Run:
     def codes(self, dataset: Dataset) -> np.ndarray:
         """(N, D) posterior means."""
         return np.concatenate([self.encode(x).mean.numpy() for _, x in self.chunks(dataset)])
-
-    def trained_on_any(self, dataset: Dataset) -> bool | None:
-        """Whether the encoder has seen any of these samples with its label. None if unknown."""
-        if self.config.method.needs is not Needs.LABELS:
-            return False
-        if not isinstance(known := self.parts.get("training_hashes"), np.ndarray):
-            return None
-        hashes = sample_hashes(dataset.samples, self.data.format, dataset.rows)
-        return bool(np.isin(hashes, known).any()) or self._is_altered_copy(dataset)
-
-    def _is_altered_copy(self, dataset: Dataset) -> bool:
-        """Whether this is the training table, harmonised. Its held-out rows tell."""
-        held = self.parts.get("held_out")
-        if not (self.data.format.measured and isinstance(held, Dataset) and held.styles):
-            return False
-        if not 2 * len(held) < len(dataset.rows) <= _MAX_COMPARED:  # or it may be only those rows
-            return False
-
-        def centred(data: Dataset) -> np.ndarray:
-            x = np.concatenate([self.vectors(x) for x in self.inputs(data).chunks(data.rows)])
-            return centred_by(
-                x, data.styles.numbers[data.rows] + 1 if data.styles else 0 * data.rows
-            )
-
-        return recur_in(centred(held)[:: -(-len(held) // _MAX_SOUGHT)], centred(dataset))
-
-    def warn_of_training_samples(self, dataset: Dataset) -> bool:
-        """Warns if any of these samples trained the encoder, or may have, and says if it did."""
-        if (trained := self.trained_on_any(dataset)) is None:
-            warn(
-                "This run has no record of its training samples, and some of these may be among "
-                f"them. {_MEMORISED}"
-            )
-        elif trained:
-            source = f" (from {dataset.source})" if os.path.exists(dataset.source) else ""
-            warn(f"Some of these samples trained the model{source}. {_MEMORISED}")
-        return trained is not False
 
     def require_whole(self) -> None:
         """Raises the error of the first part that could not be read."""

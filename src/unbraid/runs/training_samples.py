@@ -1,0 +1,57 @@
+"""Recognising the samples that a run was trained on."""
+
+import os
+
+import numpy as np
+
+from unbraid.core.batch import Needs
+from unbraid.core.errors import warn
+from unbraid.data.dataset import Dataset
+from unbraid.groups.shifts import centred_by
+from unbraid.runs.fingerprint import recur_in, sample_hashes
+from unbraid.runs.run import Run
+
+_MAX_COMPARED, _MAX_SOUGHT = 50_000, 50
+_MEMORISED = (
+    "The model has memorised their labels, so their codes, and swaps made from them, differ by "
+    "label even where the data does not. Draw conclusions only from samples that did not train: "
+    "new data, or the rows under `held_out` in the run's split.npz."
+)
+
+
+def trained_on_any(run: Run, dataset: Dataset) -> bool | None:
+    """Whether the encoder has seen any of these samples with its label. None if unknown."""
+    if run.config.method.needs is not Needs.LABELS:
+        return False
+    if not isinstance(known := run.parts.get("training_hashes"), np.ndarray):
+        return None
+    hashes = sample_hashes(dataset.samples, run.data.format, dataset.rows)
+    return bool(np.isin(hashes, known).any()) or _is_altered_copy(run, dataset)
+
+
+def _is_altered_copy(run: Run, dataset: Dataset) -> bool:
+    """Whether this is the training table, harmonised. Its held-out rows tell."""
+    held = run.parts.get("held_out")
+    if not (run.data.format.measured and isinstance(held, Dataset) and held.styles):
+        return False
+    if not 2 * len(held) < len(dataset.rows) <= _MAX_COMPARED:  # or it may be only those rows
+        return False
+
+    def centred(data: Dataset) -> np.ndarray:
+        x = np.concatenate([run.vectors(x) for x in run.inputs(data).chunks(data.rows)])
+        return centred_by(x, data.styles.numbers[data.rows] + 1 if data.styles else 0 * data.rows)
+
+    return recur_in(centred(held)[:: -(-len(held) // _MAX_SOUGHT)], centred(dataset))
+
+
+def warn_of_training_samples(run: Run, dataset: Dataset) -> bool:
+    """Warns if any of these samples trained the encoder, or may have, and says if it did."""
+    if (trained := trained_on_any(run, dataset)) is None:
+        warn(
+            "This run has no record of its training samples, and some of these may be among "
+            f"them. {_MEMORISED}"
+        )
+    elif trained:
+        source = f" (from {dataset.source})" if os.path.exists(dataset.source) else ""
+        warn(f"Some of these samples trained the model{source}. {_MEMORISED}")
+    return trained is not False
