@@ -125,6 +125,7 @@ def test_a_gzipped_table_past_the_limit(tmp_path, monkeypatch, name, line):
 
 def test_a_line_past_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(text_files, "_MAX_LINE", 100)
+    monkeypatch.setattr(text_files, "_BLOCK", 50)
     (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(b'{"text": "%s"}' % (b"a" * 200)))
     with pytest.raises(UnbraidError, match="A line of .* past the limit of 64 MiB"):
         open_data(tmp_path / "a.jsonl.gz")

@@ -59,19 +59,23 @@ class Categories:
     def of(cls, values: Iterable[Any]) -> "Categories":
         """None, NaN and empty text are missing. Names that are all numbers sort as numbers."""
         values = list(values)
-        spelled = [spelling(value) for value in values]
-        types = {type(value) for value, name in zip(values, spelled, strict=True) if name}
+        spelled, types = values, set(map(type, values))
+        if types != {str}:
+            spelled = list(map(spelling, values))
+            types = {type(value) for value, name in zip(values, spelled, strict=True) if name}
         kinds = {_VALUE_TYPES.get(np.dtype(kind).kind, "text") for kind in types}
         names = sorted(set(spelled) - {""})
         with suppress(ValueError):
             names = sorted(names, key=float)
         number = {name: index for index, name in enumerate(names)} | {"": MISSING}
-        numbers = np.array([number[name] for name in spelled], np.int64)
+        numbers = np.fromiter(map(number.__getitem__, spelled), np.int64, len(spelled))
         return cls(numbers, tuple(names), kinds.pop() if len(kinds) == 1 else "text")
 
     @classmethod
     def combined(cls, columns: Sequence[Iterable[Any]]) -> "Categories":
         """A name for each combination of several columns' values, such as "north / scanner 2"."""
+        if len(columns) == 1:
+            return replace(cls.of(columns[0]), value_type="text")
         rows = (list(map(spelling, row)) for row in zip(*columns, strict=True))
         return cls.of(" / ".join(row) if any(row) else "" for row in rows)
 

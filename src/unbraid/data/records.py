@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from unbraid.data.cells import Parsed, words
 from unbraid.data.dataset import spelling
-from unbraid.data.table import Table, words
+from unbraid.data.table import Table
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,14 @@ class Records:
         return len(self.table)
 
     def __getitem__(self, rows: np.ndarray) -> list[list[str]]:
+        return [self._spelled(row) for row in rows.tolist()]
+
+    def _spelled(self, row: int) -> list[str]:
         columns = self.table.columns.values()
+        parsed = next((cells.whole_row(row) for cells in columns if type(cells) is Parsed), [])
         return [
-            [str(cells[row]) if type(cells) is list else spelling(cells[row]) for cells in columns]
-            for row in rows.tolist()
+            parsed[cells.place] if type(cells) is Parsed else spelling(cells[row])
+            for cells in columns
         ]
 
     def content(self, row: int) -> bytes:
@@ -56,7 +61,4 @@ class Records:
 
     def words(self, name: str, rows: np.ndarray) -> list[str]:
         """Some rows of a column, as text."""
-        cells = self.table.columns[name]
-        if isinstance(cells, np.ndarray):
-            return list(words(cells[rows]))
-        return [cells[row] for row in rows.tolist()]
+        return words(self.table.columns[name], rows)

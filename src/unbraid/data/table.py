@@ -10,10 +10,8 @@ from typing import Literal, Protocol
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, suggestion
-from unbraid.data.dataset import spelling
+from unbraid.data.cells import Cells, words
 
-# A column: text as it was spelled, or numbers where the source stores them as such.
-Cells = Sequence[str] | np.ndarray
 # What the input columns of a table hold: paths of files, texts, or the features themselves.
 Holds = Literal["paths", "text", "features"]
 
@@ -28,11 +26,6 @@ class NumberParser(Protocol):
 
     def mark_of(self, name: str) -> str | None:
         """The decimal mark of a column that has been read, if it is known."""
-
-
-def words(cells: Cells) -> Sequence[str]:
-    """The cells as text, whatever their source stores."""
-    return [spelling(cell) for cell in cells] if isinstance(cells, np.ndarray) else cells
 
 
 def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
@@ -76,7 +69,7 @@ class Table:
 
     def words(self, name: str) -> list[str]:
         """A column as text."""
-        return list(words(self.columns[name]))
+        return words(self.columns[name])
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[str]]:

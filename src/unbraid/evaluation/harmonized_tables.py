@@ -9,7 +9,8 @@ import numpy as np
 
 from unbraid.core.errors import log, some_of, warn
 from unbraid.core.files import atomic, write_csv
-from unbraid.data.table import Cells, InputSpec, Table, words
+from unbraid.data.cells import Cells, words
+from unbraid.data.table import InputSpec, Table
 from unbraid.evaluation import anndata_files
 from unbraid.evaluation.harmonizing import Harmonized
 from unbraid.readers.matrices import Arranged, arranged, values_in_columns

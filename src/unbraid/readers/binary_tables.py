@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, some_of, warn
-from unbraid.data.table import Cells
+from unbraid.data.cells import Cells
 from unbraid.readers.headers import require_distinct
 from unbraid.readers.numbers import cell_of
 from unbraid.readers.text_files import check_size

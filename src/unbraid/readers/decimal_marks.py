@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, some_of, warn
-from unbraid.data.table import Cells
+from unbraid.data.cells import Cells, Parsed
 from unbraid.readers import numbers
 from unbraid.readers.numbers import MARKS, OTHER_MARK, SPELLINGS, Stored, are_mostly_numbers
 
@@ -36,16 +36,23 @@ class NumberReader:
         self._marks: dict[str, str] = {}  # of the columns that have been read
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._showing: dict[str, set[str]] = {mark: set() for mark in MARKS}
+        self._uncounted: dict[str, Parsed] = {}
+        self._unsearched: Iterator[tuple[str, Sequence[str]]] = iter(())
 
     def learn(self, table: Mapping[str, Cells]) -> None:
         """Notes the mark that each column of numbers shows at the start of the file."""
         for name, cells in table.items():
-            if not isinstance(cells, np.ndarray):
-                text = _text(few := cells[:_SEARCHED])
-                shown = [m for m in MARKS if _may_show(m, text) and _ONLY[m].search(text)]
-                common = text.count(",") + text.count(".") > _FEW * len(few)
-                if len(shown) == 1 and common and are_mostly_numbers(few[:20]):
-                    self._showing[shown[0]].add(name)
+            if isinstance(cells, list):
+                self._search(name, cells)
+        # These can show only a point, which seldom needs showing.
+        self._unsearched = ((n, c) for n, c in table.items() if type(c) is Parsed and c.has_point)
+
+    def _search(self, name: str, cells: Sequence[str]) -> None:
+        text = _text(few := cells[:_SEARCHED])
+        shown = [mark for mark in MARKS if _may_show(mark, text) and _ONLY[mark].search(text)]
+        common = text.count(",") + text.count(".") > _FEW * len(few)
+        if len(shown) == 1 and common and are_mostly_numbers(few[:20]):
+            self._showing[shown[0]].add(name)
 
     def mark_of(self, name: str) -> str | None:
         """The mark of a column that has been read, where anything speaks for one."""
@@ -55,7 +62,17 @@ class NumberReader:
         """Float64, with NaN for a cell that holds no number."""
         if isinstance(cells, np.ndarray):
             return cells.astype(np.float64)
-        text, mark = _text(cells), self._decimal or self._marks.get(name)
+        mark = self._decimal or self._marks.get(name)
+        if isinstance(cells, Parsed):
+            commas = self.separator == ";" or self._showing[","] or trained_mark == ","
+            if not cells.has_point:
+                return cells.values.copy()
+            if mark == "." or not (mark or commas):
+                self._marks[name], self._uncounted[name] = ".", cells
+                return cells.values.copy()
+        if earlier := self._uncounted.pop(name, None):
+            self._counts[name]["."] += len(_ONLY["."].findall(_text(list(earlier))))
+        text = _text(cells := list(cells))
         if mark != "," and not _may_show(",", text) and _ONLY["."].search(text):  # the usual case
             self._marks[name] = "."
             self._counts[name]["."] += text.count(".")
@@ -70,6 +87,8 @@ class NumberReader:
         return numbers.values_of(cells, mark or ".")
 
     def _of_other_columns(self, name: str) -> str | None:
+        while len(self._showing["."]) < 2 and (column := next(self._unsearched, None)):
+            self._search(*column)
         marks = [mark for mark, names in self._showing.items() if len(names) > (name in names)]
         # Where commas part the cells, the decimal mark is seldom one, and "1,2" may be a list.
         return marks[0] if len(marks) == 1 and marks != [self.separator] else None

@@ -1,4 +1,4 @@
-"""The rows of a CSV or the like. We search for its separator, and pandas parses it."""
+"""The rows of a CSV or the like. Its head shows the layout, and pyarrow parses the rest."""
 
 import csv
 import io
@@ -6,23 +6,26 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import pandas
+import numpy as np
+import pyarrow.compute
+import pyarrow.csv as arrow
 
 from unbraid.core.errors import UnbraidError
+from unbraid.data.cells import Grid
 from unbraid.readers.headers import without_ends
 from unbraid.readers.read_options import ReadOptions
-from unbraid.readers.rows import SEARCHED_ROWS, Row
-from unbraid.readers.text_files import lines_of
+from unbraid.readers.rows import SEARCHED_ROWS, Parts, Row
+from unbraid.readers.text_files import in_blocks, lines_in, text_blocks
 
 _SEPARATORS = ",;\t|"
 _ONE_COLUMN = "\x1f"  # no file holds it, so a comma is only a comma
 _STRAY_QUOTE = re.compile(r'(^|\t)"(?!([^"\t]|"")*"(\t|\r?$))')
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?|NA").fullmatch
-_PARSED_CELLS, _MIN_PARSED_ROWS = 500_000, 250
+_HEAD_SIZE, _LONG_LINE, _LONG_LINES = 2**17, 2**7, 15
 
 
 class Delimited:
@@ -31,82 +34,110 @@ class Delimited:
     def __init__(
         self, path: Path, options: ReadOptions, max_bytes: int | None, names: Collection[str]
     ) -> None:
-        self._path, self._options, self._max_bytes = path, options, max_bytes
-        first = list(islice(self._lines(), SEARCHED_ROWS))
+        first, rest = _head(_blocks(path, options, max_bytes))
         top = first[0].rstrip("\r\n") if first else ""
-        self._declared = top[:4].lower() == "sep=" and len(top) == 5  # a line that Excel knows
-        first = first[self._declared :]
+        declared = top[:4].lower() == "sep=" and len(top) == 5  # a line that Excel knows
+        first, stated = first[declared:], options.separator or (top[4] if declared else None)
         with _long_cells():
-            stated = options.separator or (top[4] if self._declared else None)
             self.separator = stated or _separator(first, names, ".csv" in path.name.lower())
-            self.bare_commas = self.separator == "," and not top.startswith('"')
-            # Many programs write tabs and never quote. Then each line is a row, whatever it holds.
-            tabs = {line.count("\t") for line in first if line.strip()}
-            bare = self.separator == "\t" and len(tabs) == 1
-            strays = bare and any(map(_STRAY_QUOTE.search, first))
-            self._quoting: Any = csv.QUOTE_NONE if strays else csv.QUOTE_MINIMAL
-            self._width = max(_widths(first, self.separator, self._quoting), default=0)
+        self.bare_commas = self.separator == "," and not top.startswith('"')
+        # Many programs write tabs and never quote. Then each line is a row, whatever it holds.
+        bare = self.separator == "\t" and len({s.count("\t") for s in first if s.strip()}) == 1
+        self._quotes = not (bare and any('"' in s and _STRAY_QUOTE.search(s) for s in first))
+        self.again = lambda: Delimited(path, options, max_bytes, names).parts()
+        self._path, self._blocks = path, chain(["".join(first).encode()], rest)
 
-    def _lines(self) -> Iterator[str]:
-        lines = lines_of(self._path, self._max_bytes, self._options.encoding)
-        lines = without_ends(lines, self._options, str.strip)
-        first = list(islice(lines, 1))
-        if first and first[0].startswith("```"):  # pasted from Markdown
-            return (line for line in lines if not line.startswith("```"))
-        return chain(first, lines)
+    def parts(self) -> Parts:
+        """The head's rows, each as wide as its line, and then whole blocks where they can be."""
+        width, unread = 0, b""
+        for block in self._blocks:
+            # R puts a backslash before a quotation mark within a cell.
+            block = unread + (block.replace(b'\\"', b'""') if self.separator == " " else block)
+            if width and (grid := self._grid(block, width)) is not None:
+                unread = b""
+                yield from [grid] if len(grid) else []
+            elif (rows := self._rows(block)) is not None:
+                width, unread = len(next(filter(any, reversed(rows)), [])) or width, b""
+                yield from rows
+            else:  # it ends within a cell
+                unread = block
+        if unread:
+            raise self._refusal("unexpected end of data")
 
-    def rows(self) -> Iterator[Row]:
-        """Each row with as many cells as its line holds, from the start at every call."""
-        given, width = 0, self._width
-        while width:
-            try:
-                for row in islice(self._parsed(width), given, None):
-                    given += 1
-                    yield row
-                return
-            except (csv.Error, pandas.errors.ParserError) as error:
-                if not (longer := re.search(r"fields in line \d+, saw (\d+)", str(error))):
-                    raise UnbraidError(
-                        f"Cannot read {self._path} ({error}). Check its quotation marks, or name "
-                        "its separator with --sep."
-                    ) from error
-                # pandas must know the width ahead, and separators may trail a late row.
-                width = max(2 * width, int(longer[1]))
-
-    def _parsed(self, width: int) -> Iterator[Row]:
-        lines: Iterator[str] = islice(self._lines(), self._declared, None)
-        lines = map(_doubling_quotes, lines) if self.separator == " " else lines
-        with _long_cells():
-            frames = pandas.read_csv(
-                _Stream(filter(None, lines)),
-                sep=self.separator,
-                quoting=self._quoting,
-                skipinitialspace=True,
-                header=None,
-                names=range(width),
-                dtype=object,
-                na_filter=False,
-                skip_blank_lines=False,
-                engine="python",  # the C engine joins the rows between two stray quotation marks
-                chunksize=max(_MIN_PARSED_ROWS, _PARSED_CELLS // width),
-            )
-        while True:
+    def _rows(self, block: bytes) -> list[Row] | None:
+        quoting: Any = csv.QUOTE_MINIMAL if self._quotes else csv.QUOTE_NONE
+        dialect: Any = {"delimiter": self.separator, "skipinitialspace": True, "strict": True}
+        try:
             with _long_cells():
-                if (frame := next(frames, None)) is None:
-                    return
-            cells = frame.to_numpy()
-            for row, count in zip(cells, pandas.notna(cells).sum(1), strict=True):
-                yield list(map(str.strip, row[:count]))
+                rows = csv.reader(lines_in([block]), quoting=quoting, **dialect)
+                return [list(map(str.strip, row)) for row in rows]
+        except csv.Error as error:
+            if "end of data" not in str(error):
+                raise self._refusal(error) from error
+            return None
+
+    def _grid(self, block: bytes, width: int) -> Grid | None:
+        """None unless all rows have that width, and keep to RFC 4180."""
+        if not self.separator.isascii() or (self._quotes and _has_strays(block, self.separator)):
+            return None
+        if self.separator == " " and b"  " in block:
+            return None
+        names, quote = list(map(str, range(width))), '"' if self._quotes else False
+        try:
+            table = arrow.read_csv(
+                pyarrow.py_buffer(block),
+                arrow.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names),
+                arrow.ParseOptions(
+                    delimiter=self.separator, quote_char=quote, newlines_in_values=True
+                ),
+                arrow.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.string())),
+            )
+        except pyarrow.ArrowInvalid:
+            return None
+        text = pyarrow.concat_arrays([part for column in table.columns for part in column.chunks])
+        # As signed bytes, all that may be white space lies below "!".
+        spaced = np.frombuffer(text.buffers()[2], np.int8).min(initial=127) <= ord(" ")
+        return Grid(pyarrow.compute.utf8_trim_whitespace(text) if spaced else text, width)
+
+    def _refusal(self, reason: object) -> UnbraidError:
+        return UnbraidError(
+            f"Cannot read {self._path} ({reason}). Check its quotation marks, or name its "
+            "separator with --sep."
+        )
 
 
-class _Stream(io.TextIOBase):
-    """Lines as the file that pandas asks for."""
+def _blocks(path: Path, options: ReadOptions, max_bytes: int | None) -> Iterator[bytes]:
+    blocks = text_blocks(path, max_bytes, options.encoding)
+    blocks = chain([first := next(blocks)], blocks)
+    fenced = first.startswith(b"```")  # pasted from Markdown
+    if not (fenced or options.skip_rows or options.skip_footer):
+        return blocks
+    lines = without_ends(lines_in(blocks), options, str.strip)
+    return in_blocks((s.encode() for s in lines if not (fenced and s.startswith("```"))), path)
 
-    def __init__(self, lines: Iterator[str]) -> None:
-        self._lines = lines
 
-    def readline(self, size: int = -1) -> str:  # type: ignore[override]
-        return next(self._lines, "")
+def _head(blocks: Iterator[bytes]) -> tuple[list[str], Iterator[bytes]]:
+    """The first lines, which are fewer where they are long, and the blocks after them."""
+    lines, size, long = list[str](), 0, 0
+    for block in blocks:
+        end = 0
+        for line in io.TextIOWrapper(io.BytesIO(block), "utf-8", newline=""):
+            lines.append(line)
+            end += len(line.encode())
+            size, long = size + len(line), long + (len(line) > _LONG_LINE and line[0] not in "#!")
+            if len(lines) == SEARCHED_ROWS or (size > _HEAD_SIZE and long >= _LONG_LINES):
+                return lines, chain([block[end:]], blocks)
+    return lines, blocks
+
+
+def _has_strays(block: bytes, separator: str) -> bool:
+    """Whether a quotation mark is not at the edge of a cell. pyarrow would join rows there."""
+    if b'"' not in block:
+        return False
+    text = np.frombuffer(b"\n" + block + b"\n", np.uint8)
+    marks = np.flatnonzero(text == ord('"'))
+    beside = text[np.r_[marks[::2] - 1, marks[1::2] + 1]]
+    return bool(len(marks) % 2 or not np.isin(beside, list(f'{separator}"\r\n'.encode())).all())
 
 
 @contextmanager
@@ -132,14 +163,9 @@ def _separator(lines: list[str], names: Collection[str], is_csv: bool) -> str:
     return separator
 
 
-def _doubling_quotes(line: str) -> str:
-    """R puts a backslash before a quotation mark within a cell."""
-    return line.replace('\\"', '""')
-
-
 def _has_spaces(lines: list[str]) -> bool:
     """Rows of equal width with quoted words or a column of numbers, as R's write.table makes."""
-    body = [_doubling_quotes(line.strip()) for line in lines[1:] if line.strip()]
+    body = [line.strip().replace('\\"', '""') for line in lines[1:] if line.strip()]
     share, width = _regularity(body, " ")
     if share < 1 or not set(_widths([lines[0].strip()], " ")) <= {width - 1, width}:
         return False

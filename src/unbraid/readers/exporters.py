@@ -49,7 +49,8 @@ def _has_questions(rows: list[Row]) -> bool:
 
 def _ids_place(rows: list[Row]) -> int | None:
     """The only row that is made of JSON objects."""
-    counts = [sum(cell[:1] + cell[-1:] == "{}" and '":' in cell for cell in row) for row in rows]
+    searched = (row if "{" in "".join(row) else [] for row in rows)
+    counts = [sum(c[:1] + c[-1:] == "{}" and '":' in c for c in row) for row in searched]
     marked = [n for n, row in enumerate(rows) if counts[n] and 2 * counts[n] >= sum(map(bool, row))]
     return marked[0] if len(marked) == 1 and sum(counts) == counts[marked[0]] > 1 else None
 

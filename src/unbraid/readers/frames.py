@@ -7,8 +7,9 @@ import numpy as np
 import pandas
 
 from unbraid.core.errors import UnbraidError, warn
+from unbraid.data.cells import Cells
 from unbraid.data.records import Records
-from unbraid.data.table import Cells, Table
+from unbraid.data.table import Table
 from unbraid.readers.decimal_marks import NumberReader
 from unbraid.readers.headers import require_distinct
 from unbraid.readers.numbers import cell_of

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, optional
-from unbraid.data.table import Cells, Table
+from unbraid.data.cells import Cells
+from unbraid.data.table import Table
 from unbraid.readers.binary_tables import readable
 from unbraid.readers.decimal_marks import NumberReader
 from unbraid.readers.frames import cells_of

@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+import pyarrow
+from pyarrow import compute
 
 from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.data.cells import Grid
 from unbraid.readers import exporters
-from unbraid.readers.footers import watched_for_notes, without_total
+from unbraid.readers.footers import TOTALS, without_footer
 from unbraid.readers.numbers import any_values, is_gap
 from unbraid.readers.read_options import ReadOptions
-from unbraid.readers.rows import SEARCHED_ROWS, Row, are_numbers, shown
+from unbraid.readers.rows import SEARCHED_ROWS, Parts, Row, are_numbers, shown
 
 ROW_NAMES = "row.names"  # R's name for the column that its header leaves out
 _MAX_TITLE_ROWS = 30
@@ -37,23 +40,24 @@ def without_ends(
 
 
 def header_and_body(
-    read: Callable[[], Iterator[Row]], path: Path, options: ReadOptions, bare_commas: bool = False
-) -> tuple[Row, Iterator[Row]]:
-    """`read` gives the rows from the start. It is called again only to check a row of totals.
+    parts: Parts, again: Callable[[], Parts], path: Path, options: ReadOptions, bare_commas: bool
+) -> tuple[Row, Parts]:
+    """`again` gives the parts from the start, and is called only to check a row of totals.
 
     `bare_commas` says that commas part the cells, and that the header is not quoted.
     """
-
-    def filled() -> Iterator[Row]:
-        rows = (row for row in read() if any(row) or len(row) == 1)  # "" is an empty sample
-        rows = (row for row in rows if row[0] != exporters.GEO_END)
-        return dropwhile(lambda row: not any(row), rows)
-
-    if not (first := list(islice(rows := filled(), SEARCHED_ROWS))):
-        return [], rows
+    first, rest = list[Row](), _filled(parts)
+    for part in rest:
+        if isinstance(part, Grid) or len(first) == SEARCHED_ROWS:
+            rest = chain([part], rest)
+            break
+        first.append(part)
+    if not first:
+        return [], rest
     if options.no_header:
-        width = max(map(len, first))
-        return [f"column {n + 1}" for n in range(width)], filter(any, chain(first, rows))
+        header = [f"column {n + 1}" for n in range(max(map(len, first)))]
+        body = _opened(chain(first, rest), header)
+        return header, (part for part in body if isinstance(part, Grid) or any(part))
     bare_commas &= options.id != ROW_NAMES
     start = _start(first, path, bare_commas) if options.skip_rows is None else 0
     questions = exporters.question_rows(first[start:], path) if options.skip_rows != 0 else 0
@@ -69,11 +73,31 @@ def header_and_body(
     )
     units = options.skip_rows != 0 and not questions and _has_units(first[start + 1 :], path)
     below = start + 1 + questions + units
-    body = _without_headers(chain(first[below:], rows), header, path)
+    body = _without_headers(_opened(chain(first[below:], rest), header), header, path)
     if options.skip_footer is None:
-        body = without_total(body, lambda: islice(filled(), below, None), path)
-        body = watched_for_notes(body, header, path)
+        body = without_footer(body, lambda: islice(_filled(again()), below, None), header, path)
     return header, body
+
+
+def _filled(parts: Parts) -> Parts:
+    """In a single column, "" is an empty sample."""
+    kept = (part for part in parts if isinstance(part, Grid) or any(part) or len(part) == 1)
+    kept = (part for part in kept if isinstance(part, Grid) or part[0] != exporters.GEO_END)
+    return dropwhile(lambda part: isinstance(part, list) and not any(part), kept)
+
+
+def _opened(parts: Parts, header: Row) -> Parts:
+    """A block in which some row may be no sample comes row by row."""
+    starts = pyarrow.array([header[0].lower().rstrip(":"), exporters.GEO_END, "", *TOTALS])
+    for part in parts:
+        if isinstance(part, Grid):
+            first, last = part.column(0), part.column(part.width - 1)
+            odd = compute.is_in(compute.ascii_rtrim(compute.utf8_lower(first), ":"), starts)
+            notes = compute.and_(compute.equal(last, ""), compute.match_substring(first, " "))
+            if part.width != len(header) or odd.true_count or notes.true_count:
+                yield from (row for row in part.rows() if row[0] != exporters.GEO_END)
+                continue
+        yield part
 
 
 def require_distinct(names: Iterable[str], source: object, remedy: str = "Rename one") -> None:
@@ -143,8 +167,7 @@ def _is_a_sample(row: Row, rows: list[Row]) -> bool:
     """Most of its cells are numbers, or some are and others recur in their columns."""
     places = [place for place, cell in enumerate(row) if cell]
     numbered = are_numbers([row[place] for place in places])
-    others = [other for other in rows if other != row]
-    recurring = [any(other[n : n + 1] == [row[n]] for other in others) for n in places]
+    recurring = _recurs(row, [other for other in rows if other != row])[places]
     return bool(numbered.any() and 2 * (numbered | recurring).sum() > len(places))
 
 
@@ -162,9 +185,14 @@ def _reads_as_names(row: Row, below: list[Row]) -> bool:
     counting = len(set(steps)) == 1 and steps[0] and not (values % 1).any()
     if len(values) and not (counting or names == ["0"] or (len(steps) > 10 and (steps > 0).all())):
         return False
-    worded = places[~numbered].tolist()
-    recurring = sum(any(other[n : n + 1] == [row[n]] for other in below) for n in worded)
-    return 4 * recurring < len(worded) or not worded
+    worded = _recurs(row, below)[places[~numbered]]
+    return bool(4 * worded.sum() < len(worded) or not len(worded))
+
+
+def _recurs(row: Row, others: list[Row]) -> np.ndarray:
+    """For each cell, whether one of the other rows has it at the same place."""
+    columns = islice(zip_longest(row, *others), len(row))
+    return np.array([column.count(column[0]) > 1 for column in columns])
 
 
 def _has_units(body: list[Row], path: Path) -> bool:
@@ -197,13 +225,13 @@ def _pattern(cell: str) -> str:
     return re.sub(r"\d+", "0", cell)
 
 
-def _without_headers(body: Iterator[Row], header: Row, path: Path) -> Iterator[Row]:
+def _without_headers(body: Parts, header: Row, path: Path) -> Parts:
     """Pages, and files joined end to end, repeat the header. In one column it may be a sample."""
     several, repeats = sum(map(bool, header)) > 1, 0
-    for row in body:
-        if several and row == header:
+    for part in body:
+        if several and part == header:
             repeats += 1
-        elif any(row) or len(header) == 1:
-            yield row
+        elif isinstance(part, Grid) or any(part) or len(header) == 1:
+            yield part
     if repeats:
         warn(f"Passed over {repeats:,} row(s) of {path.name} that repeat its header.")

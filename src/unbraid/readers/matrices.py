@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
-from unbraid.data.table import Cells, InputSpec, Table, matching, words
+from unbraid.data.cells import Cells, words
+from unbraid.data.table import InputSpec, Table, matching
 from unbraid.readers.columns.roles import named_in
 from unbraid.readers.decimal_marks import NumberReader
 from unbraid.readers.headers import ROW_NAMES, told_apart

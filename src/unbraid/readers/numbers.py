@@ -8,6 +8,7 @@ from decimal import Decimal
 import numpy as np
 import pandas
 
+from unbraid.data.cells import Parsed, words
 from unbraid.data.dataset import spelling
 
 GAPS = frozenset(
@@ -55,7 +56,7 @@ def as_stored(codes: Sequence[float] | np.ndarray) -> np.ndarray:
 
 def are_limits(cells: Sequence[str] | np.ndarray) -> np.ndarray:
     """Marks the cells such as <0.5, which say only that a value lies beyond a limit."""
-    if isinstance(cells, np.ndarray) or not _LIMIT("".join(cells)):
+    if isinstance(cells, np.ndarray | Parsed) or not _LIMIT("".join(cells)):
         return np.zeros(len(cells), bool)
     return np.array([bool(_LIMIT(cell)) for cell in cells])
 
@@ -69,6 +70,8 @@ def bare(cells: Sequence[str]) -> Sequence[str]:
 
 
 def _bare(cell: str) -> str:
+    if cell.isascii() and cell.isidentifier():
+        return _TRUTH.get(cell.casefold(), cell)
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
         cell = re.sub(r"\d", lambda digit: str(int(digit[0])), cell)
@@ -99,7 +102,9 @@ def values_of(cells: Sequence[str], mark: str) -> np.ndarray:
 def any_values(cells: Sequence[str]) -> np.ndarray:
     """Each cell with whichever mark fits it. That tells numbers from words, and no more."""
     values = values_of(cells, ".")
-    return np.where(np.isnan(values), values_of(cells, ","), values)
+    if len(others := np.flatnonzero(np.isnan(values))):
+        values[others] = values_of(words(cells, others), ",")
+    return values
 
 
 def are_mostly_numbers(cells: Sequence[str]) -> bool:

@@ -7,7 +7,8 @@ from itertools import islice
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, warn
-from unbraid.data.table import Cells, InputSpec, Table, words
+from unbraid.data.cells import Cells, words
+from unbraid.data.table import InputSpec, Table
 from unbraid.readers.columns.roles import LABEL_NAMES
 from unbraid.readers.headers import ROW_NAMES
 from unbraid.readers.numbers import are_mostly_numbers

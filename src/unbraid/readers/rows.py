@@ -1,11 +1,15 @@
 """A table's rows as text, before its header is known."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from unbraid.core.errors import some_of
+from unbraid.data.cells import Grid
 from unbraid.readers.numbers import any_values
 
 Row = list[str]
+Parts = Iterator[Row | Grid]  # single rows, and blocks of rows that are alike in width
 SEARCHED_ROWS = 1000
 
 

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
-from unbraid.data.table import Cells, NumberParser, Table, words
+from unbraid.data.cells import Cells, words
+from unbraid.data.table import NumberParser, Table
 from unbraid.readers.numbers import any_values
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import UNNAMED, is_table, table_blocks
@@ -178,7 +179,7 @@ def _taken(sheet: Table, name: str, rows: np.ndarray) -> Cells:
     cells = sheet.columns[name]
     if isinstance(cells, np.ndarray):
         return np.where(rows < 0, np.nan, cells[rows])
-    return [cells[row] if row >= 0 else "" for row in rows.tolist()]
+    return words([*cells, ""], rows)
 
 
 @dataclass

@@ -1,23 +1,25 @@
 """Reading a table as people save it, a block at a time. Text stays exactly as it was spelled."""
 
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
 from unbraid.core.errors import UnbraidError, some_of
-from unbraid.data.table import Cells, InputSpec, Table, matching
+from unbraid.data.cells import Cells, Grid
+from unbraid.data.table import InputSpec, Table, matching
 from unbraid.readers import binary_tables, h5ad
 from unbraid.readers.decimal_marks import NumberReader
 from unbraid.readers.delimited import Delimited
+from unbraid.readers.grids import columns_of, grid_of
 from unbraid.readers.headers import ROW_NAMES, header_and_body, without_ends
 from unbraid.readers.numbers import cell_of
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.rows import Row
-from unbraid.readers.text_files import encoding_of, lines_of
+from unbraid.readers.text_files import lines_of
 
 MAX_BYTES = 2 * 2**30
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
@@ -35,7 +37,7 @@ SUFFIXES = (
     *_JSON_LINES,
 )
 UNNAMED = "\0"
-_BLOCK_CELLS = 500_000
+_BLOCK_CELLS, _MIN_BLOCK_ROWS = 500_000, 100
 
 
 def suffix_of(path: Path) -> str:
@@ -73,15 +75,13 @@ def table_blocks(
         blocks = binary_tables.parquet_blocks(path, max_bytes, f"{UNNAMED}0" * unnamed)
     elif suffix in (".xlsx", ".xlsm"):
         options.refuse_file_options(path, but=("decimal", "skip_rows", "skip_footer", "no_header"))
-        blocks = _blocks(partial(_sheet_rows, path, options), path, options, whole, unnamed)
+        blocks = _sheet_blocks(path, options, unnamed)
     elif suffix in _JSON_LINES:
         options.refuse_file_options(path, but=("decimal", "encoding"))
         blocks = _json_blocks(json_records(path, max_bytes, options.encoding), whole)
     else:
-        options = replace(options, encoding=options.encoding or encoding_of(path, max_bytes))
         file = Delimited(path, options, max_bytes, names)
-        separator = file.separator
-        blocks = _blocks(file.rows, path, options, whole, unnamed, file.bare_commas)
+        separator, blocks = file.separator, _delimited_blocks(file, path, options, whole, unnamed)
     numbers, start = NumberReader(separator, options.decimal), 0
     for columns in blocks:
         if not start:  # or the same cell might be read in two ways
@@ -106,10 +106,6 @@ def _inputs_among(options: ReadOptions, expected: InputSpec | None, names: list[
         names, [*options.inputs, *options.ignore, options.label or options.target or ""]
     )
     return [name for name in names if name.casefold() in features] + named or names
-
-
-def _sheet_rows(path: Path, options: ReadOptions) -> Iterator[Row]:
-    return without_ends(binary_tables.sheet_rows(path, MAX_BYTES), options, any)
 
 
 def json_records(
@@ -153,28 +149,44 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
     return cells
 
 
-def _blocks(
-    read: Callable[[], Iterator[Row]],
-    path: Path,
-    options: ReadOptions,
-    whole: bool,
-    unnamed: bool,
-    bare_commas: bool = False,
+def _sheet_blocks(path: Path, options: ReadOptions, unnamed: bool) -> Iterator[dict[str, Cells]]:
+    """Its cells stay Python's, since those that it stores as numbers are marked so."""
+    rows = list(without_ends(binary_tables.sheet_rows(path, MAX_BYTES), options, any))
+    header, body = header_and_body(iter(rows), rows.__iter__, path, options, False)
+    samples = [_fitted(row, header, path) for row in body if isinstance(row, list)]
+    if samples:
+        yield _named(header, list(map(list, zip(*samples, strict=True))), unnamed)
+
+
+def _delimited_blocks(
+    file: Delimited, path: Path, options: ReadOptions, whole: bool, unnamed: bool
 ) -> Iterator[dict[str, Cells]]:
-    header, body = header_and_body(read, path, options, bare_commas)
-    size = None if whole else max(100, _BLOCK_CELLS // max(1, len(header)))
-    while block := list(islice(body, size)):
-        for row in block:
-            if any(row[len(header) :]):
-                raise UnbraidError(
-                    f"In {path}, the row that starts {some_of(row, 3)} has more cells than the "
-                    "header. Put quotation marks around cells that hold the separator, or say how "
-                    "the file is laid out with --sep, --skip-rows or --skip-footer. If the header "
-                    "lacks the first column, as R writes it, pass --id row.names."
-                )
-        columns = zip_longest(header, *block, fillvalue="")
-        yield {
-            str(name.replace(UNNAMED, "") or f"{UNNAMED}{place}"): cells
-            for place, (name, *cells) in enumerate(columns)
-            if name or (unnamed and any(cells))
-        }
+    header, body = header_and_body(file.parts(), file.again, path, options, file.bare_commas)
+    grids, size = list[Grid](), max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // max(1, len(header)))
+    for is_grid, parts in groupby(body, lambda part: isinstance(part, Grid)):
+        while few := list[Any](islice(parts, 1 if is_grid else size)):
+            grids += few if is_grid else [grid_of([_fitted(row, header, path) for row in few])]
+            if not whole and sum(map(len, grids)) >= size:
+                yield _named(header, columns_of(tuple(grids)), unnamed)
+                grids = []
+    if grids:
+        yield _named(header, columns_of(tuple(grids)), unnamed)
+
+
+def _fitted(row: Row, header: Row, path: Path) -> Row:
+    if any(row[len(header) :]):
+        raise UnbraidError(
+            f"In {path}, the row that starts {some_of(row, 3)} has more cells than the header. Put "
+            "quotation marks around cells that hold the separator, or say how the file is laid "
+            "out with --sep, --skip-rows or --skip-footer. If the header lacks the first column, "
+            "as R writes it, pass --id row.names."
+        )
+    return row[: len(header)] + [""] * (len(header) - len(row))
+
+
+def _named(header: Row, columns: list[Cells], unnamed: bool) -> dict[str, Cells]:
+    return {
+        str(name.replace(UNNAMED, "") or f"{UNNAMED}{place}"): cells
+        for place, (name, cells) in enumerate(zip(header, columns, strict=True))
+        if name or (unnamed and any(cells))
+    }

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from unbraid.core.errors import some_of, warn
+from unbraid.data.cells import Parsed
 from unbraid.data.table import Holds, InputSpec, Table
 from unbraid.readers.columns.column_types import bookkeeping_among, is_id_name, is_prose
 from unbraid.readers.pictures.listings import path_columns
@@ -29,9 +30,13 @@ def contents(
     if not chosen and expected and "input" in expected.columns:
         usual = [table.find(name) or "" for name in expected.columns["input"].split(JOINED)]
         offered, chosen = (usual, True) if all(usual) else (offered, False)
-    worded = {n: cells[:2000] for n in offered if isinstance(cells := table.columns[n], list)}
+    named, each = table.find(*TEXT_NAMES), ((name, table.columns[name]) for name in offered)
+    worded = {
+        name: cells[:2000]
+        for name, cells in each
+        if isinstance(cells, list | Parsed if name == named else list)
+    }
     # A quick first look, since a wide table has thousands of columns of numbers.
-    named = table.find(*TEXT_NAMES)
     worded = {n: cells for n, cells in worded.items() if n == named or _WORDED("".join(cells))}
     paths = path_columns(table, folder, list(worded))
     if holds == "paths" or (paths and not holds and (chosen or not _are_measured(offered, paths))):

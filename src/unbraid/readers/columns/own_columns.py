@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, suggestion
+from unbraid.data.cells import Cells
 from unbraid.data.dataset import Categories, Dataset
-from unbraid.data.table import Cells, InputSpec, Table
+from unbraid.data.table import InputSpec, Table
 from unbraid.readers.columns.roles import find_roles, named_in, remembered_by, told, with_roles
 from unbraid.readers.columns.spellings import as_meant
 from unbraid.readers.columns.subjects import warn_of_subjects

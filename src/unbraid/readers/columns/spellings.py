@@ -20,12 +20,12 @@ def as_meant(
     cells: Sequence[str], where: str, options: ReadOptions, expected: InputSpec | None
 ) -> Sequence[str]:
     """With missing values empty, and --merge-spellings applied. The run's own names stay."""
-    counts, known = Counter(cells), expected.names if expected else ()
+    distinct, known = set(cells), expected.names if expected else ()
     kept = {*options.not_missing, *(part for name in known for part in name.split(" / "))}
-    if not _PUNCTUATION.isdisjoint(counts):  # then the classes are signs, as in handwriting
+    if not _PUNCTUATION.isdisjoint(distinct):  # then the classes are signs, as in handwriting
         kept |= {".", "?"}
-    gaps, meant = sorted(_MISSING.intersection(counts) - kept), {}
-    if gaps and not expected and len(counts.keys() - {"", *gaps}) < 2:
+    gaps, meant = sorted(_MISSING.intersection(distinct) - kept), {}
+    if gaps and not expected and len(distinct - {"", *gaps}) < 2:
         warn(
             f"In {where}, {some_of(gaps)} may mean a missing value. It is kept as a name, since no "
             "two others are there. If it means none, leave those cells empty."
@@ -34,11 +34,11 @@ def as_meant(
         meant = dict.fromkeys(gaps, "")
         warn(
             f"In {where}, {some_of(gaps)} counts as missing, in "
-            f"{sum(map(counts.__getitem__, gaps)):,} row(s). If it is a name, as NA is of North "
+            f"{sum(map(cells.count, gaps)):,} row(s). If it is a name, as NA is of North "
             f"America, pass --not-missing {gaps[0]!r}."
         )
     if options.merge_spellings:
-        usual = [*known, *(name for name, _ in counts.most_common() if name not in meant)]
+        usual = [*known, *(name for name, _ in Counter(cells).most_common() if name not in meant)]
         spelled = {plain_name(name): name for name in reversed(usual)}
         meant = {name: spelled[plain_name(name)] for name in usual} | meant
     return [meant.get(cell, cell) for cell in cells] if meant else cells

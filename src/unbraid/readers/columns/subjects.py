@@ -6,8 +6,9 @@ from collections.abc import Collection
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, warn
+from unbraid.data.cells import words
 from unbraid.data.dataset import Categories
-from unbraid.data.table import Table, words
+from unbraid.data.table import Table
 from unbraid.readers.columns.column_types import is_id_name
 
 _SUBJECT_NAME = re.compile(
@@ -28,12 +29,20 @@ def warn_of_subjects(
     """
     warning = ""
     y = labels.numbers[:_SEARCHED_ROWS]
+    few = np.arange(0, len(y), 1 + len(y) // 100)
     searched = (n for n in table.columns if n in table.annotations or not table.is_matrix)
     for place, name in enumerate(searched):
         named = is_id_name(name) or bool(_SUBJECT_NAME.fullmatch(name))
         if name in known or not (named or place < _SEARCHED_COLUMNS):
             continue
         if any(map(_FRACTION, words(table.columns[name][:50]))):  # as in PyRadiomics' glcm_Id
+            continue
+        pairs = {
+            pair
+            for pair in zip(words(table.columns[name], few), y[few].tolist(), strict=True)
+            if pair[0]
+        }
+        if not named and len(dict(pairs)) < len(pairs):  # a quick first look for a second label
             continue
         spelled = np.array([cell[:100] for cell in words(table.columns[name][:_SEARCHED_ROWS])])
         values, subject = np.unique(spelled[filled := spelled != ""], return_inverse=True)
