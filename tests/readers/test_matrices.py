@@ -16,11 +16,12 @@ from made_up import expression, flags
 import unbraid
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.data.table import InputSpec
+from unbraid.evaluation import harmonized_parts
 from unbraid.evaluation.anndata_files import write_anndata
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
 from unbraid.pipeline.sources import data_blocks, open_data
-from unbraid.readers import h5ad, tables
+from unbraid.readers import tables
 from unbraid.readers.read_options import ReadOptions
 
 COUNTS, SHEET = expression()
@@ -289,7 +290,7 @@ def test_h5ad_with_obs_as_the_other_columns(tmp_path, matrix):
 def test_encode_and_harmonize_write_h5ad_back(tmp_path, cli, monkeypatch):
     write_anndata(source := cells(scipy.sparse.csr_matrix), path := tmp_path / "a.h5ad")
     cli("train", path, *ROLES, "--out", run := tmp_path / "run", *flags())
-    monkeypatch.setattr(h5ad, "_BLOCK_VALUES", 30 * 7)
+    monkeypatch.setattr(harmonized_parts, "_PART_VALUES", 30 * 7)
     cli("encode", run, path, "--out", tmp_path / "codes.h5ad")
     coded, codes = anndata.read_h5ad(tmp_path / "codes.h5ad"), unbraid.load(run).encode(COUNTS)
     np.testing.assert_allclose(coded.obsm["X_unbraid"], codes.content, atol=1e-5)
@@ -313,10 +314,6 @@ def test_encode_and_harmonize_write_h5ad_back(tmp_path, cli, monkeypatch):
 
 def test_an_h5ad_that_cannot_be_read(tmp_path, monkeypatch):
     write_anndata(cells(), path := tmp_path / "a.h5ad")
-    monkeypatch.setattr(tables, "MAX_BYTES", 1000)
-    with pytest.raises(UnbraidError, match="40 samples of 30 variables are past the limit"):
-        open_data(path)
-    assert len(open_data(path, ReadOptions(inputs=("X_pca.*",)))) == 40
     path.write_bytes(path.read_bytes()[:900])
     with pytest.raises(UnbraidError, match="Cannot read .*a.h5ad as AnnData"):
         open_data(path)

@@ -44,6 +44,7 @@ _FLAGS = {
     "split": _flag(str, "COL[=VALUE]", "The data's own split, or the rows to hold out; or none."),
     "sample_sheet": _flag(str, "FILE", "A table that describes a matrix's samples by name."),
     "samples_in": _flag(str, "rows|columns", "Where a matrix has its samples."),
+    "layer": _flag(str, "NAME", "The layer of an .h5ad to read in place of X."),
     "not_missing": _flag(list[str], "NAME", "A class or site, such as NA, to keep; repeatable."),
     "missing_codes": _flag(
         list[str],
@@ -87,6 +88,7 @@ NEW = (
     "ignore",
     "sample_sheet",
     "samples_in",
+    "layer",
     "not_missing",
     "missing_codes",
     "merge_spellings",

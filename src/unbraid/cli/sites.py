@@ -1,6 +1,7 @@
 """The commands that fit a run to new sites, and take the site out of data."""
 
 import os
+from itertools import chain
 from pathlib import Path
 
 from unbraid.cli import options
@@ -60,6 +61,7 @@ def harmonize(
 ) -> None:
     """Write a table or pictures back with the site taken out, and a page that checks it."""
     from unbraid.evaluation import harmonized_samples, harmonized_tables
+    from unbraid.evaluation.harmonized_parts import Parts
     from unbraid.evaluation.harmonizing import Harmonized, harmonization_of
     from unbraid.readers.pictures.picture_files import PictureFiles
     from unbraid.readers.tables import is_table
@@ -68,10 +70,12 @@ def harmonize(
     from unbraid.training.devices import cpu_setup
 
     trained, source = RunFolder(run).load(), Path(os.path.expanduser(data))
-    harmonization_of(trained, way, to)
+    known = harmonization_of(trained, way, to)
     if not source.exists():
         raise UnbraidError(f"There is no file or folder {data!r}. Give the path of your own data.")
-    dataset = next(blocks_for(trained, data, read_options, skip_unreadable, whole=True))
+    streams = known.knows_kinds and out.suffix.lower() in harmonized_tables.STREAMED
+    whole = not (streams and trained.data.format.measured)
+    dataset = next(blocks := blocks_for(trained, data, read_options, skip_unreadable, whole=whole))
     if isinstance(files := dataset.samples, PictureFiles):
         paths = harmonized_samples.targets_in(out, files, dataset.rows)
         _check_folder(out, files.root, source, paths, overwrite)
@@ -88,12 +92,15 @@ def harmonize(
         )
     remove_partial([page, *paths])
     with cpu_setup(None):
-        found = Harmonized.of(trained, dataset, way, to)
-        if isinstance(files, PictureFiles):
+        if not paths and is_table(source):
+            parts = Parts(trained, chain([dataset], blocks), way, to)
+            harmonized_tables.write_table(parts, source, read_options.decimal, out)
+            found = parts.sample()
+        elif isinstance(files, PictureFiles):
+            found = Harmonized.of(trained, dataset, way, to)
             harmonized_samples.write_pictures(found, files, out)
-        elif is_table(source):
-            harmonized_tables.write_table(found, source, read_options, out)
         else:
+            found = Harmonized.of(trained, dataset, way, to)
             harmonized_samples.write_npz(found, source, out)
         lines, warnings = write_harmonizing_page(found, page)
     for warning in warnings:

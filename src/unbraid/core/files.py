@@ -75,16 +75,16 @@ def write_csv(
     header: Sequence[str],
     rows: Iterable[Sequence[object]],
     separator: str = ",",
-    formula: re.Pattern[str] = _FORMULA,
+    is_safe: bool = False,
 ) -> None:
-    """Streams the rows, and keeps any cell from running as a formula."""
+    """Streams the rows, and keeps any cell from running as a formula, unless that is done."""
     with (
         atomic(path) as scratch,
         scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
     ):
         writer = csv.writer(file, delimiter=separator)
         for row in chain([header], rows):
-            writer.writerow(as_text_cell(cell, formula) for cell in row)
+            writer.writerow(row if is_safe else map(as_text_cell, row))
 
 
 def require_suffix(path: Path, *suffixes: str) -> str:

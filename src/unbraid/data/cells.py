@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -73,13 +74,58 @@ class Parsed(Sequence[str]):
         return grid.row(row - ends[number] + len(grid))
 
 
-Cells = Sequence[str] | np.ndarray
+class Levels(list[str]):
+    """A column that its source declares to hold categories, even if they are numbers."""
+
+
+class _Matrix:
+    """Rows are what is mostly wanted. The copy that gives columns is made only on demand."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.by_row = matrix.tocsr()
+
+    @cached_property
+    def by_column(self) -> Any:
+        return self.by_row.tocsc()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sparse:
+    """A column of a sparse matrix. `Records` takes rows of all its columns at once."""
+
+    matrix: _Matrix
+    place: int
+
+    @classmethod
+    def columns_of(cls, matrix: Any) -> list["Sparse"]:
+        """From one of SciPy's."""
+        shared = _Matrix(matrix)
+        return [cls(shared, place) for place in range(matrix.shape[1])]
+
+    def __len__(self) -> int:
+        return int(self.matrix.by_row.shape[0])
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        column = self.matrix.by_column[:, self.place : self.place + 1]
+        return np.asarray(column.toarray()[:, 0], dtype)
+
+    def __getitem__(self, rows: Any) -> Any:
+        return np.asarray(self)[rows]
+
+    def whole_row(self, row: int) -> list[str]:
+        """With the matrix's other columns, as text."""
+        values, places = np.unique(self.matrix.by_row[[row]].toarray()[0], return_inverse=True)
+        return np.array(words(values), object)[places].tolist()
+
+
+Numbers = np.ndarray | Sparse
+Cells = Sequence[str] | Numbers
 
 
 def words(cells: Cells, rows: np.ndarray | None = None) -> list[str]:
     """The cells as text, whatever their source stores. With `rows`, only those."""
-    if isinstance(cells, np.ndarray):
-        return list(map(spelling, cells if rows is None else cells[rows]))
+    if isinstance(cells, Numbers):
+        return list(map(spelling, cells[slice(None) if rows is None else rows]))
     if rows is None:
         return list(cells)
     return cells[rows] if isinstance(cells, Parsed) else [cells[row] for row in rows.tolist()]

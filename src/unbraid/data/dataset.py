@@ -14,6 +14,10 @@ import numpy as np
 from unbraid.core.errors import UnbraidError, some_of
 
 MISSING = -1
+ONE_MODEL_EACH = (
+    "A sample can have only one class, so train one model for each finding, with a label that says "
+    "whether the sample has it."
+)
 ValueType = Literal["text", "integer", "real", "boolean"]
 _VALUE_TYPES: dict[str, ValueType] = {"i": "integer", "u": "integer", "f": "real", "b": "boolean"}
 

@@ -1,5 +1,6 @@
 """Samples that are files, on disk or in a zip."""
 
+import hashlib
 import io
 import zipfile
 import zlib
@@ -21,6 +22,12 @@ class Unreadable(UnbraidError):
     """One file that cannot be decoded."""
 
 
+class Held(str):
+    """The name of a file that is held in memory, as a cell of a table may hold one."""
+
+    content: bytes
+
+
 @dataclass(frozen=True)
 class Files:
     """`names` are paths from `root`, a folder or a zip."""
@@ -40,6 +47,8 @@ class Files:
 
     def stamps(self) -> list[object]:
         """Changes whenever a file does."""
+        if isinstance(self.names[0], Held):
+            return [hashlib.sha256(self.content(row)).hexdigest() for row in range(len(self))]
         if self._archive:
             return [stamp(self.root), *self.names]
         paths = (self.root / name for name in self.names)
@@ -55,6 +64,8 @@ class Files:
 
     def open(self, name: str) -> BinaryIO:
         """One of the files, for reading bytes."""
+        if isinstance(name, Held):
+            return io.BytesIO(name.content)
         if self._archive is None:
             # Given a path, Pillow maps a rotated TIFF with its sides mixed up.
             return (self.root / name).open("rb")

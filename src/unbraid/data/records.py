@@ -1,12 +1,17 @@
 """Samples that are rows of a table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from unbraid.data.cells import Parsed, words
+from unbraid.data.cells import Parsed, Sparse, words
 from unbraid.data.dataset import spelling
 from unbraid.data.table import Table
+
+Marks = tuple[tuple[str, str | None], ...]  # columns, each with its decimal mark in training
+_SHARED = (Parsed, Sparse)  # they are parts of one store
 
 
 @dataclass(frozen=True)
@@ -15,14 +20,14 @@ class Records:
 
     Attributes:
         chosen: the user named these columns, so none is left out for looking like an id.
-        categorical: columns whose source declares them so, even if they hold numbers.
     """
 
     table: Table
     chosen: bool = False
-    categorical: frozenset[str] = frozenset()
     _numbers: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
-    _matrices: dict[object, np.ndarray] = field(default_factory=dict, repr=False)
+    _matrices: dict[Marks, Callable[[np.ndarray], np.ndarray]] = field(
+        default_factory=dict, repr=False
+    )
 
     def __len__(self) -> int:
         return len(self.table)
@@ -31,16 +36,22 @@ class Records:
         return [self._spelled(row) for row in rows.tolist()]
 
     def _spelled(self, row: int) -> list[str]:
+        """A file's row is spelled in one go, and so is a sparse matrix's."""
         columns = self.table.columns.values()
-        parsed = next((cells.whole_row(row) for cells in columns if type(cells) is Parsed), [])
+        whole = next((c.whole_row(row) for c in columns if isinstance(c, _SHARED)), [])
         return [
-            parsed[cells.place] if type(cells) is Parsed else spelling(cells[row])
+            whole[cells.place] if isinstance(cells, _SHARED) else spelling(cells[row])
             for cells in columns
         ]
 
     def content(self, row: int) -> bytes:
         """What the data's fingerprint takes from one sample."""
         return ascii(self[np.array([row])]).encode()
+
+    @cached_property
+    def sparse(self) -> dict[str, Sparse]:
+        """The columns that are those of a sparse matrix."""
+        return {name: c for name, c in self.table.columns.items() if isinstance(c, Sparse)}
 
     def numbers(self, name: str, trained_mark: str | None = None) -> np.ndarray:
         """A column as float64, with NaN for gaps. It is parsed once."""
@@ -49,15 +60,30 @@ class Records:
             self._numbers[name] = self.table.numbers.read(name, cells, trained_mark)
         return self._numbers[name]
 
-    def matrix(self, marks: tuple[tuple[str, str | None], ...]) -> np.ndarray:
-        """(rows, columns) numbers of the named columns, each given with its mark in training."""
+    def matrix(self, marks: Marks) -> Callable[[np.ndarray], np.ndarray]:
+        """What gives some rows' numbers in these columns."""
         if marks not in self._matrices:
-            matrix = np.empty((len(self), len(marks)))
-            for column, (name, mark) in zip(matrix.T, marks, strict=True):
-                column[:] = self.numbers(name, mark)
-                self._numbers[name] = column  # so that they are held once
-            self._matrices[marks] = matrix
+            self._matrices[marks] = self._matrix(marks)
         return self._matrices[marks]
+
+    def _matrix(self, marks: Marks) -> Callable[[np.ndarray], np.ndarray]:
+        is_sparse = np.array([name in self.sparse for name, _ in marks], bool)
+        dense = np.empty((len(self), (~is_sparse).sum()))
+        for column, place in zip(dense.T, np.flatnonzero(~is_sparse), strict=True):
+            column[:] = self.numbers(*marks[place])
+            self._numbers[marks[place][0]] = column  # so that they are held once
+        if not is_sparse.any():
+            return dense.__getitem__
+        columns = [self.sparse[name] for name, _ in marks if name in self.sparse]
+        matrix, places = columns[0].matrix.by_row, np.array([one.place for one in columns])
+
+        def numbers(rows: np.ndarray) -> np.ndarray:
+            values = matrix[rows][:, places].astype(np.float64).toarray()
+            if is_sparse.all():
+                return values
+            return np.hstack([dense[rows], values])[:, is_sparse.argsort(kind="stable").argsort()]
+
+        return numbers
 
     def words(self, name: str, rows: np.ndarray) -> list[str]:
         """Some rows of a column, as text."""

@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, suggestion
-from unbraid.data.cells import Cells, words
+from unbraid.data.cells import Cells, Levels, Numbers, Sparse, words
 
 # What the input columns of a table hold: paths of files, texts, or the features themselves.
 Holds = Literal["paths", "text", "features"]
@@ -47,6 +47,8 @@ class Table:
         ignored: columns that the user has ruled out as inputs.
         row_names: the column that the file's format sets aside for the rows' ids.
         is_matrix: all its other columns are measurements, whatever their names and values.
+        layer, anndata: where those are from, if that is an AnnData.
+        source: these rows as they were read, for writing them back.
     """
 
     columns: Mapping[str, Cells]
@@ -56,6 +58,9 @@ class Table:
     row_names: str | None = None
     is_matrix: bool = False
     ignored: frozenset[str] = frozenset()
+    layer: str | None = None
+    anndata: Any = None
+    source: "Arranged | None" = None
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -66,6 +71,19 @@ class Table:
         apart = self.is_matrix and len(self.annotations) > 1
         names = (name for name in self.columns if name in self.annotations or not apart)
         return [name for name in names if name not in self.ignored]
+
+    def taken(self, rows: np.ndarray) -> "Table":
+        """Just these rows, with the columns of a sparse matrix as arrays."""
+        each = self.columns.values()
+        sparse = next((cells.matrix.by_row for cells in each if isinstance(cells, Sparse)), None)
+        x: Any = None if sparse is None else sparse[rows].toarray(order="F")
+
+        def taken(cells: Cells) -> Cells:
+            if isinstance(cells, Numbers):
+                return x[:, cells.place] if isinstance(cells, Sparse) else cells[rows]
+            return Levels(words(cells, rows)) if isinstance(cells, Levels) else words(cells, rows)
+
+        return replace(self, columns={name: taken(cells) for name, cells in self.columns.items()})
 
     def words(self, name: str) -> list[str]:
         """A column as text."""
@@ -92,6 +110,14 @@ class Table:
             hint = suggestion(name, self.described)
             raise UnbraidError(f"The table has no column {name!r}. {hint}")
         return found
+
+
+class Arranged(NamedTuple):
+    """Some of a `file`, and the `table` that it gives. If turned, `samples` are its columns."""
+
+    file: Table
+    table: Table
+    samples: list[str] | None = None
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,10 @@ from typing import Any
 import h5py
 import numpy as np
 import pandas
-import scipy.sparse
 
 from unbraid.core.errors import optional
 from unbraid.core.files import write_bytes
-from unbraid.readers.h5ad import read_anndata, variable_names
+from unbraid.data.table import Table
 
 
 def require_anndata() -> Any:
@@ -39,31 +38,32 @@ def with_codes(data: Any, code: np.ndarray, content: int | None) -> Any:
     return data
 
 
-def with_numbers(source: Path, numbers: Mapping[str, np.ndarray]) -> tuple[Any, list[str]]:
-    """The source with new columns in X, `obsm` or `obs`, and the matrices that have them.
+def put_numbers(table: Table, numbers: Mapping[str, np.ndarray], sparse: Any) -> list[str]:
+    """Puts new columns, and any new `sparse` matrix, into the AnnData that gave the table.
 
-    NaN leaves a value as it was.
+    NaN leaves a value as it was. It gives the names of the matrices that changed.
     """
-    data, changed = read_anndata(source), []
-    places = {name: place for place, name in enumerate(variable_names(data))}
-    if in_x := [name for name in numbers if name in places]:
-        sparse = getattr(data.X, "format", None)
-        x = data.X.toarray() if sparse else data.X
-        x = _filled(x, {places[name]: numbers[name] for name in in_x})
-        data.X = None  # or the new values would be cast to the old type
-        data.X = scipy.sparse.csr_matrix(x).asformat(sparse) if sparse else x
-        changed.append("X")
+    data, layer, changed = table.anndata, table.layer, []
+    old = data.layers[layer] if layer else data.X
+    variables = (name for name in table.columns if name not in table.annotations)
+    if (
+        in_x := {place: numbers[n] for place, n in enumerate(variables) if n in numbers}
+    ) or sparse is not None:
+        x = sparse.asformat(old.format) if sparse is not None else _with_columns(old, in_x)
+        if layer:
+            data.layers[layer] = x
+        else:
+            data.X = None  # or the new values would be cast to the old type
+            data.X = x
+        changed.append(f"layers/{layer}" if layer else "X")
     for key, values in list(data.obsm.items()):
-        if own := {
-            int(n.rpartition(".")[2]): v
-            for n, v in numbers.items()
-            if n.rpartition(".")[0] == key and n not in places
-        }:
-            data.obsm[key] = _filled(values, own)
+        own = (n for n in numbers if n.rpartition(".")[0] == key and n in table.annotations)
+        if columns := {int(name.rpartition(".")[2]): numbers[name] for name in own}:
+            data.obsm[key] = _with_columns(values, columns)
             changed.append(f"obsm/{key}")
     for name in numbers.keys() & set(data.obs.columns):
         data.obs[name] = np.where(np.isnan(numbers[name]), data.obs[name], numbers[name])
-    return data, changed
+    return changed
 
 
 def matrices_of(data: Any) -> list[str]:
@@ -73,11 +73,14 @@ def matrices_of(data: Any) -> list[str]:
     return whole + [f"{kind}/{key}" for kind, key in parts if key is not None]
 
 
-def _filled(matrix: np.ndarray, columns: Mapping[int, np.ndarray]) -> np.ndarray:
-    """Integers keep their type if the new values fit it."""
+def _with_columns(matrix: Any, columns: Mapping[int, np.ndarray]) -> Any:
+    return filled(matrix, np.array(list(columns)), np.column_stack(list(columns.values())))
+
+
+def filled(matrix: np.ndarray, places: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """With these columns, but for their NaN. Integers keep their type if the new values fit it."""
     result = matrix.astype(np.result_type(matrix, np.float32))
-    for place, values in columns.items():
-        result[:, place] = np.where(np.isnan(values), result[:, place], values)
+    result[:, places] = np.where(np.isnan(values), result[:, places], values)
     with np.errstate(invalid="ignore"):
         same = result.astype(matrix.dtype)
     return same if (same == result).all() else result

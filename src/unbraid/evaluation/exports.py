@@ -13,7 +13,7 @@ import numpy as np
 from unbraid.core.files import atomic, write_csv
 from unbraid.data.dataset import Categories, Dataset
 from unbraid.evaluation import anndata_files
-from unbraid.readers.h5ad import read_anndata
+from unbraid.readers.h5ad import is_anndata, read_anndata
 from unbraid.runs.run import Run
 from unbraid.runs.training_samples import warn_of_training_samples
 
@@ -138,7 +138,7 @@ def _write_h5ad(run: Run, blocks: Blocks, path: Path) -> None:
     ids, size = list(map(str, columns.pop("id"))), run.config.method.code_size
     names = list(columns)[:size]
     code = np.column_stack([columns.pop(name) for name in names])
-    if first.source.lower().endswith(".h5ad"):
+    if is_anndata(Path(first.source)):
         data = read_anndata(Path(first.source))
     else:
         data = anndata_files.new_anndata(ids, code, names, columns)

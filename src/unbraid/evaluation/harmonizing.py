@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,8 +13,6 @@ from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.progress import progress
 from unbraid.data.dataset import Categories, Dataset
 from unbraid.data.inputs import Inputs
-from unbraid.groups.shifts import numbered
-from unbraid.harmonizing.embedding import MIN_ROWS, embedded
 from unbraid.harmonizing.harmonization import Harmonization, check_way
 from unbraid.harmonizing.new_sites import nearest_sites
 from unbraid.harmonizing.observations import Observations
@@ -48,6 +47,7 @@ class Harmonized:
 
     Attributes:
         table: the values before, with each sample's site under the run's names.
+        counts: the samples of each site, also where these are only some of a long table's.
         to: the site whose style they now have. None is the average site.
     """
 
@@ -57,14 +57,17 @@ class Harmonized:
     inputs: Inputs
     table: Observations
     after: np.ndarray
+    counts: np.ndarray
     way: str
     to: str | None
 
     @classmethod
-    def of(cls, run: Run, dataset: Dataset, way: str, to: str | None) -> Self:
+    def of(
+        cls, run: Run, dataset: Dataset, way: str, to: str | None, inputs: Inputs | None = None
+    ) -> Self:
         """Only ComBat reads a label or a covariate."""
         dataset = with_folder_sites(dataset, run.data.classes)
-        known, inputs = harmonization_of(run, way, to), run.inputs(dataset)
+        known, inputs = harmonization_of(run, way, to), inputs or run.inputs(dataset)
         if to is None and not run.data.format.measured:
             # Half way between two manners of drawing lies no manner at all.
             each = zip(known.sites, known.model.sites, strict=True)
@@ -80,7 +83,7 @@ class Harmonized:
         if way == "combat" and known.named_covariates and not dataset.covariates:
             warn("The table lacks a covariate, so ComBat gives every row the mean covariates.")
         after = known.transform(before, sites, table.covariates, way, to, table.labels)
-        return cls(run, known, dataset, inputs, table, after, way, to)
+        return cls(run, known, dataset, inputs, table, after, table.sites.counts, way, to)
 
     @property
     def before(self) -> np.ndarray:
@@ -92,15 +95,16 @@ class Harmonized:
         """Each sample's."""
         return self.table.sites
 
+    @cached_property
+    def names(self) -> list[str]:
+        """What a table calls each of the F columns, or "" if it lacks one."""
+        return self.run.data.format.source_names(self.dataset.samples)
+
     @property
-    def embedding(self) -> np.ndarray | None:
-        """(N, 20) for finding neighbours and clusters among cells, if they are enough."""
-        if len(self.table) < MIN_ROWS or len(self.sites.present) < 2 or self.way != "default":
-            return None
-        kinds, order = self.known.model.kinds, self.table.order
-        used = kinds.counts if kinds.usual_depth else kinds.names != "unchanged"
-        x, sites = kinds.without_codes(self.after[order])[:, used], self.sites.numbers[order]
-        return embedded(x, numbered(sites), kinds.usual_depth > 0)[np.argsort(order)]
+    def columns(self) -> dict[str, int]:
+        """The place among those of each column that harmonising may change, by its name."""
+        changed = np.flatnonzero(self.known.model.kinds.names != "unchanged").tolist()
+        return {self.names[place]: place for place in changed if self.names[place]}
 
     @torch.no_grad()
     def drawn(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:

@@ -9,6 +9,7 @@ import numpy as np
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.harmonizing.columns.missing_codes import USUAL_CODES, find_codes, lie_apart
+from unbraid.readers.numbers import any_values
 
 # Each covariate's values by its name: numbers with NaN for gaps, or text with "" for gaps.
 Columns = Mapping[str, np.ndarray]
@@ -59,6 +60,9 @@ class Covariate:
                 )
             ones = numbers[:, None] == np.arange(len(self.levels))
             return np.where(ones.any(1, keepdims=True), ones, 1 / len(self.levels))[:, 1:]
+        if values.dtype.kind != "f":  # such as numbers that are declared to be categories
+            numbers = any_values(values.tolist())
+            values = values if (np.isnan(numbers) & (values != "")).any() else numbers
         if values.dtype.kind != "f":
             raise UnbraidError(
                 f"The covariate {self.name!r} held numbers in training, and now holds "

@@ -4,6 +4,8 @@ Korsunsky et al. (2019) alternate between soft clusters that favour a mix of sit
 site's offset out of each cluster.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy.special import softmax
 from sklearn.cluster import KMeans
@@ -19,16 +21,24 @@ _ROUNDS, _SWEEPS, _BLOCKS = 10, 4, 20
 _SOFTNESS, _DIVERSITY, _RIDGE = 0.1, 2.0, 1.0  # the paper's sigma, theta and lambda
 
 
-def embedded(x: np.ndarray, sites: np.ndarray, are_counts: bool) -> np.ndarray:
+def embedded(
+    x: np.ndarray, sites: np.ndarray, are_counts: bool, further: Iterable[np.ndarray] = ()
+) -> np.ndarray:
     """(N, 20) principal components of rows in a shuffled order, with their sites mixed.
 
-    The columns are not scaled, or components that are given as columns would all weigh the same.
+    The components are those of `x`, and any `further` rows follow it. The columns are not scaled,
+    or components that are given as columns would all weigh the same.
     """
-    if are_counts:
-        x = x * (_DEPTH / np.nansum(x, 1, keepdims=True).clip(1))
-    if np.nanmin(x) >= 0 and np.nanmax(x) > _MAX_LOGARITHM:
-        x = np.log1p(x)
-    z = first = components(np.nan_to_num(x - means_by(x, 0 * sites, 1)), _SIZE)[0]
+
+    def normalised(x: np.ndarray) -> np.ndarray:
+        return x * (_DEPTH / np.nansum(x, 1, keepdims=True).clip(1)) if are_counts else x
+
+    x = normalised(x)
+    bent = np.log1p if np.nanmin(x) >= 0 and np.nanmax(x) > _MAX_LOGARITHM else np.asarray
+    centre = means_by(x := bent(x), np.zeros(len(x), int), 1)
+    scores, axes = components(np.nan_to_num(x - centre), _SIZE)
+    others = (np.nan_to_num(bent(normalised(part)) - centre) @ axes for part in further)
+    z = first = np.vstack([scores, *others])
     count, by_site = min(_MAX_CLUSTERS, len(z) // _ROWS_A_CLUSTER), members(sites)
     centres = KMeans(count, n_init=1, random_state=0).fit(normalize(z)).cluster_centers_
     for _ in range(_ROUNDS):

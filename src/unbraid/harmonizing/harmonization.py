@@ -81,6 +81,21 @@ class Harmonization:
             sites.names, classes, coded, *said, verdict.strength, table.hashes, model, combat
         )
 
+    def with_rows(self, table: Observations) -> Self:
+        """With more rows of its sites, for which the fit had no room. ComBat goes without."""
+        y = (
+            table.labels.matched_to(self.classes).numbers
+            if table.labels
+            else np.zeros(len(table), int)
+        )
+        sites, blocks = (
+            table.sites.matched_to(self.sites),
+            design(self.covariates, table.covariates),
+        )
+        rows = Rows(table.x, sites.numbers, y, table.subject_numbers, tuple(blocks))
+        model = with_further_rows(self.model, rows, np.zeros(0, int), len(self.classes))
+        return replace(self, model=model, fitted=np.r_[self.fitted, table.hashes])
+
     def number_of(self, site: str) -> int:
         """Its place among the sites."""
         (number,) = Categories.of([site]).matched_to(self.sites).numbers

@@ -41,6 +41,10 @@ class Columns:
         self._flagged = torch.tensor(flagged, dtype=torch.long)
         self._weight = min(1, _FULL_WEIGHT_COLUMNS / (numeric + binary + len(levels)))
 
+    def __getstate__(self) -> dict[str, object]:
+        """A model that trained on a GPU must open without one."""
+        return vars(self) | {"_flagged": self._flagged.cpu()}
+
     def mean(self, output: Tensor) -> Tensor:
         """The numbers as they are, and probabilities for all the rest."""
         numbers, binary, flags, *blocks = output.split(self._sizes, 1)

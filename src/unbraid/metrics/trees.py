@@ -4,7 +4,9 @@ A histogram of the residuals bounds the gain of every cut inside a bin. So only 
 could hold the best cut are searched point by point.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
@@ -14,7 +16,14 @@ _LEAVES = 2**_DEPTH
 _SAME_VALUE = 1e-7
 _PURE = float(np.finfo(np.float64).eps)
 _NEGATIVE, _POSITIVE, _COUNT = range(3)  # what a histogram sums in each bin
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def _compiled(function: _F) -> _F:
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles it again
+        compiled.enable_caching()
+    return cast(_F, compiled)
 
 
 class SortedCode(NamedTuple):

@@ -2,15 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal, get_args
 
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.settings import Settings
+from unbraid.data.cells import Levels
 from unbraid.data.dataset import spelled_alike
 from unbraid.data.records import Records
-from unbraid.readers.columns.column_types import DATE, bookkeeping_among, is_id_name, is_prose
+from unbraid.readers.columns.column_types import DATE, is_id_name, is_prose
+from unbraid.readers.exporters import bookkeeping_among, is_measured
 from unbraid.readers.numbers import is_gap
 
 ColumnKind = Literal["numeric", "binary", "categorical"]
@@ -19,6 +22,7 @@ _SKEWED = 2.0
 _FEW = 10
 _IDLE = ("constant", "empty")
 _ENOUGH_TO_JUDGE = 20
+_LONG, _LARGE, _MAX_LONG_IDS = "long numbers", 1e7, 4
 
 
 class Column(Settings):
@@ -66,8 +70,15 @@ def judge_columns(
     """The features, and the other columns by the reason. Where that is a guess, it warns."""
     columns, left_out = [], defaultdict(list)
     bookkeeping = set() if records.chosen else bookkeeping_among(records.table.columns)
-    for name in records.table.columns:
-        found = "bookkeeping" if name in bookkeeping else _describe(records, name, rows)
+    judged = {
+        name: "bookkeeping" if name in bookkeeping else _describe(records, name, rows)
+        for name in records.table.columns
+    }
+    large = sum(one == _LONG or getattr(one, "high", 0) >= _LARGE for one in judged.values())
+    for name, found in judged.items():
+        if found == _LONG:  # intensities come many to a table, and such ids are few
+            measured = large > _MAX_LONG_IDS or is_measured(name)
+            found = _describe(replace(records, chosen=True), name, rows) if measured else "ids"
         if isinstance(found, Column):
             columns.append(found)
         else:
@@ -107,9 +118,9 @@ def _describe(records: Records, name: str, rows: np.ndarray) -> Column | str:
     """The column, or why it is left out."""
     if not records.chosen and is_id_name(name):
         return "ids"
-    if isinstance(records.table.columns[name], np.ndarray) and name not in records.categorical:
+    if isinstance(records.table.columns[name], np.ndarray):
         return _of_numbers(name, records.numbers(name)[rows], records.chosen)
-    if name not in records.categorical:
+    if not (declared := isinstance(records.table.columns[name], Levels)):
         values = records.numbers(name)[rows]
         numbers = values[~np.isnan(values)]
         others = sum(not is_gap(cell) for cell in records.words(name, rows[np.isnan(values)]))
@@ -123,7 +134,7 @@ def _describe(records: Records, name: str, rows: np.ndarray) -> Column | str:
     filled, counts = np.array([not is_gap(cell) for cell in cells]), Counter(cells)
     if len(counts) == 1:
         return "constant" if filled.any() else "empty"
-    if not records.chosen and name not in records.categorical:
+    if not records.chosen and not declared:
         if 2 * sum(n for cell, n in counts.items() if DATE.fullmatch(cell)) > filled.sum():
             return "dates"
         if filled.sum() >= _ENOUGH_TO_JUDGE / 2 and 2 * len(counts) > filled.sum():
@@ -144,7 +155,7 @@ def _of_numbers(name: str, values: np.ndarray, chosen: bool) -> Column | str:
         counting = np.ptp(distinct) < (10 if (np.diff(known) > 0).all() else 2) * len(distinct)
         first, last = (len(f"{end:.0f}") for end in distinct[[0, -1]])
         if counting or (distinct[0] >= 1e5 and first == last > 7):
-            return "ids"
+            return "ids" if counting else _LONG
     low, high = float(distinct[0]), float(distinct[-1])
     finest = int(np.clip(4 - np.log10(known.std() or abs(low) or 1), 1, 300))
     decimals = next((n for n in range(finest) if (distinct.round(n) == distinct).all()), finest)

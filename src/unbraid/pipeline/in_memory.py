@@ -7,26 +7,29 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-import torch
 from PIL import Image
 
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
+from unbraid.data.cells import Cells
 from unbraid.data.dataset import Categories, Dataset, Pairs
+from unbraid.data.files import Held
 from unbraid.data.records import Records
 from unbraid.data.table import InputSpec
 from unbraid.data.texts import Texts
 from unbraid.pipeline.data_file import DataFile
+from unbraid.pipeline.loaders import has_items, items_of
 from unbraid.pipeline.sources import is_literal, noting_warnings, open_data
 from unbraid.readers import arrays
 from unbraid.readers.columns.contents import contents
 from unbraid.readers.columns.covariates import covariates_from
 from unbraid.readers.columns.subjects import warn_of_subjects
-from unbraid.readers.frames import of_array, of_frame, warn_of_order
-from unbraid.readers.h5ad import OBS_NAMES, anndata_blocks
+from unbraid.readers.frames import cells_of, of_array, of_columns, of_frame, warn_of_order
+from unbraid.readers.h5ad import OBS_NAMES, anndata_table
 from unbraid.readers.pictures.everyday import as_arrays
 from unbraid.readers.pictures.listings import lists_pictures
 from unbraid.readers.pictures.picture_files import PictureFiles
-from unbraid.readers.tables import MAX_BYTES, is_table
+from unbraid.readers.read_options import ReadOptions
+from unbraid.readers.tables import is_table
 
 
 @noting_warnings
@@ -46,14 +49,22 @@ def dataset_from(
     if sites is not None and styles is not None:
         raise UnbraidError("sites= is groups= that training may see. Pass only one of them.")
     if hasattr(x, "obs"):  # as in scanpy, a name stands for a column of obs
-        y, styles, sites, subjects = (_in_obs(x, given) for given in (y, styles, sites, subjects))
+        y, styles, sites, subjects = (_named(x.obs, "obs", v) for v in (y, styles, sites, subjects))
+    elif has_items(x):
+        items = items_of(x)
+        y = items.label if y is None else y
+        styles = (
+            "style" if styles is None and sites is None and "style" in items.columns else styles
+        )
+        roles = y, styles, sites, subjects
+        y, styles, sites, subjects = (_named(items.columns, "X", given) for given in roles)
+        taken = {items.label, *(given for given in roles if isinstance(given, str))}
+        others = {name: cells for name, cells in items.columns.items() if name not in taken}
+        x = items.samples or of_columns({name: _cells(cells) for name, cells in others.items()})
     warn_of_order(x, y=y, groups=styles, sites=sites, subjects=subjects, covariates=covariates)
     x = [x] if isinstance(x, str) and is_literal(x, expected) else x
     if isinstance(x, str | os.PathLike | DataFile):
         dataset = _of_file(x if isinstance(x, DataFile) else DataFile(x), y, need_labels, expected)
-    elif isinstance(x, torch.utils.data.Dataset):
-        items, *columns = _unpacked(x)
-        dataset = arrays.described(_of_samples(items, expected).samples, "a Dataset", *columns)
     else:
         dataset = _of_samples(x, expected)
     if sites is not None:
@@ -73,10 +84,16 @@ def dataset_from(
     return dataset if pairs is None else _with_pairs(dataset, pairs)
 
 
-def _in_obs(data: Any, given: Any) -> Any:
-    if isinstance(given, str) and given not in data.obs:
-        raise UnbraidError(f"obs has no column {given!r}. {suggestion(given, map(str, data.obs))}")
-    return data.obs[given] if isinstance(given, str) else given
+def _named(columns: Any, called: str, given: Any) -> Any:
+    if isinstance(given, str) and given not in columns:
+        hint = suggestion(given, map(str, columns))
+        raise UnbraidError(f"{called} has no column {given!r}. {hint}")
+    return columns[given] if isinstance(given, str) else given
+
+
+def _cells(column: Any) -> Cells:
+    is_text = isinstance(column, list) and isinstance(column[0], str)
+    return [cell or "" for cell in column] if is_text else cells_of(np.asarray(column))
 
 
 def _of_file(file: DataFile, y: Any, need_labels: bool, expected: InputSpec | None) -> Dataset:
@@ -95,18 +112,20 @@ def as_one_column(sites: Any, count: int) -> Any:
 
 
 def _of_samples(x: Any, expected: InputSpec | None) -> Dataset:
+    if isinstance(x, Records):
+        return _of_records(x, expected)
     if hasattr(type(x), "content"):  # the container of some other kind of data
         return Dataset(x)
     if scipy.sparse.issparse(x):
-        raise UnbraidError("Sparse input is not supported. Pass X.toarray().")
+        raise UnbraidError("Sparse input is not supported. Pass X.toarray(), or an AnnData.")
     if hasattr(x, "obs") and hasattr(x, "var_names"):
-        table = next(anndata_blocks(x, MAX_BYTES))
+        table = anndata_table(x, ReadOptions(), expected)
         genes = {
             name: cells for name, cells in table.columns.items() if name not in table.annotations
         }
-        return Dataset(
-            Records(replace(table, columns=genes), chosen=True), "AnnData", table.words(OBS_NAMES)
-        )
+        records = Records(replace(table, columns=genes), chosen=True)
+        layer = {"layer": table.layer} if table.layer else {}
+        return Dataset(records, "AnnData", table.words(OBS_NAMES), columns=layer)
     if hasattr(x, "columns"):
         return _of_records(of_frame(x), expected)
     listed = list(x) if isinstance(x, list | tuple) or len(getattr(x, "shape", ())) == 1 else []
@@ -147,6 +166,7 @@ def _without_answers(dataset: Dataset) -> Dataset:
     answers = [
         name
         for name in table.columns
+        if name not in records.sparse
         for values in known
         if records.words(name, np.arange(min(20, len(table)))) == values[:20].tolist()
         and table.words(name) == values.tolist()
@@ -167,29 +187,13 @@ def _of_strings(items: list[Any], expected: InputSpec | None) -> Dataset:
     names = [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
     if expected.holds == "text" if expected else not _are_paths(items):
         return Dataset(Texts.of(names), "texts")
-    names = list(map(str, names))
+    names = [name if isinstance(name, Held) else str(name) for name in names]
     return Dataset(PictureFiles(Path(), names), "the listed files", names)
 
 
 def _are_paths(items: list[Any]) -> bool:
     first = [str(item) for item in items[:99]]
     return isinstance(items[0], os.PathLike) or lists_pictures(first) or os.path.isfile(first[0])
-
-
-def _unpacked(source: Any) -> list[Any]:
-    """The samples of a torch Dataset, and its labels and styles where items are tuples."""
-    streamed = isinstance(source, torch.utils.data.IterableDataset)
-    items = iter(source) if streamed else (source[row] for row in range(len(source)))
-    rows = [item if isinstance(item, tuple) else (item,) for item in items]
-    if not rows or len(rows[0]) > 3 or isinstance(rows[0][0], dict):
-        raise UnbraidError(
-            "A Dataset must give samples, or tuples (sample, label) or (sample, label, style)."
-        )
-    return [list(map(_as_array, parts)) for parts in zip(*rows, strict=True)]
-
-
-def _as_array(part: Any) -> Any:
-    return part.detach().cpu().numpy()[()] if isinstance(part, torch.Tensor) else part
 
 
 def _with_pairs(dataset: Dataset, pairs: Any) -> Dataset:

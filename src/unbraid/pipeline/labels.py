@@ -1,11 +1,12 @@
 """Which labels and sites a data set can be trained with."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, some_of, warn
-from unbraid.data.dataset import MISSING, Categories, Dataset, spelled_alike
+from unbraid.data.dataset import MISSING, ONE_MODEL_EACH, Categories, Dataset, spelled_alike
 from unbraid.data.targets import looks_continuous
 
 _FEW_SAMPLES = 5
@@ -21,6 +22,11 @@ def usable_labels(dataset: Dataset) -> Dataset:
         raise UnbraidError(f"{fault[0]}. {fault[1]}.")
     assert dataset.labels is not None
     labels = dataset.labels[dataset.rows]
+    if combined := _sets_among(labels.present):
+        raise UnbraidError(
+            f"The label holds several findings at once, as in {some_of(combined, 2)}. "
+            f"{ONE_MODEL_EACH} If each combination is a class, join its parts with + instead."
+        )
     if looks_continuous(labels):
         warn(
             f"The label takes {len(labels.present):,} different numbers, and each becomes a class "
@@ -31,6 +37,19 @@ def usable_labels(dataset: Dataset) -> Dataset:
         warn(f"Left out {unlabelled:,} of the samples, which have no {what}.")
     kept = dataset.without(dataset.labels.numbers == MISSING)
     return replace(kept, labels=dataset.labels.matched_to(labels.present))
+
+
+def _sets_among(names: tuple[str, ...]) -> list[str]:
+    """Lists, and the likes of A|B beside B. In a hierarchy, no later part ever comes first."""
+    parts = {name: re.split(r"\s*[|;]\s*", name) for name in names}
+    lists = [name for name in names if re.fullmatch(r"\[.*\]|\{.*\}|\(.*\)", name, re.S)]
+    if len(lists) == len(names):
+        parts = {name: re.findall(r"'[^']*'|[^\s,]+", name[1:-1]) for name in names}
+    first = {some[0] for some in parts.values() if some}
+    uneven = len(set(map(len, parts.values()))) > 1
+    several = [name for name, some in parts.items() if len(some) > 1]
+    mixed = len(lists) == len(names) or any(first & {*parts[name][1:]} for name in several)
+    return several * (uneven and mixed)
 
 
 def label_fault(dataset: Dataset) -> tuple[str, str] | None:

@@ -7,19 +7,22 @@ import torch
 from torch import Tensor
 
 from unbraid.core.errors import UnbraidError, log, warn
-from unbraid.core.seeds import at_most
+from unbraid.core.progress import progress
+from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Categories, Dataset
 from unbraid.data.inputs import Inputs
+from unbraid.data.records import Records
 from unbraid.harmonizing.columns.judging import Told
 from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.findings import kinds_line, value_caveats
+from unbraid.harmonizing.further_rows import at_once, chunks
 from unbraid.harmonizing.harmonization import Harmonization, kinds_of
 from unbraid.harmonizing.observations import TARGET, Observations
 from unbraid.pipeline.plan import Plan
 from unbraid.readers.numbers import any_values
 from unbraid.runs.run import Run
 
-_MAX_ROWS = 10_000
+_MAX_ROWS, _MAX_DENSE = 10_000, 2**26
 
 
 def site_models(plan: Plan, run: Run, table: tuple[Observations, Kinds] | None) -> dict[str, Any]:
@@ -42,7 +45,7 @@ def harmonized_table(plan: Plan) -> tuple[Observations, Kinds] | None:
                 "data.kinds is for harmonising a table. Give --site, or leave it out."
             )
         return None
-    rows = _harmonized_rows(dataset)
+    rows = _within_memory(dataset, len(columns))[0]
     table = observations(dataset, rows, plan.format.measurements(dataset.samples, rows))
     codes = any_values(dataset.missing_codes).tolist() if dataset.missing_codes else None
     is_matrix = getattr(plan.format, "is_matrix", False)
@@ -69,6 +72,20 @@ def _harmonized_rows(dataset: Dataset) -> np.ndarray:
     return rows[dataset.styles.numbers[rows] != MISSING]
 
 
+def _within_memory(dataset: Dataset, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that are made dense together, and site by site the rest of a large sparse matrix."""
+    rows, samples = _harmonized_rows(dataset), dataset.samples
+    if not (isinstance(samples, Records) and samples.sparse) or len(rows) * width <= _MAX_DENSE:
+        return rows, rows[:0]
+    assert dataset.styles is not None
+    matrix = next(iter(samples.sparse.values())).matrix.by_row
+    # An order that does not depend on the one that they came in.
+    keys = matrix @ stream(0, "sparse rows").random(matrix.shape[1], np.float32)
+    rows = rows[np.lexsort((keys[rows], keys[rows].astype(float) * 1e3 % 1))]
+    rest = np.delete(rows, first := at_once(dataset.styles.numbers[rows], width))
+    return rows[first], rest[np.argsort(dataset.styles.numbers[rest], kind="stable")]
+
+
 def _harmonization(plan: Plan, run: Run, known: tuple[Observations, Kinds] | None) -> Harmonization:
     if known is None:
         rows = at_most(np.intersect1d(_harmonized_rows(plan.dataset), plan.dataset.rows), _MAX_ROWS)
@@ -76,7 +93,13 @@ def _harmonization(plan: Plan, run: Run, known: tuple[Observations, Kinds] | Non
             plan.dataset, rows, harmonized_values(run, plan.dataset, rows, plan.inputs)
         )
         known = styles, Kinds.real(styles.x.shape[1])
-    found = Harmonization.fit(*known)
+    found, width = Harmonization.fit(*known), len(plan.format.measured)
+    further = _within_memory(plan.dataset, width)[1] if width else np.zeros(0, int)
+    with progress("Estimating the sites", len(further)) as advance:
+        for few in chunks(further, width):
+            x = plan.format.measurements(plan.dataset.samples, few)
+            found = found.with_rows(observations(plan.dataset, few, x))
+            advance(len(few))
     for caveat in found.caveats if plan.dataset.covariates else ():
         warn(caveat)
     return found

@@ -1,4 +1,4 @@
-"""Parquet files and Excel workbooks."""
+"""Excel workbooks, and the files of Stata, SPSS and SAS."""
 
 import datetime
 import warnings
@@ -10,14 +10,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas
 
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.data.cells import Cells
-from unbraid.readers.headers import require_distinct
 from unbraid.readers.numbers import cell_of
 from unbraid.readers.text_files import check_size
 
-_BLOCK_ROWS = 10_000
+STATISTICS_FILES = {
+    ".dta": ("Stata", "read_dta"),
+    ".sav": ("SPSS", "read_sav"),
+    ".zsav": ("SPSS", "read_sav"),
+    ".por": ("SPSS", "read_por"),
+    ".sas7bdat": ("SAS", "read_sas7bdat"),
+    ".xpt": ("SAS", "read_xport"),
+}
+_COUNTED_ROWS = 2000
 
 
 @contextmanager
@@ -53,57 +61,32 @@ def sheet_rows(path: Path, max_bytes: int) -> Iterator[list[str]]:
             width = 2  # a row of one empty cell would count as an empty sample
             for row in sheet.iter_rows(values_only=True):
                 width = max(width, len(row))
-                yield [*map(_spelled, row), *[""] * (width - len(row))]
+                yield [*map(spelled, row), *[""] * (width - len(row))]
 
 
 def _filled_cells(sheet: Any) -> int:
     sheet.reset_dimensions()  # some programs state them wrongly, or not at all
-    rows = islice(sheet.iter_rows(values_only=True), _BLOCK_ROWS // 5)
+    rows = islice(sheet.iter_rows(values_only=True), _COUNTED_ROWS)
     return sum(cell is not None for row in rows for cell in row)
 
 
-def _spelled(cell: Any) -> str:
-    at_midnight = isinstance(cell, datetime.datetime) and cell.time() == datetime.time()
+def spelled(cell: Any) -> str:
+    """A stored value as a cell. A date has no time of day."""
+    is_time = isinstance(cell, datetime.datetime) and cell is not pandas.NaT
+    at_midnight = is_time and cell.time() == datetime.time()
     return cell_of(cell.date() if at_midnight else cell)
 
 
-def parquet_blocks(
-    path: Path, max_bytes: int | None, index: str = ""
-) -> Iterator[dict[str, Cells]]:
-    """With `max_bytes`, as one block. An unnamed index of pandas is kept only as `index`."""
-    import pyarrow.parquet
+def statistics_columns(path: Path) -> dict[str, Cells]:
+    """Of a Stata, SPSS or SAS file. A value that has a label is read as that label."""
+    import pyreadstat
 
-    with readable(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        check_size(path, sum(group.total_byte_size for group in groups), max_bytes)
-        names = file.schema_arrow.names
-        require_distinct(names, path)
-        for block in [file.read()] if max_bytes else file.iter_batches(_BLOCK_ROWS):
-            columns: dict[str, Cells] = {}
-            for name, column in zip(names, block.columns, strict=True):
-                if not name.startswith("__index_level_"):
-                    columns |= _parquet_columns(name.strip(), column)
-                elif index and name == "__index_level_0__":
-                    columns = _parquet_columns(index, column) | columns
-            yield columns
-
-
-def _parquet_columns(name: str, column: Any) -> dict[str, Cells]:
-    from pyarrow import compute, types
-
-    def is_number(kind: Any) -> bool:
-        return bool(types.is_integer(kind) or types.is_floating(kind))
-
-    kind = column.type
-    if is_number(kind):
-        return {name: column.to_numpy(zero_copy_only=False)}
-    listed = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
-    if listed and is_number(kind.value_type):
-        lengths = compute.list_value_length(column).drop_null().unique().to_pylist()
-        if len(lengths) == 1:  # an embedding in each row
-            values = np.full((len(column), lengths[0]), np.nan, np.float32)
-            filled = column.is_valid().to_numpy(zero_copy_only=False)
-            flat = compute.list_flatten(column).to_numpy(zero_copy_only=False)
-            values[filled] = flat.reshape(filled.sum(), lengths[0])
-            return {f"{name}.{place}": part for place, part in enumerate(values.T)}
-    return {name: [_spelled(cell) for cell in column.to_pylist()]}
+    program, reader = STATISTICS_FILES[suffix := path.suffix.lower()]
+    options: dict[str, Any] = {"apply_value_formats": True} if program != "SAS" else {}
+    if suffix == ".sas7bdat":  # its labels are in a file of their own
+        catalogs = path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")
+        options["catalog_file"] = next(map(str, filter(Path.exists, catalogs)), None)
+    with readable(path, f"a {program} file"):
+        frame, _ = getattr(pyreadstat, reader)(str(path), **options)
+    each = ((str(name), np.asarray(column)) for name, column in frame.items())
+    return {name: c if c.dtype.kind in "iuf" else list(map(spelled, c)) for name, c in each}

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, some_of, warn
-from unbraid.data.cells import Cells, Parsed
+from unbraid.data.cells import Cells, Numbers, Parsed
 from unbraid.readers import numbers
 from unbraid.readers.numbers import MARKS, OTHER_MARK, SPELLINGS, Stored, are_mostly_numbers
 
@@ -60,8 +60,8 @@ class NumberReader:
 
     def read(self, name: str, cells: Cells, trained_mark: str | None = None) -> np.ndarray:
         """Float64, with NaN for a cell that holds no number."""
-        if isinstance(cells, np.ndarray):
-            return cells.astype(np.float64)
+        if isinstance(cells, Numbers):
+            return np.array(cells, np.float64)
         mark = self._decimal or self._marks.get(name)
         if isinstance(cells, Parsed):
             commas = self.separator == ";" or self._showing[","] or trained_mark == ","

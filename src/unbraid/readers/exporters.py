@@ -1,13 +1,83 @@
-"""What particular programs put around a table's header: Qualtrics, R, GEO and cBioPortal."""
+"""What particular programs write around a table's header, and beside its measurements."""
 
+import re
+from collections.abc import Collection
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from unbraid.core.errors import warn
 from unbraid.readers.rows import Row, are_numbers, plain_heading
 
 _NEAR = 30  # rows from the top
-GEO_BEGIN, GEO_END = "!series_matrix_table_begin", "!series_matrix_table_end"
+_GEO_BEGIN = "!series_matrix_table_begin"
+
+
+class Exporter(NamedTuple):
+    """What a program writes beside its measurements. The patterns are of whole names.
+
+    Attributes:
+        marks, needed: so many of these columns show that it wrote the table.
+        bookkeeping: columns that then record how the data was gathered, and are no features.
+        measured: columns that are features, however much their numbers look like ids.
+        prefixes: what it puts before a sample's name in a matrix, the best values first.
+        directive: the first cell of a row that is no sample.
+    """
+
+    marks: str = "(?!)"
+    needed: int = 1
+    bookkeeping: str = "(?!)"
+    measured: str = "(?!)"
+    prefixes: tuple[str, ...] = ()
+    directive: str = ""
+
+
+_OF_CELLPROFILER = r"(\w+_)?(Metadata_.*|(?i:(image|object)_?number))|metadata_.+"
+EXPORTERS = {
+    "CellProfiler": Exporter(
+        marks=_OF_CELLPROFILER,
+        bookkeeping=rf"{_OF_CELLPROFILER}|(\w+_)?((?i:metadata_.*|table_?number)|Parent_[A-Z]\w*"
+        r"|Group_(Index|Number|Length)|(FileName|PathName|URL|MD5Digest|ExecutionTime"
+        r"|ModuleError)_.+|Location_(Center|\w+Intensity)_[XYZ].*"
+        r"|AreaShape_(Center|BoundingBoxM\w+)_[XYZ])",
+    ),
+    "GEO": Exporter(directive="!series_matrix_table_end"),
+    "MaxQuant": Exporter(prefixes=("LFQ intensity ", "Intensity ", "iBAQ ")),
+    "pyradiomics": Exporter(
+        marks=r"diagnostics_(Versions|Configuration|Image|Mask)[_-].+",
+        bookkeeping=r"diagnostics_.+|Image|Mask|Reader",
+        measured=r".+_(firstorder|shape|shape2D|glcm|glrlm|glszm|gldm|ngtdm)_\w+",
+    ),
+    "QIIME": Exporter(directive="#q2:types"),
+    "Qualtrics": Exporter(
+        marks="ResponseId|responseid|startdate|progress|durationinseconds|recordeddate"
+        "|distributionchannel",
+        needed=3,
+        bookkeeping=r"(start|end|recorded)date|status|ipaddress|progress|durationinseconds|finished"
+        r"|recipient.+|external(data)?reference|location(latitude|longitude)|distributionchannel"
+        r"|userlanguage|q(recaptcha|relevantid|total|ballot|unanswered|straightlining).*",
+    ),
+    "REDCap": Exporter(marks="redcap_.+", bookkeeping="redcap_.+"),
+}
+DIRECTIVES = frozenset(one.directive for one in EXPORTERS.values() if one.directive)
+PREFIXES = tuple(prefix for one in EXPORTERS.values() for prefix in one.prefixes)
+_MEASURED = re.compile("|".join(one.measured for one in EXPORTERS.values())).fullmatch
+
+
+def bookkeeping_among(names: Collection[str]) -> set[str]:
+    """The columns that record how the data was gathered. Elsewhere Status may be a feature."""
+    spellings = {name: {name, plain_heading(name)} for name in names}
+    every = set().union(*spellings.values())
+    found = set[str]()
+    for one in EXPORTERS.values():
+        if len(list(filter(re.compile(one.marks).fullmatch, every))) >= one.needed:
+            found.update(filter(re.compile(one.bookkeeping).fullmatch, every))
+    return {name for name in names if spellings[name] & found}
+
+
+def is_measured(name: str) -> bool:
+    """Whether a program gives this name to a measurement, as pyradiomics does glcm_Id."""
+    return bool(_MEASURED(name))
 
 
 def marked_header(rows: list[Row]) -> int | None:
@@ -17,8 +87,8 @@ def marked_header(rows: list[Row]) -> int | None:
     if _has_questions(rows):
         return 0
     starts = [row[0] for row in rows]
-    if GEO_BEGIN in starts[:-1]:
-        return starts.index(GEO_BEGIN) + 1
+    if _GEO_BEGIN in starts[:-1]:
+        return starts.index(_GEO_BEGIN) + 1
     comments = next((n for n, start in enumerate(starts) if not start.startswith("#")), 0)
     # The last comment may be the header, as "#OTU ID" is. Numbers then follow it.
     if comments < 2 or len({len(row) for row in rows[: comments + 1]}) > 1:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas
 
 from unbraid.core.errors import UnbraidError, warn
-from unbraid.data.cells import Cells
+from unbraid.data.cells import Cells, Levels, words
 from unbraid.data.records import Records
 from unbraid.data.table import Table
 from unbraid.readers.decimal_marks import NumberReader
@@ -18,16 +18,16 @@ from unbraid.readers.numbers import cell_of
 def of_array(array: np.ndarray, names: Sequence[str] | None = None) -> Records:
     """(N, D) numbers, or objects of any kind. By default the columns are named x0, x1, ..."""
     names = names or [f"x{place}" for place in range(array.shape[1])]
-    return _records({name: cells_of(column) for name, column in zip(names, array.T, strict=True)})
+    return of_columns({name: cells_of(column) for name, column in zip(names, array.T, strict=True)})
 
 
 def of_frame(frame: Any) -> Records:
     """From a pandas or polars DataFrame."""
     require_distinct(map(str, frame.columns), "X")
     series = {str(name): frame[name] for name in frame.columns}
-    declared = {name for name, column in series.items() if "categor" in str(column.dtype).lower()}
     columns = {name: cells_of(np.asarray(column)) for name, column in series.items()}
-    return _records(columns, frozenset(declared))
+    declared = (name for name, column in series.items() if "categor" in str(column.dtype).lower())
+    return of_columns(columns | {name: Levels(words(columns[name])) for name in declared})
 
 
 def cells_of(column: np.ndarray) -> Cells:
@@ -44,10 +44,11 @@ def cells_of(column: np.ndarray) -> Cells:
     return [cell_of(cell) for cell in column]
 
 
-def _records(columns: dict[str, Cells], categorical: frozenset[str] = frozenset()) -> Records:
+def of_columns(columns: dict[str, Cells]) -> Records:
+    """From cells by their column's name."""
     numbers = NumberReader()
     numbers.learn(columns)
-    return Records(Table(columns, numbers), categorical=categorical)
+    return Records(Table(columns, numbers))
 
 
 def warn_of_order(x: Any, **given: Any) -> None:

@@ -1,65 +1,108 @@
 """AnnData as a table: a column for each variable, and those of `obs` and `obsm` beside them."""
 
 import warnings
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas
+import scipy.sparse
 
-from unbraid.core.errors import UnbraidError, optional
-from unbraid.data.cells import Cells
-from unbraid.data.table import Table
+from unbraid.core.errors import UnbraidError, log, optional, some_of, suggestion
+from unbraid.data.cells import Cells, Levels, Sparse, words
+from unbraid.data.table import InputSpec, Table
+from unbraid.readers import tenx
 from unbraid.readers.binary_tables import readable
 from unbraid.readers.decimal_marks import NumberReader
 from unbraid.readers.frames import cells_of
 from unbraid.readers.headers import told_apart
+from unbraid.readers.read_options import ReadOptions
 
 OBS_NAMES = "obs_names"
-_BLOCK_VALUES = 2**25
 _MAX_EMBEDDING = 4096
 
 
+def is_anndata(path: Path) -> bool:
+    """Whether this is what `read_anndata` reads."""
+    return (path.suffix.lower() == ".h5ad" and path.is_file()) or bool(tenx.matrix_in(path))
+
+
 def read_anndata(path: Path) -> Any:
-    """The whole file. A sparse matrix stays sparse."""
+    """A whole .h5ad, or 10x counts. A sparse matrix stays sparse."""
     anndata = optional("anndata", "h5ad", f"Reading {path.name}")
-    with readable(path, "AnnData"), warnings.catch_warnings(action="ignore"):  # on repeated names
+    if matrix := tenx.matrix_in(path):
+        return tenx.read_tenx(matrix, anndata)
+    with readable(path, "AnnData"), warnings.catch_warnings(action="ignore"):
         return anndata.read_h5ad(path)
 
 
-def variable_names(data: Any) -> list[str]:
-    """What each column of X is called in the table."""
-    return told_apart(list(map(str, data.var_names)), {OBS_NAMES, *map(str, data.obs.columns)})
-
-
-def anndata_blocks(
-    data: Any, max_bytes: int | None, wanted: Callable[[list[str]], list[str]] = list
-) -> Iterator[Table]:
-    """With `max_bytes`, as one block. Only the `wanted` columns of X and `obsm` are made dense."""
+def anndata_table(data: Any, options: ReadOptions, expected: InputSpec | None) -> Table:
+    """All its rows. No sparse matrix is made dense."""
+    if not data.n_obs:
+        raise UnbraidError("The AnnData has no samples. Give a row for each.")
     known: dict[str, Cells] = {OBS_NAMES: list(map(str, data.obs_names))}
-    known |= {str(name): cells_of(np.asarray(column)) for name, column in data.obs.items()}
-    variables = [] if data.X is None else variable_names(data)
-    embedded = {
-        f"{key}.{place}": column
+    known |= {str(name): _cells(column) for name, column in data.obs.items()}
+    x = data.layers[layer] if (layer := _layer(data, options, expected)) else data.X
+    variables = [] if x is None else told_apart(list(map(str, data.var_names)), known)
+    known |= {
+        f"{key}.{place}": cells_of(column)
         for key, values in data.obsm.items()
         if isinstance(values, np.ndarray) and values.ndim == 2 and values.shape[1] <= _MAX_EMBEDDING
         for place, column in enumerate(values.T)
     }
-    kept = set(wanted([*variables, *embedded]))
-    known |= {name: cells_of(column) for name, column in embedded.items() if name in kept}
-    places = [place for place, name in enumerate(variables) if name in kept]
-    if max_bytes and 4 * len(places) * data.n_obs > max_bytes:
+    columns = known | dict(zip(variables, _columns(x) if variables else (), strict=True))
+    for name in set(options.inputs).intersection(data.layers).difference(columns):
+        raise UnbraidError(f"{name!r} is a layer, and no column. Choose it with --layer {name}.")
+    annotations = frozenset(known).difference(variables)
+    return Table(
+        columns,
+        NumberReader(),
+        0,
+        annotations,
+        OBS_NAMES,
+        is_matrix=True,
+        layer=layer,
+        anndata=data,
+    )
+
+
+def _cells(column: Any) -> Cells:
+    """AnnData makes categories of all repeated text, so only those of numbers say anything."""
+    cells, is_declared = (
+        cells_of(np.asarray(column)),
+        isinstance(column.dtype, pandas.CategoricalDtype),
+    )
+    of_numbers = is_declared and column.cat.categories.dtype.kind in "iuf"
+    return Levels(words(cells)) if of_numbers else cells
+
+
+def _columns(x: Any) -> list[Any]:
+    x = x.to_memory() if hasattr(x, "to_memory") else x  # of a backed file
+    if scipy.sparse.issparse(x):
+        return Sparse.columns_of(x.astype(np.float32) if x.dtype.kind == "b" else x)
+    x = np.asarray(x)
+    return list((x.astype(np.float32) if x.dtype.kind == "b" else x).T)
+
+
+def _layer(data: Any, options: ReadOptions, expected: InputSpec | None) -> str | None:
+    """As the user says, as in training, or the only one where there is no X."""
+    layers = list(filter(None, data.layers))
+    trained = expected.columns.get("layer") if expected else None
+    if (name := options.layer or trained) in layers:
+        return name
+    if options.layer and name != "X":
+        hint = suggestion(options.layer, layers) if layers else "It has none. Leave --layer out."
+        raise UnbraidError(f"The AnnData has no layer {name!r}. {hint}")
+    if name and name != "X":
         raise UnbraidError(
-            f"{data.n_obs:,} samples of {len(places):,} variables are past the limit of "
-            f"{max_bytes / 2**30:.2g} GiB as a dense table. Keep the highly variable genes, or "
-            "learn from an embedding, as with --input 'X_pca.*'."
+            f"The run was trained on the layer {name!r}, which this AnnData lacks. Say where such "
+            "values are with --layer NAME, or --layer X."
         )
-    size = data.n_obs if max_bytes else _BLOCK_VALUES // max(1, len(places))
-    for start in range(0, data.n_obs, max(1, size)):
-        rows = slice(start, start + size)
-        x = data.X[rows][:, places] if places else np.zeros((0, 0))
-        x = x.toarray(order="F") if hasattr(x, "toarray") else np.asfortranarray(x)
-        x = x.astype(np.float32) if x.dtype.kind == "b" else x
-        columns = {name: cells[rows] for name, cells in known.items()}
-        columns |= dict(zip((variables[place] for place in places), x.T, strict=True))
-        yield Table(columns, NumberReader(), start, frozenset(known), OBS_NAMES, is_matrix=True)
+    if data.X is not None or not layers:
+        return None
+    if len(layers) == 1:
+        log.info(f"There is no X, so the layer {layers[0]!r} is read")
+        return layers[0]
+    if options.inputs or expected:  # they may be in obsm
+        return None
+    raise UnbraidError(f"There is no X, but the layers {some_of(layers)}. Choose one with --layer.")

@@ -14,6 +14,7 @@ from pyarrow import compute
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.data.cells import Grid
 from unbraid.readers import exporters
+from unbraid.readers.exporters import DIRECTIVES
 from unbraid.readers.footers import TOTALS, without_footer
 from unbraid.readers.numbers import any_values, is_gap
 from unbraid.readers.read_options import ReadOptions
@@ -82,20 +83,20 @@ def header_and_body(
 def _filled(parts: Parts) -> Parts:
     """In a single column, "" is an empty sample."""
     kept = (part for part in parts if isinstance(part, Grid) or any(part) or len(part) == 1)
-    kept = (part for part in kept if isinstance(part, Grid) or part[0] != exporters.GEO_END)
+    kept = (part for part in kept if isinstance(part, Grid) or part[0] not in DIRECTIVES)
     return dropwhile(lambda part: isinstance(part, list) and not any(part), kept)
 
 
 def _opened(parts: Parts, header: Row) -> Parts:
     """A block in which some row may be no sample comes row by row."""
-    starts = pyarrow.array([header[0].lower().rstrip(":"), exporters.GEO_END, "", *TOTALS])
+    starts = pyarrow.array([header[0].lower().rstrip(":"), *DIRECTIVES, "", *TOTALS])
     for part in parts:
         if isinstance(part, Grid):
             first, last = part.column(0), part.column(part.width - 1)
             odd = compute.is_in(compute.ascii_rtrim(compute.utf8_lower(first), ":"), starts)
             notes = compute.and_(compute.equal(last, ""), compute.match_substring(first, " "))
             if part.width != len(header) or odd.true_count or notes.true_count:
-                yield from (row for row in part.rows() if row[0] != exporters.GEO_END)
+                yield from (row for row in part.rows() if row[0] not in DIRECTIVES)
                 continue
         yield part
 

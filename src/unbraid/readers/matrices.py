@@ -5,13 +5,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
 from unbraid.data.cells import Cells, words
-from unbraid.data.table import InputSpec, Table, matching
+from unbraid.data.table import Arranged, InputSpec, Table, matching
 from unbraid.readers.columns.roles import named_in
 from unbraid.readers.decimal_marks import NumberReader
 from unbraid.readers.headers import ROW_NAMES, told_apart
@@ -28,17 +27,19 @@ _TALLY = re.compile(r"__[a-zA-Z_]+|N_(unmapped|multimapping|noFeature|ambiguous)
 _OF_FEATURES = re.compile(r"(?i)chr|start|end|strand|(gene|effective)?[\W_]?length|entrez.*")
 
 
-class Arranged(NamedTuple):
-    """A whole `file` and the `table` that it gives. If it was turned, `samples` are its columns."""
-
-    file: Table
-    table: Table
-    samples: list[str] | None = None
-
-
-def values_in_columns(file: Table, samples: list[str]) -> np.ndarray:
+def _values_in_columns(file: Table, samples: list[str]) -> np.ndarray:
     """Features by samples, with NaN for a cell that holds no number."""
     return np.column_stack([file.numbers.read(name, file.columns[name]) for name in samples])
+
+
+def turned_back(source: Arranged, numbers: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Numbers of some features, by the columns of a file that was turned. The others get NaN."""
+    assert source.samples is not None
+    values = np.full((len(source.file), len(source.samples)), np.nan)
+    features = (name for name in source.table.columns if name not in source.table.annotations)
+    for row, name in zip(values, features, strict=True):
+        row[:] = numbers.get(name, np.nan)
+    return dict(zip(source.samples, values.T, strict=True))
 
 
 def sample_blocks(
@@ -55,14 +56,15 @@ def sample_blocks(
     if not whole and _may_be_turned(first, expected):
         yield from sample_blocks(path, True, names, options, expected)
         return
-    turned = arranged(first, options, expected).table
+    turned = (read := arranged(first, options, expected)).table
     for pattern in () if expected else options.ignore:
         if not matching([*first.columns, *turned.columns], [pattern]):
             hint = suggestion(pattern, turned.described)
             raise UnbraidError(f"--ignore {pattern!r} fits no column. {hint}")
-    for table in chain([turned], blocks):
+    for source in chain([read], (Arranged(block, block) for block in blocks)):
+        table = source.table
         ignored = frozenset([*matching(table.columns, options.ignore), *table.ignored])
-        yield replace(_without_unnamed(table, options, expected), ignored=ignored)
+        yield replace(_without_unnamed(table, options, expected), ignored=ignored, source=source)
 
 
 def arranged(file: Table, options: ReadOptions, expected: InputSpec | None) -> Arranged:
@@ -72,7 +74,7 @@ def arranged(file: Table, options: ReadOptions, expected: InputSpec | None) -> A
     if not (keys.in_matrix is None if keys else has_features_in_rows(file, options, expected)):
         return Arranged(file, joined(file, sheet, keys) if sheet and keys else file)
     described = described_in(list(file.columns), sheet, keys) if sheet and keys else set()
-    names = names_column(file, described)
+    names = names_column(file, described, expected.features if expected else ())
     samples = _sample_columns(file, names, described, options)
     table = _transposed(file, names, samples)
     log.info(
@@ -93,20 +95,27 @@ def _may_be_turned(first: Table, expected: InputSpec | None) -> bool:
 def _sample_columns(
     file: Table, of_names: str | None, described: set[str], options: ReadOptions
 ) -> list[str]:
-    """All but those that name the features, or say more of them."""
+    """Those that a sheet has `described`, or else all that say nothing of the features."""
     names = [name for name in file.columns if name not in (of_names, _INDEX)]
     ignored = set(matching(names, options.ignore))
-    others = [
-        name
-        for name in names
-        if name not in described and name not in ignored
-        if UNNAMED in name or _OF_FEATURES.fullmatch(name) or not is_numeric(file.columns[name])
-    ]
-    if others:
+    others = [name for name in names if name not in described and name not in ignored]
+    if not described:
+        others = [
+            name
+            for name in others
+            if UNNAMED in name or _OF_FEATURES.fullmatch(name) or not is_numeric(file.columns[name])
+        ]
+    if others and described:
+        warn(
+            f"The sample sheet has no row for {some_of(others)}, so each is taken for a note on "
+            "the features, and is left as it is. If it is a sample, give it a row."
+        )
+    elif others:
         warn(
             f"Left out the column {some_of(others)}, which describes the features and is no sample."
         )
-    if not (samples := [name for name in names if name not in ignored and name not in others]):
+    ignored.update(others)
+    if not (samples := [name for name in names if name not in ignored]):
         raise UnbraidError("No column of the matrix holds a sample's numbers. Check --samples-in.")
     return samples
 
@@ -119,7 +128,7 @@ def _transposed(file: Table, of_names: str | None, samples: list[str]) -> Table:
         )
     names = enumerate(file.words(of_names) if of_names else [""] * len(file))
     features = told_apart([name.replace(UNNAMED, "") or f"row {n}" for n, name in names], {SAMPLE})
-    values = values_in_columns(file, samples)
+    values = _values_in_columns(file, samples)
     columns: dict[str, Cells] = {SAMPLE: samples, **dict(zip(features, values, strict=True))}
     limited = np.any([are_limits(file.columns[name]) for name in samples], 0)
     for row in np.flatnonzero(np.isnan(values).any(1) | limited).tolist():

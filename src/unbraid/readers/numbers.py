@@ -8,7 +8,7 @@ from decimal import Decimal
 import numpy as np
 import pandas
 
-from unbraid.data.cells import Parsed, words
+from unbraid.data.cells import Cells, Numbers, Parsed, words
 from unbraid.data.dataset import spelling
 
 GAPS = frozenset(
@@ -54,9 +54,9 @@ def as_stored(codes: Sequence[float] | np.ndarray) -> np.ndarray:
     return np.union1d(np.array(codes, float), np.array(codes, np.float32))
 
 
-def are_limits(cells: Sequence[str] | np.ndarray) -> np.ndarray:
+def are_limits(cells: Cells) -> np.ndarray:
     """Marks the cells such as <0.5, which say only that a value lies beyond a limit."""
-    if isinstance(cells, np.ndarray | Parsed) or not _LIMIT("".join(cells)):
+    if isinstance(cells, Numbers | Parsed) or not _LIMIT("".join(cells)):
         return np.zeros(len(cells), bool)
     return np.array([bool(_LIMIT(cell)) for cell in cells])
 

@@ -4,10 +4,8 @@ import re
 from collections.abc import Collection
 from itertools import islice
 
-import numpy as np
-
 from unbraid.core.errors import UnbraidError, warn
-from unbraid.data.cells import Cells, words
+from unbraid.data.cells import Cells, Numbers, words
 from unbraid.data.table import InputSpec, Table
 from unbraid.readers.columns.roles import LABEL_NAMES
 from unbraid.readers.headers import ROW_NAMES
@@ -40,7 +38,9 @@ def has_features_in_rows(table: Table, options: ReadOptions, expected: InputSpec
         return options.samples_in == "columns"
     if expected:
         features = set(expected.features)
-        if not features or features.issubset(table.columns) or not (names := names_column(table)):
+        if not features or features.issubset(table.columns):
+            return False
+        if not (names := names_column(table, (), features)):
             return False
         in_rows = features.intersection(table.words(names))
         return len(in_rows) > len(features.intersection(table.columns))
@@ -49,20 +49,26 @@ def has_features_in_rows(table: Table, options: ReadOptions, expected: InputSpec
     return False
 
 
-def names_column(table: Table, samples: Collection[str] = ()) -> str | None:
-    """The one that would name the features: the first of words, or else one of numbered ids."""
+def names_column(
+    table: Table, samples: Collection[str] = (), features: Collection[str] = ()
+) -> str | None:
+    """The one that would name the features: the first of words, or else one of numbered ids.
+
+    One that has a run's `features` comes first, and otherwise the likes of BIOM's "#OTU ID".
+    """
     others = [name for name in table.columns if name not in samples]
     ends = dict.fromkeys(others[:_LOOKED_AT] + others[-1:])
-    if worded := next((name for name in ends if not is_numeric(table.columns[name])), None):
-        return worded
-    if headed := next(filter(_FEATURES_HEADING.fullmatch, others[:2]), None):
-        return headed
-    return others[0] if others and _are_ids(table.columns[others[0]]) else None
+    found = [name for name in ends if not is_numeric(table.columns[name])][:1]
+    for headed in list(filter(_FEATURES_HEADING.fullmatch, others[:2]))[:1]:
+        found.insert(0 if headed.startswith("#") else 1, headed)
+    found += [name for name in others[:1] if not found and _are_ids(table.columns[name])]
+    known = set(features)
+    return max(found, key=lambda name: len(known.intersection(table.words(name))), default=None)
 
 
 def is_numeric(cells: Cells) -> bool:
     """Whether most of the first cells are numbers."""
-    return isinstance(cells, np.ndarray) or are_mostly_numbers(cells[: 4 * _LOOKED_AT])
+    return isinstance(cells, Numbers) or are_mostly_numbers(cells[: 4 * _LOOKED_AT])
 
 
 def _are_ids(cells: Cells) -> bool:

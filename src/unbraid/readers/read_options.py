@@ -23,6 +23,7 @@ class ReadOptions:
         samples_in: "rows" or "columns".
         not_missing: names of classes or sites that look like missing values.
         missing_codes: values that stand for a missing one, or just "none".
+        layer: of an AnnData, or "X".
     """
 
     label: str | None = None
@@ -48,6 +49,7 @@ class ReadOptions:
     keep_masks: bool = False
     no_header: bool | None = None
     missing_codes: tuple[str, ...] = ()
+    layer: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
@@ -84,6 +86,8 @@ class ReadOptions:
 
     def refuse_file_options(self, source: object, but: tuple[str, ...] = ()) -> None:
         """An option that would have no effect on this source must not pass in silence."""
+        if self.layer and "layer" not in but:
+            raise UnbraidError(f"--layer is for an .h5ad, and {source} is none. Leave it out.")
         idle = [key for key in FILE_OPTIONS if key not in but and getattr(self, key) is not None]
         if idle:
             flags = " and ".join(f"--{key.replace('_', '-')}" for key in idle)

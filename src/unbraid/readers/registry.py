@@ -7,6 +7,7 @@ from unbraid.core.errors import UnbraidError
 from unbraid.data.dataset import Dataset
 from unbraid.readers.arrays import read_npy, read_npz
 from unbraid.readers.pictures.folders import read_folder, read_picture
+from unbraid.readers.pictures.listings import refuse_volumes
 from unbraid.readers.pictures.picture_files import SUFFIXES, PictureFiles
 
 # Each takes the path, and whether labels that cannot be read are an error.
@@ -24,9 +25,11 @@ def read_path(path: Path, need_labels: bool, keep_masks: bool = False) -> Datase
     is_dicom = PictureFiles(path.parent, []).is_dicom(path.name)
     reader = read_picture if is_dicom else READERS.get(path.suffix.lower())
     if reader is None:
+        refuse_volumes([path.name], path)
         raise UnbraidError(
             f"Cannot tell what {path} holds from its name. Give a folder or .zip of pictures, one "
-            "picture, an .npz or .npy, or a table as CSV, TSV, JSON Lines, Parquet, .xlsx or "
-            ".h5ad. If it is a table in plain text, rename it to end in .txt."
+            "picture, an .npz or .npy, or a table as CSV, TSV, JSON Lines, Parquet, .xlsx, "
+            ".h5ad, Stata, SPSS, SAS or a 10x folder. If it is a table in plain text, "
+            "rename it to end in .txt."
         )
     return reader(path, need_labels)

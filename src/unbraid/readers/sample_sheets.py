@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
-from unbraid.data.cells import Cells, words
+from unbraid.data.cells import Cells, Levels, Numbers, words
 from unbraid.data.table import NumberParser, Table
+from unbraid.readers.exporters import PREFIXES
+from unbraid.readers.headers import ROW_NAMES
 from unbraid.readers.numbers import any_values
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import UNNAMED, is_table, table_blocks
@@ -110,6 +112,11 @@ def _rows(names: Sequence[str], described: Sequence[str]) -> list[int]:
     by_r = {re.sub(r"^(?=\d)", "X", re.sub(r"\W", ".", name)): row for name, row in row_of.items()}
     files = (re.fullmatch(r"(?:.*/)?([^.]+)\..*[bs]am", name) for name in names)
     by_file = {found[0]: row_of.get(found[1], -1) for found in files if found}
+    for prefix in PREFIXES:
+        prefixed = {prefix + name: row for name, row in row_of.items()}
+        if not prefixed.keys().isdisjoint(names):
+            by_file |= prefixed
+            break
     known, folded = by_file | by_r | row_of, {name.casefold(): row for name, row in row_of.items()}
     folded = folded if len(folded) == len(row_of) else {}
     return [known.get(name, folded.get(name.casefold(), -1)) for name in names]
@@ -139,7 +146,7 @@ def joined(matrix: Table, sheet: Table, keys: Keys, ignored: Collection[str] = (
     )
     added = {name: _taken(sheet, name, rows) for name in sheet.columns if UNNAMED not in name}
     added.pop(keys.in_sheet, None)
-    id_name = key if UNNAMED in keys.in_sheet else keys.in_sheet
+    id_name = (ROW_NAMES if key in added else key) if UNNAMED in keys.in_sheet else keys.in_sheet
     own = {name: cells for name, cells in matrix.columns.items() if name != key}
     for name in (added.keys() & own.keys()) - matrix.annotations:
         _require_same(name, added.pop(name), own[name], rows >= 0)
@@ -177,9 +184,10 @@ def _require_same(name: str, of_sheet: Cells, of_matrix: Cells, joined: np.ndarr
 
 def _taken(sheet: Table, name: str, rows: np.ndarray) -> Cells:
     cells = sheet.columns[name]
-    if isinstance(cells, np.ndarray):
+    if isinstance(cells, Numbers):
         return np.where(rows < 0, np.nan, cells[rows])
-    return words([*cells, ""], rows)
+    taken = words([*cells, ""], rows)
+    return Levels(taken) if isinstance(cells, Levels) else taken
 
 
 @dataclass

@@ -1,23 +1,23 @@
 """Reading a table as people save it, a block at a time. Text stays exactly as it was spelled."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
 from unbraid.core.errors import UnbraidError, some_of
-from unbraid.data.cells import Cells, Grid
-from unbraid.data.table import InputSpec, Table, matching
+from unbraid.data.cells import Cells, Grid, words
+from unbraid.data.table import InputSpec, Table
 from unbraid.readers import binary_tables, h5ad
+from unbraid.readers.arrow_tables import parquet_blocks
 from unbraid.readers.decimal_marks import NumberReader
 from unbraid.readers.delimited import Delimited
 from unbraid.readers.grids import columns_of, grid_of
 from unbraid.readers.headers import ROW_NAMES, header_and_body, without_ends
 from unbraid.readers.numbers import cell_of
-from unbraid.readers.read_options import ReadOptions
+from unbraid.readers.read_options import FILE_OPTIONS, ReadOptions
 from unbraid.readers.rows import Row
 from unbraid.readers.text_files import lines_of
 
@@ -35,6 +35,7 @@ SUFFIXES = (
     ".gct",
     ".data",
     *_JSON_LINES,
+    *binary_tables.STATISTICS_FILES,
 )
 UNNAMED = "\0"
 _BLOCK_CELLS, _MIN_BLOCK_ROWS = 500_000, 100
@@ -46,8 +47,8 @@ def suffix_of(path: Path) -> str:
 
 
 def is_table(path: Path) -> bool:
-    """Whether this is a file that `table_blocks` reads."""
-    return path.is_file() and suffix_of(path) in SUFFIXES
+    """Whether this is what `table_blocks` reads."""
+    return (path.is_file() and suffix_of(path) in SUFFIXES) or h5ad.is_anndata(path)
 
 
 def table_blocks(
@@ -64,15 +65,17 @@ def table_blocks(
     """
     suffix, max_bytes, separator = suffix_of(path), MAX_BYTES if whole else None, ""
     options = options or ReadOptions()
-    if suffix == ".h5ad":
-        options.refuse_file_options(path)
-        if not (data := h5ad.read_anndata(path)).n_obs:
-            raise UnbraidError(f"{path} has no samples. Give a row for each.")
-        yield from h5ad.anndata_blocks(data, max_bytes, partial(_inputs_among, options, expected))
+    if h5ad.is_anndata(path):
+        options.refuse_file_options(path, but=("layer",))
+        yield h5ad.anndata_table(h5ad.read_anndata(path), options, expected)
         return
+    blocks: Iterable[dict[str, Cells]]
     if suffix == ".parquet":
         options.refuse_file_options(path, but=("decimal",))
-        blocks = binary_tables.parquet_blocks(path, max_bytes, f"{UNNAMED}0" * unnamed)
+        blocks = parquet_blocks(path, max_bytes, f"{UNNAMED}0" * unnamed)
+    elif suffix in binary_tables.STATISTICS_FILES:
+        options.refuse_file_options(path, but=("decimal",))
+        blocks = [binary_tables.statistics_columns(path)]
     elif suffix in (".xlsx", ".xlsm"):
         options.refuse_file_options(path, but=("decimal", "skip_rows", "skip_footer", "no_header"))
         blocks = _sheet_blocks(path, options, unnamed)
@@ -80,6 +83,7 @@ def table_blocks(
         options.refuse_file_options(path, but=("decimal", "encoding"))
         blocks = _json_blocks(json_records(path, max_bytes, options.encoding), whole)
     else:
+        options.refuse_file_options(path, but=FILE_OPTIONS)
         file = Delimited(path, options, max_bytes, names)
         separator, blocks = file.separator, _delimited_blocks(file, path, options, whole, unnamed)
     numbers, start = NumberReader(separator, options.decimal), 0
@@ -95,17 +99,6 @@ def table_blocks(
         skipped = options.skip_rows or options.skip_footer
         remedy = "Lower --skip-rows or --skip-footer" if skipped else "Give a row for each sample"
         raise UnbraidError(f"{path} has no rows below a header. {remedy}.")
-
-
-def _inputs_among(options: ReadOptions, expected: InputSpec | None, names: list[str]) -> list[str]:
-    """The columns of a matrix that will be used, since the others may not fit in memory."""
-    if not (expected or options.inputs):
-        return names
-    features = {name.casefold() for name in expected.features} if expected else set()
-    named = matching(
-        names, [*options.inputs, *options.ignore, options.label or options.target or ""]
-    )
-    return [name for name in names if name.casefold() in features] + named or names
 
 
 def json_records(
@@ -188,5 +181,5 @@ def _named(header: Row, columns: list[Cells], unnamed: bool) -> dict[str, Cells]
     return {
         str(name.replace(UNNAMED, "") or f"{UNNAMED}{place}"): cells
         for place, (name, cells) in enumerate(zip(header, columns, strict=True))
-        if name or (unnamed and any(cells))
+        if name or (unnamed and any(words(cells)))
     }

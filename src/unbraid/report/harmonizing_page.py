@@ -47,8 +47,8 @@ def _findings(found: Harmonized, check: Check) -> list[str]:
     where = "the average site" if found.to is None else repr(found.to)
     how = ", by ComBat" * (found.way == "combat")
     lines = [
-        f"{what}{len(found.after):,} samples from {len(found.sites.present):,} site(s) were "
-        f"moved to the style of {where}{how}."
+        f"{what}{found.counts.sum():,} samples from {np.count_nonzero(found.counts):,} site(s) "
+        f"were moved to the style of {where}{how}."
     ]
     if format_.measured and (stay := sorted(set(format_.features) - set(changed))):
         lines[0] += f" The categories and codes in {some_of(stay)} stay as they are."

@@ -5,8 +5,6 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-import joblib
-
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.files import damaged, write_json
 from unbraid.core.locks import locked
@@ -17,6 +15,7 @@ from unbraid.studies.jobs import Result
 from unbraid.studies.planning import Comparison, StudyPlan, plan_study
 from unbraid.studies.pool import results_here, results_of
 from unbraid.studies.reuse import check_redo, reused_and_waiting, with_config
+from unbraid.training.devices import allowed_cores
 
 
 class Workers(NamedTuple):
@@ -45,7 +44,7 @@ def _carry_on(
     comparison: Comparison, plan: StudyPlan, study: Path, workers: Workers
 ) -> list[Result]:
     jobs, _, planned, seconds = plan
-    at_once = workers.at_once or (len(jobs) if workers.ray else joblib.cpu_count())
+    at_once = workers.at_once or (len(jobs) if workers.ray else allowed_cores())
     at_once = 1 if comparison.dataset else at_once
     results, waiting = reused_and_waiting(jobs, planned, study, comparison.redo)
     log.info(f"{len(jobs)} runs, {len(results)} already done, {at_once} at a time")

@@ -34,7 +34,10 @@ def pick_device(name: str) -> torch.device:
 @contextmanager
 def training_on(device: torch.device, model: nn.Module) -> Iterator[None]:
     """Moves the model there, and sets the device up for right and repeatable gradients."""
-    model.to(device)
+    for network in model.children() if isinstance(model, nn.ModuleDict) else [model]:
+        # Apple's GPU has no float64. Only the regressor holds one, and it does not train.
+        if device.type != "mps" or all(b.dtype != torch.float64 for b in network.buffers()):
+            network.to(device)
     with ExitStack() as stack:
         if device.type == "cuda":
             stack.enter_context(torch.cuda.device(device))  # or streams and graphs take card 0
@@ -65,10 +68,15 @@ def room_on(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else 2**30
 
 
+def allowed_cores(otherwise: int | None = None) -> int:
+    """The usable cores, up to OMP_NUM_THREADS if that is set, and up to `otherwise` if not."""
+    asked, usable = os.environ.get("OMP_NUM_THREADS", ""), int(joblib.cpu_count())
+    return min(usable, (int(asked) if asked.isdigit() else 0) or otherwise or usable)
+
+
 def default_threads() -> int:
-    """The usable cores, up to OMP_NUM_THREADS or else 8."""
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return min(joblib.cpu_count(), int(asked) if asked.isdigit() and int(asked) else _MAX_THREADS)
+    """For one process."""
+    return allowed_cores(_MAX_THREADS)
 
 
 @contextmanager

@@ -181,3 +181,30 @@ def test_the_scaling_is_part_of_the_cache_and_of_the_run(tmp_path):
     expected = model(PIXELS / 2, interpolate_pos_encoding=True).last_hidden_state[:, 0]
     assert_near(raw_features(tmp_path)[1][:, :16], expected)
     np.testing.assert_array_equal(trained.predict_proba(PICTURES), before)
+
+
+def test_mobilevit_gets_blue_first_and_no_scaling(tmp_path):
+    sizes = {"hidden_sizes": [8, 8, 8], "neck_hidden_sizes": [4, 4, 4, 8, 8, 8, 16]}
+    model = built(tmp_path, "mobilevit", **sizes, initializer_range=0.3)
+    (tmp_path / "preprocessor_config.json").write_text('{"do_flip_channel_order": true}')
+    blue_first = torch.tensor(PICTURES[..., ::-1] / 255).float().permute(0, 3, 1, 2)
+    expected = model(blue_first).pooler_output
+    assert not torch.allclose(expected, model(blue_first.flip(1)).pooler_output, rtol=0.01)
+    assert_near(raw_features(tmp_path)[1][:, :16], expected)
+
+
+def test_maps_with_their_channels_last_are_read_so(tmp_path, monkeypatch):
+    """As timm's Swin and MambaOut give their last layer."""
+    model, forward = (
+        built(tmp_path, "convnext", hidden_sizes=[4, 4, 8, 16], depths=[1] * 4),
+        transformers.ConvNextModel.forward,
+    )
+    expected = model(PIXELS).last_hidden_state.mean((2, 3))
+
+    def turned(self, pixel_values, **options):
+        found = forward(self, pixel_values, **options)
+        found.last_hidden_state = found.last_hidden_state.permute(0, 2, 3, 1)
+        return found
+
+    monkeypatch.setattr(transformers.ConvNextModel, "forward", turned)
+    assert_near(raw_features(tmp_path)[1][:, :16], expected)

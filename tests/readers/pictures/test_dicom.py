@@ -30,12 +30,13 @@ def groups(**sequences):
 
 ENHANCED = groups(PixelValueTransformationSequence=RESCALE, FrameVOILUTSequence=WINDOW)
 FILES = {
-    "bare": ("MONOCHROME2", {}, STORED / 257),
+    "bare": ("MONOCHROME2", {}, STORED * 255.0 / 4095),
     "rescaled": ("MONOCHROME2", RESCALE, (2.0 * STORED - 1024) / 257),
-    "empty rescale": ("MONOCHROME2", dict.fromkeys(RESCALE), STORED / 257),
+    "empty rescale": ("MONOCHROME2", dict.fromkeys(RESCALE), STORED * 255.0 / 4095),
+    "hounsfield": ("MONOCHROME2", {"Modality": "CT"}, STORED / 257),
     "windowed": ("MONOCHROME2", RESCALE | WINDOW, WINDOWED),
     "enhanced": ("MONOCHROME2", ENHANCED, WINDOWED),
-    "inverted": ("MONOCHROME1", {}, (4095 - STORED) / 257),
+    "inverted": ("MONOCHROME1", {}, (4095 - STORED) * 255.0 / 4095),
     "inverted window": ("MONOCHROME1", RESCALE | WINDOW, 255 - WINDOWED),
 }
 
@@ -130,3 +131,58 @@ def test_mistakes_are_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pydicom", None)
     with pytest.raises(UnbraidError, match=r'^Reading DICOM needs pydicom.*"\.\[dicom\]"'):
         make_plan(open_data(root), {"data.skip_unreadable": True})
+
+
+def written_back(files, row, change):
+    return pydicom.dcmread(io.BytesIO(files.changed(row, np.full((2, 2, 1), change, "f4"))))
+
+
+def test_each_frame_has_its_own_rescale_and_window(tmp_path):
+    half = groups(
+        PixelValueTransformationSequence=RESCALE | {"RescaleSlope": 4},
+        FrameVOILUTSequence=WINDOW | {"WindowCenter": 4000},
+    )
+    frames = [one["SharedFunctionalGroupsSequence"][0] for one in (ENHANCED, half)]
+    write_dicom(
+        tmp_path / "a.dcm", np.stack([STORED, STORED // 2]), PerFrameFunctionalGroupsSequence=frames
+    )
+    files = PictureFiles(tmp_path, ["a.dcm", "b.dcm"])
+    second = 255 * ((4.0 * (STORED // 2) - 1024 - 3999.5) / 3999 + 0.5).clip(0, 1)
+    shown = np.dstack([WINDOWED, second])
+    np.testing.assert_allclose(files.decode(0, 6, 8, 2, "channels"), shown, atol=1e-3)
+    (tmp_path / "b.dcm").write_bytes(files.changed(0, np.full((2, 2, 1), 5, "f4"), "max"))
+    np.testing.assert_allclose(files.decode(1, 6, 8, 2, "channels")[3], shown[3] + 5, atol=0.2)
+
+
+def test_the_depth_makes_no_difference_but_to_a_run_that_was_trained_with_it(tmp_path):
+    for bits, dtype in ((8, "u1"), (12, "u2"), (16, "u2")):
+        ramp = (STORED / 4095 * (2**bits - 1)).round().astype(dtype)
+        write_dicom(tmp_path / f"{bits:02}.dcm", ramp, bits=bits)
+    plan = make_plan(open_data(tmp_path), {"method.name": "beta-vae", "data.held_out": 0})
+    files = open_data(tmp_path).samples
+    x = plan.format.inputs(files).take(np.arange(3))[:, 0]
+    np.testing.assert_allclose(x, np.stack([STORED / 4095] * 3), atol=0.003)
+    earlier = plan.format.model_copy(update={"by_bits": False}).inputs(files).take(np.arange(3))
+    np.testing.assert_allclose(earlier.amax((1, 2, 3)), [1, 4095 / 65535, 1], rtol=1e-5)
+
+
+def test_each_harmonisation_is_a_series_of_its_own(tmp_path):
+    for name in "ab":
+        write_dicom(tmp_path / f"{name}.dcm", STORED, SeriesInstanceUID="1.2.3", NumberOfFrames=1)
+    first, second = (PictureFiles(tmp_path, ["a.dcm", "b.dcm"]) for _ in range(2))
+    a, b, again = (
+        written_back(files, row, 1) for files, row in ((first, 0), (first, 1), (second, 0))
+    )
+    assert "1.2.3" != a.SeriesInstanceUID == b.SeriesInstanceUID != again.SeriesInstanceUID
+    assert a.NumberOfFrames == 1 and a.file_meta.MediaStorageSOPInstanceUID == a.SOPInstanceUID
+
+
+@pytest.mark.parametrize("change", [-9, 9])
+def test_padding_stays_and_nothing_becomes_padding(tmp_path, change):
+    dataset = pydicom.dcmread(write_dicom(tmp_path / "a.dcm", STORED, bits=12))
+    dataset.add_new("PixelPaddingValue", "US", 0)
+    dataset.save_as(tmp_path / "a.dcm")
+    new = written_back(PictureFiles(tmp_path, ["a.dcm"]), 0, change).pixel_array
+    assert ((new == 0) == (STORED == 0)).all() and new[3, 0] == int(STORED[3, 0]) + round(
+        change * 4095 / 255
+    )

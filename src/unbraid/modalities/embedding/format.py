@@ -11,7 +11,12 @@ from torch import Tensor
 from unbraid.core.progress import progress
 from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
-from unbraid.modalities.embedding.vision_models import Scaling, backbone_named, unrecorded_scaling
+from unbraid.modalities.embedding.vision_models import (
+    Layout,
+    Scaling,
+    backbone_named,
+    unrecorded_scaling,
+)
 from unbraid.modalities.format import Format
 from unbraid.modalities.image.format import PictureFormat
 from unbraid.modalities.image.resizing import resized
@@ -37,6 +42,7 @@ class EmbeddingFormat(Format):
     centre: tuple[float, ...]
     spread: tuple[float, ...]
     scaling: Scaling | None = None
+    layout: Layout = Layout()
     precision: Precision = "float32"
 
     @classmethod
@@ -51,7 +57,13 @@ class EmbeddingFormat(Format):
         passes = 1 if pictures.channels == 3 else pictures.channels
         seen, early = (passes * width for width in backbone.widths)
         fields: dict[str, Any] = {"centre": (0,) * (seen + early), "spread": (1,) * (seen + early)}
-        fields |= {"backbone": name, "digest": backbone.digest, "scaling": backbone.scaling()}
+        scaling, layout = backbone.preparation()
+        fields |= {
+            "backbone": name,
+            "digest": backbone.digest,
+            "scaling": scaling,
+            "layout": layout,
+        }
         raw = cls(pictures=pictures, style_start=seen, precision=settings.precision, **fields)
         inputs = raw.inputs(samples, keep=True)
         with progress("Computing features", len(used)) as advance:
@@ -75,9 +87,9 @@ class EmbeddingFormat(Format):
         pictures, files = self.pictures.inputs(samples), isinstance(samples, PictureFiles)
         # Files are read on one scale whatever their size, so splits and subsets share the cache.
         known = self.pictures
-        reading = known.shape, known.channel_scales or known.file_scale, known.stack
+        reading = known.shape, np.ravel(known.scale(samples)).tolist(), known.stack, known.by_bits
         scaling = self.scaling or unrecorded_scaling(self.backbone)
-        identity = "features", self.digest, scaling, reading if files else known
+        identity = "features", self.digest, scaling, self.layout, reading if files else known
         store = Store(*identity, writes=keep, bfloat16=(half := uses_bfloat16(self.precision)))
         centre, spread = torch.tensor(self.centre), torch.tensor(self.spread)
 
@@ -92,7 +104,8 @@ class EmbeddingFormat(Format):
             backbone = backbone_named(self.backbone, self.pictures.height)
             require_same(self.backbone, backbone.digest, self.digest)
             parts = np.array_split(rows, -(-len(rows) // _AT_ONCE))
-            features = torch.cat([backbone.vectors(pictures.take(p), scaling, half) for p in parts])
+            each = (backbone.vectors(pictures.take(p), scaling, self.layout, half) for p in parts)
+            features = torch.cat(list(each))
             return [row.tobytes() for row in features.numpy().astype("<f4")]
 
         def take(rows: np.ndarray) -> Tensor:

@@ -20,7 +20,9 @@ class BackboneInput(PixelInput):
         require_same(format_.backbone, self.backbone.digest, format_.digest)
         self.model = self.backbone.model.cpu()  # so that its weights are exported
         self.scaling = format_.scaling or unrecorded_scaling(format_.backbone)
+        self.layout = format_.layout
         self.centre, self.spread = torch.tensor(format_.centre), torch.tensor(format_.spread)
 
     def forward(self, x: Tensor) -> Tensor:
-        return (self.backbone.vectors(super().forward(x), self.scaling) - self.centre) / self.spread
+        features = self.backbone.vectors(super().forward(x), self.scaling, self.layout)
+        return (features - self.centre) / self.spread

@@ -2,18 +2,37 @@
 
 import inspect
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from unbraid.core.errors import UnbraidError, log, optional, warn
-from unbraid.modalities.pretrained import digest_of, first_sentence, load_frozen, stated_in
+from unbraid.modalities.pretrained import (
+    digest_of,
+    first_sentence,
+    load_frozen,
+    load_part,
+    stated_in,
+)
 
 # The mean and the deviation of each channel, for pixels from 0 to 1.
 Scaling = tuple[tuple[float, ...], tuple[float, ...]]
 _IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
 _KNOWN_TO_WORK = "facebook/dinov2-small"
+
+
+class Layout(NamedTuple):
+    """A run of an earlier release has neither.
+
+    Attributes:
+        bgr: the model takes blue first.
+        turns: maps that have their channels last, as Swin's do in timm, are read so.
+    """
+
+    bgr: bool = False
+    turns: bool = False
 
 
 class WrongSide(UnbraidError):
@@ -40,24 +59,30 @@ class Backbone:
         self.widths = self._tried(side)
 
     @torch.no_grad()
-    def features(self, x: Tensor, bfloat16: bool = False) -> tuple[Tensor, Tensor]:
+    def features(
+        self, x: Tensor, bfloat16: bool = False, turns: bool = True
+    ) -> tuple[Tensor, Tensor]:
         """Of scaled pictures: what the last layer sees, and a layer a third of the way in."""
         arguments = self._arguments(x.to(self.model.device))
         with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
             found = self.model(**arguments, output_hidden_states=True)
         layers = found.hidden_states[len(found.hidden_states) // 3], found.last_hidden_state
-        # B, place, channel
-        early, last = ((h.flatten(2).mT if h.ndim == 4 else h).float() for h in layers)
+        early, last = (_by_place(h, turns).float() for h in layers)
         class_token = [last[:, 0]] if found.last_hidden_state.ndim == 3 else []
         seen = torch.cat([*class_token, last.mean(1)], 1)
         return seen.cpu(), torch.cat([early.mean(1), early.std(1, correction=0)], 1).cpu()
 
-    def vectors(self, pictures: Tensor, scaling: Scaling, bfloat16: bool = False) -> Tensor:
+    def vectors(
+        self, pictures: Tensor, scaling: Scaling, layout: Layout, bfloat16: bool = False
+    ) -> Tensor:
         """Both parts, of pictures from 0 to 1. Other channels than RGB go in singly, as grey."""
         mean, deviation = (torch.tensor(values).view(-1, 1, 1) for values in scaling)
         views = [pictures] if pictures.shape[1] == 3 else pictures.split(1, 1)
-        scaled = ((x.expand(-1, 3, -1, -1) - mean) / deviation for x in views)
-        seen, early = zip(*(self.features(x, bfloat16) for x in scaled), strict=True)
+        scaled = (
+            ((x.flip(1) if layout.bgr else x).expand(-1, 3, -1, -1) - mean) / deviation
+            for x in views
+        )
+        seen, early = zip(*(self.features(x, bfloat16, layout.turns) for x in scaled), strict=True)
         return torch.cat([*seen, *early], 1)
 
     def _arguments(self, x: Tensor) -> dict[str, Any]:
@@ -114,10 +139,27 @@ class Backbone:
     def _timm(self) -> dict[str, Any]:
         return getattr(self.model.config, "pretrained_cfg", None) or {}
 
-    def scaling(self) -> Scaling:
-        """What the model's makers state. Their processors would need torchvision."""
+    def preparation(self) -> tuple[Scaling, Layout]:
+        """What the model's own processor does to black, white and red pictures."""
         if self._timm:
-            return _scaling({"image_mean": self._timm["mean"], "image_std": self._timm["std"]})
+            stated = {"image_mean": self._timm["mean"], "image_std": self._timm["std"]}
+            return _scaling(stated), Layout(turns=True)
+        colours = [Image.new("RGB", (64, 64), name) for name in ("black", "white", "red")]
+        try:
+            x = load_part("AutoImageProcessor", self.name)(
+                colours, return_tensors="pt"
+            ).pixel_values
+        except UnbraidError:  # it has none, or one that needs torchvision
+            return self._stated_scaling(), Layout(turns=True)
+        # SigLIP 2 NaFlex gives a list of patches.
+        middle = x[:, 0, :3] if x.ndim == 3 else x[..., x.shape[-2] // 2, x.shape[-1] // 2]
+        black, white, red = middle.double()
+        mean, deviation = (
+            v.round(decimals=6).tolist() for v in (black / (black - white), 1 / (white - black))
+        )
+        return (tuple(mean), tuple(deviation)), Layout(bool(red[0] == black[0]), turns=True)
+
+    def _stated_scaling(self) -> Scaling:
         stated = stated_in(self.name, "preprocessor_config.json")
         stated = stated or stated_in(self.name, "processor_config.json").get("image_processor", {})
         if stated.get("do_normalize") is False:
@@ -128,6 +170,13 @@ class Backbone:
                 "used. To change that, add its preprocessor_config.json."
             )
         return _scaling(stated)
+
+
+def _by_place(layer: Tensor, turns: bool) -> Tensor:
+    """(B, places, channels). The pictures are square, so a map's shape shows its layout."""
+    if layer.ndim == 4 and turns and layer.shape[1] == layer.shape[2] != layer.shape[3]:
+        return layer.flatten(1, 2)
+    return layer.flatten(2).mT if layer.ndim == 4 else layer
 
 
 def unrecorded_scaling(name: str) -> Scaling:

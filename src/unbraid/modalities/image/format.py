@@ -30,6 +30,7 @@ class PictureFormat(Format):
         file_scale: `low` and `high` in the units of decoded files, where white is 255.
         channel_scales: in place of both, for files whose channels are no colours.
         file_unit: what 1 in the training files is worth, in the units of decoded files.
+        by_bits: is false in runs that took DICOM without a window on the scale of its container.
     """
 
     kind: Literal["pictures"] = "pictures"
@@ -45,6 +46,7 @@ class PictureFormat(Format):
     channel_scales: tuple[tuple[float, float], ...] = ()
     file_unit: float = 1.0
     stack: Stack | None = None
+    by_bits: bool = False
 
     @classmethod
     def fit(
@@ -71,6 +73,7 @@ class PictureFormat(Format):
             file_scale=scales.scale_in_files(low, high, array.dtype, from_files),
             source_size=(height, width),
             axes=axes,
+            by_bits=True,
         )
 
     @classmethod
@@ -96,7 +99,9 @@ class PictureFormat(Format):
             survey, few = samples.survey, np.array([0, 255], np.uint8).reshape(1, 2, 1, 1)
             if survey.deep or survey.is_separate_with(stack):
                 shape = side, side, survey.channels_with(stack)
-                few = _some_decoded(samples, at_most(rows, 200), shape, stack)
+                few = _some_decoded(
+                    lambda row: samples.decode(row, *shape, stack), at_most(rows, 200), shape
+                )
             fitted = cls.of_files(survey, few, np.arange(len(few)), stack)
         else:
             fitted = cls.fit(samples, rows, (side, side), from_files=False)
@@ -106,6 +111,12 @@ class PictureFormat(Format):
     def scale(self, of: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Black and white, each (1 or C, 1, 1), in these samples' units, or else training's."""
         usual = self.file_scale if isinstance(of, PictureFiles) else (self.low, self.high)
+        if isinstance(of, PictureFiles) and not self.from_files:
+            # Deep files may hold the very values of the arrays. They then fit that scale better.
+            unit, size = of.deep_values
+            own = unit * self.low, unit * self.high
+            if size:
+                usual = min(usual, own, key=lambda ends: abs(np.log(np.abs(ends).max() / size)))
         ends = np.array(self.channel_scales or [usual])[..., None, None]
         if self.file_unit != 1 and hasattr(of, "dtype") and self._are_as_in_files(of, ends):
             ends = ends / self.file_unit
@@ -136,7 +147,8 @@ class PictureFormat(Format):
                 few.require_flat(self.stack, "The run was trained on flat ones. Train it with")
                 self._check_channels(few.survey.channels_with(self.stack))
             size = self.height, self.width, self.channels
-            self._check_scale(_some_decoded(few, np.arange(len(few)), size, self.stack), few)
+            decoded = _some_decoded(lambda row: self._decoded(few, row), np.arange(len(few)), size)
+            self._check_scale(decoded, samples)
             return
         shape: tuple[int, ...] = getattr(samples, "shape", (len(samples),))
         if len(shape) < 3 or (len(shape) == 3 and shape[2] <= 4 < self.width):
@@ -153,9 +165,8 @@ class PictureFormat(Format):
 
     def _check_scale(self, array: Any, of: Any) -> None:
         low, high = self.scale(of)
-        unit = (
-            self.file_unit if isinstance(of, PictureFiles) else 1
-        )  # to speak in the files' values
+        # It speaks in the files' own values.
+        unit = self.file_unit if isinstance(of, PictureFiles) else 1
         scales.check_scale(
             array / unit if unit != 1 else array, low.min() / unit, high.max() / unit
         )
@@ -169,19 +180,28 @@ class PictureFormat(Format):
             )
 
     def inputs(self, samples: Any) -> Inputs:
-        ends, size = self._ends(samples), (self.height, self.width, self.channels)
+        ends = self._ends(samples)
         if not isinstance(samples, PictureFiles):
             axes = self._axes_of(samples.shape)
             return _inputs(lambda rows: self._convert(samples[rows], axes, *ends))
 
         def take(rows: np.ndarray) -> Tensor:
             try:
-                few = [samples.decode(row, *size, self.stack) for row in rows]
+                few = [self._decoded(samples, row) for row in rows]
             except Unreadable as error:
                 raise UnbraidError(f"In {samples.root}, {error}. {SKIP_HINT}") from error
             return self._convert(np.stack(few), "HWC", *ends)
 
         return _inputs(take)
+
+    def _decoded(self, files: PictureFiles, row: int) -> np.ndarray:
+        decoded = files.decode(row, self.height, self.width, self.channels, self.stack)
+        return decoded * self._share(files, row)
+
+    def _share(self, files: PictureFiles, row: int) -> float:
+        return (
+            1.0 if self.by_bits or not files.is_dicom(files.names[row]) else files.header(row).share
+        )
 
     def restore(self, shown: Sequence[Any]) -> np.ndarray:
         """From a network's form to the size, axes and scale of the training arrays."""
@@ -193,7 +213,7 @@ class PictureFormat(Format):
         return self.channels
 
     def changed_file(self, files: Any, row: int, change: Tensor) -> bytes:
-        scaled = (change * self._ends(files)[1]).permute(1, 2, 0).numpy()
+        scaled = (change * self._ends(files)[1]).permute(1, 2, 0).numpy() / self._share(files, row)
         return bytes(files.changed(row, scaled, self.stack))
 
     def changed(self, array: np.ndarray, change: Tensor) -> np.ndarray:
@@ -236,10 +256,10 @@ def _inputs(take: Callable[[np.ndarray], Tensor]) -> Inputs:
 
 
 def _some_decoded(
-    files: PictureFiles, rows: np.ndarray, shape: tuple[int, int, int], stack: Stack | None
+    decode: Callable[[int], np.ndarray], rows: np.ndarray, shape: tuple[int, int, int]
 ) -> np.ndarray:
     few = []
     for row in rows:
         with suppress(Unreadable):  # named when it is reached
-            few.append(files.decode(row, *shape, stack))
+            few.append(decode(row))
     return np.stack(few) if few else np.zeros((1, *shape))

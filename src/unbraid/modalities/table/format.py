@@ -41,16 +41,22 @@ class TableFormat(Format):
     @classmethod
     def fit(cls, samples: Any, rows: np.ndarray) -> "TableFormat":
         """Judges each column from these rows, and checks all of them."""
-        if isinstance(samples, Records):
+        if isinstance(samples, Records) and not samples.sparse:
             records = samples
+        elif isinstance(samples, Records):
+            most = max(1000, _MAX_FITTED_VALUES // len(samples.table.columns))
+            kept = np.arange(len(samples)) if len(samples) <= most else at_most(rows, most)
+            records = Records(samples.table.taken(kept), samples.chosen)
+            rows = np.flatnonzero(np.isin(kept, rows))
         else:
             rows = at_most(rows, max(1000, _MAX_FITTED_VALUES // samples.shape[1]))
             records = replace(of_array(samples[rows].astype(np.float64)), chosen=True)
             rows = np.arange(len(rows))
         columns, idle = describe_columns(records, rows)
         # Harmonising uses all rows, in which a column that is idle in these may vary.
+        is_whole = isinstance(samples, Records) and len(records) == len(samples)
         measured = {c.name for c in columns if c.kind != "categorical"}
-        measured.update(numbers_among(records, idle) if isinstance(samples, Records) else idle)
+        measured.update(numbers_among(records, idle) if is_whole else idle)
         fitted = cls(
             columns=columns,
             offered=tuple(records.table.columns),
@@ -121,12 +127,15 @@ class TableFormat(Format):
         if not isinstance(samples, Records):
             return samples[rows][:, self.source_places(samples)].astype(np.float64)
         marks = {column.name: column.mark for column in self.columns}
-        x = np.full((len(names), len(rows)), np.nan)
-        for values, ours, name in zip(x, self.measured, names, strict=True):
-            if name:
-                limits = are_limits(samples.table.columns[name])
-                values[:] = np.where(limits, np.nan, samples.numbers(name, marks.get(ours)))[rows]
-        return np.ascontiguousarray(x.T)
+        pairs = zip(names, self.measured, strict=True)
+        x = samples.matrix(tuple((name, marks.get(ours)) for name, ours in pairs if name))(rows)
+        if not all(names):
+            x, found = np.full((len(rows), len(names)), np.nan), x
+            x[:, list(map(bool, names))] = found
+        for values, name in zip(x.T, names, strict=True):
+            if isinstance(cells := samples.table.columns.get(name), list):
+                values[are_limits(cells)[rows]] = np.nan
+        return x
 
     def source_names(self, samples: Any) -> list[str]:
         samples, names = self._matched(samples)
@@ -172,6 +181,8 @@ class TableFormat(Format):
     def _check_words(self, records: Records, names: dict[str, str]) -> None:
         for column in self.columns:
             name = names[column.name]
+            if not (column.levels or isinstance(records.table.columns[name], list)):
+                continue
             if column.levels:
                 cells = set(records.words(name, np.arange(len(records))))
                 known = {level.casefold() for level in column.levels} | {""}
@@ -224,7 +235,7 @@ class TableFormat(Format):
         """What gives some rows' numbers. All work that is done for each column is done here."""
         if isinstance(samples, Records):
             marks = tuple((names[column.name], column.mark) for column in self.of_numbers)
-            return samples.matrix(marks).__getitem__
+            return samples.matrix(marks)
         place = {name: number for number, name in enumerate(self.offered)}
         places = np.array([place[column.name] for column in self.of_numbers], np.int64)
         return lambda rows: samples[rows][:, places].astype(np.float64)

@@ -6,8 +6,9 @@ from pathlib import Path
 from unbraid.core.errors import some_of, warn
 from unbraid.data.cells import Parsed
 from unbraid.data.table import Holds, InputSpec, Table
-from unbraid.readers.columns.column_types import bookkeeping_among, is_id_name, is_prose
-from unbraid.readers.pictures.listings import path_columns
+from unbraid.readers.columns.column_types import is_id_name, is_prose
+from unbraid.readers.exporters import bookkeeping_among
+from unbraid.readers.pictures.listings import path_columns, refuse_volumes
 from unbraid.readers.pictures.masks import is_masks_name
 from unbraid.readers.read_options import JOINED
 
@@ -41,6 +42,9 @@ def contents(
     paths = path_columns(table, folder, list(worded))
     if holds == "paths" or (paths and not holds and (chosen or not _are_measured(offered, paths))):
         return "paths", offered if chosen else _without_masks(paths)
+    if len(offered) <= _MANY_FEATURES and not holds:  # beside more, they note what was measured
+        for name, cells in worded.items():
+            refuse_volumes(cells, f"The column {name!r}")
     prose = [n for n, cells in worded.items() if _holds_text(cells, n == named, bool(holds))]
     if chosen or (holds and len(offered) == 1):
         return ("text" if holds or prose == offered else "features"), offered

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.data.cells import Levels
 from unbraid.data.table import Table
 from unbraid.readers.frames import of_array, of_frame
 from unbraid.readers.numbers import is_gap
@@ -14,6 +15,8 @@ _MOSTLY = 0.9
 
 def values_in(table: Table, name: str) -> np.ndarray:
     """Numbers with NaN for gaps, if it holds mostly those, or else text with "" for gaps."""
+    if isinstance(table.columns[name], Levels):
+        return np.array(table.words(name))
     numbers, words = _numbers_and_words(table, name)
     if len(words) > (1 - _MOSTLY) * (len(words) + (~np.isnan(numbers)).sum()):
         return np.array(["" if is_gap(cell) else cell for cell in table.words(name)])
@@ -24,13 +27,14 @@ def values_in(table: Table, name: str) -> np.ndarray:
 def targets_in(table: Table, name: str, strict: bool) -> np.ndarray:
     """Numbers with NaN for gaps. If `strict`, a column of words is refused."""
     values = values_in(table, name)
-    if values.dtype.kind != "f" and strict:
+    numbers, words = _numbers_and_words(table, name)
+    if values.dtype.kind != "f" and words and strict:
         raise UnbraidError(
             f"--target is a number to predict, but the column {name!r} holds "
-            f"{some_of(dict.fromkeys(_numbers_and_words(table, name)[1]), 3)}. Use --label "
+            f"{some_of(dict.fromkeys(words), 3)}. Use --label "
             "for classes."
         )
-    return values if values.dtype.kind == "f" else _numbers_and_words(table, name)[0]
+    return numbers
 
 
 def covariates_from(given: Any, count: int) -> dict[str, np.ndarray]:
@@ -53,11 +57,7 @@ def covariates_from(given: Any, count: int) -> dict[str, np.ndarray]:
         raise UnbraidError(
             f"covariates has {len(records):,} rows, but there are {count:,} samples. Give one each."
         )
-    table = records.table
-    return {
-        name: np.array(table.words(name)) if name in records.categorical else values_in(table, name)
-        for name in table.columns
-    }
+    return {name: values_in(records.table, name) for name in records.table.columns}
 
 
 def _numbers_and_words(table: Table, name: str) -> tuple[np.ndarray, list[str]]:

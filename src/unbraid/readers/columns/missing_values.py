@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from unbraid.data.cells import Parsed
+from unbraid.data.cells import Numbers, Parsed
 from unbraid.data.table import Table
 from unbraid.readers.numbers import any_values, as_stored
 
@@ -19,7 +19,7 @@ def without_codes(table: Table, names: Iterable[str], codes: Sequence[str]) -> T
         coded = np.isin(table.numbers.read(name, cells := columns[name]), numbers)
         if isinstance(cells, Parsed) and not (coded | np.isnan(cells.values)).any():
             continue
-        if not isinstance(cells, np.ndarray):
+        if not isinstance(cells, Numbers):
             each = zip(cells, coded, strict=True)
             columns[name] = ["" if is_code or cell in codes else cell for cell, is_code in each]
         elif coded.any():

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from unbraid.core.errors import UnbraidError, some_of, warn
-from unbraid.data.dataset import Categories, Dataset
+from unbraid.data.dataset import ONE_MODEL_EACH, Categories, Dataset
 from unbraid.data.table import InputSpec, Table
 from unbraid.data.targets import with_targets
 from unbraid.readers.columns.covariates import targets_in, values_in
@@ -26,7 +26,8 @@ def named_in(options: ReadOptions) -> list[str]:
 def remembered_by(expected: InputSpec | None) -> list[str]:
     """The columns to which the run gave a role that new data needs."""
     roles = expected.columns.items() if expected else ()
-    return single_names(name for role, name in roles if role not in ("subject", "split", "input"))
+    unneeded = "subject", "split", "input", "layer"
+    return single_names(name for role, name in roles if role not in unneeded)
 
 
 def single_names(names: Iterable[str | None]) -> list[str]:
@@ -45,6 +46,7 @@ def find_roles(table: Table, options: ReadOptions, expected: InputSpec | None) -
         "covariates": JOINED.join(options.covariates),
         "id": options.id,
     }
+    _refuse_lists(table, [options.label] if options.label and not table.find(options.label) else [])
     roles = {}
     for role, names in asked.items():
         if names:
@@ -52,10 +54,12 @@ def find_roles(table: Table, options: ReadOptions, expected: InputSpec | None) -
         elif role in trained:
             found = [table.find(name) or "" for name in _parts(table, trained[role])]
             roles |= {role: JOINED.join(found)} if all(found) else {}
-    if table.row_names:
-        roles.setdefault("id", table.row_names)
+    if table.row_names and not options.id and (options.sample_sheet or "id" not in roles):
+        roles["id"] = table.row_names
     for role in (role for role in (first, "style") if role not in roles and role not in trained):
         roles |= _by_usual_name(table, role, roles.get("covariates", "").split(JOINED), expected)
+    if "label" not in roles and not (expected or options.target):
+        _refuse_lists(table, LABEL_NAMES)
     covariates = (("covariate", name) for name in roles.get("covariates", "").split(JOINED))
     for role, name in [(first, roles.get(first)), *covariates]:
         if options.sites and name in roles["style"].split(JOINED):
@@ -66,6 +70,13 @@ def find_roles(table: Table, options: ReadOptions, expected: InputSpec | None) -
     taken = [*single_names(roles.values()), *options.inputs]
     split = None if expected else find_split(table, options.split, taken)
     return roles | ({"split": split} if split else {})
+
+
+def _refuse_lists(table: Table, labels: Iterable[str]) -> None:
+    """A list of numbers has become a column for each entry, which would pass for features."""
+    for name in labels:
+        if not table.is_matrix and table.find(f"{name}.0") and table.find(f"{name}.1"):
+            raise UnbraidError(f"The column {name!r} holds lists. {ONE_MODEL_EACH}")
 
 
 def _parts(table: Table, name: str) -> list[str]:
@@ -125,7 +136,8 @@ def with_roles(
     dataset = replace(dataset, labels=labels, styles=styles, subjects=column("subject", None))
     if styles and not expected and (options.sites or options.style):
         styles.require_repeats(f"The column {some_of(roles['style'].split(JOINED))}")
-    dataset = replace(dataset, columns=roles, has_sites=bool(options.sites))
+    layer = {"layer": table.layer} if table.layer else {}
+    dataset = replace(dataset, columns=roles | layer, has_sites=bool(options.sites))
     if "id" in roles:
         parts = zip(*map(table.words, _parts(table, roles["id"])), strict=True)
         dataset = replace(dataset, ids=list(map(" / ".join, parts)))

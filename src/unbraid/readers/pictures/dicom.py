@@ -86,60 +86,92 @@ def fields_in(file: BinaryIO, keywords: list[str]) -> list[str]:
 
 
 class DicomPicture(Picture):
-    """Grey values are rescaled, and then put through the file's first window if it has one."""
+    """Grey values are rescaled, and then put through their frame's first window if it has one.
+
+    Attributes:
+        derivation: the files of a series that are written with the same one form a new series.
+    """
+
+    derivation = ""
 
     @_unquoted()
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._fields = file, _read(file, stop_before_pixels=True)
         if "Rows" not in self._fields:
             raise UnbraidError("it holds no picture")
-        fields, window = self._fields, self._group("FrameVOILUTSequence")
+        fields, frames = self._fields, int(self._fields.get("NumberOfFrames") or 1)
         self._is_grey = fields.PhotometricInterpretation.startswith("MONOCHROME")
-        self._has_window = bool(window.get("WindowWidth") or window.get("VOILUTSequence"))
+        self._has_palette = fields.PhotometricInterpretation == "PALETTE COLOR"
+        self._frames = range(frames if "PerFrameFunctionalGroupsSequence" in fields else 1)
+        bare = self._is_grey and not all(map(self._has_window, self._frames))
+        # Values with a unit, such as Hounsfield's, mean the same whatever their depth.
+        has_unit = fields.get("Modality") in ("CT", "PT") or any(
+            map(self._is_rescaled, self._frames)
+        )
+        container = float(picture.unit_of(np.dtype(f"u{max(1, fields.BitsAllocated // 8)}")))
+        low, high = self._limits()
+        by_bits = not has_unit and not self._has_palette and fields.BitsAllocated <= 16
+        self._unit = 255 / (high - low) if by_bits else 1 / 257 if self._is_grey else container
         self.header = Header(
             int(fields.Rows),
             int(fields.Columns),
             1 if self._is_grey else 3,
             deep=True,
-            planes=int(fields.get("NumberOfFrames") or 1),
+            planes=frames,
             axis="frames",
-            remark=NO_WINDOW * (self._is_grey and not self._has_window),
+            remark=NO_WINDOW * bare,
+            share=container / self._unit if bare or not self._is_grey else 1,
         )
 
-    def _group(self, name: str) -> Any:
-        """Enhanced DICOM keeps the rescale and the window in functional groups."""
-        for kind in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
-            if (groups := self._fields.get(kind)) and groups[0].get(name):
-                return groups[0][name][0]
+    def _group(self, name: str, frame: int) -> Any:
+        """Enhanced DICOM keeps the rescale and the window in functional groups (C.7.6.16)."""
+        own = (self._fields.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
+        for groups in (*own, *(self._fields.get("SharedFunctionalGroupsSequence") or [])):
+            if groups.get(name):
+                return groups[name][0]
         return self._fields
+
+    def _has_window(self, frame: int) -> bool:
+        window = self._group("FrameVOILUTSequence", frame)
+        return bool(window.get("WindowWidth") or window.get("VOILUTSequence"))
+
+    def _is_rescaled(self, frame: int) -> bool:
+        rescale = self._group("PixelValueTransformationSequence", frame)
+        linear = rescale.get("RescaleIntercept") or rescale.get("RescaleSlope") not in (None, 1)
+        return bool(linear or rescale.get("ModalityLUTSequence"))
 
     def planes(self) -> np.ndarray:
         dataset = _read(self._file)
         values = dataset.pixel_array
-        if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        if self._has_palette:
             values = _pydicom().pixels.apply_color_lut(values, dataset)[..., :3]
-        shown = self._shown(values) if self._is_grey else values * picture.unit_of(values.dtype)
+            shown = values * picture.unit_of(values.dtype)
+        elif self._is_grey:
+            frames = values.reshape(len(self._frames), -1)
+            shown = np.array(list(map(self._shown, frames, self._frames)))
+        else:
+            shown = values * self._unit
         return shown.reshape(-1, *self.header[:3]).astype(np.float32)
 
     @_unquoted()
-    def _shown(self, values: np.ndarray) -> np.ndarray:
+    def _shown(self, values: np.ndarray, frame: int) -> np.ndarray:
         """From stored grey values."""
-        pixels, rescale = _pydicom().pixels, self._group("PixelValueTransformationSequence")
+        pixels, rescale = _pydicom().pixels, self._group("PixelValueTransformationSequence", frame)
         for key, usual in (("RescaleSlope", 1), ("RescaleIntercept", 0)):
             if rescale.get(key) is None:  # absent or empty
                 setattr(rescale, key, usual)
         real = pixels.apply_modality_lut(values, rescale).astype(np.float64)
-        if self._has_window:
-            shown, ends = 255 * self._windowed(real), 255.0
+        if self._has_window(frame):
+            shown, ends = 255 * self._windowed(real, frame), 255.0
         else:
-            unit = float(picture.unit_of(values.dtype))
+            unit = 255 if values.dtype.kind == "f" else self._unit
             limits = pixels.apply_modality_lut(np.array(self._limits()), rescale)
             shown, ends = real * unit, float(limits.sum()) * unit
         return ends - shown if self._fields.PhotometricInterpretation == "MONOCHROME1" else shown
 
-    def _windowed(self, real: np.ndarray) -> np.ndarray:
+    def _windowed(self, real: np.ndarray, frame: int) -> np.ndarray:
         """From 0 to 1."""
-        pydicom, window = _pydicom(), self._group("FrameVOILUTSequence")
+        pydicom, window = _pydicom(), self._group("FrameVOILUTSequence", frame)
         if tables := window.get("VOILUTSequence"):
             looked_up = pydicom.pixels.processing.apply_voi(real.round().astype(int), window)
             return looked_up / (2 ** tables[0].LUTDescriptor[2] - 1)
@@ -160,33 +192,53 @@ class DicomPicture(Picture):
         """Uncompressed, with its header, as a derived picture of a new series."""
         dataset = _read(self._file)
         values, (low, high) = dataset.pixel_array, self._limits()
-        if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        if self._has_palette:
             values, low, high = self.planes().round().astype(np.uint8).squeeze(), 0, 255
-        moved = values + change.reshape(values.shape) / self._step(values.dtype)
-        values = picture.stored(moved.clip(low, high), values.dtype.newbyteorder("<"))
+        steps = np.array([self._step(values.dtype, frame) for frame in self._frames])
+        moved = values + (change / steps[:, None, None, None]).reshape(values.shape)
+        moved = self._beside_padding(values, moved.round().clip(low, high))
         colours = dataset.PhotometricInterpretation if self._is_grey else "RGB"
         dataset.file_meta.TransferSyntaxUID = _pydicom().uid.ExplicitVRLittleEndian
-        dataset.set_pixel_data(values, colours, (high - low).bit_length())
+        stored = picture.stored(moved, values.dtype.newbyteorder("<"))
+        dataset.set_pixel_data(stored, colours, (high - low).bit_length())
         with _unquoted():
-            # Or an archive would file it in the series of the originals.
-            series = str(dataset.get("SeriesInstanceUID", ""))
-            dataset.SeriesInstanceUID = _pydicom().uid.generate_uid(
-                entropy_srcs=[series, "unbraid"]
-            )
-            dataset.ImageType = [
-                "DERIVED",
-                "SECONDARY",
-                *np.atleast_1d(dataset.get("ImageType") or [])[2:].tolist(),
-            ]
-            content = io.BytesIO()
-            _pydicom().dcmwrite(content, dataset, implicit_vr=False, little_endian=True)
+            if "NumberOfFrames" in self._fields:  # pydicom drops it where it is 1
+                dataset.NumberOfFrames = self.header.planes
+            _mark_as_derived(dataset, self.derivation)
+            content, is_whole = io.BytesIO(), bool(dataset.get("SOPClassUID"))
+            order = {"implicit_vr": False, "little_endian": True}
+            _pydicom().dcmwrite(content, dataset, enforce_file_format=is_whole, **order)
         return content.getvalue()
 
-    def _step(self, dtype: np.dtype) -> float:
+    def _beside_padding(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """Pixels outside the field of view stay, and no other takes their values (C.7.5.1.1.2)."""
+        if not self._is_grey or (value := self._fields.get("PixelPaddingValue")) is None:
+            return new
+        limit = self._fields.get("PixelPaddingRangeLimit")
+        ends = np.array([value, value if limit is None else limit]).astype(old.dtype)
+        low, high = sorted(ends.tolist())
+        new = np.where((new >= low) & (new <= high), np.where(old < low, low - 1, high + 1), new)
+        return np.where((old >= low) & (old <= high), old, new)
+
+    def _step(self, dtype: np.dtype, frame: int) -> float:
         """What one stored level is worth, on average over the levels that the window shows."""
         if not self._is_grey:
-            return float(picture.unit_of(dtype))
+            return 1.0 if self._has_palette else self._unit
         low, high = self._limits()
-        shown = self._shown(np.arange(low, min(high, low + 2**16) + 1).astype(dtype))
+        shown = self._shown(np.arange(low, min(high, low + 2**16) + 1).astype(dtype), frame)
         inside = np.abs(shown - (shown[0] + shown[-1]) / 2) <= 0.45 * abs(shown[-1] - shown[0])
         return float(0.9 * (shown[-1] - shown[0]) / max(1, inside.sum())) or np.inf
+
+
+def _mark_as_derived(dataset: Any, derivation: str) -> None:
+    """Or an archive would file it in the series of the originals."""
+    series = str(dataset.get("SeriesInstanceUID", ""))
+    dataset.SeriesInstanceUID = _pydicom().uid.generate_uid(entropy_srcs=[series, derivation])
+    # An enhanced picture is always primary, and its frames have types of their own (C.8.16.1).
+    second = "PRIMARY" if "SharedFunctionalGroupsSequence" in dataset else "SECONDARY"
+    dataset.ImageType = dataset.get("ImageType") or []
+    for element in dataset.iterall():
+        if element.keyword == "FrameType" or element is dataset["ImageType"]:
+            element.value = ["DERIVED", second, *np.atleast_1d(element.value)[2:].tolist()]
+    for stale in ("SmallestImagePixelValue", "LargestImagePixelValue"):
+        dataset.pop(stale, None)

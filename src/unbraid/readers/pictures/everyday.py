@@ -74,7 +74,8 @@ class PillowPicture(Picture):
             values[..., : 1 if grey else 3] += added[..., :1] if grey else added
             pixels = picture.stored(values[..., 0] if mode == "L" else values, np.dtype(np.uint8))
         kind = str(self._image.format).replace("MPO", "JPEG")
-        Image.fromarray(pixels).save(content := io.BytesIO(), kind, **_OPTIONS.get(kind, {}))
+        size = {"dpi": self._image.info["dpi"]} if "dpi" in self._image.info else {}
+        Image.fromarray(pixels).save(content := io.BytesIO(), kind, **_OPTIONS.get(kind, {}) | size)
         return content.getvalue()
 
 

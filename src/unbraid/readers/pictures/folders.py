@@ -14,6 +14,7 @@ from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.data.dataset import PART_NAMES, Categories, Dataset, Part
 from unbraid.data.files import Unreadable
 from unbraid.readers.npz import MAX_BYTES
+from unbraid.readers.pictures.listings import refuse_volumes
 from unbraid.readers.pictures.masks import is_masks_name, is_pictures_folder, masks_among
 from unbraid.readers.pictures.picture_files import SUFFIXES, PictureFiles
 
@@ -35,6 +36,7 @@ def read_folder(root: Path, need_labels: bool = True, keep_masks: bool = False) 
     is_dicom = PictureFiles(root, []).is_dicom
     ids = [n for n in visible if PurePosixPath(n).suffix.lower() in SUFFIXES or is_dicom(by_id[n])]
     if not ids:
+        refuse_volumes([name for name in visible if not name.endswith((".json", ".tsv"))], root)
         raise UnbraidError(
             f"There are no pictures in {root}. Give a folder or zip of PNG, JPEG, TIFF, DICOM, "
             "BMP, GIF or WebP files, a folder for each class."

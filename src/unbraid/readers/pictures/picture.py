@@ -27,6 +27,7 @@ class Header(NamedTuple):
     Attributes:
         deep: its values are finer than bytes.
         unit: what 1 in the file is worth, where that is the same throughout.
+        share: of its container's range that its bits fill, where they were stretched to white.
         separate: its channels are measurements of their own, and no colours.
         planes, axis: for a stack, how many planes it has and what they are, such as "slices".
         remark: how it is read, where a set that holds such a file should be warned of that.
@@ -41,6 +42,7 @@ class Header(NamedTuple):
     axis: str = ""
     remark: str = ""
     unit: float = 1.0
+    share: float = 1.0
 
 
 class Picture(ABC):

@@ -2,6 +2,7 @@
 
 import math
 import os
+import uuid
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -71,8 +72,8 @@ class PictureFiles(Files):
         headers = {}
         with progress("Looking at pictures", len(self)) as advance:
             for row, name in enumerate(self.names):
-                with suppress(Unreadable), self._picture(row) as picture:  # named when decoded
-                    headers[name] = picture.header
+                with suppress(Unreadable):  # named when decoded
+                    headers[name] = self.header(row)
                 advance(1)
         return _surveyed(headers or {"": Header(1, 1, 1)})
 
@@ -102,8 +103,30 @@ class PictureFiles(Files):
 
     def changed(self, row: int, change: np.ndarray, stack: Stack | None = None) -> bytes:
         """The file at its own size, depth and format, plus an (h, w, channels) change."""
-        with self._picture(row, "written back") as picture:
+        with self._picture(row, writing=True) as picture:
+            if isinstance(picture, dicom.DicomPicture):
+                picture.derivation = self._derivation
             return picture.changed(change, stack)
+
+    @cached_property
+    def _derivation(self) -> str:
+        """All files that are changed through this object belong together."""
+        return uuid.uuid4().hex
+
+    def header(self, row: int) -> Header:
+        """What one file says of its picture."""
+        with self._picture(row) as picture:
+            return picture.header
+
+    @cached_property
+    def deep_values(self) -> tuple[float, float]:
+        """From a few files: what 1 in them is worth, and unless that is 1, their largest value."""
+        few = PictureFiles(self.root, self.names[:: 1 + len(self) // 16])
+        sizes = [0.0]
+        for row in range(len(few) * (few.survey.unit != 1)):
+            with suppress(Unreadable), few._picture(row) as picture:
+                sizes.append(float(np.abs(picture.planes()).max()))
+        return few.survey.unit, max(sizes)
 
     def is_dicom(self, name: str) -> bool:
         """By its suffix, or else by its mark, since scanners and archives write none."""
@@ -131,9 +154,10 @@ class PictureFiles(Files):
         return {keyword: [row[n] for row in rows] for n, keyword in enumerate(keywords)}
 
     @contextmanager
-    def _picture(self, row: int, done: str = "decoded") -> Iterator[Picture]:
-        with self._opened(name := self.names[row], done) as file, ExitStack() as images:
-            picture = _picture_in(file, name, images)
+    def _picture(self, row: int, writing: bool = False) -> Iterator[Picture]:
+        name, done = self.names[row], "written back" if writing else "decoded"
+        with self._opened(name, done) as file, ExitStack() as images:
+            picture = _picture_in(file, name, images, writing)
             header = picture.header
             _check_size(header.planes * math.prod(header[:2]) * max(_MAX_CHANNELS, header.channels))
             yield picture
@@ -155,7 +179,7 @@ class PictureFiles(Files):
             raise Unreadable(f"{name} cannot be {done} ({' '.join(reason.split())})") from error
 
 
-def _picture_in(file: BinaryIO, name: str, images: ExitStack) -> Picture:
+def _picture_in(file: BinaryIO, name: str, images: ExitStack, writing: bool) -> Picture:
     start = file.read(dicom.MARKED_BYTES)
     file.seek(0)
     # Some DICOM files are TIFF files too, and some that are named so hold a JPEG or a PNG.
@@ -163,7 +187,7 @@ def _picture_in(file: BinaryIO, name: str, images: ExitStack) -> Picture:
         return dicom.DicomPicture(file)
     if start[:4] in tiffs.SIGNATURES:
         _check_size((tiff := tiffs.TiffPicture(file)).values_count)
-        if not tiff.is_everyday:
+        if not tiff.is_everyday or (writing and tiff.is_writable):
             return tiff
         file.seek(0)
     image = images.enter_context(Image.open(file, formats=DECODERS))

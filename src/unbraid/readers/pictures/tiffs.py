@@ -4,9 +4,12 @@ import io
 import math
 from functools import cached_property
 from typing import Any, BinaryIO
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
+from PIL import Image
+from scipy.spatial import KDTree
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from unbraid.readers.pictures import picture
@@ -28,10 +31,7 @@ class TiffPicture(Picture):
     """Its axes are those that ImageJ, OME or tifffile noted in it. Bare pages have none."""
 
     def __init__(self, file: BinaryIO) -> None:
-        tiff = tifffile.TiffFile(file)
-        if tiff.is_ome and any(page is None or page.parent is not tiff for page in tiff.series[0]):
-            file.seek(0)  # one of a set of files, which are samples of their own here
-            tiff = tifffile.TiffFile(file, is_ome=False)
+        tiff = _opened(file)
         first = tiff.series[0]
         self._tiff, self._page = tiff, first.keyframe
         # A picture of another size or type is a preview, a label or a transparency mask.
@@ -68,10 +68,24 @@ class TiffPicture(Picture):
         """Whether it is one picture in grey or colour, which Pillow shows as well."""
         if self.values_count != self._size("YXS"):
             return False
-        if self._page.photometric not in _PLAIN:  # such as a palette, or CMYK
-            return True
         dtype = self._series[0].dtype
+        if self._page.photometric not in _PLAIN:  # a deep palette only tints grey for a viewer
+            return dtype.itemsize == 1 or not self._has_palette
         return dtype.itemsize == 1 and dtype.kind != "i" and not self.header.separate
+
+    @property
+    def is_writable(self) -> bool:
+        """Whether an everyday one is written from here too, since Pillow would lose its notes."""
+        plain = self._page.photometric in _PLAIN or (self._has_palette and self._is_described)
+        return bool(plain and self._series[0].dtype == np.uint8 and self._page.bitspersample == 8)
+
+    @property
+    def _has_palette(self) -> bool:
+        return bool(self._page.photometric == PHOTOMETRIC.PALETTE)
+
+    @property
+    def _is_described(self) -> bool:
+        return bool(self._tiff.pages.first.is_ome or self._tiff.is_imagej)
 
     @property
     def _marks_alpha(self) -> bool:
@@ -128,38 +142,79 @@ class TiffPicture(Picture):
             self.header = self.header._replace(channels=self.header.channels - 1)
         return super().decode(height, width, channels, stack)
 
+    def changed(self, change: np.ndarray, stack: Stack | None) -> bytes:
+        """Bytes with a lookup table were read in its colours, so each takes the nearest one."""
+        if not (self._has_palette and self.is_everyday):
+            return super().changed(change, stack)
+        colours, old = self._page.colormap.T[:256] // 256, self.planes().astype(int)[..., 0]
+        change = picture.resized(change, *self.header[:2], Image.Resampling.BICUBIC)
+        new = KDTree(colours).query(colours[old] + change)[1]
+        steps = np.where((colours[new] == colours[old]).all(-1), 0, new - old)
+        return self.with_change(steps[..., None])
+
     def with_change(self, change: np.ndarray) -> bytes:
-        """With its axes, its type, its pixel size, and ImageJ's or OME's description."""
-        dtype, page, tiff = self._values.dtype, self._page, self._tiff
+        """With its axes, its type, its pixel size and its description."""
+        dtype, tiff, first = self._values.dtype, self._tiff, self._tiff.pages.first
         # Where each value lies in the file, since the planes are turned and reordered.
         places = self._planes_of(np.arange(self.values_count).reshape(self._shape))
         moved = self._values.astype(np.float64)
         step = (-1 if self._is_inverted else 1) / picture.unit_of(dtype)
         moved.flat[places[..., : self.header.channels]] += change * step
-        described = tiff.is_ome or tiff.is_imagej
-        # tifffile has turned YCbCr into RGB.
-        photometric = PHOTOMETRIC.RGB if page.photometric == PHOTOMETRIC.YCBCR else page.photometric
+        parts = [(self._page, values) for values in picture.stored(moved, dtype)]
+        if first.is_ome:  # its description says what each page is, so they all keep their places
+            new = {
+                page.index: plane
+                for series, (_, values) in zip(self._series, parts, strict=True)
+                for page, plane in zip(series, values.reshape(-1, *self._page.shape), strict=True)
+            }
+            pages = (page.aspage() for page in tiff.pages)
+            parts = [(p, new[p.index] if p.index in new else p.asarray()) for p in pages]
         tags: list[Any] = [(274, "H", 1, self._orientation, False)] * (self._orientation > 1)
         noted = tiff.imagej_metadata or {}
         if noted := {key: noted[key] for key in _IMAGEJ_NOTES if key in noted}:
             tags += tifffile.imagej_metadata_tag(noted, tiff.byteorder)
-        options: dict[str, Any] = {
-            "photometric": photometric,
-            "colormap": page.colormap if photometric == PHOTOMETRIC.PALETTE else None,
-            "planarconfig": page.planarconfig if page.samplesperpixel > 1 else None,
-            "extrasamples": page.extrasamples or None,
-            "resolution": page.resolution,
-            "resolutionunit": page.resolutionunit,
-            "extratags": tags,
-            "metadata": None if described else {"axes": self._series[0].axes},
-        }
-        with tifffile.TiffWriter(
-            content := io.BytesIO(), byteorder=tiff.byteorder, ome=False
-        ) as writer:
-            for number, values in enumerate(picture.stored(moved, dtype)):
-                description = page.description.encode() if described and not number else None
-                writer.write(values, description=description, **options)
+        keeps = self._is_described or (self.is_everyday and not tiff.is_shaped)
+        metadata = None if keeps else {"axes": self._series[0].axes}
+        content = io.BytesIO()
+        with tifffile.TiffWriter(content, byteorder=tiff.byteorder, ome=False) as writer:
+            for number, (page, values) in enumerate(parts):
+                text = first.description.encode() if keeps and not number else None
+                writer.write(
+                    values, description=text, metadata=metadata, extratags=tags, **_like(page)
+                )
         return content.getvalue()
+
+
+def _like(page: Any) -> dict[str, Any]:
+    """What writes a page like this one. tifffile has turned YCbCr into RGB."""
+    photometric = PHOTOMETRIC.RGB if page.photometric == PHOTOMETRIC.YCBCR else page.photometric
+    return {
+        "photometric": photometric,
+        "colormap": page.colormap,
+        "planarconfig": page.planarconfig if page.samplesperpixel > 1 else None,
+        "extrasamples": page.extrasamples or None,
+        "resolution": page.resolution,
+        "resolutionunit": page.resolutionunit,
+    }
+
+
+def _opened(file: BinaryIO) -> Any:
+    """With only its own planes. tifffile would fetch those of the other files of its set too."""
+    tiff = tifffile.TiffFile(file, is_mmstack=False)
+    if not tiff.is_ome or "UUID>" not in (xml := tiff.ome_metadata or ""):
+        return tiff
+    root = ElementTree.fromstring(xml)
+    names = {link.text: link.get("FileName") for link in root.iterfind(".//{*}UUID")}
+    named = (uuid for uuid, name in names.items() if name == tiff.filename or len(names) == 1)
+    own = root.get("UUID") if root.get("UUID") in names else next(named, None)
+    for image in root.findall("{*}Image"):
+        if any(link.text != own for link in image.iterfind(".//{*}UUID")):
+            root.remove(image)
+    root.set("UUID", own or "")
+    file.seek(0)
+    if root.find("{*}Image") is None:  # it holds a part of one, so its pages have no axes
+        return tifffile.TiffFile(file, is_mmstack=False, is_ome=False)
+    return tifffile.TiffFile(file, is_mmstack=False, omexml=ElementTree.tostring(root, "unicode"))
 
 
 def _axes_of(series: Any) -> str:

@@ -1,0 +1,85 @@
+"""The samples and columns of a torch Dataset, a DataLoader or a Hugging Face Dataset."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils import data
+
+from unbraid.core.errors import UnbraidError, some_of
+from unbraid.readers.arrow_tables import columns_in
+from unbraid.readers.columns.roles import LABEL_NAMES
+from unbraid.readers.pictures.masks import is_masks_name
+
+_SAMPLE_KEYS = ("pixel_values", "image", "img", "x", "input", "data")
+_LABEL_KEYS = (*LABEL_NAMES, "labels")
+_OF_ALL_ROWS = (data.SequentialSampler, data.RandomSampler, data.WeightedRandomSampler)
+
+
+class Items(NamedTuple):
+    """`samples` are pictures, vectors or texts. Where there are none, the `columns` hold them."""
+
+    samples: list[Any] | None
+    columns: dict[str, Any]
+
+    @property
+    def label(self) -> str | None:
+        """The column that has a usual name for one."""
+        return next((name for name in _LABEL_KEYS if name in self.columns), None)
+
+
+def has_items(x: Any) -> bool:
+    """Whether this is what `items_of` takes. Hugging Face's library need not be installed."""
+    return isinstance(x, data.Dataset | data.DataLoader) or hasattr(type(x), "with_format")
+
+
+def items_of(source: Any) -> Items:
+    """Each once and in the data set's order, however a loader shuffles and batches them."""
+    if isinstance(source, dict):
+        raise UnbraidError(f"X has the parts {some_of(source)}. Pass one, such as X['train'].")
+    if getattr(source, "format", {}).get("type", "") is None:  # its pictures stay packed
+        return Items(None, columns_in(source.with_format("arrow")[:]))
+    rows = list(_each(source))
+    if rows and isinstance(rows[0], Mapping):
+        return _of_dicts({str(key): [_plain(row.get(key)) for row in rows] for key in rows[0]})
+    rows = [row if isinstance(row, tuple) else (row,) for row in rows]
+    if not rows or len(rows[0]) > 3:
+        raise UnbraidError(
+            "A Dataset must give samples, dicts, or tuples (sample, label) or "
+            "(sample, label, style)."
+        )
+    samples, *others = (list(map(_plain, parts)) for parts in zip(*rows, strict=True))
+    return Items(samples, dict(zip(("label", "style"), others, strict=False)))
+
+
+def _each(source: Any) -> Iterable[Any]:
+    loader = source if isinstance(source, data.DataLoader) else None
+    source = source if loader is None else loader.dataset
+    if isinstance(source, data.IterableDataset) or not hasattr(source, "__len__"):
+        return iter(source)
+    rows: Iterable[int] = range(len(source))
+    if loader is not None:
+        batches = loader.batch_sampler
+        sampler = loader.sampler if batches is None else getattr(batches, "sampler", batches)
+        if not isinstance(sampler, _OF_ALL_ROWS):  # it may keep to a part, such as a fold
+            rows = np.unique(np.hstack(list(sampler))).tolist()
+    return (source[row] for row in rows)
+
+
+def _of_dicts(columns: dict[str, list[Any]]) -> Items:
+    shaped = [
+        key
+        for key, (first, *_) in columns.items()
+        if key not in _LABEL_KEYS and (isinstance(first, Image.Image) or np.size(first) > 1)
+    ]
+    usual = [key for key in _SAMPLE_KEYS if key in shaped][:1]
+    if len(found := usual or [key for key in shaped if not is_masks_name(key)]) > 1:
+        raise UnbraidError(f"Any of {some_of(found)} may be the sample. Keep one, or call it 'x'.")
+    others = {key: cells for key, cells in columns.items() if key not in shaped}
+    return Items(columns[found[0]] if found else None, others)
+
+
+def _plain(part: Any) -> Any:
+    return part.detach().cpu().numpy()[()] if isinstance(part, torch.Tensor) else part
