@@ -20,8 +20,6 @@ ON_ROWS = {
     "predict": "predict {run} {data} --out {run}.csv",
     "encode": "encode {run} {data} --out {run}.npz",
 }
-# Finding a file's encoding holds it in memory, and naming the encoding does not.
-ON_TEXT_FILES = {"predict --encoding": "predict {run} {data} --encoding utf-8 --out {run}.csv"}
 ON_COLUMNS = {
     "train": "train {data} --out {run}",
     "audit": "audit {data} --out {run}-audit",
@@ -90,6 +88,6 @@ if "typical" in wanted:
 if "pictures" in wanted:
     compare_sizes("pictures", pictures, ON_ROWS)
 if "rows" in wanted:
-    compare_sizes("long table", lambda at, n: table(at, n * ROWS, 20), ON_ROWS | ON_TEXT_FILES)
+    compare_sizes("long table", lambda at, n: table(at, n * ROWS, 20), ON_ROWS)
 if "columns" in wanted:
     compare_sizes("wide table", lambda at, n: table(at, WIDE_ROWS, n * COLUMNS), ON_COLUMNS)

@@ -77,9 +77,10 @@ def test_the_fingerprint_takes_the_cells_as_they_are_spelled(tmp_path):
     assert samples.content(90) == b"[['2e0', 'y', '8']]"
 
 
-def in_parts(monkeypatch, width):
+def in_parts(monkeypatch):
     monkeypatch.setattr(tables, "_BLOCK_CELLS", 1)
-    monkeypatch.setattr(harmonized_parts, "_PART_VALUES", 70 * width)
+    monkeypatch.setattr(harmonized_parts, "_PART_VALUES", 1)
+    monkeypatch.setattr(harmonized_parts, "_PART_ROWS", 70)
     monkeypatch.setattr(harmonized_parts, "_SAMPLED_ROWS", (150, 150))
 
 
@@ -92,7 +93,7 @@ def test_harmonising_in_parts_gives_the_same_file(tmp_path, cli, monkeypatch, su
     table.assign(id=[f"{n:04}" for n in rows]).to_csv("a.csv", index=False)
     cli("train", "a.csv", "--site", "site", "--covariate", "age", "--out", "run", *flags())
     cli("harmonize", "run", "a.csv", "--out", f"whole.{suffix}")
-    in_parts(monkeypatch, 4)
+    in_parts(monkeypatch)
     said = cli("harmonize", "run", "a.csv", "--out", f"parts.{suffix}").out
     assert "400 samples from 2 site(s)" in said and "R² for age" in said
     read = (
@@ -113,13 +114,12 @@ def test_a_large_sparse_matrix_is_never_dense_as_a_whole(tmp_path, cli, monkeypa
     x = scipy.sparse.csr_matrix(rng.poisson(rates).astype(np.float32))
     obs = pandas.DataFrame({"label": rows % 2, "batch": batch}, rows.astype(str))
     write_anndata(anndata.AnnData(x, obs), tmp_path / "a.h5ad")
-    in_parts(monkeypatch, 40)
+    in_parts(monkeypatch)
     monkeypatch.setattr(table_format, "_MAX_FITTED_VALUES", 1)
     monkeypatch.setattr(site_models, "_MAX_DENSE", 1)
-    monkeypatch.setattr(further_rows, "_MIN_ROWS", 100)
+    monkeypatch.setattr(site_models, "_SPARSE_VALUES", 40 * 100)
     monkeypatch.setattr(further_rows, "_MAX_VALUES", 40 * 400)
-    monkeypatch.setattr(harmonized_tables, "_EMBEDDED_VALUES", 1)
-    monkeypatch.setattr(harmonized_tables, "_EMBEDDED_ROWS", 300)
+    monkeypatch.setattr(harmonized_tables, "_EMBEDDED_ROWS", (300, 300))
     monkeypatch.delattr(_Matrix, "by_column")
     toarray, heights = scipy.sparse.csr_matrix.toarray, []
     monkeypatch.setattr(

@@ -16,7 +16,6 @@ from made_up import expression, flags
 import unbraid
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.data.table import InputSpec
-from unbraid.evaluation import harmonized_parts
 from unbraid.evaluation.anndata_files import write_anndata
 from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.plan import make_plan
@@ -287,10 +286,9 @@ def test_h5ad_with_obs_as_the_other_columns(tmp_path, matrix):
     np.testing.assert_array_equal(values(embedded), COUNTS.to_numpy()[:, :3] / 7)
 
 
-def test_encode_and_harmonize_write_h5ad_back(tmp_path, cli, monkeypatch):
+def test_encode_and_harmonize_write_h5ad_back(tmp_path, cli):
     write_anndata(source := cells(scipy.sparse.csr_matrix), path := tmp_path / "a.h5ad")
     cli("train", path, *ROLES, "--out", run := tmp_path / "run", *flags())
-    monkeypatch.setattr(harmonized_parts, "_PART_VALUES", 30 * 7)
     cli("encode", run, path, "--out", tmp_path / "codes.h5ad")
     coded, codes = anndata.read_h5ad(tmp_path / "codes.h5ad"), unbraid.load(run).encode(COUNTS)
     np.testing.assert_allclose(coded.obsm["X_unbraid"], codes.content, atol=1e-5)

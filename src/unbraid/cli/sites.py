@@ -73,8 +73,7 @@ def harmonize(
     known = harmonization_of(trained, way, to)
     if not source.exists():
         raise UnbraidError(f"There is no file or folder {data!r}. Give the path of your own data.")
-    streams = known.knows_kinds and out.suffix.lower() in harmonized_tables.STREAMED
-    whole = not (streams and trained.data.format.measured)
+    whole = not (known.knows_kinds and trained.data.format.measured)
     dataset = next(blocks := blocks_for(trained, data, read_options, skip_unreadable, whole=whole))
     if isinstance(files := dataset.samples, PictureFiles):
         paths = harmonized_samples.targets_in(out, files, dataset.rows)

@@ -78,7 +78,7 @@ class Disentangler(ClassifierMixin, Estimator):
         Args:
             X: N samples. Rows are a DataFrame, an AnnData or an array (N, F). Pictures are an array
                 (N, H, W), (N, H, W, C) or (N, C, H, W), or a list of files or Pillow images. Texts
-                are a list of strings. A torch Dataset, a path and a built-in name work too.
+                are a list of strings. A Dataset, a DataLoader, a path and a built-in name work too.
             y: (N,) class labels of any type. None or NaN marks a sample without one.
             groups: (N,) each sample's style, only to score by. To train with it, use `sites`.
             factors: (N, K) true factors. Pairs are drawn from them, and the code scored by them.

@@ -30,7 +30,7 @@ def typed(table: Table, name: str) -> Cells:
     return values.astype(np.int64) if (values % 1 == 0).all() else values
 
 
-def _stored(table: Table, name: str, values: np.ndarray) -> Cells:
+def stored(table: Table, name: str, values: np.ndarray) -> Cells:
     """Whole numbers as integers, unless they were stored as others. With limits, text."""
     if are_limits(cells := table.columns[name]).any():
         new = np.where(values == table.numbers.read(name, cells), np.nan, values)
@@ -51,12 +51,18 @@ def write_parquet(source: Path, read: Table, numbers: dict[str, Any], path: Path
     def array(values: Any) -> Any:
         return pyarrow.array(values, from_pandas=True)
 
-    cells, numbers = read.columns, {name: _stored(read, name, v) for name, v in numbers.items()}
+    cells, numbers = read.columns, {name: stored(read, name, v) for name, v in numbers.items()}
     if suffix_of(source) != ".parquet":
         columns = {name: numbers[name] if name in numbers else typed(read, name) for name in cells}
         table = pyarrow.table({n.replace(UNNAMED, "column "): array(v) for n, v in columns.items()})
     else:  # the other columns keep their types
-        table = pyarrow.parquet.read_table(source)
+        with pyarrow.parquet.ParquetFile(source) as file:
+            schema, empty = file.schema_arrow, pyarrow.nulls(len(read))
+            old = file.read([name for name in schema.names if name.strip() not in numbers])
+        kept = dict(zip(old.column_names, old.columns, strict=True))
+        table = pyarrow.table(
+            {name: kept.get(name, empty) for name in schema.names}, metadata=schema.metadata
+        )
         for place, name in enumerate(table.column_names):
             if name.strip() in numbers:
                 table = table.set_column(place, name, array(numbers[name.strip()]))

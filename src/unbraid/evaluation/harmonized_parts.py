@@ -13,7 +13,7 @@ from unbraid.evaluation.harmonizing import Harmonized
 from unbraid.pipeline.site_models import observations
 from unbraid.runs.run import Run
 
-_PART_VALUES = 2**23
+_PART_VALUES, _PART_ROWS = 2**20, 250
 _SAMPLED_VALUES, _SAMPLED_ROWS = 2**25, (800, 4000)
 _Rows = dict[tuple[str, str], np.ndarray]  # by their kind, and a covariate's name
 
@@ -33,10 +33,11 @@ class Parts:
 
     def __iter__(self) -> Iterator[Harmonized]:
         for block in self._blocks:
-            inputs, count = self._run.inputs(block), -(-len(block) * self._width // _PART_VALUES)
+            size = max(_PART_ROWS, _PART_VALUES // self._width)
+            inputs, count = self._run.inputs(block), -(-len(block) // size)
             # An earlier release's run judges its columns from the rows at hand.
             known, turned = self._run.harmonization, source_of(block).samples
-            count = min(count, len(block)) if known and known.knows_kinds and not turned else 1
+            count = count if known and known.knows_kinds and not turned else 1
             with progress("Harmonising", len(block)) as advance:
                 for rows in np.array_split(block.rows, count):
                     self._last = Harmonized.of(self._run, block.only(rows), *self._how, inputs)

@@ -1,6 +1,8 @@
 """Writing a table back with new numbers in some columns, and all else as it was."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,10 +10,11 @@ import numpy as np
 import scipy.sparse
 
 from unbraid.core.errors import log, some_of, warn
+from unbraid.data.cells import Cells, Levels, Parsed, words
 from unbraid.data.records import Records
-from unbraid.data.table import InputSpec, Table
+from unbraid.data.table import Arranged, InputSpec, Table
 from unbraid.evaluation import anndata_files
-from unbraid.evaluation.harmonized_parquet import as_integers, typed, write_parquet
+from unbraid.evaluation.harmonized_parquet import as_integers, stored, typed, write_parquet
 from unbraid.evaluation.harmonized_parts import source_of
 from unbraid.evaluation.harmonized_text import write_text_table
 from unbraid.evaluation.harmonizing import Harmonized
@@ -23,33 +26,34 @@ from unbraid.readers.matrices import turned_back
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import UNNAMED
 
-STREAMED = (".csv", ".tsv")
-SUFFIXES = (*STREAMED, ".parquet", ".h5ad")
-_EMBEDDING, _EMBEDDED_VALUES, _EMBEDDED_ROWS = "X_harmonized", 2**25, 2000
+SUFFIXES = (".csv", ".tsv", ".parquet", ".h5ad")
+_EMBEDDING, _EMBEDDED_VALUES, _EMBEDDED_ROWS = "X_harmonized", 2**25, (1500, 20_000)
 
 
 class _Whole(NamedTuple):
-    """What the parts of one block gave.
+    """What the parts gave.
 
     Attributes:
         numbers: the new columns, but for those of a sparse `matrix` that may stay one.
-        order, sites: the rows shuffled by their hashes, and each row's site.
+        hashes, sites: of each row.
     """
 
     last: Harmonized
+    read: Arranged
     numbers: dict[str, np.ndarray]
     matrix: Any
-    order: np.ndarray
+    hashes: np.ndarray
     sites: np.ndarray
 
 
 def write_table(parts: Iterable[Harmonized], source: Path, decimal: str | None, path: Path) -> None:
-    """No matrix is turned. Only the `STREAMED` formats may get the parts of several blocks."""
-    if (suffix := path.suffix.lower()) in STREAMED:
+    """No matrix is turned."""
+    if (suffix := path.suffix.lower()) in (".csv", ".tsv"):
         write_text_table(parts, decimal, path)
         return
-    whole = _gathered(parts, suffix == ".h5ad")
-    read, numbers = source_of(whole.last.dataset), whole.numbers
+    blocks = groupby(parts, lambda part: part.dataset.first_id)
+    whole = _joined(_gathered(some, suffix == ".h5ad") for _, some in blocks)
+    read, numbers = whole.read, whole.numbers
     if suffix == ".parquet":
         numbers = _completed(read.file, turned_back(read, numbers) if read.samples else numbers)
         write_parquet(source, read.file, numbers, path)
@@ -81,7 +85,41 @@ def _gathered(parts: Iterable[Harmonized], for_anndata: bool) -> _Whole:
     sites, hashes = map(np.concatenate, zip(*known, strict=True))
     matrix = scipy.sparse.vstack(pieces, "csr") if pieces else None
     numbers = dict(zip(places, dense, strict=True))
-    return _Whole(part, numbers, matrix, np.lexsort((sites, hashes)), sites)
+    return _Whole(part, source_of(part.dataset), numbers, matrix, hashes, sites)
+
+
+def _joined(blocks: Iterator[_Whole]) -> _Whole:
+    """The blocks of a long file, without the old cells of the plain numbers that are replaced."""
+    head = list(islice(blocks, 2))
+    if len(head) == 1:
+        return head[0]
+    cells = {name: list[Cells]() for name in head[0].read.file.columns}
+    new, known = {name: list[np.ndarray]() for name in head[0].numbers}, []
+    for block in chain(head, blocks):
+        numbers = _completed(file := block.read.file, block.numbers)
+        for name, parts in cells.items():
+            old = file.columns.get(name, [""] * len(file))
+            if name in new:
+                new[name].append(values := numbers[name].copy())
+                old = old if isinstance(old, list) else stored(file, name, values)
+            parts.append(words(old) if isinstance(old, Parsed) else old)
+        known.append((block.hashes, block.sites))
+    columns = {name: _end_to_end(cells.pop(name)) for name in list(cells)}
+    for name in list(new):  # one at a time, so that they are held once
+        pieces, whole = new.pop(name), columns[name]
+        numbers[name] = (
+            np.concatenate(pieces) if isinstance(whole, list) else np.asarray(whole, float)
+        )
+    hashes, sites = map(np.concatenate, zip(*known, strict=True))
+    file = replace(file, columns=columns)
+    return _Whole(block.last, Arranged(file, file), numbers, None, hashes, sites)
+
+
+def _end_to_end(parts: list[Cells]) -> Cells:
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    cells = list(chain.from_iterable(map(words, parts)))
+    return Levels(cells) if isinstance(parts[0], Levels) else cells
 
 
 def _completed(table: Table, numbers: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -94,7 +132,8 @@ def _completed(table: Table, numbers: dict[str, np.ndarray]) -> dict[str, np.nda
 
 def _embedding(data: Any, layer: str | None, whole: _Whole) -> np.ndarray | None:
     """(N, 20) for finding neighbours and clusters among cells, if they are enough."""
-    (found, *_, order, sites), kinds = whole, whole.last.known.model.kinds
+    (found, *_, hashes, sites), kinds = whole, whole.last.known.model.kinds
+    order = np.lexsort((sites, hashes))
     if len(order) < MIN_ROWS or len(set(sites)) < 2 or found.way != "default":
         return None
     table = anndata_table(data, ReadOptions(layer=layer or "X"), None)
@@ -107,7 +146,7 @@ def _embedding(data: Any, layer: str | None, whole: _Whole) -> np.ndarray | None
         x[:, there] = numbers(rows)
         return kinds.without_codes(x)[:, used]
 
-    first, rest = np.split(order, [max(_EMBEDDED_ROWS, _EMBEDDED_VALUES // len(used))])
+    first, rest = np.split(order, [np.clip(_EMBEDDED_VALUES // len(used), *_EMBEDDED_ROWS)])
     further = map(values, chunks(rest, len(used)))
     z = embedded(values(first), numbered(sites[order]), kinds.usual_depth > 0, further)
     return z[np.argsort(order)]

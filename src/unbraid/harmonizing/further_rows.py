@@ -12,12 +12,17 @@ from unbraid.harmonizing.rows import Rows
 _MAX_VALUES, _MIN_ROWS = 2**24, 2000  # that are worked on at once
 
 
-def at_once(sites: np.ndarray, width: int) -> np.ndarray:
+def at_once(sites: np.ndarray, width: int, most: int | None = None) -> np.ndarray:
     """The first rows of each site, as many as fit in memory together. Small sites stay whole."""
-    order = np.argsort(sites, kind="stable")
-    turns = np.empty(len(sites), int)
+    most = most or max(_MIN_ROWS, _MAX_VALUES // width)
+    return np.sort(np.argsort(turns_of(sites), kind="stable")[:most])
+
+
+def turns_of(sites: np.ndarray) -> np.ndarray:
+    """Each row's place among those of its site."""
+    order, turns = np.argsort(sites, kind="stable"), np.empty(len(sites), int)
     turns[order] = np.arange(len(sites)) - np.searchsorted(sites[order], sites[order])
-    return np.sort(np.argsort(turns, kind="stable")[: max(_MIN_ROWS, _MAX_VALUES // width)])
+    return turns
 
 
 def chunks(rows: np.ndarray, width: int) -> Iterator[np.ndarray]:

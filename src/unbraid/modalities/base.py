@@ -24,6 +24,7 @@ from unbraid.modalities.settings import DataSettings
 from unbraid.splits.splits import Split
 
 Dotted = Mapping[str, Any]
+_MAX_VALUES = 2**25
 _MAX_VECTORS = 6000
 _AT_ONCE = 256
 _MIN_FOR_BFLOAT16 = 1000  # fewer samples are encoded within a minute anyway
@@ -159,7 +160,8 @@ class Modality(ABC, Generic[F]):
     ) -> StyleFeatures | None:
         """What tells the styles of these labelled rows apart. None where nothing does."""
         assert data.dataset.labels is not None
-        places = at_most(np.arange(len(rows)), _MAX_VECTORS, seed)
+        most = min(_MAX_VECTORS, max(1000, _MAX_VALUES // data.format.vector_width))
+        places = at_most(np.arange(len(rows)), most, seed)
         vectors = torch.cat([as_vectors(x) for x in data.inputs.chunks(rows[places])])
         labels = data.dataset.labels.matched_to(data.classes).numbers[rows[places]]
         if styles is not None:

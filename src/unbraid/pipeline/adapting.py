@@ -81,6 +81,9 @@ def _adaptation(
     numbers = np.where(numbers == MISSING, len(cells.counts) + np.arange(len(numbers)), numbers)
     new = Arrivals(cells.whitened(x), before, numbers[sites.numbers])
     decided = _decided(run, cells, new, subjects := units_of(dataset, dataset.rows))
+    # Samples without a name may be from several of the training sites, which no one shift suits.
+    if sites.names == (UNNAMED,) and run.site_names and not novelty(cells, new.z, subjects).is_new:
+        decided = {site: Decided("alike") if one.fit else one for site, one in decided.items()}
     after, fits, outcomes = before.copy(), dict[str, SiteFit](), []
     for number, name in zip(numbers.tolist(), sites.names, strict=True):
         (decision, method, fit), at, changed = decided[number], new.sites == number, 0

@@ -47,7 +47,7 @@ def rehearsed(plan: Plan, run: Run, rows: np.ndarray, selected: Selected | None)
     width = run.vectors(plan.inputs.take(rows[:1])).shape[1]
     if not (shape := _shape(run, width)):
         return {}
-    rows = at_most(rows, min(_MAX_ROWS, max(500, _MAX_VALUES // width)))
+    rows = at_most(rows, most := min(_MAX_ROWS, max(500, _MAX_VALUES // width)))
     known = _Rows.of(run, plan.dataset, plan.inputs, rows)
     cells = Cells.fit(known.x, known.y, known.sites, shape)
     if run.data.cuts or not run.modality.is_vector:
@@ -57,7 +57,9 @@ def rehearsed(plan: Plan, run: Run, rows: np.ndarray, selected: Selected | None)
     separation = Separation.of(cells, unseen, few.y, few.sites, few.outputs)
     if not (selected and shape[0] > 1):
         return {"cells": cells, "rehearsal": Rehearsal(separation)}
-    data = selected.data[places := at_most(np.arange(len(selected.rows)), _MAX_REHEARSED)]
+    data = selected.data[
+        places := at_most(np.arange(len(selected.rows)), min(most, _MAX_REHEARSED))
+    ]
     few = _Rows.of(run, plan.dataset, plan.inputs, selected.rows[places])
 
     def refitted(fit: np.ndarray) -> np.ndarray:

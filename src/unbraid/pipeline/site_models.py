@@ -15,7 +15,7 @@ from unbraid.data.records import Records
 from unbraid.harmonizing.columns.judging import Told
 from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.findings import kinds_line, value_caveats
-from unbraid.harmonizing.further_rows import at_once, chunks
+from unbraid.harmonizing.further_rows import at_once, chunks, turns_of
 from unbraid.harmonizing.harmonization import Harmonization, kinds_of
 from unbraid.harmonizing.observations import TARGET, Observations
 from unbraid.pipeline.plan import Plan
@@ -23,6 +23,8 @@ from unbraid.readers.numbers import any_values
 from unbraid.runs.run import Run
 
 _MAX_ROWS, _MAX_DENSE = 10_000, 2**26
+# Of a larger sparse matrix: what the main fit takes, and the rows that a site is estimated from.
+_SPARSE_VALUES, _MIN_SITE_ROWS, _MAX_SITE_ROWS = 10**7, 10, 2500
 
 
 def site_models(plan: Plan, run: Run, table: tuple[Observations, Kinds] | None) -> dict[str, Any]:
@@ -73,7 +75,7 @@ def _harmonized_rows(dataset: Dataset) -> np.ndarray:
 
 
 def _within_memory(dataset: Dataset, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that are made dense together, and site by site the rest of a large sparse matrix."""
+    """The rows that are made dense together, and site by site more of a large sparse matrix."""
     rows, samples = _harmonized_rows(dataset), dataset.samples
     if not (isinstance(samples, Records) and samples.sparse) or len(rows) * width <= _MAX_DENSE:
         return rows, rows[:0]
@@ -82,8 +84,10 @@ def _within_memory(dataset: Dataset, width: int) -> tuple[np.ndarray, np.ndarray
     # An order that does not depend on the one that they came in.
     keys = matrix @ stream(0, "sparse rows").random(matrix.shape[1], np.float32)
     rows = rows[np.lexsort((keys[rows], keys[rows].astype(float) * 1e3 % 1))]
-    rest = np.delete(rows, first := at_once(dataset.styles.numbers[rows], width))
-    return rows[first], rest[np.argsort(dataset.styles.numbers[rest], kind="stable")]
+    rows = rows[turns_of(dataset.styles.numbers[rows]) < _MAX_SITE_ROWS]
+    sites = dataset.styles.numbers[rows]
+    first = at_once(sites, width, max(_SPARSE_VALUES // width, _MIN_SITE_ROWS * len(set(sites))))
+    return rows[first], np.delete(rows, first)[np.argsort(np.delete(sites, first), kind="stable")]
 
 
 def _harmonization(plan: Plan, run: Run, known: tuple[Observations, Kinds] | None) -> Harmonization:

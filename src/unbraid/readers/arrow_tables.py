@@ -24,12 +24,18 @@ def parquet_blocks(
     """With `max_bytes`, as one block. An unnamed index of pandas is kept only as `index`."""
     import pyarrow.parquet
 
-    with readable(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
+    # Without a buffer of its own, each column would be read to the end of its row group.
+    with (
+        readable(path, "Parquet"),
+        pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file,
+    ):
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         check_size(path, sum(group.total_byte_size for group in groups), max_bytes)
         require_distinct((schema := file.schema_arrow).names, path)
         start = 0
-        for block in [file.read()] if max_bytes else file.iter_batches(_BLOCK_ROWS):
+        for block in (
+            [file.read()] if max_bytes else file.iter_batches(_BLOCK_ROWS, use_threads=False)
+        ):
             columns = _as_declared(columns_in(block, start), schema)
             own = columns.get("__index_level_0__")
             first = {index: own} if index and own is not None else {}

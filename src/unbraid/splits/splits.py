@@ -11,6 +11,8 @@ from unbraid.data.dataset import MISSING, Dataset
 from unbraid.splits import splitters
 from unbraid.splits.splitters import Splitter
 
+_MAX_HELD_VALUES = 2**26
+
 
 class Split(NamedTuple):
     """Row numbers."""
@@ -50,6 +52,8 @@ def split_of(
     splitter: Splitter | None = None,
 ) -> Split:
     """By the default splitter, unless one is chosen, whose split is never made again."""
+    if width := len(getattr(dataset.samples, "sparse", ())):  # the run keeps those rows dense
+        share = min(share, _MAX_HELD_VALUES / width / len(dataset.rows))
     train, held = split_rows(dataset, splitter or default_splitter(dataset, share, seed))
     split = Split(at_most(train, max_train or len(train), seed), held)
     if dataset.labels and len(held) and not splitter:
