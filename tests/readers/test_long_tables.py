@@ -143,3 +143,25 @@ def test_a_large_sparse_matrix_is_never_dense_as_a_whole(tmp_path, cli, monkeypa
     assert np.linalg.norm(z[::2].mean(0) - z[1::2].mean(0)) > 5 * np.linalg.norm(
         z[:750].mean(0) - z[750:].mean(0)
     )
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_columns_that_change_late_are_kept(tmp_path, cli, monkeypatch, suffix):
+    monkeypatch.chdir(tmp_path)
+    rows = np.arange(10_020)
+    table = pandas.DataFrame({"x": np.sin(rows), "label": rows % 2, "site": rows % 3})
+    table[:90].to_csv("a.csv", index=False)
+    cli("train", "a.csv", "--site", "site", "--out", "run", *flags())
+    table["codes"] = [[1, 2]] * 10_000 + [[7, 8, 2**24 + 1]] * 20
+    monkeypatch.setattr(harmonized_parts, "_SAMPLED_ROWS", (60, 60))
+    monkeypatch.setattr(harmonized_parts, "_PART_VALUES", 6000)
+    if suffix == "jsonl":
+        table.to_json("b.jsonl", orient="records", lines=True)
+    else:
+        table.to_parquet("b.parquet")
+    cli("harmonize", "run", f"b.{suffix}", "--out", "c.parquet")
+    assert np.hstack(pandas.read_parquet("c.parquet").iloc[-1, 3:].tolist()).tolist() == [
+        7,
+        8,
+        2**24 + 1,
+    ]

@@ -48,7 +48,7 @@ def test_a_statistics_file_with_its_value_labels(tmp_path, suffix):
     )
     np.testing.assert_array_equal(values(dataset), table[["dose"]])
     path.write_bytes(b"<html>")
-    with pytest.raises(UnbraidError, match="Cannot read .* as a (Stata|SPSS|SAS) file"):
+    with pytest.raises(UnbraidError, match="Cannot read .* as (Stata|SPSS|SAS) data"):
         open_data(path)
 
 
@@ -206,8 +206,9 @@ def test_volumes_are_named(tmp_path):
 def test_bags_of_embeddings_are_no_pictures():
     bags = np.random.default_rng(0).normal(size=(6, 20, 384))
     with pytest.raises(UnbraidError, match="bags.*subjects"):
-        dataset_from(bags)
-    assert len(dataset_from(bags.cumsum(2))) == len(dataset_from(bags[..., None])) == 6
+        make_plan(dataset_from(bags), {})
+    for pictures in (bags.cumsum(2), bags[..., None]):
+        assert make_plan(dataset_from(pictures), {}).format.source_size == (20, 384)
 
 
 @pytest.mark.parametrize(
@@ -223,8 +224,59 @@ def test_several_findings_are_no_classes(tmp_path, labels):
             usable_labels(dataset_from(*given))
 
 
-@pytest.mark.parametrize("labels", [["k|p", "k|q|r", "k"], ["0|1", "1|0"], ["(0, 9]", "[1, 2]"]])
+@pytest.mark.parametrize(
+    "labels",
+    [["k|p", "k|q|r", "k"], ["0|1", "1|0"], ["(0, 9]", "[1, 2]"], ["[Stage I]", "[Normal]"]],
+)
 def test_a_hierarchy_a_genotype_and_a_range_are_classes(labels):
     assert usable_labels(dataset_from(np.eye(6), (labels * 3)[:6])).labels.names == tuple(
         sorted(labels)
     )
+
+
+@pytest.mark.parametrize("write", [pyreadstat.write_sav, pyreadstat.write_dta])
+def test_a_scale_with_a_few_labels_keeps_its_numbers(tmp_path, write):
+    table = pandas.DataFrame(
+        {"pain": range(8), "age": [*range(30, 65, 5), 99], "site": [1, 2, 3, 3] * 2}
+    )
+    labels = {
+        "pain": {0: "none", 7: "worst"},
+        "age": {99: "refused"},
+        "site": {1: "A", 2: "A", 3: "B"},
+    }
+    write(table, str(path := tmp_path / f"a.{write.__name__[-3:]}"), variable_value_labels=labels)
+    with pytest.warns(UnbraidWarning, match=r"99 \(refused\).* counts as missing"):
+        dataset = open_data(path, ReadOptions(sites=("site",)))
+    np.testing.assert_array_equal(values(dataset), table[["pain", "age"]].replace(99, np.nan))
+    assert dataset.styles.names == ("A (1)", "A (2)", "B")
+
+
+def test_shards_give_their_rows_and_their_split(tmp_path):
+    for name, rows in {
+        "test-0-of-1": range(6),
+        "train-0-of-2": range(6, 9),
+        "train-1-of-2": range(9, 24),
+    }.items():
+        hub_dataset().select(rows).to_parquet(tmp_path / f"{name}.parquet")
+    plan = make_plan(dataset := open_data(tmp_path), {})
+    assert plan.split.held_out.tolist() == list(range(6))
+    torch.testing.assert_close(plan.inputs.take(dataset.rows), pictures_of(dataset_from(X, Y)))
+
+
+def test_the_columns_of_a_hub_data_set_keep_their_meaning():
+    source = datasets.Dataset.from_dict({"x": [1.5, 2, 3], "y": [0.5, 1, 7], "label": [1, -1, 0]})
+    source = source.cast_column("label", datasets.ClassLabel(names=["no", "yes"]))
+    for given in (source, source.with_format("torch"), source.with_format("pandas")):
+        dataset = dataset_from(given)
+        assert dataset.labels.numbers.tolist() == [1, -1, 0]
+        assert list(dataset.samples.table.columns) == ["x", "y"]
+    assert list(
+        dataset_from(source.rename_column("label", "act"), "act").samples.table.columns
+    ) == ["x", "y"]
+
+
+def test_rows_of_weight_0_are_left_out_and_tensors_from_0_to_1_suit_a_model_of_files():
+    sampler = torch.utils.data.WeightedRandomSampler([1] * 5 + [0] * 19, 3)
+    assert len(dataset_from(DataLoader(DICTS, sampler=sampler))) == 5
+    fitted = make_plan(dataset_from(hub_dataset()), {}).format
+    torch.testing.assert_close(*(fitted.inputs(x).take(np.arange(24)) for x in (X, X / 255)))

@@ -64,7 +64,7 @@ def harmonize(
     from unbraid.evaluation.harmonized_parts import Parts
     from unbraid.evaluation.harmonizing import Harmonized, harmonization_of
     from unbraid.readers.pictures.picture_files import PictureFiles
-    from unbraid.readers.tables import is_table
+    from unbraid.readers.tables import has_fixed_columns, is_table
     from unbraid.report.harmonizing_page import write_harmonizing_page
     from unbraid.runs.folder import RunFolder
     from unbraid.training.devices import cpu_setup
@@ -73,7 +73,7 @@ def harmonize(
     known = harmonization_of(trained, way, to)
     if not source.exists():
         raise UnbraidError(f"There is no file or folder {data!r}. Give the path of your own data.")
-    whole = not (known.knows_kinds and trained.data.format.measured)
+    whole = not (known.knows_kinds and trained.data.format.measured and has_fixed_columns(source))
     dataset = next(blocks := blocks_for(trained, data, read_options, skip_unreadable, whole=whole))
     if isinstance(files := dataset.samples, PictureFiles):
         paths = harmonized_samples.targets_in(out, files, dataset.rows)
@@ -108,7 +108,7 @@ def harmonize(
 
 
 def _check_folder(out: Path, root: Path, source: Path, paths: list[Path], overwrite: bool) -> None:
-    if out.is_file():
+    if out.is_file() or out.suffix.lower() in (".csv", ".tsv", ".parquet", ".h5ad", ".npz"):
         raise UnbraidError(f"{out} is a file, and pictures go into a folder. Choose another --out.")
     originals = {(root / path.relative_to(out)).resolve() for path in paths}
     inside = source.is_dir() and out.resolve().is_relative_to(source.resolve())

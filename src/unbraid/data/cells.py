@@ -105,6 +105,11 @@ class Sparse:
     def __len__(self) -> int:
         return int(self.matrix.by_row.shape[0])
 
+    @property
+    def dtype(self) -> np.dtype:
+        """That of the matrix."""
+        return np.dtype(self.matrix.by_row.dtype)
+
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         column = self.matrix.by_column[:, self.place : self.place + 1]
         return np.asarray(column.toarray()[:, 0], dtype)

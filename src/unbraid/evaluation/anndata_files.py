@@ -8,6 +8,7 @@ from typing import Any
 import h5py
 import numpy as np
 import pandas
+import scipy.sparse
 
 from unbraid.core.errors import optional
 from unbraid.core.files import write_bytes
@@ -36,6 +37,30 @@ def with_codes(data: Any, code: np.ndarray, content: int | None) -> Any:
     if content:
         data.obsm["X_unbraid_style"] = code[:, content:]
     return data
+
+
+class SparseRows:
+    """Gathers rows in arrays of the size of an `old` matrix's, which fit wherever zeros stay."""
+
+    def __init__(self, old: Any) -> None:
+        self._values, self._columns = np.empty_like(old.data), np.empty_like(old.indices)
+        self._ends, self._shape = [0], old.shape
+
+    def add(self, dense: np.ndarray) -> None:
+        """The next rows."""
+        new, start = scipy.sparse.csr_matrix(dense), self._ends[-1]
+        self._values = self._values.astype(np.result_type(self._values, new.dtype), copy=False)
+        if (end := start + new.nnz) > len(self._values):
+            self._values, self._columns = (
+                np.resize(v, 2 * end) for v in (self._values, self._columns)
+            )
+        self._values[start:end], self._columns[start:end] = new.data, new.indices
+        self._ends += (start + new.indptr[1:].astype(np.int64)).tolist()
+
+    def matrix(self) -> Any:
+        """All of them, as CSR."""
+        parts = (part[: self._ends[-1]] for part in (self._values, self._columns))
+        return scipy.sparse.csr_matrix((*parts, self._ends), self._shape)
 
 
 def put_numbers(table: Table, numbers: Mapping[str, np.ndarray], sparse: Any) -> list[str]:

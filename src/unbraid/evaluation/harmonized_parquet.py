@@ -35,7 +35,7 @@ def stored(table: Table, name: str, values: np.ndarray) -> Cells:
     if are_limits(cells := table.columns[name]).any():
         new = np.where(values == table.numbers.read(name, cells), np.nan, values)
         return respelled(cells, new, table.numbers.mark_of(name) or ".")
-    were_floats = isinstance(cells, np.ndarray) and cells.dtype.kind == "f"
+    were_floats = isinstance(cells, Numbers) and cells.dtype.kind == "f"
     return values if were_floats else as_integers(values)
 
 
@@ -52,7 +52,7 @@ def write_parquet(source: Path, read: Table, numbers: dict[str, Any], path: Path
         return pyarrow.array(values, from_pandas=True)
 
     cells, numbers = read.columns, {name: stored(read, name, v) for name, v in numbers.items()}
-    if suffix_of(source) != ".parquet":
+    if suffix_of(source) != ".parquet" or source.is_dir():
         columns = {name: numbers[name] if name in numbers else typed(read, name) for name in cells}
         table = pyarrow.table({n.replace(UNNAMED, "column "): array(v) for n, v in columns.items()})
     else:  # the other columns keep their types
@@ -63,18 +63,18 @@ def write_parquet(source: Path, read: Table, numbers: dict[str, Any], path: Path
         table = pyarrow.table(
             {name: kept.get(name, empty) for name in schema.names}, metadata=schema.metadata
         )
+        lists_changed = {key.rpartition(".")[0] for key in numbers}
         for place, name in enumerate(table.column_names):
             if name.strip() in numbers:
                 table = table.set_column(place, name, array(numbers[name.strip()]))
-            elif pyarrow.types.is_nested(table[place].type) and f"{name.strip()}.0" in cells:
+            elif pyarrow.types.is_nested(table[place].type) and name.strip() in lists_changed:
                 parts = (key for key in cells if key.rpartition(".")[0] == name.strip())
                 rows = np.column_stack([numbers.get(key, cells[key]) for key in parts])
                 filled = table[place].is_valid().to_pylist()
                 lists = [row if known else None for row, known in zip(rows, filled, strict=True)]
                 table = table.set_column(place, name, pyarrow.array(lists))
-        if (
-            noted := table.schema.pandas_metadata
-        ):  # or pandas would cast them back to their old type
+        # Or pandas would cast them back to their old type.
+        if noted := table.schema.pandas_metadata:
             for column in (one for one in noted["columns"] if str(one["name"]).strip() in numbers):
                 kind = str(getattr(numbers[str(column["name"]).strip()], "dtype", "object"))
                 column |= {"pandas_type": kind, "numpy_type": kind}

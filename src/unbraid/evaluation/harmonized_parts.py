@@ -14,7 +14,7 @@ from unbraid.pipeline.site_models import observations
 from unbraid.runs.run import Run
 
 _PART_VALUES, _PART_ROWS = 2**20, 250
-_SAMPLED_VALUES, _SAMPLED_ROWS = 2**25, (800, 4000)
+_SAMPLED_VALUES, _SAMPLED_ROWS = 2**23, (500, 4000)
 _Rows = dict[tuple[str, str], np.ndarray]  # by their kind, and a covariate's name
 
 

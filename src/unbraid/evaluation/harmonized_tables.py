@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from unbraid.core.errors import log, some_of, warn
 from unbraid.data.cells import Cells, Levels, Parsed, words
@@ -24,10 +23,10 @@ from unbraid.harmonizing.further_rows import chunks
 from unbraid.readers.h5ad import anndata_table
 from unbraid.readers.matrices import turned_back
 from unbraid.readers.read_options import ReadOptions
-from unbraid.readers.tables import UNNAMED
+from unbraid.readers.tables import UNNAMED, suffix_of
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".h5ad")
-_EMBEDDING, _EMBEDDED_VALUES, _EMBEDDED_ROWS = "X_harmonized", 2**25, (1500, 20_000)
+_EMBEDDING, _EMBEDDED_VALUES, _EMBEDDED_ROWS = "X_harmonized", 2**24, (1000, 20_000)
 
 
 class _Whole(NamedTuple):
@@ -59,6 +58,10 @@ def write_table(parts: Iterable[Harmonized], source: Path, decimal: str | None, 
         write_parquet(source, read.file, numbers, path)
     elif read.file.anndata is not None:
         changed = anndata_files.put_numbers(read.file, numbers, whole.matrix)
+        if suffix_of(source) != ".h5ad":  # 10x counts come with nothing known of their cells
+            for name in read.table.columns:
+                if name not in read.file.columns and name != read.table.row_names:
+                    read.file.anndata.obs[name.replace("/", "|")] = typed(read.table, name)
         _write_h5ad(read.file.anndata, read.file.layer, changed, whole, path)
     else:
         data = _as_anndata(read.table, whole.last.run.input_spec, _completed(read.table, numbers))
@@ -66,7 +69,8 @@ def write_table(parts: Iterable[Harmonized], source: Path, decimal: str | None, 
 
 
 def _gathered(parts: Iterable[Harmonized], for_anndata: bool) -> _Whole:
-    pieces, known, dense = list[Any](), list[Any](), np.zeros((0, 0))
+    rewritten: anndata_files.SparseRows | None = None
+    known, dense = list[Any](), np.zeros((0, 0))
     for part in parts:
         table, rows = source_of(part.dataset).table, part.dataset.rows
         if not known:
@@ -80,10 +84,11 @@ def _gathered(parts: Iterable[Harmonized], for_anndata: bool) -> _Whole:
         if in_matrix:
             old, (own, ours) = next(iter(sparse.values())).matrix.by_row, np.array(in_matrix).T
             new = anndata_files.filled(old[rows].toarray(), own, part.after[:, ours])
-            pieces.append(scipy.sparse.csr_matrix(new))
+            rewritten = rewritten or anndata_files.SparseRows(old)
+            rewritten.add(new)
         known.append((part.sites.numbers, part.table.hashes))
     sites, hashes = map(np.concatenate, zip(*known, strict=True))
-    matrix = scipy.sparse.vstack(pieces, "csr") if pieces else None
+    matrix = rewritten and rewritten.matrix()
     numbers = dict(zip(places, dense, strict=True))
     return _Whole(part, source_of(part.dataset), numbers, matrix, hashes, sites)
 
@@ -142,9 +147,10 @@ def _embedding(data: Any, layer: str | None, whole: _Whole) -> np.ndarray | None
     numbers = Records(table).matrix(tuple((n, None) for n in found.names if n in table.columns))
 
     def values(rows: np.ndarray) -> np.ndarray:
-        x = np.full((len(rows), len(there)), np.nan)
-        x[:, there] = numbers(rows)
-        return kinds.without_codes(x)[:, used]
+        x = numbers(rows)
+        if not there.all():
+            x = np.insert(x, np.cumsum(there)[~there], np.nan, 1)
+        return kinds.without_codes(x).compress(used, 1)
 
     first, rest = np.split(order, [np.clip(_EMBEDDED_VALUES // len(used), *_EMBEDDED_ROWS)])
     further = map(values, chunks(rest, len(used)))

@@ -30,7 +30,8 @@ def write_text_table(parts: Iterable[Harmonized], decimal: str | None, path: Pat
     first = next(parts := iter(parts))
     file = source_of(first.dataset).file
     # The other columns keep their decimal mark, so the new numbers and the separator must suit it.
-    mark = "," if "," in {decimal, *map(file.numbers.mark_of, _changes(first))} else "."
+    marks = {decimal, *map(file.numbers.mark_of, _changes(first))}
+    mark = "," if "," in marks or ("." not in marks and file.numbers.separator == ";") else "."
     separator = ";" if file.numbers.separator == ";" else ","
     separator = "\t" if path.suffix.lower() == ".tsv" else separator
     names = list(file.columns)

@@ -17,7 +17,7 @@ from unbraid.data.records import Records
 from unbraid.data.table import InputSpec
 from unbraid.data.texts import Texts
 from unbraid.pipeline.data_file import DataFile
-from unbraid.pipeline.loaders import has_items, items_of
+from unbraid.pipeline.loaders import LABEL_KEYS, has_items, items_of
 from unbraid.pipeline.sources import is_literal, noting_warnings, open_data
 from unbraid.readers import arrays
 from unbraid.readers.columns.contents import contents
@@ -52,13 +52,12 @@ def dataset_from(
         y, styles, sites, subjects = (_named(x.obs, "obs", v) for v in (y, styles, sites, subjects))
     elif has_items(x):
         items = items_of(x)
-        y = items.label if y is None else y
-        styles = (
-            "style" if styles is None and sites is None and "style" in items.columns else styles
-        )
+        usual = items.columns.keys() - set(expected.features if expected else ())
+        y = next(filter(usual.__contains__, LABEL_KEYS), None) if y is None else y
+        styles = "style" if styles is None and sites is None and "style" in usual else styles
         roles = y, styles, sites, subjects
         y, styles, sites, subjects = (_named(items.columns, "X", given) for given in roles)
-        taken = {items.label, *(given for given in roles if isinstance(given, str))}
+        taken = {given for given in roles if isinstance(given, str)}
         others = {name: cells for name, cells in items.columns.items() if name not in taken}
         x = items.samples or of_columns({name: _cells(cells) for name, cells in others.items()})
     warn_of_order(x, y=y, groups=styles, sites=sites, subjects=subjects, covariates=covariates)

@@ -9,6 +9,8 @@ from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.data.dataset import MISSING, ONE_MODEL_EACH, Categories, Dataset, spelled_alike
 from unbraid.data.targets import looks_continuous
 
+_ITEM = r"""'[^']*'|"[^"]*"|-?\d+(?:\.\d*)?(?![\d.])"""
+_LIST = re.compile(rf"[\[({{](?:(?:{_ITEM})[,\s]*)*[\])}}]")
 _FEW_SAMPLES = 5
 _RARE_SHARE = 0.05  # of the largest class
 MAX_CLASSES = 5000
@@ -42,9 +44,9 @@ def usable_labels(dataset: Dataset) -> Dataset:
 def _sets_among(names: tuple[str, ...]) -> list[str]:
     """Lists, and the likes of A|B beside B. In a hierarchy, no later part ever comes first."""
     parts = {name: re.split(r"\s*[|;]\s*", name) for name in names}
-    lists = [name for name in names if re.fullmatch(r"\[.*\]|\{.*\}|\(.*\)", name, re.S)]
+    lists = [name for name in names if _LIST.fullmatch(name)]
     if len(lists) == len(names):
-        parts = {name: re.findall(r"'[^']*'|[^\s,]+", name[1:-1]) for name in names}
+        parts = {name: re.findall(_ITEM, name) for name in names}
     first = {some[0] for some in parts.values() if some}
     uneven = len(set(map(len, parts.values()))) > 1
     several = [name for name, some in parts.items() if len(some) > 1]

@@ -14,8 +14,7 @@ from unbraid.readers.columns.roles import LABEL_NAMES
 from unbraid.readers.pictures.masks import is_masks_name
 
 _SAMPLE_KEYS = ("pixel_values", "image", "img", "x", "input", "data")
-_LABEL_KEYS = (*LABEL_NAMES, "labels")
-_OF_ALL_ROWS = (data.SequentialSampler, data.RandomSampler, data.WeightedRandomSampler)
+LABEL_KEYS = ("label", "labels", *LABEL_NAMES[1:])
 
 
 class Items(NamedTuple):
@@ -23,11 +22,6 @@ class Items(NamedTuple):
 
     samples: list[Any] | None
     columns: dict[str, Any]
-
-    @property
-    def label(self) -> str | None:
-        """The column that has a usual name for one."""
-        return next((name for name in _LABEL_KEYS if name in self.columns), None)
 
 
 def has_items(x: Any) -> bool:
@@ -39,8 +33,29 @@ def items_of(source: Any) -> Items:
     """Each once and in the data set's order, however a loader shuffles and batches them."""
     if isinstance(source, dict):
         raise UnbraidError(f"X has the parts {some_of(source)}. Pass one, such as X['train'].")
-    if getattr(source, "format", {}).get("type", "") is None:  # its pictures stay packed
-        return Items(None, columns_in(source.with_format("arrow")[:]))
+    is_packed = hasattr(type(source), "with_format") and _format_of(source) in (
+        None,
+        "pandas",
+        "arrow",
+    )
+    items = (
+        Items(None, columns_in(source.with_format("arrow")[:])) if is_packed else _unpacked(source)
+    )
+    declared = source.features if hasattr(type(source), "with_format") else None
+    for name, kind in (declared or {}).items():
+        if hasattr(kind, "int2str") and name in items.columns:  # -1 says that there is no label
+            items.columns[name] = [
+                n if n is not None and n >= 0 else None for n in items.columns[name]
+            ]
+    return items
+
+
+def _format_of(source: Any) -> str | None:
+    """Without one, the pictures of a Hugging Face Dataset can stay packed."""
+    return source.format["type"] if hasattr(source, "format") else "stream"
+
+
+def _unpacked(source: Any) -> Items:
     rows = list(_each(source))
     if rows and isinstance(rows[0], Mapping):
         return _of_dicts({str(key): [_plain(row.get(key)) for row in rows] for key in rows[0]})
@@ -63,7 +78,9 @@ def _each(source: Any) -> Iterable[Any]:
     if loader is not None:
         batches = loader.batch_sampler
         sampler = loader.sampler if batches is None else getattr(batches, "sampler", batches)
-        if not isinstance(sampler, _OF_ALL_ROWS):  # it may keep to a part, such as a fold
+        if isinstance(sampler, data.WeightedRandomSampler):
+            rows = np.flatnonzero(sampler.weights).tolist()
+        elif not isinstance(sampler, data.SequentialSampler | data.RandomSampler):  # as of a fold
             rows = np.unique(np.hstack(list(sampler))).tolist()
     return (source[row] for row in rows)
 
@@ -72,7 +89,7 @@ def _of_dicts(columns: dict[str, list[Any]]) -> Items:
     shaped = [
         key
         for key, (first, *_) in columns.items()
-        if key not in _LABEL_KEYS and (isinstance(first, Image.Image) or np.size(first) > 1)
+        if key not in LABEL_KEYS and (isinstance(first, Image.Image) or np.size(first) > 1)
     ]
     usual = [key for key in _SAMPLE_KEYS if key in shaped][:1]
     if len(found := usual or [key for key in shaped if not is_masks_name(key)]) > 1:

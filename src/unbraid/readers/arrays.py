@@ -22,7 +22,6 @@ from unbraid.data.texts import Texts
 from unbraid.readers.npz import Npz
 
 _T = TypeVar("_T")
-_MIN_EMBEDDING, _UNRELATED = 64, 0.25
 _MEDMNIST_PARTS = {"train": Part.TRAIN, "val": Part.VALIDATION, "test": Part.TEST}
 
 
@@ -74,28 +73,7 @@ def as_samples(values: Any, name: str = "x") -> np.ndarray:
             f"{name} has the shape {array.shape}. Reshape your data to at least one sample: "
             "vectors as (N, D), and pictures as (N, H, W), (N, H, W, C) or (N, C, H, W)."
         )
-    if _holds_bags(array):
-        raise UnbraidError(
-            f"{name} has the shape {array.shape}, and its neighbouring columns are unrelated, so "
-            f"it looks like bags of embeddings. Reshape it to (-1, {array.shape[2]}), repeat each "
-            "label, and name each row's bag with subjects= or --subject. If they are grey "
-            "pictures, add a last axis of length 1."
-        )
     return array
-
-
-def _holds_bags(array: np.ndarray) -> bool:
-    """In a picture a column is much like the next. Bags may be padded with rows of zeros."""
-    if array.ndim != 3 or array.dtype.kind != "f" or array.shape[2] < _MIN_EMBEDDING:
-        return False
-    rows = np.nan_to_num(
-        array[:8, :64].reshape(-1, array.shape[2]).astype(float), posinf=0, neginf=0
-    )
-    rows -= rows.mean(1, keepdims=True)
-    alike = (rows[:, 1:] * rows[:, :-1]).sum()
-    return bool(
-        array.shape[1] != array.shape[2] and abs(alike) < _UNRELATED * np.square(rows).sum()
-    )
 
 
 def described(

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pyarrow import compute, types
+import pyarrow
+from pyarrow import compute, parquet, types
 
-from unbraid.core.errors import warn
+from unbraid.core.errors import UnbraidError, warn
 from unbraid.data.cells import Cells, Levels
+from unbraid.data.dataset import PART_NAMES
 from unbraid.readers.binary_tables import readable, spelled
 from unbraid.readers.headers import require_distinct
 from unbraid.readers.pictures.listings import held_pictures, lists_pictures
@@ -18,29 +20,53 @@ from unbraid.readers.text_files import check_size
 _BLOCK_ROWS = 10_000
 
 
+def shards_in(path: Path) -> list[Path]:
+    """The Parquet file itself, or those of a folder that holds nothing else."""
+    files = sorted(path.glob("[!._]*")) if path.is_dir() else [path]
+    return files * all(file.suffix.lower() == ".parquet" and file.is_file() for file in files)
+
+
+def has_lists(path: Path) -> bool:
+    """Whether a column of this Parquet file is nested."""
+    with readable(path, "Parquet"):
+        return any(map(types.is_nested, parquet.read_schema(path).types))
+
+
 def parquet_blocks(
-    path: Path, max_bytes: int | None, index: str = ""
+    shards: list[Path], max_bytes: int | None, index: str = ""
 ) -> Iterator[dict[str, Cells]]:
     """With `max_bytes`, as one block. An unnamed index of pandas is kept only as `index`."""
-    import pyarrow.parquet
-
-    # Without a buffer of its own, each column would be read to the end of its row group.
-    with (
-        readable(path, "Parquet"),
-        pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file,
-    ):
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        check_size(path, sum(group.total_byte_size for group in groups), max_bytes)
-        require_distinct((schema := file.schema_arrow).names, path)
-        start = 0
-        for block in (
-            [file.read()] if max_bytes else file.iter_batches(_BLOCK_ROWS, use_threads=False)
-        ):
-            columns = _as_declared(columns_in(block, start), schema)
+    start, source = 0, shards[0] if len(shards) == 1 else shards[0].parent
+    with readable(source, "Parquet"):
+        tables = _tables(shards, max_bytes, source)
+        for block in [pyarrow.concat_tables(tables)] if max_bytes else tables:
+            columns = _as_declared(columns_in(block, start), block.schema)
             own = columns.get("__index_level_0__")
             first = {index: own} if index and own is not None else {}
             yield first | {n: c for n, c in columns.items() if not n.startswith("__index_level_")}
             start += len(block)
+
+
+def _tables(shards: list[Path], max_bytes: int | None, source: Path) -> Iterator[Any]:
+    """Shards such as train-00000-of-00002 beside test-00000-of-00001 give the split."""
+    parts, size = [shard.stem.partition("-")[0] for shard in shards], 0
+    names, has_parts = parquet.read_schema(shards[0]).names, len(set(parts) & PART_NAMES.keys()) > 1
+    require_distinct(names, source)
+    for shard, part in zip(shards, parts, strict=True):
+        # Without a buffer of its own, each column would be read to the end of its row group.
+        with parquet.ParquetFile(shard, buffer_size=2**16, pre_buffer=False) as file:
+            if file.schema_arrow.names != names:
+                raise UnbraidError(f"The files in {source} have different columns. Name one.")
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            check_size(source, size := size + sum(g.total_byte_size for g in groups), max_bytes)
+            batches = file.iter_batches(_BLOCK_ROWS, use_threads=False)
+            for table in [file.read()] if max_bytes else map(pyarrow.table, batches):
+                adds = has_parts and "split" not in names
+                yield (
+                    table.append_column("split", pyarrow.repeat(part, len(table)))
+                    if adds
+                    else table
+                )
 
 
 def columns_in(table: Any, start: int = 0) -> dict[str, Cells]:
@@ -82,7 +108,11 @@ def _columns(name: str, column: Any, start: int) -> dict[str, Cells]:
     if listed and _is_number(kind.value_type):
         lengths = compute.list_value_length(column).drop_null().unique().to_pylist()
         if len(lengths) == 1:  # an embedding in each row
-            values = np.full((len(column), lengths[0]), np.nan, np.float32)
+            values = np.full(
+                (len(column), lengths[0]),
+                np.nan,
+                float if types.is_integer(kind.value_type) else np.float32,
+            )
             filled = column.is_valid().to_numpy(zero_copy_only=False)
             flat = compute.list_flatten(column).to_numpy(zero_copy_only=False)
             values[filled] = flat.reshape(filled.sum(), lengths[0])

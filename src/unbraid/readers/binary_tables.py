@@ -1,4 +1,4 @@
-"""Excel workbooks, and the files of Stata, SPSS and SAS."""
+"""Excel workbooks, and what all binary formats need."""
 
 import datetime
 import warnings
@@ -9,22 +9,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas
 
 from unbraid.core.errors import UnbraidError, some_of, warn
-from unbraid.data.cells import Cells
 from unbraid.readers.numbers import cell_of
 from unbraid.readers.text_files import check_size
 
-STATISTICS_FILES = {
-    ".dta": ("Stata", "read_dta"),
-    ".sav": ("SPSS", "read_sav"),
-    ".zsav": ("SPSS", "read_sav"),
-    ".por": ("SPSS", "read_por"),
-    ".sas7bdat": ("SAS", "read_sas7bdat"),
-    ".xpt": ("SAS", "read_xport"),
-}
 _COUNTED_ROWS = 2000
 
 
@@ -75,18 +65,3 @@ def spelled(cell: Any) -> str:
     is_time = isinstance(cell, datetime.datetime) and cell is not pandas.NaT
     at_midnight = is_time and cell.time() == datetime.time()
     return cell_of(cell.date() if at_midnight else cell)
-
-
-def statistics_columns(path: Path) -> dict[str, Cells]:
-    """Of a Stata, SPSS or SAS file. A value that has a label is read as that label."""
-    import pyreadstat
-
-    program, reader = STATISTICS_FILES[suffix := path.suffix.lower()]
-    options: dict[str, Any] = {"apply_value_formats": True} if program != "SAS" else {}
-    if suffix == ".sas7bdat":  # its labels are in a file of their own
-        catalogs = path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")
-        options["catalog_file"] = next(map(str, filter(Path.exists, catalogs)), None)
-    with readable(path, f"a {program} file"):
-        frame, _ = getattr(pyreadstat, reader)(str(path), **options)
-    each = ((str(name), np.asarray(column)) for name, column in frame.items())
-    return {name: c if c.dtype.kind in "iuf" else list(map(spelled, c)) for name, c in each}

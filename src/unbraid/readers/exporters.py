@@ -10,6 +10,7 @@ from unbraid.core.errors import warn
 from unbraid.readers.rows import Row, are_numbers, plain_heading
 
 _NEAR = 30  # rows from the top
+_FIRST_COLUMNS = 1000
 _GEO_BEGIN = "!series_matrix_table_begin"
 
 
@@ -111,7 +112,7 @@ def question_rows(rows: list[Row], path: Path) -> int:
 
 def _has_questions(rows: list[Row]) -> bool:
     """Qualtrics' second row has "Response ID" below ResponseId, and so on."""
-    header, below = (rows + [[]])[:2]
+    header, below = (row[:_FIRST_COLUMNS] for row in (rows + [[]])[:2])
     pairs = zip(map(plain_heading, header), map(plain_heading, below), strict=False)
     alike = {above for above, under in pairs if above == under}
     return header != below and bool(alike & {"responseid", "startdate"})

@@ -95,7 +95,7 @@ def _layer(data: Any, options: ReadOptions, expected: InputSpec | None) -> str |
         raise UnbraidError(f"The AnnData has no layer {name!r}. {hint}")
     if name and name != "X":
         raise UnbraidError(
-            f"The run was trained on the layer {name!r}, which this AnnData lacks. Say where such "
+            f"The run was trained on the layer {name!r}, which this data lacks. Say where such "
             "values are with --layer NAME, or --layer X."
         )
     if data.X is not None or not layers:

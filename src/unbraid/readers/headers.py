@@ -180,8 +180,8 @@ def _reads_as_names(row: Row, below: list[Row]) -> bool:
     if 2 * sum(len(other) > places[-1] for other in below) < len(below):
         return False
     names = [row[place] for place in places]
-    numbered = are_numbers(names)
-    steps = np.diff(values := any_values(names)[numbered])
+    numbered = np.isfinite(values := any_values(names))
+    steps = np.diff(values := values[numbered])
     # Numbers can be names if they count, as years do, or rise for long, as wavelengths do.
     counting = len(set(steps)) == 1 and steps[0] and not (values % 1).any()
     if len(values) and not (counting or names == ["0"] or (len(steps) > 10 and (steps > 0).all())):

@@ -29,6 +29,7 @@ _ORNAMENTS = re.compile(r"[$€£¥%]|(?<=\d)[\s'’](?=\d{3}(?!\d))")
 _ORNAMENTED = re.compile(r"[^0-9.,eE+-]|-(?![0-9.,])").search
 _TRAILING_MINUS = re.compile(r"^([\d.,]*[.,]\d+)-$")  # an amount, where 2- may be a grade
 _LIMIT = re.compile("[<>≤≥]").search
+_IS_NAME = re.compile(r"[\d.:eE-]*[a-df-zA-DF-Z_][\w.:-]*", re.ASCII).fullmatch
 _TRUTH = {"false": "0", "true": "1"}
 
 
@@ -70,7 +71,7 @@ def bare(cells: Sequence[str]) -> Sequence[str]:
 
 
 def _bare(cell: str) -> str:
-    if cell.isascii() and cell.isidentifier():
+    if _IS_NAME(cell):
         return _TRUTH.get(cell.casefold(), cell)
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
@@ -102,7 +103,8 @@ def values_of(cells: Sequence[str], mark: str) -> np.ndarray:
 def any_values(cells: Sequence[str]) -> np.ndarray:
     """Each cell with whichever mark fits it. That tells numbers from words, and no more."""
     values = values_of(cells, ".")
-    if len(others := np.flatnonzero(np.isnan(values))):
+    others = np.flatnonzero(np.isnan(values))
+    if len(others) and re.search("[.,，．]", "".join(words(cells, others))):
         values[others] = values_of(words(cells, others), ",")
     return values
 

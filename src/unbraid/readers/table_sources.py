@@ -114,7 +114,7 @@ def _dataset(
         supervised = expected or {"label", "target"} & roles.keys()
         hint = "" if supervised else ". It has no label; --label or --target names one"
         known = f", with {told(roles, options)}" if roles else ""
-        log.info(f"Read {len(table):,} rows of {holds}{known}{hint}")
+        log.info(f"Read {len(table):,} rows of {holds.replace('paths', 'pictures')}{known}{hint}")
     dataset = with_roles(dataset, table, roles, options, expected)
     if dataset.labels and not (dataset.subjects or expected):
         known_columns = taken - {roles.get("id")} | set(columns * (holds != "features"))

@@ -10,8 +10,8 @@ from typing import Any
 from unbraid.core.errors import UnbraidError, some_of
 from unbraid.data.cells import Cells, Grid, words
 from unbraid.data.table import InputSpec, Table
-from unbraid.readers import binary_tables, h5ad
-from unbraid.readers.arrow_tables import parquet_blocks
+from unbraid.readers import binary_tables, h5ad, statistics_files
+from unbraid.readers.arrow_tables import has_lists, parquet_blocks, shards_in
 from unbraid.readers.decimal_marks import NumberReader
 from unbraid.readers.delimited import Delimited
 from unbraid.readers.grids import columns_of, grid_of
@@ -35,7 +35,7 @@ SUFFIXES = (
     ".gct",
     ".data",
     *_JSON_LINES,
-    *binary_tables.STATISTICS_FILES,
+    *statistics_files.READERS,
 )
 UNNAMED = "\0"
 _BLOCK_CELLS, _MIN_BLOCK_ROWS = 500_000, 100
@@ -48,7 +48,13 @@ def suffix_of(path: Path) -> str:
 
 def is_table(path: Path) -> bool:
     """Whether this is what `table_blocks` reads."""
-    return (path.is_file() and suffix_of(path) in SUFFIXES) or h5ad.is_anndata(path)
+    is_file = path.is_file() and suffix_of(path) in SUFFIXES
+    return is_file or h5ad.is_anndata(path) or bool(shards_in(path))
+
+
+def has_fixed_columns(path: Path) -> bool:
+    """Whether all its blocks have the same columns. Keys and lists' lengths may change late."""
+    return suffix_of(path) not in _JSON_LINES and not any(map(has_lists, shards_in(path)[:1]))
 
 
 def table_blocks(
@@ -70,12 +76,12 @@ def table_blocks(
         yield h5ad.anndata_table(h5ad.read_anndata(path), options, expected)
         return
     blocks: Iterable[dict[str, Cells]]
-    if suffix == ".parquet":
+    if shards := shards_in(path):
         options.refuse_file_options(path, but=("decimal",))
-        blocks = parquet_blocks(path, max_bytes, f"{UNNAMED}0" * unnamed)
-    elif suffix in binary_tables.STATISTICS_FILES:
+        blocks = parquet_blocks(shards, max_bytes, f"{UNNAMED}0" * unnamed)
+    elif suffix in statistics_files.READERS:
         options.refuse_file_options(path, but=("decimal",))
-        blocks = [binary_tables.statistics_columns(path)]
+        blocks = [statistics_files.statistics_columns(path, suffix)]
     elif suffix in (".xlsx", ".xlsm"):
         options.refuse_file_options(path, but=("decimal", "skip_rows", "skip_footer", "no_header"))
         blocks = _sheet_blocks(path, options, unnamed)

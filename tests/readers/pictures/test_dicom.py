@@ -34,6 +34,11 @@ FILES = {
     "rescaled": ("MONOCHROME2", RESCALE, (2.0 * STORED - 1024) / 257),
     "empty rescale": ("MONOCHROME2", dict.fromkeys(RESCALE), STORED * 255.0 / 4095),
     "hounsfield": ("MONOCHROME2", {"Modality": "CT"}, STORED / 257),
+    "slope": (
+        "MONOCHROME2",
+        {"RescaleSlope": 1.5, "RescaleIntercept": 0},
+        STORED * 1.5 * 255 / 4095,
+    ),
     "windowed": ("MONOCHROME2", RESCALE | WINDOW, WINDOWED),
     "enhanced": ("MONOCHROME2", ENHANCED, WINDOWED),
     "inverted": ("MONOCHROME1", {}, (4095 - STORED) * 255.0 / 4095),

@@ -102,3 +102,10 @@ def test_a_model_of_arrays_takes_the_same_pictures_as_files(tmp_path, top, dtype
     for path, picture in zip(paths, x, strict=False):
         tifffile.imwrite(path, picture.astype(saved))
     np.testing.assert_allclose(model.encode(paths).code, model.encode(x[:6]).code, atol=1e-4)
+
+
+def test_a_deep_file_keeps_its_notes(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", PLANES[0], description="slide 7", metadata={"pixel": 0.3})
+    content = PictureFiles(tmp_path, ["a.tif"]).changed(0, np.ones((2, 2, 1), "f4"))
+    with tifffile.TiffFile(io.BytesIO(content)) as new:
+        assert (new.pages.first.description, new.shaped_metadata[0]["pixel"]) == ("slide 7", 0.3)

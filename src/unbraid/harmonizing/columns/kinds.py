@@ -55,7 +55,11 @@ class Kinds:
 
     def without_codes(self, x: np.ndarray) -> np.ndarray:
         """(N, F) rows with NaN for the codes of missing values, even one that is new here."""
-        rows, columns = np.nonzero(np.isin(x, self.codes))
+        # A quick first look, since most values lie between the codes.
+        below = self.codes[self.codes <= 0].max(initial=-np.inf)
+        above = self.codes[self.codes > 0].min(initial=np.inf)
+        far = np.flatnonzero((x <= below) | (x >= above))
+        rows, columns = np.unravel_index(far[np.isin(x.flat[far], self.codes)], x.shape)
         values, x = x[rows, columns], x.copy()
         are = lie_apart(values, *self.ranges[:, columns])
         are &= ~self.counts[columns] | (values < 0) | (values >= LEAST_IN_COUNTS)

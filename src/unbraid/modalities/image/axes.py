@@ -6,10 +6,12 @@ import numpy as np
 from torch import Tensor
 
 from unbraid.core.errors import UnbraidError
+from unbraid.core.seeds import at_most
 from unbraid.modalities.image import scales
 from unbraid.readers.pictures.picture_files import PictureFiles
 
 Axes = Literal["HW", "HWC", "CHW"]
+_MIN_EMBEDDING, _UNRELATED = 64, 0.25
 
 
 def laid_out(pictures: Tensor, axes: Axes) -> np.ndarray:
@@ -41,6 +43,27 @@ def picture_shape(shape: tuple[int, ...], axes: Axes) -> tuple[int, int, int]:
     """Channels, height and width."""
     sizes = dict(zip(axes, shape[1:], strict=True))
     return sizes.get("C", 1), sizes["H"], sizes["W"]
+
+
+def refuse_bags(array: Any) -> None:
+    """In a picture a column is much like the next, and in a bag of embeddings it is not."""
+    count, *_, height, width = array.shape
+    if (
+        len(array.shape) != 3
+        or array.dtype.kind != "f"
+        or width < _MIN_EMBEDDING
+        or height == width
+    ):
+        return
+    rows = array[at_most(np.arange(count), 16)].reshape(-1, width).astype(float)
+    rows -= rows.mean(1, keepdims=True)
+    if abs((rows[:, 1:] * rows[:, :-1]).sum()) < _UNRELATED * np.square(rows).sum():
+        raise UnbraidError(
+            f"The array has the shape {array.shape}, and its neighbouring columns are unrelated, "
+            f"so it looks like bags of embeddings. Reshape it to (-1, {width}), repeat each label, "
+            "and name each row's bag with subjects= or --subject. If they are grey pictures, add a "
+            "last axis of length 1."
+        )
 
 
 def require_finite(array: Any) -> None:

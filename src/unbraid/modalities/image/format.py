@@ -15,7 +15,14 @@ from unbraid.data.files import Unreadable
 from unbraid.data.inputs import Inputs
 from unbraid.modalities.format import Format
 from unbraid.modalities.image import scales
-from unbraid.modalities.image.axes import Axes, axes_of, laid_out, picture_shape, require_finite
+from unbraid.modalities.image.axes import (
+    Axes,
+    axes_of,
+    laid_out,
+    picture_shape,
+    refuse_bags,
+    require_finite,
+)
 from unbraid.modalities.image.resizing import resized, resized_by
 from unbraid.readers.pictures.decoding import SKIP_HINT
 from unbraid.readers.pictures.picture import LUMA, Stack
@@ -54,6 +61,7 @@ class PictureFormat(Format):
     ) -> "PictureFormat":
         """Takes the scale from these rows. Networks will see pictures of `size`."""
         require_finite(array)
+        refuse_bags(array)
         axes = "HWC" if from_files else axes_of(array.shape)
         channels, height, width = picture_shape(array.shape, axes)
         low, high = scales.usual_scale(*scales.value_range(array, rows))
@@ -120,6 +128,8 @@ class PictureFormat(Format):
         ends = np.array(self.channel_scales or [usual])[..., None, None]
         if self.file_unit != 1 and hasattr(of, "dtype") and self._are_as_in_files(of, ends):
             ends = ends / self.file_unit
+        elif self.from_files and self.file_unit == 1 and scales.runs_to_one(of, ends.max()):
+            ends = ends / 255
         return ends[:, 0], ends[:, 1]
 
     def _are_as_in_files(self, array: Any, ends: np.ndarray) -> bool:

@@ -45,6 +45,14 @@ def scale_in_files(
     return (low / 257, high / 257) if dtype == np.uint16 and high > 255 else (0.0, 255.0)
 
 
+def runs_to_one(array: Any, white: float) -> bool:
+    """Whether these are floats from 0 to 1, as torchvision makes of files with a higher `white`."""
+    if getattr(array, "dtype", np.dtype(int)).kind != "f" or white < 16:
+        return False
+    least, most = value_range(array, np.arange(len(array)))
+    return least >= 0 and most <= 1
+
+
 def check_scale(array: Any, low: float, high: float) -> None:
     """Warns where new pictures are clearly on another scale than training's."""
     least, most = value_range(array, np.arange(len(array)))

@@ -105,9 +105,7 @@ class DicomPicture(Picture):
         self._frames = range(frames if "PerFrameFunctionalGroupsSequence" in fields else 1)
         bare = self._is_grey and not all(map(self._has_window, self._frames))
         # Values with a unit, such as Hounsfield's, mean the same whatever their depth.
-        has_unit = fields.get("Modality") in ("CT", "PT") or any(
-            map(self._is_rescaled, self._frames)
-        )
+        has_unit = fields.get("Modality") in ("CT", "PT") or self._has_offset
         container = float(picture.unit_of(np.dtype(f"u{max(1, fields.BitsAllocated // 8)}")))
         low, high = self._limits()
         by_bits = not has_unit and not self._has_palette and fields.BitsAllocated <= 16
@@ -135,10 +133,11 @@ class DicomPicture(Picture):
         window = self._group("FrameVOILUTSequence", frame)
         return bool(window.get("WindowWidth") or window.get("VOILUTSequence"))
 
-    def _is_rescaled(self, frame: int) -> bool:
-        rescale = self._group("PixelValueTransformationSequence", frame)
-        linear = rescale.get("RescaleIntercept") or rescale.get("RescaleSlope") not in (None, 1)
-        return bool(linear or rescale.get("ModalityLUTSequence"))
+    @property
+    def _has_offset(self) -> bool:
+        """A slope alone says little, since some makers of MR scanners always write one."""
+        rescale = self._group("PixelValueTransformationSequence", 0)
+        return bool(rescale.get("RescaleIntercept") or rescale.get("ModalityLUTSequence"))
 
     def planes(self) -> np.ndarray:
         dataset = _read(self._file)

@@ -37,9 +37,10 @@ def read_folder(root: Path, need_labels: bool = True, keep_masks: bool = False) 
     ids = [n for n in visible if PurePosixPath(n).suffix.lower() in SUFFIXES or is_dicom(by_id[n])]
     if not ids:
         refuse_volumes([name for name in visible if not name.endswith((".json", ".tsv"))], root)
+        held = f", but {some_of(visible, 3)}. If one of those is the data, name it or its folder"
         raise UnbraidError(
-            f"There are no pictures in {root}. Give a folder or zip of PNG, JPEG, TIFF, DICOM, "
-            "BMP, GIF or WebP files, a folder for each class."
+            f"There are no pictures in {root}{held * bool(visible)}. Give a folder or zip of "
+            "PNG, JPEG, TIFF, DICOM, BMP, GIF or WebP files, a folder for each class."
         )
     if others := sorted(set(visible) - set(ids)):
         log.info(f"Passed over files that are not pictures: {some_of(others, 3)}")

@@ -173,8 +173,10 @@ class TiffPicture(Picture):
         noted = tiff.imagej_metadata or {}
         if noted := {key: noted[key] for key in _IMAGEJ_NOTES if key in noted}:
             tags += tifffile.imagej_metadata_tag(noted, tiff.byteorder)
-        keeps = self._is_described or (self.is_everyday and not tiff.is_shaped)
-        metadata = None if keeps else {"axes": self._series[0].axes}
+        keeps, metadata = first.description != first.shaped_description, None
+        if tiff.is_shaped and not self._is_described:
+            own = {key: value for key, value in tiff.shaped_metadata[0].items() if key != "shape"}
+            metadata = own | {"axes": self._series[0].axes}
         content = io.BytesIO()
         with tifffile.TiffWriter(content, byteorder=tiff.byteorder, ome=False) as writer:
             for number, (page, values) in enumerate(parts):
