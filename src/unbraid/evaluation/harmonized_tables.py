@@ -58,6 +58,9 @@ def write_table(parts: Iterable[Harmonized], source: Path, decimal: str | None, 
         write_parquet(source, read.file, numbers, path)
     elif read.file.anndata is not None:
         changed = anndata_files.put_numbers(read.file, numbers, whole.matrix)
+        # The old values make room. Only the page of an earlier release's run reads them again.
+        if whole.matrix is not None and whole.last.known.knows_kinds:
+            next(iter(Records(read.file).sparse.values())).matrix.by_row = whole.matrix
         if suffix_of(source) != ".h5ad":  # 10x counts come with nothing known of their cells
             for name in read.table.columns:
                 if name not in read.file.columns and name != read.table.row_names:
