@@ -58,17 +58,22 @@ def _clustered(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's (N, K) shares in the clusters, and their new centres."""
     usual, count = np.bincount(sites)[:, None] / len(sites), sites.max() + 1
-    shares = softmax(2 * unit @ normalize(centres).T / _SOFTNESS, 1)
+    blocks, shares = (
+        [np.s_[n::_BLOCKS] for n in range(_BLOCKS)],
+        np.empty((len(unit), len(centres))),
+    )
+    for block in blocks:  # which spares the memory of whole copies
+        shares[block] = softmax(2 * unit[block] @ normalize(centres).T / _SOFTNESS, 1)
     found = members(sites) @ shares
     for _ in range(_SWEEPS):
         centres = normalize(shares.T @ unit)
-        nearness = 2 * unit @ centres.T / _SOFTNESS
         # All rows at once would overshoot, since each reacts to the same shortage.
-        for block in (np.s_[start::_BLOCKS] for start in range(_BLOCKS)):
+        for block in blocks:
             by_site = members(sites[block], count)
             found -= by_site @ shares[block]
             expected = usual * found.sum(0)
             shortage = np.log((2 * expected + 1) / (found + expected + 1))
-            shares[block] = softmax(nearness[block] + _DIVERSITY * shortage[sites[block]], 1)
+            nearness = 2 * unit[block] @ centres.T / _SOFTNESS
+            shares[block] = softmax(nearness + _DIVERSITY * shortage[sites[block]], 1)
             found += by_site @ shares[block]
     return shares, centres
