@@ -19,7 +19,8 @@ from unbraid.harmonizing import further_rows
 from unbraid.modalities.table import format as table_format
 from unbraid.pipeline import site_models
 from unbraid.pipeline.sources import open_data
-from unbraid.readers import delimited, tables, text_files
+from unbraid.readers import tables, text_files
+from unbraid.readers.layout import delimited
 
 NUMBERS = st.sampled_from(["007", "1.50", "-2e3", "0.25", "", "NA", "12"])
 WORDS = st.text('ab1,;"\né ', max_size=5).map(lambda text: f"<{text}>")

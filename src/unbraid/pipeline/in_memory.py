@@ -17,7 +17,6 @@ from unbraid.data.records import Records
 from unbraid.data.table import InputSpec
 from unbraid.data.texts import Texts
 from unbraid.pipeline.data_file import DataFile
-from unbraid.pipeline.loaders import LABEL_KEYS, has_items, items_of
 from unbraid.pipeline.sources import is_literal, noting_warnings, open_data
 from unbraid.readers import arrays
 from unbraid.readers.columns.contents import contents
@@ -25,6 +24,7 @@ from unbraid.readers.columns.covariates import covariates_from
 from unbraid.readers.columns.subjects import warn_of_subjects
 from unbraid.readers.frames import cells_of, of_array, of_columns, of_frame, warn_of_order
 from unbraid.readers.h5ad import OBS_NAMES, anndata_table
+from unbraid.readers.loaders import LABEL_KEYS, has_items, items_of
 from unbraid.readers.pictures.everyday import as_arrays
 from unbraid.readers.pictures.listings import lists_pictures
 from unbraid.readers.pictures.picture_files import PictureFiles

@@ -13,7 +13,7 @@ from unbraid.core.errors import UnbraidError, warn
 from unbraid.data.cells import Cells, Levels
 from unbraid.data.dataset import PART_NAMES
 from unbraid.readers.binary_tables import readable, spelled
-from unbraid.readers.headers import require_distinct
+from unbraid.readers.layout.headers import require_distinct
 from unbraid.readers.pictures.listings import held_pictures, lists_pictures
 from unbraid.readers.text_files import check_size
 

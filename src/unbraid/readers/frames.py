@@ -11,7 +11,7 @@ from unbraid.data.cells import Cells, Levels, words
 from unbraid.data.records import Records
 from unbraid.data.table import Table
 from unbraid.readers.decimal_marks import NumberReader
-from unbraid.readers.headers import require_distinct
+from unbraid.readers.layout.headers import require_distinct
 from unbraid.readers.numbers import cell_of
 
 

@@ -15,7 +15,7 @@ from unbraid.readers import tenx
 from unbraid.readers.binary_tables import readable
 from unbraid.readers.decimal_marks import NumberReader
 from unbraid.readers.frames import cells_of
-from unbraid.readers.headers import told_apart
+from unbraid.readers.layout.headers import told_apart
 from unbraid.readers.read_options import ReadOptions
 
 OBS_NAMES = "obs_names"

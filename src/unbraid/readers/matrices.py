@@ -13,7 +13,7 @@ from unbraid.data.cells import Cells, words
 from unbraid.data.table import Arranged, InputSpec, Table, matching
 from unbraid.readers.columns.roles import named_in
 from unbraid.readers.decimal_marks import NumberReader
-from unbraid.readers.headers import ROW_NAMES, told_apart
+from unbraid.readers.layout.headers import ROW_NAMES, told_apart
 from unbraid.readers.numbers import are_limits, is_gap
 from unbraid.readers.orientation import has_features_in_rows, is_numeric, names_column
 from unbraid.readers.read_options import ReadOptions

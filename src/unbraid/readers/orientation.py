@@ -8,7 +8,7 @@ from unbraid.core.errors import UnbraidError, warn
 from unbraid.data.cells import Cells, Numbers, words
 from unbraid.data.table import InputSpec, Table
 from unbraid.readers.columns.roles import LABEL_NAMES
-from unbraid.readers.headers import ROW_NAMES
+from unbraid.readers.layout.headers import ROW_NAMES
 from unbraid.readers.numbers import are_mostly_numbers
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import UNNAMED

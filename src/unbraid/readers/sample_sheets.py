@@ -15,7 +15,7 @@ from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.data.cells import Cells, Levels, Numbers, words
 from unbraid.data.table import NumberParser, Table
 from unbraid.readers.exporters import PREFIXES
-from unbraid.readers.headers import ROW_NAMES
+from unbraid.readers.layout.headers import ROW_NAMES
 from unbraid.readers.numbers import any_values
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import UNNAMED, is_table, table_blocks

@@ -28,7 +28,7 @@ from unbraid.readers.columns.roles import (
     with_roles,
 )
 from unbraid.readers.columns.subjects import warn_of_subjects
-from unbraid.readers.headers import without_ends
+from unbraid.readers.layout.headers import without_ends
 from unbraid.readers.matrices import sample_blocks
 from unbraid.readers.pictures import listings
 from unbraid.readers.pictures.dicom import NoSuchField

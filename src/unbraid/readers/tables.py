@@ -13,9 +13,9 @@ from unbraid.data.table import InputSpec, Table
 from unbraid.readers import binary_tables, h5ad, statistics_files
 from unbraid.readers.arrow_tables import has_lists, parquet_blocks, shards_in
 from unbraid.readers.decimal_marks import NumberReader
-from unbraid.readers.delimited import Delimited
-from unbraid.readers.grids import columns_of, grid_of
-from unbraid.readers.headers import ROW_NAMES, header_and_body, without_ends
+from unbraid.readers.layout.delimited import Delimited
+from unbraid.readers.layout.grids import columns_of, grid_of
+from unbraid.readers.layout.headers import ROW_NAMES, header_and_body, without_ends
 from unbraid.readers.numbers import cell_of
 from unbraid.readers.read_options import FILE_OPTIONS, ReadOptions
 from unbraid.readers.rows import Row

@@ -16,7 +16,7 @@ import pyarrow.csv as arrow
 
 from unbraid.core.errors import UnbraidError
 from unbraid.data.cells import Grid
-from unbraid.readers.headers import without_ends
+from unbraid.readers.layout.headers import without_ends
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.rows import SEARCHED_ROWS, Parts, Row
 from unbraid.readers.text_files import in_blocks, lines_in, text_blocks

@@ -15,7 +15,7 @@ from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.data.cells import Grid
 from unbraid.readers import exporters
 from unbraid.readers.exporters import DIRECTIVES
-from unbraid.readers.footers import TOTALS, without_footer
+from unbraid.readers.layout.footers import TOTALS, without_footer
 from unbraid.readers.numbers import any_values, is_gap
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.rows import SEARCHED_ROWS, Parts, Row, are_numbers, shown
