@@ -34,10 +34,11 @@ def pick_device(name: str) -> torch.device:
 @contextmanager
 def training_on(device: torch.device, model: nn.Module) -> Iterator[None]:
     """Moves the model there, and sets the device up for right and repeatable gradients."""
-    for network in model.children() if isinstance(model, nn.ModuleDict) else [model]:
-        # Apple's GPU has no float64. Only the regressor holds one, and it does not train.
-        if device.type != "mps" or all(b.dtype != torch.float64 for b in network.buffers()):
-            network.to(device)
+    # Apple's GPU has no float64. Only the regressor holds one, and it does not train.
+    able = [one for one in model.children() if all(b.dtype != torch.float64 for b in one.buffers())]
+    in_parts = device.type == "mps" and len(able) < len([*model.children()])
+    for network in able if in_parts else [model]:
+        network.to(device)
     with ExitStack() as stack:
         if device.type == "cuda":
             stack.enter_context(torch.cuda.device(device))  # or streams and graphs take card 0
