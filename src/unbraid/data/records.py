@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -53,6 +54,11 @@ class Records:
         """The columns that are those of a sparse matrix."""
         return {name: c for name, c in self.table.columns.items() if isinstance(c, Sparse)}
 
+    @property
+    def sparse_matrix(self) -> Any:
+        """The one matrix that all of `sparse` share."""
+        return next(iter(self.sparse.values())).matrix
+
     def numbers(self, name: str, trained_mark: str | None = None) -> np.ndarray:
         """A column as float64, with NaN for gaps. It is parsed once."""
         if name not in self._numbers:
@@ -75,7 +81,7 @@ class Records:
         if not is_sparse.any():
             return dense.__getitem__
         columns = [self.sparse[name] for name, _ in marks if name in self.sparse]
-        matrix, places = columns[0].matrix.by_row, np.array([one.place for one in columns])
+        matrix, places = self.sparse_matrix.by_row, np.array([one.place for one in columns])
 
         def numbers(rows: np.ndarray) -> np.ndarray:
             values = matrix[rows][:, places].astype(np.float64).toarray()

@@ -60,7 +60,7 @@ def write_table(parts: Iterable[Harmonized], source: Path, decimal: str | None, 
         changed = anndata_files.put_numbers(read.file, numbers, whole.matrix)
         # The old values make room. Only the page of an earlier release's run reads them again.
         if whole.matrix is not None and whole.last.known.knows_kinds:
-            next(iter(Records(read.file).sparse.values())).matrix.by_row = whole.matrix
+            Records(read.file).sparse_matrix.by_row = whole.matrix
         if suffix_of(source) != ".h5ad":  # 10x counts come with nothing known of their cells
             for name in read.table.columns:
                 if name not in read.file.columns and name != read.table.row_names:
@@ -79,13 +79,14 @@ def _gathered(parts: Iterable[Harmonized], for_anndata: bool) -> _Whole:
         if not known:
             has_depth = for_anndata and part.known.model.kinds.usual_depth
             places = {n: at for at, n in enumerate(part.names) if n} if has_depth else part.columns
-            sparse = Records(table).sparse if for_anndata else {}
+            records = Records(table)
+            sparse = records.sparse if for_anndata else {}
             in_matrix = [(sparse[name].place, at) for name, at in places.items() if name in sparse]
             places = {name: at for name, at in places.items() if name not in sparse}
             dense = np.empty((len(places), len(table)))
         dense[:, rows] = part.after[:, list(places.values())].T
         if in_matrix:
-            old, (own, ours) = next(iter(sparse.values())).matrix.by_row, np.array(in_matrix).T
+            old, (own, ours) = records.sparse_matrix.by_row, np.array(in_matrix).T
             new = anndata_files.filled(old[rows].toarray(), own, part.after[:, ours])
             rewritten = rewritten or anndata_files.SparseRows(old)
             rewritten.add(new)

@@ -80,7 +80,7 @@ def _within_memory(dataset: Dataset, width: int) -> tuple[np.ndarray, np.ndarray
     if not (isinstance(samples, Records) and samples.sparse) or len(rows) * width <= _MAX_DENSE:
         return rows, rows[:0]
     assert dataset.styles is not None
-    matrix = next(iter(samples.sparse.values())).matrix.by_row
+    matrix = samples.sparse_matrix.by_row
     # An order that does not depend on the one that they came in.
     keys = matrix @ stream(0, "sparse rows").random(matrix.shape[1], np.float32)
     rows = rows[np.lexsort((keys[rows], keys[rows].astype(float) * 1e3 % 1))]
