@@ -18,6 +18,7 @@ from unbraid.evaluation.anndata_files import write_anndata
 from unbraid.harmonizing import further_rows
 from unbraid.modalities.table import format as table_format
 from unbraid.pipeline import site_models
+from unbraid.pipeline.in_memory import dataset_from
 from unbraid.pipeline.sources import open_data
 from unbraid.readers import tables, text_files
 from unbraid.readers.layout import delimited
@@ -134,6 +135,8 @@ def test_a_large_sparse_matrix_is_never_dense_as_a_whole(tmp_path, cli, monkeypa
     cli("train", "a.h5ad", "--site", "batch", "--out", "run", *flags())
     cli("harmonize", "run", "a.h5ad", "--out", "b.h5ad")
     assert max(heights) <= 1000
+    refused = cli("harmonize", "run", "a.h5ad", "--method", "combat", "--out", "c.h5ad", status=2)
+    assert "ComBat needs all rows" in refused.err and not (tmp_path / "c.h5ad").exists()
     new = anndata.read_h5ad("b.h5ad")
     assert scipy.sparse.issparse(new.X) and new.X.nnz == x.nnz
     before, after = (
@@ -166,3 +169,13 @@ def test_columns_that_change_late_are_kept(tmp_path, cli, monkeypatch, suffix):
         8,
         2**24 + 1,
     ]
+
+
+def test_the_main_fit_of_a_sparse_matrix_has_enough_cells_of_each_site(monkeypatch):
+    monkeypatch.setattr(site_models, "_MAX_DENSE", 1)
+    monkeypatch.setattr(site_models, "_SPARSE_VALUES", 1)
+    x, rows = np.random.default_rng(0).poisson(2.0, (1800, 10)), np.arange(1800)
+    obs = pandas.DataFrame({"label": rows % 5, "batch": rows % 12}, rows.astype(str))
+    dataset = dataset_from(anndata.AnnData(scipy.sparse.csr_matrix(x), obs), "label", sites="batch")
+    first, further = site_models._within_memory(dataset, 10)
+    assert np.bincount(first % 12).tolist() == [100] * 12 and len(further) == 600

@@ -82,7 +82,7 @@ class Harmonization:
         )
 
     def with_rows(self, table: Observations) -> Self:
-        """With more rows of its sites, for which the fit had no room. ComBat goes without."""
+        """With more rows of its sites, for which the fit had no room. That rules out ComBat."""
         y = (
             table.labels.matched_to(self.classes).numbers
             if table.labels
@@ -94,7 +94,8 @@ class Harmonization:
         )
         rows = Rows(table.x, sites.numbers, y, table.subject_numbers, tuple(blocks))
         model = with_further_rows(self.model, rows, np.zeros(0, int), len(self.classes))
-        return replace(self, model=model, fitted=np.r_[self.fitted, table.hashes])
+        combat = replace(self.combat, sites=())
+        return replace(self, model=model, combat=combat, fitted=np.r_[self.fitted, table.hashes])
 
     def number_of(self, site: str) -> int:
         """Its place among the sites."""
@@ -165,6 +166,11 @@ class Harmonization:
             for few in parts:
                 result[few] = model.transform(x[few], sites[few], target)
             return result
+        if len(self.combat.sites) < len(self.sites):
+            raise UnbraidError(
+                "ComBat needs all rows in memory at once, and this run's sparse matrix was too "
+                "large for that. Use the default method, or train on fewer genes or a dense X."
+            )
         linear = _linear(self.covariates, self.classes, covariates, labels, len(x))
         for few in parts:
             known = _measured(model.kinds, x[few])

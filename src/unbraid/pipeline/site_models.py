@@ -24,7 +24,7 @@ from unbraid.runs.run import Run
 
 _MAX_ROWS, _MAX_DENSE = 10_000, 2**26
 # Of a larger sparse matrix: what the main fit takes, and the rows that a site is estimated from.
-_SPARSE_VALUES, _MIN_SITE_ROWS, _MAX_SITE_ROWS = 10**7, 10, 2500
+_SPARSE_VALUES, _MIN_SITE_ROWS, _MAX_SITE_ROWS = 10**7, 100, 2500
 
 
 def site_models(plan: Plan, run: Run, table: tuple[Observations, Kinds] | None) -> dict[str, Any]:
@@ -86,7 +86,9 @@ def _within_memory(dataset: Dataset, width: int) -> tuple[np.ndarray, np.ndarray
     rows = rows[np.lexsort((keys[rows], keys[rows].astype(float) * 1e3 % 1))]
     rows = rows[turns_of(dataset.styles.numbers[rows]) < _MAX_SITE_ROWS]
     sites = dataset.styles.numbers[rows]
-    first = at_once(sites, width, max(_SPARSE_VALUES // width, _MIN_SITE_ROWS * len(set(sites))))
+    # With fewer rows of each site, the noise in a rare gene's class means passes into its shifts.
+    wanted = max(_SPARSE_VALUES // width, _MIN_SITE_ROWS * len(set(sites)))
+    first = at_once(sites, width, min(wanted, len(at_once(sites, width))))
     return rows[first], np.delete(rows, first)[np.argsort(np.delete(sites, first), kind="stable")]
 
 
