@@ -179,3 +179,19 @@ def test_the_main_fit_of_a_sparse_matrix_has_enough_cells_of_each_site(monkeypat
     dataset = dataset_from(anndata.AnnData(scipy.sparse.csr_matrix(x), obs), "label", sites="batch")
     first, further = site_models._within_memory(dataset, 10)
     assert np.bincount(first % 12).tolist() == [100] * 12 and len(further) == 600
+
+
+def test_a_late_column_without_a_heading_is_not_lost(tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = np.arange(2500)
+    table = pandas.DataFrame({"x": np.sin(rows), "label": rows % 2, "site": rows % 3})
+    table[:90].to_csv("a.csv", index=False)
+    cli("train", "a.csv", "--site", "site", "--out", "run", *flags())
+    table[""] = [""] * 2499 + ["note"]
+    table.to_csv("b.csv", index=False)
+    monkeypatch.setattr(tables, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr(harmonized_parts, "_SAMPLED_ROWS", (60, 60))
+    refused = cli("harmonize", "run", "b.csv", "--out", "c.csv", status=2)
+    assert "without a heading" in refused.err and not (tmp_path / "c.csv").exists()
+    cli("harmonize", "run", "b.csv", "--out", "c.parquet")
+    assert pandas.read_parquet("c.parquet").iloc[-1, -1] == "note"

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow
 
+from unbraid.core.errors import UnbraidError
 from unbraid.core.files import as_text_cell, write_csv
 from unbraid.data.cells import Cells, words
 from unbraid.evaluation.harmonized_parts import source_of
@@ -50,6 +51,12 @@ def _changes(part: Harmonized) -> dict[str, np.ndarray]:
 
 def _rows(part: Harmonized, names: list[str], mark: str) -> Iterator[Sequence[str]]:
     (file, _, turned), changes = source_of(part.dataset), _changes(part)
+    if late := [name.partition(UNNAMED)[0] for name in file.columns if name not in names]:
+        called = f"The column {late[0]!r}" if late[0] else "A column without a heading"
+        raise UnbraidError(
+            f"{called} is first filled far down the table, after the header has been written. "
+            "Name it in the first row, or write a .parquet file."
+        )
     rows = np.arange(len(file)) if turned else part.dataset.rows
     step = max(100, _SPELLED_AT_ONCE // len(names))
     for few in (slice(start, start + step) for start in range(0, len(rows), step)):
