@@ -263,9 +263,11 @@ def test_shards_give_their_rows_and_their_split(tmp_path):
     torch.testing.assert_close(plan.inputs.take(dataset.rows), pictures_of(dataset_from(X, Y)))
 
 
-def test_the_columns_of_a_hub_data_set_keep_their_meaning():
+def test_the_columns_of_a_hub_data_set_keep_their_meaning(tmp_path):
     source = datasets.Dataset.from_dict({"x": [1.5, 2, 3], "y": [0.5, 1, 7], "label": [1, -1, 0]})
     source = source.cast_column("label", datasets.ClassLabel(names=["no", "yes"]))
+    source.to_parquet(tmp_path / "a.parquet")
+    assert open_data(tmp_path / "a.parquet").labels.spelled().tolist() == ["1", "", "0"]
     for given in (source, source.with_format("torch"), source.with_format("pandas")):
         dataset = dataset_from(given)
         assert dataset.labels.numbers.tolist() == [1, -1, 0]

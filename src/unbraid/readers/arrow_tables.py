@@ -83,16 +83,15 @@ def _as_declared(columns: dict[str, Cells], schema: Any) -> dict[str, Cells]:
         cells = columns.get(name := str(noted["name"]).strip())
         if noted["pandas_type"] == "categorical" and isinstance(cells, np.ndarray):
             columns[name] = Levels(map(spelled, cells))
-    if any(isinstance(cells, list) and lists_pictures(cells) for cells in columns.values()):
-        info = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
-        for name, feature in info.get("features", {}).items():
-            if (
-                name in columns
-                and isinstance(feature, dict)
-                and feature.get("_type") == "ClassLabel"
-            ):
-                names = dict(enumerate(feature["names"]))
-                columns[name] = [names.get(number, "") for number in np.asarray(columns[name])]
+    has_pictures = any(isinstance(c, list) and lists_pictures(c) for c in columns.values())
+    info = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
+    for name, feature in info.get("features", {}).items():
+        if name in columns and isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
+            numbers, names = np.asarray(columns[name]), dict(enumerate(feature["names"]))
+            if has_pictures:
+                columns[name] = [names.get(number, "") for number in numbers]
+            elif (numbers == -1).any():  # no label
+                columns[name] = np.where(numbers == -1, np.nan, numbers)
     return columns
 
 
