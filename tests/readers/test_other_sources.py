@@ -282,3 +282,16 @@ def test_rows_of_weight_0_are_left_out_and_tensors_from_0_to_1_suit_a_model_of_f
     assert len(dataset_from(DataLoader(DICTS, sampler=sampler))) == 5
     fitted = make_plan(dataset_from(hub_dataset()), {}).format
     torch.testing.assert_close(*(fitted.inputs(x).take(np.arange(24)) for x in (X, X / 255)))
+
+
+def test_files_and_arrays_are_resized_alike(tmp_path):
+    x = np.random.default_rng(0).integers(256, size=(24, 32, 32), dtype=np.uint8)
+    for row, picture in enumerate(x):
+        (folder := tmp_path / str(row // 12)).mkdir(exist_ok=True)
+        Image.fromarray(picture).save(folder / f"{row:02}.png")
+    sources, rows = (open_data(tmp_path), dataset_from(x, np.arange(24) // 12)), np.arange(24)
+    for trained_on in sources:
+        fitted = make_plan(trained_on, {"data.side": 16}).format
+        of_files, of_array = (fitted.inputs(one.samples).take(rows) for one in sources)
+        assert of_files.shape[-1] == 16
+        torch.testing.assert_close(of_files, of_array, atol=1 / 255, rtol=0)

@@ -89,7 +89,14 @@ class EmbeddingFormat(Format):
         known = self.pictures
         reading = known.shape, np.ravel(known.scale(samples)).tolist(), known.stack, known.by_bits
         scaling = self.scaling or unrecorded_scaling(self.backbone)
-        identity = "features", self.digest, scaling, self.layout, reading if files else known
+        shares = files and known.from_files
+        identity = (
+            "features",
+            self.digest,
+            scaling,
+            self.layout,
+            reading if shares else (known, files),
+        )
         store = Store(*identity, writes=keep, bfloat16=(half := uses_bfloat16(self.precision)))
         centre, spread = torch.tensor(self.centre), torch.tensor(self.spread)
 

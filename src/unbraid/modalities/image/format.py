@@ -205,7 +205,9 @@ class PictureFormat(Format):
         return _inputs(take)
 
     def _decoded(self, files: PictureFiles, row: int) -> np.ndarray:
-        decoded = files.decode(row, self.height, self.width, self.channels, self.stack)
+        # Where it was trained on arrays, files go on to be resized as those were.
+        height, width = (self.height, self.width) if self.from_files else self.source_size
+        decoded = files.decode(row, height, width, self.channels, self.stack)
         return decoded * self._share(files, row)
 
     def _share(self, files: PictureFiles, row: int) -> float:
@@ -255,7 +257,9 @@ class PictureFormat(Format):
         x = torch.from_numpy(np.array(array, np.float32))
         x = x[..., None] if axes == "HW" else x
         x = x if axes == "CHW" else x.permute(0, 3, 1, 2)
-        x = (resized(x, (self.height, self.width)) - low).div_(span).clamp_(0, 1)
+        size = self.height, self.width
+        x = resized_by(x, size, blocks=False) if self.from_files else resized(x, size)
+        x = (x - low).div_(span).clamp_(0, 1)
         if x.shape[1] == 3 and self.channels == 1:
             x = (x * torch.tensor(LUMA)[:, None, None]).sum(1, keepdim=True)
         return x.expand(-1, *self.shape).contiguous()
