@@ -103,9 +103,11 @@ def _joined(blocks: Iterator[_Whole]) -> _Whole:
     if len(head) == 1:
         return head[0]
     cells = {name: list[Cells]() for name in head[0].read.file.columns}
-    new, known = {name: list[np.ndarray]() for name in head[0].numbers}, []
+    new, known = {name: list[np.ndarray]() for name in head[0].numbers}, list[Any]()
     for block in chain(head, blocks):
         numbers = _completed(file := block.read.file, block.numbers)
+        for name in (name for name in file.columns if name not in cells):  # first filled here
+            cells[name] = [[""] * sum(len(hashes) for hashes, _ in known)]
         for name, parts in cells.items():
             old = file.columns.get(name, [""] * len(file))
             if name in new:
