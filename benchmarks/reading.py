@@ -71,9 +71,9 @@ def long(folder: Path) -> None:
 
 def sparse(folder: Path) -> None:
     """100,000 cells by 20,000 genes, of which about 6% are not 0."""
-    types, batches = RNG.integers(8, size=100_000), RNG.integers(6, size=100_000)
+    types, batches = RNG.integers(8, size=100_000), RNG.integers(20, size=100_000)
     of_types = RNG.normal(-4.2, 1.7, 20_000) + RNG.normal(0, 0.6, (8, 20_000))
-    of_batches = RNG.normal(0, 0.3, (6, 20_000))
+    of_batches = RNG.normal(0, 0.3, (20, 20_000))
     parts = np.split(np.arange(100_000), 100)
     counts = (RNG.poisson(np.exp(of_types[types[at]] + of_batches[batches[at]])) for at in parts)
     x = scipy.sparse.vstack([scipy.sparse.csr_matrix(part.astype(np.float32)) for part in counts])

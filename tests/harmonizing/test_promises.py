@@ -225,6 +225,28 @@ def test_rows_beyond_those_that_fit_in_memory_count_too(monkeypatch):
     assert (means.loc[0] - means.loc[1]).std() < 0.03  # 46 rows of each would leave 0.2
 
 
+@pytest.mark.parametrize("logarithms", [False, True])
+def test_rare_genes_keep_their_classes_where_few_rows_fit_in_memory(monkeypatch, logarithms):
+    monkeypatch.setattr("unbraid.harmonizing.further_rows._MIN_ROWS", 150)
+    monkeypatch.setattr("unbraid.harmonizing.further_rows._MAX_VALUES", 1)
+    monkeypatch.setattr("unbraid.harmonizing.further_rows.chunks", lambda rows, _: [rows])
+    rng, sites = np.random.default_rng(0), np.arange(6000) % 10
+    y = np.where(rng.random(6000) < 0.5, sites % 4, rng.integers(4, size=6000))
+    classes, effects = rng.normal(-1.5, 1.5, (4, 120)), rng.normal(0, 0.3, (10, 120))
+    if logarithms:
+        clean = (8 + classes[y] + rng.normal(size=(6000, 120))).clip(2)
+        seen = rng.random(clean.shape) < expit(classes[y] - 2)
+        x, clean = (clean + effects[sites] - effects.mean(0)) * seen, clean * seen
+    else:
+        x = rng.poisson(np.exp(classes[y] + effects[sites])) * 1.0
+        clean = x / np.exp(effects[sites]) * np.exp(effects).mean(0)
+    moved = Harmonizer().fit_transform(x, y, sites=sites)
+    found, true = (pandas.DataFrame(part).groupby(y).mean() for part in (moved, clean))
+    assert np.abs(moved - clean).mean() < 0.8 * np.abs(x - clean).mean()
+    assert np.abs(found - true).sum().sum() < 0.04 * true.sum().sum()
+    assert moved.max() < 1.3 * clean.max()
+
+
 @pytest.mark.parametrize(
     ("count", "size", "shift"), [(2, 4, 1), (3, 6, 1), (3, 6, 0.3), (10, 6, 0.5)]
 )

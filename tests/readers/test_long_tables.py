@@ -171,14 +171,16 @@ def test_columns_that_change_late_are_kept(tmp_path, cli, monkeypatch, suffix):
     ]
 
 
-def test_the_main_fit_of_a_sparse_matrix_has_enough_cells_of_each_site(monkeypatch):
+def test_the_main_fit_of_a_sparse_matrix_has_cells_of_each_site_and_class(monkeypatch):
     monkeypatch.setattr(site_models, "_MAX_DENSE", 1)
     monkeypatch.setattr(site_models, "_SPARSE_VALUES", 1)
     x, rows = np.random.default_rng(0).poisson(2.0, (1800, 10)), np.arange(1800)
     obs = pandas.DataFrame({"label": rows % 5, "batch": rows % 12}, rows.astype(str))
+    obs.iloc[:5, 0] = 5
     dataset = dataset_from(anndata.AnnData(scipy.sparse.csr_matrix(x), obs), "label", sites="batch")
     first, further = site_models._within_memory(dataset, 10)
-    assert np.bincount(first % 12).tolist() == [100] * 12 and len(further) == 600
+    assert np.bincount(first % 12).min() >= 9 and (first < 5).sum() >= 3
+    assert len(first) == 120 and sorted([*first, *further]) == rows.tolist()
 
 
 def test_a_late_column_without_a_heading_is_not_lost(tmp_path, cli, monkeypatch):

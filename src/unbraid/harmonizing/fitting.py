@@ -18,6 +18,8 @@ from unbraid.harmonizing.populations import find_populations
 from unbraid.harmonizing.rows import Rows, per_unit
 from unbraid.harmonizing.shifts import (
     Measured,
+    about_mean,
+    average_site,
     from_replicates,
     kept_off,
     noise_of,
@@ -37,12 +39,14 @@ class Fit(NamedTuple):
         shown: whether the table shows the label, and then each covariate.
         populations: how many were told apart that no label names.
         replicates: how many subjects were measured at several sites.
+        doubts: each site's `doubt_of_mixtures`.
     """
 
     model: SiteModel
     shown: list[bool]
     populations: int
     replicates: int
+    doubts: np.ndarray
 
 
 def fit_model(rows: Rows, kinds: Kinds) -> Fit:
@@ -71,9 +75,7 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
 
     slopes, design = effects.slopes[: rows.design.shape[1]], rows.design - rows.design.mean(0)
     sizes = members(sites) @ (1.0 * ~np.isnan(scaled))
-    features = kinds.features(
-        kinds.moved(rows.x, scaled, -_about_mean(shifts, sizes)[sites]), zeros
-    )
+    features = kinds.features(kinds.moved(rows.x, scaled, -about_mean(shifts, sizes)[sites]), zeros)
     features = winsorised(features, cells)
     features = np.where(absent, np.nan, features - design @ slopes * ~counts)
     reader = Signal(_loadings(signal * ~counts, sites, scaled), _noise(features, groups, sites))
@@ -87,10 +89,7 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
         known = per_unit(sites, units), per_unit(subjects, units)
         shifts = shifts + from_replicates(residuals, *known, variances, counts)
         added = _beside_replicates(measured, shifts, rows)
-    shares = sizes / sizes.sum(0).clip(1)
-    # Factors have their arithmetic mean, so that counts keep their sums.
-    factors = np.log((shares * np.exp(shifts * counts)).sum(0).clip(1e-300))
-    centre = np.where(counts & sizes.any(0), factors, (shares * shifts).sum(0))
+    centre = average_site(shifts, sizes, counts)
     shifts = (shifts - centre) * (sizes > 0)
     means = np.where(sizes > 0, np.nan_to_num(means), np.nan)
     expectation = Expectation(
@@ -108,7 +107,7 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
     shown = [label, *(any(both) for both in np.reshape(others, (2, -1)).T)]
     replicates = len(np.unique(rows.subjects[rows.travelled]))
     model = SiteModel(kinds, each, reader, deviations, expectation)
-    return Fit(model, shown, populations.max() + 1, replicates)
+    return Fit(model, shown, populations.max() + 1, replicates, doubts)
 
 
 def _terms(rows: Rows, features: np.ndarray) -> tuple[Terms, np.ndarray, np.ndarray]:
@@ -134,10 +133,11 @@ def _shifts(measured: Measured, rows: Rows, groups: np.ndarray) -> tuple[np.ndar
     units = numbered(rows.subjects, groups, rows.sites)
     shifts, residuals = measured.means(rows.sites, units)
     weights = members(per_unit(rows.sites, units)) @ residuals.weights
-    variances, apart = variances_of(residuals, (weights > 0).sum(0)), _about_mean(shifts, weights)
-    left = apart - shrunk_shifts(apart, weights, residuals, variances, measured.counts)
-    told = np.hstack([rows.classes, *rows.blocks[: len(rows.blocks) // 2]])
-    return shifts - kept_off(told, rows.sites, left) * (weights > 0), variances
+    variances, apart = variances_of(residuals, (weights > 0).sum(0)), about_mean(shifts, weights)
+    left = apart - shrunk_shifts(
+        apart, weights, residuals.noise(len(apart)), variances, measured.counts
+    )
+    return shifts - kept_off(rows, left) * (weights > 0), variances
 
 
 def _beside_replicates(measured: Measured, shifts: np.ndarray, rows: Rows) -> np.ndarray:
@@ -147,10 +147,6 @@ def _beside_replicates(measured: Measured, shifts: np.ndarray, rows: Rows) -> np
     left = by_site @ (weights * values) / (by_site @ weights).clip(1e-300)
     left[:, measured.counts] = np.log1p(left[:, measured.counts].clip(-0.99))
     return -left * (by_site @ (1.0 * rows.travelled) > 0)[:, None]
-
-
-def _about_mean(shifts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return (shifts - (weights * shifts).sum(0) / weights.sum(0).clip(1e-300)) * (weights > 0)
 
 
 def _loadings(signal: np.ndarray, sites: np.ndarray, scaled: np.ndarray) -> np.ndarray:
@@ -183,7 +179,7 @@ def _spreads(scaled: np.ndarray, reader: Signal, rows: Rows) -> tuple[np.ndarray
     spreads = np.array([spread_of(left[at], deviations, rows.subjects[at]) for at in each])
     # The average site has their geometric mean, so one noisy site does not make all the others so.
     sizes = members(sites[used]) @ (1.0 * ~np.isnan(left[used]))
-    relative = np.exp(_about_mean(np.log(spreads), sizes))
+    relative = np.exp(about_mean(np.log(spreads), sizes))
     deviations = deviations * np.exp((sizes * np.log(spreads)).sum(0) / sizes.sum(0).clip(1))
     limit = WILD * deviations * relative[sites]
     return means, relative, deviations, left.clip(-limit, limit)

@@ -1,6 +1,6 @@
 """Sites and covariates by name, with both ways of harmonising fitted to them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self, get_args
 
@@ -16,9 +16,9 @@ from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.combat import ComBat
 from unbraid.harmonizing.covariates import Columns, Covariate, design
 from unbraid.harmonizing.fitting import fit_model
-from unbraid.harmonizing.further_rows import at_once, chunks, with_further_rows
+from unbraid.harmonizing.further_rows import at_once, by_site, chunks, with_further_rows
 from unbraid.harmonizing.model import SiteModel, unmeasured
-from unbraid.harmonizing.new_sites import estimate_site
+from unbraid.harmonizing.new_sites import estimate_site, placed
 from unbraid.harmonizing.observations import TARGET, Observations
 from unbraid.harmonizing.rows import Rows
 
@@ -54,17 +54,24 @@ class Harmonization:
     knows_kinds: bool = True
 
     @classmethod
-    def fit(cls, table: Observations, kinds: Kinds, strength: int | None = None) -> Self:
-        """To all rows. Without a `strength`, that is chosen by a check on some of them."""
+    def fit(
+        cls,
+        table: Observations,
+        kinds: Kinds,
+        strength: int | None = None,
+        beyond: Iterable[Observations] = (),
+    ) -> Self:
+        """Fits both methods. Without a `strength`, that is chosen by a check on some rows.
+
+        `beyond` gives further rows of the same sites, part by part. They rule out ComBat.
+        """
         table = table[table.order]
         classes, y = _classes(table)
         # Sites without any label come last, since they are added as new ones are.
         sites = _checked(table.sites, first=table.sites[y != MISSING].present)
         coded = tuple(Covariate.fit(name, values) for name, values in table.covariates.items())
-        blocks = tuple(design(coded, table.covariates))
-        rows = Rows(table.x, sites.numbers, y, table.subject_numbers, blocks)
-        used = np.flatnonzero(y != MISSING)
-        core = rows[used := used[at_once(rows.sites[used], rows.x.shape[1])]]
+        rows, used = _rows(table, sites.names, classes, coded), np.flatnonzero(y != MISSING)
+        core = rows[used := used[at_once(rows.sites[used], rows.x.shape[1], y[used])]]
         shares = findings.shares_between_sites(core, coded)
         caveats = tuple(findings.design_caveats(shares, core.y, core.sites, classes))
         if core.labels_subjects:  # as replicates they say more than as classes
@@ -73,29 +80,20 @@ class Harmonization:
         verdict = check(core, kinds, list(shares)) if strength is None else Verdict(strength)
         lines, doubts = [*findings.fit_lines(fit, shares)], [*findings.unshown(fit, shares)]
         (doubts if verdict.strength else lines).append(findings.verdict_line(verdict))
-        model = with_further_rows(fit.model, rows, used, len(classes))
+        hashes, left = [table.hashes], np.setdiff1d(np.arange(len(rows)), used)
+
+        def further() -> Iterator[Rows]:
+            yield from by_site(rows, left)
+            for part in beyond:
+                hashes.append(part.hashes)
+                yield from by_site(_rows(part, sites.names, classes, coded), np.arange(len(part)))
+
+        model = with_further_rows(fit, core, further(), len(classes))
         linear = _linear(coded, classes, table.covariates, table.labels, len(table))
         combat = ComBat.fit(_measured(kinds, table.x, rows.sites), rows.sites, linear)
-        said = tuple(lines), tuple(doubts), caveats
-        return cls(
-            sites.names, classes, coded, *said, verdict.strength, table.hashes, model, combat
-        )
-
-    def with_rows(self, table: Observations) -> Self:
-        """With more rows of its sites, for which the fit had no room. That rules out ComBat."""
-        y = (
-            table.labels.matched_to(self.classes).numbers
-            if table.labels
-            else np.zeros(len(table), int)
-        )
-        sites, blocks = (
-            table.sites.matched_to(self.sites),
-            design(self.covariates, table.covariates),
-        )
-        rows = Rows(table.x, sites.numbers, y, table.subject_numbers, tuple(blocks))
-        model = with_further_rows(self.model, rows, np.zeros(0, int), len(self.classes))
-        combat = replace(self.combat, sites=())
-        return replace(self, model=model, combat=combat, fitted=np.r_[self.fitted, table.hashes])
+        combat = combat if len(hashes) == 1 else replace(combat, sites=())
+        said, fitted = (tuple(lines), tuple(doubts), caveats), np.concatenate(hashes)
+        return cls(sites.names, classes, coded, *said, verdict.strength, fitted, model, combat)
 
     def number_of(self, site: str) -> int:
         """Its place among the sites."""
@@ -134,7 +132,8 @@ class Harmonization:
         number = len(self.sites) if number == MISSING else int(number)
         complete = self.covariates and all(c.name in table.covariates for c in self.covariates)
         whole = np.hstack(design(self.covariates, table.covariates)) if complete else None
-        if (site := estimate_site(self.model, table.x, whole, shares, earlier)) is earlier:
+        rows = placed(self.model, table.x, whole, shares)
+        if (site := estimate_site(self.model, rows, earlier)) is earlier:
             return self
         if earlier:
             log.info(f"The site {name!r} has drifted, and is now taken to be as its new rows are")
@@ -213,6 +212,14 @@ def _classes(table: Observations) -> tuple[tuple[str, ...], np.ndarray]:
         if len(at_sites) > 1:
             return labels.present, labels.matched_to(labels.present).numbers
     return (), np.zeros(len(table), int)
+
+
+def _rows(
+    table: Observations, sites: Sequence[str], classes: Sequence[str], coded: Sequence[Covariate]
+) -> Rows:
+    y = table.labels.matched_to(classes).numbers if classes and table.labels else None
+    known = table.sites.matched_to(sites).numbers, np.zeros(len(table), int) if y is None else y
+    return Rows(table.x, *known, table.subject_numbers, tuple(design(coded, table.covariates)))
 
 
 def _linear(

@@ -1,5 +1,7 @@
 """What a site does to the data, estimated from further rows, which need no labels."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.stats import chi2, norm
 
@@ -14,46 +16,68 @@ from unbraid.harmonizing.spreads import spread_of
 _LEVEL = 0.001  # of each test for drift
 
 
-def estimate_site(
-    model: SiteModel,
-    x: np.ndarray,
-    design: np.ndarray | None,
-    shares: np.ndarray | None,
-    earlier: Site | None = None,
-    shrinks: bool = True,
-) -> Site:
-    """From its (N, F) rows, and if known its covariates' design and (N, K) class probabilities.
+class Placed(NamedTuple):
+    """Rows of one site, set against a model.
 
-    Without the design, a shift that looks like the covariates' effect is mostly left in. An
-    `earlier` estimate of the site is given back, unless these rows show that it has drifted. One
-    that is to be pooled with others must not shrink, or their noise would not average out.
+    Attributes:
+        scaled: (N, F) their values on the columns' scales, and `depths` (N, 1) those of counts.
+        covariates: (N, F) what those add, or None where they are not known.
+        groups: (N, G) how likely each row is to be of each group.
+        absent: (F,) marks the columns that have one value throughout.
     """
+
+    scaled: np.ndarray
+    depths: np.ndarray
+    covariates: np.ndarray | None
+    groups: np.ndarray
+    absent: np.ndarray
+
+
+def placed(
+    model: SiteModel, x: np.ndarray, design: np.ndarray | None, shares: np.ndarray | None
+) -> Placed:
+    """Scales a site's (N, F) rows and finds their groups, from (N, K) class shares if known."""
     kinds, known, one = model.kinds, model.expectation, np.zeros(len(x), int)
     scaled, features = kinds.scaled(x), kinds.features(x, known.zeros)
     depths, (absent,) = kinds.depths(scaled), unmeasured(kinds.without_codes(x), one, kinds.whole)
-    scaled[:, absent] = features[:, absent] = np.nan
-    scaled = winsorised(scaled, one, kinds.counts, depths)
-    features = winsorised(features, one)
-    covariates = 0 if design is None else (design - known.usual) @ known.slopes
-    expected = _groups(model, features - covariates * ~kinds.counts, shares) @ known.means
-    expected += covariates + kinds.counts * np.log(depths)
+    features[:, absent] = np.nan
+    scaled, features = winsorised(scaled, one, kinds.counts, depths), winsorised(features, one)
+    covariates = None if design is None else (design - known.usual) @ known.slopes
+    if covariates is not None:
+        features -= covariates * ~kinds.counts
+    return Placed(scaled, depths, covariates, _groups(model, features, shares), absent)
+
+
+def estimate_site(
+    model: SiteModel, rows: Placed, earlier: Site | None = None, shrinks: bool = True
+) -> Site:
+    """Estimates the shift and the spread of the site that these rows are from.
+
+    Without covariates, a shift that looks like their effect is mostly left in. An `earlier`
+    estimate of the site is given back, unless these rows show that it has drifted. One that is to
+    be pooled with others must not shrink, or their noise would not average out.
+    """
+    kinds, known, count = model.kinds, model.expectation, len(rows.scaled)
+    scaled, one = np.where(rows.absent, np.nan, rows.scaled), np.zeros(count, int)
+    expected = rows.groups @ known.means + kinds.counts * np.log(rows.depths)
+    expected += 0 if rows.covariates is None else rows.covariates
     measured = Measured(scaled, expected, kinds.counts, known.dispersions)
-    (shift,), residuals = measured.means(one, np.arange(len(x)))
+    (shift,), residuals = measured.means(one, np.arange(count))
     estimate = estimates_of(shift, known.variances, residuals.weights.sum(0))
-    doubt = known.covariate_root @ known.slopes if design is None else None
+    doubt = known.covariate_root @ known.slopes if rows.covariates is None else None
     shifts, sizes = (
         np.array(part) for part in zip(*((s.shift, s.rows) for s in model.sites), strict=True)
     )
     units = units_of(known.variances, kinds.counts)
-    if earlier and not _has_drifted(model, estimate, earlier, len(x), doubt):
+    if earlier and not _has_drifted(model, estimate, earlier, count, doubt):
         return earlier
     if shrinks:
         shift = shrunk_shift(estimate, model.signal.noise, units, shifts, sizes, doubt)
     (mean,) = site_means(scaled, one)
     noise = np.where(kinds.counts, np.nan, model.signal.removed_from(scaled - mean))
     added = earlier.by_replicates if earlier else np.zeros(len(shift))
-    spread = spread_of(noise, model.deviations, np.arange(len(x)))
-    return Site(len(x), shift + added, spread, mean, added)
+    spread = spread_of(noise, model.deviations, np.arange(count))
+    return Site(count, shift + added, spread, mean, added)
 
 
 def _groups(model: SiteModel, features: np.ndarray, shares: np.ndarray | None) -> np.ndarray:
@@ -99,6 +123,8 @@ def _has_drifted(
 
 def pooled(estimates: list[Site]) -> Site:
     """One site, from estimates that rest on different rows of it."""
+    if len(estimates) == 1:
+        return estimates[0]
     rows, shifts, spreads, means, added = (np.array(part) for part in zip(*estimates, strict=True))
     weights = rows[:, None] * ~np.isnan(means)
     weights = weights / weights.sum(0).clip(1)

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from unbraid.groups.shifts import members
 from unbraid.groups.whitening import Whitener
 from unbraid.harmonizing.regression import basis_of, regress
-from unbraid.harmonizing.rows import per_unit
+from unbraid.harmonizing.rows import Rows, per_unit
 from unbraid.harmonizing.shrinkage import Estimate, shrunk_shift
 
 _HALF = 0.5  # of a count, so that a few zeros do not give a factor of 0
@@ -34,22 +34,28 @@ class Residuals(NamedTuple):
         means = by_unit @ (self.weights * self.values) / totals.clip(1e-300)
         return Residuals(means, totals / (by_unit @ (1.0 * (self.weights > 0))).clip(1))
 
+    def noise(self, fitted: int) -> Whitener:
+        """Their covariance at a weight of 1, after so many parameters were fitted."""
+        return noise_of(self.values * np.sqrt(self.weights), fitted)
+
 
 class Measured(NamedTuple):
     """Scaled (N, F) rows, with what their means would be at the average site.
 
-    For the columns `counts` that is a logarithm, which includes the row's depth.
+    For the columns `counts` that is a logarithm, which includes the row's depth. A row may be the
+    mean of several, whose `sizes` are then (N, F).
     """
 
     scaled: np.ndarray
     expected: np.ndarray
     counts: np.ndarray
     dispersions: np.ndarray
+    sizes: np.ndarray | float = 1.0
 
     def residuals(self, shifts: np.ndarray) -> Residuals:
         """After each row's (N, F) shift."""
         fitted, known, counts = self.expected + shifts, ~np.isnan(self.scaled), self.counts
-        values, weights, means = self.scaled - fitted, 1.0 * known, np.exp(fitted[:, counts])
+        values, weights, means = self.scaled - fitted, self.sizes * known, np.exp(fitted[:, counts])
         values[:, counts] = self.scaled[:, counts] / means - 1
         weights[:, counts] *= means / (1 + self.dispersions[counts] * means)
         return Residuals(np.where(known, values, 0), weights)
@@ -75,6 +81,19 @@ def variances_of(residuals: Residuals, fitted: np.ndarray | float) -> np.ndarray
     return np.where(free >= _MIN_FREE, squares / free.clip(1), np.nan)
 
 
+def about_mean(shifts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Centres (S, F) shifts on their weighted mean. One without weight becomes 0."""
+    return (shifts - (weights * shifts).sum(0) / weights.sum(0).clip(1e-300)) * (weights > 0)
+
+
+def average_site(shifts: np.ndarray, sizes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The (F,) shift of the average site, from the (S, F) shifts and the rows behind each."""
+    shares = sizes / sizes.sum(0).clip(1e-300)
+    # Factors have their arithmetic mean, so that counts keep their sums.
+    factors = np.log((shares * np.exp(shifts * counts)).sum(0).clip(1e-300))
+    return np.where(counts & sizes.any(0), factors, (shares * shifts).sum(0))
+
+
 def estimates_of(shifts: np.ndarray, variances: np.ndarray, weights: np.ndarray) -> Estimate:
     """Shifts that rest on so much weight. Where the noise is not known, they are taken as exact."""
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -91,12 +110,11 @@ def units_of(variances: np.ndarray, counts: np.ndarray) -> np.ndarray:
 def shrunk_shifts(
     shifts: np.ndarray,
     weights: np.ndarray,
-    residuals: Residuals,
+    noise: Whitener,
     variances: np.ndarray,
     counts: np.ndarray,
 ) -> np.ndarray:
     """The posterior means of (S, F) shifts from their mean, each of which rests on its weight."""
-    noise = noise_of(residuals.values * np.sqrt(residuals.weights), len(shifts))
     # A site is part of the mean that it departs from.
     effective = weights / (1 - weights / weights.sum(0).clip(1e-300)).clip(1e-9)
     each, sizes = (
@@ -123,11 +141,12 @@ def noise_of(residuals: np.ndarray, fitted: int, least: np.ndarray | float = 0.0
     return Whitener.fit(few, fitted * len(few) // len(residuals), least=least, most=_NOISE_AXES)
 
 
-def kept_off(design: np.ndarray, sites: np.ndarray, left: np.ndarray) -> np.ndarray:
+def kept_off(rows: Rows, left: np.ndarray) -> np.ndarray:
     """Of the (S, F) shifts that shrinking would leave in, the part that follows no design.
 
     The rest would bias the effect of a label or covariate that differs between the sites.
     """
+    design, sites = np.hstack([rows.classes, *rows.blocks[: len(rows.blocks) // 2]]), rows.sites
     root = np.sqrt(np.bincount(sites))[:, None]
     overlap = members(sites) @ basis_of(design - design.mean(0)) / root
     return np.linalg.solve(np.eye(len(root)) + _BIAS_COST * overlap @ overlap.T, root * left) / root
@@ -163,6 +182,6 @@ def from_replicates(
     totals, by_link = by_site @ weights, members(linked)
     shifts -= (by_link @ (totals * shifts) / (by_link @ totals).clip(1e-300))[linked]
     left[present] = shrunk_shifts(
-        shifts, totals, rest, np.where(np.isnan(noise), variances, noise), counts
+        shifts, totals, rest.noise(len(shifts)), np.where(np.isnan(noise), variances, noise), counts
     )
     return left

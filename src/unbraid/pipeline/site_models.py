@@ -1,5 +1,6 @@
 """What a run learns of its sites, so that it can later harmonise."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from unbraid.data.records import Records
 from unbraid.harmonizing.columns.judging import Told
 from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.findings import kinds_line, value_caveats
-from unbraid.harmonizing.further_rows import at_once, chunks, turns_of
+from unbraid.harmonizing.further_rows import at_once, capacity, chunks, turns_of
 from unbraid.harmonizing.harmonization import Harmonization, kinds_of
 from unbraid.harmonizing.observations import TARGET, Observations
 from unbraid.pipeline.plan import Plan
@@ -24,7 +25,7 @@ from unbraid.runs.run import Run
 
 _MAX_ROWS, _MAX_DENSE = 10_000, 2**26
 # Of a larger sparse matrix: what the main fit takes, and the rows that a site is estimated from.
-_SPARSE_VALUES, _MIN_SITE_ROWS, _MAX_SITE_ROWS = 10**7, 100, 2500
+_SPARSE_VALUES, _MIN_SITE_ROWS, _MAX_SITE_ROWS = 10**7, 10, 2500
 
 
 def site_models(plan: Plan, run: Run, table: tuple[Observations, Kinds] | None) -> dict[str, Any]:
@@ -86,9 +87,9 @@ def _within_memory(dataset: Dataset, width: int) -> tuple[np.ndarray, np.ndarray
     rows = rows[np.lexsort((keys[rows], keys[rows].astype(float) * 1e3 % 1))]
     rows = rows[turns_of(dataset.styles.numbers[rows]) < _MAX_SITE_ROWS]
     sites = dataset.styles.numbers[rows]
-    # With fewer rows of each site, the noise in a rare gene's class means passes into its shifts.
     wanted = max(_SPARSE_VALUES // width, _MIN_SITE_ROWS * len(set(sites)))
-    first = at_once(sites, width, min(wanted, len(at_once(sites, width))))
+    y = dataset.labels.numbers[rows] if dataset.labels and dataset.targets is None else None
+    first = at_once(sites, width, y, min(wanted, capacity(width)))
     return rows[first], np.delete(rows, first)[np.argsort(np.delete(sites, first), kind="stable")]
 
 
@@ -99,13 +100,17 @@ def _harmonization(plan: Plan, run: Run, known: tuple[Observations, Kinds] | Non
             plan.dataset, rows, harmonized_values(run, plan.dataset, rows, plan.inputs)
         )
         known = styles, Kinds.real(styles.x.shape[1])
-    found, width = Harmonization.fit(*known), len(plan.format.measured)
+    width = len(plan.format.measured)
     further = _within_memory(plan.dataset, width)[1] if width else np.zeros(0, int)
-    with progress("Estimating the sites", len(further)) as advance:
-        for few in chunks(further, width):
-            x = plan.format.measurements(plan.dataset.samples, few)
-            found = found.with_rows(observations(plan.dataset, few, x))
-            advance(len(few))
+
+    def beyond() -> Iterator[Observations]:
+        with progress("Estimating the sites", len(further)) as advance:
+            for few in chunks(further, width):
+                x = plan.format.measurements(plan.dataset.samples, few)
+                yield observations(plan.dataset, few, x)
+                advance(len(few))
+
+    found = Harmonization.fit(*known, beyond=beyond())
     for caveat in found.caveats if plan.dataset.covariates else ():
         warn(caveat)
     return found
