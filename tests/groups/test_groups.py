@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
 
-from unbraid.groups.clustering import describe_groups, find_groups, or_coarse
-from unbraid.groups.confounding import measure_confounding
+from unbraid.core.errors import recording
+from unbraid.groups.clustering import describe_groups, find_groups, or_coarse, separation
+from unbraid.groups.confounding import has_scattered_exceptions, measure_confounding
 from unbraid.groups.groups import log_priors
+from unbraid.pipeline.in_memory import dataset_from
+from unbraid.pipeline.plan import make_plan
+from unbraid.pipeline.supervision import fit_label_offsets
 
 
 def test_distinct_clouds_are_found_and_one_cloud_is_left_whole():
@@ -51,3 +55,37 @@ def test_styles_that_blend_are_cut_only_where_that_shows_confounding(agree):
     joined = find_groups(features, y, 0)
     groups = or_coarse(joined, features, y, 0).assign(features)
     assert joined.groups.max() == 0 and len(set(groups)) == (4 if agree > 0.5 else 1)
+
+
+def test_exceptions_are_scattered_where_a_shortcut_fails_and_not_where_looks_blend():
+    rng, main = np.random.default_rng(0), 300 * np.eye(8, dtype=int)
+    assert has_scattered_exceptions(main + rng.poisson(0.4, (8, 8)))
+    assert not has_scattered_exceptions(main + 5 * np.roll(np.eye(8, dtype=int), 1, 0))
+    assert not has_scattered_exceptions(main)
+
+
+def test_separation_compares_groups_with_the_classes_within_them():
+    rng = np.random.default_rng(0)
+    groups, y = rng.integers(2, size=(2, 8000))
+    features = rng.normal(size=(8000, 5)) + np.outer(groups, [6, 0, 0, 0, 0])
+    features[:, 1] += 2 * y
+    # Cells of two groups lie 36 or 36 + 4 apart, squared, and those of one group 4.
+    assert separation(features, groups, y) == pytest.approx(38 / 4, rel=0.1)
+    assert separation(features, y, y) == np.inf
+
+
+@pytest.mark.parametrize(
+    ("apart", "strays", "guards"), [(0.2, 0, False), (0.2, 0.08, True), (0.7, 0, True)]
+)
+def test_groups_of_the_classes_own_colours_do_not_reach_training(apart, strays, guards):
+    rng, y = np.random.default_rng(0), np.arange(600) % 4
+    group = (y // 2) ^ (rng.random(600) < strays)
+    tones = np.c_[0.1 + apart * group, 0.4 + 0.05 * (y % 2), 0.5 + 0 * y]
+    x = (tones + rng.normal(0, 0.015, (600, 3)))[:, None, None] + rng.normal(
+        0, 0.03, (600, 8, 8, 3)
+    )
+    plan = make_plan(dataset_from((255 * x.clip(0, 1)).astype(np.uint8), y), {})
+    with recording() as said:
+        labelling = fit_label_offsets(plan)
+    assert len(labelling.groups.names) > 1 and (len(labelling.offsets) > 1) == guards
+    assert any("may be what makes the classes" in line for line in said) != guards

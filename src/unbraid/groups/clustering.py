@@ -4,17 +4,18 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from unbraid.core.seeds import at_most
 from unbraid.groups.confounding import contingency_table, measure_confounding
-from unbraid.groups.shifts import means_by
+from unbraid.groups.shifts import means_by, numbered
 
 _MAX_FITTED = 6000
 _MAX_COMPONENTS = 16
 _MAX_AXES = 12
 _WIDE = 1000
-_VARIANCE_FLOOR = 3e-3
+_VARIANCE_FLOOR, _NOISE_FLOOR = 3e-3, 0.01
 # Two groups are one when this share of the smaller's points could belong to either.
 _OVERLAP = 0.01
 # Once such groups show confounding, missing a style costs more than cutting one in two.
@@ -102,6 +103,26 @@ def or_coarse(found: Mixture, features: np.ndarray, labels: np.ndarray, seed: in
         return told.widespread * (told.accuracy - told.chance) / max(1e-12, 1 - told.chance)
 
     return coarse if telling(coarse) >= max(_TELLING, telling(found) + 0.1) else found
+
+
+def separation(features: np.ndarray, groups: np.ndarray, labels: np.ndarray) -> float:
+    """How much further apart the groups lie than the classes within a group do.
+
+    It is a ratio of mean squared Mahalanobis distances between cells, less what noise adds to them.
+    It is infinite where no classes of a group differ.
+    """
+    cells = numbered(groups, labels)
+    _, firsts, sizes = np.unique(cells, return_index=True, return_counts=True)
+    standard = (features - features.mean(0)) / (features.std(0) + 1e-4)
+    means = means_by(standard, cells, len(sizes))
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov((standard - means[cells]).T, bias=True)))
+    white = means @ axes / np.sqrt(variances + _NOISE_FLOOR)
+    weights = (1 - np.eye(len(sizes))) / (1 / sizes[:, None] + 1 / sizes)
+    squares = weights * cdist(white, white, "sqeuclidean")
+    squares -= (weights > 0) * (variances / (variances + _NOISE_FLOOR)).sum()
+    same = groups[firsts, None] == groups[firsts]
+    between, within = (squares[at].sum() / max(weights[at].sum(), 1e-9) for at in (~same, same))
+    return float(between / within) if within > 0 else np.inf
 
 
 def group_means(vectors: np.ndarray, groups: np.ndarray) -> np.ndarray:

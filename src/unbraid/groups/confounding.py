@@ -78,6 +78,18 @@ def measure_confounding(counts: np.ndarray) -> Confounding:
     return Confounding(verdict, accuracy, chance, gaps, widespread)
 
 
+def has_scattered_exceptions(counts: np.ndarray) -> bool:
+    """Whether most classes have samples outside their main group, which fall as if at random.
+
+    That is how a shortcut fails. The classes' own looks spill only into a group or two nearby.
+    """
+    counts = counts[:, counts.any(0)]
+    others = np.arange(len(counts))[:, None] != counts.argmax(0)
+    exceptions, sizes = counts * others, counts.sum(1, keepdims=True) * others
+    expected = 1 - (1 - sizes / sizes.sum(0).clip(1)) ** exceptions.sum(0)  # of being non-empty
+    return bool(exceptions.any(0).mean() > 0.5 and (exceptions > 0).sum() > 0.75 * expected.sum())
+
+
 def representation(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's count over what it would be without confounding, and that expected count."""
     expected = counts.sum(1, keepdims=True) * counts.sum(0) / counts.sum()

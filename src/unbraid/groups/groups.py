@@ -10,25 +10,33 @@ from torch import Tensor
 from unbraid.core.batch import GroupSource
 from unbraid.core.errors import UnbraidError
 from unbraid.core.progress import progress
+from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.inputs import Inputs
-from unbraid.groups.clustering import Mixture, describe_groups, find_groups, or_coarse
+from unbraid.groups.clustering import Mixture, describe_groups, find_groups, or_coarse, separation
 from unbraid.groups.confounding import contingency_table
 from unbraid.groups.style_axes import StyleAxes
 from unbraid.groups.style_filters import StyleFilters
 
+_MAX_COMPARED = 3000
 StyleFeatures = StyleFilters | StyleAxes
 
 
 @dataclass(frozen=True)
 class Groups:
-    """`counts` is (groups, classes). With `from_styles` they are the data's own styles."""
+    """Groups of samples, with their (groups, classes) `counts`.
+
+    Attributes:
+        from_styles: they are the data's own styles.
+        separation: that of groups that were just found, which is not saved.
+    """
 
     names: tuple[str, ...]
     from_styles: bool
     counts: np.ndarray
     style_features: StyleFeatures
     mixture: Mixture
+    separation: float = np.inf
 
     @property
     def cross_classes(self) -> bool:
@@ -70,7 +78,10 @@ def fit_groups(
     members = known.numbers if known else np.concatenate([mixture.assign(few) for few in parts])
     names = known.names if known else tuple(f"group {n + 1}" for n in np.unique(mixture.groups))
     counts = contingency_table(members, classes, (len(names), len(labels.names)))
-    return Groups(names, source == "given", counts, filters, mixture), members
+    few = at_most(np.arange(len(rows)), _MAX_COMPARED, seed)
+    compared = isinstance(filters, StyleFilters) and source == "found" and len(names) > 1
+    apart = separation(features[few], members[few], classes[few]) if compared else np.inf
+    return Groups(names, source == "given", counts, filters, mixture, apart), members
 
 
 def log_priors(counts: np.ndarray, floor: float = 0.0) -> np.ndarray:
