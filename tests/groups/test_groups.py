@@ -75,7 +75,8 @@ def test_separation_compares_groups_with_the_classes_within_them():
 
 
 @pytest.mark.parametrize(
-    ("apart", "strays", "guards"), [(0.2, 0, False), (0.2, 0.08, True), (0.7, 0, True)]
+    ("apart", "strays", "guards"),
+    [(0.2, 0, False), (0.2, 0.08, True), (0.7, 0, False), (0.7, 0.3, True)],
 )
 def test_groups_of_the_classes_own_colours_do_not_reach_training(apart, strays, guards):
     rng, y = np.random.default_rng(0), np.arange(600) % 4

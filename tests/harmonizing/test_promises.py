@@ -14,6 +14,9 @@ from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import scale
 
 from unbraid import Harmonizer, UnbraidWarning
+from unbraid.data.dataset import Categories
+from unbraid.harmonizing.harmonization import first_rows
+from unbraid.harmonizing.observations import Observations
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 SEEDS = st.integers(0, 10**6)
@@ -245,6 +248,30 @@ def test_rare_genes_keep_their_classes_where_few_rows_fit_in_memory(monkeypatch,
     assert np.abs(moved - clean).mean() < 0.8 * np.abs(x - clean).mean()
     assert np.abs(found - true).sum().sum() < 0.04 * true.sum().sum()
     assert moved.max() < 1.3 * clean.max()
+
+
+@pytest.mark.parametrize("at_once", [600, 10_000])
+def test_a_rare_classs_markers_are_no_outliers_at_any_site(monkeypatch, at_once):
+    monkeypatch.setattr("unbraid.harmonizing.further_rows._MIN_ROWS", at_once)
+    monkeypatch.setattr("unbraid.harmonizing.further_rows._MAX_VALUES", 100 * at_once)
+    rng, sites = np.random.default_rng(0), np.arange(2000) % 4
+    y = rng.random(2000) < np.where(sites == 0, 0.3, 0.06)
+    rates = rng.uniform(5, 40, 100) * rng.lognormal(0, 0.2, (4, 100))[sites]
+    rates[:, 0] = np.where(y, 100, 0.1)
+    x, old = rng.poisson(rates), sites < 3
+    whole = Harmonizer().fit_transform(x, y, sites=sites)
+    later = Harmonizer().fit(x[old], y[old], sites=sites[old]).transform(x, sites=sites)
+    for moved in (whole, later):
+        assert all(88 < moved[y & (sites == site), 0].mean() < 112 for site in range(4))
+
+
+def test_the_main_fit_has_rare_levels_and_whole_replicates():
+    rng, sites, rows = np.random.default_rng(0), np.arange(3000) % 3, np.arange(3000)
+    subjects = np.where(rows < 2970, rows, 2970 + (rows - 2970) // 3)
+    treated = np.isin(rows, rng.choice(rows[2000:], 8)) * 1.0
+    known = Categories.of(sites), {"treated": treated}, None, Categories.of(subjects)
+    first = first_rows(Observations(np.zeros((3000, 0)), *known), 150)
+    assert len(first) == 150 and treated[first].sum() > 3 and set(rows[2970:]) <= set(first)
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,7 @@ class Audit:
         signal: how well the samples tell those styles.
         half_blind: the samples are photographs, and were seen without a backbone.
         searched: the pictures were searched for a `shortcut`.
+        unguarded: the groups may be content, so that the default method would not use them.
         of_ranges: the classes are ranges of a target.
         warnings: those given while the data was read and prepared.
     """
@@ -101,6 +102,7 @@ class Audit:
     half_blind: bool = False
     shortcut: Shortcut | None = None
     searched: bool = False
+    unguarded: bool = False
     of_ranges: bool = False
     warnings: tuple[str, ...] = ()
 
@@ -153,6 +155,7 @@ def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:
     units = by_subject(plan, rows, members, classes, len(counts))
     by_group = _table(groups.names, counts, units, plan.classes, plan.inputs, rows, members)
     found = Audit(plan.modality, by_group, half_blind=plan.half_blind, searched=can_search(plan))
+    found = replace(found, unguarded=groups.may_be_content)
     if searched := find_looks(plan):
         (looks, assign), few = searched, at_most(rows, _AVERAGED)
         shortcut = Shortcut.of(looks, plan.classes, plan.inputs, few, assign(few))

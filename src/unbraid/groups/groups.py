@@ -14,11 +14,22 @@ from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.inputs import Inputs
 from unbraid.groups.clustering import Mixture, describe_groups, find_groups, or_coarse, separation
-from unbraid.groups.confounding import contingency_table
+from unbraid.groups.confounding import (
+    contingency_table,
+    has_scattered_exceptions,
+    measure_confounding,
+)
 from unbraid.groups.style_axes import StyleAxes
 from unbraid.groups.style_filters import StyleFilters
 
+MAY_BE_CONTENT = (
+    "The pictures fall into groups of similar colour or texture, which hold different classes. "
+    "That may be what makes the classes, so training does not guard against them."
+)
 _MAX_COMPARED = 3000
+# Groups of objects' own colours, in 41 draws of ETH-80 and Cars3D, filled at most two thirds of
+# their cells, and all but one had a `separation` under 18. Made-up styles had 24 to 750.
+_FILLED, _STYLES_APART, _STRAY = 2 / 3, 20.0, 0.1
 StyleFeatures = StyleFilters | StyleAxes
 
 
@@ -28,7 +39,7 @@ class Groups:
 
     Attributes:
         from_styles: they are the data's own styles.
-        separation: that of groups that were just found, which is not saved.
+        separation: that of groups that were just found in pixels. It is not saved.
     """
 
     names: tuple[str, ...]
@@ -36,12 +47,25 @@ class Groups:
     counts: np.ndarray
     style_features: StyleFeatures
     mixture: Mixture
-    separation: float = np.inf
+    separation: float | None = None
 
     @property
     def cross_classes(self) -> bool:
         """Whether they are known to be styles: they were given, or most occur in most classes."""
         return self.from_styles or bool(len(self.names) > 1 and (self.counts > 0).mean() > 0.5)
+
+    @property
+    def may_be_content(self) -> bool:
+        """Whether they go with the label as the classes' own colours would."""
+        if self.separation is None:
+            return False
+        crossed = (self.counts > _STRAY * self.counts.sum(0)).sum(0) > 1
+        # Classes are often named for their colour, however far apart that sets them.
+        is_grey = self.style_features[0].shape[1] == 1
+        far = self.separation >= _STYLES_APART and (is_grey or crossed.mean() > 0.5)
+        are_styles = far or (self.counts > 0).mean() > _FILLED
+        are_styles = are_styles or has_scattered_exceptions(self.counts)
+        return not are_styles and measure_confounding(self.counts).widespread
 
     def assign(self, x: Tensor) -> np.ndarray:
         """The group of each sample in a batch."""
@@ -80,7 +104,7 @@ def fit_groups(
     counts = contingency_table(members, classes, (len(names), len(labels.names)))
     few = at_most(np.arange(len(rows)), _MAX_COMPARED, seed)
     compared = isinstance(filters, StyleFilters) and source == "found" and len(names) > 1
-    apart = separation(features[few], members[few], classes[few]) if compared else np.inf
+    apart = separation(features[few], members[few], classes[few]) if compared else None
     return Groups(names, source == "given", counts, filters, mixture, apart), members
 
 

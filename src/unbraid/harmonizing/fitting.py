@@ -13,7 +13,7 @@ from unbraid.harmonizing.effects import Terms, fit_effects
 from unbraid.harmonizing.evidence import evidence
 from unbraid.harmonizing.mixtures import doubt_of_mixtures, mixtures
 from unbraid.harmonizing.model import Expectation, Signal, Site, SiteModel, site_means, unmeasured
-from unbraid.harmonizing.outliers import winsorised
+from unbraid.harmonizing.outliers import cells_within, winsorised
 from unbraid.harmonizing.populations import find_populations
 from unbraid.harmonizing.rows import Rows, per_unit
 from unbraid.harmonizing.shifts import (
@@ -61,9 +61,7 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
     terms, populations, doubts = _terms(rows, features)
     label, *others = (bool(part.any()) for part in terms.probabilities[: 1 + len(rows.blocks)])
     groups = numbered(rows.y * label, populations)
-    # A rare class may lie far out, and is not wild for that, if it has the rows to show so.
-    cells = numbered(sites, groups)
-    cells = cells if len(rows) > 3 * cells.max() else sites
+    cells = cells_within(sites, groups)
     scaled = winsorised(scaled, cells, counts, depths)
     effects = fit_effects(scaled, counts, depths, terms)
     signal = effects.classes[rows.y] + terms.design @ effects.slopes

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from unbraid.data.dataset import MISSING
+from unbraid.groups.shifts import numbered
 from unbraid.harmonizing.fitting import Fit
 from unbraid.harmonizing.model import SiteModel
 from unbraid.harmonizing.new_sites import Placed, estimate_site, placed, pooled
@@ -21,14 +22,24 @@ def capacity(width: int) -> int:
 
 
 def at_once(
-    sites: np.ndarray, width: int, y: np.ndarray | None = None, most: int | None = None
+    sites: np.ndarray,
+    most: int,
+    levels: Iterable[np.ndarray] = (),
+    subjects: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The first rows of each site, as many as fit in memory together.
+    """At `most` so many of the first rows of each site. Small sites stay whole.
 
-    Small sites stay whole, and even a rare class among `y` has some rows.
+    Even a rare value among the `levels`, such as a class, has some rows, and `subjects` that were
+    measured at several sites come with a row from each.
     """
-    turns = turns_of(sites) if y is None else np.minimum(turns_of(sites), 4 * turns_of(y) + 0.5)
-    return np.sort(np.argsort(turns, kind="stable")[: most or capacity(width)])
+    turns = np.min([1.0 * turns_of(sites), *(4 * turns_of(one) + 0.5 for one in levels)], 0)
+    if subjects is not None:
+        firsts = np.flatnonzero(turns_of(numbered(subjects, sites)) == 0)
+        firsts = firsts[np.bincount(subjects[firsts])[subjects[firsts]] > 1]
+        turns[firsts] = np.minimum(
+            turns[firsts], np.unique(subjects[firsts], return_inverse=True)[1] / 2
+        )
+    return np.sort(np.argsort(turns, kind="stable")[:most])
 
 
 def turns_of(sites: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.combat import ComBat
 from unbraid.harmonizing.covariates import Columns, Covariate, design
 from unbraid.harmonizing.fitting import fit_model
-from unbraid.harmonizing.further_rows import at_once, by_site, chunks, with_further_rows
+from unbraid.harmonizing.further_rows import at_once, by_site, capacity, chunks, with_further_rows
 from unbraid.harmonizing.model import SiteModel, unmeasured
 from unbraid.harmonizing.new_sites import estimate_site, placed
 from unbraid.harmonizing.observations import TARGET, Observations
@@ -24,7 +24,7 @@ from unbraid.harmonizing.rows import Rows
 
 Way = Literal["default", "combat"]
 MIN_NEW_ROWS = 5
-_FEW_ROWS = 4
+_FEW_ROWS, _MAX_LEVELS = 4, 20
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Harmonization:
     ) -> Self:
         """Fits both methods. Without a `strength`, that is chosen by a check on some rows.
 
-        `beyond` gives further rows of the same sites, part by part. They rule out ComBat.
+        `beyond` gives further rows of the same sites, part by part.
         """
         table = table[table.order]
         classes, y = _classes(table)
@@ -71,7 +71,11 @@ class Harmonization:
         sites = _checked(table.sites, first=table.sites[y != MISSING].present)
         coded = tuple(Covariate.fit(name, values) for name, values in table.covariates.items())
         rows, used = _rows(table, sites.names, classes, coded), np.flatnonzero(y != MISSING)
-        core = rows[used := used[at_once(rows.sites[used], rows.x.shape[1], y[used])]]
+        core = rows[
+            used := used[
+                first_rows(replace(table, x=table.x[:, :0])[used], capacity(rows.x.shape[1]))
+            ]
+        ]
         shares = findings.shares_between_sites(core, coded)
         caveats = tuple(findings.design_caveats(shares, core.y, core.sites, classes))
         if core.labels_subjects:  # as replicates they say more than as classes
@@ -91,7 +95,6 @@ class Harmonization:
         model = with_further_rows(fit, core, further(), len(classes))
         linear = _linear(coded, classes, table.covariates, table.labels, len(table))
         combat = ComBat.fit(_measured(kinds, table.x, rows.sites), rows.sites, linear)
-        combat = combat if len(hashes) == 1 else replace(combat, sites=())
         said, fitted = (tuple(lines), tuple(doubts), caveats), np.concatenate(hashes)
         return cls(sites.names, classes, coded, *said, verdict.strength, fitted, model, combat)
 
@@ -189,6 +192,16 @@ class Harmonization:
         return [one for one in self.covariates if one.name != TARGET]
 
 
+def first_rows(table: Observations, most: int) -> np.ndarray:
+    """The rows for a main fit that takes at `most` so many. No value of `table.x` is read."""
+    levels = [
+        np.unique(one.astype(str), return_inverse=True)[1] for one in table.covariates.values()
+    ]
+    levels = [one for one in levels if one.max() < _MAX_LEVELS]
+    levels += [table.labels.numbers] if table.labels else []
+    return at_once(table.sites.numbers, most, levels, table.subject_numbers)
+
+
 def check_way(way: str) -> None:
     """Refuses a method of harmonising that does not exist."""
     if way not in get_args(Way):
@@ -198,7 +211,7 @@ def check_way(way: str) -> None:
 def kinds_of(table: Observations, columns: Sequence[str], told: Told) -> Kinds:
     """What each column is taken for."""
     order = table.order
-    rows = order[at_once(table.sites.numbers[order], len(columns))]
+    rows = order[at_once(table.sites.numbers[order], capacity(len(columns)))]
     for beyond in (table.x < 0, table.x > 1) if len(rows) < len(order) else ():
         missed = beyond[:, beyond.any(0) & ~beyond[rows].any(0)]  # a bound must hold for all rows
         rows = np.r_[rows, order[np.unique(missed[order].argmax(0))]]

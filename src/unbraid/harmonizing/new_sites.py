@@ -8,7 +8,7 @@ from scipy.stats import chi2, norm
 from unbraid.data.dataset import MISSING
 from unbraid.groups.shifts import means_by, place
 from unbraid.harmonizing.model import Site, SiteModel, site_means, unmeasured
-from unbraid.harmonizing.outliers import winsorised
+from unbraid.harmonizing.outliers import cells_within, winsorised
 from unbraid.harmonizing.shifts import Measured, estimates_of, units_of
 from unbraid.harmonizing.shrinkage import Estimate, shrunk_shift
 from unbraid.harmonizing.spreads import spread_of
@@ -41,11 +41,13 @@ def placed(
     scaled, features = kinds.scaled(x), kinds.features(x, known.zeros)
     depths, (absent,) = kinds.depths(scaled), unmeasured(kinds.without_codes(x), one, kinds.whole)
     features[:, absent] = np.nan
-    scaled, features = winsorised(scaled, one, kinds.counts, depths), winsorised(features, one)
+    features = winsorised(features, one)
     covariates = None if design is None else (design - known.usual) @ known.slopes
     if covariates is not None:
         features -= covariates * ~kinds.counts
-    return Placed(scaled, depths, covariates, _groups(model, features, shares), absent)
+    groups = _groups(model, features, shares)
+    scaled = winsorised(scaled, cells_within(one, groups.argmax(1)), kinds.counts, depths)
+    return Placed(scaled, depths, covariates, groups, absent)
 
 
 def estimate_site(

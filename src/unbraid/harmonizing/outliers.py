@@ -4,8 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from unbraid.groups.shifts import numbered
+
 _FENCE = 4  # times the range of the middle 80%, beyond it: for normal data, 11 standard deviations
 _COUNTS_FENCE = 10  # times one more than a site's ninth decile
+
+
+def cells_within(sites: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The rows to winsorise together. A rare class may lie far out, if it has rows to show so."""
+    cells = numbered(sites, groups)
+    return cells if len(sites) > 3 * cells.max() else sites
 
 
 def winsorised(

@@ -61,13 +61,13 @@ class Sums:
         shifts -= left
         shifts[fitted] += doubts[:, None] * self._mixtures(model, means)[fitted]
         earlier = np.array([site.shift for site in model.sites])
+        # Of such a column the main fit saw too few values to judge its spread, or its replicates.
+        rare = self.columns & (2 * sizes.sum(0) < self.rows)
         # Where replicates showed more than the other rows do, the sites keep their differences.
-        paired = sizes * np.array([[site.by_replicates.any()] for site in model.sites])
+        paired = sizes * ~rare * np.array([[site.by_replicates.any()] for site in model.sites])
         shifts = np.where(paired > 0, shifts + about_mean(earlier - shifts, paired), shifts)
         centre = average_site(shifts, sizes, counts)
         shifts = np.where(self.columns, (shifts - centre) * (sizes > 0), earlier)
-        # The main fit saw too few of such a column's values to know how much they usually vary.
-        rare = self.columns & (2 * sizes.sum(0) < self.rows)
         sites = (
             site._replace(shift=shift, spread=np.where(rare, 1, site.spread))
             for site, shift in zip(model.sites, shifts, strict=True)

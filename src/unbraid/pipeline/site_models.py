@@ -1,6 +1,7 @@
 """What a run learns of its sites, so that it can later harmonise."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from unbraid.data.records import Records
 from unbraid.harmonizing.columns.judging import Told
 from unbraid.harmonizing.columns.kinds import Kinds
 from unbraid.harmonizing.findings import kinds_line, value_caveats
-from unbraid.harmonizing.further_rows import at_once, capacity, chunks, turns_of
-from unbraid.harmonizing.harmonization import Harmonization, kinds_of
+from unbraid.harmonizing.further_rows import capacity, chunks, turns_of
+from unbraid.harmonizing.harmonization import Harmonization, first_rows, kinds_of
 from unbraid.harmonizing.observations import TARGET, Observations
 from unbraid.pipeline.plan import Plan
 from unbraid.readers.numbers import any_values
@@ -88,8 +89,8 @@ def _within_memory(dataset: Dataset, width: int) -> tuple[np.ndarray, np.ndarray
     rows = rows[turns_of(dataset.styles.numbers[rows]) < _MAX_SITE_ROWS]
     sites = dataset.styles.numbers[rows]
     wanted = max(_SPARSE_VALUES // width, _MIN_SITE_ROWS * len(set(sites)))
-    y = dataset.labels.numbers[rows] if dataset.labels and dataset.targets is None else None
-    first = at_once(sites, width, y, min(wanted, capacity(width)))
+    known = observations(dataset, rows, np.zeros((len(rows), 0)))
+    first = first_rows(known, min(wanted, capacity(width)))
     return rows[first], np.delete(rows, first)[np.argsort(np.delete(sites, first), kind="stable")]
 
 
@@ -111,6 +112,8 @@ def _harmonization(plan: Plan, run: Run, known: tuple[Observations, Kinds] | Non
                 advance(len(few))
 
     found = Harmonization.fit(*known, beyond=beyond())
+    if width and len(known[0]) < len(_harmonized_rows(plan.dataset)):  # ComBat takes all, or none
+        found = replace(found, combat=replace(found.combat, sites=()))
     for caveat in found.caveats if plan.dataset.covariates else ():
         warn(caveat)
     return found

@@ -11,8 +11,8 @@ from unbraid.core.batch import Batch, GroupSource, Needs
 from unbraid.core.errors import some_of, warn
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.inputs import Inputs
-from unbraid.groups.confounding import has_scattered_exceptions, measure_confounding
-from unbraid.groups.groups import Groups, fit_groups, log_priors
+from unbraid.groups.confounding import measure_confounding
+from unbraid.groups.groups import MAY_BE_CONTENT, Groups, fit_groups, log_priors
 from unbraid.pipeline.plan import Plan
 from unbraid.splits.pairs import factor_levels, pair_sampler
 from unbraid.splits.sampling import batch_positions
@@ -21,9 +21,6 @@ from unbraid.splits.splitters import StratifiedHoldOut
 from unbraid.training.loop import Batches
 
 AUDITED_SAMPLES = 6000
-# Groups of objects' own colours, in 41 draws of ETH-80 and Cars3D, filled at most two thirds of
-# their cells, and all but one had a `separation` under 18. Made-up styles had 24 to 750.
-_FILLED, _STYLES_APART = 2 / 3, 20.0
 
 
 @dataclass(frozen=True)
@@ -70,7 +67,7 @@ def fit_label_offsets(plan: Plan) -> Labelling | None:
         groups, _ = plan_groups(plan, at_most(rows, AUDITED_SAMPLES, plan.config.seed), "found")
     else:
         groups, members = plan_groups(plan, rows, debiasing.groups)
-        if not _may_be_content(groups) and _separable(groups, plan.classes):
+        if _separable(groups, plan.classes):
             offsets = log_priors(groups.counts, debiasing.floor)
             return Labelling(rows, labels, members, offsets, groups)
     offsets = log_priors(np.bincount(labels, minlength=len(plan.classes))[None])
@@ -87,21 +84,12 @@ def setting_aside(plan: Plan, labelling: Labelling) -> Labelling:
     return replace(labelling, rows=rows, labels=labels, members=members, set_aside=set_aside)
 
 
-def _may_be_content(groups: Groups) -> bool:
-    """Classes that differ in colour form groups too, which few cross and which lie close."""
-    are_styles = (groups.counts > 0).mean() > _FILLED or groups.separation >= _STYLES_APART
-    are_styles = are_styles or has_scattered_exceptions(groups.counts)
-    if are_styles or not measure_confounding(groups.counts).widespread:
-        return False
-    warn(
-        "The pictures fall into groups of similar colour or texture, which hold different classes. "
-        "That may be what makes the classes, so training does not guard against it. If the groups "
-        "are sites, name them with --site, or set method.groups=fine."
-    )
-    return True
-
-
 def _separable(groups: Groups, classes: tuple[str, ...]) -> bool:
+    if groups.may_be_content:
+        warn(
+            f"{MAY_BE_CONTENT} If they are sites, name them with --site, or set method.groups=fine."
+        )
+        return False
     if measure_confounding(groups.counts).verdict == "coincide":
         warn(
             "The style groups coincide with the classes, so nothing can be separated, and training "

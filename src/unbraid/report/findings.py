@@ -3,6 +3,7 @@
 from unbraid.core.errors import some_of
 from unbraid.evaluation.audit import Audit, CrossTable, Shortcut
 from unbraid.groups.confounding import representation, worst_cell
+from unbraid.groups.groups import MAY_BE_CONTENT
 from unbraid.groups.shortcuts import MIN_PER_CLASS, MIN_PICTURES, MIN_SIDE
 from unbraid.pipeline.photographs import BACKBONE
 from unbraid.runs.assessment import Interval, SiteSignal
@@ -206,9 +207,12 @@ def next_steps(audit: Audit, run: Run | None = None) -> list[str]:
         group, label = worst_cell(table.units)
         where = some_of([table.groups[group]])
         steps.append(f"More samples of {table.classes[label]!r} in {where} would help most.")
+        unguarded = audit.unguarded or (run and debiasing and not run.debiased)
+        if unguarded and table is not audit.by_style:
+            return [f"{MAY_BE_CONTENT} If they are sites, name them with --site."]
         if not debiasing:
             how = ", and name the site with --site" * (table is audit.by_style)
-            steps.append(f"Train with the default method{how}. It does not lean on the shortcut.")
+            steps.append(f"Train with the default method{how}. It guards against the shortcut.")
         elif table is audit.by_style and debiasing.groups != "given":
             steps.append("Train with --site, so that the classifier does not lean on the site.")
         if table is not audit.by_style:

@@ -51,7 +51,7 @@ def _findings(found: Harmonized, check: Check) -> list[str]:
         f"were moved to the style of {where}{how}."
     ]
     if format_.measured and (stay := sorted(set(format_.features) - set(changed))):
-        lines[0] += f" The categories and codes in {some_of(stay)} stay as they are."
+        lines[0] += f" The column(s) {some_of(stay)} stay as they are."
     if check.site or check.signal:
         fit = (
             "a fit to the other half has not seen"

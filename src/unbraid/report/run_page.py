@@ -36,6 +36,8 @@ def write_report(run: Run, folder: RunFolder, samples: bool = True) -> Evaluatio
         write_text(folder.report, _page(run, found, fault, samples))
     if fault:
         warn(fault)
+    if price := wording.price_of_guarding(run, found):
+        warn(price)
     for line in [] if run.data.adapted else forecast_lines(run):  # it is of the old sites
         log.info(line)
     return found

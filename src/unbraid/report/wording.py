@@ -9,6 +9,7 @@ from unbraid.evaluation.scoring import Evaluation
 from unbraid.evaluation.swap_check import SwapCheck
 from unbraid.runs.run import Run
 
+_NOTABLE_PRICE = 0.05
 # Each score's name on the page, and what it means.
 _SCORES = {
     "accuracy": "Accuracy: The share of samples whose class is predicted right.",
@@ -65,6 +66,18 @@ def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
         used = len(dimensions_in_use(found.code))
         lines.append(f"{used} of {found.code.shape[1]} dimensions are in use.")
     return lines
+
+
+def price_of_guarding(run: Run, found: Evaluation) -> str:
+    """A warning, where guarding against groups that nobody named costs much accuracy."""
+    if not run.debiased or run.site_names or found.training_guesses is None:
+        return ""
+    ours, plain = found.scores["accuracy"], (found.training_guesses == found.labels).mean()
+    return (
+        f"Ignoring the groups of similar style lowers accuracy from {plain:.0%} to {ours:.0%} on "
+        "samples like those in training. Look at the groups in the report. If their look is part "
+        "of what makes the class, use --method plain."
+    ) * bool(plain - ours > _NOTABLE_PRICE)
 
 
 def leakage(run: Run, found: Evaluation) -> str:
