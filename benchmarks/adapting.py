@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from unbraid.adaptation import rehearsal
 from unbraid.data.dataset import Dataset
-from unbraid.pipeline.adapting import adapt
+from unbraid.runs.adapting import adapt
 from unbraid.runs.run import Run
+from unbraid.sites.adapting import rehearsal
 
 CASES = (*rehearsal.CASES, "no sites")
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import softmax
 from skada import CORALAdapter, LinearOTMappingAdapter
 
-from unbraid.groups.shifts import centred_by, means_by
+from unbraid.core.grouping import centred_by, means_by
 from unbraid.studies.peers import Rows, logistic
 
 _ROUNDS, _SHRINKAGE, _MIN_ROWS = 10, 0.3, 3

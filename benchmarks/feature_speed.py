@@ -17,9 +17,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 
 from unbraid.core.process import tune_process
-from unbraid.pipeline.configuring import configure
-from unbraid.pipeline.plan import make_plan, prepare, split_data
-from unbraid.pipeline.vectors import vectors_of
+from unbraid.data.vectors import vectors_of
+from unbraid.planning.configuring import configure
+from unbraid.planning.preparing import make_plan, prepare, split_data
 from unbraid.studies.protocols import thinned
 
 tune_process()

@@ -15,7 +15,7 @@ from inmoose.pycombat import pycombat_seq
 from sklearn.decomposition import PCA
 
 import unbraid
-from unbraid.harmonizing.embedding import embedded
+from unbraid.sites.harmonizing.embedding import embedded
 
 
 def raw(train: Part, test: Part) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from unbraid.datasets.digits import mnist_digits
-from unbraid.pipeline.sources import open_data
+from unbraid.sources.opening import open_data
 
 rng = np.random.default_rng(0)
 ROWS, COLUMNS = np.mgrid[:28, :28]

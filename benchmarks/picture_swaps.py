@@ -26,14 +26,14 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from unbraid.core.seeds import at_most
-from unbraid.evaluation.editing import EncodedSamples, paired_swaps, swaps
-from unbraid.evaluation.showcase import varied_rows
 from unbraid.figures.sheets import save_sheet
 from unbraid.modalities.embedding.format import EmbeddingFormat
 from unbraid.modalities.renderer import Renderer
-from unbraid.pipeline.sources import open_data
+from unbraid.report.samples import varied_rows
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
+from unbraid.scoring.editing import EncodedSamples, paired_swaps, swaps
+from unbraid.sources.opening import open_data
 from unbraid.splits.splits import Split
 
 SWAPS, JUDGE_STEPS = 5000, 3000

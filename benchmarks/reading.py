@@ -15,8 +15,8 @@ import pandas
 import scipy.sparse
 from measuring import unbraid
 
-from unbraid.pipeline.sources import open_data
 from unbraid.readers.read_options import ReadOptions
+from unbraid.sources.opening import open_data
 
 RNG = np.random.default_rng(0)
 

@@ -25,8 +25,8 @@ from unbraid.core.process import tune_process
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset, Part
 from unbraid.metrics.classification import calibration_error, recalls
-from unbraid.pipeline.fitting import fit
-from unbraid.pipeline.plan import make_plan
+from unbraid.planning.preparing import make_plan
+from unbraid.runs.fitting import fit
 from unbraid.splits.folds import cell_folds, row_folds, site_folds
 from unbraid.splits.splits import split_rows
 from unbraid.splits.splitters import StratifiedHoldOut

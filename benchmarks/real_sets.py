@@ -13,12 +13,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from unbraid.data.dataset import Dataset
+from unbraid.data.vectors import vectors_of
 from unbraid.datasets import digits
 from unbraid.datasets.styles import CORRUPTION_SHARES, CORRUPTIONS
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.sources import open_data
-from unbraid.pipeline.vectors import vectors_of
+from unbraid.planning.preparing import make_plan
 from unbraid.readers.read_options import ReadOptions
+from unbraid.sources.opening import open_data
 from unbraid.studies.protocols import thinned, with_styles
 
 

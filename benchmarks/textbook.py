@@ -13,9 +13,9 @@ from torch.utils.data import DataLoader, TensorDataset
 from unbraid.core.process import tune_process
 from unbraid.datasets.digits import bundled_digits
 from unbraid.networks import published
-from unbraid.pipeline.fitting import fit
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
+from unbraid.planning.preparing import make_plan
+from unbraid.runs.fitting import fit
+from unbraid.sources.in_memory import dataset_from
 
 BATCH, CODE, BETA, RATE = 128, 16, 1 / 8, 5e-4
 EPOCH = 30  # steps

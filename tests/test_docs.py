@@ -89,7 +89,7 @@ def test_the_guide_for_sites(follow, tmp_path, monkeypatch, tiny_bart, tiny_back
 
 
 def test_the_guide_on_brain_scans(follow, monkeypatch):
-    monkeypatch.setattr("unbraid.evaluation.harmonizing_check._MAPPED", 15)
+    monkeypatch.setattr("unbraid.scoring.harmonizing_check._MAPPED", 15)
     (table := scans(150)).to_csv("scans.csv", index=False)
     scans(30, 1, ("west",)).drop(columns="age").to_csv("new-site.csv", index=False)
     _, printed = follow("brain-scans.md", {"--out by-site": "--out by-site --jobs 1"})
@@ -115,7 +115,7 @@ def test_the_guide_on_brain_scans(follow, monkeypatch):
 
 
 def test_the_page_on_harmonising(follow, monkeypatch):
-    monkeypatch.setattr("unbraid.evaluation.harmonizing_check._MAPPED", 15)
+    monkeypatch.setattr("unbraid.scoring.harmonizing_check._MAPPED", 15)
     (table := scans()).to_csv("scans.csv", index=False)
     names, _ = follow("harmonizing.md", scans=table, regions=(regions := list(table)[4:]))
     assert names["scores"].min() > 0.8 and names["errors"].min() > -5

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from unbraid.analysis import AuditResult, audit, compare
     from unbraid.estimator import Codes, Disentangler, DisentanglerRegressor, Harmonizer, load
     from unbraid.methods.registry import register
-    from unbraid.pipeline.data_file import DataFile
+    from unbraid.sources.data_file import DataFile
 
 __all__ = [
     "AuditResult",
@@ -40,7 +40,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'unbraid' has no attribute {name!r}")
     homes = dict.fromkeys(("AuditResult", "audit", "compare"), "analysis")
-    homes |= {"register": "methods", "DataFile": "pipeline.data_file"}
+    homes |= {"register": "methods", "DataFile": "sources.data_file"}
     return getattr(import_module(f"unbraid.{homes.get(name, 'estimator')}"), name)
 
 

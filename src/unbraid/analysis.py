@@ -12,14 +12,14 @@ import pandas
 
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.settings import flatten
-from unbraid.evaluation.audit import audit_data
 from unbraid.methods.base import Method, is_built_in
 from unbraid.methods.importing import SOURCES, resolved
 from unbraid.methods.registry import method_named, registered
-from unbraid.pipeline.in_memory import dataset_from
 from unbraid.readers.read_options import ReadOptions
 from unbraid.report.audit_page import write_audit
 from unbraid.report.findings import audit_lines
+from unbraid.scoring.audit import audit_data
+from unbraid.sources.in_memory import dataset_from
 from unbraid.studies import compare as studies
 from unbraid.studies.compare import Workers
 from unbraid.studies.planning import Comparison

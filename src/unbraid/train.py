@@ -1,14 +1,14 @@
 """What `unbraid train` does, from the user's files to a run with its report."""
 
-from unbraid.evaluation.scoring import Evaluation
 from unbraid.modalities.base import Dotted
-from unbraid.pipeline.photographs import with_backbone
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.sources import open_data
-from unbraid.pipeline.training_run import fit_in, save, settings_for
+from unbraid.planning.photographs import with_backbone
+from unbraid.planning.preparing import make_plan
 from unbraid.readers.read_options import ReadOptions
 from unbraid.report.run_page import write_report
 from unbraid.runs.folder import RunFolder
+from unbraid.runs.resuming import fit_in, save, settings_for
+from unbraid.scoring.evaluation import Evaluation
+from unbraid.sources.opening import open_data
 from unbraid.training import distributed
 
 

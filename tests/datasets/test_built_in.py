@@ -11,7 +11,7 @@ from made_up import bars, write_pictures
 
 from unbraid import UnbraidError
 from unbraid.datasets import reviews
-from unbraid.pipeline.sources import open_data
+from unbraid.sources.opening import open_data
 
 NAMES = ["Black_Hair", "Blond_Hair", "Blurry", "Brown_Hair", "Gray_Hair", "Male", "Smiling"]
 FACES = {  # out of order, since labels join by name

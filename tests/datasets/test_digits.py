@@ -7,7 +7,7 @@ from made_up import SHARED, needs_shared
 from unbraid import UnbraidError
 from unbraid.datasets import styles
 from unbraid.datasets.digits import bundled_digits, read_idx
-from unbraid.pipeline.sources import open_data
+from unbraid.sources.opening import open_data
 
 RNG = np.random.default_rng(0)
 ZIGZAGS = [(13, 0, 10902.5, 37917.0), (10, 4, 11807.8, 38445.2), (20, -5, 11233.6, 36468.4)]

@@ -9,7 +9,7 @@ from unbraid import UnbraidError
 from unbraid.datasets import factor_sets
 from unbraid.datasets.rooms import Rooms
 from unbraid.datasets.sprites import Sprites
-from unbraid.pipeline.sources import open_data
+from unbraid.sources.opening import open_data
 
 
 class Trap:

@@ -11,7 +11,7 @@ from sklearn.metrics import mean_absolute_error, r2_score
 from unbraid import DisentanglerRegressor, UnbraidError, load
 from unbraid.data.dataset import Categories
 from unbraid.data.targets import cuts_of, looks_continuous, ranges
-from unbraid.heads.regression import _ridges, fit_regression
+from unbraid.sites.predicting.regression import _ridges, fit_regression
 
 TABLE, NEW = scans(150), scans(60, 1)
 ROLES = ["--target", "age", "--site", "site", "--covariate", "sex"]

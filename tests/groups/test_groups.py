@@ -5,9 +5,9 @@ from unbraid.core.errors import recording
 from unbraid.groups.clustering import describe_groups, find_groups, or_coarse, separation
 from unbraid.groups.confounding import has_scattered_exceptions, measure_confounding
 from unbraid.groups.groups import log_priors
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.supervision import fit_label_offsets
+from unbraid.planning.labelling import fit_label_offsets
+from unbraid.planning.preparing import make_plan
+from unbraid.sources.in_memory import dataset_from
 
 
 def test_distinct_clouds_are_found_and_one_cloud_is_left_whole():

@@ -8,17 +8,19 @@ import pytest
 import torch
 from made_up import QUICK, dots
 
-from unbraid.core.batch import Needs, Step
+from unbraid.codes.batches import batches_for
+from unbraid.codes.building import build_model
+from unbraid.core.batch import Step
 from unbraid.core.settings import flatten
+from unbraid.core.supervision import Needs
 from unbraid.methods.registry import METHODS
-from unbraid.pipeline import fitting
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.supervision import batches_for, fit_label_offsets
-from unbraid.pipeline.training_run import train_into
-from unbraid.runs.building import build_model
-from unbraid.runs.config import config_from
+from unbraid.planning.config import config_from
+from unbraid.planning.labelling import fit_label_offsets
+from unbraid.planning.preparing import make_plan
+from unbraid.runs import fitting
 from unbraid.runs.folder import RunFolder
+from unbraid.runs.resuming import train_into
+from unbraid.sources.in_memory import dataset_from
 from unbraid.training import loop
 from unbraid.training.state import TrainingState
 from unbraid.training.updates import update

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from made_up import QUICK, bars, patients, reviews
 
-from unbraid.core.batch import Needs
-from unbraid.evaluation.scoring import evaluate
+from unbraid.core.supervision import Needs
 from unbraid.methods.registry import METHODS
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.training_run import train_into
 from unbraid.runs.folder import RunFolder
+from unbraid.runs.resuming import train_into
+from unbraid.scoring.evaluation import evaluate
+from unbraid.sources.in_memory import dataset_from
 
 
 @pytest.mark.parametrize("kind", ["table", "text", "features"])

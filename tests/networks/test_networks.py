@@ -5,8 +5,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unbraid.networks.choice import NetworkSettings, build_decoder, build_encoder
+from unbraid.networks.choice import build_decoder, build_encoder
 from unbraid.networks.layers import FourierFeatures, PartialInstanceNorm
+from unbraid.networks.settings import NetworkSettings
 from unbraid.networks.windowed import Window, fits_window
 
 

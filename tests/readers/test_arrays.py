@@ -6,9 +6,9 @@ from made_up import saved
 
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.data.dataset import MISSING, Categories, Part
-from unbraid.pipeline.sources import open_data
 from unbraid.readers import npz
 from unbraid.readers.read_options import ReadOptions
+from unbraid.sources.opening import open_data
 
 X = np.random.default_rng(0).integers(256, size=(6, 5, 4), dtype=np.uint8)
 

@@ -13,9 +13,9 @@ from PIL import Image
 from unbraid import UnbraidError
 from unbraid.data import files
 from unbraid.data.dataset import Part
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.sources import open_data
+from unbraid.planning.preparing import make_plan
 from unbraid.readers import tables, text_files
+from unbraid.sources.opening import open_data
 
 UNLABELLED = {"method.name": "beta-vae", "data.held_out": 0}
 

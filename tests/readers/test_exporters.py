@@ -5,9 +5,9 @@ import pandas
 import pytest
 from made_up import expression, flags, write_pictures
 
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.sources import open_data
+from unbraid.planning.preparing import make_plan
 from unbraid.readers.read_options import ReadOptions
+from unbraid.sources.opening import open_data
 
 COUNTS, SHEET = expression()
 ROLES = ("--label", "status", "--site", "batch", "--sample-sheet", "sheet.tsv")

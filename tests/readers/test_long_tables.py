@@ -13,15 +13,15 @@ from hypothesis import strategies as st
 from made_up import flags
 
 from unbraid.data.cells import Parsed, _Matrix
-from unbraid.evaluation import harmonized_parts, harmonized_tables
-from unbraid.evaluation.anndata_files import write_anndata
-from unbraid.harmonizing import further_rows
 from unbraid.modalities.table import format as table_format
-from unbraid.pipeline import site_models
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.sources import open_data
 from unbraid.readers import tables, text_files
 from unbraid.readers.layout import delimited
+from unbraid.runs import site_models
+from unbraid.sites.harmonizing import further_rows
+from unbraid.sources.in_memory import dataset_from
+from unbraid.sources.opening import open_data
+from unbraid.writers import harmonized_parts, harmonized_tables
+from unbraid.writers.anndata_files import write_anndata
 
 NUMBERS = st.sampled_from(["007", "1.50", "-2e3", "0.25", "", "NA", "12"])
 WORDS = st.text('ab1,;"\né ', max_size=5).map(lambda text: f"<{text}>")

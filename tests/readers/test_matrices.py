@@ -16,12 +16,12 @@ from made_up import expression, flags
 import unbraid
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.data.table import InputSpec
-from unbraid.evaluation.anndata_files import write_anndata
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.sources import data_blocks, open_data
+from unbraid.planning.preparing import make_plan
 from unbraid.readers import tables
 from unbraid.readers.read_options import ReadOptions
+from unbraid.sources.in_memory import dataset_from
+from unbraid.sources.opening import data_blocks, open_data
+from unbraid.writers.anndata_files import write_anndata
 
 COUNTS, SHEET = expression()
 ROLES = ("--label", "status", "--site", "batch")

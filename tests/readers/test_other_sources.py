@@ -18,12 +18,12 @@ from torch.utils.data import DataLoader, SubsetRandomSampler
 
 import unbraid
 from unbraid import UnbraidError, UnbraidWarning
-from unbraid.evaluation.anndata_files import write_anndata
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.labels import usable_labels
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.sources import open_data
+from unbraid.planning.labels import usable_labels
+from unbraid.planning.preparing import make_plan
 from unbraid.readers.read_options import ReadOptions
+from unbraid.sources.in_memory import dataset_from
+from unbraid.sources.opening import open_data
+from unbraid.writers.anndata_files import write_anndata
 
 COUNTS, SHEET = expression()
 X, Y, STYLE = bars(24)

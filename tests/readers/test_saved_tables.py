@@ -7,10 +7,10 @@ import torch
 from made_up import patients
 
 from unbraid import UnbraidError
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.sources import open_data
+from unbraid.planning.preparing import make_plan
 from unbraid.readers import tables
 from unbraid.readers.read_options import ReadOptions
+from unbraid.sources.opening import open_data
 
 FEATURES = ["marker", "weight", "cost", "smoker", "blood"]
 

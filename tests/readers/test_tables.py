@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from made_up import write_pictures
 
 from unbraid import UnbraidError
-from unbraid.pipeline.sources import open_data
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import table_blocks
+from unbraid.sources.opening import open_data
 
 CLEAN = "path,label\na.png,007\né.png,NA\nc.png,\nd.png,x\n"
 

@@ -19,16 +19,16 @@ from pydantic import BaseModel
 
 import unbraid
 from unbraid.cli import app
+from unbraid.data.fingerprint import fingerprint
 from unbraid.datasets.registry import BUILT_IN
 from unbraid.methods.registry import METHODS
-from unbraid.pipeline.configuring import configure
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan, split_data
-from unbraid.pipeline.sources import open_data
+from unbraid.planning.config import RunConfig
+from unbraid.planning.configuring import configure
+from unbraid.planning.preparing import make_plan, split_data
 from unbraid.readers.read_options import ReadOptions
-from unbraid.runs.config import RunConfig
-from unbraid.runs.fingerprint import fingerprint
 from unbraid.runs.schema import to_saved
+from unbraid.sources.in_memory import dataset_from
+from unbraid.sources.opening import open_data
 from unbraid.studies.experiments import EXPERIMENTS
 from unbraid.studies.jobs import Job
 from unbraid.studies.protocols import thinned, withhold

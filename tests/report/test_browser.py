@@ -10,8 +10,8 @@ from made_up import QUICK, bars, dots, patients, reviews
 from playwright.sync_api import sync_playwright
 
 from unbraid import Disentangler
-from unbraid.evaluation.editing import EncodedSamples, swaps
-from unbraid.evaluation.showcase import varied_rows
+from unbraid.report.samples import varied_rows
+from unbraid.scoring.editing import EncodedSamples, swaps
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None

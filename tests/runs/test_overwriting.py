@@ -9,11 +9,11 @@ import pytest
 from made_up import QUICK, bars, class_folders, flags, patients, saved
 
 from unbraid import Disentangler, UnbraidError, load
-from unbraid.pipeline import training_run
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.training_run import train_into
 from unbraid.runs import folder as folder_module
+from unbraid.runs import resuming as training_run
 from unbraid.runs.folder import RunFolder
+from unbraid.runs.resuming import train_into
+from unbraid.sources.in_memory import dataset_from
 from unbraid.training import loop
 
 X, Y, _ = bars(30)

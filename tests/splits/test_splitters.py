@@ -9,10 +9,10 @@ from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_score
 
 import unbraid
-from unbraid.pipeline.configuring import configure
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan, split_data
-from unbraid.runs.fingerprint import fingerprint
+from unbraid.data.fingerprint import fingerprint
+from unbraid.planning.configuring import configure
+from unbraid.planning.preparing import make_plan, split_data
+from unbraid.sources.in_memory import dataset_from
 from unbraid.splits.splitters import StratifiedHoldOut
 
 X, Y, _ = bars(60)

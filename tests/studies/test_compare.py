@@ -11,10 +11,10 @@ from PIL import Image
 
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.data.dataset import Part
-from unbraid.pipeline.fitting import fit
-from unbraid.pipeline.plan import make_plan
+from unbraid.planning.preparing import make_plan
 from unbraid.readers.arrays import described
 from unbraid.readers.read_options import ReadOptions
+from unbraid.runs.fitting import fit
 from unbraid.studies import pool, tables
 from unbraid.studies.jobs import Job, Result, _unseen_scores
 from unbraid.studies.protocols import check_k, with_styles, withhold

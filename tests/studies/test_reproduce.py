@@ -4,8 +4,8 @@ from made_up import bars, dots, flags, reviews, saved
 
 from unbraid.datasets.registry import BUILT_IN
 from unbraid.metrics import mig
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.runs.config import config_from
+from unbraid.planning.config import config_from
+from unbraid.sources.in_memory import dataset_from
 from unbraid.studies import compare, published
 from unbraid.studies.experiments import EXPERIMENTS
 from unbraid.studies.planning import _variant

@@ -13,9 +13,9 @@ from made_up import QUICK, bars, dots, flags, saved
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from unbraid import load
-from unbraid.pipeline.fitting import fit
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
+from unbraid.planning.preparing import make_plan
+from unbraid.runs.fitting import fit
+from unbraid.sources.in_memory import dataset_from
 from unbraid.training import distributed
 
 # The batch size, and whether the method takes labels. 15 does not divide evenly.

@@ -11,11 +11,11 @@ from unbraid import UnbraidError, UnbraidWarning
 from unbraid.core.batch import Term, UnwatchedTerm
 from unbraid.methods import Phase
 from unbraid.networks.model import Model
-from unbraid.pipeline.fitting import fit
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.training_run import train_into
+from unbraid.planning.preparing import make_plan
+from unbraid.runs.fitting import fit
 from unbraid.runs.folder import RunFolder
+from unbraid.runs.resuming import train_into
+from unbraid.sources.in_memory import dataset_from
 from unbraid.training import loop
 from unbraid.training.divergence import SIZE, TOTAL, check_losses
 from unbraid.training.settings import TrainingSettings

@@ -11,13 +11,15 @@ from made_up import QUICK, bars, dots, patients
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from unbraid import UnbraidError, UnbraidWarning
-from unbraid.core.batch import Needs, Step
+from unbraid.codes.batches import batches_for
+from unbraid.codes.building import build_model
+from unbraid.core.batch import Step
+from unbraid.core.supervision import Needs
 from unbraid.methods.registry import METHODS
-from unbraid.pipeline.fitting import fit
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.supervision import batches_for, fit_label_offsets
-from unbraid.runs.building import build_model
+from unbraid.planning.labelling import fit_label_offsets
+from unbraid.planning.preparing import make_plan
+from unbraid.runs.fitting import fit
+from unbraid.sources.in_memory import dataset_from
 from unbraid.training import distributed
 from unbraid.training.devices import pick_device, training_on
 from unbraid.training.state import TrainingState

@@ -12,8 +12,8 @@ from unbraid.readers.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from unbraid.data.dataset import Dataset
-    from unbraid.evaluation.editing import EncodedSamples
     from unbraid.runs.run import Run
+    from unbraid.scoring.editing import EncodedSamples
 
 _MAX_SAMPLES = 32
 _SHEET = flag("FILE", "A .png, .jpg or .tif; for a table a .csv; for text a .txt or .csv.")
@@ -23,9 +23,9 @@ def _load(
     run: Path, out: Path, overwrite: bool, read_options: ReadOptions, skip: bool, *sides: str
 ) -> tuple["Run", list["EncodedSamples"]]:
     """The run, and the samples of each side."""
-    from unbraid.evaluation.editing import EncodedSamples, content_size, warn_of_training_rows
     from unbraid.figures.sheets import SUFFIXES
     from unbraid.runs.folder import RunFolder
+    from unbraid.scoring.editing import EncodedSamples, content_size, warn_of_training_rows
 
     trained = RunFolder(run).load()
     check_output(out, SUFFIXES[trained.modality.renders], overwrite, *sides)
@@ -40,8 +40,8 @@ def _samples(run: "Run", side: str, read_options: ReadOptions, out: Path, skip: 
     from unbraid.data.dataset import Dataset
     from unbraid.data.files import Files
     from unbraid.data.texts import Texts
-    from unbraid.pipeline.sources import is_literal, open_data
     from unbraid.readers.pictures.decoding import without_unreadable
+    from unbraid.sources.opening import is_literal, open_data
 
     if is_literal(side, run.input_spec):
         return Dataset(Texts.of([side]))
@@ -69,8 +69,8 @@ def swap(
 
     A text's wording is style, so its swap is STYLE, rewritten towards the class of CONTENT.
     """
-    from unbraid.evaluation.editing import swaps
     from unbraid.figures.sheets import save_sheet
+    from unbraid.scoring.editing import swaps
 
     trained, (left, top) = _load(run, out, overwrite, read_options, skip_unreadable, content, style)
     save_sheet(swaps(trained, left, top), out)
@@ -93,8 +93,8 @@ def interpolate(
     """Draw the way from A to B along content or style."""
     import numpy as np
 
-    from unbraid.evaluation.editing import Along, interpolations
     from unbraid.figures.sheets import save_sheet
+    from unbraid.scoring.editing import Along, interpolations
 
     if along not in ("content", "style"):
         raise UnbraidError(f"--along cannot be {along!r}. Choose content or style.")
@@ -118,10 +118,11 @@ def traverse(
     import numpy as np
 
     from unbraid.core.seeds import at_most
-    from unbraid.evaluation.editing import EncodedSamples, Sheet, traversals, typical_row
     from unbraid.figures.grids import grid, save_animation
+    from unbraid.figures.sheet import Sheet
     from unbraid.figures.sheets import SUFFIXES, save_sheet
     from unbraid.runs.folder import RunFolder
+    from unbraid.scoring.editing import EncodedSamples, traversals, typical_row
 
     trained = RunFolder(run).load()
     suffixes = SUFFIXES[trained.modality.renders]

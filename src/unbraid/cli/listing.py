@@ -51,7 +51,7 @@ def _experiments() -> None:
 
 def _settings() -> None:
     from unbraid.core.settings import Settings
-    from unbraid.runs.config import RunConfig
+    from unbraid.planning.config import RunConfig
 
     for group, field in RunConfig.model_fields.items():
         if isinstance(field.default, Settings):

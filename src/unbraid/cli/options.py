@@ -64,7 +64,7 @@ def print_dry_run(
     data: str, options: ReadOptions, settings: Mapping[str, Any], split: str = ""
 ) -> None:
     """What `--dry-run` does."""
-    from unbraid.pipeline.dry_run import dry_run
+    from unbraid.planning.dry_run import dry_run
 
     print(dry_run(data, options, settings, split))
 

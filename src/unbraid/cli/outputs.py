@@ -90,7 +90,7 @@ def _is_our_npz(path: Path) -> bool:
 def _is_our_onnx(path: Path) -> bool:
     import onnx
 
-    from unbraid.evaluation.onnx_export import PRODUCER
+    from unbraid.writers.onnx_export import PRODUCER
 
     return onnx.load(path, load_external_data=False).producer_name == PRODUCER
 

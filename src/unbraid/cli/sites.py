@@ -27,9 +27,9 @@ def adapt(
     read_options: ReadOptions,
 ) -> None:
     """Fit a run to new sites from their unlabelled samples, and write it as a new run."""
-    from unbraid.pipeline import adapting
     from unbraid.report.adapting_words import adaptation_lines
     from unbraid.report.run_page import write_run
+    from unbraid.runs import adapting
     from unbraid.runs.folder import RunFolder
 
     folder, remedy = RunFolder(out), "Pass --overwrite to replace it, or choose another --out."
@@ -60,14 +60,14 @@ def harmonize(
     read_options: ReadOptions,
 ) -> None:
     """Write a table or pictures back with the site taken out, and a page that checks it."""
-    from unbraid.evaluation import harmonized_samples, harmonized_tables
-    from unbraid.evaluation.harmonized_parts import Parts
-    from unbraid.evaluation.harmonizing import Harmonized, harmonization_of
     from unbraid.readers.pictures.picture_files import PictureFiles
     from unbraid.readers.tables import has_fixed_columns, is_table
     from unbraid.report.harmonizing_page import write_harmonizing_page
     from unbraid.runs.folder import RunFolder
+    from unbraid.runs.harmonizing import Harmonized, harmonization_of
     from unbraid.training.devices import cpu_setup
+    from unbraid.writers import harmonized_samples, harmonized_tables
+    from unbraid.writers.harmonized_parts import Parts
 
     trained, source = RunFolder(run).load(), Path(os.path.expanduser(data))
     known = harmonization_of(trained, way, to)

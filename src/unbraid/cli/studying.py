@@ -31,10 +31,10 @@ def audit(
     if dry_run:
         options.print_dry_run(data, read_options, settings, "none: an audit trains nothing")
         return
-    from unbraid.evaluation.audit import audit_data
-    from unbraid.pipeline.sources import open_data
     from unbraid.report.audit_page import write_audit
     from unbraid.report.findings import audit_lines
+    from unbraid.scoring.audit import audit_data
+    from unbraid.sources.opening import open_data
     from unbraid.training.devices import cpu_setup
 
     for name in ("audit.html", "audit.json"):

@@ -27,8 +27,8 @@ def demo(
     if dry_run:
         options.print_dry_run("demo-digits", ReadOptions(), {})
         return
-    from unbraid.pipeline.training_run import resumes
     from unbraid.runs.folder import RunFolder
+    from unbraid.runs.resuming import resumes
 
     out = out or _demo_folder(latest=resume or overwrite)
     # A demo that has begun keeps its own settings, which may be another release's.
@@ -73,8 +73,8 @@ def _train(
     resume: bool,
     overwrite: bool,
 ) -> None:
-    from unbraid.runs.claiming import claimed
     from unbraid.runs.folder import RunFolder
+    from unbraid.runs.locking import claimed
     from unbraid.train import train
     from unbraid.training import distributed
     from unbraid.training.divergence import Diverged

@@ -26,8 +26,8 @@ def blocks_for(
     whole: bool = False,
 ) -> Iterator["Dataset"]:
     """New data for a run. Data to be scored comes whole, and must have labels that can be read."""
-    from unbraid.pipeline.sources import data_blocks
     from unbraid.readers.pictures.decoding import without_unreadable
+    from unbraid.sources.opening import data_blocks
 
     for dataset in data_blocks(data, read_options, scored, run.input_spec, whole or scored):
         yield without_unreadable(dataset) if skip_unreadable else dataset
@@ -44,8 +44,8 @@ def evaluate(
     read_options: ReadOptions,
 ) -> None:
     """Print every score that applies."""
-    from unbraid.evaluation import scoring
     from unbraid.runs.folder import RunFolder
+    from unbraid.scoring import evaluation as scoring
 
     trained = RunFolder(run).load()
     dataset = None
@@ -75,8 +75,8 @@ def predict(
     read_options: ReadOptions,
 ) -> None:
     """Predict the class, or the number, of each sample."""
-    from unbraid.evaluation.exports import write_predictions
     from unbraid.runs.folder import RunFolder
+    from unbraid.writers.exports import write_predictions
 
     check_output(out, [".csv"], overwrite, *read_options.files(data))
     trained = RunFolder(run).load()
@@ -95,8 +95,8 @@ def encode(
     read_options: ReadOptions,
 ) -> None:
     """Write the code of each sample."""
-    from unbraid.evaluation.exports import CODE_WRITERS
     from unbraid.runs.folder import RunFolder
+    from unbraid.writers.exports import CODE_WRITERS
 
     suffix = check_output(out, CODE_WRITERS, overwrite, *read_options.files(data), *run_files(run))
     trained = RunFolder(run).load()
@@ -110,8 +110,8 @@ def report(
 ) -> None:
     """Write the run's report.html again."""
     from unbraid.report.run_page import write_report
-    from unbraid.runs.claiming import held
     from unbraid.runs.folder import RunFolder
+    from unbraid.runs.locking import held
 
     with held(folder := RunFolder(run)):
         write_report(folder.load(), folder, samples=not no_samples)
@@ -124,8 +124,8 @@ def export(
     overwrite: options.Replace = False,
 ) -> None:
     """Write a model of pictures or tables as ONNX, and print what it takes and gives."""
-    from unbraid.evaluation import onnx_export
     from unbraid.runs.folder import RunFolder
+    from unbraid.writers import onnx_export
 
     check_output(out, [".onnx"], overwrite)
     print(json.dumps(onnx_export.export(RunFolder(run).load(), out), indent=1, ensure_ascii=False))

@@ -4,6 +4,8 @@ import ctypes
 import os
 import platform
 
+import joblib
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -16,3 +18,17 @@ def tune_process() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 2**25)
         mallopt(_M_TRIM_THRESHOLD, 2**28)
+
+
+_MAX_THREADS = 8  # these networks are too small to keep more busy
+
+
+def allowed_cores(otherwise: int | None = None) -> int:
+    """The usable cores, up to OMP_NUM_THREADS if that is set, and up to `otherwise` if not."""
+    asked, usable = os.environ.get("OMP_NUM_THREADS", ""), int(joblib.cpu_count())
+    return min(usable, (int(asked) if asked.isdigit() else 0) or otherwise or usable)
+
+
+def default_threads() -> int:
+    """For one process."""
+    return allowed_cores(_MAX_THREADS)

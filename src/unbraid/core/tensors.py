@@ -1,17 +1,15 @@
 """Files of tensors and arrays, which hold no code."""
 
-import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from unbraid.core.files import atomic, damaged, write_bytes
+from unbraid.core.files import damaged, write_bytes
 
 
 def write_tensors(
@@ -39,20 +37,3 @@ def _checksum(tensors: Mapping[str, Tensor]) -> str:
     for name in sorted(tensors):
         value = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, value)
     return f"{value:08x}"
-
-
-def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    """An .npz at the lightest compression, which is several times faster than NumPy's own."""
-    with (
-        atomic(path) as scratch,
-        zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
-
-
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """The members of an .npz that `write_arrays` wrote."""
-    with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-        return dict(archive)

@@ -19,20 +19,20 @@ from unbraid.core.settings import flatten
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Rendered
 from unbraid.data.texts import Texts
-from unbraid.evaluation import editing
-from unbraid.evaluation.scoring import evaluate
 from unbraid.methods.base import Method, Recipe
 from unbraid.methods.importing import resolved
 from unbraid.methods.registry import method_named, registered
-from unbraid.pipeline import adapting
-from unbraid.pipeline.fitting import fit
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
+from unbraid.planning.preparing import make_plan
 from unbraid.report.adapting_words import adaptation_lines
 from unbraid.report.run_page import write_run
+from unbraid.runs import adapting
+from unbraid.runs.fitting import fit
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
 from unbraid.runs.training_samples import warn_of_training_samples
+from unbraid.scoring import editing
+from unbraid.scoring.evaluation import evaluate
+from unbraid.sources.in_memory import dataset_from
 
 _AT_ONCE = 64
 

@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin
 
 from unbraid.data.dataset import typed
 from unbraid.estimator.base import Estimator
-from unbraid.pipeline.in_memory import dataset_from
+from unbraid.sources.in_memory import dataset_from
 
 
 class Disentangler(ClassifierMixin, Estimator):

@@ -14,17 +14,17 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.targets import as_numbers, looks_continuous
-from unbraid.harmonizing.columns.judging import Told
-from unbraid.harmonizing.findings import kinds_line, value_caveats
-from unbraid.harmonizing.harmonization import Harmonization, check_way, kinds_of
-from unbraid.harmonizing.observations import TARGET, Observations
-from unbraid.pipeline.data_file import DataFile
-from unbraid.pipeline.in_memory import as_one_column
 from unbraid.readers.arrays import as_categories
 from unbraid.readers.columns.column_types import is_id_name
 from unbraid.readers.columns.covariates import covariates_from
 from unbraid.readers.frames import warn_of_order
 from unbraid.readers.numbers import as_stored
+from unbraid.sites.harmonizing.columns.judging import Told
+from unbraid.sites.harmonizing.findings import kinds_line, value_caveats
+from unbraid.sites.harmonizing.harmonization import Harmonization, check_way, kinds_of
+from unbraid.sites.harmonizing.observations import TARGET, Observations
+from unbraid.sources.data_file import DataFile
+from unbraid.sources.in_memory import as_one_column
 
 Names = str | int | Sequence[str | int] | None
 

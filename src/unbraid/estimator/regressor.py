@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 from unbraid.core.errors import UnbraidError
 from unbraid.data.targets import as_numbers, with_targets
 from unbraid.estimator.base import Estimator
-from unbraid.pipeline.in_memory import dataset_from
+from unbraid.sources.in_memory import dataset_from
 
 
 class DisentanglerRegressor(RegressorMixin, Estimator):

@@ -13,7 +13,7 @@ from PIL.PngImagePlugin import PngInfo
 from unbraid.core.channels import composite
 from unbraid.core.files import write_bytes
 from unbraid.data.inputs import Rendered
-from unbraid.evaluation.editing import Sheet
+from unbraid.figures.sheet import Sheet
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", *TIFF_SUFFIXES)

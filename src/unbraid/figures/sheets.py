@@ -8,7 +8,6 @@ from torch import Tensor
 from unbraid.core.files import write_csv, write_text
 from unbraid.data.dataset import spelling
 from unbraid.data.inputs import Rendered
-from unbraid.evaluation.editing import Sheet
 from unbraid.figures.grids import (
     PICTURE_SUFFIXES,
     TIFF_SUFFIXES,
@@ -16,6 +15,7 @@ from unbraid.figures.grids import (
     save_hyperstack,
     save_picture,
 )
+from unbraid.figures.sheet import Sheet
 
 SIGNATURE = "Written by unbraid."
 # By the type of a drawn sample.

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
+from unbraid.core.grouping import contingency_table, means_by, numbered
 from unbraid.core.seeds import at_most
-from unbraid.groups.confounding import contingency_table, measure_confounding
-from unbraid.groups.shifts import means_by, numbered
+from unbraid.groups.confounding import measure_confounding
 
 _MAX_FITTED = 6000
 _MAX_COMPONENTS = 16

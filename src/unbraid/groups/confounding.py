@@ -30,13 +30,6 @@ class Confounding:
     widespread: bool
 
 
-def contingency_table(groups: np.ndarray, y: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """(groups, classes) counts of samples."""
-    counts = np.zeros(shape, np.int64)
-    np.add.at(counts, (groups, y), 1)
-    return counts
-
-
 def subject_table(
     groups: np.ndarray, y: np.ndarray, subjects: np.ndarray, shape: tuple[int, ...]
 ) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unbraid.groups.shifts import means_by
+from unbraid.core.grouping import means_by
 
 _STARTS, _ROUNDS, _RIDGE = 4, 4, 0.003
 _MIN_SIDE = 10

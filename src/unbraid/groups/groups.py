@@ -7,18 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid.core.batch import GroupSource
 from unbraid.core.errors import UnbraidError
+from unbraid.core.grouping import contingency_table
 from unbraid.core.progress import progress
 from unbraid.core.seeds import at_most
+from unbraid.core.supervision import GroupSource
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.inputs import Inputs
 from unbraid.groups.clustering import Mixture, describe_groups, find_groups, or_coarse, separation
-from unbraid.groups.confounding import (
-    contingency_table,
-    has_scattered_exceptions,
-    measure_confounding,
-)
+from unbraid.groups.confounding import has_scattered_exceptions, measure_confounding
 from unbraid.groups.style_axes import StyleAxes
 from unbraid.groups.style_filters import StyleFilters
 

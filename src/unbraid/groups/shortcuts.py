@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import maximum_filter, uniform_filter
 
+from unbraid.core.grouping import centred_by, means_by
 from unbraid.groups.gaps import Gap, find_gaps, left_out_fit
-from unbraid.groups.shifts import centred_by, means_by
 from unbraid.groups.templates import Template
 
 MIN_PICTURES, MIN_SIDE = 100, 16

@@ -1,7 +1,8 @@
 """Every method's settings, and the pieces needed to write another."""
 
-from unbraid.core.batch import Batch, Needs, Step, Term, Terms, require
+from unbraid.core.batch import Batch, Step, Term, Terms, require
 from unbraid.core.posterior import Posterior
+from unbraid.core.supervision import Needs
 from unbraid.methods.ada_vae import AdaGvae, AdaMlVae
 from unbraid.methods.annealed_vae import AnnealedVae
 from unbraid.methods.autoencoding import Autoencoder, SplitAutoencoder, autoencode

@@ -4,7 +4,8 @@ from typing import ClassVar
 
 from pydantic import Field, NonNegativeFloat
 
-from unbraid.core.batch import Needs, Step, Terms
+from unbraid.core.batch import Step, Terms
+from unbraid.core.supervision import Needs
 from unbraid.losses.evidence import Merge, merge_shared_dimensions
 from unbraid.methods.autoencoding import Autoencoder, autoencode
 from unbraid.networks.model import Model

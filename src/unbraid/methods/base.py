@@ -10,10 +10,11 @@ from typing import Any, ClassVar, Literal
 from pydantic import ConfigDict, Field, PositiveInt
 from torch import Tensor, nn
 
-from unbraid.core.batch import GroupSource, Needs, Step, Terms
+from unbraid.core.batch import Step, Terms
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.posterior import Posterior
 from unbraid.core.settings import Settings
+from unbraid.core.supervision import GroupSource, Needs
 from unbraid.networks.model import Model
 
 Preset = Literal["fast", "paper"]
@@ -235,3 +236,17 @@ def left_open(method: type[Method], recipe: Recipe) -> Recipe:
 def is_built_in(method: type[Method]) -> bool:
     """Whether the class is one of unbraid's own."""
     return method.__module__.partition(".")[0] == "unbraid"
+
+
+class Debiased(Settings):
+    """The settings of a method that trains with the offset log p(class | group)."""
+
+    groups: GroupSource = Field(
+        "found", description="Clusters of style features, finer cuts, the given styles, or none."
+    )
+    floor: float = Field(3e-4, gt=0, description="Added to p(class | group) before the logarithm.")
+
+    @property
+    def debiasing(self) -> Debiasing:
+        """Asks for that offset in each batch."""
+        return Debiasing(self.groups, self.floor)

@@ -7,10 +7,9 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from unbraid.core.batch import Batch, GroupSource, require
-from unbraid.core.settings import Settings
+from unbraid.core.batch import Batch, require
 from unbraid.methods.augment import altered
-from unbraid.methods.base import Debiasing, Recipe
+from unbraid.methods.base import Recipe
 from unbraid.networks.model import Model
 
 Augment = Annotated[
@@ -27,20 +26,6 @@ FAST: Recipe = {
 }
 # A lower floor is a larger offset, which does better on unseen combinations of pixels.
 PIXEL_FLOOR: Recipe = {"method.floor": 1e-6}
-
-
-class Debiased(Settings):
-    """The settings of a method that trains with the offset log p(class | group)."""
-
-    groups: GroupSource = Field(
-        "found", description="Clusters of style features, finer cuts, the given styles, or none."
-    )
-    floor: float = Field(3e-4, gt=0, description="Added to p(class | group) before the logarithm.")
-
-    @property
-    def debiasing(self) -> Debiasing:
-        """Asks for that offset in each batch."""
-        return Debiasing(self.groups, self.floor)
 
 
 def with_altered(batch: Batch, share: float) -> Batch:

@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
-from unbraid.core.batch import Needs, Step, Term, Terms, require
+from unbraid.core.batch import Step, Term, Terms, require
 from unbraid.core.posterior import Posterior
+from unbraid.core.supervision import Needs
 from unbraid.losses import independence, pair_switching, soft_nearest_neighbour
 from unbraid.losses.contrastive import closeness_of
 from unbraid.losses.similarity import Similarity

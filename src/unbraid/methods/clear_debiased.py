@@ -3,16 +3,16 @@
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import nn
 
-from unbraid.core.batch import Needs, Step, Term, Terms, require
+from unbraid.core.batch import Step, Term, Terms, require
+from unbraid.core.supervision import Needs
 from unbraid.losses import pair_switching, soft_nearest_neighbour
 from unbraid.losses.contrastive import closeness_of
 from unbraid.methods.autoencoding import SplitAutoencoder, autoencode
-from unbraid.methods.base import PresetContext, Recipe
+from unbraid.methods.base import Debiased, PresetContext, Recipe
 from unbraid.methods.classifying import (
     FAST,
     PIXEL_FLOOR,
     Augment,
-    Debiased,
     classification_error,
     with_altered,
 )

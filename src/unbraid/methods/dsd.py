@@ -5,9 +5,10 @@ from functools import partial
 import torch
 from pydantic import Field, NonNegativeFloat
 
-from unbraid.core.batch import Needs, Step, Term, Terms, require
+from unbraid.core.batch import Step, Term, Terms, require
 from unbraid.core.errors import UnbraidError
 from unbraid.core.likelihood import Error
+from unbraid.core.supervision import Needs
 from unbraid.losses.swapping import exchange
 from unbraid.methods.autoencoding import Autoencoder
 from unbraid.methods.base import PresetContext, Recipe

@@ -5,8 +5,9 @@ from typing import ClassVar
 import torch
 from pydantic import Field
 
-from unbraid.core.batch import Needs, Step, Term, Terms, require
+from unbraid.core.batch import Step, Term, Terms, require
 from unbraid.core.posterior import Posterior
+from unbraid.core.supervision import Needs
 from unbraid.losses.evidence import Merge, merge_by_class
 from unbraid.methods.autoencoding import (
     SplitAutoencoder,

@@ -3,13 +3,13 @@
 from pydantic import Field, PositiveInt
 from torch import nn
 
-from unbraid.core.batch import Needs, Step, Term, Terms
-from unbraid.methods.base import Method, PresetContext, Recipe
+from unbraid.core.batch import Step, Term, Terms
+from unbraid.core.supervision import Needs
+from unbraid.methods.base import Debiased, Method, PresetContext, Recipe
 from unbraid.methods.classifying import (
     FAST,
     PIXEL_FLOOR,
     Augment,
-    Debiased,
     classification_error,
     with_altered,
 )

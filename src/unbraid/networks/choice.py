@@ -1,55 +1,19 @@
 """The kinds of network, and building one."""
 
 import math
-from typing import Literal
 
 import torch
-from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from unbraid.core.errors import UnbraidError
 from unbraid.core.layout import channels_last
-from unbraid.core.settings import Settings
 from unbraid.networks import convolutional, patches, published, text
 from unbraid.networks.layers import mlp
+from unbraid.networks.settings import NetworkSettings
 from unbraid.networks.windowed import WindowDecoder, WindowEncoder
 
 Shape = tuple[int, ...]
-Kind = Literal[
-    "convolutional", "patches", "mlp", "windowed", "clear", "standard", "mean-token", "end-token"
-]
 _PUBLISHED_SIDES = {"clear": (28, 64), "standard": (64,)}
-
-
-class NetworkSettings(Settings):
-    """The settings that start with `network.`."""
-
-    kind: Kind = Field(
-        "convolutional", description="'clear', 'standard' and 'end-token' are the papers'."
-    )
-    width: PositiveInt = Field(
-        16, description="First channels, or a sixteenth of the hidden units."
-    )
-    depth: PositiveInt = Field(2, description="Hidden layers of an MLP.")
-    dropout: float = Field(0.0, ge=0, lt=1, description="Of the inputs of 'mlp' and 'mean-token'.")
-    instance_norm: float = Field(
-        0.0, ge=0, le=1, description="Share of the first channels standardised in each picture."
-    )
-    frequencies: NonNegativeInt = Field(
-        0,
-        description="Of the code's sines and cosines, for the decoder of 'patches' or 'windowed'.",
-    )
-    token_size: PositiveInt = Field(
-        512, description="Dimensions of each token's code in 'mean-token'."
-    )
-    own: Literal["none", "encoder", "decoder", "both"] = Field(
-        "none", description="Set by passing modules in Python."
-    )
-
-    @property
-    def hidden(self) -> list[int]:
-        """The units in each hidden layer."""
-        return [16 * self.width] * self.depth
 
 
 def build_encoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn.Module:

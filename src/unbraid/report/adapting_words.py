@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from unbraid.adaptation.adapting import Outcome
-from unbraid.adaptation.deciding import MIN_ROWS
 from unbraid.core.errors import some_of
 from unbraid.runs.run import Run
+from unbraid.sites.adapting.adaptation import Outcome
+from unbraid.sites.adapting.deciding import MIN_ROWS
 
 _LEFT = "The model is left as it is, because"
 _REASONS = {

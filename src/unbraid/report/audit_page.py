@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from unbraid.core.files import write_json, write_text
-from unbraid.evaluation.audit import Audit, CrossTable
 from unbraid.report.findings import audit_lines, next_steps
 from unbraid.report.pages import render
+from unbraid.scoring.audit import Audit, CrossTable
 
 
 def write_audit(audit: Audit, source: str, folder: Path) -> Path:

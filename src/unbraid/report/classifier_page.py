@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from unbraid.core.grouping import contingency_table
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING
-from unbraid.evaluation.reliance import leading_parts, marked_pictures
-from unbraid.evaluation.scoring import Evaluation
-from unbraid.evaluation.showcase import varied_rows
 from unbraid.figures import charts
-from unbraid.groups.confounding import contingency_table
 from unbraid.report.pages import embedded
+from unbraid.report.samples import varied_rows
 from unbraid.runs.run import Run
+from unbraid.scoring.attribution import leading_parts, marked_pictures
+from unbraid.scoring.evaluation import Evaluation
 
 _MISTAKES, _MARKED, _ATTRIBUTED = 8, 12, 500
 _MAX_CLASSES, _MAX_SITES = 30, 40

@@ -14,13 +14,14 @@ from torch import Tensor
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import spelling
 from unbraid.data.inputs import Rendered
-from unbraid.evaluation import editing
-from unbraid.evaluation.editing import EncodedSamples, Sheet
-from unbraid.evaluation.scoring import Evaluation
-from unbraid.evaluation.showcase import MAPPED_SAMPLES, code_map, varied_rows
-from unbraid.evaluation.swap_check import SwapCheck, check_swaps
 from unbraid.figures.grids import as_picture
+from unbraid.figures.sheet import Sheet
+from unbraid.report.samples import MAPPED_SAMPLES, code_map, varied_rows
 from unbraid.runs.run import Run
+from unbraid.scoring import editing
+from unbraid.scoring.editing import EncodedSamples
+from unbraid.scoring.evaluation import Evaluation
+from unbraid.scoring.swap_check import SwapCheck, check_swaps
 
 _MAX_SIDE = 64
 _MAX_ATLAS_BYTES = 3 * 2**20

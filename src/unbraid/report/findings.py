@@ -1,13 +1,13 @@
 """What was found about the data and the classifier, and what to do next, in plain words."""
 
 from unbraid.core.errors import some_of
-from unbraid.evaluation.audit import Audit, CrossTable, Shortcut
 from unbraid.groups.confounding import representation, worst_cell
 from unbraid.groups.groups import MAY_BE_CONTENT
 from unbraid.groups.shortcuts import MIN_PER_CLASS, MIN_PICTURES, MIN_SIDE
-from unbraid.pipeline.photographs import BACKBONE
-from unbraid.runs.assessment import Interval, SiteSignal
+from unbraid.planning.photographs import BACKBONE
 from unbraid.runs.run import Run
+from unbraid.scoring.audit import Audit, CrossTable, Shortcut
+from unbraid.sites.auditing.assessment import Interval, SiteSignal
 
 
 def audit_lines(audit: Audit) -> list[str]:

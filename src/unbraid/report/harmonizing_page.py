@@ -6,12 +6,12 @@ import numpy as np
 
 from unbraid.core.errors import some_of
 from unbraid.core.files import write_text
-from unbraid.evaluation.harmonizing import Harmonized
-from unbraid.evaluation.harmonizing_check import Check, Probe
 from unbraid.figures import charts
-from unbraid.harmonizing.columns.kinds import KINDS
-from unbraid.harmonizing.findings import MEANINGS, kinds_line, value_caveats
 from unbraid.report.pages import embedded, render
+from unbraid.runs.harmonizing import Harmonized
+from unbraid.scoring.harmonizing_check import Check, Probe
+from unbraid.sites.harmonizing.columns.kinds import KINDS
+from unbraid.sites.harmonizing.findings import MEANINGS, kinds_line, value_caveats
 
 _LOST, _LEFT, _NOTABLE = 0.1, 0.75, 0.2
 

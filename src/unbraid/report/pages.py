@@ -11,11 +11,11 @@ from markupsafe import Markup
 
 from unbraid._version import __version__
 from unbraid.data.inputs import Rendered
-from unbraid.evaluation.audit import Shortcut
-from unbraid.evaluation.editing import Sheet
 from unbraid.figures.charts import mean_pictures
 from unbraid.figures.grids import encoded, grid
+from unbraid.figures.sheet import Sheet
 from unbraid.report.explorer import brief
+from unbraid.scoring.audit import Shortcut
 
 
 def embedded(kind: str, content: bytes) -> str:

@@ -3,11 +3,11 @@
 from typing import Any
 
 from unbraid.core.seeds import at_most
-from unbraid.evaluation.reliance import leading_parts
-from unbraid.evaluation.scoring import Evaluation
 from unbraid.figures import charts
 from unbraid.report.pages import embedded
 from unbraid.runs.run import Run
+from unbraid.scoring.attribution import leading_parts
+from unbraid.scoring.evaluation import Evaluation
 
 _ATTRIBUTED = 500
 

@@ -7,9 +7,6 @@ import numpy as np
 from unbraid.core.channels import colours_of
 from unbraid.core.errors import log, warn
 from unbraid.core.files import write_json, write_text
-from unbraid.evaluation.audit import audit_run
-from unbraid.evaluation.diagnosis import diagnosis
-from unbraid.evaluation.scoring import Evaluation, evaluate
 from unbraid.figures import charts
 from unbraid.report import wording
 from unbraid.report.adapting_words import adaptation_lines
@@ -18,9 +15,12 @@ from unbraid.report.explorer import explorer
 from unbraid.report.findings import audit_lines, forecast_lines, next_steps
 from unbraid.report.pages import embedded, render
 from unbraid.report.regressor_page import regressor_section
-from unbraid.runs.claiming import claimed
 from unbraid.runs.folder import RunFolder
+from unbraid.runs.locking import claimed
 from unbraid.runs.run import Run
+from unbraid.scoring.audit import audit_run
+from unbraid.scoring.diagnosis import diagnosis
+from unbraid.scoring.evaluation import Evaluation, evaluate
 from unbraid.training.devices import cpu_setup
 
 _PER_FACTOR = ("mig", "sap", "sap_continuous", "irs", "factor_vae", "beta_vae", "dci")

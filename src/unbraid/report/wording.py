@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from unbraid.evaluation.editing import dimensions_in_use
-from unbraid.evaluation.scoring import Evaluation
-from unbraid.evaluation.swap_check import SwapCheck
 from unbraid.runs.run import Run
+from unbraid.scoring.editing import dimensions_in_use
+from unbraid.scoring.evaluation import Evaluation
+from unbraid.scoring.swap_check import SwapCheck
 
 _NOTABLE_PRICE = 0.05
 # Each score's name on the page, and what it means.

@@ -13,18 +13,19 @@ from typing import Any
 import numpy as np
 
 from unbraid._version import __version__
+from unbraid.codes.building import CustomNetworks, build_model, renderer_for, with_regressor
+from unbraid.core.arrays import read_arrays, write_arrays
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.files import damaged, remove_partial, write_json
 from unbraid.core.settings import flatten
-from unbraid.core.tensors import read_arrays, read_tensors, write_arrays, write_tensors
+from unbraid.core.tensors import read_tensors, write_tensors
 from unbraid.methods.registry import code_digest
 from unbraid.modalities.renderer import Trained
+from unbraid.planning.config import RunConfig, config_from
 from unbraid.runs import schema, site_files
-from unbraid.runs.assessment import Assessment
-from unbraid.runs.building import CustomNetworks, build_model, renderer_for, with_regressor
-from unbraid.runs.config import RunConfig, config_from
 from unbraid.runs.held_out import unpack_held_out
 from unbraid.runs.run import DataRecord, Run
+from unbraid.sites.auditing.assessment import Assessment
 from unbraid.training.state import History
 
 _FORMAT_NAME = "unbraid run"

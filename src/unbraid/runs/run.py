@@ -10,10 +10,6 @@ import torch
 from pydantic import BeforeValidator, SerializeAsAny
 from torch import Tensor
 
-from unbraid.adaptation.adapting import Adaptation, Placed, warn_of_new_sites
-from unbraid.adaptation.cells import Cells
-from unbraid.adaptation.regression import Predictions
-from unbraid.adaptation.rehearsal import Rehearsal
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.core.posterior import Posterior
 from unbraid.core.progress import progress
@@ -24,16 +20,20 @@ from unbraid.data.inputs import Inputs, Rendered
 from unbraid.data.table import InputSpec
 from unbraid.groups.groups import Groups
 from unbraid.groups.style_axes import as_vectors
-from unbraid.harmonizing.harmonization import Harmonization
 from unbraid.methods.base import is_built_in
 from unbraid.modalities.base import Modality
 from unbraid.modalities.format import Format
 from unbraid.modalities.registry import format_from, modality_named
 from unbraid.modalities.renderer import Originals, Renderer, Trained
 from unbraid.networks.model import Model
-from unbraid.runs.assessment import Assessment
-from unbraid.runs.config import RunConfig
+from unbraid.planning.config import RunConfig
 from unbraid.runs.held_out import Packed
+from unbraid.sites.adapting.adaptation import Adaptation, Placed, warn_of_new_sites
+from unbraid.sites.adapting.cells import Cells
+from unbraid.sites.adapting.regression import Predictions
+from unbraid.sites.adapting.rehearsal import Rehearsal
+from unbraid.sites.auditing.assessment import Assessment
+from unbraid.sites.harmonizing.harmonization import Harmonization
 from unbraid.splits.splits import Split, units_of
 from unbraid.training.state import History
 

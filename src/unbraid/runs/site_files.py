@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from unbraid.adaptation.adapting import Adaptation, Outcome
-from unbraid.adaptation.cells import Cells
-from unbraid.adaptation.em import SiteFit
-from unbraid.adaptation.novelty import Novelty
-from unbraid.adaptation.regression import Predictions
-from unbraid.adaptation.rehearsal import Rehearsal
-from unbraid.adaptation.separation import Separation
-from unbraid.groups.whitening import Whitener
-from unbraid.harmonizing.columns.kinds import Kinds
-from unbraid.harmonizing.combat import ComBat, Moments
-from unbraid.harmonizing.covariates import Covariate
-from unbraid.harmonizing.harmonization import Harmonization
-from unbraid.harmonizing.model import Expectation, Signal, Site, SiteModel
+from unbraid.sites.adapting.adaptation import Adaptation, Outcome
+from unbraid.sites.adapting.cells import Cells
+from unbraid.sites.adapting.em import SiteFit
+from unbraid.sites.adapting.novelty import Novelty
+from unbraid.sites.adapting.regression import Predictions
+from unbraid.sites.adapting.rehearsal import Rehearsal
+from unbraid.sites.adapting.separation import Separation
+from unbraid.sites.harmonizing.columns.kinds import Kinds
+from unbraid.sites.harmonizing.combat import ComBat, Moments
+from unbraid.sites.harmonizing.covariates import Covariate
+from unbraid.sites.harmonizing.harmonization import Harmonization
+from unbraid.sites.harmonizing.model import Corrections, Expectation, Signal, Site
+from unbraid.sites.whitening import Whitener
 
 Arrays = dict[str, np.ndarray]
 
@@ -57,7 +57,7 @@ _NAMES: dict[Any, dict[str, str]] = {
     Signal: _same("loadings"),
     Expectation: _same("means", "features", "zeros", "classes", "slopes", "usual")
     | _same("covariate_root", "variances", "dispersions"),
-    SiteModel: _same("deviations"),
+    Corrections: _same("deviations"),
     Harmonization: _same("strength", "fitted", "knows_kinds"),
 }
 _TEXTS = _same("sites", "classes", "findings", "doubts", "caveats")
@@ -166,7 +166,7 @@ def unpack_harmonization(saved: Arrays) -> Harmonization:
     model = _unpack(
         saved,
         "",
-        SiteModel,
+        Corrections,
         kinds=_unpack(saved, "kinds.", Kinds),
         sites=_unpack_each(saved, "effects.", Site),
         signal=_unpack(saved, "signal.", Signal, noise=_unpack(saved, "noise.", Whitener)),

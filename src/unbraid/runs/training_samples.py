@@ -4,10 +4,10 @@ import os
 
 import numpy as np
 
-from unbraid.core.batch import Needs
 from unbraid.core.errors import warn
+from unbraid.core.grouping import centred_by
+from unbraid.core.supervision import Needs
 from unbraid.data.dataset import Dataset
-from unbraid.groups.shifts import centred_by
 from unbraid.runs.fingerprint import recur_in, sample_hashes
 from unbraid.runs.run import Run
 

@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 from unbraid.core.errors import UnbraidError, optional
 from unbraid.core.files import write_bytes
 from unbraid.core.process import tune_process
-from unbraid.runs.claiming import claimed
 from unbraid.runs.folder import RunFolder
+from unbraid.runs.locking import claimed
 from unbraid.studies.jobs import Job, Result, run_job
 from unbraid.studies.pool import saved_result
 

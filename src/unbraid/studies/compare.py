@@ -8,6 +8,7 @@ from typing import NamedTuple
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.files import damaged, write_json
 from unbraid.core.locks import locked
+from unbraid.core.process import allowed_cores
 from unbraid.core.progress import duration
 from unbraid.runs.schema import STUDY_VERSION, to_saved
 from unbraid.studies import cluster, tables
@@ -15,7 +16,6 @@ from unbraid.studies.jobs import Result
 from unbraid.studies.planning import Comparison, StudyPlan, plan_study
 from unbraid.studies.pool import results_here, results_of
 from unbraid.studies.reuse import check_redo, reused_and_waiting, with_config
-from unbraid.training.devices import allowed_cores
 
 
 class Workers(NamedTuple):

@@ -2,9 +2,10 @@
 
 import time
 
-from unbraid.pipeline.plan import Plan
-from unbraid.pipeline.supervision import batches_for, fit_label_offsets
-from unbraid.runs.building import build_model
+from unbraid.codes.batches import batches_for
+from unbraid.codes.building import build_model
+from unbraid.planning.labelling import fit_label_offsets
+from unbraid.planning.plan import Plan
 from unbraid.training.devices import cpu_setup
 from unbraid.training.loop import train
 

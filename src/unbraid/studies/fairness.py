@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from unbraid.core.batch import Needs
+from unbraid.core.supervision import Needs
 from unbraid.data.dataset import Dataset
 from unbraid.methods import Autoencoder, Method, SplitAutoencoder
 from unbraid.methods.base import declared_fields, is_built_in
 from unbraid.methods.registry import METHODS, method_named
-from unbraid.pipeline.configuring import preset_context
-from unbraid.runs.config import RunConfig
+from unbraid.planning.config import RunConfig
+from unbraid.planning.configuring import preset_context
 from unbraid.studies.jobs import Result
 
 _SIZES = {"method.code_size", "method.content_size"}

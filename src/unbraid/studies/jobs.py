@@ -14,15 +14,15 @@ from unbraid.core.errors import UnbraidError, UnbraidWarning
 from unbraid.core.files import write_json
 from unbraid.core.settings import Settings
 from unbraid.data.dataset import Dataset
-from unbraid.evaluation.scoring import evaluate
 from unbraid.methods.importing import import_methods
 from unbraid.metrics.classification import macro_aupr, worst_group_accuracy
-from unbraid.pipeline.sources import open_data
-from unbraid.pipeline.training_run import train_into
 from unbraid.readers.read_options import ReadOptions
 from unbraid.runs.folder import RunFolder
+from unbraid.runs.resuming import train_into
 from unbraid.runs.run import Run
 from unbraid.runs.schema import to_saved
+from unbraid.scoring.evaluation import evaluate
+from unbraid.sources.opening import open_data
 from unbraid.studies.protocols import (
     Withheld,
     thinned,

@@ -11,14 +11,14 @@ import torch
 
 from unbraid.core.files import write_bytes
 from unbraid.core.seeds import at_most
-from unbraid.evaluation import editing
-from unbraid.evaluation.editing import EncodedSamples
-from unbraid.evaluation.showcase import MAPPED_SAMPLES, code_map, varied_rows
 from unbraid.figures import papers
 from unbraid.figures.boxes import Panels, box_plots
 from unbraid.figures.sheets import SUFFIXES, save_sheet
+from unbraid.report.samples import MAPPED_SAMPLES, code_map, varied_rows
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
+from unbraid.scoring import editing
+from unbraid.scoring.editing import EncodedSamples
 from unbraid.studies import tables
 from unbraid.studies.jobs import Result
 from unbraid.studies.published import Scores

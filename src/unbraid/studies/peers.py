@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from unbraid.harmonizing.combat import ComBat
 from unbraid.metrics.classification import recalls
+from unbraid.sites.harmonizing.combat import ComBat
 from unbraid.splits.folds import Fold
 
 PENALTIES = (0.01, 0.1, 1.0)  # scikit-learn's C

@@ -6,20 +6,20 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from unbraid.codes.batches import batches_for
 from unbraid.core.errors import UnbraidError, log, some_of
 from unbraid.data.dataset import Dataset
+from unbraid.data.fingerprint import fingerprint
 from unbraid.datasets.registry import BUILT_IN
 from unbraid.methods.base import Method
 from unbraid.methods.importing import SOURCES, resolved
 from unbraid.methods.registry import method_named
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.presets import PAPER_UNSEEN_DIGITS
-from unbraid.pipeline.sources import open_data
-from unbraid.pipeline.supervision import batches_for
+from unbraid.planning.config import RunConfig, config_from, setting_names
+from unbraid.planning.preparing import make_plan
+from unbraid.planning.presets import PAPER_UNSEEN_DIGITS
 from unbraid.readers.read_options import ReadOptions
-from unbraid.runs.config import RunConfig, config_from, setting_names
-from unbraid.runs.fingerprint import fingerprint
 from unbraid.runs.schema import from_saved
+from unbraid.sources.opening import open_data
 from unbraid.studies.cost import training_seconds
 from unbraid.studies.fairness import matched_settings, precedence
 from unbraid.studies.jobs import Job

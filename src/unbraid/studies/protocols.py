@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.core.grouping import contingency_table
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Categories, Dataset, Part
-from unbraid.groups.confounding import contingency_table
-from unbraid.pipeline.labels import usable_labels
+from unbraid.planning.labels import usable_labels
 from unbraid.splits.splits import split_rows, units_of
 from unbraid.splits.splitters import MAX_HELD_OUT, StratifiedHoldOut
 

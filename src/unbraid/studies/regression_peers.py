@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from unbraid.harmonizing.combat import ComBat
+from unbraid.sites.harmonizing.combat import ComBat
 from unbraid.splits.folds import Fold
 from unbraid.studies.peers import Peer, Rows
 

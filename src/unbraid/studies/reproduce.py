@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from unbraid.core.errors import UnbraidError, log, suggestion
 from unbraid.core.files import write_text
 from unbraid.modalities.registry import modality_for
-from unbraid.pipeline.sources import open_data
 from unbraid.readers.read_options import ReadOptions
+from unbraid.sources.opening import open_data
 from unbraid.studies import tables
 from unbraid.studies.compare import Workers, compare
 from unbraid.studies.experiments import EXPERIMENTS, Experiment

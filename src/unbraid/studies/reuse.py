@@ -7,7 +7,7 @@ from pathlib import Path
 
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
 from unbraid.methods.registry import code_digest
-from unbraid.runs.config import RunConfig
+from unbraid.planning.config import RunConfig
 from unbraid.runs.folder import RunFolder
 from unbraid.studies.fairness import unlike_settings
 from unbraid.studies.jobs import Job, Result

@@ -7,10 +7,10 @@ import numpy as np
 from unbraid.core.errors import UnbraidError
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
-from unbraid.heads.features import Features
+from unbraid.data.vectors import vectors_of
 from unbraid.metrics.classification import recalls
-from unbraid.pipeline.vectors import vectors_of
 from unbraid.runs.run import Run
+from unbraid.sites.predicting.features import Features
 from unbraid.splits.folds import site_folds
 from unbraid.splits.splits import units_of
 from unbraid.studies import peers, regression_peers

@@ -13,11 +13,11 @@ from unbraid.core.files import write_csv, write_text
 from unbraid.data.dataset import Dataset
 from unbraid.figures import charts
 from unbraid.modalities.base import Dotted
-from unbraid.pipeline.matching import default_method
-from unbraid.pipeline.photographs import with_backbone
-from unbraid.pipeline.sources import open_data
+from unbraid.planning.method_choice import default_method
+from unbraid.planning.photographs import with_backbone
 from unbraid.readers.read_options import ReadOptions
 from unbraid.report.pages import embedded, render
+from unbraid.sources.opening import open_data
 from unbraid.studies import tables
 from unbraid.studies.compare import Workers, compare
 from unbraid.studies.jobs import Result

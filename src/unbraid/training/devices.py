@@ -1,19 +1,16 @@
 """Where training runs."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-import joblib
 import torch
 from torch import nn
 
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.layout import contiguous_layout
+from unbraid.core.process import default_threads
 from unbraid.training import distributed
-
-_MAX_THREADS = 8  # these networks are too small to keep more busy
 
 
 def pick_device(name: str) -> torch.device:
@@ -67,17 +64,6 @@ def has_bfloat16(device: torch.device) -> bool:
 def room_on(device: torch.device) -> int:
     """How many bytes of samples may be kept there, ready for the network."""
     return torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else 2**30
-
-
-def allowed_cores(otherwise: int | None = None) -> int:
-    """The usable cores, up to OMP_NUM_THREADS if that is set, and up to `otherwise` if not."""
-    asked, usable = os.environ.get("OMP_NUM_THREADS", ""), int(joblib.cpu_count())
-    return min(usable, (int(asked) if asked.isdigit() else 0) or otherwise or usable)
-
-
-def default_threads() -> int:
-    """For one process."""
-    return allowed_cores(_MAX_THREADS)
 
 
 @contextmanager

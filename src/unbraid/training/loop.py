@@ -11,7 +11,7 @@ import torch
 from unbraid.core.batch import Batch, Step
 from unbraid.core.errors import log, optional
 from unbraid.core.progress import progress
-from unbraid.core.seeds import seed_torch, torch_stream
+from unbraid.core.torch_seeds import seed_torch, torch_stream
 from unbraid.methods.base import Phase
 from unbraid.networks.model import Model
 from unbraid.training import distributed

@@ -12,8 +12,8 @@ from PIL import Image
 
 from unbraid import Disentangler, UnbraidError, UnbraidWarning, load
 from unbraid.modalities.embedding.vision_models import Backbone
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
+from unbraid.planning.preparing import make_plan
+from unbraid.sources.in_memory import dataset_from
 
 
 def test_features_are_the_models_own_and_are_computed_once(tiny_backbone, monkeypatch):

@@ -14,8 +14,8 @@ from scipy.stats import f_oneway
 from torch import nn
 
 from unbraid import Disentangler, UnbraidError, UnbraidWarning, load
+from unbraid.codes.building import build_model
 from unbraid.core.batch import Step
-from unbraid.evaluation import editing
 from unbraid.groups.groups import Groups
 from unbraid.modalities.embedding.class_effects import class_effects, share_that_stays
 from unbraid.modalities.embedding.perceptual import perceptual_model
@@ -28,9 +28,9 @@ from unbraid.modalities.embedding.restyling_losses import (
 )
 from unbraid.modalities.renderer import Trained
 from unbraid.networks.model import Model
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
-from unbraid.runs.building import build_model
+from unbraid.planning.preparing import make_plan
+from unbraid.scoring import editing
+from unbraid.sources.in_memory import dataset_from
 
 GREY, Y, _ = bars(60)
 X = np.stack([GREY, GREY[:, ::-1], GREY // 2], -1)

@@ -9,9 +9,9 @@ from made_up import bars, write_pictures
 
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.modalities.image.format import PictureFormat
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.sources import open_data
+from unbraid.planning.preparing import make_plan
+from unbraid.sources.in_memory import dataset_from
+from unbraid.sources.opening import open_data
 
 RAMP = np.linspace(0, 255, 48).round().astype(np.uint8).reshape(6, 8)
 

@@ -7,6 +7,7 @@ from made_up import QUICK, bars, flags, patients, saved
 from torch import nn
 
 from unbraid import Disentangler, UnbraidError, load
+from unbraid.codes.building import build_model
 from unbraid.core.batch import Step
 from unbraid.modalities.image import refining_losses
 from unbraid.modalities.image.refiner import SwapBatches
@@ -14,9 +15,8 @@ from unbraid.modalities.image.refining_losses import RefinerLosses, SwapBatch, s
 from unbraid.modalities.renderer import Trained
 from unbraid.networks.model import Model
 from unbraid.networks.refining import Discriminator, RefiningDecoder, Verdicts
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
-from unbraid.runs.building import build_model
+from unbraid.planning.preparing import make_plan
+from unbraid.sources.in_memory import dataset_from
 
 X, Y, STYLE = bars()
 

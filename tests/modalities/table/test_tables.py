@@ -10,11 +10,11 @@ from made_up import QUICK, flags, patients
 from scipy.special import expit, log_softmax
 
 from unbraid import Disentangler, UnbraidError, UnbraidWarning, load
-from unbraid.evaluation.audit import audit_data
 from unbraid.losses.likelihoods import Columns
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
+from unbraid.planning.preparing import make_plan
 from unbraid.readers import tables
+from unbraid.scoring.audit import audit_data
+from unbraid.sources.in_memory import dataset_from
 
 FEATURES = ["marker", "weight", "cost", "smoker", "blood"]
 

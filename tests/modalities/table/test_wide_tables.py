@@ -11,8 +11,8 @@ from made_up import QUICK
 import unbraid
 from unbraid.groups.clustering import _principal_axes
 from unbraid.groups.style_axes import within_class_axes
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
+from unbraid.planning.preparing import make_plan
+from unbraid.sources.in_memory import dataset_from
 
 rng = np.random.default_rng(0)
 

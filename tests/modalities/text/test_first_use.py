@@ -18,8 +18,8 @@ from made_up import QUICK, reviews
 from unbraid import UnbraidError
 from unbraid.modalities.store import Store, key_of
 from unbraid.modalities.text.bart import bart_named
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
+from unbraid.planning.preparing import make_plan
+from unbraid.sources.in_memory import dataset_from
 
 TEXTS, Y, _ = reviews()
 

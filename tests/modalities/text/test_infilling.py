@@ -14,8 +14,8 @@ from unbraid.modalities.text.beam_search import fill_gaps, with_mask_tokens
 from unbraid.modalities.text.format import TextFormat
 from unbraid.modalities.text.infilling import Infilling, _cost_of_edit
 from unbraid.modalities.text.masking import GAP, Words, editing_masks, token_weights, training_mask
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
+from unbraid.planning.preparing import make_plan
+from unbraid.sources.in_memory import dataset_from
 
 TEXTS, Y, _ = reviews()
 PARTS = ("weight", "bias")

@@ -14,13 +14,13 @@ from made_up import BLAME, PRAISE, QUICK, flags, reviews
 from torch.distributions import Normal, kl_divergence
 
 from unbraid import Disentangler, UnbraidError, UnbraidWarning, load
+from unbraid.codes.building import build_model
 from unbraid.data.texts import gist
 from unbraid.modalities.text.bart import Bart, bart_named
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.sources import open_data
+from unbraid.planning.preparing import make_plan
 from unbraid.readers.read_options import ReadOptions
-from unbraid.runs.building import build_model
+from unbraid.sources.in_memory import dataset_from
+from unbraid.sources.opening import open_data
 
 TEXTS, Y, STYLE = reviews()
 SMALL = QUICK | {"network.token_size": 16}

@@ -9,9 +9,9 @@ from made_up import dots, flags, patients, saved, write_pictures
 
 import unbraid
 from unbraid import UnbraidError, UnbraidWarning
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.sources import open_data
+from unbraid.planning.preparing import make_plan
 from unbraid.readers.read_options import ReadOptions
+from unbraid.sources.opening import open_data
 from unbraid.studies.protocols import withhold
 
 FEATURES = ("marker", "weight", "cost", "smoker", "blood")

@@ -8,10 +8,10 @@ import pytest
 from made_up import bars, flags, write_dicom
 
 from unbraid import UnbraidError, UnbraidWarning
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.sources import open_data
+from unbraid.planning.preparing import make_plan
 from unbraid.readers.pictures.picture_files import PictureFiles
 from unbraid.readers.read_options import ReadOptions
+from unbraid.sources.opening import open_data
 
 STORED = np.linspace(0, 4095, 48).astype(np.uint16).reshape(6, 8)
 RESCALE = {"RescaleSlope": 2, "RescaleIntercept": -1024}

@@ -4,8 +4,8 @@ from made_up import write_pictures
 
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.data.dataset import Part
-from unbraid.pipeline.sources import open_data
 from unbraid.readers.read_options import ReadOptions
+from unbraid.sources.opening import open_data
 
 
 def spelled(column):

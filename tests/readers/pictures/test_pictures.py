@@ -9,11 +9,11 @@ from PIL import Image
 
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.data.dataset import Part
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
-from unbraid.pipeline.sources import open_data
+from unbraid.planning.preparing import make_plan
 from unbraid.readers.pictures import decoding, picture_files
 from unbraid.readers.pictures.picture_files import PictureFiles
+from unbraid.sources.in_memory import dataset_from
+from unbraid.sources.opening import open_data
 
 RAMP = np.linspace(0, 255, 48).round().astype(np.uint8).reshape(6, 8)
 

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from unbraid import UnbraidError, UnbraidWarning
-from unbraid.pipeline.in_memory import dataset_from
-from unbraid.pipeline.plan import make_plan
+from unbraid.planning.preparing import make_plan
 from unbraid.readers.pictures.picture_files import PictureFiles
+from unbraid.sources.in_memory import dataset_from
 
 RNG = np.random.default_rng(0)
 DIM = RNG.integers(1, 200, (6, 8, 5)).astype(np.uint16)  # height, width, channels

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from unbraid.core.errors import UnbraidError, log
-from unbraid.core.seeds import at_most, stream, torch_stream
+from unbraid.core.seeds import at_most, stream
+from unbraid.core.torch_seeds import torch_stream
 from unbraid.data.inputs import Rendered
 from unbraid.losses.likelihoods import Pixels
 from unbraid.methods.base import Phase

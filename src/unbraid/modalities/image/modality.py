@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unbraid.core.batch import Needs
 from unbraid.core.likelihood import Likelihood
 from unbraid.core.seeds import at_most
+from unbraid.core.supervision import Needs
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs
 from unbraid.groups.style_filters import StyleFilters

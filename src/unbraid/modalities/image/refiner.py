@@ -15,7 +15,8 @@ from torch import Tensor, nn
 
 from unbraid.core.errors import UnbraidError, log
 from unbraid.core.posterior import Posterior
-from unbraid.core.seeds import at_most, stream, torch_stream
+from unbraid.core.seeds import at_most, stream
+from unbraid.core.torch_seeds import torch_stream
 from unbraid.methods.base import Phase
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.image.format import PictureFormat

@@ -17,11 +17,12 @@ from torch.nn.functional import kl_div
 
 from unbraid.core.errors import log
 from unbraid.core.posterior import Posterior
-from unbraid.core.seeds import at_most, torch_stream
+from unbraid.core.seeds import at_most
+from unbraid.core.torch_seeds import torch_stream
 from unbraid.data.texts import Texts
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.renderer import Budget, Renderer, Trained, load_weights
-from unbraid.modalities.text.adapting import fit_adapter, masked_examples
+from unbraid.modalities.text.adapter_training import fit_adapter, masked_examples
 from unbraid.modalities.text.beam_search import fill_gaps
 from unbraid.modalities.text.format import TextFormat
 from unbraid.modalities.text.masking import GAP, Words, editing_masks, token_weights

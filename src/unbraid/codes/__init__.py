@@ -1,0 +1,1 @@
+"""Building, training and using the networks that give a run its codes."""

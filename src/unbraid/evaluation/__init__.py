@@ -1,1 +1,0 @@
-"""Using a run: scores, swaps, interpolations and traversals."""

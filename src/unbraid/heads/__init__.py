@@ -1,1 +1,0 @@
-"""Predictors that are fitted to a frozen code."""

@@ -1,1 +1,0 @@
-"""From what the user gives to a trained run: open, plan, fit and save."""

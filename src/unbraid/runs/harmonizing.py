@@ -1,0 +1,160 @@
+"""Putting a whole data set into one site's style, or into that of the average site."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid.core.errors import UnbraidError, log, some_of, warn
+from unbraid.core.progress import progress
+from unbraid.data.dataset import Categories, Dataset
+from unbraid.data.inputs import Inputs
+from unbraid.runs.run import Run
+from unbraid.runs.site_models import harmonized_values, observations, picture_styles
+from unbraid.sites.harmonizing.harmonization import Harmonization, check_way
+from unbraid.sites.harmonizing.new_sites import nearest_sites
+from unbraid.sites.harmonizing.observations import Observations
+from unbraid.sites.harmonizing.stored import with_kinds
+from unbraid.sources.opening import with_folder_sites
+
+_DRAWN_AT_ONCE = 64
+_ALIKE = 0.25
+_NAME_IT = "Name its column with --site, give a --sample-sheet, or in an .npz add `style`."
+
+
+def harmonization_of(run: Run, way: str, to: str | None) -> Harmonization:
+    """Refuses a run that cannot harmonise, and a method or site that it lacks."""
+    check_way(way)
+    if run.why_not_harmonize:
+        raise UnbraidError(run.why_not_harmonize)
+    if run.harmonization is None:
+        raise UnbraidError(
+            "This run has no record of what its sites do to the data. Train it again with --site, "
+            "on two sites or more."
+        )
+    if to is not None:
+        run.harmonization.number_of(to)
+    return run.harmonization
+
+
+@dataclass(frozen=True)
+class Harmonized:
+    """A data set's (N, F) values before and after: a table's numbers, or its pictures' styles.
+
+    Attributes:
+        table: the values before, with each sample's site under the run's names.
+        counts: the samples of each site, also where these are only some of a long table's.
+        to: the site whose style they now have. None is the average site.
+    """
+
+    run: Run
+    known: Harmonization
+    dataset: Dataset
+    inputs: Inputs
+    table: Observations
+    after: np.ndarray
+    counts: np.ndarray
+    way: str
+    to: str | None
+
+    @classmethod
+    def of(
+        cls, run: Run, dataset: Dataset, way: str, to: str | None, inputs: Inputs | None = None
+    ) -> Self:
+        """Only ComBat reads a label or a covariate."""
+        dataset = with_folder_sites(dataset, run.data.classes)
+        known, inputs = harmonization_of(run, way, to), inputs or run.inputs(dataset)
+        if to is None and not run.data.format.measured:
+            # Half way between two manners of drawing lies no manner at all.
+            each = zip(known.sites, known.model.sites, strict=True)
+            to = known.sites[int(np.argmax([site.rows * bool(name) for name, site in each]))]
+            log.info(f"The pictures get the style of the largest site, {to!r}. --to names another")
+        sites = _given_sites(run, known, dataset)
+        before = harmonized_values(run, dataset, dataset.rows, inputs)
+        if sites is None:
+            sites = _guessed_sites(run, known, before)
+        if run.data.format.measured:
+            known = with_kinds(known, before, run.data.format.limits)
+        table = observations(dataset, dataset.rows, before, Categories(sites, known.sites))
+        if way == "combat" and known.named_covariates and not dataset.covariates:
+            warn("The table lacks a covariate, so ComBat gives every row the mean covariates.")
+        after = known.transform(before, sites, table.covariates, way, to, table.labels)
+        return cls(run, known, dataset, inputs, table, after, table.sites.counts, way, to)
+
+    @property
+    def before(self) -> np.ndarray:
+        """The values as they came."""
+        return self.table.x
+
+    @property
+    def sites(self) -> Categories:
+        """Each sample's."""
+        return self.table.sites
+
+    @cached_property
+    def names(self) -> list[str]:
+        """What a table calls each of the F columns, or "" if it lacks one."""
+        return self.run.data.format.source_names(self.dataset.samples)
+
+    @property
+    def columns(self) -> dict[str, int]:
+        """The place among those of each column that harmonising may change, by its name."""
+        changed = np.flatnonzero(self.known.model.kinds.names != "unchanged").tolist()
+        return {self.names[place]: place for place in changed if self.names[place]}
+
+    @torch.no_grad()
+    def drawn(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
+        """Batches of these places, their pictures at the decoder's size, and what to add.
+
+        That is the difference of two decodings, so the detail that the decoder misses stays.
+        """
+        run = self.run
+        with progress("Drawing", len(places)) as advance:
+            for start in range(0, len(places), _DRAWN_AT_ONCE):
+                few = places[start : start + _DRAWN_AT_ONCE]
+                pictures, code, _ = picture_styles(run, self.inputs, self.dataset.rows[few])
+                own, new = (
+                    run.renderer.redraw(
+                        run.trained, code, pictures, torch.from_numpy(part[few]).float()
+                    )
+                    for part in (self.before, self.after)
+                )
+                yield few, pictures, new - own
+                advance(len(few))
+
+
+def _given_sites(run: Run, known: Harmonization, dataset: Dataset) -> np.ndarray | None:
+    """Each row's number among the known sites. None where it must be guessed."""
+    sites, rows = dataset.styles, dataset.rows
+    if sites is None:
+        if run.data.format.measured and "" not in known.sites:
+            raise UnbraidError(
+                f"Harmonising needs each row's site, and {dataset.source} names none. {_NAME_IT}"
+            )
+        return None
+    dataset.require_sites()
+    if new := known.unknown(sites[rows]):
+        raise UnbraidError(
+            f"The run does not know the site {some_of(new)}. Check its spelling against "
+            f"{some_of(filter(None, known.sites))}. If it is new, run `unbraid adapt` on its "
+            "samples first, and harmonise with the run that this writes."
+        )
+    return sites.matched_to(known.sites).numbers[rows]
+
+
+def _guessed_sites(run: Run, known: Harmonization, values: np.ndarray) -> np.ndarray:
+    """The unnamed site of an adapted run, if they are like it. Pictures may go by their look."""
+    nearest = nearest_sites(known.model, values)
+    if "" in known.sites and (nearest == known.sites.index("")).mean() >= _ALIKE:
+        warn("The samples name no site, and are taken to be from the one the run was adapted to.")
+        return np.full(len(values), known.sites.index(""))
+    if run.data.format.measured:
+        raise UnbraidError(
+            f"The table names no site, and is unlike the one the run was adapted to. {_NAME_IT}"
+        )
+    warn("The pictures name no sites, so each is taken to be from the one it is most like.")
+    return nearest

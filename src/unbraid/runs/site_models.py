@@ -1,0 +1,149 @@
+"""What a run learns of its sites, so that it can later harmonise."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid.core.errors import UnbraidError, log, warn
+from unbraid.core.progress import progress
+from unbraid.core.seeds import at_most, stream
+from unbraid.data.dataset import MISSING, Categories, Dataset
+from unbraid.data.inputs import Inputs
+from unbraid.data.records import Records
+from unbraid.planning.plan import Plan
+from unbraid.readers.numbers import any_values
+from unbraid.runs.run import Run
+from unbraid.sites.harmonizing.columns.judging import Told
+from unbraid.sites.harmonizing.columns.kinds import Kinds
+from unbraid.sites.harmonizing.findings import kinds_line, value_caveats
+from unbraid.sites.harmonizing.further_rows import capacity, chunks, turns_of
+from unbraid.sites.harmonizing.harmonization import Harmonization, first_rows, kinds_of
+from unbraid.sites.harmonizing.observations import TARGET, Observations
+
+_MAX_ROWS, _MAX_DENSE = 10_000, 2**26
+# Of a larger sparse matrix: what the main fit takes, and the rows that a site is estimated from.
+_SPARSE_VALUES, _MIN_SITE_ROWS, _MAX_SITE_ROWS = 10**7, 10, 2500
+
+
+def site_models(plan: Plan, run: Run, table: tuple[Observations, Kinds] | None) -> dict[str, Any]:
+    """The part `harmonization`, where the data allows it."""
+    parts: dict[str, Any] = {}
+    if plan.dataset.has_sites and not run.why_not_harmonize:
+        try:
+            parts["harmonization"] = _harmonization(plan, run, table)
+        except UnbraidError as error:
+            warn(f"This run will not be able to harmonise. {error}")
+    return parts
+
+
+def harmonized_table(plan: Plan) -> tuple[Observations, Kinds] | None:
+    """A table's rows and kinds of columns. A doubt about those must stop before any training."""
+    dataset, columns, kinds = plan.dataset, plan.format.measured, plan.config.data.kinds
+    if not (dataset.has_sites and columns):
+        if kinds:
+            raise UnbraidError(
+                "data.kinds is for harmonising a table. Give --site, or leave it out."
+            )
+        return None
+    rows = _within_memory(dataset, len(columns))[0]
+    table = observations(dataset, rows, plan.format.measurements(dataset.samples, rows))
+    codes = any_values(dataset.missing_codes).tolist() if dataset.missing_codes else None
+    is_matrix = getattr(plan.format, "is_matrix", False)
+    found = kinds_of(table, columns, Told(_named_kinds(kinds), codes, is_matrix))
+    log.info(kinds_line(found, columns))
+    for caveat in value_caveats(table.x, table.sites, found, columns):
+        warn(caveat)
+    return table, found
+
+
+def _named_kinds(setting: str | None) -> dict[str, str]:
+    """A kind alone holds for all columns."""
+    parts = (part.rpartition("=") for part in (setting or "").split(";") if part.strip())
+    return {pattern.strip() or "*": kind.strip() for pattern, _, kind in parts}
+
+
+def _harmonized_rows(dataset: Dataset) -> np.ndarray:
+    """All that have a site. Those without a label cannot train, but can be harmonised."""
+    assert dataset.styles is not None
+    unlabelled = (
+        np.flatnonzero(dataset.labels.numbers == MISSING) if dataset.labels else dataset.rows
+    )
+    rows = np.union1d(dataset.rows, unlabelled)
+    return rows[dataset.styles.numbers[rows] != MISSING]
+
+
+def _within_memory(dataset: Dataset, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that are made dense together, and site by site more of a large sparse matrix."""
+    rows, samples = _harmonized_rows(dataset), dataset.samples
+    if not (isinstance(samples, Records) and samples.sparse) or len(rows) * width <= _MAX_DENSE:
+        return rows, rows[:0]
+    assert dataset.styles is not None
+    matrix = samples.sparse_matrix.by_row
+    # An order that does not depend on the one that they came in.
+    keys = matrix @ stream(0, "sparse rows").random(matrix.shape[1], np.float32)
+    rows = rows[np.lexsort((keys[rows], keys[rows].astype(float) * 1e3 % 1))]
+    rows = rows[turns_of(dataset.styles.numbers[rows]) < _MAX_SITE_ROWS]
+    sites = dataset.styles.numbers[rows]
+    wanted = max(_SPARSE_VALUES // width, _MIN_SITE_ROWS * len(set(sites)))
+    known = observations(dataset, rows, np.zeros((len(rows), 0)))
+    first = first_rows(known, min(wanted, capacity(width)))
+    return rows[first], np.delete(rows, first)[np.argsort(np.delete(sites, first), kind="stable")]
+
+
+def _harmonization(plan: Plan, run: Run, known: tuple[Observations, Kinds] | None) -> Harmonization:
+    if known is None:
+        rows = at_most(np.intersect1d(_harmonized_rows(plan.dataset), plan.dataset.rows), _MAX_ROWS)
+        styles = observations(
+            plan.dataset, rows, harmonized_values(run, plan.dataset, rows, plan.inputs)
+        )
+        known = styles, Kinds.real(styles.x.shape[1])
+    width = len(plan.format.measured)
+    further = _within_memory(plan.dataset, width)[1] if width else np.zeros(0, int)
+
+    def beyond() -> Iterator[Observations]:
+        with progress("Estimating the sites", len(further)) as advance:
+            for few in chunks(further, width):
+                x = plan.format.measurements(plan.dataset.samples, few)
+                yield observations(plan.dataset, few, x)
+                advance(len(few))
+
+    found = Harmonization.fit(*known, beyond=beyond())
+    if width and len(known[0]) < len(_harmonized_rows(plan.dataset)):  # ComBat takes all, or none
+        found = replace(found, combat=replace(found.combat, sites=()))
+    for caveat in found.caveats if plan.dataset.covariates else ():
+        warn(caveat)
+    return found
+
+
+def observations(
+    dataset: Dataset, rows: np.ndarray, x: np.ndarray, sites: Categories | None = None
+) -> Observations:
+    """These rows' values with all that is known of them. `sites` stand in for their own."""
+    covariates = {name: values[rows] for name, values in dataset.covariates.items()}
+    labels, subjects, own = (
+        part and part[rows] for part in (dataset.labels, dataset.subjects, dataset.styles)
+    )
+    if dataset.targets is not None:
+        labels, covariates[TARGET] = None, dataset.targets[rows]
+    sites = sites or own
+    assert sites is not None
+    return Observations(x, sites, covariates, labels, subjects)
+
+
+def harmonized_values(run: Run, dataset: Dataset, rows: np.ndarray, inputs: Inputs) -> np.ndarray:
+    """(rows, F) what harmonising changes: a table's numbers, or the styles of pictures."""
+    if run.data.format.measured:
+        return run.data.format.measurements(dataset.samples, rows)
+    parts = np.array_split(rows, -(-len(rows) // inputs.chunk))
+    return np.concatenate([picture_styles(run, inputs, few)[2] for few in parts])
+
+
+def picture_styles(run: Run, inputs: Inputs, rows: np.ndarray) -> tuple[Tensor, Tensor, np.ndarray]:
+    """A batch's pictures as the renderer takes them, their codes, and their styles."""
+    code = run.encode(inputs.take(rows)).mean
+    pictures = torch.from_numpy(np.array(inputs.show(rows)))
+    return pictures, code, run.renderer.styles(run.trained, code, pictures).double().numpy()

@@ -1,0 +1,1 @@
+"""Judging a run: its scores, its swaps, its audit and its harmonising."""

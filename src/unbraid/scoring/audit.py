@@ -1,0 +1,218 @@
+"""Is the label confounded with something else?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from unbraid.core.errors import recording, warn
+from unbraid.core.grouping import contingency_table
+from unbraid.core.seeds import at_most, stream
+from unbraid.data.dataset import MISSING, Dataset
+from unbraid.data.files import Files
+from unbraid.data.inputs import Inputs, Rendered
+from unbraid.groups.confounding import Confounding, measure_confounding
+from unbraid.groups.groups import Groups
+from unbraid.modalities.base import Modality
+from unbraid.modalities.registry import modality_for
+from unbraid.planning.labelling import AUDITED_SAMPLES, plan_groups
+from unbraid.planning.labels import usable_labels
+from unbraid.planning.photographs import with_backbone
+from unbraid.planning.preparing import make_plan
+from unbraid.runs.run import Run
+from unbraid.sites.auditing.assessment import Looks, SiteSignal
+from unbraid.sites.auditing.looks import can_search, find_looks
+from unbraid.sites.auditing.signal import by_subject, describe_sites, known_sites
+from unbraid.splits.splits import Split
+
+_EXAMPLES, _AVERAGED = 10, 300
+_SIDE = 64  # at the networks' usual size, grain and small marks would be lost
+_AUDITED_SLOWLY = 1000  # a pretrained model takes 5 to 25 samples a second
+
+
+@dataclass(frozen=True)
+class CrossTable:
+    """How the classes fall among groups. `examples` holds a few samples of each group.
+
+    `subjects` counts those in place of samples, where they are named.
+    """
+
+    groups: tuple[str, ...]
+    classes: tuple[str, ...]
+    counts: np.ndarray
+    examples: list[Sequence[Rendered]]
+    subjects: np.ndarray | None = None
+
+    @property
+    def units(self) -> np.ndarray:
+        """The counts of whatever is independent."""
+        return self.counts if self.subjects is None else self.subjects
+
+    @property
+    def confounding(self) -> Confounding:
+        """The verdict on these counts."""
+        return measure_confounding(self.units)
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """Two kinds of picture that go with the label, and the mean picture of each that was shown.
+
+    `box` is as in `Looks`.
+    """
+
+    table: CrossTable
+    box: tuple[float, float, float, float] | None
+    means: list[np.ndarray]
+
+    @classmethod
+    def of(
+        cls,
+        looks: Looks,
+        classes: tuple[str, ...],
+        inputs: Inputs,
+        rows: np.ndarray,
+        sides: np.ndarray,
+    ) -> "Shortcut":
+        """The `rows` with their `sides` are the examples."""
+        names = ("unmarked", "marked") if looks.box else ("look 1", "look 2")
+        table = _table(names, looks.counts, looks.subjects, classes, inputs, rows, sides)
+        each = (rows[sides == side] for side in (0, 1))
+        means = [np.array(inputs.show(some)).mean(0) for some in each if len(some)]
+        return cls(table, looks.box, means)
+
+
+@dataclass(frozen=True)
+class Audit:
+    """How the classes fall among the groups that were found, and among the data's own styles.
+
+    Attributes:
+        signal: how well the samples tell those styles.
+        half_blind: the samples are photographs, and were seen without a backbone.
+        searched: the pictures were searched for a `shortcut`.
+        unguarded: the groups may be content, so that the default method would not use them.
+        of_ranges: the classes are ranges of a target.
+        warnings: those given while the data was read and prepared.
+    """
+
+    modality: Modality[Any]
+    by_group: CrossTable
+    by_style: CrossTable | None = None
+    signal: SiteSignal | None = None
+    half_blind: bool = False
+    shortcut: Shortcut | None = None
+    searched: bool = False
+    unguarded: bool = False
+    of_ranges: bool = False
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def leading(self) -> CrossTable:
+        """The table that the finding is about: the sites', unless only a shortcut shows."""
+        first = self.by_style or self.by_group
+        wide = first.confounding.widespread or first.confounding.verdict == "coincide"
+        return self.shortcut.table if self.shortcut and not wide else first
+
+    @property
+    def verdict(self) -> str:
+        """That table's. Without sites, finding nothing is "unknown", as are a table's clusters."""
+        verdict = self.leading.confounding.verdict
+        blind = verdict == "none" or not self.modality.clusters_are_styles
+        return "unknown" if blind and not self.by_style else verdict
+
+
+def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> Audit:
+    """On a seeded sample of the data."""
+    if dataset.styles:
+        dataset.styles[dataset.rows].require_repeats("The site")
+    with recording() as warnings:
+        found = _audit_data(usable_labels(dataset), settings)
+    said = dataset.warned(warnings).told_warnings
+    return replace(found, of_ranges=dataset.targets is not None, warnings=said)
+
+
+def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:
+    settings = with_backbone(dataset, settings or {}, to_train=False)
+    rows, settings = dataset.rows, {"method.name": "plain", **settings}
+    if dataset.parts is not None and len(set(dataset.parts[rows])) > 1:
+        rows, settings["data.held_out"] = rows[dataset.parts[rows] == dataset.parts.min()], 0
+    modality = modality_for(dataset.samples, settings.get("data.backbone"))
+    if modality.on_pixels:
+        settings = {"data.side": _SIDE} | settings
+    rows = at_most(rows, _AUDITED_SLOWLY if modality.pretrained else AUDITED_SAMPLES)
+    sample = replace(dataset, parts=None, has_sites=False).only(rows)
+    if isinstance(files := dataset.samples, Files):  # or every file would be decoded
+        columns = dataset.labels, dataset.styles, dataset.subjects
+        y, styles, subjects = (column and column[rows] for column in columns)
+        files = replace(files, names=files[rows])
+        sample = Dataset(files, dataset.source, None, y, styles, subjects=subjects)
+    plan = make_plan(sample, settings)
+    groups = plan_groups(plan, plan.labelled()[0], "found")[0]
+    plan = replace(plan, split=Split(np.union1d(*plan.split), plan.split.held_out[:0]))
+    rows, classes = plan.labelled()
+    members = np.concatenate([groups.assign(x) for x in plan.inputs.chunks(rows)])
+    counts = contingency_table(members, classes, groups.counts.shape)
+    units = by_subject(plan, rows, members, classes, len(counts))
+    by_group = _table(groups.names, counts, units, plan.classes, plan.inputs, rows, members)
+    found = Audit(plan.modality, by_group, half_blind=plan.half_blind, searched=can_search(plan))
+    found = replace(found, unguarded=groups.may_be_content)
+    if searched := find_looks(plan):
+        (looks, assign), few = searched, at_most(rows, _AVERAGED)
+        shortcut = Shortcut.of(looks, plan.classes, plan.inputs, few, assign(few))
+        found = replace(found, shortcut=shortcut)
+    if (sites := describe_sites(plan, groups)) is None:
+        return found
+    members = known_sites(plan, rows)[1]
+    if lacking := int((members == MISSING).sum()):
+        warn(f"{lacking:,} of the samples have no style, and the table of styles leaves them out.")
+    by_style = _table(
+        sites.names, sites.counts, sites.subjects, plan.classes, plan.inputs, rows, members
+    )
+    return replace(found, by_style=by_style, signal=sites.signal)
+
+
+def audit_run(run: Run, inputs: Inputs) -> Audit | None:
+    """The counts are the training data's, and the examples are held-out samples."""
+    if run.groups is None:
+        return None
+    found = replace(_audit_run(run, run.groups, inputs), of_ranges=bool(run.data.cuts))
+    found = replace(found, searched=bool(run.assessment and run.assessment.searched))
+    if looks := run.assessment and run.assessment.looks:
+        rows, sides = np.arange(len(looks.held_out)), np.array(looks.held_out, int)
+        return replace(found, shortcut=Shortcut.of(looks, run.data.classes, inputs, rows, sides))
+    return found
+
+
+def _audit_run(run: Run, groups: Groups, inputs: Inputs) -> Audit:
+    rows, styles = at_most(run.held_out.rows, 1000), run.held_out.styles
+    members = np.concatenate([groups.assign(x) for x in inputs.chunks(rows)])
+    subjects = run.assessment.group_subjects if run.assessment else None
+    by_group = _table(
+        groups.names, groups.counts, subjects, run.data.classes, inputs, rows, members
+    )
+    sites = run.assessment.sites if run.assessment else None
+    known = sites or (groups if groups.from_styles and len(groups.names) > 1 else None)
+    if not (styles and known):
+        half_blind = run.assessment.half_blind if run.assessment else False
+        return Audit(run.modality, by_group, half_blind=half_blind)
+    members = styles.matched_to(known.names).numbers[rows]
+    subjects = sites.subjects if sites else None
+    by_style = _table(known.names, known.counts, subjects, run.data.classes, inputs, rows, members)
+    by_group = by_style if groups.from_styles else by_group
+    return Audit(run.modality, by_group, by_style, sites.signal if sites else None)
+
+
+def _table(
+    names: tuple[str, ...],
+    counts: Any,
+    subjects: Any,
+    classes: tuple[str, ...],
+    inputs: Inputs,
+    rows: np.ndarray,
+    members: np.ndarray,
+) -> CrossTable:
+    rng = stream(0, "examples")
+    picks = [rng.permutation(rows[members == group])[:_EXAMPLES] for group in range(len(names))]
+    examples = [inputs.show(picked) if len(picked) else [] for picked in picks]
+    return CrossTable(names, classes, np.array(counts), examples, subjects and np.array(subjects))

@@ -1,0 +1,91 @@
+"""Why a classifier does no better than guessing, as far as the scored samples can show."""
+
+import warnings
+from collections import Counter
+
+import numpy as np
+
+from unbraid.core.seeds import at_most
+from unbraid.groups.style_axes import as_vectors
+from unbraid.metrics.classification import recalls
+from unbraid.scoring.evaluation import Evaluation
+from unbraid.splits.splits import units_of
+
+_CLEAR, _LIKELY = 3, 2  # standard errors above guessing
+_GOOD = 0.9
+_MAX_ROWS, _MAX_VALUES = 1000, 2**22
+_FOLDS = 3
+_NOTHING = "Nothing was learned about the labels"
+
+
+def diagnosis(found: Evaluation) -> str | None:
+    """The cause that the evidence supports, or None where the classifier clearly beats guessing."""
+    if "balanced_accuracy" not in found.scores or found.dataset.labels is None:
+        return None
+    labels, score = found.dataset.labels[found.dataset.rows], found.scores["balanced_accuracy"]
+    units = np.unique(np.c_[labels.numbers, units_of(found.dataset, found.dataset.rows)], axis=0)
+    chance, error = _guessing(units[:, 0])
+    if score > chance + _CLEAR * error or score >= _GOOD:
+        return None
+    x, y = _some_inputs(found)
+    if len(x) >= 10 and Counter(map(bytes, x)).most_common(1)[0][1] > _GOOD * len(x):
+        return (
+            f"{_NOTHING}, because the samples reach the network all alike. Check that the right "
+            "files or columns were read, and that they are not blank."
+        )
+    if len(x) >= 10 and found.code.std(0).max() < 1e-4:
+        return (
+            f"{_NOTHING}, because training collapsed: the samples differ, but all get one code. "
+            "Lower training.learning_rate or method.beta."
+        )
+    if (linear := _linear_score(x, y)) is not None:
+        return (
+            "The classifier does little better than guessing, though the labels are sound: "
+            f"logistic regression reads them from the same samples with {linear:.0%} balanced "
+            "accuracy. Train for more steps, or with a lower training.learning_rate."
+        )
+    if score > chance + _LIKELY * error or chance + _CLEAR * error > _GOOD:
+        rarest = np.where(labels.counts, labels.counts, np.inf).argmin()
+        return (
+            "Too few samples were scored to tell this classifier from guessing: the class "
+            f"{labels.names[rarest]!r} has {labels.counts[rarest]}. Add samples, or raise "
+            "data.held_out."
+        )
+    return (
+        f"{_NOTHING}, as far as these samples can show: neither the classifier nor logistic "
+        "regression does better than guessing. The inputs may not hold what tells the classes "
+        "apart, the labels may not belong to the samples, or it may take more data."
+    )
+
+
+def _guessing(labels: np.ndarray) -> tuple[float, float]:
+    """The balanced accuracy of guessing, and its standard error."""
+    counts = np.unique(labels, return_counts=True)[1]
+    chance = 1 / len(counts)
+    return chance, np.sqrt((chance * (1 - chance) / counts).sum()) / len(counts)
+
+
+def _some_inputs(found: Evaluation) -> tuple[np.ndarray, np.ndarray]:
+    assert found.dataset.labels is not None
+    rows = found.dataset.rows
+    width = as_vectors(found.inputs.take(rows[:1])).numel()
+    rows = at_most(rows, int(np.clip(_MAX_VALUES // width, 100, _MAX_ROWS)))
+    x = np.concatenate([as_vectors(x).flatten(1).numpy() for x in found.inputs.chunks(rows)])
+    return x, found.dataset.labels.numbers[rows]
+
+
+def _linear_score(x: np.ndarray, y: np.ndarray) -> float | None:
+    """Logistic regression's cross-validated balanced accuracy, if it clearly beats guessing."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
+    common = np.bincount(y)[y] >= _FOLDS
+    x, y = x[common], y[common]
+    if len(set(y)) < 2:
+        return None
+    with warnings.catch_warnings(action="ignore"):  # it need not converge to show a signal
+        model = LogisticRegression(class_weight="balanced", max_iter=50)
+        folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
+        score = float(recalls(cross_val_predict(model, x, y, cv=folds), y).mean())
+    chance, error = _guessing(y)
+    return score if score > chance + _CLEAR * error else None

@@ -1,0 +1,139 @@
+"""Whether a run's swaps keep the class and carry the style.
+
+The judges are kernel ridge classifiers of held-out samples. The run's own classifier would flatter
+the swaps, since they were drawn to please it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from unbraid.core.seeds import stream
+from unbraid.data.dataset import MISSING
+from unbraid.metrics.classification import recalls
+from unbraid.runs.run import Run
+from unbraid.scoring.editing import EncodedSamples, paired_swaps
+from unbraid.scoring.evaluation import Evaluation
+from unbraid.scoring.judge_features import of_pictures, of_texts
+
+# By the type of a drawn sample: the judge's features, and how many swaps it sees. BART is slow.
+_JUDGES: dict[type, tuple[Callable[[Any, int], np.ndarray], int]] = {
+    Tensor: (of_pictures, 400),
+    str: (of_texts, 40),
+}
+_MAX_JUDGED, _MAX_REAL = 2000, 400
+_MIN_SAMPLES = 30
+_MIN_CELL = 4  # real samples of a class in a style, for swaps of that combination to be judged
+_MIN_JUDGEABLE = 0.5  # of all swaps
+_MIN_SKILL = 0.3  # of the way from guessing to always right, for a judge to be believed
+_PASS = 0.8  # of the way from guessing to the judge's score on real samples
+
+
+class Judged(NamedTuple):
+    """How often a judge finds the right value in swaps and in real samples, and by guessing.
+
+    `judged` is the number of swaps, or of the samples that they were made from if that is less.
+    """
+
+    swaps: float
+    real: float
+    chance: float
+    judged: int
+
+    @property
+    def believed(self) -> bool:
+        """Whether the judge reads real samples well enough to say anything of swaps."""
+        return self.real - self.chance >= _MIN_SKILL * (1 - self.chance)
+
+    @property
+    def fails(self) -> bool:
+        """Whether swaps fall clearly short of real samples."""
+        error = (self.swaps * (1 - self.swaps) / self.judged) ** 0.5
+        needed = self.chance + _PASS * (self.real - self.chance)
+        return self.believed and self.swaps + error < needed
+
+
+@dataclass(frozen=True)
+class SwapCheck:
+    """`style` is None where the held-out samples come with fewer than two styles.
+
+    `content` is None too where few real samples show the combinations that swaps would.
+    """
+
+    content: Judged | None
+    style: Judged | None
+
+
+def check_swaps(run: Run, found: Evaluation) -> SwapCheck | None:
+    """Judges swaps between classes. None for too few samples, and for any but drawn ones."""
+    labels, styles = found.labels, found.styles
+    if labels is None or len(labels) < _MIN_SAMPLES or run.renderer.swap_note:
+        return None
+    if run.modality.renders not in _JUDGES:
+        return None
+    features, count = _JUDGES[run.modality.renders]
+    rng, rows = stream(run.config.seed, "swap check"), found.dataset.rows
+    order = rng.permutation(len(labels))
+    real, fitted = np.split(order, [min(_MAX_REAL, len(order) // 3)])
+    fitted = fitted[:_MAX_JUDGED]
+    if min(len(set(labels[part])) for part in (real, fitted)) < 2:
+        return None
+    groups = _groups(run, found)
+    cells = np.zeros((labels.max() + 1, groups.max() + 1), int)
+    np.add.at(cells, (labels[fitted], groups[fitted]), 1)
+    # A judge that has not seen a class in a style reads the one from the other, and fails any swap.
+    between = (labels[real, None] != labels[real]) * _evenly(labels[real])[:, None]
+    shares = between * (cells[labels[real, None], groups[real]] >= _MIN_CELL)
+    if shares.sum() < _MIN_JUDGEABLE * between.sum():
+        return SwapCheck(None, None)
+    pairs = rng.choice(shares.size, count, p=shares.ravel() / shares.sum())
+    content, donors = real[np.array(np.unravel_index(pairs, shares.shape))]
+    weights = _evenly(labels[fitted] * cells.shape[1] + groups[fitted])
+    sides = (EncodedSamples.of(run, found.inputs, rows[side]) for side in (content, donors))
+    shown = [*found.inputs.show(rows[np.r_[fitted, real]]), *paired_swaps(run, *sides)]
+    x = features(shown, len(fitted))
+
+    def judged(values: np.ndarray, wanted: np.ndarray) -> Judged | None:
+        known = values[fitted] != MISSING
+        if len(set(values[fitted][known])) < 2 or (values[wanted] == MISSING).all():
+            return None
+        seen, new = np.split(x, [len(fitted)])
+        said = _guesses(seen[known], values[fitted][known], weights[known], new)
+        of_swaps = _balanced(said[len(real) :], values[wanted])
+        chance = 1 / len(set(values[fitted][known]))
+        of_real = _balanced(said[: len(real)], values[real])
+        return Judged(of_swaps, of_real, chance, min(count, len(real)))
+
+    of_class = judged(labels, content)
+    return of_class and SwapCheck(of_class, None if styles is None else judged(styles, donors))
+
+
+def _groups(run: Run, found: Evaluation) -> np.ndarray:
+    """Each scored sample's style, or else its found group, numbered from 0."""
+    if found.styles is not None:
+        return np.unique(found.styles, return_inverse=True)[1]
+    if run.groups is None or len(run.groups.names) < 2:
+        return np.zeros(len(found.code), int)
+    return np.concatenate(list(map(run.groups.assign, found.inputs.chunks(found.dataset.rows))))
+
+
+def _evenly(labels: np.ndarray) -> np.ndarray:
+    weights = 1 / np.bincount(labels)[labels]
+    return weights / weights.sum()
+
+
+def _balanced(said: np.ndarray, values: np.ndarray) -> float:
+    known = values != MISSING
+    return float(recalls(said[known], values[known]).mean())
+
+
+def _guesses(x: np.ndarray, y: np.ndarray, weights: np.ndarray, new: np.ndarray) -> np.ndarray:
+    from sklearn.kernel_ridge import KernelRidge
+
+    values = np.unique(y)
+    judge = KernelRidge(0.1, kernel="rbf", gamma=0.5 / (float(x.var(0).sum()) + 1e-6))
+    judge.fit(x, (y[:, None] == values) - 1 / len(values), weights / weights.mean())
+    return values[judge.predict(new).argmax(1)]

@@ -1,0 +1,1 @@
+"""The statistics of sites, in NumPy: auditing, predicting, adapting and harmonising."""

@@ -1,0 +1,110 @@
+"""What adapting did at each site, and applying that to new rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from unbraid.core.errors import some_of, warn
+from unbraid.data.dataset import MISSING, Categories
+from unbraid.sites.adapting.cells import Cells, distances
+from unbraid.sites.adapting.deciding import Decision
+from unbraid.sites.adapting.em import SiteFit
+from unbraid.sites.adapting.novelty import Novelty, centres_of, novelty
+
+UNNAMED = ""  # the site of samples that came without one
+_FAVOUR = 12.0  # in squared distance: an adapted run is mostly used at the sites it was adapted to
+
+
+class Outcome(NamedTuple):
+    """What adapting found and did at one site. `centres` let `predict` know it again."""
+
+    site: str
+    rows: int
+    novelty: Novelty
+    decision: Decision
+    centres: np.ndarray
+    changed: int = 0
+    method: str = ""
+
+    @classmethod
+    def of(
+        cls, site: str, cells: Cells, z: np.ndarray, subjects: np.ndarray, decision: Decision
+    ) -> "Outcome":
+        """From its whitened rows."""
+        return cls(site, len(z), novelty(cells, z, subjects), decision, centres_of(cells, z))
+
+
+class Placed(NamedTuple):
+    """Rows as the `cells` whiten them, the names of the sites that `trained`, and the rows' own."""
+
+    cells: Cells
+    z: np.ndarray
+    trained: tuple[str, ...]
+    sites: Categories | None
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """The `fits` of the `sites` at which predictions were changed, and every site's outcome."""
+
+    sites: tuple[str, ...] = ()
+    fits: tuple[SiteFit, ...] = ()
+    outcomes: tuple[Outcome, ...] = ()
+
+    def logits(self, rows: Placed, logits: np.ndarray) -> np.ndarray:
+        """The classifier's logits, corrected where a row's site has a fit."""
+        logits = logits.copy()
+        for fit, at in self._fitted(rows, _FAVOUR):
+            logits[at] = fit.logits(rows.z[at], logits[at])
+        return logits
+
+    def numbers(self, rows: Placed, predicted: np.ndarray) -> np.ndarray:
+        """The same for a regressor's predictions."""
+        return predicted + sum(fit.offsets[0] * at for fit, at in self._fitted(rows, 0))
+
+    def _fitted(self, rows: Placed, favour: float) -> Iterator[tuple[SiteFit, np.ndarray]]:
+        """Each fit with a mask of its rows. A row without a site goes by the nearest mean."""
+        cells, z, trained, sites = rows
+        again = [n for n, name in enumerate(trained) if name in self.sites]
+        held = np.delete(cells.counts > 0, again, 0)
+        means = [*(fit.means for fit in self.fits), np.delete(cells.means, again, 0)[held]]
+        nearest = np.array([distances(z, some).min(1, initial=np.inf) for some in means])
+        nearest[: len(self.fits)] -= favour
+        chosen = nearest.argmin(0)
+        if sites is not None:
+            # Samples that came without names may have been from the training sites.
+            left = [one.site for one in self.outcomes] + list(trained) * (UNNAMED not in self.sites)
+            named = sites.matched_to(list(dict.fromkeys([*self.sites, *left]))).numbers
+            chosen = np.where(named == MISSING, chosen, named)
+        return ((fit, chosen == number) for number, fit in enumerate(self.fits))
+
+
+def warn_of_new_sites(
+    cells: Cells,
+    adaptation: Adaptation | None,
+    z: np.ndarray,
+    sites: Categories | None,
+    subjects: np.ndarray,
+    adapts: bool,
+) -> None:
+    """Warns if whitened rows look like no site that the run was trained at, or adapted to.
+
+    `adapts` is False for a run whose predictions `adapt` never changes.
+    """
+    names = sites.spelled() if sites else np.full(len(z), UNNAMED)
+    tried = adaptation.outcomes if adaptation and adapts else ()
+    more = [one.centres for one in tried if one.centres.size]
+    new = [
+        name
+        for name in sorted(set(names.tolist()) - {one.site for one in tried if one.site})
+        if novelty(cells, z[names == name], subjects[names == name], more).is_new
+    ]
+    if new:
+        which = f"The samples of {some_of(new)}" if all(new) else "These samples"
+        remedy = "fit the run to them with `unbraid adapt`" if adapts else "train with some of them"
+        warn(
+            f"{which} look like none of the training sites, so their predictions may be poor. "
+            f"Check that their units and processing are as in training, or {remedy}."
+        )

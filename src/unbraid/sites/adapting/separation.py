@@ -1,0 +1,119 @@
+"""How far apart the classes lie for rows that did not train. The cells' own means overstate it."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from unbraid.core.grouping import centred_by, means_by, numbered
+from unbraid.sites.adapting.cells import Cells
+from unbraid.splits.folds import row_folds
+
+_FOLDS = 4
+_LEAST_SLOPE = 0.05
+
+
+class Unseen(NamedTuple):
+    """Rows as cells see them that were fitted without them.
+
+    Attributes:
+        along: (N, R) their places along the `cells.axes`.
+        elsewhere: their `variances_elsewhere`, within their sites.
+    """
+
+    along: np.ndarray
+    elsewhere: np.ndarray
+
+    @classmethod
+    def of(cls, cells: Cells, x: np.ndarray, sites: np.ndarray) -> Self:
+        """For (N, F) rows that the cells were not fitted to."""
+        z = cells.whitened(x) - cells.additive.mean((0, 1))
+        return cls(z @ cells.axes, variances_elsewhere(cells, centred_by(z, sites)))
+
+
+class Separation(NamedTuple):
+    """All of it is measured in the directions in which the classes' means differ.
+
+    Attributes:
+        slope: the share of the distances between those means that new rows show.
+        deviation: of a new row about its cell's mean, in the units of whitened rows.
+        widest: the largest variance that one class has at one site, in units of `deviation`.
+        elsewhere: as in `Unseen`.
+        logits: (K, K) the classifier's mean logits for each class.
+    """
+
+    slope: float
+    deviation: float
+    widest: float
+    elsewhere: np.ndarray
+    logits: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        cells: Cells,
+        unseen: Unseen,
+        y: np.ndarray,
+        sites: np.ndarray,
+        logits: np.ndarray,
+    ) -> Self:
+        """From such rows, with their classes and sites, and the classifier's logits."""
+        (along, elsewhere), expected = unseen, (cells.classes @ cells.axes)[y]
+        cell = numbered(sites, y)
+        # Differences within a site are the classes' own, where there are any.
+        expected = centred_by(expected, sites if cell.max() >= len(set(sites)) else 0 * sites)
+        slope = (expected * along).sum() / (np.square(expected).sum() + 1e-12)
+        noise, free = centred_by(along, cell), len(y) - cell.max() - 1
+        deviation = np.sqrt(np.square(noise).sum() / max(1, free * along.shape[1])) or 1.0
+        widest = max(largest_variance(noise[y == k] / deviation) for k in np.unique(y))
+        slope = max(_LEAST_SLOPE, float(slope))
+        return cls(slope, float(deviation), max(1.0, widest), elsewhere, mean_logits(logits, y))
+
+    def noisier(self, cells: Cells, z: np.ndarray) -> float:
+        """How many times the usual variance one site's whitened rows have, and at least once.
+
+        Noise or a gain raises the median column and the mean alike.
+        """
+        ratios = variances_elsewhere(cells, z) / np.where(
+            self.elsewhere > 1e-9, self.elsewhere, np.inf
+        )
+        return float(max(1, ratios.min()))
+
+    def means(self, cells: Cells) -> np.ndarray:
+        """(sites, classes, F) where new rows lie, in units of `deviation`."""
+        return (cells.additive + (self.slope - 1) * cells.classes) / self.deviation
+
+
+def cross_validated(
+    cells: Cells, x: np.ndarray, y: np.ndarray, sites: np.ndarray, subjects: np.ndarray
+) -> Unseen:
+    """The training rows, each by cells that were fitted without it."""
+    along, classes = np.zeros((len(y), cells.axes.shape[1])), cells.classes @ cells.axes
+    elsewhere = np.zeros(2)
+    for fit, test in row_folds(sites * len(classes) + y, subjects, _FOLDS, 0):
+        other = Cells.fit(x[fit], y[fit], sites[fit], cells.counts.shape)
+        # Its axes are turned so that its classes lie on ours, as in Procrustes analysis.
+        left, _, right = np.linalg.svd(
+            (other.classes @ other.axes).T @ classes, full_matrices=False
+        )
+        found = Unseen.of(other, x[test], sites[test])
+        along[test] = found.along @ left @ right
+        elsewhere += found.elsewhere * len(test) / len(y)
+    return Unseen(along, elsewhere)
+
+
+def mean_logits(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """(K, K) for each class, without the shift that all of a row's logits share."""
+    return means_by(logits - logits.mean(1, keepdims=True), y, logits.shape[1])
+
+
+def variances_elsewhere(cells: Cells, z: np.ndarray) -> np.ndarray:
+    """Of the median column of whitened rows, and the mean, off the classes' axes."""
+    each = (z - z @ cells.axes @ cells.axes.T).var(0)
+    return np.array([np.median(each), each.mean()])
+
+
+def largest_variance(points: np.ndarray) -> float:
+    """In any direction."""
+    if len(points) < 2 or not points.size:
+        return 0.0
+    return float(np.linalg.norm(points - points.mean(0), 2) ** 2 / (len(points) - 1))

@@ -1,0 +1,1 @@
+"""How much the site matters, and what accuracy to expect."""

@@ -1,0 +1,78 @@
+"""What accuracy to expect when the combinations of class and style change."""
+
+from typing import Literal
+
+import numpy as np
+
+from unbraid.core.seeds import stream
+from unbraid.groups.confounding import measure_confounding, representation
+from unbraid.metrics.classification import recalls
+from unbraid.sites.auditing.assessment import Forecast, Interval
+from unbraid.sites.predicting.candidates import Labelled
+
+Basis = Literal["unseen", "rare", "all"]
+_RARE = 0.5  # of the count that a cell would have without confounding
+_EMPTY = 0.02
+_MIN_EXPECTED, _MIN_TESTED = 3, 10
+_MIN_TESTED_CLASSES = 0.9
+_DRAWS = 2000
+
+
+class NoForecast(Exception):
+    """The data cannot support one. The message says why."""
+
+
+def cells_at_risk(counts: np.ndarray) -> tuple[Basis, np.ndarray]:
+    """What a forecast must rest on, and a (groups, classes) mask of the cells to test."""
+    verdict = measure_confounding(counts).verdict
+    if verdict == "none":
+        return "all", counts > 0
+    if verdict == "coincide":
+        raise NoForecast("each style holds only one class, so no other combination can be tested")
+    share, expected = representation(counts)
+    notable = expected >= _MIN_EXPECTED
+    rare, empty = notable & (share < _RARE), notable & (share < _EMPTY)
+    if 2 * (expected * empty).sum() > (expected * rare).sum():
+        return "unseen", counts > 0
+    # Every class takes part, with its rarest cell, or guessing the rare class would look perfect.
+    share = np.where(notable & (counts > 0), share, np.inf)
+    return "rare", (share < _RARE) | (share == share.min(0))
+
+
+def forecast(basis: Basis, tested: Labelled, ours: np.ndarray, plain: np.ndarray) -> Forecast:
+    """From both classifiers' (N, classes) logits for rows that they were not fitted to, or NaN."""
+    known = ~np.isnan(ours[:, 0] + plain[:, 0])
+    y = (tested := tested[known]).y
+    # The classes that cannot be tested are those most at risk, so few may be missing.
+    if len(y) < _MIN_TESTED or len(set(y)) < _MIN_TESTED_CLASSES * tested.classes:
+        raise NoForecast(
+            "some classes come in only one style, so they cannot be tested in another"
+            if basis == "unseen"
+            else "too few samples are there to test it on"
+        )
+    found = [_interval(part[known].argmax(1) == y, tested, basis) for part in (ours, plain)]
+    return Forecast(basis=basis, ours=found[0], plain=found[1], samples=len(y))
+
+
+def _interval(right: np.ndarray, rows: Labelled, basis: Basis) -> Interval:
+    """For a test of the same size. Each class's recall has Jeffreys' posterior.
+
+    Unseen cells also differ from those tested.
+    """
+    y, groups = rows.y, rows.groups
+    rng, tested = stream(0, "forecast"), np.unique(y)
+    sizes = np.array([len(set(rows.subjects[y == k])) for k in tested])  # a subject counts once
+    sizes = sizes / 2  # which doubles the variance, since the samples to come are a draw too
+    hits = sizes * recalls(np.where(right, y, -1), y)
+    prior = 0.5 / len(tested)  # shared out, or many small classes would drag the mean towards 0.5
+    draws = rng.beta(hits + prior, sizes - hits + prior, (_DRAWS, len(tested))).mean(1)
+    value = float((hits / sizes).mean())
+    if basis == "unseen":
+        cell = np.unique(groups * (y.max() + 1) + y, return_inverse=True)[1]
+        counts = np.bincount(cell)
+        variance = np.average((np.bincount(cell, right) / counts - value) ** 2, weights=counts)
+        effective = counts.sum() ** 2 / np.square(counts).sum()
+        # Twice, since the cells to come are a sample too.
+        draws += rng.normal(0, np.sqrt(2 * variance / max(1, effective - 1)), _DRAWS)
+    low, high = np.quantile(draws, [0.025, 0.975]).clip(0, 1)
+    return Interval(value=value, low=min(low, value), high=max(high, value))

@@ -1,0 +1,141 @@
+"""What fitting a harmoniser found and did, in sentences."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
+
+import numpy as np
+
+from unbraid.core.errors import some_of
+from unbraid.core.grouping import centred_by, means_by, members, numbered
+from unbraid.data.dataset import Categories
+from unbraid.sites.harmonizing.checking import Verdict
+from unbraid.sites.harmonizing.columns.kinds import KINDS, Kinds
+from unbraid.sites.harmonizing.covariates import Covariate
+from unbraid.sites.harmonizing.fitting import Fit
+from unbraid.sites.harmonizing.model import unmeasured
+from unbraid.sites.harmonizing.rows import Rows
+
+_MIN_NAMED = 4  # values, for a site's single value to be worth a warning
+_CONFOUNDED, _FOLLOWS = 0.9, 0.1  # shares of a covariate's variance
+MEANINGS = {
+    "real": "numbers that a site shifts",
+    "positive": "positive numbers, on a log scale",
+    "fraction": "fractions, on a logit scale",
+    "percentage": "percentages, on a logit scale",
+    "counts": "counts, which a site multiplies",
+    "composition": "parts of a whole, on a log scale",
+    "unchanged": "codes or constants, which stay as they are",
+}
+_GENTLER = (
+    "",
+    "each site's shift is taken out, and its spread is left",
+    "only half of each site's shift is taken out",
+    "nothing is changed",
+)
+
+
+def kinds_line(kinds: Kinds, columns: Sequence[str]) -> str:
+    """How many columns were taken for each kind, with the first of them."""
+    each = {kind: np.array(columns)[kinds.names == kind] for kind in KINDS}
+    told = (
+        f"{len(some):,} for {MEANINGS[k]} ({some_of(some, 2)})"
+        for k, some in each.items()
+        if len(some)
+    )
+    kept = (
+        " Each row keeps its sum."
+        if kinds.summed.any()
+        else " The rows' depths are left in." * (kinds.usual_depth > 0)
+    )
+    return f"Of the columns, it took {'; '.join(told)}.{kept}"
+
+
+def value_caveats(
+    x: np.ndarray, named: Categories, kinds: Kinds, columns: Sequence[str]
+) -> Iterator[str]:
+    """Of the cells that look like measurements, and are left alone."""
+    known, sites, names = kinds.without_codes(x), numbered(named.numbers), named.present
+    if (coded := np.isnan(known) & ~np.isnan(x) & (kinds.names != "unchanged")).any():
+        yield (
+            f"{some_of(f'{value:g}' for value in np.unique(x[coded]))} is taken for a missing "
+            f"value in {some_of(np.array(columns)[coded.any(0)], 3)}, and stays as it is. If it "
+            "is a measurement, pass --missing-code none."
+        )
+    absent = unmeasured(known, sites, kinds.whole) & (kinds.names != "unchanged")
+    # In sparse data a rare feature is absent from some sites by chance.
+    absent &= means_by(1.0 * (known != 0), sites, len(absent)).max(0) == 1
+    absent &= members(sites) @ (1.0 * ~np.isnan(known)) >= _MIN_NAMED
+    if absent.any():
+        yield (
+            f"{some_of(np.array(columns)[absent.any(0)], 3)} has one value throughout the site "
+            f"{some_of(np.array(names)[absent.any(1)], 3)}. It is taken as not measured there, and "
+            "left alone."
+        )
+
+
+def shares_between_sites(rows: Rows, covariates: Sequence[Covariate]) -> dict[str, float]:
+    """For the label and each covariate by name, the adjusted R² of the site."""
+    names = (f"the covariate {one.name!r}" if one.name else "the target" for one in covariates)
+    shares, count = {}, rows.sites.max() + 1
+    for name, block in zip(["the label", *names], [rows.classes, *rows.blocks], strict=False):
+        within = np.square(centred_by(block, rows.sites)).sum()
+        total = block.var(0, ddof=1).sum()
+        shares[name] = float(1 - within / max(1, len(rows) - count) / total) if total else 0.0
+    return shares
+
+
+def design_caveats(
+    shares: Mapping[str, float], y: np.ndarray, sites: np.ndarray, classes: Sequence[str]
+) -> Iterator[str]:
+    """Of what can hardly be told from the site. `shares` are those of `shares_between_sites`."""
+    for what, share in shares.items():
+        if share > _CONFOUNDED:
+            yield (
+                f"The site can hardly be told from {what}, and explains {share:.0%} of its "
+                "variance. Harmonising may take out its effect with the site's. Add samples in "
+                "which it varies within a site."
+            )
+    cells = np.unique(np.c_[y, sites], axis=0)
+    alone = set(y) - set(cells[np.bincount(cells[:, 1])[cells[:, 1]] > 1, 0])
+    if classes and alone and shares.get("the label", 0) <= _CONFOUNDED:
+        yield (
+            f"The class {some_of(classes[n] for n in sorted(alone))} shares no site with another, "
+            "so what sets it apart is taken out with its site. Add samples of another class there."
+        )
+
+
+def unshown(fit: Fit, shares: Mapping[str, float]) -> Iterator[str]:
+    """Of the label and covariates that differ between the sites, and were not kept."""
+    for (what, share), shown in zip(shares.items(), fit.shown, strict=True):
+        if not shown and _FOLLOWS < share <= _CONFOUNDED:
+            yield (
+                f"Within the sites, {what} shows no clear effect. So the differences that go with "
+                "it between the sites are taken out, and a weak effect would shrink. Test for it "
+                "with the site in your statistical model."
+            )
+
+
+def fit_lines(fit: Fit, shares: Mapping[str, float]) -> Iterator[str]:
+    """What the default method kept, for the label and covariates of these `shares`."""
+    for what in compress(shares, fit.shown):
+        yield f"The effect of {what}, as it shows within the sites, is kept."
+    if fit.populations:
+        yield (
+            f"The rows fall into {fit.populations} populations that no label names. They are kept "
+            "apart, whatever share of them each site has."
+        )
+    if fit.replicates:
+        yield f"{fit.replicates:,} subjects were measured at several sites, and guide the shifts."
+
+
+def verdict_line(verdict: Verdict) -> str:
+    """What the check on unseen rows showed."""
+    if not verdict.rows:
+        return "The rows are too few to check the correction on some that a fit has not seen."
+    tried = (
+        f"Fitted to each half of {verdict.rows:,} rows and tried on the other, the full correction"
+    )
+    if not verdict.strength:
+        return f"{tried} lost no signal."
+    lost, instead = " and ".join(verdict.lost), _GENTLER[verdict.strength]
+    return f"{tried} harmed {lost}. So a gentler one is used: {instead}."

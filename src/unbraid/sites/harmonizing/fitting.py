@@ -1,0 +1,200 @@
+"""Fitting the default harmoniser to rows from several sites."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from unbraid.core.grouping import centred_by, means_by, members, numbered
+from unbraid.data.dataset import MISSING
+from unbraid.sites.harmonizing.columns.kinds import Kinds
+from unbraid.sites.harmonizing.components import components
+from unbraid.sites.harmonizing.effects import Terms, fit_effects
+from unbraid.sites.harmonizing.evidence import evidence
+from unbraid.sites.harmonizing.mixtures import doubt_of_mixtures, mixtures
+from unbraid.sites.harmonizing.model import (
+    Corrections,
+    Expectation,
+    Signal,
+    Site,
+    site_means,
+    unmeasured,
+)
+from unbraid.sites.harmonizing.outliers import cells_within, winsorised
+from unbraid.sites.harmonizing.populations import find_populations
+from unbraid.sites.harmonizing.rows import Rows, per_unit
+from unbraid.sites.harmonizing.shifts import (
+    Measured,
+    about_mean,
+    average_site,
+    from_replicates,
+    kept_off,
+    noise_of,
+    shrunk_shifts,
+    variances_of,
+)
+from unbraid.sites.harmonizing.spreads import WILD, pooled_deviations, spread_of
+from unbraid.sites.whitening import Whitener
+
+_SIGNAL_AXES, _MIN_REPLICATES = 48, 5
+_LEAST_NOISE = 0.03  # of a column's spread, so that one which the class decides does not decide all
+
+
+class Fit(NamedTuple):
+    """A model, and what was found on the way.
+
+    Attributes:
+        shown: whether the table shows the label, and then each covariate.
+        populations: how many were told apart that no label names.
+        replicates: how many subjects were measured at several sites.
+        doubts: each site's `doubt_of_mixtures`.
+    """
+
+    model: Corrections
+    shown: list[bool]
+    populations: int
+    replicates: int
+    doubts: np.ndarray
+
+
+def fit_model(rows: Rows, kinds: Kinds) -> Fit:
+    """To rows that all have a class. No number is left out among their sites."""
+    sites, counts = rows.sites, kinds.counts
+    absent = unmeasured(kinds.without_codes(rows.x), sites, kinds.whole)[sites]
+    scaled, features = kinds.scaled(rows.x), kinds.features(rows.x)
+    depths, zeros = kinds.depths(scaled), kinds.zeros_of(scaled)
+    scaled[absent] = features[absent] = np.nan
+    features = winsorised(features, sites)
+
+    terms, populations, doubts = _terms(rows, features)
+    label, *others = (bool(part.any()) for part in terms.probabilities[: 1 + len(rows.blocks)])
+    groups = numbered(rows.y * label, populations)
+    cells = cells_within(sites, groups)
+    scaled = winsorised(scaled, cells, counts, depths)
+    effects = fit_effects(scaled, counts, depths, terms)
+    signal = effects.classes[rows.y] + terms.design @ effects.slopes
+    measured = Measured(scaled, signal + counts * np.log(depths), counts, effects.dispersions)
+    shifts, variances = _shifts(measured, rows, groups)
+    if doubts.any():
+        own = effects.slopes[rows.design.shape[1] :]
+        shifts += doubts[:, None] * mixtures(own, populations, sites, counts)
+
+    slopes, design = effects.slopes[: rows.design.shape[1]], rows.design - rows.design.mean(0)
+    sizes = members(sites) @ (1.0 * ~np.isnan(scaled))
+    features = kinds.features(kinds.moved(rows.x, scaled, -about_mean(shifts, sizes)[sites]), zeros)
+    features = winsorised(features, cells)
+    features = np.where(absent, np.nan, features - design @ slopes * ~counts)
+    reader = Signal(_loadings(signal * ~counts, sites, scaled), _noise(features, groups, sites))
+    means, spreads, deviations, left = _spreads(np.where(counts, np.nan, scaled), reader, rows)
+
+    added = np.zeros(shifts.shape)
+    if rows.travelled.any():  # last, so that they meet whatever the spreads have done to them
+        scaled += np.nan_to_num((1 / spreads[sites] - 1) * left)
+        units = numbered(subjects := numbered(rows.subjects, groups), sites)
+        residuals = measured.residuals(shifts[sites]).pooled(units)
+        known = per_unit(sites, units), per_unit(subjects, units)
+        shifts = shifts + from_replicates(residuals, *known, variances, counts)
+        added = _beside_replicates(measured, shifts, rows)
+    centre = average_site(shifts, sizes, counts)
+    shifts = (shifts - centre) * (sizes > 0)
+    means = np.where(sizes > 0, np.nan_to_num(means), np.nan)
+    expectation = Expectation(
+        means_by(signal - design @ slopes, groups, groups.max() + 1) + centre,
+        _filled_means(features, groups),
+        zeros,
+        np.where(label, per_unit(rows.y, groups), MISSING),
+        slopes,
+        rows.design.mean(0),
+        np.linalg.qr(design / len(rows) ** 0.5).R,
+        variances,
+        effects.dispersions,
+    )
+    each = tuple(map(Site, np.bincount(sites).tolist(), shifts, spreads, means, added))
+    shown = [label, *(any(both) for both in np.reshape(others, (2, -1)).T)]
+    replicates = len(np.unique(rows.subjects[rows.travelled]))
+    model = Corrections(kinds, each, reader, deviations, expectation)
+    return Fit(model, shown, populations.max() + 1, replicates, doubts)
+
+
+def _terms(rows: Rows, features: np.ndarray) -> tuple[Terms, np.ndarray, np.ndarray]:
+    """What was told, as far as the table shows it, and then the populations in what is left.
+
+    Last comes each site's `doubt_of_mixtures`.
+    """
+    sites, y, width = rows.sites, rows.y, features.shape[1]
+    found = evidence(features, sites, numbered(rows.subjects, y), [rows.classes, *rows.blocks])
+    visits = numbered(rows.subjects, y, sites)
+    terms = Terms(sites, y, rows.blocks, found, 1 / np.bincount(visits)[visits, None])
+    told = fit_effects(features, np.zeros(width, bool), terms.weights, terms)
+    rest = features - told.classes[y] - rows.design @ told.slopes
+    populations = find_populations(rest, sites, rows.subjects)
+    if populations.max() != MISSING:
+        block = 1.0 * (populations[:, None] == np.arange(populations.max() + 1))
+        terms = terms._replace(blocks=(*rows.blocks, block), probabilities=[*found, np.ones(width)])
+    return terms, populations, doubt_of_mixtures(rest, populations, sites)
+
+
+def _shifts(measured: Measured, rows: Rows, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sites' (S, F) shifts from what is expected, and the (F,) variance of a subject."""
+    units = numbered(rows.subjects, groups, rows.sites)
+    shifts, residuals = measured.means(rows.sites, units)
+    weights = members(per_unit(rows.sites, units)) @ residuals.weights
+    variances, apart = variances_of(residuals, (weights > 0).sum(0)), about_mean(shifts, weights)
+    left = apart - shrunk_shifts(
+        apart, weights, residuals.noise(len(apart)), variances, measured.counts
+    )
+    return shifts - kept_off(rows, left) * (weights > 0), variances
+
+
+def _beside_replicates(measured: Measured, shifts: np.ndarray, rows: Rows) -> np.ndarray:
+    """(S, F) how far the shifts are from those that the subjects who stayed would give."""
+    values, weights = measured.residuals(shifts[rows.sites])
+    by_site, weights = members(rows.sites), weights * ~rows.travelled[:, None]
+    left = by_site @ (weights * values) / (by_site @ weights).clip(1e-300)
+    left[:, measured.counts] = np.log1p(left[:, measured.counts].clip(-0.99))
+    return -left * (by_site @ (1.0 * rows.travelled) > 0)[:, None]
+
+
+def _loadings(signal: np.ndarray, sites: np.ndarray, scaled: np.ndarray) -> np.ndarray:
+    unit = _unit(scaled)
+    within = centred_by(signal, sites) / unit
+    scores, axes = components(within, _SIGNAL_AXES)
+    return np.sqrt(np.square(scores).mean(0))[:, None] * axes.T * unit
+
+
+def _noise(features: np.ndarray, groups: np.ndarray, sites: np.ndarray) -> Whitener:
+    rest = features - _filled_means(features, groups)[groups]
+    rest = np.nan_to_num(centred_by(rest, sites))
+    return noise_of(rest, sites.max() + 1 + groups.max(), _LEAST_NOISE * _unit(features))
+
+
+def _spreads(scaled: np.ndarray, reader: Signal, rows: Rows) -> tuple[np.ndarray, ...]:
+    """Each site's (S, F) mean and spread, the (F,) pooled deviations, and each row's noise.
+
+    A site with enough replicates is judged by those, since its other subjects may really vary more.
+    """
+    sites, count = rows.sites, rows.sites.max() + 1
+    first = np.unique(numbered(rows.subjects, sites), return_index=True)[1]
+    enough = np.bincount(sites[first], rows.travelled[first]) >= _MIN_REPLICATES
+    used = rows.travelled | ~enough[sites]
+    means = site_means(scaled[used], sites[used])
+    means = np.where(np.isnan(means), site_means(scaled, sites), means)
+    left = reader.removed_from(scaled - means[sites])
+    deviations = pooled_deviations(left[used], sites[used])
+    each = (used & (sites == site) for site in range(count))
+    spreads = np.array([spread_of(left[at], deviations, rows.subjects[at]) for at in each])
+    # The average site has their geometric mean, so one noisy site does not make all the others so.
+    sizes = members(sites[used]) @ (1.0 * ~np.isnan(left[used]))
+    relative = np.exp(about_mean(np.log(spreads), sizes))
+    deviations = deviations * np.exp((sizes * np.log(spreads)).sum(0) / sizes.sum(0).clip(1))
+    limit = WILD * deviations * relative[sites]
+    return means, relative, deviations, left.clip(-limit, limit)
+
+
+def _unit(x: np.ndarray) -> np.ndarray:
+    deviations = np.ma.masked_invalid(x).std(0).filled(0)
+    return np.where(deviations > 0, deviations, 1)
+
+
+def _filled_means(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    centre = means_by(x, 0 * groups, 1)
+    return centre + means_by(x - centre, groups, groups.max() + 1)

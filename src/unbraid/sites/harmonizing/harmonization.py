@@ -1,0 +1,280 @@
+"""Sites and covariates by name, with both ways of harmonising fitted to them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self, get_args
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
+from unbraid.core.grouping import numbered
+from unbraid.data.dataset import MISSING, Categories
+from unbraid.sites.harmonizing import findings
+from unbraid.sites.harmonizing.checking import Verdict, check
+from unbraid.sites.harmonizing.columns.judging import Told, judge_kinds
+from unbraid.sites.harmonizing.columns.kinds import Kinds
+from unbraid.sites.harmonizing.combat import ComBat
+from unbraid.sites.harmonizing.covariates import Columns, Covariate, design
+from unbraid.sites.harmonizing.fitting import fit_model
+from unbraid.sites.harmonizing.further_rows import (
+    at_once,
+    by_site,
+    capacity,
+    chunks,
+    with_further_rows,
+)
+from unbraid.sites.harmonizing.model import Corrections, unmeasured
+from unbraid.sites.harmonizing.new_sites import estimate_site, placed
+from unbraid.sites.harmonizing.observations import TARGET, Observations
+from unbraid.sites.harmonizing.rows import Rows
+
+Way = Literal["default", "combat"]
+MIN_NEW_ROWS = 5
+_FEW_ROWS, _MAX_LEVELS = 4, 20
+
+
+@dataclass(frozen=True)
+class Harmonization:
+    """All that is known of the `sites`.
+
+    Attributes:
+        classes: the label's names. There was none where it is empty.
+        findings: what the default method kept, and what its check showed, in sentences.
+        doubts: where that method may have lost signal, or held back.
+        caveats: what can hardly be told from the site.
+        strength: the place in `STRENGTHS` of the correction that passed the check.
+        fitted: the hashes of the rows that it was estimated from.
+        knows_kinds: is false where it was saved in format 1, which `with_kinds` makes up for.
+    """
+
+    sites: tuple[str, ...]
+    classes: tuple[str, ...]
+    covariates: tuple[Covariate, ...]
+    findings: tuple[str, ...]
+    doubts: tuple[str, ...]
+    caveats: tuple[str, ...]
+    strength: int
+    fitted: np.ndarray
+    model: Corrections
+    combat: ComBat
+    knows_kinds: bool = True
+
+    @classmethod
+    def fit(
+        cls,
+        table: Observations,
+        kinds: Kinds,
+        strength: int | None = None,
+        beyond: Iterable[Observations] = (),
+    ) -> Self:
+        """Fits both methods. Without a `strength`, that is chosen by a check on some rows.
+
+        `beyond` gives further rows of the same sites, part by part.
+        """
+        table = table[table.order]
+        classes, y = _classes(table)
+        # Sites without any label come last, since they are added as new ones are.
+        sites = _checked(table.sites, first=table.sites[y != MISSING].present)
+        coded = tuple(Covariate.fit(name, values) for name, values in table.covariates.items())
+        rows, used = _rows(table, sites.names, classes, coded), np.flatnonzero(y != MISSING)
+        core = rows[
+            used := used[
+                first_rows(replace(table, x=table.x[:, :0])[used], capacity(rows.x.shape[1]))
+            ]
+        ]
+        shares = findings.shares_between_sites(core, coded)
+        caveats = tuple(findings.design_caveats(shares, core.y, core.sites, classes))
+        if core.labels_subjects:  # as replicates they say more than as classes
+            core = replace(core, y=0 * core.y)
+        fit = fit_model(core, kinds)
+        verdict = check(core, kinds, list(shares)) if strength is None else Verdict(strength)
+        lines, doubts = [*findings.fit_lines(fit, shares)], [*findings.unshown(fit, shares)]
+        (doubts if verdict.strength else lines).append(findings.verdict_line(verdict))
+        hashes, left = [table.hashes], np.setdiff1d(np.arange(len(rows)), used)
+
+        def further() -> Iterator[Rows]:
+            yield from by_site(rows, left)
+            for part in beyond:
+                hashes.append(part.hashes)
+                yield from by_site(_rows(part, sites.names, classes, coded), np.arange(len(part)))
+
+        model = with_further_rows(fit, core, further(), len(classes))
+        linear = _linear(coded, classes, table.covariates, table.labels, len(table))
+        combat = ComBat.fit(_measured(kinds, table.x, rows.sites), rows.sites, linear)
+        said, fitted = (tuple(lines), tuple(doubts), caveats), np.concatenate(hashes)
+        return cls(sites.names, classes, coded, *said, verdict.strength, fitted, model, combat)
+
+    def number_of(self, site: str) -> int:
+        """Its place among the sites."""
+        (number,) = Categories.of([site]).matched_to(self.sites).numbers
+        if number == MISSING:
+            raise UnbraidError(f"There is no site {site!r}. {suggestion(str(site), self.sites)}")
+        return int(number)
+
+    def unknown(self, sites: Categories) -> tuple[str, ...]:
+        """Those of these that it has no estimate for."""
+        return sites[sites.matched_to(self.sites).numbers == MISSING].present
+
+    def with_sites(self, table: Observations, shares: np.ndarray | None = None) -> Self:
+        """With the new sites among these rows, given their (N, classes) probabilities if known.
+
+        A known site is estimated again if its new rows show that it has drifted. The one without a
+        name is always replaced.
+        """
+        adapted, order = self, table.order
+        numbers = table.sites.matched_to(self.sites).numbers
+        new = (numbers == MISSING) | ~np.isin(table.hashes, self.fitted)
+        for own, name in enumerate(table.sites.names):
+            rows = order[((table.sites.numbers == own) & (new | (not name)))[order]]
+            if len(rows) >= MIN_NEW_ROWS:
+                known = None if shares is None else shares[rows]
+                adapted = adapted._with_site(name, numbers[rows[0]], table[rows], known)
+            elif (numbers[rows] == MISSING).any():
+                called = f"The new site {name!r}" if name else "The data"
+                warn(f"{called} has under {MIN_NEW_ROWS} rows, too few to harmonise.")
+        return adapted
+
+    def _with_site(
+        self, name: str, number: int, table: Observations, shares: np.ndarray | None
+    ) -> Self:
+        earlier = self.model.sites[number] if name and number != MISSING else None
+        number = len(self.sites) if number == MISSING else int(number)
+        complete = self.covariates and all(c.name in table.covariates for c in self.covariates)
+        whole = np.hstack(design(self.covariates, table.covariates)) if complete else None
+        rows = placed(self.model, table.x, whole, shares)
+        if (site := estimate_site(self.model, rows, earlier)) is earlier:
+            return self
+        if earlier:
+            log.info(f"The site {name!r} has drifted, and is now taken to be as its new rows are")
+        x = _measured(self.model.kinds, table.x, np.zeros(len(table), int))
+        linear = _linear(self.covariates, self.classes, table.covariates, None, len(table))
+        return replace(
+            self,
+            sites=self.sites if number < len(self.sites) else (*self.sites, name),
+            fitted=np.r_[self.fitted, table.hashes],
+            model=self.model.with_site(number, site),
+            combat=self.combat.with_site(number, x, linear),
+        )
+
+    def transform(
+        self,
+        x: np.ndarray,
+        sites: np.ndarray,
+        covariates: Columns,
+        way: str,
+        to: str | None,
+        labels: Categories | None = None,
+    ) -> np.ndarray:
+        """(N, F) rows, from their site numbers. Only ComBat reads any covariates or labels."""
+        check_way(way)
+        target = None if to is None else self.number_of(to)
+        model, result = self.model.gentler(self.strength), np.empty(x.shape)
+        parts = chunks(np.arange(len(x)), x.shape[1])
+        if way == "default":
+            for few in parts:
+                result[few] = model.transform(x[few], sites[few], target)
+            return result
+        if len(self.combat.sites) < len(self.sites):
+            raise UnbraidError(
+                "ComBat needs all rows in memory at once, and this run's sparse matrix was too "
+                "large for that. Use the default method, or train on fewer genes or a dense X."
+            )
+        linear = _linear(self.covariates, self.classes, covariates, labels, len(x))
+        for few in parts:
+            known = _measured(model.kinds, x[few])
+            moved = self.combat.transform(known, sites[few], linear[few], target)
+            result[few] = np.where(np.isnan(known), x[few], moved)
+        low, high = model.kinds.bounds
+        if count := (((result < low) & (x >= low)) | ((result > high) & (x <= high))).sum():
+            warn(
+                f"ComBat has put {count:,} values outside their column's range, such as below 0. "
+                "The default method does not."
+            )
+        return result
+
+    @property
+    def named_covariates(self) -> Sequence[Covariate]:
+        """All but the target."""
+        return [one for one in self.covariates if one.name != TARGET]
+
+
+def first_rows(table: Observations, most: int) -> np.ndarray:
+    """The rows for a main fit that takes at `most` so many. No value of `table.x` is read."""
+    levels = [
+        np.unique(one.astype(str), return_inverse=True)[1] for one in table.covariates.values()
+    ]
+    levels = [one for one in levels if one.max() < _MAX_LEVELS]
+    levels += [table.labels.numbers] if table.labels else []
+    return at_once(table.sites.numbers, most, levels, table.subject_numbers)
+
+
+def check_way(way: str) -> None:
+    """Refuses a method of harmonising that does not exist."""
+    if way not in get_args(Way):
+        raise UnbraidError(f"There is no method {way!r}. {suggestion(way, get_args(Way))}")
+
+
+def kinds_of(table: Observations, columns: Sequence[str], told: Told) -> Kinds:
+    """What each column is taken for."""
+    order = table.order
+    rows = order[at_once(table.sites.numbers[order], capacity(len(columns)))]
+    for beyond in (table.x < 0, table.x > 1) if len(rows) < len(order) else ():
+        missed = beyond[:, beyond.any(0) & ~beyond[rows].any(0)]  # a bound must hold for all rows
+        rows = np.r_[rows, order[np.unique(missed[order].argmax(0))]]
+    return judge_kinds(table.x[rows], numbered(table.sites.numbers[rows]), columns, told)
+
+
+def _classes(table: Observations) -> tuple[tuple[str, ...], np.ndarray]:
+    """The label's names and each row's number, if it can be compared between sites."""
+    if (labels := table.labels) and len(labels.present) > 1:
+        at_sites = table.sites[labels.numbers != MISSING].present
+        if len(at_sites) > 1:
+            return labels.present, labels.matched_to(labels.present).numbers
+    return (), np.zeros(len(table), int)
+
+
+def _rows(
+    table: Observations, sites: Sequence[str], classes: Sequence[str], coded: Sequence[Covariate]
+) -> Rows:
+    y = table.labels.matched_to(classes).numbers if classes and table.labels else None
+    known = table.sites.matched_to(sites).numbers, np.zeros(len(table), int) if y is None else y
+    return Rows(table.x, *known, table.subject_numbers, tuple(design(coded, table.covariates)))
+
+
+def _linear(
+    coded: Sequence[Covariate],
+    classes: Sequence[str],
+    covariates: Columns,
+    labels: Categories | None,
+    count: int,
+) -> np.ndarray:
+    """ComBat's design: the covariates and then the label, with NaN for what is not known."""
+    blocks = [
+        one.linear(covariates[one.name])
+        if one.name in covariates
+        else np.full((count, one.width), np.nan)
+        for one in coded
+    ]
+    y = labels.matched_to(classes).numbers[:, None] if labels else np.full((count, 1), MISSING)
+    return np.hstack([*blocks, np.where(y == MISSING, np.nan, y == np.arange(1, len(classes)))])
+
+
+def _measured(kinds: Kinds, x: np.ndarray, sites: np.ndarray | None = None) -> np.ndarray:
+    """The rows as ComBat takes them: without codes, nor what their site did not measure."""
+    x = kinds.without_codes(x)
+    x[:, kinds.names == "unchanged"] = np.nan
+    if sites is not None:
+        x[unmeasured(x, sites, kinds.whole)[sites]] = np.nan
+    return x
+
+
+def _checked(sites: Categories, first: tuple[str, ...]) -> Categories:
+    sites = sites.matched_to([*first, *(name for name in sites.present if name not in first)])
+    if len(sites.names) < 2:
+        raise UnbraidError(
+            "Harmonising needs rows from two sites or more, and these are from "
+            f"{some_of(sites.names) or 'none'}. Check the column of sites."
+        )
+    if small := [sites.names[number] for number in np.flatnonzero(sites.counts < _FEW_ROWS)]:
+        warn(f"The site {some_of(small)} has under {_FEW_ROWS} rows, too few to harmonise well.")
+    return sites

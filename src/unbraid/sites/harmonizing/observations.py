@@ -1,0 +1,56 @@
+"""A table as harmonising takes it: its numbers, with the sites and all that is to be kept."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from unbraid.data.dataset import MISSING, Categories
+from unbraid.sites.harmonizing.covariates import Columns
+
+TARGET = ""  # its name among the covariates
+
+
+@dataclass(frozen=True)
+class Observations:
+    """(N, F) values with NaN for gaps. Only `sites` must be known beside them."""
+
+    x: np.ndarray
+    sites: Categories
+    covariates: Columns = field(default_factory=dict)
+    labels: Categories | None = None
+    subjects: Categories | None = None
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, rows: np.ndarray) -> "Observations":
+        covariates = {name: values[rows] for name, values in self.covariates.items()}
+        labels, subjects = (part and part[rows] for part in (self.labels, self.subjects))
+        return Observations(self.x[rows], self.sites[rows], covariates, labels, subjects)
+
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        """Eight bytes for each row's values, by which a fit knows it again."""
+        rows = (np.nan_to_num(row + 0, nan=np.pi).astype("<f8").tobytes() for row in self.x)
+        digests = (hashlib.blake2b(row, digest_size=8).digest() for row in rows)
+        return np.frombuffer(b"".join(digests), "<u8")
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """A shuffled order of the rows that does not depend on the one they came in."""
+        known = (part.numbers for part in (self.subjects, self.labels, self.sites) if part)
+        return np.lexsort((*self.covariates.values(), *known, self.hashes))
+
+    @property
+    def subject_numbers(self) -> np.ndarray:
+        """(N,) from 0 as they first occur. A row without a subject is one of its own."""
+        own = -1 - np.arange(len(self))
+        given = (
+            np.where(self.subjects.numbers == MISSING, own, self.subjects.numbers)
+            if self.subjects
+            else own
+        )
+        _, first, inverse = np.unique(given, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(first))[inverse]

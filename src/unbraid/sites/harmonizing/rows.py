@@ -1,0 +1,62 @@
+"""What is known of each row beside its values."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from unbraid.core.grouping import numbered
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The (N, F) values `x`, and (N,) numbers of their sites, classes and subjects.
+
+    Attributes:
+        y: `MISSING` where the label is not known. Without labels it is 0.
+        blocks: an (N, Q) part of a design matrix for each covariate, and one for each one's curve.
+    """
+
+    x: np.ndarray
+    sites: np.ndarray
+    y: np.ndarray
+    subjects: np.ndarray
+    blocks: tuple[np.ndarray, ...]
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, at: np.ndarray) -> "Rows":
+        known = self.x[at], self.sites[at], self.y[at], self.subjects[at]
+        return Rows(*known, tuple(block[at] for block in self.blocks))
+
+    @property
+    def classes(self) -> np.ndarray:
+        """(N, K) with a 1 for each row's class."""
+        return 1.0 * (self.y[:, None] == np.arange(self.y.max() + 1))
+
+    @property
+    def labels_subjects(self) -> bool:
+        """Whether each class is one subject."""
+        pairs = numbered(self.subjects, self.y).max()
+        return bool(pairs == numbered(self.subjects).max() == numbered(self.y).max())
+
+    @cached_property
+    def travelled(self) -> np.ndarray:
+        """(N,) marks the rows of subjects that were measured at several sites."""
+        visits = per_unit(self.subjects, numbered(self.subjects, self.sites))
+        return (np.bincount(visits) > 1)[self.subjects]
+
+    @property
+    def design(self) -> np.ndarray:
+        """(N, Q) all the blocks."""
+        return np.hstack([self.x[:, :0], *self.blocks])
+
+    def renumbered(self) -> "Rows":
+        """With no number left out among the sites."""
+        return replace(self, sites=numbered(self.sites))
+
+
+def per_unit(values: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """What the rows of each unit share, such as their site."""
+    return values[np.unique(units, return_index=True)[1]]

@@ -1,0 +1,80 @@
+"""Empirical Bayes: how much of a site's shift to believe, judged from all columns and sites."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from unbraid.sites.whitening import Whitener
+
+_OWN, _SHARED = np.geomspace(1e-4, 1e4, 25), np.r_[0, 2.0 ** np.arange(-4, 3)]
+_MAX_COLUMNS = 2000  # from which those two variances are chosen
+_MAX_OTHERS = 24  # sites, whose shifts show the directions in which sites differ
+# In standard errors (Efron and Morris, 1972), or the one column that a site does shift keeps it.
+_MAX_MOVE = 2.0
+
+
+class Estimate(NamedTuple):
+    """A site's (F,) shift as its rows give it, with standard `errors` that may be infinite."""
+
+    shift: np.ndarray
+    errors: np.ndarray
+
+
+def shrunk_shift(
+    estimate: Estimate,
+    noise: Whitener,
+    units: np.ndarray,
+    others: np.ndarray,
+    sizes: np.ndarray,
+    doubt: np.ndarray | None = None,
+) -> np.ndarray:
+    """The posterior mean of a shift, whose errors are correlated as the `noise` is.
+
+    Sites tend to differ in the same directions. So in the columns' `units`, the prior's covariance
+    is a multiple of that of the (S, F) shifts of the `others`, plus one of the noise's
+    correlation, both by maximum likelihood. It also lets all columns move together. The (Q, F) rows
+    of `doubt` are the standard deviations of further errors.
+    """
+    result = np.where(estimate.errors == 0, estimate.shift, 0)
+    if not (used := (estimate.errors > 0) & np.isfinite(estimate.errors)).any():
+        return result
+    shift, errors = (part[used] / units[used] for part in estimate)
+    *along, rest = noise.variances
+    loadings = (noise.axes[used] * np.sqrt((np.array(along) - rest).clip(0))).T
+    doubt = loadings[:0] if doubt is None else doubt[:, used] / units[used]
+    common = np.average(shift, weights=1 / (errors**2 + shift.var() + 1e-12)) * np.ones(
+        (1, len(shift))
+    )
+    usual = _directions(others[:, used] / units[used], sizes)
+    parts = loadings * errors, doubt, common, loadings, usual
+    factors, sizes = np.vstack(parts), np.array([len(part) for part in parts])
+
+    def fit(own: float, shared: np.ndarray, at: slice) -> tuple[np.ndarray, np.ndarray]:
+        """For each of the `shared` variances, its cost and the factors' scores (by Woodbury)."""
+        diagonal, some = rest * (own + errors[at] ** 2), factors[:, at]
+        roots = np.repeat(np.sqrt([[1, 1, 1, own, one] for one in shared]), sizes, 1)
+        inner = np.eye(len(some)) + roots[:, :, None] * (some / diagonal @ some.T) * roots[:, None]
+        inside = some @ (shift[at] / diagonal)
+        scores = roots * np.linalg.solve(inner, (roots * inside)[..., None])[..., 0]
+        base = shift[at] @ (shift[at] / diagonal) + np.log(diagonal).sum()
+        return base - scores @ inside + np.linalg.slogdet(inner)[1], scores
+
+    few = np.s_[:: -(-len(shift) // _MAX_COLUMNS)]
+    costs = np.array([fit(own, _SHARED, few)[0] for own in _OWN])
+    row, column = np.unravel_index(costs.argmin(), costs.shape)
+    (scores,), first = fit(_OWN[row], _SHARED[[column]], np.s_[:])[1], sizes[:2].sum()
+    apart = (shift - scores @ factors) * _OWN[row] / (_OWN[row] + errors**2)
+    limit = _MAX_MOVE * np.sqrt(errors**2 + np.square(doubt).sum(0))
+    believed = scores[first:] @ factors[first:] + apart
+    result[used] = believed.clip(shift - limit, shift + limit) * units[used]
+    return result
+
+
+def _directions(shifts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """A root of the covariance of the largest sites' shifts. Small ones count for less."""
+    largest = np.argsort(-sizes, kind="stable")[:_MAX_OTHERS]
+    if len(largest) < 2:
+        return shifts[:0]
+    weights = 1 / (1 / sizes[largest] + np.square(shifts).mean())
+    centred = shifts[largest] - np.average(shifts[largest], 0, weights)
+    return centred * np.sqrt(weights / weights.sum())[:, None]

@@ -1,0 +1,1 @@
+"""Classifiers and regressors of vectors that do not lean on the site."""

@@ -1,0 +1,219 @@
+"""The classifiers that a run chooses among. Each takes every class as equally likely."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from unbraid.core.grouping import contingency_table, means_by
+from unbraid.core.torch_seeds import torch_stream
+from unbraid.groups.groups import log_priors
+from unbraid.sites.effects import Variances, fit_cells
+
+Family = Literal["lda", "logistic", "mlp"]
+HIDDEN = 128
+_SHRINKAGES, _PENALTIES = (0.003, 0.03, 0.3, 3.0), (0.02, 0.2, 2.0)
+_ABSENT = -1e4  # the logit of a class that has no sample to learn from
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """(N, F) features of about unit variance, with each row's class, group and subject.
+
+    Attributes:
+        floor: as in `log_priors`.
+        max_steps: of a candidate that is trained by gradient descent.
+    """
+
+    x: np.ndarray
+    y: np.ndarray
+    groups: np.ndarray
+    subjects: np.ndarray
+    classes: int
+    floor: float = 3e-4
+    seed: int = 0
+    max_steps: int = 3000
+
+    def __getitem__(self, rows: np.ndarray) -> "Labelled":
+        parts = {key: getattr(self, key)[rows] for key in ("x", "y", "groups", "subjects")}
+        return replace(self, **parts)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """(groups, classes)."""
+        return contingency_table(self.groups, self.y, (self.groups.max() + 1, self.classes))
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """(N, classes) log p(class | the row's group) - log p(class)."""
+        overall = log_priors(self.counts.sum(0)[None], self.floor)
+        return (log_priors(self.counts, self.floor) - overall)[self.groups]
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """(N,), which add up to 1 and are the same in sum for every class."""
+        weights = 1 / self.counts.sum(0)[self.y]
+        return (weights / weights.sum()).astype(np.float32)
+
+    @cached_property
+    def principal_axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The second moments of `x`, as eigenvalues and eigenvectors."""
+        moments, axes = np.linalg.eigh((self.x.T * self.weights) @ self.x)
+        return moments.clip(0), axes
+
+
+class Candidate(NamedTuple):
+    """One way to fit a classifier.
+
+    Attributes:
+        penalty: LDA's shrinkage, the MLP's weight decay, or logistic regression's L2 penalty as a
+            multiple of features over rows.
+        strength: how much of the groups' effect training takes out, from 0 to 1.
+    """
+
+    family: Family
+    penalty: float
+    strength: float
+
+
+class Scorer(NamedTuple):
+    """Logits as `x @ weight + bias`, plus the output of one hidden layer, which may be empty."""
+
+    weight: np.ndarray
+    bias: np.ndarray
+    to_hidden: np.ndarray
+    hidden_bias: np.ndarray
+    from_hidden: np.ndarray
+
+    @classmethod
+    def linear(cls, weight: np.ndarray, bias: np.ndarray) -> "Scorer":
+        """With no hidden layer."""
+        return cls(weight, bias, weight[:, :0], bias[:0], weight[:0])
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        hidden = np.maximum(x @ self.to_hidden + self.hidden_bias, 0)
+        return x @ self.weight + self.bias + hidden @ self.from_hidden
+
+
+def summed(scorers: Sequence[Scorer], factors: Sequence[float]) -> Scorer:
+    """One scorer whose logits are the weighted sum of theirs."""
+    weight, bias, to_hidden, hidden_bias, from_hidden = zip(*scorers, strict=True)
+    return Scorer(
+        np.tensordot(factors, weight, 1),
+        np.tensordot(factors, bias, 1),
+        np.hstack(to_hidden),
+        np.hstack(hidden_bias),
+        np.vstack([part * factor for part, factor in zip(from_hidden, factors, strict=True)]),
+    )
+
+
+def candidates(data: Labelled) -> list[Candidate]:
+    """All that are worth trying on these rows. Without groups there is no effect to take out."""
+    strengths = (0.0, 0.5, 1.0) if len(set(data.groups)) > 1 else (0.0,)
+    # With few rows for each feature the weakest penalty fits them exactly, and so ignores offsets.
+    few = len(data.x) < 4 * data.x.shape[1]
+    logistics = [(p, s) for p, s in product(_PENALTIES, strengths) if p > 0.1 or not (few and s)]
+    return [
+        *(Candidate("lda", *both) for both in product(_SHRINKAGES, strengths[::2])),
+        *(Candidate("logistic", *both) for both in logistics),
+        *(Candidate("mlp", 0.05, strength) for strength in strengths[-2:]),
+    ]
+
+
+def fit_candidates(wanted: Sequence[Candidate], data: Labelled) -> list[Scorer]:
+    """Each of them, fitted to the same rows."""
+    strengths = {candidate.strength for candidate in wanted if candidate.family == "lda"}
+    gaussians = {strength: class_gaussians(data, bool(strength)) for strength in strengths}
+    absent, scorers = np.where(data.counts.any(0), 0, _ABSENT), []
+    for family, penalty, strength in wanted:
+        if family == "lda":
+            scorer = discriminant(*gaussians[strength], penalty)
+        elif family == "logistic":
+            scorer = logistic(data, penalty * data.x.shape[1] / len(data.x), strength)
+        else:
+            scorer = perceptron(data, penalty, strength)
+        scorers.append(scorer._replace(bias=scorer.bias + absent))
+    return scorers
+
+
+def class_gaussians(data: Labelled, additive: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The classes' means, and the eigenvalues and eigenvectors of the covariance that they share.
+
+    If `additive`, a row is its class's mean plus its group's shift plus noise, with all effects
+    random. The means are then those at an average group, and the covariance is that of a row from
+    any group.
+    """
+    group = np.unique(data.groups * additive, return_inverse=True)[1]
+    shape, cells = (group.max() + 1, data.classes), group * data.classes + data.y
+    counts, centre = contingency_table(group, data.y, shape), data.x.mean(0)
+    observed = means_by(data.x - centre, cells, counts.size)
+    means, shifts = observed, np.zeros((1, len(centre)))
+    if shape[0] > 1:
+        unit = float((data.x - centre - observed[cells]).std()) or 1.0
+        sums = counts[..., None] * observed.reshape(*shape, -1) / unit
+        fit = fit_cells(counts, sums, Variances(), 6)
+        means, shifts = unit * (fit.classes + fit.sites.mean(0)), unit * fit.sites
+    means, shifts = means + centre, shifts - shifts.mean(0)
+    noise = data.x - means[data.y] - shifts[group]
+    covariance = noise.T @ noise / len(noise) + shifts.T @ shifts / len(shifts)
+    return means, *np.linalg.eigh(covariance)
+
+
+def discriminant(
+    means: np.ndarray, variances: np.ndarray, axes: np.ndarray, shrinkage: float
+) -> Scorer:
+    """Linear discriminant analysis, with `shrinkage` added to the variance in every direction."""
+    weight = axes @ (axes.T @ means.T / (variances + shrinkage)[:, None])
+    return Scorer.linear(weight, -0.5 * (means.T * weight).sum(0))
+
+
+def logistic(data: Labelled, penalty: float, strength: float, iterations: int = 40) -> Scorer:
+    """Minimises the mean cross-entropy of logits plus offsets, plus penalty / 2 * |weight|^2."""
+    moments, axes = data.principal_axes
+    scale = (0.1 * moments + penalty) ** -0.5  # evens out the curvature, so few iterations do
+    z = np.hstack([data.x @ (axes * scale), np.full((len(data.x), 1), 3, np.float32)]).T.copy()
+    decay, rows = np.r_[penalty * scale**2, 0], np.arange(len(data.y))
+    offsets = np.ascontiguousarray(strength * data.offsets.T)
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weight = flat.reshape(data.classes, -1)
+        logits = weight.astype(np.float32) @ z + offsets  # class, row
+        logits -= logits.max(0)
+        total = (shares := np.exp(logits)).sum(0)
+        error = data.weights @ (np.log(total) - logits[data.y, rows])
+        shares /= total
+        shares[data.y, rows] -= 1
+        gradient = (shares * data.weights) @ z.T + decay * weight
+        return float(error) + 0.5 * (decay * weight**2).sum(), gradient.ravel()
+
+    start, options = np.zeros(data.classes * len(z)), {"maxiter": iterations, "ftol": 1e-6}
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+    weight = found.reshape(data.classes, -1).T
+    return Scorer.linear(axes * scale @ weight[:-1], 3 * weight[-1])
+
+
+def perceptron(data: Labelled, decay: float, strength: float) -> Scorer:
+    """One hidden layer, trained briefly: learning the rows by heart would defeat the offsets."""
+    prior = log_priors(data.counts.sum(0)[None], data.floor)
+    x, y, offsets = map(torch.from_numpy, (data.x, data.y, prior + strength * data.offsets))
+    steps = min(data.max_steps, max(300, len(y) // 5))
+    with torch_stream(data.seed, "perceptron"), torch.enable_grad():
+        first, last = nn.Linear(x.shape[1], HIDDEN), nn.Linear(HIDDEN, data.classes)
+        weights = [*first.parameters(), *last.parameters()]
+        optimiser = torch.optim.AdamW(weights, weight_decay=decay, fused=True)
+        noise = 0.2 * torch.randn(1024, x.shape[1])  # drawn once, since that is most of the cost
+        for step, (rows, noisy) in enumerate(torch.randint(2**30, (steps, 2, 64))):
+            optimiser.param_groups[0]["lr"] = 5e-3 * (1 - step / steps)
+            optimiser.zero_grad()
+            logits = last(first(x[rows := rows % len(y)] + noise[noisy % len(noise)]).relu())
+            cross_entropy(logits + offsets[rows], y[rows]).backward()
+            optimiser.step()
+    to_hidden, hidden_bias, from_hidden, bias = (part.detach().numpy().T for part in weights)
+    return Scorer(np.zeros((x.shape[1], data.classes)), bias, to_hidden, hidden_bias, from_hidden)

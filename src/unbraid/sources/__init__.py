@@ -1,0 +1,1 @@
+"""From a path, a built-in name or Python objects to a `Dataset`."""

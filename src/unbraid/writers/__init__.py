@@ -1,0 +1,1 @@
+"""Predictions, codes, harmonised data and exported models as files."""
