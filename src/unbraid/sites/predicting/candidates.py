@@ -7,18 +7,15 @@ from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
-import torch
 from scipy.optimize import minimize
-from torch import nn
-from torch.nn.functional import cross_entropy
 
 from unbraid.core.grouping import contingency_table, means_by
-from unbraid.core.torch_seeds import torch_stream
+from unbraid.core.seeds import stream
 from unbraid.groups.groups import log_priors
 from unbraid.sites.effects import Variances, fit_cells
 
 Family = Literal["lda", "logistic", "mlp"]
-HIDDEN = 128
+HIDDEN, _BATCH, _FLOOR = 128, 64, 1e-12
 _SHRINKAGES, _PENALTIES = (0.003, 0.03, 0.3, 3.0), (0.02, 0.2, 2.0)
 _ABSENT = -1e4  # the logit of a class that has no sample to learn from
 
@@ -202,18 +199,38 @@ def logistic(data: Labelled, penalty: float, strength: float, iterations: int = 
 def perceptron(data: Labelled, decay: float, strength: float) -> Scorer:
     """One hidden layer, trained briefly: learning the rows by heart would defeat the offsets."""
     prior = log_priors(data.counts.sum(0)[None], data.floor)
-    x, y, offsets = map(torch.from_numpy, (data.x, data.y, prior + strength * data.offsets))
-    steps = min(data.max_steps, max(300, len(y) // 5))
-    with torch_stream(data.seed, "perceptron"), torch.enable_grad():
-        first, last = nn.Linear(x.shape[1], HIDDEN), nn.Linear(HIDDEN, data.classes)
-        weights = [*first.parameters(), *last.parameters()]
-        optimiser = torch.optim.AdamW(weights, weight_decay=decay, fused=True)
-        noise = 0.2 * torch.randn(1024, x.shape[1])  # drawn once, since that is most of the cost
-        for step, (rows, noisy) in enumerate(torch.randint(2**30, (steps, 2, 64))):
-            optimiser.param_groups[0]["lr"] = 5e-3 * (1 - step / steps)
-            optimiser.zero_grad()
-            logits = last(first(x[rows := rows % len(y)] + noise[noisy % len(noise)]).relu())
-            cross_entropy(logits + offsets[rows], y[rows]).backward()
-            optimiser.step()
-    to_hidden, hidden_bias, from_hidden, bias = (part.detach().numpy().T for part in weights)
-    return Scorer(np.zeros((x.shape[1], data.classes)), bias, to_hidden, hidden_bias, from_hidden)
+    x, offsets, rng = data.x, prior + strength * data.offsets, stream(data.seed, "perceptron")
+    steps, width = min(data.max_steps, max(300, len(x) // 5)), x.shape[1]
+    # All weights lie in one array, so that Adam makes few calls. A layer's last row is its bias.
+    flat, gradient, first, second = np.zeros(
+        (4, (width + 1) * HIDDEN + (HIDDEN + 1) * data.classes), "f"
+    )
+    (inner, outer), (of_inner, of_outer) = (
+        (
+            one[: (width + 1) * HIDDEN].reshape(width + 1, -1),
+            one[(width + 1) * HIDDEN :].reshape(HIDDEN + 1, -1),
+        )
+        for one in (flat, gradient)
+    )
+    for layer in (inner, outer):
+        layer[:] = rng.uniform(-1, 1, layer.shape) / np.sqrt(len(layer) - 1)
+    noise = 0.2 * rng.standard_normal((1024, width), np.float32)  # once, or it is most of the cost
+    for step, (rows, noisy) in enumerate(rng.integers([[len(x)], [1024]], size=(steps, 2, _BATCH))):
+        batch = x[rows] + noise[noisy]
+        hidden = np.maximum(batch @ inner[:-1] + inner[-1], 0)
+        logits = hidden @ outer[:-1] + outer[-1] + offsets[rows]
+        errors = np.exp(logits - logits.max(1, keepdims=True))
+        errors /= errors.sum(1, keepdims=True)
+        errors[np.arange(_BATCH), data.y[rows]] -= 1
+        back = errors @ outer[:-1].T * (hidden > 0)
+        of_outer[:-1], of_outer[-1] = hidden.T @ errors, errors.sum(0)
+        of_inner[:-1], of_inner[-1] = batch.T @ back, back.sum(0)
+        # AdamW (Loshchilov and Hutter, 2019). The floor keeps the moments of dead units normal.
+        gradient += _FLOOR
+        first += 0.1 * (gradient - first)
+        second += 0.001 * (gradient * gradient - second)
+        rate = 5e-3 * (1 - step / steps)
+        size = rate * (1 - 0.999 ** (step + 1)) ** 0.5 / (1 - 0.9 ** (step + 1))
+        flat *= 1 - rate * decay
+        flat -= size * first / (np.sqrt(second) + 1e-6)
+    return Scorer(np.zeros((width, data.classes)), outer[-1], inner[:-1], inner[-1], outer[:-1])
