@@ -17,7 +17,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 
 from unbraid.core.process import tune_process
-from unbraid.data.vectors import vectors_of
 from unbraid.planning.configuring import configure
 from unbraid.planning.preparing import make_plan, prepare, split_data
 from unbraid.studies.protocols import thinned
@@ -35,7 +34,7 @@ for name, own in (("pacs", {"data.side": 112}), ("reviews", {})):
             plan = prepare(setup, split)
             rows = np.union1d(*split)
             rate = len(rows) / (time.process_time() - began)
-            x = vectors_of(plan.inputs, rows)
+            x = plan.inputs.vectors(rows)
         folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=2, random_state=0)
         probe, y = LogisticRegression(C=0.01, max_iter=500), plan.dataset.labels.numbers[rows]
         scores.append(cross_val_score(probe, x, y, cv=folds))

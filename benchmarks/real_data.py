@@ -101,10 +101,12 @@ def ours(dataset: Dataset, name: str, tested: np.ndarray, task: tuple, whole: bo
     if not new.all() and len(classes) == len(tested):
         result["calibration"] = calibration_error(shares[~new], y[~new])
         result["floor"] = calibration_floor(shares[~new])
-    if forecast := run.assessment.forecast:
+    if forecast := run.sites.assessment.forecast:
         result |= {"basis": forecast.basis} | forecast.ours.model_dump()
-    if method == "unbraid-site" and protocol in ("unseen", "new-site") and run.cells:
-        result["chosen"] = [run.rehearsal.usual, run.rehearsal.method] if run.rehearsal else None
+    if method == "unbraid-site" and protocol in ("unseen", "new-site") and run.sites.cells:
+        result["chosen"] = (
+            [run.sites.rehearsal.usual, run.sites.rehearsal.method] if run.sites.rehearsal else None
+        )
         for case in CASES:
             rows, after = adapted_guesses(run, case, split)
             if new[rows].any():

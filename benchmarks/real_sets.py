@@ -13,7 +13,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from unbraid.data.dataset import Dataset
-from unbraid.data.vectors import vectors_of
 from unbraid.datasets import digits
 from unbraid.datasets.styles import CORRUPTION_SHARES, CORRUPTIONS
 from unbraid.planning.preparing import make_plan
@@ -82,7 +81,7 @@ def features(
             steps.append(PCA(min(len(train), _MAX_PEER_WIDTH), random_state=0))
     else:
         plan = make_plan(dataset, SETS[name].settings)
-        parts = [vectors_of(plan.inputs, rows) for rows in (train, test)]
+        parts = [plan.inputs.vectors(rows) for rows in (train, test)]
         if plan.modality.is_vector:
             parts = [part[:, plan.format.signal_columns] for part in parts]
         else:

@@ -104,7 +104,7 @@ def test_the_guide_on_brain_scans(follow, monkeypatch):
     run = next(
         run
         for run in map(unbraid.load, Path("by-site/runs").iterdir())
-        if "north" not in run.run_.site_names
+        if "north" not in run.run_.sites.names
     )
     north = table[table["site"] == "north"]
     errors = run.predict(north) - north["age"]
@@ -137,7 +137,7 @@ def test_the_guide_to_writing_a_method(follow):
     names, printed = follow("new-method.md", {"demo-digits": "bars.npz", "--seeds 2": "--seeds 1"})
     assert "| centred | 1 |" in printed
     assert names["runs"]["gmig"].notna().tolist() == [True] * 3
-    assert {"certainty", "adversary"} <= names["model"].run_.history[0].keys()
+    assert {"certainty", "adversary"} <= names["model"].run_.codes.history[0].keys()
 
 
 def test_the_page_on_python(follow):

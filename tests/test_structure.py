@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import unbraid
-from unbraid.modalities.registry import MODALITIES
+from unbraid.modalities.registry import modalities
 
 SOURCE, TESTS = Path(unbraid.__file__).parent, Path(__file__).parent
 FILES = [file for suffix in ("py", "html", "js") for file in SOURCE.rglob(f"*.{suffix}")]
@@ -24,7 +24,7 @@ def test_the_tests_mirror_the_source():
 
 
 def test_nothing_compares_a_kind_with_its_name():
-    names = "|".join(modality.kind for modality in MODALITIES)
+    names = "|".join(modality.kind for modality in modalities())
     asks = rf"""kind (==|!=|(not )?in) \(?["']({names})["']|\[[\w.]+\.kind\]"""
     asks = re.compile(asks + r"|modality\.(holds|renders) (==|!=|is|in) ")
     assert asks.search('format_.kind in ("table", "text")')

@@ -11,6 +11,7 @@ from typing import Any
 import pandas
 
 from unbraid.core.errors import UnbraidError, warn
+from unbraid.core.process import cpu_setup
 from unbraid.core.settings import flatten
 from unbraid.methods.base import Method, is_built_in
 from unbraid.methods.importing import SOURCES, resolved
@@ -24,7 +25,6 @@ from unbraid.studies import compare as studies
 from unbraid.studies.compare import Workers
 from unbraid.studies.planning import Comparison
 from unbraid.studies.tables import describe, run_table
-from unbraid.training.devices import cpu_setup
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What `unbraid train` does, from the user's files to a run with its report."""
 
+from unbraid.core.processes import is_first
 from unbraid.modalities.base import Dotted
 from unbraid.planning.photographs import with_backbone
 from unbraid.planning.preparing import make_plan
@@ -7,9 +8,8 @@ from unbraid.readers.read_options import ReadOptions
 from unbraid.report.run_page import write_report
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.resuming import fit_in, save, settings_for
-from unbraid.scoring.evaluation import Evaluation
+from unbraid.scoring.scores import Evaluation
 from unbraid.sources.opening import open_data
-from unbraid.training import distributed
 
 
 def train(
@@ -21,4 +21,4 @@ def train(
     plan = make_plan(dataset, chosen)
     run = fit_in(folder, plan, resume)
     save(run, folder)  # before scoring, so that no fault there can cost the model
-    return write_report(run, folder) if distributed.is_first() else None
+    return write_report(run, folder) if is_first() else None

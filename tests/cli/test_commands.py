@@ -12,7 +12,7 @@ from PIL import Image
 
 import unbraid
 from unbraid.cli import main, training
-from unbraid.methods.registry import METHODS
+from unbraid.methods.built_in import BUILT_IN_METHODS as METHODS
 
 CLASSES = ("<img src=x onerror=alert(1)>", "=1+1", "_$\\alpha$ 猫")
 FACTOR_SCORES = {

@@ -53,7 +53,7 @@ def test_codes(model):
 
 def test_the_elbo_is_the_sum_of_its_parts_computed_by_hand(model):
     scores, x = model.evaluate(X, NAMES), torch.from_numpy(X[:, None] / np.float32(255))
-    posterior = model.run_.encode(x)
+    posterior = model.run_.codes.encode(x)
     normal = torch.distributions.Normal(posterior.mean, posterior.variance.sqrt())
     kl = (
         torch.distributions.kl_divergence(normal, torch.distributions.Normal(0, 1))
@@ -64,7 +64,7 @@ def test_the_elbo_is_the_sum_of_its_parts_computed_by_hand(model):
     torch.manual_seed(0)
     error = np.mean(
         [
-            (torch.stack(model.run_.draw(normal.sample())) - x).square().sum() / len(x)
+            (torch.stack(model.run_.codes.draw(normal.sample())) - x).square().sum() / len(x)
             for _ in range(10)
         ]
     )
@@ -148,7 +148,7 @@ def test_a_method_from_outside(tmp_path, request):
 
     Disentangler("sparse-vae", settings=QUICK | {"method.weight": 2}).fit(X).save(tmp_path / "run")
     run = unbraid.load(tmp_path / "run").run_
-    assert (run.config.method.weight, "sparsity" in run.history[0]) == (2, True)
+    assert (run.config.method.weight, "sparsity" in run.codes.history[0]) == (2, True)
     with pytest.raises(UnbraidError, match="is taken"):
         unbraid.register(
             type("Other", (methods.Method,), {"name": "clear", "__module__": __name__})

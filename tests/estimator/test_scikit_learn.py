@@ -90,7 +90,7 @@ def test_networks_of_ones_own(tmp_path, cli):
     (x, y, _), own = bars(30), own_networks()
     before = own["encoder"][1].weight.clone()
     model = clone(Disentangler(settings=QUICK, **own)).set_params(**own).fit(x, y)
-    assert own["encoder"][1].weight.equal(before) and not model.run_.model["encoder"][
+    assert own["encoder"][1].weight.equal(before) and not model.run_.codes.model["encoder"][
         1
     ].weight.equal(before)
     model.save(tmp_path / "run")

@@ -13,7 +13,7 @@ from unbraid.codes.building import build_model
 from unbraid.core.batch import Step
 from unbraid.core.settings import flatten
 from unbraid.core.supervision import Needs
-from unbraid.methods.registry import METHODS
+from unbraid.methods.built_in import BUILT_IN_METHODS as METHODS
 from unbraid.planning.config import config_from
 from unbraid.planning.labelling import fit_label_offsets
 from unbraid.planning.preparing import make_plan
@@ -162,4 +162,4 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_loads(name, tmp_path, monkeyp
     assert done[:4] == [0, 1, 1, 2]
     torch.testing.assert_close(loaded.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
     assert loaded.history == whole.history
-    np.testing.assert_array_equal(loaded.codes(dataset), whole.codes(dataset))
+    np.testing.assert_array_equal(loaded.encoded(dataset), whole.codes(dataset))

@@ -5,7 +5,7 @@ import pytest
 from made_up import QUICK, bars, patients, reviews
 
 from unbraid.core.supervision import Needs
-from unbraid.methods.registry import METHODS
+from unbraid.methods.built_in import BUILT_IN_METHODS as METHODS
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.resuming import train_into
 from unbraid.scoring.evaluation import evaluate
@@ -24,6 +24,6 @@ def test_it_trains_and_loads(name, kind, tiny_bart, tiny_backbone, tmp_path):
     known = {"y": factors[:, 0]} if METHODS[name].needs is Needs.LABELS else {"factors": factors}
     data, folder = dataset_from(samples, **known), RunFolder(tmp_path / "run")
     run, loaded = train_into(folder, data, QUICK | settings | {"method.name": name}), folder.load()
-    np.testing.assert_array_equal(loaded.codes(data), run.codes(data))
+    np.testing.assert_array_equal(loaded.encoded(data), run.encoded(data))
     scores = evaluate(loaded, dataset_from(samples, factors[:, 0])).scores
     assert ("reconstruction" in scores) == METHODS[name].decodes

@@ -78,7 +78,7 @@ class Dna(Modality):
 @pytest.fixture
 def genes(tmp_path, monkeypatch):
     """The class is the motif at the start."""
-    monkeypatch.setattr(registry, "MODALITIES", [*registry.MODALITIES, Dna()])
+    monkeypatch.setattr(registry, "MODALITIES", [*registry.MODALITIES, f"{__name__}:Dna"])
     monkeypatch.setitem(READERS, ".fasta", read_fasta)
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)

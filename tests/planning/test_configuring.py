@@ -114,7 +114,7 @@ def test_a_subclass_of_sw_vae_with_its_own_networks_still_trains():
 
     x, factors = dots()
     run = fit(make_plan(dataset_from(x, factors=factors), QUICK | {"method.name": Own}))
-    assert run.history[-1].keys() == {"step", "reconstruction", "kl", "swap"}
+    assert run.codes.history[-1].keys() == {"step", "reconstruction", "kl", "swap"}
     with pytest.raises(UnbraidError, match="Own.extra_networks leaves out"):
         chosen = QUICK | {"method.name": Own, "method.sparsity": 1}
         fit(make_plan(dataset_from(x, factors=factors), chosen))

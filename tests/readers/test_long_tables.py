@@ -16,7 +16,7 @@ from unbraid.data.cells import Parsed, _Matrix
 from unbraid.modalities.table import format as table_format
 from unbraid.readers import tables, text_files
 from unbraid.readers.layout import delimited
-from unbraid.runs import site_models
+from unbraid.sites.harmonizing import datasets as site_models
 from unbraid.sites.harmonizing import further_rows
 from unbraid.sources.in_memory import dataset_from
 from unbraid.sources.opening import open_data

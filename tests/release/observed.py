@@ -21,7 +21,7 @@ import unbraid
 from unbraid.cli import app
 from unbraid.data.fingerprint import fingerprint
 from unbraid.datasets.registry import BUILT_IN
-from unbraid.methods.registry import METHODS
+from unbraid.methods.built_in import BUILT_IN_METHODS as METHODS
 from unbraid.planning.config import RunConfig
 from unbraid.planning.configuring import configure
 from unbraid.planning.preparing import make_plan, split_data

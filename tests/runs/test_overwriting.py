@@ -26,7 +26,7 @@ def seen(path):
     """Enough of a run to show a mix of two."""
     run = RunFolder(path).load()
     shares = run.predict_proba(OLD, "training").tolist()
-    return run.data.classes, run.config.seed, run.split.train.tolist(), run.history, shares
+    return run.data.classes, run.config.seed, run.split.train.tolist(), run.codes.history, shares
 
 
 @pytest.fixture(scope="module")

@@ -160,9 +160,9 @@ def test_adapted_runs_regressors_and_their_harmonisations_open():
         "shares": adapted.predict_proba(then["x"], sites="west"),
         "ages": regressor.predict(then["rows"]),
     }
-    known = adapted.run_.harmonization
+    known = adapted.run_.sites.harmonization
     found["combat"] = known.transform(then["x"], sites, {}, "combat", None)
-    moved = regressor.run_.harmonization.transform(then["rows"], sites, {}, "default", None)
+    moved = regressor.run_.sites.harmonization.transform(then["rows"], sites, {}, "default", None)
     errors = (np.abs(part - then["harmonised"]).mean() for part in (moved, then["rows"]))
     assert next(errors) < next(errors) / 4
     for key, values in found.items():

@@ -57,8 +57,8 @@ def test_styles_factors_and_held_out_samples_never_steer_training():
 def test_given_groups_are_the_users_styles():
     names = np.array(["north", "south"])[np.arange(len(X)) % 2]
     run = trained(X, Y, names, **{"method.groups": "given"})
-    assert run.groups.names == ("north", "south")
-    assert run.groups.counts.sum(1).tolist() == np.bincount(run.split.train % 2).tolist()
+    assert run.sites.groups.names == ("north", "south")
+    assert run.sites.groups.counts.sum(1).tolist() == np.bincount(run.split.train % 2).tolist()
     with pytest.raises(UnbraidError, match="1 have none"):
         trained(X, Y, ["", *names[1:]], **{"method.groups": "given", "data.held_out": 0})
     with pytest.raises(UnbraidError, match="got none"):
@@ -68,7 +68,7 @@ def test_given_groups_are_the_users_styles():
 def test_the_training_prior_adds_the_groups_offset():
     x, y, style = bars(300, confounded=True)
     run, dataset = trained(x, y, style, **{"method.groups": "given"}), dataset_from(x, y, style)
-    expected = run.predict_proba(dataset) * np.exp(run.offsets[style])
+    expected = run.predict_proba(dataset) * np.exp(run.sites.offsets[style])
     expected /= expected.sum(1, keepdims=True)
     np.testing.assert_allclose(run.predict_proba(dataset, "training"), expected, rtol=1e-4)
     np.testing.assert_allclose(run.predict_proba(dataset_from(x), "training"), expected, rtol=1e-4)
@@ -158,7 +158,11 @@ def test_mistakes_are_refused_and_cost_no_earlier_run(tmp_path, arrays, settings
 
 def test_a_method_without_labels_trains_on_unlabelled_samples_too():
     run = trained(X, [*Y[:30], *[None] * 90], **{"method.name": "beta-vae"})
-    assert (len(run.split.train), run.groups.counts.sum(), len(evaluate(run).code)) == (96, 24, 6)
+    assert (len(run.split.train), run.sites.groups.counts.sum(), len(evaluate(run).code)) == (
+        96,
+        24,
+        6,
+    )
     assert trained(X, np.arange(120) / 7, **{"method.name": "beta-vae"}).data.classes == ()
 
 

@@ -82,7 +82,7 @@ def test_without_a_shortcut_it_says_what_it_looked_for(seed):
 def test_the_forecast_is_for_pictures_on_which_the_mark_misleads(tmp_path):
     x, y, _ = planted("marker", count=1200)
     model = unbraid.Disentangler("plain", steps=60, settings={"method.augment": 0}).fit(x, y)
-    lines, forecast = forecast_lines(model.run_), model.run_.assessment.forecast
+    lines, forecast = forecast_lines(model.run_), model.run_.sites.assessment.forecast
     assert lines[0].startswith("Nothing is known about other sites")
     assert lines[1].startswith("On the rarest combinations of class and look")
     assert forecast.ours.value < 0.7 < 0.85 < model.evaluate()["balanced_accuracy"]
@@ -102,7 +102,7 @@ def test_patients_at_random_sites_are_not_called_confounded():
     sites = y ^ (patient < 10)
     assert unbraid.audit(x, y, sites=sites, subjects=patient).verdict == "strong"
     model = unbraid.Disentangler(steps=1).fit(x, y, sites=sites, subjects=patient)
-    assert np.sum(model.run_.assessment.sites.subjects) == len(model.run_.split.train) / 10
+    assert np.sum(model.run_.sites.assessment.sites.subjects) == len(model.run_.split.train) / 10
 
 
 def test_features_that_gather_by_class_get_no_verdict():

@@ -14,7 +14,7 @@ X, Y, _ = bars(300)
 def told(x, y, spoil=None, **settings):
     run = fit(make_plan(dataset_from(x, y), QUICK | {"method.name": "plain"} | settings))
     with torch.no_grad():
-        for weight in run.model[spoil].parameters() if spoil else ():
+        for weight in run.codes.model[spoil].parameters() if spoil else ():
             weight.zero_()
     return diagnosis(evaluate(run))
 

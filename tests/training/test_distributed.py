@@ -13,10 +13,10 @@ from made_up import QUICK, bars, dots, flags, saved
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from unbraid import load
+from unbraid.core.processes import joined
 from unbraid.planning.preparing import make_plan
 from unbraid.runs.fitting import fit
 from unbraid.sources.in_memory import dataset_from
-from unbraid.training import distributed
 
 # The batch size, and whether the method takes labels. 15 does not divide evenly.
 CASES = {
@@ -41,7 +41,7 @@ def trained(name):
 
     with register_optimizer_step_pre_hook(note):
         run = fit(make_plan(data, QUICK | {"training.optimizer": "adam"} | settings))
-    weights = {key: value for key, value in run.model.state_dict().items() if "coder" in key}
+    weights = {key: value for key, value in run.codes.model.state_dict().items() if "coder" in key}
     return weights | {f"gradient {n}": gradient for n, gradient in enumerate(gradients[:3])}
 
 
@@ -96,7 +96,7 @@ def test_only_one_process_writes_and_speaks(tmp_path):
 
 
 if __name__ == "__main__":
-    with distributed.joined():
+    with joined():
         for case in CASES:
             safetensors.torch.save_file(
                 trained(case), Path(sys.argv[1]) / f"{case}-{os.environ['RANK']}"

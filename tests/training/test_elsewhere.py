@@ -8,7 +8,7 @@ import torch
 from numba.core import caching
 from torch import nn
 
-from unbraid.codes.heads import Regressor
+from unbraid.codes.frozen import Regressor
 from unbraid.losses.likelihoods import Columns
 from unbraid.metrics import trees
 from unbraid.training import devices

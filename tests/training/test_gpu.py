@@ -15,7 +15,7 @@ from unbraid.codes.batches import batches_for
 from unbraid.codes.building import build_model
 from unbraid.core.batch import Step
 from unbraid.core.supervision import Needs
-from unbraid.methods.registry import METHODS
+from unbraid.methods.built_in import BUILT_IN_METHODS as METHODS
 from unbraid.planning.labelling import fit_label_offsets
 from unbraid.planning.preparing import make_plan
 from unbraid.runs.fitting import fit
@@ -126,8 +126,8 @@ def test_a_step_on_the_card_never_waits_for_it(name):
 )
 def test_training_on_the_gpu_ends_on_the_cpu():
     run = fit(plan_of("clear", device="auto" if torch.cuda.is_available() else "mps", steps=100))
-    assert run.history[-1]["reconstruction"] < run.history[0]["reconstruction"]
-    assert run.model.device.type == "cpu"
+    assert run.codes.history[-1]["reconstruction"] < run.codes.history[0]["reconstruction"]
+    assert run.codes.model.device.type == "cpu"
 
 
 def test_a_mac_trains_on_its_cpu_unless_one_process_asks_otherwise(monkeypatch):
@@ -181,4 +181,4 @@ def test_training_selects_its_card_and_makes_cudnn_deterministic(monkeypatch):
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there is no second CUDA device")
 def test_a_graph_trains_on_the_second_card():
     run = fit(plan_of("clear", device="cuda:1", cuda_graph=True, steps=100))
-    assert run.history[-1]["reconstruction"] < run.history[5]["reconstruction"]
+    assert run.codes.history[-1]["reconstruction"] < run.codes.history[5]["reconstruction"]

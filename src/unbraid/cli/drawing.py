@@ -103,7 +103,7 @@ def interpolate(
         starts, ends = np.indices((len(left.shown), len(right.shown))).reshape(2, -1)
         left, right = left.rows(starts), right.rows(ends)
     part: Along = "content" if along == "content" else "style"
-    if trained.renderer.restyles and part == "content":
+    if trained.codes.renderer.restyles and part == "content":
         log.info("Along content, one photograph only fades into the other, and is then redrawn")
     save_sheet(interpolations(trained, left, right, part, frames), out)
     print(out)
@@ -118,8 +118,8 @@ def traverse(
     import numpy as np
 
     from unbraid.core.seeds import at_most
+    from unbraid.data.sheet import Sheet
     from unbraid.figures.grids import grid, save_animation
-    from unbraid.figures.sheet import Sheet
     from unbraid.figures.sheets import SUFFIXES, save_sheet
     from unbraid.runs.folder import RunFolder
     from unbraid.scoring.editing import EncodedSamples, traversals, typical_row
@@ -127,8 +127,8 @@ def traverse(
     trained = RunFolder(run).load()
     suffixes = SUFFIXES[trained.modality.renders]
     suffix = check_output(out, suffixes + (".gif",) * (".png" in suffixes), overwrite)
-    trained.require_decoder()
-    code, inputs = trained.codes(trained.held_out), trained.inputs(trained.held_out)
+    trained.codes.require_decoder()
+    code, inputs = trained.encoded(trained.held_out), trained.inputs(trained.held_out)
     rows = np.r_[typical_row(code), at_most(trained.held_out.rows, 3)]
     starts = [EncodedSamples.of(trained, inputs, row) for row in rows[:, None]]
     if suffix == ".gif":

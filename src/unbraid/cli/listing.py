@@ -20,9 +20,9 @@ def list_names(
 
 
 def _methods() -> None:
-    from unbraid.methods.registry import METHODS
+    from unbraid.methods.registry import all_methods
 
-    for name, method in METHODS.items():
+    for name, method in all_methods().items():
         summary = (method.__doc__ or "").partition("\n")[0]
         print(f"{name} (needs {method.needs.value})\n  {summary}")
         _print_fields("method", method)

@@ -60,12 +60,12 @@ def harmonize(
     read_options: ReadOptions,
 ) -> None:
     """Write a table or pictures back with the site taken out, and a page that checks it."""
+    from unbraid.core.process import cpu_setup
     from unbraid.readers.pictures.picture_files import PictureFiles
     from unbraid.readers.tables import has_fixed_columns, is_table
     from unbraid.report.harmonizing_page import write_harmonizing_page
     from unbraid.runs.folder import RunFolder
     from unbraid.runs.harmonizing import Harmonized, harmonization_of
-    from unbraid.training.devices import cpu_setup
     from unbraid.writers import harmonized_samples, harmonized_tables
     from unbraid.writers.harmonized_parts import Parts
 

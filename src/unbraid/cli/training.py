@@ -10,6 +10,7 @@ from unbraid.cli.options import flag
 from unbraid.cli.outputs import protect_inputs
 from unbraid.cli.shared_flags import FIT, READ, takes
 from unbraid.core.errors import UnbraidError, log, warn
+from unbraid.core.processes import is_first
 from unbraid.readers.read_options import ReadOptions
 
 _OVERWRITE = flag(None, "Replace the run there, once the new one is whole.", False, "--overwrite")
@@ -73,18 +74,18 @@ def _train(
     resume: bool,
     overwrite: bool,
 ) -> None:
+    from unbraid.core.processes import joined
     from unbraid.runs.folder import RunFolder
     from unbraid.runs.locking import claimed
     from unbraid.train import train
-    from unbraid.training import distributed
     from unbraid.training.divergence import Diverged
 
     folder = RunFolder(out)
     for file in (*folder.own_files, *folder.replacement.own_files):
         protect_inputs(file, *(read_options or ReadOptions()).files(data))
     try:
-        with distributed.joined(), claimed(folder, resume, overwrite) as target:
-            if not distributed.is_first():
+        with joined(), claimed(folder, resume, overwrite) as target:
+            if not is_first():
                 log.setLevel(logging.ERROR)
             if (found := train(data, read_options, settings, target, resume)) is None:
                 return

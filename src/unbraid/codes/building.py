@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from unbraid.codes.content import FixedContent
-from unbraid.codes.head_base import Head
-from unbraid.codes.heads import MlpHead, Regressor
+from unbraid.codes.frozen import FixedContent, Regressor
 from unbraid.core.errors import UnbraidError
 from unbraid.core.torch_seeds import torch_stream
+from unbraid.losses.likelihoods import Columns
 from unbraid.modalities.format import Format
 from unbraid.modalities.registry import modality_named
 from unbraid.modalities.renderer import Renderer
 from unbraid.networks.choice import build_decoder, build_encoder
+from unbraid.networks.layers import classifier_head
 from unbraid.networks.model import Model
 from unbraid.planning.config import RunConfig
 
@@ -26,7 +26,7 @@ class Built(NamedTuple):
     """`head` is there for labelled data, unless the method trains a classifier of its own."""
 
     model: Model
-    head: Head | None
+    head: nn.Module | None
 
 
 def build_model(
@@ -51,8 +51,9 @@ def build_model(
             networks["encoder"] = FixedContent(networks["encoder"], features, width)
             networks["classifier"] = nn.Linear(width, classes).requires_grad_(False)
         elif classes and "classifier" not in networks:
-            head = MlpHead(width, classes, config.classifier, config.seed)
-    return Built(Model(networks, modality_named(format_.kind).likelihood(format_)), head)
+            head = classifier_head(width, classes)
+    likelihood = modality_named(format_.kind).likelihood(format_) or Columns(shape[0])
+    return Built(Model(networks, likelihood), head)
 
 
 def with_regressor(model: Model, config: RunConfig) -> Model:
@@ -67,7 +68,7 @@ def renderer_for(config: RunConfig, format_: Format, classes: int) -> type[Rende
     modality = modality_named(format_.kind)
     if config.drawing.steps and modality.refiner:
         return modality.refiner
-    return modality.renderer(config.method, config.data, classes)
+    return modality.renderer(config.method, config.data, classes) or Renderer
 
 
 def _copied(name: str, own: CustomNetworks, shape: tuple[int, ...], code_size: int) -> nn.Module:

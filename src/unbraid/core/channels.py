@@ -2,8 +2,7 @@
 
 from itertools import cycle, islice
 
-import torch
-from torch import Tensor
+import numpy as np
 
 _COLOURS = {
     "red": (1.0, 0.0, 0.0),
@@ -22,9 +21,13 @@ def colours_of(channels: int) -> list[str]:
     return ["magenta", "green"] if channels == 2 else list(islice(cycle(_COLOURS), channels))
 
 
-def composite(x: Tensor) -> Tensor:
-    """RGB from (..., C, H, W). Each channel has a colour, and the brightest shows."""
-    if x.shape[-3] in (1, 3):
-        return x.expand(*x.shape[:-3], 3, -1, -1)
-    colours = x.new_tensor([_COLOURS[name] for name in colours_of(x.shape[-3])])
-    return torch.amax(x.unsqueeze(-3) * colours[..., None, None], -4)
+def palette_of(channels: int) -> np.ndarray:
+    """Gives the (C, 3, 1, 1) colours in which the channels add to a composite."""
+    return np.array([_COLOURS[name] for name in colours_of(channels)], "f")[..., None, None]
+
+
+def composite(x: np.ndarray) -> np.ndarray:
+    """Makes RGB from (C, H, W). Each channel has a colour, and the brightest shows."""
+    if len(x) in (1, 3):
+        return np.broadcast_to(x, (3, *x.shape[1:]))
+    return (x[:, None] * palette_of(len(x))).max(0)

@@ -1,8 +1,11 @@
-"""Tuning that holds for a whole process, and so is only for the processes that unbraid owns."""
+"""The threads and the memory of this process."""
 
 import ctypes
 import os
 import platform
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import joblib
 
@@ -10,7 +13,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def tune_process() -> None:
-    """Call it before PyTorch is imported."""
+    """Tunes a process that unbraid owns. Call it before PyTorch is imported."""
     # By default idle threads spin, which makes training ten times slower on a busy machine.
     os.environ.setdefault("GOMP_SPINCOUNT", "300")
     # glibc hands a step's memory back to the system, and the next step must fetch it again.
@@ -32,3 +35,20 @@ def allowed_cores(otherwise: int | None = None) -> int:
 def default_threads() -> int:
     """For one process."""
     return allowed_cores(_MAX_THREADS)
+
+
+@contextmanager
+def cpu_setup(threads: int | None) -> Iterator[None]:
+    """Sets PyTorch's threads, if it is in use, and rounds denormal numbers to 0: they are slow."""
+    if (torch := sys.modules.get("torch")) is None:
+        yield
+        return
+    before = torch.get_num_threads()
+    flushed = sys.float_info.min / 2 == 0  # PyTorch cannot be asked
+    torch.set_num_threads(threads or default_threads())
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(flushed)
+        torch.set_num_threads(before)

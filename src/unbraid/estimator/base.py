@@ -176,7 +176,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         new = self._new(X, sites=sites, subjects=subjects, covariates=covariates)
         adapted.run_ = adapting.adapt(self._run, new)
         lines = adaptation_lines(adapted.run_, self._run)
-        found = adapted.run_.adaptation
+        found = adapted.run_.sites.adaptation
         if found and found.outcomes and not found.fits:
             warn(" ".join(lines))
         for line in lines:
@@ -190,7 +190,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         Its columns are `samples`, the distances `shift` and `scatter`, the `decision`, how
         many predictions `changed`, and by which `method`.
         """
-        if (found := self._run.adaptation) is None:
+        if (found := self._run.sites.adaptation) is None:
             raise AttributeError("Only the model that adapt returns has adaptation_.")
         rows = [(*o[:2], *o.novelty[:2], o.decision, o.changed, o.method) for o in found.outcomes]
         names = ["site", "samples", "shift", "scatter", "decision", "changed", "method"]
@@ -207,7 +207,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         """
         dataset = self._new(X)
         texts = tuple(dataset.samples[dataset.rows]) if self._run.modality.keeps_wording else None
-        code = self._run.codes(dataset)
+        code = self._run.encoded(dataset)
         warn_of_training_samples(self._run, dataset)
         return Codes(code, self._run.config.method.content, texts)
 
@@ -261,12 +261,12 @@ class Estimator(TransformerMixin, BaseEstimator):
         for start in range(0, len(code), _AT_ONCE):
             rows = slice(start, start + _AT_ONCE)
             source = self._encoded(Dataset(Texts(texts[rows]))).posterior if texts else None
-            drawn += self._run.draw(torch.from_numpy(code[rows]), source)
-        return self._restored(drawn, self._run.renderer.note)
+            drawn += self._run.codes.draw(torch.from_numpy(code[rows]), source)
+        return self._restored(drawn, self._run.codes.renderer.note)
 
     def _restored(self, drawn: list[Rendered], note: str) -> Any:
         if note:
-            warn(f"{note}. {self._run.renderer.explanation}")
+            warn(f"{note}. {self._run.codes.renderer.explanation}")
         return self._run.data.format.restore(drawn)
 
     def swap(self, content: Any, style: Any, *, full_size: bool = False) -> Any:
@@ -286,7 +286,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         sheet = editing.swaps(self._run, *map(self._encoded, sides))
         editing.warn_of_training_rows(self._run, sides)
         cells = [cell for row in sheet.cells for cell in row]
-        cells = cells if full_size else list(self._run.renderer.at_drawn_size(cells))
+        cells = cells if full_size else list(self._run.codes.renderer.at_drawn_size(cells))
         restored = self._restored(cells, sheet.note)
         shape = len(sheet.cells), len(sheet.cells[0])
         if isinstance(restored, np.ndarray):

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
-import torch
 from PIL import Image, ImageDraw
 from PIL.PngImagePlugin import PngInfo
 
 from unbraid.core.channels import composite
 from unbraid.core.files import write_bytes
 from unbraid.data.inputs import Rendered
-from unbraid.figures.sheet import Sheet
+from unbraid.data.sheet import Sheet
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", *TIFF_SUFFIXES)
@@ -56,7 +55,7 @@ def grid(sheet: Sheet, max_side: int = 1024) -> Image.Image:
 
 def as_picture(sample: Rendered, max_side: int) -> Image.Image:
     """Channels that are neither grey nor RGB make a composite."""
-    shown = composite(torch.as_tensor(sample)).numpy()
+    shown = composite(np.asarray(sample))
     picture = Image.fromarray((255 * shown.transpose(1, 2, 0)).round().clip(0, 255).astype("u1"))
     picture.thumbnail((max_side, max_side))
     return picture

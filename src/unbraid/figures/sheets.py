@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from torch import Tensor
-
 from unbraid.core.files import write_csv, write_text
 from unbraid.data.dataset import spelling
 from unbraid.data.inputs import Rendered
+from unbraid.data.sheet import Sheet
 from unbraid.figures.grids import (
     PICTURE_SUFFIXES,
     TIFF_SUFFIXES,
@@ -15,11 +14,10 @@ from unbraid.figures.grids import (
     save_hyperstack,
     save_picture,
 )
-from unbraid.figures.sheet import Sheet
 
 SIGNATURE = "Written by unbraid."
-# By the type of a drawn sample.
-SUFFIXES = {Tensor: PICTURE_SUFFIXES, dict: (".csv",), str: (".txt", ".csv")}
+# By what a drawn sample is.
+SUFFIXES = {"picture": PICTURE_SUFFIXES, "row": (".csv",), "text": (".txt", ".csv")}
 
 
 def save_sheet(sheet: Sheet, path: Path) -> None:

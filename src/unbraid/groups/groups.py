@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from unbraid.core.errors import UnbraidError
 from unbraid.core.grouping import contingency_table
@@ -17,7 +16,6 @@ from unbraid.data.inputs import Inputs
 from unbraid.groups.clustering import Mixture, describe_groups, find_groups, or_coarse, separation
 from unbraid.groups.confounding import has_scattered_exceptions, measure_confounding
 from unbraid.groups.style_axes import StyleAxes
-from unbraid.groups.style_filters import StyleFilters
 
 MAY_BE_CONTENT = (
     "The pictures fall into groups of similar colour or texture, which hold different classes. "
@@ -27,7 +25,13 @@ _MAX_COMPARED = 3000
 # Groups of objects' own colours, in 41 draws of ETH-80 and Cars3D, filled at most two thirds of
 # their cells, and all but one had a `separation` under 18. Made-up styles had 24 to 750.
 _FILLED, _STYLES_APART, _STRAY = 2 / 3, 20.0, 0.1
-StyleFeatures = StyleFilters | StyleAxes
+
+
+class StyleFeatures(Protocol):
+    """What computes the features that groups are found in, such as `StyleAxes`."""
+
+    def statistics(self, x: np.ndarray) -> np.ndarray:
+        """Gives the (B, F) style features of a batch."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Groups:
 
     Attributes:
         from_styles: they are the data's own styles.
-        separation: that of groups that were just found in pixels. It is not saved.
+        separation, is_grey: are known of groups that were just found in pixels, and not saved.
     """
 
     names: tuple[str, ...]
@@ -45,6 +49,7 @@ class Groups:
     style_features: StyleFeatures
     mixture: Mixture
     separation: float | None = None
+    is_grey: bool = False
 
     @property
     def cross_classes(self) -> bool:
@@ -58,15 +63,14 @@ class Groups:
             return False
         crossed = (self.counts > _STRAY * self.counts.sum(0)).sum(0) > 1
         # Classes are often named for their colour, however far apart that sets them.
-        is_grey = self.style_features[0].shape[1] == 1
-        far = self.separation >= _STYLES_APART and (is_grey or crossed.mean() > 0.5)
+        far = self.separation >= _STYLES_APART and (self.is_grey or crossed.mean() > 0.5)
         are_styles = far or (self.counts > 0).mean() > _FILLED
         are_styles = are_styles or has_scattered_exceptions(self.counts)
         return not are_styles and measure_confounding(self.counts).widespread
 
-    def assign(self, x: Tensor) -> np.ndarray:
+    def assign(self, x: np.ndarray) -> np.ndarray:
         """The group of each sample in a batch."""
-        return self.mixture.assign(self.style_features.statistics(x).double().numpy())
+        return self.mixture.assign(self.style_features.statistics(x).astype(float))
 
 
 def fit_groups(
@@ -82,13 +86,14 @@ def fit_groups(
     """The groups, and the group of each row. Styles are read only when the source is "given"."""
     classes, known = labels.numbers[rows], _complete(styles, rows) if source == "given" else None
     found = fit_features(rows, known.numbers if known else None, seed)
-    filters = found or StyleAxes(torch.zeros(1, 1))
+    filters = found or StyleAxes(np.zeros((1, 1), np.float32))
     # Filled in place: small pieces kept between large ones leave the heap full of holes.
-    features = np.empty((len(rows), filters.statistics(inputs.take(rows[:1])).shape[1]), np.float32)
+    shape = (first := inputs.take(rows[:1])).shape
+    features = np.empty((len(rows), filters.statistics(first).shape[1]), np.float32)
     parts = np.split(features, range(inputs.chunk, len(rows), inputs.chunk))
     with progress("Computing style features", len(rows)) as advance:
         for part, x in zip(parts, inputs.chunks(rows), strict=True):
-            part[:] = filters.statistics(x).numpy()
+            part[:] = filters.statistics(x)
             advance(len(x))
     if found and not known:
         mixture = find_groups(features, classes, seed, merge=source == "found")
@@ -100,9 +105,9 @@ def fit_groups(
     names = known.names if known else tuple(f"group {n + 1}" for n in np.unique(mixture.groups))
     counts = contingency_table(members, classes, (len(names), len(labels.names)))
     few = at_most(np.arange(len(rows)), _MAX_COMPARED, seed)
-    compared = isinstance(filters, StyleFilters) and source == "found" and len(names) > 1
+    compared = len(shape) == 4 and source == "found" and len(names) > 1
     apart = separation(features[few], members[few], classes[few]) if compared else None
-    return Groups(names, source == "given", counts, filters, mixture, apart), members
+    return Groups(names, source == "given", counts, filters, mixture, apart, shape[1] == 1), members
 
 
 def log_priors(counts: np.ndarray, floor: float = 0.0) -> np.ndarray:

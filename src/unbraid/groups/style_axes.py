@@ -3,10 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from unbraid.core.sequences import is_sequence, mean_state
+from unbraid.core.sequences import as_vectors
 from unbraid.groups.clustering import find_groups, group_means
 
 _WEAKEST = 0.25  # of the strongest axis
@@ -15,16 +13,11 @@ _WEAKEST = 0.25  # of the strongest axis
 class StyleAxes(NamedTuple):
     """(features, axes), onto which samples are projected."""
 
-    projection: Tensor
+    projection: np.ndarray
 
-    def statistics(self, x: Tensor) -> Tensor:
+    def statistics(self, x: np.ndarray) -> np.ndarray:
         """(B, axes) style features."""
         return as_vectors(x)[:, : len(self.projection)] @ self.projection
-
-
-def as_vectors(x: Tensor) -> Tensor:
-    """A text becomes the mean of its states. Anything else stays."""
-    return mean_state(x) if is_sequence(x) else x
 
 
 def within_class_axes(
@@ -45,4 +38,4 @@ def within_class_axes(
         return None
     _, strengths, directions = np.linalg.svd(shifts, full_matrices=False)
     strong = directions[strengths > _WEAKEST * strengths[0]]
-    return StyleAxes(torch.tensor(strong[::-1].T.copy(), dtype=torch.float32))
+    return StyleAxes(strong[::-1].T.astype(np.float32))

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, pad
@@ -16,8 +17,8 @@ _FAINT = 1e-3
 class StyleFilters(NamedTuple):
     """Fixed random 3x3 filters, each in its four quarter turns."""
 
-    weight: Tensor
-    bias: Tensor
+    weight: np.ndarray
+    bias: np.ndarray
 
     @classmethod
     def draw(cls, channels: int) -> "StyleFilters":
@@ -26,18 +27,19 @@ class StyleFilters(NamedTuple):
         weight = torch.randn(_FILTERS, channels, 3, 3, generator=generator) / (3 * channels**0.5)
         bias = 0.3 * torch.randn(_FILTERS, generator=generator)
         turned = [weight.rot90(turns, (2, 3)) for turns in range(_TURNS)]
-        return cls(torch.cat(turned), bias.repeat(_TURNS))
+        return cls(torch.cat(turned).numpy(), bias.repeat(_TURNS).numpy())
 
-    def statistics(self, pictures: Tensor) -> Tensor:
+    def statistics(self, x: np.ndarray) -> np.ndarray:
         """(B, F): tone, and the strength and sparseness of edges."""
-        parts = pictures.split(32)  # each stays in the cache
-        return torch.cat([self._statistics(channels_last(few)) for few in parts])
+        parts = torch.from_numpy(x).split(32)  # each stays in the cache
+        return torch.cat([self._statistics(channels_last(few)) for few in parts]).numpy()
 
     def _statistics(self, pictures: Tensor) -> Tensor:
         if min(pictures.shape[2:]) < 4:
             pictures = pad(pictures, (2, 2, 2, 2), mode="replicate")
-        tone = _pooled(conv2d(pictures - 0.5, self.weight, self.bias).relu_())
-        blind_to_tone = self.weight - self.weight.mean((1, 2, 3), keepdim=True)
+        weight, bias = map(torch.from_numpy, self)
+        tone = _pooled(conv2d(pictures - 0.5, weight, bias).relu_())
+        blind_to_tone = weight - weight.mean((1, 2, 3), keepdim=True)
         strength, spread = torch.stack(_pooled(conv2d(pictures, blind_to_tone).abs_())) + _FAINT
         return torch.cat([*tone, strength.log(), (spread / strength).log()], 1)
 

@@ -1,33 +1,10 @@
 """Every method's settings, and the pieces needed to write another."""
 
-from unbraid.core.batch import Batch, Step, Term, Terms, require
-from unbraid.core.posterior import Posterior
-from unbraid.core.supervision import Needs
-from unbraid.methods.ada_vae import AdaGvae, AdaMlVae
-from unbraid.methods.annealed_vae import AnnealedVae
-from unbraid.methods.autoencoding import Autoencoder, SplitAutoencoder, autoencode
-from unbraid.methods.base import Method, Phase, PresetContext
-from unbraid.methods.beta_tcvae import BetaTcvae
-from unbraid.methods.beta_vae import BetaVae
-from unbraid.methods.clear import Clear
-from unbraid.methods.clear_debiased import ClearDebiased
-from unbraid.methods.dip_vae import DipVaeI, DipVaeII
-from unbraid.methods.dsd import Dsd
-from unbraid.methods.factor_vae import FactorVae
-from unbraid.methods.grouped_vae import Gvae, MlVae
-from unbraid.methods.plain import Plain, PlainDebiased
-from unbraid.methods.registry import register
-from unbraid.methods.sw_vae import SwVae
-from unbraid.methods.sw_vae_gan import SwVaeGan
-from unbraid.networks.model import Model
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-_FROM_LABELS = (Clear, ClearDebiased, MlVae, Gvae, Plain, PlainDebiased)
-_FROM_PAIRS = (SwVae, SwVaeGan, AdaGvae, AdaMlVae, Dsd)
-_UNSUPERVISED = (BetaVae, AnnealedVae, FactorVae, DipVaeI, DipVaeII, BetaTcvae)
-for _method in (*_FROM_LABELS, *_FROM_PAIRS, *_UNSUPERVISED):
-    register(_method)
-
-Situation = PresetContext  # its name in release cb680fb
+if TYPE_CHECKING:
+    from unbraid.methods.built_in import *
 
 __all__ = [
     "AdaGvae",
@@ -64,3 +41,14 @@ __all__ = [
     "register",
     "require",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # A table's run reads this package's settings, and must not wait for PyTorch.
+    if name not in __all__:
+        raise AttributeError(f"module 'unbraid.methods' has no attribute {name!r}")
+    return getattr(import_module("unbraid.methods.built_in"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,21 +1,26 @@
 """What a method is: frozen settings over pure loss functions."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cache
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field, PositiveInt
-from torch import Tensor, nn
 
-from unbraid.core.batch import Step, Terms
 from unbraid.core.errors import UnbraidError, warn
-from unbraid.core.posterior import Posterior
 from unbraid.core.settings import Settings
 from unbraid.core.supervision import GroupSource, Needs
-from unbraid.networks.model import Model
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from unbraid.core.batch import Step, Terms
+    from unbraid.core.posterior import Posterior
+    from unbraid.networks.model import Model
 
 Preset = Literal["fast", "paper"]
 Recipe = dict[str, Any]

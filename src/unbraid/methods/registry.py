@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TypeVar
@@ -14,10 +15,15 @@ from weakref import WeakValueDictionary
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.methods.base import Method, is_built_in
 
-METHODS: dict[str, type[Method]] = {}
+METHODS: dict[str, type[Method]] = {}  # those that were registered
 # Classes that were passed as objects. Unlike a registered one, each yields to the next so named.
 _LAST_USED = WeakValueDictionary[str, type[Method]]()
 _M = TypeVar("_M", bound=type[Method])
+
+
+def all_methods() -> dict[str, type[Method]]:
+    """Gives the built-in methods and the registered ones, by name. It imports PyTorch."""
+    return import_module("unbraid.methods.built_in").BUILT_IN_METHODS | METHODS
 
 
 def register(method: _M) -> _M:
@@ -52,7 +58,7 @@ def _checked(method: type[Method]) -> type[Method]:
             "A method is a subclass of unbraid.methods.Method with a name of its own. Add a line "
             'such as name = "my-method", with no annotation.'
         )
-    known = METHODS.get(method.name, method)
+    known = all_methods().get(method.name, method)
     if _address(known) != _address(method):
         raise UnbraidError(f"The name {known.name!r} is taken by {known.__name__}. Choose another.")
     code_digest(method)  # now, since its files may be edited while it trains
@@ -84,8 +90,8 @@ def method_named(name: str | type[Method]) -> type[Method]:
     if isinstance(name, type):
         _LAST_USED[_checked(name).name] = name
         return name
-    if (name := str(name)) in METHODS:
-        return METHODS[name]
+    if (name := str(name)) in (known := all_methods()):
+        return known[name]
     for plugin in entry_points(group="unbraid.methods", name=name):
         return register(plugin.load())
     defined = {_address(m): m for m in _descendants(Method) if vars(m).get("name") == name}
@@ -95,7 +101,7 @@ def method_named(name: str | type[Method]) -> type[Method]:
         raise UnbraidError(f"Several classes are named {name!r}. Pass one to unbraid.register.")
     if not defined:
         raise UnbraidError(
-            f"There is no method {name!r}. {suggestion(name, METHODS)} For a method of your own, "
+            f"There is no method {name!r}. {suggestion(name, known)} For a method of your own, "
             "write unbraid --import FILE.py before the command, or call unbraid.register."
         )
     return _checked(*defined.values())

@@ -2,26 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Generic
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from unbraid.core.errors import UnbraidError
-from unbraid.core.likelihood import Likelihood
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs
 from unbraid.data.table import Holds
 from unbraid.groups.groups import StyleFeatures
-from unbraid.groups.style_axes import as_vectors, within_class_axes
-from unbraid.losses.likelihoods import Columns
+from unbraid.groups.style_axes import within_class_axes
 from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.modalities.format import F, TrainingData
-from unbraid.modalities.renderer import Renderer
 from unbraid.modalities.settings import DataSettings
 from unbraid.splits.splits import Split
+
+if TYPE_CHECKING:
+    from unbraid.core.likelihood import Likelihood
+    from unbraid.modalities.renderer import Renderer
 
 Dotted = Mapping[str, Any]
 _MAX_VALUES = 2**25
@@ -40,7 +39,7 @@ class Modality(ABC, Generic[F]):
         kind: its name in a saved run, which is also its format's `kind`.
         called: its name in messages.
         holds: what a table's input columns hold for it.
-        renders: the type of a drawn sample: Tensor for a picture, str, or dict for a row.
+        renders: what a drawn sample is.
         networks: the values of `network.kind` that can take it.
         on_pixels: the networks see pixels.
         is_vector: a sample is, or averages to, a vector that a linear classifier can read.
@@ -62,7 +61,7 @@ class Modality(ABC, Generic[F]):
     format: type[F]
     called: ClassVar[str]
     holds: ClassVar[Holds] = "features"
-    renders: ClassVar[type]
+    renders: ClassVar[Literal["picture", "text", "row"]]
     networks: ClassVar[tuple[str, ...]] = ("mlp",)
     on_pixels: ClassVar[bool] = False
     is_vector: ClassVar[bool] = True
@@ -75,8 +74,8 @@ class Modality(ABC, Generic[F]):
     redraw_hint: ClassVar[str] = "For other data, harmonise its features as a table."
     pretrained: ClassVar[bool] = False
     converts_quickly: ClassVar[bool] = False
-    refiner: ClassVar[type[Renderer[Any]] | None] = None
-    packed_as: ClassVar[torch.dtype] = torch.float32
+    refiner: ClassVar["type[Renderer[Any]] | None"] = None
+    packed_as: ClassVar[type] = np.float32
     style_source: ClassVar[str] = "their values"
     blind_spot: ClassVar[str] = ""
 
@@ -131,7 +130,7 @@ class Modality(ABC, Generic[F]):
 
     @abstractmethod
     def fit(
-        self, samples: Any, split: Split, settings: DataSettings, device: torch.device
+        self, samples: Any, split: Split, settings: DataSettings, device: str
     ) -> tuple[F, Inputs]:
         """The format, fitted to the training rows alone, and the samples in it."""
 
@@ -151,9 +150,9 @@ class Modality(ABC, Generic[F]):
         """Scales the fast preset's learning rate."""
         return 1.0
 
-    def likelihood(self, format_: F) -> Likelihood:
-        """How the decoder's output is compared with a sample."""
-        return Columns(format_.shape[0])
+    def likelihood(self, format_: F) -> "Likelihood | None":
+        """How the decoder's output is compared with a sample, unless simply number by number."""
+        return None
 
     def style_features(
         self, data: TrainingData[F], rows: np.ndarray, styles: np.ndarray | None, seed: int
@@ -162,31 +161,32 @@ class Modality(ABC, Generic[F]):
         assert data.dataset.labels is not None
         most = min(_MAX_VECTORS, max(1000, _MAX_VALUES // data.format.vector_width))
         places = at_most(np.arange(len(rows)), most, seed)
-        vectors = torch.cat([as_vectors(x) for x in data.inputs.chunks(rows[places])])
+        vectors = data.inputs.vectors(rows[places]).astype(float)
         labels = data.dataset.labels.matched_to(data.classes).numbers[rows[places]]
         if styles is not None:
-            return within_class_axes(vectors.double().numpy(), labels, styles[places], seed)
-        views = (view.double().numpy() for view in self.clustered(data.format, vectors))
+            return within_class_axes(vectors, labels, styles[places], seed)
+        views = self.clustered(data.format, vectors)
         return next(filter(None, (within_class_axes(v, labels, None, seed) for v in views)), None)
 
-    def clustered(self, format_: F, vectors: Tensor) -> Iterator[Tensor]:
+    def clustered(self, format_: F, vectors: np.ndarray) -> Iterator[np.ndarray]:
         """Where no styles are given, groups are sought in each of these until some are found."""
         yield vectors
 
-    def renderer(self, method: Method, settings: DataSettings, classes: int) -> type[Renderer[F]]:
-        """What turns this method's decoded output into samples."""
-        return Renderer
+    def renderer(
+        self, method: Method, settings: DataSettings, classes: int
+    ) -> "type[Renderer[F]] | None":
+        """What turns this method's decoded output into samples, if the format cannot."""
+        return None
 
     def pack(self, data: TrainingData[F], rows: np.ndarray) -> dict[str, np.ndarray]:
         """The arrays in which a run keeps these held-out samples, by their saved names."""
-        parts = [x.to(self.packed_as).numpy() for x in data.inputs.chunks(rows)]
-        return {"x": np.concatenate(parts)}
+        return {"x": np.concatenate([x.astype(self.packed_as) for x in data.inputs.chunks(rows)])}
 
     def unpack(self, format_: F, arrays: Mapping[str, np.ndarray]) -> Inputs:
         """The inverse of `pack`."""
 
-        def take(rows: np.ndarray) -> Tensor:
-            return torch.from_numpy(arrays["x"][rows]).float()
+        def take(rows: np.ndarray) -> np.ndarray:
+            return arrays["x"][rows].astype(np.float32)
 
         return Inputs(take, lambda rows: format_.shown(take(rows)))
 

@@ -3,15 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
-from torch import Tensor
 
 from unbraid.core.settings import Settings
 from unbraid.data.dataset import MISSING, Dataset
 from unbraid.data.inputs import Inputs, Rendered
 from unbraid.splits.splits import Split
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class Format(Settings):
@@ -76,11 +78,11 @@ class Format(Settings):
         """How many channels a shown sample has, or 0 if it is no picture."""
         return 0
 
-    def changed_file(self, files: Any, row: int, change: Tensor) -> bytes:
+    def changed_file(self, files: Any, row: int, change: "Tensor") -> bytes:
         """A picture's file plus a (C, H, W) change, of any size, on the network's scale."""
         raise NotImplementedError
 
-    def changed(self, array: np.ndarray, change: Tensor) -> np.ndarray:
+    def changed(self, array: np.ndarray, change: "Tensor") -> np.ndarray:
         """An array of pictures plus a (B, C, H, W) change, of any size, on the network's scale."""
         raise NotImplementedError
 
@@ -92,9 +94,9 @@ class Format(Settings):
     def inputs(self, samples: Any) -> Inputs:
         """The samples, ready to be converted a few at a time."""
 
-    def shown(self, x: Tensor) -> Sequence[Rendered]:
+    @abstractmethod
+    def shown(self, x: np.ndarray) -> Sequence[Rendered]:
         """A batch in the network's form, as samples that a person can look at."""
-        return list(x)
 
     def restore(self, shown: Sequence[Any]) -> Any:
         """Those samples, in the form in which a Python caller gave the training data."""

@@ -1,21 +1,30 @@
 """The kinds of data. Only this module asks which kind some data is."""
 
+from collections.abc import Iterator
+from pkgutil import resolve_name
 from typing import Any
 
 from unbraid.core.errors import UnbraidError
 from unbraid.modalities.base import Modality
-from unbraid.modalities.embedding.modality import Embedding
 from unbraid.modalities.format import Format
-from unbraid.modalities.image.modality import Image
-from unbraid.modalities.table.modality import Tabular
-from unbraid.modalities.text.modality import Text
 
-MODALITIES: list[Modality[Any]] = [Image(), Embedding(), Tabular(), Text()]
+# Each is imported when it is reached. Tables come first, since they need no PyTorch.
+MODALITIES = [
+    "unbraid.modalities.table.modality:Tabular",
+    "unbraid.modalities.image.modality:Image",
+    "unbraid.modalities.embedding.modality:Embedding",
+    "unbraid.modalities.text.modality:Text",
+]
+
+
+def modalities() -> Iterator[Modality[Any]]:
+    """Gives each kind in turn."""
+    return (resolve_name(name)() for name in MODALITIES)
 
 
 def modality_for(samples: Any, backbone: object = None) -> Modality[Any]:
     """The first that accepts the samples. `backbone` is the value of `data.backbone`."""
-    for modality in MODALITIES:
+    for modality in modalities():
         if modality.accepts(samples, backbone not in (None, "null", "none", "")):
             return modality
     raise UnbraidError(f"Cannot learn from {type(samples).__name__}. Give pictures, rows or texts.")
@@ -23,7 +32,10 @@ def modality_for(samples: Any, backbone: object = None) -> Modality[Any]:
 
 def modality_named(kind: str) -> Modality[Any]:
     """The one that a format's `kind` names."""
-    return {modality.kind: modality for modality in MODALITIES}[kind]
+    for modality in modalities():
+        if modality.kind == kind:
+            return modality
+    raise KeyError(kind)
 
 
 def format_from(saved: Any) -> Format:

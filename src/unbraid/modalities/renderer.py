@@ -1,6 +1,6 @@
 """Turning codes into samples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, NamedTuple, Self
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from unbraid.core.posterior import Posterior
-from unbraid.data.inputs import Rendered
+from unbraid.data.inputs import Inputs, Rendered
 from unbraid.modalities.format import F, TrainingData
 from unbraid.modalities.settings import DrawingSettings
 from unbraid.networks.model import Model
@@ -28,6 +28,10 @@ class Trained(NamedTuple):
     def logits(self, code: Tensor) -> Tensor:
         """(B, classes), from whole codes."""
         return self.model["classifier"](code[:, : self.content])
+
+    def encoded(self, inputs: Inputs, rows: np.ndarray) -> Iterator[Posterior]:
+        """Gives the posteriors of these rows, a batch at a time."""
+        return (self.model.encode(torch.from_numpy(x)) for x in inputs.chunks(rows))
 
     def decoded(self, code: Tensor, source: Posterior | None) -> Tensor:
         """The decoder's samples, in the network's form."""
@@ -86,7 +90,7 @@ class Renderer(Generic[F]):
 
     def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> Sequence[Rendered]:
         """A sample for each code. `source` holds the posteriors that the codes were edited from."""
-        return self.format.shown(trained.decoded(code, source))
+        return self.format.shown(trained.decoded(code, source).numpy())
 
     def restyle(self, trained: Trained, code: Tensor, originals: Originals) -> Sequence[Rendered]:
         """A picture for each code, drawn over the one that gave its content."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
-from unbraid.core.channels import composite
+from unbraid.core.channels import palette_of
 from unbraid.core.layout import channels_last
 
 Weights = Mapping[str, Tensor]
@@ -59,6 +59,8 @@ class ResNetStages(nn.Module):
 
     def forward(self, x: Tensor) -> list[Tensor]:
         """Each stage's maps of pictures from 0 to 1, at 1/4, 1/8 and 1/16 of their side."""
-        x = self.stem(channels_last((composite(x) - self.scaling[0]) / self.scaling[1]))
+        if x.shape[1] not in (1, 3):  # as a composite
+            x = (x[:, :, None] * x.new_tensor(palette_of(x.shape[1]))).amax(1)
+        x = self.stem(channels_last((x - self.scaling[0]) / self.scaling[1]))
         x = max_pool2d(x, 3, 2, 1).relu_()
         return [x := stage(x) for stage in self.stages]

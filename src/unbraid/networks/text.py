@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, layer_norm
 
-from unbraid.core.sequences import mean_state, states_and_tokens
+from unbraid.core.sequences import as_vectors, states_and_tokens
 from unbraid.networks.layers import mlp
 
 Encoded = tuple[Tensor, Tensor, Tensor]
@@ -43,7 +43,7 @@ class MeanEncoder(nn.Module):
         self.log_var = nn.Parameter(log_var) if token_size else None
 
     def forward(self, x: Tensor) -> Encoded | Tensor:
-        code = self.of_text(mean_state(x))
+        code = self.of_text(as_vectors(x))
         if self.of_token is None or self.log_var is None:
             return code
         states, ids = states_and_tokens(x)

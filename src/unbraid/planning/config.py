@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt, SerializeAsAny, ValidationError
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.core.settings import Settings, flatten
 from unbraid.methods.base import Method, Preset
-from unbraid.methods.registry import METHODS, method_named
+from unbraid.methods.registry import all_methods, method_named
 from unbraid.modalities.settings import DataSettings, DrawingSettings
 from unbraid.networks.settings import NetworkSettings
 from unbraid.planning.classifier_settings import ClassifierSettings
@@ -74,7 +74,7 @@ def config_from(dotted: Mapping[str, Any]) -> RunConfig:
 
 def _hint(key: str, known: list[str]) -> str:
     same_ending = [name for name in known if name.split(".")[-1] == key.split(".")[-1]]
-    owners = [name for name, method in METHODS.items() if key in setting_names(method)]
+    owners = [name for name, method in all_methods().items() if key in setting_names(method)]
     if owners and not same_ending:
         return f"Choose a method that has it: {', '.join(owners)}."
     return suggestion(same_ending[0] if same_ending else key, known)

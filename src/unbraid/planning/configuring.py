@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from unbraid.core.errors import UnbraidError, log, optional, warn
+from unbraid.core.processes import processes
 from unbraid.core.supervision import Needs
 from unbraid.data.dataset import Dataset
 from unbraid.data.fingerprint import fingerprint
@@ -17,7 +18,6 @@ from unbraid.planning.method_choice import default_method, matched
 from unbraid.planning.presets import preset_recipe
 from unbraid.runs.schema import from_saved
 from unbraid.splits.pairs import factor_levels
-from unbraid.training import distributed
 from unbraid.training.devices import pick_device
 
 _PAIRED = (Needs.PAIRS, Needs.NAMED_PAIRS)
@@ -133,7 +133,7 @@ def _check(config: RunConfig, modality: Modality[Any], own: Dotted) -> None:
     for _, reason in modality.validate(config.dotted()):
         raise UnbraidError(f"{reason}. Leave it out.")
     on_cuda = pick_device(config.training.device).type == "cuda"
-    if config.training.cuda_graph and (not on_cuda or distributed.processes() > 1):
+    if config.training.cuda_graph and (not on_cuda or processes() > 1):
         raise UnbraidError("training.cuda_graph needs one process on a CUDA device. Leave it out.")
     if config.training.cuda_graph and own.get("training.optimizer") == "soap":
         raise UnbraidError(

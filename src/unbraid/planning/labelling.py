@@ -4,9 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import torch
 
-from unbraid.core.batch import Batch
 from unbraid.core.errors import some_of, warn
 from unbraid.core.seeds import at_most
 from unbraid.core.supervision import GroupSource
@@ -37,12 +35,6 @@ class Labelling:
     offsets: np.ndarray
     groups: Groups
     set_aside: tuple[np.ndarray, ...] = (np.zeros(0, np.int64),) * 3
-
-    def batch(self, x: torch.Tensor, positions: np.ndarray) -> Batch:
-        """The inputs `x`, with what is known of the samples at these positions in `rows`."""
-        labels, groups = self.labels[positions], self.members[positions]
-        offsets = torch.from_numpy(self.offsets[groups])
-        return Batch(x, torch.from_numpy(labels), offsets, groups=torch.from_numpy(groups))
 
 
 def plan_groups(plan: Plan, rows: np.ndarray, source: GroupSource) -> tuple[Groups, np.ndarray]:

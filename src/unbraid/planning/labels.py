@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.core.supervision import Needs
 from unbraid.data.dataset import MISSING, ONE_MODEL_EACH, Categories, Dataset, spelled_alike
 from unbraid.data.targets import looks_continuous
+from unbraid.methods.registry import all_methods
 
 _ITEM = r"""'[^']*'|"[^"]*"|-?\d+(?:\.\d*)?(?![\d.])"""
 _LIST = re.compile(rf"[\[({{](?:(?:{_ITEM})[,\s]*)*[\])}}]")
@@ -61,11 +63,7 @@ def label_fault(dataset: Dataset) -> tuple[str, str] | None:
     labels = dataset.labels[dataset.rows]
     count = len(labels.present)
     if count < 2:
-        # Only here, since a dry run must not wait for PyTorch.
-        from unbraid.core.supervision import Needs
-        from unbraid.methods.registry import METHODS
-
-        free = [name for name, method in METHODS.items() if method.needs is Needs.NOTHING]
+        free = [name for name, method in all_methods().items() if method.needs is Needs.NOTHING]
         found = f"only one class, {some_of(labels.present)}" if count else "no label filled in"
         remedy = f"Add another class, or use a method that needs no labels: {', '.join(free)}"
         return f"{dataset.source} has {found}", remedy

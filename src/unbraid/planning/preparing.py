@@ -2,14 +2,12 @@
 
 from dataclasses import replace
 
-import torch
-
 from unbraid.core.errors import UnbraidError, recording
-from unbraid.core.process import default_threads
+from unbraid.core.process import cpu_setup, default_threads
+from unbraid.core.processes import processes
 from unbraid.data.dataset import Dataset
 from unbraid.data.targets import with_targets
 from unbraid.methods.base import Recipe
-from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.modalities.base import Dotted
 from unbraid.planning.config import RunConfig
 from unbraid.planning.configuring import Setup, configure
@@ -17,8 +15,6 @@ from unbraid.planning.labels import training_classes, warn_of_spellings
 from unbraid.planning.plan import Plan
 from unbraid.splits.splits import Split, split_of
 from unbraid.splits.splitters import Splitter
-from unbraid.training import distributed
-from unbraid.training.devices import cpu_setup, has_bfloat16, pick_device
 
 _MAX_FAST_EPOCHS, _MIN_FAST_STEPS = 80, 400
 _MAX_SELECTED_CLASSES, _MIN_CALIBRATED_ROWS = 1000, 300
@@ -46,12 +42,11 @@ def prepare(setup: Setup, split: Split) -> Plan:
     if dataset.targets is not None:  # the held-out targets must not decide the ranges
         dataset = with_targets(dataset, dataset.targets, split.train)
     classes = training_classes(dataset.labels, split.train) if dataset.labels else ()
-    device = pick_device(config.training.device)
     with cpu_setup(config.training.threads):
-        format_, inputs = modality.fit(dataset.samples, split, config.data, device)
+        format_, inputs = modality.fit(dataset.samples, split, config.data, config.training.device)
     plan = Plan(dataset, split, format_, inputs, classes, modality, config, setup.fingerprint)
     plan = replace(plan, half_blind=setup.half_blind, asks_to_draw="drawing.steps" in setup.chosen)
-    fitted = _fitted_defaults(plan, setup.chosen, device)
+    fitted = _fitted_defaults(plan, setup.chosen)
     open_ = {key: value for key, value in fitted.items() if key not in setup.chosen}
     if _needs_adam(config) and "training.optimizer" not in setup.own:
         open_["training.optimizer"] = "adam"
@@ -69,26 +64,29 @@ def prepare(setup: Setup, split: Split) -> Plan:
 
 def _needs_adam(config: RunConfig) -> bool:
     """A graph cannot record SOAP, and its axes would magnify the rounding between machines."""
-    return config.training.cuda_graph or distributed.processes() > 1
+    return config.training.cuda_graph or processes() > 1
 
 
-def _fitted_defaults(plan: Plan, chosen: Dotted, device: torch.device) -> Recipe:
+def _fitted_defaults(plan: Plan, chosen: Dotted) -> Recipe:
     config, fitted = plan.config, Recipe()
     if config.preset == "fast":
         fitted = plan.modality.fast_defaults(plan, config.method, chosen)
         factor = plan.modality.rate_factor(plan.format)
         fitted["training.learning_rate"] = factor * config.training.learning_rate
-    if fitted.get("network.kind", config.network.kind) == "convolutional" and has_bfloat16(device):
-        fitted["training.precision"] = "bfloat16"
+    if fitted.get("network.kind", config.network.kind) == "convolutional":
+        from unbraid.training.devices import has_bfloat16, pick_device
+
+        if has_bfloat16(pick_device(config.training.device)):
+            fitted["training.precision"] = "bfloat16"
     return fitted
 
 
 def _classifier_defaults(plan: Plan, chosen: Dotted) -> Recipe:
     """The default method selects its classifier where it can, and otherwise calibrates its own."""
     config, method, needed = plan.config, plan.config.method, len(plan.classes) - 1
-    if config.preset != "fast" or type(method) is not ClearDebiased:
+    if config.preset != "fast" or method.name != "clear-debiased":
         return {}
-    recipe, short = Recipe(), max(0, needed - method.content)
+    recipe, short = Recipe(), max(0, needed - (method.content or 0))
     resizable = not {"method.code_size", "method.content_size"} & chosen.keys()
     suits = plan.modality.is_vector and config.network.own in ("none", "decoder")
     suits = suits and needed < _MAX_SELECTED_CLASSES and (resizable or not short)

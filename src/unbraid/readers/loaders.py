@@ -1,12 +1,11 @@
 """The samples and columns of a torch Dataset, a DataLoader or a Hugging Face Dataset."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from PIL import Image
-from torch.utils import data
 
 from unbraid.core.errors import UnbraidError, some_of
 from unbraid.readers.arrow_tables import columns_in
@@ -26,7 +25,10 @@ class Items(NamedTuple):
 
 def has_items(x: Any) -> bool:
     """Whether this is what `items_of` takes. Hugging Face's library need not be installed."""
-    return isinstance(x, data.Dataset | data.DataLoader) or hasattr(type(x), "with_format")
+    data = sys.modules.get("torch.utils.data")  # whoever holds one has imported it
+    return hasattr(type(x), "with_format") or bool(
+        data and isinstance(x, data.Dataset | data.DataLoader)
+    )
 
 
 def items_of(source: Any) -> Items:
@@ -70,6 +72,8 @@ def _unpacked(source: Any) -> Items:
 
 
 def _each(source: Any) -> Iterable[Any]:
+    from torch.utils import data
+
     loader = source if isinstance(source, data.DataLoader) else None
     source = source if loader is None else loader.dataset
     if isinstance(source, data.IterableDataset) or not hasattr(source, "__len__"):
@@ -99,4 +103,4 @@ def _of_dicts(columns: dict[str, list[Any]]) -> Items:
 
 
 def _plain(part: Any) -> Any:
-    return part.detach().cpu().numpy()[()] if isinstance(part, torch.Tensor) else part
+    return part.detach().cpu().numpy()[()] if hasattr(part, "detach") else part

@@ -20,16 +20,22 @@ _REASONS = {
 
 def adaptation_lines(run: Run, before: Run | None = None) -> list[str]:
     """A line for each site, or for those that the run `before` lacked or had otherwise."""
-    if run.adaptation is None:
+    if run.sites.adaptation is None:
         return []
     earlier: Collection[Outcome] = (
-        before.adaptation.outcomes if before and before.adaptation else ()
+        before.sites.adaptation.outcomes if before and before.sites.adaptation else ()
     )
     lines = [
-        _line(one, run) for one in run.adaptation.outcomes if not any(one is old for old in earlier)
+        _line(one, run)
+        for one in run.sites.adaptation.outcomes
+        if not any(one is old for old in earlier)
     ]
-    if before and before.harmonization and run.harmonization:
-        sites = (name for name in run.harmonization.sites if name not in before.harmonization.sites)
+    if before and before.sites.harmonization and run.sites.harmonization:
+        sites = (
+            name
+            for name in run.sites.harmonization.sites
+            if name not in before.sites.harmonization.sites
+        )
         if new := list(sites):
             lines.append(
                 f"The new run can harmonise {some_of(new) if all(new) else 'this data'} too."
@@ -46,7 +52,7 @@ def _line(one: Outcome, run: Run) -> str:
     )
     share = one.changed / one.rows
     done = f"By {one.method}, {one.changed:,} of the predictions changed ({share:.1%})."
-    if run.data.cuts and run.adaptation and one.site in run.adaptation.sites:
-        offset = run.adaptation.fits[run.adaptation.sites.index(one.site)].offsets[0]
+    if run.data.cuts and run.sites.adaptation and one.site in run.sites.adaptation.sites:
+        offset = run.sites.adaptation.fits[run.sites.adaptation.sites.index(one.site)].offsets[0]
         done = f"Its predictions are moved by {offset:+.3g}."
     return f"{found} {_REASONS.get(one.decision, done)}"

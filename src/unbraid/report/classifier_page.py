@@ -11,8 +11,8 @@ from unbraid.figures import charts
 from unbraid.report.pages import embedded
 from unbraid.report.samples import varied_rows
 from unbraid.runs.run import Run
-from unbraid.scoring.attribution import leading_parts, marked_pictures
-from unbraid.scoring.evaluation import Evaluation
+from unbraid.scoring.attribution import leading_parts
+from unbraid.scoring.scores import Evaluation
 
 _MISTAKES, _MARKED, _ATTRIBUTED = 8, 12, 500
 _MAX_CLASSES, _MAX_SITES = 30, 40
@@ -42,8 +42,10 @@ def classifier_section(run: Run, found: Evaluation, samples: bool) -> dict[str, 
     if run.data.format.parts:
         section["parts"] = leading_parts(run, found.inputs.take(at_most(rows, _ATTRIBUTED)))
     elif samples and len(run.data.format.shape) == 3:
+        from unbraid.codes.saliency import marked_pictures
+
         x = found.inputs.take(varied_rows(found.dataset, _MARKED))
-        section["regions"] = marked_pictures(run, x)
+        section["regions"] = marked_pictures(run.codes, x)
     return section
 
 
@@ -61,9 +63,9 @@ def _cells(run: Run, found: Evaluation, y: np.ndarray, guesses: np.ndarray) -> A
     """Hits and samples for each site and class. Without sites, for each group that was found."""
     if found.dataset.styles and found.styles is not None and (found.styles != MISSING).any():
         what, names, members = "site", found.dataset.styles.names, found.styles
-    elif run.groups and len(run.groups.names) > 1:
-        parts = map(run.groups.assign, found.inputs.chunks(found.dataset.rows))
-        what, names, members = "group", run.groups.names, np.concatenate(list(parts))
+    elif run.sites.groups and len(run.sites.groups.names) > 1:
+        parts = map(run.sites.groups.assign, found.inputs.chunks(found.dataset.rows))
+        what, names, members = "group", run.sites.groups.names, np.concatenate(list(parts))
     else:
         return None
     shape, known = (len(names), len(run.data.classes)), members != MISSING

@@ -12,20 +12,18 @@ from PIL import Image
 from torch import Tensor
 
 from unbraid.core.seeds import at_most
-from unbraid.data.dataset import spelling
 from unbraid.data.inputs import Rendered
+from unbraid.data.sheet import Sheet
 from unbraid.figures.grids import as_picture
-from unbraid.figures.sheet import Sheet
-from unbraid.report.samples import MAPPED_SAMPLES, code_map, varied_rows
+from unbraid.report.samples import MAPPED_SAMPLES, brief, code_map, varied_rows
 from unbraid.runs.run import Run
 from unbraid.scoring import editing
 from unbraid.scoring.editing import EncodedSamples
-from unbraid.scoring.evaluation import Evaluation
+from unbraid.scoring.scores import Evaluation
 from unbraid.scoring.swap_check import SwapCheck, check_swaps
 
 _MAX_SIDE = 64
 _MAX_ATLAS_BYTES = 3 * 2**20
-_MAX_LETTERS, _MAX_COLUMNS = 300, 30
 _IDLE_STYLE = 0.15  # of the variation that the content brings
 
 
@@ -37,9 +35,9 @@ class _Budget(NamedTuple):
 
 
 _BUDGETS = {
-    Tensor: _Budget(samples=20, pairs=6, frames=11, dimensions=64),
-    str: _Budget(samples=6, pairs=2, frames=5, dimensions=4),  # BART writes a few texts a second
-    dict: _Budget(samples=10, pairs=4, frames=9, dimensions=32),
+    "picture": _Budget(samples=20, pairs=6, frames=11, dimensions=64),
+    "text": _Budget(samples=6, pairs=2, frames=5, dimensions=4),  # BART writes a few texts a second
+    "row": _Budget(samples=10, pairs=4, frames=9, dimensions=32),
 }
 
 
@@ -73,14 +71,14 @@ def explorer(run: Run, found: Evaluation, samples: bool) -> Explorer:
         labels = found.dataset.labels
         data["names"] = [n[:40] for n in labels[rows].spelled()] if labels else [""] * len(rows)
         if run.config.method.content is None:
-            data["copies"] = items.add(run.draw(encoded.posterior.mean, encoded.posterior))
+            data["copies"] = items.add(run.codes.draw(encoded.posterior.mean, encoded.posterior))
         else:
             swaps = editing.swaps(run, encoded, encoded)
             data |= {"swaps": items.add_cells(swaps), "paths": _paths(run, encoded, budget, items)}
             check = check_swaps(run, found)
             idle = (
                 isinstance(swaps.cells[0][0], Tensor)
-                and not run.renderer.note
+                and not run.codes.renderer.note
                 and _style_is_idle(swaps)
             )
         typical = found.dataset.rows[editing.typical_row(found.code)]
@@ -132,14 +130,6 @@ def _map(run: Run, found: Evaluation, items: _Items | None) -> dict[str, Any]:
     ]
     shown = None if items is None else items.add(found.inputs.show(rows))
     return {"planes": list(planes.items()), "colourings": colourings, "items": shown}
-
-
-def brief(sample: Rendered) -> str | dict[str, str]:
-    """A text or a row, cut to what a page can show."""
-    if isinstance(sample, dict):
-        return {name: spelling(value)[:40] for name, value in list(sample.items())[:_MAX_COLUMNS]}
-    text = str(sample)
-    return text[:_MAX_LETTERS] + "…" * (len(text) > _MAX_LETTERS)
 
 
 def _written(items: _Items) -> dict[str, Any]:

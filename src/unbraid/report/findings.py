@@ -136,7 +136,7 @@ def _about(accuracy: Interval) -> str:
 
 def forecast_lines(run: Run) -> list[str]:
     """What to expect, with what was tested in the same sentence, and then what that rests on."""
-    if not (assessment := run.assessment):
+    if not (assessment := run.sites.assessment):
         return []
     sites, found = assessment.sites, assessment.forecast
     what, lines = "look" if found and found.of_looks else "site" if sites else "style", []
@@ -207,7 +207,7 @@ def next_steps(audit: Audit, run: Run | None = None) -> list[str]:
         group, label = worst_cell(table.units)
         where = some_of([table.groups[group]])
         steps.append(f"More samples of {table.classes[label]!r} in {where} would help most.")
-        unguarded = audit.unguarded or (run and debiasing and not run.debiased)
+        unguarded = audit.unguarded or (run and debiasing and not run.sites.debiased)
         if unguarded and table is not audit.by_style:
             return [f"{MAY_BE_CONTENT} If they are sites, name them with --site."]
         if not debiasing:

@@ -11,10 +11,10 @@ from markupsafe import Markup
 
 from unbraid._version import __version__
 from unbraid.data.inputs import Rendered
+from unbraid.data.sheet import Sheet
 from unbraid.figures.charts import mean_pictures
 from unbraid.figures.grids import encoded, grid
-from unbraid.figures.sheet import Sheet
-from unbraid.report.explorer import brief
+from unbraid.report.samples import brief
 from unbraid.scoring.audit import Shortcut
 
 

@@ -7,7 +7,7 @@ from unbraid.figures import charts
 from unbraid.report.pages import embedded
 from unbraid.runs.run import Run
 from unbraid.scoring.attribution import leading_parts
-from unbraid.scoring.evaluation import Evaluation
+from unbraid.scoring.scores import Evaluation
 
 _ATTRIBUTED = 500
 

@@ -7,11 +7,11 @@ import numpy as np
 from unbraid.core.channels import colours_of
 from unbraid.core.errors import log, warn
 from unbraid.core.files import write_json, write_text
+from unbraid.core.process import cpu_setup
 from unbraid.figures import charts
 from unbraid.report import wording
 from unbraid.report.adapting_words import adaptation_lines
 from unbraid.report.classifier_page import classifier_section
-from unbraid.report.explorer import explorer
 from unbraid.report.findings import audit_lines, forecast_lines, next_steps
 from unbraid.report.pages import embedded, render
 from unbraid.report.regressor_page import regressor_section
@@ -20,8 +20,8 @@ from unbraid.runs.locking import claimed
 from unbraid.runs.run import Run
 from unbraid.scoring.audit import audit_run
 from unbraid.scoring.diagnosis import diagnosis
-from unbraid.scoring.evaluation import Evaluation, evaluate
-from unbraid.training.devices import cpu_setup
+from unbraid.scoring.evaluation import evaluate
+from unbraid.scoring.scores import Evaluation
 
 _PER_FACTOR = ("mig", "sap", "sap_continuous", "irs", "factor_vae", "beta_vae", "dci")
 
@@ -55,6 +55,8 @@ def write_run(run: Run, folder: RunFolder, overwrite: bool, remedy: str) -> None
 def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
     audit, guesses = audit_run(run, found.inputs), found.training_guesses
     scores = [(*said, found.scores[k]) for k, said in wording.MEANINGS.items() if k in found.scores]
+    from unbraid.report.explorer import explorer
+
     shown = explorer(run, found, samples)
     return render(
         "run.html",
@@ -81,7 +83,7 @@ def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
         explorer=shown,
         swaps=wording.swaps(shown.check),
         factors=_factors(found),
-        curves=embedded("svg+xml", charts.curves(run.history)),
+        curves=embedded("svg+xml", charts.curves(run.codes.history)),
     )
 
 

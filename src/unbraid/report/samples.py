@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 
 from unbraid.core.seeds import stream
-from unbraid.data.dataset import Dataset
+from unbraid.data.dataset import Dataset, spelling
+from unbraid.data.inputs import Rendered
 
 MAPPED_SAMPLES = 1000
 
@@ -33,3 +34,14 @@ def code_map(code: np.ndarray) -> np.ndarray:
         return np.pad(code, ((0, 0), (0, 1)))[:, :2]
     perplexity = min(30, (len(code) - 1) / 3)
     return TSNE(perplexity=perplexity, max_iter=450, angle=0.7, random_state=0).fit_transform(code)
+
+
+_MAX_LETTERS, _MAX_COLUMNS = 300, 30
+
+
+def brief(sample: Rendered) -> str | dict[str, str]:
+    """A text or a row, cut to what a page can show."""
+    if isinstance(sample, dict):
+        return {name: spelling(value)[:40] for name, value in list(sample.items())[:_MAX_COLUMNS]}
+    text = str(sample)
+    return text[:_MAX_LETTERS] + "…" * (len(text) > _MAX_LETTERS)

@@ -1,13 +1,14 @@
 """What the scores mean, and what they say of a run, in plain words."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from unbraid.runs.run import Run
-from unbraid.scoring.editing import dimensions_in_use
-from unbraid.scoring.evaluation import Evaluation
-from unbraid.scoring.swap_check import SwapCheck
+from unbraid.scoring.scores import Evaluation, dimensions_in_use
+
+if TYPE_CHECKING:
+    from unbraid.scoring.swap_check import SwapCheck
 
 _NOTABLE_PRICE = 0.05
 # Each score's name on the page, and what it means.
@@ -45,7 +46,7 @@ MEANINGS = {key: said.split(": ", 1) for key, said in _SCORES.items()}
 
 def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
     """`fault` is the diagnosis of a classifier that does no better than guessing."""
-    scores, count = found.scores, len(found.code)
+    scores, count = found.scores, len(found.dataset.rows)
     unseen = not np.isin(run.split.held_out, run.split.train).any() and len(run.split.held_out)
     scored = f"{count:,} {'held-out samples' if unseen else 'samples of its own training data'}"
     lines = [fault] if fault else []
@@ -70,7 +71,7 @@ def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
 
 def price_of_guarding(run: Run, found: Evaluation) -> str:
     """A warning, where guarding against groups that nobody named costs much accuracy."""
-    if not run.debiased or run.site_names or found.training_guesses is None:
+    if not run.sites.debiased or run.sites.names or found.training_guesses is None:
         return ""
     ours, plain = found.scores["accuracy"], (found.training_guesses == found.labels).mean()
     return (
@@ -89,7 +90,7 @@ def leakage(run: Run, found: Evaluation) -> str:
     return f"The style code holds {amount} of the label{wording}."
 
 
-def swaps(check: SwapCheck | None) -> dict[str, Any]:
+def swaps(check: "SwapCheck | None") -> dict[str, Any]:
     """Whether the swaps `fail`, whether they are shown to `work`, and the `lines` that say so."""
     if check is None or check.content is None:
         unknown = (

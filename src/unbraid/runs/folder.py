@@ -2,35 +2,31 @@
 
 import json
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
 from importlib.metadata import version
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, cast
 
 from unbraid._version import __version__
-from unbraid.codes.building import CustomNetworks, build_model, renderer_for, with_regressor
 from unbraid.core.arrays import read_arrays, write_arrays
+from unbraid.core.damage import Damaged
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.files import damaged, remove_partial, write_json
 from unbraid.core.settings import flatten
-from unbraid.core.tensors import read_tensors, write_tensors
 from unbraid.methods.registry import code_digest
-from unbraid.modalities.renderer import Trained
 from unbraid.planning.config import RunConfig, config_from
 from unbraid.runs import schema, site_files
-from unbraid.runs.held_out import unpack_held_out
+from unbraid.runs.held_out import Packed, unpack_held_out
 from unbraid.runs.run import DataRecord, Run
 from unbraid.sites.auditing.assessment import Assessment
-from unbraid.training.state import History
+from unbraid.sites.model import SiteModel
 
 _FORMAT_NAME = "unbraid run"
 _LIBRARIES = ("torch", "numpy", "scikit-learn")
 _SITE_MODELS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "scorer": (site_files.pack_scorer, site_files.unpack_scorer),
     "cells": (site_files.pack_cells, site_files.unpack_cells),
     "rehearsal": (site_files.pack_rehearsal, site_files.unpack_rehearsal),
     "predicted": (site_files.pack_predicted, site_files.unpack_predicted),
@@ -40,7 +36,6 @@ _SITE_MODELS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
 _READERS: dict[str, Callable[[Path], Any]] = {
     ".json": lambda file: json.loads(file.read_bytes()),
     ".npz": read_arrays,
-    ".safetensors": lambda file: read_tensors(file)[0],
 }
 
 
@@ -60,6 +55,7 @@ class RunFolder:
         self.groups = self.path / "groups.npz"
         self.drawing = self.path / "drawing.npz"
         self.training_hashes = self.path / "training_hashes.npz"
+        self.scorer = self.path / "scorer.npz"
         self.cells = self.path / "cells.npz"
         self.rehearsal = self.path / "rehearsal.npz"
         self.predicted = self.path / "predicted.npz"
@@ -128,21 +124,20 @@ class RunFolder:
         drawing = {"drawing": run.config.drawing.model_dump()}  # it may change on resuming
         write_json(self.config, self._content(self.config) | drawing)
         write_json(self.data, schema.to_saved("data", run.data.model_dump(mode="json")))
-        write_tensors(self.weights, run.model.state_dict())
-        write_json(self.history, run.history)
+        from unbraid.runs.network_files import write_networks
+
+        write_networks(self, run.networks)
         write_arrays(self.split, schema.pack_split(run.split))
-        write_arrays(self.held_out, run.parts["held_out"].samples.arrays)
-        if run.groups is not None and run.offsets is not None:
-            write_arrays(self.groups, schema.pack_groups(run.groups) | {"offsets": run.offsets})
-        if run.renderer.saved:
-            write_arrays(self.drawing, run.renderer.pack())
-        if isinstance(hashes := run.parts.get("training_hashes"), np.ndarray):
-            write_arrays(self.training_hashes, {"hashes": hashes})
+        write_arrays(self.held_out, cast(Packed, run.held_out.samples).arrays)
+        if (sites := run.sites).groups is not None and sites.offsets is not None:
+            write_arrays(self.groups, schema.pack_groups(sites.groups) | {"offsets": sites.offsets})
+        if run.training_hashes is not None:
+            write_arrays(self.training_hashes, {"hashes": run.training_hashes})
         for name, (pack, _) in _SITE_MODELS.items():
-            if part := getattr(run, name):
+            if part := getattr(sites, name):
                 write_arrays(getattr(self, name), pack(part))
-        if run.assessment:
-            write_json(self.assessment, run.assessment.model_dump())
+        if sites.assessment:
+            write_json(self.assessment, sites.assessment.model_dump())
         self.write_manifest("finished", self.method_code)
         self.remove_scratch()
 
@@ -163,7 +158,7 @@ class RunFolder:
             data = schema.from_saved("data", self._content(self.data))
             return config, DataRecord.model_validate(data)
 
-    def load(self, own: CustomNetworks | None = None) -> Run:
+    def load(self, own: Mapping[str, Any] | None = None) -> Run:
         """The run. If another takes its place meanwhile, that one, and never a mix of the two."""
         while True:
             before = self._manifest_stamps()
@@ -175,8 +170,7 @@ class RunFolder:
                 continue
             if self._manifest_stamps() == before:
                 break
-        faults = (str(part) for part in run.parts.values() if isinstance(part, UnbraidError))
-        for fault in dict.fromkeys(faults):
+        for fault in run.faults:
             warn(f"{fault} Whatever does not need that file still works.")
         if self.replacement.holds_run:
             log.info(
@@ -192,7 +186,7 @@ class RunFolder:
                 stamps.append((manifest.stat().st_ino, manifest.stat().st_mtime_ns))
         return stamps
 
-    def _read(self, own: CustomNetworks | None) -> Run:
+    def _read(self, own: Mapping[str, Any] | None) -> Run:
         if self._read_manifest()["stage"] != "finished":
             if self.stage == "training" and self.read_start()[1].adapted:
                 raise UnbraidError(
@@ -203,35 +197,22 @@ class RunFolder:
                 "--resume."
             )
         config, data = self.read_start()
-        model, head = build_model(config, data.format, len(data.classes), own)
-        if head:
-            model["classifier"] = head.module
-        if data.cuts:
-            model = with_regressor(model, config)
-        with damaged(self.weights):
-            model.eval().load_state_dict(self._content(self.weights))
-        parts = {
-            "history": self._part(self.history, _history_from),
-            "split": self._part(self.split, schema.unpack_split),
-            "held_out": self._part(self.held_out, unpack_held_out),
-        }
+        from unbraid.runs.network_files import read_networks
+
+        networks, parts = read_networks(self, config, data, own), {}
         if data.classes:
-            parts["groups"] = self._part(self.groups, schema.unpack_groups)
-            parts["offsets"] = self._part(self.groups, itemgetter("offsets"))
-        renderer = renderer_for(config, data.format, len(data.classes))
-        unpack = partial(
-            renderer.unpack, data.format, trained=Trained(model, config.method.content)
-        )
-        parts["renderer"] = self._part(self.drawing, unpack) if renderer.saved else unpack({})
-        if self.training_hashes.exists():
-            parts["training_hashes"] = self._part(self.training_hashes, itemgetter("hashes"))
+            parts["groups"] = self.part(self.groups, schema.unpack_groups)
+            parts["offsets"] = self.part(self.groups, itemgetter("offsets"))
         needed = ("adaptation", "cells")[: data.adapted * (1 + bool(data.classes))]
-        for name, (_, read) in _SITE_MODELS.items():
+        readers = {name: read for name, (_, read) in _SITE_MODELS.items()}
+        for name, read in (readers | {"assessment": Assessment.model_validate}).items():
             if (file := getattr(self, name)).exists() or name in needed:
-                parts[name] = self._part(file, read)
-        if self.assessment.exists():
-            parts["assessment"] = self._part(self.assessment, Assessment.model_validate)
-        return Run(config, data, model, parts)
+                parts[name] = self.part(file, read)
+        split, hashes = self.part(self.split, schema.unpack_split), None
+        if self.training_hashes.exists():
+            hashes = self.part(self.training_hashes, itemgetter("hashes"))
+        held_out = self.part(self.held_out, unpack_held_out)
+        return Run(config, data, SiteModel(**parts), networks, split, held_out, hashes)
 
     def write_manifest(self, stage: str, method_code: str | None = None) -> None:
         """Readers go by its stage, so it is written after the files that it vouches for."""
@@ -261,16 +242,10 @@ class RunFolder:
         content = _READERS[file.suffix](file)
         return schema.migrated(file.name, content, self._read_manifest()["version"])
 
-    def _part(self, file: Path, build: Callable[[Any], Any]) -> Any:
-        """What is built from the file, or the error that names it."""
+    def part(self, file: Path, build: Callable[[Any], Any]) -> Any:
+        """Builds a part of the run from a file. If that cannot be read, the part is `Damaged`."""
         try:
             with damaged(file):
                 return build(self._content(file))
         except UnbraidError as error:
-            return UnbraidError(str(error))
-
-
-def _history_from(rows: History) -> History:
-    if not rows:
-        raise ValueError("it is empty")
-    return [{"step": row["step"]} | row for row in rows]
+            return Damaged(str(error))

@@ -3,18 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.progress import progress
 from unbraid.data.dataset import Categories, Dataset
 from unbraid.data.inputs import Inputs
-from unbraid.runs.run import Run
-from unbraid.runs.site_models import harmonized_values, observations, picture_styles
+from unbraid.runs.run import Run, why_not_harmonize
+from unbraid.sites.harmonizing.datasets import observations
 from unbraid.sites.harmonizing.harmonization import Harmonization, check_way
 from unbraid.sites.harmonizing.new_sites import nearest_sites
 from unbraid.sites.harmonizing.observations import Observations
@@ -29,16 +27,16 @@ _NAME_IT = "Name its column with --site, give a --sample-sheet, or in an .npz ad
 def harmonization_of(run: Run, way: str, to: str | None) -> Harmonization:
     """Refuses a run that cannot harmonise, and a method or site that it lacks."""
     check_way(way)
-    if run.why_not_harmonize:
-        raise UnbraidError(run.why_not_harmonize)
-    if run.harmonization is None:
+    if reason := why_not_harmonize(run.data.format, run.networks):
+        raise UnbraidError(reason)
+    if run.sites.harmonization is None:
         raise UnbraidError(
             "This run has no record of what its sites do to the data. Train it again with --site, "
             "on two sites or more."
         )
     if to is not None:
-        run.harmonization.number_of(to)
-    return run.harmonization
+        run.sites.harmonization.number_of(to)
+    return run.sites.harmonization
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ class Harmonized:
             to = known.sites[int(np.argmax([site.rows * bool(name) for name, site in each]))]
             log.info(f"The pictures get the style of the largest site, {to!r}. --to names another")
         sites = _given_sites(run, known, dataset)
-        before = harmonized_values(run, dataset, dataset.rows, inputs)
+        before = run.harmonized_values(dataset, dataset.rows, inputs)
         if sites is None:
             sites = _guessed_sites(run, known, before)
         if run.data.format.measured:
@@ -106,24 +104,13 @@ class Harmonized:
         changed = np.flatnonzero(self.known.model.kinds.names != "unchanged").tolist()
         return {self.names[place]: place for place in changed if self.names[place]}
 
-    @torch.no_grad()
-    def drawn(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
-        """Batches of these places, their pictures at the decoder's size, and what to add.
-
-        That is the difference of two decodings, so the detail that the decoder misses stays.
-        """
-        run = self.run
+    def drawn(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, Any, Any]]:
+        """Gives batches of these places, their pictures at the decoder's size, and what to add."""
         with progress("Drawing", len(places)) as advance:
             for start in range(0, len(places), _DRAWN_AT_ONCE):
                 few = places[start : start + _DRAWN_AT_ONCE]
-                pictures, code, _ = picture_styles(run, self.inputs, self.dataset.rows[few])
-                own, new = (
-                    run.renderer.redraw(
-                        run.trained, code, pictures, torch.from_numpy(part[few]).float()
-                    )
-                    for part in (self.before, self.after)
-                )
-                yield few, pictures, new - own
+                styles = self.before[few], self.after[few]
+                yield few, *self.run.codes.restyled(self.inputs, self.dataset.rows[few], *styles)
                 advance(len(few))
 
 

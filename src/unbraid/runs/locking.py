@@ -12,8 +12,8 @@ from contextlib import ExitStack, contextmanager
 from unbraid.core.errors import UnbraidError
 from unbraid.core.files import atomic
 from unbraid.core.locks import locked
+from unbraid.core.processes import is_first, wait_for_all
 from unbraid.runs.folder import RunFolder
-from unbraid.training import distributed
 
 _REMEDY = "Pass --resume to go on with it or --overwrite to replace it, or choose another --out."
 
@@ -22,7 +22,7 @@ _REMEDY = "Pass --resume to go on with it or --overwrite to replace it, or choos
 def held(folder: RunFolder) -> Iterator[None]:
     """Keeps other commands from writing the folder. Of several processes the first holds it."""
     with ExitStack() as stack:
-        if distributed.is_first():
+        if is_first():
             stack.enter_context(locked(folder.path))
             _put_in_place(folder)
         yield
@@ -38,10 +38,10 @@ def claimed(
     if folder.path.is_file():
         raise UnbraidError(f"{folder.path} is a file, and a run is a folder. Choose another name.")
     with held(folder):
-        distributed.wait_for_all()
+        wait_for_all()
         folder.require_writable(resume or overwrite, remedy)
         replaces = folder.holds_run and (overwrite or folder.replacement.holds_run)
-        if replaces and distributed.is_first():
+        if replaces and is_first():
             with _replacing(folder):
                 yield folder.replacement
         else:

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from unbraid.core.errors import UnbraidError, log
+from unbraid.core.processes import is_first, wait_for_all
 from unbraid.data.dataset import Dataset
 from unbraid.modalities.base import Dotted
 from unbraid.planning.plan import Plan
@@ -13,8 +14,6 @@ from unbraid.runs.folder import RunFolder
 from unbraid.runs.locking import claimed
 from unbraid.runs.run import Run
 from unbraid.runs.schema import from_saved
-from unbraid.training import distributed
-from unbraid.training.devices import pick_device
 from unbraid.training.settings import HARDWARE
 
 _FREE_ON_RESUME = [f"training.{name}" for name in HARDWARE]
@@ -58,8 +57,10 @@ def settings_for(folder: RunFolder, settings: Dotted, resume: bool) -> Dotted:
             )
     if folder.stage == "finished":  # it may have trained on a device that is absent here
         wanted["training.device"] = "cpu"
-    if pick_device(wanted["training.device"]).type != "cuda":
-        wanted["training.cuda_graph"] = False
+    if wanted["training.cuda_graph"]:
+        from unbraid.training.devices import pick_device
+
+        wanted["training.cuda_graph"] = pick_device(wanted["training.device"]).type == "cuda"
     return wanted
 
 
@@ -85,15 +86,15 @@ def fit_in(folder: RunFolder, plan: Plan, resume: bool) -> Run:
 
 def _begin(folder: RunFolder, plan: Plan) -> Path:
     """Of several processes the first writes, after all have looked and before any reads."""
-    distributed.wait_for_all()
-    if distributed.is_first():
+    wait_for_all()
+    if is_first():
         folder.begin(plan.config, record_of(plan))
-    distributed.wait_for_all()
+    wait_for_all()
     return folder.checkpoint
 
 
 def save(run: Run, folder: RunFolder) -> None:
     """Completes the folder in which the run was fitted."""
-    distributed.wait_for_all()  # so that none still reads what the first goes on to change
-    if distributed.is_first() and folder.stage != "finished":
+    wait_for_all()  # so that none still reads what the first goes on to change
+    if is_first() and folder.stage != "finished":
         folder.finish(run)

@@ -6,15 +6,13 @@ To rename a field, add a line to `_SAVED_NAMES`. To change what a file of a run 
 
 from collections.abc import Callable, Mapping
 from dataclasses import astuple
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-import torch
 
 from unbraid.groups.clustering import Mixture
-from unbraid.groups.groups import Groups
+from unbraid.groups.groups import Groups, StyleFeatures
 from unbraid.groups.style_axes import StyleAxes
-from unbraid.groups.style_filters import StyleFilters
 from unbraid.runs.migrations import to_version_2
 from unbraid.runs.site_files import Arrays
 from unbraid.splits.splits import Split
@@ -33,7 +31,6 @@ _SAVED_NAMES: dict[str, dict[str, str]] = {
     | {"max_per_class": "most_a_class", "read_options": "reading"},
 }
 _MIXTURE = ("centre", "axes", "log_weights", "means", "whiteners", "groups")
-_STYLE_FEATURES = {StyleFilters: ("weight", "bias"), StyleAxes: ("projection",)}
 
 
 def run_version() -> int:
@@ -79,15 +76,18 @@ def unpack_split(saved: Arrays) -> Split:
 
 def pack_groups(groups: Groups) -> Arrays:
     """The members of groups.npz, but for the offsets."""
-    features = zip(_STYLE_FEATURES[type(groups.style_features)], groups.style_features, strict=True)
     saved = {"names": np.array(groups.names), "given": np.array(groups.from_styles)}
-    saved |= {"counts": groups.counts} | {name: values.numpy() for name, values in features}
+    saved |= {"counts": groups.counts} | cast(Any, groups.style_features)._asdict()
     return saved | dict(zip(_MIXTURE, astuple(groups.mixture), strict=True))
 
 
 def unpack_groups(saved: Arrays) -> Groups:
     """The inverse of `pack_groups`."""
-    kind = StyleAxes if "projection" in saved else StyleFilters
-    features = kind(*(torch.from_numpy(saved[name]) for name in _STYLE_FEATURES[kind]))
+    if "projection" in saved:
+        features: StyleFeatures = StyleAxes(saved["projection"])
+    else:
+        from unbraid.groups.style_filters import StyleFilters  # and with it PyTorch
+
+        features = StyleFilters(saved["weight"], saved["bias"])
     names, mixture = tuple(saved["names"].tolist()), Mixture(*(saved[name] for name in _MIXTURE))
     return Groups(names, bool(saved["given"]), saved["counts"], features, mixture)

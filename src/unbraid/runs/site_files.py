@@ -21,6 +21,7 @@ from unbraid.sites.harmonizing.combat import ComBat, Moments
 from unbraid.sites.harmonizing.covariates import Covariate
 from unbraid.sites.harmonizing.harmonization import Harmonization
 from unbraid.sites.harmonizing.model import Corrections, Expectation, Signal, Site
+from unbraid.sites.predicting.candidates import Scorer
 from unbraid.sites.whitening import Whitener
 
 Arrays = dict[str, np.ndarray]
@@ -32,6 +33,7 @@ def _same(*names: str, **renamed: str) -> dict[str, str]:
 
 
 _NAMES: dict[Any, dict[str, str]] = {
+    Scorer: _same("weight", "bias", "to_hidden", "hidden_bias", "from_hidden"),
     Whitener: _same("spread", "axes", "variances"),
     Cells: _same("centre", "counts", "means"),
     SiteFit: _same("means", "offsets", "own", "doubt", "weights", "bias", "curvature"),
@@ -87,6 +89,16 @@ def places(saved: Mapping[str, np.ndarray], at: str) -> Iterator[str]:
 
 def _unpack_each(saved: Arrays, at: str, kind: Any) -> tuple[Any, ...]:
     return tuple(_unpack(saved, f"{place}.", kind) for place in places(saved, at))
+
+
+def pack_scorer(scorer: Scorer) -> Arrays:
+    """The members of scorer.npz."""
+    return _pack("", scorer)
+
+
+def unpack_scorer(saved: Arrays) -> Scorer:
+    """The inverse of `pack_scorer`."""
+    return _unpack(saved, "", Scorer)
 
 
 def pack_cells(cells: Cells) -> Arrays:

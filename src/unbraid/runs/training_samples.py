@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 
+from unbraid.core.damage import intact
 from unbraid.core.errors import warn
 from unbraid.core.grouping import centred_by
 from unbraid.core.supervision import Needs
@@ -23,7 +24,7 @@ def trained_on_any(run: Run, dataset: Dataset) -> bool | None:
     """Whether the encoder has seen any of these samples with its label. None if unknown."""
     if run.config.method.needs is not Needs.LABELS:
         return False
-    if not isinstance(known := run.parts.get("training_hashes"), np.ndarray):
+    if (known := intact(run.training_hashes)) is None:
         return None
     hashes = sample_hashes(dataset.samples, run.data.format, dataset.rows)
     return bool(np.isin(hashes, known).any()) or _is_altered_copy(run, dataset)
@@ -31,14 +32,14 @@ def trained_on_any(run: Run, dataset: Dataset) -> bool | None:
 
 def _is_altered_copy(run: Run, dataset: Dataset) -> bool:
     """Whether this is the training table, harmonised. Its held-out rows tell."""
-    held = run.parts.get("held_out")
-    if not (run.data.format.measured and isinstance(held, Dataset) and held.styles):
+    held = intact(run.held_out)
+    if not (run.data.format.measured and held and held.styles):
         return False
     if not 2 * len(held) < len(dataset.rows) <= _MAX_COMPARED:  # or it may be only those rows
         return False
 
     def centred(data: Dataset) -> np.ndarray:
-        x = np.concatenate([run.vectors(x) for x in run.inputs(data).chunks(data.rows)])
+        x = run.inputs(data).vectors(data.rows)[:, run.data.format.signal_columns]
         return centred_by(x, data.styles.numbers[data.rows] + 1 if data.styles else 0 * data.rows)
 
     return recur_in(centred(held)[:: -(-len(held) // _MAX_SOUGHT)], centred(dataset))

@@ -174,11 +174,11 @@ def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:
 
 def audit_run(run: Run, inputs: Inputs) -> Audit | None:
     """The counts are the training data's, and the examples are held-out samples."""
-    if run.groups is None:
+    if run.sites.groups is None:
         return None
-    found = replace(_audit_run(run, run.groups, inputs), of_ranges=bool(run.data.cuts))
-    found = replace(found, searched=bool(run.assessment and run.assessment.searched))
-    if looks := run.assessment and run.assessment.looks:
+    found = replace(_audit_run(run, run.sites.groups, inputs), of_ranges=bool(run.data.cuts))
+    found = replace(found, searched=bool(run.sites.assessment and run.sites.assessment.searched))
+    if looks := run.sites.assessment and run.sites.assessment.looks:
         rows, sides = np.arange(len(looks.held_out)), np.array(looks.held_out, int)
         return replace(found, shortcut=Shortcut.of(looks, run.data.classes, inputs, rows, sides))
     return found
@@ -187,14 +187,14 @@ def audit_run(run: Run, inputs: Inputs) -> Audit | None:
 def _audit_run(run: Run, groups: Groups, inputs: Inputs) -> Audit:
     rows, styles = at_most(run.held_out.rows, 1000), run.held_out.styles
     members = np.concatenate([groups.assign(x) for x in inputs.chunks(rows)])
-    subjects = run.assessment.group_subjects if run.assessment else None
+    subjects = run.sites.assessment.group_subjects if run.sites.assessment else None
     by_group = _table(
         groups.names, groups.counts, subjects, run.data.classes, inputs, rows, members
     )
-    sites = run.assessment.sites if run.assessment else None
+    sites = run.sites.assessment.sites if run.sites.assessment else None
     known = sites or (groups if groups.from_styles and len(groups.names) > 1 else None)
     if not (styles and known):
-        half_blind = run.assessment.half_blind if run.assessment else False
+        half_blind = run.sites.assessment.half_blind if run.sites.assessment else False
         return Audit(run.modality, by_group, half_blind=half_blind)
     members = styles.matched_to(known.names).numbers[rows]
     subjects = sites.subjects if sites else None

@@ -6,9 +6,8 @@ from collections import Counter
 import numpy as np
 
 from unbraid.core.seeds import at_most
-from unbraid.groups.style_axes import as_vectors
 from unbraid.metrics.classification import recalls
-from unbraid.scoring.evaluation import Evaluation
+from unbraid.scoring.scores import Evaluation
 from unbraid.splits.splits import units_of
 
 _CLEAR, _LIKELY = 3, 2  # standard errors above guessing
@@ -68,10 +67,9 @@ def _guessing(labels: np.ndarray) -> tuple[float, float]:
 def _some_inputs(found: Evaluation) -> tuple[np.ndarray, np.ndarray]:
     assert found.dataset.labels is not None
     rows = found.dataset.rows
-    width = as_vectors(found.inputs.take(rows[:1])).numel()
+    width = found.inputs.vectors(rows[:1]).size
     rows = at_most(rows, int(np.clip(_MAX_VALUES // width, 100, _MAX_ROWS)))
-    x = np.concatenate([as_vectors(x).flatten(1).numpy() for x in found.inputs.chunks(rows)])
-    return x, found.dataset.labels.numbers[rows]
+    return found.inputs.vectors(rows), found.dataset.labels.numbers[rows]
 
 
 def _linear_score(x: np.ndarray, y: np.ndarray) -> float | None:

@@ -12,15 +12,14 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.posterior import Posterior, Tokens
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs, Rendered
-from unbraid.figures.sheet import Sheet
+from unbraid.data.sheet import Sheet
 from unbraid.modalities.renderer import Originals
 from unbraid.runs.run import Run
 from unbraid.runs.training_samples import warn_of_training_samples
+from unbraid.scoring.scores import dimensions_in_use
 
 Along = Literal["content", "style"]
 PARTS: tuple[Along, ...] = ("content", "style")
-# A dimension is in use when its mean varies by more than this over the data (Burda et al., 2016).
-_ACTIVE_VARIANCE = 0.01
 _SOURCES_AT_ONCE = 128
 
 
@@ -33,7 +32,7 @@ class EncodedSamples(NamedTuple):
     @classmethod
     def of(cls, run: Run, inputs: Inputs, rows: np.ndarray) -> "EncodedSamples":
         """Encodes these rows with the run's encoder."""
-        return cls(inputs.show(rows), run.encode(inputs.take(rows)))
+        return cls(inputs.show(rows), run.codes.encode(inputs.take(rows)))
 
     def rows(self, places: np.ndarray) -> "EncodedSamples":
         """The samples at these places, which may repeat."""
@@ -70,8 +69,10 @@ def paired_swaps(run: Run, content: EncodedSamples, style: EncodedSamples) -> li
     """Each content in the style of the sample at the same place."""
     own, size = content.posterior.mean, content_size(run)
     code = torch.cat([own[:, :size], style.posterior.mean[:, size:]], 1)
-    originals = Originals(content.pictures, style.pictures, own) if run.renderer.restyles else None
-    return run.draw(code, style.posterior, originals)
+    originals = (
+        Originals(content.pictures, style.pictures, own) if run.codes.renderer.restyles else None
+    )
+    return run.codes.draw(code, style.posterior, originals)
 
 
 def swaps(run: Run, content: EncodedSamples, style: EncodedSamples) -> Sheet:
@@ -81,7 +82,7 @@ def swaps(run: Run, content: EncodedSamples, style: EncodedSamples) -> Sheet:
     for start in range(0, pairs.shape[1], _SOURCES_AT_ONCE):
         rows, columns = pairs[:, start : start + _SOURCES_AT_ONCE]
         cells += paired_swaps(run, content.rows(rows), style.rows(columns))
-    axes, note = ("content_row", "style_row"), run.renderer.swap_note
+    axes, note = ("content_row", "style_row"), run.codes.renderer.swap_note
     return Sheet(_in_rows(cells, len(style.shown)), content.shown, style.shown, (), axes, note=note)
 
 
@@ -98,14 +99,16 @@ def interpolations(
         own = first.mean.lerp(last.mean, way)
         first = Posterior(own, first.log_var, _between(first.tokens, last.tokens, way))
     originals = None
-    if run.renderer.restyles:  # the picture that gives the moving part fades into the other
+    if run.codes.renderer.restyles:  # the picture that gives the moving part fades into the other
         fixed = start.pictures[rows]
         faded = fixed.lerp(end.pictures[rows], way[..., None, None])
         originals = Originals(fixed, faded, first.mean)
         if along == "content":
             originals = Originals(faded, fixed, first.mean.lerp(last.mean, way))
-    cells = _in_rows(run.draw(code, first, originals), steps)
-    return Sheet(cells, start.shown, (), end.shown, ("pair", "frame"), note=run.renderer.swap_note)
+    cells = _in_rows(run.codes.draw(code, first, originals), steps)
+    return Sheet(
+        cells, start.shown, (), end.shown, ("pair", "frame"), note=run.codes.renderer.swap_note
+    )
 
 
 def _between(first: Tokens, last: Tokens, way: Tensor) -> Tokens:
@@ -121,11 +124,6 @@ def _between(first: Tokens, last: Tokens, way: Tensor) -> Tokens:
     return Tokens(mean, torch.zeros_like(mean), ids)
 
 
-def dimensions_in_use(code: np.ndarray) -> np.ndarray:
-    """The columns of an (N, D) code that vary from sample to sample."""
-    return np.flatnonzero(code.var(0) > _ACTIVE_VARIANCE)
-
-
 def traversals(
     run: Run, start: EncodedSamples, code: np.ndarray, steps: int = 9, limit: int = 16
 ) -> Sheet:
@@ -138,9 +136,9 @@ def traversals(
         low, high = np.quantile(code[:, dimension], [0.02, 0.98])
         grid[row, :, dimension] = np.linspace(low, high, steps)
     sources = start.posterior.rows(np.zeros(grid[..., 0].size, int))
-    cells = _in_rows(run.draw(torch.from_numpy(grid).flatten(0, 1), sources), steps)
+    cells = _in_rows(run.codes.draw(torch.from_numpy(grid).flatten(0, 1), sources), steps)
     axes = ("dimension", "frame")
-    return Sheet(cells, axes=axes, numbers=dimensions.tolist(), note=run.renderer.note)
+    return Sheet(cells, axes=axes, numbers=dimensions.tolist(), note=run.codes.renderer.note)
 
 
 def typical_row(code: np.ndarray) -> np.ndarray:

@@ -5,19 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import r2_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
-from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d
 
+from unbraid.core.damage import intact
 from unbraid.core.grouping import numbered
-from unbraid.core.seeds import stream
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.targets import cuts_of, ranges
-from unbraid.groups.style_filters import StyleFilters
 from unbraid.metrics.classification import recalls
 from unbraid.runs.fingerprint import sample_hashes
 from unbraid.runs.harmonizing import Harmonized
@@ -30,7 +26,7 @@ from unbraid.sites.predicting.features import Features
 
 _MAX_FITTED, _MAX_ROWS, _MAPPED, _MAX_WIDTH, _FOLDS = 4000, 2000, 800, 300, 3
 _MIN_ROWS, _MIN_FRESH = 12, 60
-_MOVED, _SHOWN = 10, 12
+_MOVED = 10
 
 
 class Probe(NamedTuple):
@@ -64,7 +60,7 @@ class Check:
     sites: Categories
     kept: dict[str, Categories]
     moved: list[tuple[str, float]]
-    pictures: list[list[Tensor]]
+    pictures: list[Any]
 
     @classmethod
     def of(cls, found: Harmonized) -> Self:
@@ -111,7 +107,8 @@ def _unseen(found: Harmonized, places: np.ndarray) -> tuple[Harmonized, np.ndarr
     seen, format_ = np.isin(table.hashes, known.fitted), found.run.data.format
     if not (known.knows_kinds and format_.measured):  # a picture's code varies in its last digits
         hashes = sample_hashes(found.dataset.samples, format_, found.dataset.rows[places])
-        trained = np.isin(hashes, found.run.parts.get("training_hashes", ()))
+        known_hashes = intact(found.run.training_hashes)
+        trained = np.isin(hashes, () if known_hashes is None else known_hashes)
         # An earlier release fitted only the training rows.
         seen |= trained.any() if known.knows_kinds else trained
     # Nor can its fit be made again, so it is judged on whatever rows it has not seen.
@@ -162,23 +159,15 @@ def _is_number(values: np.ndarray) -> bool:
     return values.dtype.kind == "f" and len(np.unique(values[np.isfinite(values)])) > 2
 
 
-def _vectors(found: Harmonized, places: np.ndarray) -> tuple[list[np.ndarray], list[list[Tensor]]]:
+def _vectors(found: Harmonized, places: np.ndarray) -> tuple[list[np.ndarray], list[Any]]:
     """Before and after, standardised, with the gaps. Pictures are judged by their pixels."""
-    kinds, shown = found.known.model.kinds, []
+    kinds, shown = found.known.model.kinds, list[Any]()
     both = [found.before[places], found.after[places]]
     both = [np.where(kinds.names == "unchanged", x, kinds.features(x)) for x in both]
     if not found.run.data.format.measured:
-        drawn = [(x, (x + change).clamp(0, 1)) for _, x, change in found.drawn(places)]
-        pictures = [torch.cat(part) for part in zip(*drawn, strict=True)]
-        filters = StyleFilters.draw(pictures[0].shape[1])
-        both = [
-            torch.cat([filters.statistics(x), adaptive_avg_pool2d(x, 9).flatten(1)], 1).numpy()
-            for x in pictures
-        ]
-        sites = found.sites.numbers[places]
-        lots = stream(0, "shown").random(len(sites))
-        turn = [(lots[sites == s] < lot).sum() for s, lot in zip(sites, lots, strict=True)]
-        shown = [list(x[np.lexsort((sites, turn))[:_SHOWN]]) for x in pictures]
+        from unbraid.scoring.harmonized_pictures import picture_vectors  # and with it PyTorch
+
+        both, shown = picture_vectors(found, places)
     with warnings.catch_warnings(action="ignore"):  # of a column that is all gaps
         return [(x - np.nanmean(x, 0)) / (np.nanstd(x, 0) + 1e-12) for x in both], shown
 

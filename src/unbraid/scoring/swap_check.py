@@ -9,20 +9,19 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from torch import Tensor
 
 from unbraid.core.seeds import stream
 from unbraid.data.dataset import MISSING
 from unbraid.metrics.classification import recalls
 from unbraid.runs.run import Run
 from unbraid.scoring.editing import EncodedSamples, paired_swaps
-from unbraid.scoring.evaluation import Evaluation
 from unbraid.scoring.judge_features import of_pictures, of_texts
+from unbraid.scoring.scores import Evaluation
 
-# By the type of a drawn sample: the judge's features, and how many swaps it sees. BART is slow.
-_JUDGES: dict[type, tuple[Callable[[Any, int], np.ndarray], int]] = {
-    Tensor: (of_pictures, 400),
-    str: (of_texts, 40),
+# By what a drawn sample is: the judge's features, and how many swaps it sees. BART is slow.
+_JUDGES: dict[str, tuple[Callable[[Any, int], np.ndarray], int]] = {
+    "picture": (of_pictures, 400),
+    "text": (of_texts, 40),
 }
 _MAX_JUDGED, _MAX_REAL = 2000, 400
 _MIN_SAMPLES = 30
@@ -70,7 +69,7 @@ class SwapCheck:
 def check_swaps(run: Run, found: Evaluation) -> SwapCheck | None:
     """Judges swaps between classes. None for too few samples, and for any but drawn ones."""
     labels, styles = found.labels, found.styles
-    if labels is None or len(labels) < _MIN_SAMPLES or run.renderer.swap_note:
+    if labels is None or len(labels) < _MIN_SAMPLES or run.codes.renderer.swap_note:
         return None
     if run.modality.renders not in _JUDGES:
         return None
@@ -115,9 +114,11 @@ def _groups(run: Run, found: Evaluation) -> np.ndarray:
     """Each scored sample's style, or else its found group, numbered from 0."""
     if found.styles is not None:
         return np.unique(found.styles, return_inverse=True)[1]
-    if run.groups is None or len(run.groups.names) < 2:
+    if run.sites.groups is None or len(run.sites.groups.names) < 2:
         return np.zeros(len(found.code), int)
-    return np.concatenate(list(map(run.groups.assign, found.inputs.chunks(found.dataset.rows))))
+    return np.concatenate(
+        list(map(run.sites.groups.assign, found.inputs.chunks(found.dataset.rows)))
+    )
 
 
 def _evenly(labels: np.ndarray) -> np.ndarray:

@@ -4,9 +4,9 @@ import time
 
 from unbraid.codes.batches import batches_for
 from unbraid.codes.building import build_model
+from unbraid.core.process import cpu_setup
 from unbraid.planning.labelling import fit_label_offsets
 from unbraid.planning.plan import Plan
-from unbraid.training.devices import cpu_setup
 from unbraid.training.loop import train
 
 _TIMED_STEPS = 4

@@ -1,14 +1,14 @@
 """Giving the methods of a study one network and likelihood, and listing what still differs."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from unbraid.core.supervision import Needs
 from unbraid.data.dataset import Dataset
-from unbraid.methods import Autoencoder, Method, SplitAutoencoder
-from unbraid.methods.base import declared_fields, is_built_in
-from unbraid.methods.registry import METHODS, method_named
+from unbraid.methods.base import Method, declared_fields, is_built_in
+from unbraid.methods.registry import all_methods, method_named
 from unbraid.planning.config import RunConfig
 from unbraid.planning.configuring import preset_context
 from unbraid.studies.jobs import Result
@@ -25,7 +25,7 @@ def precedence(name: str) -> tuple[object, ...]:
     return (
         method.needs is Needs.NAMED_PAIRS,  # its code has one block a factor, which suits no other
         method.needs is not Needs.LABELS,
-        list(METHODS).index(name) if is_built_in(method) else len(METHODS),
+        list(all_methods()).index(name) if is_built_in(method) else math.inf,
         name,
     )
 
@@ -68,7 +68,8 @@ def unlike_settings(saved: RunConfig, planned: RunConfig) -> list[str]:
 
 def _declared(method: type[Method]) -> set[str]:
     """The settings to which the method gives a default of its own."""
-    own = set(method.__mro__) - {Method, Autoencoder, SplitAutoencoder}
+    shared = ("unbraid.methods.base", "unbraid.methods.autoencoding")
+    own = [base for base in method.__mro__ if base.__module__ not in shared]
     return {f"method.{name}" for name in declared_fields(own)}
 
 

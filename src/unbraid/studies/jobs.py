@@ -12,6 +12,7 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, UnbraidWarning
 from unbraid.core.files import write_json
+from unbraid.core.process import cpu_setup
 from unbraid.core.settings import Settings
 from unbraid.data.dataset import Dataset
 from unbraid.methods.importing import import_methods
@@ -32,7 +33,6 @@ from unbraid.studies.protocols import (
     without_site,
 )
 from unbraid.studies.site_scores import site_scores
-from unbraid.training.devices import cpu_setup
 
 _UNSAVED = {"matched", "afresh", "source"}
 _FINGERPRINTED = ("sep", "encoding", "skip_rows", "skip_footer", "sample_sheet")

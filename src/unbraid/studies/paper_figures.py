@@ -97,7 +97,7 @@ def text_paths(outcome: Outcome) -> Iterator[Path]:
 def traversals(outcome: Outcome) -> Iterator[Path]:
     """For each model, a sweep of each dimension."""
     for name, run in outcome.first_runs():
-        code = run.codes(run.held_out)
+        code = run.encoded(run.held_out)
         start = EncodedSamples.of(run, run.inputs(run.held_out), editing.typical_row(code))
         yield outcome.saved_sheet(run, editing.traversals(run, start, code), name)
 

@@ -6,7 +6,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from unbraid.codes.batches import batches_for
 from unbraid.core.errors import UnbraidError, log, some_of
 from unbraid.data.dataset import Dataset
 from unbraid.data.fingerprint import fingerprint
@@ -20,7 +19,6 @@ from unbraid.planning.presets import PAPER_UNSEEN_DIGITS
 from unbraid.readers.read_options import ReadOptions
 from unbraid.runs.schema import from_saved
 from unbraid.sources.opening import open_data
-from unbraid.studies.cost import training_seconds
 from unbraid.studies.fairness import matched_settings, precedence
 from unbraid.studies.jobs import Job
 from unbraid.studies.protocols import check_k, thinned, with_sites, with_styles
@@ -89,6 +87,9 @@ def plan_study(comparison: Comparison, timed: bool = False) -> StudyPlan:
             log.info(f"To match the other methods, {written} gets {changes}")
             plan = make_plan(dataset, matched[written] | settings, identity)
         planned[written], method = plan.config, plan.config.method
+        from unbraid.codes.batches import batches_for
+        from unbraid.studies.cost import training_seconds
+
         batches_for(plan, None)
         if method.debiasing and method.debiasing.groups == "given" and not dataset.styles:
             raise UnbraidError(

@@ -7,7 +7,6 @@ import numpy as np
 from unbraid.core.errors import UnbraidError
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
-from unbraid.data.vectors import vectors_of
 from unbraid.metrics.classification import recalls
 from unbraid.runs.run import Run
 from unbraid.sites.predicting.features import Features
@@ -27,13 +26,13 @@ def site_scores(run: Run, dataset: Dataset) -> dict[str, float]:
     if not len(test):
         raise UnbraidError("Every sample of this site is of a subject that another site has too.")
     train, inputs = at_most(run.split.train, _MAX_PEER_ROWS), run.inputs(dataset)
-    outputs = run.vectors_and_outputs(inputs, test)[1]
+    outputs = run.predictor.of_rows(inputs, test).outputs
     family: Any = peers if dataset.targets is None else regression_peers
     if dataset.targets is None:
         guesses = {"unbraid": outputs.argmax(1)}
     else:
         guesses, y = {"unbraid": outputs[:, 0]}, dataset.targets
-    x, new = vectors_of(inputs, train), vectors_of(inputs, test)
+    x, new = inputs.vectors(train), inputs.vectors(test)
     columns = run.data.format.signal_columns if run.modality.is_vector else None
     features = Features.fit(x, columns, 1024 if run.modality.is_vector else 128)
     known = Rows(features(x), y[train], sites[train])

@@ -1,6 +1,5 @@
 """Where training runs."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -9,8 +8,7 @@ from torch import nn
 
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.layout import contiguous_layout
-from unbraid.core.process import default_threads
-from unbraid.training import distributed
+from unbraid.core.processes import processes
 
 
 def pick_device(name: str) -> torch.device:
@@ -22,7 +20,7 @@ def pick_device(name: str) -> torch.device:
         raise UnbraidError(
             f"There is no device {name!r} here. Choose from auto, {', '.join(present)}."
         )
-    if name == "mps" and distributed.processes() > 1:
+    if name == "mps" and processes() > 1:
         warn("Several processes cannot train together on Apple's GPU, so they use the CPU.")
         name = "cpu"
     return torch.device(present[0] if name == "auto" else name)
@@ -64,17 +62,3 @@ def has_bfloat16(device: torch.device) -> bool:
 def room_on(device: torch.device) -> int:
     """How many bytes of samples may be kept there, ready for the network."""
     return torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else 2**30
-
-
-@contextmanager
-def cpu_setup(threads: int | None) -> Iterator[None]:
-    """Sets the thread count, and rounds denormal numbers to 0: they are very slow to compute."""
-    before = torch.get_num_threads()
-    flushed = sys.float_info.min / 2 == 0  # PyTorch cannot be asked
-    torch.set_num_threads(threads or default_threads())
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(flushed)
-        torch.set_num_threads(before)

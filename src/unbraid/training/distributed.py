@@ -15,50 +15,8 @@ from torch import Tensor, nn
 from torch import distributed as dist
 
 from unbraid.core.errors import UnbraidError
+from unbraid.core.processes import processes
 from unbraid.networks.model import Model
-
-
-def processes() -> int:
-    """How many processes share this training."""
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
-
-
-def is_first() -> bool:
-    """Whether this is the process that writes the run."""
-    return processes() == 1 or dist.get_rank() == 0
-
-
-def wait_for_all() -> None:
-    """Returns once every process has called it."""
-    require_agreement(0)
-
-
-def require_agreement(step: int) -> None:
-    """Refuses to go on unless every process is at this step."""
-    if processes() > 1:
-        ends = torch.tensor([step, -step])
-        dist.all_reduce(ends, dist.ReduceOp.MAX)
-        if ends.sum():
-            raise UnbraidError(
-                "The processes found different checkpoints. To resume, every machine must see the "
-                "same run folder."
-            )
-
-
-@contextmanager
-def joined() -> Iterator[None]:
-    """Joins the other processes for the block, if torchrun started any."""
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ or processes() > 1:
-        yield
-        return
-    cards = torch.cuda.device_count() if dist.is_nccl_available() else 0
-    if cards:
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % cards)
-    dist.init_process_group("cpu:gloo,cuda:nccl" if cards else "gloo")
-    try:
-        yield
-    finally:
-        dist.destroy_process_group()
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import torch
 
 from unbraid.core.batch import Batch, Step
 from unbraid.core.errors import log, optional
+from unbraid.core.processes import is_first, require_agreement
 from unbraid.core.progress import progress
 from unbraid.core.torch_seeds import seed_torch, torch_stream
 from unbraid.methods.base import Phase
@@ -51,8 +52,8 @@ def train(
             state.restore(checkpoint)
             log.info(f"Resuming from step {state.step:,} of {settings.steps:,}")
         if together:
-            distributed.require_agreement(state.step)
-        _run(state, batches, seed, checkpoint if distributed.is_first() else None, title)
+            require_agreement(state.step)
+        _run(state, batches, seed, checkpoint if is_first() else None, title)
     model.in_bfloat16 = False
     model.cpu().eval().zero_grad()
     return state.history
@@ -105,7 +106,7 @@ def _step(state: TrainingState, work: Update, batch: Batch, number: int, seed: i
 @contextmanager
 def _board(state: TrainingState) -> Iterator[Callable[[dict[str, float]], None]]:
     """Yields what sends a row of the history to TensorBoard, if the settings ask for that."""
-    if not (state.settings.tensorboard and distributed.is_first()):
+    if not (state.settings.tensorboard and is_first()):
         yield lambda row: None
         return
     library = optional("torch.utils.tensorboard", "tensorboard", "training.tensorboard")

@@ -11,7 +11,7 @@ from unbraid.data.records import Records
 from unbraid.data.table import Arranged
 from unbraid.runs.harmonizing import Harmonized
 from unbraid.runs.run import Run
-from unbraid.runs.site_models import observations
+from unbraid.sites.harmonizing.datasets import observations
 
 _PART_VALUES, _PART_ROWS = 2**20, 250
 _SAMPLED_VALUES, _SAMPLED_ROWS = 2**23, (500, 4000)
@@ -36,7 +36,7 @@ class Parts:
             size = max(_PART_ROWS, _PART_VALUES // self._width)
             inputs, count = self._run.inputs(block), -(-len(block) // size)
             # An earlier release's run judges its columns from the rows at hand.
-            known, turned = self._run.harmonization, source_of(block).samples
+            known, turned = self._run.sites.harmonization, source_of(block).samples
             count = count if known and known.knows_kinds and not turned else 1
             with progress("Harmonising", len(block)) as advance:
                 for rows in np.array_split(block.rows, count):

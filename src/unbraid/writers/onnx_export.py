@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from unbraid._version import __version__
+from unbraid.codes.frozen import Frozen, Regressor
 from unbraid.core.errors import UnbraidError, optional
 from unbraid.core.files import write_bytes
 from unbraid.runs.run import Run
@@ -22,21 +23,34 @@ PRODUCER = "unbraid"
 class _Whole(nn.Module):
     def __init__(self, run: Run, preprocessing: nn.Module) -> None:
         super().__init__()
-        self.preprocessing, self.model = preprocessing, run.model
-        self.content = run.config.method.content
+        self.preprocessing, self.model = preprocessing, run.codes.model
+        self.content, self.regresses = run.config.method.content, bool(run.data.cuts)
+        self.scorer = None
+        if scorer := run.sites.scorer:
+            width, hidden = scorer.to_hidden.shape
+            layers = (
+                Regressor(width)
+                if self.regresses
+                else Frozen(width, max(1, hidden), len(scorer.bias))
+            )
+            self.scorer = layers.adopt(scorer)
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
-        code = self.model.encode(self.preprocessing(*inputs)).mean
-        if "classifier" not in self.model:
+        code = self.model.encode(x := self.preprocessing(*inputs)).mean
+        if self.scorer:
+            outputs = self.scorer(x)
+        elif "classifier" in self.model:
+            outputs = self.model["regressor" if self.regresses else "classifier"](
+                code[:, : self.content]
+            )
+        else:
             return (code,)
-        if "regressor" in self.model:
-            return code, self.model["regressor"](code[:, : self.content])
-        return code, self.model["classifier"](code[:, : self.content]).softmax(1)
+        return code, outputs if self.regresses else outputs.softmax(1)
 
 
 def export(run: Run, path: Path) -> dict[str, Any]:
     """Gives the description of the inputs and outputs, which the file's metadata holds too."""
-    if run.adaptation and run.adaptation.fits:
+    if run.sites.adaptation and run.sites.adaptation.fits:
         raise UnbraidError(
             "An adapted run corrects its predictions by site, which the ONNX file cannot do. "
             "Export the run that it was made from, or use it through unbraid.load."

@@ -60,7 +60,7 @@ def test_swaps_are_training_pictures_and_say_so(tiny_backbone, tmp_path, cli):
     model = load(run)
     with pytest.warns(UnbraidWarning, match="Nearest training pictures"):
         drawn = model.swap(two, two)
-    gallery = model.run_.renderer.pictures.transpose(0, 2, 3, 1)
+    gallery = model.run_.codes.renderer.pictures.transpose(0, 2, 3, 1)
     assert len(gallery) == 48 and (gallery == drawn[0, 1]).all((1, 2, 3)).any()
 
 

@@ -63,7 +63,7 @@ def test_a_backbone_sees_every_channel(root, tmp_path, cli, tiny_backbone):
     assert raw.shape == (2, 5 * 64) and format_.style_start == 5 * 32
     torch.testing.assert_close(raw[:, 128:160], seen, atol=1e-4, rtol=1e-3)
     torch.testing.assert_close(raw[:, -32:], early, atol=1e-4, rtol=1e-3)
-    assert run.draw(torch.zeros(1, run.config.method.code_size))[0].shape[0] == 5
+    assert run.codes.draw(torch.zeros(1, run.config.method.code_size))[0].shape[0] == 5
 
 
 def test_a_run_remembers_how_it_reduced_its_stacks(tmp_path, cli):

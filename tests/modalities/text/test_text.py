@@ -181,12 +181,12 @@ def test_a_swap_moves_only_the_words_that_mark_the_class(tiny_bart, monkeypatch)
     run = Disentangler(backbone=tiny_bart, settings=settings).fit(TEXTS, Y).run_
     format_, bart = run.data.format, bart_named(tiny_bart)
     x = format_.inputs(dataset_from(["My saw is so great."]).samples).take(np.arange(1))
-    assert run.renderer.reworded(x, torch.zeros(1, 2)).equal(x)
-    moved = (run.renderer.reworded(x, torch.tensor([[0.3, -0.3]])) - x)[0, :, :-1]
+    assert run.codes.renderer.reworded(x, torch.zeros(1, 2)).equal(x)
+    moved = (run.codes.renderer.reworded(x, torch.tensor([[0.3, -0.3]])) - x)[0, :, :-1]
     assert moved.any(1)[[0, 1, 3, 5, 6]].tolist() == [False, False, False, True, False]
     words = torch.tensor([bart.tokens([f" {word}"], 9)[0][1] for word in (PRAISE[0], *BLAME)])
     shifts = (bart.embeddings[words[1:]] - bart.embeddings[words[0]]) @ torch.tensor(
-        run.renderer.to_state
+        run.codes.renderer.to_state
     )
     assert (shifts - moved[5]).norm(dim=1).min() < 1e-3
 

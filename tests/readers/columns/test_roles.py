@@ -98,8 +98,10 @@ def test_a_python_program_gives_the_flags_with_a_data_file(tmp_path):
     path = written(tmp_path, TABLE.assign(fold=np.arange(120) % 4))
     data = unbraid.DataFile(path, site=["site", "smoker"], ignore="c*", split="fold=1")
     run = unbraid.Disentangler(steps=4).fit(data).run_
-    assert run.data.format.features == ("marker", "weight", "blood") and run.groups.from_styles
-    assert (len(run.site_names), run.split.held_out.tolist()) == (4, list(range(1, 120, 4)))
+    assert (
+        run.data.format.features == ("marker", "weight", "blood") and run.sites.groups.from_styles
+    )
+    assert (len(run.sites.names), run.split.held_out.tolist()) == (4, list(range(1, 120, 4)))
     with pytest.raises(UnbraidError, match="no flag 'ignor'. Did you mean 'ignore'"):
         unbraid.DataFile(path, ignor="cost")
 

@@ -188,7 +188,7 @@ def test_another_mix_of_overlapping_classes_is_no_drift():
     x = rng.normal(size=(1000, 6)) + 0.6 * y[:, None] + sites[:, None] * rng.normal(size=6)
     model = Disentangler(settings=LINEAR).fit(x[:600], y[:600], sites=sites[:600])
     before, after = (
-        [site.shift for site in one.run_.harmonization.model.sites]
+        [site.shift for site in one.run_.sites.harmonization.model.sites]
         for one in (model, model.adapt(x[600:], sites[600:]))
     )
     np.testing.assert_array_equal(before, after)

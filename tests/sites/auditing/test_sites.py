@@ -27,7 +27,7 @@ def test_several_columns_make_one_site_which_predict_does_not_need(cli):
     table.to_csv("a.csv")
     cli("train", "a.csv", "--site", "site", "--site", "blood", "--out", "run", *flags())
     run = unbraid.load("run").run_
-    assert run.groups.from_styles and "south / B" in run.groups.names
+    assert run.sites.groups.from_styles and "south / B" in run.sites.groups.names
     assert set(run.data.format.features) == {"marker", "weight", "cost", "smoker"}
     assert "worst_group_accuracy" in cli("evaluate", "run", "a.csv").out
     table.drop(columns=["site", "blood", "label"]).to_csv("new.csv")
@@ -39,7 +39,7 @@ def test_an_archive_gives_its_styles_as_sites(cli):
     x, y, style = bars(60)
     saved("a.npz", x=x, y=y, style=style)
     cli("train", "a.npz", "--site", "style", "--out", "run", *flags())
-    assert unbraid.load("run").run_.groups.from_styles
+    assert unbraid.load("run").run_.sites.groups.from_styles
     assert "--site style" in cli("train", "a.npz", "--site", "s", "--out", "b", status=2).err
 
 
@@ -77,7 +77,7 @@ def test_repeated_subjects_are_noticed_and_then_kept_together(cli, column):
     run = unbraid.load("run").run_
     assert "--subject" not in said.err and column not in run.data.format.features
     assert not set(table[column][run.split.train]) & set(table[column][run.split.held_out])
-    assert run.assessment.forecast.ours.value < 0.75  # the folds keep them together too
+    assert run.sites.assessment.forecast.ours.value < 0.75  # the folds keep them together too
     assert unbraid.load("leaky").evaluate()["accuracy"] > 0.85
 
 
@@ -108,7 +108,9 @@ def test_sites_and_subjects_reach_fit_in_cross_validation(routing):
     assert found["test_score"].min() > 0.9
     for model in found["estimator"]:  # a subject's two rows are neighbours in each fold too
         assert not set(model.run_.split.train // 2) & set(model.run_.split.held_out // 2)
-    assert [model.run_.groups.names for model in found["estimator"]] == [("north", "south")] * 2
+    assert [model.run_.sites.groups.names for model in found["estimator"]] == [
+        ("north", "south")
+    ] * 2
 
 
 def test_groups_that_do_not_train_say_so():
@@ -170,7 +172,7 @@ def test_the_interval_holds_a_second_test_as_often_as_it_says(visits):
 def test_no_forecast_leaves_out_the_classes_that_are_most_at_risk():
     y, sites = np.repeat([0, 0, 1, 1, 2, 3], 20), np.repeat([0, 1, 0, 1, 2, 3], 20)
     x = np.c_[y == 1, np.eye(4)[sites]] + np.random.default_rng(0).normal(0, 0.1, (120, 5))
-    found = unbraid.Disentangler(settings=QUICK).fit(x, y, sites=sites).run_.assessment
+    found = unbraid.Disentangler(settings=QUICK).fit(x, y, sites=sites).run_.sites.assessment
     assert found.forecast is None and "only one style" in found.no_forecast
 
 
@@ -202,9 +204,9 @@ def test_pixels_are_calibrated_on_rows_that_do_not_train_and_forecast_from_rare_
     kept = (style == y) | (np.arange(900) % 7 == 0)
     model = unbraid.Disentangler(steps=40).fit(x[kept], y[kept], sites=style[kept])
     assert model.run_.config.classifier.calibrate
-    assert model.run_.assessment.forecast.basis == "rare"
+    assert model.run_.sites.assessment.forecast.basis == "rare"
     unseen = unbraid.Disentangler(settings=QUICK).fit(*bars(90, confounded=True)[:2])
-    assert "training many times" in unseen.run_.assessment.no_forecast
+    assert "training many times" in unseen.run_.sites.assessment.no_forecast
 
 
 def test_what_a_site_leaves_unmeasured_is_shown_as_clusters():

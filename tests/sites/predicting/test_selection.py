@@ -15,7 +15,7 @@ from sklearn.neighbors import NearestCentroid
 from torch import nn
 
 import unbraid
-from unbraid.codes.content import FixedContent
+from unbraid.codes.frozen import FixedContent
 from unbraid.metrics.classification import calibration_error, macro_auroc
 from unbraid.planning.preparing import make_plan
 from unbraid.runs.fitting import fit
@@ -114,7 +114,7 @@ def test_calibration_error_and_auc_by_hand():
 def test_with_sites_the_default_survives_their_reversal_and_foresees_that():
     (x, y, site), (new, truth, _) = shifted(800), shifted(2000, agree=0, seed=1)
     model = unbraid.Disentangler(steps=3).fit(x, y, sites=site)
-    forecast, score = model.run_.assessment.forecast, model.score(new, truth)
+    forecast, score = model.run_.sites.assessment.forecast, model.score(new, truth)
     plain = LogisticRegression().fit(x, y).score(new, truth)
     assert score > 0.72 > 0.4 > plain and forecast.basis == "rare"
     assert forecast.ours.low < score < forecast.ours.high
@@ -170,9 +170,9 @@ def test_a_panel_of_markers_is_signal_and_no_site():
     model = unbraid.Disentangler(steps=1).fit(x[:600], y[:600])
     plain = LogisticRegression().fit(x[:600], y[:600]).score(x[600:], y[600:])
     assert model.score(x[600:], y[600:]) > plain - 0.01
-    forecast = model.run_.assessment.forecast
+    forecast = model.run_.sites.assessment.forecast
     assert forecast.basis == "all" and forecast.plain.low < plain < forecast.plain.high
-    assert len(model.run_.groups.names) > 1 and not model.run_.debiased
+    assert len(model.run_.sites.groups.names) > 1 and not model.run_.sites.debiased
     found = unbraid.audit(x[:600], y[:600])
     assert found.verdict == "unknown" and "2 clusters go with the label" in found.summary
 

@@ -69,7 +69,9 @@ class EmbeddingFormat(Format):
         with progress("Computing features", len(used)) as advance:
             for x in inputs.chunks(used):
                 advance(len(x))
-        return raw.model_copy(update=scale_of(inputs.take(at_most(train, _MEASURED))))
+        return raw.model_copy(
+            update=scale_of(torch.from_numpy(inputs.take(at_most(train, _MEASURED))))
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -98,7 +100,7 @@ class EmbeddingFormat(Format):
             reading if shares else (known, files),
         )
         store = Store(*identity, writes=keep, bfloat16=(half := uses_bfloat16(self.precision)))
-        centre, spread = torch.tensor(self.centre), torch.tensor(self.spread)
+        centre, spread = np.array([self.centre, self.spread], np.float32)
 
         @lru_cache(maxsize=2**20 if keep else 0)
         def key(row: int) -> bytes:
@@ -111,20 +113,25 @@ class EmbeddingFormat(Format):
             backbone = backbone_named(self.backbone, self.pictures.height)
             require_same(self.backbone, backbone.digest, self.digest)
             parts = np.array_split(rows, -(-len(rows) // _AT_ONCE))
-            each = (backbone.vectors(pictures.take(p), scaling, self.layout, half) for p in parts)
-            features = torch.cat(list(each))
+            each = (torch.from_numpy(pictures.take(part)) for part in parts)
+            features = torch.cat([backbone.vectors(x, scaling, self.layout, half) for x in each])
             return [row.tobytes() for row in features.numpy().astype("<f4")]
 
-        def take(rows: np.ndarray) -> Tensor:
+        def take(rows: np.ndarray) -> np.ndarray:
             blobs = store.fetch(list(map(key, rows)), lambda places: computed(rows[places]))
-            features = torch.from_numpy(np.stack([np.frombuffer(blob, "<f4") for blob in blobs]))
+            features = np.stack([np.frombuffer(blob, "<f4") for blob in blobs])
             return (features - centre) / spread
 
         def show(rows: np.ndarray) -> list[Tensor]:
             size = (THUMBNAIL_SIDE, THUMBNAIL_SIDE)
-            return [picture for x in pictures.chunks(rows) for picture in resized(x, size)]
+            return [
+                one for x in pictures.chunks(rows) for one in resized(torch.from_numpy(x), size)
+            ]
 
         return Inputs(take, show, chunk=64)
+
+    def shown(self, x: np.ndarray) -> list[Tensor]:
+        return list(torch.from_numpy(x))
 
     @property
     def picture_channels(self) -> int:

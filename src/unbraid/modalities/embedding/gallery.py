@@ -38,7 +38,9 @@ class Gallery(Renderer[EmbeddingFormat]):
     def fit(cls, data: TrainingData[EmbeddingFormat], trained: Trained, budget: Budget) -> Self:
         inputs, rows = data.inputs, at_most(data.split.train, _MAX_PICTURES)
         return cls(
-            data.format, inputs.take(rows).half().numpy(), thumbnails(inputs, rows, GALLERY_SIDE)
+            data.format,
+            inputs.take(rows).astype(np.float16),
+            thumbnails(inputs, rows, GALLERY_SIDE),
         )
 
     def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> list[Tensor]:

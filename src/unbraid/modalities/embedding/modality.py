@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs
@@ -23,11 +22,11 @@ from unbraid.modalities.format import TrainingData
 from unbraid.modalities.image.axes import source_size
 from unbraid.modalities.image.modality import Image, are_pictures
 from unbraid.modalities.pretrained import lasting_name
-from unbraid.modalities.renderer import Renderer
 from unbraid.modalities.settings import DataSettings
 from unbraid.readers.pictures.decoding import without_unreadable
 from unbraid.readers.pictures.picture_files import PictureFiles
 from unbraid.splits.splits import Split
+from unbraid.training.devices import pick_device
 
 _SIDES = (112, 224)  # whole patches of 14 and of 16
 _MIN_TRAINED, _MAX_DRAWING = 400, 3000  # steps
@@ -46,8 +45,8 @@ class Embedding(Modality[EmbeddingFormat]):
     """The backbone stays frozen, and the networks see only its features."""
 
     kind, format, called = "features", EmbeddingFormat, "a backbone's features"
-    holds, renders = "paths", Tensor
-    pretrained, packed_as = True, torch.float16
+    holds, renders = "paths", "picture"
+    pretrained, packed_as = True, np.float16
     refiner, redraws = Restyler, True
     redraw_hint = "Train with labels and --set drawing.steps=3000, or with --backbone none."
     # A style changes what a class looks like here, and does not just shift it, as LDA assumes.
@@ -79,9 +78,9 @@ class Embedding(Modality[EmbeddingFormat]):
         return without_unreadable(dataset) if settings.skip_unreadable else dataset
 
     def fit(
-        self, samples: Any, split: Split, settings: DataSettings, device: torch.device
+        self, samples: Any, split: Split, settings: DataSettings, device: str
     ) -> tuple[EmbeddingFormat, Inputs]:
-        fitted = EmbeddingFormat.fit(samples, split, settings, device)
+        fitted = EmbeddingFormat.fit(samples, split, settings, pick_device(device))
         return fitted, fitted.inputs(samples, keep=True)
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
@@ -91,10 +90,12 @@ class Embedding(Modality[EmbeddingFormat]):
         return min(_MAX_DRAWING, 3 * steps) if ours and steps >= _MIN_TRAINED else 0
 
     def style_features(self, data: TrainingData[EmbeddingFormat], *_: Any) -> StyleAxes:
-        return StyleAxes(torch.eye(*data.format.shape)[:, data.format.style_start :].contiguous())
+        return StyleAxes(
+            np.eye(data.format.shape[0], dtype="f")[:, data.format.style_start :].copy()
+        )
 
-    def renderer(self, method: Method, *_: Any) -> type[Renderer[EmbeddingFormat]]:
-        return Gallery if method.decodes else Renderer
+    def renderer(self, method: Method, *_: Any) -> type[Gallery] | None:
+        return Gallery if method.decodes else None
 
     def pack(self, data: TrainingData[EmbeddingFormat], rows: np.ndarray) -> dict[str, np.ndarray]:
         return super().pack(data, rows) | {"thumbnails": thumbnails(data.inputs, rows)}

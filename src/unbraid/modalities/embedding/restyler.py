@@ -132,9 +132,7 @@ class RestylingBatches:
         self.pictures = torch.from_numpy(thumbnails(data.inputs, rows[places]))
         self.labels, self._seed = torch.from_numpy(labels[places]), seed
         with torch.no_grad():
-            code = torch.cat(
-                [trained.model.encode(x).mean for x in data.inputs.chunks(rows[places])]
-            )
+            code = torch.cat([one.mean for one in trained.encoded(data.inputs, rows[places])])
             self._logits, style = trained.logits(code), code[:, trained.content :]
         colours = torch.cat([palette(x / 255) for x in self.pictures.split(256)])
         styles = torch.cat([style, colours], 1)

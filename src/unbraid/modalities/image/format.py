@@ -189,6 +189,9 @@ class PictureFormat(Format):
                 f"{channels}. Give pictures like those it was trained on."
             )
 
+    def shown(self, x: np.ndarray) -> list[Tensor]:
+        return list(torch.from_numpy(x))
+
     def inputs(self, samples: Any) -> Inputs:
         ends = self._ends(samples)
         if not isinstance(samples, PictureFiles):
@@ -266,7 +269,7 @@ class PictureFormat(Format):
 
 
 def _inputs(take: Callable[[np.ndarray], Tensor]) -> Inputs:
-    return Inputs(take, lambda rows: list(take(rows)))
+    return Inputs(lambda rows: take(rows).numpy(), lambda rows: list(take(rows)))
 
 
 def _some_decoded(

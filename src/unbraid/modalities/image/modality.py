@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
 
 from unbraid.core.likelihood import Likelihood
 from unbraid.core.seeds import at_most
@@ -49,9 +49,9 @@ class Image(Modality[PictureFormat]):
     """Pixels from 0 to 1. The presets' own settings are for these."""
 
     kind, format, called = "pictures", PictureFormat, "pictures"
-    holds, renders = "paths", Tensor
+    holds, renders = "paths", "picture"
     networks = ("convolutional", "patches", "mlp", "windowed", "clear", "standard")
-    is_vector, converts_quickly, packed_as = False, True, torch.float16
+    is_vector, converts_quickly, packed_as = False, True, np.float16
     refiner, redraws, on_pixels = Refiner, True, True
     redraw_hint = "Train an autoencoder, such as the default method."
     style_source, clusters_are_styles = "their pixels", True
@@ -85,7 +85,7 @@ class Image(Modality[PictureFormat]):
         return decoded(dataset, files, size, settings.skip_unreadable, settings.stack)
 
     def fit(
-        self, samples: Any, split: Split, settings: DataSettings, device: torch.device
+        self, samples: Any, split: Split, settings: DataSettings, device: str
     ) -> tuple[PictureFormat, Inputs]:
         size = source_size(samples)
         if isinstance(samples, DecodedFiles):
@@ -103,7 +103,7 @@ class Image(Modality[PictureFormat]):
             return {}
         recipe: Recipe = {"training.optimizer": "soap"}
         if "network.kind" not in chosen:
-            fits = fits_window(data.inputs.take(at_most(data.split.train, 500)))
+            fits = fits_window(torch.from_numpy(data.inputs.take(at_most(data.split.train, 500))))
             if fits or "network.dropout" not in chosen:
                 recipe |= {"network.kind": "windowed" if fits else "patches", "network.width": 8}
             else:  # `patches` would ignore the dropout

@@ -59,7 +59,7 @@ class Refiner(Renderer[PictureFormat]):
         model = Model(
             {"decoder": decoder, "discriminator": critic, **networks}, trained.model.likelihood
         )
-        few = data.inputs.take(at_most(batches.rows, _MEASURED))
+        few = torch.from_numpy(data.inputs.take(at_most(batches.rows, _MEASURED)))
         losses = RefinerLosses(trained.content, smoothness(few))
         warm = round(_WARM_UP * budget.steps)
 
@@ -119,7 +119,7 @@ class SwapBatches:
         self.rows, self.labels = rows[places], labels[places]
         self._inputs, self._content, self._seed = data.inputs, trained.content, seed
         with torch.no_grad():
-            parts = list(map(trained.model.encode, data.inputs.chunks(self.rows)))
+            parts = list(trained.encoded(data.inputs, self.rows))
         self.mean = torch.cat([part.mean for part in parts])
         self._deviation = torch.cat([part.variance for part in parts]).sqrt()
         self._by_class, self._counts = self.labels.argsort(kind="stable"), np.bincount(self.labels)
@@ -135,5 +135,5 @@ class SwapBatches:
         codes = torch.cat([self.mean[content, :size], self.mean[np.r_[own, own], size:]], 1)
         noise = torch.from_numpy(rng.standard_normal(codes[: len(own)].shape, np.float32))
         codes[: len(own)] += _NOISE * self._deviation[own] * noise
-        x = self._inputs.take(self.rows[own])
+        x = torch.from_numpy(self._inputs.take(self.rows[own]))
         return SwapBatch(x, torch.from_numpy(self.labels[content]), codes=codes)

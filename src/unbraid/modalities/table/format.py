@@ -7,8 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas
-import torch
-from torch import Tensor
 
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.seeds import at_most
@@ -255,7 +253,7 @@ class TableFormat(Format):
             for column in of_levels
         ]
 
-        def take(rows: np.ndarray) -> Tensor:
+        def take(rows: np.ndarray) -> np.ndarray:
             values = numbers(rows)
             values[:, bent] = np.arcsinh(values[:, bent] / knee[bent])
             gaps = np.isnan(values)
@@ -265,13 +263,13 @@ class TableFormat(Format):
                 cells = samples.words(names[column.name], rows)
                 found = [lookup.get(cell, lookup.get(cell.casefold(), -1)) for cell in cells]
                 parts.append(np.array(found)[:, None] == np.arange(len(column.levels)))
-            return torch.from_numpy(np.concatenate(parts, 1, dtype=np.float32))
+            return np.concatenate(parts, 1, dtype=np.float32)
 
         return Inputs(take, lambda rows: self.shown(take(rows), real=True))
 
-    def shown(self, x: Tensor, real: bool = False) -> list[Row]:
+    def shown(self, x: np.ndarray, real: bool = False) -> list[Row]:
         """Rows in the original units. Decoded rows have every number filled in."""
-        numeric, flagged, array = self.of_numbers, self.flagged, x.double().numpy()
+        numeric, flagged, array = self.of_numbers, self.flagged, x.astype(float)
         centre, spread, knee = self.scales()
         values = array[:, : len(numeric)].copy()
         values[:, self.continuous :] = values[:, self.continuous :].round()

@@ -4,20 +4,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from unbraid.core.errors import warn
-from unbraid.core.likelihood import Likelihood
 from unbraid.data.inputs import Inputs
 from unbraid.data.records import Records
-from unbraid.losses.likelihoods import Columns
 from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.settings import DataSettings
 from unbraid.modalities.table.format import TableFormat
-from unbraid.modalities.table.onnx_input import ColumnInput
 from unbraid.splits.splits import Split
 
 _WIDEST_AT_FULL_RATE = 2000  # at 20,000 columns the full rate diverges
@@ -38,7 +33,7 @@ _FAST: Recipe = {
 class Tabular(Modality[TableFormat]):
     """Named columns of any type, or an array (N, D)."""
 
-    kind, format, called, renders = "table", TableFormat, "a table", dict
+    kind, format, called, renders = "table", TableFormat, "a table", "row"
     style_source, drawn_as_data = "their numbers and missing values", True
 
     def accepts(self, samples: Any, backbone: bool) -> bool:
@@ -54,7 +49,7 @@ class Tabular(Modality[TableFormat]):
         yield from super().validate(settings)
 
     def fit(
-        self, samples: Any, split: Split, settings: DataSettings, device: torch.device
+        self, samples: Any, split: Split, settings: DataSettings, device: str
     ) -> tuple[TableFormat, Inputs]:
         fitted = TableFormat.fit(samples, split.train)
         if fitted.continuous >= 3:  # with fewer, rows may agree by chance
@@ -73,16 +68,18 @@ class Tabular(Modality[TableFormat]):
         """Adam moves every weight alike, so the first layer's step grows with the columns."""
         return min(1, _WIDEST_AT_FULL_RATE / format_.shape[0])
 
-    def likelihood(self, format_: TableFormat) -> Likelihood:
+    def likelihood(self, format_: TableFormat) -> Any:
+        from unbraid.losses.likelihoods import Columns  # and with it PyTorch
+
         binary = len(format_.of_numbers) - format_.continuous
         levels = [len(column.levels) for column in format_.of_levels]
         return Columns(format_.continuous, binary, format_.flagged, levels)
 
-    def clustered(self, format_: TableFormat, vectors: Tensor) -> Iterator[Tensor]:
+    def clustered(self, format_: TableFormat, vectors: np.ndarray) -> Iterator[np.ndarray]:
         """The numbers, and then which of them are missing. Any categories would make groups."""
         yield vectors[:, : format_.continuous]
         if len(gaps := format_.gap_columns) >= _TELLING_GAPS:
-            yield vectors * torch.from_numpy(np.isin(np.arange(vectors.shape[1]), gaps))
+            yield vectors * np.isin(np.arange(vectors.shape[1]), gaps)
 
     def unpack(self, format_: TableFormat, arrays: Mapping[str, np.ndarray]) -> Inputs:
         take = super().unpack(format_, arrays).take
@@ -91,15 +88,17 @@ class Tabular(Modality[TableFormat]):
     def contents(self, format_: TableFormat, samples: Any, rows: np.ndarray) -> Iterator[bytes]:
         """As the network sees them, so that no spelling or order of columns matters."""
         for x in format_.inputs(samples).chunks(rows):
-            yield from (row.tobytes() for row in (x.half() + 0).numpy().astype("<f2"))
+            yield from (row.tobytes() for row in (x.astype("<f2") + 0).astype("<f2"))
 
-    def onnx_input(self, format_: TableFormat) -> ColumnInput:
+    def onnx_input(self, format_: TableFormat) -> Any:
+        from unbraid.modalities.table.onnx_input import ColumnInput
+
         return ColumnInput(format_)
 
 
 def _warn_of_repeats(inputs: Inputs, split: Split) -> None:
     def rows_of(rows: np.ndarray) -> Iterator[int]:
-        return (hash(row.tobytes()) for x in inputs.chunks(rows) for row in x.numpy())
+        return (hash(row.tobytes()) for x in inputs.chunks(rows) for row in x)
 
     trained = set(rows_of(split.train[:_COMPARED_ROWS]))
     repeats = sum(row in trained for row in rows_of(np.setdiff1d(split.held_out, split.train)))

@@ -57,12 +57,12 @@ class TextFormat(Format):
         bart.model.to(device)
         with progress("Encoding the texts", len(used)) as advance:
             for x in inputs.chunks(by_length):
-                cut += int(x[:, max_tokens - 1 :, -1].count_nonzero())
+                cut += int(np.count_nonzero(x[:, max_tokens - 1 :, -1]))
                 advance(len(x))
         if cut:
             log.info(f"{cut:,} texts are cut to {max_tokens} tokens, as data.max_tokens says")
-        parts = map(states_and_tokens, inputs.chunks(at_most(train, _MEASURED_TEXTS)))
-        real = torch.cat([states[ids >= 0] for states, ids in parts])
+        parts = inputs.chunks(at_most(train, _MEASURED_TEXTS))
+        real = torch.from_numpy(np.concatenate([x[x[..., -1] > 0, :-1] for x in parts]))
         return raw.model_copy(update=scale_of(real))
 
     @property
@@ -91,18 +91,18 @@ class TextFormat(Format):
     def inputs(self, samples: Any, keep: bool = False) -> Inputs:
         identity = "text", self.digest, self.bart.tokenizer_digest, self.max_tokens
         store = Store(*identity, writes=keep, bfloat16=uses_bfloat16(self.precision))
-        centre, spread = torch.tensor(self.centre), torch.tensor(self.spread)
+        centre, spread = np.array([self.centre, self.spread], np.float32)
         layout = np.dtype([("token", "<i4"), ("state", "<f2", len(centre))])
 
-        def take(rows: np.ndarray) -> Tensor:
+        def take(rows: np.ndarray) -> np.ndarray:
             texts = samples[rows]
             keys = [key_of(text.encode()) for text in texts]
             blobs = store.fetch(keys, lambda new: self._encoded(samples[rows[new]], layout))
             kept = [np.frombuffer(blob, layout) for blob in blobs]
-            x = torch.zeros(len(rows), max(map(len, kept)), *self.shape)
+            x = np.zeros((len(rows), max(map(len, kept)), *self.shape), np.float32)
             for row, text in zip(x, kept, strict=True):
-                row[: len(text), :-1] = (torch.tensor(text["state"]).float() - centre) / spread
-                row[: len(text), -1] = torch.from_numpy(text["token"] + 1)
+                row[: len(text), :-1] = (text["state"] - centre) / spread
+                row[: len(text), -1] = text["token"] + 1
             return x
 
         return Inputs(take, samples.__getitem__, chunk=64)
@@ -130,9 +130,9 @@ class TextFormat(Format):
         tokens = states_and_tokens(target)[1]
         return self.bart.cross_entropy(self.unscaled(output)[0], tokens, tokens >= 0)
 
-    def shown(self, x: Tensor) -> list[str]:
+    def shown(self, x: np.ndarray) -> list[str]:
         """The decoder is given the states and their count, and never the tokens."""
-        states, tokens = self.unscaled(x)
+        states, tokens = self.unscaled(torch.from_numpy(x))
         mask, texts = tokens >= 0, dict[int, str]()
         for few in mask.sum(1).argsort().split(_WRITTEN_AT_ONCE):  # all wait for the longest
             length = int(mask[few].any(0).nonzero().max()) + 1

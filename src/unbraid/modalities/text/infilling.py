@@ -66,9 +66,11 @@ class Infilling(Renderer[TextFormat]):
             np.argsort(-counts, kind="stable")[: min((counts > 1).sum(), _MAX_VOCABULARY)]
         )
         with torch.no_grad():
-            chunks = data.inputs.chunks(rows[places])
             content = torch.cat(
-                [trained.model.encode(x).mean[:, : trained.content] for x in chunks]
+                [
+                    one.mean[:, : trained.content]
+                    for one in trained.encoded(data.inputs, rows[places])
+                ]
             )
         examples = masked_examples(bart, texts, weights, budget)
         adapter = fit_adapter(bart, examples, content, torch.from_numpy(tokens), budget)
@@ -87,7 +89,7 @@ class Infilling(Renderer[TextFormat]):
     def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> list[str]:
         """Of several fillings, the one that is nearest the code, fluent, and changed least."""
         assert source is not None
-        texts, bart = self.format.shown(trained.decoded(code, source)), self.format.bart
+        texts, bart = self.format.shown(trained.decoded(code, source).numpy()), self.format.bart
         wanted, own = (trained.logits(c).log_softmax(1) for c in (code, source.mean))
         content = torch.stack([code, source.mean], 1)[..., : trained.content]
         leaving = (own.exp() - wanted.exp()).numpy()  # of each class's probability
@@ -162,8 +164,10 @@ class Infilling(Renderer[TextFormat]):
     def _classified(self, trained: Trained, texts: Sequence[str]) -> Tensor:
         """(B, classes) log-probabilities."""
         distinct = {text: n for n, text in enumerate(sorted(dict.fromkeys(texts), key=len))}
-        chunks = self.format.inputs(Texts(tuple(distinct))).chunks(np.arange(len(distinct)))
-        logits = torch.cat([trained.logits(trained.model.encode(x).mean) for x in chunks])
+        codes = trained.encoded(
+            self.format.inputs(Texts(tuple(distinct))), np.arange(len(distinct))
+        )
+        logits = torch.cat([trained.logits(one.mean) for one in codes])
         return logits.log_softmax(1)[[distinct[text] for text in texts]]
 
 

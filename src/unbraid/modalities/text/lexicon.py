@@ -47,7 +47,10 @@ class Lexicon(Renderer[TextFormat]):
         texts = bart.tokens(data.dataset.samples[rows[places]], data.format.max_tokens)
         for tokens, label in zip(texts, labels[places], strict=True):
             np.add.at(counts[:, label], tokens, 1)
-        parts = list(map(states_and_tokens, inputs.chunks(at_most(rows, _MAPPED_TEXTS))))
+        parts = [
+            states_and_tokens(torch.from_numpy(x))
+            for x in inputs.chunks(at_most(rows, _MAPPED_TEXTS))
+        ]
         words = bart.embeddings[torch.cat([ids[ids >= 0] for _, ids in parts])]
         states = torch.cat([states[ids >= 0] for states, ids in parts])
         seen = np.flatnonzero(counts.any(1))
@@ -56,7 +59,7 @@ class Lexicon(Renderer[TextFormat]):
     def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> list[str]:
         assert source is not None
         change = trained.logits(code).softmax(1) - trained.logits(source.mean).softmax(1)
-        return self.format.shown(self.reworded(trained.decoded(code, source), change))
+        return self.format.shown(self.reworded(trained.decoded(code, source), change).numpy())
 
     def reworded(self, x: Tensor, change: Tensor) -> Tensor:
         """The states, with those of markers moved. `change` is of (B, classes) probabilities."""

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import torch
 
 from unbraid.core.likelihood import Likelihood
 from unbraid.data.dataset import Dataset
@@ -15,13 +14,13 @@ from unbraid.losses.likelihoods import States
 from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.format import TrainingData
-from unbraid.modalities.renderer import Renderer
 from unbraid.modalities.settings import DataSettings
 from unbraid.modalities.text.bart import DEFAULT_NAME
 from unbraid.modalities.text.format import TextFormat
 from unbraid.modalities.text.infilling import Infilling
 from unbraid.modalities.text.lexicon import Lexicon
 from unbraid.splits.splits import Split
+from unbraid.training.devices import pick_device
 
 _MAX_CLASSES = 100  # each word gets a weight for each
 _MAX_INFILLING = 800
@@ -53,7 +52,7 @@ class Text(Modality[TextFormat]):
     """The networks sit between the encoder and the decoder of a frozen BART."""
 
     kind, format, called = "text", TextFormat, "text"
-    holds, renders, keeps_wording = "text", str, True
+    holds, renders, keeps_wording = "text", "text", True
     networks, pretrained = ("mean-token", "end-token"), True
     refiner = Infilling
     style_source = "BART's states"
@@ -79,9 +78,9 @@ class Text(Modality[TextFormat]):
             yield "training.cuda_graph", "Texts differ in length, so they take no CUDA graph"
 
     def fit(
-        self, samples: Any, split: Split, settings: DataSettings, device: torch.device
+        self, samples: Any, split: Split, settings: DataSettings, device: str
     ) -> tuple[TextFormat, Inputs]:
-        fitted = TextFormat.fit(samples, split, settings, device)
+        fitted = TextFormat.fit(samples, split, settings, pick_device(device))
         return fitted, fitted.inputs(samples, keep=True)
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
@@ -92,9 +91,9 @@ class Text(Modality[TextFormat]):
 
     def renderer(
         self, method: Method, settings: DataSettings, classes: int
-    ) -> type[Renderer[TextFormat]]:
+    ) -> type[Lexicon] | None:
         swaps = method.decodes and method.content is not None
-        return Lexicon if swaps and settings.rewording and 0 < classes <= _MAX_CLASSES else Renderer
+        return Lexicon if swaps and settings.rewording and 0 < classes <= _MAX_CLASSES else None
 
     def pack(self, data: TrainingData[TextFormat], rows: np.ndarray) -> dict[str, np.ndarray]:
         """As JSON. States are hundreds of times larger, and an array would pad every text."""

@@ -7,17 +7,16 @@ import numpy as np
 
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING
-from unbraid.data.vectors import vectors_of
 from unbraid.groups.confounding import measure_confounding
-from unbraid.networks.model import Model
 from unbraid.planning.labelling import AUDITED_SAMPLES, Labelling
 from unbraid.planning.plan import Plan
 from unbraid.sites.auditing.assessment import Assessment, Forecast, Tried
 from unbraid.sites.auditing.forecast import NoForecast, cells_at_risk, forecast
 from unbraid.sites.auditing.looks import Assign, can_search, find_looks
 from unbraid.sites.auditing.signal import by_subject, describe_sites, known_sites
+from unbraid.sites.model import Predictor
 from unbraid.sites.predicting.candidates import Candidate, Labelled, fit_candidates
-from unbraid.sites.predicting.classifier import Selected, logits_of
+from unbraid.sites.predicting.classifier import Selected
 from unbraid.sites.predicting.features import Features
 from unbraid.sites.predicting.selection import Selection, out_of_fold
 from unbraid.splits.folds import cell_folds, row_folds
@@ -28,7 +27,9 @@ _MAX_PLAIN_ROWS, _MAX_PLAIN_WIDTH = 3000, 128
 _FORECAST_FOLDS, _FORECAST_CANDIDATES = 12, 3
 
 
-def assess(plan: Plan, labelling: Labelling, model: Model, selected: Selected | None) -> Assessment:
+def assess(
+    plan: Plan, labelling: Labelling, predictor: Predictor, selected: Selected | None
+) -> Assessment:
     """Nothing that it finds reaches the model, so it may read the styles and the held-out rows."""
     sites, (looks, sides) = describe_sites(plan, labelling.groups), find_looks(plan) or (None, None)
     known = Assessment(
@@ -49,7 +50,7 @@ def assess(plan: Plan, labelling: Labelling, model: Model, selected: Selected | 
         if selected:
             expected = _from_folds(selected, counts, styles(selected.rows))
         else:
-            expected = _from_held_out(plan, labelling, model, counts, styles)
+            expected = _from_held_out(plan, labelling, predictor, counts, styles)
     except NoForecast as reason:
         return known.model_copy(update={"no_forecast": str(reason)})
     expected = expected.model_copy(update={"of_looks": styles is sides})
@@ -90,7 +91,7 @@ def _assigned(plan: Plan, labelling: Labelling, rows: np.ndarray) -> np.ndarray:
 
 
 def _from_folds(selected: Selected, counts: np.ndarray, styles: np.ndarray) -> Forecast:
-    (selection, _, data), (basis, at_risk) = selected, cells_at_risk(counts)
+    selection, data, (basis, at_risk) = selected.selection, selected.data, cells_at_risk(counts)
     if basis == "unseen":
         # More folds than selection has, so that each takes less away from the final fit.
         folds = cell_folds(data.y, styles, data.subjects, _FORECAST_FOLDS, data.seed)
@@ -105,7 +106,7 @@ def _from_folds(selected: Selected, counts: np.ndarray, styles: np.ndarray) -> F
 
 
 def _from_held_out(
-    plan: Plan, labelling: Labelling, model: Model, counts: np.ndarray, assign: Assign
+    plan: Plan, labelling: Labelling, predictor: Predictor, counts: np.ndarray, assign: Assign
 ) -> Forecast:
     assert plan.dataset.labels is not None
     basis, at_risk = cells_at_risk(counts)
@@ -122,10 +123,10 @@ def _from_held_out(
     if not len(rows):
         raise NoForecast("no held-out sample shows a rare combination")
     few = at_most(np.arange(len(labelling.rows)), _MAX_PLAIN_ROWS)
-    x, known = vectors_of(plan.inputs, labelling.rows[few]), labelling.labels[few]
+    x, known = plan.inputs.vectors(labelling.rows[few]), labelling.labels[few]
     features = Features.fit(x, max_width=_MAX_PLAIN_WIDTH)
     data = Labelled(features(x), known, 0 * known, few, len(plan.classes))
     (plain,) = fit_candidates([PLAIN], data)
-    new = features(vectors_of(plan.inputs, rows))
+    new = features(plan.inputs.vectors(rows))
     tested = Labelled(new, y, styles, units_of(plan.dataset, rows), len(plan.classes))
-    return forecast(basis, tested, logits_of(plan, model, rows), plain(new))
+    return forecast(basis, tested, predictor.of_rows(plan.inputs, rows).outputs, plain(new))

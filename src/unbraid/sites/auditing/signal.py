@@ -4,11 +4,10 @@ import numpy as np
 
 from unbraid.core.grouping import contingency_table
 from unbraid.core.seeds import at_most
+from unbraid.core.sequences import as_vectors
 from unbraid.data.dataset import MISSING
-from unbraid.data.vectors import vectors_of
 from unbraid.groups.confounding import subject_table
 from unbraid.groups.groups import Groups
-from unbraid.groups.style_axes import as_vectors
 from unbraid.metrics.classification import recalls
 from unbraid.planning.plan import Plan
 from unbraid.sites.auditing.assessment import Sites, SiteSignal
@@ -60,7 +59,7 @@ def _signal(
     plan: Plan, groups: Groups, rows: np.ndarray, y: np.ndarray, sites: np.ndarray
 ) -> SiteSignal | None:
     convert = as_vectors if plan.modality.is_vector else groups.style_features.statistics
-    x = vectors_of(plan.inputs, rows, convert)
+    x = plan.inputs.vectors(rows, convert)
     x = (x - x.mean(0)) / (x.std(0) + 1e-6)
     features, subjects = Features.fit(x, max_width=_MAX_WIDTH)(x), units_of(plan.dataset, rows)
     data = Labelled(features, sites, 0 * sites, subjects, sites.max() + 1)

@@ -9,7 +9,7 @@ from unbraid.core.grouping import means_by
 from unbraid.data.dataset import MISSING
 from unbraid.sites.harmonizing.model import Corrections, Site, site_means, unmeasured
 from unbraid.sites.harmonizing.outliers import cells_within, winsorised
-from unbraid.sites.harmonizing.shifts import Measured, estimates_of, units_of
+from unbraid.sites.harmonizing.shifts import Measured, estimates_of, shift_units
 from unbraid.sites.harmonizing.shrinkage import Estimate, shrunk_shift
 from unbraid.sites.harmonizing.spreads import spread_of
 from unbraid.sites.placement import place
@@ -71,7 +71,7 @@ def estimate_site(
     shifts, sizes = (
         np.array(part) for part in zip(*((s.shift, s.rows) for s in model.sites), strict=True)
     )
-    units = units_of(known.variances, kinds.counts)
+    units = shift_units(known.variances, kinds.counts)
     if earlier and not _has_drifted(model, estimate, earlier, count, doubt):
         return earlier
     if shrinks:

@@ -102,7 +102,7 @@ def estimates_of(shifts: np.ndarray, variances: np.ndarray, weights: np.ndarray)
         )
 
 
-def units_of(variances: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def shift_units(variances: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """(F,) a shift is judged in its column's standard deviations, and that of counts as it is."""
     return np.sqrt(np.where(counts | ~(variances > 0), 1, variances))
 
@@ -126,7 +126,7 @@ def shrunk_shifts(
             shrunk_shift(
                 Estimate(*one),
                 noise,
-                units_of(variances, counts),
+                shift_units(variances, counts),
                 np.delete(shifts, site, 0),
                 np.delete(sizes, site),
             )

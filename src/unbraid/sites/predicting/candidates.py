@@ -98,6 +98,13 @@ class Scorer(NamedTuple):
         hidden = np.maximum(x @ self.to_hidden + self.hidden_bias, 0)
         return x @ self.weight + self.bias + hidden @ self.from_hidden
 
+    def gradients(self, x: np.ndarray) -> np.ndarray:
+        """Gives the (N, F) gradients of each row's number, or of its top logit less the others."""
+        count = len(self.bias)
+        top = np.eye(count)[self(x).argmax(1)] - (count > 1) / count
+        active = x @ self.to_hidden + self.hidden_bias > 0
+        return top @ self.weight.T + (top @ self.from_hidden.T * active) @ self.to_hidden.T
+
 
 def summed(scorers: Sequence[Scorer], factors: Sequence[float]) -> Scorer:
     """One scorer whose logits are the weighted sum of theirs."""

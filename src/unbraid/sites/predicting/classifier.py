@@ -1,20 +1,17 @@
-"""Making the classifier of a labelled run: selecting it, and calibrating it."""
+"""Selecting and calibrating the classifier of a labelled run, on its samples' vectors."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from unbraid.core.errors import log
 from unbraid.core.seeds import at_most
-from unbraid.data.vectors import vectors_of
 from unbraid.groups.groups import log_priors
-from unbraid.networks.model import Model
 from unbraid.planning.labelling import Labelling
 from unbraid.planning.plan import Plan
 from unbraid.sites.predicting.calibration import inverse_temperature, offset_strength
-from unbraid.sites.predicting.candidates import Labelled, candidates
+from unbraid.sites.predicting.candidates import Labelled, Scorer, candidates
 from unbraid.sites.predicting.features import Features
 from unbraid.sites.predicting.selection import Selection, select
 from unbraid.splits.splits import units_of
@@ -23,19 +20,27 @@ _MAX_FITTED_VALUES, _MAX_FITTED_ROWS = 2**26, 50_000
 
 
 class Selected(NamedTuple):
-    """The selection, the rows that it cross-validated on, and what they were given as."""
+    """A classifier that was selected.
 
+    Attributes:
+        scorer: takes whole vectors.
+        labelling: has offsets that suit it.
+        rows, data: the rows that the `selection` cross-validated on, and what they were given as.
+    """
+
+    scorer: Scorer
+    labelling: Labelling
     selection: Selection
     rows: np.ndarray
     data: Labelled
 
 
-def select_classifier(plan: Plan, labelling: Labelling, model: Any) -> tuple[Selected, Labelling]:
-    """Fixes the model's content and classifier, and scales the offsets to suit them."""
+def select_classifier(plan: Plan, labelling: Labelling) -> Selected:
+    """Mixes the candidates that cross-validate best, and fits that mixture to the training rows."""
     config, width = plan.config, plan.format.vector_width
     most = min(_MAX_FITTED_ROWS, _MAX_FITTED_VALUES // width)
     places = at_most(np.arange(len(labelling.rows)), most, config.seed)
-    x = vectors_of(plan.inputs, rows := labelling.rows[places])
+    x = plan.inputs.vectors(rows := labelling.rows[places])
     gaps = plan.format.gap_columns
     if len(gaps) and not config.classifier.gaps:
         log.info(
@@ -54,25 +59,16 @@ def select_classifier(plan: Plan, labelling: Labelling, model: Any) -> tuple[Sel
     selection = select(tried, data)
     used, logits = data[selection.rows], selection.mixed_logits
     known = ~np.isnan(logits[:, 0])
-    scale, labelling = _calibrated(labelling, logits[known], used.y[known], used.groups[known])
+    scale, labelling = calibrated(labelling, logits[known], used.y[known], used.groups[known])
     selection = replace(selection, factors=scale * selection.factors)
-    scorer = selection.fit(data)
-    model["encoder"].adopt(features.absorbed(scorer, width), scorer(data.x), model["classifier"])
-    return Selected(selection, rows[selection.rows], used), labelling
+    scorer = features.absorbed(selection.fit(data), width)
+    return Selected(scorer, labelling, selection, rows[selection.rows], used)
 
 
-def calibrate_network(plan: Plan, labelling: Labelling, model: Model) -> Labelling:
-    """Scales the classifier's last layer, on the rows that were set aside from training."""
-    rows, y, groups = labelling.set_aside
-    scale, labelling = _calibrated(labelling, logits_of(plan, model, rows), y, groups)
-    for parameter in [*model["classifier"].modules()][-1].parameters():
-        parameter.data *= scale
-    return labelling
-
-
-def _calibrated(
+def calibrated(
     labelling: Labelling, logits: np.ndarray, y: np.ndarray, groups: np.ndarray
 ) -> tuple[float, Labelling]:
+    """Gives the factor for these held-out logits, and offsets that suit them once scaled."""
     if len(set(y)) < 2:
         return 1.0, labelling
     scale = inverse_temperature(logits, y)
@@ -80,11 +76,3 @@ def _calibrated(
     relative = labelling.offsets - overall
     strength = offset_strength(scale * logits + overall, relative[groups], y)
     return scale, replace(labelling, offsets=overall + np.float32(strength) * relative)
-
-
-@torch.no_grad()
-def logits_of(plan: Plan, model: Model, rows: np.ndarray) -> np.ndarray:
-    """(rows, classes), from the trained model."""
-    content = plan.config.method.content
-    codes = (model.encode(x).mean[:, :content] for x in plan.inputs.chunks(rows))
-    return np.concatenate([model["classifier"](code).numpy() for code in codes])

@@ -1,22 +1,17 @@
-"""What a run learns of its sites, so that it can later harmonise."""
+"""Fitting the harmoniser to a plan's data: a table's numbers, or the styles of pictures."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.progress import progress
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Categories, Dataset
-from unbraid.data.inputs import Inputs
 from unbraid.data.records import Records
 from unbraid.planning.plan import Plan
 from unbraid.readers.numbers import any_values
-from unbraid.runs.run import Run
 from unbraid.sites.harmonizing.columns.judging import Told
 from unbraid.sites.harmonizing.columns.kinds import Kinds
 from unbraid.sites.harmonizing.findings import kinds_line, value_caveats
@@ -27,17 +22,6 @@ from unbraid.sites.harmonizing.observations import TARGET, Observations
 _MAX_ROWS, _MAX_DENSE = 10_000, 2**26
 # Of a larger sparse matrix: what the main fit takes, and the rows that a site is estimated from.
 _SPARSE_VALUES, _MIN_SITE_ROWS, _MAX_SITE_ROWS = 10**7, 10, 2500
-
-
-def site_models(plan: Plan, run: Run, table: tuple[Observations, Kinds] | None) -> dict[str, Any]:
-    """The part `harmonization`, where the data allows it."""
-    parts: dict[str, Any] = {}
-    if plan.dataset.has_sites and not run.why_not_harmonize:
-        try:
-            parts["harmonization"] = _harmonization(plan, run, table)
-        except UnbraidError as error:
-            warn(f"This run will not be able to harmonise. {error}")
-    return parts
 
 
 def harmonized_table(plan: Plan) -> tuple[Observations, Kinds] | None:
@@ -94,13 +78,17 @@ def _within_memory(dataset: Dataset, width: int) -> tuple[np.ndarray, np.ndarray
     return rows[first], np.delete(rows, first)[np.argsort(np.delete(sites, first), kind="stable")]
 
 
-def _harmonization(plan: Plan, run: Run, known: tuple[Observations, Kinds] | None) -> Harmonization:
-    if known is None:
-        rows = at_most(np.intersect1d(_harmonized_rows(plan.dataset), plan.dataset.rows), _MAX_ROWS)
-        styles = observations(
-            plan.dataset, rows, harmonized_values(run, plan.dataset, rows, plan.inputs)
-        )
-        known = styles, Kinds.real(styles.x.shape[1])
+def style_table(
+    plan: Plan, styles: Callable[[np.ndarray], np.ndarray]
+) -> tuple[Observations, Kinds]:
+    """Gives pictures as a table of their styles, which `styles` computes from row numbers."""
+    rows = at_most(np.intersect1d(_harmonized_rows(plan.dataset), plan.dataset.rows), _MAX_ROWS)
+    table = observations(plan.dataset, rows, styles(rows))
+    return table, Kinds.real(table.x.shape[1])
+
+
+def fit_harmonization(plan: Plan, known: tuple[Observations, Kinds]) -> Harmonization:
+    """Fits it to the table that `harmonized_table` or `style_table` gave."""
     width = len(plan.format.measured)
     further = _within_memory(plan.dataset, width)[1] if width else np.zeros(0, int)
 
@@ -132,18 +120,3 @@ def observations(
     sites = sites or own
     assert sites is not None
     return Observations(x, sites, covariates, labels, subjects)
-
-
-def harmonized_values(run: Run, dataset: Dataset, rows: np.ndarray, inputs: Inputs) -> np.ndarray:
-    """(rows, F) what harmonising changes: a table's numbers, or the styles of pictures."""
-    if run.data.format.measured:
-        return run.data.format.measurements(dataset.samples, rows)
-    parts = np.array_split(rows, -(-len(rows) // inputs.chunk))
-    return np.concatenate([picture_styles(run, inputs, few)[2] for few in parts])
-
-
-def picture_styles(run: Run, inputs: Inputs, rows: np.ndarray) -> tuple[Tensor, Tensor, np.ndarray]:
-    """A batch's pictures as the renderer takes them, their codes, and their styles."""
-    code = run.encode(inputs.take(rows)).mean
-    pictures = torch.from_numpy(np.array(inputs.show(rows)))
-    return pictures, code, run.renderer.styles(run.trained, code, pictures).double().numpy()

@@ -1,0 +1,49 @@
+"""The files of a run's networks: their weights, their history and what their renderer learned."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from unbraid.codes.building import CustomNetworks, build_model, renderer_for, with_regressor
+from unbraid.codes.model import CodeModel, is_exact
+from unbraid.core.arrays import write_arrays
+from unbraid.core.files import damaged, write_json
+from unbraid.core.tensors import read_tensors, write_tensors
+from unbraid.modalities.renderer import Trained
+from unbraid.planning.config import RunConfig
+from unbraid.runs.run import DataRecord
+from unbraid.training.state import History
+
+if TYPE_CHECKING:
+    from unbraid.runs.folder import RunFolder
+
+
+def write_networks(folder: "RunFolder", networks: CodeModel) -> None:
+    """Writes the three files. A renderer that learns nothing has none."""
+    write_tensors(folder.weights, networks.model.state_dict())
+    write_json(folder.history, networks.history)
+    if networks.renderer.saved:
+        write_arrays(folder.drawing, networks.renderer.pack())
+
+
+def read_networks(
+    folder: "RunFolder", config: RunConfig, data: DataRecord, own: CustomNetworks | None
+) -> CodeModel:
+    """Builds the networks that the settings call for, and fills in their weights."""
+    model, head = build_model(config, data.format, len(data.classes), own)
+    if head:
+        model["classifier"] = head
+    if data.cuts:
+        model = with_regressor(model, config)
+    with damaged(folder.weights):
+        model.eval().load_state_dict(read_tensors(folder.weights)[0])
+    kind = renderer_for(config, data.format, len(data.classes))
+    unpack = partial(kind.unpack, data.format, trained=Trained(model, config.method.content))
+    renderer = folder.part(folder.drawing, unpack) if kind.saved else unpack({})
+    history = folder.part(folder.history, _history_from)
+    return CodeModel(config.method, model, renderer, history, is_exact(config, data.format))
+
+
+def _history_from(rows: History) -> History:
+    if not rows:
+        raise ValueError("it is empty")
+    return [{"step": row["step"]} | row for row in rows]
