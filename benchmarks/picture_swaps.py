@@ -70,7 +70,7 @@ def probes(name: str, x: Tensor, labels: Tensor, styles: Tensor) -> Judge:
     def features(pictures: Tensor) -> np.ndarray:
         """Cached, as a run's features are."""
         array, rows = (255 * pictures).round().byte().numpy(), np.arange(len(pictures))
-        return torch.cat(list(fitted.inputs(array, keep=True).chunks(rows)))[:, seen].numpy()
+        return fitted.inputs(array, keep=True).vectors(rows)[:, seen]
 
     few = at_most(np.arange(len(x)), PROBE_PICTURES)
     array, split = (255 * x[few]).round().byte().numpy(), Split(np.arange(len(few)), few[:0])

@@ -11,8 +11,8 @@ from typing import Any
 import pandas
 
 from unbraid.core.errors import UnbraidError, warn
-from unbraid.core.process import cpu_setup
 from unbraid.core.settings import flatten
+from unbraid.core.threads import cpu_setup
 from unbraid.methods.base import Method, is_built_in
 from unbraid.methods.importing import SOURCES, resolved
 from unbraid.methods.registry import method_named, registered

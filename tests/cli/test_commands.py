@@ -58,7 +58,7 @@ def test_help_imports_nothing_heavy():
 
 def test_the_demo_never_replaces_an_earlier_one(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    short = {"data.held_out": 0.02, "data.most_train": 200, "drawing.steps": 3}
+    short = {"data.held_out": 0.02, "data.max_train": 200, "drawing.steps": 3}
     monkeypatch.setattr(training, "_DEMO", training._DEMO | QUICK | short)
     (tmp_path / "runs" / "demo").mkdir(parents=True)
     assert "demo-2" in cli("demo").out

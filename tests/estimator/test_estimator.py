@@ -53,7 +53,7 @@ def test_codes(model):
 
 def test_the_elbo_is_the_sum_of_its_parts_computed_by_hand(model):
     scores, x = model.evaluate(X, NAMES), torch.from_numpy(X[:, None] / np.float32(255))
-    posterior = model.run_.codes.encode(x)
+    posterior = model.run_.codes.encode(x.numpy())
     normal = torch.distributions.Normal(posterior.mean, posterior.variance.sqrt())
     kl = (
         torch.distributions.kl_divergence(normal, torch.distributions.Normal(0, 1))

@@ -160,6 +160,8 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_loads(name, tmp_path, monkeyp
     train_into(folder, dataset, settings, resume=True)
     loaded = folder.load()
     assert done[:4] == [0, 1, 1, 2]
-    torch.testing.assert_close(loaded.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
-    assert loaded.history == whole.history
+    torch.testing.assert_close(
+        loaded.codes.model.state_dict(), whole.codes.model.state_dict(), rtol=0, atol=0
+    )
+    assert loaded.codes.history == whole.codes.history
     np.testing.assert_array_equal(loaded.encoded(dataset), whole.codes(dataset))

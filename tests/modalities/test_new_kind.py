@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 import pandas
 import pytest
-import torch
 from made_up import flags
 
 import unbraid
@@ -56,16 +55,16 @@ class DnaFormat(Format):
     def inputs(self, samples):
         def take(rows):
             numbers = [list(map(BASES.index, letters)) for letters in samples[rows]]
-            return torch.eye(4)[torch.tensor(numbers)].flatten(1)
+            return np.eye(4, dtype="f")[numbers].reshape(len(rows), -1)
 
         return Inputs(take, samples.__getitem__)
 
     def shown(self, x):
-        return ["".join(BASES[n] for n in row) for row in x.unflatten(1, (-1, 4)).argmax(2)]
+        return ["".join(BASES[n] for n in row) for row in x.reshape(len(x), -1, 4).argmax(2)]
 
 
 class Dna(Modality):
-    kind, format, called, renders = "dna", DnaFormat, "DNA", str
+    kind, format, called, renders = "dna", DnaFormat, "DNA", "text"
 
     def accepts(self, samples, backbone):
         return isinstance(samples, Sequences)

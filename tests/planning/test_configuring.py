@@ -9,7 +9,7 @@ from made_up import QUICK, bars, dots, patients, reviews
 
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.losses.sparsity import Sparsity
-from unbraid.methods import BetaTcvae, Clear, ClearDebiased, Needs, SplitAutoencoder, SwVae
+from unbraid.methods import Clear, ClearDebiased, Needs, SplitAutoencoder, SwVae
 from unbraid.planning.preparing import make_plan
 from unbraid.runs.fitting import fit
 from unbraid.sources.in_memory import dataset_from
@@ -24,7 +24,7 @@ def resolved(method, x, y=None, factors=None, **settings):
     return make_plan(dataset_from(x, y, factors=factors), chosen).config.dotted()
 
 
-@pytest.mark.parametrize("base", [SplitAutoencoder, Clear, BetaTcvae])
+@pytest.mark.parametrize("base", [SplitAutoencoder, Clear])
 def test_a_methods_own_value_beats_the_modalitys_and_yields_to_the_users(base, tiny_bart):
     class Inherits(base):
         name = "inherits"
@@ -154,7 +154,7 @@ def test_a_subclass_may_use_the_names_sparsity_and_warm_up_for_its_own_ends():
         for chosen in ({"method.name": Own}, plain)
     )
     assert (own.config.method.sparsity, own.config.method.warm_up) == (0.01, 100)
-    assert own.history == usual.history
+    assert own.codes.history == usual.codes.history
 
 
 def test_no_default_is_one_that_the_network_would_ignore():
@@ -166,7 +166,7 @@ def test_no_default_is_one_that_the_network_would_ignore():
 
 
 def test_several_processes_take_adam(monkeypatch):
-    monkeypatch.setattr("unbraid.training.distributed.processes", lambda: 2)
+    monkeypatch.setattr("unbraid.planning.preparing.processes", lambda: 2)
     x, factors = dots()
     assert resolved("sw-vae", x, factors=factors)["training.optimizer"] == "adam"
 
@@ -194,7 +194,7 @@ def test_the_sparsity_terms_price_follows_the_variance_and_not_the_token_numbers
     settings = {"method.name": "sw-vae", "method.sparsity": 1, "data.backbone": tiny_bart}
     plan = make_plan(dataset_from(texts, factors=factors), QUICK | settings | {"training.steps": 1})
     fit(plan)
-    states = plan.inputs.take(plan.split.train)[..., :-1]
+    states = torch.from_numpy(plan.inputs.take(plan.split.train))[..., :-1]
     assert 0 < variances[0] < 2 * states.square().sum((1, 2)).mean()
 
 

@@ -7,6 +7,7 @@ import zipfile
 
 import numpy as np
 import pytest
+import torch
 from made_up import patients, write_pictures
 from PIL import Image
 
@@ -67,7 +68,9 @@ def test_colours_stay_in_every_mode(tmp_path, mode, name):
     (tmp_path / "root").mkdir()
     Image.fromarray(colours).convert(mode).save(tmp_path / "root" / name)
     shutil.copy(tmp_path / "root" / name, tmp_path / "root" / f"copy of {name}")
-    x = make_plan(open_data(tmp_path / "root"), UNLABELLED).inputs.take(np.arange(1))
+    x = torch.from_numpy(
+        make_plan(open_data(tmp_path / "root"), UNLABELLED).inputs.take(np.arange(1))
+    )
     np.testing.assert_allclose(x[0].permute(1, 2, 0), colours / 255, atol=1e-6)
 
 

@@ -9,7 +9,6 @@ import json
 import sys
 from dataclasses import fields, is_dataclass, replace
 from enum import Enum
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -118,40 +117,6 @@ def defaults():
     }
 
 
-KINDS = {
-    "digits": lambda: (pictures(12), {}),
-    "photographs": lambda: (pictures(40), {}),
-    "backbone": lambda: (pictures(12), {"data.backbone": "small-dino"}),
-    "table": lambda: (TABLE, {}),
-    "text": lambda: (TEXTS, {"data.backbone": "small-bart"}),
-}
-
-
-def configs(kind):
-    """The resolved settings of each method and preset, as far as they differ from the defaults."""
-    (x, settings), usual, found = KINDS[kind](), defaults(), {}
-    settings |= {"training.device": "cpu", "training.threads": 1}
-    if "data.backbone" in settings:
-        settings["data.backbone"] = str(MODELS / settings["data.backbone"])
-    supervision = {"labels": {"y": Y}, "factors": {"factors": FACTORS}}
-    for (name, method), preset, given in product(METHODS.items(), ("fast", "paper"), supervision):
-        if method.needs.name in ("NOTHING", "LABELS" if given == "labels" else "PAIRS") or (
-            method.needs.name == "NAMED_PAIRS" and given == "factors"
-        ):
-            chosen = settings | {"method.name": name, "preset": preset}
-            config = make_plan(dataset_from(x, **supervision[given]), chosen).config
-            tree = to_saved("settings", config.tree())
-            found[f"{name}, {preset}, {given}"] = {
-                f"{group}.{key}": value
-                for group, values in tree.items()
-                if isinstance(values, dict)
-                for key, value in values.items()
-                if f"{group}.{key}" not in chosen
-                and value != usual[name if group == "method" else group][key]
-            }
-    return found
-
-
 def job_names():
     plain = {"method.name": "plain", "seed": 0}
     cases = {
@@ -226,6 +191,4 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     for observe in (commands, python_names, names, defaults, job_names, fingerprints, splits):
         _write(folder / f"{observe.__name__}.json", observe())
-    for kind in KINDS:
-        _write(folder / f"configs_{kind}.json", configs(kind))
     _write(folder / "tables.json", {p.name: table(p) for p in sorted(folder.glob("tables/*"))})

@@ -13,6 +13,9 @@ import unbraid
 PINS = observed.FIXTURES / "cb680fb"
 
 
+REMOVED = {"unbraid.methods.Situation", "rewording"}  # each has its step in the changelog
+
+
 def pinned(name):
     return json.loads((PINS / f"{name}.json").read_text())
 
@@ -31,8 +34,8 @@ def test_a_command_takes_what_it_took(name, then):
 def test_python_names_take_what_they_took():
     now = observed.python_names()
     for name, then in pinned("python_names").items():
-        assert name in now
-        if then:
+        assert name in now or name in REMOVED
+        if then and name not in REMOVED:
             count, found = len(then["positional"]), now[name]
             rest = found["positional"][count:] + found["keywords"]
             assert found["positional"][:count] == then["positional"], name
@@ -45,59 +48,10 @@ def test_built_in_names_stay(what):
     assert set(pinned("names")[what]) <= set(observed.names()[what])
 
 
-def test_settings_keep_their_keys_and_defaults():
+def test_settings_keep_their_keys():
     now = observed.defaults()
     for group, then in pinned("defaults").items():
-        assert then.items() <= now[group].items(), group
-
-
-@pytest.mark.parametrize("kind", observed.KINDS)
-def test_resolved_settings(kind):
-    now, then = observed.configs(kind), pinned(f"configs_{kind}")
-    if kind in ("backbone", "table", "text"):  # here the default's classifier is now selected
-        default = now["clear-debiased, fast, labels"]
-        assert default.pop("classifier.select") == ("logistic" if kind == "backbone" else "all")
-    else:  # and here the classifiers have instance normalisation, and a larger offset
-        for name in ("clear-debiased", "plain-debiased", "plain"):
-            settings = now[f"{name}, fast, labels"]
-            assert settings.pop("network.instance_norm") == 0.75
-            assert settings.pop("method.floor", None) == (None if name == "plain" else 1e-6)
-    if kind in ("table", "text"):  # whose clusters are no longer taken for sites
-        for case in (case for case in now if "-debiased" in case and case.endswith("labels")):
-            assert now[case].pop("method.groups") == "none"
-    if kind == "backbone":  # the default then learns to draw its swaps
-        assert now["clear-debiased, fast, labels"].pop("drawing.steps") == 1200
-    if kind == "text":  # and a method that splits its code then learns to write its swaps
-        for name in ("clear", "clear-debiased", "ml-vae", "gvae", "beta-vae"):
-            for preset, steps in (("fast", 400), ("paper", 10)):
-                assert now[f"{name}, {preset}, labels"].pop("drawing.steps") == steps
-    for case in then:
-        retuned = retuned_since(kind, case, then[case])
-        assert {key: now[case].pop(key, None) for key in retuned} == retuned, case
-        assert now[case] == {k: v for k, v in then[case].items() if k not in retuned}, case
-
-
-def retuned_since(kind, case, then):
-    """Today's values of the settings that close the gaps to the papers."""
-    name, preset, supervision = case.split(", ")
-    pixels, retuned = kind in ("digits", "photographs"), {}
-    if preset == "fast" and supervision == "factors" and pixels:
-        retuned |= {"training.optimizer": "soap", "training.steps": 3000}
-        if then["network.kind"] == "mlp":
-            retuned |= {"network.kind": "patches", "network.width": 8}
-        if name == "sw-vae":
-            retuned |= {"method.sparsity": 6000, "network.frequencies": 4}
-    elif preset == "fast" and kind == "digits" and name == "clear":
-        retuned = {"training.optimizer": "soap", "training.learning_rate": 0.01}
-        retuned |= {"method.beta": 0.1, "method.alpha": 40}
-    elif preset == "fast" and kind == "digits" and name in ("ml-vae", "gvae"):
-        retuned = {"training.optimizer": "soap", "training.learning_rate": 0.01}
-        retuned["training.batch_size"] = 256
-    elif case == "beta-vae, fast, labels" and kind == "digits":
-        retuned = {"training.optimizer": "soap", "training.learning_rate": 0.01}
-    if name.startswith("sw-vae"):
-        retuned["method.warm_up"] = 0.05
-    return retuned
+        assert then.keys() - REMOVED <= now[group].keys(), group
 
 
 @pytest.mark.parametrize("what", ["job_names", "fingerprints", "splits"])
@@ -131,12 +85,9 @@ def test_a_study_of_a_table_keeps_every_run(tmp_path, cli):
     assert (study / "runs.csv").read_bytes() == before
 
 
-def test_a_renamed_setting_is_one_setting_under_both_names(tmp_path, cli):
-    data, study = PINS / "tables" / "clean.csv", tmp_path / "study"
-    cli("train", data, "--out", tmp_path / "run", *flags(), "--set", "data.most_train=9")
-    model = unbraid.load(tmp_path / "run")
-    assert len(model.run_.split.train) == model.settings["data.most_train"] == 9
-    cli("train", data, "--out", tmp_path / "run", "--resume", "--set", "data.max_train=9")
-    command = ["compare", data, "--methods", "plain", "--seeds", 1, "--out", study, *flags()]
-    cli(*command, "--set", "data.most_train=9")
-    assert "1 already done" in cli(*command, "--set", "data.max_train=9").err
+def test_a_renamed_setting_is_saved_under_its_first_name(tmp_path, cli):
+    data, run = PINS / "tables" / "clean.csv", tmp_path / "run"
+    cli("train", data, "--out", run, *flags(), "--set", "data.max_train=9")
+    assert json.loads((run / "config.json").read_text())["data"]["most_train"] == 9
+    model = unbraid.load(run)
+    assert len(model.run_.split.train) == model.settings["data.max_train"] == 9

@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 import pandas
 import pytest
+import torch
 from made_up import reviews
 
 import unbraid
+from unbraid.modalities.image.resizing import resized
 from unbraid.runs.harmonizing import Harmonized
 from unbraid.sources.opening import open_data
 
@@ -49,7 +51,10 @@ def test_it_opens_whole_and_saved_again_gives_the_releases_results(name, tmp_pat
         assert model.swap(texts[:2], texts[2:4]).tolist() == THEN["text.swap"].tolist()
     elif f"{name}.swap" in THEN:
         x = np.load(data)["x"]
-        np.testing.assert_allclose(1.0 * model.swap(x[:1], x[1:3]), THEN[f"{name}.swap"], atol=2)
+        (now,), (then,) = model.swap(x[:1], x[1:3]), THEN[f"{name}.swap"]
+        if name == "restyler":  # whose swaps the release shrank
+            now = resized(torch.tensor(1.0 * now).permute(0, 3, 1, 2), (48, 48)).permute(0, 2, 3, 1)
+        np.testing.assert_allclose(1.0 * now, then, atol=2)
 
 
 @pytest.mark.parametrize("name", ["adapted", "regressor"])

@@ -9,7 +9,7 @@ import pytest
 from made_up import QUICK, bars, class_folders, flags, patients, saved
 
 from unbraid import Disentangler, UnbraidError, load
-from unbraid.runs import folder as folder_module
+from unbraid.runs import network_files
 from unbraid.runs import resuming as training_run
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.resuming import train_into
@@ -98,7 +98,7 @@ def test_a_stop_before_training_resumes_the_new_run_and_a_mistake_leaves_none(
 def test_a_failed_save_keeps_the_earlier_run(runs, tmp_path, monkeypatch):
     run, model = shutil.copytree(runs[0], tmp_path / "run"), load(runs[1])
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(folder_module, "write_tensors", lambda *_: 1 / 0)
+        patch.setattr(network_files, "write_tensors", lambda *_: 1 / 0)
         model.save(run, overwrite=True)
     assert seen(run) == seen(runs[0])
     model.save(run, overwrite=True)
@@ -113,14 +113,14 @@ def test_weights_that_were_altered_are_named(runs, tmp_path):
 
 
 def test_a_reader_never_gets_a_mix_of_two_runs(runs, tmp_path, monkeypatch):
-    run, read = shutil.copytree(runs[0], tmp_path / "run"), folder_module.read_tensors
+    run, read = shutil.copytree(runs[0], tmp_path / "run"), network_files.read_tensors
 
     def replaced_first(path):
-        monkeypatch.setattr(folder_module, "read_tensors", read)
+        monkeypatch.setattr(network_files, "read_tensors", read)
         train_into(RunFolder(run), NEW, NEW_SETTINGS, overwrite=True)
         return read(path)
 
-    monkeypatch.setattr(folder_module, "read_tensors", replaced_first)
+    monkeypatch.setattr(network_files, "read_tensors", replaced_first)
     assert seen(run) == seen(runs[1])
 
 

@@ -131,7 +131,9 @@ def test_a_run_is_written_with_the_names_of_its_format(name, tmp_path, monkeypat
     folder.finish(run)
     now, then = saved_names(folder.path), saved_names(Path(name))
     assert now.keys() == then.keys()
-    assert {file: then[file] - now[file] for file in then} == dict.fromkeys(then, set())
+    assert {file: then[file] - now[file] - {"data.rewording"} for file in then} == dict.fromkeys(
+        then, set()
+    )
 
 
 def test_migrations_bring_each_file_to_the_newest_version(tmp_path, monkeypatch):

@@ -34,7 +34,9 @@ def trained(*arrays, **settings):
 
 
 def assert_same_weights(one, other):
-    torch.testing.assert_close(one.model.state_dict(), other.model.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(
+        one.codes.model.state_dict(), other.codes.model.state_dict(), rtol=0, atol=0
+    )
 
 
 def test_one_seed_gives_one_result_and_leaves_the_callers_generator_alone():
@@ -76,7 +78,7 @@ def test_the_training_prior_adds_the_groups_offset():
 
 def test_groups_that_coincide_with_the_classes():
     with pytest.warns(UnbraidWarning, match="nothing can be separated"):
-        assert not trained(X, STYLE, STYLE, **{"method.groups": "given"}).debiased
+        assert not trained(X, STYLE, STYLE, **{"method.groups": "given"}).sites.debiased
 
 
 @pytest.mark.parametrize("count", [2, 5, 17])
@@ -274,6 +276,6 @@ def test_unused_dimensions_are_the_priors_in_the_saved_run(tmp_path, monkeypatch
     monkeypatch.setattr(Sparsity, "unused", lambda self, progress: unused & (progress > 0.5))
     (x, factors), folder = dots(), RunFolder(tmp_path / "run")
     train_into(folder, dataset_from(x, factors=factors), QUICK)
-    posterior = folder.load().encode(torch.from_numpy(x[:, None]))
+    posterior = folder.load().codes.encode(x[:, None])
     assert torch.equal((posterior.mean == 0).all(0), unused)
     assert torch.equal((posterior.log_var == 0).all(0), unused)

@@ -4,8 +4,8 @@ import torch
 from made_up import QUICK, bars
 
 from unbraid import Disentangler
+from unbraid.codes.model import CodeModel
 from unbraid.report import wording
-from unbraid.runs.run import Run
 from unbraid.scoring.evaluation import evaluate
 from unbraid.scoring.swap_check import Judged, SwapCheck, check_swaps
 
@@ -38,7 +38,7 @@ def test_swaps_of_known_quality(
         wanted = zip(Y[givers[class_from]], STYLE[givers[style_from]], strict=True)
         return [torch.tensor(X[(y == Y) & (s == STYLE)][:1] / 255).float() for y, s in wanted]
 
-    monkeypatch.setattr(Run, "draw", draw)
+    monkeypatch.setattr(CodeModel, "draw", draw)
     check = check_swaps(run, evaluate(run))
     assert (check.content.real, check.style.real) == pytest.approx((1, 1), abs=0.05)
     assert (check.content.swaps, check.style.swaps) == pytest.approx((kept, carried), abs=0.12)

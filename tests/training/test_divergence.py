@@ -100,7 +100,7 @@ def test_a_loss_that_its_schedule_raises_has_not_diverged():
     x = patients(40)[["marker", "weight"]]
     settings = {"method.name": "annealed-vae", "preset": "paper", "training.steps": 60}
     with warnings.catch_warnings(action="error"):
-        assert fit(make_plan(dataset_from(x), settings)).history[-1]["capacity_gap"] > 10
+        assert fit(make_plan(dataset_from(x), settings)).codes.history[-1]["capacity_gap"] > 10
 
 
 @pytest.mark.parametrize("method", ["clear-debiased", "plain"])
@@ -109,7 +109,7 @@ def test_a_loss_that_jumps_at_each_rare_sample_has_not_diverged(method):
     x = np.random.default_rng(0).normal(size=(1000, 8)) + 4 * rare[:, None]
     plan = make_plan(dataset_from(x, rare), {"method.name": method, "training.steps": 100})
     with warnings.catch_warnings(action="error"):
-        losses = [row["classification"] for row in fit(plan).history]
+        losses = [row["classification"] for row in fit(plan).codes.history]
     assert max(losses) > 5 * min(losses)
 
 

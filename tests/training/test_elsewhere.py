@@ -9,6 +9,7 @@ from numba.core import caching
 from torch import nn
 
 from unbraid.codes.frozen import Regressor
+from unbraid.core.threads import allowed_cores, default_threads
 from unbraid.losses.likelihoods import Columns
 from unbraid.metrics import trees
 from unbraid.training import devices
@@ -38,4 +39,4 @@ def test_code_is_compiled_where_no_folder_is_writable(monkeypatch):
 def test_the_cores_that_the_user_allows(monkeypatch, asked, workers, threads):
     monkeypatch.setattr("joblib.cpu_count", lambda: 32)
     monkeypatch.setenv("OMP_NUM_THREADS", asked)
-    assert (devices.allowed_cores(), devices.default_threads()) == (workers, threads)
+    assert (allowed_cores(), default_threads()) == (workers, threads)

@@ -11,7 +11,7 @@ from made_up import QUICK, bars, dots, patients
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from unbraid import UnbraidError, UnbraidWarning
-from unbraid.codes.batches import batches_for
+from unbraid.codes.batches import batches_for, resident
 from unbraid.codes.building import build_model
 from unbraid.core.batch import Step
 from unbraid.core.supervision import Needs
@@ -20,7 +20,6 @@ from unbraid.planning.labelling import fit_label_offsets
 from unbraid.planning.preparing import make_plan
 from unbraid.runs.fitting import fit
 from unbraid.sources.in_memory import dataset_from
-from unbraid.training import distributed
 from unbraid.training.devices import pick_device, training_on
 from unbraid.training.state import TrainingState
 from unbraid.training.updates import Replayed, update
@@ -83,7 +82,9 @@ def test_a_recorded_step_follows_its_batch_and_its_schedules(name):
 
 
 def test_bfloat16_is_near_float32_and_a_graph_needs_cuda():
-    full, half = (fit(plan_of("clear", precision=p)).history[0] for p in ("float32", "bfloat16"))
+    full, half = (
+        fit(plan_of("clear", precision=p)).codes.history[0] for p in ("float32", "bfloat16")
+    )
     assert half != full and half == pytest.approx(full, rel=0.05)
     with pytest.raises(UnbraidError, match="needs one process on a CUDA device"):
         plan_of("clear", cuda_graph=True)
@@ -91,16 +92,16 @@ def test_bfloat16_is_near_float32_and_a_graph_needs_cuda():
 
 def test_resident_samples_equal_those_converted_on_demand():
     inputs, rows = plan_of("clear").inputs, np.arange(3, 40, 2)
-    kept = inputs.resident(rows, torch.device("cpu"), 2**20)
-    assert kept is not inputs and kept.take(rows[::-3]).equal(inputs.take(rows[::-3]))
-    assert inputs.resident(rows, torch.device("cpu"), 100) is inputs
+    kept = resident(inputs, rows, torch.device("cpu"), 2**20)
+    assert (kept(rows[::-3]).numpy() == inputs.take(rows[::-3])).all()
+    assert resident(inputs, rows, torch.device("cpu"), 100) is None
 
 
 @needs_cuda
 @pytest.mark.parametrize("name", METHODS)
 def test_a_graph_trains_as_single_steps_do(name):
     on_card = partial(plan_of, name, device="cuda", precision="float32", optimizer="adam")
-    single, graph = (fit(on_card(cuda_graph=replay)).history for replay in (False, True))
+    single, graph = (fit(on_card(cuda_graph=replay)).codes.history for replay in (False, True))
     for ours, expected in zip(graph, single, strict=True):
         assert ours == pytest.approx(expected, rel=0.05, abs=0.02)
 
@@ -134,7 +135,7 @@ def test_a_mac_trains_on_its_cpu_unless_one_process_asks_otherwise(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     assert (pick_device("auto").type, pick_device("mps").type) == ("cpu", "mps")
-    monkeypatch.setattr(distributed, "processes", lambda: 2)
+    monkeypatch.setattr("unbraid.training.devices.processes", lambda: 2)
     with pytest.warns(UnbraidWarning, match="use the CPU"):
         assert pick_device("mps").type == "cpu"
 

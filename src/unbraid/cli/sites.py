@@ -60,7 +60,7 @@ def harmonize(
     read_options: ReadOptions,
 ) -> None:
     """Write a table or pictures back with the site taken out, and a page that checks it."""
-    from unbraid.core.process import cpu_setup
+    from unbraid.core.threads import cpu_setup
     from unbraid.readers.pictures.picture_files import PictureFiles
     from unbraid.readers.tables import has_fixed_columns, is_table
     from unbraid.report.harmonizing_page import write_harmonizing_page

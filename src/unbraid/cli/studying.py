@@ -31,7 +31,7 @@ def audit(
     if dry_run:
         options.print_dry_run(data, read_options, settings, "none: an audit trains nothing")
         return
-    from unbraid.core.process import cpu_setup
+    from unbraid.core.threads import cpu_setup
     from unbraid.report.audit_page import write_audit
     from unbraid.report.findings import audit_lines
     from unbraid.scoring.audit import audit_data

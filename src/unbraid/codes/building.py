@@ -63,12 +63,12 @@ def with_regressor(model: Model, config: RunConfig) -> Model:
     return model
 
 
-def renderer_for(config: RunConfig, format_: Format, classes: int) -> type[Renderer[Any]]:
+def renderer_for(config: RunConfig, format_: Format) -> type[Renderer[Any]]:
     """What turns such a run's codes into samples."""
     modality = modality_named(format_.kind)
     if config.drawing.steps and modality.refiner:
         return modality.refiner
-    return modality.renderer(config.method, config.data, classes) or Renderer
+    return modality.renderer(config.method) or Renderer
 
 
 def _copied(name: str, own: CustomNetworks, shape: tuple[int, ...], code_size: int) -> nn.Module:

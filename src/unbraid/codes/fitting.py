@@ -59,7 +59,7 @@ def fit_networks(
     history = _train(plan, model, batches, checkpoint)
     if labelling and not scorer:
         labelling = _fit_predictor(plan, labelling, model, head)
-    renderer = renderer_for(config, plan.format, len(plan.classes)).fit(
+    renderer = renderer_for(config, plan.format).fit(
         plan,
         Trained(model, config.method.content, bool(labelling and labelling.groups.cross_classes)),
         Budget(drawing.steps, config.seed, config.training.device, drawing.perceptual_model),

@@ -269,14 +269,12 @@ class Estimator(TransformerMixin, BaseEstimator):
             warn(f"{note}. {self._run.codes.renderer.explanation}")
         return self._run.data.format.restore(drawn)
 
-    def swap(self, content: Any, style: Any, *, full_size: bool = False) -> Any:
+    def swap(self, content: Any, style: Any) -> Any:
         """Draws each sample's content in each other sample's style.
 
         Args:
             content: A samples, which give the rows of the grid their content.
             style: B samples, which give the columns their style.
-            full_size: with a backbone, keep drawn swaps at 64x64. Otherwise they have the 48x48
-                of `decode`.
 
         Returns:
             An array (A, B, ...) of samples as `decode` gives them. For named columns it is a
@@ -286,7 +284,6 @@ class Estimator(TransformerMixin, BaseEstimator):
         sheet = editing.swaps(self._run, *map(self._encoded, sides))
         editing.warn_of_training_rows(self._run, sides)
         cells = [cell for row in sheet.cells for cell in row]
-        cells = cells if full_size else list(self._run.codes.renderer.at_drawn_size(cells))
         restored = self._restored(cells, sheet.note)
         shape = len(sheet.cells), len(sheet.cells[0])
         if isinstance(restored, np.ndarray):

@@ -11,7 +11,6 @@ from unbraid.estimator.classifier import Disentangler
 from unbraid.estimator.regressor import DisentanglerRegressor
 from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.runs.folder import RunFolder
-from unbraid.runs.schema import to_saved
 from unbraid.training.settings import HARDWARE
 
 
@@ -51,13 +50,13 @@ def load(
         del rest["classifier.select"]
     usual = run.modality.drawing_steps(config.method, len(run.data.classes), config.dotted())
     if 0 < config.drawing.steps == usual:
-        del rest["drawing.steps"], rest["data.rewording"]
+        del rest["drawing.steps"]
     model = (DisentanglerRegressor if run.data.cuts else Disentangler)(
         config.method,
         preset=config.preset,
         steps=config.training.steps,
         backbone=rest.pop("data.backbone"),
-        settings=to_saved("settings", rest),
+        settings=rest,
         encoder=encoder,
         decoder=decoder,
         random_state=config.seed,

@@ -30,7 +30,6 @@ __all__ = [
     "PlainDebiased",
     "Posterior",
     "PresetContext",
-    "Situation",
     "SplitAutoencoder",
     "Step",
     "SwVae",

@@ -68,10 +68,10 @@ class SplitAutoencoder(Autoencoder):
 
 
 def split_code_recipe(context: PresetContext) -> Recipe:
-    """The CLEAR authors' code size and beta, for digits and for photographs."""
-    if context.small:
-        return {"method.code_size": 16, "method.beta": 1 / 8}
-    return {"method.code_size": 64, "method.beta": 1 / 32}
+    """The CLEAR authors' code size and beta, where the kind of data has none of its own."""
+    size, beta = (16, 1 / 8) if context.small else (64, 1 / 32)
+    recipe = {"method.code_size": size, "method.beta": beta}
+    return {key: recipe[key] for key in recipe.keys() - context.set_by_kind}
 
 
 class Pass(NamedTuple):

@@ -28,7 +28,7 @@ Recipe = dict[str, Any]
 
 @dataclass(frozen=True)
 class PresetContext:
-    """What a method's `recipe` may depend on. `Situation` is another name for it.
+    """What a method's `recipe` may depend on.
 
     Attributes:
         preset: "fast" or "paper".
@@ -197,7 +197,7 @@ class Method(Settings):
 
     @classmethod
     def recipe(cls, situation: PresetContext) -> Recipe:
-        """The method's defaults for some data. They replace the preset's, and yield to the user's.
+        """The method's defaults for some data. They replace all others, and yield to the user's.
 
         Args:
             situation: the preset, and what is known of the data.
@@ -206,20 +206,8 @@ class Method(Settings):
             Settings by their dotted names, such as `{"training.steps": 2000}`. Add yours to those
             of `super().recipe(situation)`, which holds `tuned`.
         """
-        built_in = cls._pixel_recipe(situation)
-        recipe = {key: built_in[key] for key in built_in.keys() - situation.set_by_kind}
-        tuner = next(base for base in cls.__mro__ if "tuned" in vars(base))
-        return recipe if is_built_in(tuner) else recipe | _tuned(cls, situation)
-
-    @classmethod
-    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
-        """A built-in method's values. They were tuned on pixels, so other kinds' defaults win."""
-        return _tuned(cls, context)
-
-
-def _tuned(method: type[Method], context: PresetContext) -> Recipe:
-    tuned = method.tuned if context.preset == "fast" else {}
-    return {f"method.{name}": value for name, value in tuned.items()}
+        tuned = cls.tuned if situation.preset == "fast" else {}
+        return {f"method.{name}": value for name, value in tuned.items()}
 
 
 def declared_fields(classes: Iterable[type]) -> frozenset[str]:

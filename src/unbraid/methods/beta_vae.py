@@ -47,9 +47,11 @@ class BetaVae(Autoencoder):
         return autoencode(model, step.batch.x, self.reconstruction).terms(self.beta)
 
     @classmethod
-    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
-        if context.by_class:
-            as_in_clear = {"method.halved": True, "method.reconstruction": "squared"}
-            training = FAST_DIGIT_TRAINING if is_fast_digits(context) else {}
-            return split_code_recipe(context) | as_in_clear | training
-        return super()._pixel_recipe(context)
+    def recipe(cls, situation: PresetContext) -> Recipe:
+        if not situation.by_class:
+            return super().recipe(situation)
+        as_in_clear = split_code_recipe(situation) | {"method.halved": True}
+        as_in_clear |= {"method.reconstruction": "squared"} if situation.on_pixels else {}
+        as_in_clear |= FAST_DIGIT_TRAINING if is_fast_digits(situation) else {}
+        # Its own `tuned` beta is for factors.
+        return as_in_clear | ({} if cls.tuned is BetaVae.tuned else super().recipe(situation))

@@ -27,5 +27,3 @@ _UNSUPERVISED = (BetaVae, AnnealedVae, FactorVae, DipVaeI, DipVaeII, BetaTcvae)
 BUILT_IN_METHODS: dict[str, type[Method]] = {
     m.name: m for m in (*_FROM_LABELS, *_FROM_PAIRS, *_UNSUPERVISED)
 }
-
-Situation = PresetContext  # its name in release cb680fb

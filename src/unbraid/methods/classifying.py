@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from unbraid.core.batch import Batch, require
 from unbraid.methods.augment import altered
-from unbraid.methods.base import Recipe
+from unbraid.methods.base import Debiased, Method, PresetContext, Recipe
 from unbraid.networks.model import Model
 
 Augment = Annotated[
@@ -17,7 +17,7 @@ Augment = Annotated[
     Field(ge=0, le=1, description="Share of each batch that is also shown in a random style."),
 ]
 # The same for every such method, so that they are compared on one budget.
-FAST: Recipe = {
+_FAST: Recipe = {
     "training.steps": 3000,
     "training.batch_size": 64,
     "training.learning_rate": 8e-3,
@@ -25,7 +25,14 @@ FAST: Recipe = {
     "network.instance_norm": 0.75,
 }
 # A lower floor is a larger offset, which does better on unseen combinations of pixels.
-PIXEL_FLOOR: Recipe = {"method.floor": 1e-6}
+_FLOOR: Recipe = {"method.floor": 1e-6}
+
+
+def fast_on_pixels(method: type[Method], context: PresetContext) -> Recipe:
+    """Gives such a method's fast recipe for pixels. Other kinds of data have their own."""
+    if not (context.preset == "fast" and context.on_pixels):
+        return {}
+    return _FAST | _FLOOR if issubclass(method, Debiased) else _FAST
 
 
 def with_altered(batch: Batch, share: float) -> Batch:

@@ -144,7 +144,7 @@ class Clear(SplitAutoencoder):
 
     @classmethod
     def recipe(cls, situation: PresetContext) -> Recipe:
-        recipe, fast = super().recipe(situation), situation.preset == "fast"
+        recipe, fast = cls._sizes(situation) | super().recipe(situation), situation.preset == "fast"
         term, similarity = (
             (recipe | dict(situation.chosen)).get(f"method.{name}", cls.model_fields[name].default)
             for name in ("style_term", "similarity")
@@ -156,12 +156,12 @@ class Clear(SplitAutoencoder):
         return recipe | left_open(cls, {key: added[key] for key in added.keys() - tuned})
 
     @classmethod
-    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
+    def _sizes(cls, context: PresetContext) -> Recipe:
         recipe = split_code_recipe(context)
         if not context.small:
             recipe["method.temperature"] = 0.1
         elif is_fast_digits(context):
             recipe |= {"method.beta": 0.1} | left_open(cls, _FAST_DIGITS)
-        elif context.preset == "fast":
+        elif context.preset == "fast" and "method.beta" in recipe:
             recipe["method.beta"] = 0.104
         return recipe

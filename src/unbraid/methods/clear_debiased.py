@@ -10,10 +10,9 @@ from unbraid.losses.contrastive import closeness_of
 from unbraid.methods.autoencoding import SplitAutoencoder, autoencode
 from unbraid.methods.base import Debiased, PresetContext, Recipe
 from unbraid.methods.classifying import (
-    FAST,
-    PIXEL_FLOOR,
     Augment,
     classification_error,
+    fast_on_pixels,
     with_altered,
 )
 from unbraid.networks.layers import classifier_head
@@ -82,6 +81,7 @@ class ClearDebiased(Debiased, SplitAutoencoder):
         return {"classifier": classifier_head(self.content, classes)}
 
     @classmethod
-    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
-        size = {"method.code_size": 32 if context.small else 64}
-        return size | (FAST | PIXEL_FLOOR if context.preset == "fast" else {"method.augment": 0.0})
+    def recipe(cls, situation: PresetContext) -> Recipe:
+        recipe: Recipe = {} if situation.small else {"method.code_size": 64}
+        recipe |= {"method.augment": 0.0} if situation.preset == "paper" else {}
+        return recipe | fast_on_pixels(cls, situation) | super().recipe(situation)

@@ -65,5 +65,5 @@ class Dsd(Autoencoder):
             )
 
     @classmethod
-    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
-        return {"method.code_size": max(2, context.factors)}
+    def recipe(cls, situation: PresetContext) -> Recipe:
+        return {"method.code_size": max(2, situation.factors)} | super().recipe(situation)

@@ -70,12 +70,14 @@ class GroupedVae(SplitAutoencoder):
         }
 
     @classmethod
-    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
-        recipe = split_code_recipe(context)
-        if context.preset == "fast":
+    def recipe(cls, situation: PresetContext) -> Recipe:
+        recipe = split_code_recipe(situation)
+        if situation.preset == "fast" and situation.on_pixels:
             # In CLEAR's short schedule for digits these hardly begin to separate the code.
             recipe |= {"training.steps": 2400, "training.learning_rate": 5e-3}
-        return recipe | (_FAST_DIGITS if is_fast_digits(context) else {})
+        return (
+            recipe | (_FAST_DIGITS if is_fast_digits(situation) else {}) | super().recipe(situation)
+        )
 
 
 class MlVae(GroupedVae):

@@ -7,10 +7,9 @@ from unbraid.core.batch import Step, Term, Terms
 from unbraid.core.supervision import Needs
 from unbraid.methods.base import Debiased, Method, PresetContext, Recipe
 from unbraid.methods.classifying import (
-    FAST,
-    PIXEL_FLOOR,
     Augment,
     classification_error,
+    fast_on_pixels,
     with_altered,
 )
 from unbraid.networks.layers import classifier_head
@@ -44,9 +43,10 @@ class Plain(Method):
         return {"classifier": classifier_head(self.code_size, classes)}
 
     @classmethod
-    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
-        size = {"method.code_size": 16 if context.small else 32}
-        return size | (_PAPER if context.preset == "paper" else FAST)
+    def recipe(cls, situation: PresetContext) -> Recipe:
+        recipe: Recipe = {} if situation.small else {"method.code_size": 32}
+        recipe |= _PAPER if situation.preset == "paper" and situation.on_pixels else {}
+        return recipe | fast_on_pixels(cls, situation) | super().recipe(situation)
 
 
 class PlainDebiased(Debiased, Plain):
@@ -61,7 +61,3 @@ class PlainDebiased(Debiased, Plain):
     """
 
     name = "plain-debiased"
-
-    @classmethod
-    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
-        return super()._pixel_recipe(context) | (PIXEL_FLOOR if context.preset == "fast" else {})

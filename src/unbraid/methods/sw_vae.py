@@ -163,10 +163,10 @@ class SwVae(SwappingVae):
         return terms | {"swap": Term(error, self.gamma)}
 
     @classmethod
-    def _pixel_recipe(cls, context: PresetContext) -> Recipe:
-        recipe = super()._pixel_recipe(context)
+    def recipe(cls, situation: PresetContext) -> Recipe:
+        recipe = super().recipe(situation)
         # The term did worse on a table, and a subclass may have replaced the network that it needs.
-        suits = context.on_pixels and cls.extra_networks is SwappingVae.extra_networks
-        if suits and context.preset == "fast":
-            recipe |= left_open(cls, {"method.sparsity": 6000.0})
+        suits = situation.on_pixels and cls.extra_networks is SwappingVae.extra_networks
+        if suits and situation.preset == "fast":
+            return left_open(cls, {"method.sparsity": 6000.0}) | recipe
         return recipe

@@ -53,6 +53,7 @@ class Modality(ABC, Generic[F]):
         pretrained: each sample goes through a pretrained model, which is slow.
         converts_quickly: keeping converted samples in memory gains nothing on a CPU.
         refiner: what draws in place of `renderer`'s choice, once it has trained `drawing.steps`.
+        stored_renderer: what a stored run may have in place of that choice.
         packed_as: the precision of the run's copy of its held-out samples.
         style_source, blind_spot: what the audit finds its groups in, and what it cannot see.
     """
@@ -75,6 +76,7 @@ class Modality(ABC, Generic[F]):
     pretrained: ClassVar[bool] = False
     converts_quickly: ClassVar[bool] = False
     refiner: ClassVar["type[Renderer[Any]] | None"] = None
+    stored_renderer: ClassVar["type[Renderer[Any]] | None"] = None
     packed_as: ClassVar[type] = np.float32
     style_source: ClassVar[str] = "their values"
     blind_spot: ClassVar[str] = ""
@@ -172,9 +174,7 @@ class Modality(ABC, Generic[F]):
         """Where no styles are given, groups are sought in each of these until some are found."""
         yield vectors
 
-    def renderer(
-        self, method: Method, settings: DataSettings, classes: int
-    ) -> "type[Renderer[F]] | None":
+    def renderer(self, method: Method) -> "type[Renderer[F]] | None":
         """What turns this method's decoded output into samples, if the format cannot."""
         return None
 

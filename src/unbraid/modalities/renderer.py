@@ -105,10 +105,6 @@ class Renderer(Generic[F]):
         code = torch.cat([code[:, : trained.content or 0], styles], 1)
         return torch.from_numpy(np.array(self.draw(trained, code, None)))
 
-    def at_drawn_size(self, swaps: Sequence[Rendered]) -> Sequence[Rendered]:
-        """The swaps at the size of `draw`'s samples, since those of `restyle` may be larger."""
-        return swaps
-
     def pack(self) -> dict[str, np.ndarray]:
         """The members of drawing.npz. A network has one for each of its weights."""
         arrays: dict[str, np.ndarray] = {}

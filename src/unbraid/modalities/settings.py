@@ -29,9 +29,6 @@ class DataSettings(Settings):
         None, description="How columns are harmonised, as in 'age=unchanged;ENSG*=counts'."
     )
     max_tokens: int = Field(128, ge=3, description="Longer texts are cut.")
-    rewording: bool = Field(
-        True, description="Without infilling, swaps of text exchange words that mark a class."
-    )
 
 
 class DrawingSettings(Settings):

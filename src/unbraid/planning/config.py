@@ -13,7 +13,6 @@ from unbraid.methods.registry import all_methods, method_named
 from unbraid.modalities.settings import DataSettings, DrawingSettings
 from unbraid.networks.settings import NetworkSettings
 from unbraid.planning.classifier_settings import ClassifierSettings
-from unbraid.runs.schema import from_saved
 from unbraid.splits.pairs import PairSettings
 from unbraid.training.settings import TrainingSettings
 
@@ -61,7 +60,7 @@ def config_from(dotted: Mapping[str, Any]) -> RunConfig:
     method = method_named(dotted["method.name"])
     known = setting_names(method)
     tree: dict[str, Any] = {"method": {}}
-    for key, value in from_saved("settings", dotted).items():
+    for key, value in dotted.items():
         if key not in known:
             raise UnbraidError(
                 f"There is no setting {key!r} for {method.name}. {_hint(key, known)}"

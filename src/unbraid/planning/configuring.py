@@ -16,7 +16,6 @@ from unbraid.planning.config import RunConfig, config_from, setting_names
 from unbraid.planning.labels import with_usable_sites
 from unbraid.planning.method_choice import default_method, matched
 from unbraid.planning.presets import preset_recipe
-from unbraid.runs.schema import from_saved
 from unbraid.splits.pairs import factor_levels
 from unbraid.training.devices import pick_device
 
@@ -49,7 +48,7 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
     `settings` are the user's, such as {"method.name": "clear", "training.steps": 500}.
     `identity` is the data's fingerprint, where the caller has it already.
     """
-    settings = {"method.name": default_method(dataset), **from_saved("settings", settings)}
+    settings = {"method.name": default_method(dataset), **settings}
     if settings.get("data.backbone") == "none":
         settings["data.backbone"] = None
     identity, method = identity or fingerprint(dataset), method_named(settings["method.name"])
@@ -94,7 +93,7 @@ def preset_context(dataset: Dataset, settings: Dotted) -> PresetContext:
 
 def _method_recipe(method: type[Method], modality: Modality[Any], context: PresetContext) -> Recipe:
     """One recipe serves every kind of data, so what this kind cannot take is passed over."""
-    recipe = from_saved("settings", method.recipe(context))
+    recipe = method.recipe(context)
     unsuitable = dict(modality.validate(recipe))
     return {key: value for key, value in recipe.items() if key not in unsuitable}
 

@@ -2,24 +2,21 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from unbraid.core.errors import log, some_of
 from unbraid.core.seeds import at_most
-from unbraid.core.supervision import Needs
 from unbraid.data.dataset import MISSING, Categories, Dataset
 from unbraid.data.records import Records
 from unbraid.data.texts import Texts, with_usable_texts
 from unbraid.modalities.columns import by_kind, by_reason, judge_columns
 from unbraid.modalities.settings import DataSettings
 from unbraid.planning import labels
-from unbraid.planning.config import config_from
-from unbraid.planning.configuring import preset_context
-from unbraid.planning.method_choice import default_method
-from unbraid.planning.presets import preset_recipe
 from unbraid.readers.pictures.picture_files import PictureFiles
 from unbraid.readers.read_options import JOINED, ReadOptions
 from unbraid.sources.opening import open_data
@@ -41,6 +38,17 @@ def dry_run(data: str, options: ReadOptions, settings: Mapping[str, Any], split:
 
 def _settled(dataset: Dataset, settings: Mapping[str, Any]) -> tuple[DataSettings, int, bool]:
     """The data's settings, the seed, and whether the method needs labels."""
+    of_data = {key.removeprefix("data."): v for key, v in settings.items() if key != "seed"}
+    if isinstance(seed := settings.get("seed", 0), int) and seed >= 0:
+        with suppress(ValidationError):
+            return DataSettings(**of_data), seed, dataset.labels is not None
+    # Checking any other setting takes the methods, and so PyTorch.
+    from unbraid.core.supervision import Needs
+    from unbraid.planning.config import config_from
+    from unbraid.planning.configuring import preset_context
+    from unbraid.planning.method_choice import default_method
+    from unbraid.planning.presets import preset_recipe
+
     settings = {"method.name": default_method(dataset), **settings}
     config = config_from(
         preset_recipe(preset_context(dataset, settings), dataset.source) | settings

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from unbraid.core.errors import UnbraidError, recording
-from unbraid.core.process import cpu_setup, default_threads
 from unbraid.core.processes import processes
+from unbraid.core.threads import cpu_setup, default_threads
 from unbraid.data.dataset import Dataset
 from unbraid.data.targets import with_targets
 from unbraid.methods.base import Recipe
@@ -125,8 +125,7 @@ def _drawing(plan: Plan, chosen: Dotted) -> Recipe:
             "drawing.steps trains on swaps between classes, so it needs labels and a method that "
             "splits its code, such as clear. Leave it out."
         )
-    # Whoever sets data.rewording asks for the swaps that it governs.
-    if {"drawing.steps", "data.rewording"} & chosen.keys() or not swaps:
+    if "drawing.steps" in chosen or not swaps:
         return {}
     steps = plan.modality.drawing_steps(method, len(plan.classes), config.dotted())
     return {"drawing.steps": steps}

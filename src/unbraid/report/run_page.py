@@ -7,7 +7,7 @@ import numpy as np
 from unbraid.core.channels import colours_of
 from unbraid.core.errors import log, warn
 from unbraid.core.files import write_json, write_text
-from unbraid.core.process import cpu_setup
+from unbraid.core.threads import cpu_setup
 from unbraid.figures import charts
 from unbraid.report import wording
 from unbraid.report.adapting_words import adaptation_lines

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, log
-from unbraid.core.process import cpu_setup
 from unbraid.core.seeds import at_most
+from unbraid.core.threads import cpu_setup
 from unbraid.data.dataset import Categories, Dataset
 from unbraid.data.inputs import Inputs
 from unbraid.runs.run import Run

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, warn
-from unbraid.core.process import cpu_setup
 from unbraid.core.seeds import at_most
 from unbraid.core.supervision import Needs
+from unbraid.core.threads import cpu_setup
 from unbraid.data.dataset import Dataset
 from unbraid.data.targets import cuts_of
 from unbraid.planning.labelling import Labelling, fit_label_offsets

@@ -149,7 +149,7 @@ class RunFolder:
     def read_start(self) -> tuple[RunConfig, DataRecord]:
         """The settings and the record of the data, which exist once training has begun."""
         with damaged(self.config):
-            dotted = flatten(self._content(self.config))
+            dotted = schema.from_saved("settings", flatten(self._content(self.config)))
             try:
                 config = config_from(dotted)
             except UnbraidError as error:

@@ -15,7 +15,10 @@ _REMAKE = (
 
 
 def to_version_2(file: str, content: Any) -> Any:
-    """A table names its measured columns, and the harmoniser and the adaptation are new."""
+    """A table names its measured columns, and the harmoniser and the adaptation are new.
+
+    The setting `data.rewording` is gone.
+    """
     if file == "data.json" and (table := content["format"])["kind"] == "table":
         measured = [
             one["name"]
@@ -24,6 +27,8 @@ def to_version_2(file: str, content: Any) -> Any:
             and (table.get("is_matrix") or one["decimals"] or one["high"] - one["low"] >= 10)
         ]
         return content | {"format": {"measured_columns": measured} | table}
+    if file == "config.json":
+        return content | {"data": {k: v for k, v in content["data"].items() if k != "rewording"}}
     if file == "harmonization.npz" and "texts" not in content:
         kept = {name: part for name, part in content.items() if name.startswith("combat.")}
         return kept | _texts(content) | _model(content)

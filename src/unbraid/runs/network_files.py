@@ -8,6 +8,7 @@ from unbraid.codes.model import CodeModel, is_exact
 from unbraid.core.arrays import write_arrays
 from unbraid.core.files import damaged, write_json
 from unbraid.core.tensors import read_tensors, write_tensors
+from unbraid.modalities.registry import modality_named
 from unbraid.modalities.renderer import Trained
 from unbraid.planning.config import RunConfig
 from unbraid.runs.run import DataRecord
@@ -36,7 +37,9 @@ def read_networks(
         model = with_regressor(model, config)
     with damaged(folder.weights):
         model.eval().load_state_dict(read_tensors(folder.weights)[0])
-    kind = renderer_for(config, data.format, len(data.classes))
+    kind = renderer_for(config, data.format)
+    if not kind.saved and folder.drawing.exists():
+        kind = modality_named(data.format.kind).stored_renderer or kind
     unpack = partial(kind.unpack, data.format, trained=Trained(model, config.method.content))
     renderer = folder.part(folder.drawing, unpack) if kind.saved else unpack({})
     history = folder.part(folder.history, _history_from)

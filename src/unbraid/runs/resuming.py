@@ -13,7 +13,6 @@ from unbraid.runs.fitting import fit, record_of
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.locking import claimed
 from unbraid.runs.run import Run
-from unbraid.runs.schema import from_saved
 from unbraid.training.settings import HARDWARE
 
 _FREE_ON_RESUME = [f"training.{name}" for name in HARDWARE]
@@ -42,10 +41,10 @@ def settings_for(folder: RunFolder, settings: Dotted, resume: bool) -> Dotted:
     """The user's settings, or those that the folder's run began with, if it is to be resumed."""
     if not resumes(folder, resume):
         return settings
-    config, settings = folder.read_start()[0], from_saved("settings", settings)
+    config = folder.read_start()[0]
     saved = config.dotted()
     same_method = settings.get("method.name", config.method.name) == config.method.name
-    wanted = config.updated(settings).dotted() if same_method else settings
+    wanted = config.updated(settings).dotted() if same_method else dict(settings)
     # The checkpoint holds nothing of the drawing, which is fitted last.
     drawing = [key for key in saved if key.startswith("drawing.") and folder.stage != "finished"]
     free = [*_FREE_ON_RESUME, *drawing]

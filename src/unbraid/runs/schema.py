@@ -22,7 +22,7 @@ from unbraid.splits.splits import Split
 MIGRATIONS: list[Callable[[str, Any], Any]] = [to_version_2]
 STUDY_VERSION = 1
 
-# The code's name, then the saved one. A setting is accepted under either.
+# The code's name, then the saved one.
 _SETTINGS = {"data.max_train": "data.most_train", "data.max_tokens": "data.most_tokens"}
 _SAVED_NAMES: dict[str, dict[str, str]] = {
     "settings": _SETTINGS,

@@ -47,7 +47,7 @@ class Predictor(NamedTuple):
 
     def __call__(self, x: np.ndarray) -> Seen:
         if self.scorer:
-            seen = Seen(x, self.scorer(as_vectors(x).astype(float)))
+            seen = Seen(x := as_vectors(x), self.scorer(x.astype(float)))
         else:
             assert self.network is not None
             seen = self.network(x)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.files import damaged, write_json
 from unbraid.core.locks import locked
-from unbraid.core.process import allowed_cores
 from unbraid.core.progress import duration
+from unbraid.core.threads import allowed_cores
 from unbraid.runs.schema import STUDY_VERSION, to_saved
 from unbraid.studies import cluster, tables
 from unbraid.studies.jobs import Result

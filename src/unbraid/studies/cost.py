@@ -4,7 +4,7 @@ import time
 
 from unbraid.codes.batches import batches_for
 from unbraid.codes.building import build_model
-from unbraid.core.process import cpu_setup
+from unbraid.core.threads import cpu_setup
 from unbraid.planning.labelling import fit_label_offsets
 from unbraid.planning.plan import Plan
 from unbraid.training.loop import train

@@ -12,8 +12,8 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, UnbraidWarning
 from unbraid.core.files import write_json
-from unbraid.core.process import cpu_setup
 from unbraid.core.settings import Settings
+from unbraid.core.threads import cpu_setup
 from unbraid.data.dataset import Dataset
 from unbraid.methods.importing import import_methods
 from unbraid.metrics.classification import macro_aupr, worst_group_accuracy

@@ -17,7 +17,6 @@ from unbraid.planning.config import RunConfig, config_from, setting_names
 from unbraid.planning.preparing import make_plan
 from unbraid.planning.presets import PAPER_UNSEEN_DIGITS
 from unbraid.readers.read_options import ReadOptions
-from unbraid.runs.schema import from_saved
 from unbraid.sources.opening import open_data
 from unbraid.studies.fairness import matched_settings, precedence
 from unbraid.studies.jobs import Job
@@ -141,14 +140,14 @@ def _variant(method: str | Method) -> tuple[str, dict[str, Any]]:
             )
         own = dict(piece.split("=", 1) for piece in pieces)
     dotted = {key if "." in key else f"method.{key}": value for key, value in own.items()}
-    return written, from_saved("settings", dotted) | {"method.name": name}
+    return written, dotted | {"method.name": name}
 
 
 def _with_shared(variants: Variants, comparison: Comparison, dataset: Dataset) -> Variants:
     """A shared method setting goes to every method that has it."""
     if not variants:
         raise UnbraidError("--methods is empty. Give names such as plain,clear-debiased.")
-    settings = from_saved("settings", comparison.settings)
+    settings = dict(comparison.settings)
     chosen, unused = {}, settings
     for written, own in variants.items():
         known = setting_names(method := method_named(own["method.name"]))

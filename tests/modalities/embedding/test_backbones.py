@@ -25,9 +25,9 @@ def test_features_are_the_models_own_and_are_computed_once(tiny_backbone, monkey
         Backbone, "features", lambda self, x, *_: calls.append(x.any()) or features(self, x)
     )
     plan = make_plan(data, {"data.backbone": tiny_backbone, "seed": 1})
-    raw = plan.inputs.take(data.rows) * torch.tensor(plan.format.spread) + torch.tensor(
-        plan.format.centre
-    )
+    raw = torch.from_numpy(plan.inputs.take(data.rows)) * torch.tensor(
+        plan.format.spread
+    ) + torch.tensor(plan.format.centre)
     assert not any(calls)
     pixels = torch.tensor((x / 255 - [0.5, 0.4, 0.3]) / [0.2, 0.2, 0.4]).float().permute(0, 3, 1, 2)
     expected = transformers.AutoModel.from_pretrained(tiny_backbone)(pixels).pooler_output
@@ -41,7 +41,7 @@ def test_bfloat16_is_near_float32_has_its_own_cache_and_needs_the_cpu(tiny_backb
         monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": able})
         plan = make_plan(data, {"data.backbone": tiny_backbone, "data.precision": precision})
         spread, centre = torch.tensor(plan.format.spread), torch.tensor(plan.format.centre)
-        return plan.inputs.take(data.rows) * spread + centre
+        return torch.from_numpy(plan.inputs.take(data.rows)) * spread + centre
 
     half, full = features("bfloat16", True), features("float32", True)
     assert 0 < (half - full).norm() < 0.03 * full.norm()
@@ -100,7 +100,7 @@ def built(folder, kind, **sizes):
 def raw_features(folder, x=PICTURES, **settings):
     plan = make_plan(dataset_from(x, np.arange(6) % 2), {"data.backbone": str(folder)} | settings)
     centre, spread = torch.tensor(plan.format.centre), torch.tensor(plan.format.spread)
-    return plan.config.data.side, plan.inputs.take(np.arange(6)) * spread + centre
+    return plan.config.data.side, torch.from_numpy(plan.inputs.take(np.arange(6))) * spread + centre
 
 
 def assert_near(ours, theirs):

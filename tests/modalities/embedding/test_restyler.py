@@ -244,8 +244,8 @@ def test_swaps_are_drawn_and_saved_and_change_nothing_else(settings, tmp_path):
     plain = Disentangler(settings=settings | QUICK).fit(X, Y)
     model = Disentangler(settings=settings | QUICK | {"drawing.steps": 3}).fit(X, Y)
     assert model.evaluate() == plain.evaluate()
-    swaps = model.swap(X[:2], X[2:5], full_size=True)
-    assert model.swap(X[:2], X[2:5]).shape == (2, 3, 48, 48, 3)
+    swaps = model.swap(X[:2], X[2:5])
+    assert model.swap(X[:2], X[2:5]).shape == (2, 3, 64, 64, 3)
     assert (swaps.shape, swaps.dtype) == ((2, 3, 64, 64, 3), np.uint8)
     assert len(np.unique(swaps.reshape(6, -1), axis=0)) == 6
     assert np.ptp(swaps, axis=-1).any()
@@ -254,7 +254,7 @@ def test_swaps_are_drawn_and_saved_and_change_nothing_else(settings, tmp_path):
         copies = [one.decode(one.encode(X[:2])) for one in (model, plain)]
     assert copies[0].shape == (2, 48, 48, 3) and (copies[0] == copies[1]).all()
     model.save(tmp_path / "run")
-    np.testing.assert_array_equal(load(tmp_path / "run").swap(X[:2], X[2:5], full_size=True), swaps)
+    np.testing.assert_array_equal(load(tmp_path / "run").swap(X[:2], X[2:5]), swaps)
 
     run, both = model.run_, dataset_from(X[:2])
     two = editing.EncodedSamples.of(run, run.inputs(both), both.rows)

@@ -54,10 +54,12 @@ def test_a_backbone_sees_every_channel(root, tmp_path, cli, tiny_backbone):
     cli("train", root, "--backbone", tiny_backbone, "--out", tmp_path / "run", *flags())
     run = RunFolder(tmp_path / "run").load()
     format_, backbone = run.data.format, backbone_named(tiny_backbone, 112)
-    raw = format_.inputs(X).take(np.arange(2)) * torch.tensor(format_.spread) + torch.tensor(
-        format_.centre
+    raw = torch.from_numpy(format_.inputs(X).take(np.arange(2))) * torch.tensor(
+        format_.spread
+    ) + torch.tensor(format_.centre)
+    last = torch.from_numpy(format_.pictures.inputs(X).take(np.arange(2)))[:, 4:].expand(
+        -1, 3, -1, -1
     )
-    last = format_.pictures.inputs(X).take(np.arange(2))[:, 4:].expand(-1, 3, -1, -1)
     mean, deviation = torch.tensor([[0.5, 0.4, 0.3], [0.2, 0.2, 0.4]])[..., None, None]
     seen, early = backbone.features((last - mean) / deviation)
     assert raw.shape == (2, 5 * 64) and format_.style_start == 5 * 32
@@ -79,9 +81,9 @@ def test_a_run_remembers_how_it_reduced_its_stacks(tmp_path, cli):
 
 def test_a_composite_shows_every_channel():
     for count in (2, 4, 8):
-        colours = composite(torch.eye(count)[..., None, None]).flatten(1)
-        assert len(colours.unique(dim=0)) == count and (colours.amax(1) == 1).all()
-    assert composite(torch.tensor([0.2, 0.0, 0.1, 0.5])[:, None, None]).flatten().tolist() == [
+        colours = composite(np.eye(count)[:, None])[:, 0].T
+        assert len(np.unique(colours, axis=0)) == count and (colours.max(1) == 1).all()
+    assert composite(np.array([0.2, 0.0, 0.1, 0.5])[:, None, None]).flatten().tolist() == [
         0.5,
         0,
         0.5,

@@ -18,7 +18,7 @@ RAMP = np.linspace(0, 255, 48).round().astype(np.uint8).reshape(6, 8)
 
 def planned(data, **settings):
     plan = make_plan(dataset_from(data), {"method.name": "beta-vae"} | settings)
-    return plan, plan.inputs.take(plan.dataset.rows)
+    return plan, torch.from_numpy(plan.inputs.take(plan.dataset.rows))
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,9 @@ def test_deep_files_share_one_scale_and_keep_their_levels(tmp_path, deepen):
     root = write_pictures(tmp_path / "deep", [f"{n}.tiff" for n in range(3)], deepen(clean))
     plan, x = planned(root)
     np.testing.assert_allclose(x[:, 0], clean / 255, atol=1e-4)
-    torch.testing.assert_close(plan.format.inputs(open_data(root).samples).take(np.arange(3)), x)
+    torch.testing.assert_close(
+        torch.from_numpy(plan.format.inputs(open_data(root).samples).take(np.arange(3))), x
+    )
     with pytest.warns(UnbraidWarning, match="scale"):
         plan.format.check(open_data(write_pictures(tmp_path / "bytes", ["a.png"], [RAMP])).samples)
 
@@ -46,7 +48,9 @@ def test_deep_files_share_one_scale_and_keep_their_levels(tmp_path, deepen):
 def test_files_get_the_scale_of_the_arrays_they_were_saved_from(tmp_path, array):
     plan, x = planned(array)
     files = open_data(write_pictures(tmp_path, ["a.png"], array[:1])).samples
-    torch.testing.assert_close(plan.format.inputs(files).take(np.arange(1)), x[:1])
+    torch.testing.assert_close(
+        torch.from_numpy(plan.format.inputs(files).take(np.arange(1))), x[:1]
+    )
 
 
 def test_one_colour_picture_is_not_taken_for_many_grey_ones():
@@ -76,7 +80,7 @@ def test_every_scale_gives_the_same_inputs_and_comes_back(rescale):
 def test_new_pictures_get_the_scale_of_training_and_not_their_own(low, high):
     clean = np.stack([RAMP / 255] * 3)
     format_, faint = planned(low + (high - low) * clean)[0].format, 0.4 + clean[:1] / 5
-    x = format_.inputs(low + (high - low) * faint).take(np.arange(1))
+    x = torch.from_numpy(format_.inputs(low + (high - low) * faint).take(np.arange(1)))
     np.testing.assert_allclose(x[:, 0], faint, atol=1e-5)
 
 
@@ -85,7 +89,7 @@ def test_channels_first_or_last(channels, height, width, last):
     clean = np.random.default_rng(0).uniform(size=(3, channels, height, width)).astype(np.float32)
     array = clean.transpose(0, 2, 3, 1) if last else clean
     format_ = PictureFormat.fit(array, np.arange(3), (height, width), from_files=False)
-    x = format_.inputs(array).take(np.arange(3))
+    x = torch.from_numpy(format_.inputs(array).take(np.arange(3)))
     np.testing.assert_array_equal(x, clean)
     np.testing.assert_array_equal(format_.restore(x), array)
 

@@ -69,13 +69,13 @@ def test_a_batch_pairs_each_pictures_style_with_its_own_class_and_then_with_any(
     plan = make_plan(dataset_from(X, Y), QUICK)
     model = build_model(plan.config, plan.format, 3).model.eval()
     batch = SwapBatches(plan, Trained(model, 16), seed=0)(3)
-    every = model.encode(plan.inputs.take(np.arange(len(X)))).mean
+    every = model.encode(torch.from_numpy(plan.inputs.take(np.arange(len(X))))).mean
     givers = [
         (batch.codes[:, None, part] - every[:, part]).norm(dim=2).argmin(1).numpy()
         for part in (slice(16), slice(16, None))
     ]
     (alike, other), (own, again) = (np.split(rows, 2) for rows in givers)
-    assert plan.inputs.take(own).equal(batch.x) and (own == again).all()
+    assert torch.from_numpy(plan.inputs.take(own)).equal(batch.x) and (own == again).all()
     assert (Y[alike] == Y[own]).all() and 0.5 < (alike != own).mean() < 1
     assert batch.labels.tolist() == [*Y[own], *Y[other]] and (Y[other] != Y[own]).any()
     assert np.isin(np.concatenate(givers), plan.split.train).all()

@@ -31,7 +31,7 @@ def test_each_column_is_handled_and_told(caplog):
         zip(FEATURES, kinds, strict=True)
     )
     assert "'unit' as constant; 'blank' as empty" in caplog.text
-    x, marker = plan.inputs.take(plan.dataset.rows).numpy(), table["marker"]
+    x, marker = plan.inputs.take(plan.dataset.rows), table["marker"]
     np.testing.assert_allclose(x[:, 0], (marker - marker.mean()) / marker.std(ddof=0), atol=1e-5)
     np.testing.assert_array_equal(x[:, 4], table["cost"].isna())
     shown = pandas.DataFrame(plan.inputs.show(plan.dataset.rows))

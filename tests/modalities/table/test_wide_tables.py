@@ -74,5 +74,5 @@ def test_the_axes_of_wide_data_are_those_of_its_covariance():
     np.testing.assert_allclose(np.abs(expected @ found), np.eye(3), atol=1e-6)
     sites = np.repeat([0, 1, 2], [5, 10, 15])
     shifts = pandas.DataFrame(x - x.mean(0)).groupby(sites).transform("mean").to_numpy()
-    axes = within_class_axes(x, 0 * sites, sites, 0).projection.numpy()
+    axes = within_class_axes(x, 0 * sites, sites, 0).projection
     assert abs(np.linalg.svd(shifts, full_matrices=False)[2][0] @ axes[:, -1]) == pytest.approx(1)

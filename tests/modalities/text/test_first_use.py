@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import transformers
 from made_up import QUICK, reviews
 
@@ -26,7 +27,7 @@ TEXTS, Y, _ = reviews()
 
 def first_tokens(name):
     plan = make_plan(dataset_from(TEXTS, Y), QUICK | {"data.backbone": str(name)})
-    return plan.format.unscaled(plan.inputs.take(np.arange(1)))[1][0].tolist()
+    return plan.format.unscaled(torch.from_numpy(plan.inputs.take(np.arange(1))))[1][0].tolist()
 
 
 def own_tokens(folder):

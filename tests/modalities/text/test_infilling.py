@@ -35,8 +35,6 @@ def words_of(text, bart):
     [
         ({"training.steps": 30}, 30),
         ({"training.steps": 3000, "method.name": "clear"}, 800),
-        ({"data.rewording": True}, 0),
-        ({"data.rewording": False}, 0),
         ({"method.name": "plain"}, 0),
     ],
 )

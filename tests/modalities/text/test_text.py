@@ -3,6 +3,7 @@ import os
 import shutil
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas
@@ -10,7 +11,7 @@ import pytest
 import safetensors.torch
 import torch
 import transformers
-from made_up import BLAME, PRAISE, QUICK, flags, reviews
+from made_up import QUICK, flags, reviews
 from torch.distributions import Normal, kl_divergence
 
 from unbraid import Disentangler, UnbraidError, UnbraidWarning, load
@@ -34,7 +35,7 @@ def test_inputs_are_barts_states_and_are_computed_once(tiny_bart, monkeypatch):
     plan_of(tiny_bart)
     monkeypatch.setattr(Bart, "states", None)
     plan = plan_of(tiny_bart, seed=5)
-    states, tokens = plan.format.unscaled(plan.inputs.take(np.arange(3)))
+    states, tokens = plan.format.unscaled(torch.from_numpy(plan.inputs.take(np.arange(3))))
     ids = transformers.AutoTokenizer.from_pretrained(tiny_bart)(
         TEXTS[0], return_tensors="pt"
     ).input_ids
@@ -49,7 +50,13 @@ def test_many_texts_are_encoded_in_bfloat16(tiny_bart, monkeypatch):
     monkeypatch.setattr("unbraid.modalities.base._MIN_FOR_BFLOAT16", len(TEXTS))
     half, rows = plan_of(tiny_bart), np.arange(9)
     assert (full.format.precision, half.format.precision) == ("float32", "bfloat16")
-    assert 0 < (half.inputs.take(rows) - full.inputs.take(rows)).abs().max() < 0.05
+    assert (
+        0
+        < (torch.from_numpy(half.inputs.take(rows)) - torch.from_numpy(full.inputs.take(rows)))
+        .abs()
+        .max()
+        < 0.05
+    )
 
 
 def test_empty_long_and_repeated_texts(tiny_bart, caplog):
@@ -62,7 +69,9 @@ def test_empty_long_and_repeated_texts(tiny_bart, caplog):
     assert "60 texts repeat" in caplog.text and "1 texts are cut to 40" in caplog.text
     train, held = ({gist(texts[row]) for row in rows} for rows in plan.split)
     assert len(held) == 12 and not train & held
-    tokens = plan.format.unscaled(plan.inputs.take(np.array([122])))[1][0].tolist()
+    tokens = plan.format.unscaled(torch.from_numpy(plan.inputs.take(np.array([122]))))[1][
+        0
+    ].tolist()
     assert (len(tokens), tokens.index(2)) == (40, 39)
 
 
@@ -82,7 +91,7 @@ def test_padding_changes_no_code_and_no_loss(tiny_bart, preset):
     )
 
     def measures(rows):
-        posterior = model.encode(x := plan.inputs.take(np.array(rows)))
+        posterior = model.encode(x := torch.from_numpy(plan.inputs.take(np.array(rows))))
         error = model.likelihood.error(model.decode(posterior.mean, posterior, False), x, kind)
         return posterior.mean, posterior.kl(), error[None] * len(rows)
 
@@ -94,7 +103,10 @@ def test_padding_changes_no_code_and_no_loss(tiny_bart, preset):
 
 def test_the_paper_preset_pools_at_the_end_token_and_trains_through_the_decoder(tiny_bart):
     plan = plan_of(tiny_bart, preset="paper", **{"method.name": "clear"})
-    model, x = build_model(plan.config, plan.format, 2).model, plan.inputs.take(np.array([2]))
+    model, x = (
+        build_model(plan.config, plan.format, 2).model,
+        torch.from_numpy(plan.inputs.take(np.array([2]))),
+    )
     mean, log_var = model["encoder"].of_token(x[0, :, :-1]).chunk(2, 1)
     posterior = model.encode(x)
     torch.testing.assert_close(posterior.mean[0], mean[-1])
@@ -173,22 +185,15 @@ def test_which_columns_are_the_text(tmp_path, columns, inputs, first, pairs):
     assert (data.samples.texts[0], bool(data.pairs)) == (first, pairs)
 
 
-def test_a_swap_moves_only_the_words_that_mark_the_class(tiny_bart, monkeypatch):
-    monkeypatch.setattr(
-        "unbraid.modalities.text.lexicon._ALIKE", -1
-    )  # random embeddings are all unlike
-    settings = SMALL | {"data.rewording": True}
-    run = Disentangler(backbone=tiny_bart, settings=settings).fit(TEXTS, Y).run_
-    format_, bart = run.data.format, bart_named(tiny_bart)
-    x = format_.inputs(dataset_from(["My saw is so great."]).samples).take(np.arange(1))
-    assert run.codes.renderer.reworded(x, torch.zeros(1, 2)).equal(x)
-    moved = (run.codes.renderer.reworded(x, torch.tensor([[0.3, -0.3]])) - x)[0, :, :-1]
+def test_a_stored_runs_swap_moves_only_the_words_that_mark_the_class(monkeypatch):
+    monkeypatch.setattr("unbraid.modalities.text.lexicon._ALIKE", -1)  # its embeddings are random
+    monkeypatch.chdir(Path(__file__).parents[2] / "fixtures" / "format-1" / "kinds")
+    run = load("text").run_
+    inputs = run.inputs(dataset_from(["My saw is so great."]))
+    x, lexicon = torch.from_numpy(inputs.take(np.arange(1))), run.codes.renderer
+    assert lexicon.reworded(x, torch.zeros(1, 2)).equal(x)
+    moved = (lexicon.reworded(x, torch.tensor([[0.3, -0.3]])) - x)[0, :, :-1]
     assert moved.any(1)[[0, 1, 3, 5, 6]].tolist() == [False, False, False, True, False]
-    words = torch.tensor([bart.tokens([f" {word}"], 9)[0][1] for word in (PRAISE[0], *BLAME)])
-    shifts = (bart.embeddings[words[1:]] - bart.embeddings[words[0]]) @ torch.tensor(
-        run.codes.renderer.to_state
-    )
-    assert (shifts - moved[5]).norm(dim=1).min() < 1e-3
 
 
 def test_changed_weights_a_wrong_model_and_a_missing_extra(

@@ -168,7 +168,7 @@ def test_the_depth_makes_no_difference_but_to_a_run_that_was_trained_with_it(tmp
     x = plan.format.inputs(files).take(np.arange(3))[:, 0]
     np.testing.assert_allclose(x, np.stack([STORED / 4095] * 3), atol=0.003)
     earlier = plan.format.model_copy(update={"by_bits": False}).inputs(files).take(np.arange(3))
-    np.testing.assert_allclose(earlier.amax((1, 2, 3)), [1, 4095 / 65535, 1], rtol=1e-5)
+    np.testing.assert_allclose(earlier.max((1, 2, 3)), [1, 4095 / 65535, 1], rtol=1e-5)
 
 
 def test_each_harmonisation_is_a_series_of_its_own(tmp_path):

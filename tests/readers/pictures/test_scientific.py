@@ -29,7 +29,7 @@ def decoded(path, stack=None):
 
 def planned(data, **settings):
     plan = make_plan(dataset_from(data), {"method.name": "beta-vae", "data.held_out": 0} | settings)
-    return plan, plan.inputs.take(plan.dataset.rows).numpy()
+    return plan, plan.inputs.take(plan.dataset.rows)
 
 
 TIFFS = {

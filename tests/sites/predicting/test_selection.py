@@ -15,6 +15,7 @@ from sklearn.neighbors import NearestCentroid
 from torch import nn
 
 import unbraid
+from unbraid.codes.content import Content
 from unbraid.codes.frozen import FixedContent
 from unbraid.metrics.classification import calibration_error, macro_auroc
 from unbraid.planning.preparing import make_plan
@@ -75,12 +76,12 @@ def test_the_content_gives_back_the_scorers_probabilities(classes, spare, width,
     shapes = [(min(width, 8), classes), (classes,), (min(width, 8), 5), (5,), (5, classes)]
     scorer = candidates.Scorer(*(rng.normal(size=shape) for shape in shapes))
     encoder = FixedContent(nn.Linear(width + 1, 2 * size + 2), width + 1, size)
-    classifier, logits = nn.Linear(size, classes), scorer(features(x))
-    encoder.adopt(features.absorbed(scorer, width + 1), logits, classifier)
+    logits = scorer(features(x))
+    maps = Content.fit(logits, size)
+    encoder.adopt(maps.of(features.absorbed(scorer, width + 1)))
     content = encoder(torch.from_numpy(x))[:, :size].detach()
-    np.testing.assert_allclose(
-        classifier(content).softmax(1).detach(), softmax(logits, 1), atol=2e-3
-    )
+    again = content.numpy() @ maps.back + maps.centre
+    np.testing.assert_allclose(softmax(again, 1), softmax(logits, 1), atol=2e-3)
     assert content.var(0, correction=0).mean() == pytest.approx(1, abs=0.02)
 
 

@@ -94,7 +94,7 @@ class Embedding(Modality[EmbeddingFormat]):
             np.eye(data.format.shape[0], dtype="f")[:, data.format.style_start :].copy()
         )
 
-    def renderer(self, method: Method, *_: Any) -> type[Gallery] | None:
+    def renderer(self, method: Method) -> type[Gallery] | None:
         return Gallery if method.decodes else None
 
     def pack(self, data: TrainingData[EmbeddingFormat], rows: np.ndarray) -> dict[str, np.ndarray]:

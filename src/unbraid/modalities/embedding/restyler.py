@@ -3,7 +3,7 @@
 A code holds too little of a photograph to draw it from, so codes alone still go to the gallery.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,12 +14,11 @@ from torch import Tensor, nn
 from unbraid.core.errors import UnbraidError, log
 from unbraid.core.seeds import at_most, stream
 from unbraid.core.torch_seeds import torch_stream
-from unbraid.data.inputs import Rendered
 from unbraid.losses.likelihoods import Pixels
 from unbraid.methods.base import Phase
 from unbraid.modalities.embedding.class_effects import class_effects, share_that_stays, shrinkage
 from unbraid.modalities.embedding.format import EmbeddingFormat
-from unbraid.modalities.embedding.gallery import GALLERY_SIDE, Gallery, thumbnails
+from unbraid.modalities.embedding.gallery import Gallery, thumbnails
 from unbraid.modalities.embedding.perceptual import perceptual_model
 from unbraid.modalities.embedding.restyling_losses import (
     RestylingBatch,
@@ -28,7 +27,6 @@ from unbraid.modalities.embedding.restyling_losses import (
     statistics,
 )
 from unbraid.modalities.format import TrainingData
-from unbraid.modalities.image.resizing import resized
 from unbraid.modalities.renderer import Budget, Originals, Trained, load_weights
 from unbraid.modalities.settings import DrawingSettings
 from unbraid.networks.model import Model
@@ -103,9 +101,6 @@ class Restyler(Gallery):
     def redraw(self, trained: Trained, code: Tensor, pictures: Tensor, styles: Tensor) -> Tensor:
         condition = _condition(trained.logits(code), self.styles(trained, code, pictures), styles)
         return self.generator(pictures, condition).clamp(0, 1)
-
-    def at_drawn_size(self, swaps: Sequence[Rendered]) -> list[Tensor]:
-        return list(resized(torch.from_numpy(np.array(swaps)), (GALLERY_SIDE, GALLERY_SIDE)))
 
     @classmethod
     def unpack(

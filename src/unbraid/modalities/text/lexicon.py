@@ -2,12 +2,11 @@
 
 BART's decoder copies tokens, and ignores a shift that all their states share, so a new content code
 alone changes almost no word. The state of a marker is therefore moved to that of a like word.
-Infilling does better. This serves the runs that were trained without it.
+Infilling does better. This serves only the stored runs that were trained without it.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import torch
@@ -15,13 +14,10 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from unbraid.core.posterior import Posterior
-from unbraid.core.seeds import at_most
 from unbraid.core.sequences import states_and_tokens
-from unbraid.modalities.format import TrainingData
-from unbraid.modalities.renderer import Budget, Renderer, Trained
+from unbraid.modalities.renderer import Renderer, Trained
 from unbraid.modalities.text.format import TextFormat
 
-_COUNTED_TEXTS, _MAPPED_TEXTS = 50_000, 1000
 _PRIOR_COUNT = 10  # a word seen less often is judged mostly by the words like it
 _MIN_COUNT = 3
 _MARKS = 0.08  # how much likelier a word must be in the old class than in the new
@@ -38,23 +34,6 @@ class Lexicon(Renderer[TextFormat]):
     to_state: np.ndarray
     saved = ("tokens", "counts", "to_state")
     explanation = "Words that mark its own class are exchanged for like ones."
-
-    @classmethod
-    def fit(cls, data: TrainingData[TextFormat], trained: Trained, budget: Budget) -> Self:
-        bart, inputs, (rows, labels) = data.format.bart, data.inputs, data.labelled()
-        places = at_most(np.arange(len(rows)), _COUNTED_TEXTS)
-        counts = np.zeros((len(bart.embeddings), len(data.classes)), np.int32)
-        texts = bart.tokens(data.dataset.samples[rows[places]], data.format.max_tokens)
-        for tokens, label in zip(texts, labels[places], strict=True):
-            np.add.at(counts[:, label], tokens, 1)
-        parts = [
-            states_and_tokens(torch.from_numpy(x))
-            for x in inputs.chunks(at_most(rows, _MAPPED_TEXTS))
-        ]
-        words = bart.embeddings[torch.cat([ids[ids >= 0] for _, ids in parts])]
-        states = torch.cat([states[ids >= 0] for states, ids in parts])
-        seen = np.flatnonzero(counts.any(1))
-        return cls(data.format, seen, counts[seen], _ridge(words - words.mean(0), states).numpy())
 
     def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> list[str]:
         assert source is not None

@@ -22,7 +22,7 @@ from unbraid.modalities.text.lexicon import Lexicon
 from unbraid.splits.splits import Split
 from unbraid.training.devices import pick_device
 
-_MAX_CLASSES = 100  # each word gets a weight for each
+_MAX_CLASSES = 100
 _MAX_INFILLING = 800
 _FAST: Recipe = {
     "network.kind": "mean-token",
@@ -54,7 +54,7 @@ class Text(Modality[TextFormat]):
     kind, format, called = "text", TextFormat, "text"
     holds, renders, keeps_wording = "text", "text", True
     networks, pretrained = ("mean-token", "end-token"), True
-    refiner = Infilling
+    refiner, stored_renderer = Infilling, Lexicon
     style_source = "BART's states"
 
     def accepts(self, samples: Any, backbone: bool) -> bool:
@@ -88,12 +88,6 @@ class Text(Modality[TextFormat]):
 
     def likelihood(self, format_: TextFormat) -> Likelihood:
         return States(format_.cross_entropy)
-
-    def renderer(
-        self, method: Method, settings: DataSettings, classes: int
-    ) -> type[Lexicon] | None:
-        swaps = method.decodes and method.content is not None
-        return Lexicon if swaps and settings.rewording and 0 < classes <= _MAX_CLASSES else None
 
     def pack(self, data: TrainingData[TextFormat], rows: np.ndarray) -> dict[str, np.ndarray]:
         """As JSON. States are hundreds of times larger, and an array would pad every text."""
