@@ -9,7 +9,11 @@ from unbraid.core.errors import UnbraidError, UnbraidWarning
 if TYPE_CHECKING:
     from unbraid import losses, methods, metrics
     from unbraid.analysis import AuditResult, audit, compare
-    from unbraid.estimator import Codes, Disentangler, DisentanglerRegressor, Harmonizer, load
+    from unbraid.estimator.base import Codes
+    from unbraid.estimator.classifier import Disentangler
+    from unbraid.estimator.harmonizer import Harmonizer
+    from unbraid.estimator.loading import load
+    from unbraid.estimator.regressor import DisentanglerRegressor
     from unbraid.methods.registry import register
     from unbraid.sources.data_file import DataFile
 
@@ -31,6 +35,15 @@ __all__ = [
     "metrics",
     "register",
 ]
+_HOMES = dict.fromkeys(("AuditResult", "audit", "compare"), "analysis") | {
+    "Codes": "estimator.base",
+    "DataFile": "sources.data_file",
+    "Disentangler": "estimator.classifier",
+    "DisentanglerRegressor": "estimator.regressor",
+    "Harmonizer": "estimator.harmonizer",
+    "load": "estimator.loading",
+    "register": "methods.registry",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -39,9 +52,7 @@ def __getattr__(name: str) -> Any:
         return import_module(f"unbraid.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'unbraid' has no attribute {name!r}")
-    homes = dict.fromkeys(("AuditResult", "audit", "compare"), "analysis")
-    homes |= {"register": "methods", "DataFile": "sources.data_file"}
-    return getattr(import_module(f"unbraid.{homes.get(name, 'estimator')}"), name)
+    return getattr(import_module(f"unbraid.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -3,16 +3,18 @@
 import os
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from unbraid.cli import options
-from unbraid.cli.options import flag
+from unbraid.cli.options import argument, flag
 from unbraid.cli.outputs import check_output, protect_inputs, run_files
 from unbraid.cli.shared_flags import NEW, takes
 from unbraid.cli.using import blocks_for
-from unbraid.core.errors import UnbraidError, warn
+from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.core.files import remove_partial
 from unbraid.readers.read_options import ReadOptions
 
+_TO_FIT = ("label", "target", "subject", "covariates")
 _OUR_PAGE = b"before and after harmonising</title>"
 
 
@@ -47,16 +49,17 @@ def adapt(
     print(*adaptation_lines(adapted, trained), f"Run: {folder.path}", sep="\n")
 
 
-@takes("inputs", "sites", *NEW)
+@takes("inputs", "sites", *_TO_FIT, *NEW, "assignments")
 def harmonize(
-    run: options.RunPath,
-    data: options.Data,
+    first: str = argument("[RUN]", "The folder that train wrote. A table needs none."),
+    second: str | None = argument("DATA", "A table, a folder, a zip or an .npz.", None),
     out: Path = flag("FILE|FOLDER", "A .csv, .tsv, .parquet, .h5ad or .npz, or a folder."),
-    to: str | None = flag("SITE", "The style to give all; by default a common one.", None),
+    to: str | None = flag("SITE", "The site to make all like; by default the average.", None),
     way: str = flag("default|combat", "ComBat agrees with neuroCombat.", "default", "--method"),
     skip_unreadable: options.Skip = False,
     overwrite: bool = flag(None, "Replace what is there.", False, "--overwrite"),
     *,
+    settings: dict[str, Any],
     read_options: ReadOptions,
 ) -> None:
     """Write a table or pictures back with the site taken out, and a page that checks it."""
@@ -64,32 +67,56 @@ def harmonize(
     from unbraid.readers.pictures.picture_files import PictureFiles
     from unbraid.readers.tables import has_fixed_columns, is_table
     from unbraid.report.harmonizing_page import write_harmonizing_page
+    from unbraid.runs.fitting import fit_harmonizer
     from unbraid.runs.folder import RunFolder
     from unbraid.runs.harmonizing import Harmonized, harmonization_of
+    from unbraid.sites.harmonizing.harmonization import check_way
+    from unbraid.sources.opening import open_data
     from unbraid.writers import harmonized_samples, harmonized_tables
     from unbraid.writers.harmonized_parts import Parts
 
-    trained, source = RunFolder(run).load(), Path(os.path.expanduser(data))
-    known = harmonization_of(trained, way, to)
+    data, run = (first, None) if second is None else (second, Path(first))
+    source, kept = Path(os.path.expanduser(data)), run_files(run) if run else []
+    if run is None and RunFolder(source).holds_run:
+        raise UnbraidError(f"{data} is a run. After it, name the data to harmonise.")
+    if run and (settings or any(getattr(read_options, name) for name in _TO_FIT)):
+        raise UnbraidError(
+            "The run has been fitted, so it takes no --label, --target, --subject, --covariate or "
+            "--set. Leave those out, or leave out the run."
+        )
+    if other := settings.keys() - {"data.kinds"}:
+        raise UnbraidError(
+            f"harmonize takes only the setting data.kinds. Leave out {some_of(other)}."
+        )
+    check_way(way)
+    trained = RunFolder(run).load() if run else None
+    known = trained and harmonization_of(trained, way, to)
     if not source.exists():
         raise UnbraidError(f"There is no file or folder {data!r}. Give the path of your own data.")
-    whole = not (known.knows_kinds and trained.data.format.measured and has_fixed_columns(source))
-    dataset = next(blocks := blocks_for(trained, data, read_options, skip_unreadable, whole=whole))
+    if trained and known:
+        whole = not (
+            known.knows_kinds and trained.data.format.measured and has_fixed_columns(source)
+        )
+        blocks = blocks_for(trained, data, read_options, skip_unreadable, whole=whole)
+    else:
+        blocks = iter([open_data(source, read_options, need_labels=False)])
+    dataset = next(blocks)
     if isinstance(files := dataset.samples, PictureFiles):
         paths = harmonized_samples.targets_in(out, files, dataset.rows)
         _check_folder(out, files.root, source, paths, overwrite)
         page = Path(f"{out}.html") if out.name not in ("", "..") else out / "harmonizing.html"
     else:
         suffixes = harmonized_tables.SUFFIXES if is_table(source) else [".npz"]
-        check_output(out, suffixes, overwrite, *read_options.files(data), *run_files(run))
+        check_output(out, suffixes, overwrite, *read_options.files(data), *kept)
         page, paths = out.with_suffix(".html"), []
-    protect_inputs(page, *run_files(run))
+    protect_inputs(page, *kept)
     if page.is_dir() or (page.exists() and _OUR_PAGE not in page.read_bytes()):
         raise UnbraidError(
             f"{page} is in the way of the page, and is not unbraid's, so --overwrite does not "
             "replace it. Move it, or choose another --out."
         )
     remove_partial([page, *paths])
+    trained = trained or fit_harmonizer(dataset, settings)
     with cpu_setup(None):
         if not paths and is_table(source):
             parts = Parts(trained, chain([dataset], blocks), way, to)

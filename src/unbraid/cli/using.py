@@ -54,7 +54,7 @@ def evaluate(
     found = scoring.evaluate(trained, dataset, prior)
     for reason in found.missing:
         warn(reason)
-    if found.dataset.factors is None:
+    if trained.networks and found.dataset.factors is None:
         log.info("MIG, DCI and the other factor metrics need true factors, which this data lacks")
     options.print_scores(found.scores, as_json)
     if not as_json:

@@ -138,7 +138,7 @@ def _fit_predictor(
         fit_head(head, codes, y, offsets, config.classifier, config.seed)
         model["classifier"] = head
     if plan.dataset.targets is not None:
-        model["regressor"].adopt(fit_regressor(plan, labelling.rows, encode).scorer)
+        model["regressor"].adopt(fit_regressor(plan, labelling.rows, encode)[0])
     rows, *known_aside = labelling.set_aside
     if not len(rows):
         return labelling

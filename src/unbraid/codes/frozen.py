@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from unbraid.core.sequences import as_vectors
+from unbraid.core.torch_seeds import torch_stream
 from unbraid.sites.predicting.candidates import HIDDEN, Scorer
 from unbraid.sites.predicting.regression import BENDS
 
@@ -20,6 +21,13 @@ class Frozen(nn.Module):
         self.direct, self.to_hidden = nn.Linear(width, outputs), nn.Linear(width, hidden)
         self.from_hidden = nn.Linear(hidden, outputs, bias=False)
         self.requires_grad_(False)
+
+    @staticmethod
+    def of(scorer: Scorer) -> "Frozen":
+        """Makes one of just that scorer's size. It leaves PyTorch's generator as it was."""
+        with torch_stream(0, "frozen"):
+            sizes = len(scorer.weight), max(1, len(scorer.hidden_bias)), len(scorer.bias)
+            return Frozen(*sizes).adopt(scorer)
 
     def forward(self, x: Tensor) -> Any:
         return self.direct(x) + self.from_hidden(self.to_hidden(x).relu())

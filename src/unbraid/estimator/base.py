@@ -5,20 +5,17 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas
-import torch
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state
-from torch import nn
 
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.settings import flatten
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Rendered
-from unbraid.data.texts import Texts
 from unbraid.methods.base import Method, Recipe
 from unbraid.methods.importing import resolved
 from unbraid.methods.registry import method_named, registered
@@ -30,11 +27,11 @@ from unbraid.runs.fitting import fit
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
 from unbraid.runs.training_samples import warn_of_training_samples
-from unbraid.scoring import editing
 from unbraid.scoring.evaluation import evaluate
 from unbraid.sources.in_memory import dataset_from
 
-_AT_ONCE = 64
+if TYPE_CHECKING:
+    from torch import nn
 
 
 @dataclass(frozen=True)
@@ -78,8 +75,8 @@ class Estimator(TransformerMixin, BaseEstimator):
         device: str = "auto",
         settings: Mapping[str, Any] | None = None,
         backbone: str | None = None,
-        encoder: nn.Module | None = None,
-        decoder: nn.Module | None = None,
+        encoder: "nn.Module | None" = None,
+        decoder: "nn.Module | None" = None,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.method = method
@@ -151,9 +148,6 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     def _new(self, X: Any, **known: Any) -> Dataset:
         return dataset_from(X, need_labels=False, expected=self._run.input_spec, **known)
-
-    def _encoded(self, dataset: Dataset) -> editing.EncodedSamples:
-        return editing.EncodedSamples.of(self._run, self._run.inputs(dataset), dataset.rows)
 
     def adapt(
         self, X: Any, sites: Any = None, *, subjects: Any = None, covariates: Any = None
@@ -244,6 +238,8 @@ class Estimator(TransformerMixin, BaseEstimator):
             N samples like those in training: pictures of their size and scale, rows in their
             units, or texts. With a backbone, the nearest training pictures as 48x48 RGB bytes.
         """
+        from unbraid.scoring.editing import decoded  # and with it PyTorch
+
         code = np.array(codes.code if isinstance(codes, Codes) else codes, np.float32)
         size = self._run.config.method.code_size
         if code.ndim != 2 or code.shape[1] != size:
@@ -252,17 +248,13 @@ class Estimator(TransformerMixin, BaseEstimator):
             raise UnbraidError(
                 f"The code in row {bad[0]} holds NaN or an infinite value. Give finite numbers."
             )
-        texts, drawn = getattr(codes, "texts", None), []
+        texts = getattr(codes, "texts", None)
         if self._run.modality.keeps_wording and len(texts or ()) != len(code):
             raise UnbraidError(
                 "A text's wording is not in its code. Pass what encode gave, or an edit of it such "
                 "as dataclasses.replace(codes, code=new)."
             )
-        for start in range(0, len(code), _AT_ONCE):
-            rows = slice(start, start + _AT_ONCE)
-            source = self._encoded(Dataset(Texts(texts[rows]))).posterior if texts else None
-            drawn += self._run.codes.draw(torch.from_numpy(code[rows]), source)
-        return self._restored(drawn, self._run.codes.renderer.note)
+        return self._restored(decoded(self._run, code, texts), self._run.codes.renderer.note)
 
     def _restored(self, drawn: list[Rendered], note: str) -> Any:
         if note:
@@ -280,8 +272,12 @@ class Estimator(TransformerMixin, BaseEstimator):
             An array (A, B, ...) of samples as `decode` gives them. For named columns it is a
             DataFrame of A * B rows, indexed by the content's place and the style's.
         """
-        sides = [self._new(side) for side in (content, style)]
-        sheet = editing.swaps(self._run, *map(self._encoded, sides))
+        from unbraid.scoring import editing  # and with it PyTorch
+
+        run, sides = self._run, [self._new(side) for side in (content, style)]
+        sheet = editing.swaps(
+            run, *(editing.EncodedSamples.of(run, run.inputs(s), s.rows) for s in sides)
+        )
         editing.warn_of_training_rows(self._run, sides)
         cells = [cell for row in sheet.cells for cell in row]
         restored = self._restored(cells, sheet.note)
@@ -322,7 +318,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         write_run(self._run, RunFolder(Path(path)), overwrite, remedy)
 
 
-def own_networks(encoder: nn.Module | None, decoder: nn.Module | None) -> dict[str, nn.Module]:
+def own_networks(encoder: "nn.Module | None", decoder: "nn.Module | None") -> dict[str, Any]:
     """Those that were given, by name."""
     modules = {"encoder": encoder, "decoder": decoder}
     return {name: module for name, module in modules.items() if module is not None}

@@ -2,23 +2,23 @@
 
 import os
 from pathlib import Path
-from typing import Any
-
-from torch import nn
+from typing import TYPE_CHECKING, Any
 
 from unbraid.estimator.base import own_networks
 from unbraid.estimator.classifier import Disentangler
 from unbraid.estimator.regressor import DisentanglerRegressor
-from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.runs.folder import RunFolder
 from unbraid.training.settings import HARDWARE
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
 def load(
     path: str | os.PathLike[str],
     *,
-    encoder: nn.Module | None = None,
-    decoder: nn.Module | None = None,
+    encoder: "nn.Module | None" = None,
+    decoder: "nn.Module | None" = None,
 ) -> Any:
     """Opens a saved run. It needs no training data, and unpickles nothing.
 
@@ -45,16 +45,18 @@ def load(
         del rest[f"training.{key}"]
     del rest["network.own"]
     # What training chose for this method is chosen again, so that another method can be fitted.
-    default = type(config.method) is ClearDebiased and config.preset == "fast"
+    default = config.method.name in ("clear-debiased", "linear") and config.preset == "fast"
     if default and config.classifier.select == run.modality.classifiers:
         del rest["classifier.select"]
     usual = run.modality.drawing_steps(config.method, len(run.data.classes), config.dotted())
     if 0 < config.drawing.steps == usual:
         del rest["drawing.steps"]
+    if not (config.method.trains or config.data.held_out):
+        del rest["data.held_out"]
     model = (DisentanglerRegressor if run.data.cuts else Disentangler)(
         config.method,
         preset=config.preset,
-        steps=config.training.steps,
+        steps=config.training.steps if config.method.trains else None,
         backbone=rest.pop("data.backbone"),
         settings=rest,
         encoder=encoder,

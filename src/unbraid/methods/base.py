@@ -89,6 +89,7 @@ class Method(Settings):
         code_size: a setting, the dimensions of the whole code.
         name: what commands and saved runs call it.
         needs: the supervision that its batches hold.
+        trains: whether it trains networks, as all but `linear` do.
         decodes: whether it has a decoder.
         stochastic: whether it samples its code, so that KL and ELBO mean something.
         tuned: values of its own fields under the `fast` preset, where not the defaults.
@@ -111,6 +112,7 @@ class Method(Settings):
 
     name: ClassVar[str]
     needs: ClassVar[Needs] = Needs.NOTHING
+    trains: ClassVar[bool] = True
     decodes: ClassVar[bool] = True
     stochastic: ClassVar[bool] = True
     tuned: ClassVar[dict[str, Any]] = {}

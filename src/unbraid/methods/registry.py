@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.methods.base import Method, is_built_in
+from unbraid.methods.linear import Linear
 
 METHODS: dict[str, type[Method]] = {}  # those that were registered
 # Classes that were passed as objects. Unlike a registered one, each yields to the next so named.
@@ -23,7 +24,8 @@ _M = TypeVar("_M", bound=type[Method])
 
 def all_methods() -> dict[str, type[Method]]:
     """Gives the built-in methods and the registered ones, by name. It imports PyTorch."""
-    return import_module("unbraid.methods.built_in").BUILT_IN_METHODS | METHODS
+    built_in = import_module("unbraid.methods.built_in").BUILT_IN_METHODS
+    return {Linear.name: Linear} | built_in | METHODS
 
 
 def register(method: _M) -> _M:
@@ -87,6 +89,8 @@ def code_digest(method: type[Method]) -> str | None:
 
 def method_named(name: str | type[Method]) -> type[Method]:
     """A registered method, an installed plug-in, or a class so named that is defined here."""
+    if name in (Linear, Linear.name):  # which must not wait for the others
+        return Linear
     if isinstance(name, type):
         _LAST_USED[_checked(name).name] = name
         return name

@@ -43,6 +43,7 @@ class Modality(ABC, Generic[F]):
         networks: the values of `network.kind` that can take it.
         on_pixels: the networks see pixels.
         is_vector: a sample is, or averages to, a vector that a linear classifier can read.
+        is_linear: by default it gets the method `linear`, and no network.
         classifiers: the default of `classifier.select`, for such vectors.
         clusters_are_styles: its style features say little of the content, so that their clusters
             may stand in for sites. Other clusters are as likely to be signal, and are only shown.
@@ -66,6 +67,7 @@ class Modality(ABC, Generic[F]):
     networks: ClassVar[tuple[str, ...]] = ("mlp",)
     on_pixels: ClassVar[bool] = False
     is_vector: ClassVar[bool] = True
+    is_linear: ClassVar[bool] = False
     classifiers: ClassVar[str] = "all"
     clusters_are_styles: ClassVar[bool] = False
     styles_blend: ClassVar[bool] = False

@@ -8,6 +8,7 @@ from pydantic import NonNegativeInt, SerializeAsAny, ValidationError
 
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.core.settings import Settings, flatten
+from unbraid.core.supervision import Needs
 from unbraid.methods.base import Method, Preset
 from unbraid.methods.registry import all_methods, method_named
 from unbraid.modalities.settings import DataSettings, DrawingSettings
@@ -42,6 +43,11 @@ class RunConfig(Settings):
     def updated(self, changes: Mapping[str, Any]) -> "RunConfig":
         """A checked copy with these dotted settings changed."""
         return config_from(self.dotted() | {"method.name": type(self.method), **changes})
+
+
+def learns_labels(config: RunConfig) -> bool:
+    """Tells whether the codes of such a run have learned from the labels."""
+    return config.method.needs is Needs.LABELS or config.classifier.select != "none"
 
 
 def setting_names(method: type[Method]) -> list[str]:

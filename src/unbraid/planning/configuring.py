@@ -17,7 +17,6 @@ from unbraid.planning.labels import with_usable_sites
 from unbraid.planning.method_choice import default_method, matched
 from unbraid.planning.presets import preset_recipe
 from unbraid.splits.pairs import factor_levels
-from unbraid.training.devices import pick_device
 
 _PAIRED = (Needs.PAIRS, Needs.NAMED_PAIRS)
 
@@ -48,7 +47,7 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
     `settings` are the user's, such as {"method.name": "clear", "training.steps": 500}.
     `identity` is the data's fingerprint, where the caller has it already.
     """
-    settings = {"method.name": default_method(dataset), **settings}
+    settings = {"method.name": default_method(dataset, settings), **settings}
     if settings.get("data.backbone") == "none":
         settings["data.backbone"] = None
     identity, method = identity or fingerprint(dataset), method_named(settings["method.name"])
@@ -104,6 +103,8 @@ def _implied(
     """What the sites, the pairs, or the user's own steps, settle."""
     groups = ("training", "classifier")
     implied: Recipe = {f"{group}.epochs": None for group in groups if f"{group}.steps" in settings}
+    if not method.trains:  # its scores come from cross-validation
+        implied["data.held_out"] = 0
     if dataset.has_sites and "groups" in method.model_fields:
         implied["method.groups"] = "given"
     elif dataset.has_sites:
@@ -131,6 +132,12 @@ def _warn_of_ignored(config: RunConfig, context: PresetContext) -> None:
 def _check(config: RunConfig, modality: Modality[Any], own: Dotted) -> None:
     for _, reason in modality.validate(config.dotted()):
         raise UnbraidError(f"{reason}. Leave it out.")
+    if not config.method.trains:
+        if not modality.is_linear:
+            raise UnbraidError(f"linear is for tables, and not {modality.called}. Leave it out.")
+        return
+    from unbraid.training.devices import pick_device  # and with it PyTorch
+
     on_cuda = pick_device(config.training.device).type == "cuda"
     if config.training.cuda_graph and (not on_cuda or processes() > 1):
         raise UnbraidError("training.cuda_graph needs one process on a CUDA device. Leave it out.")

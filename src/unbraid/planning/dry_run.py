@@ -39,21 +39,27 @@ def dry_run(data: str, options: ReadOptions, settings: Mapping[str, Any], split:
 def _settled(dataset: Dataset, settings: Mapping[str, Any]) -> tuple[DataSettings, int, bool]:
     """The data's settings, the seed, and whether the method needs labels."""
     of_data = {key.removeprefix("data."): v for key, v in settings.items() if key != "seed"}
-    if isinstance(seed := settings.get("seed", 0), int) and seed >= 0:
+    is_table = (
+        isinstance(dataset.samples, Records) or np.ndim(dataset.samples[dataset.rows[:1]]) == 2
+    )
+    if isinstance(seed := settings.get("seed", 0), int) and seed >= 0 and not is_table:
         with suppress(ValidationError):
             return DataSettings(**of_data), seed, dataset.labels is not None
-    # Checking any other setting takes the methods, and so PyTorch.
+    # For pictures and text this imports PyTorch.
     from unbraid.core.supervision import Needs
     from unbraid.planning.config import config_from
     from unbraid.planning.configuring import preset_context
     from unbraid.planning.method_choice import default_method
     from unbraid.planning.presets import preset_recipe
 
-    settings = {"method.name": default_method(dataset), **settings}
+    settings = {"method.name": default_method(dataset, settings), **settings}
     config = config_from(
         preset_recipe(preset_context(dataset, settings), dataset.source) | settings
     )
-    return config.data, config.seed, config.method.needs is Needs.LABELS
+    if not config.method.trains:
+        config = config.updated({"data.held_out": settings.get("data.held_out", 0)})
+    labelled = dataset.labels is not None and not config.method.trains
+    return config.data, config.seed, labelled or config.method.needs is Needs.LABELS
 
 
 def _lines(
@@ -149,7 +155,7 @@ def _split(dataset: Dataset, split: Split, seed: int) -> str:
             + f"; {spare:,} do neither" * bool(spare)
         )
     if not len(split.held_out):
-        return counts
+        return f"all {len(split.train):,} train"
     if (trained := np.isin(split.held_out, split.train)).any():
         if len(split.train) < len(dataset.rows):
             return (

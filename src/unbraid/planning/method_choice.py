@@ -6,14 +6,35 @@ from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.supervision import Needs
 from unbraid.data.dataset import Dataset
 from unbraid.methods.base import Method
+from unbraid.methods.linear import Linear
+from unbraid.modalities.base import Dotted
+from unbraid.modalities.registry import modality_for
 from unbraid.planning.labels import ADD_LABELS, label_fault, usable_labels
 
+MAX_SELECTED_CLASSES = 1000
+_LINEAR_TAKES = {"method.name", "training.threads", *(f"method.{n}" for n in Linear.model_fields)}
+_FOR_NETWORKS = ("method.", "network.", "training.", "pairs.", "drawing.")
 
-def default_method(dataset: Dataset) -> str:
-    """The method for the strongest supervision that the data offers."""
-    if dataset.labels is not None:
-        return "clear-debiased"
-    return "sw-vae" if dataset.pairs is not None or dataset.factors is not None else "beta-tcvae"
+
+def default_method(dataset: Dataset, settings: Dotted) -> str:
+    """Names the method for the strongest supervision that the data offers.
+
+    A table gets a network only if one of the `settings` is of no use without one.
+    """
+    if dataset.labels is None and (dataset.pairs is not None or dataset.factors is not None):
+        return "sw-vae"
+    few = not dataset.labels or len(dataset.labels[dataset.rows].present) <= MAX_SELECTED_CLASSES
+    if modality_for(dataset.samples).is_linear and few and not _wants_network(settings):
+        return Linear.name
+    return "beta-tcvae" if dataset.labels is None else "clear-debiased"
+
+
+def _wants_network(settings: Dotted) -> bool:
+    if settings.get("preset") == "paper" or settings.get("classifier.select") == "none":
+        return True
+    on_cpu = settings.get("training.device") in ("auto", "cpu")
+    asked = settings.keys() - _LINEAR_TAKES - ({"training.device"} if on_cpu else set())
+    return any(key.startswith(_FOR_NETWORKS) for key in asked)
 
 
 def matched(dataset: Dataset, method: type[Method]) -> Dataset:
@@ -32,9 +53,9 @@ def matched(dataset: Dataset, method: type[Method]) -> Dataset:
         }[method.needs]
         raise UnbraidError(
             f"{method.name} needs {method.needs.value}, and {dataset.source} has none. {how}; or "
-            f"use a method that fits, such as {default_method(dataset)}."
+            f"use a method that fits, such as {default_method(dataset, {})}."
         )
-    if method.needs is Needs.LABELS:
+    if method.needs is Needs.LABELS or (dataset.labels is not None and not method.trains):
         return usable_labels(dataset)
     if dataset.labels is not None and (fault := label_fault(dataset)):
         warn(f"The labels are not used. {fault[0]}.")

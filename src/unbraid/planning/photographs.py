@@ -3,7 +3,6 @@
 from unbraid.core.errors import log, warn
 from unbraid.data.dataset import Dataset
 from unbraid.modalities.base import Dotted
-from unbraid.modalities.pretrained import why_unavailable
 from unbraid.modalities.registry import modality_for
 
 BACKBONE = "facebook/dinov2-small"
@@ -28,5 +27,7 @@ def with_backbone(dataset: Dataset, settings: Dotted, to_train: bool) -> Dotted:
 
 def obstacle() -> str | None:
     """Why the backbone cannot be had, and what to do."""
+    from unbraid.modalities.pretrained import why_unavailable  # and with it PyTorch
+
     reason = why_unavailable(BACKBONE)
     return reason and f"{reason}. Mend that, or give --backbone a folder that holds it"

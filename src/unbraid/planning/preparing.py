@@ -12,12 +12,13 @@ from unbraid.modalities.base import Dotted
 from unbraid.planning.config import RunConfig
 from unbraid.planning.configuring import Setup, configure
 from unbraid.planning.labels import training_classes, warn_of_spellings
+from unbraid.planning.method_choice import MAX_SELECTED_CLASSES
 from unbraid.planning.plan import Plan
 from unbraid.splits.splits import Split, split_of
 from unbraid.splits.splitters import Splitter
 
 _MAX_FAST_EPOCHS, _MIN_FAST_STEPS = 80, 400
-_MAX_SELECTED_CLASSES, _MIN_CALIBRATED_ROWS = 1000, 300
+_MIN_CALIBRATED_ROWS = 300
 _MANY_CLASSES = 100  # for more, only LDA is quick enough to cross-validate
 
 
@@ -58,6 +59,10 @@ def prepare(setup: Setup, split: Split) -> Plan:
             f"classifier.select makes the content code, which needs {needed} dimension(s) here. "
             "Use a method that splits its code, with a method.content_size of at least that."
         )
+    if not config.method.trains:
+        if (plan.config.method.content or 0) >= plan.config.method.code_size:
+            raise UnbraidError("method.content_size must be below method.code_size. Raise that.")
+        return plan
     plan = replace(plan, config=plan.config.updated(_budget(plan, setup.own)))
     return replace(plan, config=plan.config.updated(_drawing(plan, setup.chosen)))
 
@@ -84,12 +89,14 @@ def _fitted_defaults(plan: Plan, chosen: Dotted) -> Recipe:
 def _classifier_defaults(plan: Plan, chosen: Dotted) -> Recipe:
     """The default method selects its classifier where it can, and otherwise calibrates its own."""
     config, method, needed = plan.config, plan.config.method, len(plan.classes) - 1
+    if not method.trains:
+        return _linear_defaults(plan, chosen)
     if config.preset != "fast" or method.name != "clear-debiased":
         return {}
     recipe, short = Recipe(), max(0, needed - (method.content or 0))
     resizable = not {"method.code_size", "method.content_size"} & chosen.keys()
     suits = plan.modality.is_vector and config.network.own in ("none", "decoder")
-    suits = suits and needed < _MAX_SELECTED_CLASSES and (resizable or not short)
+    suits = suits and needed < MAX_SELECTED_CLASSES and (resizable or not short)
     if chosen.get("classifier.select", "all" if suits else "none") == "none":
         enough = len(plan.split.train) >= _MIN_CALIBRATED_ROWS
         recipe["classifier.calibrate"] = enough and plan.dataset.targets is None
@@ -98,6 +105,20 @@ def _classifier_defaults(plan: Plan, chosen: Dotted) -> Recipe:
         recipe |= {"classifier.select": family, "classifier.steps": 3000}
         if short and resizable:
             recipe |= {"method.content_size": needed, "method.code_size": method.code_size + short}
+    return {key: value for key, value in recipe.items() if key not in chosen}
+
+
+def _linear_defaults(plan: Plan, chosen: Dotted) -> Recipe:
+    method, needed = plan.config.method, len(plan.classes) - 1
+    if not plan.classes:
+        return {"method.content_size": None}
+    if chosen.get("classifier.select") == "none":
+        raise UnbraidError("linear always selects its classifier. Leave classifier.select out.")
+    content = max(needed, method.content or method.code_size // 2)
+    family = plan.modality.classifiers if needed < _MANY_CLASSES else "lda"
+    recipe: Recipe = {"classifier.select": family, "classifier.steps": 3000}
+    style = max(1, method.code_size - (method.content or method.code_size // 2))
+    recipe |= {"method.content_size": content, "method.code_size": content + style}
     return {key: value for key, value in recipe.items() if key not in chosen}
 
 

@@ -1,11 +1,11 @@
 """The part of a run's report that shows how its classifier does on the held-out samples."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from unbraid.core.grouping import contingency_table
-from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING
 from unbraid.figures import charts
 from unbraid.report.pages import embedded
@@ -14,7 +14,7 @@ from unbraid.runs.run import Run
 from unbraid.scoring.attribution import leading_parts
 from unbraid.scoring.scores import Evaluation
 
-_MISTAKES, _MARKED, _ATTRIBUTED = 8, 12, 500
+_MISTAKES, _MARKED = 8, 12
 _MAX_CLASSES, _MAX_SITES = 30, 40
 _TELLING_CELL = 5  # with fewer samples, a cell is the worst by chance
 
@@ -34,14 +34,17 @@ def classifier_section(run: Run, found: Evaluation, samples: bool) -> dict[str, 
     wrong = np.flatnonzero(guesses != y)
     wrong = wrong[np.argsort(-shares[wrong].max(1), kind="stable")[:_MISTAKES]]
     if samples and len(wrong):
-        shown, ids = found.inputs.show(rows[wrong]), found.dataset.ids_of(rows[wrong])
+        shown: Sequence[Any] = (
+            found.inputs.show(rows[wrong]) if found.inputs else [None] * len(wrong)
+        )
+        ids = found.dataset.ids_of(rows[wrong])
         section["mistakes"] = [
             (sample, name, names[y[place]], names[guesses[place]], shares[place].max())
             for sample, name, place in zip(shown, ids, wrong, strict=True)
         ]
     if run.data.format.parts:
-        section["parts"] = leading_parts(run, found.inputs.take(at_most(rows, _ATTRIBUTED)))
-    elif samples and len(run.data.format.shape) == 3:
+        section["parts"] = leading_parts(run)
+    elif samples and found.inputs and len(run.data.format.shape) == 3:
         from unbraid.codes.saliency import marked_pictures
 
         x = found.inputs.take(varied_rows(found.dataset, _MARKED))
@@ -63,7 +66,7 @@ def _cells(run: Run, found: Evaluation, y: np.ndarray, guesses: np.ndarray) -> A
     """Hits and samples for each site and class. Without sites, for each group that was found."""
     if found.dataset.styles and found.styles is not None and (found.styles != MISSING).any():
         what, names, members = "site", found.dataset.styles.names, found.styles
-    elif run.sites.groups and len(run.sites.groups.names) > 1:
+    elif found.inputs and run.sites.groups and len(run.sites.groups.names) > 1:
         parts = map(run.sites.groups.assign, found.inputs.chunks(found.dataset.rows))
         what, names, members = "group", run.sites.groups.names, np.concatenate(list(parts))
     else:

@@ -61,6 +61,7 @@ class _Items(list[Rendered]):
 
 def explorer(run: Run, found: Evaluation, samples: bool) -> Explorer:
     """Without `samples` it holds the maps' points, and nothing real or decoded."""
+    assert found.inputs
     items, idle, check = _Items(), False, None
     data: dict[str, Any] = {"map": _map(run, found, items if samples else None)}
     if samples and run.config.method.decodes:
@@ -128,7 +129,7 @@ def _map(run: Run, found: Evaluation, items: _Items | None) -> dict[str, Any]:
         for title, c in (("class", dataset.labels), ("style", dataset.styles))
         if c
     ]
-    shown = None if items is None else items.add(found.inputs.show(rows))
+    shown = None if items is None or not found.inputs else items.add(found.inputs.show(rows))
     return {"planes": list(planes.items()), "colourings": colourings, "items": shown}
 
 

@@ -48,7 +48,7 @@ def _findings(found: Harmonized, check: Check) -> list[str]:
     how = ", by ComBat" * (found.way == "combat")
     lines = [
         f"{what}{found.counts.sum():,} samples from {np.count_nonzero(found.counts):,} site(s) "
-        f"were moved to the style of {where}{how}."
+        f"were made like those of {where}{how}."
     ]
     if format_.measured and (stay := sorted(set(format_.features) - set(changed))):
         lines[0] += f" The column(s) {some_of(stay)} stay as they are."

@@ -2,14 +2,11 @@
 
 from typing import Any
 
-from unbraid.core.seeds import at_most
 from unbraid.figures import charts
 from unbraid.report.pages import embedded
 from unbraid.runs.run import Run
 from unbraid.scoring.attribution import leading_parts
 from unbraid.scoring.scores import Evaluation
-
-_ATTRIBUTED = 500
 
 
 def regressor_section(run: Run, found: Evaluation) -> dict[str, Any] | None:
@@ -19,8 +16,7 @@ def regressor_section(run: Run, found: Evaluation) -> dict[str, Any] | None:
     rows, name = found.dataset.rows, run.data.columns.get("target", "the target")
     sites = found.dataset.styles and found.dataset.styles[rows]
     chart = charts.predicted_and_true(found.numbers, found.dataset.targets[rows], sites, name)
-    x = found.inputs.take(at_most(rows, _ATTRIBUTED))
-    parts = leading_parts(run, x) if run.data.format.parts else []
+    parts = leading_parts(run) if run.data.format.parts else []
     return {
         "name": name,
         "sites": found.by_site,

@@ -53,11 +53,18 @@ def write_run(run: Run, folder: RunFolder, overwrite: bool, remedy: str) -> None
 
 
 def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
-    audit, guesses = audit_run(run, found.inputs), found.training_guesses
+    audit, guesses = (
+        audit_run(run, found.inputs or run.inputs(run.held_out)),
+        found.training_guesses,
+    )
     scores = [(*said, found.scores[k]) for k, said in wording.MEANINGS.items() if k in found.scores]
-    from unbraid.report.explorer import explorer
+    shown, curves = None, None
+    if run.networks:
+        from unbraid.report.explorer import explorer  # and with it PyTorch
 
-    shown = explorer(run, found, samples)
+        shown = explorer(run, found, samples)
+        curves = embedded("svg+xml", charts.curves(run.networks.history))
+    hidden = () if run.networks else ("network.", "training.", "pairs.", "drawing.")
     return render(
         "run.html",
         run=run,
@@ -81,9 +88,10 @@ def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
         lines=audit_lines(audit) if audit else [],
         samples=samples,
         explorer=shown,
-        swaps=wording.swaps(shown.check),
+        swaps=wording.swaps(shown.check if shown else None),
         factors=_factors(found),
-        curves=embedded("svg+xml", charts.curves(run.codes.history)),
+        curves=curves,
+        settings={k: v for k, v in run.config.dotted().items() if not k.startswith(hidden)},
     )
 
 

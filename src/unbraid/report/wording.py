@@ -18,7 +18,7 @@ _SCORES = {
     "macro_aupr": "Macro AUPR: How well each class is ranked above the rest; 1 is perfect.",
     "roc_auc": "ROC AUC: How often a class's sample outranks another's; 0.5 is guessing.",
     "calibration_error": "Calibration error: The mean gap between confidence and accuracy.",
-    "worst_group_accuracy": "Worst-group accuracy: On the hardest combination of class and style.",
+    "worst_group_accuracy": "Worst-group accuracy: On the hardest combination of class and site.",
     "mae": "MAE: The mean absolute error, in the target's units.",
     "r2": "R²: The share of the target's variance that is predicted; guessing its mean gives 0.",
     "worst_site_mae": "Worst-site MAE: At the site with the largest error.",
@@ -49,6 +49,8 @@ def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
     scores, count = found.scores, len(found.dataset.rows)
     unseen = not np.isin(run.split.held_out, run.split.train).any() and len(run.split.held_out)
     scored = f"{count:,} {'held-out samples' if unseen else 'samples of its own training data'}"
+    if found.inputs is None:
+        scored = f"{count:,} samples, each predicted by a fit that left it out"
     lines = [fault] if fault else []
     if "accuracy" in scores:
         lines.append(
@@ -63,7 +65,7 @@ def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
             lines[-1] += f" R² is {scores['r2']:.2f}.{guessing}"
     else:
         lines.append(f"Scored on {scored}.")
-    if run.config.method.content is None and run.config.method.decodes:
+    if run.config.method.content is None and run.config.method.decodes and found.code.size:
         used = len(dimensions_in_use(found.code))
         lines.append(f"{used} of {found.code.shape[1]} dimensions are in use.")
     return lines

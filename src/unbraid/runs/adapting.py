@@ -10,12 +10,12 @@ from unbraid.core.threads import cpu_setup
 from unbraid.data.dataset import Categories, Dataset
 from unbraid.data.inputs import Inputs
 from unbraid.runs.run import Run
+from unbraid.runs.stored_harmonization import without_codes
 from unbraid.sites.adapting.adaptation import UNNAMED, Adaptation
 from unbraid.sites.adapting.arriving import adapted
 from unbraid.sites.adapting.preparing import with_rehearsal
 from unbraid.sites.harmonizing.datasets import observations
 from unbraid.sites.harmonizing.harmonization import Harmonization
-from unbraid.sites.harmonizing.stored import without_codes
 from unbraid.sources.opening import with_folder_sites
 from unbraid.splits.splits import units_of
 

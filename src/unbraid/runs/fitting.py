@@ -8,32 +8,37 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, warn
+from unbraid.codes.linear import LinearAutoencoder
+from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.seeds import at_most
-from unbraid.core.supervision import Needs
 from unbraid.core.threads import cpu_setup
 from unbraid.data.dataset import Dataset
-from unbraid.data.targets import cuts_of
+from unbraid.data.targets import as_numbers, cuts_of, looks_continuous
+from unbraid.modalities.base import Dotted
+from unbraid.modalities.registry import modality_for
+from unbraid.planning.config import learns_labels
 from unbraid.planning.labelling import Labelling, fit_label_offsets
 from unbraid.planning.plan import Plan
+from unbraid.planning.preparing import make_plan
 from unbraid.runs.fingerprint import sample_hashes
-from unbraid.runs.held_out import pack_held_out, unpack_held_out
+from unbraid.runs.held_out import pack_held_out, pack_known, unpack_held_out
 from unbraid.runs.run import DataRecord, Run, predictor_for, why_not_harmonize
 from unbraid.sites.adapting.preparing import rehearsed
 from unbraid.sites.auditing.assessing import assess
 from unbraid.sites.harmonizing.columns.kinds import Kinds
 from unbraid.sites.harmonizing.datasets import fit_harmonization, harmonized_table, style_table
+from unbraid.sites.harmonizing.findings import kinds_line
 from unbraid.sites.harmonizing.harmonization import Harmonization
 from unbraid.sites.harmonizing.observations import Observations
 from unbraid.sites.model import SiteModel
 from unbraid.sites.predicting.candidates import Scorer
-from unbraid.sites.predicting.classifier import Selected, select_classifier
+from unbraid.sites.predicting.classifier import OutOfFold, Selected, select_classifier
 from unbraid.sites.predicting.regressor import fit_regressor
 
 if TYPE_CHECKING:
     from unbraid.codes.model import CodeModel
 
-_STAND_INS = 2000  # training samples to score and show when none is held out
+_STAND_INS, _KEPT_VALUES = 2000, 2**20  # training samples to show when none is held out
 
 
 def record_of(plan: Plan) -> DataRecord:
@@ -61,13 +66,22 @@ def fit(
     `on_start` is called once every check has passed, and names the checkpoint. `own` holds the
     user's own networks.
     """
-    from unbraid.codes.fitting import fit_networks, with_possible_drawing
+    config, networks, linear = plan.config, None, None
+    if config.method.trains:
+        from unbraid.codes.fitting import fit_networks, with_possible_drawing  # and PyTorch
 
-    plan = with_possible_drawing(plan)
-    with cpu_setup(plan.config.training.threads):
+        plan = with_possible_drawing(plan)
+    with cpu_setup(config.training.threads):
         labelling, table = fit_label_offsets(plan), harmonized_table(plan)
-        scorer, selected = _select(plan, labelling)
-        networks, labelling = fit_networks(plan, labelling, scorer, on_start, own)
+        if table:
+            log.info(kinds_line(table[1], plan.format.measured))
+        scorer, selected, tested = _select(plan, labelling)
+        if config.method.trains:
+            networks, labelling = fit_networks(plan, labelling, scorer, on_start, own)
+        else:
+            linear = LinearAutoencoder.fit(plan, scorer)
+            if on_start:
+                on_start()
         sites = SiteModel(scorer)
         if labelling := selected.labelling if selected else labelling:
             predictor = predictor_for(plan.format, scorer, networks)
@@ -75,15 +89,55 @@ def fit(
             sites = SiteModel(scorer, labelling.groups, labelling.offsets, found)
             sites = rehearsed(sites, predictor, plan, labelling.rows, selected)
         sites = replace(sites, harmonization=_harmonization(plan, table, networks))
-        return Run(plan.config, record_of(plan), sites, networks, plan.split, *_kept(plan))
+        scored = None
+        if linear and tested and len(tested.rows) and not len(plan.split.held_out):
+            scored = unpack_held_out(
+                pack_known(plan.dataset, tested.rows)
+                | {"outputs": tested.outputs, "group": tested.members}
+            )
+        return Run(
+            plan.config, record_of(plan), sites, networks, plan.split, *_kept(plan), linear, scored
+        )
 
 
-def _select(plan: Plan, labelling: Labelling | None) -> tuple[Scorer | None, Selected | None]:
+def fit_harmonizer(dataset: Dataset, settings: Dotted) -> Run:
+    """Fits a run that can do nothing but harmonise this table, and is never saved."""
+    if not modality_for(dataset.samples).is_linear:
+        raise UnbraidError(
+            "Only a table can be harmonised without a run. For pictures, run `unbraid train DATA "
+            "--site style --out RUN` first, and then `unbraid harmonize RUN DATA`."
+        )
+    if not dataset.has_sites:
+        raise UnbraidError("Harmonising needs each row's site. Name its column with --site.")
+    labels, targets = dataset.labels, dataset.targets
+    if labels and targets is None and looks_continuous(labels):
+        targets, labels = as_numbers(labels, "The label"), None
+    elif labels and labels.are_ids:
+        warn("Nearly every row has a label of its own, so the labels are ids, and are not used.")
+        labels = None
+    # No classifier is fitted, so the labels need not suit one.
+    plan = make_plan(
+        replace(dataset, labels=None, targets=None), {**settings, "method.name": "linear"}
+    )
+    plan = replace(plan, dataset=replace(plan.dataset, labels=labels, targets=targets))
+    if (table := harmonized_table(plan)) is None:
+        raise UnbraidError(
+            f"{dataset.source} has no column of numbers to harmonise. Check --input."
+        )
+    sites = SiteModel(harmonization=fit_harmonization(plan, table))
+    return Run(plan.config, record_of(plan), sites, None, plan.split, plan.dataset, None)
+
+
+def _select(
+    plan: Plan, labelling: Labelling | None
+) -> tuple[Scorer | None, Selected | None, OutOfFold | None]:
     if not labelling or plan.config.classifier.select == "none":
-        return None, None
+        return None, None, None
     if plan.dataset.targets is not None:
-        return fit_regressor(plan, labelling.rows).scorer, None
-    return (selected := select_classifier(plan, labelling)).scorer, selected
+        scorer, tested = fit_regressor(plan, labelling.rows)
+        return scorer, None, tested
+    selected = select_classifier(plan, labelling)
+    return selected.scorer, selected, selected.out_of_fold
 
 
 def _harmonization(
@@ -103,8 +157,12 @@ def _harmonization(
 
 def _kept(plan: Plan) -> tuple[Dataset, np.ndarray | None]:
     """Gives the samples to score and show, and the hashes of those that trained."""
-    split, hashes = plan.split, None
-    scored = split.held_out if len(split.held_out) else at_most(split.train, _STAND_INS)
-    if plan.config.method.needs is Needs.LABELS or plan.dataset.has_sites:
+    split, method, hashes, most = plan.split, plan.config.method, None, _STAND_INS
+    if not method.trains:  # it shows them, and scores by cross-validation
+        most = np.clip(
+            min(len(split.train) // 5, _KEPT_VALUES // plan.format.vector_width), 10, most
+        )
+    scored = split.held_out if len(split.held_out) else at_most(split.train, most)
+    if learns_labels(plan.config) or plan.dataset.has_sites:
         hashes = sample_hashes(plan.dataset.samples, plan.format, split.train)
     return unpack_held_out(pack_held_out(plan, scored)), hashes

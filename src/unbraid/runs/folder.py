@@ -7,7 +7,7 @@ from contextlib import suppress
 from importlib.metadata import version
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from unbraid._version import __version__
 from unbraid.core.arrays import read_arrays, write_arrays
@@ -18,7 +18,7 @@ from unbraid.core.settings import flatten
 from unbraid.methods.registry import code_digest
 from unbraid.planning.config import RunConfig, config_from
 from unbraid.runs import schema, site_files
-from unbraid.runs.held_out import Packed, unpack_held_out
+from unbraid.runs.held_out import arrays_of, unpack_held_out
 from unbraid.runs.run import DataRecord, Run
 from unbraid.sites.auditing.assessment import Assessment
 from unbraid.sites.model import SiteModel
@@ -56,6 +56,8 @@ class RunFolder:
         self.drawing = self.path / "drawing.npz"
         self.training_hashes = self.path / "training_hashes.npz"
         self.scorer = self.path / "scorer.npz"
+        self.linear = self.path / "linear.npz"
+        self.out_of_fold = self.path / "out_of_fold.npz"
         self.cells = self.path / "cells.npz"
         self.rehearsal = self.path / "rehearsal.npz"
         self.predicted = self.path / "predicted.npz"
@@ -124,11 +126,16 @@ class RunFolder:
         drawing = {"drawing": run.config.drawing.model_dump()}  # it may change on resuming
         write_json(self.config, self._content(self.config) | drawing)
         write_json(self.data, schema.to_saved("data", run.data.model_dump(mode="json")))
-        from unbraid.runs.network_files import write_networks
+        if run.networks:
+            from unbraid.runs.network_files import write_networks  # and with it PyTorch
 
-        write_networks(self, run.networks)
+            write_networks(self, run.networks)
+        if run.linear:
+            write_arrays(self.linear, site_files.pack_linear(run.linear))
+        if run.out_of_fold:
+            write_arrays(self.out_of_fold, arrays_of(run.out_of_fold))
         write_arrays(self.split, schema.pack_split(run.split))
-        write_arrays(self.held_out, cast(Packed, run.held_out.samples).arrays)
+        write_arrays(self.held_out, arrays_of(run.held_out))
         if (sites := run.sites).groups is not None and sites.offsets is not None:
             write_arrays(self.groups, schema.pack_groups(sites.groups) | {"offsets": sites.offsets})
         if run.training_hashes is not None:
@@ -197,13 +204,20 @@ class RunFolder:
                 "--resume."
             )
         config, data = self.read_start()
-        from unbraid.runs.network_files import read_networks
+        networks, linear, scored, parts = None, None, None, {}
+        if config.method.trains:
+            from unbraid.runs.network_files import read_networks  # and with it PyTorch
 
-        networks, parts = read_networks(self, config, data, own), {}
+            networks = read_networks(self, config, data, own)
+        else:
+            linear = self.part(self.linear, site_files.unpack_linear)
+        if self.out_of_fold.exists():
+            scored = self.part(self.out_of_fold, unpack_held_out)
         if data.classes:
             parts["groups"] = self.part(self.groups, schema.unpack_groups)
             parts["offsets"] = self.part(self.groups, itemgetter("offsets"))
         needed = ("adaptation", "cells")[: data.adapted * (1 + bool(data.classes))]
+        needed += ("scorer",) * bool(data.classes and not networks)
         readers = {name: read for name, (_, read) in _SITE_MODELS.items()}
         for name, read in (readers | {"assessment": Assessment.model_validate}).items():
             if (file := getattr(self, name)).exists() or name in needed:
@@ -212,7 +226,9 @@ class RunFolder:
         if self.training_hashes.exists():
             hashes = self.part(self.training_hashes, itemgetter("hashes"))
         held_out = self.part(self.held_out, unpack_held_out)
-        return Run(config, data, SiteModel(**parts), networks, split, held_out, hashes)
+        return Run(
+            config, data, SiteModel(**parts), networks, split, held_out, hashes, linear, scored
+        )
 
     def write_manifest(self, stage: str, method_code: str | None = None) -> None:
         """Readers go by its stage, so it is written after the files that it vouches for."""

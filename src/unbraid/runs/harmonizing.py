@@ -12,11 +12,11 @@ from unbraid.core.progress import progress
 from unbraid.data.dataset import Categories, Dataset
 from unbraid.data.inputs import Inputs
 from unbraid.runs.run import Run, why_not_harmonize
+from unbraid.runs.stored_harmonization import with_kinds
 from unbraid.sites.harmonizing.datasets import observations
 from unbraid.sites.harmonizing.harmonization import Harmonization, check_way
 from unbraid.sites.harmonizing.new_sites import nearest_sites
 from unbraid.sites.harmonizing.observations import Observations
-from unbraid.sites.harmonizing.stored import with_kinds
 from unbraid.sources.opening import with_folder_sites
 
 _DRAWN_AT_ONCE = 64

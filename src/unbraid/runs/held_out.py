@@ -26,8 +26,12 @@ class Packed:
 
 def pack_held_out(data: TrainingData[Any], rows: np.ndarray) -> dict[str, np.ndarray]:
     """These rows with what is known of them, under their saved names."""
-    dataset, arrays = data.dataset, modality_named(data.format.kind).pack(data, rows)
-    arrays["id"] = np.array([str(name) for name in dataset.ids_of(rows)])
+    return modality_named(data.format.kind).pack(data, rows) | pack_known(data.dataset, rows)
+
+
+def pack_known(dataset: Dataset, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Gives what is known of these rows, without the samples themselves."""
+    arrays = {"id": np.array([str(name) for name in dataset.ids_of(rows)])}
     for key, column in (("y", dataset.labels), ("style", dataset.styles)):
         if column:
             arrays |= {key: column.numbers[rows], f"{key}_names": np.array(column.names, str)}
@@ -38,6 +42,12 @@ def pack_held_out(data: TrainingData[Any], rows: np.ndarray) -> dict[str, np.nda
     if factors := dataset.factors:
         arrays |= {"factors": factors.values[rows], "factor_names": np.array(factors.names)}
     return arrays
+
+
+def arrays_of(dataset: Dataset) -> dict[str, np.ndarray]:
+    """Gives the arrays that `unpack_held_out` made this data set from."""
+    assert isinstance(dataset.samples, Packed)
+    return dataset.samples.arrays
 
 
 def unpack_held_out(arrays: dict[str, np.ndarray]) -> Dataset:

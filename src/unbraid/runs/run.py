@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import numpy as np
 from pydantic import BeforeValidator, SerializeAsAny
 from scipy.special import softmax
 
+from unbraid.codes.linear import LinearAutoencoder
 from unbraid.core.damage import Damaged, intact
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.core.progress import progress
@@ -60,23 +62,31 @@ class Run:
 
     Attributes:
         sites: the predictor, and all that is known of the sites.
-        networks: those that a method trained.
+        networks: those that a method trained, unless it is `linear`, which has its own part.
         held_out: the run's own copy of some samples, to score and to show.
+        out_of_fold: where no row was held out, rows with the outputs of fits that left them out.
         training_hashes: by which it knows the samples that it trained on.
     """
 
     config: RunConfig
     data: DataRecord
     sites: SiteModel
-    networks: "CodeModel"
+    networks: "CodeModel | None"
     split: Split
     held_out: Dataset
     training_hashes: np.ndarray | None
+    linear: LinearAutoencoder | None = None
+    out_of_fold: Dataset | None = None
 
-    @property
+    @cached_property
     def codes(self) -> "CodeModel":
         """Gives the model that encodes and draws samples."""
-        return self.networks
+        if self.networks:
+            return self.networks
+        from unbraid.codes.linear_networks import as_networks  # and with it PyTorch
+
+        assert self.linear
+        return as_networks(self.linear, self.sites.scorer, self.config.method, self.data.format)
 
     @property
     def predictor(self) -> Predictor:
@@ -110,7 +120,8 @@ class Run:
     @property
     def faults(self) -> list[str]:
         """Says why each part that is damaged could not be read."""
-        parts = [*vars(self).values(), *vars(self.sites).values(), *vars(self.networks).values()]
+        parts = [*vars(self).values(), *vars(self.sites).values()]
+        parts += vars(self.networks).values() if self.networks else ()
         return list(dict.fromkeys(part.fault for part in parts if isinstance(part, Damaged)))
 
     def require_whole(self) -> None:
@@ -139,7 +150,13 @@ class Run:
 
     def encoded(self, dataset: Dataset) -> np.ndarray:
         """Gives the samples' (N, D) codes, as posterior means."""
-        return np.concatenate([self.codes.encode(x).mean.numpy() for _, x in self.chunks(dataset)])
+        return np.concatenate([self.encode(x) for _, x in self.chunks(dataset)])
+
+    def encode(self, x: np.ndarray) -> np.ndarray:
+        """Gives the (B, D) codes of a preprocessed batch."""
+        if self.linear:
+            return self.linear.codes(x, self.sites.scorer, self.config.method.code_size)
+        return self.codes.encode(x).mean.numpy()
 
     def harmonized_values(self, dataset: Dataset, rows: np.ndarray, inputs: Inputs) -> np.ndarray:
         """Gives what harmonising changes: a table's numbers, or the styles of pictures."""

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from unbraid.codes.content import Content
+from unbraid.codes.linear import LinearAutoencoder
 from unbraid.sites.adapting.adaptation import Adaptation, Outcome
 from unbraid.sites.adapting.cells import Cells
 from unbraid.sites.adapting.em import SiteFit
@@ -34,6 +36,8 @@ def _same(*names: str, **renamed: str) -> dict[str, str]:
 
 _NAMES: dict[Any, dict[str, str]] = {
     Scorer: _same("weight", "bias", "to_hidden", "hidden_bias", "from_hidden"),
+    LinearAutoencoder: _same("centre", "slopes", "axes", "deviations"),
+    Content: _same("centre", "there", "back"),
     Whitener: _same("spread", "axes", "variances"),
     Cells: _same("centre", "counts", "means"),
     SiteFit: _same("means", "offsets", "own", "doubt", "weights", "bias", "curvature"),
@@ -99,6 +103,17 @@ def pack_scorer(scorer: Scorer) -> Arrays:
 def unpack_scorer(saved: Arrays) -> Scorer:
     """The inverse of `pack_scorer`."""
     return _unpack(saved, "", Scorer)
+
+
+def pack_linear(linear: LinearAutoencoder) -> Arrays:
+    """The members of linear.npz."""
+    return _pack("", linear) | (_pack("content.", linear.content) if linear.content else {})
+
+
+def unpack_linear(saved: Arrays) -> LinearAutoencoder:
+    """The inverse of `pack_linear`."""
+    content = _unpack(saved, "content.", Content) if "content.there" in saved else None
+    return _unpack(saved, "", LinearAutoencoder, content=content)
 
 
 def pack_cells(cells: Cells) -> Arrays:

@@ -7,8 +7,8 @@ import numpy as np
 from unbraid.core.damage import intact
 from unbraid.core.errors import warn
 from unbraid.core.grouping import centred_by
-from unbraid.core.supervision import Needs
 from unbraid.data.dataset import Dataset
+from unbraid.planning.config import learns_labels
 from unbraid.runs.fingerprint import recur_in, sample_hashes
 from unbraid.runs.run import Run
 
@@ -16,13 +16,13 @@ _MAX_COMPARED, _MAX_SOUGHT = 50_000, 50
 _MEMORISED = (
     "The model has memorised their labels, so their codes, and swaps made from them, differ by "
     "label even where the data does not. Draw conclusions only from samples that did not train: "
-    "new data, or the rows under `held_out` in the run's split.npz."
+    "new data, or any rows under `held_out` in the run's split.npz."
 )
 
 
 def trained_on_any(run: Run, dataset: Dataset) -> bool | None:
     """Whether the encoder has seen any of these samples with its label. None if unknown."""
-    if run.config.method.needs is not Needs.LABELS:
+    if not learns_labels(run.config):
         return False
     if (known := intact(run.training_hashes)) is None:
         return None

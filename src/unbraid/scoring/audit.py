@@ -134,10 +134,11 @@ def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> A
 
 def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:
     settings = with_backbone(dataset, settings or {}, to_train=False)
-    rows, settings = dataset.rows, {"method.name": "plain", **settings}
+    rows, settings = dataset.rows, dict(settings)
     if dataset.parts is not None and len(set(dataset.parts[rows])) > 1:
         rows, settings["data.held_out"] = rows[dataset.parts[rows] == dataset.parts.min()], 0
     modality = modality_for(dataset.samples, settings.get("data.backbone"))
+    settings.setdefault("method.name", "linear" if modality.is_linear else "plain")
     if modality.on_pixels:
         settings = {"data.side": _SIDE} | settings
     rows = at_most(rows, _AUDITED_SLOWLY if modality.pretrained else AUDITED_SAMPLES)

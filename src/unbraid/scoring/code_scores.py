@@ -1,4 +1,4 @@
-"""The scores of a run's codes: the ELBO and its parts, gMIG, and those against true factors."""
+"""The scores of a run's codes: the ELBO and its parts, gMIG and the leakage."""
 
 import numpy as np
 import torch
@@ -7,42 +7,36 @@ from unbraid.core.posterior import Posterior
 from unbraid.core.seeds import stream
 from unbraid.core.sequences import is_sequence
 from unbraid.core.torch_seeds import torch_stream
+from unbraid.data.inputs import Inputs
 from unbraid.methods.autoencoding import Autoencoder
 from unbraid.metrics import gmig
 from unbraid.metrics.classification import leakage
-from unbraid.metrics.suite import score_factors
 from unbraid.runs.run import Run
 from unbraid.scoring.scores import Evaluation
 
 
-def score_codes(run: Run, found: Evaluation) -> None:
+def score_codes(run: Run, found: Evaluation, inputs: Inputs) -> None:
     """Encodes the scored samples, and adds every score that applies to their codes."""
     dataset, labels, method, seed = found.dataset, found.labels, run.config.method, run.config.seed
-    each = (run.codes.encode(x) for _, x in run.chunks(dataset, found.inputs))
+    each = (run.codes.encode(x) for _, x in run.chunks(dataset, inputs))
     parts = [(one.mean.numpy(), one.log_var.numpy()) for one in each]
     found.code, log_var = map(np.concatenate, zip(*parts, strict=True))
     if isinstance(method, Autoencoder):
-        sampled = _autoencode(found, log_var, run, method)
+        sampled = _autoencode(found, inputs, log_var, run, method)
         if labels is not None and (size := method.content):
             with found.attempt():
                 found.scores["gmig"] = gmig(sampled[:, :size], sampled[:, size:], labels, seed=seed)
             with found.attempt():
                 found.scores["style_leakage"] = leakage(found.code[:, size:], labels, seed)
-    if dataset.factors is not None:
-        with found.attempt():
-            factor = score_factors(found.code, dataset.factors.values[dataset.rows], seed)
-            found.scores |= factor.scores
-            found.factor_details = factor.details
-            found.missing += factor.missing
 
 
 @torch.no_grad()
 def _autoencode(
-    found: Evaluation, log_var: np.ndarray, run: Run, method: Autoencoder
+    found: Evaluation, inputs: Inputs, log_var: np.ndarray, run: Run, method: Autoencoder
 ) -> np.ndarray:
     """Adds the ELBO and its parts, and gives the sampled codes that were decoded."""
     dataset, model = found.dataset, run.codes.model
-    inputs, rows, labels = found.inputs, dataset.rows, found.labels
+    rows, labels = dataset.rows, found.labels
     sampled, error, kl = np.empty_like(found.code), 0.0, 0.0
     # Shuffled batches of the training size, since test-time evidence pools over a batch.
     order = stream(run.config.seed, "scoring").permutation(len(rows))

@@ -32,12 +32,12 @@ def diagnosis(found: Evaluation) -> str | None:
             f"{_NOTHING}, because the samples reach the network all alike. Check that the right "
             "files or columns were read, and that they are not blank."
         )
-    if len(x) >= 10 and found.code.std(0).max() < 1e-4:
+    if len(x) >= 10 and found.code.size and found.code.std(0).max() < 1e-4:
         return (
             f"{_NOTHING}, because training collapsed: the samples differ, but all get one code. "
             "Lower training.learning_rate or method.beta."
         )
-    if (linear := _linear_score(x, y)) is not None:
+    if found.code.size and (linear := _linear_score(x, y)) is not None:
         return (
             "The classifier does little better than guessing, though the labels are sound: "
             f"logistic regression reads them from the same samples with {linear:.0%} balanced "
@@ -47,8 +47,9 @@ def diagnosis(found: Evaluation) -> str | None:
         rarest = np.where(labels.counts, labels.counts, np.inf).argmin()
         return (
             "Too few samples were scored to tell this classifier from guessing: the class "
-            f"{labels.names[rarest]!r} has {labels.counts[rarest]}. Add samples, or raise "
-            "data.held_out."
+            f"{labels.names[rarest]!r} has {labels.counts[rarest]}. Add samples"
+            + ", or raise data.held_out" * bool(found.inputs)
+            + "."
         )
     return (
         f"{_NOTHING}, as far as these samples can show: neither the classifier nor logistic "
@@ -66,6 +67,8 @@ def _guessing(labels: np.ndarray) -> tuple[float, float]:
 
 def _some_inputs(found: Evaluation) -> tuple[np.ndarray, np.ndarray]:
     assert found.dataset.labels is not None
+    if found.inputs is None:  # logistic regression was among the candidates
+        return np.zeros((0, 0)), np.zeros(0, int)
     rows = found.dataset.rows
     width = found.inputs.vectors(rows[:1]).size
     rows = at_most(rows, int(np.clip(_MAX_VALUES // width, 100, _MAX_ROWS)))

@@ -13,6 +13,7 @@ from unbraid.core.posterior import Posterior, Tokens
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs, Rendered
 from unbraid.data.sheet import Sheet
+from unbraid.data.texts import Texts
 from unbraid.modalities.renderer import Originals
 from unbraid.runs.run import Run
 from unbraid.runs.training_samples import warn_of_training_samples
@@ -59,6 +60,18 @@ def content_size(run: Run) -> int:
             f"{method.name} does not split its code into content and style. {remedy} instead."
         )
     return method.content
+
+
+def decoded(run: Run, code: np.ndarray, texts: Sequence[str] | None) -> list[Rendered]:
+    """Draws a sample from each code. A text takes its wording from the one at the same place."""
+    drawn: list[Rendered] = []
+    for start in range(0, len(code), _SOURCES_AT_ONCE):
+        rows, source = slice(start, start + _SOURCES_AT_ONCE), None
+        if texts:
+            few = Dataset(Texts(tuple(texts[rows])))
+            source = run.codes.encode(run.inputs(few).take(few.rows))
+        drawn += run.codes.draw(torch.from_numpy(code[rows]), source)
+    return drawn
 
 
 def _in_rows(cells: list[Rendered], width: int) -> list[list[Rendered]]:

@@ -18,7 +18,8 @@ from unbraid.metrics.classification import (
     worst_group_accuracy,
 )
 from unbraid.metrics.regression import Errors
-from unbraid.runs.held_out import Packed
+from unbraid.metrics.suite import score_factors
+from unbraid.runs.held_out import Packed, arrays_of
 from unbraid.runs.run import Run
 from unbraid.runs.training_samples import trained_on_any
 from unbraid.scoring.scores import Evaluation
@@ -26,21 +27,37 @@ from unbraid.splits.splitters import FACTOR_DRAWS
 
 
 def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") -> Evaluation:
-    """On the run's held-out part, unless other data is given."""
+    """Scores the run on its held-out or cross-validated rows, unless other data is given."""
     if run.config.method.caveat:
         warn(run.config.method.caveat)
-    if dataset is None and not len(run.split.held_out):
+    if dataset is None and run.out_of_fold:
+        return _cross_validated(run, run.out_of_fold, prior)
+    if dataset is None and not len(run.split.held_out) and (run.networks or run.data.classes):
         warn("Nothing was held out, so these scores are on training samples and too good.")
     dataset = _scorable(run, dataset or run.held_out)
-    found = Evaluation(dataset, run.inputs(dataset))
+    found = Evaluation(dataset, inputs := run.inputs(dataset))
     if not isinstance(dataset.samples, Packed) and trained_on_any(run, dataset):
         warn("Some of these samples trained the model, so the scores are too good. Use others.")
     if dataset.labels is not None and run.data.classes:
         run.check_prior(prior)
         _predict(run, found, prior)
-    from unbraid.scoring.code_scores import score_codes
+    if run.networks:
+        from unbraid.scoring.code_scores import score_codes  # and with it PyTorch
 
-    score_codes(run, found)
+        score_codes(run, found, inputs)
+    elif run.linear and not (found.scores and dataset.factors is None):
+        found.code = np.concatenate([run.encode(x) for x in inputs.chunks(dataset.rows)])
+        copies = found.code @ run.linear.decoder(found.code.shape[1]) + run.linear.centre
+        errors = np.square(inputs.vectors(dataset.rows) - copies).sum(1)
+        found.scores["reconstruction"] = float(errors.mean())
+    if dataset.factors is not None:
+        with found.attempt():
+            factor = score_factors(
+                found.code, dataset.factors.values[dataset.rows], run.config.seed
+            )
+            found.scores |= factor.scores
+            found.factor_details = factor.details
+            found.missing += factor.missing
     if not found.scores:
         raise UnbraidError(
             f"Nothing can be scored: {dataset.source} has no labels. Use predict instead."
@@ -48,6 +65,20 @@ def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") 
     if not np.isfinite(list(found.scores.values())).all():
         raise UnbraidError(
             "The model gives values that are not finite. Train again with a lower learning rate."
+        )
+    return found
+
+
+def _cross_validated(run: Run, tested: Dataset, prior: str) -> Evaluation:
+    run.check_prior(prior)
+    found, arrays = Evaluation(_scorable(run, tested), None), arrays_of(tested)
+    outputs, groups = (arrays[name][found.dataset.rows] for name in ("outputs", "group"))
+    if tested.targets is not None:
+        _regress(found, outputs[:, 0], tested.targets[found.dataset.rows])
+    else:
+        assert run.sites.offsets is not None
+        _classify(
+            found, softmax(np.stack([outputs, outputs + run.sites.offsets[groups]], 1), 2), prior
         )
     return found
 
@@ -142,7 +173,7 @@ def _classify(found: Evaluation, shares: np.ndarray, prior: str) -> None:
         found.scores["roc_auc"] = macro_auroc(probabilities, labels)
     styles = found.styles
     if styles is not None and (lacking := int((styles == MISSING).sum())):
-        warn(f"{lacking:,} of the samples have no style, and the worst group leaves them out.")
+        warn(f"{lacking:,} of the samples have no site, and the worst group leaves them out.")
     if styles is not None and (known := styles != MISSING).any():
         worst = worst_group_accuracy(guesses[known], labels[known], styles[known])
         found.scores["worst_group_accuracy"] = worst

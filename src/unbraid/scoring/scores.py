@@ -17,11 +17,12 @@ from unbraid.metrics.regression import Errors
 class Evaluation:
     """`dataset` holds the rows that were scored, and the arrays follow its `rows`.
 
-    `missing` says why a score that might be expected is absent.
+    It has no `inputs` where it was scored by cross-validation. `missing` says why a score that
+    might be expected is absent.
     """
 
     dataset: Dataset
-    inputs: Inputs
+    inputs: Inputs | None
     code: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     scores: dict[str, float] = field(default_factory=dict)
     probabilities: np.ndarray | None = None

@@ -12,6 +12,7 @@ import numpy as np
 
 from unbraid.core.seeds import stream
 from unbraid.data.dataset import MISSING
+from unbraid.data.inputs import Inputs
 from unbraid.metrics.classification import recalls
 from unbraid.runs.run import Run
 from unbraid.scoring.editing import EncodedSamples, paired_swaps
@@ -68,7 +69,8 @@ class SwapCheck:
 
 def check_swaps(run: Run, found: Evaluation) -> SwapCheck | None:
     """Judges swaps between classes. None for too few samples, and for any but drawn ones."""
-    labels, styles = found.labels, found.styles
+    labels, styles, inputs = found.labels, found.styles, found.inputs
+    assert inputs
     if labels is None or len(labels) < _MIN_SAMPLES or run.codes.renderer.swap_note:
         return None
     if run.modality.renders not in _JUDGES:
@@ -80,7 +82,7 @@ def check_swaps(run: Run, found: Evaluation) -> SwapCheck | None:
     fitted = fitted[:_MAX_JUDGED]
     if min(len(set(labels[part])) for part in (real, fitted)) < 2:
         return None
-    groups = _groups(run, found)
+    groups = _groups(run, found, inputs)
     cells = np.zeros((labels.max() + 1, groups.max() + 1), int)
     np.add.at(cells, (labels[fitted], groups[fitted]), 1)
     # A judge that has not seen a class in a style reads the one from the other, and fails any swap.
@@ -91,8 +93,8 @@ def check_swaps(run: Run, found: Evaluation) -> SwapCheck | None:
     pairs = rng.choice(shares.size, count, p=shares.ravel() / shares.sum())
     content, donors = real[np.array(np.unravel_index(pairs, shares.shape))]
     weights = _evenly(labels[fitted] * cells.shape[1] + groups[fitted])
-    sides = (EncodedSamples.of(run, found.inputs, rows[side]) for side in (content, donors))
-    shown = [*found.inputs.show(rows[np.r_[fitted, real]]), *paired_swaps(run, *sides)]
+    sides = (EncodedSamples.of(run, inputs, rows[side]) for side in (content, donors))
+    shown = [*inputs.show(rows[np.r_[fitted, real]]), *paired_swaps(run, *sides)]
     x = features(shown, len(fitted))
 
     def judged(values: np.ndarray, wanted: np.ndarray) -> Judged | None:
@@ -110,15 +112,13 @@ def check_swaps(run: Run, found: Evaluation) -> SwapCheck | None:
     return of_class and SwapCheck(of_class, None if styles is None else judged(styles, donors))
 
 
-def _groups(run: Run, found: Evaluation) -> np.ndarray:
+def _groups(run: Run, found: Evaluation, inputs: Inputs) -> np.ndarray:
     """Each scored sample's style, or else its found group, numbered from 0."""
     if found.styles is not None:
         return np.unique(found.styles, return_inverse=True)[1]
     if run.sites.groups is None or len(run.sites.groups.names) < 2:
         return np.zeros(len(found.code), int)
-    return np.concatenate(
-        list(map(run.sites.groups.assign, found.inputs.chunks(found.dataset.rows)))
-    )
+    return np.concatenate(list(map(run.sites.groups.assign, inputs.chunks(found.dataset.rows))))
 
 
 def _evenly(labels: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from unbraid.datasets.registry import BUILT_IN
 from unbraid.methods.base import Method
 from unbraid.methods.importing import SOURCES, resolved
 from unbraid.methods.registry import method_named
+from unbraid.modalities.settings import DataSettings
 from unbraid.planning.config import RunConfig, config_from, setting_names
 from unbraid.planning.preparing import make_plan
 from unbraid.planning.presets import PAPER_UNSEEN_DIGITS
@@ -74,28 +75,34 @@ def plan_study(comparison: Comparison, timed: bool = False) -> StudyPlan:
     for k in comparison.seen_styles:
         check_k(dataset, k)
     chosen = _with_shared(variants, comparison, dataset)
-    names = sorted({own["method.name"] for own in variants.values()}, key=precedence)
-    bare = _with_shared({name: {"method.name": name} for name in names}, comparison, dataset)
+    names = [own["method.name"] for own in variants.values()]
+    names = sorted({name for name in names if method_named(name).trains}, key=precedence)
+    bare = _with_shared(
+        {name: {"method.name": name} for name in names} or variants, comparison, dataset
+    )
     usual = [make_plan(dataset, bare[name], identity).config for name in names if len(names) > 1]
     matched, planned, seconds = Variants(), {}, dict[str, float]()
     for written, settings in chosen.items():
         plan = make_plan(dataset, settings, identity)
-        matched[written] = matched_settings(plan.config, settings, plan.dataset, usual)
+        matched[written] = matched_settings(
+            plan.config, settings, plan.dataset, usual if plan.config.method.trains else []
+        )
         if matched[written]:
             changes = ", ".join(f"{key}={value}" for key, value in matched[written].items())
             log.info(f"To match the other methods, {written} gets {changes}")
             plan = make_plan(dataset, matched[written] | settings, identity)
         planned[written], method = plan.config, plan.config.method
-        from unbraid.codes.batches import batches_for
-        from unbraid.studies.cost import training_seconds
-
-        batches_for(plan, None)
         if method.debiasing and method.debiasing.groups == "given" and not dataset.styles:
             raise UnbraidError(
                 "method.groups=given needs styles, and this data has none. Leave it out."
             )
-        if timed and method.name not in seconds:
-            seconds[method.name] = training_seconds(plan)
+        if method.trains:
+            from unbraid.codes.batches import batches_for  # and with it PyTorch
+            from unbraid.studies.cost import training_seconds
+
+            batches_for(plan, None)
+            if timed and method.name not in seconds:
+                seconds[method.name] = training_seconds(plan)
     jobs = {job.name: job for job in _jobs(comparison, chosen, matched, plan.config.seed)}
     return StudyPlan(list(jobs.values()), identity, planned, seconds)
 
@@ -157,6 +164,8 @@ def _with_shared(variants: Variants, comparison: Comparison, dataset: Dataset) -
             if method.decodes and "training.steps" not in shared:
                 shared = {k: v for k, v in PAPER_UNSEEN_DIGITS.items() if k in known} | shared
             shared = {"data.max_train": None} | shared
-        chosen[written] = shared | own
+        # Beside other methods it is scored on the rows that they hold out.
+        usual = {} if method.trains else {"data.held_out": DataSettings().held_out}
+        chosen[written] = usual | shared | own
     config_from(unused | {"method.name": method})  # refuses a setting that no method has
     return chosen

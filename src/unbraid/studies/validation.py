@@ -54,7 +54,7 @@ def validate(
     """Trains a run without each site, and writes validation.csv and validation.html."""
     dataset = with_sites(open_data(data, options))
     settings = dict(with_backbone(dataset, settings, to_train=True))
-    method = settings.pop("method.name", default_method(dataset))
+    method = settings.pop("method.name", default_method(dataset, settings))
     sites = _testable_sites(dataset)
     comparison = Comparison(data, options, [method], settings, seeds=1, left_out=sites)
     results = compare(comparison, out, workers)

@@ -40,7 +40,7 @@ def _encoded(run: Run, blocks: Blocks) -> Iterator[tuple[Dataset, np.ndarray, np
     warned = False
     for dataset in blocks:
         for rows, x in run.chunks(dataset):
-            yield dataset, rows, run.codes.encode(x).mean.numpy()
+            yield dataset, rows, run.encode(x)
         warned = warned or warn_of_training_samples(run, dataset)
 
 

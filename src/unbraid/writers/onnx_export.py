@@ -27,13 +27,9 @@ class _Whole(nn.Module):
         self.content, self.regresses = run.config.method.content, bool(run.data.cuts)
         self.scorer = None
         if scorer := run.sites.scorer:
-            width, hidden = scorer.to_hidden.shape
-            layers = (
-                Regressor(width)
-                if self.regresses
-                else Frozen(width, max(1, hidden), len(scorer.bias))
+            self.scorer = (
+                Regressor(len(scorer.weight)).adopt(scorer) if self.regresses else Frozen.of(scorer)
             )
-            self.scorer = layers.adopt(scorer)
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
         code = self.model.encode(x := self.preprocessing(*inputs)).mean

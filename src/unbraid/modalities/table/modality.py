@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from unbraid.core.errors import warn
+from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
 from unbraid.data.records import Records
 from unbraid.methods.base import Method, PresetContext, Recipe
@@ -34,7 +35,7 @@ class Tabular(Modality[TableFormat]):
     """Named columns of any type, or an array (N, D)."""
 
     kind, format, called, renders = "table", TableFormat, "a table", "row"
-    style_source, drawn_as_data = "their numbers and missing values", True
+    style_source, drawn_as_data, is_linear = "their numbers and missing values", True, True
 
     def accepts(self, samples: Any, backbone: bool) -> bool:
         return isinstance(samples, Records) or len(getattr(samples, "shape", ())) == 2
@@ -100,9 +101,11 @@ def _warn_of_repeats(inputs: Inputs, split: Split) -> None:
     def rows_of(rows: np.ndarray) -> Iterator[int]:
         return (hash(row.tobytes()) for x in inputs.chunks(rows) for row in x)
 
-    trained = set(rows_of(split.train[:_COMPARED_ROWS]))
-    repeats = sum(row in trained for row in rows_of(np.setdiff1d(split.held_out, split.train)))
-    if repeats > 0.05 * len(split.held_out):
+    train, held = split.train, np.setdiff1d(split.held_out, split.train)
+    if not len(split.held_out):  # as cross-validation will
+        train = np.setdiff1d(train, held := at_most(train, min(len(train) // 5, _COMPARED_ROWS)))
+    trained = set(rows_of(train[:_COMPARED_ROWS]))
+    if (repeats := sum(row in trained for row in rows_of(held))) > 0.05 * len(held):
         warn(
             f"{repeats:,} held-out rows repeat a training row, so the scores are too good. Remove "
             "the repeats."

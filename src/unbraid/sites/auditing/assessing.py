@@ -100,7 +100,7 @@ def _from_folds(selected: Selected, counts: np.ndarray, styles: np.ndarray) -> F
         ours = np.tensordot(selection.factors[best], each, 1)
     else:
         folds = row_folds(styles * data.classes + data.y, data.subjects, 3, data.seed)
-        ours, plain = selection.mixed_logits, out_of_fold([PLAIN], data, folds)[0]
+        ours, plain = selection.logits, out_of_fold([PLAIN], data, folds)[0]
     kept = (styles != MISSING) & at_risk[styles, data.y]
     return forecast(basis, replace(data, groups=styles)[kept], ours[kept], plain[kept])
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, log, warn
+from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.progress import progress
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Categories, Dataset
@@ -14,7 +14,7 @@ from unbraid.planning.plan import Plan
 from unbraid.readers.numbers import any_values
 from unbraid.sites.harmonizing.columns.judging import Told
 from unbraid.sites.harmonizing.columns.kinds import Kinds
-from unbraid.sites.harmonizing.findings import kinds_line, value_caveats
+from unbraid.sites.harmonizing.findings import value_caveats
 from unbraid.sites.harmonizing.further_rows import capacity, chunks, turns_of
 from unbraid.sites.harmonizing.harmonization import Harmonization, first_rows, kinds_of
 from unbraid.sites.harmonizing.observations import TARGET, Observations
@@ -38,7 +38,6 @@ def harmonized_table(plan: Plan) -> tuple[Observations, Kinds] | None:
     codes = any_values(dataset.missing_codes).tolist() if dataset.missing_codes else None
     is_matrix = getattr(plan.format, "is_matrix", False)
     found = kinds_of(table, columns, Told(_named_kinds(kinds), codes, is_matrix))
-    log.info(kinds_line(found, columns))
     for caveat in value_caveats(table.x, table.sites, found, columns):
         warn(caveat)
     return table, found

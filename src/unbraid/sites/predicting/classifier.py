@@ -19,6 +19,14 @@ from unbraid.splits.splits import units_of
 _MAX_FITTED_VALUES, _MAX_FITTED_ROWS = 2**26, 50_000
 
 
+class OutOfFold(NamedTuple):
+    """Training rows with the outputs of fits that left them out, and each one's row of offsets."""
+
+    rows: np.ndarray
+    outputs: np.ndarray
+    members: np.ndarray
+
+
 class Selected(NamedTuple):
     """A classifier that was selected.
 
@@ -33,6 +41,12 @@ class Selected(NamedTuple):
     selection: Selection
     rows: np.ndarray
     data: Labelled
+
+    @property
+    def out_of_fold(self) -> OutOfFold:
+        """Gives the rows that could be tested."""
+        at = ~np.isnan(self.selection.logits[:, 0])
+        return OutOfFold(self.rows[at], self.selection.logits[at], self.data.groups[at])
 
 
 def select_classifier(plan: Plan, labelling: Labelling) -> Selected:
@@ -57,10 +71,10 @@ def select_classifier(plan: Plan, labelling: Labelling) -> Selected:
     tried = [one for one in candidates(data) if config.classifier.select in ("all", one.family)]
     log.info(f"Selecting among {len(tried)} classifiers, by cross-validation")
     selection = select(tried, data)
-    used, logits = data[selection.rows], selection.mixed_logits
+    used, logits = data[selection.rows], selection.logits
     known = ~np.isnan(logits[:, 0])
     scale, labelling = calibrated(labelling, logits[known], used.y[known], used.groups[known])
-    selection = replace(selection, factors=scale * selection.factors)
+    selection = replace(selection, factors=scale * selection.factors, logits=scale * logits)
     scorer = features.absorbed(selection.fit(data), width)
     return Selected(scorer, labelling, selection, rows[selection.rows], used)
 

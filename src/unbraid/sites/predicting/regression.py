@@ -7,7 +7,7 @@ import numpy as np
 from unbraid.core.grouping import means_by
 from unbraid.core.seeds import at_most
 from unbraid.sites.predicting.candidates import Scorer
-from unbraid.splits.folds import row_folds, site_folds
+from unbraid.splits.folds import Fold, row_folds, site_folds
 
 _PENALTIES = (1e-3, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)  # times the number of features
 _SITE_VARIANCES = (0.0, 0.3)  # of a site's own intercept, where the noise has 1
@@ -18,10 +18,11 @@ _STIFFNESS, _WORTH_BENDING = 0.003, 0.98
 
 
 class Regression(NamedTuple):
-    """The scorer, and its mean squared error in cross-validation."""
+    """The scorer, and for the rows at some `places`, the `numbers` of fits that left them out."""
 
     scorer: Scorer
-    error: float
+    places: np.ndarray
+    numbers: np.ndarray
 
 
 def fit_regression(
@@ -31,17 +32,22 @@ def fit_regression(
     x, centre, unit = x.astype(float), y.mean(), y.std() or 1.0
     y, sites = (y - centre) / unit, np.unique(sites, return_inverse=True)[1]
     few = at_most(np.arange(len(y)), _MAX_ROWS, seed)
-    folds = site_folds(sites[few], subjects[few], _FOLDS) if sites.max() > 1 else []
-    folds = folds or row_folds(sites[few], subjects[few], _FOLDS, seed)
-    guesses = np.zeros((len(few), len(_PENALTIES) * len(_SITE_VARIANCES)))
-    for fit, test in folds:
-        weights = _ridges(x[few[fit]], y[few[fit]], sites[few[fit]])
-        guesses[test] = x[few[test]] @ weights[:-1] + weights[-1]
+
+    def cross_validated(folds: list[Fold]) -> np.ndarray:
+        guesses = np.zeros((len(few), len(_PENALTIES) * len(_SITE_VARIANCES)))
+        for fit, test in folds:
+            weights = _ridges(x[few[fit]], y[few[fit]], sites[few[fit]])
+            guesses[test] = x[few[test]] @ weights[:-1] + weights[-1]
+        return guesses
+
+    by_row = cross_validated(row_folds(sites[few], subjects[few], _FOLDS, seed))
+    by_site = site_folds(sites[few], subjects[few], _FOLDS) if sites.max() > 1 else []
+    guesses = cross_validated(by_site) if by_site else by_row
     errors = np.square(guesses - y[few, None]).mean(0)
     best = errors.argsort(kind="stable")[:_MIXED]
     best = best[errors[best] <= _MARGIN * errors.min()]
     weight, score = _ridges(x, y, sites)[:, best].mean(1), guesses[:, best].mean(1)
-    bends, (level, slope, *turns), error = _curve(score, y[few])
+    bends, (level, slope, *turns) = _curve(score, y[few])
     scorer = Scorer(
         unit * slope * weight[:-1, None],
         np.array([centre + unit * (level + slope * weight[-1])]),
@@ -49,7 +55,9 @@ def fit_regression(
         weight[-1] - bends,
         unit * np.array(turns)[:, None],
     )
-    return Regression(scorer, error * unit**2)
+    score = by_row[:, best].mean(1)
+    bent = level + slope * score + (score[:, None] - bends).clip(0) @ turns
+    return Regression(scorer, few, centre + unit * bent)
 
 
 def _ridges(x: np.ndarray, y: np.ndarray, sites: np.ndarray) -> np.ndarray:
@@ -72,7 +80,7 @@ def _ridges(x: np.ndarray, y: np.ndarray, sites: np.ndarray) -> np.ndarray:
     return np.array(found).T
 
 
-def _curve(score: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+def _curve(score: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A broken line from the out-of-fold scores to the target, if it fits clearly better.
 
     A skewed target, such as age among mostly young adults, bends away from any linear score.
@@ -90,8 +98,4 @@ def _curve(score: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, fl
     )
     # Where nothing can be predicted, folds give a falling line, which no new data would follow.
     rising = (np.cumsum(bent[1:]) > -0.1).all()
-    return (
-        (bends, bent, error)
-        if rising and error < _WORTH_BENDING * plain
-        else (bends, straight, plain)
-    )
+    return bends, bent if rising and error < _WORTH_BENDING * plain else straight

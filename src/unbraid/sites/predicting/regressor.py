@@ -8,8 +8,10 @@ from unbraid.core.seeds import at_most
 from unbraid.core.sequences import as_vectors
 from unbraid.planning.plan import Plan
 from unbraid.sites.auditing.signal import known_sites
+from unbraid.sites.predicting.candidates import Scorer
+from unbraid.sites.predicting.classifier import OutOfFold
 from unbraid.sites.predicting.features import Features
-from unbraid.sites.predicting.regression import Regression, fit_regression
+from unbraid.sites.predicting.regression import fit_regression
 from unbraid.splits.splits import units_of
 
 _MAX_FITTED_VALUES, _MAX_FITTED_ROWS = 2**25, 50_000
@@ -17,7 +19,7 @@ _MAX_FITTED_VALUES, _MAX_FITTED_ROWS = 2**25, 50_000
 
 def fit_regressor(
     plan: Plan, rows: np.ndarray, encode: Callable[[np.ndarray], np.ndarray] | None = None
-) -> Regression:
+) -> tuple[Scorer, OutOfFold]:
     """Fits it to these rows' vectors, or to the codes that `encode` makes of a batch."""
     assert plan.dataset.targets is not None
     format_, seed = plan.format, plan.config.seed
@@ -28,4 +30,5 @@ def fit_regressor(
     features, subjects = Features.fit(x, None if encode else columns), units_of(plan.dataset, rows)
     sites = known_sites(plan, rows)[1] if plan.dataset.has_sites else 0 * rows
     found = fit_regression(features(x), plan.dataset.targets[rows], sites, subjects, seed)
-    return found._replace(scorer=features.absorbed(found.scorer, x.shape[1]))
+    tested = OutOfFold(rows[found.places], found.numbers[:, None], 0 * found.places)
+    return features.absorbed(found.scorer, x.shape[1]), tested

@@ -31,7 +31,7 @@ class Selection:
         shares: its share of the mixture.
         factors: what its logits are multiplied by in the mixture.
         rows: the positions of the rows that were used.
-        logits: (candidates, rows, classes), each from a fit without that row, or NaN.
+        logits: (rows, classes), each from fits and shares that did not see that row, or NaN.
     """
 
     tried: Sequence[Candidate]
@@ -41,11 +41,6 @@ class Selection:
     factors: np.ndarray
     rows: np.ndarray
     logits: np.ndarray
-
-    @property
-    def mixed_logits(self) -> np.ndarray:
-        """(rows, classes), those of the mixture."""
-        return np.tensordot(self.factors, self.logits, 1)
 
     def fit(self, data: Labelled) -> Scorer:
         """The mixture, fitted to these rows."""
@@ -100,14 +95,21 @@ def select(tried: Sequence[Candidate], whole: Labelled) -> Selection:
     # The median, since LDA's few huge gaps would make it look unsure of all the other rows.
     usual = np.maximum(np.median(gaps, 1), 0.1 * gaps.mean(1)) if gaps.size else np.nan
     scales = np.full(len(tried), _MARGIN, np.float32) / np.where(usual > 0, usual, _MARGIN)
-    # Rows come with their offsets, so a candidate gains nothing there by using the shortcut.
-    on_rows, on_cells = (
-        _Test.of(logits * scales[:, None, None].astype(np.float32), offsets, data.y, cells)
-        for logits, offsets in ((of_rows, data.offsets), (of_cells, 0 * data.offsets))
-    )
-    shares = _stacked([on_rows, on_cells], len(tried))
+    of_rows, of_cells = (part * scales[:, None, None].astype("f") for part in (of_rows, of_cells))
+
+    def tests(rows: np.ndarray) -> list[_Test]:
+        # Rows come with their offsets, so a candidate gains nothing there by using the shortcut.
+        both = (of_rows, data.offsets), (of_cells, 0 * data.offsets)
+        return [
+            _Test.of(part[:, rows], added[rows], data.y[rows], cells[rows]) for part, added in both
+        ]
+
+    on_rows, on_cells = tests(np.arange(len(rows)))
+    shares, logits = _stacked([on_rows, on_cells], len(tried)), np.full(of_rows.shape[1:], np.nan)
+    for train, test in by_row:  # or the shares would flatter the scores of a small table
+        logits[test] = np.tensordot(_stacked(tests(train), len(tried)), of_rows[:, test], 1)
     scores = on_cells.accuracies, on_rows.accuracies
-    return Selection(tried, *scores, shares, shares * scales, rows, of_rows)
+    return Selection(tried, *scores, shares, shares * scales, rows, logits)
 
 
 def _stacked(tests: Sequence[_Test], count: int) -> np.ndarray:
