@@ -12,7 +12,7 @@ from unbraid.codes.content import Content
 from unbraid.core.seeds import at_most
 from unbraid.planning.plan import Plan
 from unbraid.sites.predicting.candidates import Scorer
-from unbraid.sites.whitening import principal_axes
+from unbraid.sites.whitening import few_axes, principal_axes
 
 _MAX_VALUES, _ROWS = 2**24, (500, 10_000)
 
@@ -41,7 +41,7 @@ class LinearAutoencoder(NamedTuple):
             code = (content := Content.fit(scorer(x), method.content)).of(scorer)(x)
         slopes = (np.linalg.pinv(code, 1e-4) @ (x - centre)).astype(np.float32)
         rest = x - centre - code.astype(np.float32) @ slopes
-        variances, axes = principal_axes(rest, method.code_size - code.shape[1])
+        variances, axes = principal_axes(rest, few_axes(x, method.code_size - code.shape[1]))
         used = np.flatnonzero(variances > 1e-6 * x.var(0).sum())[::-1]  # less is rounding
         return cls(centre, slopes, axes[:, used], np.sqrt(variances[used]), content)
 

@@ -1,6 +1,7 @@
 """Writing files so that a kill or a full disk never leaves half of one."""
 
 import csv
+import gzip
 import json
 import os
 import re
@@ -58,7 +59,10 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, content: Any) -> None:
-    """As `write_bytes`. NaN is refused, since it is no JSON."""
+    """Writes it as `write_bytes` does, gzipped if the name says so. NaN is refused."""
+    if path.suffix == ".gz":
+        write_bytes(path, gzip.compress(json.dumps(content, allow_nan=False).encode(), 2, mtime=0))
+        return
     write_text(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
 
 

@@ -38,7 +38,7 @@ from unbraid.sites.predicting.regressor import fit_regressor
 if TYPE_CHECKING:
     from unbraid.codes.model import CodeModel
 
-_STAND_INS, _KEPT_VALUES = 2000, 2**20  # training samples to show when none is held out
+_STAND_INS, _KEPT_VALUES = 2000, 2**17  # training samples to show when none is held out
 
 
 def record_of(plan: Plan) -> DataRecord:
@@ -117,7 +117,9 @@ def fit_harmonizer(dataset: Dataset, settings: Dotted) -> Run:
         labels = None
     # No classifier is fitted, so the labels need not suit one.
     plan = make_plan(
-        replace(dataset, labels=None, targets=None), {**settings, "method.name": "linear"}
+        replace(dataset, labels=None, targets=None),
+        {**settings, "method.name": "linear"},
+        "unsaved",
     )
     plan = replace(plan, dataset=replace(plan.dataset, labels=labels, targets=targets))
     if (table := harmonized_table(plan)) is None:
@@ -160,7 +162,7 @@ def _kept(plan: Plan) -> tuple[Dataset, np.ndarray | None]:
     split, method, hashes, most = plan.split, plan.config.method, None, _STAND_INS
     if not method.trains:  # it shows them, and scores by cross-validation
         most = np.clip(
-            min(len(split.train) // 5, _KEPT_VALUES // plan.format.vector_width), 10, most
+            min(len(split.train) // 5, _KEPT_VALUES // plan.format.vector_width), 5, most
         )
     scored = split.held_out if len(split.held_out) else at_most(split.train, most)
     if learns_labels(plan.config) or plan.dataset.has_sites:

@@ -1,5 +1,6 @@
 """The run folder. `docs/runs.md` describes its format, which every later release must open."""
 
+import gzip
 import json
 import platform
 from collections.abc import Callable, Mapping
@@ -24,6 +25,7 @@ from unbraid.sites.auditing.assessment import Assessment
 from unbraid.sites.model import SiteModel
 
 _FORMAT_NAME = "unbraid run"
+_MAX_LISTED = 1000  # columns in data.json; more would take megabytes
 _LIBRARIES = ("torch", "numpy", "scikit-learn")
 _SITE_MODELS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     "scorer": (site_files.pack_scorer, site_files.unpack_scorer),
@@ -35,6 +37,7 @@ _SITE_MODELS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 _READERS: dict[str, Callable[[Path], Any]] = {
     ".json": lambda file: json.loads(file.read_bytes()),
+    ".gz": lambda file: json.loads(gzip.decompress(file.read_bytes())),
     ".npz": read_arrays,
 }
 
@@ -47,6 +50,7 @@ class RunFolder:
         self.manifest = self.path / "manifest.json"
         self.config = self.path / "config.json"
         self.data = self.path / "data.json"
+        self.columns = self.path / "columns.json.gz"
         self.checkpoint = self.path / "checkpoint.safetensors"
         self.weights = self.path / "weights.safetensors"
         self.history = self.path / "history.json"
@@ -117,7 +121,7 @@ class RunFolder:
         for file in self.own_files[1:]:
             file.unlink(missing_ok=True)
         write_json(self.config, schema.to_saved("settings", config.tree()))
-        write_json(self.data, schema.to_saved("data", data.model_dump(mode="json")))
+        self._write_data(data)
         self.write_manifest("training", code_digest(type(config.method)))
 
     def finish(self, run: Run) -> None:
@@ -125,7 +129,7 @@ class RunFolder:
         # Again, since a later release may have resumed the run and read its data more exactly.
         drawing = {"drawing": run.config.drawing.model_dump()}  # it may change on resuming
         write_json(self.config, self._content(self.config) | drawing)
-        write_json(self.data, schema.to_saved("data", run.data.model_dump(mode="json")))
+        self._write_data(run.data)
         if run.networks:
             from unbraid.runs.network_files import write_networks  # and with it PyTorch
 
@@ -148,6 +152,12 @@ class RunFolder:
         self.write_manifest("finished", self.method_code)
         self.remove_scratch()
 
+    def _write_data(self, data: DataRecord) -> None:
+        saved = schema.to_saved("data", data.model_dump(mode="json"))
+        if len(data.format.features) > _MAX_LISTED:
+            write_json(self.columns, saved.pop("format"))
+        write_json(self.data, saved)
+
     def remove_scratch(self) -> None:
         """Removes a finished run's checkpoint, and what a kill in a write left behind."""
         self.checkpoint.unlink(missing_ok=True)
@@ -162,7 +172,11 @@ class RunFolder:
             except UnbraidError as error:
                 raise UnbraidError(f"Cannot use {self.config}. {error}") from error
         with damaged(self.data):
-            data = schema.from_saved("data", self._content(self.data))
+            data = self._content(self.data)
+            if "format" not in data:
+                with damaged(self.columns):
+                    data["format"] = self._content(self.columns)
+            data = schema.from_saved("data", data)
             return config, DataRecord.model_validate(data)
 
     def load(self, own: Mapping[str, Any] | None = None) -> Run:

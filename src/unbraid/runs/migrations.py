@@ -19,7 +19,7 @@ def to_version_2(file: str, content: Any) -> Any:
 
     The setting `data.rewording` is gone.
     """
-    if file == "data.json" and (table := content["format"])["kind"] == "table":
+    if file == "data.json" and (table := content.get("format", {})).get("kind") == "table":
         measured = [
             one["name"]
             for one in table["columns"]

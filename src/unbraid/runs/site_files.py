@@ -66,18 +66,24 @@ _NAMES: dict[Any, dict[str, str]] = {
     Corrections: _same("deviations"),
     Harmonization: _same("strength", "fitted", "knows_kinds"),
 }
+# A wide table's estimates are saved in fewer bits, which are still far finer than their errors.
+_WIDE, _EXACT = 5000, (Scorer, Kinds, ComBat, Moments)
+_UNITLESS = {(Whitener, "axes"), (LinearAutoencoder, "axes"), (Cells, "means"), (Site, "spread")}
 _TEXTS = _same("sites", "classes", "findings", "doubts", "caveats")
 _COVARIATE = _same("name", "levels", "knots", "centre")
 
 
 def _pack(at: str, part: Any) -> Arrays:
-    return {
-        at + name: np.asarray(getattr(part, field)) for field, name in _NAMES[type(part)].items()
-    }
+    arrays = {field: np.asarray(getattr(part, field)) for field in _NAMES[type(part)]}
+    for field, one in arrays.items():
+        if type(part) not in _EXACT and one.dtype.kind == "f" and max(one.shape, default=0) > _WIDE:
+            arrays[field] = one.astype("f2" if (type(part), field) in _UNITLESS else "f4")
+    return {at + name: arrays[field] for field, name in _NAMES[type(part)].items()}
 
 
 def _unpack(saved: Arrays, at: str, kind: Any, **others: Any) -> Any:
     arrays = {field: saved[at + name] for field, name in _NAMES[kind].items()}
+    arrays |= {field: one.astype("f4") for field, one in arrays.items() if one.dtype == "f2"}
     return kind(**{key: one if one.ndim else one.item() for key, one in arrays.items()}, **others)
 
 

@@ -27,6 +27,7 @@ from unbraid.sites.auditing.signal import by_subject, describe_sites, known_site
 from unbraid.splits.splits import Split
 
 _EXAMPLES, _AVERAGED = 10, 300
+_MAX_SHOWN_WIDTH = 10_000  # the first few columns say nothing of such a row
 _SIDE = 64  # at the networks' usual size, grain and small marks would be lost
 _AUDITED_SLOWLY = 1000  # a pretrained model takes 5 to 25 samples a second
 
@@ -215,5 +216,6 @@ def _table(
 ) -> CrossTable:
     rng = stream(0, "examples")
     picks = [rng.permutation(rows[members == group])[:_EXAMPLES] for group in range(len(names))]
-    examples = [inputs.show(picked) if len(picked) else [] for picked in picks]
+    is_wide = (first := inputs.take(rows[:1])).ndim == 2 and first.size > _MAX_SHOWN_WIDTH
+    examples = [inputs.show(some) if len(some) and not is_wide else [] for some in picks]
     return CrossTable(names, classes, np.array(counts), examples, subjects and np.array(subjects))

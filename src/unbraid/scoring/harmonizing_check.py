@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import r2_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
@@ -69,12 +69,14 @@ class Check:
         judged, probed = _unseen(found, order[:_MAX_FITTED])
         x = _vectors(judged, probed := probed[:_MAX_ROWS])[0] if len(probed) >= _MIN_ROWS else []
         linear, sites = [_filled(part) for part in x], found.sites.numbers[probed]
-        trees = RandomForestClassifier(60, class_weight="balanced", random_state=0)
+        trees = ExtraTreesClassifier(
+            40, min_samples_leaf=3, class_weight="balanced", random_state=0
+        )
         site = [_classified("linear", linear, sites), _classified("trees", x, sites, trees)]
         rows, subjects = dataset.rows[probed], found.table.subject_numbers[probed]
         signal = [_signal(name, linear, v[rows], subjects) for name, v in _known(found).items()]
         both, pictures = _vectors(found, mapped := order[:_MAPPED])
-        maps = [_map(_filled(part)) for part in both if len(mapped) >= _MIN_ROWS]
+        maps = [_map(np.nan_to_num(part)) for part in both if len(mapped) >= _MIN_ROWS]
         site_probes, signal_probes = (list(filter(None, some)) for some in (site, signal))
         dots = maps, found.sites[mapped], _colouring(found, dataset.rows[mapped])
         variance = [_explained(part, found.table[probed]) for part in x if site_probes]
@@ -221,12 +223,8 @@ def _signal(
 
 
 def _map(x: np.ndarray) -> np.ndarray:
-    from sklearn.manifold import TSNE
-
-    if x.shape[1] <= 2 or not x.any():
-        return np.pad(x, ((0, 0), (0, 2)))[:, :2]
-    x = Features.fit(x, max_width=30)(x)
-    return TSNE(perplexity=min(30, len(x) / 4), max_iter=400, random_state=0).fit_transform(x)
+    """Gives the first two principal components."""
+    return np.pad(Features.fit(x, max_width=2)(x), ((0, 0), (0, 2)))[:, :2]
 
 
 def _moved(found: Harmonized) -> list[tuple[str, float]]:

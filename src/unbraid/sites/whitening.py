@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import eigh
 
-_MAX_AXES = 384
+_MAX_AXES, _SMALL = 384, 2**18
 _MIN_SHRINKAGE = 1e-3
 
 
@@ -58,6 +58,11 @@ class Whitener:
     def _power(self, x: np.ndarray, power: float) -> np.ndarray:
         *along, rest = self.variances**power
         return x * rest + (x @ self.axes * (np.array(along) - rest)) @ self.axes.T
+
+
+def few_axes(rows: np.ndarray, most: int = _MAX_AXES) -> int:
+    """Says how many directions are worth keeping. Those of a few wide rows are mostly noise."""
+    return min(most, max(len(rows) // 4, _SMALL // rows.shape[1], 1))
 
 
 def principal_axes(x: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

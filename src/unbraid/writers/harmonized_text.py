@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 
 import numpy as np
 import pyarrow
+import pyarrow.compute
 
 from unbraid.core.errors import UnbraidError
 from unbraid.core.files import as_text_cell, write_csv
@@ -51,7 +52,7 @@ def _changes(part: Harmonized) -> dict[str, np.ndarray]:
 
 def _rows(part: Harmonized, names: list[str], mark: str) -> Iterator[Sequence[str]]:
     (file, _, turned), changes = source_of(part.dataset), _changes(part)
-    if late := [name.partition(UNNAMED)[0] for name in file.columns if name not in names]:
+    if late := [name.partition(UNNAMED)[0] for name in sorted(file.columns.keys() - names)]:
         called = f"The column {late[0]!r}" if late[0] else "A column without a heading"
         raise UnbraidError(
             f"{called} is first filled far down the table, after the header has been written. "
@@ -60,31 +61,39 @@ def _rows(part: Harmonized, names: list[str], mark: str) -> Iterator[Sequence[st
     rows = np.arange(len(file)) if turned else part.dataset.rows
     step = max(100, _SPELLED_AT_ONCE // len(names))
     for few in (slice(start, start + step) for start in range(0, len(rows), step)):
-        some, columns = file.taken(rows[few]).columns, []
+        values = np.array([column[few] for column in changes.values()]).reshape(
+            len(changes), len(rows[few])
+        )
+        numbers = dict(zip(changes, _spelled(values, mark), strict=True))
+        whole, columns = set(compress(changes, ~np.isnan(values).any(1))), []
         for name in names:
-            cells = some.get(name, [""] * len(rows[few]))
-            is_plain = not isinstance(file.columns.get(name, []), list)
-            new = (
-                respelled(cells, changes[name][few], mark, is_plain)
-                if name in changes
-                else words(cells)
-            )
+            is_plain = not isinstance(cells := file.columns.get(name, []), list)
+            if is_plain and name in whole:  # so that its old cells need not be read
+                columns.append(numbers[name])
+                continue
+            new = words(cells, rows[few]) if name in file.columns else [""] * len(rows[few])
+            if name in changes:
+                new = respelled(new, changes[name][few], mark, is_plain)
             columns.append(new if is_plain else _as_text(new))
         yield from zip(*columns, strict=True)
 
 
+def _spelled(values: np.ndarray, mark: str) -> list[list[str]]:
+    """Spells a matrix of numbers, with nothing for NaN."""
+    text = pyarrow.array(values.ravel(), from_pandas=True).cast(pyarrow.string()).fill_null("")
+    text = pyarrow.compute.replace_substring(text, ".", mark).to_numpy(zero_copy_only=False)
+    for place in np.flatnonzero(np.abs(values) >= _WITH_EXPONENT):  # counts have none
+        text[place] = repr(values.flat[place].item()).removesuffix(".0").replace(".", mark)
+    return text.reshape(values.shape).tolist()
+
+
 def respelled(cells: Cells, values: np.ndarray, mark: str, is_plain: bool = False) -> list[str]:
-    """A column with these numbers, unless NaN, between its cells' signs such as % or $."""
-    spelled, rows = np.array(words(cells), object), np.flatnonzero(~np.isnan(values))
-    numbers = pyarrow.array(values[rows]).cast(pyarrow.string()).to_pylist()
-    for place in np.flatnonzero(np.abs(values[rows]) >= _WITH_EXPONENT):  # counts have none
-        numbers[place] = repr(values[rows[place]].item()).removesuffix(".0")
-    numbers = numbers if mark == "." else [number.replace(".", mark) for number in numbers]
-    if not is_plain:
-        signs = (_SIGNS.fullmatch(cell).groups() for cell in spelled[rows])  # type: ignore[union-attr]
-        numbers = list(map(str.join, numbers, signs))
-    spelled[rows] = numbers
-    return spelled.tolist()
+    """Puts these numbers, unless NaN, between the cells' signs such as % or $."""
+    spelled, (numbers,) = words(cells), _spelled(values[None], mark)
+    for row in np.flatnonzero(~np.isnan(values)).tolist():
+        signs = None if is_plain else _SIGNS.fullmatch(spelled[row])
+        spelled[row] = numbers[row].join(signs.groups()) if signs else numbers[row]
+    return spelled
 
 
 def _as_text(cells: list[str]) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from unbraid.core.grouping import centred_by, means_by
 from unbraid.sites.effects import CellFit, Variances, fit_cells
 from unbraid.sites.placement import axes_of
-from unbraid.sites.whitening import Whitener
+from unbraid.sites.whitening import Whitener, few_axes
 
 _LEAST = 0.03  # of a column's spread, so that one which the class decides does not decide all
 _SHRINKAGE = 0.3  # new sites vary in directions in which the training rows do not
@@ -39,7 +39,7 @@ class Cells:
         additive = fit_cells(counts, counts[..., None] * means, Variances(1e6, 1.0, 0.0)).means
         # A column that only names the site has no noise to measure its shifts by.
         least = np.where(centred_by(x, groups).std(0) < _LEAST * x.std(0), 1, _LEAST) * x.std(0)
-        noise = Whitener.fit(x - additive[groups, y], sum(shape), _SHRINKAGE, least)
+        noise = Whitener.fit(x - additive[groups, y], sum(shape), _SHRINKAGE, least, few_axes(x))
         return cls(centre, noise, counts, noise(means))
 
     def whitened(self, x: np.ndarray) -> np.ndarray:

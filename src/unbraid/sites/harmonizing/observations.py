@@ -33,7 +33,9 @@ class Observations:
     @cached_property
     def hashes(self) -> np.ndarray:
         """Eight bytes for each row's values, by which a fit knows it again."""
-        rows = (np.nan_to_num(row + 0, nan=np.pi).astype("<f8").tobytes() for row in self.x)
+        parts = np.array_split(self.x, 1 + self.x.size // 2**20)
+        each = (np.nan_to_num(part + 0, nan=np.pi).astype("<f8") for part in parts)
+        rows = (row.tobytes() for part in each for row in part)
         digests = (hashlib.blake2b(row, digest_size=8).digest() for row in rows)
         return np.frombuffer(b"".join(digests), "<u8")
 

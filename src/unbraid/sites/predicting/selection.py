@@ -88,6 +88,7 @@ def select(tried: Sequence[Candidate], whole: Labelled) -> Selection:
     cells = np.unique(data.groups * data.classes + data.y, return_inverse=True)[1]
     by_row = row_folds(cells, data.subjects, _ROW_FOLDS, data.seed)
     by_cell = cell_folds(data.y, data.groups, data.subjects, _CELL_FOLDS, data.seed)
+    tried = _worth_trying(tried, data, by_row[:1])
     of_rows, of_cells = (out_of_fold(tried, data, folds) for folds in (by_row, by_cell))
 
     top = np.sort(of_rows[:, ~np.isnan(of_rows[0, :, 0])], axis=2)[..., -2:]
@@ -110,6 +111,21 @@ def select(tried: Sequence[Candidate], whole: Labelled) -> Selection:
         logits[test] = np.tensordot(_stacked(tests(train), len(tried)), of_rows[:, test], 1)
     scores = on_cells.accuracies, on_rows.accuracies
     return Selection(tried, *scores, shares, shares * scales, rows, logits)
+
+
+def _worth_trying(tried: Sequence[Candidate], data: Labelled, first: list[Fold]) -> list[Candidate]:
+    """Drops the perceptrons, which take most of the time, unless one beats a line on this fold."""
+    slow = [one for one in tried if one.family == "mlp"]
+    rivals = [
+        one
+        for one in tried
+        if one.family == "logistic" and slow and one.strength == slow[-1].strength
+    ]
+    if not (rivals and first):
+        return list(tried)
+    logits = out_of_fold([slow[-1], *rivals], data, first) + slow[-1].strength * data.offsets
+    right = (logits.argmax(2) == data.y)[:, ~np.isnan(logits[0, :, 0])].sum(1)
+    return [one for one in tried if one not in slow or right[0] > right[1:].max()]
 
 
 def _stacked(tests: Sequence[_Test], count: int) -> np.ndarray:
