@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from unbraid.core.errors import UnbraidError, warn
 
@@ -88,7 +88,12 @@ def write_csv(
     ):
         writer = csv.writer(file, delimiter=separator)
         for row in chain([header], rows):
-            writer.writerow(row if is_safe else map(as_text_cell, row))
+            # Joining is several times faster, and gives the same where nothing needs quoting.
+            line = separator.join(cast(Sequence[str], row)) if is_safe else ""
+            if line and line.count(separator) < len(row) and not any(c in line for c in '"\r\n'):
+                file.write(line + "\r\n")
+            else:
+                writer.writerow(row if is_safe else map(as_text_cell, row))
 
 
 def require_suffix(path: Path, *suffixes: str) -> str:

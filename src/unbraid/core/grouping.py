@@ -18,6 +18,8 @@ def members(groups: np.ndarray, count: int | None = None) -> sparse.csr_array:
 def means_by(x: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """(count, F) means of each group's rows, without their gaps. 0 where there is none."""
     by_group, known = members(groups, count), ~np.isnan(x)
+    if known.all():
+        return by_group @ x / np.bincount(groups, minlength=count).clip(1)[:, None]
     return by_group @ np.where(known, x, 0) / np.maximum(by_group @ known.astype(float), 1)
 
 

@@ -5,7 +5,6 @@ import warnings
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import average_precision_score, roc_auc_score
-from sklearn.neural_network import MLPClassifier
 
 from unbraid.core.errors import UnbraidError
 from unbraid.core.seeds import stream
@@ -43,6 +42,8 @@ def leakage(code: np.ndarray, labels: np.ndarray, seed: int = 0) -> float:
     code = ratio(code - code.mean(0), code.std(0))
     order = np.lexsort((stream(seed, "folds").random(len(labels)), labels))
     guesses = np.empty_like(labels)
+    from sklearn.neural_network import MLPClassifier
+
     probe = MLPClassifier((64,), learning_rate_init=0.01, max_iter=60, random_state=seed % 2**32)
     for known, asked in ((order[::2], order[1::2]), (order[1::2], order[::2])):
         weights = 1 / np.bincount(labels[known])[labels[known]] * len(known) / len(classes)

@@ -24,7 +24,7 @@ from unbraid.sites.harmonizing.regression import basis_of
 from unbraid.sites.harmonizing.rows import per_unit
 from unbraid.sites.predicting.features import Features
 
-_MAX_FITTED, _MAX_ROWS, _MAPPED, _MAX_WIDTH, _FOLDS = 4000, 2000, 800, 300, 3
+_MAX_FITTED, _MAX_ROWS, _MAPPED, _MAX_WIDTH, _FOLDS = 4000, 1500, 800, 300, 3
 _MIN_ROWS, _MIN_FRESH = 12, 60
 _MOVED = 10
 

@@ -1,5 +1,6 @@
 """Cutting wild values before anything is estimated, so that one does not move its whole site."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -22,16 +23,17 @@ def winsorised(
     """(N, F) rows with no value far from its site's. The `counts` go with the (N, 1) depths."""
     x, middle = scaled / np.where(counts, depths, 1), np.empty(scaled.shape)
     for site in np.unique(sites):
-        own = x[sites == site]
-        middle[sites == site] = np.where(counts, _decile(own, 9), _decile(own, 5))
-    low, high = (_decile(x - middle, decile) for decile in (1, 9))
+        middle[sites == site] = np.where(counts, *_deciles(x[sites == site], 9, 5))
+    low, high = _deciles(x - middle, 1, 9)
     reach = np.where(high > low, _FENCE * (high - low), np.inf)
     most = np.where(counts, _COUNTS_FENCE * (middle + 1) * depths, middle + high + reach)
     return scaled.clip(np.where(counts, 0, middle + low - reach), most)
 
 
-def _decile(x: np.ndarray, decile: int) -> np.ndarray:
-    """Of each column without its gaps, rounded towards the median so that it is no outlier."""
-    places = ((~np.isnan(x)).sum(0, keepdims=True) - 1).clip(0) * decile / 10
-    places = np.ceil(places) if decile < 5 else np.floor(places)
-    return np.take_along_axis(np.sort(x, 0), places.astype(int), 0)[0]
+def _deciles(x: np.ndarray, *deciles: int) -> Iterator[np.ndarray]:
+    """Gives those of each column without its gaps, rounded inwards so that none is an outlier."""
+    ordered, last = np.ascontiguousarray(x.T), ((~np.isnan(x)).sum(0) - 1).clip(0)
+    ordered = np.sort(ordered)  # several times faster than down the columns
+    for decile in deciles:
+        places = (np.ceil if decile < 5 else np.floor)(last * decile / 10)
+        yield ordered[np.arange(len(ordered)), places.astype(int)]

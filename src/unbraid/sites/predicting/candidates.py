@@ -65,6 +65,11 @@ class Labelled:
         moments, axes = np.linalg.eigh((self.x.T * self.weights) @ self.x)
         return moments.clip(0), axes
 
+    @cached_property
+    def rotated(self) -> np.ndarray:
+        """Gives `x` along those axes."""
+        return self.x @ self.principal_axes[1]
+
 
 class Candidate(NamedTuple):
     """One way to fit a classifier.
@@ -182,7 +187,7 @@ def logistic(data: Labelled, penalty: float, strength: float, iterations: int = 
     """Minimises the mean cross-entropy of logits plus offsets, plus penalty / 2 * |weight|^2."""
     moments, axes = data.principal_axes
     scale = (0.1 * moments + penalty) ** -0.5  # evens out the curvature, so few iterations do
-    z = np.hstack([data.x @ (axes * scale), np.full((len(data.x), 1), 3, np.float32)]).T.copy()
+    z = np.hstack([data.rotated * scale, np.full((len(data.x), 1), 3, np.float32)]).T.copy()
     decay, rows = np.r_[penalty * scale**2, 0], np.arange(len(data.y))
     offsets = np.ascontiguousarray(strength * data.offsets.T)
 

@@ -57,7 +57,7 @@ def judge_kinds(x: np.ndarray, sites: np.ndarray, columns: Sequence[str], told: 
     if told.codes is None:
         refuse_doubtful_codes(x[:, ~counts], np.array(columns)[~counts].tolist())
     low, high = np.fmin.reduce(x), np.fmax.reduce(x)
-    whole = ~(x % 1 > 0).any(0)
+    whole = ~(x > np.floor(x)).any(0)
     few = ~((x > low) & (x < high)).any(0) | (whole & (high - low < _CODE_SPAN)) | _are_levels(x)
     parts = (low >= 0) & ((given == "") | counts) & (counts | ~(few & whole) & (high > low))
     sums = 1 * (given == "composition") if "composition" in given else find_sums(x, parts)
@@ -150,7 +150,7 @@ def _are_counts(x: np.ndarray, is_matrix: bool) -> np.ndarray:
     low, high, mean, variance = (
         part.filled(0) for part in (known.min(0), known.max(0), known.mean(0), known.var(0))
     )
-    rows, whole = known.count(0), ~(x % 1 > 0).any(0) & (low >= 0) & (high > 0)
+    rows, whole = known.count(0), ~(x > np.floor(x)).any(0) & (low >= 0) & (high > 0)
     narrow = chi2.cdf(rows * variance / mean.clip(1e-9), rows - 1) < 1e-3
     # Small counts tail off, where categories end at their last.
     capped = poisson.cdf(high, mean.clip(0)) ** rows < 1e-3

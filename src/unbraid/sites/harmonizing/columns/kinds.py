@@ -92,8 +92,9 @@ class Kinds:
         scaled = self.scaled(x)
         counts = scaled[:, self.counts] / self.depths(scaled)
         scaled[:, self.counts] = np.log1p(counts)
-        zeros = self.zeros_of(scaled) if zeros is None else zeros
-        return np.where((x == 0) & np.isnan(scaled), zeros, scaled)
+        if (lacking := (x == 0) & np.isnan(scaled)).any():
+            return np.where(lacking, self.zeros_of(scaled) if zeros is None else zeros, scaled)
+        return scaled
 
     def zeros_of(self, scaled: np.ndarray) -> np.ndarray:
         """(F,) what stands for a zero among these scaled rows."""
@@ -117,8 +118,10 @@ class Kinds:
         inside = moves & (x > low) & (x < high)
         result = np.where(inside, result.clip(np.nextafter(low, 1), np.nextafter(high, 0)), result)
         result = np.where(moves, result, x)
-        whole = self.whole & (x % 1 == 0) & moves
-        result, exact = np.where(whole, self._rounded(x, result, inside), result), result
+        exact = result.copy() if self.summed.any() else result
+        if self.whole.any():
+            whole = self.whole & (x == np.floor(x)) & moves
+            result = np.where(whole, self._rounded(x, result, inside), result)
         for number in range(1, self.summed.max() + 1):
             own = self.summed == number
             parts = (~np.isnan(scaled) & (x > 0))[:, own] & moves[:, own].any(1, keepdims=True)
@@ -152,6 +155,8 @@ class Kinds:
 def _within(x: np.ndarray, change: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Adds the change. Past half way to a bound it slows down, smoothly and keeping the order."""
     room, size = np.where(change < 0, x - low, high - x), np.abs(change)
+    if not (size > room / 2).any():
+        return x + change
     with np.errstate(all="ignore"):
         slowed = np.where(change < 0, low + room**2 / (4 * size), high - room**2 / (4 * size))
     return np.where((room > 0) & (size > room / 2), slowed, x + change)
