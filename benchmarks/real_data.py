@@ -103,7 +103,7 @@ def ours(dataset: Dataset, name: str, tested: np.ndarray, task: tuple, whole: bo
         result["floor"] = calibration_floor(shares[~new])
     if forecast := run.sites.assessment.forecast:
         result |= {"basis": forecast.basis} | forecast.ours.model_dump()
-    if method == "unbraid-site" and protocol in ("unseen", "new-site") and run.sites.cells:
+    if method == "unbraid-site" and protocol in ("unseen", "new-site") and run.sites.effects:
         result["chosen"] = (
             [run.sites.rehearsal.usual, run.sites.rehearsal.method] if run.sites.rehearsal else None
         )

@@ -17,9 +17,7 @@ def data_home(tmp_path, monkeypatch):
     """No test reads or writes the user's own cache."""
     monkeypatch.setenv("UNBRAID_DATA", str(tmp_path / "home"))
     monkeypatch.delenv("UNBRAID_CACHE", raising=False)
-    monkeypatch.setattr("unbraid.planning.photographs.obstacle", lambda: "No test downloads it")
-    unavailable = "unbraid.modalities.embedding.perceptual.why_unavailable"
-    monkeypatch.setattr(unavailable, lambda _: "No test downloads it")
+    monkeypatch.setattr("unbraid.core.hub.why_unavailable", lambda _: "No test downloads it")
     return tmp_path / "home"
 
 

@@ -1,8 +1,10 @@
+import warnings
+
 import numpy as np
 import pandas
 import pytest
 import torch
-from made_up import QUICK, bars, patients, reviews
+from made_up import QUICK, bars, clusters, patients, reviews
 from PIL import Image
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
@@ -11,7 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from torch import nn
 
-from unbraid import Disentangler, UnbraidError, load
+from unbraid import Disentangler, DisentanglerRegressor, Harmonizer, UnbraidError, load
+from unbraid.core.errors import UnbraidWarning
 from unbraid.methods import Clear
 
 SMALL = {
@@ -21,11 +24,20 @@ SMALL = {
     "data.held_out": 0,
     "classifier.steps": 2,
 }
+
+
+class _AtTwoSites(Harmonizer):
+    """The checks know nothing of sites, so each row's own values decide its site."""
+
+    def _sites(self, table, sites):
+        return super()._sites(table, np.floor(table.iloc[:, 0].fillna(0).to_numpy() * 97) % 2)
+
+
 EXCEPTIONS = {"check_supervised_y_2d": "A column of labels, as in MedMNIST, gets no warning."}
 
 
 @parametrize_with_checks(
-    [Disentangler(steps=30, settings=SMALL)],
+    [Disentangler(), DisentanglerRegressor(), _AtTwoSites()],
     expected_failed_checks=lambda _: EXCEPTIONS,
 )
 def test_scikit_learns_checks(estimator, check):
@@ -42,6 +54,32 @@ def test_a_grid_search_over_a_pipeline_of_frames():
     codes = search.best_estimator_[0].transform(x)
     assert (list(codes), codes.index[0]) == (["content_0", "content_1"], 500)
     assert search.best_estimator_[0].feature_names_in_.tolist() == list(x)
+
+
+def test_a_grid_names_one_setting_and_a_pipeline_does_not_warn():
+    x, y = clusters(150)
+    pipeline = make_pipeline(Disentangler(settings={"seed": 3}), LogisticRegression())
+    grid = {"disentangler__settings__classifier.select": ["lda", "mlp"]}
+    with warnings.catch_warnings(action="error", category=UnbraidWarning):
+        search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(x, y)
+    config = search.best_estimator_[0].run_.config
+    assert (config.classifier.select, config.seed) == (*search.best_params_.values(), 3)
+
+
+def test_coefficients_and_site_effects_are_those_of_the_data():
+    rng, sites = np.random.default_rng(0), np.arange(2000) % 2
+    x = pandas.DataFrame(rng.normal(size=(2000, 3)), columns=["a", "b", "c"]).assign(unit=1.0)
+    target = 3 * x["a"] - x["b"] + rng.normal(0, 0.3, 2000)
+    x["c"] += 2 * sites
+    regressor = DisentanglerRegressor().fit(x, target, sites=sites)
+    np.testing.assert_allclose(regressor.coef_, [[3, -1, 0, 0]], atol=0.15)
+    model = Disentangler().fit(x, np.where(target > 0, "high", "low"), sites=sites)
+    assert list(model.coef_) == list(x) and model.coef_.index.tolist() == ["high", "low"]
+    assert model.coef_.loc["high", "a"] / model.coef_.loc["high", "b"] == pytest.approx(-3, abs=0.6)
+    # The shift of 2 is 2 / √2 standard deviations of its column.
+    np.testing.assert_allclose(model.site_effects_.diff().iloc[1], [0, 0, 2**0.5, 0], atol=0.15)
+    shifts = Harmonizer().fit(x, sites=sites).site_effects_.sort_index()
+    np.testing.assert_allclose(shifts.diff().iloc[1], [0, 0, 2, 0], atol=0.15)
 
 
 class Items(torch.utils.data.Dataset):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas
 import pytest
-from made_up import expression, flags, write_pictures
+from made_up import expression, write_pictures
 
 from unbraid.planning.preparing import make_plan
 from unbraid.readers.read_options import ReadOptions
@@ -48,7 +48,7 @@ def test_maxquant_gives_its_lfq_intensities_and_keeps_the_rest(cli):
     notes = pandas.DataFrame({"Score": RNG.random(30).round(2)}, COUNTS.columns)
     parts = notes, (2 * COUNTS.T).add_prefix("Intensity "), COUNTS.T.add_prefix("LFQ intensity ")
     (table := pandas.concat(parts, axis=1).rename_axis("Protein IDs")).to_csv("a.txt", sep="\t")
-    assert "no row for 'Score'" in cli("train", "a.txt", *ROLES, "--out", "run", *flags()).err
+    assert "no row for 'Score'" in cli("train", "a.txt", *ROLES, "--out", "run").err
     cli("harmonize", "run", "a.txt", *ROLES[4:], "--out", "b.tsv")
     new = pandas.read_csv("b.tsv", sep="\t", index_col=0)
     changed = set(new.columns[(new != table).any()])
@@ -79,7 +79,7 @@ def test_waterbirds_takes_the_column_whose_files_exist(tmp_path):
 @pytest.mark.parametrize("heading", [None, "name"])
 def test_the_ids_are_the_names_that_were_joined_on(cli, heading):
     COUNTS.T.to_csv("a.csv")
-    cli("train", "a.csv", *ROLES, "--out", "run", *flags())
+    cli("train", "a.csv", *ROLES, "--out", "run")
     SHEET.set_index("sample").rename_axis(heading).assign(sample=range(1, 41)).to_csv("new.csv")
     cli("predict", "run", "a.csv", "--sample-sheet", "new.csv", "--out", "p.csv")
     assert pandas.read_csv("p.csv")["id"].tolist() == list(COUNTS.index)
@@ -90,6 +90,6 @@ def test_only_what_a_spreadsheet_would_run_gets_an_apostrophe(cli):
     stays = ["+ve", "-1e+5", "+/-", "-", "-3,5", "@home", "++"]
     notes = (runs + stays) * 3
     COUNTS.assign(label=list(SHEET.status), site=list(SHEET.batch), note=notes[:40]).to_csv("a.csv")
-    cli("train", "a.csv", "--site", "site", "--ignore", "note", "--out", "run", *flags())
+    cli("train", "a.csv", "--site", "site", "--ignore", "note", "--out", "run")
     cli("harmonize", "run", "a.csv", "--out", "b.csv")
     assert pandas.read_csv("b.csv")["note"][:14].tolist() == [f"'{cell}" for cell in runs] + stays

@@ -6,7 +6,7 @@ import warnings
 
 import openpyxl
 import pytest
-from made_up import flags, patients
+from made_up import patients
 
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.readers.read_options import ReadOptions
@@ -173,7 +173,7 @@ def test_every_command_that_reads_a_table_takes_the_options(tmp_path, monkeypatc
     (tmp_path / "odd.csv").write_bytes(text.encode("cp1251"))
     odd = ["--sep", ":", "--decimal", ",", "--encoding", "cp1251"]
     odd += ["--skip-rows", 1, "--skip-footer", 1]
-    cli("train", "odd.csv", "--out", "run", *odd, *flags())
+    cli("train", "odd.csv", "--out", "run", *odd)
     for line in (
         "predict run {0} --out {0}-p.csv",
         "encode run {0} --out {0}-e.csv",
@@ -187,5 +187,5 @@ def test_every_command_that_reads_a_table_takes_the_options(tmp_path, monkeypatc
         clean, twin = (tmp_path / f"{name}.csv-{ending}" for name in ("clean", "odd"))
         assert clean.read_bytes() == twin.read_bytes()
     assert cli("evaluate", "run", "odd.csv", *odd).out == cli("evaluate", "run", "clean.csv").out
-    cli("compare", "odd.csv", "--methods", "plain", "--seeds", 1, "--out", "s", *odd, *flags())
+    cli("compare", "odd.csv", "--methods", "plain", "--seeds", 1, "--out", "s", *odd)
     assert "cannot apply" in cli("audit", "demo-digits", "--out", "a", "--sep", ";", status=2).err

@@ -10,7 +10,6 @@ import pytest
 import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made_up import flags
 
 from unbraid.data.cells import Parsed, _Matrix
 from unbraid.modalities.table import format as table_format
@@ -93,7 +92,7 @@ def test_harmonising_in_parts_gives_the_same_file(tmp_path, cli, monkeypatch, su
     table = pandas.DataFrame(rng.normal(size=(400, 4)) + rows[:, None] // 200).add_prefix("x")
     table = table.assign(label=rows % 2, site=rows // 200, age=rng.uniform(20, 70, 400))
     table.assign(id=[f"{n:04}" for n in rows]).to_csv("a.csv", index=False)
-    cli("train", "a.csv", "--site", "site", "--covariate", "age", "--out", "run", *flags())
+    cli("train", "a.csv", "--site", "site", "--covariate", "age", "--out", "run")
     cli("harmonize", "run", "a.csv", "--out", f"whole.{suffix}")
     in_parts(monkeypatch)
     said = cli("harmonize", "run", "a.csv", "--out", f"parts.{suffix}").out
@@ -132,7 +131,7 @@ def test_a_large_sparse_matrix_is_never_dense_as_a_whole(tmp_path, cli, monkeypa
         ),
     )
     monkeypatch.setattr(table_format, "_BLOCK_VALUES", 40 * 100)
-    cli("train", "a.h5ad", "--site", "batch", "--out", "run", *flags())
+    cli("train", "a.h5ad", "--site", "batch", "--out", "run")
     cli("harmonize", "run", "a.h5ad", "--out", "b.h5ad")
     assert max(heights) <= 1000
     refused = cli("harmonize", "run", "a.h5ad", "--method", "combat", "--out", "c.h5ad", status=2)
@@ -155,7 +154,7 @@ def test_columns_that_change_late_are_kept(tmp_path, cli, monkeypatch, suffix):
     rows = np.arange(10_020)
     table = pandas.DataFrame({"x": np.sin(rows), "label": rows % 2, "site": rows % 3})
     table[:90].to_csv("a.csv", index=False)
-    cli("train", "a.csv", "--site", "site", "--out", "run", *flags())
+    cli("train", "a.csv", "--site", "site", "--out", "run")
     table["codes"] = [[1, 2]] * 10_000 + [[7, 8, 2**24 + 1]] * 20
     monkeypatch.setattr(harmonized_parts, "_SAMPLED_ROWS", (60, 60))
     monkeypatch.setattr(harmonized_parts, "_PART_VALUES", 6000)
@@ -188,7 +187,7 @@ def test_a_late_column_without_a_heading_is_not_lost(tmp_path, cli, monkeypatch)
     rows = np.arange(2500)
     table = pandas.DataFrame({"x": np.sin(rows), "label": rows % 2, "site": rows % 3})
     table[:90].to_csv("a.csv", index=False)
-    cli("train", "a.csv", "--site", "site", "--out", "run", *flags())
+    cli("train", "a.csv", "--site", "site", "--out", "run")
     table[""] = [""] * 2499 + ["note"]
     table.to_csv("b.csv", index=False)
     monkeypatch.setattr(tables, "_BLOCK_CELLS", 1)

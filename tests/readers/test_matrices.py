@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
-from made_up import expression, flags
+from made_up import expression
 
 import unbraid
 from unbraid import UnbraidError, UnbraidWarning
@@ -234,7 +234,7 @@ def test_a_join_in_doubt_is_refused(tmp_path):
 def test_a_turned_matrix_is_predicted_and_harmonised_as_the_plain_table_is(tmp_path, cli):
     opened(tmp_path, COUNTS.T.rename_axis("gene"))
     matrix, sheet = tmp_path / "m.tsv", ("--sample-sheet", tmp_path / "sheet.csv")
-    cli("train", matrix, *sheet, *ROLES, "--out", run := tmp_path / "run", *flags())
+    cli("train", matrix, *sheet, *ROLES, "--out", run := tmp_path / "run")
     SHEET.join(COUNTS, "sample").to_csv(plain := tmp_path / "plain.csv", index=False)
     for data, name in ((matrix, "a.csv"), (plain, "b.csv")):
         cli("predict", run, data, "--out", tmp_path / name)
@@ -288,7 +288,7 @@ def test_h5ad_with_obs_as_the_other_columns(tmp_path, matrix):
 
 def test_encode_and_harmonize_write_h5ad_back(tmp_path, cli):
     write_anndata(source := cells(scipy.sparse.csr_matrix), path := tmp_path / "a.h5ad")
-    cli("train", path, *ROLES, "--out", run := tmp_path / "run", *flags())
+    cli("train", path, *ROLES, "--out", run := tmp_path / "run")
     cli("encode", run, path, "--out", tmp_path / "codes.h5ad")
     coded, codes = anndata.read_h5ad(tmp_path / "codes.h5ad"), unbraid.load(run).encode(COUNTS)
     np.testing.assert_allclose(coded.obsm["X_unbraid"], codes.content, atol=1e-5)

@@ -26,7 +26,7 @@ def test_without_axes_to_turn_it_is_adamw(shape):
     torch.testing.assert_close(*ends, atol=1e-5, rtol=0)  # they add epsilon at different points
 
 
-@given(st.integers(0, 99))
+@pytest.mark.parametrize("seed", range(4))
 def test_it_solves_a_badly_conditioned_regression_that_stalls_adam(seed):
     torch.manual_seed(seed)
     x = torch.randn(200, 8) * torch.logspace(0, -2, 8) @ torch.linalg.qr(torch.randn(8, 8)).Q

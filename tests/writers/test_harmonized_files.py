@@ -5,7 +5,7 @@ import numpy as np
 import pandas
 import pytest
 import scipy.sparse
-from made_up import flags, scans
+from made_up import scans
 
 from unbraid.writers.anndata_files import write_anndata
 
@@ -23,7 +23,7 @@ def harmonize(cli):
     def run(table, *roles, out="out.csv", source="in.csv"):
         if table is not None:
             table.to_csv(source, index=False)
-        cli("train", source, "--site", "site", *roles, "--out", "run", "--overwrite", *flags())
+        cli("train", source, "--site", "site", *roles, "--out", "run", "--overwrite")
         return cli("harmonize", "run", source, "--out", out, "--overwrite")
 
     return run
@@ -54,7 +54,7 @@ def test_a_limit_stays_in_a_matrix_with_features_in_rows(cli):
     matrix.T.rename_axis("gene").to_csv("m.csv")
     TABLE[["site"]].assign(sample=matrix.index).to_csv("sheet.csv", index=False)
     sheet = ("--sample-sheet", "sheet.csv")
-    cli("train", "m.csv", *sheet, "--site", "site", "--out", "run", *flags())
+    cli("train", "m.csv", *sheet, "--site", "site", "--out", "run")
     cli("harmonize", "run", "m.csv", *sheet, "--out", "out.csv")
     assert texts("out.csv")["s0"][0] == "<0.5" and texts("out.csv")["s0"][1] != matrix.iloc[0, 1]
 
@@ -63,7 +63,7 @@ def test_a_doubtful_code_and_a_wrong_kind_stop_before_training(cli, tmp_path):
     table = TABLE.assign(change=np.random.default_rng(0).normal(0, 80, 90))
     table.loc[:5, "change"] = -99
     table.to_csv("in.csv", index=False)
-    train = ("train", "in.csv", "--site", "site", "--out", "run", *flags())
+    train = ("train", "in.csv", "--site", "site", "--out", "run")
     assert "--missing-code -99" in cli(*train, status=2).err
     train += ("--missing-code", "none", "--set")
     assert "kind positive" in cli(*train, "data.kinds=change=positive", status=2).err

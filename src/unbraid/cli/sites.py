@@ -55,7 +55,7 @@ def harmonize(
     second: str | None = argument("DATA", "A table, a folder, a zip or an .npz.", None),
     out: Path = flag("FILE|FOLDER", "A .csv, .tsv, .parquet, .h5ad or .npz, or a folder."),
     to: str | None = flag("SITE", "The site to make all like; by default the average.", None),
-    way: str = flag("default|combat", "ComBat agrees with neuroCombat.", "default", "--method"),
+    method: str = flag("default|combat", "ComBat agrees with neuroCombat.", "default", "--method"),
     skip_unreadable: options.Skip = False,
     overwrite: bool = flag(None, "Replace what is there.", False, "--overwrite"),
     *,
@@ -70,7 +70,7 @@ def harmonize(
     from unbraid.runs.fitting import fit_harmonizer
     from unbraid.runs.folder import RunFolder
     from unbraid.runs.harmonizing import Harmonized, harmonization_of
-    from unbraid.sites.harmonizing.harmonization import check_way
+    from unbraid.sites.harmonizing.harmonization import check_method
     from unbraid.sources.opening import open_data
     from unbraid.writers import harmonized_samples, harmonized_tables
     from unbraid.writers.harmonized_parts import Parts
@@ -88,9 +88,9 @@ def harmonize(
         raise UnbraidError(
             f"harmonize takes only the setting data.kinds. Leave out {some_of(other)}."
         )
-    check_way(way)
+    check_method(method)
     trained = RunFolder(run).load() if run else None
-    known = trained and harmonization_of(trained, way, to)
+    known = trained and harmonization_of(trained, method, to)
     if not source.exists():
         raise UnbraidError(f"There is no file or folder {data!r}. Give the path of your own data.")
     if trained and known:
@@ -119,14 +119,14 @@ def harmonize(
     trained = trained or fit_harmonizer(dataset, settings)
     with cpu_setup(None):
         if not paths and is_table(source):
-            parts = Parts(trained, chain([dataset], blocks), way, to)
+            parts = Parts(trained, chain([dataset], blocks), method, to)
             harmonized_tables.write_table(parts, source, read_options.decimal, out)
             found = parts.sample()
         elif isinstance(files, PictureFiles):
-            found = Harmonized.of(trained, dataset, way, to)
+            found = Harmonized.of(trained, dataset, method, to)
             harmonized_samples.write_pictures(found, files, out)
         else:
-            found = Harmonized.of(trained, dataset, way, to)
+            found = Harmonized.of(trained, dataset, method, to)
             harmonized_samples.write_npz(found, source, out)
         lines, warnings = write_harmonizing_page(found, page)
     for warning in warnings:

@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.settings import flatten
-from unbraid.data.dataset import Dataset
+from unbraid.data.dataset import Dataset, typed
 from unbraid.data.inputs import Rendered
 from unbraid.methods.base import Method, Recipe
 from unbraid.methods.importing import resolved
@@ -96,6 +97,18 @@ class Estimator(TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
+    def set_params(self, **params: Any) -> Self:
+        """Sets parameters. In a grid, `settings__classifier.select` and its like name one setting.
+
+        Args:
+            **params: the new values by name.
+        """
+        own = {key[10:]: params.pop(key) for key in list(params) if key.startswith("settings__")}
+        super().set_params(**params)
+        if own:
+            self.settings = flatten(self.settings or {}) | own
+        return self
+
     def _fit(self, dataset: Dataset, has_groups: bool) -> Self:
         plan = make_plan(dataset, self._dotted())
         debiasing = plan.config.method.debiasing
@@ -140,6 +153,46 @@ class Estimator(TransformerMixin, BaseEstimator):
         if not self._table().named:
             raise AttributeError("The model was fitted on an array, whose columns have no names.")
         return np.array(self._table().offered, object)
+
+    @property
+    def coef_(self) -> pandas.DataFrame:
+        """The mean slope of each class's logit, or of the number, along each feature of a table.
+
+        A numeric column counts in standard deviations, and a category has a column for each value.
+        """
+        run, names = self._run, self._table().vector_names
+        if not (scorer := run.sites.scorer):
+            raise AttributeError("Only a selected classifier or regressor has coefficients.")
+        slopes = scorer.mean_slopes(run.inputs(run.held_out).vectors(run.held_out.rows))
+        index = (
+            [run.data.columns.get("target", "y")]
+            if run.data.cuts
+            else typed(run.data.classes, run.data.label_type)
+        )
+        return self._by_column(slopes.T, index, names, range(len(names))).sort_index()
+
+    @property
+    def site_effects_(self) -> pandas.DataFrame:
+        """How far each site shifts each feature of a table, in the units of `coef_`."""
+        model, format_ = self._run.sites, self._table()
+        if not (model.names and model.effects):
+            raise AttributeError("Only a model that was fitted with sites has site_effects_.")
+        return self._by_column(
+            model.effects.shifts, model.names, format_.vector_names, format_.signal_columns
+        )
+
+    def _by_column(
+        self, values: np.ndarray, index: Any, names: list[tuple[str, str]], places: Any
+    ) -> pandas.DataFrame:
+        """Puts the features in the order of X's columns, with 0 for those that were left out."""
+        frame, parts = (
+            pandas.DataFrame(values, index, [names[n][1] for n in places]),
+            defaultdict(list),
+        )
+        for place in self._table().signal_columns:
+            parts[names[place][0]].append(names[place][1])
+        order = [part for name in self._table().offered for part in parts.get(name, [name])]
+        return frame.reindex(columns=order, fill_value=0.0)
 
     def _table(self) -> Any:
         if not (format_ := self._run.data.format).features:
@@ -217,6 +270,19 @@ class Estimator(TransformerMixin, BaseEstimator):
         codes = self.encode(X)
         return codes.code[:, : codes.content_size]
 
+    def fit_transform(self, X: Any, y: Any = None, **known: Any) -> np.ndarray:
+        """Fits, and gives the same samples' codes for the next step of a Pipeline.
+
+        They have learned from the labels, so they part the classes better than new samples' will.
+
+        Args:
+            X: N samples, as in `fit`.
+            y: as in `fit`.
+            **known: the other arguments of `fit`.
+        """
+        run = self.fit(X, y, **known)._run
+        return run.encoded(self._new(X))[:, : run.config.method.content]
+
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Names for the columns of `transform`, such as "content_0".
 
@@ -293,7 +359,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         """Every score that applies, as `unbraid evaluate` prints them.
 
         Args:
-            X: N samples to score. By default, those that `fit` held out.
+            X: N samples to score. By default, those that `fit` held out or cross-validated on.
             y: (N,) their labels or targets, for accuracy, gMIG and the like.
             groups: (N,) their styles, for the accuracy of the worst group.
             factors: (N, K) their true factors, for MIG, DCI and the like.

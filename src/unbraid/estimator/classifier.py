@@ -17,15 +17,15 @@ class Disentangler(ClassifierMixin, Estimator):
 
     Args:
         method: a name such as "clear", "file.py:Class", or an object with its settings, such as
-            `unbraid.methods.Clear(beta=0.1)`. By default it is "clear-debiased" for labels,
-            "sw-vae" for pairs or factors, and "beta-tcvae" for samples alone.
+            `unbraid.methods.Clear(beta=0.1)`. By default a table gets "linear", which trains no
+            network. Other data gets "clear-debiased" for labels, "sw-vae" for pairs or factors,
+            and "beta-tcvae" for samples alone, and so does a table with a setting for a network.
         preset: where the settings that you leave out come from: "fast", our best recipe for the
             data, or "paper", the published one.
-        steps: updates of the weights; by default the preset's number. On tables, text and a
-            backbone, the default method selects its classifier first, and this does not change it.
+        steps: updates of a network's weights; by default the preset's number.
         device: "auto" (CUDA or else the CPU), "cpu", "cuda" or "mps".
-        settings: any other settings by their dotted names, such as `{"data.held_out": 0}` to train
-            on every sample. The command `unbraid list settings` shows them all.
+        settings: any other settings by their dotted names, such as `{"data.held_out": 0.3}`.
+            The command `unbraid list settings` shows them all.
         backbone: a frozen pretrained model, by its name on the Hugging Face hub or its folder.
             Pictures are then learned from its features, in place of their pixels.
         encoder: your own module, from a batch of B samples to (B, 2 * code size): means, then
@@ -38,7 +38,7 @@ class Disentangler(ClassifierMixin, Estimator):
         >>> from sklearn.datasets import load_wine
         >>> from sklearn.model_selection import train_test_split
         >>> X, X_new, y, y_new = train_test_split(*load_wine(return_X_y=True), random_state=0)
-        >>> model = unbraid.Disentangler(steps=200).fit(X, y)
+        >>> model = unbraid.Disentangler().fit(X, y)
         >>> model.score(X_new, y_new) > 0.9
         True
         >>> codes = model.encode(X_new)
@@ -51,7 +51,7 @@ class Disentangler(ClassifierMixin, Estimator):
 
         >>> from sklearn.model_selection import GroupKFold, cross_val_score
         >>> site = [row % 2 for row in range(len(X))]
-        >>> model = unbraid.Disentangler(steps=5, settings={"classifier.select": "lda"})
+        >>> model = unbraid.Disentangler(settings={"classifier.select": "lda"})
         >>> known = {"groups": site, "params": {"sites": site}}
         >>> cross_val_score(model, X, y, cv=GroupKFold(2), **known).shape
         (2,)
@@ -73,7 +73,7 @@ class Disentangler(ClassifierMixin, Estimator):
         subjects: Any = None,
         covariates: Any = None,
     ) -> Self:
-        """Trains on four fifths of the samples, and holds the rest out for `evaluate`.
+        """Learns from all rows of a table. A network holds a fifth out, for `evaluate`.
 
         Args:
             X: N samples. Rows are a DataFrame, an AnnData or an array (N, F). Pictures are an array

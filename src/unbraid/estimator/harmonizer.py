@@ -21,7 +21,7 @@ from unbraid.readers.frames import warn_of_order
 from unbraid.readers.numbers import as_stored
 from unbraid.sites.harmonizing.columns.judging import Told
 from unbraid.sites.harmonizing.findings import kinds_line, value_caveats
-from unbraid.sites.harmonizing.harmonization import Harmonization, check_way, kinds_of
+from unbraid.sites.harmonizing.harmonization import Harmonization, check_method, kinds_of
 from unbraid.sites.harmonizing.observations import TARGET, Observations
 from unbraid.sources.data_file import DataFile
 from unbraid.sources.in_memory import as_one_column
@@ -113,7 +113,7 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         Returns:
             The fitted transformer itself.
         """
-        check_way(self.method)
+        check_method(self.method)
         warn_of_order(X, y=y, sites=sites, covariates=covariates, subjects=subjects)
         frame = self._table(X, reset=True)
         others = {*map(str, _listed(self.site_columns)), *self._covariates(frame, covariates)}
@@ -224,6 +224,15 @@ class Harmonizer(TransformerMixin, BaseEstimator):
             )
         result = result.drop(columns=_listed(self.site_columns))
         return result if hasattr(X, "columns") else result.to_numpy()
+
+    @property
+    def site_effects_(self) -> pandas.DataFrame:
+        """The shift that the default method takes from each site, on each column's own scale."""
+        check_is_fitted(self, "fitted_")
+        model = self.fitted_.model.gentler(self.fitted_.strength)
+        return pandas.DataFrame(
+            [site.shift for site in model.sites], self.fitted_.sites, list(self.kinds_.keys())
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The columns of the result.

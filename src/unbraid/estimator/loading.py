@@ -34,7 +34,7 @@ def load(
         >>> import unbraid
         >>> from sklearn.datasets import load_iris
         >>> X, y = load_iris(return_X_y=True)
-        >>> unbraid.Disentangler(steps=100).fit(X, y).save("iris")
+        >>> unbraid.Disentangler().fit(X, y).save("iris")
         >>> unbraid.load("iris").predict(X[:2]).tolist()
         [0, 0]
     """

@@ -21,7 +21,7 @@ class DisentanglerRegressor(RegressorMixin, Estimator):
         >>> from sklearn.datasets import load_diabetes
         >>> from sklearn.model_selection import train_test_split
         >>> X, X_new, y, y_new = train_test_split(*load_diabetes(return_X_y=True), random_state=1)
-        >>> model = unbraid.DisentanglerRegressor(steps=20).fit(X, y)
+        >>> model = unbraid.DisentanglerRegressor().fit(X, y)
         >>> model.score(X_new, y_new) > 0.35
         True
     """
@@ -44,7 +44,7 @@ class DisentanglerRegressor(RegressorMixin, Estimator):
         subjects: Any = None,
         covariates: Any = None,
     ) -> Self:
-        """Trains on four fifths of the samples, and holds the rest out for `evaluate`.
+        """Learns from all rows of a table. A network holds a fifth out, for `evaluate`.
 
         Args:
             X: N samples, as in `Disentangler.fit`.

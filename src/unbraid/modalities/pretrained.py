@@ -11,11 +11,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from unbraid.core.errors import UnbraidError, log, optional, some_of
+from unbraid.core.errors import UnbraidError, log, some_of
 from unbraid.core.files import damaged
 from unbraid.modalities.settings import Precision
 
-WEIGHTS_FILE = "model.safetensors"
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
@@ -25,25 +24,10 @@ def lasting_name(name: str) -> str:
     return str(path.resolve()) if path.is_dir() else name
 
 
-def why_unavailable(name: str) -> str | None:
-    """Why a model on the hub cannot be had. Loading it would take minutes to find that out."""
-    try:
-        optional("transformers", "text", "It")
-    except UnbraidError as error:
-        return str(error).rstrip(".")
-    import huggingface_hub as hub
-
-    try:
-        if not isinstance(hub.try_to_load_from_cache(name, WEIGHTS_FILE), str):
-            hub.get_hf_file_metadata(hub.hf_hub_url(name, WEIGHTS_FILE), timeout=5)
-    except Exception:  # the hub's client raises many types
-        return "It is not a folder here, and cannot be downloaded"
-    return None
-
-
 def load_part(kind: str, name: str, **options: Any) -> Any:
     """`kind` names a class of transformers, which finds the files or downloads them."""
-    transformers = optional("transformers", "text", "Text, or a backbone,")
+    import transformers
+
     if not Path(name).is_dir():  # with no connection, the hub's client tries again for minutes
         log.info(f"Loading {name}. If it is downloaded and you are offline, set HF_HUB_OFFLINE=1")
     try:

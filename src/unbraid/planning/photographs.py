@@ -1,5 +1,6 @@
 """Giving photographs a backbone unasked. Their styles and objects are beyond the pixel networks."""
 
+from unbraid.core import hub
 from unbraid.core.errors import log, warn
 from unbraid.data.dataset import Dataset
 from unbraid.modalities.base import Dotted
@@ -27,7 +28,5 @@ def with_backbone(dataset: Dataset, settings: Dotted, to_train: bool) -> Dotted:
 
 def obstacle() -> str | None:
     """Why the backbone cannot be had, and what to do."""
-    from unbraid.modalities.pretrained import why_unavailable  # and with it PyTorch
-
-    reason = why_unavailable(BACKBONE)
+    reason = hub.why_unavailable(BACKBONE)
     return reason and f"{reason}. Mend that, or give --backbone a folder that holds it"

@@ -189,9 +189,7 @@ def next_steps(audit: Audit, run: Run | None = None) -> list[str]:
     debiasing = run.config.method.debiasing if run else None
     if audit.verdict == "unknown":
         if audit.half_blind:
-            steps.append(
-                f'Use --backbone {BACKBONE}. It needs pip install ".[text]", and a download.'
-            )
+            steps.append(f"Use --backbone {BACKBONE}. It needs a download.")
     elif audit.shortcut and table is audit.shortcut.table:
         steps.append(
             "Look at the two kinds of picture. Unless what sets them apart is what makes the "

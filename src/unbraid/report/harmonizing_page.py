@@ -20,20 +20,20 @@ def write_harmonizing_page(found: Harmonized, path: Path) -> tuple[list[str], li
     """Gives its findings and its warnings, in sentences."""
     check, known, columns = Check.of(found), found.known, found.run.data.format.measured
     lines, warnings = _findings(found, check), [*known.caveats, *_doubts(check)]
-    method, kinds = list(known.findings if found.way == "default" else ()), known.model.kinds
-    warnings += known.doubts if found.way == "default" and (columns or known.knows_kinds) else ()
+    steps, kinds = list(known.findings if found.method == "default" else ()), known.model.kinds
+    warnings += known.doubts if found.method == "default" and (columns or known.knows_kinds) else ()
     if columns:
         warnings += value_caveats(found.before, found.sites, kinds, columns)
-    if columns and found.way == "default":
-        method.insert(0, kinds_line(kinds, columns))
+    if columns and found.method == "default":
+        steps.insert(0, kinds_line(kinds, columns))
     each = ((kind, np.array(columns)[kinds.names == kind].tolist()) for kind in KINDS if columns)
-    taken = [(kind, MEANINGS[kind], names) for kind, names in each if names and method]
+    taken = [(kind, MEANINGS[kind], names) for kind, names in each if names and steps]
     colourings = {"site": check.sites} | check.kept
     chart = check.maps and embedded("svg+xml", charts.before_and_after(check.maps, colourings))
-    said = {"lines": lines, "method": method, "kinds": taken, "warnings": warnings}
+    said = {"lines": lines, "method": steps, "kinds": taken, "warnings": warnings}
     source = Path(found.dataset.source).name
     write_text(path, render("harmonizing.html", check=check, chart=chart, source=source, **said))
-    return [lines[0], *method, *lines[1:]], warnings
+    return [lines[0], *steps, *lines[1:]], warnings
 
 
 def _findings(found: Harmonized, check: Check) -> list[str]:
@@ -45,7 +45,7 @@ def _findings(found: Harmonized, check: Check) -> list[str]:
     )
     what = f"{len(changed):,} columns of " * bool(format_.measured)
     where = "the average site" if found.to is None else repr(found.to)
-    how = ", by ComBat" * (found.way == "combat")
+    how = ", by ComBat" * (found.method == "combat")
     lines = [
         f"{what}{found.counts.sum():,} samples from {np.count_nonzero(found.counts):,} site(s) "
         f"were made like those of {where}{how}."

@@ -108,11 +108,11 @@ def swaps(check: "SwapCheck | None") -> dict[str, Any]:
         lines.append(
             f"{found.swaps:.0%} of the swaps {does}, by a simple judge that is right on "
             f"{found.real:.0%} of real samples."
-            if found.believed
+            if found.is_reliable
             else f"Whether swaps {does} is not known: a simple judge cannot read the {what} of "
             "real samples either."
         )
     if not check.style:
         lines.append("The style was not checked, since the samples name fewer than two.")
-    work = not failed and all(found.believed for _, _, found in judged)
+    work = not failed and all(found.is_reliable for _, _, found in judged)
     return {"fail": bool(failed), "work": work, "lines": lines}

@@ -29,7 +29,7 @@ _MAX_LISTED = 1000  # columns in data.json; more would take megabytes
 _LIBRARIES = ("torch", "numpy", "scikit-learn")
 _SITE_MODELS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     "scorer": (site_files.pack_scorer, site_files.unpack_scorer),
-    "cells": (site_files.pack_cells, site_files.unpack_cells),
+    "effects": (site_files.pack_effects, site_files.unpack_effects),
     "rehearsal": (site_files.pack_rehearsal, site_files.unpack_rehearsal),
     "predicted": (site_files.pack_predicted, site_files.unpack_predicted),
     "harmonization": (site_files.pack_harmonization, site_files.unpack_harmonization),
@@ -62,7 +62,7 @@ class RunFolder:
         self.scorer = self.path / "scorer.npz"
         self.linear = self.path / "linear.npz"
         self.out_of_fold = self.path / "out_of_fold.npz"
-        self.cells = self.path / "cells.npz"
+        self.effects = self.path / "cells.npz"
         self.rehearsal = self.path / "rehearsal.npz"
         self.predicted = self.path / "predicted.npz"
         self.harmonization = self.path / "harmonization.npz"
@@ -230,7 +230,7 @@ class RunFolder:
         if data.classes:
             parts["groups"] = self.part(self.groups, schema.unpack_groups)
             parts["offsets"] = self.part(self.groups, itemgetter("offsets"))
-        needed = ("adaptation", "cells")[: data.adapted * (1 + bool(data.classes))]
+        needed = ("adaptation", "effects")[: data.adapted * (1 + bool(data.classes))]
         needed += ("scorer",) * bool(data.classes and not networks)
         readers = {name: read for name, (_, read) in _SITE_MODELS.items()}
         for name, read in (readers | {"assessment": Assessment.model_validate}).items():

@@ -14,7 +14,7 @@ from unbraid.data.inputs import Inputs
 from unbraid.runs.run import Run, why_not_harmonize
 from unbraid.runs.stored_harmonization import with_kinds
 from unbraid.sites.harmonizing.datasets import observations
-from unbraid.sites.harmonizing.harmonization import Harmonization, check_way
+from unbraid.sites.harmonizing.harmonization import Harmonization, check_method
 from unbraid.sites.harmonizing.new_sites import nearest_sites
 from unbraid.sites.harmonizing.observations import Observations
 from unbraid.sources.opening import with_folder_sites
@@ -24,9 +24,9 @@ _ALIKE = 0.25
 _NAME_IT = "Name its column with --site, give a --sample-sheet, or in an .npz add `style`."
 
 
-def harmonization_of(run: Run, way: str, to: str | None) -> Harmonization:
+def harmonization_of(run: Run, method: str, to: str | None) -> Harmonization:
     """Refuses a run that cannot harmonise, and a method or site that it lacks."""
-    check_way(way)
+    check_method(method)
     if reason := why_not_harmonize(run.data.format, run.networks):
         raise UnbraidError(reason)
     if run.sites.harmonization is None:
@@ -56,16 +56,16 @@ class Harmonized:
     table: Observations
     after: np.ndarray
     counts: np.ndarray
-    way: str
+    method: str
     to: str | None
 
     @classmethod
     def of(
-        cls, run: Run, dataset: Dataset, way: str, to: str | None, inputs: Inputs | None = None
+        cls, run: Run, dataset: Dataset, method: str, to: str | None, inputs: Inputs | None = None
     ) -> Self:
         """Only ComBat reads a label or a covariate."""
         dataset = with_folder_sites(dataset, run.data.classes)
-        known, inputs = harmonization_of(run, way, to), inputs or run.inputs(dataset)
+        known, inputs = harmonization_of(run, method, to), inputs or run.inputs(dataset)
         if to is None and not run.data.format.measured:
             # Half way between two manners of drawing lies no manner at all.
             each = zip(known.sites, known.model.sites, strict=True)
@@ -78,10 +78,10 @@ class Harmonized:
         if run.data.format.measured:
             known = with_kinds(known, before, run.data.format.limits)
         table = observations(dataset, dataset.rows, before, Categories(sites, known.sites))
-        if way == "combat" and known.named_covariates and not dataset.covariates:
+        if method == "combat" and known.named_covariates and not dataset.covariates:
             warn("The table lacks a covariate, so ComBat gives every row the mean covariates.")
-        after = known.transform(before, sites, table.covariates, way, to, table.labels)
-        return cls(run, known, dataset, inputs, table, after, table.sites.counts, way, to)
+        after = known.transform(before, sites, table.covariates, method, to, table.labels)
+        return cls(run, known, dataset, inputs, table, after, table.sites.counts, method, to)
 
     @property
     def before(self) -> np.ndarray:

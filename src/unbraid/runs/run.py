@@ -191,7 +191,7 @@ class Run:
             else:
                 offsets = model.training_prior(x, sites) if prior == "training" else 0
                 yield rows, softmax(model.logits(seen, sites) + offsets, 1)
-        if (cells := intact(model.cells)) and not isinstance(dataset.samples, Packed):
+        if (cells := intact(model.effects)) and not isinstance(dataset.samples, Packed):
             z, sites = (
                 cells.whitened(np.concatenate(vectors)),
                 dataset.styles and dataset.styles[watched],

@@ -12,12 +12,12 @@ import numpy as np
 from unbraid.codes.content import Content
 from unbraid.codes.linear import LinearAutoencoder
 from unbraid.sites.adapting.adaptation import Adaptation, Outcome
-from unbraid.sites.adapting.cells import Cells
 from unbraid.sites.adapting.em import SiteFit
 from unbraid.sites.adapting.novelty import Novelty
 from unbraid.sites.adapting.regression import Predictions
 from unbraid.sites.adapting.rehearsal import Rehearsal
 from unbraid.sites.adapting.separation import Separation
+from unbraid.sites.effects import SiteEffects
 from unbraid.sites.harmonizing.columns.kinds import Kinds
 from unbraid.sites.harmonizing.combat import ComBat, Moments
 from unbraid.sites.harmonizing.covariates import Covariate
@@ -39,7 +39,7 @@ _NAMES: dict[Any, dict[str, str]] = {
     LinearAutoencoder: _same("centre", "slopes", "axes", "deviations"),
     Content: _same("centre", "there", "back"),
     Whitener: _same("spread", "axes", "variances"),
-    Cells: _same("centre", "counts", "means"),
+    SiteEffects: _same("centre", "counts", "means"),
     SiteFit: _same("means", "offsets", "own", "doubt", "weights", "bias", "curvature"),
     Separation: _same("slope", "deviation", "widest", "elsewhere", "logits"),
     Rehearsal: _same("gains", "accuracy"),
@@ -68,7 +68,12 @@ _NAMES: dict[Any, dict[str, str]] = {
 }
 # A wide table's estimates are saved in fewer bits, which are still far finer than their errors.
 _WIDE, _EXACT = 5000, (Scorer, Kinds, ComBat, Moments)
-_UNITLESS = {(Whitener, "axes"), (LinearAutoencoder, "axes"), (Cells, "means"), (Site, "spread")}
+_UNITLESS = {
+    (Whitener, "axes"),
+    (LinearAutoencoder, "axes"),
+    (SiteEffects, "means"),
+    (Site, "spread"),
+}
 _TEXTS = _same("sites", "classes", "findings", "doubts", "caveats")
 _COVARIATE = _same("name", "levels", "knots", "centre")
 
@@ -122,14 +127,14 @@ def unpack_linear(saved: Arrays) -> LinearAutoencoder:
     return _unpack(saved, "", LinearAutoencoder, content=content)
 
 
-def pack_cells(cells: Cells) -> Arrays:
+def pack_effects(effects: SiteEffects) -> Arrays:
     """The members of cells.npz."""
-    return _pack("", cells) | _pack("noise.", cells.noise)
+    return _pack("", effects) | _pack("noise.", effects.noise)
 
 
-def unpack_cells(saved: Arrays) -> Cells:
-    """The inverse of `pack_cells`."""
-    return _unpack(saved, "", Cells, noise=_unpack(saved, "noise.", Whitener))
+def unpack_effects(saved: Arrays) -> SiteEffects:
+    """The inverse of `pack_effects`."""
+    return _unpack(saved, "", SiteEffects, noise=_unpack(saved, "noise.", Whitener))
 
 
 def pack_rehearsal(rehearsal: Rehearsal) -> Arrays:

@@ -134,7 +134,9 @@ def _unseen(found: Harmonized, places: np.ndarray) -> tuple[Harmonized, np.ndarr
             found.to if found.to in fit.sites else None,
         )
         after = found.after.copy()
-        after[places[others]] = fit.transform(test.x, sites[others], test.covariates, found.way, to)
+        after[places[others]] = fit.transform(
+            test.x, sites[others], test.covariates, found.method, to
+        )
     return replace(found, after=after), places[others]
 
 

@@ -28,7 +28,7 @@ _MAX_JUDGED, _MAX_REAL = 2000, 400
 _MIN_SAMPLES = 30
 _MIN_CELL = 4  # real samples of a class in a style, for swaps of that combination to be judged
 _MIN_JUDGEABLE = 0.5  # of all swaps
-_MIN_SKILL = 0.3  # of the way from guessing to always right, for a judge to be believed
+_MIN_SKILL = 0.3  # of the way from guessing to always right, for a judge to be relied on
 _PASS = 0.8  # of the way from guessing to the judge's score on real samples
 
 
@@ -44,7 +44,7 @@ class Judged(NamedTuple):
     judged: int
 
     @property
-    def believed(self) -> bool:
+    def is_reliable(self) -> bool:
         """Whether the judge reads real samples well enough to say anything of swaps."""
         return self.real - self.chance >= _MIN_SKILL * (1 - self.chance)
 
@@ -53,7 +53,7 @@ class Judged(NamedTuple):
         """Whether swaps fall clearly short of real samples."""
         error = (self.swaps * (1 - self.swaps) / self.judged) ** 0.5
         needed = self.chance + _PASS * (self.real - self.chance)
-        return self.believed and self.swaps + error < needed
+        return self.is_reliable and self.swaps + error < needed
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.inputs import Inputs
 from unbraid.groups.groups import Groups
 from unbraid.sites.adapting.adaptation import Adaptation, Placed
-from unbraid.sites.adapting.cells import Cells
 from unbraid.sites.adapting.regression import Predictions
 from unbraid.sites.adapting.rehearsal import Rehearsal
 from unbraid.sites.auditing.assessment import Assessment
+from unbraid.sites.effects import SiteEffects
 from unbraid.sites.harmonizing.harmonization import Harmonization
 from unbraid.sites.predicting.candidates import Scorer
 
@@ -67,7 +67,7 @@ class SiteModel:
         scorer: the classifier or regressor that was selected, unless a network predicts.
         groups: the sites, or else the groups of similar style that were found.
         offsets: (groups, classes) log shares, with a single row where training used no groups.
-        cells: where each class lay at each site.
+        effects: where each class lay at each site.
         rehearsal, predicted: how well adapting a classifier, or a regressor, can be expected to do.
     """
 
@@ -75,7 +75,7 @@ class SiteModel:
     groups: Groups | None = None
     offsets: np.ndarray | None = None
     assessment: Assessment | None = None
-    cells: Cells | None = None
+    effects: SiteEffects | None = None
     rehearsal: Rehearsal | None = None
     predicted: Predictions | None = None
     harmonization: Harmonization | None = None
@@ -114,5 +114,5 @@ class SiteModel:
         return self.offsets[np.where(known == MISSING, self.groups.assign(x), known)]
 
     def _placed(self, seen: Seen, sites: Categories | None) -> Placed:
-        assert self.cells is not None
-        return Placed(self.cells, self.cells.whitened(seen.vectors), self.names, sites)
+        assert self.effects is not None
+        return Placed(self.effects, self.effects.whitened(seen.vectors), self.names, sites)

@@ -24,8 +24,8 @@ class Parts:
     Those have the lowest hashes, so neither the order of the rows nor their parts matter.
     """
 
-    def __init__(self, run: Run, blocks: Iterable[Dataset], way: str, to: str | None) -> None:
-        self._run, self._blocks, self._how = run, blocks, (way, to)
+    def __init__(self, run: Run, blocks: Iterable[Dataset], method: str, to: str | None) -> None:
+        self._run, self._blocks, self._how = run, blocks, (method, to)
         self._width = len(run.data.format.measured)
         self._size = int(np.clip(_SAMPLED_VALUES // self._width, *_SAMPLED_ROWS))
         self._kept, self._limit = list[_Rows](), np.iinfo(np.uint64).max

@@ -145,7 +145,7 @@ def _embedding(data: Any, layer: str | None, whole: _Whole) -> np.ndarray | None
     """(N, 20) for finding neighbours and clusters among cells, if they are enough."""
     (found, *_, hashes, sites), kinds = whole, whole.last.known.model.kinds
     order = np.lexsort((sites, hashes))
-    if len(order) < MIN_ROWS or len(set(sites)) < 2 or found.way != "default":
+    if len(order) < MIN_ROWS or len(set(sites)) < 2 or found.method != "default":
         return None
     table = anndata_table(data, ReadOptions(layer=layer or "X"), None)
     there = np.array([name in table.columns for name in found.names])
@@ -178,7 +178,7 @@ def _write_h5ad(
             f"{some_of(stale, 10)} in {path.name} is not harmonised. Compute it again from "
             f"{some_of(changed)}."
         )
-    record = {"method": found.way, "to": found.to or "", "harmonized": changed}
+    record = {"method": found.method, "to": found.to or "", "harmonized": changed}
     data.uns["unbraid_harmonize"] = record | {"not_harmonized": np.array(stale, object)}
     anndata_files.write_anndata(data, path)
 

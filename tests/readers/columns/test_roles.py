@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas
 import pytest
-from made_up import dots, flags, patients, saved, write_pictures
+from made_up import dots, patients, saved, write_pictures
 
 import unbraid
 from unbraid import UnbraidError, UnbraidWarning
@@ -132,7 +132,7 @@ def test_names_that_only_look_missing_are_kept(tmp_path, cli):
     two = TABLE.assign(label=np.where(TABLE.label == "sick", "NA", "EU"))
     with pytest.warns(UnbraidWarning, match="'NA' may mean a missing value. It is kept"):
         assert planned(tmp_path, two).classes == ("EU", "NA")
-    cli("train", tmp_path / "a.csv", "--out", tmp_path / "run", *flags())
+    cli("train", tmp_path / "a.csv", "--out", tmp_path / "run")
     assert "missing, in" not in cli("evaluate", tmp_path / "run", tmp_path / "a.csv").err
 
 
@@ -143,7 +143,7 @@ def test_missing_values_among_the_labels_of_an_npz(tmp_path):
 
 def test_a_near_match_of_a_class_is_named_and_can_be_merged(tmp_path, cli):
     table = TABLE.assign(label=np.where(TABLE.label == "sick", ">50K", "<=50K"))
-    cli("train", written(tmp_path, table), "--out", run := tmp_path / "run", *flags())
+    cli("train", written(tmp_path, table), "--out", run := tmp_path / "run")
     test = written(tmp_path, dotted := table.assign(label=table.label + "."), "test.csv")
     said = cli("evaluate", run, test, status=2).err
     assert "'<=50K.' differs from its class '<=50K'" in said and "--merge-spellings" in said
@@ -233,7 +233,6 @@ def test_the_id_is_copied_to_the_output_and_remembered(tmp_path, cli):
         "name",
         "--out",
         tmp_path / "run",
-        *flags(),
     )
     cli("predict", tmp_path / "run", path, "--out", tmp_path / "p.csv")
     assert pandas.read_csv(tmp_path / "p.csv", dtype=str).id.tolist() == table.name.tolist()
@@ -268,6 +267,6 @@ def test_a_factor_of_an_npz_can_be_the_label_the_site_or_the_subject(tmp_path, c
         UnbraidError, match="no factor, array or DICOM field 'colum'. Did you mean 'column'"
     ):
         open_data(path, ReadOptions(label="colum"))
-    cli("train", path, "--label", "row", "--out", tmp_path / "run", *flags())
+    cli("train", path, "--label", "row", "--out", tmp_path / "run")
     cli("encode", tmp_path / "run", path, "--out", tmp_path / "c.npz")
     assert np.load(tmp_path / "c.npz")["y"].astype(int).tolist() == factors[:, 1].tolist()

@@ -8,12 +8,12 @@ from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 
 from unbraid.metrics.classification import recalls
-from unbraid.sites.adapting.cells import Cells
 from unbraid.sites.adapting.deciding import METHODS, Sites
 from unbraid.sites.adapting.em import Arrivals, _left_out
 from unbraid.sites.adapting.novelty import novelty
 from unbraid.sites.adapting.rehearsal import LEAVE, Rehearsal, rehearse
 from unbraid.sites.adapting.separation import Separation, cross_validated
+from unbraid.sites.effects import SiteEffects
 
 WIDTH = 12
 
@@ -26,9 +26,9 @@ class Trained:
         self.y = y = np.arange(count) % classes
         self.x = x = self.drawn(y)
         self.model, sites = LogisticRegression().fit(x, y), 0 * y
-        self.cells = Cells.fit(x, y, sites, (1, classes))
-        unseen = cross_validated(self.cells, x, y, sites, np.arange(count))
-        self.separation = Separation.of(self.cells, unseen, y, sites, self.logits(x))
+        self.effects = SiteEffects.fit(x, y, sites, (1, classes))
+        unseen = cross_validated(self.effects, x, y, sites, np.arange(count))
+        self.separation = Separation.of(self.effects, unseen, y, sites, self.logits(x))
 
     def drawn(self, y, shift=0):
         return self.means[y] + self.rng.normal(size=(len(y), self.means.shape[1])) + shift
@@ -38,9 +38,9 @@ class Trained:
 
     def tried(self, x, y, method="centring and EM", subjects=None):
         """The decision, and the balanced accuracy before and after."""
-        new = Arrivals(self.cells.whitened(x), self.logits(x), np.ones(len(y), int))
+        new = Arrivals(self.effects.whitened(x), self.logits(x), np.ones(len(y), int))
         subjects = np.arange(len(y)) if subjects is None else subjects
-        decision, _, fit = Sites(self.cells, self.separation, new, subjects).adapted(method)[1]
+        decision, _, fit = Sites(self.effects, self.separation, new, subjects).adapted(method)[1]
         both = new.logits, fit.logits(new.z, new.logits) if fit else new.logits
         return decision, *(recalls(logits.argmax(1), y).mean() for logits in both)
 
@@ -93,8 +93,8 @@ def test_subjects_at_every_site_do_not_discredit_the_classifier():
 @pytest.mark.parametrize("subjects", [1, 4, 400])
 def test_a_far_site_is_far_however_few_its_subjects(subjects):
     known, y = Trained(2, 2.0), np.arange(400) % 2
-    z, who = known.cells.whitened(known.drawn(y, 3)), np.arange(400) % subjects
-    found = novelty(known.cells, z, who)
+    z, who = known.effects.whitened(known.drawn(y, 3)), np.arange(400) % subjects
+    found = novelty(known.effects, z, who)
     assert found.is_new and found.shift == pytest.approx(3, abs=0.3)
 
 
@@ -110,10 +110,10 @@ def test_the_separation_of_classes_is_what_new_rows_show():
     """With more columns than rows, the training means lie far apart by chance alone."""
     known = Trained(2, 2.0, count=200, width=400)
     y = np.arange(4000) % 2
-    along = (known.cells.whitened(known.drawn(y)) @ known.cells.axes)[:, 0]
+    along = (known.effects.whitened(known.drawn(y)) @ known.effects.axes)[:, 0]
     true = abs(along[y == 0].mean() - along[y == 1].mean()) / along[y == 0].std()
-    found = np.ptp(known.separation.means(known.cells)[0] @ known.cells.axes)
-    naive = np.ptp(known.cells.classes @ known.cells.axes)
+    found = np.ptp(known.separation.means(known.effects)[0] @ known.effects.axes)
+    naive = np.ptp(known.effects.classes @ known.effects.axes)
     assert found == pytest.approx(true, abs=0.35) and naive > 2 * true
 
 
@@ -163,10 +163,12 @@ def test_few_long_classes_at_a_known_site_are_not_spread_over_the_others(length)
     for seed in range(3):
         known, y = Trained(6, 5.0, seed), 1 * (np.arange(360) >= 60)
         sites = 1 * ((known.y == 5) & (np.arange(900) < 24))
-        cells = Cells.fit(known.x, known.y, sites, (2, 6))
+        effects = SiteEffects.fit(known.x, known.y, sites, (2, 6))
         towards = known.means[5] + known.means[3] - 2 * known.means[1]
         x = known.drawn(y, known.rng.uniform(-length, 0.2, (360, 1)) * towards * y[:, None])
-        new = Arrivals(cells.whitened(x), known.logits(x), np.ones(360, int))
-        fit = Sites(cells, known.separation, new, np.arange(360)).adapted("centring and EM")[1].fit
+        new = Arrivals(effects.whitened(x), known.logits(x), np.ones(360, int))
+        fit = (
+            Sites(effects, known.separation, new, np.arange(360)).adapted("centring and EM")[1].fit
+        )
         after = fit.logits(new.z, new.logits) if fit else new.logits
         assert (after.argmax(1) == y).mean() > (new.logits.argmax(1) == y).mean() - 0.03

@@ -46,7 +46,7 @@ def test_logistic_regression_is_scikit_learns():
     data = labelled(x, y + site, site)  # three classes of unequal size
     theirs = LogisticRegression(C=1 / (0.05 * len(y)), class_weight="balanced", tol=1e-8)
     expected = theirs.fit(data.x, data.y).predict_proba(data.x)
-    found = softmax(candidates.logistic(data, 0.05, 0)(data.x), 1)
+    found = softmax(candidates.logistic(data, 0.05, 0)[0](data.x), 1)
     np.testing.assert_allclose(found, expected, atol=5e-3)
 
 
@@ -114,7 +114,7 @@ def test_calibration_error_and_auc_by_hand():
 
 def test_with_sites_the_default_survives_their_reversal_and_foresees_that():
     (x, y, site), (new, truth, _) = shifted(800), shifted(2000, agree=0, seed=1)
-    model = unbraid.Disentangler(steps=3).fit(x, y, sites=site)
+    model = unbraid.Disentangler().fit(x, y, sites=site)
     forecast, score = model.run_.sites.assessment.forecast, model.score(new, truth)
     plain = LogisticRegression().fit(x, y).score(new, truth)
     assert score > 0.72 > 0.4 > plain and forecast.basis == "rare"
@@ -127,7 +127,7 @@ def test_with_sites_the_default_survives_their_reversal_and_foresees_that():
 
 def test_a_curved_boundary_selects_the_hidden_layer():
     x, y = make_circles(600, noise=0.08, factor=0.5, random_state=0)
-    model = unbraid.Disentangler(steps=3).fit(x[:400], y[:400])
+    model = unbraid.Disentangler().fit(x[:400], y[:400])
     assert model.score(x[400:], y[400:]) > 0.95
 
 
@@ -145,14 +145,14 @@ def test_neither_the_autoencoder_nor_held_out_labels_move_the_predictions():
 def test_many_classes_get_a_content_that_holds_them_all():
     y = np.arange(200) % 20
     x = np.eye(20)[y] + np.random.default_rng(0).normal(0, 0.05, (200, 20))
-    model = unbraid.Disentangler(steps=2, settings={"classifier.steps": 5}).fit(x, y)
+    model = unbraid.Disentangler(settings={"classifier.steps": 5}).fit(x, y)
     assert model.transform(x).shape == (200, 19) and model.score(x, y) == 1
 
 
 def test_hundreds_of_small_classes_do_as_well_as_their_nearest_mean():
     rng, y = np.random.default_rng(0), np.arange(750) % 150
     x, new = rng.normal(size=(150, 20))[y] + rng.normal(0, 0.5, (2, 750, 20))
-    model = unbraid.Disentangler(steps=1).fit(x, y)
+    model = unbraid.Disentangler().fit(x, y)
     assert model.score(new, y) > NearestCentroid().fit(x, y).score(new, y) - 0.03
 
 
@@ -160,7 +160,7 @@ def test_clusters_in_a_table_are_taken_for_sites_only_on_request():
     (x, y, site), (new, truth, other) = shifted(800), shifted(2000, agree=0, seed=1)
     x[:, 2:] += 6 * site[:, None]
     new[:, 2:] += 6 * other[:, None]
-    asked = unbraid.Disentangler(steps=1, settings={"method.groups": "found"}).fit(x, y)
+    asked = unbraid.Disentangler(settings={"method.groups": "found"}).fit(x, y)
     assert asked.score(new, truth) > 0.7
 
 
@@ -168,7 +168,7 @@ def test_a_panel_of_markers_is_signal_and_no_site():
     rng, y = np.random.default_rng(0), np.arange(2600) % 2
     x = rng.normal(size=(2600, 30)) + 0.4 * y[:, None] * (np.arange(30) >= 24)
     x[:, :8] += 3 * (rng.random(2600) < np.where(y, 0.85, 0.15))[:, None]
-    model = unbraid.Disentangler(steps=1).fit(x[:600], y[:600])
+    model = unbraid.Disentangler().fit(x[:600], y[:600])
     plain = LogisticRegression().fit(x[:600], y[:600]).score(x[600:], y[600:])
     assert model.score(x[600:], y[600:]) > plain - 0.01
     forecast = model.run_.sites.assessment.forecast

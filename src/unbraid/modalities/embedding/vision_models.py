@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from unbraid.core.errors import UnbraidError, log, optional, warn
+from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.modalities.pretrained import (
     digest_of,
     first_sentence,
@@ -181,7 +181,6 @@ def _by_place(layer: Tensor, turns: bool) -> Tensor:
 
 def unrecorded_scaling(name: str) -> Scaling:
     """The scaling of a run that records none."""
-    optional("transformers", "text", "A backbone")
     return _scaling(stated_in(name, "preprocessor_config.json"))
 
 

@@ -1,5 +1,6 @@
 """How rows of a table, or ready-made vectors, reach a network and come back."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import compress
@@ -100,14 +101,18 @@ class TableFormat(Format):
 
     @property
     def parts(self) -> dict[str, Any]:
-        numeric = self.of_numbers
-        parts = {column.name: [place] for place, column in enumerate(numeric)}
-        for start, place in enumerate(self.flagged, len(numeric)):
-            parts[f"whether {numeric[place].name} is missing"] = [start]
-        start = len(numeric) + len(self.flagged)
-        for column in self.of_levels:
-            parts[column.name] = list(range(start, start := start + len(column.levels)))
+        parts, gaps = defaultdict(list), set(self.gap_columns.tolist())
+        for place, (column, name) in enumerate(self.vector_names):
+            parts[name if place in gaps else column].append(place)
         return parts
+
+    @property
+    def vector_names(self) -> list[tuple[str, str]]:
+        """Gives the column that each place in a vector comes from, and a name for the place."""
+        numeric = [column.name for column in self.of_numbers]
+        names = [(name, name) for name in numeric]
+        names += [(numeric[n], f"whether {numeric[n]} is missing") for n in self.flagged]
+        return names + [(c.name, f"{c.name}={one}") for c in self.of_levels for one in c.levels]
 
     @property
     def measured(self) -> tuple[str, ...]:

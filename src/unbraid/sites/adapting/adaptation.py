@@ -8,10 +8,10 @@ import numpy as np
 
 from unbraid.core.errors import some_of, warn
 from unbraid.data.dataset import MISSING, Categories
-from unbraid.sites.adapting.cells import Cells, distances
 from unbraid.sites.adapting.deciding import Decision
 from unbraid.sites.adapting.em import SiteFit
 from unbraid.sites.adapting.novelty import Novelty, centres_of, novelty
+from unbraid.sites.effects import SiteEffects, distances
 
 UNNAMED = ""  # the site of samples that came without one
 _FAVOUR = 12.0  # in squared distance: an adapted run is mostly used at the sites it was adapted to
@@ -30,16 +30,21 @@ class Outcome(NamedTuple):
 
     @classmethod
     def of(
-        cls, site: str, cells: Cells, z: np.ndarray, subjects: np.ndarray, decision: Decision
+        cls,
+        site: str,
+        effects: SiteEffects,
+        z: np.ndarray,
+        subjects: np.ndarray,
+        decision: Decision,
     ) -> "Outcome":
         """From its whitened rows."""
-        return cls(site, len(z), novelty(cells, z, subjects), decision, centres_of(cells, z))
+        return cls(site, len(z), novelty(effects, z, subjects), decision, centres_of(effects, z))
 
 
 class Placed(NamedTuple):
-    """Rows as the `cells` whiten them, the names of the sites that `trained`, and the rows' own."""
+    """Rows as the `effects` whiten them, with the sites that `trained` and the rows' own."""
 
-    cells: Cells
+    effects: SiteEffects
     z: np.ndarray
     trained: tuple[str, ...]
     sites: Categories | None
@@ -66,10 +71,10 @@ class Adaptation:
 
     def _fitted(self, rows: Placed, favour: float) -> Iterator[tuple[SiteFit, np.ndarray]]:
         """Each fit with a mask of its rows. A row without a site goes by the nearest mean."""
-        cells, z, trained, sites = rows
+        effects, z, trained, sites = rows
         again = [n for n, name in enumerate(trained) if name in self.sites]
-        held = np.delete(cells.counts > 0, again, 0)
-        means = [*(fit.means for fit in self.fits), np.delete(cells.means, again, 0)[held]]
+        held = np.delete(effects.counts > 0, again, 0)
+        means = [*(fit.means for fit in self.fits), np.delete(effects.means, again, 0)[held]]
         nearest = np.array([distances(z, some).min(1, initial=np.inf) for some in means])
         nearest[: len(self.fits)] -= favour
         chosen = nearest.argmin(0)
@@ -82,7 +87,7 @@ class Adaptation:
 
 
 def warn_of_new_sites(
-    cells: Cells,
+    effects: SiteEffects,
     adaptation: Adaptation | None,
     z: np.ndarray,
     sites: Categories | None,
@@ -99,7 +104,7 @@ def warn_of_new_sites(
     new = [
         name
         for name in sorted(set(names.tolist()) - {one.site for one in tried if one.site})
-        if novelty(cells, z[names == name], subjects[names == name], more).is_new
+        if novelty(effects, z[names == name], subjects[names == name], more).is_new
     ]
     if new:
         which = f"The samples of {some_of(new)}" if all(new) else "These samples"

@@ -5,11 +5,11 @@ from scipy.special import softmax
 
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.sites.adapting.adaptation import UNNAMED, Adaptation, Outcome
-from unbraid.sites.adapting.cells import Cells
 from unbraid.sites.adapting.deciding import Decided, Sites
 from unbraid.sites.adapting.em import Arrivals, SiteFit
 from unbraid.sites.adapting.novelty import novelty
 from unbraid.sites.adapting.rehearsal import LEAVE
+from unbraid.sites.effects import SiteEffects
 from unbraid.sites.model import Seen, SiteModel
 
 
@@ -17,15 +17,15 @@ def adapted(
     model: SiteModel, seen: Seen, sites: Categories, subjects: np.ndarray
 ) -> tuple[Adaptation, np.ndarray | None]:
     """Gives the model's adaptation with these sites in it, and a classifier's new probabilities."""
-    assert (cells := model.cells) is not None
+    assert (effects := model.effects) is not None
     (x, before), regresses = seen, seen.outputs.shape[1] == 1
     # A known site keeps its number among the cells, and the new ones follow.
     numbers = Categories(np.arange(len(sites.names)), sites.names).matched_to(model.names).numbers
-    numbers = np.where(numbers == MISSING, len(cells.counts) + np.arange(len(numbers)), numbers)
-    new = Arrivals(cells.whitened(x), before, numbers[sites.numbers])
-    decided = _decided(model, cells, new, subjects)
+    numbers = np.where(numbers == MISSING, len(effects.counts) + np.arange(len(numbers)), numbers)
+    new = Arrivals(effects.whitened(x), before, numbers[sites.numbers])
+    decided = _decided(model, effects, new, subjects)
     # Samples without a name may be from several of the training sites, which no one shift suits.
-    if sites.names == (UNNAMED,) and model.names and not novelty(cells, new.z, subjects).is_new:
+    if sites.names == (UNNAMED,) and model.names and not novelty(effects, new.z, subjects).is_new:
         decided = {site: Decided("alike") if one.fit else one for site, one in decided.items()}
     after, fits, outcomes = before.copy(), dict[str, SiteFit](), []
     for number, name in zip(numbers.tolist(), sites.names, strict=True):
@@ -35,30 +35,30 @@ def adapted(
         if fit and not regresses:
             after[at] = fit.logits(new.z[at], before[at])
             changed = (after[at].argmax(1) != before[at].argmax(1)).sum()
-        found = Outcome.of(name, cells, new.z[at], subjects[at], decision)
+        found = Outcome.of(name, effects, new.z[at], subjects[at], decision)
         outcomes.append(found._replace(changed=int(changed), method=method))
     adaptation = Adaptation(tuple(fits), tuple(fits.values()), tuple(outcomes))
     return _merged(model.adaptation, adaptation), None if regresses else softmax(after, 1)
 
 
 def _decided(
-    model: SiteModel, cells: Cells, new: Arrivals, subjects: np.ndarray
+    model: SiteModel, effects: SiteEffects, new: Arrivals, subjects: np.ndarray
 ) -> dict[int, Decided]:
     """By each site's number."""
     rows = {site: new.sites == site for site in np.unique(new.sites).tolist()}
     if known := model.predicted:
         # A known site's targets may differ from the others', which only a drift puts in doubt.
         return {
-            site: known.adapted(cells, new.z[at], new.logits[at, 0], subjects[at])
-            if site >= len(cells.counts) or novelty(cells, new.z[at], subjects[at]).is_new
+            site: known.adapted(effects, new.z[at], new.logits[at, 0], subjects[at])
+            if site >= len(effects.counts) or novelty(effects, new.z[at], subjects[at]).is_new
             else Decided("alike")
             for site, at in rows.items()
         }
     if model.rehearsal is None:
         return dict.fromkeys(rows, Decided("pixels"))
     usual, rehearsed = model.rehearsal.usual, model.rehearsal.method
-    methods = {site: usual if site < len(cells.counts) else rehearsed for site in rows}
-    sites = Sites(cells, model.rehearsal.separation, new, subjects)
+    methods = {site: usual if site < len(effects.counts) else rehearsed for site in rows}
+    sites = Sites(effects, model.rehearsal.separation, new, subjects)
     found = {method: sites.adapted(method) for method in set(methods.values()) - {LEAVE}}
     return {
         site: Decided("harmful") if method == LEAVE else found[method][site]

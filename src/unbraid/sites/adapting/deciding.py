@@ -7,9 +7,9 @@ from scipy.special import softmax
 from scipy.stats import entropy
 
 from unbraid.core.grouping import numbered
-from unbraid.sites.adapting.cells import Cells
 from unbraid.sites.adapting.em import Arrivals, Mixture, SiteFit
 from unbraid.sites.adapting.separation import Separation, largest_variance
+from unbraid.sites.effects import SiteEffects
 
 Decision = Literal["adapted", "few", "ambiguous", "alike", "harmful", "pixels"]
 # Each with the weight of the centred classifier. The rest goes to the Gaussians that EM finds.
@@ -32,20 +32,23 @@ class Sites:
     """Unlabelled rows from some sites, ready for any of the `METHODS`."""
 
     def __init__(
-        self, cells: Cells, separation: Separation, new: Arrivals, subjects: np.ndarray
+        self, effects: SiteEffects, separation: Separation, new: Arrivals, subjects: np.ndarray
     ) -> None:
         # A subject's rows of one class count as one, unless the subject is all that a site has.
         alone = np.bincount(np.unique(np.c_[new.sites, subjects], axis=0)[:, 0])[new.sites] == 1
         apart = np.where(alone, np.arange(len(alone)), new.logits.argmax(1))
         self._new, self._units = new, numbered(subjects, apart)
-        self._trained = cells.counts > 0
+        self._trained = effects.counts > 0
         self._refused: dict[int, Decided] = {}
         noise = dict[int, float]()
         for site in np.unique(new.sites).tolist():
             at = new.sites == site
-            along, count = new.z[at] @ cells.axes / separation.deviation, len(set(self._units[at]))
+            along, count = (
+                new.z[at] @ effects.axes / separation.deviation,
+                len(set(self._units[at])),
+            )
             # Noise adds to a class's variance, and a clear gain multiplies it.
-            noisier = noise[site] = separation.noisier(cells, new.z[at])
+            noisier = noise[site] = separation.noisier(effects, new.z[at])
             widest = max(separation.widest + noisier - 1, separation.widest * noisier / _USUAL_GAIN)
             if count < MIN_ROWS:
                 self._refused[site] = Decided("few")
@@ -53,7 +56,7 @@ class Sites:
                 self._refused[site] = Decided("ambiguous")
         used = ~np.isin(new.sites, list(self._refused))
         rest = Arrivals(*(part[used] for part in new))
-        self._mixture = Mixture(cells, separation, rest, noise) if used.any() else None
+        self._mixture = Mixture(effects, separation, rest, noise) if used.any() else None
 
     def adapted(self, method: str) -> dict[int, Decided]:
         """By each site's number."""

@@ -11,9 +11,8 @@ from scipy.special import log_softmax, softmax
 from sklearn.utils.extmath import randomized_svd
 
 from unbraid.core.grouping import centred_by, members
-from unbraid.sites.adapting.cells import Cells, distances
 from unbraid.sites.adapting.separation import Separation
-from unbraid.sites.effects import Variances, fit_cells
+from unbraid.sites.effects import SiteEffects, Variances, distances, fit_cells
 from unbraid.sites.placement import axes_of, place
 
 # These were set on the sets that docs/results.md marks as tuned. Values well above or below any
@@ -67,19 +66,19 @@ class Mixture:
     """
 
     def __init__(
-        self, cells: Cells, separation: Separation, new: Arrivals, noisier: dict[int, float]
+        self, effects: SiteEffects, separation: Separation, new: Arrivals, noisier: dict[int, float]
     ) -> None:
-        z, means = new.z / separation.deviation, separation.means(cells)
+        z, means = new.z / separation.deviation, separation.means(effects)
         self._separation, self._new, self._usual = separation, new, means.mean(0)
         self._rows = {int(site): np.flatnonzero(new.sites == site) for site in np.unique(new.sites)}
         self._noisier = noisier
         more = max(0, new.sites.max() + 1 - len(means))
-        directions = [cells.axes.T]
+        directions = [effects.axes.T]
         if count := min(_AXES, len(z) // 4):
             directions.append(randomized_svd(centred_by(z, new.sites), count, random_state=0)[2])
         self._basis = axes_of(np.vstack(directions))
         self._points = z @ self._basis
-        self._counts = np.pad(cells.counts, ((0, more), (0, 0))).astype(float)
+        self._counts = np.pad(effects.counts, ((0, more), (0, 0))).astype(float)
         self._sums = self._counts[..., None] * np.pad(
             means @ self._basis, ((0, more), (0, 0), (0, 0))
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from unbraid.core.grouping import means_by
 from unbraid.core.seeds import at_most
-from unbraid.sites.adapting.cells import Cells, distances
+from unbraid.sites.effects import SiteEffects, distances
 
 _MAX_ROWS, _MIN_ROWS = 1000, 8
 _SHIFTED, _SCATTERED, _SURE = 0.22, 2.0, 4.0
@@ -29,13 +29,13 @@ class Novelty(NamedTuple):
 
 
 def novelty(
-    cells: Cells, z: np.ndarray, subjects: np.ndarray, more: Sequence[np.ndarray] = ()
+    effects: SiteEffects, z: np.ndarray, subjects: np.ndarray, more: Sequence[np.ndarray] = ()
 ) -> Novelty:
     """Of whitened rows. The shift is net of what chance, and the error in the means, would give.
 
     `more` holds the centres of other sites that count as known.
     """
-    few, means = at_most(np.arange(len(z)), _MAX_ROWS), np.vstack([*cells.fitted.means, *more])
+    few, means = at_most(np.arange(len(z)), _MAX_ROWS), np.vstack([*effects.fitted.means, *more])
     z, subjects = z[few], subjects[few]
     nearest, (count, width) = distances(z, means).argmin(1), z.shape
     products = (z - means[nearest]) @ (z - means[nearest]).T / width
@@ -45,14 +45,14 @@ def novelty(
     pairs = products[np.triu((subjects[:, None] != subjects) | (units == 1), 1)]
     if count < _MIN_ROWS:
         return Novelty(0.0, scatter, scatter > 2 * _SCATTERED)
-    shares = np.bincount(nearest, minlength=len(means))[: cells.counts.size] / count
-    squared = max(0.0, pairs.mean() - shares**2 @ cells.fitted.doubt.ravel())
+    shares = np.bincount(nearest, minlength=len(means))[: effects.counts.size] / count
+    squared = max(0.0, pairs.mean() - shares**2 @ effects.fitted.error_variances.ravel())
     shifted = squared > max(_SHIFTED**2, _SURE * pairs.std() / max(1, math.comb(units, 2)) ** 0.5)
     return Novelty(squared**0.5, scatter, bool(shifted or scatter > _SCATTERED))
 
 
-def centres_of(cells: Cells, z: np.ndarray) -> np.ndarray:
+def centres_of(effects: SiteEffects, z: np.ndarray) -> np.ndarray:
     """The means of whitened rows, grouped by their nearest class once they are centred."""
-    classes = cells.fitted.means.mean(0)
+    classes = effects.fitted.means.mean(0)
     nearest = distances(z - z.mean(0), classes - classes.mean(0)).argmin(1)
     return means_by(z, nearest, len(classes))[np.unique(nearest)]

@@ -9,10 +9,10 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING
 from unbraid.modalities.format import TrainingData
-from unbraid.sites.adapting.cells import Cells
 from unbraid.sites.adapting.regression import Predictions
 from unbraid.sites.adapting.rehearsal import Rehearsal, rehearse
 from unbraid.sites.adapting.separation import Separation, Unseen, cross_validated
+from unbraid.sites.effects import SiteEffects
 from unbraid.sites.model import Predictor, SiteModel
 from unbraid.sites.predicting.classifier import Selected
 from unbraid.splits.splits import units_of
@@ -58,19 +58,21 @@ def rehearsed(
     rows: np.ndarray,
     selected: Selected | None,
 ) -> SiteModel:
-    """Adds `cells`, and `rehearsal` or `predicted`, from these labelled training rows."""
+    """Adds `effects`, and `rehearsal` or `predicted`, from these labelled training rows."""
     width = predictor.of_rows(data.inputs, rows[:1]).vectors.shape[1]
     if not (shape := _shape(model, data, width)):
         return model
     rows = at_most(rows, most := min(_MAX_ROWS, max(500, _MAX_VALUES // width)))
     known = _Rows.of(predictor, data, model.names, rows)
-    model = replace(model, cells=(cells := Cells.fit(known.x, known.y, known.sites, shape)))
+    model = replace(
+        model, effects=(effects := SiteEffects.fit(known.x, known.y, known.sites, shape))
+    )
     if predictor.columns is None or known.targets is not None:
         return _with_predicted(model, predictor, known)
     places = at_most(np.arange(len(known.y)), _MAX_REHEARSED)
     x, outputs, y, sites, subjects = (part[places] for part in known[:-1])
-    unseen = cross_validated(cells, x, y, sites, subjects)
-    separation = Separation.of(cells, unseen, y, sites, outputs)
+    unseen = cross_validated(effects, x, y, sites, subjects)
+    separation = Separation.of(effects, unseen, y, sites, outputs)
     if not (selected and shape[0] > 1):
         return replace(model, rehearsal=Rehearsal(separation))
     places = at_most(np.arange(len(selected.rows)), min(most, _MAX_REHEARSED))
@@ -90,7 +92,7 @@ def with_rehearsal(
     model: SiteModel, predictor: Predictor, held_out: TrainingData[Any]
 ) -> SiteModel:
     """Makes up for those parts from the held-out rows, where a stored run lacks them."""
-    if model.cells and (model.rehearsal or model.predicted or predictor.columns is None):
+    if model.effects and (model.rehearsal or model.predicted or predictor.columns is None):
         return model
     held = _Rows.of(predictor, held_out, model.names, held_out.dataset.rows)
     if not (shape := _shape(model, held_out, held.x.shape[1])) or len(set(held.y)) < 2:
@@ -98,14 +100,14 @@ def with_rehearsal(
             "This run has too many classes and sites to adapt, or keeps too few samples. Train on "
             f"at most {_MAX_CLASSES} classes."
         )
-    cells = model.cells or Cells.fit(held.x, held.y, held.sites, shape)
+    effects = model.effects or SiteEffects.fit(held.x, held.y, held.sites, shape)
     if predictor.columns is None or held.targets is not None:
-        return _with_predicted(replace(model, cells=cells), predictor, held)
-    unseen = Unseen.of(cells, held.x, held.sites)
-    if not model.cells:
-        unseen = cross_validated(cells, held.x, held.y, held.sites, held.subjects)
-    separation = Separation.of(cells, unseen, held.y, held.sites, held.outputs)
-    return replace(model, cells=cells, rehearsal=Rehearsal(separation))
+        return _with_predicted(replace(model, effects=effects), predictor, held)
+    unseen = Unseen.of(effects, held.x, held.sites)
+    if not model.effects:
+        unseen = cross_validated(effects, held.x, held.y, held.sites, held.subjects)
+    separation = Separation.of(effects, unseen, held.y, held.sites, held.outputs)
+    return replace(model, effects=effects, rehearsal=Rehearsal(separation))
 
 
 def _shape(model: SiteModel, data: TrainingData[Any], width: int) -> tuple[int, int] | None:

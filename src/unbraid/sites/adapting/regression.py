@@ -11,10 +11,10 @@ import numpy as np
 from scipy.stats import chi2
 
 from unbraid.core.grouping import centred_by
-from unbraid.sites.adapting.cells import Cells
 from unbraid.sites.adapting.deciding import MIN_ROWS, SURE, Decided
 from unbraid.sites.adapting.em import SiteFit
 from unbraid.sites.adapting.novelty import centres_of
+from unbraid.sites.effects import SiteEffects
 
 _UNMET = 0.25  # of the target's variance: a new site's mean is taken to differ by half a deviation
 _NARROW = 0.75  # of the predictions' deviation in training; two thirds of a range give about 0.65
@@ -43,7 +43,7 @@ class Predictions(NamedTuple):
         return cls(*map(float, (predicted.mean(), deviations[0], error, between)))
 
     def adapted(
-        self, cells: Cells, z: np.ndarray, predicted: np.ndarray, subjects: np.ndarray
+        self, effects: SiteEffects, z: np.ndarray, predicted: np.ndarray, subjects: np.ndarray
     ) -> Decided:
         """For one new site's whitened rows, and their predictions."""
         if (count := len(set(subjects))) < MIN_ROWS:
@@ -53,12 +53,12 @@ class Predictions(NamedTuple):
         # What follows the prediction within the site is the target's doing, and so is taken out.
         centred = predicted - predicted.mean()
         rest = z - np.outer(predicted - self.mean, centred @ z / (centred @ centred + 1e-300))
-        along = rest @ cells.noise.axes
-        sizes = np.square(along.mean(0)) / ((z @ cells.noise.axes).var(0) + 1e-12)
+        along = rest @ effects.noise.axes
+        sizes = np.square(along.mean(0)) / ((z @ effects.noise.axes).var(0) + 1e-12)
         shift = np.median(sizes) / chi2.median(1) if len(sizes) else 0.0
         instrument, chance = self.error * max(0, shift - 1 / count), predicted.var() / count
         apart = self.mean - predicted.mean()
         offset = apart * instrument / (instrument + self.between + chance + 1e-300)
         if abs(offset) <= SURE * chance**0.5:
             return Decided("alike")
-        return Decided("adapted", "centring", SiteFit(centres_of(cells, z), np.array([offset])))
+        return Decided("adapted", "centring", SiteFit(centres_of(effects, z), np.array([offset])))

@@ -8,10 +8,10 @@ import numpy as np
 from unbraid.core.seeds import stream
 from unbraid.data.dataset import MISSING
 from unbraid.metrics.classification import recalls
-from unbraid.sites.adapting.cells import Cells
 from unbraid.sites.adapting.deciding import METHODS, Sites
 from unbraid.sites.adapting.em import Arrivals
 from unbraid.sites.adapting.separation import Separation, mean_logits
+from unbraid.sites.effects import SiteEffects
 from unbraid.splits.folds import site_folds
 
 LEAVE = "none"
@@ -76,17 +76,17 @@ def rehearse(
         if len(set(y[fit])) < 2 or not (test := test[np.isin(y[test], y[fit])]).size:
             continue
         trained = np.unique(sites[fit], return_inverse=True)[1]
-        cells, logits = (
-            Cells.fit(x[fit], y[fit], trained, (trained.max() + 1, classes)),
+        effects, logits = (
+            SiteEffects.fit(x[fit], y[fit], trained, (trained.max() + 1, classes)),
             refitted(fit),
         )
         usual = mean_logits(logits[fit], y[fit])
         guesses[test] = logits[test].argmax(1)
         for rows in _trials(y, sites, test, classes, rng):
             new = Arrivals(
-                cells.whitened(x[rows]), logits[rows], np.full(len(rows), len(cells.counts))
+                effects.whitened(x[rows]), logits[rows], np.full(len(rows), len(effects.counts))
             )
-            site = Sites(cells, separation._replace(logits=usual), new, subjects[rows])
+            site = Sites(effects, separation._replace(logits=usual), new, subjects[rows])
             gains.append([_gain(site, method, new, y[rows]) for method in METHODS])
     tested, shared = guesses != MISSING, len(set(zip(y, sites, strict=True))) > len(set(y))
     accuracy = float(recalls(guesses[tested], y[tested]).mean()) if tested.any() else 1.0 * shared

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from unbraid.core.grouping import centred_by, means_by, numbered
-from unbraid.sites.adapting.cells import Cells
+from unbraid.sites.effects import SiteEffects
 from unbraid.splits.folds import row_folds
 
 _FOLDS = 4
@@ -16,7 +16,7 @@ class Unseen(NamedTuple):
     """Rows as cells see them that were fitted without them.
 
     Attributes:
-        along: (N, R) their places along the `cells.axes`.
+        along: (N, R) their places along the `effects.axes`.
         elsewhere: their `variances_elsewhere`, within their sites.
     """
 
@@ -24,10 +24,10 @@ class Unseen(NamedTuple):
     elsewhere: np.ndarray
 
     @classmethod
-    def of(cls, cells: Cells, x: np.ndarray, sites: np.ndarray) -> Self:
+    def of(cls, effects: SiteEffects, x: np.ndarray, sites: np.ndarray) -> Self:
         """For (N, F) rows that the cells were not fitted to."""
-        z = cells.whitened(x) - cells.additive.mean((0, 1))
-        return cls(z @ cells.axes, variances_elsewhere(cells, centred_by(z, sites)))
+        z = effects.whitened(x) - effects.additive.mean((0, 1))
+        return cls(z @ effects.axes, variances_elsewhere(effects, centred_by(z, sites)))
 
 
 class Separation(NamedTuple):
@@ -50,14 +50,14 @@ class Separation(NamedTuple):
     @classmethod
     def of(
         cls,
-        cells: Cells,
+        effects: SiteEffects,
         unseen: Unseen,
         y: np.ndarray,
         sites: np.ndarray,
         logits: np.ndarray,
     ) -> Self:
         """From such rows, with their classes and sites, and the classifier's logits."""
-        (along, elsewhere), expected = unseen, (cells.classes @ cells.axes)[y]
+        (along, elsewhere), expected = unseen, (effects.classes @ effects.axes)[y]
         cell = numbered(sites, y)
         # Differences within a site are the classes' own, where there are any.
         expected = centred_by(expected, sites if cell.max() >= len(set(sites)) else 0 * sites)
@@ -68,29 +68,29 @@ class Separation(NamedTuple):
         slope = max(_LEAST_SLOPE, float(slope))
         return cls(slope, float(deviation), max(1.0, widest), elsewhere, mean_logits(logits, y))
 
-    def noisier(self, cells: Cells, z: np.ndarray) -> float:
+    def noisier(self, effects: SiteEffects, z: np.ndarray) -> float:
         """How many times the usual variance one site's whitened rows have, and at least once.
 
         Noise or a gain raises the median column and the mean alike.
         """
-        ratios = variances_elsewhere(cells, z) / np.where(
+        ratios = variances_elsewhere(effects, z) / np.where(
             self.elsewhere > 1e-9, self.elsewhere, np.inf
         )
         return float(max(1, ratios.min()))
 
-    def means(self, cells: Cells) -> np.ndarray:
+    def means(self, effects: SiteEffects) -> np.ndarray:
         """(sites, classes, F) where new rows lie, in units of `deviation`."""
-        return (cells.additive + (self.slope - 1) * cells.classes) / self.deviation
+        return (effects.additive + (self.slope - 1) * effects.classes) / self.deviation
 
 
 def cross_validated(
-    cells: Cells, x: np.ndarray, y: np.ndarray, sites: np.ndarray, subjects: np.ndarray
+    effects: SiteEffects, x: np.ndarray, y: np.ndarray, sites: np.ndarray, subjects: np.ndarray
 ) -> Unseen:
     """The training rows, each by cells that were fitted without it."""
-    along, classes = np.zeros((len(y), cells.axes.shape[1])), cells.classes @ cells.axes
+    along, classes = np.zeros((len(y), effects.axes.shape[1])), effects.classes @ effects.axes
     elsewhere = np.zeros(2)
     for fit, test in row_folds(sites * len(classes) + y, subjects, _FOLDS, 0):
-        other = Cells.fit(x[fit], y[fit], sites[fit], cells.counts.shape)
+        other = SiteEffects.fit(x[fit], y[fit], sites[fit], effects.counts.shape)
         # Its axes are turned so that its classes lie on ours, as in Procrustes analysis.
         left, _, right = np.linalg.svd(
             (other.classes @ other.axes).T @ classes, full_matrices=False
@@ -106,9 +106,9 @@ def mean_logits(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
     return means_by(logits - logits.mean(1, keepdims=True), y, logits.shape[1])
 
 
-def variances_elsewhere(cells: Cells, z: np.ndarray) -> np.ndarray:
+def variances_elsewhere(effects: SiteEffects, z: np.ndarray) -> np.ndarray:
     """Of the median column of whitened rows, and the mean, off the classes' axes."""
-    each = (z - z @ cells.axes @ cells.axes.T).var(0)
+    each = (z - z @ effects.axes @ effects.axes.T).var(0)
     return np.array([np.median(each), each.mean()])
 
 

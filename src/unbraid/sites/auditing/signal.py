@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unbraid.core.grouping import contingency_table
+from unbraid.core.grouping import centred_by, contingency_table
 from unbraid.core.seeds import at_most
 from unbraid.core.sequences import as_vectors
 from unbraid.data.dataset import MISSING
@@ -11,6 +11,7 @@ from unbraid.groups.groups import Groups
 from unbraid.metrics.classification import recalls
 from unbraid.planning.plan import Plan
 from unbraid.sites.auditing.assessment import Sites, SiteSignal
+from unbraid.sites.effects import SiteEffects
 from unbraid.sites.predicting.candidates import Candidate, Labelled
 from unbraid.sites.predicting.features import Features
 from unbraid.sites.predicting.selection import out_of_fold
@@ -69,8 +70,11 @@ def _signal(
         return None
     each = recalls(logits[tested].argmax(1), sites[tested])
     # Beyond the class, or every marker of a class would seem to mark the site that has most of it.
-    within = _squares_about_means(x, y)
-    explained = within - _squares_about_means(x, y * data.classes + sites)
+    effects = SiteEffects.fit(x, y, sites, (data.classes, y.max() + 1), isotropic=True)
+    within, explained = (
+        np.square(centred_by(x, y) / effects.noise.spread).sum(0),
+        effects.site_squares,
+    )
     by_chance = (len(set(zip(y, sites, strict=True))) - len(set(y))) / len(y)
     shares = {
         name: float(explained[index].sum() / (within[index].sum() + 1e-9) - by_chance)
@@ -79,8 +83,3 @@ def _signal(
     best = sorted(shares, key=shares.__getitem__, reverse=True)[:_NAMED_PARTS]
     parts = {name: shares[name] for name in best if shares[name] >= _NOTABLE}
     return SiteSignal(accuracy=each.mean(), chance=1 / len(each), parts=parts)
-
-
-def _squares_about_means(x: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    parts = (x[cells == cell] for cell in np.unique(cells))
-    return np.sum([np.square(part - part.mean(0)).sum(0) for part in parts], axis=0)

@@ -67,15 +67,15 @@ def fit_effects(
         x[:, counts], weights[:, counts], dispersions[counts] = fitted
     centre = (weights * x).sum(0) / weights.sum(0).clip(1e-300)
     x -= centre
-    kinds = terms.y.max() + 1
-    kept = before = np.zeros((kinds + design.shape[1], x.shape[1]))
+    n_classes = terms.y.max() + 1
+    kept = before = np.zeros((n_classes + design.shape[1], x.shape[1]))
     for probabilities, groups, used in terms.nested():
         found = np.zeros_like(kept)
-        found[:kinds], _, found[kinds:][used] = regress(
+        found[:n_classes], _, found[n_classes:][used] = regress(
             x, weights, groups, terms.sites, design[:, used]
         )
         kept, before = kept + probabilities * (found - before), found
-    return Effects(kept[:kinds] + centre, kept[kinds:], dispersions)
+    return Effects(kept[:n_classes] + centre, kept[n_classes:], dispersions)
 
 
 def _linearised(

@@ -28,7 +28,7 @@ from unbraid.sites.harmonizing.new_sites import estimate_site, placed
 from unbraid.sites.harmonizing.observations import TARGET, Observations
 from unbraid.sites.harmonizing.rows import Rows
 
-Way = Literal["default", "combat"]
+HarmonizingMethod = Literal["default", "combat"]
 MIN_NEW_ROWS = 5
 _FEW_ROWS, _MAX_LEVELS = 4, 20
 
@@ -161,16 +161,16 @@ class Harmonization:
         x: np.ndarray,
         sites: np.ndarray,
         covariates: Columns,
-        way: str,
+        method: str,
         to: str | None,
         labels: Categories | None = None,
     ) -> np.ndarray:
         """(N, F) rows, from their site numbers. Only ComBat reads any covariates or labels."""
-        check_way(way)
+        check_method(method)
         target = None if to is None else self.number_of(to)
         model, result = self.model.gentler(self.strength), np.empty(x.shape)
         parts = chunks(np.arange(len(x)), x.shape[1])
-        if way == "default":
+        if method == "default":
             for few in parts:
                 result[few] = model.transform(x[few], sites[few], target)
             return result
@@ -208,10 +208,12 @@ def first_rows(table: Observations, most: int) -> np.ndarray:
     return at_once(table.sites.numbers, most, levels, table.subject_numbers)
 
 
-def check_way(way: str) -> None:
+def check_method(method: str) -> None:
     """Refuses a method of harmonising that does not exist."""
-    if way not in get_args(Way):
-        raise UnbraidError(f"There is no method {way!r}. {suggestion(way, get_args(Way))}")
+    if method not in get_args(HarmonizingMethod):
+        raise UnbraidError(
+            f"There is no method {method!r}. {suggestion(method, get_args(HarmonizingMethod))}"
+        )
 
 
 def kinds_of(table: Observations, columns: Sequence[str], told: Told) -> Kinds:

@@ -26,14 +26,14 @@ def shrunk_shift(
     units: np.ndarray,
     others: np.ndarray,
     sizes: np.ndarray,
-    doubt: np.ndarray | None = None,
+    further_errors: np.ndarray | None = None,
 ) -> np.ndarray:
     """The posterior mean of a shift, whose errors are correlated as the `noise` is.
 
     Sites tend to differ in the same directions. So in the columns' `units`, the prior's covariance
     is a multiple of that of the (S, F) shifts of the `others`, plus one of the noise's
     correlation, both by maximum likelihood. It also lets all columns move together. The (Q, F) rows
-    of `doubt` are the standard deviations of further errors.
+    of `further_errors` are the standard deviations of further errors.
     """
     result = np.where(estimate.errors == 0, estimate.shift, 0)
     if not (used := (estimate.errors > 0) & np.isfinite(estimate.errors)).any():
@@ -41,12 +41,14 @@ def shrunk_shift(
     shift, errors = (part[used] / units[used] for part in estimate)
     *along, rest = noise.variances
     loadings = (noise.axes[used] * np.sqrt((np.array(along) - rest).clip(0))).T
-    doubt = loadings[:0] if doubt is None else doubt[:, used] / units[used]
+    further_errors = (
+        loadings[:0] if further_errors is None else further_errors[:, used] / units[used]
+    )
     common = np.average(shift, weights=1 / (errors**2 + shift.var() + 1e-12)) * np.ones(
         (1, len(shift))
     )
     usual = _directions(others[:, used] / units[used], sizes)
-    parts = loadings * errors, doubt, common, loadings, usual
+    parts = loadings * errors, further_errors, common, loadings, usual
     factors, sizes = np.vstack(parts), np.array([len(part) for part in parts])
 
     def fit(own: float, shared: np.ndarray, at: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -64,9 +66,9 @@ def shrunk_shift(
     row, column = np.unravel_index(costs.argmin(), costs.shape)
     (scores,), first = fit(_OWN[row], _SHARED[[column]], np.s_[:])[1], sizes[:2].sum()
     apart = (shift - scores @ factors) * _OWN[row] / (_OWN[row] + errors**2)
-    limit = _MAX_MOVE * np.sqrt(errors**2 + np.square(doubt).sum(0))
-    believed = scores[first:] @ factors[first:] + apart
-    result[used] = believed.clip(shift - limit, shift + limit) * units[used]
+    limit = _MAX_MOVE * np.sqrt(errors**2 + np.square(further_errors).sum(0))
+    posterior = scores[first:] @ factors[first:] + apart
+    result[used] = posterior.clip(shift - limit, shift + limit) * units[used]
     return result
 
 

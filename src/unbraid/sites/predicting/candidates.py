@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from unbraid.core.grouping import contingency_table, means_by
+from unbraid.core.grouping import contingency_table
 from unbraid.core.seeds import stream
 from unbraid.groups.groups import log_priors
-from unbraid.sites.effects import Variances, fit_cells
+from unbraid.sites.effects import SiteEffects
 
 Family = Literal["lda", "logistic", "mlp"]
 HIDDEN, _BATCH, _FLOOR = 128, 64, 1e-12
@@ -103,6 +103,12 @@ class Scorer(NamedTuple):
         hidden = np.maximum(x @ self.to_hidden + self.hidden_bias, 0)
         return x @ self.weight + self.bias + hidden @ self.from_hidden
 
+    def mean_slopes(self, x: np.ndarray) -> np.ndarray:
+        """Gives the (F, outputs) gradients, averaged over these rows. Logits' add up to 0."""
+        active = (x @ self.to_hidden + self.hidden_bias > 0).mean(0)
+        slopes = self.weight + self.to_hidden * active @ self.from_hidden
+        return slopes - (len(self.bias) > 1) * slopes.mean(1, keepdims=True)
+
     def gradients(self, x: np.ndarray) -> np.ndarray:
         """Gives the (N, F) gradients of each row's number, or of its top logit less the others."""
         count = len(self.bias)
@@ -140,12 +146,15 @@ def fit_candidates(wanted: Sequence[Candidate], data: Labelled) -> list[Scorer]:
     """Each of them, fitted to the same rows."""
     strengths = {candidate.strength for candidate in wanted if candidate.family == "lda"}
     gaussians = {strength: class_gaussians(data, bool(strength)) for strength in strengths}
+    starts: dict[float, np.ndarray] = {}
     absent, scorers = np.where(data.counts.any(0), 0, _ABSENT), []
     for family, penalty, strength in wanted:
         if family == "lda":
             scorer = discriminant(*gaussians[strength], penalty)
         elif family == "logistic":
-            scorer = logistic(data, penalty * data.x.shape[1] / len(data.x), strength)
+            # Fits with one penalty lie close, so each starts from the last.
+            scaled = penalty * data.x.shape[1] / len(data.x)
+            scorer, starts[penalty] = logistic(data, scaled, strength, starts.get(penalty))
         else:
             scorer = perceptron(data, penalty, strength)
         scorers.append(scorer._replace(bias=scorer.bias + absent))
@@ -160,17 +169,11 @@ def class_gaussians(data: Labelled, additive: bool) -> tuple[np.ndarray, np.ndar
     any group.
     """
     group = np.unique(data.groups * additive, return_inverse=True)[1]
-    shape, cells = (group.max() + 1, data.classes), group * data.classes + data.y
-    counts, centre = contingency_table(group, data.y, shape), data.x.mean(0)
-    observed = means_by(data.x - centre, cells, counts.size)
-    means, shifts = observed, np.zeros((1, len(centre)))
-    if shape[0] > 1:
-        unit = float((data.x - centre - observed[cells]).std()) or 1.0
-        sums = counts[..., None] * observed.reshape(*shape, -1) / unit
-        fit = fit_cells(counts, sums, Variances(), 6)
-        means, shifts = unit * (fit.classes + fit.sites.mean(0)), unit * fit.sites
-    means, shifts = means + centre, shifts - shifts.mean(0)
-    noise = data.x - means[data.y] - shifts[group]
+    effects = SiteEffects.fit(
+        data.x, data.y, group, (group.max() + 1, data.classes), isotropic=True
+    )
+    means, shifts = effects.class_means, effects.shifts
+    noise = (data.x - means[data.y] - shifts[group]).astype(np.float32)
     covariance = noise.T @ noise / len(noise) + shifts.T @ shifts / len(shifts)
     return means, *np.linalg.eigh(covariance)
 
@@ -183,8 +186,17 @@ def discriminant(
     return Scorer.linear(weight, -0.5 * (means.T * weight).sum(0))
 
 
-def logistic(data: Labelled, penalty: float, strength: float, iterations: int = 40) -> Scorer:
-    """Minimises the mean cross-entropy of logits plus offsets, plus penalty / 2 * |weight|^2."""
+def logistic(
+    data: Labelled,
+    penalty: float,
+    strength: float,
+    start: np.ndarray | None = None,
+    iterations: int = 40,
+) -> tuple[Scorer, np.ndarray]:
+    """Minimises the mean cross-entropy of logits plus offsets, plus penalty / 2 * |weight|^2.
+
+    It also gives the optimum in a form that another fit with that penalty can `start` from.
+    """
     moments, axes = data.principal_axes
     scale = (0.1 * moments + penalty) ** -0.5  # evens out the curvature, so few iterations do
     z = np.hstack([data.rotated * scale, np.full((len(data.x), 1), 3, np.float32)]).T.copy()
@@ -202,10 +214,11 @@ def logistic(data: Labelled, penalty: float, strength: float, iterations: int = 
         gradient = (shares * data.weights) @ z.T + decay * weight
         return float(error) + 0.5 * (decay * weight**2).sum(), gradient.ravel()
 
-    start, options = np.zeros(data.classes * len(z)), {"maxiter": iterations, "ftol": 1e-6}
+    start = np.zeros(data.classes * len(z)) if start is None else start
+    options = {"maxiter": iterations, "ftol": 1e-6}
     found = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
     weight = found.reshape(data.classes, -1).T
-    return Scorer.linear(axes * scale @ weight[:-1], 3 * weight[-1])
+    return Scorer.linear(axes * scale @ weight[:-1], 3 * weight[-1]), found
 
 
 def perceptron(data: Labelled, decay: float, strength: float) -> Scorer:
