@@ -25,6 +25,7 @@ from unbraid.core.process import tune_process
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset, Part
 from unbraid.metrics.classification import calibration_error, recalls
+from unbraid.planning.method_choice import default_method
 from unbraid.planning.preparing import make_plan
 from unbraid.runs.fitting import fit
 from unbraid.splits.folds import cell_folds, row_folds, site_folds
@@ -84,9 +85,10 @@ def calibration_floor(shares: np.ndarray) -> float:
 
 
 def ours(dataset: Dataset, name: str, tested: np.ndarray, task: tuple, whole: bool) -> dict:
-    """A selected classifier is fixed before the autoencoder trains, so that needs only one step."""
+    """A selected classifier does not depend on any network, which so needs only one step."""
     protocol, split, method = task
-    settings = SETS[name].settings | {"seed": split, "training.threads": 1, "drawing.steps": 0}
+    settings = SETS[name].settings | {"seed": split, "training.threads": 1}
+    settings |= {"method.name": default_method(dataset, settings), "drawing.steps": 0}
     if method == "unbraid-site":  # as with --site, but for the harmoniser
         settings["method.groups"] = "given"
     blind = (protocol, method) == ("random", "unbraid")  # even its forecast knows no site

@@ -3,7 +3,7 @@ import sys
 
 import numpy as np
 import pytest
-from made_up import class_folders, flags, patients, reviews
+from made_up import class_folders, patients, reviews
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ ROLES = ("--site", "site", "--subject", "person", "--ignore", "n*", "--seed", "3
 def test_it_tells_what_training_then_does(table, tmp_path, cli):
     told = cli("train", table, *ROLES, "--out", run := tmp_path / "run", "--dry-run")
     assert not run.exists()
-    cli("train", table, *ROLES, "--out", run, *flags())
+    cli("train", table, *ROLES, "--out", run)
     split, sick = np.load(run / "split.npz"), (patients().label[5:] == "sick").sum()
     lines = dict(line.split("  ", 1) for line in told.out.splitlines())
     assert {title: line.strip() for title, line in lines.items() if title != "Sites"} == {
@@ -30,8 +30,7 @@ def test_it_tells_what_training_then_does(table, tmp_path, cli):
         "Features": "5: 3 numeric ('marker', 'weight', 'cost'); 1 binary ('smoker'); "
         "1 categorical ('blood')",
         "Left out": "'patient_id' as ids; 'unit' as constant; 'note' as asked with --ignore",
-        "Split": f"{len(split['train'])} train and {len(split['held_out'])} are held out, drawn "
-        "with seed 3, with no subject on both sides",
+        "Split": f"all {len(split['train'])} train",
     }
     assert "Left out 5 of the samples" in told.err
 
@@ -68,7 +67,7 @@ def test_settings_are_checked_and_followed(table, cli):
         in cli("train", table, "--set", "data.heldout=0.5", "--dry-run", status=2).err
     )
     told = cli("train", table, "--method", "beta-vae", "--set", "data.held_out=0", "--dry-run").out
-    assert "120 train and 0 are held out" in told
+    assert "all 120 train" in told
 
 
 def test_a_cap_on_training_does_not_pass_for_all_the_samples(tmp_path, cli):

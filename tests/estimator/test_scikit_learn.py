@@ -33,12 +33,16 @@ class _AtTwoSites(Harmonizer):
         return super()._sites(table, np.floor(table.iloc[:, 0].fillna(0).to_numpy() * 97) % 2)
 
 
+OF_SITES = {
+    "check_estimators_dtypes": "Its few small integers are category codes, which never change.",
+    "check_fit2d_1sample": "One row is refused, in other words than the check expects.",
+}
 EXCEPTIONS = {"check_supervised_y_2d": "A column of labels, as in MedMNIST, gets no warning."}
 
 
 @parametrize_with_checks(
     [Disentangler(), DisentanglerRegressor(), _AtTwoSites()],
-    expected_failed_checks=lambda _: EXCEPTIONS,
+    expected_failed_checks=lambda one: OF_SITES if isinstance(one, Harmonizer) else EXCEPTIONS,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

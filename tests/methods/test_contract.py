@@ -164,4 +164,4 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_loads(name, tmp_path, monkeyp
         loaded.codes.model.state_dict(), whole.codes.model.state_dict(), rtol=0, atol=0
     )
     assert loaded.codes.history == whole.codes.history
-    np.testing.assert_array_equal(loaded.encoded(dataset), whole.codes(dataset))
+    np.testing.assert_array_equal(loaded.encoded(dataset), whole.encoded(dataset))

@@ -217,7 +217,8 @@ def test_isf_is_a_short_warm_up_unless_the_user_sets_the_curriculum(preset):
 
 
 def test_a_cuda_graph_takes_adam(monkeypatch):
-    monkeypatch.setattr("unbraid.planning.configuring.pick_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr("unbraid.training.devices.pick_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr("unbraid.training.devices.has_bfloat16", lambda _: False)
     (x, factors), graph = dots(), {"training.cuda_graph": "true"}
     assert resolved("sw-vae", x, factors=factors, **graph)["training.optimizer"] == "adam"
     assert resolved("ml-vae", x, factors[:, 0], **graph)["training.optimizer"] == "adam"

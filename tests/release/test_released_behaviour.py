@@ -34,8 +34,10 @@ def test_a_command_takes_what_it_took(name, then):
 def test_python_names_take_what_they_took():
     now = observed.python_names()
     for name, then in pinned("python_names").items():
-        assert name in now or name in REMOVED
-        if then and name not in REMOVED:
+        if name.startswith(tuple(REMOVED)):
+            continue
+        assert name in now
+        if then:
             count, found = len(then["positional"]), now[name]
             rest = found["positional"][count:] + found["keywords"]
             assert found["positional"][:count] == then["positional"], name

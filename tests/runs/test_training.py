@@ -182,7 +182,7 @@ def test_doubtful_scores_come_with_a_warning():
     with pytest.warns(UnbraidWarning) as said:
         evaluate(run)
     for warning, text in zip(
-        said, ("leaks the label", "on training samples", "have no style"), strict=True
+        said, ("leaks the label", "on training samples", "have no site"), strict=True
     ):
         assert text in str(warning.message)
 

@@ -132,7 +132,10 @@ def copying(monkeypatch):
     """A random BART cannot write a text back from its states, so its tokens stand in."""
 
     def shown(self, x):
-        return [self.bart.spelled(ids[ids >= 0].tolist()) for ids in self.unscaled(x)[1]]
+        return [
+            self.bart.spelled(ids[ids >= 0].tolist())
+            for ids in self.unscaled(torch.from_numpy(x))[1]
+        ]
 
     monkeypatch.setattr(TextFormat, "shown", shown)
 

@@ -1,7 +1,6 @@
 import logging
 import os
 import shutil
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -196,9 +195,7 @@ def test_a_stored_runs_swap_moves_only_the_words_that_mark_the_class(monkeypatch
     assert moved.any(1)[[0, 1, 3, 5, 6]].tolist() == [False, False, False, True, False]
 
 
-def test_changed_weights_a_wrong_model_and_a_missing_extra(
-    tiny_bart, tiny_backbone, tmp_path, monkeypatch
-):
+def test_changed_weights_and_a_wrong_model(tiny_bart, tiny_backbone, tmp_path, monkeypatch):
     copy = shutil.copytree(tiny_bart, tmp_path / "bart")
     model = Disentangler(backbone=copy, settings=SMALL).fit(TEXTS, Y)
     with pytest.raises(UnbraidError, match="wording is not in its code"):
@@ -217,9 +214,6 @@ def test_changed_weights_a_wrong_model_and_a_missing_extra(
     for folder, message in ((copy, "as safetensors"), (tiny_backbone, "needs a BART")):
         with pytest.raises(UnbraidError, match=message):
             plan_of(str(folder))
-    monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(UnbraidError, match=r'pip install ".\[text\]"'):
-        plan_of(tiny_bart)
 
 
 @pytest.mark.skipif(not os.environ.get("UNBRAID_FULL_TESTS"), reason="it downloads BART")

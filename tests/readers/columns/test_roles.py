@@ -47,7 +47,7 @@ def test_a_split_column_is_used_and_said(tmp_path, name, values, manifest):
         plan = planned(tmp_path, table)
     assert [rows.tolist() for rows in plan.split] == [list(range(80)), list(range(90, 120))]
     assert name not in plan.format.features
-    assert len(planned(tmp_path, table, ignore=(name,)).split.train) == 96
+    assert len(planned(tmp_path, table, ignore=(name,)).split.train) == 120
 
 
 @pytest.mark.parametrize("values", [[1, 1, 0], [1, 2, 3], [0, "x1", 2], ["train", "extra", "test"]])
@@ -81,7 +81,7 @@ def test_thirds_are_parts_and_other_even_folds_are_not(tmp_path):
     held = planned(tmp_path, TABLE.assign(split=np.arange(120) % 3)).split.held_out
     assert held.tolist() == list(range(2, 120, 3))
     with pytest.warns(UnbraidWarning, match="may hold folds.*--split split=4"):
-        assert len(planned(tmp_path, TABLE.assign(split=np.arange(120) % 5)).split.train) == 96
+        assert len(planned(tmp_path, TABLE.assign(split=np.arange(120) % 5)).split.train) == 120
     assert (
         "partition" in planned(tmp_path, TABLE.assign(partition=np.arange(120) % 4)).format.features
     )

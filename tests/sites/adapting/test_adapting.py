@@ -127,7 +127,7 @@ def test_the_command_reads_no_label_and_leaves_the_old_run(cli, tmp_path):
         "adapted run"
         in cli("export", tmp_path / "true", "--out", tmp_path / "m.onnx", status=2).err
     )
-    for name, file in (("true", "adaptation.npz"), ("false", "effects.npz")):
+    for name, file in (("true", "adaptation.npz"), ("false", "cells.npz")):
         (tmp_path / name / file).unlink()
         said = cli("predict", tmp_path / name, new, "--out", tmp_path / "p.csv", status=2).err
         assert "missing" in said and file in said

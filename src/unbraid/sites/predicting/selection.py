@@ -17,6 +17,7 @@ _MAX_ROWS = 4000
 _ROW_FOLDS, _CELL_FOLDS = 3, 6
 _MARGIN = 3.0  # between a row's two highest logits, as a rule; it makes candidates comparable
 _SMALL_CELL = 10
+_SURE, _MANY_TESTED = 2.0, 1000  # standard errors of a sign test; rows
 _RIDGE = 0.03  # spreads the weight over candidates that the folds cannot tell apart
 _MIN_SHARE = 0.02  # less is not worth a fit
 
@@ -114,7 +115,7 @@ def select(tried: Sequence[Candidate], whole: Labelled) -> Selection:
 
 
 def _worth_trying(tried: Sequence[Candidate], data: Labelled, first: list[Fold]) -> list[Candidate]:
-    """Drops the perceptrons, which take most of the time, unless one beats a line on this fold."""
+    """Drops the perceptrons, which take most of the time, where a line leaves them no room."""
     slow = [one for one in tried if one.family == "mlp"]
     rivals = [
         one
@@ -124,8 +125,12 @@ def _worth_trying(tried: Sequence[Candidate], data: Labelled, first: list[Fold])
     if not (rivals and first):
         return list(tried)
     logits = out_of_fold([slow[-1], *rivals], data, first) + slow[-1].strength * data.offsets
-    right = (logits.argmax(2) == data.y)[:, ~np.isnan(logits[0, :, 0])].sum(1)
-    return [one for one in tried if one not in slow or right[0] > right[1:].max()]
+    ours, *others = (logits.argmax(2) == data.y)[:, ~np.isnan(logits[0, :, 0])]
+    best = max(others, key=np.sum)
+    # One that merely ties is kept: dropping those cost 0.02 to 0.05 at new sites of three tables.
+    behind = best.sum() - ours.sum() > _SURE * np.sqrt((best != ours).sum())
+    flawless = best.all() and len(best) >= _MANY_TESTED
+    return [one for one in tried if one not in slow or not (behind or flawless)]
 
 
 def _stacked(tests: Sequence[_Test], count: int) -> np.ndarray:
