@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import eigh
 
-_MAX_AXES, _SMALL = 384, 2**18
+_MAX_AXES, _WIDE = 384, 5000
 _MIN_SHRINKAGE = 1e-3
 
 
@@ -62,7 +62,7 @@ class Whitener:
 
 def few_axes(rows: np.ndarray, most: int = _MAX_AXES) -> int:
     """Says how many directions are worth keeping. Those of a few wide rows are mostly noise."""
-    return min(most, max(len(rows) // 4, _SMALL // rows.shape[1], 1))
+    return min(most, max(len(rows) // 4, 1)) if rows.shape[1] > _WIDE else most
 
 
 def principal_axes(x: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
