@@ -119,7 +119,8 @@ def test_a_web_page_in_place_of_a_table(tmp_path, name):
 )
 def test_the_header_and_the_rows_are_found(tmp_path, text, columns):
     (tmp_path / "a.csv").write_text(text)
-    assert next(tables.table_blocks(tmp_path / "a.csv", names=["text"])).columns == columns
+    found = next(tables.table_blocks(tmp_path / "a.csv", names=["text"])).columns
+    assert {name: found[name] for name in found if tables.UNNAMED not in name} == columns
 
 
 def test_measurements_are_taken_for_neither_text_nor_ids(tmp_path):

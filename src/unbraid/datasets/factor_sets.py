@@ -18,8 +18,6 @@ from unbraid.readers.npz import Npz
 
 Sizes = Mapping[str, int]
 
-_HUES = {"floor_hue": 10, "wall_hue": 10, "object_hue": 10}
-SHAPES3D: Sizes = _HUES | {"scale": 8, "shape": 4, "orientation": 15}
 _OBJECT = {"object_color": 6, "object_shape": 6, "object_size": 2}
 _SCENE = {"camera_height": 3, "background_color": 3, "horizontal_axis": 40, "vertical_axis": 40}
 MPI3D: Sizes = _OBJECT | _SCENE
@@ -51,7 +49,7 @@ def shapes3d() -> Dataset:
     address = "https://storage.googleapis.com/3d-shapes/3dshapes.h5"
     checksum = "sha256:0a0f6ed98baff276a50f3a081a7434d788da63cb135a98189b2a5b5769be1785"
     wanted = Download("shapes3d", "3dshapes.h5", (address,), checksum)
-    return read_grid_file(fetch(wanted), "shapes3d", [SHAPES3D])
+    return read_grid_file(fetch(wanted), "shapes3d", [rooms.SIZES])
 
 
 def mpi3d(variant: str) -> Dataset:
@@ -64,7 +62,7 @@ def mpi3d(variant: str) -> Dataset:
 
 def read_grid_file(path: Path, source: str, layouts: list[Sizes] | None = None) -> Dataset:
     """An official .npz or HDF5 file. The row count chooses among the layouts."""
-    layouts = layouts or [sprites.SIZES, SHAPES3D, MPI3D, OLDER_MPI3D]
+    layouts = layouts or [sprites.SIZES, rooms.SIZES, MPI3D, OLDER_MPI3D]
     if path.suffix.lower() == ".npz":
         archive = Npz(path)
         key = _pictures_key(archive, path)

@@ -15,6 +15,7 @@ from unbraid.data.dataset import PART_NAMES
 from unbraid.readers.binary_tables import readable, spelled
 from unbraid.readers.layout.headers import require_distinct
 from unbraid.readers.pictures.listings import held_pictures, lists_pictures
+from unbraid.readers.rows import INDEX
 from unbraid.readers.text_files import check_size
 
 _BLOCK_ROWS = 10_000
@@ -32,17 +33,15 @@ def has_lists(path: Path) -> bool:
         return any(map(types.is_nested, parquet.read_schema(path).types))
 
 
-def parquet_blocks(
-    shards: list[Path], max_bytes: int | None, index: str = ""
-) -> Iterator[dict[str, Cells]]:
-    """With `max_bytes`, as one block. An unnamed index of pandas is kept only as `index`."""
+def parquet_blocks(shards: list[Path], max_bytes: int | None) -> Iterator[dict[str, Cells]]:
+    """With `max_bytes`, as one block. An unnamed index of pandas becomes `INDEX`."""
     start, source = 0, shards[0] if len(shards) == 1 else shards[0].parent
     with readable(source, "Parquet"):
         tables = _tables(shards, max_bytes, source)
         for block in [pyarrow.concat_tables(tables)] if max_bytes else tables:
             columns = _as_declared(columns_in(block, start), block.schema)
             own = columns.get("__index_level_0__")
-            first = {index: own} if index and own is not None else {}
+            first = {} if own is None else {INDEX: own}
             yield first | {n: c for n, c in columns.items() if not n.startswith("__index_level_")}
             start += len(block)
 
@@ -50,7 +49,8 @@ def parquet_blocks(
 def _tables(shards: list[Path], max_bytes: int | None, source: Path) -> Iterator[Any]:
     """Shards such as train-00000-of-00002 beside test-00000-of-00001 give the split."""
     parts, size = [shard.stem.partition("-")[0] for shard in shards], 0
-    names, has_parts = parquet.read_schema(shards[0]).names, len(set(parts) & PART_NAMES.keys()) > 1
+    names = parquet.read_schema(shards[0]).names
+    adds_split = len(set(parts) & PART_NAMES.keys()) > 1 and "split" not in names
     require_distinct(names, source)
     for shard, part in zip(shards, parts, strict=True):
         # Without a buffer of its own, each column would be read to the end of its row group.
@@ -61,12 +61,9 @@ def _tables(shards: list[Path], max_bytes: int | None, source: Path) -> Iterator
             check_size(source, size := size + sum(g.total_byte_size for g in groups), max_bytes)
             batches = file.iter_batches(_BLOCK_ROWS, use_threads=False)
             for table in [file.read()] if max_bytes else map(pyarrow.table, batches):
-                adds = has_parts and "split" not in names
-                yield (
-                    table.append_column("split", pyarrow.repeat(part, len(table)))
-                    if adds
-                    else table
-                )
+                if adds_split:
+                    table = table.append_column("split", pyarrow.repeat(part, len(table)))
+                yield table
 
 
 def columns_in(table: Any, start: int = 0) -> dict[str, Cells]:
@@ -107,11 +104,8 @@ def _columns(name: str, column: Any, start: int) -> dict[str, Cells]:
     if listed and _is_number(kind.value_type):
         lengths = compute.list_value_length(column).drop_null().unique().to_pylist()
         if len(lengths) == 1:  # an embedding in each row
-            values = np.full(
-                (len(column), lengths[0]),
-                np.nan,
-                float if types.is_integer(kind.value_type) else np.float32,
-            )
+            dtype = float if types.is_integer(kind.value_type) else np.float32
+            values = np.full((len(column), lengths[0]), np.nan, dtype)
             filled = column.is_valid().to_numpy(zero_copy_only=False)
             flat = compute.list_flatten(column).to_numpy(zero_copy_only=False)
             values[filled] = flat.reshape(filled.sum(), lengths[0])

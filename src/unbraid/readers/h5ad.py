@@ -68,20 +68,17 @@ def anndata_table(data: Any, options: ReadOptions, expected: InputSpec | None) -
 
 def _cells(column: Any) -> Cells:
     """AnnData makes categories of all repeated text, so only those of numbers say anything."""
-    cells, is_declared = (
-        cells_of(np.asarray(column)),
-        isinstance(column.dtype, pandas.CategoricalDtype),
-    )
+    cells = cells_of(np.asarray(column))
+    is_declared = isinstance(column.dtype, pandas.CategoricalDtype)
     of_numbers = is_declared and column.cat.categories.dtype.kind in "iuf"
     return Levels(words(cells)) if of_numbers else cells
 
 
 def _columns(x: Any) -> list[Any]:
     x = x.to_memory() if hasattr(x, "to_memory") else x  # of a backed file
-    if scipy.sparse.issparse(x):
-        return Sparse.columns_of(x.astype(np.float32) if x.dtype.kind == "b" else x)
-    x = np.asarray(x)
-    return list((x.astype(np.float32) if x.dtype.kind == "b" else x).T)
+    x = x if scipy.sparse.issparse(x) else np.asarray(x)
+    x = x.astype(np.float32) if x.dtype.kind == "b" else x
+    return list(x.T) if isinstance(x, np.ndarray) else Sparse.columns_of(x)
 
 
 def _layer(data: Any, options: ReadOptions, expected: InputSpec | None) -> str | None:

@@ -35,26 +35,19 @@ def items_of(source: Any) -> Items:
     """Each once and in the data set's order, however a loader shuffles and batches them."""
     if isinstance(source, dict):
         raise UnbraidError(f"X has the parts {some_of(source)}. Pass one, such as X['train'].")
-    is_packed = hasattr(type(source), "with_format") and _format_of(source) in (
-        None,
-        "pandas",
-        "arrow",
-    )
-    items = (
-        Items(None, columns_in(source.with_format("arrow")[:])) if is_packed else _unpacked(source)
-    )
-    declared = source.features if hasattr(type(source), "with_format") else None
-    for name, kind in (declared or {}).items():
+    if not hasattr(type(source), "with_format"):
+        return _unpacked(source)
+    # Without a format, the pictures of a Hugging Face Dataset can stay packed.
+    if hasattr(source, "format") and source.format["type"] in (None, "pandas", "arrow"):
+        items = Items(None, columns_in(source.with_format("arrow")[:]))
+    else:
+        items = _unpacked(source)
+    for name, kind in (source.features or {}).items():
         if hasattr(kind, "int2str") and name in items.columns:  # -1 says that there is no label
             items.columns[name] = [
                 n if n is not None and n >= 0 else None for n in items.columns[name]
             ]
     return items
-
-
-def _format_of(source: Any) -> str | None:
-    """Without one, the pictures of a Hugging Face Dataset can stay packed."""
-    return source.format["type"] if hasattr(source, "format") else "stream"
 
 
 def _unpacked(source: Any) -> Items:

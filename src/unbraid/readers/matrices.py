@@ -17,19 +17,14 @@ from unbraid.readers.layout.headers import ROW_NAMES, told_apart
 from unbraid.readers.numbers import are_limits, is_gap
 from unbraid.readers.orientation import has_features_in_rows, is_numeric, names_column
 from unbraid.readers.read_options import ReadOptions
+from unbraid.readers.rows import INDEX, UNNAMED
 from unbraid.readers.sample_sheets import described_in, find_keys, joined, read_sheet
-from unbraid.readers.tables import UNNAMED, table_blocks
+from unbraid.readers.tables import table_blocks
 
 SAMPLE = "sample"
-_INDEX = f"{UNNAMED}0"
 # HTSeq and STAR add these to the genes.
 _TALLY = re.compile(r"__[a-zA-Z_]+|N_(unmapped|multimapping|noFeature|ambiguous)").fullmatch
 _OF_FEATURES = re.compile(r"(?i)chr|start|end|strand|(gene|effective)?[\W_]?length|entrez.*")
-
-
-def _values_in_columns(file: Table, samples: list[str]) -> np.ndarray:
-    """Features by samples, with NaN for a cell that holds no number."""
-    return np.column_stack([file.numbers.read(name, file.columns[name]) for name in samples])
 
 
 def turned_back(source: Arranged, numbers: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -51,7 +46,7 @@ def sample_blocks(
 ) -> Iterator[Table]:
     """As `table_blocks`, turned if its samples are columns, and with the sample sheet's columns."""
     whole = whole or bool(options.sample_sheet) or options.samples_in == "columns"
-    blocks = table_blocks(path, whole, names, options, unnamed=True, expected=expected)
+    blocks = table_blocks(path, whole, names, options, expected)
     first = next(blocks)
     if not whole and _may_be_turned(first, expected):
         yield from sample_blocks(path, True, names, options, expected)
@@ -96,7 +91,7 @@ def _sample_columns(
     file: Table, of_names: str | None, described: set[str], options: ReadOptions
 ) -> list[str]:
     """Those that a sheet has `described`, or else all that say nothing of the features."""
-    names = [name for name in file.columns if name not in (of_names, _INDEX)]
+    names = [name for name in file.columns if name not in (of_names, INDEX)]
     ignored = set(matching(names, options.ignore))
     others = [name for name in names if name not in described and name not in ignored]
     if not described:
@@ -128,14 +123,13 @@ def _transposed(file: Table, of_names: str | None, samples: list[str]) -> Table:
         )
     names = enumerate(file.words(of_names) if of_names else [""] * len(file))
     features = told_apart([name.replace(UNNAMED, "") or f"row {n}" for n, name in names], {SAMPLE})
-    values = _values_in_columns(file, samples)
+    values = np.column_stack([file.numbers.read(name, file.columns[name]) for name in samples])
     columns: dict[str, Cells] = {SAMPLE: samples, **dict(zip(features, values, strict=True))}
     limited = np.any([are_limits(file.columns[name]) for name in samples], 0)
     for row in np.flatnonzero(np.isnan(values).any(1) | limited).tolist():
         cells = [words(file.columns[name][row : row + 1])[0] for name in samples]
-        if limited[row] or not all(
-            is_gap(cells[place]) for place in np.flatnonzero(np.isnan(values[row]))
-        ):
+        unread = np.flatnonzero(np.isnan(values[row]))
+        if limited[row] or not all(is_gap(cells[place]) for place in unread):
             columns[features[row]] = cells  # such as a row of labels
     numbers = NumberReader(file.numbers.separator, file.numbers.mark_of(samples[0]))
     if tallies := list(filter(_TALLY, features)):
@@ -146,13 +140,13 @@ def _transposed(file: Table, of_names: str | None, samples: list[str]) -> Table:
 
 def _without_unnamed(table: Table, options: ReadOptions, expected: InputSpec | None) -> Table:
     """A first column without a heading is an index, as R and pandas write one."""
-    if others := [name for name in table.columns if UNNAMED in name and name != _INDEX]:
+    if others := [name for name in table.columns if UNNAMED in name and name != INDEX]:
         places = ", ".join(str(int(name.removeprefix(UNNAMED)) + 1) for name in others[:5])
         warn(f"Left out column {places} of the table, which has no heading. Give it one to use it.")
     trained_id = expected.columns.get("id") if expected else None
-    is_id = table.row_names == _INDEX or bool(trained_id and not table.find(trained_id))
-    if _INDEX in table.columns and (is_id or ROW_NAMES in named_in(options)):
-        named = {ROW_NAMES: table.columns[_INDEX], **table.columns}
+    is_id = table.row_names == INDEX or bool(trained_id and not table.find(trained_id))
+    if INDEX in table.columns and (is_id or ROW_NAMES in named_in(options)):
+        named = {ROW_NAMES: table.columns[INDEX], **table.columns}
         table = replace(table, columns=named, row_names=ROW_NAMES)
     kept = {name: cells for name, cells in table.columns.items() if UNNAMED not in name}
     return replace(table, columns=kept, annotations=table.annotations.intersection(kept))

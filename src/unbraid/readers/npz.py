@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 import numpy as np
 
@@ -54,9 +54,8 @@ class Npz:
             if size > _BLOCK and entry.compress_type == zipfile.ZIP_STORED:
                 start = self._start_of(entry) + member.tell()
                 if member.tell() + size == entry.file_size:
-                    return np.memmap(
-                        self.path, dtype, "r", start, shape, "F" if fortran_order else "C"
-                    )
+                    order: Literal["F", "C"] = "F" if fortran_order else "C"
+                    return np.memmap(self.path, dtype, "r", start, shape, order)
             if size <= IN_MEMORY_BYTES:
                 member.seek(0)
                 return np.lib.format.read_array(member, allow_pickle=False)

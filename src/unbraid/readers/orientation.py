@@ -11,7 +11,7 @@ from unbraid.readers.columns.roles import LABEL_NAMES
 from unbraid.readers.layout.headers import ROW_NAMES
 from unbraid.readers.numbers import are_mostly_numbers
 from unbraid.readers.read_options import ReadOptions
-from unbraid.readers.tables import UNNAMED
+from unbraid.readers.rows import UNNAMED
 
 _FEATURES_HEADING = re.compile(
     r"(?i)#?((ensembl|entrez|hugo|hgnc)?[\W_]?(gene|probe|probeset|transcript|otu|asv|cpg)s?|hugo"

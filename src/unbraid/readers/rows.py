@@ -11,6 +11,8 @@ from unbraid.readers.numbers import any_values
 Row = list[str]
 Parts = Iterator[Row | Grid]  # single rows, and blocks of rows that are alike in width
 SEARCHED_ROWS = 1000
+UNNAMED = "\0"  # followed by its place, it names a column that has no heading
+INDEX = f"{UNNAMED}0"
 
 
 def shown(row: Row) -> str:

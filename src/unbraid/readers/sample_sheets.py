@@ -18,7 +18,8 @@ from unbraid.readers.exporters import PREFIXES
 from unbraid.readers.layout.headers import ROW_NAMES
 from unbraid.readers.numbers import any_values
 from unbraid.readers.read_options import ReadOptions
-from unbraid.readers.tables import UNNAMED, is_table, table_blocks
+from unbraid.readers.rows import UNNAMED
+from unbraid.readers.tables import is_table, table_blocks
 
 _FIRST_COLUMNS = 3  # in which a matrix may name its rows; Parquet's index comes last
 _SEARCHED_COLUMNS = 200
@@ -38,7 +39,7 @@ def read_sheet(name: str) -> Table:
             f"The sample sheet {name} is no table, or is not there. Give a CSV, TSV, Parquet or "
             ".xlsx file with a row for each sample."
         )
-    return next(table_blocks(path, whole=True, unnamed=True))
+    return next(table_blocks(path, whole=True))
 
 
 def find_keys(matrix: Table, sheet: Table, options: ReadOptions) -> Keys:
@@ -87,11 +88,8 @@ def _lists_of_names(
     headings, lists = list(matrix.columns), dict[str | None, list[str]]()
     if options.samples_in != "columns":
         own = matrix.find(options.id or "") or matrix.row_names
-        likely = [
-            *headings[:_FIRST_COLUMNS],
-            headings[-1],
-            *filter(None, map(matrix.find, of_sheet)),
-        ]
+        in_both = filter(None, map(matrix.find, of_sheet))
+        likely = [*headings[:_FIRST_COLUMNS], headings[-1], *in_both]
         lists |= {name: matrix.words(name) for name in ([own] if own else likely)}
     if options.samples_in != "rows" and not matrix.is_matrix:
         lists[None] = [name for name in headings if UNNAMED not in name]
@@ -139,11 +137,8 @@ def joined(matrix: Table, sheet: Table, keys: Keys, ignored: Collection[str] = (
             f"The sample sheet has several rows for {some_of(twice)}. Keep one each."
         )
     log.info(f"Joined {(rows >= 0).sum():,} samples to {_called(keys.in_sheet)} of the sheet")
-    _warn_of_unmatched(
-        names,
-        [name for name in described if name not in ignored],
-        {n: described[r] for n, r in zip(names, rows, strict=True) if r >= 0},
-    )
+    matches = {name: described[row] for name, row in zip(names, rows, strict=True) if row >= 0}
+    _warn_of_unmatched(names, [name for name in described if name not in ignored], matches)
     added = {name: _taken(sheet, name, rows) for name in sheet.columns if UNNAMED not in name}
     added.pop(keys.in_sheet, None)
     id_name = (ROW_NAMES if key in added else key) if UNNAMED in keys.in_sheet else keys.in_sheet

@@ -17,7 +17,6 @@ from unbraid.data.table import Holds, InputSpec, Table, matching
 from unbraid.data.texts import Texts
 from unbraid.readers.arrays import as_changes
 from unbraid.readers.columns.contents import TEXT_NAMES, are_partners, contents
-from unbraid.readers.columns.missing_values import without_codes
 from unbraid.readers.columns.own_columns import dicom_columns, with_dicom_leak
 from unbraid.readers.columns.roles import (
     find_roles,
@@ -27,6 +26,7 @@ from unbraid.readers.columns.roles import (
     told,
     with_roles,
 )
+from unbraid.readers.columns.spellings import without_codes
 from unbraid.readers.columns.subjects import warn_of_subjects
 from unbraid.readers.layout.headers import without_ends
 from unbraid.readers.matrices import sample_blocks

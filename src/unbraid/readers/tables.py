@@ -18,26 +18,14 @@ from unbraid.readers.layout.grids import columns_of, grid_of
 from unbraid.readers.layout.headers import ROW_NAMES, header_and_body, without_ends
 from unbraid.readers.numbers import cell_of
 from unbraid.readers.read_options import FILE_OPTIONS, ReadOptions
-from unbraid.readers.rows import Row
+from unbraid.readers.rows import UNNAMED, Row
 from unbraid.readers.text_files import lines_of
 
 MAX_BYTES = 2 * 2**30
+_DELIMITED = (".csv", ".tsv", ".txt", ".tab", ".gct", ".data")
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
-SUFFIXES = (
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".parquet",
-    ".xlsx",
-    ".xlsm",
-    ".h5ad",
-    ".tab",
-    ".gct",
-    ".data",
-    *_JSON_LINES,
-    *statistics_files.READERS,
-)
-UNNAMED = "\0"
+_WORKBOOKS = (".xlsx", ".xlsm")
+SUFFIXES = (*_DELIMITED, *_JSON_LINES, *_WORKBOOKS, *statistics_files.READERS, ".parquet", ".h5ad")
 _BLOCK_CELLS, _MIN_BLOCK_ROWS = 500_000, 100
 
 
@@ -62,12 +50,11 @@ def table_blocks(
     whole: bool = False,
     names: Collection[str] = (),
     options: ReadOptions | None = None,
-    unnamed: bool = False,
     expected: InputSpec | None = None,
 ) -> Iterator[Table]:
     """A first line that is one of `names` heads a single column, and is no title.
 
-    With `unnamed`, columns without a heading are kept, as `UNNAMED` and their place.
+    Columns without a heading are kept, as `UNNAMED` and their place.
     """
     suffix, max_bytes, separator = suffix_of(path), MAX_BYTES if whole else None, ""
     options = options or ReadOptions()
@@ -78,27 +65,26 @@ def table_blocks(
     blocks: Iterable[dict[str, Cells]]
     if shards := shards_in(path):
         options.refuse_file_options(path, but=("decimal",))
-        blocks = parquet_blocks(shards, max_bytes, f"{UNNAMED}0" * unnamed)
+        blocks = parquet_blocks(shards, max_bytes)
     elif suffix in statistics_files.READERS:
         options.refuse_file_options(path, but=("decimal",))
         blocks = [statistics_files.statistics_columns(path, suffix)]
-    elif suffix in (".xlsx", ".xlsm"):
+    elif suffix in _WORKBOOKS:
         options.refuse_file_options(path, but=("decimal", "skip_rows", "skip_footer", "no_header"))
-        blocks = _sheet_blocks(path, options, unnamed)
+        blocks = _sheet_blocks(path, options)
     elif suffix in _JSON_LINES:
         options.refuse_file_options(path, but=("decimal", "encoding"))
         blocks = _json_blocks(json_records(path, max_bytes, options.encoding), whole)
     else:
         options.refuse_file_options(path, but=FILE_OPTIONS)
         file = Delimited(path, options, max_bytes, names)
-        separator, blocks = file.separator, _delimited_blocks(file, path, options, whole, unnamed)
+        separator, blocks = file.separator, _delimited_blocks(file, path, options, whole)
     numbers, start = NumberReader(separator, options.decimal), 0
     for columns in blocks:
         if not start:  # or the same cell might be read in two ways
             numbers.learn(columns)
-        if any(UNNAMED not in name for name in columns) and len(
-            table := Table(columns, numbers, start)
-        ):
+        table = Table(columns, numbers, start)
+        if any(UNNAMED not in name for name in columns) and len(table):
             yield replace(table, row_names=ROW_NAMES) if ROW_NAMES in columns else table
             start += len(table)
     if not start:
@@ -148,17 +134,17 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
     return cells
 
 
-def _sheet_blocks(path: Path, options: ReadOptions, unnamed: bool) -> Iterator[dict[str, Cells]]:
+def _sheet_blocks(path: Path, options: ReadOptions) -> Iterator[dict[str, Cells]]:
     """Its cells stay Python's, since those that it stores as numbers are marked so."""
     rows = list(without_ends(binary_tables.sheet_rows(path, MAX_BYTES), options, any))
     header, body = header_and_body(iter(rows), rows.__iter__, path, options, False)
     samples = [_fitted(row, header, path) for row in body if isinstance(row, list)]
     if samples:
-        yield _named(header, list(map(list, zip(*samples, strict=True))), unnamed)
+        yield _named(header, list(map(list, zip(*samples, strict=True))))
 
 
 def _delimited_blocks(
-    file: Delimited, path: Path, options: ReadOptions, whole: bool, unnamed: bool
+    file: Delimited, path: Path, options: ReadOptions, whole: bool
 ) -> Iterator[dict[str, Cells]]:
     header, body = header_and_body(file.parts(), file.again, path, options, file.bare_commas)
     grids, size = list[Grid](), max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // max(1, len(header)))
@@ -166,10 +152,10 @@ def _delimited_blocks(
         while few := list[Any](islice(parts, 1 if is_grid else size)):
             grids += few if is_grid else [grid_of([_fitted(row, header, path) for row in few])]
             if not whole and sum(map(len, grids)) >= size:
-                yield _named(header, columns_of(tuple(grids)), unnamed)
+                yield _named(header, columns_of(tuple(grids)))
                 grids = []
     if grids:
-        yield _named(header, columns_of(tuple(grids)), unnamed)
+        yield _named(header, columns_of(tuple(grids)))
 
 
 def _fitted(row: Row, header: Row, path: Path) -> Row:
@@ -183,9 +169,9 @@ def _fitted(row: Row, header: Row, path: Path) -> Row:
     return row[: len(header)] + [""] * (len(header) - len(row))
 
 
-def _named(header: Row, columns: list[Cells], unnamed: bool) -> dict[str, Cells]:
+def _named(header: Row, columns: list[Cells]) -> dict[str, Cells]:
     return {
         str(name.replace(UNNAMED, "") or f"{UNNAMED}{place}"): cells
         for place, (name, cells) in enumerate(zip(header, columns, strict=True))
-        if name or (unnamed and any(words(cells)))
+        if name or any(words(cells))
     }

@@ -2,7 +2,7 @@
 
 import math
 from itertools import combinations
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -33,16 +33,9 @@ class Drawn(NamedTuple):
     changed: np.ndarray | None
 
 
-class PairSampler(Protocol):
-    """Draws the pairs of each step."""
-
-    def draw(self, size: int, max_changes: int, rng: np.random.Generator) -> Drawn:
-        """Pairs with up to `max_changes`, or the fewest there are when none has so few."""
-
-
 def pair_sampler(
     dataset: Dataset, rows: np.ndarray, settings: PairSettings, seed: int
-) -> PairSampler:
+) -> "GridPairs | ListedPairs":
     """From ready-made pairs, from a complete grid of factors, or from a search."""
     if dataset.pairs is not None:
         return _ready_made(dataset.pairs.within(rows), settings)
@@ -76,7 +69,7 @@ class GridPairs:
         self._grid, self._exactly = grid, exactly
 
     def draw(self, size: int, max_changes: int, rng: np.random.Generator) -> Drawn:
-        """As `PairSampler.draw`."""
+        """Draws pairs that differ in up to `max_changes` factors."""
         sizes = np.array(self._grid.shape)
         shape = (size, len(sizes))
         changes = rng.integers(max_changes if self._exactly else 1, max_changes + 1, size)
@@ -96,7 +89,7 @@ class ListedPairs:
         self._sorted = listed.changes[self._order]
 
     def draw(self, size: int, max_changes: int, rng: np.random.Generator) -> Drawn:
-        """As `PairSampler.draw`."""
+        """Draws pairs with up to `max_changes`, or the fewest there are when none has so few."""
         end = np.searchsorted(self._sorted, max(max_changes, self._sorted[0]), side="right")
         start = np.searchsorted(self._sorted, self._sorted[end - 1]) if self._exactly else 0
         picked = self._order[rng.integers(start, end, size)]

@@ -70,13 +70,12 @@ def split_of(
 
 def split_rows(dataset: Dataset, splitter: Splitter) -> Split:
     """The splitter's first split. Its `groups` are the subjects."""
-    rows, y = dataset.rows, None
-    if dataset.labels is not None:
-        y = dataset.labels.numbers[rows]
+    rows, units = dataset.rows, units_of(dataset, dataset.rows)
+    y = None if dataset.labels is None else dataset.labels.numbers[rows]
     if y is not None and dataset.subjects is None:  # repeats go by the class of their first
-        _, firsts, unit = np.unique(units_of(dataset, rows), return_index=True, return_inverse=True)
+        _, firsts, unit = np.unique(units, return_index=True, return_inverse=True)
         y = y[firsts][unit]
-    train, held = (rows[part] for part in next(splitter.split(rows, y, units_of(dataset, rows))))
+    train, held = (rows[part] for part in next(splitter.split(rows, y, units)))
     if len(train) < 2:
         raise UnbraidError(f"{len(train)} sample(s) are left to train on. Give at least two.")
     known = np.isin(units_of(dataset, held), units_of(dataset, train))

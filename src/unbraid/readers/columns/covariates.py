@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas
 
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.data.cells import Levels
@@ -20,7 +21,9 @@ def values_in(table: Table, name: str) -> np.ndarray:
     numbers, words = _numbers_and_words(table, name)
     if len(words) > (1 - _MOSTLY) * (len(words) + (~np.isnan(numbers)).sum()):
         return np.array(["" if is_gap(cell) else cell for cell in table.words(name)])
-    _warn_of(words, name)
+    if words:
+        odd = some_of(dict.fromkeys(words))
+        warn(f"In the column {name!r}, {odd} is no number, and counts as missing.")
     return numbers
 
 
@@ -31,8 +34,7 @@ def targets_in(table: Table, name: str, strict: bool) -> np.ndarray:
     if values.dtype.kind != "f" and words and strict:
         raise UnbraidError(
             f"--target is a number to predict, but the column {name!r} holds "
-            f"{some_of(dict.fromkeys(words), 3)}. Use --label "
-            "for classes."
+            f"{some_of(dict.fromkeys(words), 3)}. Use --label for classes."
         )
     return numbers
 
@@ -42,8 +44,6 @@ def covariates_from(given: Any, count: int) -> dict[str, np.ndarray]:
     if given is None:
         return {}
     if isinstance(given, dict) or hasattr(given, "to_frame"):
-        import pandas
-
         given = pandas.DataFrame(given) if isinstance(given, dict) else given.to_frame()
     if hasattr(given, "columns"):
         records = of_frame(given)
@@ -65,9 +65,3 @@ def _numbers_and_words(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
     return numbers, [
         cells[row] for row in np.flatnonzero(np.isnan(numbers)) if not is_gap(cells[row])
     ]
-
-
-def _warn_of(words: list[str], name: str) -> None:
-    if words:
-        odd = some_of(dict.fromkeys(words))
-        warn(f"In the column {name!r}, {odd} is no number, and counts as missing.")

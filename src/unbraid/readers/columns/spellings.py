@@ -1,11 +1,16 @@
-"""Which cells of a column of classes, sites or subjects name none, and which name the same."""
+"""Which cells stand for a missing value, and which spell the same class, site or subject."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from unbraid.core.errors import some_of, warn
+from unbraid.data.cells import Numbers, Parsed
 from unbraid.data.dataset import plain_name
-from unbraid.data.table import InputSpec
+from unbraid.data.table import InputSpec, Table
+from unbraid.readers.numbers import any_values, as_stored
 from unbraid.readers.read_options import ReadOptions
 
 # What programs write for a missing value. "None", "unknown" and "-" are often classes.
@@ -42,3 +47,20 @@ def as_meant(
         spelled = {plain_name(name): name for name in reversed(usual)}
         meant = {name: spelled[plain_name(name)] for name in usual} | meant
     return [meant.get(cell, cell) for cell in cells] if meant else cells
+
+
+def without_codes(table: Table, names: Iterable[str], codes: Sequence[str]) -> Table:
+    """In these columns. A number matches however it is spelled, as -99 does -99.0."""
+    if not (codes := [code for code in codes if code != "none"]):
+        return table
+    columns, numbers = dict(table.columns), as_stored(any_values(codes))
+    for name in filter(columns.__contains__, names):
+        coded = np.isin(table.numbers.read(name, cells := columns[name]), numbers)
+        if isinstance(cells, Parsed) and not (coded | np.isnan(cells.values)).any():
+            continue
+        if not isinstance(cells, Numbers):
+            each = zip(cells, coded, strict=True)
+            columns[name] = ["" if is_code or cell in codes else cell for cell, is_code in each]
+        elif coded.any():
+            columns[name] = np.where(coded, np.nan, cells)
+    return replace(table, columns=columns)

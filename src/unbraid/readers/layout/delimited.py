@@ -179,8 +179,8 @@ def _has_spaces(lines: list[str]) -> bool:
     )
 
 
-def _widths(lines: list[str], separator: str, quoting: Any = csv.QUOTE_MINIMAL) -> Counter[int]:
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
+def _widths(lines: list[str], separator: str) -> Counter[int]:
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     return Counter(len(row) for row in rows if row)
 
 

@@ -129,11 +129,8 @@ def _start(rows: list[Row], path: Path, bare_commas: bool) -> int:
         """R's header is narrower than the rows, as a title is, but numbers follow it at once."""
         header, body = rows[place], list(filter(any, rows[place + 1 :]))
         below_titles = all(sum(map(bool, row)) < len(header) for row in rows[:place])
-        short = (
-            below_titles
-            and len(header) > 1
-            and exporters.lacks_row_names(header, body, bare_commas)
-        )
+        may_be = below_titles and len(header) > 1
+        short = may_be and exporters.lacks_row_names(header, body, bare_commas)
         return short and any(are_numbers(body[0])) and not _reads_as_names(body[0], body[1:])
 
     if (start := exporters.marked_header(rows)) is None:
