@@ -13,7 +13,7 @@ from unbraid.data.dataset import spelling
 
 @dataclass(frozen=True)
 class Grid:
-    """Rows of text in one Arrow array, column after column, so that no cell is a Python object."""
+    """A block of text rows in one Arrow array, column after column, with no Python objects."""
 
     text: Any
     width: int
@@ -22,15 +22,15 @@ class Grid:
         return len(self.text) // self.width
 
     def column(self, place: int) -> Any:
-        """As an Arrow array."""
+        """Gives one column as an Arrow array."""
         return self.text.slice(place * len(self), len(self))
 
     def row(self, number: int) -> list[str]:
-        """Its cells."""
+        """Gives the cells of one row."""
         return self.text.take(number + len(self) * np.arange(self.width)).to_pylist()
 
     def rows(self) -> Iterator[list[str]]:
-        """The cells of each."""
+        """Yields the cells of each row."""
         cells = self.text.to_pylist()
         return (cells[number :: len(self)] for number in range(len(self)))
 
@@ -68,7 +68,7 @@ class Parsed(Sequence[str]):
         return isinstance(other, Sequence) and list(self) == list(other)
 
     def whole_row(self, row: int) -> list[str]:
-        """With the file's other columns."""
+        """Gives the cells of one row, in all the file's columns."""
         ends = np.cumsum(list(map(len, self.grids)))
         grid = self.grids[number := int(ends.searchsorted(row, "right"))]
         return grid.row(row - ends[number] + len(grid))
@@ -79,7 +79,7 @@ class Levels(list[str]):
 
 
 class _Matrix:
-    """Rows are what is mostly wanted. The copy that gives columns is made only on demand."""
+    """A sparse matrix by row, as is mostly wanted. The copy by column is made only on demand."""
 
     def __init__(self, matrix: Any) -> None:
         self.by_row = matrix.tocsr()
@@ -98,7 +98,7 @@ class Sparse:
 
     @classmethod
     def columns_of(cls, matrix: Any) -> list["Sparse"]:
-        """From one of SciPy's."""
+        """Gives the columns of one of SciPy's sparse matrices."""
         shared = _Matrix(matrix)
         return [cls(shared, place) for place in range(matrix.shape[1])]
 
@@ -107,7 +107,7 @@ class Sparse:
 
     @property
     def dtype(self) -> np.dtype:
-        """That of the matrix."""
+        """Gives the type of the matrix's values."""
         return np.dtype(self.matrix.by_row.dtype)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
@@ -118,7 +118,7 @@ class Sparse:
         return np.asarray(self)[rows]
 
     def whole_row(self, row: int) -> list[str]:
-        """With the matrix's other columns, as text."""
+        """Gives one row as text, in all the matrix's columns."""
         values, places = np.unique(self.matrix.by_row[[row]].toarray()[0], return_inverse=True)
         return np.array(words(values), object)[places].tolist()
 
@@ -128,7 +128,7 @@ Cells = Sequence[str] | Numbers
 
 
 def words(cells: Cells, rows: np.ndarray | None = None) -> list[str]:
-    """The cells as text, whatever their source stores. With `rows`, only those."""
+    """Gives the cells as text, whatever their source stores. With `rows`, it gives only those."""
     if isinstance(cells, Numbers):
         return list(map(spelling, cells[slice(None) if rows is None else rows]))
     if rows is None:

@@ -23,7 +23,7 @@ _VALUE_TYPES: dict[str, ValueType] = {"i": "integer", "u": "integer", "f": "real
 
 
 class Samples(Protocol):
-    """Pictures or other samples. An array of row numbers picks some of them.
+    """A container of pictures or other samples. An array of row numbers picks some of them.
 
     Samples that are no numbers also need `content(row) -> bytes`, by which they are recognised.
     """
@@ -34,7 +34,7 @@ class Samples(Protocol):
 
 
 class Part(IntEnum):
-    """Where the data's own split puts a sample."""
+    """The part in which the data's own split puts a sample."""
 
     TRAIN = 0
     VALIDATION = 1
@@ -50,7 +50,7 @@ PART_NAMES = {
 
 @dataclass(frozen=True)
 class Categories:
-    """Labels or styles: `names[numbers[i]]` is row i's, as the user spelled it.
+    """A column of labels or styles: `names[numbers[i]]` is row i's, as the user spelled it.
 
     `value_type` is what the values were before they were spelled.
     """
@@ -61,7 +61,7 @@ class Categories:
 
     @classmethod
     def of(cls, values: Iterable[Any]) -> "Categories":
-        """None, NaN and empty text are missing. Names that are all numbers sort as numbers."""
+        """Numbers the values. None, NaN and "" are missing. All-numeric names sort as numbers."""
         values = list(values)
         spelled, types = values, set(map(type, values))
         if types != {str}:
@@ -77,7 +77,7 @@ class Categories:
 
     @classmethod
     def combined(cls, columns: Sequence[Iterable[Any]]) -> "Categories":
-        """A name for each combination of several columns' values, such as "north / scanner 2"."""
+        """Names each combination of several columns' values, such as "north / scanner 2"."""
         if len(columns) == 1:
             return replace(cls.of(columns[0]), value_type="text")
         rows = (list(map(spelling, row)) for row in zip(*columns, strict=True))
@@ -88,17 +88,17 @@ class Categories:
 
     @property
     def counts(self) -> np.ndarray:
-        """How many rows have each name."""
+        """Counts the rows that have each name."""
         return np.bincount(self.numbers[self.numbers != MISSING], minlength=len(self.names))
 
     @property
     def present(self) -> tuple[str, ...]:
-        """The names that some row has."""
+        """Gives the names that some row has."""
         return tuple(name for name, count in zip(self.names, self.counts, strict=True) if count)
 
     @property
     def are_ids(self) -> bool:
-        """Whether nearly every row has a name of its own."""
+        """Tells whether nearly every row has a name of its own."""
         counts = self.counts
         return bool(counts.sum() >= 10 and (counts == 1).sum() > 0.9 * counts.sum())
 
@@ -112,7 +112,7 @@ class Categories:
             )
 
     def matched_to(self, names: Sequence[str]) -> "Categories":
-        """The same rows, numbered by another list of names. Names it lacks become missing."""
+        """Numbers the same rows by another list of names. Names that it lacks become missing."""
         number = {name: index for index, name in enumerate(names)}
         loosely = {_loosely(name): index for name, index in number.items()}
         found = (number.get(n, loosely.get(_loosely(n), MISSING)) for n in self.names)
@@ -120,22 +120,22 @@ class Categories:
         return replace(self, numbers=lookup[self.numbers], names=tuple(names))
 
     def values(self) -> np.ndarray:
-        """The names, in the type that they were given in."""
+        """Gives the names, in the type that they were given in."""
         return typed(self.names, self.value_type)
 
     def spelled(self) -> np.ndarray:
-        """Each row's name, or empty text where it is missing."""
+        """Gives each row's name, or empty text where it is missing."""
         return np.array([*self.names, ""])[self.numbers]
 
 
 def plain_name(name: str) -> str:
-    """Without case, spaces and a final full stop. In handwriting, "a" and "A" are two classes."""
+    """Drops case, spaces and a final stop. In handwriting, "a" and "A" stay two classes."""
     plain = "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
     return plain if len(plain) > 1 else name
 
 
 def spelled_alike(names: Iterable[str]) -> list[str]:
-    """Those that look like one name typed in several ways."""
+    """Finds the names that look like one name typed in several ways."""
     alike = defaultdict(list)
     for name in names:
         alike[plain_name(name)].append(name)
@@ -143,12 +143,12 @@ def spelled_alike(names: Iterable[str]) -> list[str]:
 
 
 def _loosely(name: str) -> str:
-    """One file writes 1.0 where another writes 1, and macOS stores accents apart."""
+    """Evens out a name: one file writes 1.0 where another writes 1, and macOS parts accents."""
     return unicodedata.normalize("NFC", name).removesuffix(".0")
 
 
 def typed(names: Sequence[str], value_type: ValueType) -> np.ndarray:
-    """The values that were spelled as these names."""
+    """Gives the values that were spelled as these names."""
     if value_type == "boolean":
         return np.array(names) == "True"
     dtypes = {"text": str, "integer": np.int64, "real": np.float64}
@@ -156,7 +156,7 @@ def typed(names: Sequence[str], value_type: ValueType) -> np.ndarray:
 
 
 def spelling(value: Any) -> str:
-    """A label as text: empty when it is missing, and 3.0 as "3", since files drop that point."""
+    """Spells a label: empty when it is missing, and 3.0 as "3", since files drop that point."""
     if isinstance(value, bytes):
         return value.decode("utf-8", "replace")
     if isinstance(value, float | np.floating):
@@ -179,20 +179,20 @@ class Factors:
 
 @dataclass(frozen=True)
 class Pairs:
-    """`rows` is (P, 2). `changes` is (P,), how many factors differ, where that is known."""
+    """A list of pairs: (P, 2) `rows`, and if known, (P,) `changes`, how many factors differ."""
 
     rows: np.ndarray
     changes: np.ndarray | None = None
 
     def within(self, rows: np.ndarray) -> "Pairs":
-        """The pairs whose members are both among these rows."""
+        """Keeps the pairs whose members are both among these rows."""
         kept = np.isin(self.rows, rows).all(1)
         return Pairs(self.rows[kept], None if self.changes is None else self.changes[kept])
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Everything but `samples` is optional.
+    """A set of samples, with what is known about them. Everything but `samples` is optional.
 
     Attributes:
         ids: relative paths, or an id column's cells. Without them a row's id is its number.
@@ -240,7 +240,7 @@ class Dataset:
 
     @property
     def rows(self) -> np.ndarray:
-        """The rows that may be used."""
+        """Gives the rows that may be used."""
         return np.arange(len(self)) if self.included is None else np.flatnonzero(self.included)
 
     def without(self, unwanted: np.ndarray) -> "Dataset":
@@ -262,17 +262,17 @@ class Dataset:
             )
 
     def warned(self, warnings: Iterable[str]) -> "Dataset":
-        """With these warnings added to its own."""
+        """Gives the data set with these warnings added to its own."""
         return replace(self, warnings=tuple(dict.fromkeys((*self.warnings, *warnings))))
 
     @property
     def told_warnings(self) -> tuple[str, ...]:
-        """Its warnings for a page that may be shared, so without the folders above the source."""
+        """Gives its warnings for a page that may be shared, without the source's folders."""
         name = PurePath(self.source).name or self.source
         return tuple(warning.replace(self.source, name) for warning in self.warnings)
 
     def ids_of(self, rows: np.ndarray) -> np.ndarray:
-        """What output files call these rows."""
+        """Gives what output files call these rows."""
         if self.ids is None:
             return rows + self.first_id
         return np.array([self.ids[row] for row in rows])

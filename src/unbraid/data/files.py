@@ -19,7 +19,7 @@ MAX_FILE_BYTES = 2**30
 
 
 class Unreadable(UnbraidError):
-    """One file that cannot be decoded."""
+    """An error for one file that cannot be decoded."""
 
 
 class Held(str):
@@ -30,7 +30,7 @@ class Held(str):
 
 @dataclass(frozen=True)
 class Files:
-    """`names` are paths from `root`, a folder or a zip."""
+    """A set of files, whose `names` are paths from `root`, a folder or a zip."""
 
     root: Path
     names: Sequence[str]
@@ -46,7 +46,7 @@ class Files:
         return zipfile.ZipFile(self.root) if self.root.is_file() else None
 
     def stamps(self) -> list[object]:
-        """Changes whenever a file does."""
+        """Gives a key that changes whenever a file does."""
         if isinstance(self.names[0], Held):
             return [hashlib.sha256(self.content(row)).hexdigest() for row in range(len(self))]
         if self._archive:
@@ -55,7 +55,7 @@ class Files:
         return [stamp(path) if path.exists() else str(path) for path in paths]
 
     def content(self, row: int) -> bytes:
-        """The file's bytes, or none if it cannot be read."""
+        """Reads a file's bytes, or gives none if it cannot be read."""
         try:
             with self.open(self.names[row]) as file:
                 return file.read()
@@ -63,7 +63,7 @@ class Files:
             return b""
 
     def open(self, name: str) -> BinaryIO:
-        """One of the files, for reading bytes."""
+        """Opens one of the files for reading bytes."""
         if isinstance(name, Held):
             return io.BytesIO(name.content)
         if self._archive is None:

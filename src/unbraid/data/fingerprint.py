@@ -11,7 +11,7 @@ _SAMPLED = 2048
 
 
 def fingerprint(dataset: Dataset) -> str:
-    """Of all that is known about the samples, and of an even spread of the samples themselves."""
+    """Hashes all that is known about the samples, and an even spread of the samples themselves."""
     digest, rows, samples = hashlib.sha256(), dataset.rows, dataset.samples
     columns = (dataset.labels, dataset.styles)
     known: list[Any] = [rows, dataset.parts, dataset.factors and dataset.factors.values]

@@ -18,19 +18,19 @@ Rendered: TypeAlias = "Tensor | str | Row"
 
 @dataclass(frozen=True)
 class Inputs:
-    """`take` turns row numbers into a float32 batch. Nothing is converted until it is asked for."""
+    """A source of batches. `take` turns row numbers into float32, and converts nothing sooner."""
 
     take: Callable[[np.ndarray], np.ndarray]
     show: Callable[[np.ndarray], Sequence[Rendered]]
     chunk: int = 256
 
     def chunks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """These rows in order, a batch at a time."""
+        """Yields these rows in order, a batch at a time."""
         for start in range(0, len(rows), self.chunk):
             yield self.take(rows[start : start + self.chunk])
 
     def vectors(
         self, rows: np.ndarray, convert: Callable[[np.ndarray], np.ndarray] = as_vectors
     ) -> np.ndarray:
-        """These rows as (N, F) float32. A picture's pixels are laid end to end."""
+        """Gives these rows as (N, F) float32. A picture's pixels are laid end to end."""
         return np.concatenate([convert(x).reshape(len(x), -1) for x in self.chunks(rows)])

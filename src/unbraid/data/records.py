@@ -37,7 +37,7 @@ class Records:
         return [self._spelled(row) for row in rows.tolist()]
 
     def _spelled(self, row: int) -> list[str]:
-        """A file's row is spelled in one go, and so is a sparse matrix's."""
+        """Spells one row. A file's row is spelled in one go, and so is a sparse matrix's."""
         columns = self.table.columns.values()
         whole = next((c.whole_row(row) for c in columns if isinstance(c, _SHARED)), [])
         return [
@@ -46,28 +46,28 @@ class Records:
         ]
 
     def content(self, row: int) -> bytes:
-        """What the data's fingerprint takes from one sample."""
+        """Gives the bytes that the data's fingerprint takes from one sample."""
         return ascii(self[np.array([row])]).encode()
 
     @cached_property
     def sparse(self) -> dict[str, Sparse]:
-        """The columns that are those of a sparse matrix."""
+        """Gives the columns that are those of a sparse matrix."""
         return {name: c for name, c in self.table.columns.items() if isinstance(c, Sparse)}
 
     @property
     def sparse_matrix(self) -> Any:
-        """The one matrix that all of `sparse` share."""
+        """Gives the one matrix that all the `sparse` columns share."""
         return next(iter(self.sparse.values())).matrix
 
     def numbers(self, name: str, trained_mark: str | None = None) -> np.ndarray:
-        """A column as float64, with NaN for gaps. It is parsed once."""
+        """Gives a column as float64, with NaN for gaps. It is parsed once."""
         if name not in self._numbers:
             cells = self.table.columns[name]
             self._numbers[name] = self.table.numbers.read(name, cells, trained_mark)
         return self._numbers[name]
 
     def matrix(self, marks: Marks) -> Callable[[np.ndarray], np.ndarray]:
-        """What gives some rows' numbers in these columns."""
+        """Gives a function from some rows to their numbers in these columns."""
         if marks not in self._matrices:
             self._matrices[marks] = self._matrix(marks)
         return self._matrices[marks]
@@ -92,5 +92,5 @@ class Records:
         return numbers
 
     def words(self, name: str, rows: np.ndarray) -> list[str]:
-        """Some rows of a column, as text."""
+        """Gives some rows of a column as text."""
         return words(self.table.columns[name], rows)

@@ -8,7 +8,7 @@ from unbraid.data.inputs import Rendered
 
 @dataclass(frozen=True)
 class Sheet:
-    """Rows of drawn samples, with the real ones in the margins.
+    """A grid of drawn samples in rows, with the real ones in the margins.
 
     Attributes:
         axes: what a row and a column stand for.

@@ -17,19 +17,19 @@ Holds = Literal["paths", "text", "features"]
 
 
 class NumberParser(Protocol):
-    """Turns a table's cells into numbers. It knows how their source writes them."""
+    """A parser of a table's cells into numbers. It knows how their source writes them."""
 
     separator: str
 
     def read(self, name: str, cells: Cells, trained_mark: str | None = None) -> np.ndarray:
-        """Float64, with NaN for a cell that holds no number."""
+        """Reads a column as float64, with NaN for a cell that holds no number."""
 
     def mark_of(self, name: str) -> str | None:
-        """The decimal mark of a column that has been read, if it is known."""
+        """Gives the decimal mark of a column that has been read, if it is known."""
 
 
 def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
-    """Pattern by pattern: the name itself, or else all that it fits as a glob, in any case."""
+    """Finds for each pattern the name itself, or else all that it fits as a glob, in any case."""
     folded, found = {name: name.casefold() for name in names}, []
     for pattern in patterns:
         plain = pattern.strip().casefold()
@@ -40,7 +40,7 @@ def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Table:
-    """Some rows of a file, from the row `start` on.
+    """A block of a file's rows, from the row `start` on.
 
     Attributes:
         annotations: columns from a sample sheet or `obs`, which are no inputs unless named so.
@@ -67,13 +67,13 @@ class Table:
 
     @cached_property
     def described(self) -> list[str]:
-        """The columns whose names may give them a role. A gene may be called SET or CLASS."""
+        """Lists the columns whose names may give them a role. A gene may be called SET or CLASS."""
         apart = self.is_matrix and len(self.annotations) > 1
         names = (name for name in self.columns if name in self.annotations or not apart)
         return [name for name in names if name not in self.ignored]
 
     def taken(self, rows: np.ndarray) -> "Table":
-        """Just these rows, with the columns of a sparse matrix as arrays."""
+        """Gives a table of just these rows, with the columns of a sparse matrix as arrays."""
         each = self.columns.values()
         sparse = next((cells.matrix.by_row for cells in each if isinstance(cells, Sparse)), None)
         x: Any = None if sparse is None else sparse[rows].toarray(order="F")
@@ -86,7 +86,7 @@ class Table:
         return replace(self, columns={name: taken(cells) for name, cells in self.columns.items()})
 
     def words(self, name: str) -> list[str]:
-        """A column as text."""
+        """Gives a column as text."""
         return words(self.columns[name])
 
     @cached_property
@@ -97,7 +97,7 @@ class Table:
         return names
 
     def find(self, *names: str) -> str | None:
-        """The first of these columns that is there, by its exact name or in another letter case."""
+        """Finds the first of these columns that is there, by its exact name or in another case."""
         for name in names:
             alike = self._by_folded_name.get(name.strip().casefold(), [])
             if name in self.columns or len(alike) == 1:
@@ -105,7 +105,7 @@ class Table:
         return None
 
     def named(self, name: str) -> str:
-        """As `find`, for a column that must be there."""
+        """Finds a column as `find` does, and refuses a name that the table lacks."""
         if (found := self.find(name)) is None:
             hint = suggestion(name, self.described)
             raise UnbraidError(f"The table has no column {name!r}. {hint}")
@@ -113,7 +113,7 @@ class Table:
 
 
 class Arranged(NamedTuple):
-    """Some of a `file`, and the `table` that it gives. If turned, `samples` are its columns."""
+    """A block of a `file`, and the `table` that it gives. If turned, `samples` are its columns."""
 
     file: Table
     table: Table
@@ -122,7 +122,7 @@ class Arranged(NamedTuple):
 
 @dataclass(frozen=True)
 class InputSpec:
-    """What training's input columns held, its column for each role, and its features.
+    """A record of what training's input columns held, its column for each role, and its features.
 
     `names` are those of its classes and sites, and `missing_codes` what stood for a missing value.
     """

@@ -14,7 +14,7 @@ _MAX_RANGES, _ROWS_A_RANGE = 6, 30
 
 
 def cuts_of(targets: np.ndarray) -> tuple[float, ...]:
-    """The upper ends of all but the last of some ranges that hold about as many rows each."""
+    """Gives the upper ends of all but the last of some ranges with about as many rows each."""
     known = targets[~np.isnan(targets)]
     if np.isinf(known).any():
         raise UnbraidError("A target is infinite. Replace it, or leave it empty.")
@@ -29,7 +29,7 @@ def cuts_of(targets: np.ndarray) -> tuple[float, ...]:
 
 
 def ranges(targets: np.ndarray, cuts: Sequence[float]) -> Categories:
-    """Each target's range, with a name such as "21 to 25"."""
+    """Puts each target in its range, which has a name such as "21 to 25"."""
     spellings = ([f"{cut:.{digits}g}" for cut in cuts] for digits in range(4, 18))
     ends = next(ends for ends in spellings if len(set(ends)) == len(cuts))
     names = (f"up to {ends[0]}", *(f"{a} to {b}" for a, b in pairwise(ends)), f"over {ends[-1]}")
@@ -37,13 +37,13 @@ def ranges(targets: np.ndarray, cuts: Sequence[float]) -> Categories:
 
 
 def with_targets(dataset: Dataset, targets: np.ndarray, rows: np.ndarray | None = None) -> Dataset:
-    """With these numbers, and as its labels their ranges among the `rows`."""
+    """Gives the data set these targets, and as its labels their ranges among the `rows`."""
     cuts = cuts_of(targets if rows is None else targets[rows])
     return replace(dataset, targets=targets, labels=ranges(targets, cuts))
 
 
 def as_numbers(labels: Categories, called: str) -> np.ndarray:
-    """Labels that are all numbers as those numbers, with NaN where one is missing."""
+    """Turns labels that are all numbers into those numbers, with NaN where one is missing."""
     try:
         return np.array([*map(float, labels.names), np.nan])[labels.numbers]
     except ValueError as error:
@@ -54,7 +54,7 @@ def as_numbers(labels: Categories, called: str) -> np.ndarray:
 
 
 def looks_continuous(labels: Categories) -> bool:
-    """Whether the classes are many numbers, and no mere numbering from 0 or 1."""
+    """Tells whether the classes are many numbers, and no mere numbering from 0 or 1."""
     with suppress(ValueError):
         values = np.array([float(name) for name in labels.present])
         if (values % 1).any():

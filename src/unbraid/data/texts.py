@@ -13,13 +13,13 @@ from unbraid.data.dataset import Dataset, spelling
 
 @dataclass(frozen=True)
 class Texts:
-    """One string for each sample."""
+    """A set of texts, with one string for each sample."""
 
     texts: tuple[str, ...]
 
     @classmethod
     def of(cls, values: Iterable[object]) -> "Texts":
-        """Line ends and accents take one form, whichever program saved them."""
+        """Makes texts whose line ends and accents take one form, whichever program saved them."""
         spelled = (spelling(value).encode("utf-8", "replace").decode() for value in values)
         ended = (text.replace("\r\n", "\n").replace("\r", "\n").strip() for text in spelled)
         return cls(tuple(unicodedata.normalize("NFC", text) for text in ended))
@@ -31,17 +31,17 @@ class Texts:
         return [self.texts[row] for row in rows]
 
     def content(self, row: int) -> bytes:
-        """What the data's fingerprint takes from one sample."""
+        """Gives the bytes that the data's fingerprint takes from one sample."""
         return ascii(self[np.array([row])]).encode()
 
     def duplicate_of(self) -> np.ndarray:
-        """For each text, the first row that says the same."""
+        """Gives for each text the first row that says the same."""
         first: dict[str, int] = {}
         return np.array([first.setdefault(gist(text), row) for row, text in enumerate(self.texts)])
 
 
 def gist(text: str) -> str:
-    """What repeats of a text have in common: all but letter case and spacing."""
+    """Gives what repeats of a text have in common: all but letter case and spacing."""
     return " ".join(text.casefold().split())
 
 

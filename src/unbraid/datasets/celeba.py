@@ -19,7 +19,7 @@ _PICTURES = "img_align_celeba"
 
 
 def celeba() -> Dataset:
-    """Pictures that are not blurry and have one of the four hair colours, the first that is set."""
+    """Loads the sharp pictures that have one of four hair colours, taking the first that is set."""
     folder = data_home() / "celeba"
     attributes = _find(folder, "Anno", "list_attr_celeba.txt", "list_attr_celeba.csv")
     if attributes is None:
@@ -83,7 +83,7 @@ def _parts(folder: Path, ids: list[str]) -> np.ndarray | None:
 
 
 def _pictures(folder: Path, first: str) -> tuple[Path, str]:
-    """The folder or zip, and what comes before each name in it."""
+    """Finds the folder or zip, and what comes before each name in it."""
     prefixes = (f"{_PICTURES}/", f"{_PICTURES}/{_PICTURES}/", "")
     for place in (folder, folder / "Img"):
         for prefix in prefixes:

@@ -16,7 +16,7 @@ _SIGNATURES = {".gz": b"\x1f\x8b", ".npz": b"PK", ".zip": b"PK", ".h5": b"\x89HD
 
 @dataclass(frozen=True)
 class Download:
-    """`checksum` is "algorithm:digits". `aliases` are other names a user's own copy may have."""
+    """A file to fetch. `checksum` is "algorithm:digits", and `aliases` name a user's own copy."""
 
     folder: str
     name: str
@@ -26,7 +26,7 @@ class Download:
 
 
 def fetch(wanted: Download) -> Path:
-    """A file that is already there is used as it is. Only a fresh download is checked."""
+    """Gives the file's path, and downloads it if it is missing. Only a download is checked."""
     folder = data_home() / wanted.folder
     for name in (wanted.name, *wanted.aliases):
         if (folder / name).is_file():

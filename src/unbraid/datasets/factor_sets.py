@@ -27,17 +27,17 @@ _MAX_BLOCK_BYTES = 2**29
 
 
 def drawn_sprites() -> Dataset:
-    """The dSprites grid, with no download."""
+    """Gives the dSprites grid, with no download."""
     return _on_grid(sprites.Sprites(), "sprites", sprites.SIZES)
 
 
 def drawn_rooms() -> Dataset:
-    """Scenes like those of 3D Shapes, with no download."""
+    """Gives scenes like those of 3D Shapes, with no download."""
     return _on_grid(rooms.Rooms(), "rooms", rooms.SIZES)
 
 
 def dsprites() -> Dataset:
-    """dSprites (Matthey et al., 2017)."""
+    """Loads dSprites (Matthey et al., 2017)."""
     address = "https://raw.githubusercontent.com/google-deepmind/dsprites-dataset/master/"
     name, checksum = f"{_DSPRITES}.npz", "md5:7da33b31b13a06f4b04a70402ce90c2e"
     wanted = Download("dsprites", name, (address + name,), checksum, (f"{_DSPRITES}.hdf5",))
@@ -45,7 +45,7 @@ def dsprites() -> Dataset:
 
 
 def shapes3d() -> Dataset:
-    """3D Shapes (Burgess and Kim, 2018)."""
+    """Loads 3D Shapes (Burgess and Kim, 2018)."""
     address = "https://storage.googleapis.com/3d-shapes/3dshapes.h5"
     checksum = "sha256:0a0f6ed98baff276a50f3a081a7434d788da63cb135a98189b2a5b5769be1785"
     wanted = Download("shapes3d", "3dshapes.h5", (address,), checksum)
@@ -53,7 +53,7 @@ def shapes3d() -> Dataset:
 
 
 def mpi3d(variant: str) -> Dataset:
-    """MPI3D (Gondal et al., 2019): "toy", "realistic" or "real"."""
+    """Loads a variant of MPI3D (Gondal et al., 2019): "toy", "realistic" or "real"."""
     name = f"mpi3d_{variant}.npz"
     address = f"https://huggingface.co/datasets/waleedgondal/mpi3d/resolve/main/{name}"
     path = fetch(Download(f"mpi3d-{variant}", name, (address,)))
@@ -61,7 +61,7 @@ def mpi3d(variant: str) -> Dataset:
 
 
 def read_grid_file(path: Path, source: str, layouts: list[Sizes] | None = None) -> Dataset:
-    """An official .npz or HDF5 file. The row count chooses among the layouts."""
+    """Reads an official .npz or HDF5 file. The row count chooses among the layouts."""
     layouts = layouts or [sprites.SIZES, rooms.SIZES, MPI3D, OLDER_MPI3D]
     if path.suffix.lower() == ".npz":
         archive = Npz(path)
@@ -103,7 +103,7 @@ def _layout(shape: tuple[int, ...], layouts: list[Sizes], path: Path) -> Sizes:
 
 
 def _blocks(pictures: Any, place: Path) -> Iterator[np.ndarray]:
-    """Whole chunks at a time: the official files spread one picture over hundreds of them."""
+    """Yields whole chunks, since the official files spread one picture over hundreds of them."""
     log.info(f"Unpacking once, into {place} ({pictures.nbytes / 1e9:.1f} GB)")
     chunk = pictures.chunks[0] if pictures.chunks else 1
     most = max(1, _MAX_BLOCK_BYTES * len(pictures) // pictures.nbytes)
@@ -120,7 +120,7 @@ def _on_grid(samples: Samples, source: str, sizes: Sizes) -> Dataset:
 
 
 def read_official(path: Path) -> Dataset | None:
-    """The factor set in a file that the user names, if its suffix or its keys mark it as one."""
+    """Reads a file that the user names as a factor set, if its suffix or keys mark it as one."""
     if path.is_dir():
         return None
     if path.suffix.lower() in (".h5", ".hdf5"):

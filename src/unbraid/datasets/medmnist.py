@@ -23,7 +23,7 @@ SETS = {
 
 
 def medmnist(name: str) -> Dataset:
-    """One of `SETS`, with its own split."""
+    """Loads one of the MedMNIST `SETS`, with its own split."""
     address = f"https://zenodo.org/records/10519652/files/{name}.npz?download=1"
     path = fetch(Download("medmnist", f"{name}.npz", (address,), f"md5:{SETS[name][1]}"))
     return replace(read_npz(path), source=name)

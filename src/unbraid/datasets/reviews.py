@@ -24,7 +24,7 @@ Review = tuple[str, int, str]  # text, rating, category
 
 
 def amazon_reviews() -> Dataset:
-    """A fixed sample of the four categories, drawn once and then cached."""
+    """Loads a fixed sample of the four categories' reviews, drawn once and then cached."""
     paths = {category: fetch(_download(category)) for category in CATEGORIES}
     place = cache_path("reviews", SAMPLED, *map(stamp, paths.values())).with_suffix(".json")
     if not place.exists():
@@ -44,7 +44,7 @@ def _download(category: str) -> Download:
 
 
 def _sample(paths: Mapping[str, Path]) -> list[Review]:
-    """The texts with the highest hashes: an even draw without repeats, in any order."""
+    """Keeps the texts with the highest hashes: an even draw without repeats, in any order."""
     heap: list[tuple[bytes, Review]] = []
     kept: set[bytes] = set()
     for category, path in paths.items():
@@ -60,7 +60,7 @@ def _sample(paths: Mapping[str, Path]) -> list[Review]:
 
 
 def _reviews(path: Path, category: str) -> Iterator[Review]:
-    """Titles are left out, since "Five Stars" gives the rating away."""
+    """Yields a file's reviews without their titles, since "Five Stars" gives the rating away."""
     found = False
     for record in json_records(path, encoding="utf-8"):
         rating = record.get("rating", record.get("overall"))

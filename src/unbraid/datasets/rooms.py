@@ -22,7 +22,7 @@ _AMBIENT = 0.45
 
 
 class Rooms:
-    """Behaves as an array of bytes, (480000, 64, 64, 3), for a list of rows."""
+    """A stand-in for a (480000, 64, 64, 3) array of bytes, which draws a list of rows."""
 
     dtype = np.dtype(np.uint8)
     shape = (math.prod(SIZES.values()), _SIDE, _SIDE, 3)
@@ -40,7 +40,7 @@ class Rooms:
 
 
 class _Hits(NamedTuple):
-    """Where each ray enters and leaves a convex solid, and the normal where it enters."""
+    """The places where rays enter and leave a convex solid, and the normals where they enter."""
 
     near: np.ndarray
     far: np.ndarray
@@ -57,7 +57,7 @@ class _Hits(NamedTuple):
 
 @cache
 def _brightness(scale: int, shape: int, view: int) -> np.ndarray:
-    """(pixels, 4), from 0 to 255: how much each shows of the floor, wall, solid and sky."""
+    """Gives (pixels, 4) from 0 to 255: how much each shows of the floor, wall, solid and sky."""
     radius, (eye, rays) = 0.45 + 0.05 * scale, _camera(math.radians(60 * (view / 14 - 0.5)))
     to_solid, normal = _solid(shape, radius, eye, rays)
     to_floor = np.where(rays[1] < 0, -eye[1] / rays[1], np.inf)
@@ -76,7 +76,7 @@ def _brightness(scale: int, shape: int, view: int) -> np.ndarray:
 
 
 def _camera(angle: float) -> tuple[np.ndarray, np.ndarray]:
-    """Its place (3, 1), and the directions of its rays, row by row."""
+    """Gives the camera's (3, 1) place, and the directions of its rays, row by row."""
     places = (np.arange(_SIDE * _RAYS) + 0.5) * 2 / (_SIDE * _RAYS) - 1
     right, up = (grid.ravel() for grid in np.meshgrid(places, -places))
     cos, sin = math.cos(_CAMERA_PITCH), math.sin(_CAMERA_PITCH)
@@ -89,7 +89,7 @@ def _camera(angle: float) -> tuple[np.ndarray, np.ndarray]:
 def _solid(
     shape: int, radius: float, start: np.ndarray, rays: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """How far each ray goes to the cube, cylinder, ball or capsule, and the normal there."""
+    """Gives how far each ray goes to the cube, cylinder, ball or capsule, and the normal there."""
     if shape == 0:
         sides = [_slab(axis, -radius, radius, start, rays) for axis in (0, 2)]
         parts = [_slab(1, 0, 2 * radius, start, rays).within(sides[0]).within(sides[1])]
@@ -106,13 +106,13 @@ def _solid(
 
 
 def _slab(axis: int, low: float, high: float, start: np.ndarray, rays: np.ndarray) -> _Hits:
-    """All that lies between two parallel planes."""
+    """Intersects the rays with all that lies between two parallel planes."""
     ends = (low - start[axis]) / rays[axis], (high - start[axis]) / rays[axis]
     return _Hits(np.minimum(*ends), np.maximum(*ends), -np.sign(rays) * np.eye(3)[:, [axis]])
 
 
 def _round(radius: float, height: float | None, start: np.ndarray, rays: np.ndarray) -> _Hits:
-    """A ball whose centre is at this height, or without one an endless upright tube."""
+    """Intersects the rays with a ball centred at this height, or else an endless upright tube."""
     counted = np.array([[1], [height is not None], [1]])
     start, rays = (start - np.array([[0], [height or 0], [0]])) * counted, rays * counted
     squared = np.square(rays).sum(0)

@@ -10,7 +10,7 @@ _WINDOW = 29  # holds the square's diagonal, 27.2 pixels, wherever the origin fa
 
 
 class Sprites:
-    """Behaves as the official array of 0s and 1s, (737280, 64, 64), for a list of rows."""
+    """A stand-in for the official (737280, 64, 64) array of 0s and 1s. It draws a list of rows."""
 
     dtype = np.dtype(np.uint8)
     shape = (math.prod(SIZES.values()), _SIDE, _SIDE)
@@ -46,7 +46,7 @@ def _ellipse(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _heart(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """x = 9.6 sin^3 t gives cos t up to its sign, and the two signs give the top and the bottom."""
+    """Marks the heart. x = 9.6 sin^3 t gives cos t, whose two signs give the top and the bottom."""
     inside = (x < 9.6) & (np.abs(y) < 9.9)
     square = 1 - np.square(np.cbrt(x[inside] / 9.6))  # cos^2 t
     # 13 cos t - 5 cos 2t - 2 cos 3t - cos 4t, split into its even and odd powers of cos t

@@ -14,12 +14,12 @@ Style = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
 def identity(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The digits as they are."""
+    """Leaves the digits as they are."""
     return digits.astype(np.float32)
 
 
 def stripe(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Inverted, but for the middle columns."""
+    """Inverts the digits, but for the middle columns."""
     styled = 255 - digits.astype(np.float32)
     styled[..., 7:21] = digits[..., 7:21]
     return styled
@@ -27,7 +27,7 @@ def stripe(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 @cache
 def zigzag_ink(start_row: int, drop: int) -> np.ndarray:
-    """The overlay (28, 28), on the scale 0 to 1, whose axis falls by `drop` rows."""
+    """Draws the (28, 28) overlay, on the scale 0 to 1, whose axis falls by `drop` rows."""
     length, angle = np.hypot(23, drop), np.arctan(drop / 23)
     along = np.array([0, 2, 6, 10, 14, 18, 22, length])
     across = np.array([0, 2, -2, 2, -2, 2, -2, -1 / (length - 20)])
@@ -43,7 +43,7 @@ def zigzag_ink(start_row: int, drop: int) -> np.ndarray:
 
 
 def zigzag(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """With a zigzag line across, at a random height and slope."""
+    """Draws a zigzag line across each digit, at a random height and slope."""
     styled = digits.astype(np.float32)
     for digit in styled:
         digit += 255 * zigzag_ink(int(rng.integers(27)), int(rng.integers(-5, 5)))
@@ -51,7 +51,7 @@ def zigzag(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def canny_edges(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Only the outlines."""
+    """Keeps only the digits' outlines."""
     from skimage.feature import canny
 
     edges = np.zeros(digits.shape, np.float32)
@@ -61,14 +61,14 @@ def canny_edges(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def scale(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """At half the size."""
+    """Shrinks the digits to half their size."""
     styled = np.zeros(digits.shape, np.float32)
     styled[:, 7:21, 7:21] = digits.reshape(-1, 14, 2, 14, 2).mean(axis=(2, 4))
     return styled
 
 
 def brightness(digits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """On grey in place of black."""
+    """Puts the digits on grey in place of black."""
     return np.minimum(digits.astype(np.float32) + 127.5, 255)
 
 

@@ -26,7 +26,7 @@ _MEDMNIST_PARTS = {"train": Part.TRAIN, "val": Part.VALIDATION, "test": Part.TES
 
 
 class Joined:
-    """Arrays end to end, without a copy, since they may be memory-mapped."""
+    """A view of arrays laid end to end, without a copy, since they may be memory-mapped."""
 
     def __init__(self, arrays: dict[str, np.ndarray]) -> None:
         self._arrays = [as_samples(array, name) for name, array in arrays.items()]
@@ -49,7 +49,7 @@ class Joined:
 
 
 def rectangular(values: Any, name: str) -> np.ndarray:
-    """An array, from a tensor or nested lists too. `name` is for the error message."""
+    """Makes an array, from a tensor or nested lists too. `name` is for the error message."""
     try:
         return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
     except ValueError as error:
@@ -57,7 +57,7 @@ def rectangular(values: Any, name: str) -> np.ndarray:
 
 
 def as_samples(values: Any, name: str = "x") -> np.ndarray:
-    """An array of vectors or pictures, checked for its type and shape."""
+    """Gives an array of vectors or pictures, checked for its type and shape."""
     array = rectangular(values, name)
     if array.dtype.kind == "c":
         raise UnbraidError(f"Complex data not supported: {name} must hold real numbers.")
@@ -79,7 +79,7 @@ def as_samples(values: Any, name: str = "x") -> np.ndarray:
 def described(
     samples: Samples, source: str = "arrays", y: Any = None, style: Any = None, **more: Any
 ) -> Dataset:
-    """The samples with what is known of each, checked for length: also `factors` and `subjects`."""
+    """Joins the samples to their `y`, `style`, `factors` and `subjects`, checked for length."""
     count, known = len(samples), {"y": y, "style": style, "subjects": more.get("subjects")}
     y, style, subjects = (v if v is None else as_categories(v, k, count) for k, v in known.items())
     factors = None if more.get("factors") is None else as_factors(more["factors"], count)
@@ -87,7 +87,7 @@ def described(
 
 
 def paired(first: Any, second: Any, changes: Any = None, source: str = "arrays") -> Dataset:
-    """Ready-made pairs. The samples are all the first members, then their partners."""
+    """Makes a data set of ready-made pairs: all the first members, then their partners."""
     samples = Joined({"x1": first, "x2": second})
     count = len(first)
     if len(second) != count:
@@ -97,7 +97,7 @@ def paired(first: Any, second: Any, changes: Any = None, source: str = "arrays")
 
 
 def as_changes(changes: Any, count: int) -> np.ndarray | None:
-    """(count,), how many factors differ in each pair, from one number or one for each."""
+    """Gives the (count,) numbers of factors in which pairs differ, from one number or one each."""
     if changes is None:
         return None
     values = np.asarray(changes).reshape(-1)
@@ -111,7 +111,7 @@ def as_changes(changes: Any, count: int) -> np.ndarray | None:
 
 
 def as_factors(factors: Any, count: int) -> Factors:
-    """Checked to be (count, K) finite numbers."""
+    """Checks that the factors are (count, K) finite numbers, and names them."""
     values = rectangular(factors, "factors")
     values = values[:, None] if values.ndim == 1 else values
     numbers = values.size and values.dtype.kind in "biuf"
@@ -128,7 +128,7 @@ def as_factors(factors: Any, count: int) -> Factors:
 
 
 def as_categories(values: Any, name: str, count: int) -> Categories:
-    """Checked to hold one value for each of `count` samples."""
+    """Makes categories of the values, and checks that each of `count` samples has one."""
     # As objects, a None or NaN among texts is not turned into a text itself.
     array = np.asarray(values, object if isinstance(values, list | tuple) else None)
     several = name == "y" and array.ndim == 2 and len(array) == count and array.shape[1] > 1
@@ -143,7 +143,7 @@ def as_categories(values: Any, name: str, count: int) -> Categories:
 
 
 def read_npz(path: Path, need_labels: bool = True) -> Dataset:
-    """Samples under `x`, pairs under `x1` and `x2`, or MedMNIST's parts."""
+    """Reads samples under `x`, pairs under `x1` and `x2`, or MedMNIST's parts."""
     archive, source = Npz(path), str(path)
     if "x" in archive:
         x = archive["x"]
@@ -169,7 +169,7 @@ def read_npz(path: Path, need_labels: bool = True) -> Dataset:
 
 
 def _optional(archive: Npz, key: str, needed: bool, read: Callable[[np.ndarray], _T]) -> _T | None:
-    """A member that cannot be used stops only the work that needs it."""
+    """Reads a member if it is there. One that cannot be used stops only the work that needs it."""
     try:
         return read(archive[key]) if key in archive else None
     except UnbraidError as error:
@@ -197,7 +197,7 @@ def _medmnist(archive: Npz, need_labels: bool) -> Dataset:
 
 
 def read_npy(path: Path, need_labels: bool = True) -> Dataset:
-    """Bare samples, memory-mapped."""
+    """Reads bare samples, memory-mapped."""
     try:
         array = np.load(path, mmap_mode="r")
     except (OSError, ValueError, EOFError) as error:

@@ -22,19 +22,19 @@ _BLOCK_ROWS = 10_000
 
 
 def shards_in(path: Path) -> list[Path]:
-    """The Parquet file itself, or those of a folder that holds nothing else."""
+    """Lists the Parquet file itself, or those of a folder that holds nothing else."""
     files = sorted(path.glob("[!._]*")) if path.is_dir() else [path]
     return files * all(file.suffix.lower() == ".parquet" and file.is_file() for file in files)
 
 
 def has_lists(path: Path) -> bool:
-    """Whether a column of this Parquet file is nested."""
+    """Tells whether a column of this Parquet file is nested."""
     with readable(path, "Parquet"):
         return any(map(types.is_nested, parquet.read_schema(path).types))
 
 
 def parquet_blocks(shards: list[Path], max_bytes: int | None) -> Iterator[dict[str, Cells]]:
-    """With `max_bytes`, as one block. An unnamed index of pandas becomes `INDEX`."""
+    """Yields blocks of columns, or just one with `max_bytes`. pandas' unnamed index is `INDEX`."""
     start, source = 0, shards[0] if len(shards) == 1 else shards[0].parent
     with readable(source, "Parquet"):
         tables = _tables(shards, max_bytes, source)
@@ -47,7 +47,7 @@ def parquet_blocks(shards: list[Path], max_bytes: int | None) -> Iterator[dict[s
 
 
 def _tables(shards: list[Path], max_bytes: int | None, source: Path) -> Iterator[Any]:
-    """Shards such as train-00000-of-00002 beside test-00000-of-00001 give the split."""
+    """Yields Arrow tables. Shards such as train-00000-of-00002 and test-... give the split."""
     parts, size = [shard.stem.partition("-")[0] for shard in shards], 0
     names = parquet.read_schema(shards[0]).names
     adds_split = len(set(parts) & PART_NAMES.keys()) > 1 and "split" not in names
@@ -67,7 +67,7 @@ def _tables(shards: list[Path], max_bytes: int | None, source: Path) -> Iterator
 
 
 def columns_in(table: Any, start: int = 0) -> dict[str, Cells]:
-    """Of an Arrow table, whose first row has this number."""
+    """Gives the columns of an Arrow table whose first row has the number `start`."""
     columns: dict[str, Cells] = {}
     for name, column in zip(table.schema.names, table.columns, strict=True):
         columns |= _columns(name.strip(), column, start)
@@ -75,7 +75,7 @@ def columns_in(table: Any, start: int = 0) -> dict[str, Cells]:
 
 
 def _as_declared(columns: dict[str, Cells], schema: Any) -> dict[str, Cells]:
-    """pandas notes which numbers are categories, and Hugging Face what its pictures' are called."""
+    """Applies pandas' notes of categories, and Hugging Face's names for pictures' classes."""
     for noted in (schema.pandas_metadata or {}).get("columns", ()):
         cells = columns.get(name := str(noted["name"]).strip())
         if noted["pandas_type"] == "categorical" and isinstance(cells, np.ndarray):

@@ -32,7 +32,7 @@ def readable(path: Path, kind: str) -> Iterator[None]:
 
 
 def sheet_rows(path: Path, max_bytes: int) -> Iterator[list[str]]:
-    """Of the visible sheet with the most cells. A formula gives its last computed value."""
+    """Yields the rows of the fullest visible sheet. A formula gives its last computed value."""
     import openpyxl
 
     with readable(path, "an Excel workbook"):
@@ -61,7 +61,7 @@ def _filled_cells(sheet: Any) -> int:
 
 
 def spelled(cell: Any) -> str:
-    """A stored value as a cell. A date has no time of day."""
+    """Spells a stored value as a cell. A date has no time of day."""
     is_time = isinstance(cell, datetime.datetime) and cell is not pandas.NaT
     at_midnight = is_time and cell.time() == datetime.time()
     return cell_of(cell.date() if at_midnight else cell)

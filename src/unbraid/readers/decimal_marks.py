@@ -22,7 +22,7 @@ _FEW = 0.1  # so small a share of a column's cells may be slips, and says little
 
 
 class NumberReader:
-    """Reads the columns of one file, which may come in several blocks.
+    """A reader of the numbers in one file's columns, which may come in several blocks.
 
     A column's mark is `decimal` if that is given. Otherwise it is the one that the column's cells
     show, then that of the other columns, then training's. Failing those, a point is a decimal
@@ -55,11 +55,11 @@ class NumberReader:
             self._showing[shown[0]].add(name)
 
     def mark_of(self, name: str) -> str | None:
-        """The mark of a column that has been read, where anything speaks for one."""
+        """Gives the mark of a column that has been read, where anything speaks for one."""
         return self._decimal or self._marks.get(name) or self._of_other_columns(name)
 
     def read(self, name: str, cells: Cells, trained_mark: str | None = None) -> np.ndarray:
-        """Float64, with NaN for a cell that holds no number."""
+        """Reads a column as float64, with NaN for a cell that holds no number."""
         if isinstance(cells, Numbers):
             return np.array(cells, np.float64)
         mark = self._decimal or self._marks.get(name)
@@ -150,14 +150,14 @@ class NumberReader:
 
 
 def _text(cells: Sequence[str]) -> str:
-    """A cell a line, so that one search covers the column."""
+    """Puts each cell on a line, so that one search covers the column."""
     if Stored in set(map(type, cells)):
         cells = [cell for cell in cells if not isinstance(cell, Stored)]
     return "\n".join(numbers.bare(cells))
 
 
 def _may_show(mark: str, text: str) -> bool:
-    """A quick test, since most columns show one mark only. 1.234.567 shows a decimal comma."""
+    """Quickly rules a mark out, since most columns show only one. 1.234.567 shows a comma."""
     thousands = re.escape(OTHER_MARK[mark])
     return mark in text or bool(re.search(rf"{thousands}\d+{thousands}", text))
 

@@ -15,7 +15,7 @@ _GEO_BEGIN = "!series_matrix_table_begin"
 
 
 class Exporter(NamedTuple):
-    """What a program writes beside its measurements. The patterns are of whole names.
+    """A record of what a program writes beside its measurements. Patterns match whole names.
 
     Attributes:
         marks, needed: so many of these columns show that it wrote the table.
@@ -66,7 +66,7 @@ _MEASURED = re.compile("|".join(one.measured for one in EXPORTERS.values())).ful
 
 
 def bookkeeping_among(names: Collection[str]) -> set[str]:
-    """The columns that record how the data was gathered. Elsewhere Status may be a feature."""
+    """Finds the columns that record how data was gathered. Elsewhere Status may be a feature."""
     spellings = {name: {name, plain_heading(name)} for name in names}
     every = set().union(*spellings.values())
     found = set[str]()
@@ -77,12 +77,12 @@ def bookkeeping_among(names: Collection[str]) -> set[str]:
 
 
 def is_measured(name: str) -> bool:
-    """Whether a program gives this name to a measurement, as pyradiomics does glcm_Id."""
+    """Tells whether a program gives this name to a measurement, as pyradiomics does glcm_Id."""
     return bool(_MEASURED(name))
 
 
 def marked_header(rows: list[Row]) -> int | None:
-    """The header's place, where a program's own rows show it."""
+    """Finds the header's place, where a program's own rows show it."""
     if ids := _ids_place(rows[:_NEAR]):
         return [place for place in range(ids) if any(rows[place])][-2:][0]
     if _has_questions(rows):
@@ -100,7 +100,7 @@ def marked_header(rows: list[Row]) -> int | None:
 
 
 def question_rows(rows: list[Row], path: Path) -> int:
-    """How many rows below the first hold Qualtrics' question texts, and in a CSV their ids."""
+    """Counts the rows below the first that hold Qualtrics' questions, and in a CSV their ids."""
     ids = _ids_place(rows[:_NEAR])
     if count := ids or int(_has_questions(rows)):
         warn(
@@ -111,7 +111,7 @@ def question_rows(rows: list[Row], path: Path) -> int:
 
 
 def _has_questions(rows: list[Row]) -> bool:
-    """Qualtrics' second row has "Response ID" below ResponseId, and so on."""
+    """Tells whether the second row is Qualtrics', with "Response ID" below ResponseId."""
     header, below = (row[:_FIRST_COLUMNS] for row in (rows + [[]])[:2])
     pairs = zip(map(plain_heading, header), map(plain_heading, below), strict=False)
     alike = {above for above, under in pairs if above == under}
@@ -119,7 +119,7 @@ def _has_questions(rows: list[Row]) -> bool:
 
 
 def _ids_place(rows: list[Row]) -> int | None:
-    """The only row that is made of JSON objects."""
+    """Finds the only row that is made of JSON objects."""
     searched = (row if "{" in "".join(row) else [] for row in rows)
     counts = [sum(c[:1] + c[-1:] == "{}" and '":' in c for c in row) for row in searched]
     marked = [n for n, row in enumerate(rows) if counts[n] and 2 * counts[n] >= sum(map(bool, row))]
@@ -131,7 +131,7 @@ def _are_fractions(body: list[Row]) -> bool:
 
 
 def lacks_row_names(header: Row, body: list[Row], bare_commas: bool) -> bool:
-    """Every row has one field more, and starts with a name of its own."""
+    """Tells whether every row has one field more than the header, and starts with its own name."""
     body, last = list(filter(any, body)), len(list(takewhile(bool, header)))
     if not body or any(header[last:]) or any(len(row) != len(header) + 1 for row in body):
         return False

@@ -16,13 +16,13 @@ from unbraid.readers.numbers import cell_of
 
 
 def of_array(array: np.ndarray, names: Sequence[str] | None = None) -> Records:
-    """(N, D) numbers, or objects of any kind. By default the columns are named x0, x1, ..."""
+    """Makes records of (N, D) numbers or objects. By default the columns are named x0, x1, ..."""
     names = names or [f"x{place}" for place in range(array.shape[1])]
     return of_columns({name: cells_of(column) for name, column in zip(names, array.T, strict=True)})
 
 
 def of_frame(frame: Any) -> Records:
-    """From a pandas or polars DataFrame."""
+    """Makes records of a pandas or polars DataFrame."""
     require_distinct(map(str, frame.columns), "X")
     series = {str(name): frame[name] for name in frame.columns}
     columns = {name: cells_of(np.asarray(column)) for name, column in series.items()}
@@ -31,7 +31,7 @@ def of_frame(frame: Any) -> Records:
 
 
 def cells_of(column: np.ndarray) -> Cells:
-    """Numbers as they are, and all else as text."""
+    """Gives a column's numbers as they are, and all else as text."""
     if column.dtype.kind == "c":
         raise UnbraidError("Complex data not supported. Give its real and imaginary parts apart.")
     if column.dtype.kind in "iuf":
@@ -45,14 +45,14 @@ def cells_of(column: np.ndarray) -> Cells:
 
 
 def of_columns(columns: dict[str, Cells]) -> Records:
-    """From cells by their column's name."""
+    """Makes records of cells that are given by their column's name."""
     numbers = NumberReader()
     numbers.learn(columns)
     return Records(Table(columns, numbers))
 
 
 def warn_of_order(x: Any, **given: Any) -> None:
-    """Rows go by position, as in scikit-learn, so the same index in another order is a mistake."""
+    """Warns of the same index in another order, since rows go by position, as in scikit-learn."""
     index: Any = getattr(x, "obs_names", None) if hasattr(x, "obs") else getattr(x, "index", None)
     if not isinstance(index, pandas.Index):
         return

@@ -23,12 +23,12 @@ _MAX_EMBEDDING = 4096
 
 
 def is_anndata(path: Path) -> bool:
-    """Whether this is what `read_anndata` reads."""
+    """Tells whether a path is an .h5ad file or 10x counts."""
     return (path.suffix.lower() == ".h5ad" and path.is_file()) or bool(tenx.matrix_in(path))
 
 
 def read_anndata(path: Path) -> Any:
-    """A whole .h5ad, or 10x counts. A sparse matrix stays sparse."""
+    """Reads a whole .h5ad, or 10x counts. A sparse matrix stays sparse."""
     anndata = optional("anndata", "h5ad", f"Reading {path.name}")
     if matrix := tenx.matrix_in(path):
         return tenx.read_tenx(matrix, anndata)
@@ -37,7 +37,7 @@ def read_anndata(path: Path) -> Any:
 
 
 def anndata_table(data: Any, options: ReadOptions, expected: InputSpec | None) -> Table:
-    """All its rows. No sparse matrix is made dense."""
+    """Makes a table of all an AnnData's rows. No sparse matrix is made dense."""
     if not data.n_obs:
         raise UnbraidError("The AnnData has no samples. Give a row for each.")
     known: dict[str, Cells] = {OBS_NAMES: list(map(str, data.obs_names))}
@@ -67,7 +67,7 @@ def anndata_table(data: Any, options: ReadOptions, expected: InputSpec | None) -
 
 
 def _cells(column: Any) -> Cells:
-    """AnnData makes categories of all repeated text, so only those of numbers say anything."""
+    """Reads an obs column. Only numbers stay categories: AnnData makes all repeated text so."""
     cells = cells_of(np.asarray(column))
     is_declared = isinstance(column.dtype, pandas.CategoricalDtype)
     of_numbers = is_declared and column.cat.categories.dtype.kind in "iuf"
@@ -82,7 +82,7 @@ def _columns(x: Any) -> list[Any]:
 
 
 def _layer(data: Any, options: ReadOptions, expected: InputSpec | None) -> str | None:
-    """As the user says, as in training, or the only one where there is no X."""
+    """Picks the layer: as the user says, as in training, or the only one where there is no X."""
     layers = list(filter(None, data.layers))
     trained = expected.columns.get("layer") if expected else None
     if (name := options.layer or trained) in layers:

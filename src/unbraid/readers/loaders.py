@@ -17,14 +17,14 @@ LABEL_KEYS = ("label", "labels", *LABEL_NAMES[1:])
 
 
 class Items(NamedTuple):
-    """`samples` are pictures, vectors or texts. Where there are none, the `columns` hold them."""
+    """A data set's pictures, vectors or texts. Without `samples`, the `columns` hold them."""
 
     samples: list[Any] | None
     columns: dict[str, Any]
 
 
 def has_items(x: Any) -> bool:
-    """Whether this is what `items_of` takes. Hugging Face's library need not be installed."""
+    """Tells whether `items_of` takes this. Hugging Face's library need not be installed."""
     data = sys.modules.get("torch.utils.data")  # whoever holds one has imported it
     return hasattr(type(x), "with_format") or bool(
         data and isinstance(x, data.Dataset | data.DataLoader)
@@ -32,7 +32,7 @@ def has_items(x: Any) -> bool:
 
 
 def items_of(source: Any) -> Items:
-    """Each once and in the data set's order, however a loader shuffles and batches them."""
+    """Reads each item once, in the data set's order, however a loader shuffles and batches."""
     if isinstance(source, dict):
         raise UnbraidError(f"X has the parts {some_of(source)}. Pass one, such as X['train'].")
     if not hasattr(type(source), "with_format"):

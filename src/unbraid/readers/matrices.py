@@ -28,7 +28,7 @@ _OF_FEATURES = re.compile(r"(?i)chr|start|end|strand|(gene|effective)?[\W_]?leng
 
 
 def turned_back(source: Arranged, numbers: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Numbers of some features, by the columns of a file that was turned. The others get NaN."""
+    """Puts some features' numbers back in the columns of a turned file. The others get NaN."""
     assert source.samples is not None
     values = np.full((len(source.file), len(source.samples)), np.nan)
     features = (name for name in source.table.columns if name not in source.table.annotations)
@@ -44,7 +44,7 @@ def sample_blocks(
     options: ReadOptions,
     expected: InputSpec | None,
 ) -> Iterator[Table]:
-    """As `table_blocks`, turned if its samples are columns, and with the sample sheet's columns."""
+    """Yields a table's blocks, turned if its samples are columns, and joined to any sheet."""
     whole = whole or bool(options.sample_sheet) or options.samples_in == "columns"
     blocks = table_blocks(path, whole, names, options, expected)
     first = next(blocks)
@@ -63,7 +63,7 @@ def sample_blocks(
 
 
 def arranged(file: Table, options: ReadOptions, expected: InputSpec | None) -> Arranged:
-    """The samples keep the order that they have in the file."""
+    """Puts the samples in rows, in the file's order, and joins the sample sheet to them."""
     sheet = read_sheet(options.sample_sheet) if options.sample_sheet else None
     keys = find_keys(file, sheet, options) if sheet else None
     if not (keys.in_matrix is None if keys else has_features_in_rows(file, options, expected)):
@@ -82,7 +82,7 @@ def arranged(file: Table, options: ReadOptions, expected: InputSpec | None) -> A
 
 
 def _may_be_turned(first: Table, expected: InputSpec | None) -> bool:
-    """Its header lacks the run's features, which any block may name. An array's are nameless."""
+    """Tells whether a header lacks the run's features. Any block may name them, but no array's."""
     features = expected.features[:1] if expected and not first.is_matrix else ()
     return bool(features) and not (re.fullmatch(r"x\d+", features[0]) or first.find(*features))
 
@@ -90,7 +90,7 @@ def _may_be_turned(first: Table, expected: InputSpec | None) -> bool:
 def _sample_columns(
     file: Table, of_names: str | None, described: set[str], options: ReadOptions
 ) -> list[str]:
-    """Those that a sheet has `described`, or else all that say nothing of the features."""
+    """Picks the columns that a sheet has `described`, or else all that describe no features."""
     names = [name for name in file.columns if name not in (of_names, INDEX)]
     ignored = set(matching(names, options.ignore))
     others = [name for name in names if name not in described and name not in ignored]
@@ -139,7 +139,7 @@ def _transposed(file: Table, of_names: str | None, samples: list[str]) -> Table:
 
 
 def _without_unnamed(table: Table, options: ReadOptions, expected: InputSpec | None) -> Table:
-    """A first column without a heading is an index, as R and pandas write one."""
+    """Drops columns without a heading. The first is an index, as R and pandas write one."""
     if others := [name for name in table.columns if UNNAMED in name and name != INDEX]:
         places = ", ".join(str(int(name.removeprefix(UNNAMED)) + 1) for name in others[:5])
         warn(f"Left out column {places} of the table, which has no heading. Give it one to use it.")

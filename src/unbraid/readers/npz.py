@@ -32,7 +32,7 @@ class Npz:
         return key in self.keys
 
     def shape(self, key: str) -> tuple[int, ...]:
-        """A member's shape, without reading it."""
+        """Gives a member's shape, without reading it."""
         with self._archive() as archive, archive.open(f"{key}.npy") as member:
             return _header(member)[0]
 
@@ -65,13 +65,13 @@ class Npz:
             return array.T if fortran_order else array
 
     def _start_of(self, entry: zipfile.ZipInfo) -> int:
-        """Past the member's local header, which ends in the lengths of its name and its extras."""
+        """Finds the end of a member's local header, from the lengths of its name and its extras."""
         with self.path.open("rb") as file:
             file.seek(entry.header_offset + 26)
             return entry.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
 
     def get(self, key: str) -> np.ndarray | None:
-        """The member, or None."""
+        """Reads a member, or gives None if there is none of that name."""
         return self[key] if key in self.keys else None
 
     def _blocks(self, member: IO[bytes], size: int, place: Path) -> Iterator[bytes]:

@@ -40,18 +40,18 @@ class Stored(str):
 
 
 def cell_of(value: object) -> str:
-    """A value of a workbook, JSON or a DataFrame as a cell."""
+    """Spells a value of a workbook, JSON or a DataFrame as a cell."""
     spelled = spelling(value).strip()
     return Stored(spelled) if isinstance(value, float | np.floating | Decimal) else spelled
 
 
 def is_gap(cell: str) -> bool:
-    """Whether the cell is one of the usual ways to say that a value is missing."""
+    """Tells whether the cell is one of the usual ways to say that a value is missing."""
     return cell.casefold() in GAPS
 
 
 def as_stored(codes: Sequence[float] | np.ndarray) -> np.ndarray:
-    """The numbers, and what a column of float32 makes of them."""
+    """Gives the numbers, and what a column of float32 makes of them."""
     return np.union1d(np.array(codes, float), np.array(codes, np.float32))
 
 
@@ -63,7 +63,7 @@ def are_limits(cells: Cells) -> np.ndarray:
 
 
 def bare(cells: Sequence[str]) -> Sequence[str]:
-    """Without currency signs and the like. A limit of detection, such as <0.5, is that limit."""
+    """Strips currency signs and the like. A limit of detection, such as <0.5, is that limit."""
     if not _ORNAMENTED("+".join(cells)):
         return cells
     known = {cell: _bare(cell) for cell in set(cells) if _ORNAMENTED(cell)}
@@ -83,7 +83,7 @@ def _bare(cell: str) -> str:
 
 
 def _plain(cells: Sequence[str], mark: str) -> Sequence[str]:
-    """With a decimal point and no thousands. A cell that does not fit the mark is left empty."""
+    """Writes cells with a decimal point and no thousands, and empties any that misfit the mark."""
     cells, fits, thousands = bare(cells), _FITS[mark], OTHER_MARK[mark]
     if mark == "." and "," not in "".join(cells):
         return cells
@@ -96,12 +96,12 @@ def _plain(cells: Sequence[str], mark: str) -> Sequence[str]:
 
 
 def values_of(cells: Sequence[str], mark: str) -> np.ndarray:
-    """Float64, with NaN for a cell that holds no number with this decimal mark."""
+    """Reads cells as float64, with NaN for one that holds no number with this decimal mark."""
     return pandas.to_numeric(np.array(_plain(cells, mark), object), "coerce").astype(np.float64)
 
 
 def any_values(cells: Sequence[str]) -> np.ndarray:
-    """Each cell with whichever mark fits it. That tells numbers from words, and no more."""
+    """Reads each cell with whichever mark fits it. That tells numbers from words, and no more."""
     values = values_of(cells, ".")
     others = np.flatnonzero(np.isnan(values))
     if len(others) and re.search("[.,，．]", "".join(words(cells, others))):
@@ -110,11 +110,11 @@ def any_values(cells: Sequence[str]) -> np.ndarray:
 
 
 def are_mostly_numbers(cells: Sequence[str]) -> bool:
-    """Whether at least half of the cells that are no gaps hold numbers."""
+    """Tells whether at least half of the cells that are no gaps hold numbers."""
     filled = [cell for cell in cells if not is_gap(cell)]
     return bool(2 * np.isnan(any_values(filled)).sum() <= len(filled))
 
 
 def last_place(cells: Sequence[str], mark: str) -> np.ndarray:
-    """What 1 in each cell's last decimal place is worth."""
+    """Gives what 1 in each cell's last decimal place is worth."""
     return np.array([0.1 ** len(cell.partition(".")[2]) for cell in _plain(cells, mark)])

@@ -31,7 +31,7 @@ _REMEDY = "Give the samples' labels with --sample-sheet FILE, or pass --samples-
 
 
 def has_features_in_rows(table: Table, options: ReadOptions, expected: InputSpec | None) -> bool:
-    """The user says so, or the run's features are there. Where it only looks so, they must say."""
+    """Tells by the user's word or a run's features whether rows are features. In doubt, it asks."""
     if table.is_matrix and options.samples_in == "columns":
         raise UnbraidError("AnnData always has its samples in rows. Leave --samples-in out.")
     if options.samples_in or table.is_matrix:
@@ -52,7 +52,7 @@ def has_features_in_rows(table: Table, options: ReadOptions, expected: InputSpec
 def names_column(
     table: Table, samples: Collection[str] = (), features: Collection[str] = ()
 ) -> str | None:
-    """The one that would name the features: the first of words, or else one of numbered ids.
+    """Finds the column that would name the features: the first of words, or else of numbered ids.
 
     One that has a run's `features` comes first, and otherwise the likes of BIOM's "#OTU ID".
     """
@@ -67,7 +67,7 @@ def names_column(
 
 
 def is_numeric(cells: Cells) -> bool:
-    """Whether most of the first cells are numbers."""
+    """Tells whether most of the first cells are numbers."""
     return isinstance(cells, Numbers) or are_mostly_numbers(cells[: 4 * _LOOKED_AT])
 
 

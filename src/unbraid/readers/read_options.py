@@ -77,15 +77,15 @@ class ReadOptions:
 
     @property
     def separator(self) -> str | None:
-        """The character that `sep` stands for."""
+        """Gives the character that `sep` stands for."""
         return self.sep and _SEPARATOR_NAMES.get(self.sep, self.sep)
 
     def files(self, data: str) -> list[str]:
-        """All that is read along with this data."""
+        """Lists all the files that are read along with this data."""
         return [data, self.sample_sheet] if self.sample_sheet else [data]
 
     def refuse_file_options(self, source: object, but: tuple[str, ...] = ()) -> None:
-        """An option that would have no effect on this source must not pass in silence."""
+        """Refuses an option that would have no effect on this source, and pass in silence."""
         if self.layer and "layer" not in but:
             raise UnbraidError(f"--layer is for an .h5ad, and {source} is none. Leave it out.")
         idle = [key for key in FILE_OPTIONS if key not in but and getattr(self, key) is not None]

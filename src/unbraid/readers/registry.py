@@ -19,7 +19,7 @@ READERS: dict[str, Callable[[Path, bool], Dataset]] = {
 
 
 def read_path(path: Path, need_labels: bool, keep_masks: bool = False) -> Dataset:
-    """A folder, or a file by its suffix."""
+    """Reads a folder, or a file by its suffix."""
     if path.is_dir() or path.suffix.lower() == ".zip":
         return read_folder(path, need_labels, keep_masks)
     is_dicom = PictureFiles(path.parent, []).is_dicom(path.name)

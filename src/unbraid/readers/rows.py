@@ -16,15 +16,15 @@ INDEX = f"{UNNAMED}0"
 
 
 def shown(row: Row) -> str:
-    """Its first cells, for a message."""
+    """Quotes a row's first cells, for a message."""
     return some_of((cell[:40] for cell in row if cell), 3)
 
 
 def plain_heading(name: str) -> str:
-    """Its letters and digits alone, in lower case, so that "Response ID" matches ResponseId."""
+    """Keeps a name's letters and digits, in lower case, so "Response ID" matches ResponseId."""
     return "".join(filter(str.isalnum, name)).casefold()
 
 
 def are_numbers(cells: Row) -> np.ndarray:
-    """For each cell, whether it holds a number with either decimal mark."""
+    """Tells for each cell whether it holds a number with either decimal mark."""
     return np.isfinite(any_values(cells))

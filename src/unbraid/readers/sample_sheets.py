@@ -33,7 +33,7 @@ class Keys(NamedTuple):
 
 
 def read_sheet(name: str) -> Table:
-    """How it is written is worked out, since --sep and its like describe the matrix."""
+    """Reads a sample sheet, and works out its layout, since --sep and the like are the matrix's."""
     if not is_table(path := Path(os.path.expanduser(name))):
         raise UnbraidError(
             f"The sample sheet {name} is no table, or is not there. Give a CSV, TSV, Parquet or "
@@ -43,7 +43,7 @@ def read_sheet(name: str) -> Table:
 
 
 def find_keys(matrix: Table, sheet: Table, options: ReadOptions) -> Keys:
-    """The two lists of names that agree. Words count for more than numbers, which may by chance."""
+    """Finds the two lists of names that agree. Words outrank numbers, which may by chance."""
     asked = sheet.find(options.id or "")
     of_sheet = [asked] if asked else list(islice(sheet.columns, _SEARCHED_COLUMNS))
     of_sheet = [name for name in of_sheet if _mostly_differ(sheet.words(name))] or of_sheet[:1]
@@ -84,7 +84,7 @@ def find_keys(matrix: Table, sheet: Table, options: ReadOptions) -> Keys:
 def _lists_of_names(
     matrix: Table, of_sheet: list[str], options: ReadOptions
 ) -> dict[str | None, list[str]]:
-    """What may name the matrix's samples: some of its columns, and under None its header."""
+    """Lists what may name the matrix's samples: some of its columns, and under None its header."""
     headings, lists = list(matrix.columns), dict[str | None, list[str]]()
     if options.samples_in != "columns":
         own = matrix.find(options.id or "") or matrix.row_names
@@ -105,7 +105,7 @@ def _called(column: str) -> str:
 
 
 def _rows(names: Sequence[str], described: Sequence[str]) -> list[int]:
-    """Each name's row in the sheet, or -1. R writes 1-a as X1.a, and featureCounts 1-a.bam."""
+    """Finds each name's row in the sheet, or -1. R writes 1-a as X1.a, featureCounts as 1-a.bam."""
     row_of = {name: row for row, name in enumerate(described) if name}
     by_r = {re.sub(r"^(?=\d)", "X", re.sub(r"\W", ".", name)): row for name, row in row_of.items()}
     files = (re.fullmatch(r"(?:.*/)?([^.]+)\..*[bs]am", name) for name in names)
@@ -121,13 +121,13 @@ def _rows(names: Sequence[str], described: Sequence[str]) -> list[int]:
 
 
 def described_in(names: list[str], sheet: Table, keys: Keys) -> set[str]:
-    """Those of the names that the sheet has a row for."""
+    """Picks those of the names that the sheet has a row for."""
     rows = _rows(names, sheet.words(keys.in_sheet))
     return {name for name, row in zip(names, rows, strict=True) if row >= 0}
 
 
 def joined(matrix: Table, sheet: Table, keys: Keys, ignored: Collection[str] = ()) -> Table:
-    """The matrix, with samples in its rows, and the sheet's columns beside it as annotations."""
+    """Adds the sheet's columns as annotations to a matrix that has its samples in rows."""
     key = keys.in_matrix or matrix.row_names or ""
     names, described = matrix.words(key), sheet.words(keys.in_sheet)
     rows = np.array(_rows(names, described))
@@ -187,7 +187,7 @@ def _taken(sheet: Table, name: str, rows: np.ndarray) -> Cells:
 
 @dataclass
 class _Parsers:
-    """The two files may write numbers in two ways."""
+    """A number parser for a matrix and its sheet, which may write numbers in two ways."""
 
     of_matrix: NumberParser
     of_sheet: NumberParser

@@ -22,7 +22,7 @@ _APART = 0.2  # of the range of the other values
 
 
 def statistics_columns(path: Path, suffix: str) -> dict[str, Cells]:
-    """A value that is declared missing is a gap."""
+    """Reads the columns of a Stata, SPSS or SAS file. A value declared missing is a gap."""
     import pyreadstat
 
     program, reader = READERS[suffix]
@@ -41,7 +41,7 @@ def statistics_columns(path: Path, suffix: str) -> dict[str, Cells]:
 
 
 def _labelled(name: str, values: np.ndarray, labels: dict[Any, str] | None) -> Cells:
-    """Labels make categories, unless most values have none, as on a scale with labelled ends."""
+    """Makes categories of value labels, unless most values have none, as with a scale's ends."""
     is_number = values.dtype.kind in "iuf"
     present = {value for value in set(values.tolist()) if spelled(value)} if labels else set()
     if not (labels := {value: text for value, text in (labels or {}).items() if value in present}):

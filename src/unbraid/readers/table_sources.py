@@ -40,7 +40,7 @@ from unbraid.readers.text_files import lines_of
 def table_datasets(
     path: Path, options: ReadOptions, expected: InputSpec | None, whole: bool
 ) -> Iterator[Dataset]:
-    """One data set, or one for each block. The first block settles what the columns are."""
+    """Yields one data set, or one for each block. The first block settles what the columns are."""
     if expected and expected.holds == "text" and _is_bare_text(path, options, expected):
         yield from _lines(path, options, whole)
         return
@@ -57,7 +57,7 @@ def table_datasets(
 
 
 def _is_bare_text(path: Path, options: ReadOptions, expected: InputSpec) -> bool:
-    """A .txt whose first line is no header holds one text a line."""
+    """Tells whether this is a .txt without a header, which holds one text a line."""
     if suffix_of(path) != ".txt" or options.inputs or options.sep:
         return False
     cells = re.split("[,;|\t]", next(_text_lines(path, options), "").strip().casefold())
@@ -129,7 +129,7 @@ def _dataset(
 def _with_dicom_fields(
     table: Table, path: Path, options: ReadOptions, expected: InputSpec | None
 ) -> Table:
-    """Where it lists DICOM files, a column that it lacks may be a field of their headers."""
+    """Adds the columns that a table of DICOM files lacks, if they are fields of their headers."""
     names = named_in(options), remembered_by(expected)
     asked, remembered = ([name for name in some if not table.find(name)] for some in names)
     if table.is_matrix or not (asked or (remembered and expected and expected.holds == "paths")):
@@ -145,7 +145,7 @@ def _with_dicom_fields(
 def _inputs(
     table: Table, roles: dict[str, str], options: ReadOptions
 ) -> tuple[list[str], dict[str, str]]:
-    """The columns that --input names, and the roles that are left. A glob takes no role's."""
+    """Gives the columns that --input names, and the roles left. A glob takes no role's column."""
     named = [table.find(name) for name in named_in(options)]
     exact = [name for name in map(table.find, options.inputs) if name]
     if both := [name for name in exact if name in named]:
@@ -182,7 +182,7 @@ def _unused(table: Table, used: set[str]) -> dict[str, list[str]]:
 
 
 def _texts(table: Table, columns: list[str]) -> Dataset:
-    """Several columns, such as a title and a body, are joined unless they are partners."""
+    """Reads the texts. Several columns, such as a title and a body, are joined unless partners."""
     cells = [table.words(name) for name in columns]
     if are_partners(columns):
         rows = np.arange(2 * len(table)).reshape(2, -1).T

@@ -30,18 +30,18 @@ _BLOCK_CELLS, _MIN_BLOCK_ROWS = 500_000, 100
 
 
 def suffix_of(path: Path) -> str:
-    """In lower case, and before any ".gz"."""
+    """Gives a path's suffix in lower case, and before any ".gz"."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def is_table(path: Path) -> bool:
-    """Whether this is what `table_blocks` reads."""
+    """Tells whether a path is one that `table_blocks` reads."""
     is_file = path.is_file() and suffix_of(path) in SUFFIXES
     return is_file or h5ad.is_anndata(path) or bool(shards_in(path))
 
 
 def has_fixed_columns(path: Path) -> bool:
-    """Whether all its blocks have the same columns. Keys and lists' lengths may change late."""
+    """Tells whether all blocks have the same columns. Keys and lists' lengths may change late."""
     return suffix_of(path) not in _JSON_LINES and not any(map(has_lists, shards_in(path)[:1]))
 
 
@@ -52,8 +52,9 @@ def table_blocks(
     options: ReadOptions | None = None,
     expected: InputSpec | None = None,
 ) -> Iterator[Table]:
-    """A first line that is one of `names` heads a single column, and is no title.
+    """Yields a file's rows as tables, a block at a time or `whole`.
 
+    A first line that is one of `names` heads a single column, and is no title.
     Columns without a heading are kept, as `UNNAMED` and their place.
     """
     suffix, max_bytes, separator = suffix_of(path), MAX_BYTES if whole else None, ""
@@ -96,7 +97,7 @@ def table_blocks(
 def json_records(
     path: Path, max_bytes: int | None = None, encoding: str | None = None
 ) -> Iterator[dict[str, Any]]:
-    """From JSON Lines, or from one JSON array of objects."""
+    """Yields the objects of JSON Lines, or of one JSON array."""
     lines = enumerate(lines_of(path, max_bytes, encoding), 1)
     for number, line in lines:
         is_array = line.lstrip().startswith("[")
@@ -122,7 +123,7 @@ def _json_blocks(records: Iterator[dict[str, Any]], whole: bool) -> Iterator[dic
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    """Nested objects and lists of numbers get a column for each entry."""
+    """Flattens a record, with a column for each entry of nested objects and lists of numbers."""
     cells: dict[str, str] = {}
     for key, value in record.items():
         if isinstance(value, list) and all(isinstance(item, int | float) for item in value):
@@ -135,7 +136,7 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
 
 
 def _sheet_blocks(path: Path, options: ReadOptions) -> Iterator[dict[str, Cells]]:
-    """Its cells stay Python's, since those that it stores as numbers are marked so."""
+    """Yields a workbook as one block. Cells stay Python's, so that stored numbers stay marked."""
     rows = list(without_ends(binary_tables.sheet_rows(path, MAX_BYTES), options, any))
     header, body = header_and_body(iter(rows), rows.__iter__, path, options, False)
     samples = [_fitted(row, header, path) for row in body if isinstance(row, list)]

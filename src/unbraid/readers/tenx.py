@@ -15,14 +15,14 @@ _MATRIX, _GENES = "matrix.mtx", "Gene Expression"
 
 
 def matrix_in(path: Path) -> Path | None:
-    """The file of counts, if this is one or the folder of just one. GEO puts a prefix before it."""
+    """Finds the file of counts, if this is one or the folder of just one. GEO adds a prefix."""
     files = path.glob(f"[!.]*{_MATRIX[1:]}*") if path.is_dir() else [path]
     found = [file for file in files if file.name.removesuffix(".gz").endswith(_MATRIX)]
     return min(found) if len({file.name.removesuffix(".gz") for file in found}) == 1 else None
 
 
 def read_tenx(matrix: Path, anndata: Any) -> Any:
-    """As AnnData, with the genes named by their symbols, as in scanpy."""
+    """Reads 10x counts as AnnData, with the genes named by their symbols, as in scanpy."""
     with readable(matrix, "10x counts"):
         genes, cells = _beside(matrix, "features", "genes"), _beside(matrix, "barcodes")
         counts = scipy.io.mmread(matrix)

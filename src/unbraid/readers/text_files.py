@@ -18,7 +18,7 @@ _NAME_IT = "Save it as UTF-8, or name its encoding, as in --encoding cp1251."
 
 
 def text_blocks(path: Path, max_bytes: int | None, encoding: str | None) -> Iterator[bytes]:
-    """The file in UTF-8, in large blocks of whole lines."""
+    """Yields the file in UTF-8, in large blocks of whole lines."""
     try:
         yield from in_blocks(_chunks(path, max_bytes, encoding), path)
     except UnicodeError as error:
@@ -44,19 +44,19 @@ def in_blocks(pieces: Iterable[bytes], path: Path) -> Iterator[bytes]:
 
 
 def lines_in(blocks: Iterable[bytes]) -> Iterator[str]:
-    """Each line with its ending."""
+    """Yields each line of the blocks, with its ending."""
     return map(bytes.decode, chain.from_iterable(block.splitlines(True) for block in blocks))
 
 
 def lines_of(
     path: Path, max_bytes: int | None = None, encoding: str | None = None
 ) -> Iterator[str]:
-    """Each line of a file with its ending, read as a stream."""
+    """Yields each line of a file with its ending, read as a stream."""
     return lines_in(text_blocks(path, max_bytes, encoding))
 
 
 def read_text(path: Path) -> str:
-    """A small file, whole."""
+    """Reads the whole of a small file."""
     return "".join(lines_of(path, _MAX_LINE))
 
 
@@ -68,7 +68,7 @@ def check_size(path: Path, size: int, max_bytes: int | None) -> None:
 
 
 def _chunks(path: Path, max_bytes: int | None, encoding: str | None) -> Iterator[bytes]:
-    """ASCII is the same in every guess, so the first chunk that holds more is the one judged."""
+    """Yields UTF-8. ASCII fits every guess, so the first chunk that holds more is judged."""
     size, decoder = 0, None
     with path.open("rb") as raw:
         file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw

@@ -45,7 +45,7 @@ def dataset_from(
     sites: Any = None,
     covariates: Any = None,
 ) -> Dataset:
-    """`x` is an array, a table, texts, picture files, a torch Dataset, a path or a name."""
+    """Makes a data set of an array, a table, texts, pictures, a torch Dataset, a path or a name."""
     if sites is not None and styles is not None:
         raise UnbraidError("sites= is groups= that training may see. Pass only one of them.")
     if hasattr(x, "obs"):  # as in scanpy, a name stands for a column of obs
@@ -103,7 +103,7 @@ def _of_file(file: DataFile, y: Any, need_labels: bool, expected: InputSpec | No
 
 
 def as_one_column(sites: Any, count: int) -> Any:
-    """(N, S) columns become one name for each combination, and one name becomes every row's."""
+    """Names each combination of (N, S) columns of sites, or gives one name to every row."""
     if isinstance(sites, str):
         return [sites] * count
     several = np.ndim(sites) == 2
@@ -139,7 +139,7 @@ def _of_samples(x: Any, expected: InputSpec | None) -> Dataset:
 
 
 def _of_records(records: Records, expected: InputSpec | None) -> Dataset:
-    """A column of texts or paths is found as it is in a file."""
+    """Makes a data set of records. A column of texts or paths is found as it is in a file."""
     table = records.table
     if not table.columns or not len(table):
         raise UnbraidError("X has no rows or no columns. Give at least one of each.")
@@ -154,7 +154,7 @@ def _of_records(records: Records, expected: InputSpec | None) -> Dataset:
 
 
 def _without_answers(dataset: Dataset) -> Dataset:
-    """A column that repeats the labels, the styles or the subjects would give them away.
+    """Drops any column that repeats the labels, styles or subjects, and so gives them away.
 
     A covariate is no feature either.
     """

@@ -27,7 +27,7 @@ _P = ParamSpec("_P")
 
 
 def is_literal(text: str, expected: InputSpec | None) -> bool:
-    """Whether the text is itself a sample. A misspelt file name must not pass for one."""
+    """Tells whether the text is itself a sample. A misspelt file name must not pass for one."""
     like_a_table = " " not in text and suffix_of(Path(text)) in TABLE_SUFFIXES
     names_data = text in BUILT_IN or os.path.isfile(text) or like_a_table
     return expected is not None and expected.holds == "text" and not names_data
@@ -51,7 +51,7 @@ def open_data(
     need_labels: bool = True,
     expected: InputSpec | None = None,
 ) -> Dataset:
-    """A built-in name, or a path. `./name` is the path where a built-in has the same name."""
+    """Opens a built-in name or a path. `./name` is the path where a built-in has that name."""
     return next(data_blocks(name, options, need_labels, expected, whole=True))
 
 
@@ -62,7 +62,7 @@ def data_blocks(
     expected: InputSpec | None = None,
     whole: bool = False,
 ) -> Iterator[Dataset]:
-    """A table a block at a time, so that its length does not matter. Other data comes whole."""
+    """Yields a table a block at a time, so its length does not matter, and other data whole."""
     options = options or ReadOptions()
     path = Path(os.path.expanduser(name))
     built_in = isinstance(name, str) and name in BUILT_IN
@@ -120,7 +120,7 @@ def with_folder_sites(dataset: Dataset, classes: Sequence[str]) -> Dataset:
 
 
 def _with_own_sites(dataset: Dataset, asked: Sequence[str]) -> Dataset:
-    """The sites of data that has no columns."""
+    """Finds the sites of data that has no columns."""
     if asked == ("folder",) and dataset.styles is None:
         dataset = with_folder_sites(dataset, ())
     if asked not in (("style",), ("folder",)) or dataset.styles is None:

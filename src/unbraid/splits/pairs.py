@@ -26,7 +26,7 @@ class PairSettings(Settings):
 
 
 class Drawn(NamedTuple):
-    """`rows` is (B, 2). `changed` is (B, factors), where the factors are known."""
+    """A batch of pairs. `rows` is (B, 2). `changed` is (B, factors), where factors are known."""
 
     rows: np.ndarray
     changes: np.ndarray
@@ -36,7 +36,7 @@ class Drawn(NamedTuple):
 def pair_sampler(
     dataset: Dataset, rows: np.ndarray, settings: PairSettings, seed: int
 ) -> "GridPairs | ListedPairs":
-    """From ready-made pairs, from a complete grid of factors, or from a search."""
+    """Makes a sampler from ready-made pairs, from a complete grid of factors, or from a search."""
     if dataset.pairs is not None:
         return _ready_made(dataset.pairs.within(rows), settings)
     levels = factor_levels(dataset, rows)
@@ -54,7 +54,7 @@ def pair_sampler(
 
 
 def factor_levels(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    """(rows, factors that vary): each value's rank among its factor's values."""
+    """Gives each value's rank among its factor's values, as (rows, factors that vary)."""
     if dataset.factors is None:
         raise UnbraidError("Drawing pairs needs factors. Add `factors`, or bring `x1` and `x2`.")
     columns = dataset.factors.values[rows].T
@@ -63,7 +63,7 @@ def factor_levels(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
 
 
 class GridPairs:
-    """From a complete grid: any sample, and a partner with some factors set to other values."""
+    """A sampler on a complete grid: any sample, and a partner with some factors set otherwise."""
 
     def __init__(self, grid: np.ndarray, exactly: bool) -> None:
         self._grid, self._exactly = grid, exactly
@@ -81,7 +81,7 @@ class GridPairs:
 
 
 class ListedPairs:
-    """From a list of pairs, with replacement."""
+    """A sampler that draws from a list of pairs, with replacement."""
 
     def __init__(self, listed: Drawn, exactly: bool) -> None:
         self._listed, self._exactly = listed, exactly
@@ -142,7 +142,7 @@ def _subsets(factors: int, count: int, rng: np.random.Generator) -> list[list[in
 def _differing_in(
     levels: np.ndarray, subset: list[int], quota: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """`quota` pairs, or none, that differ in every factor of the subset and in no other."""
+    """Draws `quota` pairs, or none, that differ in every factor of the subset and in no other."""
     rest = np.delete(levels, subset, axis=1)
     order = np.lexsort(rest.T)
     family = np.r_[0, np.diff(rest[order], axis=0).any(1).cumsum()]

@@ -15,14 +15,14 @@ _MAX_HELD_VALUES = 2**26
 
 
 class Split(NamedTuple):
-    """Row numbers."""
+    """The numbers of the rows that train, and of those that are held out."""
 
     train: np.ndarray
     held_out: np.ndarray
 
 
 def default_splitter(dataset: Dataset, share: float, seed: int) -> Splitter:
-    """The data's own split where it has one, and otherwise a seeded one."""
+    """Picks the data's own split where it has one, and otherwise a seeded one."""
     rows = dataset.rows
     if dataset.parts is not None and len(set(dataset.parts[rows])) > 1:
         return splitters.PredefinedParts(dataset.parts[rows])
@@ -37,7 +37,7 @@ def default_splitter(dataset: Dataset, share: float, seed: int) -> Splitter:
 
 
 def units_of(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    """A number for each row, shared by those that no split may part: a subject's, or repeats."""
+    """Numbers the rows, alike for those that no split may part: a subject's, or repeats."""
     if dataset.subjects is None:
         return rows if dataset.duplicate_of is None else dataset.duplicate_of[rows]
     subjects = dataset.subjects.numbers[rows]
@@ -51,7 +51,7 @@ def split_of(
     max_train: int | None,
     splitter: Splitter | None = None,
 ) -> Split:
-    """By the default splitter, unless one is chosen, whose split is never made again."""
+    """Splits by the default splitter, or by a chosen one, whose split is never made again."""
     if width := len(getattr(dataset.samples, "sparse", ())):  # the run keeps those rows dense
         share = min(share, _MAX_HELD_VALUES / width / len(dataset.rows))
     train, held = split_rows(dataset, splitter or default_splitter(dataset, share, seed))
@@ -69,7 +69,7 @@ def split_of(
 
 
 def split_rows(dataset: Dataset, splitter: Splitter) -> Split:
-    """The splitter's first split. Its `groups` are the subjects."""
+    """Gives the splitter's first split. Its `groups` are the subjects."""
     rows, units = dataset.rows, units_of(dataset, dataset.rows)
     y = None if dataset.labels is None else dataset.labels.numbers[rows]
     if y is not None and dataset.subjects is None:  # repeats go by the class of their first

@@ -16,19 +16,19 @@ Positions = Iterator[tuple[np.ndarray, np.ndarray]]
 
 
 class Splitter(Protocol):
-    """A subclass that makes several splits says how many."""
+    """A way to hold rows out. A subclass that makes several splits says how many."""
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Positions:
-        """For each split, the positions in X that train and those that are held out."""
+        """Yields for each split the positions in X that train and those that are held out."""
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """How many splits `split` gives."""
+        """Counts the splits that `split` gives."""
         return 1
 
 
 @dataclass(frozen=True)
 class StratifiedHoldOut(Splitter):
-    """A share of each class. A group stays whole, and those of mixed classes are one stratum."""
+    """A hold-out of a share of each class. Groups stay whole, and mixed ones are one stratum."""
 
     share: float = 0.2
     seed: int = 0
@@ -63,7 +63,7 @@ class PredefinedParts(Splitter):
 
 @dataclass(frozen=True)
 class PairHoldOut(Splitter):
-    """A share of the (P, 2) `pairs` of positions."""
+    """A hold-out of a share of the (P, 2) `pairs` of positions."""
 
     pairs: np.ndarray
     share: float = 0.2

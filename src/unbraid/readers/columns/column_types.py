@@ -15,12 +15,12 @@ DATE = re.compile(
 
 
 def is_id_name(name: str) -> bool:
-    """Whether a column of this name numbers its rows or patients."""
+    """Tells whether a column of this name numbers its rows or patients."""
     return bool(_ID_NAME.fullmatch(name)) and not is_measured(name)
 
 
 def is_prose(cells: Sequence[str]) -> bool:
-    """Whether most cells are several words long, and differ from each other."""
+    """Tells whether most cells are several words long, and differ from each other."""
     filled = [cell for cell in cells[:2000] if cell]
     wordy = sum(
         len(cell.split()) >= 3 or len(cell.encode()) > 2.5 * len(cell) > 20 for cell in filled

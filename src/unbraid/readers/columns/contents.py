@@ -24,7 +24,7 @@ def contents(
     expected: InputSpec | None,
     folder: Path | None = None,
 ) -> tuple[Holds, list[str]]:
-    """What the offered columns hold, and in which of them. The user may have `chosen` them."""
+    """Finds what the offered columns hold, and in which. The user may have `chosen` them."""
     holds = expected.holds if expected else None
     if holds == "features":
         return holds, offered
@@ -68,18 +68,18 @@ def contents(
 
 
 def are_partners(names: list[str]) -> bool:
-    """Such as text1 and text2."""
+    """Tells whether two columns are named as the members of a pair, such as text1 and text2."""
     return len(names) == 2 and names[0] != names[1] == re.sub("1$", "2", names[0])
 
 
 def _are_measured(offered: list[str], paths: list[str]) -> bool:
-    """CellProfiler notes the files beside what it has measured in them."""
+    """Tells whether the paths only note what was measured, as CellProfiler's do."""
     bookkeeping = bookkeeping_among(offered)
     return bookkeeping.issuperset(paths) and len(offered) - len(bookkeeping) >= _MANY_FEATURES
 
 
 def _without_masks(paths: list[str]) -> list[str]:
-    """Or a picture and its mask would pass for a pair."""
+    """Leaves out the columns of masks, or a picture and its mask would pass for a pair."""
     pictures = [name for name in paths if not is_masks_name(name)]
     if pictures and (masks := [name for name in paths if name not in pictures]):
         warn(
@@ -90,7 +90,7 @@ def _without_masks(paths: list[str]) -> list[str]:
 
 
 def _holds_text(cells: list[str], named: bool, wanted: bool) -> bool:
-    """A column named "review" may as well hold stars, or yes and no."""
+    """Tells whether a column is text. One named "review" may as well hold stars, or yes and no."""
     filled = [cell for cell in cells if cell]
     varied = 4 * len({cell for cell in filled if re.search(r"[^\W\d]", cell)}) > len(filled)
     full = 2 * len(filled) > len(cells)

@@ -15,7 +15,7 @@ _MOSTLY = 0.9
 
 
 def values_in(table: Table, name: str) -> np.ndarray:
-    """Numbers with NaN for gaps, if it holds mostly those, or else text with "" for gaps."""
+    """Reads a column of mostly numbers with NaN for gaps, and any other as text with ""."""
     if isinstance(table.columns[name], Levels):
         return np.array(table.words(name))
     numbers, words = _numbers_and_words(table, name)
@@ -28,7 +28,7 @@ def values_in(table: Table, name: str) -> np.ndarray:
 
 
 def targets_in(table: Table, name: str, strict: bool) -> np.ndarray:
-    """Numbers with NaN for gaps. If `strict`, a column of words is refused."""
+    """Reads a column as numbers with NaN for gaps. If `strict`, a column of words is refused."""
     values = values_in(table, name)
     numbers, words = _numbers_and_words(table, name)
     if values.dtype.kind != "f" and words and strict:
@@ -40,7 +40,7 @@ def targets_in(table: Table, name: str, strict: bool) -> np.ndarray:
 
 
 def covariates_from(given: Any, count: int) -> dict[str, np.ndarray]:
-    """From a DataFrame, a Series, a dict of columns, or an array (N,) or (N, C)."""
+    """Reads covariates from a DataFrame, Series or dict of columns, or an (N,) or (N, C) array."""
     if given is None:
         return {}
     if isinstance(given, dict) or hasattr(given, "to_frame"):

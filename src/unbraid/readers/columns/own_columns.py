@@ -57,7 +57,7 @@ def with_own_columns(dataset: Dataset, options: ReadOptions, expected: InputSpec
 
 
 def dicom_columns(files: PictureFiles, asked: list[str], remembered: list[str]) -> dict[str, Cells]:
-    """By the names that were asked for. A remembered name that is no field is passed over."""
+    """Reads header fields as columns, named as asked. A remembered name may be no field."""
     keywords = {name: dicom.keyword_of(name) for name in asked}
     for name in remembered:
         with suppress(UnbraidError):
@@ -96,7 +96,7 @@ def _columns(dataset: Dataset, asked: list[str], remembered: list[str]) -> dict[
 
 
 def _without_renamed_levels(dataset: Dataset, table: Table) -> Dataset:
-    """A folder level that the user gives a role loses the one that its depth gave it."""
+    """Takes from a folder level the role that its depth gave it, if the user gives it one."""
     levels = [table.words(name) for name in table.columns if _plain(name).startswith("folder ")]
     labels, styles = (
         None if column and column.spelled().tolist() in levels else column
@@ -110,7 +110,7 @@ def _plain(name: str) -> str:
 
 
 def _offered(dataset: Dataset) -> dict[str, Callable[[], np.ndarray]]:
-    """What reads each column."""
+    """Gives a function that reads each column, by the column's name."""
     offered: dict[str, Callable[[], np.ndarray]] = {}
     if _is_npz(dataset):
         archive = Npz(Path(dataset.source))
@@ -147,7 +147,7 @@ def _as_meant(dataset: Dataset, options: ReadOptions, expected: InputSpec | None
 
 
 def with_dicom_leak(dataset: Dataset) -> Dataset:
-    """A patient's slices are much alike. The warning gives only counts."""
+    """Warns, in counts only, if DICOM files share patients, whose slices are much alike."""
     if not (dataset.labels and (files := _dicom_files(dataset))):
         return dataset
     first = PictureFiles(files.root, files.names[:_SEARCHED_FILES])

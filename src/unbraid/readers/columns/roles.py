@@ -17,26 +17,26 @@ _USUAL_NAMES = {"label": LABEL_NAMES, "style": ("style",)}
 
 
 def named_in(options: ReadOptions) -> list[str]:
-    """The columns to which the user gives a role."""
+    """Lists the columns to which the user gives a role."""
     split = None if options.split == "none" else (options.split or "").partition("=")[0]
     names = [options.label, options.target, options.style, options.subject, options.id, split]
     return single_names([*names, *options.sites, *options.covariates])
 
 
 def remembered_by(expected: InputSpec | None) -> list[str]:
-    """The columns to which the run gave a role that new data needs."""
+    """Lists the columns to which the run gave a role that new data needs."""
     roles = expected.columns.items() if expected else ()
     unneeded = "subject", "split", "input", "layer"
     return single_names(name for role, name in roles if role not in unneeded)
 
 
 def single_names(names: Iterable[str | None]) -> list[str]:
-    """Each column once, where some of `names` are several with `JOINED` between them."""
+    """Lists each column once, where some of `names` are several with `JOINED` between them."""
     return list(dict.fromkeys(part for name in names if name for part in name.split(JOINED)))
 
 
 def find_roles(table: Table, options: ReadOptions, expected: InputSpec | None) -> dict[str, str]:
-    """The column of each role: as the user says, as in training, or by its usual name."""
+    """Finds the column of each role: as the user says, as in training, or by its usual name."""
     trained = expected.columns if expected else {}
     first = "target" if options.target or "target" in trained else "label"
     asked = {
@@ -73,14 +73,14 @@ def find_roles(table: Table, options: ReadOptions, expected: InputSpec | None) -
 
 
 def _refuse_lists(table: Table, labels: Iterable[str]) -> None:
-    """A list of numbers has become a column for each entry, which would pass for features."""
+    """Refuses a label of lists, whose entries have become columns and would pass for features."""
     for name in labels:
         if not table.is_matrix and table.find(f"{name}.0") and table.find(f"{name}.1"):
             raise UnbraidError(f"The column {name!r} holds lists. {ONE_MODEL_EACH}")
 
 
 def _parts(table: Table, name: str) -> list[str]:
-    """A heading may have a line break of its own."""
+    """Splits joined names, unless they are one heading with a line break of its own."""
     return [name] if table.find(name) else name.split(JOINED)
 
 
@@ -105,7 +105,7 @@ def _has_coordinates(table: Table) -> bool:
 
 
 def told(roles: dict[str, str], options: ReadOptions) -> str:
-    """Such as "the label in 'diagnosis', the site in 'clinic'"."""
+    """Puts the roles in words, such as "the label in 'diagnosis', the site in 'clinic'"."""
     called = {role: "site" if role == "style" and options.sites else role for role in roles}
     return ", ".join(
         f"the {called[r]} in {some_of(name.split(JOINED))}" for r, name in roles.items()
@@ -119,7 +119,7 @@ def with_roles(
     options: ReadOptions,
     expected: InputSpec | None,
 ) -> Dataset:
-    """With what those columns hold."""
+    """Adds to the data set what the column of each role holds."""
 
     def column(role: str, otherwise: Categories | None) -> Categories | None:
         if role not in roles:

@@ -24,7 +24,7 @@ _PUNCTUATION = frozenset(",;:!")
 def as_meant(
     cells: Sequence[str], where: str, options: ReadOptions, expected: InputSpec | None
 ) -> Sequence[str]:
-    """With missing values empty, and --merge-spellings applied. The run's own names stay."""
+    """Empties missing values, and applies --merge-spellings. The run's own names stay."""
     distinct, known = set(cells), expected.names if expected else ()
     kept = {*options.not_missing, *(part for name in known for part in name.split(" / "))}
     if not _PUNCTUATION.isdisjoint(distinct):  # then the classes are signs, as in handwriting
@@ -50,7 +50,7 @@ def as_meant(
 
 
 def without_codes(table: Table, names: Iterable[str], codes: Sequence[str]) -> Table:
-    """In these columns. A number matches however it is spelled, as -99 does -99.0."""
+    """Empties the user's missing codes in these columns, however spelled: -99 matches -99.0."""
     if not (codes := [code for code in codes if code != "none"]):
         return table
     columns, numbers = dict(table.columns), as_stored(any_values(codes))

@@ -24,7 +24,7 @@ _MAX_FOLDS = 10
 
 
 def find_split(table: Table, asked: str | None, taken: Collection[str]) -> str | None:
-    """The column, if there is one. `asked` is COL, COL=VALUE, or "none"."""
+    """Finds the column of the split, if there is one. `asked` is COL, COL=VALUE, or "none"."""
     if asked:
         return (
             None if asked == "none" else table.find(asked) or table.named(asked.partition("=")[0])
@@ -33,7 +33,7 @@ def find_split(table: Table, asked: str | None, taken: Collection[str]) -> str |
 
 
 def _is_split(table: Table, name: str) -> bool:
-    """It may be one whose values cannot be read, which `parts_in` then refuses."""
+    """Tells whether a column is the split, even if `parts_in` will refuse its values."""
     if not ((sure := _SURE_NAME.fullmatch(name)) or _LIKELY_NAME.fullmatch(name)):
         return False
     counts = Counter(filter(None, _plain(table.words(name))))
@@ -55,7 +55,7 @@ def _is_split(table: Table, name: str) -> bool:
 
 
 def parts_in(table: Table, name: str, asked: str | None) -> np.ndarray:
-    """Each row's `Part`, or MISSING."""
+    """Gives each row's `Part`, or MISSING."""
     if asked and not table.find(asked):
         return _held_out_by(table, name, asked.partition("=")[2])
     parts = _parts(table, name)
@@ -70,7 +70,7 @@ def parts_in(table: Table, name: str, asked: str | None) -> np.ndarray:
 
 
 def with_parts(dataset: Dataset, parts: np.ndarray, name: str) -> Dataset:
-    """`parts` has a value for each row of the table, which may be a pair."""
+    """Gives the data set its split. `parts` has a value for each row, which may be a pair."""
     if lacking := int((parts == MISSING).sum()):
         warn(f"Left out {lacking:,} of the rows, which have no value in the column {name!r}.")
     if dataset.pairs:  # a picture that is in a held-out pair must not train
@@ -81,7 +81,7 @@ def with_parts(dataset: Dataset, parts: np.ndarray, name: str) -> Dataset:
 
 
 def _plain(cells: Sequence[str]) -> list[str]:
-    """In lower case, with numbers spelled one way, and gaps empty."""
+    """Puts cells in lower case, with numbers spelled one way, and gaps empty."""
     distinct = list(set(cells))
     numbers = dict(zip(distinct, map(spelling, any_values(distinct)), strict=True))
     return ["" if is_gap(cell) else numbers[cell] or cell.casefold() for cell in cells]

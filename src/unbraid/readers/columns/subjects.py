@@ -23,9 +23,10 @@ _SEARCHED_ROWS, _SEARCHED_COLUMNS = 20_000, 200
 def warn_of_subjects(
     table: Table, labels: Categories, known: Collection[str], features: Collection[str] = ()
 ) -> str:
-    """Such a column repeats, and is named like an id or keeps its label. Gives the warning.
+    """Warns of a column that repeats, and is named like an id or keeps its label.
 
-    It stops if the column is among the `features`, which the user has not chosen one by one.
+    It gives the warning, or stops if the column is among the `features`, which the user has not
+    chosen one by one.
     """
     warning = ""
     y = labels.numbers[:_SEARCHED_ROWS]

@@ -29,7 +29,7 @@ _HEAD_SIZE, _LONG_LINE, _LONG_LINES = 2**17, 2**7, 15
 
 
 class Delimited:
-    """One file. A first line that is one of `names` heads a single column, and is no title."""
+    """A delimited file. A first line that is one of `names` is a lone heading, and no title."""
 
     def __init__(
         self, path: Path, options: ReadOptions, max_bytes: int | None, names: Collection[str]
@@ -48,7 +48,7 @@ class Delimited:
         self._path, self._blocks = path, chain(["".join(first).encode()], rest)
 
     def parts(self) -> Parts:
-        """The head's rows, each as wide as its line, and then whole blocks where they can be."""
+        """Yields the head's rows, each as wide as its line, then whole blocks where it can."""
         width, unread = 0, b""
         for block in self._blocks:
             # R puts a backslash before a quotation mark within a cell.
@@ -77,7 +77,7 @@ class Delimited:
             return None
 
     def _grid(self, block: bytes, width: int) -> Grid | None:
-        """None unless all rows have that width, and keep to RFC 4180."""
+        """Parses a block, or gives None unless all rows have that width and keep to RFC 4180."""
         if not self.separator.isascii() or (self._quotes and _has_strays(block, self.separator)):
             return None
         if self.separator == " " and b"  " in block:
@@ -117,7 +117,7 @@ def _blocks(path: Path, options: ReadOptions, max_bytes: int | None) -> Iterator
 
 
 def _head(blocks: Iterator[bytes]) -> tuple[list[str], Iterator[bytes]]:
-    """The first lines, which are fewer where they are long, and the blocks after them."""
+    """Gives the first lines, which are fewer where they are long, and the blocks after them."""
     lines, size, long = list[str](), 0, 0
     for block in blocks:
         end = 0
@@ -131,7 +131,7 @@ def _head(blocks: Iterator[bytes]) -> tuple[list[str], Iterator[bytes]]:
 
 
 def _has_strays(block: bytes, separator: str) -> bool:
-    """Whether a quotation mark is not at the edge of a cell. pyarrow would join rows there."""
+    """Tells whether a quotation mark is not at a cell's edge. pyarrow would join rows there."""
     if b'"' not in block:
         return False
     text = np.frombuffer(b"\n" + block + b"\n", np.uint8)
@@ -142,7 +142,7 @@ def _has_strays(block: bytes, separator: str) -> bool:
 
 @contextmanager
 def _long_cells() -> Iterator[None]:
-    """A cell may hold a whole document. The limit is the process's, so it is put back."""
+    """Lets a cell hold a whole document. The limit is the process's, so it is put back."""
     before = csv.field_size_limit(2**26)
     try:
         yield
@@ -164,7 +164,7 @@ def _separator(lines: list[str], names: Collection[str], is_csv: bool) -> str:
 
 
 def _has_spaces(lines: list[str]) -> bool:
-    """Rows of equal width with quoted words or a column of numbers, as R's write.table makes."""
+    """Looks for write.table's rows: equally wide, with quoted words or a column of numbers."""
     body = [line.strip().replace('\\"', '""') for line in lines[1:] if line.strip()]
     share, width = _regularity(body, " ")
     if share < 1 or not set(_widths([lines[0].strip()], " ")) <= {width - 1, width}:
@@ -185,7 +185,7 @@ def _widths(lines: list[str], separator: str) -> Counter[int]:
 
 
 def _regularity(lines: list[str], separator: str) -> tuple[float, int]:
-    """The share of rows that have the commonest width, if that is above one, and the width."""
+    """Gives the share of rows with the commonest width, if that is above one, and the width."""
     widths = _widths(lines, separator)
     width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
     return (count / widths.total(), width) if width > 1 else (0, 0)

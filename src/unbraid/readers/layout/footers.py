@@ -56,7 +56,7 @@ def _is_called_total(row: Row) -> bool:
 
 
 def _holds_sums(last: Row, body: Parts) -> bool:
-    """Beside a sum there may be means and counts. The columns' decimal marks are not known yet."""
+    """Tells whether the row holds sums, and perhaps means and counts, under either decimal mark."""
     places = np.flatnonzero(are_numbers(last)).tolist()
     stated, rows = [last[place] for place in places], 0
     sums, counts = np.zeros((2, len(MARKS), len(places)))

@@ -14,13 +14,13 @@ _USUAL_GAPS = ("", "NA", "N/A", "n/a", "NULL", "null", "None", "#N/A", "?", "-",
 
 
 def grid_of(rows: Sequence[Row]) -> Grid:
-    """From rows of one width."""
+    """Makes a grid of rows that have one width."""
     cells = [cell for column in zip(*rows, strict=True) for cell in column]
     return Grid(pyarrow.array(cells, pyarrow.string()), len(rows[0]))
 
 
 def columns_of(grids: tuple[Grid, ...]) -> list[Cells]:
-    """Each is `Parsed` if it can be, and otherwise a list."""
+    """Gives the grids' columns, each as `Parsed` if it can be, and otherwise as a list."""
     width, ends = grids[0].width, np.cumsum(list(map(len, grids)))
     values, plain = np.empty((width, ends[-1])), np.array([*map(_may_be_number, grids[0].row(0))])
     for grid, part in zip(grids, np.split(values, ends[:-1], 1), strict=True):
@@ -35,13 +35,13 @@ def columns_of(grids: tuple[Grid, ...]) -> list[Cells]:
 
 
 def _words(grids: tuple[Grid, ...], place: int) -> list[str]:
-    """Cells that are alike share one string."""
+    """Gives a column as a list, in which cells that are alike share one string."""
     coded = pyarrow.concat_arrays([grid.column(place) for grid in grids]).dictionary_encode()
     return np.array(coded.dictionary.to_pylist(), object)[coded.indices.to_numpy()].tolist()
 
 
 def _points(grid: Grid) -> list[bool]:
-    """Whether each column holds one."""
+    """Tells for each column whether it holds a point."""
     _, offsets, text = grid.text.buffers()
     ends = np.frombuffer(offsets, np.int32)[: len(grid.text) + 1 : len(grid)].tolist()
     content = text.to_pybytes()
@@ -49,7 +49,7 @@ def _points(grid: Grid) -> list[bool]:
 
 
 def _may_be_number(cell: str) -> bool:
-    """A cast that fails is slow, so columns of words are not tried."""
+    """Tells whether a column that starts so is worth a cast, since one that fails is slow."""
     return cell in _USUAL_GAPS or (cell[-1].isdigit() and not cell[0].isalpha() and "," not in cell)
 
 

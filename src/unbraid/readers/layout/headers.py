@@ -43,8 +43,9 @@ def without_ends(
 def header_and_body(
     parts: Parts, again: Callable[[], Parts], path: Path, options: ReadOptions, bare_commas: bool
 ) -> tuple[Row, Parts]:
-    """`again` gives the parts from the start, and is called only to check a row of totals.
+    """Parts a table into its header and its body, without titles, units and totals.
 
+    `again` gives the parts from the start, and is called only to check a row of totals.
     `bare_commas` says that commas part the cells, and that the header is not quoted.
     """
     first, rest = list[Row](), _filled(parts)
@@ -81,14 +82,14 @@ def header_and_body(
 
 
 def _filled(parts: Parts) -> Parts:
-    """In a single column, "" is an empty sample."""
+    """Passes over blank rows and directives. In a single column, "" is an empty sample."""
     kept = (part for part in parts if isinstance(part, Grid) or any(part) or len(part) == 1)
     kept = (part for part in kept if isinstance(part, Grid) or part[0] not in DIRECTIVES)
     return dropwhile(lambda part: isinstance(part, list) and not any(part), kept)
 
 
 def _opened(parts: Parts, header: Row) -> Parts:
-    """A block in which some row may be no sample comes row by row."""
+    """Passes the parts on, but a block in which some row may be no sample comes row by row."""
     starts = pyarrow.array([header[0].lower().rstrip(":"), *DIRECTIVES, "", *TOTALS])
     for part in parts:
         if isinstance(part, Grid):
@@ -108,7 +109,7 @@ def require_distinct(names: Iterable[str], source: object, remedy: str = "Rename
 
 
 def told_apart(names: list[str], taken: Collection[str] = ()) -> list[str]:
-    """Each repeat gets -1, -2 and so on, as AnnData's `var_names_make_unique` gives them."""
+    """Adds -1, -2 and so on to repeated names, as AnnData's `var_names_make_unique` does."""
     used, given, distinct = {*taken, *names}, set(taken), []
     for name in names:
         new, number = name, 0
@@ -123,7 +124,7 @@ def told_apart(names: list[str], taken: Collection[str] = ()) -> list[str]:
 
 
 def _start(rows: list[Row], path: Path, bare_commas: bool) -> int:
-    """The header's place."""
+    """Finds the header's place, and warns of any rows above it."""
 
     def is_of_r(place: int) -> bool:
         """R's header is narrower than the rows, as a title is, but numbers follow it at once."""
@@ -145,7 +146,7 @@ def _start(rows: list[Row], path: Path, bare_commas: bool) -> int:
 
 
 def _header_place(rows: list[Row], path: Path) -> int:
-    """The fullest of the first rows that reads as names, and is as wide as the rows below it."""
+    """Finds the fullest early row that reads as names, and is as wide as the rows below it."""
     start, most, found = 0, 0, False
     for place, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         filled = sum(map(bool, row))
@@ -162,7 +163,7 @@ def _header_place(rows: list[Row], path: Path) -> int:
 
 
 def _is_a_sample(row: Row, rows: list[Row]) -> bool:
-    """Most of its cells are numbers, or some are and others recur in their columns."""
+    """Tells whether most cells are numbers, or some are and others recur in their columns."""
     places = [place for place, cell in enumerate(row) if cell]
     numbered = are_numbers([row[place] for place in places])
     recurring = _recurs(row, [other for other in rows if other != row])[places]
@@ -188,13 +189,13 @@ def _reads_as_names(row: Row, below: list[Row]) -> bool:
 
 
 def _recurs(row: Row, others: list[Row]) -> np.ndarray:
-    """For each cell, whether one of the other rows has it at the same place."""
+    """Tells for each cell whether one of the other rows has it at the same place."""
     columns = islice(zip_longest(row, *others), len(row))
     return np.array([column.count(column[0]) > 1 for column in columns])
 
 
 def _has_units(body: list[Row], path: Path) -> bool:
-    """Whether the first row holds words above numbers, and nothing else in it marks a sample."""
+    """Tells whether the first row holds words above numbers, and nothing else marks a sample."""
     if len(body) < 10 or are_numbers(body[0]).sum() * 2 > len(body[0]):
         return False
     above, like_a_sample = [], False
@@ -224,7 +225,7 @@ def _pattern(cell: str) -> str:
 
 
 def _without_headers(body: Parts, header: Row, path: Path) -> Parts:
-    """Pages, and files joined end to end, repeat the header. In one column it may be a sample."""
+    """Drops the header where pages or joined files repeat it. In one column it may be a sample."""
     several, repeats = sum(map(bool, header)) > 1, 0
     for part in body:
         if several and part == header:

@@ -21,7 +21,7 @@ SKIP_HINT = "Replace or remove such files, or pass --skip-unreadable."
 
 
 def fitted_size(height: int, width: int, side: int, square: bool) -> tuple[int, int]:
-    """`side` by `side`, or the same proportions shrunk to at most that area."""
+    """Gives `side` by `side`, or the same proportions shrunk to at most that area."""
     if square:
         return side, side
     shrink = min(1.0, side / math.sqrt(height * width))
@@ -30,7 +30,7 @@ def fitted_size(height: int, width: int, side: int, square: bool) -> tuple[int, 
 
 @dataclass(frozen=True)
 class DecodedFiles(PictureFiles):
-    """Files with their pictures as one (N, H, W, C) array from 0 to 255."""
+    """A set of files, with their pictures as one (N, H, W, C) array from 0 to 255."""
 
     pixels: np.ndarray
     of_files: Survey
@@ -46,7 +46,7 @@ class DecodedFiles(PictureFiles):
 def decoded(
     dataset: Dataset, files: PictureFiles, size: tuple[int, int], skip: bool, stack: Stack | None
 ) -> Dataset:
-    """The data set with `DecodedFiles` for samples."""
+    """Decodes every file, and gives the data set with `DecodedFiles` for samples."""
     files.require_flat(stack)
     survey = files.survey
     shape = (len(files), *size, survey.channels_with(stack))

@@ -21,15 +21,15 @@ NO_WINDOW = (
 
 
 class NoDicomLibrary(UnbraidError):
-    """No file is at fault, so none must be skipped for it."""
+    """An error for a missing pydicom. No file is at fault, so none must be skipped for it."""
 
 
 class NoSuchField(UnbraidError):
-    """A name that the standard does not have."""
+    """An error for the name of a field that the standard does not have."""
 
 
 def marks(start: bytes) -> bool:
-    """Whether a file that starts so is DICOM."""
+    """Tells whether a file that starts so is DICOM."""
     return start[128:MARKED_BYTES] == b"DICM"
 
 
@@ -42,7 +42,7 @@ def _pydicom() -> Any:
 
 @contextmanager
 def _unquoted() -> Iterator[None]:
-    """pydicom's errors quote the field at fault, and a message may reach the report."""
+    """Hides pydicom's errors, which quote the field at fault and may reach the report."""
     try:
         yield
     except UnbraidError:
@@ -60,7 +60,7 @@ def _read(file: BinaryIO, **options: Any) -> Any:
 
 
 def keyword_of(name: str) -> str:
-    """The header field that a name stands for, in any letter case and with or without spaces."""
+    """Finds the header field that a name stands for, in any case and with or without spaces."""
     keywords = _pydicom().datadict.keyword_dict
     plain = plain_heading(name)
     if found := next((keyword for keyword in keywords if keyword.casefold() == plain), None):
@@ -71,7 +71,7 @@ def keyword_of(name: str) -> str:
 
 
 def fields_in(file: BinaryIO, keywords: list[str]) -> list[str]:
-    """These header fields as text, and no others. An age such as 045Y is given in years."""
+    """Reads these header fields as text, and no others. An age such as 045Y is given in years."""
     dataset = _read(file, stop_before_pixels=True, specific_tags=keywords)
     cells = []
     for keyword in keywords:
@@ -86,7 +86,7 @@ def fields_in(file: BinaryIO, keywords: list[str]) -> list[str]:
 
 
 class DicomPicture(Picture):
-    """Grey values are rescaled, and then put through their frame's first window if it has one.
+    """A DICOM file. Grey values are rescaled, then put through their frame's first window, if any.
 
     Attributes:
         derivation: the files of a series that are written with the same one form a new series.
@@ -122,7 +122,7 @@ class DicomPicture(Picture):
         )
 
     def _group(self, name: str, frame: int) -> Any:
-        """Enhanced DICOM keeps the rescale and the window in functional groups (C.7.6.16)."""
+        """Finds a frame's rescale or window, which enhanced DICOM keeps in groups (C.7.6.16)."""
         own = (self._fields.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
         for groups in (*own, *(self._fields.get("SharedFunctionalGroupsSequence") or [])):
             if groups.get(name):
@@ -135,7 +135,7 @@ class DicomPicture(Picture):
 
     @property
     def _has_offset(self) -> bool:
-        """A slope alone says little, since some makers of MR scanners always write one."""
+        """Tells whether the rescale is more than a slope, which some MR makers always write."""
         rescale = self._group("PixelValueTransformationSequence", 0)
         return bool(rescale.get("RescaleIntercept") or rescale.get("ModalityLUTSequence"))
 
@@ -154,7 +154,7 @@ class DicomPicture(Picture):
 
     @_unquoted()
     def _shown(self, values: np.ndarray, frame: int) -> np.ndarray:
-        """From stored grey values."""
+        """Turns stored grey values into those that a viewer shows."""
         pixels, rescale = _pydicom().pixels, self._group("PixelValueTransformationSequence", frame)
         for key, usual in (("RescaleSlope", 1), ("RescaleIntercept", 0)):
             if rescale.get(key) is None:  # absent or empty
@@ -169,7 +169,7 @@ class DicomPicture(Picture):
         return ends - shown if self._fields.PhotometricInterpretation == "MONOCHROME1" else shown
 
     def _windowed(self, real: np.ndarray, frame: int) -> np.ndarray:
-        """From 0 to 1."""
+        """Puts values through the frame's window, to a scale from 0 to 1."""
         pydicom, window = _pydicom(), self._group("FrameVOILUTSequence", frame)
         if tables := window.get("VOILUTSequence"):
             looked_up = pydicom.pixels.processing.apply_voi(real.round().astype(int), window)
@@ -182,13 +182,13 @@ class DicomPicture(Picture):
         return pydicom.pixels.apply_windowing(real, told)
 
     def _limits(self) -> tuple[int, int]:
-        """The least and the greatest value that can be stored."""
+        """Gives the least and the greatest value that can be stored."""
         levels = 2 ** int(self._fields.get("BitsStored", 1))
         low = -levels // 2 if self._fields.get("PixelRepresentation") else 0
         return low, low + levels - 1
 
     def with_change(self, change: np.ndarray) -> bytes:
-        """Uncompressed, with its header, as a derived picture of a new series."""
+        """Writes it changed and uncompressed, with its header, as derived, in a new series."""
         dataset = _read(self._file)
         values, (low, high) = dataset.pixel_array, self._limits()
         if self._has_palette:
@@ -210,7 +210,7 @@ class DicomPicture(Picture):
         return content.getvalue()
 
     def _beside_padding(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
-        """Pixels outside the field of view stay, and no other takes their values (C.7.5.1.1.2)."""
+        """Keeps pixels outside the field of view, and others off their values (C.7.5.1.1.2)."""
         if not self._is_grey or (value := self._fields.get("PixelPaddingValue")) is None:
             return new
         limit = self._fields.get("PixelPaddingRangeLimit")
@@ -220,7 +220,7 @@ class DicomPicture(Picture):
         return np.where((old >= low) & (old <= high), old, new)
 
     def _step(self, dtype: np.dtype, frame: int) -> float:
-        """What one stored level is worth, on average over the levels that the window shows."""
+        """Gives what one stored level is worth, on average over those that the window shows."""
         if not self._is_grey:
             return 1.0 if self._has_palette else self._unit
         low, high = self._limits()
@@ -230,7 +230,7 @@ class DicomPicture(Picture):
 
 
 def _mark_as_derived(dataset: Any, derivation: str) -> None:
-    """Or an archive would file it in the series of the originals."""
+    """Marks a picture as derived, or an archive would file it in the series of the originals."""
     series = str(dataset.get("SeriesInstanceUID", ""))
     dataset.SeriesInstanceUID = _pydicom().uid.generate_uid(entropy_srcs=[series, derivation])
     # An enhanced picture is always primary, and its frames have types of their own (C.8.16.1).

@@ -23,7 +23,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 
 class PillowPicture(Picture):
-    """Of an animation, the first frame."""
+    """A picture that Pillow reads, or the first frame of an animation."""
 
     def __init__(self, image: Image.Image) -> None:
         self._image, deep = image, _is_deep(image)
@@ -39,7 +39,7 @@ class PillowPicture(Picture):
         )
 
     def planes(self) -> np.ndarray:
-        """Only deep grey pictures come this way."""
+        """Gives the one plane of a deep grey picture, since no others come this way."""
         values = np.asarray(ImageOps.exif_transpose(self._image))
         return (values.astype(np.float32) * picture.unit_of(values.dtype))[None, ..., None]
 
@@ -57,7 +57,7 @@ class PillowPicture(Picture):
         return np.asarray(resized, np.float32).reshape(height, width, channels)
 
     def changed(self, change: np.ndarray, stack: Stack | None) -> bytes:
-        """A grey picture may gain colour."""
+        """Gives the file with a change of any size added. A grey picture may gain colour."""
         size = self.header.height, self.header.width
         return self.with_change(picture.resized(change, *size, Image.Resampling.BICUBIC)[None])
 
@@ -80,7 +80,7 @@ class PillowPicture(Picture):
 
 
 class DeepPng(Picture):
-    """16 bits with colour or alpha, of which Pillow keeps only the high byte."""
+    """A 16-bit PNG with colour or alpha, of which Pillow keeps only the high byte."""
 
     def __init__(self, image: Image.Image, file: BinaryIO, start: bytes) -> None:
         self._file, self._orientation = file, _orientation(image)
@@ -89,7 +89,7 @@ class DeepPng(Picture):
 
     @staticmethod
     def marks(start: bytes) -> bool:
-        """Whether a file that starts so is one. Its first chunk has the depth and colour type."""
+        """Tells from the depth and colour type in its first chunk whether a file is such a PNG."""
         is_deep_png = start[12:16] == b"IHDR" and start[24:25] == b"\x10"
         return is_deep_png and bool(start[25] & (_PNG_COLOUR | _PNG_ALPHA))
 
@@ -113,7 +113,7 @@ class DeepPng(Picture):
 
 
 def as_arrays(images: Sequence[Image.Image]) -> list[np.ndarray]:
-    """Pillow's pictures at the size of the first. Deep ones keep their values."""
+    """Makes arrays of Pillow's pictures, at the size of the first. Deep ones keep their values."""
     if not any(map(_is_deep, images)):
         mode = "L" if all(image.mode in ("1", "L") for image in images) else "RGB"
         return [np.asarray(image.convert(mode).resize(images[0].size)) for image in images]

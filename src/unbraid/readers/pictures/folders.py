@@ -25,12 +25,12 @@ _CLUTTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume 
 
 
 def read_picture(path: Path, need_labels: bool = True) -> Dataset:
-    """One file, as a data set of one sample."""
+    """Reads one file as a data set of one sample."""
     return Dataset(PictureFiles(path.parent, [path.name]), str(path), ids=[path.name])
 
 
 def read_folder(root: Path, need_labels: bool = True, keep_masks: bool = False) -> Dataset:
-    """Without `need_labels`, pictures in an ambiguous layout are read with no labels."""
+    """Reads a folder or a zip. Without `need_labels`, an ambiguous layout gives no labels."""
     by_id = _zip_names(root) if root.is_file() else {name: name for name in _folder_names(root)}
     visible = sorted(name for name in by_id if not any(map(_is_clutter, name.split("/"))))
     is_dicom = PictureFiles(root, []).is_dicom
@@ -100,7 +100,7 @@ def _levels(folders: list[list[str]]) -> tuple[list[list[str]], np.ndarray | Non
 
 
 def telling_folders(names: Sequence[str], masks: Collection[str] = ()) -> list[list[str]]:
-    """Each file's folders, but for one like `images` with nothing beside it but masks."""
+    """Lists each file's folders, but for one like `images` with nothing beside it but masks."""
     paths, inside = [name.split("/")[:-1] for name in names], defaultdict(set)
     for path in set(map(tuple, paths)):
         for level, folder in enumerate(path):
@@ -122,7 +122,7 @@ def telling_folders(names: Sequence[str], masks: Collection[str] = ()) -> list[l
 
 
 def _has_few_values(root: Path, name: str) -> bool:
-    """As a mask has, which only numbers its regions."""
+    """Tells whether a picture has as few values as a mask, which only numbers its regions."""
     files = PictureFiles(root, [name])
     with suppress(Unreadable):
         return len(np.unique(files.decode(0, *files.survey[:3], "first"))) <= _MAX_REGIONS
@@ -130,7 +130,7 @@ def _has_few_values(root: Path, name: str) -> bool:
 
 
 def _warn_of_channels(names: Sequence[str]) -> None:
-    """Microscopes that write a file for each channel name them A01_w1, A01_w2 and so on."""
+    """Warns of a file for each channel, which microscopes name A01_w1, A01_w2 and so on."""
     marked = [found for name in names if (found := _CHANNEL.search(name))]
     sets = {found.string[: found.start()] for found in marked}
     if len(marked) == len(names) >= 2 * len(sets):
@@ -162,7 +162,7 @@ def _folder_names(root: Path) -> list[str]:
 
 
 def _zip_names(path: Path) -> dict[str, str]:
-    """Each file's path, and its name as the archive knows it."""
+    """Maps each file's path to its name as the archive knows it."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]

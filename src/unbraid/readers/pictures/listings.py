@@ -27,12 +27,12 @@ def _is_picture(cell: str) -> bool:
 
 
 def lists_pictures(cells: Sequence[str]) -> bool:
-    """Whether most cells end as the names of picture files do."""
+    """Tells whether most cells end as the names of picture files do."""
     return 2 * sum(map(_is_picture, cells[:99])) > len(cells[:99])
 
 
 def held_pictures(cells: Sequence[bytes | str | None], start: int, column: str) -> list[str]:
-    """Files' contents as names that hold them, such as image/7.png for the row 7."""
+    """Turns files' contents into names that hold them, such as image/7.png for the row 7."""
     each = enumerate(cells, start)
     return [c if isinstance(c, str) else _held(f"{column}/{row}", c or b"") for row, c in each]
 
@@ -47,7 +47,7 @@ def _held(stem: str, content: bytes) -> Held:
 
 
 def refuse_volumes(names: Sequence[str], source: object) -> None:
-    """Says so if most of these files are scans in three dimensions."""
+    """Refuses these files if most of them are scans in three dimensions."""
     suffixes = [os.path.splitext(name.lower().removesuffix(".gz"))[1] for name in names[:99]]
     kinds = [_VOLUMES[suffix] for suffix in suffixes if suffix in _VOLUMES]
     if kinds and 2 * len(kinds) >= len(suffixes):
@@ -58,7 +58,7 @@ def refuse_volumes(names: Sequence[str], source: object) -> None:
 
 
 def path_columns(table: Table, folder: Path | None, offered: list[str]) -> list[str]:
-    """Those that list pictures. DICOM files may have no suffix, so the first is looked for."""
+    """Finds the columns that list pictures. DICOM may lack a suffix, so the first is opened."""
     is_dicom = PictureFiles(folder, []).is_dicom if folder else None
     found = [
         name
@@ -77,12 +77,12 @@ def _any_exists(folder: Path, cells: list[str]) -> bool:
 
 
 def files_in(table: Table, folder: Path, column: str) -> PictureFiles:
-    """The files that a column lists."""
+    """Gives the files that a column lists."""
     return PictureFiles(folder, [_on_disk(folder, cell) for cell in table.words(column)])
 
 
 def listed_pictures(table: Table, path: Path, columns: list[str]) -> Dataset:
-    """Paths count from the table's own folder."""
+    """Makes a data set of the pictures that a table lists. Paths count from its own folder."""
     if len(columns) > 2:
         raise UnbraidError(
             f"{path} must list pictures in one column, or two for pairs, but {some_of(columns, 8)} "
@@ -108,7 +108,7 @@ def listed_pictures(table: Table, path: Path, columns: list[str]) -> Dataset:
 
 
 def _on_disk(root: Path, cell: str) -> str:
-    """Windows writes backslashes, and macOS may store accents apart from their letters."""
+    """Finds a path as it is on disk. Windows writes backslashes, and macOS may part accents."""
     if isinstance(cell, Held):
         return cell
     forward = cell.replace("\\", "/")

@@ -15,17 +15,17 @@ _ROLE = re.compile(rf"(?i)[ _.-]+{_PICTURES}$|^{_PICTURES}[ _.-]+")
 
 
 def is_pictures_folder(name: str) -> bool:
-    """Whether a folder's name says only that it holds pictures."""
+    """Tells whether a folder's name says only that it holds pictures."""
     return bool(re.fullmatch(f"{_PICTURES}|raw|originals?|rgb|data", name, re.IGNORECASE))
 
 
 def is_masks_name(name: str) -> bool:
-    """Whether a folder or a column is named for masks."""
+    """Tells whether a folder or a column is named for masks."""
     return bool(_WORD(name))
 
 
 def masks_among(names: Sequence[str], has_few_values: Callable[[str], bool]) -> set[str]:
-    """A name alone makes no mask, since "mask" may be a class. Its picture must be there too."""
+    """Finds the masks. Each needs its picture there, since "mask" alone may name a class."""
     own, below, inside = (defaultdict[str, set[str]](set) for _ in range(3))
     for name in names:
         own[folder := dirname(name)] |= (stems := {_stem(name), _ROLE.sub("", _stem(name))})
@@ -70,7 +70,7 @@ def masks_among(names: Sequence[str], has_few_values: Callable[[str], bool]) -> 
 
 
 def _owners(stem: str) -> list[str]:
-    """What its picture would be called, if it is named as a mask, such as 7_lesion_mask."""
+    """Lists what a file's picture would be called, if it is named as a mask, like 7_lesion_mask."""
     found = _AFTER.fullmatch(stem) or _BEFORE.fullmatch(stem)
     return [found[1], re.sub(r"[ _.-]+[^\W\d_]+$", "", found[1])] if found else []
 

@@ -22,7 +22,7 @@ _ORIENTATIONS = {
 
 
 class Header(NamedTuple):
-    """What a file says of its picture.
+    """A record of what a file says of its picture.
 
     Attributes:
         deep: its values are finer than bytes.
@@ -46,20 +46,20 @@ class Header(NamedTuple):
 
 
 class Picture(ABC):
-    """Its values are float32, with white at 255."""
+    """An open picture file. Its values are float32, with white at 255."""
 
     header: Header
 
     @abstractmethod
     def planes(self) -> np.ndarray:
-        """(planes, height, width, channels), upright."""
+        """Gives the values as (planes, height, width, channels), upright."""
 
     @abstractmethod
     def with_change(self, change: np.ndarray) -> bytes:
-        """A file like this one, with a change added that has the shape of `planes`."""
+        """Gives a file like this one, with a change added that has the shape of `planes`."""
 
     def decode(self, height: int, width: int, channels: int, stack: Stack | None) -> np.ndarray:
-        """(height, width, channels), stretched to that size."""
+        """Gives the picture as (height, width, channels), stretched to that size."""
         if self.header.planes > 1 and stack is None:
             raise ValueError(f"it is a stack of {self.header.planes:,} {self.header.axis}")
         values = flattened(self.planes(), stack)
@@ -72,7 +72,7 @@ class Picture(ABC):
         return np.broadcast_to(values, (height, width, channels))
 
     def changed(self, change: np.ndarray, stack: Stack | None) -> bytes:
-        """The file with an (h, w, channels) change of any size added to every plane."""
+        """Gives the file with an (h, w, channels) change of any size added to every plane."""
         height, width, channels = self.header[:3]
         change = resized(change, height, width, Image.Resampling.BICUBIC)
         if stack == "channels" and self.header.planes > 1:
@@ -83,7 +83,7 @@ class Picture(ABC):
 
 
 def flattened(planes: np.ndarray, stack: Stack | None) -> np.ndarray:
-    """(height, width, channels), from a stack of those."""
+    """Makes one (height, width, channels) picture from a stack of those."""
     if stack == "channels":
         return np.concatenate(planes, 2)
     if stack in ("max", "mean"):
@@ -92,24 +92,24 @@ def flattened(planes: np.ndarray, stack: Stack | None) -> np.ndarray:
 
 
 def require_channels(found: int, wanted: int) -> None:
-    """Grey and RGB can stand in for each other, and no other counts can."""
+    """Refuses another number of channels. Only grey and RGB can stand in for each other."""
     if found != wanted and {found, wanted} != {1, 3}:
         raise ValueError(f"it has {found} channel(s), where {wanted} are expected")
 
 
 def resized(values: np.ndarray, height: int, width: int, how: Image.Resampling) -> np.ndarray:
-    """Each channel of (h, w, channels) float32."""
+    """Resizes each channel of an (h, w, channels) float32 picture."""
     planes = (Image.fromarray(np.ascontiguousarray(plane)) for plane in values.transpose(2, 0, 1))
     return np.dstack([np.asarray(plane.resize((width, height), how)) for plane in planes])
 
 
 def unit_of(dtype: np.dtype) -> np.float32:
-    """What 1 in a file is worth. No picture is stretched alone: the set's range is its scale."""
+    """Gives what 1 in a file is worth. No picture is stretched alone: its set gives the scale."""
     return np.float32(255 if dtype.kind in "fb" else 1 if dtype.itemsize == 1 else 1 / 257)
 
 
 def stored(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Rounded, and held within the type's limits, unless it is a float."""
+    """Casts values to a type. Unless it is a float, they are rounded and held within its limits."""
     if dtype.kind == "f":
         return values.astype(dtype)
     low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -117,12 +117,12 @@ def stored(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def on_white(values: np.ndarray) -> np.ndarray:
-    """Without the last channel, which is alpha."""
+    """Lays a picture on white, and drops its last channel, which is alpha."""
     alpha = values[..., -1:] / 255
     return values[..., :-1] * alpha + 255 * (1 - alpha)
 
 
 def upright(planes: np.ndarray, orientation: int) -> np.ndarray:
-    """A view of (planes, height, width, channels), turned as the orientation tag says."""
+    """Gives a view of (planes, height, width, channels), turned as the orientation tag says."""
     transposed, down, across = _ORIENTATIONS.get(orientation, (False, 1, 1))
     return (planes.swapaxes(1, 2) if transposed else planes)[:, ::down, ::across]

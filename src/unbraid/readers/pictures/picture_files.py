@@ -30,7 +30,7 @@ _MAX_CHANNELS = 4  # a pixel with more counts as several towards the limit
 
 
 class Survey(NamedTuple):
-    """Of a set: its median size, its usual channels and planes, any `deep`, sizes `mixed`.
+    """A summary of a set: its median size, usual channels and planes, any `deep`, sizes `mixed`.
 
     Attributes:
         separate: its channels are measurements of their own, and no colours.
@@ -55,20 +55,20 @@ class Survey(NamedTuple):
     unit: float = 1.0
 
     def channels_with(self, stack: Stack | None) -> int:
-        """How many channels a sample has, once a stack is made into one picture."""
+        """Counts the channels that a sample has, once a stack is made into one picture."""
         return self.channels * (self.planes if stack == "channels" else 1)
 
     def is_separate_with(self, stack: Stack | None) -> bool:
-        """Whether those channels are measurements of their own."""
+        """Tells whether a sample's channels are measurements of their own, with this `stack`."""
         return self.separate or self.channels_with(stack) > self.channels
 
 
 class PictureFiles(Files):
-    """Each file is read by what its first bytes say that it is."""
+    """A set of picture files, each of which is read by what its first bytes say that it is."""
 
     @cached_property
     def survey(self) -> Survey:
-        """What the files' headers say of the whole set."""
+        """Sums up what the files' headers say of the whole set."""
         headers = {}
         with progress("Looking at pictures", len(self)) as advance:
             for row, name in enumerate(self.names):
@@ -97,12 +97,12 @@ class PictureFiles(Files):
     def decode(
         self, row: int, height: int, width: int, channels: int, stack: Stack | None = None
     ) -> np.ndarray:
-        """(height, width, channels) float32, with white at 255, stretched to that size."""
+        """Gives one picture as (height, width, channels) float32, stretched, with white at 255."""
         with self._picture(row) as picture:
             return picture.decode(height, width, channels, stack)
 
     def changed(self, row: int, change: np.ndarray, stack: Stack | None = None) -> bytes:
-        """The file at its own size, depth and format, plus an (h, w, channels) change."""
+        """Gives the file at its own size, depth and format, plus an (h, w, channels) change."""
         with self._picture(row, writing=True) as picture:
             if isinstance(picture, dicom.DicomPicture):
                 picture.derivation = self._derivation
@@ -110,17 +110,17 @@ class PictureFiles(Files):
 
     @cached_property
     def _derivation(self) -> str:
-        """All files that are changed through this object belong together."""
+        """Gives an id that all files changed through this object share."""
         return uuid.uuid4().hex
 
     def header(self, row: int) -> Header:
-        """What one file says of its picture."""
+        """Reads what one file says of its picture."""
         with self._picture(row) as picture:
             return picture.header
 
     @cached_property
     def deep_values(self) -> tuple[float, float]:
-        """From a few files: what 1 in them is worth, and unless that is 1, their largest value."""
+        """Gives what 1 in a few files is worth, and unless that is 1, their largest value."""
         few = PictureFiles(self.root, self.names[:: 1 + len(self) // 16])
         sizes = [0.0]
         for row in range(len(few) * (few.survey.unit != 1)):
@@ -129,7 +129,7 @@ class PictureFiles(Files):
         return few.survey.unit, max(sizes)
 
     def is_dicom(self, name: str) -> bool:
-        """By its suffix, or else by its mark, since scanners and archives write none."""
+        """Tells DICOM by its suffix, or else by its mark, as scanners and archives write none."""
         suffix = os.path.splitext(name)[1].lower()
         if suffix in SUFFIXES or suffix[1:].isalpha() or name.upper().endswith("DICOMDIR"):
             return suffix in dicom.SUFFIXES
@@ -139,11 +139,11 @@ class PictureFiles(Files):
 
     @property
     def has_dicom(self) -> bool:
-        """Whether any of the first files is DICOM."""
+        """Tells whether any of the first files is DICOM."""
         return any(map(self.is_dicom, self.names[:99]))
 
     def fields(self, keywords: list[str]) -> dict[str, list[str]]:
-        """These fields of the DICOM headers, as columns. Other files leave their cells empty."""
+        """Reads these fields of the DICOM headers as columns. Other files get empty cells."""
         rows = []
         with progress("Reading DICOM headers", len(self)) as advance:
             for name in self.names:

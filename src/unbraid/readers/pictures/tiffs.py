@@ -28,7 +28,7 @@ NO_ALPHA = (
 
 
 class TiffPicture(Picture):
-    """Its axes are those that ImageJ, OME or tifffile noted in it. Bare pages have none."""
+    """A TIFF, with the axes that ImageJ, OME or tifffile noted in it. Bare pages have none."""
 
     def __init__(self, file: BinaryIO) -> None:
         tiff = _opened(file)
@@ -46,7 +46,7 @@ class TiffPicture(Picture):
 
     @cached_property
     def header(self) -> Header:  # type: ignore[override]
-        """It may need the pixels, so check `values_count` first."""
+        """Describes the picture. That may need the pixels, so check `values_count` first."""
         height, width = map(self._size, "XY" if self._orientation > 4 else "YX")
         channels = self._size(_CHANNEL_AXES) - self._has_alpha
         rgb = channels == 3 and self._size("CE") == 1 and self._page.photometric == PHOTOMETRIC.RGB
@@ -65,7 +65,7 @@ class TiffPicture(Picture):
 
     @property
     def is_everyday(self) -> bool:
-        """Whether it is one picture in grey or colour, which Pillow shows as well."""
+        """Tells whether it is one picture in grey or colour, which Pillow shows as well."""
         if self.values_count != self._size("YXS"):
             return False
         dtype = self._series[0].dtype
@@ -75,7 +75,7 @@ class TiffPicture(Picture):
 
     @property
     def is_writable(self) -> bool:
-        """Whether an everyday one is written from here too, since Pillow would lose its notes."""
+        """Tells whether an everyday TIFF is written here too, as Pillow would lose its notes."""
         plain = self._page.photometric in _PLAIN or (self._has_palette and self._is_described)
         return bool(plain and self._series[0].dtype == np.uint8 and self._page.bitspersample == 8)
 
@@ -94,7 +94,7 @@ class TiffPicture(Picture):
 
     @cached_property
     def _has_alpha(self) -> bool:
-        """Programs that write arrays mark any fourth channel so. True alpha is mostly on or off."""
+        """Looks for true alpha, mostly on or off. Writers of arrays mark any fourth channel so."""
         of_array = self._tiff.is_shaped or self._tiff.is_ome
         is_plain = self._series[0].dtype == np.uint8 and not of_array
         if not self._marks_alpha:  # RGB may be padded, or have a fourth band such as infrared
@@ -115,7 +115,7 @@ class TiffPicture(Picture):
 
     @property
     def _order(self) -> list[int]:
-        """The axes as planes, height, width and channels."""
+        """Orders the axes as planes, height, width and channels."""
         rank = {"Y": 1, "X": 2} | dict.fromkeys(_CHANNEL_AXES, 3)
         return sorted(range(len(self._axes)), key=lambda place: rank.get(self._axes[place], 0))
 
@@ -136,14 +136,14 @@ class TiffPicture(Picture):
         return picture.on_white(values) if self._has_alpha else values
 
     def decode(self, height: int, width: int, channels: int, stack: Stack | None) -> np.ndarray:
-        """For a model that takes no such channel, the mark is believed."""
+        """Decodes the picture. For a model without such a channel, a mark of alpha is believed."""
         if self.header.remark and channels in (1, 3) and stack != "channels":
             self._has_alpha = True
             self.header = self.header._replace(channels=self.header.channels - 1)
         return super().decode(height, width, channels, stack)
 
     def changed(self, change: np.ndarray, stack: Stack | None) -> bytes:
-        """Bytes with a lookup table were read in its colours, so each takes the nearest one."""
+        """Adds a change. Bytes read in a lookup table's colours each take the nearest of those."""
         if not (self._has_palette and self.is_everyday):
             return super().changed(change, stack)
         colours, old = self._page.colormap.T[:256] // 256, self.planes().astype(int)[..., 0]
@@ -153,7 +153,7 @@ class TiffPicture(Picture):
         return self.with_change(steps[..., None])
 
     def with_change(self, change: np.ndarray) -> bytes:
-        """With its axes, its type, its pixel size and its description."""
+        """Writes the changed file with its axes, its type, its pixel size and its description."""
         dtype, tiff, first = self._values.dtype, self._tiff, self._tiff.pages.first
         # Where each value lies in the file, since the planes are turned and reordered.
         places = self._planes_of(np.arange(self.values_count).reshape(self._shape))
@@ -188,7 +188,7 @@ class TiffPicture(Picture):
 
 
 def _like(page: Any) -> dict[str, Any]:
-    """What writes a page like this one. tifffile has turned YCbCr into RGB."""
+    """Gives the options that write a page like this one. tifffile has turned YCbCr into RGB."""
     photometric = PHOTOMETRIC.RGB if page.photometric == PHOTOMETRIC.YCBCR else page.photometric
     return {
         "photometric": photometric,
@@ -201,7 +201,7 @@ def _like(page: Any) -> dict[str, Any]:
 
 
 def _opened(file: BinaryIO) -> Any:
-    """With only its own planes. tifffile would fetch those of the other files of its set too."""
+    """Opens a TIFF with only its own planes. tifffile would fetch its whole set's."""
     tiff = tifffile.TiffFile(file, is_mmstack=False)
     if not tiff.is_ome or "UUID>" not in (xml := tiff.ome_metadata or ""):
         return tiff
@@ -220,7 +220,7 @@ def _opened(file: BinaryIO) -> Any:
 
 
 def _axes_of(series: Any) -> str:
-    """An array (H, W, C) that was saved without its axes passes for H narrow pages."""
+    """Gives the axes. An (H, W, C) array that was saved without them passes for H narrow pages."""
     axes, shape = str(series.axes), series.shape
     narrow = axes == "QYX" and shape[2] <= _MAX_LAST_CHANNELS and 2 * shape[2] < min(shape[:2])
     return "YXC" if narrow else axes
