@@ -47,7 +47,8 @@ def test_a_split_column_is_used_and_said(tmp_path, name, values, manifest):
         plan = planned(tmp_path, table)
     assert [rows.tolist() for rows in plan.split] == [list(range(80)), list(range(90, 120))]
     assert name not in plan.format.features
-    assert len(planned(tmp_path, table, ignore=(name,)).split.train) == 120
+    trained = planned(tmp_path, table, ignore=(name,)).split.train
+    assert len(trained) == (96 if manifest else 120)  # only pictures have a share held out
 
 
 @pytest.mark.parametrize("values", [[1, 1, 0], [1, 2, 3], [0, "x1", 2], ["train", "extra", "test"]])
