@@ -55,7 +55,6 @@ class Modality(ABC, Generic[F]):
         converts_quickly: keeping converted samples in memory gains nothing on a CPU.
         refiner: what draws in place of `renderer`'s choice, once it has trained `drawing.steps`.
         stored_renderer: what a stored run may have in place of that choice.
-        packed_as: the precision of the run's copy of its held-out samples.
         style_source, blind_spot: what the audit finds its groups in, and what it cannot see.
     """
 
@@ -79,7 +78,6 @@ class Modality(ABC, Generic[F]):
     converts_quickly: ClassVar[bool] = False
     refiner: ClassVar["type[Renderer[Any]] | None"] = None
     stored_renderer: ClassVar["type[Renderer[Any]] | None"] = None
-    packed_as: ClassVar[type] = np.float32
     style_source: ClassVar[str] = "their values"
     blind_spot: ClassVar[str] = ""
 
@@ -169,12 +167,8 @@ class Modality(ABC, Generic[F]):
         labels = data.dataset.labels.matched_to(data.classes).numbers[rows[places]]
         if styles is not None:
             return within_class_axes(vectors, labels, styles[places], seed)
-        views = self.clustered(data.format, vectors)
+        views = data.format.clustered(vectors)
         return next(filter(None, (within_class_axes(v, labels, None, seed) for v in views)), None)
-
-    def clustered(self, format_: F, vectors: np.ndarray) -> Iterator[np.ndarray]:
-        """Where no styles are given, groups are sought in each of these until some are found."""
-        yield vectors
 
     def renderer(self, method: Method) -> "type[Renderer[F]] | None":
         """What turns this method's decoded output into samples, if the format cannot."""
@@ -182,7 +176,8 @@ class Modality(ABC, Generic[F]):
 
     def pack(self, data: TrainingData[F], rows: np.ndarray) -> dict[str, np.ndarray]:
         """The arrays in which a run keeps these held-out samples, by their saved names."""
-        return {"x": np.concatenate([x.astype(self.packed_as) for x in data.inputs.chunks(rows)])}
+        precision = np.float16 if data.format.picture_channels else np.float32
+        return {"x": np.concatenate([x.astype(precision) for x in data.inputs.chunks(rows)])}
 
     def unpack(self, format_: F, arrays: Mapping[str, np.ndarray]) -> Inputs:
         """The inverse of `pack`."""

@@ -1,12 +1,14 @@
 """The preprocessing that training fixes and a run keeps, and the data that has been through it."""
 
+import sys
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
+from unbraid.core.seeds import at_most
 from unbraid.core.settings import Settings
 from unbraid.data.dataset import MISSING, Dataset
 from unbraid.data.inputs import Inputs, Rendered
@@ -40,6 +42,10 @@ class Format(Settings):
     def gap_columns(self) -> np.ndarray:
         """The places that only say whether a value was missing."""
         return np.arange(0)
+
+    def clustered(self, vectors: np.ndarray) -> Iterator[np.ndarray]:
+        """Where no styles are given, groups are sought in each of these until some are found."""
+        yield vectors
 
     @property
     def parts(self) -> dict[str, Any]:
@@ -116,8 +122,9 @@ class TrainingData(Generic[F]):
     inputs: Inputs
     classes: tuple[str, ...]
 
-    def labelled(self) -> tuple[np.ndarray, np.ndarray]:
-        """The training rows that have a label, and the place of each label in `classes`."""
+    def labelled(self, most: int = sys.maxsize, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """Gives up to `most` labelled training rows, and the place of each label in `classes`."""
         assert self.dataset.labels is not None
         labels = self.dataset.labels.matched_to(self.classes).numbers[self.split.train]
-        return self.split.train[labels != MISSING], labels[labels != MISSING]
+        places = at_most(np.flatnonzero(labels != MISSING), most, seed)
+        return self.split.train[places], labels[places]

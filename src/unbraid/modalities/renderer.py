@@ -1,6 +1,6 @@
 """Turning codes into samples."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, NamedTuple, Self
 
@@ -8,11 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from unbraid.core.errors import UnbraidError
 from unbraid.core.posterior import Posterior
 from unbraid.data.inputs import Inputs, Rendered
+from unbraid.methods.base import Phase
 from unbraid.modalities.format import F, TrainingData
 from unbraid.modalities.settings import DrawingSettings
 from unbraid.networks.model import Model
+from unbraid.training.divergence import Diverged
+from unbraid.training.loop import Batches, train
+from unbraid.training.settings import TrainingSettings
 
 
 class Trained(NamedTuple):
@@ -29,9 +34,12 @@ class Trained(NamedTuple):
         """(B, classes), from whole codes."""
         return self.model["classifier"](code[:, : self.content])
 
-    def encoded(self, inputs: Inputs, rows: np.ndarray) -> Iterator[Posterior]:
-        """Gives the posteriors of these rows, a batch at a time."""
-        return (self.model.encode(torch.from_numpy(x)) for x in inputs.chunks(rows))
+    @torch.no_grad()
+    def encoded(self, inputs: Inputs, rows: np.ndarray) -> Posterior:
+        """Gives the posteriors of these rows, without the codes of any tokens."""
+        parts = (self.model.encode(torch.from_numpy(x)) for x in inputs.chunks(rows))
+        means, log_vars = zip(*((part.mean, part.log_var) for part in parts), strict=True)
+        return Posterior(torch.cat(means), torch.cat(log_vars))
 
     def decoded(self, code: Tensor, source: Posterior | None) -> Tensor:
         """The decoder's samples, in the network's form."""
@@ -119,6 +127,20 @@ class Renderer(Generic[F]):
     def unpack(cls, format_: F, arrays: Mapping[str, np.ndarray], trained: Trained) -> Self:
         """The inverse of `pack`. A subclass with a network builds it here."""
         return cls(format_, *(arrays[name] for name in cls.saved))
+
+
+def train_drawing(
+    model: Model, phases: Sequence[Phase], batches: Batches, budget: Budget, title: str, work: str
+) -> None:
+    """Trains networks that draw pictures. `work` names that in the error, should it diverge."""
+    settings = TrainingSettings(steps=budget.steps, learning_rate=3e-3, device=budget.device)
+    try:
+        train(model, phases, batches, settings, budget.seed, None, title)
+    except Diverged as error:
+        raise UnbraidError(
+            f"{work} diverged: {error.cause}. Set drawing.steps=0; with --resume the rest of the "
+            "training is kept."
+        ) from error
 
 
 def load_weights(network: nn.Module, name: str, arrays: Mapping[str, np.ndarray]) -> None:

@@ -91,14 +91,8 @@ class EmbeddingFormat(Format):
         known = self.pictures
         reading = known.shape, np.ravel(known.scale(samples)).tolist(), known.stack, known.by_bits
         scaling = self.scaling or unrecorded_scaling(self.backbone)
-        shares = files and known.from_files
-        identity = (
-            "features",
-            self.digest,
-            scaling,
-            self.layout,
-            reading if shares else (known, files),
-        )
+        source = reading if files and known.from_files else (known, files)
+        identity = "features", self.digest, scaling, self.layout, source
         store = Store(*identity, writes=keep, bfloat16=(half := uses_bfloat16(self.precision)))
         centre, spread = np.array([self.centre, self.spread], np.float32)
 

@@ -46,7 +46,7 @@ class Embedding(Modality[EmbeddingFormat]):
 
     kind, format, called = "features", EmbeddingFormat, "a backbone's features"
     holds, renders = "paths", "picture"
-    pretrained, packed_as = True, np.float16
+    pretrained = True
     refiner, redraws = Restyler, True
     redraw_hint = "Train with labels and --set drawing.steps=3000, or with --backbone none."
     # A style changes what a class looks like here, and does not just shift it, as LDA assumes.
@@ -90,9 +90,8 @@ class Embedding(Modality[EmbeddingFormat]):
         return min(_MAX_DRAWING, 3 * steps) if ours and steps >= _MIN_TRAINED else 0
 
     def style_features(self, data: TrainingData[EmbeddingFormat], *_: Any) -> StyleAxes:
-        return StyleAxes(
-            np.eye(data.format.shape[0], dtype="f")[:, data.format.style_start :].copy()
-        )
+        every = np.eye(data.format.shape[0], dtype="f")
+        return StyleAxes(every[:, data.format.style_start :].copy())
 
     def renderer(self, method: Method) -> type[Gallery] | None:
         return Gallery if method.decodes else None

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unbraid.core.errors import UnbraidError, log
+from unbraid.core.errors import log
 from unbraid.core.seeds import at_most, stream
 from unbraid.core.torch_seeds import torch_stream
 from unbraid.losses.likelihoods import Pixels
@@ -27,18 +27,15 @@ from unbraid.modalities.embedding.restyling_losses import (
     statistics,
 )
 from unbraid.modalities.format import TrainingData
-from unbraid.modalities.renderer import Budget, Originals, Trained, load_weights
+from unbraid.modalities.renderer import Budget, Originals, Trained, load_weights, train_drawing
 from unbraid.modalities.settings import DrawingSettings
 from unbraid.networks.model import Model
 from unbraid.networks.restyling import FeatureDiscriminator, RestylingUNet
-from unbraid.training.divergence import Diverged
-from unbraid.training.loop import train
-from unbraid.training.settings import TrainingSettings
 
 _MAX_PICTURES = 10_000
 _MEASURED = 2000  # pictures, for the spread of the ResNet's statistics and the class effects
 _BATCH_SIZE = 8
-_RATE, _JUDGING_RATE, _BETAS = 3e-3, 1e-3, (0.5, 0.99)
+_JUDGING_RATE, _BETAS = 1e-3, (0.5, 0.99)
 _CLASS_GAIN = 2.0  # so that the one likely class weighs as much as several numbers of a style
 
 
@@ -70,16 +67,8 @@ class Restyler(Gallery):
             Phase(losses.discriminator, ("discriminator",), _JUDGING_RATE, _BETAS),
         ]
         networks = {"generator": generator, "discriminator": critic, "perceptual": perceptual}
-        settings = TrainingSettings(steps=budget.steps, learning_rate=_RATE, device=budget.device)
-        try:
-            train(
-                Model(networks, Pixels()), phases, batches, settings, budget.seed, None, "Drawing"
-            )
-        except Diverged as error:
-            raise UnbraidError(
-                f"Learning to draw swaps diverged: {error.cause}. Set drawing.steps=0; with "
-                "--resume the rest of the training is kept."
-            ) from error
+        model = Model(networks, Pixels())
+        train_drawing(model, phases, batches, budget, "Drawing", "Learning to draw swaps")
         gallery = Gallery.fit(data, trained, budget)
         return cls(
             data.format, gallery.features, gallery.pictures, batches.scale.numpy(), generator
@@ -122,12 +111,11 @@ class RestylingBatches:
     """Gives the batch of any step."""
 
     def __init__(self, data: TrainingData[EmbeddingFormat], trained: Trained, seed: int) -> None:
-        rows, labels = data.labelled()
-        places = at_most(np.arange(len(rows)), _MAX_PICTURES, seed)
-        self.pictures = torch.from_numpy(thumbnails(data.inputs, rows[places]))
-        self.labels, self._seed = torch.from_numpy(labels[places]), seed
+        rows, labels = data.labelled(_MAX_PICTURES, seed)
+        self.pictures = torch.from_numpy(thumbnails(data.inputs, rows))
+        self.labels, self._seed = torch.from_numpy(labels), seed
+        code = trained.encoded(data.inputs, rows).mean
         with torch.no_grad():
-            code = torch.cat([one.mean for one in trained.encoded(data.inputs, rows[places])])
             self._logits, style = trained.logits(code), code[:, trained.content :]
         colours = torch.cat([palette(x / 255) for x in self.pictures.split(256)])
         styles = torch.cat([style, colours], 1)

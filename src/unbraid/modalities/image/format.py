@@ -23,7 +23,7 @@ from unbraid.modalities.image.axes import (
     refuse_bags,
     require_finite,
 )
-from unbraid.modalities.image.resizing import resized, resized_by
+from unbraid.modalities.image.resizing import resized
 from unbraid.readers.pictures.decoding import SKIP_HINT
 from unbraid.readers.pictures.picture import LUMA, Stack
 from unbraid.readers.pictures.picture_files import PictureFiles, Survey
@@ -234,7 +234,7 @@ class PictureFormat(Format):
     def changed(self, array: np.ndarray, change: Tensor) -> np.ndarray:
         channels, *size = picture_shape(array.shape, axes := self._axes_of(array.shape))
         low, span = self._ends(array)
-        change = resized_by(change, (size[0], size[1]), blocks=False) * span
+        change = resized(change, (size[0], size[1]), blocks=False) * span
         change = change.mean(1, keepdim=True) if channels == 1 else change
         added, black, white = (laid_out(x, axes) for x in (change, low[None], (low + span)[None]))
         # Past black or white a pixel would mean nothing, unless it was there before.
@@ -246,7 +246,7 @@ class PictureFormat(Format):
         height, width = self.source_size
         blocks = not (height % self.height or width % self.width)
         down, across = (
-            resized_by(torch.eye(old)[None, None], (new, old), blocks)[0, 0]
+            resized(torch.eye(old)[None, None], (new, old), blocks)[0, 0]
             for old, new in ((height, self.height), (width, self.width))
         )
         return down, across.T
@@ -260,8 +260,7 @@ class PictureFormat(Format):
         x = torch.from_numpy(np.array(array, np.float32))
         x = x[..., None] if axes == "HW" else x
         x = x if axes == "CHW" else x.permute(0, 3, 1, 2)
-        size = self.height, self.width
-        x = resized_by(x, size, blocks=False) if self.from_files else resized(x, size)
+        x = resized(x, (self.height, self.width), blocks=not self.from_files)
         x = (x - low).div_(span).clamp_(0, 1)
         if x.shape[1] == 3 and self.channels == 1:
             x = (x * torch.tensor(LUMA)[:, None, None]).sum(1, keepdim=True)

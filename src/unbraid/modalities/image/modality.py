@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
 import torch
 
 from unbraid.core.likelihood import Likelihood
@@ -51,7 +50,7 @@ class Image(Modality[PictureFormat]):
     kind, format, called = "pictures", PictureFormat, "pictures"
     holds, renders = "paths", "picture"
     networks = ("convolutional", "patches", "mlp", "windowed", "clear", "standard")
-    is_vector, converts_quickly, packed_as = False, True, np.float16
+    is_vector, converts_quickly = False, True
     refiner, redraws, on_pixels = Refiner, True, True
     redraw_hint = "Train an autoencoder, such as the default method."
     style_source, clusters_are_styles = "their pixels", True
@@ -87,12 +86,11 @@ class Image(Modality[PictureFormat]):
     def fit(
         self, samples: Any, split: Split, settings: DataSettings, device: str
     ) -> tuple[PictureFormat, Inputs]:
-        size = source_size(samples)
         if isinstance(samples, DecodedFiles):
             pixels = samples.pixels
             fitted = PictureFormat.of_files(samples.survey, pixels, split.train, settings.stack)
             return fitted, fitted.inputs(pixels)
-        size = fitted_size(*size, settings.side, settings.square)
+        size = fitted_size(*source_size(samples), settings.side, settings.square)
         fitted = PictureFormat.fit(samples, split.train, size, from_files=False)
         return fitted, fitted.inputs(samples)
 

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unbraid.core.errors import UnbraidError, log
+from unbraid.core.errors import log
 from unbraid.core.posterior import Posterior
 from unbraid.core.seeds import at_most, stream
 from unbraid.core.torch_seeds import torch_stream
@@ -21,18 +21,15 @@ from unbraid.methods.base import Phase
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.image.format import PictureFormat
 from unbraid.modalities.image.refining_losses import RefinerLosses, SwapBatch, smoothness
-from unbraid.modalities.renderer import Budget, Renderer, Trained, load_weights
+from unbraid.modalities.renderer import Budget, Renderer, Trained, load_weights, train_drawing
 from unbraid.networks.model import Model
 from unbraid.networks.refining import Discriminator, RefiningDecoder
-from unbraid.training.divergence import Diverged
-from unbraid.training.loop import train
-from unbraid.training.settings import TrainingSettings
 
 _MAX_PICTURES = 50_000
 _MEASURED = 500  # pictures, for their smoothness
 _BATCH_SIZE = 24
 _WARM_UP = 0.2  # the share of the steps that only reconstruct
-_RATE, _BETAS = 3e-3, (0.5, 0.99)
+_BETAS = (0.5, 0.99)
 _BORROWED = 0.8  # the share of reconstructions whose content code is from another of the class
 _NOISE = 0.5  # of the posterior's deviation
 # In drawing, the likely class is stressed. More would keep the class at a cost to the style.
@@ -64,20 +61,14 @@ class Refiner(Renderer[PictureFormat]):
         warm = round(_WARM_UP * budget.steps)
 
         def stage(title: str, first: int, steps: int, *phases: Phase) -> None:
-            settings = TrainingSettings(steps=steps, learning_rate=_RATE, device=budget.device)
-            train(model, phases, lambda n: batches(first + n), settings, budget.seed, None, title)
+            share, work = budget._replace(steps=steps), "Refining the decoder"
+            train_drawing(model, phases, lambda n: batches(first + n), share, title, work)
 
-        try:
-            if warm:
-                stage("Reconstructing", 0, warm, Phase(losses.warm_up, ("decoder",)))
-            drawing = Phase(losses.decoder, ("decoder",), betas=_BETAS)
-            judging = Phase(losses.discriminator, ("discriminator",), betas=_BETAS)
-            stage("Refining", warm, budget.steps - warm, drawing, judging)
-        except Diverged as error:
-            raise UnbraidError(
-                f"Refining the decoder diverged: {error.cause}. Set drawing.steps=0; with --resume "
-                "the rest of the training is kept."
-            ) from error
+        if warm:
+            stage("Reconstructing", 0, warm, Phase(losses.warm_up, ("decoder",)))
+        drawing = Phase(losses.decoder, ("decoder",), betas=_BETAS)
+        judging = Phase(losses.discriminator, ("discriminator",), betas=_BETAS)
+        stage("Refining", warm, budget.steps - warm, drawing, judging)
         return cls(data.format, decoder)
 
     def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> list[Tensor]:
@@ -114,14 +105,10 @@ class SwapBatches:
     """Gives the batch of any step."""
 
     def __init__(self, data: TrainingData[PictureFormat], trained: Trained, seed: int) -> None:
-        rows, labels = data.labelled()
-        places = at_most(np.arange(len(rows)), _MAX_PICTURES, seed)
-        self.rows, self.labels = rows[places], labels[places]
+        self.rows, self.labels = data.labelled(_MAX_PICTURES, seed)
         self._inputs, self._content, self._seed = data.inputs, trained.content, seed
-        with torch.no_grad():
-            parts = list(trained.encoded(data.inputs, self.rows))
-        self.mean = torch.cat([part.mean for part in parts])
-        self._deviation = torch.cat([part.variance for part in parts]).sqrt()
+        posterior = trained.encoded(data.inputs, self.rows)
+        self.mean, self._deviation = posterior.mean, posterior.variance.sqrt()
         self._by_class, self._counts = self.labels.argsort(kind="stable"), np.bincount(self.labels)
 
     def __call__(self, step: int) -> SwapBatch:

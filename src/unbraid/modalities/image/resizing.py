@@ -7,17 +7,12 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def resized(x: Tensor, size: tuple[int, int]) -> Tensor:
-    """By block means where the size divides evenly, and otherwise bilinearly."""
-    return resized_by(x, size, blocks=not (x.shape[2] % size[0] or x.shape[3] % size[1]))
-
-
-def resized_by(x: Tensor, size: tuple[int, int], blocks: bool) -> Tensor:
-    """As `resized`, with the way chosen by the caller."""
+def resized(x: Tensor, size: tuple[int, int], blocks: bool = True) -> Tensor:
+    """Resizes by block means, if `blocks` and the size divides evenly, and otherwise bilinearly."""
     height, width = x.shape[2:]
     if (height, width) == size:
         return x
-    if blocks:
+    if blocks and not (height % size[0] or width % size[1]):
         # Block means by strided sums, which are several times faster than avg_pool2d.
         down, across = height // size[0], width // size[1]
         x = reduce(torch.add, (x[:, :, start::down] for start in range(down)))

@@ -1,7 +1,7 @@
 """How rows of a table, or ready-made vectors, reach a network and come back."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any, Literal
@@ -20,6 +20,7 @@ from unbraid.readers.numbers import any_values, are_limits, is_gap
 
 _MAX_FITTED_VALUES = 2**25
 _BLOCK_VALUES = 2**22
+_TELLING_GAPS = 3  # columns; a site tends to leave several unmeasured
 FARTHEST = 10.0  # standard deviations: a wild value must not swamp the other columns
 
 
@@ -98,6 +99,12 @@ class TableFormat(Format):
     @property
     def gap_columns(self) -> np.ndarray:
         return len(self.of_numbers) + np.arange(len(self.flagged))
+
+    def clustered(self, vectors: np.ndarray) -> Iterator[np.ndarray]:
+        """The numbers, and then which of them are missing. Any categories would make groups."""
+        yield vectors[:, : self.continuous]
+        if len(gaps := self.gap_columns) >= _TELLING_GAPS:
+            yield vectors * np.isin(np.arange(vectors.shape[1]), gaps)
 
     @property
     def parts(self) -> dict[str, Any]:

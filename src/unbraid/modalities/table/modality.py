@@ -17,7 +17,6 @@ from unbraid.modalities.table.format import TableFormat
 from unbraid.splits.splits import Split
 
 _WIDEST_AT_FULL_RATE = 2000  # at 20,000 columns the full rate diverges
-_TELLING_GAPS = 3  # columns; a site tends to leave several unmeasured
 _COMPARED_ROWS = 100_000
 _FAST: Recipe = {
     "network.width": 8,
@@ -75,12 +74,6 @@ class Tabular(Modality[TableFormat]):
         binary = len(format_.of_numbers) - format_.continuous
         levels = [len(column.levels) for column in format_.of_levels]
         return Columns(format_.continuous, binary, format_.flagged, levels)
-
-    def clustered(self, format_: TableFormat, vectors: np.ndarray) -> Iterator[np.ndarray]:
-        """The numbers, and then which of them are missing. Any categories would make groups."""
-        yield vectors[:, : format_.continuous]
-        if len(gaps := format_.gap_columns) >= _TELLING_GAPS:
-            yield vectors * np.isin(np.arange(vectors.shape[1]), gaps)
 
     def unpack(self, format_: TableFormat, arrays: Mapping[str, np.ndarray]) -> Inputs:
         take = super().unpack(format_, arrays).take

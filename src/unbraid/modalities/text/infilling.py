@@ -17,7 +17,6 @@ from torch.nn.functional import kl_div
 
 from unbraid.core.errors import log
 from unbraid.core.posterior import Posterior
-from unbraid.core.seeds import at_most
 from unbraid.core.torch_seeds import torch_stream
 from unbraid.data.texts import Texts
 from unbraid.modalities.format import TrainingData
@@ -57,21 +56,14 @@ class Infilling(Renderer[TextFormat]):
     @classmethod
     def fit(cls, data: TrainingData[TextFormat], trained: Trained, budget: Budget) -> Self:
         log.info("Teaching BART to write under the content code. drawing.steps=0 leaves that out")
-        bart, (rows, labels) = data.format.bart, data.labelled()
-        places = at_most(np.arange(len(rows)), _MAX_TEXTS, budget.seed)
-        texts = bart.tokens(data.dataset.samples[rows[places]], data.format.max_tokens)
-        weights = token_weights(texts, labels[places], (bart.config.vocab_size, len(data.classes)))
+        bart, (rows, labels) = data.format.bart, data.labelled(_MAX_TEXTS, budget.seed)
+        texts = bart.tokens(data.dataset.samples[rows], data.format.max_tokens)
+        weights = token_weights(texts, labels, (bart.config.vocab_size, len(data.classes)))
         counts = np.bincount(np.concatenate(texts))
         tokens = np.sort(
             np.argsort(-counts, kind="stable")[: min((counts > 1).sum(), _MAX_VOCABULARY)]
         )
-        with torch.no_grad():
-            content = torch.cat(
-                [
-                    one.mean[:, : trained.content]
-                    for one in trained.encoded(data.inputs, rows[places])
-                ]
-            )
+        content = trained.encoded(data.inputs, rows).mean[:, : trained.content]
         examples = masked_examples(bart, texts, weights, budget)
         adapter = fit_adapter(bart, examples, content, torch.from_numpy(tokens), budget)
         return cls(data.format, tokens, weights[tokens], adapter)
@@ -135,9 +127,8 @@ class Infilling(Renderer[TextFormat]):
             choices = partial(self._choices, bart.output_embeddings[tokens], content[rows])
             found = fill_gaps(bart, texts, tokens, choices, _BEAMS, limits)
             for row, text, fillings in zip(rows, texts, found, strict=True):
-                broken = bart.spelled(np.concatenate(words[row].tokens).tolist()).count(
-                    _PART_OF_A_LETTER
-                )
+                before = bart.spelled(np.concatenate(words[row].tokens).tolist())
+                broken = before.count(_PART_OF_A_LETTER)
                 for ids, score in fillings:
                     if (new := bart.spelled(ids)).count(_PART_OF_A_LETTER) <= broken:
                         yield row, new, score / text.count(GAP)
@@ -151,9 +142,8 @@ class Infilling(Renderer[TextFormat]):
 
         def under(codes: Tensor) -> Tensor:
             steered = self.adapter(states, codes)
-            last = (steered * bart.output_embeddings[closing]).sum(1) + (
-                self.adapter.bias * closes
-            ).sum(1)
+            closing_bias = (self.adapter.bias * closes).sum(1)
+            last = (steered * bart.output_embeddings[closing]).sum(1) + closing_bias
             return torch.cat([steered @ embeddings.T + self.adapter.bias, last[:, None]], 1)
 
         new, old = map(under, content[texts].unbind(1))
@@ -164,10 +154,8 @@ class Infilling(Renderer[TextFormat]):
     def _classified(self, trained: Trained, texts: Sequence[str]) -> Tensor:
         """(B, classes) log-probabilities."""
         distinct = {text: n for n, text in enumerate(sorted(dict.fromkeys(texts), key=len))}
-        codes = trained.encoded(
-            self.format.inputs(Texts(tuple(distinct))), np.arange(len(distinct))
-        )
-        logits = torch.cat([trained.logits(one.mean) for one in codes])
+        inputs = self.format.inputs(Texts(tuple(distinct)))
+        logits = trained.logits(trained.encoded(inputs, np.arange(len(distinct))).mean)
         return logits.log_softmax(1)[[distinct[text] for text in texts]]
 
 
