@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from unbraid import UnbraidError
 from unbraid.losses import pair_switching, soft_nearest_neighbour
-from unbraid.losses.contrastive import closeness_of
-from unbraid.losses.similarity import Similarity
+from unbraid.losses.contrastive import Similarity, closeness_of
 
 each_loss = pytest.mark.parametrize("loss", [soft_nearest_neighbour, pair_switching])
 each_kind = pytest.mark.parametrize("kind", get_args(Similarity))

@@ -10,8 +10,7 @@ from unbraid.core.batch import Step, Term, Terms, require
 from unbraid.core.posterior import Posterior
 from unbraid.core.supervision import Needs
 from unbraid.losses import independence, pair_switching, soft_nearest_neighbour
-from unbraid.losses.contrastive import closeness_of
-from unbraid.losses.similarity import Similarity
+from unbraid.losses.contrastive import Similarity, closeness_of
 from unbraid.methods.autoencoding import (
     FAST_DIGIT_TRAINING,
     SplitAutoencoder,

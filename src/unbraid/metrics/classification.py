@@ -7,6 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from unbraid.core.errors import UnbraidError
+from unbraid.core.grouping import numbered
 from unbraid.core.seeds import stream
 from unbraid.metrics.points import ratio
 
@@ -25,7 +26,7 @@ def macro_aupr(probabilities: np.ndarray, labels: np.ndarray) -> float:
 
 def worst_group_accuracy(guesses: np.ndarray, labels: np.ndarray, styles: np.ndarray) -> float:
     """The lowest accuracy among the combinations of class and style that occur."""
-    cell = np.unique(np.stack([labels, styles], 1), axis=0, return_inverse=True)[1].reshape(-1)
+    cell = numbered(labels, styles)
     return float((np.bincount(cell, guesses == labels) / np.bincount(cell)).min())
 
 

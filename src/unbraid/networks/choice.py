@@ -7,12 +7,12 @@ from torch import Tensor, nn
 
 from unbraid.core.errors import UnbraidError
 from unbraid.core.layout import channels_last
-from unbraid.networks import convolutional, patches, published, text
-from unbraid.networks.layers import mlp
+from unbraid.networks import convolutional, published, text
+from unbraid.networks.convolutional import patch_decoder, patch_encoder
+from unbraid.networks.layers import Shape, mlp
 from unbraid.networks.settings import NetworkSettings
 from unbraid.networks.windowed import WindowDecoder, WindowEncoder
 
-Shape = tuple[int, ...]
 _PUBLISHED_SIDES = {"clear": (28, 64), "standard": (64,)}
 
 
@@ -29,7 +29,7 @@ def build_encoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn
             width, norm = settings.width, settings.instance_norm
             return _fast_layout(convolutional.encoder(shape, 2 * code_size, width, norm))
         case "patches":
-            found = patches.encoder(shape, 2 * code_size, settings.width, settings.hidden)
+            found = patch_encoder(shape, 2 * code_size, settings.width, settings.hidden)
             return _fast_layout(found)
         case "mlp":
             flat = nn.Sequential(nn.Flatten(), nn.Dropout(settings.dropout))
@@ -53,7 +53,7 @@ def build_decoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn
         case "convolutional":
             return _fast_layout(convolutional.decoder(shape, code_size, settings.width))
         case "patches":
-            return patches.decoder(shape, code_size, settings.hidden, settings.frequencies)
+            return patch_decoder(shape, code_size, settings.hidden, settings.frequencies)
         case "mlp":
             flat = mlp([code_size, *settings.hidden, math.prod(shape)])
             return nn.Sequential(flat, nn.Unflatten(1, shape))

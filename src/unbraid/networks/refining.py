@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, pad, pixel_shuffle
 
 from unbraid.core.layout import channels_last
-from unbraid.networks.layers import FlattenChannelsLast, UnflattenChannelsLast, mlp
+from unbraid.networks.layers import FlattenChannelsLast, Shape, UnflattenChannelsLast, mlp
 
-Shape = tuple[int, ...]
 _WIDTH, _HIDDEN = 32, 384
 _COARSE_SIDE = 8
 _CLASS_GAIN = 3.0  # so that the one likely class weighs about as much as the content code

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from unbraid.core.layout import channels_last
+from unbraid.networks.layers import mlp
 
 _WIDTHS = (32, 48, 64, 96)  # at 1/2 to 1/16 of the picture's side
 _HIDDEN, _DISCRIMINATOR_WIDTH = 128, 64
@@ -41,9 +42,7 @@ class RestylingUNet(nn.Module):
 
     def __init__(self, condition_size: int, channels: int = 3) -> None:
         super().__init__()
-        self.mapping = nn.Sequential(
-            nn.Linear(condition_size, _HIDDEN), _leaky(), nn.Linear(_HIDDEN, _HIDDEN), _leaky()
-        )
+        self.mapping = mlp([condition_size, _HIDDEN, _HIDDEN], _leaky).append(_leaky())
         finest = _WIDTHS[0]
         # The finest layers are not normalised, so that flat areas can stay flat.
         self.first = _Modulated(4 * channels, finest, normalised=False)
@@ -93,11 +92,7 @@ class FeatureDiscriminator(nn.Module):
             )
             for width, shape in zip(widths, shapes, strict=True)
         )
-        self.of_style = nn.Sequential(
-            nn.Linear(style_size, _HIDDEN),
-            _leaky(),
-            nn.Linear(_HIDDEN, _DISCRIMINATOR_WIDTH * len(widths)),
-        )
+        self.of_style = mlp([style_size, _HIDDEN, _DISCRIMINATOR_WIDTH * len(widths)], _leaky)
         self.classifier = nn.Sequential(
             nn.Conv2d(widths[-1], _HIDDEN, 1),
             nn.ReLU(),

@@ -9,9 +9,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from unbraid.networks.layers import fourier_mlp, mlp
-
-Shape = tuple[int, ...]
+from unbraid.networks.layers import Shape, fourier_mlp, mlp
 
 
 class Window(nn.Module):

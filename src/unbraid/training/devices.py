@@ -37,21 +37,13 @@ def training_on(device: torch.device, model: nn.Module) -> Iterator[None]:
     with ExitStack() as stack:
         if device.type == "cuda":
             stack.enter_context(torch.cuda.device(device))  # or streams and graphs take card 0
-            stack.enter_context(_deterministic_cudnn())
+            cudnn = torch.backends.cudnn
+            for flag, value in {"deterministic": True, "benchmark": False}.items():
+                stack.callback(setattr, cudnn, flag, getattr(cudnn, flag))
+                setattr(cudnn, flag, value)
         elif device.type == "mps":
             stack.enter_context(contiguous_layout(model))
         yield
-
-
-@contextmanager
-def _deterministic_cudnn() -> Iterator[None]:
-    cudnn = torch.backends.cudnn
-    before = cudnn.deterministic, cudnn.benchmark
-    cudnn.deterministic, cudnn.benchmark = True, False
-    try:
-        yield
-    finally:
-        cudnn.deterministic, cudnn.benchmark = before
 
 
 def has_bfloat16(device: torch.device) -> bool:
