@@ -99,7 +99,7 @@ def pair_switching(
 
 
 def closeness_of(ranks: Tensor | None) -> Tensor | None:
-    """(B, B) weights from a target's (B,) ranks, which run from 0 to 1. None gives None."""
+    """Gives (B, B) weights from a target's (B,) ranks, which run from 0 to 1. None gives None."""
     return None if ranks is None else (-0.5 * ((ranks[:, None] - ranks) / _BANDWIDTH) ** 2).exp()
 
 
@@ -123,7 +123,7 @@ def _logits(
 
 
 def _similarities(mean: Tensor, log_var: Tensor | None, kind: Similarity) -> Tensor:
-    """(B, B) from (B, D): the cosine of the means, or minus a symmetric divergence."""
+    """Gives (B, B) from (B, D): the cosine of the means, or minus a symmetric divergence."""
     if kind not in get_args(Similarity):
         raise UnbraidError(f"Unknown similarity {kind!r}. {suggestion(kind, get_args(Similarity))}")
     if kind == "cosine":
@@ -144,13 +144,13 @@ def _similarities(mean: Tensor, log_var: Tensor | None, kind: Similarity) -> Ten
 
 
 def _scaled_distance(mean: Tensor, precision: Tensor) -> Tensor:
-    """Entry (i, j) is the sum over d of (mean_id - mean_jd)^2 * precision_jd."""
+    """Gives at (i, j) the sum over d of (mean_id - mean_jd)^2 * precision_jd."""
     square = mean.square()
     return square @ precision.T - 2 * mean @ (mean * precision).T + (square * precision).sum(1)
 
 
 def _damped(mean: Tensor) -> Tensor:
-    """The same values, with a gradient that shrinks with the length of a short code.
+    """Gives the same values, with a gradient that shrinks with the length of a short code.
 
     Clipping the gradient would also hide from a loss scaler the overflows that it looks for.
     """
@@ -159,7 +159,7 @@ def _damped(mean: Tensor) -> Tensor:
 
 
 def _share_loss(logits: Tensor, wanted: Tensor, groups: Tensor | None = None) -> Tensor:
-    """Minus the log of the softmax mass on each row's wanted entries, the diagonal aside.
+    """Gives minus the log of the softmax mass on each row's wanted entries, the diagonal aside.
 
     `wanted` is a mask, or weights.
     """

@@ -9,14 +9,14 @@ from unbraid.core.posterior import Posterior
 
 
 def kl_between(first: Posterior, second: Posterior) -> Tensor:
-    """(B, D) KL(first || second) for each dimension."""
+    """Gives the (B, D) KL(first || second) of each dimension."""
     log_ratio = first.log_var - second.log_var
     shift = (first.mean - second.mean).square() / second.variance
     return 0.5 * (log_ratio.exp() + shift - 1 - log_ratio)
 
 
 def total_correlation(code: Tensor, posterior: Posterior) -> Tensor:
-    """That of the mixture of the batch's posteriors, at their (B, D) draws.
+    """Gives the total correlation of the mixture of a batch's posteriors, at their (B, D) draws.
 
     It differs from the minibatch-weighted estimate (Chen et al., 2018) only by a constant.
     """
@@ -29,12 +29,12 @@ def total_correlation(code: Tensor, posterior: Posterior) -> Tensor:
 
 
 def covariance(mean: Tensor) -> Tensor:
-    """(D, D) covariance of (B, D) over the batch, divided by B."""
+    """Gives the (D, D) covariance of (B, D) means over the batch, divided by B."""
     centred = mean - mean.mean(0)
     return centred.T @ centred / len(mean)
 
 
 def distance_from_identity(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """Squared distance of a (D, D) matrix from the identity: off the diagonal, and on it."""
+    """Gives a (D, D) matrix's squared distance from the identity: off the diagonal, and on it."""
     diagonal = matrix.diagonal()
     return (matrix - torch.diag(diagonal)).square().sum(), (diagonal - 1).square().sum()

@@ -6,19 +6,19 @@ from torch.nn.functional import softplus
 
 
 def density_ratio(critic: nn.Module, content: Tensor, style: Tensor) -> Tensor:
-    """The total correlation of the two: the critic's mean logit, where it is positive."""
+    """Estimates the two codes' total correlation: the critic's mean logit, where it is positive."""
     return critic(torch.cat([content, style], 1)).relu().mean()
 
 
 def density_ratio_error(critic: nn.Module, content: Tensor, style: Tensor) -> Tensor:
-    """Its cross-entropy in telling whole codes from those with the next sample's style."""
+    """Gives the critic's cross-entropy in telling whole codes from those with the next style."""
     codes = torch.cat([content.repeat(2, 1), torch.cat([style, style.roll(-1, 0)])], 1)
     whole, mixed = critic(codes).chunk(2)
     return 0.5 * (softplus(-whole) + softplus(mixed)).mean()
 
 
 def sampled_club(critic: nn.Module, content: Tensor, style: Tensor) -> Tensor:
-    """CLUB-S (Cheng et al., 2020), which bounds their mutual information from above.
+    """Gives CLUB-S (Cheng et al., 2020), an upper bound on the two codes' mutual information.
 
     It is how much likelier the critic finds each content's own style than a random one, or 0 if it
     is less likely. An encoder that outruns its critic could otherwise lower it without end.
@@ -29,7 +29,7 @@ def sampled_club(critic: nn.Module, content: Tensor, style: Tensor) -> Tensor:
 
 
 def club_error(critic: nn.Module, content: Tensor, style: Tensor) -> Tensor:
-    """Minus the log-likelihood that the critic gives each content's style, up to a constant."""
+    """Gives minus the critic's log-likelihood of each content's style, up to a constant."""
     return _surprise(style, *critic(content))
 
 

@@ -14,21 +14,21 @@ _FULL_WEIGHT_COLUMNS = 64
 
 
 class Pixels:
-    """Outputs are the logits of values from 0 to 1."""
+    """The likelihood of pictures, whose outputs are the logits of values from 0 to 1."""
 
     def mean(self, output: Tensor) -> Tensor:
-        """Pictures from 0 to 1."""
+        """Gives pictures from 0 to 1."""
         return output.sigmoid()
 
     def error(self, output: Tensor, target: Tensor, kind: Error) -> Tensor:
-        """Summed over pixels, and averaged over the batch."""
+        """Gives the error, summed over pixels and averaged over the batch."""
         if kind == "squared":
             return mse_loss(output.sigmoid(), target, reduction="sum") / len(output)
         return binary_cross_entropy_with_logits(output, target, reduction="sum") / len(output)
 
 
 class Columns:
-    """Squared error for numbers, and cross-entropy for binary columns, gaps and categories.
+    """A table's likelihood: squared error for numbers, and cross-entropy for all else.
 
     The vector holds `numeric` and `binary` columns, a flag of a gap for each of those two
     that is `flagged`, and a one-hot block for each of `levels`. A gap adds no error of its own.
@@ -42,17 +42,17 @@ class Columns:
         self._weight = min(1, _FULL_WEIGHT_COLUMNS / (numeric + binary + len(levels)))
 
     def __getstate__(self) -> dict[str, object]:
-        """A model that trained on a GPU must open without one."""
+        """Moves the state to the CPU, since a model that trained on a GPU must open without one."""
         return vars(self) | {"_flagged": self._flagged.cpu()}
 
     def mean(self, output: Tensor) -> Tensor:
-        """The numbers as they are, and probabilities for all the rest."""
+        """Gives the numbers as they are, and probabilities for all the rest."""
         numbers, binary, flags, *blocks = output.split(self._sizes, 1)
         shares = (block.softmax(1) for block in blocks)
         return torch.cat([numbers, binary.sigmoid(), flags.sigmoid(), *shares], 1)
 
     def error(self, output: Tensor, target: Tensor, kind: Error) -> Tensor:
-        """Summed over columns, and averaged over the batch. Each column has its own `kind`."""
+        """Sums the error over columns, each with its own `kind`, and averages over the batch."""
         parts = (whole.split(self._sizes, 1) for whole in (output, target))
         numbers, binary, flags, *blocks = zip(*parts, strict=True)
         of_binary = binary_cross_entropy_with_logits(binary[0], binary[1], reduction="none")
@@ -67,16 +67,16 @@ class Columns:
 
 @dataclass(frozen=True)
 class States:
-    """For texts: the states' squared error, or the tokens' cross-entropy in BART's decoder."""
+    """A text's likelihood: states' squared error, or tokens' cross-entropy in BART's decoder."""
 
     through_decoder: Callable[[Tensor, Tensor], Tensor]
 
     def mean(self, output: Tensor) -> Tensor:
-        """The states as they are."""
+        """Gives the states as they are."""
         return output
 
     def error(self, output: Tensor, target: Tensor, kind: Error) -> Tensor:
-        """Summed over tokens, and averaged over the batch."""
+        """Gives the error, summed over tokens and averaged over the batch."""
         if kind == "cross-entropy":
             return self.through_decoder(output, target) / len(output)
         weight = min(1, _FULL_WEIGHT_COLUMNS / (output.shape[2] - 1))

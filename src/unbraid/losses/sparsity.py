@@ -28,7 +28,7 @@ _DROPPED = 0.5e-5, 1.8e-5
 
 
 def relative_changes(mean: Tensor, power: float) -> Tensor:
-    """(B, D): how far each dimension moves within each pair, over its move between strangers.
+    """Gives (B, D) how far each dimension moves within each pair, over its move between strangers.
 
     Both moves are raised to `power`. The mean of a column is least where the dimension follows a
     single factor, and is then about the share of pairs in which that factor changes.
@@ -47,13 +47,13 @@ def _distance(difference: Tensor, power: float) -> Tensor:
 
 
 def repulsion(mean: Tensor) -> Tensor:
-    """(D,): minus the mean log distance between strangers, which is high if few values are used."""
+    """Gives (D,) minus the mean log distance between strangers: high if few values are used."""
     first, second = _standardised(mean).chunk(2)
     return -0.5 * ((first[:, None] - second).square() + _UNSEEN_CHANGE**2).log().mean((0, 1))
 
 
 def co_changes(changes: Tensor) -> Tensor:
-    """(D, D): how much more often two dimensions change together than by chance.
+    """Gives (D, D) how much more often two dimensions change together than by chance.
 
     It is near 0 for two factors that never change together, and well above 1 for two copies of one
     factor. Entry (i, j) passes its gradient to dimension i alone.
@@ -63,7 +63,7 @@ def co_changes(changes: Tensor) -> Tensor:
 
 
 def concentration(mean: Tensor, changed: Tensor) -> Tensor:
-    """Minus the log of the share of each pair's squared difference that lies in `changed` (B, D).
+    """Gives minus the log of the share of each pair's squared difference in `changed` (B, D).
 
     A difference too small to see counts as spread evenly, so that no two values may share a code.
     A pair with nothing `changed` adds 0.
@@ -83,7 +83,7 @@ def _eased(
 
 
 class Sparsity(nn.Module):
-    """Gives each factor one dimension, and discourages the use of the others.
+    """A loss term that gives each factor one dimension, and discourages the use of the others.
 
     In the first part of training each dimension seeks to change seldom, and never together with one
     that changes less often. One that finds no factor of its own is then dropped. In the second part
@@ -120,7 +120,7 @@ class Sparsity(nn.Module):
         return ~self.rivals()[0] & (self.kl < _USED) & (progress >= _PRUNING)
 
     def forward(self, pairs: Posterior, count: Tensor, progress: float, variance: Tensor) -> Tensor:
-        """The term's value.
+        """Gives the value of the sparsity term.
 
         Args:
             pairs: (2B, D) posteriors.

@@ -9,7 +9,7 @@ from unbraid.losses.divergences import kl_between
 
 @torch.no_grad()
 def steadiest_dimensions(pairs: Posterior, count: Tensor) -> Tensor:
-    """(B, D) marks, for each of B pairs, the `count` dimensions that differ least.
+    """Marks (B, D), for each of B pairs, the `count` dimensions that differ least.
 
     The score is the sum of both Gaussian KLs, so the order within a pair does not matter.
     """

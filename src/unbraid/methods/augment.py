@@ -11,7 +11,7 @@ _SHIFT = 0.1  # of half the picture
 
 @torch.no_grad()
 def altered(pictures: Tensor) -> Tensor:
-    """(B, C, H, W) from 0 to 1, each reframed, filtered and in part inverted in its own way."""
+    """Reframes, filters and partly inverts each (B, C, H, W) picture from 0 to 1 in its own way."""
     return _inverted_in_patches(_filtered(_reframed(pictures)))
 
 

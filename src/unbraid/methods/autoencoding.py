@@ -20,7 +20,7 @@ FAST_DIGIT_TRAINING: Recipe = {
 
 
 def is_fast_digits(context: PresetContext) -> bool:
-    """Whether the `fast` preset meets pictures as small as digits."""
+    """Tells whether the `fast` preset meets pictures as small as digits."""
     return context.preset == "fast" and context.small and context.on_pixels
 
 
@@ -68,7 +68,7 @@ class SplitAutoencoder(Autoencoder):
 
 
 def split_code_recipe(context: PresetContext) -> Recipe:
-    """The CLEAR authors' code size and beta, where the kind of data has none of its own."""
+    """Gives the CLEAR authors' code size and beta, where the kind of data has none of its own."""
     size, beta = (16, 1 / 8) if context.small else (64, 1 / 32)
     recipe = {"method.code_size": size, "method.beta": beta}
     return {key: recipe[key] for key in recipe.keys() - context.set_by_kind}
@@ -90,7 +90,7 @@ class Pass(NamedTuple):
     kl: Tensor
 
     def terms(self, beta: float = 1.0) -> Terms:
-        """The loss of a VAE: "reconstruction", and "kl" with the weight `beta`."""
+        """Gives the loss of a VAE: "reconstruction", and "kl" with the weight `beta`."""
         return {"reconstruction": Term(self.error), "kl": Term(self.kl, beta)}
 
 

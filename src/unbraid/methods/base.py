@@ -28,7 +28,7 @@ Recipe = dict[str, Any]
 
 @dataclass(frozen=True)
 class PresetContext:
-    """What a method's `recipe` may depend on.
+    """The facts that a method's `recipe` may depend on.
 
     Attributes:
         preset: "fast" or "paper".
@@ -53,7 +53,7 @@ class PresetContext:
 
 @dataclass(frozen=True)
 class Phase:
-    """One optimiser. Each step runs a method's phases in turn, on the same batch.
+    """One optimiser and its loss. Each step runs a method's phases in turn, on the same batch.
 
     Attributes:
         loss: from the model and the step to named terms, as `Method.loss` is.
@@ -72,7 +72,7 @@ class Phase:
 
 @dataclass(frozen=True)
 class Debiasing:
-    """Asks for batches whose offsets are log(p(class | group) + floor)."""
+    """A request for batches whose offsets are log(p(class | group) + floor)."""
 
     groups: GroupSource
     floor: float
@@ -139,7 +139,7 @@ class Method(Settings):
                 warn(f"unbraid never calls {cls.__name__}.{near}. Did you mean `{hook}`?")
 
     def loss(self, model: Model, step: Step) -> Terms:
-        """The loss of one step. It must not change the method, and may draw noise from PyTorch.
+        """Gives one step's loss. It must not change the method, and may draw noise from PyTorch.
 
         Args:
             model: the networks.
@@ -151,11 +151,11 @@ class Method(Settings):
         raise NotImplementedError
 
     def phases(self) -> tuple[Phase, ...]:
-        """The optimisers, in the order in which they step. By default one, for `loss`."""
+        """Gives the optimisers, in the order in which they step. By default one, for `loss`."""
         return (Phase(self.loss),)
 
     def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
-        """Networks beside the encoder and the decoder, such as a discriminator.
+        """Builds networks beside the encoder and the decoder, such as a discriminator.
 
         Args:
             shape: of one preprocessed sample.
@@ -169,37 +169,37 @@ class Method(Settings):
 
     @property
     def content(self) -> int | None:
-        """How many leading dimensions are content, where the code is split."""
+        """Gives how many leading dimensions are content, where the code is split."""
         return None
 
     @property
     def debiasing(self) -> Debiasing | None:
-        """Not None for a method whose batches hold style groups and their offsets."""
+        """Asks for batches that hold style groups and their offsets, unless it is None."""
         return None
 
     @property
     def caveat(self) -> str | None:
-        """What anyone who reads the scores must be told."""
+        """Gives what anyone who reads the scores must be told."""
         return None
 
     def as_scored(self, posterior: Posterior, labels: Tensor) -> Posterior:
-        """What gMIG and ELBO see of a held-out batch's `posterior`, given its (B,) `labels`."""
+        """Gives what gMIG and ELBO see of a held-out `posterior`, given its (B,) `labels`."""
         return posterior
 
     def most_changes(self, k: int, progress: float) -> int:
-        """The most factors, up to `k`, in which pairs may differ at this `progress` (0 to 1)."""
+        """Gives the most factors, up to `k`, that pairs may differ in at `progress` (0 to 1)."""
         return k
 
     def check_pairs(self, k: int, factors: int) -> None:
         """Refuses pairs with `k` changes among `factors` (0 if unknown) that do not suit it."""
 
     def ignored_settings(self, k: int) -> dict[str, str]:
-        """Its fields that have no effect, given the others and pairs with `k` changes, and why."""
+        """Gives the fields with no effect, given the others and pairs with `k` changes, and why."""
         return {}
 
     @classmethod
     def recipe(cls, situation: PresetContext) -> Recipe:
-        """The method's defaults for some data. They replace all others, and yield to the user's.
+        """Gives the method's defaults for some data. They replace all others, but not the user's.
 
         Args:
             situation: the preset, and what is known of the data.
@@ -213,23 +213,23 @@ class Method(Settings):
 
 
 def declared_fields(classes: Iterable[type]) -> frozenset[str]:
-    """The fields that these classes declare themselves, and do not merely inherit."""
+    """Gives the fields that these classes declare themselves, and do not merely inherit."""
     return frozenset(name for one in classes for name in inspect.get_annotations(one))
 
 
 @cache  # a loss asks at every step
 def own_fields(method: type[Method]) -> frozenset[str]:
-    """The fields that a user's classes declare, some perhaps under a built-in one's name."""
+    """Gives the fields that a user's classes declare, perhaps under a built-in one's name."""
     return declared_fields(base for base in method.__mro__ if not is_built_in(base))
 
 
 def left_open(method: type[Method], recipe: Recipe) -> Recipe:
-    """The part of a built-in recipe to which a user's subclass gives no defaults of its own."""
+    """Gives the part of a built-in recipe for which a user's subclass has no own defaults."""
     return {k: v for k, v in recipe.items() if k.removeprefix("method.") not in own_fields(method)}
 
 
 def is_built_in(method: type[Method]) -> bool:
-    """Whether the class is one of unbraid's own."""
+    """Tells whether the class is one of unbraid's own."""
     return method.__module__.partition(".")[0] == "unbraid"
 
 
@@ -243,5 +243,5 @@ class Debiased(Settings):
 
     @property
     def debiasing(self) -> Debiasing:
-        """Asks for that offset in each batch."""
+        """Asks for the offset log p(class | group) in each batch."""
         return Debiasing(self.groups, self.floor)

@@ -29,14 +29,14 @@ _FLOOR: Recipe = {"method.floor": 1e-6}
 
 
 def fast_on_pixels(method: type[Method], context: PresetContext) -> Recipe:
-    """Gives such a method's fast recipe for pixels. Other kinds of data have their own."""
+    """Gives a classifying method's fast recipe for pixels. Other kinds of data have their own."""
     if not (context.preset == "fast" and context.on_pixels):
         return {}
     return _FAST | _FLOOR if issubclass(method, Debiased) else _FAST
 
 
 def with_altered(batch: Batch, share: float) -> Batch:
-    """The batch, followed by altered copies of its first samples."""
+    """Gives the batch, followed by altered copies of its first samples."""
     count = round(share * len(batch.x))
     if not count or batch.x.ndim != 4:
         return batch
@@ -47,6 +47,6 @@ def with_altered(batch: Batch, share: float) -> Batch:
 
 
 def classification_error(model: Model, content: Tensor, batch: Batch) -> Tensor:
-    """With the offsets given away, the network gains nothing by learning them."""
+    """Gives the cross-entropy with the offsets given away, so that learning them gains nothing."""
     logits = model["classifier"](content) + require(batch.offsets)
     return cross_entropy(logits, require(batch.labels))

@@ -117,7 +117,7 @@ class Clear(SplitAutoencoder):
         return terms
 
     def critic_loss(self, model: Model, step: Step) -> Terms:
-        """What the critic learns from, on a new draw of the step's codes."""
+        """Gives what the critic learns from, on a new draw of the step's codes."""
         code = Posterior(step.handoff["mean"], step.handoff["log_var"]).sample()
         parts = code.tensor_split([self.content], 1)
         return {"critic": Term(_CRITICS[self.style_term].error(model["critic"], *parts))}

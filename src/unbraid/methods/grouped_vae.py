@@ -27,7 +27,7 @@ _FAST_DIGITS: Recipe = {
 
 
 class GroupedVae(SplitAutoencoder):
-    """What both share. They differ in how a class's posteriors are merged."""
+    """The base of ML-VAE and GVAE, which differ in how a class's posteriors are merged."""
 
     needs = Needs.LABELS
     merge: ClassVar[Merge]
@@ -37,7 +37,7 @@ class GroupedVae(SplitAutoencoder):
     )
 
     def with_evidence(self, posterior: Posterior, labels: torch.Tensor) -> Posterior:
-        """The posterior with each sample's content replaced by its class's."""
+        """Gives the posterior with each sample's content replaced by its class's."""
         content, style = posterior.split(self.content)
         content = merge_by_class(content, labels, self.merge)
         mean = torch.cat([content.mean, style.mean], -1)
@@ -56,7 +56,7 @@ class GroupedVae(SplitAutoencoder):
         )
 
     def loss(self, model: Model, step: Step) -> Terms:
-        """Every term is a sum over a class's members, averaged over the classes in the batch."""
+        """Sums each term over a class's members, and averages it over the classes in the batch."""
         x, labels = step.batch.x, require(step.batch.labels)
         merged = self.with_evidence(model.encode(x), labels)
         content, style = merged.split(self.content)

@@ -43,7 +43,7 @@ def register(method: _M) -> _M:
 
 @contextmanager
 def registered(methods: Iterable[type[Method]]) -> Iterator[None]:
-    """Registers them for the block, and forgets whatever else is registered within it."""
+    """Registers the methods for the block, and forgets whatever else is registered within it."""
     before = dict(METHODS)
     try:
         for method in methods:
@@ -68,14 +68,14 @@ def _checked(method: type[Method]) -> type[Method]:
 
 
 def _address(method: type[Method]) -> tuple[str, str]:
-    """Running a notebook's cell again, or a file, makes a new class with the same address."""
+    """Gives a class's file and name, which stay when a notebook's cell or a file is run again."""
     file = getattr(sys.modules.get(method.__module__), "__file__", None)
     return os.path.realpath(file) if file else method.__module__, method.__qualname__
 
 
 @cache
 def code_digest(method: type[Method]) -> str | None:
-    """Of the modules or packages that define an outside method, where they are files."""
+    """Hashes the modules or packages that define an outside method, where they are files."""
     outside = (b for b in method.__mro__ if issubclass(b, Method) and not is_built_in(b))
     files: list[Path] = []
     for name in sorted({base.__module__.partition(".")[0] for base in outside}):
@@ -88,7 +88,7 @@ def code_digest(method: type[Method]) -> str | None:
 
 
 def method_named(name: str | type[Method]) -> type[Method]:
-    """A registered method, an installed plug-in, or a class so named that is defined here."""
+    """Finds a registered method, an installed plug-in, or a class so named that is defined here."""
     if name in (Linear, Linear.name):  # which must not wait for the others
         return Linear
     if isinstance(name, type):

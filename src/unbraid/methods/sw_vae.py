@@ -28,7 +28,7 @@ class Swapped(NamedTuple):
 
 
 class SwappingVae(Autoencoder):
-    """What both forms of SW-VAE share: detect and swap, and the two curricula."""
+    """The base of both forms of SW-VAE, with detect and swap, and the two curricula."""
 
     needs = Needs.PAIRS
 
@@ -49,7 +49,7 @@ class SwappingVae(Autoencoder):
 
     @property
     def sparsity_weight(self) -> float:
-        """`sparsity`, or 0 where a subclass has a field of that name for a term of its own."""
+        """Gives `sparsity`, or 0 where a subclass has a field so named for a term of its own."""
         return 0.0 if "sparsity" in own_fields(type(self)) else self.sparsity
 
     def most_changes(self, k: int, progress: float) -> int:
@@ -101,7 +101,7 @@ class SwappingVae(Autoencoder):
         return Swapped(terms, plain, swapped)
 
     def _pruned_sparsity(self, model: Model, progress: float) -> Sparsity:
-        """The term's module, once the dimensions that it no longer uses are pruned."""
+        """Gives the term's module, once the dimensions that it no longer uses are pruned."""
         networks = dict(model.items())
         term, pruning = networks.get("sparsity"), networks.get("pruning")
         if not (isinstance(term, Sparsity) and isinstance(pruning, Pruning)):

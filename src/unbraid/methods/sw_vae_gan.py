@@ -70,6 +70,6 @@ class SwVaeGan(SwappingVae):
 
 
 def _alike(model: Model, one: Tensor, other: Tensor) -> Tensor:
-    """The logit that two samples show the same thing, judged from where they differ."""
+    """Gives the logit that two samples show the same thing, judged from where they differ."""
     gap = (one - other).abs()
     return model["discriminator"](gap.mean(1) if is_sequence(gap) else gap.flatten(1))

@@ -19,7 +19,7 @@ def dci(
     details: bool = False,
     seed: int = 0,
 ) -> Any:
-    """DCI's disentanglement (Eastwood and Williams, 2018), with the reference's boosted trees.
+    """Gives DCI's disentanglement (Eastwood and Williams, 2018), by the reference's boosted trees.
 
     Trees predict each factor from the code. The score is high when each dimension matters to the
     trees of one factor only.

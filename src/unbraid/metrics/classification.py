@@ -13,25 +13,25 @@ from unbraid.metrics.points import ratio
 
 
 def recalls(guesses: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The accuracy within each class that occurs."""
+    """Gives the accuracy within each class that occurs."""
     counts = np.bincount(labels)
     return (np.bincount(labels, guesses == labels) / np.maximum(counts, 1))[counts > 0]
 
 
 def macro_aupr(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    """Average precision of each class that occurs against the rest, averaged."""
+    """Gives the mean, over the classes that occur, of each's average precision against the rest."""
     each = [average_precision_score(labels == k, probabilities[:, k]) for k in np.unique(labels)]
     return float(np.mean(each))
 
 
 def worst_group_accuracy(guesses: np.ndarray, labels: np.ndarray, styles: np.ndarray) -> float:
-    """The lowest accuracy among the combinations of class and style that occur."""
+    """Gives the lowest accuracy among the combinations of class and style that occur."""
     cell = numbered(labels, styles)
     return float((np.bincount(cell, guesses == labels) / np.bincount(cell)).min())
 
 
 def leakage(code: np.ndarray, labels: np.ndarray, seed: int = 0) -> float:
-    """How well a small network reads the label from the code: 0 is chance and 1 is perfect.
+    """Scores how well a small network reads the label from the code: 0 is chance and 1 is perfect.
 
     It is the balanced accuracy over two folds, each predicted by a network fitted to the other.
     """
@@ -56,13 +56,13 @@ def leakage(code: np.ndarray, labels: np.ndarray, seed: int = 0) -> float:
 
 
 def macro_auroc(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    """The area under each occurring class's ROC curve against the rest, averaged."""
+    """Gives the area under each occurring class's ROC curve against the rest, averaged."""
     each = [roc_auc_score(labels == k, probabilities[:, k]) for k in np.unique(labels)]
     return float(np.mean(each))
 
 
 def reliability(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """(bins, 3): the weight, mean confidence and accuracy in each used tenth of confidence.
+    """Gives (bins, 3) the weight, mean confidence and accuracy in each used tenth of confidence.
 
     Every class counts alike, as the balanced prior assumes.
     """
@@ -73,6 +73,6 @@ def reliability(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def calibration_error(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    """Expected calibration error: the mean gap between confidence and accuracy, over the bins."""
+    """Gives the expected calibration error: the bins' mean gap between confidence and accuracy."""
     weight, confidence, accuracy = reliability(probabilities, labels).T
     return float(weight @ np.abs(confidence - accuracy))

@@ -9,7 +9,7 @@ _LEAST_PROBABILITY = np.finfo(float).eps
 
 
 def explicitness(code: np.ndarray, factor: np.ndarray) -> float:
-    """1 less the log loss of an unpenalised, class-balanced logistic regression, over a guess's.
+    """Gives 1 less an unpenalised, class-balanced logistic regression's log loss over a guess's.
 
     It takes scikit-learn's steps, with a softmax that is several times faster.
     """
@@ -22,7 +22,7 @@ def explicitness(code: np.ndarray, factor: np.ndarray) -> float:
     fixed = int(len(sizes) == 2)  # with two classes the first has no weights
 
     def fitted(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each point's loss, and its (classes, points) probabilities."""
+        """Gives each point's loss, and its (classes, points) probabilities."""
         logits = np.pad(flat.reshape(-1, len(inputs)), ((fixed, 0), (0, 0))) @ inputs
         logits -= logits.max(0)
         right = logits[own]

@@ -36,7 +36,7 @@ def check_rows(
 
 
 def _follows_a_factor(points: Points) -> bool:
-    """Whether some dimension's ranks differ by a factor's value, or rise with it, beyond chance."""
+    """Tells whether a dimension's ranks differ by, or rise with, a factor's value beyond chance."""
     ranks, count = rankdata(points.code, axis=0) - (len(points) + 1) / 2, len(points)
     total, chances = np.square(ranks).sum(0), []
     for levels in points.levels.T:

@@ -17,7 +17,7 @@ def _entropies(levels: np.ndarray) -> np.ndarray:
 
 
 def _binned_information(points: Points) -> np.ndarray:
-    """(D, K) plug-in mutual information, in nats, between binned dimensions and factors."""
+    """Gives (D, K) plug-in mutual information, in nats, between binned dimensions and factors."""
     bins, own = binned(points.code), _entropies(points.levels)
     joint = np.stack([_entropies(points.levels * BINS + column[:, None]) for column in bins.T])
     information = _entropies(bins)[:, None] + own - joint
@@ -25,7 +25,7 @@ def _binned_information(points: Points) -> np.ndarray:
 
 
 def mig(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
-    """Mutual information gap (Chen et al., 2018): whether each factor lies in one dimension.
+    """Gives the mutual information gap (Chen et al., 2018): whether each factor has one dimension.
 
     For each factor, it is how much more the best dimension says of it than the second best.
 
@@ -55,7 +55,7 @@ def mig(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any
 
 
 def modularity(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
-    """Modularity (Ridgeway and Mozer, 2018): whether each dimension tells of one factor only.
+    """Gives modularity (Ridgeway and Mozer, 2018): whether each dimension tells of one factor only.
 
     All dimensions count, unused ones too.
 
@@ -77,7 +77,7 @@ def modularity(code: Any, factors: Any, *, details: bool = False, seed: int = 0)
 
 
 def infomec(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
-    """InfoM (Hsu et al., 2023): whether each dimension in use tells of one factor only.
+    """Gives InfoM (Hsu et al., 2023): whether each dimension in use tells of one factor only.
 
     Args:
         code: (N, D), the code of each sample.
@@ -108,14 +108,14 @@ def infomec(code: Any, factors: Any, *, details: bool = False, seed: int = 0) ->
 
 
 def _concentration(matrix: np.ndarray) -> np.ndarray:
-    """The largest entry's share of each row, rescaled so that an even spread is 0."""
+    """Gives the largest entry's share of each row, rescaled so that an even spread is 0."""
     even = 1 / matrix.shape[1]
     share = ratio(matrix.max(1), matrix.sum(1))
     return share if even == 1 else np.maximum(share - even, 0) / (1 - even)
 
 
 def gmig(content: Any, style: Any, labels: Any, *, details: bool = False, seed: int = 0) -> Any:
-    """CLEAR's group MIG (its Eq. 10): how much more the content says of the label than the style.
+    """Gives CLEAR's group MIG (Eq. 10): how much more the content says of the label than the style.
 
     It is the mean mutual information of a content dimension with the label, less that of a style
     dimension, over the label's entropy. Published figures use codes that are sampled from the

@@ -20,7 +20,7 @@ _VOTES = TRAIN_POINTS + TEST_POINTS
 
 
 def irs(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
-    """Interventional robustness (Suter et al., 2019): how little a held factor's code moves.
+    """Gives interventional robustness (Suter et al., 2019): how little a held factor's code moves.
 
     Moves are taken at their 0.99 quantile. Noise scores about 0.27.
 
@@ -49,7 +49,7 @@ def irs(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any
 
 
 def factor_vae(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
-    """The FactorVAE score (Kim and Mnih, 2018).
+    """Gives the FactorVAE score (Kim and Mnih, 2018).
 
     In a batch whose samples share one factor, the dimension that varies least votes for that
     factor. The score is how often such votes are right.
@@ -85,7 +85,7 @@ def factor_vae(code: Any, factors: Any, *, details: bool = False, seed: int = 0)
 
 
 def beta_vae(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -> Any:
-    """The BetaVAE score (Higgins et al., 2017).
+    """Gives the BetaVAE score (Higgins et al., 2017).
 
     A linear classifier sees how far each dimension moves between samples that share one factor.
     The score is how often it tells which factor that is.
@@ -118,7 +118,7 @@ def beta_vae(code: Any, factors: Any, *, details: bool = False, seed: int = 0) -
 
 
 class _Kin:
-    """Draws rows that share one factor's value with given rows."""
+    """A sampler of rows that share one factor's value with given rows."""
 
     def __init__(self, levels: np.ndarray) -> None:
         self._levels, self._order = levels, levels.argsort(kind="stable")
@@ -133,7 +133,7 @@ class _Kin:
 def _votes(
     points: Points, measure: Callable[[_Kin, int], np.ndarray], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A measurement and its fixed factor for each training vote, then for each test vote."""
+    """Gives a measurement and its fixed factor for each training vote, then for each test vote."""
     factor = rng.integers(points.levels.shape[1], size=_VOTES)
     measured = []
     for levels, count in zip(points.levels.T, np.bincount(factor), strict=True):
@@ -143,7 +143,7 @@ def _votes(
 
 
 def _accuracy(right: np.ndarray, factor: np.ndarray) -> tuple[float, np.ndarray, float]:
-    """On the test votes, on those of each factor, and on the training votes."""
+    """Gives the accuracy on the test votes, on those of each factor, and on the training votes."""
     tested, asked = right[TRAIN_POINTS:], factor[TRAIN_POINTS:]
     per_factor = ratio(np.bincount(asked, tested), np.bincount(asked))
     return tested.mean(), per_factor, right[:TRAIN_POINTS].mean()

@@ -14,7 +14,7 @@ from unbraid.core.errors import UnbraidError
 def neighbour_information(
     code: np.ndarray, labels: np.ndarray, neighbours: int, seed: int
 ) -> np.ndarray:
-    """(D,) in nats, from an (N, D) code and (N,) class numbers."""
+    """Gives the (D,) mutual information in nats, from an (N, D) code and (N,) class numbers."""
     sizes = np.bincount(labels)[labels]
     if not (kept := sizes > 1).any():
         raise UnbraidError(
@@ -34,7 +34,7 @@ def neighbour_information(
 
 
 def _nearer(values: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
-    """How many points are nearer to each than the `count`-th of its own class, itself included."""
+    """Counts the points nearer to each than the `count`-th of its own class, itself included."""
     order = values.argsort()
     line, order = values[order], order[labels[order].argsort(kind="stable")]
     values, labels = values[order], labels[order]

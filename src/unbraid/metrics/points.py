@@ -15,7 +15,7 @@ _MAX_VALUES = {"whole": 256, "real": 64}
 
 @dataclass(frozen=True)
 class Details:
-    """What a metric gives with `details=True`.
+    """The full result that a metric gives with `details=True`.
 
     Attributes:
         score: the figure that is usually reported.
@@ -32,7 +32,7 @@ class Details:
 
 @dataclass(frozen=True)
 class Points:
-    """The factors that vary: their `values`, and `levels`, each value's rank or bin."""
+    """Codes with the factors that vary: their `values`, and `levels`, each value's rank or bin."""
 
     code: np.ndarray
     values: np.ndarray
@@ -46,13 +46,13 @@ class Points:
         return Points(self.code[rows], self.values[rows], self.levels[rows], self.varying)
 
     def standard_sample(self, seed: int) -> "Points":
-        """No more points than the literature uses."""
+        """Keeps no more points than the literature uses."""
         return self[at_most(np.arange(len(self)), TRAIN_POINTS, seed)]
 
     def result(
         self, details: bool, score: Any, matrix: np.ndarray, per_factor: np.ndarray, **parts: Any
     ) -> Any:
-        """The score, or its `Details` with the constant factors put back."""
+        """Gives the score, or its `Details` with the constant factors put back."""
         if not details:
             return float(score)
         full = np.full((len(matrix) + 1, len(self.varying)), np.nan)
@@ -61,7 +61,7 @@ class Points:
 
 
 def as_matrix(values: Any, name: str) -> np.ndarray:
-    """Finite float64 of shape (N, columns). `name` is for the error message."""
+    """Gives the values as finite float64 of shape (N, columns). `name` is for the error message."""
     values = values.detach().cpu().double() if hasattr(values, "detach") else values
     try:
         matrix = np.asarray(values, np.float64)
@@ -83,7 +83,7 @@ def as_matrix(values: Any, name: str) -> np.ndarray:
 def checked(
     metric: str, code: Any, factors: Any, min_dimensions: int = 1, min_factors: int = 1
 ) -> Points:
-    """The points, if this metric can be computed on them."""
+    """Gives the points, if this metric can be computed on them."""
     code, values = as_matrix(code, "code"), as_matrix(factors, "factors")
     if len(code) != len(values) or len(code) < 6:
         raise UnbraidError(
@@ -117,7 +117,7 @@ def _levels(values: np.ndarray, column: int) -> np.ndarray:
 def train_and_test(
     metric: str, code: Any, factors: Any, test: tuple[Any, Any] | None, seed: int, min_factors: int
 ) -> tuple[Points, Points]:
-    """The given test points, or a seeded split of two to one, of at most the standard sizes."""
+    """Splits off the given test points, or else a seeded third, within the standard sizes."""
     if test is None:
         points = checked(metric, code, factors, 2, min_factors)
         order = stream(seed, "metric split").permutation(len(points))[: TRAIN_POINTS + TEST_POINTS]
@@ -132,17 +132,17 @@ def train_and_test(
 
 
 def binned(columns: np.ndarray) -> np.ndarray:
-    """Each column in 20 bins of equal width between its least and greatest value."""
+    """Cuts each column into 20 bins of equal width between its least and greatest value."""
     edges = np.linspace(columns.min(0), columns.max(0), BINS + 1)[1:-1]
     return np.stack([np.digitize(c, e) for c, e in zip(columns.T, edges.T, strict=True)], 1)
 
 
 def top_gap(matrix: np.ndarray) -> np.ndarray:
-    """For each column, its largest entry less the second."""
+    """Gives each column's largest entry less its second."""
     ordered = np.sort(matrix, axis=0)
     return ordered[-1] - ordered[-2]
 
 
 def ratio(top: Any, bottom: Any) -> np.ndarray:
-    """0 where the denominator is."""
+    """Divides `top` by `bottom`, and gives 0 where `bottom` is 0."""
     return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), 0.0)

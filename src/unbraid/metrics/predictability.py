@@ -19,7 +19,7 @@ def sap(
     details: bool = False,
     seed: int = 0,
 ) -> Any:
-    """Separated attribute predictability (Kumar et al., 2018).
+    """Gives separated attribute predictability (Kumar et al., 2018).
 
     For each factor, it is how much better the best single dimension predicts it than the second.
 

@@ -15,7 +15,7 @@ class Errors(NamedTuple):
 
     @classmethod
     def of(cls, predicted: np.ndarray, true: np.ndarray) -> "Errors":
-        """From two (N,) arrays."""
+        """Measures the errors from two (N,) arrays."""
         errors = predicted - true
         r2 = float(1 - np.square(errors).mean() / true.var()) if np.ptp(true) else None
         return cls(len(true), float(np.abs(errors).mean()), float(errors.mean()), r2)

@@ -29,7 +29,7 @@ _PARTS = {
 
 @dataclass
 class FactorScores:
-    """`missing` says why a metric could not be computed. The others still are."""
+    """Every factor metric that could be computed. `missing` says why the others could not."""
 
     scores: dict[str, float] = field(default_factory=dict)
     details: dict[str, Details] = field(default_factory=dict)
@@ -37,7 +37,7 @@ class FactorScores:
 
 
 def score_factors(code: Any, factors: Any, seed: int = 0) -> FactorScores:
-    """Every metric, of an (N, D) code against (N, K) factors."""
+    """Computes every metric of an (N, D) code against (N, K) factors."""
     checked("Scoring", code, factors)
     found = FactorScores()
     with progress("Scoring against the factors", len(_METRICS)) as advance:

@@ -44,7 +44,7 @@ class SortedCode(NamedTuple):
 
 
 def sorted_code(code: np.ndarray, test_code: np.ndarray) -> SortedCode:
-    """From (N, D) training points, and others to predict."""
+    """Sorts (N, D) training points, and keeps others beside them to predict."""
     count, columns = len(code), np.ascontiguousarray(np.vstack([code, test_code]).T, np.float32)
     order = columns[:, :count].argsort(axis=1, kind="stable").astype(np.uint32)
     ordered = np.take_along_axis(columns, order, axis=1).astype(np.float64)
@@ -147,7 +147,7 @@ def _best_split(
     histogram: np.ndarray,
     square: float,
 ) -> tuple[float, int, float, bool]:
-    """The gain, the dimension (-1 for none), the cut, and whether fewer points lie above it.
+    """Gives the gain, the dimension (-1 for none), the cut, and whether fewer points lie above it.
 
     With `left` points below a cut, whose residuals exceed the node's mean by `excess` in all, the
     gain is size * excess^2 / (left * (size - left)).

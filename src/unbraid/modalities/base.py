@@ -83,22 +83,22 @@ class Modality(ABC, Generic[F]):
 
     @abstractmethod
     def accepts(self, samples: Any, backbone: bool) -> bool:
-        """Whether the samples are of this kind. `backbone` says if the user named one."""
+        """Tells whether the samples are of this kind. `backbone` says if the user named one."""
 
     def usable(self, dataset: Dataset) -> Dataset:
-        """The data without the samples that no method could train on."""
+        """Gives the data without the samples that no method could train on."""
         return dataset
 
     def is_small(self, samples: Any) -> bool:
-        """Whether the recipes for digits suit the samples better than those for photographs."""
+        """Tells whether digits' recipes suit the samples better than those for photographs."""
         return True
 
     def are_photographs(self, samples: Any) -> bool:
-        """Whether a backbone would see much more in the samples than this kind's networks do."""
+        """Tells whether a backbone would see much more in them than this kind's networks do."""
         return False
 
     def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
-        """Settings that replace the preset's. Those that the method lacks are passed over."""
+        """Gives settings that replace the preset's. Those that the method lacks are passed over."""
         errors = dict.fromkeys(("method.reconstruction", "method.comparison"), "squared")
         recipe = {"network.kind": "mlp", "method.augment": 0.0, "method.floor": 3e-4, **errors}
         recipe |= {} if self.clusters_are_styles else {"method.groups": "none"}
@@ -107,7 +107,7 @@ class Modality(ABC, Generic[F]):
         return recipe
 
     def validate(self, settings: Dotted) -> Iterator[tuple[str, str]]:
-        """Each of these settings that does not suit this kind, and why."""
+        """Yields each of these settings that does not suit this kind, and why."""
         for key in ("method.augment", "network.instance_norm"):
             if settings.get(key) and "convolutional" not in self.networks:
                 yield key, f"{key} alters pixels, and cannot alter {self.called}"
@@ -134,32 +134,32 @@ class Modality(ABC, Generic[F]):
     def fit(
         self, samples: Any, split: Split, settings: DataSettings, device: str
     ) -> tuple[F, Inputs]:
-        """The format, fitted to the training rows alone, and the samples in it."""
+        """Fits the format to the training rows alone, and gives it with the samples in it."""
 
     def fast_defaults(self, data: TrainingData[F], method: Method, chosen: Dotted) -> Recipe:
-        """Settings of the fast preset that follow from the preprocessed samples."""
+        """Gives settings of the fast preset that follow from the preprocessed samples."""
         return {}
 
     def min_steps(self, dataset: Dataset, method: Method) -> int:
-        """The fast preset does not cut training below this, however few the samples are."""
+        """Gives the fewest steps that the fast preset trains, however few the samples are."""
         return 0
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
-        """The default of `drawing.steps` for a labelled run that swaps, from its settings."""
+        """Gives the default of `drawing.steps` for a labelled run that swaps, from its settings."""
         return 0
 
     def rate_factor(self, format_: F) -> float:
-        """Scales the fast preset's learning rate."""
+        """Gives the factor that scales the fast preset's learning rate."""
         return 1.0
 
     def likelihood(self, format_: F) -> "Likelihood | None":
-        """How the decoder's output is compared with a sample, unless simply number by number."""
+        """Gives what compares the decoder's output with a sample, or None for number by number."""
         return None
 
     def style_features(
         self, data: TrainingData[F], rows: np.ndarray, styles: np.ndarray | None, seed: int
     ) -> StyleFeatures | None:
-        """What tells the styles of these labelled rows apart. None where nothing does."""
+        """Gives what tells the styles of these labelled rows apart, or None where nothing does."""
         assert data.dataset.labels is not None
         most = min(_MAX_VECTORS, max(1000, _MAX_VALUES // data.format.vector_width))
         places = at_most(np.arange(len(rows)), most, seed)
@@ -171,16 +171,16 @@ class Modality(ABC, Generic[F]):
         return next(filter(None, (within_class_axes(v, labels, None, seed) for v in views)), None)
 
     def renderer(self, method: Method) -> "type[Renderer[F]] | None":
-        """What turns this method's decoded output into samples, if the format cannot."""
+        """Gives what turns this method's decoded output into samples, if the format cannot."""
         return None
 
     def pack(self, data: TrainingData[F], rows: np.ndarray) -> dict[str, np.ndarray]:
-        """The arrays in which a run keeps these held-out samples, by their saved names."""
+        """Gives the arrays in which a run keeps these held-out samples, by their saved names."""
         precision = np.float16 if data.format.picture_channels else np.float32
         return {"x": np.concatenate([x.astype(precision) for x in data.inputs.chunks(rows)])}
 
     def unpack(self, format_: F, arrays: Mapping[str, np.ndarray]) -> Inputs:
-        """The inverse of `pack`."""
+        """Reads the held-out samples back from the arrays that `pack` made."""
 
         def take(rows: np.ndarray) -> np.ndarray:
             return arrays["x"][rows].astype(np.float32)
@@ -188,14 +188,14 @@ class Modality(ABC, Generic[F]):
         return Inputs(take, lambda rows: format_.shown(take(rows)))
 
     def contents(self, format_: F, samples: Any, rows: np.ndarray) -> Iterator[bytes]:
-        """What a training sample is recognised by. Saved runs rely on this never changing."""
+        """Gives what each training sample is recognised by. For saved runs it must never change."""
         if hasattr(samples, "content"):
             return map(samples.content, rows)
         starts = range(0, len(rows), _AT_ONCE)
         return (x.tobytes() for at in starts for x in samples[rows[at : at + _AT_ONCE]])
 
     def onnx_input(self, format_: F) -> Any:
-        """The preprocessing as a torch module, with `example()` and `described()` inputs."""
+        """Gives the preprocessing as a torch module, with `example()` and `described()` inputs."""
         raise UnbraidError(
             f"This run takes {self.called}, and only models of pictures or tables can be "
             "exported. Use it through unbraid.load."

@@ -26,7 +26,7 @@ _LONG, _LARGE, _MAX_LONG_IDS = "long numbers", 1e7, 4
 
 
 class Column(Settings):
-    """A network sees (value - centre) / spread, of asinh(value / knee) where there is a knee.
+    """A column, seen as (value - centre) / spread, of asinh(value / knee) where there is a knee.
 
     Attributes:
         gaps: some values were missing, so the column has a flag beside it.
@@ -48,7 +48,7 @@ class Column(Settings):
 
 
 def describe_columns(records: Records, rows: np.ndarray) -> tuple[tuple[Column, ...], list[str]]:
-    """The features, and the columns that are constant or empty. What was done is printed."""
+    """Gives the features, and the columns that are constant or empty. It prints what was done."""
     columns, left_out = judge_columns(records, rows)
     log.info(f"Features: {by_kind(columns)}")
     if gappy := [column.name for column in columns if column.gaps or "" in column.levels]:
@@ -59,7 +59,7 @@ def describe_columns(records: Records, rows: np.ndarray) -> tuple[tuple[Column, 
 
 
 def numbers_among(records: Records, names: Sequence[str]) -> list[str]:
-    """Those of these columns that hold numbers which vary, judged from all rows."""
+    """Gives those of these columns that hold numbers which vary, judged from all rows."""
     found = _described(records, names, np.arange(len(records))).values()
     return [one.name for one in found if isinstance(one, Column) and one.kind != "categorical"]
 
@@ -67,7 +67,7 @@ def numbers_among(records: Records, names: Sequence[str]) -> list[str]:
 def judge_columns(
     records: Records, rows: np.ndarray
 ) -> tuple[tuple[Column, ...], dict[str, list[str]]]:
-    """The features, and the other columns by the reason. Where that is a guess, it warns."""
+    """Gives the features, and the other columns by the reason. Where that is a guess, it warns."""
     columns, left_out = [], defaultdict(list)
     bookkeeping = set() if records.chosen else bookkeeping_among(records.table.columns)
     names = list(records.table.columns)
@@ -105,14 +105,14 @@ def judge_columns(
 
 
 def by_kind(columns: Sequence[Column]) -> str:
-    """Such as "2 numeric ('age', 'weight'); 1 binary ('smoker')"."""
+    """Lists columns by kind, as in "2 numeric ('age', 'weight'); 1 binary ('smoker')"."""
     kinds = {kind: [c.name for c in columns if c.kind == kind] for kind in get_args(ColumnKind)}
     told = (f"{len(some):,} {kind} ({some_of(some, 4)})" for kind, some in kinds.items() if some)
     return "; ".join(told)
 
 
 def by_reason(left_out: Mapping[str, list[str]], limit: int = 5) -> str:
-    """Such as "'MRN' as ids; 'unit' as constant"."""
+    """Lists the columns that were left out, as in "'MRN' as ids; 'unit' as constant"."""
     return "; ".join(f"{some_of(names, limit)} as {reason}" for reason, names in left_out.items())
 
 

@@ -19,77 +19,77 @@ if TYPE_CHECKING:
 
 
 class Format(Settings):
-    """How samples reach a network and come back. Its fields are saved in the run's data.json."""
+    """The way samples reach a network and come back. Its fields are saved in a run's data.json."""
 
     kind: str
 
     @property
     @abstractmethod
     def shape(self) -> tuple[int, ...]:
-        """Of one sample, as the network takes it."""
+        """Gives the shape of one sample, as the network takes it."""
 
     @property
     def vector_width(self) -> int:
-        """Of one sample as a vector, which for a sequence is the mean over its steps."""
+        """Gives the width of one sample as a vector, which for a sequence is its steps' mean."""
         return self.shape[0]
 
     @property
     def signal_columns(self) -> np.ndarray:
-        """The places in that vector from which a selected classifier may predict."""
+        """Gives the places in a sample's vector from which a selected classifier may predict."""
         return np.delete(np.arange(self.vector_width), self.gap_columns)
 
     @property
     def gap_columns(self) -> np.ndarray:
-        """The places that only say whether a value was missing."""
+        """Gives the places in a sample's vector that only say whether a value was missing."""
         return np.arange(0)
 
     def clustered(self, vectors: np.ndarray) -> Iterator[np.ndarray]:
-        """Where no styles are given, groups are sought in each of these until some are found."""
+        """Yields the views in which groups are sought, in turn, where no styles are given."""
         yield vectors
 
     @property
     def parts(self) -> dict[str, Any]:
-        """An index into one sample for each part of it that a person could name."""
+        """Gives an index into one sample for each part of it that a person could name."""
         return {}
 
     @property
     def features(self) -> tuple[str, ...]:
-        """The columns that a table must have."""
+        """Gives the columns that a table must have."""
         return ()
 
     @property
     def measured(self) -> tuple[str, ...]:
-        """The columns of numbers, which harmonising may change."""
+        """Gives the columns of numbers, which harmonising may change."""
         return ()
 
     @property
     def limits(self) -> np.ndarray:
-        """(3, measured) training's least and most values, and 1 where they were whole."""
+        """Gives (3, measured) training's least and most values, and 1 where they were whole."""
         return np.zeros((3, 0))
 
     def measurements(self, samples: Any, rows: np.ndarray) -> np.ndarray:
-        """(rows, measured) float64 in the samples' own units, with NaN for gaps and limits."""
+        """Gives (rows, measured) float64 in the samples' units, with NaN for gaps and limits."""
         return np.zeros((len(rows), 0))
 
     def source_names(self, samples: Any) -> list[str]:
-        """What these samples call each measured column, or nothing where they lack it."""
+        """Gives what these samples call each measured column, or nothing where they lack it."""
         return []
 
     def source_places(self, array: np.ndarray) -> list[int]:
-        """Where an array (N, D) has each measured column."""
+        """Gives the place of each measured column in an array (N, D)."""
         return []
 
     @property
     def picture_channels(self) -> int:
-        """How many channels a shown sample has, or 0 if it is no picture."""
+        """Gives how many channels a shown sample has, or 0 if it is no picture."""
         return 0
 
     def changed_file(self, files: Any, row: int, change: "Tensor") -> bytes:
-        """A picture's file plus a (C, H, W) change, of any size, on the network's scale."""
+        """Adds a (C, H, W) change, of any size and on the network's scale, to a picture's file."""
         raise NotImplementedError
 
     def changed(self, array: np.ndarray, change: "Tensor") -> np.ndarray:
-        """An array of pictures plus a (B, C, H, W) change, of any size, on the network's scale."""
+        """Adds a (B, C, H, W) change, of any size and on the network's scale, to the pictures."""
         raise NotImplementedError
 
     @abstractmethod
@@ -98,14 +98,14 @@ class Format(Settings):
 
     @abstractmethod
     def inputs(self, samples: Any) -> Inputs:
-        """The samples, ready to be converted a few at a time."""
+        """Gives the samples, ready to be converted a few at a time."""
 
     @abstractmethod
     def shown(self, x: np.ndarray) -> Sequence[Rendered]:
-        """A batch in the network's form, as samples that a person can look at."""
+        """Turns a batch in the network's form into samples that a person can look at."""
 
     def restore(self, shown: Sequence[Any]) -> Any:
-        """Those samples, in the form in which a Python caller gave the training data."""
+        """Gives shown samples in the form in which a Python caller gave the training data."""
         return np.array(shown, object)
 
 

@@ -19,13 +19,13 @@ _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
 def lasting_name(name: str) -> str:
-    """A folder's whole path, so that a run finds it from anywhere."""
+    """Gives a folder's whole path, so that a run finds it from anywhere. Other names stay."""
     path = Path(name).expanduser()
     return str(path.resolve()) if path.is_dir() else name
 
 
 def load_part(kind: str, name: str, **options: Any) -> Any:
-    """`kind` names a class of transformers, which finds the files or downloads them."""
+    """Loads a part by `kind`, a class of transformers, which finds the files or downloads them."""
     import transformers
 
     if not Path(name).is_dir():  # with no connection, the hub's client tries again for minutes
@@ -48,12 +48,12 @@ def load_part(kind: str, name: str, **options: Any) -> Any:
 
 
 def first_sentence(error: Exception) -> str:
-    """The start of a library's message, which may run to many lines."""
+    """Gives the start of a library's message, which may run to many lines."""
     return str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")[:200]
 
 
 def load_frozen(kind: str, name: str) -> Any:
-    """The model in float32, ready to give features."""
+    """Loads the model in float32, ready to give features."""
     options = {"use_safetensors": True, "dtype": torch.float32, "output_loading_info": True}
     model, loaded = load_part(kind, name, **options)
     # transformers fills what a file lacks with random numbers.
@@ -67,13 +67,13 @@ def load_frozen(kind: str, name: str) -> Any:
 
 
 def uses_bfloat16(precision: Precision) -> bool:
-    """Whether it is asked for, and this CPU has instructions for it. Without them it is slower."""
+    """Tells whether bfloat16 is asked for and this CPU computes in it. On others it is slower."""
     abilities = torch.cpu.get_capabilities()
     return precision == "bfloat16" and any(map(abilities.get, ("avx512_bf16", "amx_bf16")))
 
 
 def stated_in(name: str, file: str) -> dict[str, Any]:
-    """What one of the model's JSON files states: nothing, where the model has no such file."""
+    """Reads what one of the model's JSON files states: nothing, where it has no such file."""
     from transformers.utils import cached_file
 
     try:
@@ -86,18 +86,18 @@ def stated_in(name: str, file: str) -> dict[str, Any]:
 
 
 def _matrices(model: nn.Module) -> dict[str, torch.Tensor]:
-    """All but the pooler's, which is often missing and never used here."""
+    """Gives every matrix but the pooler's, which is often missing and never used here."""
     return {name: w for name, w in model.named_parameters() if w.ndim > 1 and "pooler" not in name}
 
 
 def digest_of(model: nn.Module) -> str:
-    """Of the start of every matrix that we use, which any further training changes."""
+    """Hashes the start of every matrix that we use, which any further training changes."""
     starts = sorted(w.flatten()[:64].cpu().numpy().tobytes() for w in _matrices(model).values())
     return hashlib.sha256(b"".join(starts)).hexdigest()[:16]
 
 
 def scale_of(outputs: torch.Tensor) -> dict[str, tuple[float, ...]]:
-    """The `centre` and `spread` that standardise a model's (N, width) outputs."""
+    """Gives the `centre` and `spread` that standardise a model's (N, width) outputs."""
     spread, centre = torch.std_mean(outputs, 0)
     return {"centre": tuple(centre.tolist()), "spread": tuple((spread + 1e-4).tolist())}
 
@@ -113,7 +113,7 @@ def require_same(name: str, found: str, expected: str) -> None:
 
 @contextmanager
 def _no_conversion() -> Iterator[None]:
-    """For a model without safetensors, transformers would ask a hub service to publish some."""
+    """Keeps transformers from asking a hub service to publish safetensors that a model lacks."""
     before = os.environ.get(_NO_CONVERSION)
     os.environ[_NO_CONVERSION] = "1"
     try:

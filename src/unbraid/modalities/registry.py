@@ -23,7 +23,7 @@ def modalities() -> Iterator[Modality[Any]]:
 
 
 def modality_for(samples: Any, backbone: object = None) -> Modality[Any]:
-    """The first that accepts the samples. `backbone` is the value of `data.backbone`."""
+    """Gives the first kind that accepts the samples. `backbone` is the value of `data.backbone`."""
     for modality in modalities():
         if modality.accepts(samples, backbone not in (None, "null", "none", "")):
             return modality
@@ -31,7 +31,7 @@ def modality_for(samples: Any, backbone: object = None) -> Modality[Any]:
 
 
 def modality_named(kind: str) -> Modality[Any]:
-    """The one that a format's `kind` names."""
+    """Gives the kind of data that a format's `kind` names."""
     for modality in modalities():
         if modality.kind == kind:
             return modality
@@ -39,7 +39,7 @@ def modality_named(kind: str) -> Modality[Any]:
 
 
 def format_from(saved: Any) -> Format:
-    """A format, from itself or from its fields as data.json holds them."""
+    """Gives a format, from itself or from its fields as data.json holds them."""
     if isinstance(saved, Format):
         return saved
     return modality_named(saved["kind"]).format.model_validate(saved)

@@ -31,7 +31,7 @@ class Trained(NamedTuple):
     shared_styles: bool = False
 
     def logits(self, code: Tensor) -> Tensor:
-        """(B, classes), from whole codes."""
+        """Gives the classifier's (B, classes) logits of whole codes."""
         return self.model["classifier"](code[:, : self.content])
 
     @torch.no_grad()
@@ -42,12 +42,12 @@ class Trained(NamedTuple):
         return Posterior(torch.cat(means), torch.cat(log_vars))
 
     def decoded(self, code: Tensor, source: Posterior | None) -> Tensor:
-        """The decoder's samples, in the network's form."""
+        """Gives the decoder's samples, in the network's form."""
         return self.model.likelihood.mean(self.model.decode(code, source, noisy=False))
 
 
 class Budget(NamedTuple):
-    """How long and where a renderer trains a network of its own."""
+    """The steps, seed and device with which a renderer trains a network of its own."""
 
     steps: int
     seed: int
@@ -56,7 +56,7 @@ class Budget(NamedTuple):
 
 
 class Originals(NamedTuple):
-    """For B swaps, the real pictures that give their content and style, and the first's codes."""
+    """The real pictures that give B swaps their content and style, and the first's codes."""
 
     content: Tensor
     style: Tensor
@@ -65,7 +65,7 @@ class Originals(NamedTuple):
 
 @dataclass(frozen=True)
 class Renderer(Generic[F]):
-    """This one needs only the format. A subclass adds fields for what it learns.
+    """A drawer of samples that needs only the format. A subclass adds fields for what it learns.
 
     Attributes:
         saved: the names of those in the run's drawing.npz, in the order of the fields.
@@ -84,7 +84,7 @@ class Renderer(Generic[F]):
 
     @property
     def swap_note(self) -> str:
-        """The note, if it applies to swaps and interpolations."""
+        """Gives the note, if it applies to swaps and interpolations."""
         return "" if self.restyles else self.note
 
     @classmethod
@@ -97,24 +97,24 @@ class Renderer(Generic[F]):
         return cls(data.format)
 
     def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> Sequence[Rendered]:
-        """A sample for each code. `source` holds the posteriors that the codes were edited from."""
+        """Draws a sample for each code. `source` holds the posteriors they were edited from."""
         return self.format.shown(trained.decoded(code, source).numpy())
 
     def restyle(self, trained: Trained, code: Tensor, originals: Originals) -> Sequence[Rendered]:
-        """A picture for each code, drawn over the one that gave its content."""
+        """Draws a picture for each code, over the one that gave its content."""
         raise NotImplementedError
 
     def styles(self, trained: Trained, code: Tensor, pictures: Tensor) -> Tensor:
-        """(B, S) what `redraw` takes as each picture's style. Without a split it is the code."""
+        """Gives (B, S) each picture's style for `redraw`. Without a split it is the whole code."""
         return code[:, trained.content or 0 :]
 
     def redraw(self, trained: Trained, code: Tensor, pictures: Tensor, styles: Tensor) -> Tensor:
-        """(B, C, H, W) the pictures, whose codes these are, drawn in these styles."""
+        """Draws the (B, C, H, W) pictures, whose codes these are, in these styles."""
         code = torch.cat([code[:, : trained.content or 0], styles], 1)
         return torch.from_numpy(np.array(self.draw(trained, code, None)))
 
     def pack(self) -> dict[str, np.ndarray]:
-        """The members of drawing.npz. A network has one for each of its weights."""
+        """Gives the members of drawing.npz. A network has one for each of its weights."""
         arrays: dict[str, np.ndarray] = {}
         for name, value in zip(self.saved, list(vars(self).values())[1:], strict=True):
             if isinstance(value, nn.Module):
@@ -125,7 +125,7 @@ class Renderer(Generic[F]):
 
     @classmethod
     def unpack(cls, format_: F, arrays: Mapping[str, np.ndarray], trained: Trained) -> Self:
-        """The inverse of `pack`. A subclass with a network builds it here."""
+        """Rebuilds the renderer from what `pack` gave. A subclass with a network builds it here."""
         return cls(format_, *(arrays[name] for name in cls.saved))
 
 

@@ -14,12 +14,12 @@ _AT_ONCE = 500  # below SQLite's limit on parameters
 
 
 def key_of(content: bytes) -> bytes:
-    """A sample's key in a `Store`."""
+    """Gives a sample's key in a `Store`."""
     return hashlib.blake2b(content, digest_size=16).digest()
 
 
 class Store:
-    """Blobs by the hash of their sample, so any subset of the data finds them again.
+    """A cache of blobs by the hash of their sample, so any subset of the data finds them again.
 
     Only training writes: predictions on new data would make it grow without end.
     """
@@ -31,7 +31,7 @@ class Store:
     def fetch(
         self, keys: Sequence[bytes], compute: Callable[[np.ndarray], list[bytes]]
     ) -> list[bytes]:
-        """`compute` is given the places of the keys that are not there."""
+        """Gives each key's blob. `compute` is given the places of the keys that are not there."""
         found = self._read(keys)
         lacking = {key: place for place, key in enumerate(keys) if key not in found}
         if lacking:

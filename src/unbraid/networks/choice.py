@@ -17,7 +17,7 @@ _PUBLISHED_SIDES = {"clear": (28, 64), "standard": (64,)}
 
 
 def build_encoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn.Module:
-    """From samples of this shape to the code's means and log-variances."""
+    """Builds the network from samples of this shape to the code's means and log-variances."""
     sides = _PUBLISHED_SIDES.get(settings.kind)
     if sides and shape[1:] not in [(side, side) for side in sides]:
         raise UnbraidError(
@@ -48,7 +48,7 @@ def build_encoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn
 
 
 def build_decoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn.Module:
-    """From codes to raw outputs of this shape."""
+    """Builds the network from codes to raw outputs of this shape."""
     match settings.kind:
         case "convolutional":
             return _fast_layout(convolutional.decoder(shape, code_size, settings.width))

@@ -18,19 +18,19 @@ _FIRST_MAP_SIDE, _PATCHES_A_SIDE = 16, 8
 
 
 def _first_stride(height: int, width: int, side: int = _FIRST_MAP_SIDE) -> int:
-    """Brings the picture to about `side` by `side`, or leaves a tiny one as it is."""
+    """Gives the stride that brings a picture to about `side` by `side`, or 1 for a tiny one."""
     return math.ceil(math.sqrt(height * width) / side)
 
 
 def _block(inputs: int, outputs: int, stride: int) -> list[nn.Module]:
-    """A convolution whose windows overlap, batch norm and a ReLU."""
+    """Builds a convolution whose windows overlap, with batch norm and a ReLU."""
     reach = max(1, stride - 1)
     convolution = nn.Conv2d(inputs, outputs, 2 * reach + 1, stride, reach, bias=False)
     return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
 
 
 def encoder(shape: Shape, outputs: int, width: int, instance_norm: float = 0.0) -> nn.Module:
-    """Four convolutions and a linear layer. `instance_norm` is a share of the first's channels."""
+    """Builds four convolutions and a linear layer. `instance_norm` is a share of first channels."""
     channels, rows, columns = shape
     stride = _first_stride(rows, columns)
     places = math.ceil(rows / stride / 4) * math.ceil(columns / stride / 4)
@@ -48,7 +48,7 @@ def encoder(shape: Shape, outputs: int, width: int, instance_norm: float = 0.0) 
 
 
 def decoder(shape: Shape, code_size: int, width: int) -> nn.Module:
-    """Works at about 8 by 8 and ends in a pixel shuffle: wide transposed convolutions are slow."""
+    """Builds an 8 by 8 or so decoder and a pixel shuffle: wide transposed convolutions are slow."""
     channels, rows, columns = shape
     factor = 2 * _first_stride(rows, columns)
     low_rows, low_columns = math.ceil(rows / factor), math.ceil(columns / factor)
@@ -81,7 +81,7 @@ def patch_encoder(shape: Shape, outputs: int, width: int, hidden: list[int]) -> 
 
 
 def patch_decoder(shape: Shape, code_size: int, hidden: list[int], frequencies: int) -> nn.Module:
-    """An MLP whose last hidden layer is the narrower, since that one meets every pixel."""
+    """Builds an MLP whose last hidden layer is the narrower, since that one meets every pixel."""
     layers = fourier_mlp(
         [code_size, 2 * hidden[0], hidden[0], math.prod(shape)], frequencies, nn.SiLU
     )

@@ -10,7 +10,7 @@ Shape = tuple[int, ...]
 
 
 def mlp(sizes: Sequence[int], activation: Callable[[], nn.Module] = nn.ReLU) -> nn.Sequential:
-    """Linear layers of these sizes, with an activation between them."""
+    """Builds linear layers of these sizes, with an activation between them."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(sizes):
         layers += [nn.Linear(inputs, outputs), activation()]
@@ -20,20 +20,20 @@ def mlp(sizes: Sequence[int], activation: Callable[[], nn.Module] = nn.ReLU) -> 
 def fourier_mlp(
     sizes: Sequence[int], frequencies: int, activation: Callable[[], nn.Module] = nn.ReLU
 ) -> nn.Sequential:
-    """An `mlp` that also sees so many `FourierFeatures` of its inputs."""
+    """Builds an `mlp` that also sees so many `FourierFeatures` of its inputs."""
     layers = mlp([sizes[0] * (1 + 2 * frequencies), *sizes[1:]], activation)
     return nn.Sequential(FourierFeatures(frequencies), *layers) if frequencies else layers
 
 
 def classifier_head(code_size: int, classes: int) -> nn.Sequential:
-    """The CLEAR authors' head."""
+    """Builds the CLEAR authors' classifier head."""
     return nn.Sequential(
         nn.Linear(code_size, 256), nn.BatchNorm1d(256), nn.ReLU(), nn.Linear(256, classes)
     )
 
 
 class FourierFeatures(nn.Module):
-    """Each input, with its sine and cosine at 1, 2, 4 and so on radians a unit.
+    """A layer that gives each input with its sine and cosine at 1, 2, 4 and so on radians a unit.
 
     An MLP learns slowly what turns quickly along one input, as a hue does along one dimension.
     """
@@ -48,7 +48,7 @@ class FourierFeatures(nn.Module):
 
 
 class Pruning(nn.Module):
-    """Sets some dimensions of the encoder's output to the prior's: mean and log-variance 0.
+    """A layer that sets some of the encoder's dimensions to the prior's: mean and log-variance 0.
 
     The mean of a dimension that the decoder ignores still varies a little, and echoes the others.
     """
@@ -64,7 +64,7 @@ class Pruning(nn.Module):
 
 
 class ConditionalGaussian(nn.Module):
-    """The mean and the log-variance of one vector given another. The log-variance is within ±1."""
+    """A network for the mean and log-variance, within ±1, of one vector given another."""
 
     def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
         super().__init__()
@@ -75,7 +75,7 @@ class ConditionalGaussian(nn.Module):
 
 
 class PartialInstanceNorm(nn.Module):
-    """Standardises the first `channels` of each picture, as in IBN-Net (Pan et al., 2018).
+    """A layer that standardises each picture's first `channels`, as IBN-Net (Pan et al., 2018).
 
     Those lose the picture's brightness and contrast. The others keep them, for the style code.
     """
@@ -93,7 +93,7 @@ class PartialInstanceNorm(nn.Module):
 
 
 class Crop(nn.Module):
-    """Keeps the top left of each picture."""
+    """A layer that keeps the top left of each picture."""
 
     def __init__(self, height: int, width: int) -> None:
         super().__init__()
@@ -104,14 +104,14 @@ class Crop(nn.Module):
 
 
 class FlattenChannelsLast(nn.Module):
-    """Flattens in the order of memory, which saves a copy each way."""
+    """A layer that flattens in the order of memory, which saves a copy each way."""
 
     def forward(self, x: Tensor) -> Tensor:
         return x.permute(0, 2, 3, 1).flatten(1)
 
 
 class UnflattenChannelsLast(nn.Module):
-    """The inverse of `FlattenChannelsLast`."""
+    """A layer that undoes `FlattenChannelsLast`."""
 
     def __init__(self, height: int, width: int) -> None:
         super().__init__()

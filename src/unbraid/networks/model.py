@@ -30,11 +30,11 @@ class Model(nn.ModuleDict):
 
     @property
     def device(self) -> torch.device:
-        """Where the weights are."""
+        """Gives the device that the weights are on."""
         return next(self.parameters()).device
 
     def encode(self, x: Tensor) -> Posterior:
-        """The posterior (B, D) of a preprocessed batch `x`."""
+        """Gives the posterior (B, D) of a preprocessed batch `x`."""
         output, tokens = self._through("encoder", x), None
         if isinstance(output, tuple):
             output, of_tokens, ids = output
@@ -45,7 +45,7 @@ class Model(nn.ModuleDict):
         return Posterior(*_gaussian(output), tokens)
 
     def decode(self, code: Tensor, source: Posterior | None = None, noisy: bool = True) -> Tensor:
-        """The raw output, of the shape of a batch. `likelihood.mean` makes samples of it.
+        """Decodes to a raw output of a batch's shape. `likelihood.mean` makes samples of it.
 
         Args:
             code: (B, D), or several edited copies of it end to end.

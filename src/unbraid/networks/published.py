@@ -13,7 +13,7 @@ _relu = partial(nn.ReLU, inplace=True)
 
 
 def clear_encoder(channels: int, side: int, outputs: int) -> nn.Module:
-    """The CLEAR authors', for a side of 28 or 64."""
+    """Builds the CLEAR authors' encoder, for a side of 28 or 64."""
     widths, kernel, _ = _CLEAR[side]
     layers: list[nn.Module] = []
     for before, after in pairwise((channels, *widths)):
@@ -23,7 +23,7 @@ def clear_encoder(channels: int, side: int, outputs: int) -> nn.Module:
 
 
 def clear_decoder(channels: int, side: int, code_size: int) -> nn.Module:
-    """The mirror of `clear_encoder`."""
+    """Builds the CLEAR authors' decoder, the mirror of `clear_encoder`."""
     widths, kernel, last = _CLEAR[side]
     layers: list[nn.Module] = [nn.Linear(code_size, 2048), nn.BatchNorm1d(2048), _relu()]
     layers.append(nn.Unflatten(1, (widths[-1], last, last)))
@@ -35,7 +35,7 @@ def clear_decoder(channels: int, side: int, code_size: int) -> nn.Module:
 
 
 def standard_encoder(channels: int, outputs: int) -> nn.Module:
-    """As disentanglement_lib runs it on 64x64 pictures, with 2x2 kernels in the last two layers."""
+    """Builds the 64x64 encoder that disentanglement_lib runs, whose last two kernels are 2x2."""
     layers: list[nn.Module] = []
     for before, after, kernel in ((channels, 32, 4), (32, 32, 4), (32, 64, 2), (64, 64, 2)):
         layers += [nn.Conv2d(before, after, kernel, 2, kernel // 2 - 1), _relu()]
@@ -43,7 +43,7 @@ def standard_encoder(channels: int, outputs: int) -> nn.Module:
 
 
 def standard_decoder(channels: int, code_size: int) -> nn.Module:
-    """As disentanglement_lib's, for 64x64 pictures."""
+    """Builds disentanglement_lib's decoder, for 64x64 pictures."""
     layers: list[nn.Module] = [mlp([code_size, 256, 1024]), nn.Unflatten(1, (64, 4, 4))]
     for before, after in pairwise((64, 64, 32, 32, channels)):
         layers += [_relu(), nn.ConvTranspose2d(before, after, 4, 2, 1)]

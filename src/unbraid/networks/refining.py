@@ -17,7 +17,7 @@ _CLASS_GAIN = 3.0  # so that the one likely class weighs about as much as the co
 
 
 def _coarse(rows: int, columns: int) -> tuple[int, int, int]:
-    """How often the picture is halved, and the rows and columns that are then left."""
+    """Gives how often the picture is halved, and the rows and columns that are then left."""
     halvings = max(2, math.ceil(math.log2(math.sqrt(rows * columns) / _COARSE_SIDE)))
     return halvings, math.ceil(rows / 2**halvings), math.ceil(columns / 2**halvings)
 
@@ -27,7 +27,7 @@ def _leaky() -> nn.Module:
 
 
 class RefiningDecoder(nn.Module):
-    """An MLP lays out the shapes, and convolutions finish them.
+    """A decoder in which an MLP lays out the shapes, and convolutions finish them.
 
     The style code scales and shifts each convolution's channels (FiLM, Perez et al., 2018), so a
     style can act as a filter: an outline is drawn from the same shape as a filled stroke.
@@ -75,7 +75,7 @@ class RefiningDecoder(nn.Module):
 
 
 class Verdicts(NamedTuple):
-    """What the discriminator makes of B pictures.
+    """The discriminator's verdicts on B pictures.
 
     Attributes:
         real: (B, 2) logits: that its shape is real for the class, and its texture for the style.
@@ -89,7 +89,7 @@ class Verdicts(NamedTuple):
 
 
 class Discriminator(nn.Module):
-    """Conditioned by projection (Miyato and Koyama, 2018).
+    """A discriminator that is conditioned by projection (Miyato and Koyama, 2018).
 
     Only local texture is held against the style code. That code keeps traces of its own class's
     shape, and a discriminator that compared shapes with it would ask for hybrids.

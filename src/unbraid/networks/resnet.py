@@ -15,7 +15,7 @@ _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def _folded(weights: Weights, name: str, norm: str, stride: int = 1) -> nn.Conv2d:
-    """A convolution with the batch normalisation that follows it folded in."""
+    """Builds a convolution with the batch normalisation that follows it folded in."""
     weight = weights[f"{name}.weight"].float()
     gain, bias, mean, variance = (
         weights[f"{norm}.{part}"].float()
@@ -43,7 +43,7 @@ class _Block(nn.Module):
 
 
 class ResNetStages(nn.Module):
-    """Frozen, from weights that are named as timm and torchvision name them."""
+    """A frozen ResNet's stages, from weights that are named as timm and torchvision name them."""
 
     scaling: Tensor
 
@@ -58,7 +58,7 @@ class ResNetStages(nn.Module):
         self.widths = [part.shape[1] for part in self(torch.zeros(1, 3, 16, 16))]
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        """Each stage's maps of pictures from 0 to 1, at 1/4, 1/8 and 1/16 of their side."""
+        """Gives each stage's maps of pictures from 0 to 1, at 1/4, 1/8 and 1/16 of their side."""
         if x.shape[1] not in (1, 3):  # as a composite
             x = (x[:, :, None] * x.new_tensor(palette_of(x.shape[1]))).amax(1)
         x = self.stem(channels_last((x - self.scaling[0]) / self.scaling[1]))

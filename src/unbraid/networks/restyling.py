@@ -38,7 +38,7 @@ class _Modulated(nn.Module):
 
 
 class RestylingUNet(nn.Module):
-    """The skip connections keep the picture's layout, and the condition says how to draw it."""
+    """A U-Net whose skip connections keep the layout, while a condition says how to draw it."""
 
     def __init__(self, condition_size: int, channels: int = 3) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class RestylingUNet(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
-        """From 0 to 1, with sides that 16 divides. It may overshoot, to reach pure white."""
+        """Redraws pictures from 0 to 1, whose sides 16 divides. It may overshoot, to get white."""
         condition = self.mapping(condition)
         skips = [self.first(functional.pixel_unshuffle(2 * x - 1, 2), condition)]
         for layer in self.down:
@@ -75,7 +75,7 @@ class RestylingUNet(nn.Module):
 
 
 class FeatureDiscriminator(nn.Module):
-    """Judges a frozen network's maps, and so learns from few pictures (Sauer et al., 2021).
+    """A judge of a frozen network's maps, which so learns from few pictures (Sauer et al., 2021).
 
     It is conditioned on the style by projection, and has a classifier on the last map.
     """
@@ -104,7 +104,7 @@ class FeatureDiscriminator(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, maps: Sequence[Tensor], styles: Tensor) -> tuple[list[Tensor], Tensor]:
-        """For each of (K, B, S) styles, (K, B, places) logits of being real. Then class logits."""
+        """Gives (K, B, places) logits of being real in (K, B, S) styles, and then class logits."""
         directions = self.of_style(styles).chunk(len(maps), 2)
         real = [
             torch.einsum("bcp,kbc->kbp", layer(x).flatten(2), direction) / 4

@@ -38,5 +38,5 @@ class NetworkSettings(Settings):
 
     @property
     def hidden(self) -> list[int]:
-        """The units in each hidden layer."""
+        """Gives the units in each hidden layer."""
         return [16 * self.width] * self.depth

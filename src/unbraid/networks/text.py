@@ -17,7 +17,7 @@ _ADAPTER_UNITS = 512
 
 
 def _padded(values: Tensor, mask: Tensor) -> Tensor:
-    """Back to (B, T, ...). Layers see only the real tokens, since half a batch is padding."""
+    """Pads back to (B, T, ...). Layers see only the real tokens, since half a batch is padding."""
     return values.new_zeros(*mask.shape, values.shape[1]).index_put((mask,), values)
 
 
@@ -31,7 +31,7 @@ def _is_end(ids: Tensor) -> Tensor:
 
 
 class MeanEncoder(nn.Module):
-    """The code comes from the mean state: a frozen encoder's end token is a poor summary."""
+    """An encoder of the mean state, since a frozen encoder's end token is a poor summary."""
 
     def __init__(
         self, width: int, code_size: int, token_size: int, hidden: list[int], dropout: float
@@ -52,7 +52,7 @@ class MeanEncoder(nn.Module):
 
 
 class MeanDecoder(nn.Module):
-    """Each state is what all the text's tokens share, plus the token's own part."""
+    """A decoder that adds each token's own part to what all the text's tokens share."""
 
     def __init__(self, width: int, code_size: int, token_size: int, hidden: list[int]) -> None:
         super().__init__()
@@ -66,7 +66,7 @@ class MeanDecoder(nn.Module):
 
 
 class EndEncoder(nn.Module):
-    """The CLEAR paper's: one MLP for every token. The end token's code is the text's."""
+    """The CLEAR paper's encoder: one MLP for every token. The end token's code is the text's."""
 
     def __init__(self, width: int, code_size: int, hidden: list[int]) -> None:
         super().__init__()
@@ -79,7 +79,7 @@ class EndEncoder(nn.Module):
 
 
 class EndDecoder(nn.Module):
-    """An edit of the text's code moves every token's code alike."""
+    """A decoder in which an edit of the text's code moves every token's code alike."""
 
     def __init__(self, width: int, code_size: int, hidden: list[int]) -> None:
         super().__init__()
@@ -91,7 +91,7 @@ class EndDecoder(nn.Module):
 
 
 class Adapter(nn.Module):
-    """Steers the decoder's last states by the content code. Untrained, it changes nothing.
+    """A layer that steers the decoder's last states by the content code, once it is trained.
 
     `bias` is added to the logits of the tokens that may be written.
     """

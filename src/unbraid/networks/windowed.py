@@ -13,7 +13,7 @@ from unbraid.networks.layers import Shape, fourier_mlp, mlp
 
 
 class Window(nn.Module):
-    """Half the picture's height and width, at a shift (B, 2) in eighths of them from its middle."""
+    """A window of half a picture's sides, at a shift (B, 2) from its middle in eighths of them."""
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -21,24 +21,24 @@ class Window(nn.Module):
         self.shape = (channels, math.ceil(self.height / 2), math.ceil(self.width / 2))
 
     def centre_of_ink(self, pictures: Tensor) -> Tensor:
-        """(B, 2), the shift that centres the window on each picture's object."""
+        """Gives the (B, 2) shift that centres the window on each picture's object."""
         ink = pictures.sum(1)
         profiles = ink.sum(2), ink.sum(1)
         moments = [p @ _places(p.shape[1], ink) * (8 / p.shape[1]) for p in profiles]
         return torch.stack(moments, 1) / profiles[0].sum(1, keepdim=True).clamp_min(1e-6)
 
     def cut(self, pictures: Tensor, shift: Tensor) -> Tensor:
-        """What the window shows at each shift."""
+        """Gives what the window shows at each shift."""
         rows, columns = self._weights(shift)
         return rows.mT @ pictures @ columns
 
     def paste(self, patches: Tensor, shift: Tensor) -> Tensor:
-        """Black pictures with a patch at each shift."""
+        """Gives black pictures with a patch at each shift."""
         rows, columns = self._weights(shift)
         return rows @ patches @ columns.mT
 
     def _weights(self, shift: Tensor) -> list[Tensor]:
-        """Linear interpolation along each axis, as (B, 1, picture's side, window's side)."""
+        """Gives linear interpolation along each axis, as (B, 1, picture's side, window's side)."""
         weights = []
         for axis, side in enumerate((self.height, self.width)):
             apart = _places(side, shift)[:, None] - _places(self.shape[1 + axis], shift)
@@ -52,7 +52,7 @@ def _places(count: int, like: Tensor) -> Tensor:
 
 
 def fits_window(pictures: Tensor) -> bool:
-    """Whether the window holds practically all the ink of practically every picture."""
+    """Tells whether the window holds practically all the ink of practically every picture."""
     window = Window(pictures.shape[1:])
     seen = window.cut(pictures, window.centre_of_ink(pictures)).sum((1, 2, 3))
     ink = pictures.sum((1, 2, 3))
@@ -60,7 +60,7 @@ def fits_window(pictures: Tensor) -> bool:
 
 
 class WindowEncoder(nn.Module):
-    """Encodes what the window shows, and where it is."""
+    """An encoder of what the window shows, and of where it is."""
 
     def __init__(self, shape: Shape, outputs: int, hidden: list[int]) -> None:
         super().__init__()
@@ -74,7 +74,7 @@ class WindowEncoder(nn.Module):
 
 
 class WindowDecoder(nn.Module):
-    """Draws a patch, and says where to paste it."""
+    """A decoder that draws a patch, and says where to paste it."""
 
     def __init__(self, shape: Shape, code_size: int, hidden: list[int], frequencies: int) -> None:
         super().__init__()

@@ -12,7 +12,7 @@ from unbraid.core.processes import processes
 
 
 def pick_device(name: str) -> torch.device:
-    """The named device. "auto" never takes Apple's GPU, whose gradients have known faults."""
+    """Gives the named device. "auto" never takes Apple's GPU, whose gradients have known faults."""
     present = ["cpu", *["mps"] * torch.backends.mps.is_available()]
     if torch.cuda.is_available():
         present = ["cuda", *(f"cuda:{n}" for n in range(torch.cuda.device_count())), *present]
@@ -47,10 +47,10 @@ def training_on(device: torch.device, model: nn.Module) -> Iterator[None]:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether this is a CUDA card that computes in bfloat16 itself."""
+    """Tells whether this is a CUDA card that computes in bfloat16 itself."""
     return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
 
 
 def room_on(device: torch.device) -> int:
-    """How many bytes of samples may be kept there, ready for the network."""
+    """Gives how many bytes of samples may be kept on the device, ready for the network."""
     return torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else 2**30

@@ -21,7 +21,7 @@ from unbraid.networks.model import Model
 
 @contextmanager
 def sharded(model: Model, batch_size: int) -> Iterator[None]:
-    """Within the block, each process encodes and decodes only its share of a batch."""
+    """Lets each process encode and decode only its share of a batch, within the block."""
     if batch_size < 2 * processes():
         raise UnbraidError(
             f"A batch of {batch_size} is too small for {processes()} processes. Raise "
@@ -43,7 +43,7 @@ def sharded(model: Model, batch_size: int) -> Iterator[None]:
 
 
 class _Shard:
-    """Pads the batch to a multiple of the processes, so that each draws as much noise."""
+    """Hooks that pad the batch to a multiple of the processes, so that each draws as much noise."""
 
     def before(self, _: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         self._count = len(inputs[0])
@@ -67,7 +67,7 @@ def _whole(own: Tensor) -> Tensor:
 
 
 class _Gather(torch.autograd.Function):
-    """The shares' gradients must add up, and DistributedDataParallel averages: hence the factor."""
+    """A gather that scales gradients: they must add up, and DistributedDataParallel averages."""
 
     @staticmethod
     def forward(context: Any, own: Tensor) -> Tensor:

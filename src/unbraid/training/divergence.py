@@ -15,7 +15,7 @@ _EMPTY_CODE = 0.01  # nats
 
 
 class Diverged(UnbraidError):
-    """Training that has left no usable model."""
+    """The error of a training that has left no usable model."""
 
     def __init__(
         self, cause: str, too_high: str = "training.learning_rate or the weights of the loss terms"

@@ -18,7 +18,7 @@ _MAX_RATIO = 3  # of the mean to the root mean square; with the usual betas Adam
 
 
 class Soap(torch.optim.Optimizer):
-    """With decoupled weight decay. Vectors, such as biases, get plain Adam."""
+    """The SOAP optimiser, with decoupled weight decay. Vectors, such as biases, get plain Adam."""
 
     def __init__(
         self,
@@ -32,7 +32,7 @@ class Soap(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        """One update of every parameter that has a gradient."""
+        """Updates every parameter that has a gradient, once."""
         for group in self.param_groups:
             for weight in group["params"]:
                 if weight.grad is not None:
@@ -45,7 +45,7 @@ class Soap(torch.optim.Optimizer):
 def _direction(
     gradient: Tensor, state: dict[str, Any], betas: tuple[float, float]
 ) -> tuple[Tensor, float]:
-    """Adam's direction in the weight's own axes, and its correction for the first steps."""
+    """Gives Adam's direction in the weight's own axes, and its correction for the first steps."""
     gradient = gradient.flatten(1).contiguous() if gradient.ndim > 1 else gradient
     if not state:
         _begin(gradient, state)

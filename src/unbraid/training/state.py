@@ -37,7 +37,7 @@ class PhaseLoss(nn.Module):
         self._terms = partial(phase.loss, model)
 
     def forward(self, step: Step) -> tuple[Tensor, dict[str, Tensor], Tensor]:
-        """The loss, each term's value, and the weighted terms that are watched for divergence."""
+        """Gives the loss, each term's value, and the weighted terms watched for divergence."""
         terms = self._terms(step)
         if not (isinstance(terms, Mapping) and terms and all(map(_is_term, terms.values()))):
             raise UnbraidError(
@@ -101,7 +101,7 @@ class TrainingState:
                 group["lr"] = rate
 
     def is_finite(self) -> bool:
-        """Whether every weight is."""
+        """Tells whether every weight is finite."""
         return all(bool(value.isfinite().all()) for value in self.model.state_dict().values())
 
     def save(self, path: Path) -> None:
@@ -134,7 +134,7 @@ def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _laid_out_as(parameter: Tensor, moments: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Fused Adam walks raw memory, so a moment must have its parameter's strides."""
+    """Gives each moment its parameter's strides, since fused Adam walks raw memory."""
     return {
         name: value if name == "step" else torch.empty_like(parameter).copy_(value)
         for name, value in moments.items()

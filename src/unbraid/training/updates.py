@@ -16,7 +16,7 @@ _WARM_UP = 3  # steps that make the optimisers' state and pick the kernels, befo
 
 
 def update(state: TrainingState, step: Step) -> Values:
-    """Every phase in turn. Nothing here reads a value back from the device."""
+    """Runs every phase in turn. Nothing here reads a value back from the device."""
     values: Values = {}
     sums: Values = {}
     for loss, optimiser, repeats in zip(state.losses, state.optimisers, state.repeats, strict=True):
@@ -55,7 +55,7 @@ def on_side_stream(work: Update, step: Step) -> Values:
 
 
 class Replayed:
-    """A graph reads fixed addresses, so all that changes is copied there, the step's number too."""
+    """A CUDA graph's update. It reads fixed addresses, so batch and step are copied there."""
 
     def __init__(
         self,

@@ -14,19 +14,19 @@ _PRIOR_PICTURES = 2
 
 
 def class_effects(values: Tensor, labels: Tensor, classes: int) -> Tensor:
-    """(classes, D): each class's mean less the mean of all. It is 0 for a class with no row."""
+    """Gives (classes, D) each class's mean less the mean of all, or 0 for a class with no row."""
     members = one_hot(labels, classes).to(values.dtype)
     return members.T @ (values - values.mean(0)) / members.sum(0).clamp(min=1)[:, None]
 
 
 def shrinkage(labels: Tensor, classes: int) -> Tensor:
-    """(classes, 1) factors for the effects, since a small class's mean is mostly its own styles."""
+    """Gives (classes, 1) factors for effects, as a small class's mean is mostly its own styles."""
     counts = torch.bincount(labels, minlength=classes)[:, None]
     return counts / (counts + _PRIOR_PICTURES)
 
 
 def share_that_stays(values: Tensor, labels: Tensor, classes: int) -> float:
-    """From 0 to 1, by the adjusted R² of the class."""
+    """Gives the share of the class effects that stays, from 0 to 1, by the class's adjusted R²."""
     within = (values - class_effects(values, labels, classes)[labels]).var(0).sum()
     freedom, total = len(labels) - len(torch.unique(labels)), values.var(0).sum()
     if not freedom or not total:

@@ -32,7 +32,7 @@ _MEASURED = 5000
 
 
 class EmbeddingFormat(Format):
-    """A network sees standardised features. Those from `style_start` on are an early layer's."""
+    """The format of standardised features. Those from `style_start` on are an early layer's."""
 
     kind: Literal["features"] = "features"
     backbone: str
@@ -79,7 +79,7 @@ class EmbeddingFormat(Format):
 
     @property
     def signal_columns(self) -> np.ndarray:
-        """The early layer's features are mostly style."""
+        """Gives the places of the last layer's features. The early layer's are mostly style."""
         return np.arange(self.style_start)
 
     def check(self, samples: Any) -> None:
@@ -138,7 +138,7 @@ class EmbeddingFormat(Format):
         return self.pictures.changed(array, change)
 
     def restore(self, pictures: Sequence[Any]) -> np.ndarray:
-        """(N, H, W, C): bytes for colours, and other channels on their training scale."""
+        """Gives (N, H, W, C) bytes for colours, and other channels on their training scale."""
         x = torch.stack(list(pictures))
         if self.pictures.channels == 3 and not self.pictures.channel_scales:
             return (255 * x.permute(0, 2, 3, 1)).round().byte().numpy()

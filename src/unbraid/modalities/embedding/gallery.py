@@ -22,7 +22,7 @@ _MAX_PICTURES = 2000
 
 @dataclass(frozen=True)
 class Gallery(Renderer[EmbeddingFormat]):
-    """Some training pictures, as their features and their thumbnails."""
+    """A renderer that shows the nearest training picture. It keeps features and thumbnails."""
 
     features: np.ndarray
     pictures: np.ndarray
@@ -50,7 +50,7 @@ class Gallery(Renderer[EmbeddingFormat]):
 
 
 def thumbnails(inputs: Inputs, rows: np.ndarray, side: int = THUMBNAIL_SIDE) -> np.ndarray:
-    """(N, C, side, side) bytes."""
+    """Gives these rows' pictures as (N, C, side, side) bytes."""
     parts = map(inputs.show, np.array_split(rows, -(-len(rows) // inputs.chunk)))
     pictures = (resized(torch.from_numpy(np.array(few)), (side, side)) for few in parts)
     return torch.cat([(255 * few).round().byte() for few in pictures]).numpy()

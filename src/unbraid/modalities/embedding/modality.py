@@ -42,7 +42,7 @@ _FAST: Recipe = {
 
 
 class Embedding(Modality[EmbeddingFormat]):
-    """The backbone stays frozen, and the networks see only its features."""
+    """Pictures as a frozen backbone's features, which are all that the networks see."""
 
     kind, format, called = "features", EmbeddingFormat, "a backbone's features"
     holds, renders = "paths", "picture"
@@ -72,7 +72,7 @@ class Embedding(Modality[EmbeddingFormat]):
         return super().defaults(context, samples, chosen) | fast | {"data.side": side}
 
     def decode(self, dataset: Dataset, settings: DataSettings) -> Dataset:
-        """At a backbone's size the decoded pictures are not worth keeping."""
+        """Only checks the files, since pictures of a backbone's size are not worth keeping."""
         if isinstance(dataset.samples, PictureFiles):
             dataset.samples.require_flat(settings.stack)
         return without_unreadable(dataset) if settings.skip_unreadable else dataset
@@ -84,7 +84,7 @@ class Embedding(Modality[EmbeddingFormat]):
         return fitted, fitted.inputs(samples, keep=True)
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
-        """A shorter training is a trial, which should stay quick."""
+        """Gives no steps to a short training, which is a trial and should stay quick."""
         ours = type(method) is ClearDebiased and settings["preset"] == "fast"
         steps = settings["training.steps"]
         return min(_MAX_DRAWING, 3 * steps) if ours and steps >= _MIN_TRAINED else 0

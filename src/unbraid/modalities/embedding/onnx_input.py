@@ -10,7 +10,7 @@ from unbraid.modalities.pretrained import require_same
 
 
 class BackboneInput(PixelInput):
-    """Takes pictures as `PixelInput` does, and gives their standardised features."""
+    """A module that takes pictures as `PixelInput` does, and gives their standardised features."""
 
     def __init__(self, format_: EmbeddingFormat) -> None:
         pictures = format_.pictures

@@ -14,7 +14,7 @@ from unbraid.networks.resnet import ResNetStages
 
 
 def perceptual_model(name: str) -> ResNetStages:
-    """`name` is a model on the Hugging Face hub, or a folder that holds its weights."""
+    """Loads the ResNet from the Hugging Face hub, or from a folder that holds its weights."""
     folder = Path(name).expanduser()
     reason = None if folder.is_dir() else hub.why_unavailable(name)
     if not reason:

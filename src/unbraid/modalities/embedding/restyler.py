@@ -41,7 +41,7 @@ _CLASS_GAIN = 2.0  # so that the one likely class weighs as much as several numb
 
 @dataclass(frozen=True)
 class Restyler(Gallery):
-    """`scale` holds the centre and the spread of a style: its code, and then its palette."""
+    """A renderer that redraws. `scale` is the centre and spread of a style: code, then palette."""
 
     scale: np.ndarray
     generator: RestylingUNet
@@ -103,12 +103,12 @@ class Restyler(Gallery):
 
 
 def _condition(logits: Tensor, own: Tensor, new: Tensor) -> Tensor:
-    """What the U-Net is told: the class, the style that the picture has, and the one to give it."""
+    """Gives the U-Net's condition: the class, the picture's own style, and the one to give it."""
     return torch.cat([_CLASS_GAIN * logits.softmax(1), own, new], 1)
 
 
 class RestylingBatches:
-    """Gives the batch of any step."""
+    """A callable that gives the restyling batch of any step."""
 
     def __init__(self, data: TrainingData[EmbeddingFormat], trained: Trained, seed: int) -> None:
         rows, labels = data.labelled(_MAX_PICTURES, seed)

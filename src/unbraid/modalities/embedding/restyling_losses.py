@@ -22,7 +22,7 @@ _BORDER = 3 / 16  # of the side
 
 @dataclass(frozen=True)
 class RestylingBatch(Batch):
-    """B pictures, each to be drawn in the style of the one at its place in `donors`.
+    """A batch of B pictures, each to be drawn in the style of the one at its place in `donors`.
 
     The first is its own donor. `styles` holds each one's style code and palette, and `conditions`
     what the network is given for its swap. Pictures are moved by `shift` before they are judged.
@@ -35,7 +35,7 @@ class RestylingBatch(Batch):
 
 
 def palette(x: Tensor) -> Tensor:
-    """(B, 4 C): each channel's mean and deviation in the middle, and then at the border."""
+    """Gives (B, 4 C) each channel's mean and deviation in the middle, and then at the border."""
     edge, middle = round(_BORDER * x.shape[-1]), x.new_zeros(x.shape[2:])
     middle[edge:-edge, edge:-edge] = 1
     parts = [_moments(x, area / area.sum()) for area in (middle, 1 - middle)]
@@ -43,7 +43,7 @@ def palette(x: Tensor) -> Tensor:
 
 
 def statistics(maps: Sequence[Tensor]) -> Tensor:
-    """The mean and the deviation of every channel, which AdaIN takes for the style."""
+    """Gives the mean and the deviation of every channel, which AdaIN takes for the style."""
     return torch.cat([_moments(x, 1 / x[0, 0].numel()) for x in maps], 1)
 
 
@@ -55,7 +55,7 @@ def _moments(x: Tensor, weights: Tensor | float) -> Tensor:
 
 @dataclass(frozen=True)
 class RestylingLosses:
-    """The losses of the two phases.
+    """The losses of the restyling network and of its discriminator.
 
     Attributes:
         spread: how much each of the perceptual model's `statistics` varies between pictures.
@@ -68,7 +68,7 @@ class RestylingLosses:
     of_style: Tensor
 
     def generator(self, model: Model, step: Step) -> Terms:
-        """The content's edges and deep features stay, and the donor's statistics come."""
+        """Asks a swap for the content's edges and deep features, and the donor's statistics."""
         batch = _batch(step)
         x, style = batch.x, _wanted(batch, require(batch.styles), self.of_style)
         drawn = model["generator"](x, batch.conditions)
@@ -91,7 +91,7 @@ class RestylingLosses:
         }
 
     def discriminator(self, model: Model, step: Step) -> Terms:
-        """A picture is real only with its own style, and a swap with none."""
+        """Asks that a picture count as real only with its own style, and a swap with none."""
         batch = _batch(step)
         pairs = (x.chunk(2) for name, x in step.handoff.items() if name.startswith("stage"))
         real, drawn = zip(*pairs, strict=True)
@@ -112,7 +112,7 @@ def _batch(step: Step) -> RestylingBatch:
 
 
 def _wanted(batch: RestylingBatch, values: Tensor, effects: Tensor) -> Tensor:
-    """Each donor's values, as they would be in the class of the picture that is redrawn."""
+    """Gives each donor's values as they would be in the class of the picture that is redrawn."""
     own = effects.to(values.device)[require(batch.labels)]
     return (values - own)[require(batch.donors)] + own
 
@@ -126,7 +126,7 @@ def _moved(x: Tensor, shift: tuple[int, int]) -> Tensor:
 
 
 def _unlike(a: Tensor, b: Tensor) -> Tensor:
-    """One less the correlation of two batches of maps. Each channel's mean is style."""
+    """Gives 1 less the correlation of two batches of maps. Each channel's mean is style."""
     a, b = ((x - x.mean((2, 3), keepdim=True)).flatten(1) for x in (a, b))
     return 1 - cosine_similarity(a, b).mean()
 
@@ -139,6 +139,6 @@ def _edges(x: Tensor) -> Tensor:
 
 
 def _chequers(x: Tensor) -> Tensor:
-    """How strongly each patch repeats with a period of two pixels, as stripes or as chequers."""
+    """Measures how much each patch repeats with a period of two pixels, as stripes or chequers."""
     fine = x - avg_pool2d(x, 3, 1, 1, count_include_pad=False)
     return avg_pool2d(pixel_unshuffle(fine, 2), 4).abs()

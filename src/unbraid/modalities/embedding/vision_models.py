@@ -24,7 +24,7 @@ _KNOWN_TO_WORK = "facebook/dinov2-small"
 
 
 class Layout(NamedTuple):
-    """A run of an earlier release has neither.
+    """How a backbone orders its channels. A run of an earlier release has neither flag.
 
     Attributes:
         bgr: the model takes blue first.
@@ -36,13 +36,13 @@ class Layout(NamedTuple):
 
 
 class WrongSide(UnbraidError):
-    """The model takes pictures of another size, `own_side`."""
+    """The error of a model that takes pictures of another size, `own_side`."""
 
     own_side = 0
 
 
 class Backbone:
-    """Takes square pictures of one side, and has shown that it can."""
+    """A frozen model that takes square pictures of one side, and has shown that it can."""
 
     def __init__(self, name: str, side: int) -> None:
         whole = load_frozen("AutoModel", name)
@@ -62,7 +62,7 @@ class Backbone:
     def features(
         self, x: Tensor, bfloat16: bool = False, turns: bool = True
     ) -> tuple[Tensor, Tensor]:
-        """Of scaled pictures: what the last layer sees, and a layer a third of the way in."""
+        """Gives scaled pictures' features in the last layer, and in one a third of the way in."""
         arguments = self._arguments(x.to(self.model.device))
         with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
             found = self.model(**arguments, output_hidden_states=True)
@@ -75,7 +75,7 @@ class Backbone:
     def vectors(
         self, pictures: Tensor, scaling: Scaling, layout: Layout, bfloat16: bool = False
     ) -> Tensor:
-        """Both parts, of pictures from 0 to 1. Other channels than RGB go in singly, as grey."""
+        """Gives both parts for pictures from 0 to 1. Channels other than RGB go singly, as grey."""
         mean, deviation = (torch.tensor(values).view(-1, 1, 1) for values in scaling)
         views = [pictures] if pictures.shape[1] == 3 else pictures.split(1, 1)
         scaled = (
@@ -107,7 +107,7 @@ class Backbone:
         return arguments
 
     def _tried(self, side: int) -> tuple[int, int]:
-        """The widths of both parts of the features, from a trial on one picture."""
+        """Gives the widths of both parts of the features, from a trial on one picture."""
         x = torch.linspace(-1, 1, 3 * side * side).view(1, 3, side, side)
         try:
             with torch.random.fork_rng(devices=[]):
@@ -140,7 +140,7 @@ class Backbone:
         return getattr(self.model.config, "pretrained_cfg", None) or {}
 
     def preparation(self) -> tuple[Scaling, Layout]:
-        """What the model's own processor does to black, white and red pictures."""
+        """Finds what the model's own processor does, from black, white and red pictures."""
         if self._timm:
             stated = {"image_mean": self._timm["mean"], "image_std": self._timm["std"]}
             return _scaling(stated), Layout(turns=True)
@@ -173,14 +173,14 @@ class Backbone:
 
 
 def _by_place(layer: Tensor, turns: bool) -> Tensor:
-    """(B, places, channels). The pictures are square, so a map's shape shows its layout."""
+    """Gives (B, places, channels). The pictures are square, so a map's shape shows its layout."""
     if layer.ndim == 4 and turns and layer.shape[1] == layer.shape[2] != layer.shape[3]:
         return layer.flatten(1, 2)
     return layer.flatten(2).mT if layer.ndim == 4 else layer
 
 
 def unrecorded_scaling(name: str) -> Scaling:
-    """The scaling of a run that records none."""
+    """Gives the scaling of a run that records none."""
     return _scaling(stated_in(name, "preprocessor_config.json"))
 
 
@@ -192,12 +192,12 @@ def _scaling(stated: dict[str, Any]) -> Scaling:
 
 @lru_cache(maxsize=1)
 def backbone_named(name: str, side: int) -> Backbone:
-    """A copy for each side, since Swin keeps the windows of the first size that it sees."""
+    """Loads a copy for each side, since Swin keeps the windows of the first size that it sees."""
     return Backbone(name, side)
 
 
 def side_for(name: str, side: int) -> int:
-    """`side`, or the backbone's own where it takes no other."""
+    """Gives `side`, or the backbone's own where it takes no other."""
     try:
         backbone_named(name, side)
     except WrongSide as refusal:

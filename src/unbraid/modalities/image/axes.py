@@ -15,20 +15,20 @@ _MIN_EMBEDDING, _UNRELATED = 64, 0.25
 
 
 def laid_out(pictures: Tensor, axes: Axes) -> np.ndarray:
-    """From (N, C, H, W) to these axes."""
+    """Rearranges (N, C, H, W) pictures into an array with these axes."""
     array = pictures.numpy()
     return {"HW": array[:, 0], "HWC": array.transpose(0, 2, 3, 1), "CHW": array}[axes]
 
 
 def source_size(samples: Any) -> tuple[int, int]:
-    """Height and width, or for files their medians."""
+    """Gives the pictures' height and width, or for files their medians."""
     if isinstance(samples, PictureFiles):
         return samples.survey.height, samples.survey.width
     return picture_shape(samples.shape, axes_of(samples.shape))[1:]
 
 
 def axes_of(shape: tuple[int, ...]) -> Axes:
-    """The channel axis is the shorter of the first and the last."""
+    """Names an array's axes. The channel axis is the shorter of the first and the last."""
     if len(shape) == 3:
         return "HW"
     if shape[1] == shape[3] > 4 and shape[2] >= shape[1]:
@@ -40,13 +40,13 @@ def axes_of(shape: tuple[int, ...]) -> Axes:
 
 
 def picture_shape(shape: tuple[int, ...], axes: Axes) -> tuple[int, int, int]:
-    """Channels, height and width."""
+    """Gives the channels, height and width of an array's pictures."""
     sizes = dict(zip(axes, shape[1:], strict=True))
     return sizes.get("C", 1), sizes["H"], sizes["W"]
 
 
 def refuse_bags(array: Any) -> None:
-    """In a picture a column is much like the next, and in a bag of embeddings it is not."""
+    """Refuses bags of embeddings, in which a column is unlike the next, as in no picture."""
     count, *_, height, width = array.shape
     if (
         len(array.shape) != 3

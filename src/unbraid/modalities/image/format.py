@@ -30,7 +30,7 @@ from unbraid.readers.pictures.picture_files import PictureFiles, Survey
 
 
 class PictureFormat(Format):
-    """Networks see (channels, height, width), with `low` to `high` mapped onto 0 to 1.
+    """The format of pictures: (channels, height, width), with `low` to `high` mapped onto 0 to 1.
 
     Attributes:
         source_size, axes: those of the training arrays. Decoded pictures get them back.
@@ -88,7 +88,7 @@ class PictureFormat(Format):
     def of_files(
         cls, survey: Survey, decoded: np.ndarray, rows: np.ndarray, stack: Stack | None
     ) -> "PictureFormat":
-        """From (N, H, W, C) decoded files. A dim stain must not be lost beside a bright one."""
+        """Fits to (N, H, W, C) decoded files. A dim stain must not be lost beside a bright one."""
         fitted = cls.fit(decoded, rows, decoded.shape[1:3], from_files=True)
         channels = range(fitted.channels if survey.is_separate_with(stack) else 0)
         own = tuple(
@@ -102,7 +102,7 @@ class PictureFormat(Format):
     def for_backbone(
         cls, samples: Any, rows: np.ndarray, side: int, stack: Stack | None
     ) -> "PictureFormat":
-        """Square, and with grey as RGB. Files are not decoded ahead."""
+        """Fits a square format, with grey as RGB. Files are not decoded ahead."""
         if isinstance(samples, PictureFiles):
             survey, few = samples.survey, np.array([0, 255], np.uint8).reshape(1, 2, 1, 1)
             if survey.deep or survey.is_separate_with(stack):
@@ -117,7 +117,7 @@ class PictureFormat(Format):
         return fitted.model_copy(update={"channels": channels, "height": side, "width": side})
 
     def scale(self, of: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        """Black and white, each (1 or C, 1, 1), in these samples' units, or else training's."""
+        """Gives black and white, each (1 or C, 1, 1), in these samples' units, or training's."""
         usual = self.file_scale if isinstance(of, PictureFiles) else (self.low, self.high)
         if isinstance(of, PictureFiles) and not self.from_files:
             # Deep files may hold the very values of the arrays. They then fit that scale better.
@@ -133,7 +133,7 @@ class PictureFormat(Format):
         return ends[:, 0], ends[:, 1]
 
     def _are_as_in_files(self, array: Any, ends: np.ndarray) -> bool:
-        """Or else as decoded, which is how drawn pictures come. The two are 255 times apart."""
+        """Tells files' values from decoded ones, as in drawn pictures. They are 255 times apart."""
         if array.dtype.kind != "f":
             return bool(array.dtype.itemsize > 1 and self.file_unit < 1)
         if self.file_unit < 1 and not (array[np.arange(min(4, len(array)))] % 1).any():
@@ -142,7 +142,7 @@ class PictureFormat(Format):
         return bool(size < 1 / 16 if self.file_unit > 1 else size > 16)
 
     def _ends(self, of: Any = None) -> tuple[Tensor, Tensor]:
-        """Black, and the range from there to white."""
+        """Gives black, and the range from there to white."""
         low, high = self.scale(of)
         return torch.from_numpy(low).float(), torch.from_numpy(high - low).float()
 
@@ -219,7 +219,7 @@ class PictureFormat(Format):
         )
 
     def restore(self, shown: Sequence[Any]) -> np.ndarray:
-        """From a network's form to the size, axes and scale of the training arrays."""
+        """Brings pictures from a network's form to the training arrays' size, axes and scale."""
         pictures, (low, span) = torch.stack(list(shown)), self._ends()
         return laid_out(resized(pictures, self.source_size) * span + low, self.axes)
 
@@ -242,7 +242,7 @@ class PictureFormat(Format):
         return moved if array.dtype.kind == "f" else moved.round()
 
     def resizing(self) -> tuple[Tensor, Tensor]:
-        """Matrices to put before and after a picture of `source_size`, which bring it to ours."""
+        """Gives the matrices to put before and after a picture of `source_size` to resize it."""
         height, width = self.source_size
         blocks = not (height % self.height or width % self.width)
         down, across = (

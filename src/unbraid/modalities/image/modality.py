@@ -35,7 +35,7 @@ _MIN_REFINING, _MAX_REFINING = 1000, 3000  # a shorter one draws worse than the 
 
 
 def are_pictures(samples: Any) -> bool:
-    """Picture files, or an array with an axis each for height and width."""
+    """Tells whether these are picture files, or an array with axes for height and width."""
     return isinstance(samples, PictureFiles) or len(getattr(samples, "shape", ())) > 2
 
 
@@ -45,7 +45,7 @@ def _by_factor(dataset: Dataset, method: Method) -> bool:
 
 
 class Image(Modality[PictureFormat]):
-    """Pixels from 0 to 1. The presets' own settings are for these."""
+    """Pictures as pixels from 0 to 1. The presets' own settings are for these."""
 
     kind, format, called = "pictures", PictureFormat, "pictures"
     holds, renders = "paths", "picture"
@@ -66,7 +66,7 @@ class Image(Modality[PictureFormat]):
         return math.prod(source_size(samples)) <= _SMALL_AREA
 
     def are_photographs(self, samples: Any) -> bool:
-        """In colour, and not tiny. In grey pictures, such as scans, the filters see the styles."""
+        """Tells whether they are in colour, and not tiny. In grey ones the filters see styles."""
         if isinstance(samples, PictureFiles):
             survey = samples.survey
             coloured = survey.channels == 3 and not (survey.separate or survey.stack)
@@ -118,7 +118,7 @@ class Image(Modality[PictureFormat]):
         return _MIN_FACTOR_STEPS if _by_factor(dataset, method) else 0
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
-        """The papers' methods keep their own decoders, and so does a user who brings one."""
+        """Gives none to the papers' methods, or to a user's decoder: both keep their own."""
         ours = type(method) is ClearDebiased and settings["preset"] == "fast"
         ours = ours and settings["network.own"] in ("none", "encoder")
         steps = min(_MAX_REFINING, settings["training.steps"])

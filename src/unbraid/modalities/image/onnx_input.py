@@ -9,7 +9,7 @@ from unbraid.modalities.image.format import PictureFormat
 
 
 class PixelInput(nn.Module):
-    """Takes pictures as training's arrays were, or files once they are decoded and resized."""
+    """A module that takes pictures as training's arrays were, or files once decoded and resized."""
 
     def __init__(self, format_: PictureFormat) -> None:
         super().__init__()
@@ -20,13 +20,13 @@ class PixelInput(nn.Module):
         self.low, self.high = (torch.from_numpy(end).float() for end in format_.scale())
 
     def example(self) -> dict[str, Tensor]:
-        """Inputs to trace the model with, by name."""
+        """Gives inputs to trace the model with, by name."""
         height, width = self.format.source_size
         sizes = {"H": height, "W": width, "C": self.format.channels}
         return {"pictures": torch.zeros(2, *(sizes[axis] for axis in self.format.axes))}
 
     def described(self) -> dict[str, Any]:
-        """What each input must be, for the file's metadata."""
+        """Says what each input must be, for the file's metadata."""
         format_, shape = self.format, list(self.example()["pictures"].shape[1:])
         told = f"float32 (N, {', '.join(format_.axes)}) = (N, {', '.join(map(str, shape))})"
         scales = format_.channel_scales or [(format_.low, format_.high)]

@@ -38,7 +38,7 @@ _SHARPENING, _GUIDANCE = 2.0, 1.1
 
 @dataclass(frozen=True)
 class Refiner(Renderer[PictureFormat]):
-    """The run's codes, classifier and scores do not depend on it."""
+    """A renderer with a second decoder, on which no code, classifier or score depends."""
 
     decoder: RefiningDecoder
     saved = ("decoder",)
@@ -102,7 +102,7 @@ class _Frozen(nn.Module):
 
 
 class SwapBatches:
-    """Gives the batch of any step."""
+    """A callable that gives the refining batch of any step."""
 
     def __init__(self, data: TrainingData[PictureFormat], trained: Trained, seed: int) -> None:
         self.rows, self.labels = data.labelled(_MAX_PICTURES, seed)

@@ -17,13 +17,13 @@ _PENALISED_EVERY = 4  # steps, since the gradient penalty is slow
 
 @dataclass(frozen=True)
 class SwapBatch(Batch):
-    """B pictures, and 2B `codes` with their `labels`: to rebuild each, then swaps in its style."""
+    """A batch of B pictures, and 2B `codes` with `labels`: to rebuild each, then its swaps."""
 
     codes: Tensor | None = None
 
 
 def smoothness(x: Tensor) -> float:
-    """0 for pictures with sharp edges, rising to 1 for flat ones."""
+    """Gives 0 for pictures with sharp edges, rising to 1 for flat ones."""
     x = avg_pool2d(x, max(1, min(x.shape[2:]) // _TUNED_SIDE))
     squares = torch.cat([x.diff(dim=axis).flatten() for axis in (2, 3)]).square()
     # Each step is weighted by its own square, so that an empty background does not count.
@@ -43,12 +43,12 @@ class RefinerLosses:
     smoothness: float
 
     def warm_up(self, model: Model, step: Step) -> Terms:
-        """Reconstruction alone."""
+        """Gives the loss of reconstruction alone."""
         x = step.batch.x
         return {"reconstruction": Term(_error(self._drawn(model, _codes(step)[: len(x)]), x))}
 
     def decoder(self, model: Model, step: Step) -> Terms:
-        """A swap must look real, and give back the class and the style code that it was given."""
+        """Asks that a swap look real, and give back the class and style code that it was given."""
         x = step.batch.x
         copies, swaps = self._drawn(model, _codes(step)).chunk(2)
         labels, style = require(step.batch.labels)[len(x) :], _codes(step)[len(x) :, self.content :]
@@ -67,7 +67,7 @@ class RefinerLosses:
         }
 
     def discriminator(self, model: Model, step: Step) -> Terms:
-        """It tells swaps from pictures, and learns classes and style codes from pictures alone."""
+        """Tells swaps from pictures, and learns classes and style codes from pictures alone."""
         x, labels = step.batch.x, require(step.batch.labels)
         count, both = len(x), torch.cat([x, step.handoff["swaps"]])
         style = _codes(step)[count:, self.content :]
@@ -87,7 +87,7 @@ class RefinerLosses:
 
 
 def _gradient_penalty(model: Model, x: Tensor, labels: Tensor, style: Tensor) -> Tensor:
-    """R1 (Mescheder et al., 2018), scaled so that it does not fall with the pictures' size."""
+    """Gives R1 (Mescheder et al., 2018), scaled so as not to fall with the pictures' size."""
     x = x.detach().requires_grad_()
     real = model["discriminator"](x, labels, style).real.sum()
     (gradient,) = torch.autograd.grad(real, x, create_graph=True)

@@ -12,13 +12,13 @@ _BLOCK_VALUES = 2**23
 
 
 def blocks_of(array: Any, rows: np.ndarray) -> list[np.ndarray]:
-    """The rows, in parts that are small enough to hold in memory."""
+    """Cuts the rows into parts that are small enough to hold in memory."""
     size = max(1, _BLOCK_VALUES // int(np.prod(array.shape[1:])))
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def value_range(array: Any, rows: np.ndarray) -> tuple[float, float]:
-    """The least and the greatest value, which one stray picture in a thousand does not move."""
+    """Gives the least and greatest value, which one stray picture in a thousand does not move."""
     extremes = []
     for block in blocks_of(array, at_most(rows, 4000)):
         values = array[block].reshape(len(block), -1)
@@ -29,7 +29,7 @@ def value_range(array: Any, rows: np.ndarray) -> tuple[float, float]:
 
 
 def usual_scale(least: float, most: float) -> tuple[float, float]:
-    """A usual scale if the values fill half of it, and otherwise their own range."""
+    """Gives a usual scale if the values fill half of it, and otherwise their own range."""
     for low, high in _USUAL_SCALES:
         if low <= least and most <= high and most - least >= (high - low) / 2:
             return low, high
@@ -39,14 +39,14 @@ def usual_scale(least: float, most: float) -> tuple[float, float]:
 def scale_in_files(
     low: float, high: float, dtype: np.dtype, from_files: bool
 ) -> tuple[float, float]:
-    """Bytes and 16-bit values are what a file would hold. Other arrays run from black to white."""
+    """Gives the scale in files' units. Bytes and 16 bits keep theirs; others run black to white."""
     if from_files or (dtype == np.uint8 and high > 1):
         return low, high
     return (low / 257, high / 257) if dtype == np.uint16 and high > 255 else (0.0, 255.0)
 
 
 def runs_to_one(array: Any, white: float) -> bool:
-    """Whether these are floats from 0 to 1, as torchvision makes of files with a higher `white`."""
+    """Tells whether these are floats from 0 to 1, as torchvision makes of a higher `white`."""
     if getattr(array, "dtype", np.dtype(int)).kind != "f" or white < 16:
         return False
     least, most = value_range(array, np.arange(len(array)))

@@ -25,7 +25,7 @@ FARTHEST = 10.0  # standard deviations: a wild value must not swamp the other co
 
 
 class TableFormat(Format):
-    """A network sees the numeric columns, the binary ones, the flags of gaps, then one-hot blocks.
+    """The format of rows: numeric columns, binary ones, the flags of gaps, then one-hot blocks.
 
     `offered` are all the columns that came in training, so that an array can be read by position.
     In a matrix, as of genes, even small whole numbers are measurements.
@@ -73,22 +73,22 @@ class TableFormat(Format):
 
     @property
     def of_numbers(self) -> list[Column]:
-        """The numeric columns, then the binary ones."""
+        """Gives the numeric columns, then the binary ones."""
         return [c for kind in ("numeric", "binary") for c in self.columns if c.kind == kind]
 
     @property
     def of_levels(self) -> list[Column]:
-        """The categorical columns."""
+        """Gives the categorical columns."""
         return [column for column in self.columns if column.kind == "categorical"]
 
     @property
     def continuous(self) -> int:
-        """How many columns are numeric."""
+        """Counts the numeric columns."""
         return sum(column.kind == "numeric" for column in self.columns)
 
     @property
     def flagged(self) -> list[int]:
-        """The places in `of_numbers` of the columns that had gaps in training."""
+        """Gives the places in `of_numbers` of the columns that had gaps in training."""
         return [place for place, column in enumerate(self.of_numbers) if column.gaps]
 
     @property
@@ -101,7 +101,7 @@ class TableFormat(Format):
         return len(self.of_numbers) + np.arange(len(self.flagged))
 
     def clustered(self, vectors: np.ndarray) -> Iterator[np.ndarray]:
-        """The numbers, and then which of them are missing. Any categories would make groups."""
+        """Yields the numbers, and then which are missing. Any categories would make groups."""
         yield vectors[:, : self.continuous]
         if len(gaps := self.gap_columns) >= _TELLING_GAPS:
             yield vectors * np.isin(np.arange(vectors.shape[1]), gaps)
@@ -207,7 +207,7 @@ class TableFormat(Format):
                 warn(f"In the column {name!r}, {some_of(odd)} is {what}, and counts as missing.")
 
     def _matched(self, samples: Any) -> tuple[Any, dict[str, str]]:
-        """The samples, and the name there of each of our columns."""
+        """Gives the samples, and the name there of each of our columns."""
         names = {column.name: column.name for column in self.columns}
         if isinstance(samples, Records):
             offered = list(samples.table.columns)
@@ -242,7 +242,7 @@ class TableFormat(Format):
         return samples, names
 
     def _numbers(self, samples: Any, names: dict[str, str]) -> Callable[[np.ndarray], np.ndarray]:
-        """What gives some rows' numbers. All work that is done for each column is done here."""
+        """Gives what reads some rows' numbers. All the work for each column is done here."""
         if isinstance(samples, Records):
             marks = tuple((names[column.name], column.mark) for column in self.of_numbers)
             return samples.matrix(marks)
@@ -251,7 +251,7 @@ class TableFormat(Format):
         return lambda rows: samples[rows][:, places].astype(np.float64)
 
     def scales(self) -> tuple[np.ndarray, ...]:
-        """The centre, spread and knee of each column of numbers."""
+        """Gives the centre, spread and knee of each column of numbers."""
         scales = [(column.centre, column.spread, column.knee) for column in self.of_numbers]
         return tuple(np.array(scales).reshape(-1, 3).T.copy())
 
@@ -280,7 +280,7 @@ class TableFormat(Format):
         return Inputs(take, lambda rows: self.shown(take(rows), real=True))
 
     def shown(self, x: np.ndarray, real: bool = False) -> list[Row]:
-        """Rows in the original units. Decoded rows have every number filled in."""
+        """Gives rows in the original units. Decoded rows have every number filled in."""
         numeric, flagged, array = self.of_numbers, self.flagged, x.astype(float)
         centre, spread, knee = self.scales()
         values = array[:, : len(numeric)].copy()
@@ -301,6 +301,6 @@ class TableFormat(Format):
         return [{c.name: cells[c.name][row] for c in self.columns} for row in range(len(x))]
 
     def restore(self, rows: Sequence[Any]) -> Any:
-        """A DataFrame, or for a model of arrays an array with NaN in the columns left out."""
+        """Gives a DataFrame, or for a model of arrays an array with NaN in the columns left out."""
         frame = pandas.DataFrame(rows)
         return frame if self.named else frame.reindex(columns=self.offered).to_numpy(np.float64)

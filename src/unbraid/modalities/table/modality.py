@@ -31,7 +31,7 @@ _FAST: Recipe = {
 
 
 class Tabular(Modality[TableFormat]):
-    """Named columns of any type, or an array (N, D)."""
+    """Tables: named columns of any type, or an array (N, D)."""
 
     kind, format, called, renders = "table", TableFormat, "a table", "row"
     style_source, drawn_as_data, is_linear = "their numbers and missing values", True, True
@@ -65,7 +65,7 @@ class Tabular(Modality[TableFormat]):
         return {"method.content_size": min(len(data.classes) + 2, method.code_size // 2)}
 
     def rate_factor(self, format_: TableFormat) -> float:
-        """Adam moves every weight alike, so the first layer's step grows with the columns."""
+        """Slows wide tables, as under Adam the first layer's step grows with the columns."""
         return min(1, _WIDEST_AT_FULL_RATE / format_.shape[0])
 
     def likelihood(self, format_: TableFormat) -> Any:
@@ -80,7 +80,7 @@ class Tabular(Modality[TableFormat]):
         return Inputs(take, lambda rows: format_.shown(take(rows), real=True))
 
     def contents(self, format_: TableFormat, samples: Any, rows: np.ndarray) -> Iterator[bytes]:
-        """As the network sees them, so that no spelling or order of columns matters."""
+        """Yields rows as the network sees them, so that no spelling or column order matters."""
         for x in format_.inputs(samples).chunks(rows):
             yield from (row.tobytes() for row in (x.astype("<f2") + 0).astype("<f2"))
 

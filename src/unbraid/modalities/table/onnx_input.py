@@ -9,7 +9,7 @@ from unbraid.modalities.table.format import FARTHEST, TableFormat
 
 
 class ColumnInput(nn.Module):
-    """Takes the numbers in their own units, and each category as its place in a list."""
+    """A module that takes numbers in their own units, and each category as its place in a list."""
 
     def __init__(self, format_: TableFormat) -> None:
         super().__init__()
@@ -17,7 +17,7 @@ class ColumnInput(nn.Module):
         self.numeric = [column.name for column in format_.columns if not column.levels]
 
     def example(self) -> dict[str, Tensor]:
-        """Inputs to trace the model with, by name."""
+        """Gives inputs to trace the model with, by name."""
         inputs = {
             "numbers": torch.zeros(2, len(self.numeric), dtype=torch.float64),
             "categories": torch.zeros(2, len(self.format.of_levels), dtype=torch.long),
@@ -25,7 +25,7 @@ class ColumnInput(nn.Module):
         return {name: values for name, values in inputs.items() if values.numel()}
 
     def described(self) -> dict[str, Any]:
-        """What each input must be, for the file's metadata."""
+        """Says what each input must be, for the file's metadata."""
         told = {
             "numbers": {"as": "float64 in their own units, NaN for a gap", "columns": self.numeric},
             "categories": {

@@ -68,7 +68,7 @@ def masked_examples(
 def fit_adapter(
     bart: Bart, examples: Examples, content: Tensor, vocabulary: Tensor, budget: Budget
 ) -> Adapter:
-    """`content` has a row for each text, and `vocabulary` is sorted."""
+    """Trains an adapter. `content` has a row for each text, and `vocabulary` is sorted."""
     with torch_stream(budget.seed, "adapter"):
         adapter = Adapter(bart.config.d_model, content.shape[1], len(vocabulary))
     known = torch.isin(examples.tokens, vocabulary).nonzero()[:, 0]

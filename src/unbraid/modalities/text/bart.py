@@ -19,7 +19,7 @@ _SPARE_TOKENS = 4  # a decoded text may be this much longer than its source
 
 
 class Bart:
-    """The model and its tokenizer, checked to belong together."""
+    """A frozen BART and its tokenizer, checked to belong together."""
 
     def __init__(self, name: str) -> None:
         config = load_part("AutoConfig", name)
@@ -44,27 +44,27 @@ class Bart:
 
     @property
     def embeddings(self) -> Tensor:
-        """(vocabulary, width), on the CPU."""
+        """Gives the (vocabulary, width) input embeddings, on the CPU."""
         return self.model.get_input_embeddings().weight.cpu()
 
     @property
     def output_embeddings(self) -> Tensor:
-        """(vocabulary, width), on the CPU: what turns the decoder's states into logits."""
+        """Gives the (vocabulary, width) matrix from the decoder's states to logits, on the CPU."""
         return self.model.lm_head.weight.cpu()
 
     @property
     def mask_token(self) -> int:
-        """A BART of one's own may have none. The adapter learns to read any other as a gap."""
+        """Gives the mask token, or padding if there is none. The adapter learns to read either."""
         return self.tokenizer.mask_token_id or self.config.pad_token_id
 
     def spelled(self, tokens: Sequence[int]) -> str:
-        """The inverse of `tokens`, for one text."""
+        """Turns one text's tokens back into the text."""
         return self.tokenizer.decode(
             tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
 
     def tokens(self, texts: Sequence[str], max_tokens: int) -> list[list[int]]:
-        """A long text is cut, and keeps its end token. "</s>" in a text is only text."""
+        """Tokenises texts. A long one is cut, but keeps its end token. "</s>" is only text."""
         # No token is near 200 letters long, and a whole book would be slow to split.
         starts = [text[: 200 * max_tokens] for text in texts]
         cut = {"truncation": True, "max_length": max_tokens}
@@ -72,7 +72,7 @@ class Bart:
 
     @torch.no_grad()
     def states(self, tokens: Sequence[Sequence[int]], bfloat16: bool = False) -> list[Tensor]:
-        """(tokens, width) for each text."""
+        """Gives the encoder's (tokens, width) states for each text."""
         ids = pad_sequence([torch.tensor(row) for row in tokens], True, self.config.pad_token_id)
         mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in tokens])[:, None]
         device, encoder = self.model.device, self.model.get_encoder()
@@ -87,7 +87,7 @@ class Bart:
         return {"encoder_outputs": BaseModelOutput(states), "attention_mask": mask}
 
     def cross_entropy(self, states: Tensor, ids: Tensor, mask: Tensor) -> Tensor:
-        """Of the (B, T) tokens given the states, summed over all."""
+        """Gives the cross-entropy of the (B, T) tokens given the states, summed over all."""
         start = torch.full_like(ids[:, :1], self.config.decoder_start_token_id)
         before = torch.cat([start, ids[:, :-1].where(mask[:, :-1], self.config.pad_token_id)], 1)
         given = self._given(states, mask)
@@ -97,7 +97,7 @@ class Bart:
 
     @torch.no_grad()
     def texts(self, states: Tensor, mask: Tensor) -> list[str]:
-        """Greedy decoding. The model's own settings are for summaries, and forbid repeats."""
+        """Decodes greedily. The model's own settings are for summaries, and forbid repeats."""
         from transformers import GenerationConfig
 
         config = self.config
@@ -114,7 +114,7 @@ class Bart:
 
     @torch.no_grad()
     def decoder_states(self, ids: Tensor, mask: Tensor, targets: Tensor) -> Tensor:
-        """(B, T, width): from which each target token is chosen, given `ids` and those before."""
+        """Gives the (B, T, width) states that choose each target, given `ids` and those before."""
         before = pad(targets[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
         given = {"input_ids": ids, "attention_mask": mask, "decoder_input_ids": before}
         given = {name: values.to(self.model.device) for name, values in given.items()}
@@ -142,5 +142,5 @@ class Bart:
 
 @lru_cache(maxsize=1)
 def bart_named(name: str) -> Bart:
-    """Loaded once for as long as the same name is asked for."""
+    """Loads a BART, once for as long as the same name is asked for."""
     return Bart(name)

@@ -17,14 +17,14 @@ _REPEAT_PENALTY, _RECENT = 3.0, 4  # "bland and bland"
 
 
 def with_mask_tokens(texts: Sequence[Sequence[int]], bart: Bart) -> tuple[Tensor, Tensor]:
-    """(B, T) tokens for BART's encoder, and where they are not padding."""
+    """Gives (B, T) tokens for BART's encoder, and marks where they are not padding."""
     ids = padded(texts, bart.config.pad_token_id)
     real = torch.arange(ids.shape[1]) < torch.tensor(list(map(len, texts)))[:, None]
     return ids.where(ids != GAP, bart.mask_token), real
 
 
 def padded(rows: Sequence[Sequence[int]], value: int) -> Tensor:
-    """(B, the longest)."""
+    """Pads the rows with `value` into one tensor of (B, the longest)."""
     return pad_sequence([torch.as_tensor(row) for row in rows], True, value)
 
 
@@ -37,7 +37,7 @@ def fill_gaps(
     beams: int,
     limits: Sequence[int],
 ) -> list[list[tuple[list[int], float]]]:
-    """For each masked text its best fillings, as all the tokens and their log-probability.
+    """Gives each masked text's best fillings, as all the tokens and their log-probability.
 
     `limits` holds the most tokens that a gap of each text may take.
     """

@@ -25,7 +25,7 @@ _WRITTEN_AT_ONCE = 22
 
 
 class TextFormat(Format):
-    """A network sees standardised states, laid out as `core.sequences` describes."""
+    """The format of texts: standardised states, laid out as `core.sequences` describes."""
 
     kind: Literal["text"] = "text"
     backbone: str
@@ -67,7 +67,7 @@ class TextFormat(Format):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one token."""
+        """Gives the shape of one token."""
         return (len(self.centre) + 1,)
 
     @property
@@ -76,7 +76,7 @@ class TextFormat(Format):
 
     @property
     def bart(self) -> Bart:
-        """The model that the run was trained with."""
+        """Gives the BART that the run was trained with."""
         bart = bart_named(self.backbone)
         require_same(self.backbone, bart.digest, self.digest)
         return bart
@@ -121,17 +121,17 @@ class TextFormat(Format):
         return [blobs[place] for place in range(len(texts))]
 
     def unscaled(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """BART's own states, and the tokens."""
+        """Turns a batch back into BART's own states, and the tokens."""
         states, tokens = states_and_tokens(x)
         return states * x.new_tensor(self.spread) + x.new_tensor(self.centre), tokens
 
     def cross_entropy(self, output: Tensor, target: Tensor) -> Tensor:
-        """Of the target's tokens, when BART decodes the output's states."""
+        """Gives the cross-entropy of the target's tokens, when BART decodes the output's states."""
         tokens = states_and_tokens(target)[1]
         return self.bart.cross_entropy(self.unscaled(output)[0], tokens, tokens >= 0)
 
     def shown(self, x: np.ndarray) -> list[str]:
-        """The decoder is given the states and their count, and never the tokens."""
+        """Writes the texts. The decoder is given the states and their count, never the tokens."""
         states, tokens = self.unscaled(torch.from_numpy(x))
         mask, texts = tokens >= 0, dict[int, str]()
         for few in mask.sum(1).argsort().split(_WRITTEN_AT_ONCE):  # all wait for the longest

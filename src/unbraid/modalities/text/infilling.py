@@ -42,7 +42,7 @@ _NEAR = 0.15  # a text that is nearer is not edited
 
 @dataclass(frozen=True)
 class Infilling(Renderer[TextFormat]):
-    """The tokens that may be written, their (tokens, classes) log odds, and the adapter."""
+    """A renderer with the tokens it may write, their (tokens, classes) log odds, and an adapter."""
 
     tokens: np.ndarray
     weights: np.ndarray
@@ -79,7 +79,7 @@ class Infilling(Renderer[TextFormat]):
         return cls(format_, arrays["tokens"], arrays["weights"], adapter)
 
     def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> list[str]:
-        """Of several fillings, the one that is nearest the code, fluent, and changed least."""
+        """Picks, of several fillings, the one nearest the code that is fluent and changed least."""
         assert source is not None
         texts, bart = self.format.shown(trained.decoded(code, source).numpy()), self.format.bart
         wanted, own = (trained.logits(c).log_softmax(1) for c in (code, source.mean))
@@ -117,7 +117,7 @@ class Infilling(Renderer[TextFormat]):
     def _filled(
         self, words: list[Words], masks: list[tuple[int, np.ndarray]], content: Tensor
     ) -> Iterator[tuple[int, str, float]]:
-        """The fillings of each row's masks, with their mean log-probability for a gap."""
+        """Yields the fillings of each row's masks, with their mean log-probability for a gap."""
         bart, tokens = self.format.bart, torch.from_numpy(self.tokens)
         masks = sorted(masks, key=lambda one: one[1].nonzero()[0][-1])  # all wait for the last gap
         for start in range(0, len(masks), _FILLED_AT_ONCE):
@@ -152,7 +152,7 @@ class Infilling(Renderer[TextFormat]):
         return logits.log_softmax(1)
 
     def _classified(self, trained: Trained, texts: Sequence[str]) -> Tensor:
-        """(B, classes) log-probabilities."""
+        """Gives the texts' (B, classes) log-probabilities."""
         distinct = {text: n for n, text in enumerate(sorted(dict.fromkeys(texts), key=len))}
         inputs = self.format.inputs(Texts(tuple(distinct)))
         logits = trained.logits(trained.encoded(inputs, np.arange(len(distinct))).mean)

@@ -27,7 +27,7 @@ _GAIN_WEIGHT = 2.0
 
 @dataclass(frozen=True)
 class Lexicon(Renderer[TextFormat]):
-    """Training's tokens, their (tokens, classes) counts, and a map of embeddings to states."""
+    """A renderer with tokens, their (tokens, classes) counts, and a map of embeddings to states."""
 
     tokens: np.ndarray
     counts: np.ndarray
@@ -41,7 +41,7 @@ class Lexicon(Renderer[TextFormat]):
         return self.format.shown(self.reworded(trained.decoded(code, source), change).numpy())
 
     def reworded(self, x: Tensor, change: Tensor) -> Tensor:
-        """The states, with those of markers moved. `change` is of (B, classes) probabilities."""
+        """Moves the states of the markers. `change` is that of the (B, classes) probabilities."""
         if change.abs().max() < _MARKS:
             return x
         bart, x = self.format.bart, x.clone()
@@ -69,7 +69,7 @@ class Lexicon(Renderer[TextFormat]):
         return x
 
     def _leaning(self, directions: Tensor) -> Tensor:
-        """(vocabulary, classes): each class's share of a token's use, less an even share."""
+        """Gives (vocabulary, classes) each class's share of a token's use, less an even share."""
         counts = torch.from_numpy(self.counts).float()
         rates, seen = counts / counts.sum(0).clamp_min(1), counts.sum(1, keepdim=True)
         shares = rates / rates.sum(1, keepdim=True) - 1 / counts.shape[1]
@@ -84,13 +84,13 @@ def _ridge(inputs: Tensor, targets: Tensor) -> Tensor:
 
 
 def _form(piece: str) -> int:
-    """Words stand in for each other only with the same spacing and capital. 0 is no word."""
+    """Numbers a word's spacing and capital, which its stand-in must share. 0 is no word."""
     word = piece.removeprefix(" ")
     return (1 + (word != piece) + 2 * word[0].isupper()) if word.isalpha() else 0
 
 
 def _words(pieces: list[str]) -> Iterator[slice]:
-    """The tokens of each word, as in " didn" and "'t"."""
+    """Yields the tokens of each word, as in " didn" and "'t"."""
     place = 0
     while place < len(pieces):
         start, place = place, place + 1

@@ -20,7 +20,7 @@ _STRONG, _WEAK = 1.3, 0.7
 def token_weights(
     texts: Sequence[Sequence[int]], labels: np.ndarray, shape: tuple[int, int]
 ) -> np.ndarray:
-    """(vocabulary, classes): what each token adds to each class's log odds. Rows sum to 0.
+    """Gives (vocabulary, classes) what each token adds to each class's log odds. Rows sum to 0.
 
     It is the mean of two estimates. Naive Bayes blames a word for the company that it keeps, and
     logistic regression underrates rare words.
@@ -71,7 +71,7 @@ class Words(NamedTuple):
         return cls(words, np.array(maskable), lowered)
 
     def evidence(self, weights: np.ndarray) -> np.ndarray:
-        """The sum of (vocabulary, ...) weights over each word's tokens.
+        """Sums (vocabulary, ...) weights over each word's tokens.
 
         It is at least that of the word in lower case, since training may never have met "GREAT".
         """
@@ -79,44 +79,44 @@ class Words(NamedTuple):
         return np.max([[weights[word].sum(0) for word in form] for form in forms], 0)
 
     def strong_evidence(self, weights: np.ndarray) -> float:
-        """By how much, in all, words pass the log odds at which one alone is evidence."""
+        """Gives by how much, in all, words pass the log odds at which one alone is evidence."""
         return float((self.evidence(weights)[self.maskable] - _STRONG).clip(0).sum())
 
     def masked(self, mask: np.ndarray) -> list[int]:
-        """The tokens, with one gap for each stretch of masked words."""
+        """Gives the tokens, with one gap for each stretch of masked words."""
         tokens: list[int] = []
         for word, hidden in zip(self.tokens, mask, strict=True):
             tokens += [GAP] * (tokens[-1:] != [GAP]) if hidden else word
         return tokens
 
     def longest(self, mask: np.ndarray) -> int:
-        """The tokens in the longest masked word."""
+        """Counts the tokens in the longest masked word."""
         return max(map(len, compress(self.tokens, mask)))
 
     def to_write(self, mask: np.ndarray) -> np.ndarray:
-        """For each token, whether the decoder must choose it: those of a gap, and the one after."""
+        """Marks the tokens that the decoder must choose: those of a gap, and the one after."""
         hidden = np.repeat(mask, [len(word) for word in self.tokens])
         return hidden | np.r_[False, hidden[:-1]]
 
     def above(self, evidence: np.ndarray, threshold: float = np.inf) -> np.ndarray:
-        """The words whose evidence reaches the threshold, and always the strongest."""
+        """Marks the words whose evidence reaches the threshold, and always the strongest."""
         evidence = np.where(self.maskable, evidence, -np.inf)
         return self.maskable & (evidence >= min(threshold, evidence.max()))
 
     def neighbours(self, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The words just before those of the mask, and those just after."""
+        """Marks the words just before those of the mask, and those just after."""
         return self.maskable & np.r_[mask[1:], False], self.maskable & np.r_[False, mask[:-1]]
 
 
 def training_mask(words: Words, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Words that predict any class, since "not" is to be written beside "good", and some others."""
+    """Marks words that predict any class, since "not" is written beside "good", and some others."""
     evidence = np.ptp(words.evidence(weights), axis=1) * rng.lognormal(0, 0.4, len(words.tokens))
     mask = words.above(evidence, rng.uniform(_WEAK, 2.0))
     return mask | (np.array(words.neighbours(mask)) & (rng.random((2, len(mask))) < 0.25)).any(0)
 
 
 def editing_masks(words: Words, against: np.ndarray) -> list[np.ndarray]:
-    """Distinct masks, from narrow to wide, from each word's log odds against an edit."""
+    """Gives distinct masks, from narrow to wide, from each word's log odds against an edit."""
     top, strong, weak = (words.above(against, level) for level in (np.inf, _STRONG, _WEAK))
     before, after = words.neighbours(top)
     wide = [strong | before, strong | before | after, weak | words.neighbours(weak)[0]]

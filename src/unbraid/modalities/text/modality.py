@@ -49,7 +49,7 @@ _PAPER: Recipe = {
 
 
 class Text(Modality[TextFormat]):
-    """The networks sit between the encoder and the decoder of a frozen BART."""
+    """Texts, whose networks sit between the encoder and the decoder of a frozen BART."""
 
     kind, format, called = "text", TextFormat, "text"
     holds, renders, keeps_wording = "text", "text", True
@@ -90,7 +90,7 @@ class Text(Modality[TextFormat]):
         return States(format_.cross_entropy)
 
     def pack(self, data: TrainingData[TextFormat], rows: np.ndarray) -> dict[str, np.ndarray]:
-        """As JSON. States are hundreds of times larger, and an array would pad every text."""
+        """Packs texts as JSON: states are hundreds of times larger, and arrays pad every text."""
         return {"texts": np.frombuffer(json.dumps(data.dataset.samples[rows]).encode(), np.uint8)}
 
     def unpack(self, format_: TextFormat, arrays: Mapping[str, np.ndarray]) -> Inputs:
