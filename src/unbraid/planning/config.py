@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import NonNegativeInt, SerializeAsAny, ValidationError
+from pydantic import Field, NonNegativeInt, SerializeAsAny, ValidationError
 
 from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.core.settings import Settings, flatten
@@ -13,9 +13,18 @@ from unbraid.methods.base import Method, Preset
 from unbraid.methods.registry import all_methods, method_named
 from unbraid.modalities.settings import DataSettings, DrawingSettings
 from unbraid.networks.settings import NetworkSettings
-from unbraid.planning.classifier_settings import ClassifierSettings
 from unbraid.splits.pairs import PairSettings
-from unbraid.training.settings import TrainingSettings
+from unbraid.training.settings import Optimisation, TrainingSettings
+
+
+class ClassifierSettings(Optimisation):
+    """How the classifier is made. The optimiser is that of one which the method does not train."""
+
+    select: Literal["none", "all", "lda", "logistic", "mlp"] = Field(
+        "none", description="Which classifiers on the inputs to select from, for the content code."
+    )
+    gaps: bool = Field(False, description="Let it predict from which numbers are missing, too.")
+    calibrate: bool = Field(False, description="Without selection, set rows aside to calibrate on.")
 
 
 class RunConfig(Settings):

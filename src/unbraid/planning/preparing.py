@@ -7,7 +7,7 @@ from unbraid.core.processes import processes
 from unbraid.core.threads import cpu_setup, default_threads
 from unbraid.data.dataset import Dataset
 from unbraid.data.targets import with_targets
-from unbraid.methods.base import Recipe
+from unbraid.methods.base import Method, Recipe
 from unbraid.modalities.base import Dotted
 from unbraid.planning.config import RunConfig
 from unbraid.planning.configuring import Setup, configure
@@ -47,35 +47,31 @@ def prepare(setup: Setup, split: Split) -> Plan:
         format_, inputs = modality.fit(dataset.samples, split, config.data, config.training.device)
     plan = Plan(dataset, split, format_, inputs, classes, modality, config, setup.fingerprint)
     plan = replace(plan, half_blind=setup.half_blind, asks_to_draw="drawing.steps" in setup.chosen)
-    fitted = _fitted_defaults(plan, setup.chosen)
-    open_ = {key: value for key, value in fitted.items() if key not in setup.chosen}
-    if _needs_adam(config) and "training.optimizer" not in setup.own:
-        open_["training.optimizer"] = "adam"
-    plan = replace(plan, config=config.updated(open_))
-    plan = replace(plan, config=plan.config.updated(_classifier_defaults(plan, setup.chosen)))
-    needed = len(classes) - 1
-    if plan.config.classifier.select != "none" and (plan.config.method.content or 0) < needed:
-        raise UnbraidError(
-            f"classifier.select makes the content code, which needs {needed} dimension(s) here. "
-            "Use a method that splits its code, with a method.content_size of at least that."
-        )
-    if not config.method.trains:
-        if (plan.config.method.content or 0) >= plan.config.method.code_size:
-            raise UnbraidError("method.content_size must be below method.code_size. Raise that.")
-        return plan
-    plan = replace(plan, config=plan.config.updated(_budget(plan, setup.own)))
-    return replace(plan, config=plan.config.updated(_drawing(plan, setup.chosen)))
+    return replace(plan, config=_checked(_settled(plan, setup), len(classes)))
 
 
-def _needs_adam(config: RunConfig) -> bool:
-    """A graph cannot record SOAP, and its axes would magnify the rounding between machines."""
-    return config.training.cuda_graph or processes() > 1
+def _settled(plan: Plan, setup: Setup) -> RunConfig:
+    """Fills in the settings that were left open: the data's, classifier's, steps and drawing."""
+    # This sizes the code, and only a checked method can say how much of that is content.
+    config, chosen = plan.config.updated(_data_defaults(plan, setup)), setup.chosen
+    changes = _left_open(_classifier_defaults(plan, config, chosen), chosen)
+    if config.method.trains:
+        changes |= _budget(plan, config.method, config.dotted() | changes, setup.own)
+        if "drawing.steps" not in chosen and _swaps(config.method, len(plan.classes)):
+            settings = config.dotted() | changes
+            steps = plan.modality.drawing_steps(config.method, len(plan.classes), settings)
+            changes["drawing.steps"] = steps
+    return config.updated(changes)
 
 
-def _fitted_defaults(plan: Plan, chosen: Dotted) -> Recipe:
+def _left_open(defaults: Recipe, chosen: Dotted) -> Recipe:
+    return {key: value for key, value in defaults.items() if key not in chosen}
+
+
+def _data_defaults(plan: Plan, setup: Setup) -> Recipe:
     config, fitted = plan.config, Recipe()
     if config.preset == "fast":
-        fitted = plan.modality.fast_defaults(plan, config.method, chosen)
+        fitted = plan.modality.fast_defaults(plan, config.method, setup.chosen)
         factor = plan.modality.rate_factor(plan.format)
         fitted["training.learning_rate"] = factor * config.training.learning_rate
     if fitted.get("network.kind", config.network.kind) == "convolutional":
@@ -83,70 +79,72 @@ def _fitted_defaults(plan: Plan, chosen: Dotted) -> Recipe:
 
         if has_bfloat16(pick_device(config.training.device)):
             fitted["training.precision"] = "bfloat16"
+    fitted = _left_open(fitted, setup.chosen)
+    # A graph cannot record SOAP, and its axes would magnify the rounding between machines.
+    if (config.training.cuda_graph or processes() > 1) and "training.optimizer" not in setup.own:
+        fitted["training.optimizer"] = "adam"
     return fitted
 
 
-def _classifier_defaults(plan: Plan, chosen: Dotted) -> Recipe:
-    """The default method selects its classifier where it can, and otherwise calibrates its own."""
-    config, method, needed = plan.config, plan.config.method, len(plan.classes) - 1
+def _classifier_defaults(plan: Plan, config: RunConfig, chosen: Dotted) -> Recipe:
+    """The default methods select a classifier where they can, and otherwise calibrate their own."""
+    method, needed = config.method, len(plan.classes) - 1
+    family = plan.modality.classifiers if needed < _MANY_CLASSES else "lda"
+    selecting: Recipe = {"classifier.select": family, "classifier.steps": 3000}
     if not method.trains:
-        return _linear_defaults(plan, chosen)
+        if not plan.classes:
+            return {"method.content_size": None}
+        if chosen.get("classifier.select") == "none":
+            raise UnbraidError("linear always selects its classifier. Leave classifier.select out.")
+        usual = method.content or method.code_size // 2
+        content, style = max(needed, usual), max(1, method.code_size - usual)
+        return selecting | {"method.content_size": content, "method.code_size": content + style}
     if config.preset != "fast" or method.name != "clear-debiased":
         return {}
-    recipe, short = Recipe(), max(0, needed - (method.content or 0))
+    short = max(0, needed - (method.content or 0))
     resizable = not {"method.code_size", "method.content_size"} & chosen.keys()
     suits = plan.modality.is_vector and config.network.own in ("none", "decoder")
     suits = suits and needed < MAX_SELECTED_CLASSES and (resizable or not short)
     if chosen.get("classifier.select", "all" if suits else "none") == "none":
         enough = len(plan.split.train) >= _MIN_CALIBRATED_ROWS
-        recipe["classifier.calibrate"] = enough and plan.dataset.targets is None
-    else:
-        family = plan.modality.classifiers if needed < _MANY_CLASSES else "lda"
-        recipe |= {"classifier.select": family, "classifier.steps": 3000}
-        if short and resizable:
-            recipe |= {"method.content_size": needed, "method.code_size": method.code_size + short}
-    return {key: value for key, value in recipe.items() if key not in chosen}
+        return {"classifier.calibrate": enough and plan.dataset.targets is None}
+    if short and resizable:
+        selecting |= {"method.content_size": needed, "method.code_size": method.code_size + short}
+    return selecting
 
 
-def _linear_defaults(plan: Plan, chosen: Dotted) -> Recipe:
-    method, needed = plan.config.method, len(plan.classes) - 1
-    if not plan.classes:
-        return {"method.content_size": None}
-    if chosen.get("classifier.select") == "none":
-        raise UnbraidError("linear always selects its classifier. Leave classifier.select out.")
-    content = max(needed, method.content or method.code_size // 2)
-    family = plan.modality.classifiers if needed < _MANY_CLASSES else "lda"
-    recipe: Recipe = {"classifier.select": family, "classifier.steps": 3000}
-    style = max(1, method.code_size - (method.content or method.code_size // 2))
-    recipe |= {"method.content_size": content, "method.code_size": content + style}
-    return {key: value for key, value in recipe.items() if key not in chosen}
-
-
-def _budget(plan: Plan, own: Dotted) -> Recipe:
-    config = plan.config
-    budget: Recipe = {"training.threads": config.training.threads or default_threads()}
-    for group, settings in (("training", config.training), ("classifier", config.classifier)):
-        per_epoch = max(1, len(plan.split.train) // settings.batch_size)
-        if settings.epochs:
-            budget[f"{group}.steps"] = max(1, round(settings.epochs * per_epoch))
-        elif config.preset == "fast" and f"{group}.steps" not in own:
+def _budget(plan: Plan, method: Method, settings: Dotted, own: Dotted) -> Recipe:
+    budget: Recipe = {"training.threads": settings["training.threads"] or default_threads()}
+    for group in ("training", "classifier"):
+        key, epochs = f"{group}.steps", settings[f"{group}.epochs"]
+        per_epoch = max(1, len(plan.split.train) // settings[f"{group}.batch_size"])
+        if epochs:
+            budget[key] = max(1, round(epochs * per_epoch))
+        elif settings["preset"] == "fast" and key not in own:
             # A small set is learned by heart long before the usual budget ends.
             enough = max(_MIN_FAST_STEPS, _MAX_FAST_EPOCHS * per_epoch)
             if group == "training":
-                enough = max(enough, plan.modality.min_steps(plan.dataset, config.method))
-            budget[f"{group}.steps"] = min(settings.steps, enough)
+                enough = max(enough, plan.modality.min_steps(plan.dataset, method))
+            budget[key] = min(settings[key], enough)
     return budget
 
 
-def _drawing(plan: Plan, chosen: Dotted) -> Recipe:
-    config, method = plan.config, plan.config.method
-    swaps = method.decodes and method.content is not None and len(plan.classes) > 1
-    if config.drawing.steps and not swaps:
+def _swaps(method: Method, classes: int) -> bool:
+    return method.decodes and method.content is not None and classes > 1
+
+
+def _checked(config: RunConfig, classes: int) -> RunConfig:
+    method, content, needed = config.method, config.method.content or 0, classes - 1
+    if config.classifier.select != "none" and content < needed:
+        raise UnbraidError(
+            f"classifier.select makes the content code, which needs {needed} dimension(s) here. "
+            "Use a method that splits its code, with a method.content_size of at least that."
+        )
+    if not method.trains and content >= method.code_size:
+        raise UnbraidError("method.content_size must be below method.code_size. Raise that.")
+    if method.trains and config.drawing.steps and not _swaps(method, classes):
         raise UnbraidError(
             "drawing.steps trains on swaps between classes, so it needs labels and a method that "
             "splits its code, such as clear. Leave it out."
         )
-    if "drawing.steps" in chosen or not swaps:
-        return {}
-    steps = plan.modality.drawing_steps(method, len(plan.classes), config.dotted())
-    return {"drawing.steps": steps}
+    return config
