@@ -20,22 +20,15 @@ class _Encoder(nn.Module):
         super().__init__()
         width, count = len(linear.centre), len(linear.slopes)
         # The code is affine in the row and in the scorer's hidden layer, and so is a scorer too.
-        style = np.pad(
-            linear.axes / linear.deviations, ((0, 0), (0, size - count - len(linear.deviations)))
-        )
-        weight, to_code = (
-            np.c_[np.zeros((width, count)), style],
-            np.c_[np.eye(count), -linear.slopes @ style],
-        )
+        idle = size - count - len(linear.deviations)
+        style = np.pad(linear.axes / linear.deviations, ((0, 0), (0, idle)))
+        weight = np.c_[np.zeros((width, count)), style]
+        to_code = np.c_[np.eye(count), -linear.slopes @ style]
         code = Scorer.linear(weight, -linear.centre @ weight)
         if linear.content and scorer:
             own = linear.content.of(scorer)
-            code = Scorer(
-                weight + own.weight @ to_code,
-                code.bias + own.bias @ to_code,
-                *own[2:4],
-                own.from_hidden @ to_code,
-            )
+            weight, bias = weight + own.weight @ to_code, code.bias + own.bias @ to_code
+            code = Scorer(weight, bias, *own[2:4], own.from_hidden @ to_code)
         self.layers = Frozen.of(code)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from unbraid.core.grouping import contingency_table, means_by, numbered
+from unbraid.core.grouping import centred_by, contingency_table, means_by, numbered
 from unbraid.core.seeds import at_most
 from unbraid.groups.confounding import measure_confounding
 
@@ -89,7 +89,7 @@ def or_coarse(found: Mixture, features: np.ndarray, labels: np.ndarray, seed: in
     if len(rows) < 10 * _COARSE_GROUPS:
         return found
     centre, scale = features.mean(0), features.std(0) + 1e-4
-    rest = (features - group_means(features, labels)) / scale
+    rest = centred_by(features, labels) / scale
     axes = np.linalg.eigh(rest.T @ rest)[1][:, -_COARSE_AXES:] / scale[:, None]
     fitted = GaussianMixture(_COARSE_GROUPS, reg_covar=0.1, n_init=2, random_state=seed % 2**32)
     with warnings.catch_warnings(action="ignore"):  # of convergence
@@ -123,11 +123,6 @@ def separation(features: np.ndarray, groups: np.ndarray, labels: np.ndarray) -> 
     same = groups[firsts, None] == groups[firsts]
     between, within = (squares[at].sum() / max(weights[at].sum(), 1e-9) for at in (~same, same))
     return float(between / within) if within > 0 else np.inf
-
-
-def group_means(vectors: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each row, the mean of its group."""
-    return means_by(vectors, groups, groups.max() + 1)[groups]
 
 
 def describe_groups(features: np.ndarray, groups: np.ndarray) -> Mixture:

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unbraid.core.grouping import centred_by, means_by
 from unbraid.core.sequences import as_vectors
-from unbraid.groups.clustering import find_groups, group_means
+from unbraid.groups.clustering import find_groups
 
 _WEAKEST = 0.25  # of the strongest axis
 
@@ -29,11 +30,11 @@ def within_class_axes(
     """
     if not vectors.shape[1]:
         return None
-    rest = vectors - group_means(vectors, labels)
+    rest = centred_by(vectors, labels)
     if styles is None:
         styles = find_groups(rest, np.zeros_like(labels), seed).assign(rest)
-    _, firsts, sizes = np.unique(styles, return_index=True, return_counts=True)
-    shifts = group_means(rest, styles)[firsts] * np.sqrt(sizes)[:, None]
+    present, sizes = np.unique(styles, return_counts=True)
+    shifts = means_by(rest, styles, styles.max() + 1)[present] * np.sqrt(sizes)[:, None]
     if len(sizes) < 2 or not shifts.any():
         return None
     _, strengths, directions = np.linalg.svd(shifts, full_matrices=False)

@@ -53,9 +53,8 @@ def _settled(dataset: Dataset, settings: Mapping[str, Any]) -> tuple[DataSetting
     from unbraid.planning.presets import preset_recipe
 
     settings = {"method.name": default_method(dataset, settings), **settings}
-    config = config_from(
-        preset_recipe(preset_context(dataset, settings), dataset.source) | settings
-    )
+    recipe = preset_recipe(preset_context(dataset, settings), dataset.source)
+    config = config_from(recipe | settings)
     if not config.method.trains:
         config = config.updated({"data.held_out": settings.get("data.held_out", 0)})
     labelled = dataset.labels is not None and not config.method.trains
@@ -115,10 +114,8 @@ def _known(dataset: Dataset) -> Iterator[tuple[str, str]]:
     else:
         yield "Classes", "none"
     title = "Styles" if dataset.styles and not dataset.has_sites else "Sites"
-    yield (
-        title,
-        _counted(dataset.styles[rows], _from(dataset, "style")) if dataset.styles else "none",
-    )
+    styles = dataset.styles and _counted(dataset.styles[rows], _from(dataset, "style"))
+    yield title, styles or "none"
     if dataset.subjects:
         yield "Subjects", f"{len(dataset.subjects[rows].present):,}{_from(dataset, 'subject')}"
     if dataset.covariates:
@@ -135,27 +132,19 @@ def _counted(column: Categories, source: str) -> str:
     named = [f"{name!r} ({n:,})" for name, n in zip(column.names, column.counts, strict=True) if n]
     more = f" and {len(named) - _NAMED:,} more" * (len(named) > _NAMED)
     lacking = int((column.numbers == MISSING).sum())
-    return (
-        f"{len(named):,}{source}: {', '.join(named[:_NAMED])}{more}"
-        + f"; {lacking:,} missing" * bool(lacking)
-    )
+    missing = f"; {lacking:,} missing" * bool(lacking)
+    return f"{len(named):,}{source}: {', '.join(named[:_NAMED])}{more}{missing}"
 
 
 def _split(dataset: Dataset, split: Split, seed: int) -> str:
     counts = f"{len(split.train):,} train and {len(split.held_out):,} are held out"
-    parts = dataset.parts
-    if (
-        parts is not None
-        and len(split.held_out)
-        and parts[split.held_out].min() > parts[split.train].max()
-    ):
-        spare = len(dataset.rows) - len(split.train) - len(split.held_out)
-        return (
-            f"{counts}, by the data's own split{_from(dataset, 'split')}"
-            + f"; {spare:,} do neither" * bool(spare)
-        )
     if not len(split.held_out):
         return f"all {len(split.train):,} train"
+    parts = dataset.parts
+    if parts is not None and parts[split.held_out].min() > parts[split.train].max():
+        spare = len(dataset.rows) - len(split.train) - len(split.held_out)
+        neither = f"; {spare:,} do neither" * bool(spare)
+        return f"{counts}, by the data's own split{_from(dataset, 'split')}{neither}"
     if (trained := np.isin(split.held_out, split.train)).any():
         if len(split.train) < len(dataset.rows):
             return (

@@ -95,12 +95,10 @@ def with_usable_sites(dataset: Dataset) -> Dataset:
         return dataset
     styles = dataset.styles[dataset.rows]
     if not dataset.has_sites:
-        if styles.are_ids:
-            warn(
-                "Nearly every sample has a style of its own, so the styles are ids, and are not "
-                "used."
-            )
-        return replace(dataset, styles=None) if styles.are_ids else dataset
+        if not styles.are_ids:
+            return dataset
+        warn("Nearly every sample has a style of its own, so the styles are ids, and are not used.")
+        return replace(dataset, styles=None)
     styles.require_repeats("The site")
     if not (lacking := int((styles.numbers == MISSING).sum())) or dataset.labels is None:
         return dataset

@@ -8,14 +8,12 @@ from unbraid.core.errors import UnbraidError, log
 from unbraid.core.seeds import at_most
 from unbraid.core.threads import cpu_setup
 from unbraid.data.dataset import Categories, Dataset
-from unbraid.data.inputs import Inputs
 from unbraid.runs.run import Run
 from unbraid.runs.stored_harmonization import without_codes
 from unbraid.sites.adapting.adaptation import UNNAMED, Adaptation
 from unbraid.sites.adapting.arriving import adapted
 from unbraid.sites.adapting.preparing import with_rehearsal
 from unbraid.sites.harmonizing.datasets import observations
-from unbraid.sites.harmonizing.harmonization import Harmonization
 from unbraid.sources.opening import with_folder_sites
 from unbraid.splits.splits import units_of
 
@@ -45,14 +43,13 @@ def adapt(run: Run, dataset: Dataset) -> Run:
     with cpu_setup(None):
         if run.data.classes:
             model = with_rehearsal(model, run.predictor, run.held_out_data)
-            seen, subjects = (
-                run.predictor.of_rows(inputs, dataset.rows),
-                units_of(dataset, dataset.rows),
-            )
-            adaptation, shares = adapted(model, seen, sites, subjects)
-        known = model.harmonization and _with_sites(
-            run, model.harmonization, dataset, inputs, sites, shares
-        )
+            seen = run.predictor.of_rows(inputs, dataset.rows)
+            adaptation, shares = adapted(model, seen, sites, units_of(dataset, dataset.rows))
+        if known := model.harmonization:
+            x, format_ = run.harmonized_values(dataset, dataset.rows, inputs), run.data.format
+            x = without_codes(known, x, format_.limits) if format_.measured else x
+            table = observations(dataset, dataset.rows, x, sites)
+            known = known.with_sites(table, shares if known.classes == run.data.classes else None)
     return replace(run, sites=replace(model, adaptation=adaptation, harmonization=known))
 
 
@@ -65,17 +62,3 @@ def _sites(run: Run, dataset: Dataset) -> Categories:
     dataset.require_sites()
     sites = dataset.styles[dataset.rows]
     return sites.matched_to(sites.present)
-
-
-def _with_sites(
-    run: Run,
-    known: Harmonization,
-    dataset: Dataset,
-    inputs: Inputs,
-    sites: Categories,
-    shares: np.ndarray | None,
-) -> Harmonization:
-    x = run.harmonized_values(dataset, dataset.rows, inputs)
-    x = without_codes(known, x, run.data.format.limits) if run.data.format.measured else x
-    table = observations(dataset, dataset.rows, x, sites)
-    return known.with_sites(table, shares if known.classes == run.data.classes else None)

@@ -43,6 +43,7 @@ _STAND_INS, _KEPT_VALUES = 2000, 2**17  # training samples to show when none is 
 
 def record_of(plan: Plan) -> DataRecord:
     """What the run's data.json will hold."""
+    targets = plan.dataset.targets
     return DataRecord(
         source=Path(plan.dataset.source).name or plan.dataset.source,
         warnings=plan.dataset.told_warnings,
@@ -52,9 +53,7 @@ def record_of(plan: Plan) -> DataRecord:
         label_type=plan.dataset.labels.value_type if plan.dataset.labels else "text",
         columns=plan.dataset.columns,
         missing_codes=plan.dataset.missing_codes,
-        cuts=()
-        if (targets := plan.dataset.targets) is None
-        else cuts_of(targets[plan.split.train]),
+        cuts=() if targets is None else cuts_of(targets[plan.split.train]),
     )
 
 
@@ -91,10 +90,8 @@ def fit(
         sites = replace(sites, harmonization=_harmonization(plan, table, networks))
         scored = None
         if linear and tested and len(tested.rows) and not len(plan.split.held_out):
-            scored = unpack_held_out(
-                pack_known(plan.dataset, tested.rows)
-                | {"outputs": tested.outputs, "group": tested.members}
-            )
+            outputs = {"outputs": tested.outputs, "group": tested.members}
+            scored = unpack_held_out(pack_known(plan.dataset, tested.rows) | outputs)
         return Run(
             plan.config, record_of(plan), sites, networks, plan.split, *_kept(plan), linear, scored
         )
@@ -116,11 +113,8 @@ def fit_harmonizer(dataset: Dataset, settings: Dotted) -> Run:
         warn("Nearly every row has a label of its own, so the labels are ids, and are not used.")
         labels = None
     # No classifier is fitted, so the labels need not suit one.
-    plan = make_plan(
-        replace(dataset, labels=None, targets=None),
-        {**settings, "method.name": "linear"},
-        "unsaved",
-    )
+    unlabelled = replace(dataset, labels=None, targets=None)
+    plan = make_plan(unlabelled, {**settings, "method.name": "linear"}, "unsaved")
     plan = replace(plan, dataset=replace(plan.dataset, labels=labels, targets=targets))
     if (table := harmonized_table(plan)) is None:
         raise UnbraidError(
@@ -161,9 +155,8 @@ def _kept(plan: Plan) -> tuple[Dataset, np.ndarray | None]:
     """Gives the samples to score and show, and the hashes of those that trained."""
     split, method, hashes, most = plan.split, plan.config.method, None, _STAND_INS
     if not method.trains:  # it shows them, and scores by cross-validation
-        most = np.clip(
-            min(len(split.train) // 5, _KEPT_VALUES // plan.format.vector_width), 5, most
-        )
+        fitting = _KEPT_VALUES // plan.format.vector_width
+        most = np.clip(min(len(split.train) // 5, fitting), 5, most)
     scored = split.held_out if len(split.held_out) else at_most(split.train, most)
     if learns_labels(plan.config) or plan.dataset.has_sites:
         hashes = sample_hashes(plan.dataset.samples, plan.format, split.train)

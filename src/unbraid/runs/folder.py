@@ -27,14 +27,6 @@ from unbraid.sites.model import SiteModel
 _FORMAT_NAME = "unbraid run"
 _MAX_LISTED = 1000  # columns in data.json; more would take megabytes
 _LIBRARIES = ("torch", "numpy", "scikit-learn")
-_SITE_MODELS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
-    "scorer": (site_files.pack_scorer, site_files.unpack_scorer),
-    "effects": (site_files.pack_effects, site_files.unpack_effects),
-    "rehearsal": (site_files.pack_rehearsal, site_files.unpack_rehearsal),
-    "predicted": (site_files.pack_predicted, site_files.unpack_predicted),
-    "harmonization": (site_files.pack_harmonization, site_files.unpack_harmonization),
-    "adaptation": (site_files.pack_adaptation, site_files.unpack_adaptation),
-}
 _READERS: dict[str, Callable[[Path], Any]] = {
     ".json": lambda file: json.loads(file.read_bytes()),
     ".gz": lambda file: json.loads(gzip.decompress(file.read_bytes())),
@@ -144,7 +136,7 @@ class RunFolder:
             write_arrays(self.groups, schema.pack_groups(sites.groups) | {"offsets": sites.offsets})
         if run.training_hashes is not None:
             write_arrays(self.training_hashes, {"hashes": run.training_hashes})
-        for name, (pack, _) in _SITE_MODELS.items():
+        for name, (pack, _) in site_files.SITE_MODELS.items():
             if part := getattr(sites, name):
                 write_arrays(getattr(self, name), pack(part))
         if sites.assessment:
@@ -232,7 +224,7 @@ class RunFolder:
             parts["offsets"] = self.part(self.groups, itemgetter("offsets"))
         needed = ("adaptation", "effects")[: data.adapted * (1 + bool(data.classes))]
         needed += ("scorer",) * bool(data.classes and not networks)
-        readers = {name: read for name, (_, read) in _SITE_MODELS.items()}
+        readers = {name: read for name, (_, read) in site_files.SITE_MODELS.items()}
         for name, read in (readers | {"assessment": Assessment.model_validate}).items():
             if (file := getattr(self, name)).exists() or name in needed:
                 parts[name] = self.part(file, read)

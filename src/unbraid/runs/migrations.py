@@ -70,11 +70,8 @@ def _texts(old: Arrays) -> Arrays:
         for at in places(old, "covariates.")
     ]
     texts = {key: listed(key) for key in ("sites", "classes", "caveats")}
-    return {
-        "texts": np.array(
-            json.dumps(texts | {"covariates": covariates, "findings": [], "doubts": [_REMAKE]})
-        )
-    }
+    texts |= {"covariates": covariates, "findings": [], "doubts": [_REMAKE]}
+    return {"texts": np.array(json.dumps(texts))}
 
 
 def _model(old: Arrays) -> Arrays:
@@ -128,11 +125,8 @@ def _model(old: Arrays) -> Arrays:
         "expected.variances": old["model.noise.spread"] ** 2,
         "expected.dispersions": np.zeros(width),
     }
-    return (
-        new
-        | parts
-        | {f"noise.{k}": old[f"model.noise.{k}"] for k in ("spread", "axes", "variances")}
-    )
+    noise = {f"noise.{k}": old[f"model.noise.{k}"] for k in ("spread", "axes", "variances")}
+    return new | parts | noise
 
 
 def _width(old: Arrays, at: str) -> np.ndarray:

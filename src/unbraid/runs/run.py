@@ -102,11 +102,8 @@ class Run:
     def input_spec(self) -> InputSpec:
         """Says what a reader must find in new files."""
         sites, groups = intact(self.sites.harmonization), intact(self.sites.groups)
-        names = (
-            *self.data.classes,
-            *(sites.sites if sites else ()),
-            *(groups.names if groups else ()),
-        )
+        names = self.data.classes + (sites.sites if sites else ())
+        names += groups.names if groups else ()
         features = tuple(dict.fromkeys((*self.data.format.features, *self.data.format.measured)))
         codes = self.data.missing_codes
         return InputSpec(self.modality.holds, self.data.columns, features, names, codes)
@@ -192,11 +189,8 @@ class Run:
                 offsets = model.training_prior(x, sites) if prior == "training" else 0
                 yield rows, softmax(model.logits(seen, sites) + offsets, 1)
         if (cells := intact(model.effects)) and not isinstance(dataset.samples, Packed):
-            z, sites = (
-                cells.whitened(np.concatenate(vectors)),
-                dataset.styles and dataset.styles[watched],
-            )
-            known = z, sites, units_of(dataset, watched)
+            sites = dataset.styles and dataset.styles[watched]
+            known = cells.whitened(np.concatenate(vectors)), sites, units_of(dataset, watched)
             warn_of_new_sites(cells, model.adaptation, *known, adapts=self.modality.is_vector)
 
     def predict_proba(self, dataset: Dataset, prior: str = "balanced") -> np.ndarray:

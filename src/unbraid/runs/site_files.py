@@ -4,7 +4,8 @@ Their names are spelled out here, so that the classes may change while the files
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,23 +49,33 @@ _NAMES: dict[Any, dict[str, str]] = {
     Outcome: _same("site", "rows", "decision", "centres", "changed", "method"),
     ComBat: _same("mean", "spread", "slopes", "usual"),
     Moments: _same("site", "counts", "means", "variances"),
-    Kinds: _same(
-        "names",
-        "bounds",
-        "piles",
-        "whole",
-        "summed",
-        "ranges",
-        "codes",
-        "named_codes",
-        "usual_depth",
-    ),
+    Kinds: _same("names", "bounds", "piles", "whole", "summed", "ranges", "usual_depth")
+    | _same("codes", "named_codes"),
     Site: _same("rows", "shift", "spread", "mean", "by_replicates"),
-    Signal: _same("loadings"),
+    Signal: _same(loadings="signal.loadings"),
     Expectation: _same("means", "features", "zeros", "classes", "slopes", "usual")
     | _same("covariate_root", "variances", "dispersions"),
     Corrections: _same("deviations"),
     Harmonization: _same("strength", "fitted", "knows_kinds"),
+    Adaptation: {},
+}
+# The fields that hold another part, and those that hold a numbered list: its prefix and its class.
+_INNER: dict[Any, dict[str, tuple[str, Any]]] = {
+    SiteEffects: {"noise": ("noise.", Whitener)},
+    Rehearsal: {"separation": ("", Separation)},
+    Outcome: {"novelty": ("novelty.", Novelty)},
+    Signal: {"noise": ("noise.", Whitener)},
+    Corrections: {
+        "kinds": ("kinds.", Kinds),
+        "signal": ("", Signal),
+        "expectation": ("expected.", Expectation),
+    },
+    Harmonization: {"model": ("", Corrections), "combat": ("combat.", ComBat)},
+}
+_LISTS: dict[Any, dict[str, tuple[str, Any]]] = {
+    Adaptation: {"fits": ("fits.", SiteFit), "outcomes": ("outcomes.", Outcome)},
+    Corrections: {"sites": ("effects.", Site)},
+    ComBat: {"sites": ("sites.", Moments)},
 }
 # A wide table's estimates are saved in fewer bits, which are still far finer than their errors.
 _WIDE, _EXACT = 5000, (Scorer, Kinds, ComBat, Moments)
@@ -78,23 +89,34 @@ _TEXTS = _same("sites", "classes", "findings", "doubts", "caveats")
 _COVARIATE = _same("name", "levels", "knots", "centre")
 
 
-def _pack(at: str, part: Any) -> Arrays:
-    arrays = {field: np.asarray(getattr(part, field)) for field in _NAMES[type(part)]}
-    for field, one in arrays.items():
-        if type(part) not in _EXACT and one.dtype.kind == "f" and max(one.shape, default=0) > _WIDE:
-            arrays[field] = one.astype("f2" if (type(part), field) in _UNITLESS else "f4")
-    return {at + name: arrays[field] for field, name in _NAMES[type(part)].items()}
+def pack(part: Any, at: str = "") -> Arrays:
+    """Gives the members that hold a part and those within it, with names that start with `at`."""
+    kind, saved = type(part), {}
+    for field, name in _NAMES[kind].items():
+        one = np.asarray(getattr(part, field))
+        if kind not in _EXACT and one.dtype.kind == "f" and max(one.shape, default=0) > _WIDE:
+            one = one.astype("f2" if (kind, field) in _UNITLESS else "f4")
+        saved[at + name] = one
+    for field, (prefix, _) in _INNER.get(kind, {}).items():
+        saved |= pack(getattr(part, field), at + prefix)
+    for field, (prefix, _) in _LISTS.get(kind, {}).items():
+        saved[f"{at}{prefix}length"] = np.array(len(getattr(part, field)))
+        for place, member in enumerate(getattr(part, field)):
+            saved |= pack(member, f"{at}{prefix}{place}.")
+    return saved
 
 
-def _unpack(saved: Arrays, at: str, kind: Any, **others: Any) -> Any:
-    arrays = {field: saved[at + name] for field, name in _NAMES[kind].items()}
-    arrays |= {field: one.astype("f4") for field, one in arrays.items() if one.dtype == "f2"}
-    return kind(**{key: one if one.ndim else one.item() for key, one in arrays.items()}, **others)
-
-
-def _pack_each(at: str, parts: tuple[Any, ...]) -> Arrays:
-    each = (_pack(f"{at}{place}.", part) for place, part in enumerate(parts))
-    return {f"{at}length": np.array(len(parts))} | {k: v for one in each for k, v in one.items()}
+def unpack(kind: Any, saved: Arrays, at: str = "", **fields: Any) -> Any:
+    """Builds a part of this class from the members that `pack` gave, and any other `fields`."""
+    for field, name in _NAMES[kind].items():
+        one = saved[at + name]
+        one = one.astype("f4") if one.dtype == "f2" else one
+        fields[field] = one if one.ndim else one.item()
+    for field, (prefix, inner) in _INNER.get(kind, {}).items():
+        fields[field] = unpack(inner, saved, at + prefix)
+    for field, (prefix, inner) in _LISTS.get(kind, {}).items():
+        fields[field] = tuple(unpack(inner, saved, f"{n}.") for n in places(saved, at + prefix))
+    return kind(**fields)
 
 
 def places(saved: Mapping[str, np.ndarray], at: str) -> Iterator[str]:
@@ -102,119 +124,57 @@ def places(saved: Mapping[str, np.ndarray], at: str) -> Iterator[str]:
     return (f"{at}{place}" for place in range(int(saved[f"{at}length"])))
 
 
-def _unpack_each(saved: Arrays, at: str, kind: Any) -> tuple[Any, ...]:
-    return tuple(_unpack(saved, f"{place}.", kind) for place in places(saved, at))
-
-
-def pack_scorer(scorer: Scorer) -> Arrays:
-    """The members of scorer.npz."""
-    return _pack("", scorer)
-
-
-def unpack_scorer(saved: Arrays) -> Scorer:
-    """The inverse of `pack_scorer`."""
-    return _unpack(saved, "", Scorer)
-
-
 def pack_linear(linear: LinearAutoencoder) -> Arrays:
     """The members of linear.npz."""
-    return _pack("", linear) | (_pack("content.", linear.content) if linear.content else {})
+    return pack(linear) | (pack(linear.content, "content.") if linear.content else {})
 
 
 def unpack_linear(saved: Arrays) -> LinearAutoencoder:
-    """The inverse of `pack_linear`."""
-    content = _unpack(saved, "content.", Content) if "content.there" in saved else None
-    return _unpack(saved, "", LinearAutoencoder, content=content)
-
-
-def pack_effects(effects: SiteEffects) -> Arrays:
-    """The members of cells.npz."""
-    return _pack("", effects) | _pack("noise.", effects.noise)
-
-
-def unpack_effects(saved: Arrays) -> SiteEffects:
-    """The inverse of `pack_effects`."""
-    return _unpack(saved, "", SiteEffects, noise=_unpack(saved, "noise.", Whitener))
-
-
-def pack_rehearsal(rehearsal: Rehearsal) -> Arrays:
-    """The members of rehearsal.npz."""
-    return _pack("", rehearsal) | _pack("", rehearsal.separation)
-
-
-def unpack_rehearsal(saved: Arrays) -> Rehearsal:
-    """The inverse of `pack_rehearsal`."""
-    return _unpack(saved, "", Rehearsal, separation=_unpack(saved, "", Separation))
-
-
-def pack_predicted(predicted: Predictions) -> Arrays:
-    """The members of predicted.npz."""
-    return _pack("", predicted)
-
-
-def unpack_predicted(saved: Arrays) -> Predictions:
-    """The inverse of `pack_predicted`."""
-    return _unpack(saved, "", Predictions)
+    """Builds the autoencoder from the members of linear.npz."""
+    content = unpack(Content, saved, "content.") if "content.there" in saved else None
+    return unpack(LinearAutoencoder, saved, content=content)
 
 
 def pack_adaptation(adaptation: Adaptation) -> Arrays:
     """The members of adaptation.npz."""
-    saved = _pack_each("fits.", adaptation.fits) | _pack_each("outcomes.", adaptation.outcomes)
-    for place, outcome in enumerate(adaptation.outcomes):
-        saved |= _pack(f"outcomes.{place}.novelty.", outcome.novelty)
     sites = {f"sites.{place}": np.array(name) for place, name in enumerate(adaptation.sites)}
-    return saved | sites | {"sites.length": np.array(len(sites))}
+    return pack(adaptation) | sites | {"sites.length": np.array(len(sites))}
 
 
 def unpack_adaptation(saved: Arrays) -> Adaptation:
-    """The inverse of `pack_adaptation`."""
-    outcomes = (
-        _unpack(saved, f"{at}.", Outcome, novelty=_unpack(saved, f"{at}.novelty.", Novelty))
-        for at in places(saved, "outcomes.")
-    )
+    """Builds the adaptation from the members of adaptation.npz."""
     sites = tuple(saved[at].item() for at in places(saved, "sites."))
-    return Adaptation(sites, _unpack_each(saved, "fits.", SiteFit), tuple(outcomes))
+    return unpack(Adaptation, saved, sites=sites)
 
 
 def pack_harmonization(known: Harmonization) -> Arrays:
     """The members of harmonization.npz. Its names and sentences are one JSON text."""
-    model, texts = known.model, {name: getattr(known, field) for field, name in _TEXTS.items()}
+    texts = {name: getattr(known, field) for field, name in _TEXTS.items()}
     texts["covariates"] = [
         {name: getattr(one, field) for field, name in _COVARIATE.items()}
         for one in known.covariates
     ]
-    return {
-        "texts": np.array(json.dumps(texts)),
-        **_pack("", known),
-        **_pack("", model),
-        **_pack("kinds.", model.kinds),
-        **_pack_each("effects.", model.sites),
-        **_pack("signal.", model.signal),
-        **_pack("noise.", model.signal.noise),
-        **_pack("expected.", model.expectation),
-        **_pack("combat.", known.combat),
-        **_pack_each("combat.sites.", known.combat.sites),
-    }
+    return {"texts": np.array(json.dumps(texts))} | pack(known)
 
 
 def unpack_harmonization(saved: Arrays) -> Harmonization:
-    """The inverse of `pack_harmonization`."""
+    """Builds the harmoniser from the members of harmonization.npz."""
     texts = json.loads(saved["texts"].item())
     covariates = tuple(Covariate(**_fields(one, _COVARIATE)) for one in texts["covariates"])
-    model = _unpack(
-        saved,
-        "",
-        Corrections,
-        kinds=_unpack(saved, "kinds.", Kinds),
-        sites=_unpack_each(saved, "effects.", Site),
-        signal=_unpack(saved, "signal.", Signal, noise=_unpack(saved, "noise.", Whitener)),
-        expectation=_unpack(saved, "expected.", Expectation),
-    )
-    combat = _unpack(saved, "combat.", ComBat, sites=_unpack_each(saved, "combat.sites.", Moments))
-    parts = {"covariates": covariates, "model": model, "combat": combat}
-    return _unpack(saved, "", Harmonization, **_fields(texts, _TEXTS), **parts)
+    return unpack(Harmonization, saved, covariates=covariates, **_fields(texts, _TEXTS))
 
 
 def _fields(texts: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
     found = {field: texts[name] for field, name in names.items()}
     return {field: tuple(one) if isinstance(one, list) else one for field, one in found.items()}
+
+
+# How each of these fields of a `SiteModel` is packed and unpacked.
+SITE_MODELS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "scorer": (pack, partial(unpack, Scorer)),
+    "effects": (pack, partial(unpack, SiteEffects)),
+    "rehearsal": (pack, partial(unpack, Rehearsal)),
+    "predicted": (pack, partial(unpack, Predictions)),
+    "harmonization": (pack_harmonization, unpack_harmonization),
+    "adaptation": (pack_adaptation, unpack_adaptation),
+}

@@ -61,11 +61,10 @@ def fit_cells(
         free = 1 - np.diag(covariance) / prior
         of_cells = (kept * (1 - weights * np.diagonal(errors, axis1=1, axis2=2))).sum()
         parts = effects[:classes], effects[classes:], own
+        frees = free[:classes].sum(), free[classes:].sum(), of_cells
         found = (
             max(_MIN_VARIANCE, np.square(part).sum() / sums.shape[2] / max(count, 1e-9))
-            for part, count in zip(
-                parts, (free[:classes].sum(), free[classes:].sum(), of_cells), strict=True
-            )
+            for part, count in zip(parts, frees, strict=True)
         )
         return fit_cells(counts, sums, Variances(*found), rounds - 1)
     errors *= (1 - kept)[:, None] * (1 - kept)[:, :, None]
@@ -110,12 +109,8 @@ class SiteEffects:
         means = means_by(x, cells, counts.size).reshape(*shape, -1)
         if isotropic:
             spread = np.full(len(centre), (x - means[groups, y]).std() or 1.0)
-            return cls(
-                centre,
-                Whitener(spread, np.zeros((len(centre), 0)), np.ones(1)),
-                counts,
-                means / spread,
-            )
+            noise = Whitener(spread, np.zeros((len(centre), 0)), np.ones(1))
+            return cls(centre, noise, counts, means / spread)
         additive = fit_cells(counts, counts[..., None] * means, Variances(1e6, 1.0, 0.0)).means
         # A column that only names the site has no noise to measure its shifts by.
         least = np.where(centred_by(x, groups).std(0) < _LEAST * x.std(0), 1, _LEAST) * x.std(0)

@@ -13,7 +13,7 @@ from unbraid.sites.harmonizing.embedding import embedded
 from unbraid.sites.harmonizing.evidence import evidence
 from unbraid.sites.harmonizing.populations import _overlap
 from unbraid.sites.harmonizing.regression import regress
-from unbraid.sites.harmonizing.shrinkage import Estimate, shrunk_shift
+from unbraid.sites.harmonizing.shrinkage import shrunk_shift
 from unbraid.sites.whitening import Whitener
 
 
@@ -200,7 +200,7 @@ def test_shrinkage_finds_the_factor_of_a_normal_prior_and_moves_nothing_far():
     ones, none = np.ones(2000), np.zeros((0, 2000))
     noise = Whitener(ones, none.T, np.ones(1))
     shift[0] = 15
-    found = shrunk_shift(Estimate(shift, ones), noise, ones, none, np.zeros(0))
+    found = shrunk_shift(shift, ones, noise, ones, none, np.zeros(0))
     assert stats.linregress(shift[1:], found[1:]).slope == pytest.approx(0.75, abs=0.08)
     assert found[0] == 13
 

@@ -21,8 +21,8 @@ from unbraid.metrics.classification import calibration_error, macro_auroc
 from unbraid.planning.preparing import make_plan
 from unbraid.runs.fitting import fit
 from unbraid.sites.predicting import candidates
-from unbraid.sites.predicting.calibration import inverse_temperature, offset_strength
 from unbraid.sites.predicting.candidates import Candidate, Labelled, fit_candidates
+from unbraid.sites.predicting.classifier import inverse_temperature, offset_strength
 from unbraid.sites.predicting.features import Features
 from unbraid.sites.predicting.selection import _Test
 from unbraid.sources.in_memory import dataset_from

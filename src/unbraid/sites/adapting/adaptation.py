@@ -10,7 +10,7 @@ from unbraid.core.errors import some_of, warn
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.sites.adapting.deciding import Decision
 from unbraid.sites.adapting.em import SiteFit
-from unbraid.sites.adapting.novelty import Novelty, centres_of, novelty
+from unbraid.sites.adapting.novelty import Novelty, novelty
 from unbraid.sites.effects import SiteEffects, distances
 
 UNNAMED = ""  # the site of samples that came without one
@@ -27,18 +27,6 @@ class Outcome(NamedTuple):
     centres: np.ndarray
     changed: int = 0
     method: str = ""
-
-    @classmethod
-    def of(
-        cls,
-        site: str,
-        effects: SiteEffects,
-        z: np.ndarray,
-        subjects: np.ndarray,
-        decision: Decision,
-    ) -> "Outcome":
-        """From its whitened rows."""
-        return cls(site, len(z), novelty(effects, z, subjects), decision, centres_of(effects, z))
 
 
 class Placed(NamedTuple):

@@ -7,7 +7,7 @@ from unbraid.data.dataset import MISSING, Categories
 from unbraid.sites.adapting.adaptation import UNNAMED, Adaptation, Outcome
 from unbraid.sites.adapting.deciding import Decided, Sites
 from unbraid.sites.adapting.em import Arrivals, SiteFit
-from unbraid.sites.adapting.novelty import novelty
+from unbraid.sites.adapting.novelty import centres_of, novelty
 from unbraid.sites.adapting.rehearsal import LEAVE
 from unbraid.sites.effects import SiteEffects
 from unbraid.sites.model import Seen, SiteModel
@@ -29,14 +29,15 @@ def adapted(
         decided = {site: Decided("alike") if one.fit else one for site, one in decided.items()}
     after, fits, outcomes = before.copy(), dict[str, SiteFit](), []
     for number, name in zip(numbers.tolist(), sites.names, strict=True):
-        (decision, method, fit), at, changed = decided[number], new.sites == number, 0
+        (decision, method, fit), at = decided[number], new.sites == number
+        z, changed = new.z[at], 0
         if fit:
             fits[name], changed = fit, at.sum()
         if fit and not regresses:
-            after[at] = fit.logits(new.z[at], before[at])
+            after[at] = fit.logits(z, before[at])
             changed = (after[at].argmax(1) != before[at].argmax(1)).sum()
-        found = Outcome.of(name, effects, new.z[at], subjects[at], decision)
-        outcomes.append(found._replace(changed=int(changed), method=method))
+        found, centres = novelty(effects, z, subjects[at]), centres_of(effects, z)
+        outcomes.append(Outcome(name, len(z), found, decision, centres, int(changed), method))
     adaptation = Adaptation(tuple(fits), tuple(fits.values()), tuple(outcomes))
     return _merged(model.adaptation, adaptation), None if regresses else softmax(after, 1)
 

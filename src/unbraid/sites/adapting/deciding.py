@@ -43,10 +43,8 @@ class Sites:
         noise = dict[int, float]()
         for site in np.unique(new.sites).tolist():
             at = new.sites == site
-            along, count = (
-                new.z[at] @ effects.axes / separation.deviation,
-                len(set(self._units[at])),
-            )
+            along = new.z[at] @ effects.axes / separation.deviation
+            count = len(set(self._units[at]))
             # Noise adds to a class's variance, and a clear gain multiplies it.
             noisier = noise[site] = separation.noisier(effects, new.z[at])
             widest = max(separation.widest + noisier - 1, separation.widest * noisier / _USUAL_GAIN)

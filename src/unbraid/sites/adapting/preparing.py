@@ -64,9 +64,8 @@ def rehearsed(
         return model
     rows = at_most(rows, most := min(_MAX_ROWS, max(500, _MAX_VALUES // width)))
     known = _Rows.of(predictor, data, model.names, rows)
-    model = replace(
-        model, effects=(effects := SiteEffects.fit(known.x, known.y, known.sites, shape))
-    )
+    effects = SiteEffects.fit(known.x, known.y, known.sites, shape)
+    model = replace(model, effects=effects)
     if predictor.columns is None or known.targets is not None:
         return _with_predicted(model, predictor, known)
     places = at_most(np.arange(len(known.y)), _MAX_REHEARSED)
@@ -76,10 +75,8 @@ def rehearsed(
     if not (selected and shape[0] > 1):
         return replace(model, rehearsal=Rehearsal(separation))
     places = at_most(np.arange(len(selected.rows)), min(most, _MAX_REHEARSED))
-    given, few = (
-        selected.data[places],
-        _Rows.of(predictor, data, model.names, selected.rows[places]),
-    )
+    given = selected.data[places]
+    few = _Rows.of(predictor, data, model.names, selected.rows[places])
 
     def refitted(fit: np.ndarray) -> np.ndarray:
         return selected.selection.fit(given[fit])(given.x).astype(float)

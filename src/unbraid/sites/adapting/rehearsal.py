@@ -76,10 +76,8 @@ def rehearse(
         if len(set(y[fit])) < 2 or not (test := test[np.isin(y[test], y[fit])]).size:
             continue
         trained = np.unique(sites[fit], return_inverse=True)[1]
-        effects, logits = (
-            SiteEffects.fit(x[fit], y[fit], trained, (trained.max() + 1, classes)),
-            refitted(fit),
-        )
+        effects = SiteEffects.fit(x[fit], y[fit], trained, (trained.max() + 1, classes))
+        logits = refitted(fit)
         usual = mean_logits(logits[fit], y[fit])
         guesses[test] = logits[test].argmax(1)
         for rows in _trials(y, sites, test, classes, rng):

@@ -4,6 +4,8 @@ from typing import Literal
 
 from unbraid.core.settings import Settings
 
+Basis = Literal["unseen", "rare", "all"]
+
 
 class Interval(Settings):
     """An accuracy, and the range in which a second test like it falls 19 times in 20."""
@@ -24,7 +26,7 @@ class Forecast(Settings):
         of_looks: the combinations are those of class and `Looks`.
     """
 
-    basis: Literal["unseen", "rare", "all"]
+    basis: Basis
     ours: Interval
     plain: Interval
     samples: int

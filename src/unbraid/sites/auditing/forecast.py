@@ -1,16 +1,13 @@
 """What accuracy to expect when the combinations of class and style change."""
 
-from typing import Literal
-
 import numpy as np
 
 from unbraid.core.seeds import stream
 from unbraid.groups.confounding import measure_confounding, representation
 from unbraid.metrics.classification import recalls
-from unbraid.sites.auditing.assessment import Forecast, Interval
+from unbraid.sites.auditing.assessment import Basis, Forecast, Interval
 from unbraid.sites.predicting.candidates import Labelled
 
-Basis = Literal["unseen", "rare", "all"]
 _RARE = 0.5  # of the count that a cell would have without confounding
 _EMPTY = 0.02
 _MIN_EXPECTED, _MIN_TESTED = 3, 10

@@ -71,10 +71,8 @@ def _signal(
     each = recalls(logits[tested].argmax(1), sites[tested])
     # Beyond the class, or every marker of a class would seem to mark the site that has most of it.
     effects = SiteEffects.fit(x, y, sites, (data.classes, y.max() + 1), isotropic=True)
-    within, explained = (
-        np.square(centred_by(x, y) / effects.noise.spread).sum(0),
-        effects.site_squares,
-    )
+    within = np.square(centred_by(x, y) / effects.noise.spread).sum(0)
+    explained = effects.site_squares
     by_chance = (len(set(zip(y, sites, strict=True))) - len(set(y))) / len(y)
     shares = {
         name: float(explained[index].sum() / (within[index].sum() + 1e-9) - by_chance)

@@ -1,6 +1,7 @@
 """Trying the correction on rows that a fit has not seen, and finding the strongest that is safe."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -70,7 +71,8 @@ def _trial(rows: Rows, side: np.ndarray, kinds: Kinds) -> Iterator[tuple[Correct
     count = rows.sites.max() + 1
     shown = np.minimum(*(np.bincount(rows.sites[at], minlength=count) for at in (side, ~side))) > 1
     if shown.sum() > 1:
-        rows, side = rows[shown[rows.sites]].renumbered(), side[shown[rows.sites]]
+        rows, side = rows[shown[rows.sites]], side[shown[rows.sites]]
+        rows = replace(rows, sites=numbered(rows.sites))
         yield fit_model(rows[side], kinds).model, rows[side], rows[~side]
 
 
@@ -134,9 +136,7 @@ def _is_lost(name: str, before: np.ndarray, after: np.ndarray) -> bool:
     if len(before) < _MIN_SUBJECTS:
         return False
     level, loss, root = before.mean(), before - after, np.sqrt(len(before))
-    if (
-        name not in (REPLICATES, SITES) and level < _SURE * before.std() / root
-    ):  # there was nothing to lose
-        return False
+    if name not in (REPLICATES, SITES) and level < _SURE * before.std() / root:
+        return False  # there was nothing to lose
     share, sure = _LIMITS.get(name, _USUAL_LIMITS)
     return bool(loss.mean() > max(share * abs(level), sure * loss.std() / root))

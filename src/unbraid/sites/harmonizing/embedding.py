@@ -58,10 +58,8 @@ def _clustered(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's (N, K) shares in the clusters, and their new centres."""
     usual, count = np.bincount(sites)[:, None] / len(sites), sites.max() + 1
-    blocks, shares = (
-        [np.s_[n::_BLOCKS] for n in range(_BLOCKS)],
-        np.empty((len(unit), len(centres))),
-    )
+    blocks = [np.s_[n::_BLOCKS] for n in range(_BLOCKS)]
+    shares = np.empty((len(unit), len(centres)))
     for block in blocks:  # which spares the memory of whole copies
         shares[block] = softmax(2 * unit[block] @ normalize(centres).T / _SOFTNESS, 1)
     found = members(sites) @ shares

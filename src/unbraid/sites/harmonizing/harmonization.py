@@ -77,11 +77,8 @@ class Harmonization:
         sites = _checked(table.sites, first=table.sites[y != MISSING].present)
         coded = tuple(Covariate.fit(name, values) for name, values in table.covariates.items())
         rows, used = _rows(table, sites.names, classes, coded), np.flatnonzero(y != MISSING)
-        core = rows[
-            used := used[
-                first_rows(replace(table, x=table.x[:, :0])[used], capacity(rows.x.shape[1]))
-            ]
-        ]
+        used = used[first_rows(replace(table, x=table.x[:, :0])[used], capacity(rows.x.shape[1]))]
+        core = rows[used]
         shares = findings.shares_between_sites(core, coded)
         caveats = tuple(findings.design_caveats(shares, core.y, core.sites, classes))
         if core.labels_subjects:  # as replicates they say more than as classes

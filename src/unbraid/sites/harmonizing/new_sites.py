@@ -9,8 +9,8 @@ from unbraid.core.grouping import means_by
 from unbraid.data.dataset import MISSING
 from unbraid.sites.harmonizing.model import Corrections, Site, site_means, unmeasured
 from unbraid.sites.harmonizing.outliers import cells_within, winsorised
-from unbraid.sites.harmonizing.shifts import Measured, estimates_of, shift_units
-from unbraid.sites.harmonizing.shrinkage import Estimate, shrunk_shift
+from unbraid.sites.harmonizing.shifts import Measured, shift_units, standard_errors
+from unbraid.sites.harmonizing.shrinkage import shrunk_shift
 from unbraid.sites.harmonizing.spreads import spread_of
 from unbraid.sites.placement import place
 
@@ -66,16 +66,15 @@ def estimate_site(
     expected += 0 if rows.covariates is None else rows.covariates
     measured = Measured(scaled, expected, kinds.counts, known.dispersions)
     (shift,), residuals = measured.means(one, np.arange(count))
-    estimate = estimates_of(shift, known.variances, residuals.weights.sum(0))
+    errors = standard_errors(known.variances, residuals.weights.sum(0))
     doubt = known.covariate_root @ known.slopes if rows.covariates is None else None
-    shifts, sizes = (
-        np.array(part) for part in zip(*((s.shift, s.rows) for s in model.sites), strict=True)
-    )
+    shifts = np.array([site.shift for site in model.sites])
+    sizes = np.array([site.rows for site in model.sites])
     units = shift_units(known.variances, kinds.counts)
-    if earlier and not _has_drifted(model, estimate, earlier, count, doubt):
+    if earlier and not _has_drifted(model, shift, errors, earlier, count, doubt):
         return earlier
     if shrinks:
-        shift = shrunk_shift(estimate, model.signal.noise, units, shifts, sizes, doubt)
+        shift = shrunk_shift(shift, errors, model.signal.noise, units, shifts, sizes, doubt)
     (mean,) = site_means(scaled, one)
     noise = np.where(kinds.counts, np.nan, model.signal.removed_from(scaled - mean))
     added = earlier.by_replicates if earlier else np.zeros(len(shift))
@@ -101,15 +100,18 @@ def _groups(model: Corrections, features: np.ndarray, shares: np.ndarray | None)
 
 
 def _has_drifted(
-    model: Corrections, estimate: Estimate, earlier: Site, rows: int, doubt: np.ndarray | None
+    model: Corrections,
+    shift: np.ndarray,
+    errors: np.ndarray,
+    earlier: Site,
+    rows: int,
+    doubt: np.ndarray | None,
 ) -> bool:
     """Whether the earlier shift is further off than the errors of the two estimates explain."""
-    if not (used := (estimate.errors > 0) & np.isfinite(estimate.errors)).any():
+    if not (used := (errors > 0) & np.isfinite(errors)).any():
         return True
-    errors = np.where(
-        used, estimate.errors * earlier.spread * np.sqrt(1 + rows / earlier.rows), np.inf
-    )
-    z, noise = (estimate.shift - earlier.shift + earlier.by_replicates) / errors, model.signal.noise
+    errors = np.where(used, errors * earlier.spread * np.sqrt(1 + rows / earlier.rows), np.inf)
+    z, noise = (shift - earlier.shift + earlier.by_replicates) / errors, model.signal.noise
     # Without labels the mix of classes is unsure too, so a step from one to another is no drift.
     mixes = model.expectation.means - model.expectation.means.mean(0)
     further = (mixes if doubt is None else np.vstack([doubt, mixes])) / errors

@@ -48,11 +48,8 @@ class Observations:
     @property
     def subject_numbers(self) -> np.ndarray:
         """(N,) from 0 as they first occur. A row without a subject is one of its own."""
-        own = -1 - np.arange(len(self))
-        given = (
-            np.where(self.subjects.numbers == MISSING, own, self.subjects.numbers)
-            if self.subjects
-            else own
-        )
+        given = -1 - np.arange(len(self))
+        if self.subjects:
+            given = np.where(self.subjects.numbers == MISSING, given, self.subjects.numbers)
         _, first, inverse = np.unique(given, return_index=True, return_inverse=True)
         return np.argsort(np.argsort(first))[inverse]

@@ -40,8 +40,6 @@ def regress(
         gram = gram + np.eye(size) * (ridge * gram + _TINY) - (cross / totals) @ cross.mT
         means = (by_group @ weighted).T[..., None] / totals.mT
         found = np.linalg.inv(gram) @ ((terms @ weighted).T[..., None] - cross @ means)
-        slopes[block], effects[block] = (
-            found[..., 0].T,
-            (means - (cross / totals).mT @ found)[..., 0].T,
-        )
+        slopes[block] = found[..., 0].T
+        effects[block] = (means - (cross / totals).mT @ found)[..., 0].T
     return effects, slopes[:count], slopes[count:]

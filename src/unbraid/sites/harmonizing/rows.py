@@ -1,6 +1,6 @@
 """What is known of each row beside its values."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -51,10 +51,6 @@ class Rows:
     def design(self) -> np.ndarray:
         """(N, Q) all the blocks."""
         return np.hstack([self.x[:, :0], *self.blocks])
-
-    def renumbered(self) -> "Rows":
-        """With no number left out among the sites."""
-        return replace(self, sites=numbered(self.sites))
 
 
 def per_unit(values: np.ndarray, units: np.ndarray) -> np.ndarray:

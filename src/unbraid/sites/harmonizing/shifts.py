@@ -8,15 +8,14 @@ from scipy.sparse.csgraph import connected_components
 from unbraid.core.grouping import members
 from unbraid.sites.harmonizing.regression import basis_of, regress
 from unbraid.sites.harmonizing.rows import Rows, per_unit
-from unbraid.sites.harmonizing.shrinkage import Estimate, shrunk_shift
+from unbraid.sites.harmonizing.shrinkage import shrunk_shift
 from unbraid.sites.whitening import Whitener
 
 _HALF = 0.5  # of a count, so that a few zeros do not give a factor of 0
 _MIN_FREE = 3  # degrees of freedom, for a variance
 _NOISE_ROWS, _NOISE_AXES = 1500, 16
-_BIAS_COST = (
-    20  # against noise: where site and label share a twentieth of their variance, half stays
-)
+# Against noise: where site and label share a twentieth of their variance, half stays.
+_BIAS_COST = 20
 
 
 class Residuals(NamedTuple):
@@ -94,12 +93,10 @@ def average_site(shifts: np.ndarray, sizes: np.ndarray, counts: np.ndarray) -> n
     return np.where(counts & sizes.any(0), factors, (shares * shifts).sum(0))
 
 
-def estimates_of(shifts: np.ndarray, variances: np.ndarray, weights: np.ndarray) -> Estimate:
-    """Shifts that rest on so much weight. Where the noise is not known, they are taken as exact."""
+def standard_errors(variances: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Gives the errors of shifts that rest on so much weight, or 0 where the noise is not known."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return Estimate(
-            shifts, np.where(weights > 0, np.sqrt(np.nan_to_num(variances) / weights), np.inf)
-        )
+        return np.where(weights > 0, np.sqrt(np.nan_to_num(variances) / weights), np.inf)
 
 
 def shift_units(variances: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -117,22 +114,12 @@ def shrunk_shifts(
     """The posterior means of (S, F) shifts from their mean, each of which rests on its weight."""
     # A site is part of the mean that it departs from.
     effective = weights / (1 - weights / weights.sum(0).clip(1e-300)).clip(1e-9)
-    each, sizes = (
-        zip(*estimates_of(shifts, variances, effective), strict=True),
-        weights.mean(1) + 1e-9,
-    )
-    return np.array(
-        [
-            shrunk_shift(
-                Estimate(*one),
-                noise,
-                shift_units(variances, counts),
-                np.delete(shifts, site, 0),
-                np.delete(sizes, site),
-            )
-            for site, one in enumerate(each)
-        ]
-    )
+    errors, units = standard_errors(variances, effective), shift_units(variances, counts)
+    sizes, shrunk = weights.mean(1) + 1e-9, []
+    for site, shift in enumerate(shifts):
+        others = np.delete(shifts, site, 0), np.delete(sizes, site)
+        shrunk.append(shrunk_shift(shift, errors[site], noise, units, *others))
+    return np.array(shrunk)
 
 
 def noise_of(residuals: np.ndarray, fitted: int, least: np.ndarray | float = 0.0) -> Whitener:

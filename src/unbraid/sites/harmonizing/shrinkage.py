@@ -1,7 +1,5 @@
 """Empirical Bayes: how much of a site's shift to believe, judged from all columns and sites."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from unbraid.sites.whitening import Whitener
@@ -13,40 +11,35 @@ _MAX_OTHERS = 24  # sites, whose shifts show the directions in which sites diffe
 _MAX_MOVE = 2.0
 
 
-class Estimate(NamedTuple):
-    """A site's (F,) shift as its rows give it, with standard `errors` that may be infinite."""
-
-    shift: np.ndarray
-    errors: np.ndarray
-
-
 def shrunk_shift(
-    estimate: Estimate,
+    shift: np.ndarray,
+    errors: np.ndarray,
     noise: Whitener,
     units: np.ndarray,
     others: np.ndarray,
     sizes: np.ndarray,
     further_errors: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The posterior mean of a shift, whose errors are correlated as the `noise` is.
+    """Gives the posterior mean of a site's (F,) shift, from what its rows give.
+
+    Its standard `errors` may be infinite, and are correlated as the `noise` is.
 
     Sites tend to differ in the same directions. So in the columns' `units`, the prior's covariance
     is a multiple of that of the (S, F) shifts of the `others`, plus one of the noise's
     correlation, both by maximum likelihood. It also lets all columns move together. The (Q, F) rows
     of `further_errors` are the standard deviations of further errors.
     """
-    result = np.where(estimate.errors == 0, estimate.shift, 0)
-    if not (used := (estimate.errors > 0) & np.isfinite(estimate.errors)).any():
+    result = np.where(errors == 0, shift, 0)
+    if not (used := (errors > 0) & np.isfinite(errors)).any():
         return result
-    shift, errors = (part[used] / units[used] for part in estimate)
+    shift, errors = (part[used] / units[used] for part in (shift, errors))
     *along, rest = noise.variances
     loadings = (noise.axes[used] * np.sqrt((np.array(along) - rest).clip(0))).T
     further_errors = (
         loadings[:0] if further_errors is None else further_errors[:, used] / units[used]
     )
-    common = np.average(shift, weights=1 / (errors**2 + shift.var() + 1e-12)) * np.ones(
-        (1, len(shift))
-    )
+    mean = np.average(shift, weights=1 / (errors**2 + shift.var() + 1e-12))
+    common = np.full((1, len(shift)), mean, float)
     usual = _directions(others[:, used] / units[used], sizes)
     parts = loadings * errors, further_errors, common, loadings, usual
     factors, sizes = np.vstack(parts), np.array([len(part) for part in parts])

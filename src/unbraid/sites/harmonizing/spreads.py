@@ -11,11 +11,8 @@ _MIN_ROWS, _MAX_RATIO = 3, 4.0
 
 def pooled_deviations(noise: np.ndarray, sites: np.ndarray) -> np.ndarray:
     """(F,) of rows about their sites' means, with NaN for gaps."""
-    free = (
-        (means_by(1.0 * ~np.isnan(noise), sites, sites.max() + 1) * np.bincount(sites)[:, None] - 1)
-        .clip(0)
-        .sum(0)
-    )
+    rows = means_by(1.0 * ~np.isnan(noise), sites, sites.max() + 1) * np.bincount(sites)[:, None]
+    free = (rows - 1).clip(0).sum(0)
     deviations = np.full(noise.shape[1], np.inf)
     for _ in range(2):
         squares = np.nansum(np.minimum(np.abs(noise), WILD * deviations) ** 2, 0)

@@ -187,11 +187,7 @@ def discriminant(
 
 
 def logistic(
-    data: Labelled,
-    penalty: float,
-    strength: float,
-    start: np.ndarray | None = None,
-    iterations: int = 40,
+    data: Labelled, penalty: float, strength: float, start: np.ndarray | None = None
 ) -> tuple[Scorer, np.ndarray]:
     """Minimises the mean cross-entropy of logits plus offsets, plus penalty / 2 * |weight|^2.
 
@@ -215,7 +211,7 @@ def logistic(
         return float(error) + 0.5 * (decay * weight**2).sum(), gradient.ravel()
 
     start = np.zeros(data.classes * len(z)) if start is None else start
-    options = {"maxiter": iterations, "ftol": 1e-6}
+    options = {"maxiter": 40, "ftol": 1e-6}
     found = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
     weight = found.reshape(data.classes, -1).T
     return Scorer.linear(axes * scale @ weight[:-1], 3 * weight[-1]), found
@@ -227,16 +223,10 @@ def perceptron(data: Labelled, decay: float, strength: float) -> Scorer:
     x, offsets, rng = data.x, prior + strength * data.offsets, stream(data.seed, "perceptron")
     steps, width = min(data.max_steps, max(300, len(x) // 5)), x.shape[1]
     # All weights lie in one array, so that Adam makes few calls. A layer's last row is its bias.
-    flat, gradient, first, second = np.zeros(
-        (4, (width + 1) * HIDDEN + (HIDDEN + 1) * data.classes), "f"
-    )
-    (inner, outer), (of_inner, of_outer) = (
-        (
-            one[: (width + 1) * HIDDEN].reshape(width + 1, -1),
-            one[(width + 1) * HIDDEN :].reshape(HIDDEN + 1, -1),
-        )
-        for one in (flat, gradient)
-    )
+    cut = (width + 1) * HIDDEN
+    flat, gradient, first, second = np.zeros((4, cut + (HIDDEN + 1) * data.classes), "f")
+    inner, of_inner = (one[:cut].reshape(width + 1, -1) for one in (flat, gradient))
+    outer, of_outer = (one[cut:].reshape(HIDDEN + 1, -1) for one in (flat, gradient))
     for layer in (inner, outer):
         layer[:] = rng.uniform(-1, 1, layer.shape) / np.sqrt(len(layer) - 1)
     noise = 0.2 * rng.standard_normal((1024, width), np.float32)  # once, or it is most of the cost

@@ -4,19 +4,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_softmax, softmax
 
 from unbraid.core.errors import log
 from unbraid.core.seeds import at_most
 from unbraid.groups.groups import log_priors
 from unbraid.planning.labelling import Labelling
 from unbraid.planning.plan import Plan
-from unbraid.sites.predicting.calibration import inverse_temperature, offset_strength
 from unbraid.sites.predicting.candidates import Labelled, Scorer, candidates
 from unbraid.sites.predicting.features import Features
 from unbraid.sites.predicting.selection import Selection, select
 from unbraid.splits.splits import units_of
 
 _MAX_FITTED_VALUES, _MAX_FITTED_ROWS = 2**26, 50_000
+_SCALES = np.geomspace(0.02, 20, 70)
+_STRENGTHS = np.linspace(0, 1, 11)
 
 
 class OutOfFold(NamedTuple):
@@ -82,7 +84,10 @@ def select_classifier(plan: Plan, labelling: Labelling) -> Selected:
 def calibrated(
     labelling: Labelling, logits: np.ndarray, y: np.ndarray, groups: np.ndarray
 ) -> tuple[float, Labelling]:
-    """Gives the factor for these held-out logits, and offsets that suit them once scaled."""
+    """Gives the factor for these held-out logits, and offsets that suit them once scaled.
+
+    With that factor, a probability of 0.8 is right four times in five.
+    """
     if len(set(y)) < 2:
         return 1.0, labelling
     scale = inverse_temperature(logits, y)
@@ -90,3 +95,22 @@ def calibrated(
     relative = labelling.offsets - overall
     strength = offset_strength(scale * logits + overall, relative[groups], y)
     return scale, replace(labelling, offsets=overall + np.float32(strength) * relative)
+
+
+def inverse_temperature(logits: np.ndarray, y: np.ndarray) -> float:
+    """The factor with the lowest Brier score on these rows, which must not have trained.
+
+    Every class counts alike. As in Platt's method the targets stop short of 1, so that a few rows
+    without a mistake do not make the model certain.
+    """
+    doubt, weights = 1 / (len(y) + 2), 1 / np.bincount(y)[y]
+    target = np.eye(logits.shape[1])[y] * (1 - doubt) + doubt / logits.shape[1]
+    errors = [weights @ np.square(softmax(s * logits, 1) - target).sum(1) for s in _SCALES]
+    return float(_SCALES[np.argmin(errors)])
+
+
+def offset_strength(logits: np.ndarray, offsets: np.ndarray, y: np.ndarray) -> float:
+    """How much of the groups' offsets the logits still lack, for data like the training data."""
+    rows = np.arange(len(y))
+    fits = [log_softmax(logits + share * offsets, 1)[rows, y].mean() for share in _STRENGTHS]
+    return float(_STRENGTHS[np.argmax(fits)])

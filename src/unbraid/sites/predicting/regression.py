@@ -92,10 +92,8 @@ def _curve(score: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     inverse = np.linalg.pinv(basis.T @ basis + penalty)
     bent = straight + inverse @ basis.T @ (y - score)
     leverage = ((basis @ inverse) * basis).sum(1).clip(0, 0.9)
-    plain, error = (
-        np.square(y - score).mean(),
-        np.square((y - basis @ bent) / (1 - leverage)).mean(),
-    )
+    plain = np.square(y - score).mean()
+    error = np.square((y - basis @ bent) / (1 - leverage)).mean()
     # Where nothing can be predicted, folds give a falling line, which no new data would follow.
     rising = (np.cumsum(bent[1:]) > -0.1).all()
     return bends, bent if rising and error < _WORTH_BENDING * plain else straight

@@ -117,11 +117,8 @@ def select(tried: Sequence[Candidate], whole: Labelled) -> Selection:
 def _worth_trying(tried: Sequence[Candidate], data: Labelled, first: list[Fold]) -> list[Candidate]:
     """Drops the perceptrons, which take most of the time, where a line leaves them no room."""
     slow = [one for one in tried if one.family == "mlp"]
-    rivals = [
-        one
-        for one in tried
-        if one.family == "logistic" and slow and one.strength == slow[-1].strength
-    ]
+    lines = [one for one in tried if one.family == "logistic"]
+    rivals = [one for one in lines if slow and one.strength == slow[-1].strength]
     if not (rivals and first):
         return list(tried)
     logits = out_of_fold([slow[-1], *rivals], data, first) + slow[-1].strength * data.offsets

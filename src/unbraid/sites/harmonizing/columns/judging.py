@@ -72,27 +72,16 @@ def judge_kinds(x: np.ndarray, sites: np.ndarray, columns: Sequence[str], told: 
     top[given != ""] = np.inf
     top[names == "fraction"], top[names == "percentage"] = 1, 100
     bounds = np.array([np.where(low >= 0, 0, -np.inf), top])
-    bounds[:, (low < 0) & (np.maximum(-low, high) > 0.9) & (np.maximum(-low, high) <= 1)] = [
-        [-1],
-        [1],
-    ]
+    size = np.maximum(-low, high)
+    bounds[:, (low < 0) & (size > 0.9) & (size <= 1)] = [[-1], [1]]
     bounds[:, given == "real"] = [[-np.inf], [np.inf]]
     depths = np.nansum(x[:, counts], 1) * (counts.sum() >= _MIN_COUNTED)
     whole &= (given == "") | counts | summed
     codes = np.zeros(0) if told.codes is not None else np.union1d(raw[found], USUAL_CODES)
     piles = _piles(np.where(counts | summed | few | ((x == 0) & (low >= 0)), np.nan, x))
     ranges = np.array([low, high])
-    return Kinds(
-        names,
-        bounds,
-        piles,
-        whole,
-        sums,
-        ranges,
-        codes,
-        np.array([code for code in told.codes or () if code % 1 == 0], float),
-        float(depths.mean()),
-    )
+    named = np.array([code for code in told.codes or () if code % 1 == 0], float)
+    return Kinds(names, bounds, piles, whole, sums, ranges, codes, named, float(depths.mean()))
 
 
 def _are_levels(x: np.ndarray) -> np.ndarray:
