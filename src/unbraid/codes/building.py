@@ -23,7 +23,7 @@ CustomNetworks = Mapping[str, nn.Module]
 
 
 class Built(NamedTuple):
-    """`head` is there for labelled data, unless the method trains a classifier of its own."""
+    """A model, and a `head` for labelled data unless the method trains a classifier of its own."""
 
     model: Model
     head: nn.Module | None
@@ -32,7 +32,7 @@ class Built(NamedTuple):
 def build_model(
     config: RunConfig, format_: Format, classes: int, own: CustomNetworks | None = None
 ) -> Built:
-    """`own` holds the user's networks, which are copied."""
+    """Builds a run's untrained networks. `own` holds the user's networks, which are copied."""
     method, shape, network = config.method, format_.shape, config.network
     if not method.decodes:
         network = network.model_copy(update={"token_size": 0})
@@ -64,7 +64,7 @@ def with_regressor(model: Model, config: RunConfig) -> Model:
 
 
 def renderer_for(config: RunConfig, format_: Format) -> type[Renderer[Any]]:
-    """What turns such a run's codes into samples."""
+    """Gives the class that turns such a run's codes into samples."""
     modality = modality_named(format_.kind)
     if config.drawing.steps and modality.refiner:
         return modality.refiner
@@ -95,5 +95,5 @@ def _copied(name: str, own: CustomNetworks, shape: tuple[int, ...], code_size: i
 
 
 def _contiguous(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-    """Pictures may come channels last, on which a user's `view` would fail."""
+    """Makes pictures contiguous, since a user's `view` would fail on those with channels last."""
     return inputs[0].clone(memory_format=torch.contiguous_format)

@@ -43,7 +43,7 @@ def fit_networks(
     on_start: Callable[[], Path] | None,
     own: CustomNetworks | None,
 ) -> tuple[CodeModel, Labelling | None]:
-    """Trains them around the `scorer`, if one was selected, and otherwise calibrates their own.
+    """Trains the networks around the `scorer`, if one was selected, or else calibrates their own.
 
     `on_start` is called once every check has passed, and names the checkpoint.
     """
@@ -69,7 +69,7 @@ def fit_networks(
 
 
 def with_possible_drawing(plan: Plan) -> Plan:
-    """A drawing stage that lacks its pretrained model is left out, unless it was asked for."""
+    """Leaves out a drawing stage that lacks its pretrained model, unless it was asked for."""
     drawing, refiner = plan.config.drawing, plan.modality.refiner
     try:
         if drawing.steps and refiner:

@@ -24,7 +24,7 @@ class Frozen(nn.Module):
 
     @staticmethod
     def of(scorer: Scorer) -> "Frozen":
-        """Makes one of just that scorer's size. It leaves PyTorch's generator as it was."""
+        """Makes layers of just that scorer's size, and leaves PyTorch's generator as it was."""
         with torch_stream(0, "frozen"):
             sizes = len(scorer.weight), max(1, len(scorer.hidden_bias)), len(scorer.bias)
             return Frozen(*sizes).adopt(scorer)
@@ -33,7 +33,7 @@ class Frozen(nn.Module):
         return self.direct(x) + self.from_hidden(self.to_hidden(x).relu())
 
     def adopt(self, scorer: Scorer) -> Self:
-        """Takes over its weights. Hidden units that it lacks stay idle."""
+        """Takes over a scorer's weights. Hidden units that it lacks stay idle."""
         layers = (self.direct, self.to_hidden, self.from_hidden)
         parameters = (one for layer in layers for one in layer.parameters())
         for parameter, value in zip(parameters, scorer, strict=True):

@@ -18,7 +18,9 @@ _MAX_VALUES, _ROWS = 2**24, (500, 10_000)
 
 
 class LinearAutoencoder(NamedTuple):
-    """A row is about `centre + content @ slopes + (style * deviations) @ axes.T`.
+    """A linear autoencoder of rows.
+
+    A row is about `centre + content @ slopes + (style * deviations) @ axes.T`.
 
     Attributes:
         content: makes that code from the predictor's outputs. It is None without labels.
@@ -33,7 +35,7 @@ class LinearAutoencoder(NamedTuple):
 
     @classmethod
     def fit(cls, plan: Plan, scorer: Scorer | None) -> Self:
-        """Fits it to some of the training rows."""
+        """Fits the autoencoder to some of the training rows."""
         method, most = plan.config.method, np.clip(_MAX_VALUES // plan.format.vector_width, *_ROWS)
         x = plan.inputs.vectors(at_most(plan.split.train, most, plan.config.seed))
         content, code, centre = None, np.zeros((len(x), 0)), x.mean(0)

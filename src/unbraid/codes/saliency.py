@@ -9,7 +9,7 @@ from unbraid.codes.model import CodeModel
 
 
 def attributions(codes: CodeModel, batch: np.ndarray) -> Tensor:
-    """How far each value of a batch moves the predicted number, or class's logit from the rest.
+    """Gives how far each value moves the predicted number, or its class's logit from the rest.
 
     It is the size of the gradient times the value's distance from the batch's mean, which for a
     linear classifier is exact.
@@ -26,7 +26,7 @@ def attributions(codes: CodeModel, batch: np.ndarray) -> Tensor:
 
 
 def marked_pictures(codes: CodeModel, batch: np.ndarray) -> list[Tensor]:
-    """Pictures (B, C, H, W) in grey, with the regions that decide their class in red."""
+    """Draws pictures (B, C, H, W) in grey, with the regions that decide their class in red."""
     heat = avg_pool2d(attributions(codes, batch).sum(1, keepdim=True), 3, 1, 1)
     heat = heat / heat.amax((2, 3), keepdim=True).clamp_min(1e-12)
     x, red = torch.from_numpy(batch), torch.tensor([1.0, 0.1, 0.0]).view(3, 1, 1)

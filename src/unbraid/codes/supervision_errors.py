@@ -17,7 +17,7 @@ _DECLARED_BY |= {"changes": Needs.PAIRS, "shared": Needs.NAMED_PAIRS}
 
 @contextmanager
 def explaining_needs(method: Method, model: Model, batches: Batches) -> Iterator[None]:
-    """After a failure the loss runs once more, on a batch that notes the empty fields it reads."""
+    """Reruns a loss that failed, on a batch that notes the empty fields it reads, to name one."""
     absent = []
 
     class Watched(Batch):

@@ -31,7 +31,7 @@ _TELLING = 0.35
 
 @dataclass(frozen=True)
 class Mixture:
-    """Gaussians over the leading principal axes. Component c belongs to group `groups[c]`."""
+    """A Gaussian mixture on the leading principal axes. Component c is in group `groups[c]`."""
 
     centre: np.ndarray  # feature
     axes: np.ndarray  # feature, axis
@@ -41,14 +41,14 @@ class Mixture:
     groups: np.ndarray  # component
 
     def responsibilities(self, features: np.ndarray) -> np.ndarray:
-        """(N, components) probabilities that each sample comes from each Gaussian."""
+        """Gives the (N, components) probabilities that each sample comes from each Gaussian."""
         points = (features - self.centre) @ self.axes
         whitened = (points - self.means[:, None]) @ self.whiteners  # component, point, axis
         heights = self.log_weights + np.linalg.slogdet(self.whiteners)[1]
         return softmax(heights - 0.5 * np.square(whitened).sum(2).T, axis=1)
 
     def assign(self, features: np.ndarray) -> np.ndarray:
-        """The group of each sample's likeliest Gaussian."""
+        """Gives the group of each sample's likeliest Gaussian."""
         return self.groups[self.responsibilities(features).argmax(1)]
 
 
@@ -77,7 +77,7 @@ def find_groups(features: np.ndarray, labels: np.ndarray, seed: int, merge: bool
 
 
 def or_coarse(found: Mixture, features: np.ndarray, labels: np.ndarray, seed: int) -> Mixture:
-    """A cut into four, where that shows a strong confounding which the found groups miss.
+    """Cuts into four, where that shows a strong confounding which the found groups miss.
 
     Photographs' styles blend into each other, so their groups get joined. The cut follows the axes
     in which samples of one class differ most, which are seldom those that part the classes.
@@ -106,7 +106,7 @@ def or_coarse(found: Mixture, features: np.ndarray, labels: np.ndarray, seed: in
 
 
 def separation(features: np.ndarray, groups: np.ndarray, labels: np.ndarray) -> float:
-    """How much further apart the groups lie than the classes within a group do.
+    """Measures how much further apart the groups lie than the classes within a group do.
 
     It is a ratio of mean squared Mahalanobis distances between cells, less what noise adds to them.
     It is infinite where no classes of a group differ.
@@ -126,7 +126,7 @@ def separation(features: np.ndarray, groups: np.ndarray, labels: np.ndarray) -> 
 
 
 def describe_groups(features: np.ndarray, groups: np.ndarray) -> Mixture:
-    """One Gaussian for each known group, to place later samples that come without theirs."""
+    """Fits one Gaussian to each known group, to place later samples that come without theirs."""
     centre, axes = _principal_axes(features)
     points, known = (features - centre) @ axes, np.unique(groups)
     members = [points[groups == group] for group in known]
@@ -138,7 +138,7 @@ def describe_groups(features: np.ndarray, groups: np.ndarray) -> Mixture:
 
 
 def _principal_axes(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The centre, and a matrix that standardises and projects."""
+    """Gives the centre, and a matrix that standardises and projects."""
     centre, scale = features.mean(0), features.std(0) + 1e-4
     standard = (features - centre) / scale
     count = int(np.clip(len(features) // 150, 3, _MAX_AXES))
@@ -151,7 +151,7 @@ def _principal_axes(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _joined(shares: np.ndarray, labels: np.ndarray, max_overlap: float) -> np.ndarray:
-    """The group of each component, largest group first. `shares` is (points, components)."""
+    """Gives each component's group, largest group first. `shares` is (points, components)."""
     one_hot = np.eye(labels.max() + 1)[labels]
     group = np.arange(shares.shape[1])
     while True:

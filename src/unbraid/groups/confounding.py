@@ -15,7 +15,7 @@ _MILD, _STRONG, _COINCIDE = 0.1, 0.25, 0.9
 
 @dataclass(frozen=True)
 class Confounding:
-    """What the group alone says of the label.
+    """A measure of what the group alone says of the label.
 
     Attributes:
         accuracy: balanced accuracy of predicting the label from the group.
@@ -33,7 +33,7 @@ class Confounding:
 def subject_table(
     groups: np.ndarray, y: np.ndarray, subjects: np.ndarray, shape: tuple[int, ...]
 ) -> np.ndarray:
-    """(groups, classes) counts of subjects. One with samples in several cells is shared out."""
+    """Counts subjects as (groups, classes). One with samples in several cells is shared out."""
     _, subject, sizes = np.unique(subjects, return_inverse=True, return_counts=True)
     counts = np.zeros(shape)
     np.add.at(counts, (groups, y), 1 / sizes[subject])
@@ -41,7 +41,7 @@ def subject_table(
 
 
 def measure_confounding(counts: np.ndarray) -> Confounding:
-    """`counts` is (groups, classes), of whatever is independent: samples, or else subjects."""
+    """Judges confounding from (groups, classes) `counts` of independent samples, or subjects."""
     table = counts[counts.sum(1) > 0][:, counts.sum(0) > 0]
     chance = 1 / table.shape[1]
     accuracy = float((table / table.sum(0)).max(1).sum() * chance)
@@ -72,7 +72,7 @@ def measure_confounding(counts: np.ndarray) -> Confounding:
 
 
 def has_scattered_exceptions(counts: np.ndarray) -> bool:
-    """Whether most classes have samples outside their main group, which fall as if at random.
+    """Tells whether most classes have samples outside their main group, falling as if at random.
 
     That is how a shortcut fails. The classes' own looks spill only into a group or two nearby.
     """
@@ -84,13 +84,13 @@ def has_scattered_exceptions(counts: np.ndarray) -> bool:
 
 
 def representation(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's count over what it would be without confounding, and that expected count."""
+    """Gives each cell's count over that expected without confounding, and the expected count."""
     expected = counts.sum(1, keepdims=True) * counts.sum(0) / counts.sum()
     return counts / expected.clip(1e-9), expected
 
 
 def worst_cell(counts: np.ndarray) -> tuple[int, int]:
-    """The group and the class whose count falls short by most, beyond chance."""
+    """Gives the group and the class whose count falls short by most, beyond chance."""
     share, expected = representation(counts)
     group, label = np.unravel_index(((share - 1) * expected**0.5).argmin(), counts.shape)
     return int(group), int(label)

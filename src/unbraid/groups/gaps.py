@@ -32,18 +32,18 @@ class Gap(NamedTuple):
     exceptions: float
 
     def assign(self, features: np.ndarray) -> np.ndarray:
-        """The side of each of these samples."""
+        """Gives the side of each of these samples."""
         return _standard(features, self.centre, self.scale) @ self.weights > self.cut
 
 
 def left_out_fit(basis: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Each sample's fitted value without itself, for the smoother `basis @ basis.T`."""
+    """Gives each sample's fitted value without itself, for the smoother `basis @ basis.T`."""
     target, leverage = target - target.mean(), np.square(basis).sum(1) + 1 / len(basis)
     return (basis @ (basis.T @ target) - leverage * target) / (1 - leverage).clip(1e-6)
 
 
 def find_gaps(features: np.ndarray, y: np.ndarray) -> Iterator[Gap]:
-    """From each start, alternates between cutting the samples and the discriminant direction."""
+    """Finds gaps, alternating from each start between a cut and the discriminant direction."""
     centre, scale = features.mean(0), features.std(0) + 1e-6
     x = _standard(features, centre, scale)
     scores, sizes, axes = np.linalg.svd(x - x.mean(0), full_matrices=False)
@@ -70,7 +70,7 @@ def _standard(features: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np
 
 
 def _starts(x: np.ndarray, basis: np.ndarray, y: np.ndarray) -> list[np.ndarray]:
-    """The classes that are told best, and the clearest cuts of single features, by Otsu's method.
+    """Starts from the classes told best, and single features' clearest cuts by Otsu's method.
 
     Where the classes themselves lie apart, only the latter lead to another gap.
     """
@@ -85,7 +85,7 @@ def _starts(x: np.ndarray, basis: np.ndarray, y: np.ndarray) -> list[np.ndarray]
 
 
 def _distance(place: np.ndarray, sides: np.ndarray) -> float:
-    """Between clusters at 0 and 1, or 0 if there is no valley between them."""
+    """Gives the distance between clusters at 0 and 1, or 0 if no valley lies between them."""
     low, middle, high = ((np.abs(place - at) < 0.15).sum() + 1 for at in (0, 0.5, 1))
     if _VALLEY * middle > min(low, high):
         return 0.0

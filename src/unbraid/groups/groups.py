@@ -28,7 +28,7 @@ _FILLED, _STYLES_APART, _STRAY = 2 / 3, 20.0, 0.1
 
 
 class StyleFeatures(Protocol):
-    """What computes the features that groups are found in, such as `StyleAxes`."""
+    """A source of the features that groups are found in, such as `StyleAxes`."""
 
     def statistics(self, x: np.ndarray) -> np.ndarray:
         """Gives the (B, F) style features of a batch."""
@@ -53,12 +53,12 @@ class Groups:
 
     @property
     def cross_classes(self) -> bool:
-        """Whether they are known to be styles: they were given, or most occur in most classes."""
+        """Tells whether the groups are surely styles: given, or mostly found in most classes."""
         return self.from_styles or bool(len(self.names) > 1 and (self.counts > 0).mean() > 0.5)
 
     @property
     def may_be_content(self) -> bool:
-        """Whether they go with the label as the classes' own colours would."""
+        """Tells whether the groups go with the label as the classes' own colours would."""
         if self.separation is None:
             return False
         crossed = (self.counts > _STRAY * self.counts.sum(0)).sum(0) > 1
@@ -69,7 +69,7 @@ class Groups:
         return not are_styles and measure_confounding(self.counts).widespread
 
     def assign(self, x: np.ndarray) -> np.ndarray:
-        """The group of each sample in a batch."""
+        """Gives the group of each sample in a batch."""
         return self.mixture.assign(self.style_features.statistics(x).astype(float))
 
 
@@ -83,7 +83,7 @@ def fit_groups(
     seed: int,
     styles_blend: bool = False,
 ) -> tuple[Groups, np.ndarray]:
-    """The groups, and the group of each row. Styles are read only when the source is "given"."""
+    """Finds the groups, and each row's group. Styles are read only when the source is "given"."""
     classes, known = labels.numbers[rows], _complete(styles, rows) if source == "given" else None
     found = fit_features(rows, known.numbers if known else None, seed)
     filters = found or StyleAxes(np.zeros((1, 1), np.float32))
@@ -111,7 +111,7 @@ def fit_groups(
 
 
 def log_priors(counts: np.ndarray, floor: float = 0.0) -> np.ndarray:
-    """(groups, classes) log(p(class | group) + floor).
+    """Gives the (groups, classes) values of log(p(class | group) + floor).
 
     One sample spread as the classes are overall is added to each group, since a small group lacks
     some classes by chance.

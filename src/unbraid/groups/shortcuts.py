@@ -39,12 +39,12 @@ class Shortcut(NamedTuple):
     template: Template | None = None
 
     def assign(self, pictures: np.ndarray) -> np.ndarray:
-        """0 or 1 for each of (N, C, H, W) pictures. Those with a mark get 1."""
+        """Gives 0 or 1 for each of (N, C, H, W) pictures. Those with a mark get 1."""
         return self.gap.assign(_features(_planes(pictures), *self[1:])).astype(np.int64)
 
 
 def find_shortcut(pictures: np.ndarray, y: np.ndarray) -> Shortcut | None:
-    """In (N, C, H, W) pictures from 0 to 1. A mark changes the look too, and then comes first."""
+    """Searches (N, C, H, W) pictures from 0 to 1. A mark that also changes the look comes first."""
     planes, y = _planes(pictures), np.unique(y, return_inverse=True)[1]
     mark, look = (_best(found, planes, y) for found in (_marks(planes, y), _looks(planes, y)))
     if mark and look and abs(np.corrcoef(mark.gap.sides, look.gap.sides)[0, 1]) < _ALIKE:
@@ -87,7 +87,7 @@ def _marks(planes: np.ndarray, y: np.ndarray) -> Iterator[Shortcut]:
 
 
 def _places(edges: np.ndarray, y: np.ndarray) -> Iterator[tuple[Box, Box, np.ndarray]]:
-    """Where the strongest edge nearby tells the class best. Each comes with its surroundings."""
+    """Yields the places, with surroundings, where the strongest edge nearby tells the class."""
     height, width = edges.shape[1:]
     for share in _WINDOWS:
         side = max(3, round(share * min(height, width))) | 1
@@ -107,7 +107,7 @@ def _places(edges: np.ndarray, y: np.ndarray) -> Iterator[tuple[Box, Box, np.nda
 
 
 def _goes_with_layout(grey: np.ndarray, y: np.ndarray, found: Shortcut) -> bool:
-    """Whether, within a class, the rest of the picture tells the side. Then that is content."""
+    """Tells whether the rest of a picture tells its side within a class. Then that is content."""
     grey, step = grey.copy(), max(1, min(grey.shape[1:]) // _LAYOUT_SIDE)
     if found.box:
         grey[_within(found.box)] = grey.mean((1, 2), keepdims=True)
@@ -123,7 +123,7 @@ def _goes_with_layout(grey: np.ndarray, y: np.ndarray, found: Shortcut) -> bool:
 def _features(
     planes: np.ndarray, box: Box | None = None, template: Template | None = None
 ) -> np.ndarray:
-    """(N, F) how tones, colours and fine detail are distributed, in the box or anywhere."""
+    """Gives (N, F) distributions of tones, colours and fine detail, in the box or anywhere."""
     if box and template:
         tones = [_quantiles(x[_within(box)]) for x in (planes, _detail(planes))]
         return np.hstack([*tones, template.features(planes[:, 0][_within(_widened(box, planes))])])
@@ -134,7 +134,7 @@ def _features(
 
 
 def _reach(planes: np.ndarray) -> int:
-    """How far a mark may lie from its usual place."""
+    """Says how far a mark may lie from its usual place."""
     return min(planes.shape[2:]) // 14
 
 
@@ -144,12 +144,12 @@ def _widened(box: Box, planes: np.ndarray) -> Box:
 
 
 def _planes(pictures: np.ndarray) -> np.ndarray:
-    """Grey, and then the differences between the channels."""
+    """Gives planes of grey, and then of the differences between the channels."""
     return np.concatenate([pictures.mean(1, keepdims=True), np.diff(pictures[:, :3], axis=1)], 1)
 
 
 def _detail(planes: np.ndarray, size: int = 0) -> np.ndarray:
-    """What is left of the planes after their local mean, by default over a ninth of the side."""
+    """Takes the local mean from the planes, by default over a ninth of the side."""
     size = size or max(3, min(planes.shape[2:]) // 9)
     return planes - uniform_filter(planes, (1, 1, size, size))
 

@@ -12,19 +12,19 @@ _WEAKEST = 0.25  # of the strongest axis
 
 
 class StyleAxes(NamedTuple):
-    """(features, axes), onto which samples are projected."""
+    """A (features, axes) matrix, onto which samples are projected."""
 
     projection: np.ndarray
 
     def statistics(self, x: np.ndarray) -> np.ndarray:
-        """(B, axes) style features."""
+        """Gives the (B, axes) style features of a batch."""
         return as_vectors(x)[:, : len(self.projection)] @ self.projection
 
 
 def within_class_axes(
     vectors: np.ndarray, labels: np.ndarray, styles: np.ndarray | None, seed: int
 ) -> StyleAxes | None:
-    """The directions in which samples of one class fall into distinct groups, if they do.
+    """Finds the directions in which samples of one class fall into distinct groups, if they do.
 
     Grouping the vectors as they are would find the classes, and throw the signal away.
     """

@@ -22,7 +22,7 @@ class StyleFilters(NamedTuple):
 
     @classmethod
     def draw(cls, channels: int) -> "StyleFilters":
-        """The same filters at every call."""
+        """Draws the filters, which are the same at every call."""
         generator = torch.Generator().manual_seed(0)
         weight = torch.randn(_FILTERS, channels, 3, 3, generator=generator) / (3 * channels**0.5)
         bias = 0.3 * torch.randn(_FILTERS, generator=generator)
@@ -30,7 +30,7 @@ class StyleFilters(NamedTuple):
         return cls(torch.cat(turned).numpy(), bias.repeat(_TURNS).numpy())
 
     def statistics(self, x: np.ndarray) -> np.ndarray:
-        """(B, F): tone, and the strength and sparseness of edges."""
+        """Gives the (B, F) features of a batch: tone, and the strength and sparseness of edges."""
         parts = torch.from_numpy(x).split(32)  # each stays in the cache
         return torch.cat([self._statistics(channels_last(few)) for few in parts]).numpy()
 
@@ -45,7 +45,7 @@ class StyleFilters(NamedTuple):
 
 
 def _pooled(responses: Tensor) -> tuple[Tensor, Tensor]:
-    """Mean and deviation over places and turns. The direction of strokes is content."""
+    """Gives the mean and deviation over places and turns. The direction of strokes is content."""
     moments = responses.mean((2, 3)), responses.square().mean((2, 3))
     mean, square = (values.unflatten(1, (_TURNS, -1)).mean(1) for values in moments)
     return mean, (square - mean.square()).clamp_min(0).sqrt()

@@ -10,7 +10,7 @@ _STEADY = 0.03**2  # the least variance of a pixel
 
 
 class Template(NamedTuple):
-    """Each is (h, w): how marked pictures differ, and their mean and precision once aligned."""
+    """A mark's (h, w) shape: how marked pictures differ, and their aligned mean and precision."""
 
     difference: np.ndarray
     mean: np.ndarray
@@ -18,7 +18,7 @@ class Template(NamedTuple):
 
     @classmethod
     def fit(cls, regions: np.ndarray, marked: np.ndarray, reach: int) -> Self:
-        """To (N, H, W) regions, of which most `marked` ones hold it, give or take `reach`."""
+        """Learns a mark from (N, H, W) regions. Most `marked` ones hold it, within `reach`."""
         size = tuple(max(2, side - 2 * reach) for side in regions.shape[1:])
         both = [_patches(regions[at][:_LEARNED_FROM], size) for at in (marked, ~marked)]
         aligned = [patches[:, patches.shape[1] // 2] for patches in both]
@@ -32,7 +32,7 @@ class Template(NamedTuple):
         return cls(*(part.reshape(size) for part in (difference, mean, precision)))
 
     def features(self, regions: np.ndarray) -> np.ndarray:
-        """(N, 3) how well each region matches at its best: in shape, in strength and in tone."""
+        """Scores each region's best match in shape, in strength and in tone, as (N, 3)."""
         patches = _patches(regions, self.mean.shape)
         difference, weights = self.difference.ravel(), np.square(self.precision.ravel())
         errors = np.square(patches - self.mean.ravel()) @ (weights / weights.sum())
@@ -41,7 +41,7 @@ class Template(NamedTuple):
 
 
 def _patches(regions: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    """(N, places, pixels)."""
+    """Gives every window of this size, as (N, places, pixels)."""
     windows = sliding_window_view(regions, size, (1, 2))
     return windows.reshape(len(regions), -1, size[0] * size[1])
 

@@ -18,7 +18,7 @@ from unbraid.training.settings import Optimisation, TrainingSettings
 
 
 class ClassifierSettings(Optimisation):
-    """How the classifier is made. The optimiser is that of one which the method does not train."""
+    """The classifier's settings. The optimiser is for one that the method does not train."""
 
     select: Literal["none", "all", "lda", "logistic", "mlp"] = Field(
         "none", description="Which classifiers on the inputs to select from, for the content code."
@@ -41,16 +41,16 @@ class RunConfig(Settings):
     drawing: DrawingSettings = DrawingSettings()
 
     def tree(self) -> dict[str, Any]:
-        """As nested plain values, with the method's name."""
+        """Gives the settings as nested plain values, with the method's name."""
         tree = self.model_dump(mode="json")
         return tree | {"method": {"name": self.method.name, **tree["method"]}}
 
     def dotted(self) -> dict[str, Any]:
-        """As flat keys, such as "training.steps"."""
+        """Gives the settings under flat keys, such as "training.steps"."""
         return flatten(self.tree())
 
     def updated(self, changes: Mapping[str, Any]) -> "RunConfig":
-        """A checked copy with these dotted settings changed."""
+        """Gives a checked copy with these dotted settings changed."""
         return config_from(self.dotted() | {"method.name": type(self.method), **changes})
 
 
@@ -60,7 +60,7 @@ def learns_labels(config: RunConfig) -> bool:
 
 
 def setting_names(method: type[Method]) -> list[str]:
-    """Every dotted key that a run of this method has."""
+    """Gives every dotted key that a run of this method has."""
     names = ["method.name", *(f"method.{name}" for name in method.model_fields)]
     for name, field in RunConfig.model_fields.items():
         if isinstance(field.default, Settings):
@@ -71,7 +71,10 @@ def setting_names(method: type[Method]) -> list[str]:
 
 
 def config_from(dotted: Mapping[str, Any]) -> RunConfig:
-    """From settings such as {"method.name": "clear", "method.beta": "1/8"}."""
+    """Builds a checked config from settings such as {"method.name": "clear", "seed": 1}.
+
+    A value may be a fraction, as in {"method.beta": "1/8"}.
+    """
     method = method_named(dotted["method.name"])
     known = setting_names(method)
     tree: dict[str, Any] = {"method": {}}

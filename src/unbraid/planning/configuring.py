@@ -42,7 +42,7 @@ class Setup:
 
 
 def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -> Setup:
-    """The preset, the modality, the method and the user, each overruling those before.
+    """Merges the settings of preset, modality, method and user, each overruling those before.
 
     `settings` are the user's, such as {"method.name": "clear", "training.steps": 500}.
     `identity` is the data's fingerprint, where the caller has it already.
@@ -75,7 +75,7 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
 
 
 def preset_context(dataset: Dataset, settings: Dotted) -> PresetContext:
-    """What the presets may depend on. `settings` must name the method."""
+    """Gathers what the presets may depend on. `settings` must name the method."""
     needs = method_named(settings["method.name"]).needs
     named = {key: value for key, value in settings.items() if key in ("method.name", "preset")}
     modality = modality_for(dataset.samples, settings.get("data.backbone"))
@@ -91,7 +91,7 @@ def preset_context(dataset: Dataset, settings: Dotted) -> PresetContext:
 
 
 def _method_recipe(method: type[Method], modality: Modality[Any], context: PresetContext) -> Recipe:
-    """One recipe serves every kind of data, so what this kind cannot take is passed over."""
+    """Gives the method's one recipe for all kinds of data, less what this kind cannot take."""
     recipe = method.recipe(context)
     unsuitable = dict(modality.validate(recipe))
     return {key: value for key, value in recipe.items() if key not in unsuitable}
@@ -100,7 +100,7 @@ def _method_recipe(method: type[Method], modality: Modality[Any], context: Prese
 def _implied(
     dataset: Dataset, method: type[Method], context: PresetContext, settings: Dotted
 ) -> Recipe:
-    """What the sites, the pairs, or the user's own steps, settle."""
+    """Gives the settings that the sites, the pairs, or the user's own steps, settle."""
     groups = ("training", "classifier")
     implied: Recipe = {f"{group}.epochs": None for group in groups if f"{group}.steps" in settings}
     if not method.trains:  # its scores come from cross-validation
@@ -117,7 +117,7 @@ def _implied(
 
 
 def _warn_of_ignored(config: RunConfig, context: PresetContext) -> None:
-    """Whoever varies such a setting would conclude that it makes no difference."""
+    """Warns of settings without effect, or whoever varies one would think that it never has any."""
     method = type(config.method)
     if not is_built_in(method):  # a subclass may put any setting to a use of its own
         return

@@ -26,7 +26,7 @@ _SURVEYED, _NAMED = 300, 12
 
 
 def dry_run(data: str, options: ReadOptions, settings: Mapping[str, Any], split: str = "") -> str:
-    """A line for each thing understood. `split` describes a study's own way to hold rows out."""
+    """Gives a line for each thing understood. `split` describes a study's own way to hold out."""
     level = log.level
     log.setLevel(max(level, logging.WARNING))  # the notes would say it all twice
     try:
@@ -37,7 +37,7 @@ def dry_run(data: str, options: ReadOptions, settings: Mapping[str, Any], split:
 
 
 def _settled(dataset: Dataset, settings: Mapping[str, Any]) -> tuple[DataSettings, int, bool]:
-    """The data's settings, the seed, and whether the method needs labels."""
+    """Gives the data's settings, the seed, and whether the method needs labels."""
     of_data = {key.removeprefix("data."): v for key, v in settings.items() if key != "seed"}
     is_table = (
         isinstance(dataset.samples, Records) or np.ndim(dataset.samples[dataset.rows[:1]]) == 2

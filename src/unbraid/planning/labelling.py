@@ -19,7 +19,7 @@ AUDITED_SAMPLES = 6000
 
 @dataclass(frozen=True)
 class Labelling:
-    """What is known of the labels in training.
+    """The labels as training knows them.
 
     Attributes:
         rows: the training rows that have a label.
@@ -38,7 +38,7 @@ class Labelling:
 
 
 def plan_groups(plan: Plan, rows: np.ndarray, source: GroupSource) -> tuple[Groups, np.ndarray]:
-    """The style groups among these labelled rows, and the group of each row."""
+    """Gives the style groups among these labelled rows, and the group of each row."""
     assert plan.dataset.labels is not None
     labels, styles = plan.dataset.labels.matched_to(plan.classes), plan.dataset.styles
     fit_features = partial(plan.modality.style_features, plan)
@@ -47,7 +47,7 @@ def plan_groups(plan: Plan, rows: np.ndarray, source: GroupSource) -> tuple[Grou
 
 
 def fit_label_offsets(plan: Plan) -> Labelling | None:
-    """Groups are found for every labelled run, for the report. Only debiasing trains with them."""
+    """Finds the groups, for the report, and the offsets. Only debiasing trains with the groups."""
     if plan.dataset.labels is None:
         return None
     (rows, labels), debiasing = plan.labelled(), plan.config.method.debiasing

@@ -44,7 +44,7 @@ def usable_labels(dataset: Dataset) -> Dataset:
 
 
 def _sets_among(names: tuple[str, ...]) -> list[str]:
-    """Lists, and the likes of A|B beside B. In a hierarchy, no later part ever comes first."""
+    """Finds lists, and the likes of A|B beside B. In a hierarchy no later part comes first."""
     parts = {name: re.split(r"\s*[|;]\s*", name) for name in names}
     lists = [name for name in names if _LIST.fullmatch(name)]
     if len(lists) == len(names):
@@ -57,7 +57,7 @@ def _sets_among(names: tuple[str, ...]) -> list[str]:
 
 
 def label_fault(dataset: Dataset) -> tuple[str, str] | None:
-    """Why the labels are no classes to learn, and the remedy."""
+    """Says why the labels are no classes to learn, and the remedy."""
     if dataset.labels is None:
         return f"{dataset.source} has no labels", ADD_LABELS
     labels = dataset.labels[dataset.rows]
@@ -74,7 +74,7 @@ def label_fault(dataset: Dataset) -> tuple[str, str] | None:
 
 
 def training_classes(labels: Categories, rows: np.ndarray) -> tuple[str, ...]:
-    """The classes among the training rows, with a warning that names the rare ones."""
+    """Gives the classes among the training rows, with a warning that names the rare ones."""
     counts = labels[rows].counts
     if np.count_nonzero(counts) < 2:
         raise UnbraidError("The training part holds only one class. Add samples of another to it.")

@@ -38,7 +38,7 @@ def _wants_network(settings: Dotted) -> bool:
 
 
 def matched(dataset: Dataset, method: type[Method]) -> Dataset:
-    """The data without what this method cannot train on, or a refusal that names one that fits."""
+    """Drops what this method cannot train on, or refuses the data and names a method that fits."""
     offered = {
         Needs.NOTHING: True,
         Needs.LABELS: dataset.labels is not None,

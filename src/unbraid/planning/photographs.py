@@ -12,7 +12,7 @@ _FOR_PIXELS = ("method.name", "method.augment", "network.", "data.side", "data.s
 
 
 def with_backbone(dataset: Dataset, settings: Dotted, to_train: bool) -> Dotted:
-    """The user's own choice stands, and so does any setting that shows a wish for pixels."""
+    """Gives photographs a backbone, unless the user chose one or a setting asks for pixels."""
     if settings.get("preset") == "paper" or any(key.startswith(_FOR_PIXELS) for key in settings):
         return settings
     photographs = modality_for(dataset.samples).are_photographs(dataset.samples)
@@ -27,6 +27,6 @@ def with_backbone(dataset: Dataset, settings: Dotted, to_train: bool) -> Dotted:
 
 
 def obstacle() -> str | None:
-    """Why the backbone cannot be had, and what to do."""
+    """Says why the backbone cannot be had, and what to do."""
     reason = hub.why_unavailable(BACKBONE)
     return reason and f"{reason}. Mend that, or give --backbone a folder that holds it"

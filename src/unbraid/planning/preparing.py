@@ -23,7 +23,7 @@ _MANY_CLASSES = 100  # for more, only LDA is quick enough to cross-validate
 
 
 def make_plan(dataset: Dataset, settings: Dotted, identity: str | None = None) -> Plan:
-    """`configure`, `split_data` and `prepare` in turn. The data set keeps their warnings."""
+    """Calls `configure`, `split_data` and `prepare` in turn. The data set keeps their warnings."""
     with recording() as warnings:
         setup = configure(dataset, settings, identity)
         plan = prepare(setup, split_data(setup))
@@ -31,7 +31,7 @@ def make_plan(dataset: Dataset, settings: Dotted, identity: str | None = None) -
 
 
 def split_data(setup: Setup, splitter: Splitter | None = None) -> Split:
-    """The training rows and the held-out ones."""
+    """Gives the training rows and the held-out ones."""
     data, seed = setup.config.data, setup.config.seed
     return split_of(setup.dataset, data.held_out, seed, data.max_train, splitter)
 
@@ -87,7 +87,7 @@ def _data_defaults(plan: Plan, setup: Setup) -> Recipe:
 
 
 def _classifier_defaults(plan: Plan, config: RunConfig, chosen: Dotted) -> Recipe:
-    """The default methods select a classifier where they can, and otherwise calibrate their own."""
+    """Lets the default methods select a classifier where they can, or else calibrate their own."""
     method, needed = config.method, len(plan.classes) - 1
     family = plan.modality.classifiers if needed < _MANY_CLASSES else "lda"
     selecting: Recipe = {"classifier.select": family, "classifier.steps": 3000}

@@ -33,7 +33,7 @@ PAPER_UNSEEN_DIGITS: Recipe = {
 
 
 def preset_recipe(context: PresetContext, source: str) -> Recipe:
-    """The preset's settings, before the modality and the method change any."""
+    """Gives the preset's settings, before the modality and the method change any."""
     if context.preset == "fast":
         by_class = _FAST_SMALL_BY_CLASS if context.small else _FAST_BY_CLASS
         return _FAST_CLASSIFIER | (by_class if context.by_class else _FAST_BY_FACTOR)

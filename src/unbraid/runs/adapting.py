@@ -21,7 +21,10 @@ _MAX_VALUES, _MAX_ROWS = 2**25, 20_000
 
 
 def adapt(run: Run, dataset: Dataset) -> Run:
-    """No label or target is read. Sites from an earlier adaptation stay, unless they recur."""
+    """Adapts a run to these samples, and gives the new run.
+
+    No label or target is read. Sites from an earlier adaptation stay, unless they recur.
+    """
     run.require_whole()
     dataset = with_folder_sites(dataset, run.data.classes)
     answers = [run.data.columns.get(role) for role in ("label", "target")]
@@ -54,7 +57,7 @@ def adapt(run: Run, dataset: Dataset) -> Run:
 
 
 def _sites(run: Run, dataset: Dataset) -> Categories:
-    """Styles count as sites where the user says so, now or in training."""
+    """Gives the rows' sites. Styles count as sites where the user says so, now or in training."""
     trained = run.sites.harmonization or run.sites.names
     if not (dataset.styles and (dataset.has_sites or trained)):
         log.info("The samples are taken as one new site. If they are from several, give --site")

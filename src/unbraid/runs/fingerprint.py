@@ -13,14 +13,14 @@ _MIN_MATCHED = 8
 
 
 def sample_hashes(samples: Any, format_: Format, rows: np.ndarray) -> np.ndarray:
-    """Eight bytes for each row, by which a run recognises the samples that it trained on."""
+    """Gives eight bytes for each row, by which a run recognises the samples that it trained on."""
     contents = modality_named(format_.kind).contents(format_, samples, rows)
     digests = (hashlib.blake2b(content, digest_size=8).digest() for content in contents)
     return np.frombuffer(b"".join(digests), "<u8")
 
 
 def recur_in(old: np.ndarray, new: np.ndarray) -> bool:
-    """Whether most of the (N, F) `old` rows are among the `new`, though slightly changed.
+    """Tells whether most of the (N, F) `old` rows are among the `new`, though slightly changed.
 
     A row then lies under half as far from one new row as from any other, as in Lowe's ratio test.
     """

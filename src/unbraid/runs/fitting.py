@@ -42,7 +42,7 @@ _STAND_INS, _KEPT_VALUES = 2000, 2**17  # training samples to show when none is 
 
 
 def record_of(plan: Plan) -> DataRecord:
-    """What the run's data.json will hold."""
+    """Gives what the run's data.json will hold."""
     targets = plan.dataset.targets
     return DataRecord(
         source=Path(plan.dataset.source).name or plan.dataset.source,

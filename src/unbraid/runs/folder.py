@@ -65,22 +65,22 @@ class RunFolder:
 
     @property
     def own_files(self) -> list[Path]:
-        """The manifest comes first."""
+        """Lists the paths of the run's files, with the manifest first."""
         return [file for file in vars(self).values() if file != self.path]
 
     @property
     def replacement(self) -> "RunFolder":
-        """Where a run that is to replace this one trains."""
+        """Gives the folder in which a run that is to replace this one trains."""
         return RunFolder(self.path / ".replacement")
 
     @property
     def successor(self) -> "RunFolder":
-        """Where it lies once it is complete, until its files have been copied into place."""
+        """Gives the folder of a complete replacement, until its files are copied into place."""
         return RunFolder(self.path / ".replacement-complete")
 
     @property
     def holds_run(self) -> bool:
-        """Whether a run has been started here."""
+        """Tells whether a run has been started here."""
         try:
             return bool(json.loads(self.manifest.read_bytes())["format"] == _FORMAT_NAME)
         except (OSError, ValueError, KeyError, TypeError):
@@ -88,12 +88,12 @@ class RunFolder:
 
     @property
     def method_code(self) -> str | None:
-        """The digest of an outside method's code, as it was when the run began."""
+        """Gives the digest of an outside method's code, as it was when the run began."""
         return json.loads(self.manifest.read_bytes()).get("method_code") if self.holds_run else None
 
     @property
     def stage(self) -> str:
-        """One of "new", "starting", "training" and "finished"."""
+        """Gives the run's stage: "new", "starting", "training" or "finished"."""
         return str(self._read_manifest()["stage"]) if self.holds_run else "new"
 
     def require_writable(self, overwrite: bool, remedy: str) -> None:
@@ -156,7 +156,7 @@ class RunFolder:
         remove_partial(self.own_files)
 
     def read_start(self) -> tuple[RunConfig, DataRecord]:
-        """The settings and the record of the data, which exist once training has begun."""
+        """Reads the settings and the record of the data, which exist once training has begun."""
         with damaged(self.config):
             dotted = schema.from_saved("settings", flatten(self._content(self.config)))
             try:
@@ -172,7 +172,7 @@ class RunFolder:
             return config, DataRecord.model_validate(data)
 
     def load(self, own: Mapping[str, Any] | None = None) -> Run:
-        """The run. If another takes its place meanwhile, that one, and never a mix of the two."""
+        """Loads the run. If another takes its place meanwhile it loads that, and never a mix."""
         while True:
             before = self._manifest_stamps()
             try:
@@ -237,7 +237,7 @@ class RunFolder:
         )
 
     def write_manifest(self, stage: str, method_code: str | None = None) -> None:
-        """Readers go by its stage, so it is written after the files that it vouches for."""
+        """Writes the manifest. Readers go by its stage, so it follows the files it vouches for."""
         versions = {"unbraid": __version__, "python": platform.python_version()}
         versions |= {name: version(name) for name in _LIBRARIES}
         manifest = {"format": _FORMAT_NAME, "format_version": schema.run_version(), "stage": stage}
@@ -260,7 +260,7 @@ class RunFolder:
             return {"stage": manifest["stage"], "version": found}
 
     def _content(self, file: Path) -> Any:
-        """What one of the run's files holds, in today's format version."""
+        """Reads one of the run's files, in today's format version."""
         content = _READERS[file.suffix](file)
         return schema.migrated(file.name, content, self._read_manifest()["version"])
 

@@ -63,7 +63,7 @@ class Harmonized:
     def of(
         cls, run: Run, dataset: Dataset, method: str, to: str | None, inputs: Inputs | None = None
     ) -> Self:
-        """Only ComBat reads a label or a covariate."""
+        """Harmonises a data set. Only ComBat reads a label or a covariate."""
         dataset = with_folder_sites(dataset, run.data.classes)
         known, inputs = harmonization_of(run, method, to), inputs or run.inputs(dataset)
         if to is None and not run.data.format.measured:
@@ -85,22 +85,22 @@ class Harmonized:
 
     @property
     def before(self) -> np.ndarray:
-        """The values as they came."""
+        """Gives the values as they came."""
         return self.table.x
 
     @property
     def sites(self) -> Categories:
-        """Each sample's."""
+        """Gives each sample's site."""
         return self.table.sites
 
     @cached_property
     def names(self) -> list[str]:
-        """What a table calls each of the F columns, or "" if it lacks one."""
+        """Gives what a table calls each of the F columns, or "" if it lacks one."""
         return self.run.data.format.source_names(self.dataset.samples)
 
     @property
     def columns(self) -> dict[str, int]:
-        """The place among those of each column that harmonising may change, by its name."""
+        """Gives the place among the F of each column that harmonising may change, by its name."""
         changed = np.flatnonzero(self.known.model.kinds.names != "unchanged").tolist()
         return {self.names[place]: place for place in changed if self.names[place]}
 
@@ -115,7 +115,7 @@ class Harmonized:
 
 
 def _given_sites(run: Run, known: Harmonization, dataset: Dataset) -> np.ndarray | None:
-    """Each row's number among the known sites. None where it must be guessed."""
+    """Gives each row's number among the known sites, or None where it must be guessed."""
     sites, rows = dataset.styles, dataset.rows
     if sites is None:
         if run.data.format.measured and "" not in known.sites:
@@ -134,7 +134,7 @@ def _given_sites(run: Run, known: Harmonization, dataset: Dataset) -> np.ndarray
 
 
 def _guessed_sites(run: Run, known: Harmonization, values: np.ndarray) -> np.ndarray:
-    """The unnamed site of an adapted run, if they are like it. Pictures may go by their look."""
+    """Guesses an adapted run's unnamed site, if they are like it. Pictures may go by their look."""
     nearest = nearest_sites(known.model, values)
     if "" in known.sites and (nearest == known.sites.index("")).mean() >= _ALIKE:
         warn("The samples name no site, and are taken to be from the one the run was adapted to.")

@@ -25,7 +25,7 @@ class Packed:
 
 
 def pack_held_out(data: TrainingData[Any], rows: np.ndarray) -> dict[str, np.ndarray]:
-    """These rows with what is known of them, under their saved names."""
+    """Gives these rows with what is known of them, under their saved names."""
     return modality_named(data.format.kind).pack(data, rows) | pack_known(data.dataset, rows)
 
 
@@ -51,7 +51,7 @@ def arrays_of(dataset: Dataset) -> dict[str, np.ndarray]:
 
 
 def unpack_held_out(arrays: dict[str, np.ndarray]) -> Dataset:
-    """The inverse of `pack_held_out`."""
+    """Builds a data set from the arrays that `pack_held_out` gave."""
 
     def column(kind: Any, key: str, names: str) -> Any:
         return kind(arrays[key], tuple(arrays[names].tolist())) if key in arrays else None

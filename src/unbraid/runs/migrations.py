@@ -15,7 +15,9 @@ _REMAKE = (
 
 
 def to_version_2(file: str, content: Any) -> Any:
-    """A table names its measured columns, and the harmoniser and the adaptation are new.
+    """Brings a file of version 1 to version 2.
+
+    A table names its measured columns, and the harmoniser and the adaptation are new.
 
     The setting `data.rewording` is gone.
     """
@@ -38,7 +40,7 @@ def to_version_2(file: str, content: Any) -> Any:
 
 
 def _adaptation(old: Arrays) -> Arrays:
-    """A fit had a mean, a variance and a share for each class. These give the same logits."""
+    """Turns each fit's mean, variance and share for each class into terms with the same logits."""
     new: Arrays = {}
     for at in places(old, "fits."):
         means, variances, shares, weight = (
@@ -75,7 +77,7 @@ def _texts(old: Arrays) -> Arrays:
 
 
 def _model(old: Arrays) -> Arrays:
-    """Each site's overall shift and the width of its quantiles, on the columns' own scale."""
+    """Converts each site's overall shift and its quantiles' width, on the columns' own scale."""
     classes, slopes, mean = old["model.classes"], old["model.slopes"], old["combat.mean"]
     width, sites = len(mean), list(places(old, "model.sites."))
     # The zeros of such a column were redrawn before it was fitted. ComBat saw them as they are.
@@ -130,7 +132,7 @@ def _model(old: Arrays) -> Arrays:
 
 
 def _width(old: Arrays, at: str) -> np.ndarray:
-    """Of the middle quantiles of each column, as the mean over the classes."""
+    """Gives the width of each column's middle quantiles, as the mean over the classes."""
     margins = np.array([old[f"{name}.margins"] for name in places(old, at)])
     inner = margins.shape[1] // 4
     return (margins[:, -1 - inner] - margins[:, inner]).mean(0) + 1e-12

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def write_networks(folder: "RunFolder", networks: CodeModel) -> None:
-    """Writes the three files. A renderer that learns nothing has none."""
+    """Writes the weights, the history and, if the renderer learns anything, its file."""
     write_tensors(folder.weights, networks.model.state_dict())
     write_json(folder.history, networks.history)
     if networks.renderer.saved:

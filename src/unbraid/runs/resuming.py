@@ -33,12 +33,12 @@ def train_into(
 
 
 def resumes(folder: RunFolder, resume: bool) -> bool:
-    """Whether resuming was asked for, and the folder has a run to go on from."""
+    """Tells whether resuming was asked for, and the folder has a run to go on from."""
     return resume and folder.stage in ("training", "finished")
 
 
 def settings_for(folder: RunFolder, settings: Dotted, resume: bool) -> Dotted:
-    """The user's settings, or those that the folder's run began with, if it is to be resumed."""
+    """Gives the user's settings, or those that the folder's run began with, if it is resumed."""
     if not resumes(folder, resume):
         return settings
     config = folder.read_start()[0]
@@ -64,7 +64,7 @@ def settings_for(folder: RunFolder, settings: Dotted, resume: bool) -> Dotted:
 
 
 def fit_in(folder: RunFolder, plan: Plan, resume: bool) -> Run:
-    """With checkpoints in a claimed folder. With nothing to resume, it starts afresh."""
+    """Fits a run with checkpoints in a claimed folder. With nothing to resume, it starts afresh."""
     if not resumes(folder, resume):
         return fit(plan, partial(_begin, folder, plan))
     if plan.fingerprint != (data := folder.read_start()[1]).fingerprint:
@@ -84,7 +84,7 @@ def fit_in(folder: RunFolder, plan: Plan, resume: bool) -> Run:
 
 
 def _begin(folder: RunFolder, plan: Plan) -> Path:
-    """Of several processes the first writes, after all have looked and before any reads."""
+    """Begins the folder. The first process writes, after all have looked and before any reads."""
     wait_for_all()
     if is_first():
         folder.begin(plan.config, record_of(plan))

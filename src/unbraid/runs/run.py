@@ -35,7 +35,7 @@ _WATCHED = 2000
 
 
 class DataRecord(Settings):
-    """What a run was trained on.
+    """The record of what a run was trained on.
 
     Attributes:
         cuts: where the run predicts a number, the ends of the ranges that are its `classes`.

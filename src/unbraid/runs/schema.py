@@ -34,24 +34,24 @@ _MIXTURE = ("centre", "axes", "log_weights", "means", "whiteners", "groups")
 
 
 def run_version() -> int:
-    """The format version in which runs are written."""
+    """Gives the format version in which runs are written."""
     return 1 + len(MIGRATIONS)
 
 
 def migrated(file: str, content: Any, version: int) -> Any:
-    """The content of a run's file, brought from its format version to today's."""
+    """Gives the content of a run's file, brought from its format version to today's."""
     for migrate in MIGRATIONS[version - 1 :]:
         content = migrate(file, content)
     return content
 
 
 def to_saved(record: str, tree: Mapping[str, Any]) -> dict[str, Any]:
-    """A record of `_SAVED_NAMES`, nested or with dotted keys, under the names that are saved."""
+    """Renames a record of `_SAVED_NAMES`, nested or with dotted keys, to the saved names."""
     return _renamed(tree, _SAVED_NAMES[record])
 
 
 def from_saved(record: str, tree: Mapping[str, Any]) -> dict[str, Any]:
-    """The inverse of `to_saved`. A name that is already the code's stays."""
+    """Renames a saved record to the code's names. A name that is already the code's stays."""
     return _renamed(tree, {old: new for new, old in _SAVED_NAMES[record].items()})
 
 
@@ -65,24 +65,24 @@ def _renamed(tree: Mapping[str, Any], names: Mapping[str, str], at: str = "") ->
 
 
 def pack_split(split: Split) -> Arrays:
-    """The members of split.npz."""
+    """Gives the members of split.npz."""
     return {"train": split.train, "held_out": split.held_out}
 
 
 def unpack_split(saved: Arrays) -> Split:
-    """The inverse of `pack_split`."""
+    """Builds the split from the members of split.npz."""
     return Split(saved["train"], saved["held_out"])
 
 
 def pack_groups(groups: Groups) -> Arrays:
-    """The members of groups.npz, but for the offsets."""
+    """Gives the members of groups.npz, but for the offsets."""
     saved = {"names": np.array(groups.names), "given": np.array(groups.from_styles)}
     saved |= {"counts": groups.counts} | cast(Any, groups.style_features)._asdict()
     return saved | dict(zip(_MIXTURE, astuple(groups.mixture), strict=True))
 
 
 def unpack_groups(saved: Arrays) -> Groups:
-    """The inverse of `pack_groups`."""
+    """Builds the groups from the members of groups.npz."""
     if "projection" in saved:
         features: StyleFeatures = StyleAxes(saved["projection"])
     else:

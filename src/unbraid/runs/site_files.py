@@ -31,7 +31,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def _same(*names: str, **renamed: str) -> dict[str, str]:
-    """Each field with its name on disk. A field that is renamed keeps the latter."""
+    """Maps each field to its name on disk. A field that is renamed keeps the latter."""
     return {name: name for name in names} | renamed
 
 
@@ -120,12 +120,12 @@ def unpack(kind: Any, saved: Arrays, at: str = "", **fields: Any) -> Any:
 
 
 def places(saved: Mapping[str, np.ndarray], at: str) -> Iterator[str]:
-    """The name of each member of a numbered list."""
+    """Gives the name of each member of a numbered list."""
     return (f"{at}{place}" for place in range(int(saved[f"{at}length"])))
 
 
 def pack_linear(linear: LinearAutoencoder) -> Arrays:
-    """The members of linear.npz."""
+    """Gives the members of linear.npz."""
     return pack(linear) | (pack(linear.content, "content.") if linear.content else {})
 
 
@@ -136,7 +136,7 @@ def unpack_linear(saved: Arrays) -> LinearAutoencoder:
 
 
 def pack_adaptation(adaptation: Adaptation) -> Arrays:
-    """The members of adaptation.npz."""
+    """Gives the members of adaptation.npz."""
     sites = {f"sites.{place}": np.array(name) for place, name in enumerate(adaptation.sites)}
     return pack(adaptation) | sites | {"sites.length": np.array(len(sites))}
 
@@ -148,7 +148,7 @@ def unpack_adaptation(saved: Arrays) -> Adaptation:
 
 
 def pack_harmonization(known: Harmonization) -> Arrays:
-    """The members of harmonization.npz. Its names and sentences are one JSON text."""
+    """Gives the members of harmonization.npz. Its names and sentences are one JSON text."""
     texts = {name: getattr(known, field) for field, name in _TEXTS.items()}
     texts["covariates"] = [
         {name: getattr(one, field) for field, name in _COVARIATE.items()}

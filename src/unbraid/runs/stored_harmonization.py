@@ -14,7 +14,7 @@ _TOTALS = (1, 100, 1e6)
 
 
 def without_codes(known: Harmonization, x: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    """The rows with NaN for the codes that such a harmoniser would take for measurements."""
+    """Gives the rows with NaN for the codes that such a harmoniser would take for measurements."""
     if known.knows_kinds:
         return x
     usual = np.isin(x, USUAL_CODES) & (
@@ -24,7 +24,9 @@ def without_codes(known: Harmonization, x: np.ndarray, limits: np.ndarray) -> np
 
 
 def with_kinds(known: Harmonization, x: np.ndarray, limits: np.ndarray) -> Harmonization:
-    """From the (N, F) rows at hand, and training's least and most values and whether it was whole.
+    """Gives kinds of column to a harmoniser that lacks them, from the (N, F) rows at hand.
+
+    `limits` are training's least and most values, and whether it was whole.
 
     Where values spread over their own size, a shift becomes the factor that it gives their mean.
     """

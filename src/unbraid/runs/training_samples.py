@@ -21,7 +21,7 @@ _MEMORISED = (
 
 
 def trained_on_any(run: Run, dataset: Dataset) -> bool | None:
-    """Whether the encoder has seen any of these samples with its label. None if unknown."""
+    """Tells whether the encoder saw any of these samples with its label, or None if unknown."""
     if not learns_labels(run.config):
         return False
     if (known := intact(run.training_hashes)) is None:
@@ -31,7 +31,7 @@ def trained_on_any(run: Run, dataset: Dataset) -> bool | None:
 
 
 def _is_altered_copy(run: Run, dataset: Dataset) -> bool:
-    """Whether this is the training table, harmonised. Its held-out rows tell."""
+    """Tells whether this is the training table, harmonised. Its held-out rows tell."""
     held = intact(run.held_out)
     if not (run.data.format.measured and held and held.styles):
         return False

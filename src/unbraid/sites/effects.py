@@ -14,7 +14,7 @@ _MIN_VARIANCE = 0.003
 
 
 class Variances(NamedTuple):
-    """Of each kind of effect in each direction, where the noise has 1."""
+    """The variance of each kind of effect in each direction, where the noise has 1."""
 
     classes: float = 1.0
     sites: float = 0.1
@@ -22,7 +22,7 @@ class Variances(NamedTuple):
 
 
 class CellFit(NamedTuple):
-    """(S, K, F) posterior means, and the (S, K, K) covariance of their errors in each direction.
+    """The (S, K, F) posterior means, and their errors' (S, K, K) covariance in each direction.
 
     `classes` (K, F) and `sites` (S, F) are the effects that add up in the means.
     """
@@ -35,14 +35,17 @@ class CellFit(NamedTuple):
 
     @property
     def error_variances(self) -> np.ndarray:
-        """(S, K), the variance of each mean's error."""
+        """Gives the (S, K) variance of each mean's error."""
         return np.diagonal(self.errors, axis1=1, axis2=2)
 
 
 def fit_cells(
     counts: np.ndarray, sums: np.ndarray, variances: Variances, rounds: int = 0
 ) -> CellFit:
-    """From (S, K) counts and (S, K, F) sums of whitened rows. Each round refines the variances."""
+    """Fits the cells' means to (S, K) counts and (S, K, F) sums of whitened rows.
+
+    Each round refines the variances.
+    """
     counts = counts + 1e-9
     (sites, classes), observed = counts.shape, sums / counts[..., None]
     weights = 1 / (variances.cells + 1 / counts)
@@ -78,7 +81,7 @@ _SHRINKAGE = 0.3  # new sites vary in directions in which the training rows do n
 
 @dataclass(frozen=True)
 class SiteEffects:
-    """Where each class lies at each site. The classifier, the audit and adapting all start here.
+    """The place of each class at each site. The classifier, the audit and adapting start here.
 
     Attributes:
         centre, noise: turn vectors into whitened rows.
@@ -118,22 +121,22 @@ class SiteEffects:
         return cls(centre, noise, counts, noise(means))
 
     def whitened(self, x: np.ndarray) -> np.ndarray:
-        """(N, F) vectors, in the units of `means`."""
+        """Turns (N, F) vectors into the units of `means`."""
         return self.noise(x - self.centre)
 
     @cached_property
     def fitted(self) -> CellFit:
-        """With a mean for the empty cells too."""
+        """Gives the fit of the cells, with a mean for the empty ones too."""
         return fit_cells(self.counts, self.counts[..., None] * self.means, Variances(), 6)
 
     @cached_property
     def additive(self) -> np.ndarray:
-        """(groups, classes, F) means, with the classes' effects hardly shrunk."""
+        """Gives the (groups, classes, F) means, with the classes' effects hardly shrunk."""
         return fit_cells(self.counts, self.counts[..., None] * self.means, Variances()).means
 
     @cached_property
     def classes(self) -> np.ndarray:
-        """(classes, F) their effects, which add up to 0."""
+        """Gives the classes' (classes, F) effects, which add up to 0."""
         return self.additive.mean(0) - self.additive.mean((0, 1))
 
     @property
@@ -157,10 +160,10 @@ class SiteEffects:
 
     @cached_property
     def axes(self) -> np.ndarray:
-        """(F, R) the directions in which the classes differ."""
+        """Gives the (F, R) directions in which the classes differ."""
         return axes_of(self.classes)
 
 
 def distances(z: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """(N, M) squared, from each row to each mean."""
+    """Gives the (N, M) squared distances from each row to each mean."""
     return np.square(z).sum(1)[:, None] - 2 * z @ means.T + np.square(means).sum(1)

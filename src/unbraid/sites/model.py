@@ -34,7 +34,7 @@ class Seen(NamedTuple):
 
 
 class Predictor(NamedTuple):
-    """Turns preprocessed samples into outputs, by a `scorer` of vectors or else by a `network`.
+    """A map from preprocessed samples to outputs, by a `scorer` of vectors or else a `network`.
 
     Attributes:
         columns: the places in a vector to compare samples by. Pixels go by their codes instead.

@@ -9,7 +9,7 @@ _ROUNDS, _FREEDOM = 40, 4
 
 
 def axes_of(points: np.ndarray) -> np.ndarray:
-    """(F, R) orthonormal directions that span (M, F) points."""
+    """Gives (F, R) orthonormal directions that span (M, F) points."""
     _, sizes, axes = np.linalg.svd(points, full_matrices=False)
     return axes[sizes > 1e-6 * sizes.max(initial=0)].T
 
@@ -29,14 +29,14 @@ class Placement(NamedTuple):
 
     @property
     def posterior(self) -> np.ndarray:
-        """(N, K), with the shares."""
+        """Gives the rows' (N, K) class probabilities, with the shares as their prior."""
         return softmax(self.logits + np.log(self.shares), 1)
 
 
 def place(
     z: np.ndarray, means: np.ndarray, usual: float, start: np.ndarray | None = None
 ) -> Placement:
-    """By EM, for whitened (N, F) rows and (K, F) means. `usual` is the variance of a site's shift.
+    """Places (K, F) means on whitened (N, F) rows by EM. `usual` is a site shift's variance.
 
     With the (N, K) class probabilities `start` it takes one step from them. Otherwise it runs from
     no shift and from centring the rows, and keeps the better fit.

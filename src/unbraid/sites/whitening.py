@@ -12,7 +12,7 @@ _MIN_SHRINKAGE = 1e-3
 
 @dataclass(frozen=True)
 class Whitener:
-    """In units of `spread`, noise has the `variances` along its (F, R) `axes`.
+    """A noise covariance: in units of `spread`, it has the `variances` along its (F, R) `axes`.
 
     `variances` has one more entry, which holds in every other direction.
     """
@@ -30,7 +30,7 @@ class Whitener:
         least: np.ndarray | float = 0.0,
         most: int = _MAX_AXES,
     ) -> Self:
-        """To (N, F) residuals of a model with `fitted` parameters.
+        """Fits the covariance to (N, F) residuals of a model with `fitted` parameters.
 
         Correlations are shrunk as by Ledoit and Wolf (2004), and at least by `shrinkage`. No
         column's spread is taken to be below `least`, and there are at `most` so many axes.
@@ -48,11 +48,11 @@ class Whitener:
         return cls(spread, axes, (1 - share) * np.r_[variances, max(rest, 0)] / usual + share)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        """Noise becomes uncorrelated, with the variance 1."""
+        """Whitens rows, so that their noise is uncorrelated and has the variance 1."""
         return self._power(x / self.spread, -0.5)
 
     def inverse(self, white: np.ndarray) -> np.ndarray:
-        """Back in the columns' own units."""
+        """Turns whitened rows back into the columns' own units."""
         return self._power(white, 0.5) * self.spread
 
     def _power(self, x: np.ndarray, power: float) -> np.ndarray:
@@ -66,7 +66,7 @@ def few_axes(rows: np.ndarray, most: int = _MAX_AXES) -> int:
 
 
 def principal_axes(x: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The largest second moments of (N, F) rows, in rising order, and their (F, R) directions."""
+    """Gives the largest second moments of (N, F) rows, rising, and their (F, R) directions."""
     wide = x.shape[1] > len(x)
     moments = (x @ x.T if wide else x.T @ x) / len(x)
     size = len(moments)

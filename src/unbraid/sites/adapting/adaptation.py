@@ -18,7 +18,7 @@ _FAVOUR = 12.0  # in squared distance: an adapted run is mostly used at the site
 
 
 class Outcome(NamedTuple):
-    """What adapting found and did at one site. `centres` let `predict` know it again."""
+    """The record of adapting at one site. `centres` let `predict` know that site again."""
 
     site: str
     rows: int
@@ -47,18 +47,18 @@ class Adaptation:
     outcomes: tuple[Outcome, ...] = ()
 
     def logits(self, rows: Placed, logits: np.ndarray) -> np.ndarray:
-        """The classifier's logits, corrected where a row's site has a fit."""
+        """Gives the classifier's logits, corrected where a row's site has a fit."""
         logits = logits.copy()
         for fit, at in self._fitted(rows, _FAVOUR):
             logits[at] = fit.logits(rows.z[at], logits[at])
         return logits
 
     def numbers(self, rows: Placed, predicted: np.ndarray) -> np.ndarray:
-        """The same for a regressor's predictions."""
+        """Gives a regressor's predictions, corrected where a row's site has a fit."""
         return predicted + sum(fit.offsets[0] * at for fit, at in self._fitted(rows, 0))
 
     def _fitted(self, rows: Placed, favour: float) -> Iterator[tuple[SiteFit, np.ndarray]]:
-        """Each fit with a mask of its rows. A row without a site goes by the nearest mean."""
+        """Gives each fit with a mask of its rows. A row with no site goes by the nearest mean."""
         effects, z, trained, sites = rows
         again = [n for n, name in enumerate(trained) if name in self.sites]
         held = np.delete(effects.counts > 0, again, 0)

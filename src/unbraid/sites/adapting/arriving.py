@@ -45,7 +45,7 @@ def adapted(
 def _decided(
     model: SiteModel, effects: SiteEffects, new: Arrivals, subjects: np.ndarray
 ) -> dict[int, Decided]:
-    """By each site's number."""
+    """Decides whether and how to adapt at each site, by the site's number."""
     rows = {site: new.sites == site for site in np.unique(new.sites).tolist()}
     if known := model.predicted:
         # A known site's targets may differ from the others', which only a drift puts in doubt.

@@ -21,7 +21,7 @@ _STRAY = 0.1  # of an even share: a class with fewer rows is taken to be absent
 
 
 class Decided(NamedTuple):
-    """What came of one site. If it was adapted, that was by the `method`, and gave the `fit`."""
+    """The decision for one site. If it was adapted, that was by the `method`, with the `fit`."""
 
     decision: Decision
     method: str = ""
@@ -57,12 +57,12 @@ class Sites:
         self._mixture = Mixture(effects, separation, rest, noise) if used.any() else None
 
     def adapted(self, method: str) -> dict[int, Decided]:
-        """By each site's number."""
+        """Adapts by this method, and gives the decision for each site by its number."""
         fits = self._mixture.fit(METHODS[method]) if self._mixture else {}
         return self._refused | {site: self._judged(site, method, fits[site]) for site in fits}
 
     def _judged(self, site: int, method: str, fit: SiteFit) -> Decided:
-        """A fit must find most classes, and claim to put clearly more rows right than wrong."""
+        """Accepts a fit that finds most classes, and claims clearly more rows won than lost."""
         z, logits, units = (part[self._new.sites == site] for part in (*self._new[:2], self._units))
         shares, old = softmax(fit.logits(z, logits), 1), logits.argmax(1)
         sizes = np.bincount(shares.argmax(1), minlength=shares.shape[1])
@@ -85,7 +85,7 @@ class Sites:
 
 
 def _shows_several_classes(along: np.ndarray, units: int, widest: float) -> bool:
-    """Whether the rows spread further than one class does, beyond chance.
+    """Tells whether the rows spread further than one class does, beyond chance.
 
     If not, a shift cannot be told from a site that holds mostly one class. The largest variance of
     n rows in p dimensions reaches about (1 + √(p / n))² by chance (Johnstone, 2001).

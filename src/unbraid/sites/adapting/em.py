@@ -25,7 +25,7 @@ _DOUBT = 0.05  # that the classifier is no guide to a row, however sure it is
 
 
 class SiteFit(NamedTuple):
-    """How the outputs of a run are corrected at one site.
+    """The correction of a run's outputs at one site.
 
     Attributes:
         means: (K, F) where its whitened rows gather, by which those without a site are known.
@@ -43,7 +43,7 @@ class SiteFit(NamedTuple):
     curvature: np.ndarray = np.zeros(1)
 
     def logits(self, z: np.ndarray, logits: np.ndarray) -> np.ndarray:
-        """From whitened rows and the classifier's logits."""
+        """Gives the corrected logits, from whitened rows and the classifier's logits."""
         gaussians = z @ self.weights + self.bias + np.square(z).sum(1)[:, None] * self.curvature
         return self.own * _floored(logits + self.offsets, self.doubt) + gaussians
 
@@ -85,7 +85,7 @@ class Mixture:
         self._start = self._first_guess()
 
     def _first_guess(self) -> np.ndarray:
-        """The centred classifier's, unless a site is new and is better explained as it is."""
+        """Takes the centred classifier's guess, unless a new site fits better as it is."""
         z, guess = self._new.z, softmax(self._new.logits, 1)
         for site, at in self._rows.items():
             seen, classes = self._counts[site], guess.shape[1]
@@ -97,11 +97,11 @@ class Mixture:
         return guess
 
     def fit_of(self, z: np.ndarray, guess: np.ndarray) -> float:
-        """How well the usual means, shifted together, explain whitened rows of these classes."""
+        """Scores how well the usual means, shifted as one, fit whitened rows of these classes."""
         return place(z / self._separation.deviation, self._usual, Variances().sites, guess).fit
 
     def _offsets(self, site: int, shares: np.ndarray) -> np.ndarray:
-        """What centres a site's logits on those of training rows with these shares of the classes.
+        """Gives what centres a site's logits on those of training rows with these class shares.
 
         The classifier already suits the site's own training rows, so they count as needing none.
         """
@@ -110,7 +110,7 @@ class Mixture:
         return (usual - logits.mean(0)) * len(logits) / (len(logits) + self._counts[site].sum())
 
     def fit(self, own: float) -> dict[int, SiteFit]:
-        """The centred classifier has the weight `own`, and the Gaussians have the rest."""
+        """Fits each site. The centred classifier weighs `own`, and the Gaussians the rest."""
         posterior, variances, by_site = self._start.copy(), Variances(), members(self._new.sites)
         total, fits = self._counts.sum() + len(posterior), dict[int, SiteFit]()
         for number in range(_ROUNDS):
@@ -141,7 +141,7 @@ class Mixture:
         return {site: one._replace(means=self._whole(site, one)) for site, one in fits.items()}
 
     def _whole(self, site: int, fit: SiteFit) -> np.ndarray:
-        """Its means as whitened rows. Beside the basis they are all the site's mean."""
+        """Gives a fit's means as whitened rows. Beside the basis they are all the site's mean."""
         centre = self._new.z[self._rows[site]].mean(0)
         within = fit.means * self._separation.deviation - centre @ self._basis
         return centre + within @ self._basis.T
@@ -150,7 +150,7 @@ class Mixture:
 def _left_out(
     points: np.ndarray, means: np.ndarray, posterior: np.ndarray, errors: np.ndarray, total: float
 ) -> tuple[np.ndarray, float]:
-    """(N, K) squared distances from the means, and the rows' variance along them, at least 1.
+    """Gives (N, K) squared distances to the means, and the rows' variance along them, at least 1.
 
     Each row is judged without its own pull on the means and on the covariance of `total` rows, or
     it would confirm its guess. The latter is undone by the formula of Sherman and Morrison.

@@ -15,7 +15,7 @@ _SHIFTED, _SCATTERED, _SURE = 0.22, 2.0, 4.0
 
 
 class Novelty(NamedTuple):
-    """Both distances are in standard deviations of the training data, for an average feature.
+    """Two distances from the training data, in its standard deviations, for an average feature.
 
     Attributes:
         shift: of the rows together, each from its nearest class at a training site.
@@ -31,7 +31,9 @@ class Novelty(NamedTuple):
 def novelty(
     effects: SiteEffects, z: np.ndarray, subjects: np.ndarray, more: Sequence[np.ndarray] = ()
 ) -> Novelty:
-    """Of whitened rows. The shift is net of what chance, and the error in the means, would give.
+    """Measures how far whitened rows lie from the training data.
+
+    The shift is net of what chance, and the error in the means, would give.
 
     `more` holds the centres of other sites that count as known.
     """
@@ -52,7 +54,7 @@ def novelty(
 
 
 def centres_of(effects: SiteEffects, z: np.ndarray) -> np.ndarray:
-    """The means of whitened rows, grouped by their nearest class once they are centred."""
+    """Gives the means of whitened rows, grouped by their nearest class once they are centred."""
     classes = effects.fitted.means.mean(0)
     nearest = distances(z - z.mean(0), classes - classes.mean(0)).argmin(1)
     return means_by(z, nearest, len(classes))[np.unique(nearest)]

@@ -88,7 +88,7 @@ def rehearsed(
 def with_rehearsal(
     model: SiteModel, predictor: Predictor, held_out: TrainingData[Any]
 ) -> SiteModel:
-    """Makes up for those parts from the held-out rows, where a stored run lacks them."""
+    """Fits what `rehearsed` adds to the held-out rows, where a stored run lacks it."""
     if model.effects and (model.rehearsal or model.predicted or predictor.columns is None):
         return model
     held = _Rows.of(predictor, held_out, model.names, held_out.dataset.rows)

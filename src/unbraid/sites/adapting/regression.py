@@ -21,7 +21,7 @@ _NARROW = 0.75  # of the predictions' deviation in training; two thirds of a ran
 
 
 class Predictions(NamedTuple):
-    """What a run predicted for labelled rows like its training rows.
+    """A summary of what a run predicted for labelled rows like its training rows.
 
     Attributes:
         mean, deviation: of the predictions. The latter is within the sites.
@@ -36,7 +36,7 @@ class Predictions(NamedTuple):
 
     @classmethod
     def of(cls, predicted: np.ndarray, targets: np.ndarray, sites: np.ndarray) -> Self:
-        """From (N,) of each."""
+        """Summarises (N,) predictions, given their targets and sites."""
         deviations = centred_by(np.c_[predicted, targets], sites).std(0)
         between = (1 + _UNMET) * targets.var() - deviations[1] ** 2
         error = np.square(predicted - targets).mean()
@@ -45,7 +45,7 @@ class Predictions(NamedTuple):
     def adapted(
         self, effects: SiteEffects, z: np.ndarray, predicted: np.ndarray, subjects: np.ndarray
     ) -> Decided:
-        """For one new site's whitened rows, and their predictions."""
+        """Decides on an offset for one new site, from its whitened rows and their predictions."""
         if (count := len(set(subjects))) < MIN_ROWS:
             return Decided("few")
         if predicted.std() < _NARROW * self.deviation:  # the site may cover only part of the range

@@ -23,7 +23,7 @@ _NOISE = 0.01  # in balanced accuracy; a method that is no further ahead does no
 
 @dataclass(frozen=True)
 class Rehearsal:
-    """What training learned for adapting.
+    """The part of a run that training learned for adapting.
 
     Attributes:
         gains: (trials, METHODS) in balanced accuracy.
@@ -37,12 +37,12 @@ class Rehearsal:
 
     @property
     def usual(self) -> str:
-        """The method for a known site. A classifier that is mostly wrong is no guide."""
+        """Names the method for a known site. A classifier that is mostly wrong is no guide."""
         return "EM" if self.accuracy < 0.5 else "centring and EM"
 
     @property
     def method(self) -> str:
-        """For a new site: one of the `METHODS`, or `LEAVE`."""
+        """Names the method for a new site: one of the `METHODS`, or `LEAVE`."""
         worth = self.gains + (_HARM_COUNTS - 1) * np.minimum(0, self.gains + _HARM)
         scores = dict(zip(METHODS, worth.sum(0) / max(1, len(worth)), strict=True)) | {LEAVE: 0.0}
         scores[self.usual] += _NOISE
@@ -50,7 +50,7 @@ class Rehearsal:
 
 
 def skewed(y: np.ndarray, classes: int, case: str, rng: np.random.Generator) -> np.ndarray:
-    """The positions of the rows that arrive from one site, in one of the `CASES`."""
+    """Gives the positions of the rows that arrive from one site, in one of the `CASES`."""
     if case == "few classes":
         some = rng.permutation(np.unique(y))[: np.clip(classes // 3, 1, 3)]
         return np.flatnonzero(np.isin(y, some))
@@ -69,7 +69,10 @@ def rehearse(
     subjects: np.ndarray,
     refitted: Callable[[np.ndarray], np.ndarray],
 ) -> Rehearsal:
-    """`refitted` fits the classifier to the rows at some positions, and gives all rows' logits."""
+    """Tries each method of adapting on training sites that are left out.
+
+    `refitted` fits the classifier to the rows at some positions, and gives all rows' logits.
+    """
     gains, classes, rng = list[list[float]](), len(separation.logits), stream(0, "rehearsal")
     guesses = np.full(len(y), MISSING)
     for fit, test in site_folds(sites, subjects, _FOLDS):

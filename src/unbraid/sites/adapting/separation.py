@@ -25,13 +25,13 @@ class Unseen(NamedTuple):
 
     @classmethod
     def of(cls, effects: SiteEffects, x: np.ndarray, sites: np.ndarray) -> Self:
-        """For (N, F) rows that the cells were not fitted to."""
+        """Places (N, F) rows that the cells were not fitted to."""
         z = effects.whitened(x) - effects.additive.mean((0, 1))
         return cls(z @ effects.axes, variances_elsewhere(effects, centred_by(z, sites)))
 
 
 class Separation(NamedTuple):
-    """All of it is measured in the directions in which the classes' means differ.
+    """The separation of the classes, measured in the directions in which their means differ.
 
     Attributes:
         slope: the share of the distances between those means that new rows show.
@@ -56,7 +56,7 @@ class Separation(NamedTuple):
         sites: np.ndarray,
         logits: np.ndarray,
     ) -> Self:
-        """From such rows, with their classes and sites, and the classifier's logits."""
+        """Measures it on unseen rows, with their classes, sites and the classifier's logits."""
         (along, elsewhere), expected = unseen, (effects.classes @ effects.axes)[y]
         cell = numbered(sites, y)
         # Differences within a site are the classes' own, where there are any.
@@ -69,7 +69,7 @@ class Separation(NamedTuple):
         return cls(slope, float(deviation), max(1.0, widest), elsewhere, mean_logits(logits, y))
 
     def noisier(self, effects: SiteEffects, z: np.ndarray) -> float:
-        """How many times the usual variance one site's whitened rows have, and at least once.
+        """Gives the variance of one site's whitened rows over the usual one, and at least 1.
 
         Noise or a gain raises the median column and the mean alike.
         """
@@ -79,14 +79,14 @@ class Separation(NamedTuple):
         return float(max(1, ratios.min()))
 
     def means(self, effects: SiteEffects) -> np.ndarray:
-        """(sites, classes, F) where new rows lie, in units of `deviation`."""
+        """Gives the (sites, classes, F) means of new rows, in units of `deviation`."""
         return (effects.additive + (self.slope - 1) * effects.classes) / self.deviation
 
 
 def cross_validated(
     effects: SiteEffects, x: np.ndarray, y: np.ndarray, sites: np.ndarray, subjects: np.ndarray
 ) -> Unseen:
-    """The training rows, each by cells that were fitted without it."""
+    """Places each training row by cells that were fitted without it."""
     along, classes = np.zeros((len(y), effects.axes.shape[1])), effects.classes @ effects.axes
     elsewhere = np.zeros(2)
     for fit, test in row_folds(sites * len(classes) + y, subjects, _FOLDS, 0):
@@ -102,18 +102,18 @@ def cross_validated(
 
 
 def mean_logits(logits: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """(K, K) for each class, without the shift that all of a row's logits share."""
+    """Gives each class's mean logits, (K, K), without the shift that a row's logits share."""
     return means_by(logits - logits.mean(1, keepdims=True), y, logits.shape[1])
 
 
 def variances_elsewhere(effects: SiteEffects, z: np.ndarray) -> np.ndarray:
-    """Of the median column of whitened rows, and the mean, off the classes' axes."""
+    """Gives the median and the mean variance of whitened columns, off the classes' axes."""
     each = (z - z @ effects.axes @ effects.axes.T).var(0)
     return np.array([np.median(each), each.mean()])
 
 
 def largest_variance(points: np.ndarray) -> float:
-    """In any direction."""
+    """Gives the largest variance that the points have in any direction."""
     if len(points) < 2 or not points.size:
         return 0.0
     return float(np.linalg.norm(points - points.mean(0), 2) ** 2 / (len(points) - 1))

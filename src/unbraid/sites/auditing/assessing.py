@@ -30,7 +30,10 @@ _FORECAST_FOLDS, _FORECAST_CANDIDATES = 12, 3
 def assess(
     plan: Plan, labelling: Labelling, predictor: Predictor, selected: Selected | None
 ) -> Assessment:
-    """Nothing that it finds reaches the model, so it may read the styles and the held-out rows."""
+    """Assesses how much the site matters, and what accuracy to expect.
+
+    Nothing that it finds reaches the model, so it may read the styles and the held-out rows.
+    """
     sites, (looks, sides) = describe_sites(plan, labelling.groups), find_looks(plan) or (None, None)
     known = Assessment(
         sites=sites,
@@ -69,7 +72,7 @@ def _tried(found: Selection) -> list[Tried]:
 def _tested_groups(
     plan: Plan, labelling: Labelling, known: Assessment
 ) -> tuple[np.ndarray, Assign]:
-    """Their counts, and what sorts rows into them: the sites, or else styles that were found."""
+    """Gives the counts of the sites, or else of found styles, and what sorts rows into them."""
     if sites := known.sites:
         return np.array(sites.subjects or sites.counts), lambda rows: known_sites(plan, rows)[1]
     counts = np.array(known.group_subjects or labelling.groups.counts)

@@ -45,7 +45,7 @@ class Tried(Settings):
 
 
 class SiteSignal(Settings):
-    """How well logistic regression reads the site from the samples, and from which of their parts.
+    """A measure of how well logistic regression reads the site, and from which parts of a sample.
 
     Attributes:
         accuracy: its balanced accuracy.
@@ -85,7 +85,7 @@ class Looks(Settings):
 
 
 class Assessment(Settings):
-    """All of it.
+    """All that training found out about its data and its classifier.
 
     Attributes:
         no_forecast: why there is none, where there is none.

@@ -16,11 +16,11 @@ _DRAWS = 2000
 
 
 class NoForecast(Exception):
-    """The data cannot support one. The message says why."""
+    """A sign that the data cannot support a forecast. The message says why."""
 
 
 def cells_at_risk(counts: np.ndarray) -> tuple[Basis, np.ndarray]:
-    """What a forecast must rest on, and a (groups, classes) mask of the cells to test."""
+    """Gives the basis of a forecast, and a (groups, classes) mask of the cells to test."""
     verdict = measure_confounding(counts).verdict
     if verdict == "none":
         return "all", counts > 0
@@ -37,7 +37,7 @@ def cells_at_risk(counts: np.ndarray) -> tuple[Basis, np.ndarray]:
 
 
 def forecast(basis: Basis, tested: Labelled, ours: np.ndarray, plain: np.ndarray) -> Forecast:
-    """From both classifiers' (N, classes) logits for rows that they were not fitted to, or NaN."""
+    """Forecasts accuracy from both classifiers' (N, classes) out-of-sample logits, or NaN."""
     known = ~np.isnan(ours[:, 0] + plain[:, 0])
     y = (tested := tested[known]).y
     # The classes that cannot be tested are those most at risk, so few may be missing.
@@ -52,7 +52,7 @@ def forecast(basis: Basis, tested: Labelled, ours: np.ndarray, plain: np.ndarray
 
 
 def _interval(right: np.ndarray, rows: Labelled, basis: Basis) -> Interval:
-    """For a test of the same size. Each class's recall has Jeffreys' posterior.
+    """Gives the interval for a test of the same size. A class's recall has Jeffreys' posterior.
 
     Unseen cells also differ from those tested.
     """

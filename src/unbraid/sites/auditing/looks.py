@@ -18,7 +18,7 @@ Assign = Callable[[np.ndarray], np.ndarray]  # from rows to their groups
 
 
 def can_search(plan: Plan) -> bool:
-    """Whether the samples are pictures, and are enough and large enough."""
+    """Tells whether the samples are pictures, and are enough and large enough."""
     rows = plan.labelled()[0]
     needed = max(MIN_PICTURES, MIN_PER_CLASS * len(plan.classes))
     if not plan.format.picture_channels or len(rows) < needed:
@@ -27,7 +27,7 @@ def can_search(plan: Plan) -> bool:
 
 
 def find_looks(plan: Plan) -> tuple[Looks, Assign] | None:
-    """Among the labelled training rows. It also gives what sorts any other rows."""
+    """Seeks a look or mark in the labelled training rows, and gives what sorts other rows too."""
     if not can_search(plan):
         return None
     rows, y = plan.labelled()

@@ -23,7 +23,7 @@ _NAMED_PARTS, _NOTABLE = 5, 0.1
 
 
 def known_sites(plan: Plan, rows: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
-    """The styles that the training rows have, and the number of each of these rows' or MISSING."""
+    """Gives the training rows' styles, and each of these rows' number among them or MISSING."""
     if (styles := plan.dataset.styles) is None:
         return (), np.full(len(rows), MISSING)
     names = styles[plan.split.train].present
@@ -31,7 +31,7 @@ def known_sites(plan: Plan, rows: np.ndarray) -> tuple[tuple[str, ...], np.ndarr
 
 
 def describe_sites(plan: Plan, groups: Groups) -> Sites | None:
-    """From the training rows, if the data names two or more styles."""
+    """Describes the sites of the training rows, if the data names two or more styles."""
     rows, y = plan.labelled()
     names, sites = known_sites(plan, rows)
     rows, y, sites = (part[sites != MISSING] for part in (rows, y, sites))
@@ -48,7 +48,7 @@ def describe_sites(plan: Plan, groups: Groups) -> Sites | None:
 def by_subject(
     plan: Plan, rows: np.ndarray, groups: np.ndarray, y: np.ndarray, count: int
 ) -> list[list[float]] | None:
-    """The subjects of each of `count` groups and of each class, if the data names subjects."""
+    """Counts the subjects of each of `count` groups and each class, if the data names subjects."""
     if plan.dataset.subjects is None:
         return None
     return subject_table(

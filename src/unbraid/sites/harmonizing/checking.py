@@ -67,7 +67,7 @@ def check(rows: Rows, kinds: Kinds, names: list[str]) -> Verdict:
 
 
 def _trial(rows: Rows, side: np.ndarray, kinds: Kinds) -> Iterator[tuple[Corrections, Rows, Rows]]:
-    """A model of one side, with its rows and the other side's, if both show two sites."""
+    """Fits one side, and gives the model with both sides' rows, if both show two sites."""
     count = rows.sites.max() + 1
     shown = np.minimum(*(np.bincount(rows.sites[at], minlength=count) for at in (side, ~side))) > 1
     if shown.sum() > 1:
@@ -84,7 +84,7 @@ def _scores(
 
 
 def _scored(model: Corrections, fit: Rows, test: Rows, names: list[str]) -> Scores:
-    """How well a ridge regression reads each signal within the sites, where none is a shortcut."""
+    """Scores how well a ridge regression reads each signal within sites, free of shortcuts."""
     x, sites = np.vstack([fit.x, test.x]), np.r_[fit.sites, test.sites]
     raw = standardised(model.kinds.features(x), sites)[0]
     z, means = standardised(model.kinds.features(model.transform(x, sites)), sites)
@@ -102,14 +102,14 @@ def _scored(model: Corrections, fit: Rows, test: Rows, names: list[str]) -> Scor
 
 
 def _agreement(read: np.ndarray, truth: np.ndarray, sites: np.ndarray) -> np.ndarray:
-    """Each row's part in the correlation at its site, for the sites at which the truth varies."""
+    """Gives each row's part in the correlation at its site, for sites where the truth varies."""
     read, truth = centred_by(read, sites), centred_by(truth, sites)
     sizes = [means_by(np.square(x), sites, sites.max() + 1).sum(1)[sites] for x in (read, truth)]
     return ((read * truth).sum(1) / np.sqrt(sizes[0] * sizes[1] + 1e-300))[sizes[1] > 1e-12]
 
 
 def _closeness(z: np.ndarray, rows: Rows) -> np.ndarray:
-    """Minus each subject's distance from itself at other sites, over that from the others there."""
+    """Gives minus each subject's distance from itself at other sites, over that from others."""
     visits = numbered(rows.subjects, rows.sites)
     subjects, sites = per_unit(rows.subjects, visits), per_unit(rows.sites, visits)
     elsewhere, same = sites[:, None] != sites, subjects[:, None] == subjects
@@ -123,7 +123,7 @@ def _closeness(z: np.ndarray, rows: Rows) -> np.ndarray:
 
 
 def _likeness(z: np.ndarray, rows: Rows) -> np.ndarray:
-    """Minus each column's variance between the sites, within a class.
+    """Gives minus each column's variance between the sites, within a class.
 
     Replicates may rightly show that the sites' own subjects differ more than it seemed.
     """

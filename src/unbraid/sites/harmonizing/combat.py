@@ -13,7 +13,7 @@ _BLOCK_VALUES, _RIDGE = 2**22, 1e-8
 
 
 class Moments(NamedTuple):
-    """Of each column at one site, without the covariates' effect. Gaps are not counted."""
+    """The moments of each column at one site, without the covariates' effect or the gaps."""
 
     site: int
     counts: np.ndarray
@@ -22,7 +22,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, site: int, rows: np.ndarray) -> "Moments":
-        """From (N, F) rows."""
+        """Computes the moments of a site's (N, F) rows."""
         (means,) = means_by(rows, one := np.zeros(len(rows), int), 1)
         return cls(site, (~np.isnan(rows)).sum(0), means, means_by((rows - means) ** 2, one, 1)[0])
 
@@ -39,7 +39,7 @@ class ComBat:
 
     @classmethod
     def fit(cls, x: np.ndarray, sites: np.ndarray, covariates: np.ndarray | None = None) -> Self:
-        """To (N, F) rows and their site numbers. What (N, K) `covariates` explain is no site's.
+        """Fits ComBat to (N, F) rows and site numbers. What (N, K) `covariates` explain is kept.
 
         A covariate that is NaN counts as its mean.
         """
@@ -59,7 +59,7 @@ class ComBat:
         return cls(mean, _spread(variance, mean), slopes, usual, each)
 
     def with_site(self, site: int, x: np.ndarray, covariates: np.ndarray | None = None) -> Self:
-        """With a site's effects as these rows of it give them."""
+        """Gives a copy with a site's effects as these rows of it give them."""
         sites = {one.site: one for one in self.sites}
         sites[site] = Moments.of(site, x - self._kept(covariates))
         return replace(self, sites=tuple(sites.values()))
@@ -71,7 +71,9 @@ class ComBat:
         covariates: np.ndarray | None = None,
         to: int | None = None,
     ) -> np.ndarray:
-        """Without `covariates` every row has the mean ones. `to` is a reference site.
+        """Takes the sites' effects out of the rows. `to` is a reference site.
+
+        Without `covariates` every row has the mean ones.
 
         A site that is not known is estimated from its rows here.
         """
@@ -97,7 +99,7 @@ class ComBat:
 
 
 def _regressed(x: np.ndarray, design: sparse.csr_array) -> np.ndarray:
-    """Least squares. A covariate that only names the site shares its effect with it."""
+    """Solves least squares. A covariate that only names the site shares its effect with it."""
     known, alike = ~np.isnan(x), dict[bytes, list[int]]()
     for column, marks in enumerate(np.packbits(known, 0).T):
         alike.setdefault(marks.tobytes(), []).append(column)
@@ -110,7 +112,7 @@ def _regressed(x: np.ndarray, design: sparse.csr_array) -> np.ndarray:
 
 
 def _spread(variances: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """A column whose spread is mere rounding gets its mean's size, or 1."""
+    """Gives each column's spread. Where that is mere rounding, it is the mean's size, or 1."""
     spread = np.sqrt(variances)
     return np.where(spread > _TINY * np.abs(means), spread, np.where(means, np.abs(means), 1))
 
@@ -118,7 +120,7 @@ def _spread(variances: np.ndarray, means: np.ndarray) -> np.ndarray:
 def _shrunk(
     counts: np.ndarray, means: np.ndarray, variances: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One site's shift and scale. Each column's is drawn towards those of the other columns."""
+    """Gives one site's shift and scale, each column's drawn towards those of the others."""
     used, shifts, scales = counts > 1, np.where(counts > 1, means, 0), np.ones_like(means)
     if used.sum() < 2:
         return shifts, scales

@@ -11,7 +11,7 @@ _WILD = 6.0  # standard deviations
 
 
 def components(x: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The (N, R) scores and (F, R) axes of centred rows, the largest first."""
+    """Gives the (N, R) scores and (F, R) axes of centred rows, the largest first."""
     if min(x.shape) <= _EXACT:
         axes = principal_axes(x, most)[1][:, ::-1]
     else:
@@ -21,7 +21,7 @@ def components(x: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def standardised(x: np.ndarray, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows about their site's mean, and the (S, F) means about the mean of all.
+    """Gives the rows about their site's mean, and the (S, F) means about the mean of all.
 
     Both are in standard deviations within a site. Gaps become 0, and wild values are cut.
     """

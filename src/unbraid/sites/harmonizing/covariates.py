@@ -19,7 +19,7 @@ _MAX_LEVELS = 100
 
 @dataclass(frozen=True)
 class Covariate:
-    """A category has `levels`. A number has the `knots` of a natural cubic spline."""
+    """A coded covariate: a category's `levels`, or a number's natural cubic spline `knots`."""
 
     name: str
     levels: tuple[str, ...] = ()
@@ -28,7 +28,7 @@ class Covariate:
 
     @classmethod
     def fit(cls, name: str, values: np.ndarray) -> Self:
-        """From the training rows."""
+        """Learns a covariate's levels or knots from the training rows."""
         is_number, values = values.dtype.kind == "f", _without_codes(values)
         known = values[np.isfinite(values) if is_number else values != ""]
         if len(distinct := np.unique(known)) < 2:
@@ -46,11 +46,11 @@ class Covariate:
 
     @property
     def width(self) -> int:
-        """How many columns its linear block has."""
+        """Gives the number of columns in its linear block."""
         return max(1, len(self.levels) - 1)
 
     def linear(self, values: np.ndarray) -> np.ndarray:
-        """(N, columns). A gap counts as the mean number, or as no level in particular."""
+        """Gives the (N, columns) linear block. A gap is the mean, or no level in particular."""
         if self.levels:
             found = Categories.of(values.tolist())
             numbers = found.matched_to(self.levels).numbers
@@ -79,7 +79,7 @@ class Covariate:
         return (filled[:, None] - self.knots[0]) / (self.knots[-1] - self.knots[0])
 
     def curved(self, values: np.ndarray) -> np.ndarray:
-        """(N, columns), the rest of the spline's basis. It is straight beyond the outer knots."""
+        """Gives the (N, columns) rest of the spline's basis, straight beyond the outer knots."""
         if len(self.knots) < 3:
             return np.zeros((len(values), 0))
         knots = self.linear(np.array(self.knots))[:, 0]
@@ -89,7 +89,7 @@ class Covariate:
 
 
 def _without_codes(values: np.ndarray) -> np.ndarray:
-    """Only the usual codes count here, since the highest of a few doses lies apart too."""
+    """Turns only the usual codes into gaps, since the highest of a few doses lies apart too."""
     if values.dtype.kind != "f":
         return values
     return np.where(
@@ -98,6 +98,6 @@ def _without_codes(values: np.ndarray) -> np.ndarray:
 
 
 def design(covariates: Sequence[Covariate], columns: Columns) -> list[np.ndarray]:
-    """The linear block of each covariate, and then the curved block of each."""
+    """Gives the linear block of each covariate, and then the curved block of each."""
     given = [(one, columns[one.name]) for one in covariates]
     return [one.linear(v) for one, v in given] + [one.curved(v) for one, v in given]

@@ -25,7 +25,7 @@ _SPARSE_VALUES, _MIN_SITE_ROWS, _MAX_SITE_ROWS = 10**7, 10, 2500
 
 
 def harmonized_table(plan: Plan) -> tuple[Observations, Kinds] | None:
-    """A table's rows and kinds of columns. A doubt about those must stop before any training."""
+    """Gives a table's rows and kinds of columns. A doubt about those must stop before training."""
     dataset, columns, kinds = plan.dataset, plan.format.measured, plan.config.data.kinds
     if not (dataset.has_sites and columns):
         if kinds:
@@ -44,13 +44,13 @@ def harmonized_table(plan: Plan) -> tuple[Observations, Kinds] | None:
 
 
 def _named_kinds(setting: str | None) -> dict[str, str]:
-    """A kind alone holds for all columns."""
+    """Parses `data.kinds` into a kind for each pattern. A kind alone holds for all columns."""
     parts = (part.rpartition("=") for part in (setting or "").split(";") if part.strip())
     return {pattern.strip() or "*": kind.strip() for pattern, _, kind in parts}
 
 
 def _harmonized_rows(dataset: Dataset) -> np.ndarray:
-    """All that have a site. Those without a label cannot train, but can be harmonised."""
+    """Gives all rows with a site. Those without a label cannot train, but can be harmonised."""
     assert dataset.styles is not None
     unlabelled = (
         np.flatnonzero(dataset.labels.numbers == MISSING) if dataset.labels else dataset.rows
@@ -60,7 +60,7 @@ def _harmonized_rows(dataset: Dataset) -> np.ndarray:
 
 
 def _within_memory(dataset: Dataset, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that are made dense together, and site by site more of a large sparse matrix."""
+    """Gives the rows to make dense together, and site by site more of a large sparse matrix."""
     rows, samples = _harmonized_rows(dataset), dataset.samples
     if not (isinstance(samples, Records) and samples.sparse) or len(rows) * width <= _MAX_DENSE:
         return rows, rows[:0]
@@ -87,7 +87,7 @@ def style_table(
 
 
 def fit_harmonization(plan: Plan, known: tuple[Observations, Kinds]) -> Harmonization:
-    """Fits it to the table that `harmonized_table` or `style_table` gave."""
+    """Fits the harmoniser to the table that `harmonized_table` or `style_table` gave."""
     width = len(plan.format.measured)
     further = _within_memory(plan.dataset, width)[1] if width else np.zeros(0, int)
 
@@ -109,7 +109,7 @@ def fit_harmonization(plan: Plan, known: tuple[Observations, Kinds]) -> Harmoniz
 def observations(
     dataset: Dataset, rows: np.ndarray, x: np.ndarray, sites: Categories | None = None
 ) -> Observations:
-    """These rows' values with all that is known of them. `sites` stand in for their own."""
+    """Joins these rows' values to all that is known of them. `sites` stand in for their own."""
     covariates = {name: values[rows] for name, values in dataset.covariates.items()}
     labels, subjects, own = (
         part and part[rows] for part in (dataset.labels, dataset.subjects, dataset.styles)

@@ -12,7 +12,9 @@ _PRIOR_ROWS = 4  # a column's dispersion is drawn to the usual one, as if by so 
 
 
 class Effects(NamedTuple):
-    """On its columns' scales, a row is about `classes[k] + design @ slopes`, plus its site's shift.
+    """The effects of the classes and the design, on the columns' scales.
+
+    A row is about `classes[k] + design @ slopes`, plus its site's shift.
 
     `dispersions` (F,) are those of the negative binomial law, for counts.
     """
@@ -37,7 +39,7 @@ class Terms(NamedTuple):
     weights: np.ndarray
 
     def nested(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each term with evidence: its probabilities, and the groups and design up to it."""
+        """Yields each term with evidence: its probabilities, and the groups and design so far."""
         groups = self.y * self.probabilities[0].any()
         places = np.repeat(np.arange(len(self.blocks)), [b.shape[1] for b in self.blocks]) + 1
         shown = np.array([part.any() for part in self.probabilities])
@@ -46,14 +48,14 @@ class Terms(NamedTuple):
 
     @property
     def design(self) -> np.ndarray:
-        """(N, Q) all the blocks."""
+        """Joins all the blocks into an (N, Q) design."""
         return np.hstack([self.weights[:, :0], *self.blocks])
 
 
 def fit_effects(
     scaled: np.ndarray, counts: np.ndarray, depths: np.ndarray, terms: Terms
 ) -> Effects:
-    """To (N, F) scaled rows, of which the columns `counts` go with the rows' (N, 1) depths.
+    """Fits effects to (N, F) scaled rows, whose columns `counts` go with the (N, 1) depths.
 
     Effects come from differences within sites alone. What a term adds to the fit of those before it
     is kept in each column as far as there is evidence for it.
@@ -81,7 +83,7 @@ def fit_effects(
 def _linearised(
     x: np.ndarray, weights: np.ndarray, depths: np.ndarray, terms: Terms
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The working values and weights of a negative binomial regression, and its dispersions."""
+    """Gives a negative binomial regression's working values, weights and dispersions."""
     groups, used = 0 * terms.y, np.zeros(terms.design.shape[1], bool)
     if nested := list(terms.nested()):
         _, groups, used = nested[-1]
@@ -112,7 +114,7 @@ def _fitted(
 def _dispersions(
     x: np.ndarray, means: np.ndarray, known: np.ndarray, free: np.ndarray, before: np.ndarray
 ) -> np.ndarray:
-    """By the method of moments, with the weights that the last estimate gives."""
+    """Estimates dispersions by the method of moments, with the last estimate's weights."""
     weights, rows = known / np.square(1 + before * means), known.sum(0)
     excess = np.square(x - means) * (rows / free.clip(1)) - means
     own = ((weights * excess).sum(0) / (weights * means**2).sum(0).clip(1e-300)).clip(0, 100)

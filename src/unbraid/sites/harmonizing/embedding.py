@@ -24,7 +24,7 @@ _SOFTNESS, _DIVERSITY, _RIDGE = 0.1, 2.0, 1.0  # the paper's sigma, theta and la
 def embedded(
     x: np.ndarray, sites: np.ndarray, are_counts: bool, further: Iterable[np.ndarray] = ()
 ) -> np.ndarray:
-    """(N, 20) principal components of rows in a shuffled order, with their sites mixed.
+    """Gives (N, 20) principal components of rows in a shuffled order, with their sites mixed.
 
     The components are those of `x`, and any `further` rows follow it. The columns are not scaled,
     or components that are given as columns would all weigh the same.
@@ -56,7 +56,7 @@ def embedded(
 def _clustered(
     unit: np.ndarray, centres: np.ndarray, sites: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's (N, K) shares in the clusters, and their new centres."""
+    """Gives each row's (N, K) shares in the clusters, and their new centres."""
     usual, count = np.bincount(sites)[:, None] / len(sites), sites.max() + 1
     blocks = [np.s_[n::_BLOCKS] for n in range(_BLOCKS)]
     shares = np.empty((len(unit), len(centres)))

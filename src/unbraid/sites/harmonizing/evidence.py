@@ -21,7 +21,7 @@ _SHAPES = np.array([1, 0.4, 0.2, 0.1, 0.03])  # of the p-values' beta densities;
 def evidence(
     features: np.ndarray, sites: np.ndarray, units: np.ndarray, blocks: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
-    """For each (N, Q) block of a design, the (F,) probabilities that it affects each column.
+    """Gives for each (N, Q) block of a design the (F,) probabilities that it affects each column.
 
     They are all 0 unless the table as a whole shows the block, beyond the sites and the earlier
     blocks that it shows. The rows of one of the `units` count as one.
@@ -42,7 +42,10 @@ def evidence(
 
 
 def _probabilities(rest: np.ndarray, basis: np.ndarray, free: int) -> np.ndarray:
-    """`rest` and the orthonormal `basis` lie in a space of `free` dimensions."""
+    """Gives each column's probability of an effect along the orthonormal `basis`.
+
+    That and `rest` lie in a space of `free` dimensions.
+    """
     rest, tested = rest / np.linalg.norm(rest, axis=0), basis.shape[1]
     shares = np.square(basis.T @ rest).sum(0)
     p = stats.beta.sf(shares, tested / 2, (free - tested) / 2).clip(1e-100)
@@ -50,7 +53,7 @@ def _probabilities(rest: np.ndarray, basis: np.ndarray, free: int) -> np.ndarray
 
 
 def _together(rest: np.ndarray, basis: np.ndarray, free: int) -> float:
-    """The p-value of Pillai's trace on the leading components, as columns may correlate."""
+    """Gives the p-value of Pillai's trace on the leading components, as columns may correlate."""
     scores = components(rest, min(_SIZES[-1], max(1, (free - 1) // 2)))[0]
     traces = np.square(basis.T @ (scores / np.linalg.norm(scores, axis=0))).sum(0).cumsum()
     sizes, tested = np.unique(np.minimum(_SIZES, len(traces))), basis.shape[1]
@@ -60,7 +63,7 @@ def _together(rest: np.ndarray, basis: np.ndarray, free: int) -> float:
 
 
 def _non_null(p: np.ndarray) -> np.ndarray:
-    """One less the local false discovery rate, from a mixture that is fitted to the p-values."""
+    """Gives one less the local false discovery rate, from a mixture fitted to the p-values."""
     densities = _SHAPES * p[:, None] ** (_SHAPES - 1)
     weights = np.ones(len(_SHAPES))
     for _ in range(100):

@@ -35,7 +35,7 @@ _GENTLER = (
 
 
 def kinds_line(kinds: Kinds, columns: Sequence[str]) -> str:
-    """How many columns were taken for each kind, with the first of them."""
+    """Says how many columns were taken for each kind, with the first of them."""
     each = {kind: np.array(columns)[kinds.names == kind] for kind in KINDS}
     told = (
         f"{len(some):,} for {MEANINGS[k]} ({some_of(some, 2)})"
@@ -53,7 +53,7 @@ def kinds_line(kinds: Kinds, columns: Sequence[str]) -> str:
 def value_caveats(
     x: np.ndarray, named: Categories, kinds: Kinds, columns: Sequence[str]
 ) -> Iterator[str]:
-    """Of the cells that look like measurements, and are left alone."""
+    """Yields caveats about the cells that look like measurements, and are left alone."""
     known, sites, names = kinds.without_codes(x), numbered(named.numbers), named.present
     if (coded := np.isnan(known) & ~np.isnan(x) & (kinds.names != "unchanged")).any():
         yield (
@@ -74,7 +74,7 @@ def value_caveats(
 
 
 def shares_between_sites(rows: Rows, covariates: Sequence[Covariate]) -> dict[str, float]:
-    """For the label and each covariate by name, the adjusted R² of the site."""
+    """Gives the adjusted R² of the site, for the label and each covariate by name."""
     names = (f"the covariate {one.name!r}" if one.name else "the target" for one in covariates)
     shares, count = {}, rows.sites.max() + 1
     for name, block in zip(["the label", *names], [rows.classes, *rows.blocks], strict=False):
@@ -87,7 +87,7 @@ def shares_between_sites(rows: Rows, covariates: Sequence[Covariate]) -> dict[st
 def design_caveats(
     shares: Mapping[str, float], y: np.ndarray, sites: np.ndarray, classes: Sequence[str]
 ) -> Iterator[str]:
-    """Of what can hardly be told from the site. `shares` are those of `shares_between_sites`."""
+    """Yields caveats on what can hardly be told from the site, given `shares_between_sites`."""
     for what, share in shares.items():
         if share > _CONFOUNDED:
             yield (
@@ -105,7 +105,7 @@ def design_caveats(
 
 
 def unshown(fit: Fit, shares: Mapping[str, float]) -> Iterator[str]:
-    """Of the label and covariates that differ between the sites, and were not kept."""
+    """Yields a doubt for each label or covariate that differs between sites, and was not kept."""
     for (what, share), shown in zip(shares.items(), fit.shown, strict=True):
         if not shown and _FOLLOWS < share <= _CONFOUNDED:
             yield (
@@ -116,7 +116,7 @@ def unshown(fit: Fit, shares: Mapping[str, float]) -> Iterator[str]:
 
 
 def fit_lines(fit: Fit, shares: Mapping[str, float]) -> Iterator[str]:
-    """What the default method kept, for the label and covariates of these `shares`."""
+    """Says what the default method kept, for the label and covariates of these `shares`."""
     for what in compress(shares, fit.shown):
         yield f"The effect of {what}, as it shows within the sites, is kept."
     if fit.populations:
@@ -129,7 +129,7 @@ def fit_lines(fit: Fit, shares: Mapping[str, float]) -> Iterator[str]:
 
 
 def verdict_line(verdict: Verdict) -> str:
-    """What the check on unseen rows showed."""
+    """Says what the check on unseen rows showed."""
     if not verdict.rows:
         return "The rows are too few to check the correction on some that a fit has not seen."
     tried = (

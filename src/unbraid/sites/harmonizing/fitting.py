@@ -57,7 +57,7 @@ class Fit(NamedTuple):
 
 
 def fit_model(rows: Rows, kinds: Kinds) -> Fit:
-    """To rows that all have a class. No number is left out among their sites."""
+    """Fits the model to rows that all have a class, and whose site numbers leave none out."""
     sites, counts = rows.sites, kinds.counts
     absent = unmeasured(kinds.without_codes(rows.x), sites, kinds.whole)[sites]
     scaled, features = kinds.scaled(rows.x), kinds.features(rows.x)
@@ -116,7 +116,7 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
 
 
 def _terms(rows: Rows, features: np.ndarray) -> tuple[Terms, np.ndarray, np.ndarray]:
-    """What was told, as far as the table shows it, and then the populations in what is left.
+    """Finds what was told, as far as the table shows it, and then the populations in the rest.
 
     Last comes each site's `doubt_of_mixtures`.
     """
@@ -134,7 +134,7 @@ def _terms(rows: Rows, features: np.ndarray) -> tuple[Terms, np.ndarray, np.ndar
 
 
 def _shifts(measured: Measured, rows: Rows, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sites' (S, F) shifts from what is expected, and the (F,) variance of a subject."""
+    """Gives the sites' (S, F) shifts from what is expected, and the (F,) variance of a subject."""
     units = numbered(rows.subjects, groups, rows.sites)
     shifts, residuals = measured.means(rows.sites, units)
     weights = members(per_unit(rows.sites, units)) @ residuals.weights
@@ -146,7 +146,7 @@ def _shifts(measured: Measured, rows: Rows, groups: np.ndarray) -> tuple[np.ndar
 
 
 def _beside_replicates(measured: Measured, shifts: np.ndarray, rows: Rows) -> np.ndarray:
-    """(S, F) how far the shifts are from those that the subjects who stayed would give."""
+    """Gives the (S, F) distance of the shifts from those of the subjects who stayed."""
     values, weights = measured.residuals(shifts[rows.sites])
     by_site, weights = members(rows.sites), weights * ~rows.travelled[:, None]
     left = by_site @ (weights * values) / (by_site @ weights).clip(1e-300)
@@ -168,7 +168,7 @@ def _noise(features: np.ndarray, groups: np.ndarray, sites: np.ndarray) -> White
 
 
 def _spreads(scaled: np.ndarray, reader: Signal, rows: Rows) -> tuple[np.ndarray, ...]:
-    """Each site's (S, F) mean and spread, the (F,) pooled deviations, and each row's noise.
+    """Gives each site's (S, F) mean and spread, the (F,) pooled deviations, and each row's noise.
 
     A site with enough replicates is judged by those, since its other subjects may really vary more.
     """

@@ -17,7 +17,7 @@ _MAX_VALUES, _MIN_ROWS = 2**24, 2000  # that are worked on at once
 
 
 def capacity(width: int) -> int:
-    """How many rows of this width are worked on together."""
+    """Says how many rows of this width are worked on together."""
     return max(_MIN_ROWS, _MAX_VALUES // width)
 
 
@@ -27,7 +27,7 @@ def at_once(
     levels: Iterable[np.ndarray] = (),
     subjects: np.ndarray | None = None,
 ) -> np.ndarray:
-    """At `most` so many of the first rows of each site. Small sites stay whole.
+    """Picks at `most` so many of the first rows of each site. Small sites stay whole.
 
     Even a rare value among the `levels`, such as a class, has some rows, and `subjects` that were
     measured at several sites come with a row from each.
@@ -43,19 +43,19 @@ def at_once(
 
 
 def turns_of(sites: np.ndarray) -> np.ndarray:
-    """Each row's place among those of its site."""
+    """Gives each row's place among those of its site."""
     order, turns = np.argsort(sites, kind="stable"), np.empty(len(sites), int)
     turns[order] = np.arange(len(sites)) - np.searchsorted(sites[order], sites[order])
     return turns
 
 
 def chunks(rows: np.ndarray, width: int) -> Iterator[np.ndarray]:
-    """The rows in parts that take little memory."""
+    """Splits the rows into parts that take little memory."""
     return filter(len, np.array_split(rows, 1 + 4 * len(rows) * width // _MAX_VALUES))
 
 
 def by_site(rows: Rows, wanted: np.ndarray) -> Iterator[Rows]:
-    """The `wanted` rows in such parts, each of which is from one site."""
+    """Splits the `wanted` rows into parts that take little memory, each from one site."""
     for site in np.unique(rows.sites[wanted]):
         yield from (
             rows[few] for few in chunks(wanted[rows.sites[wanted] == site], rows.x.shape[1])

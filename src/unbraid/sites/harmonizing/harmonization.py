@@ -102,18 +102,18 @@ class Harmonization:
         return cls(sites.names, classes, coded, *said, verdict.strength, fitted, model, combat)
 
     def number_of(self, site: str) -> int:
-        """Its place among the sites."""
+        """Gives a site's place among the sites."""
         (number,) = Categories.of([site]).matched_to(self.sites).numbers
         if number == MISSING:
             raise UnbraidError(f"There is no site {site!r}. {suggestion(str(site), self.sites)}")
         return int(number)
 
     def unknown(self, sites: Categories) -> tuple[str, ...]:
-        """Those of these that it has no estimate for."""
+        """Names those of these sites that it has no estimate for."""
         return sites[sites.matched_to(self.sites).numbers == MISSING].present
 
     def with_sites(self, table: Observations, shares: np.ndarray | None = None) -> Self:
-        """With the new sites among these rows, given their (N, classes) probabilities if known.
+        """Adds the new sites among these rows, given their (N, classes) probabilities if known.
 
         A known site is estimated again if its new rows show that it has drifted. The one without a
         name is always replaced.
@@ -162,7 +162,7 @@ class Harmonization:
         to: str | None,
         labels: Categories | None = None,
     ) -> np.ndarray:
-        """(N, F) rows, from their site numbers. Only ComBat reads any covariates or labels."""
+        """Harmonises (N, F) rows by their site numbers. Only ComBat reads covariates or labels."""
         check_method(method)
         target = None if to is None else self.number_of(to)
         model, result = self.model.gentler(self.strength), np.empty(x.shape)
@@ -191,12 +191,12 @@ class Harmonization:
 
     @property
     def named_covariates(self) -> Sequence[Covariate]:
-        """All but the target."""
+        """Gives all covariates but the target."""
         return [one for one in self.covariates if one.name != TARGET]
 
 
 def first_rows(table: Observations, most: int) -> np.ndarray:
-    """The rows for a main fit that takes at `most` so many. No value of `table.x` is read."""
+    """Picks at `most` so many rows for the main fit. No value of `table.x` is read."""
     levels = [
         np.unique(one.astype(str), return_inverse=True)[1] for one in table.covariates.values()
     ]
@@ -214,7 +214,7 @@ def check_method(method: str) -> None:
 
 
 def kinds_of(table: Observations, columns: Sequence[str], told: Told) -> Kinds:
-    """What each column is taken for."""
+    """Judges which kind each of the table's columns is."""
     order = table.order
     rows = order[at_once(table.sites.numbers[order], capacity(len(columns)))]
     for beyond in (table.x < 0, table.x > 1) if len(rows) < len(order) else ():
@@ -224,7 +224,7 @@ def kinds_of(table: Observations, columns: Sequence[str], told: Told) -> Kinds:
 
 
 def _classes(table: Observations) -> tuple[tuple[str, ...], np.ndarray]:
-    """The label's names and each row's number, if it can be compared between sites."""
+    """Gives the label's names and each row's number, if it can be compared between sites."""
     if (labels := table.labels) and len(labels.present) > 1:
         at_sites = table.sites[labels.numbers != MISSING].present
         if len(at_sites) > 1:
@@ -247,7 +247,7 @@ def _linear(
     labels: Categories | None,
     count: int,
 ) -> np.ndarray:
-    """ComBat's design: the covariates and then the label, with NaN for what is not known."""
+    """Builds ComBat's design: the covariates and then the label, with NaN for what is unknown."""
     blocks = [
         one.linear(covariates[one.name])
         if one.name in covariates
@@ -259,7 +259,7 @@ def _linear(
 
 
 def _measured(kinds: Kinds, x: np.ndarray, sites: np.ndarray | None = None) -> np.ndarray:
-    """The rows as ComBat takes them: without codes, nor what their site did not measure."""
+    """Gives the rows as ComBat takes them: without codes, nor what their site did not measure."""
     x = kinds.without_codes(x)
     x[:, kinds.names == "unchanged"] = np.nan
     if sites is not None:

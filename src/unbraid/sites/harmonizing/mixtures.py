@@ -15,7 +15,7 @@ from unbraid.sites.harmonizing.regression import regress
 def mixtures(
     effects: np.ndarray, populations: np.ndarray, sites: np.ndarray, counts: np.ndarray
 ) -> np.ndarray:
-    """(S, F) what the populations' (P, F) effects add to each site's mean, beyond all sites'.
+    """Gives what the populations' (P, F) effects add to the (S, F) site means, beyond all sites'.
 
     The effects on the columns `counts` are logarithms of factors.
     """
@@ -28,7 +28,7 @@ def mixtures(
 
 
 def doubt_of_mixtures(x: np.ndarray, populations: np.ndarray, sites: np.ndarray) -> np.ndarray:
-    """(S,) the share of each site's `mixtures` that error explains, as James and Stein have it."""
+    """Gives the (S,) share of each site's `mixtures` that error explains, by James and Stein."""
     sizes = _sizes(populations, sites)
     shared = sizes * ((sizes > 0).sum(0) > 1)
     if not shared.any():

@@ -16,7 +16,7 @@ _MIN_CONSTANT = 3  # rows
 
 
 class Site(NamedTuple):
-    """What one site does to F columns, on their scales.
+    """The effect of one site on F columns, on their scales.
 
     Attributes:
         rows: how many it was estimated from.
@@ -33,7 +33,7 @@ class Site(NamedTuple):
 
 
 class Signal(NamedTuple):
-    """How rows differ within a site, so that only their noise is stretched.
+    """A model of how rows differ within a site, so that only their noise is stretched.
 
     Attributes:
         loadings: (R, F), a square root of the signal's covariance.
@@ -44,7 +44,7 @@ class Signal(NamedTuple):
     noise: Whitener
 
     def removed_from(self, centred: np.ndarray) -> np.ndarray:
-        """(N, F) rows less the posterior mean of their signal. No label or covariate is read."""
+        """Takes their signal's posterior mean from (N, F) rows. No label or covariate is read."""
         white, limit = self.noise(self.loadings), 2 * WILD * self.deviations
         tame = self.noise(np.nan_to_num(centred).clip(-limit, limit))
         scores = np.linalg.solve(np.eye(len(white)) + white @ white.T, white @ tame.T)
@@ -52,12 +52,12 @@ class Signal(NamedTuple):
 
     @property
     def deviations(self) -> np.ndarray:
-        """(F,) of signal and noise together."""
+        """Gives the (F,) standard deviations of signal and noise together."""
         return np.sqrt(np.square(self.loadings).sum(0) + self.noise.spread**2)
 
 
 class Expectation(NamedTuple):
-    """What the rows of a new site would be like at the average site.
+    """A model of what the rows of a new site would be like at the average site.
 
     A group is a class, a population, or a pair of the two.
 
@@ -84,7 +84,9 @@ class Expectation(NamedTuple):
 
 @dataclass(frozen=True)
 class Corrections:
-    """Applying it takes a row and its site, so no label or covariate can be written into a row.
+    """The default harmoniser's corrections, with a shift and a spread for each site and column.
+
+    Applying it takes a row and its site, so no label or covariate can be written into a row.
 
     `deviations` (F,) are those of the noise at a site whose spread is 1.
     """
@@ -96,7 +98,7 @@ class Corrections:
     expectation: Expectation
 
     def transform(self, x: np.ndarray, sites: np.ndarray, to: int | None = None) -> np.ndarray:
-        """(N, F) rows of these sites, as they would be at the site `to`, or at the average site."""
+        """Gives (N, F) rows of these sites as they would be at the site `to`, or the average."""
         scaled, change = self.kinds.scaled(x), np.zeros(x.shape)
         shift, spread = (0, 1) if to is None else (self.sites[to].shift, self.sites[to].spread)
         for site in set(sites.tolist()) - {to}:
@@ -109,7 +111,7 @@ class Corrections:
         return self.kinds.moved(x, scaled, change)
 
     def gentler(self, strength: int) -> Self:
-        """With the correction at this place in `STRENGTHS`."""
+        """Gives a copy with the correction at this place in `STRENGTHS`."""
         of_spread, of_shift = STRENGTHS[strength]
         sites = (
             s._replace(shift=of_shift * s.shift, spread=s.spread**of_spread) for s in self.sites
@@ -117,19 +119,19 @@ class Corrections:
         return replace(self, sites=tuple(sites))
 
     def with_site(self, number: int, site: Site) -> Self:
-        """With this site in place of that number's, or after the others."""
+        """Gives a copy with this site in place of that number's, or after the others."""
         return replace(self, sites=(*self.sites[:number], site, *self.sites[number + 1 :]))
 
 
 def site_means(scaled: np.ndarray, sites: np.ndarray) -> np.ndarray:
-    """(S, F), with NaN where a site has no value."""
+    """Gives the sites' (S, F) means, with NaN where a site has no value."""
     count = sites.max() + 1
     known = means_by(1.0 * ~np.isnan(scaled), sites, count) > 0
     return np.where(known, means_by(scaled, sites, count), np.nan)
 
 
 def unmeasured(x: np.ndarray, sites: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """(S, F) marks where a site has one value throughout, which is then no measurement.
+    """Marks in (S, F) where a site has one value throughout, which is then no measurement.
 
     Whole numbers may agree by chance, so of them only 0 counts.
     """

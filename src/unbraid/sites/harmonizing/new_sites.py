@@ -83,7 +83,7 @@ def estimate_site(
 
 
 def _groups(model: Corrections, features: np.ndarray, shares: np.ndarray | None) -> np.ndarray:
-    """(N, G) how likely each row is to be of each group. A row of `shares` may be NaN."""
+    """Gives the (N, G) probabilities of each row's group. A row of `shares` may be NaN."""
     known, noise = model.expectation, model.signal.noise
     if len(known.means) == 1:
         return np.ones((len(features), 1))
@@ -107,7 +107,7 @@ def _has_drifted(
     rows: int,
     doubt: np.ndarray | None,
 ) -> bool:
-    """Whether the earlier shift is further off than the errors of the two estimates explain."""
+    """Tells whether the earlier shift is further off than the two estimates' errors explain."""
     if not (used := (errors > 0) & np.isfinite(errors)).any():
         return True
     errors = np.where(used, errors * earlier.spread * np.sqrt(1 + rows / earlier.rows), np.inf)
@@ -127,7 +127,7 @@ def _has_drifted(
 
 
 def pooled(estimates: list[Site]) -> Site:
-    """One site, from estimates that rest on different rows of it."""
+    """Pools estimates that rest on different rows of one site."""
     if len(estimates) == 1:
         return estimates[0]
     rows, shifts, spreads, means, added = (np.array(part) for part in zip(*estimates, strict=True))
@@ -139,7 +139,7 @@ def pooled(estimates: list[Site]) -> Site:
 
 
 def nearest_sites(model: Corrections, x: np.ndarray) -> np.ndarray:
-    """For each row, the site that moves some group's mean nearest to it."""
+    """Finds for each row the site that moves some group's mean nearest to it."""
     known, noise = model.expectation, model.signal.noise
     centre = known.features.mean(0)
     white = noise(np.nan_to_num(model.kinds.features(x, known.zeros) - centre))

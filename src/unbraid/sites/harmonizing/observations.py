@@ -14,7 +14,7 @@ TARGET = ""  # its name among the covariates
 
 @dataclass(frozen=True)
 class Observations:
-    """(N, F) values with NaN for gaps. Only `sites` must be known beside them."""
+    """A table of (N, F) values with NaN for gaps. Only `sites` must be known beside them."""
 
     x: np.ndarray
     sites: Categories
@@ -32,7 +32,7 @@ class Observations:
 
     @cached_property
     def hashes(self) -> np.ndarray:
-        """Eight bytes for each row's values, by which a fit knows it again."""
+        """Gives eight bytes for each row's values, by which a fit knows it again."""
         parts = np.array_split(self.x, 1 + self.x.size // 2**20)
         each = (np.nan_to_num(part + 0, nan=np.pi).astype("<f8") for part in parts)
         rows = (row.tobytes() for part in each for row in part)
@@ -41,13 +41,13 @@ class Observations:
 
     @cached_property
     def order(self) -> np.ndarray:
-        """A shuffled order of the rows that does not depend on the one they came in."""
+        """Gives a shuffled order of the rows that does not depend on the one they came in."""
         known = (part.numbers for part in (self.subjects, self.labels, self.sites) if part)
         return np.lexsort((*self.covariates.values(), *known, self.hashes))
 
     @property
     def subject_numbers(self) -> np.ndarray:
-        """(N,) from 0 as they first occur. A row without a subject is one of its own."""
+        """Numbers the (N,) rows' subjects from 0 as they occur. A row without one is its own."""
         given = -1 - np.arange(len(self))
         if self.subjects:
             given = np.where(self.subjects.numbers == MISSING, given, self.subjects.numbers)

@@ -12,7 +12,7 @@ _COUNTS_FENCE = 10  # times one more than a site's ninth decile
 
 
 def cells_within(sites: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The rows to winsorise together. A rare class may lie far out, if it has rows to show so."""
+    """Groups the rows to winsorise together. A rare class with enough rows may lie far out."""
     cells = numbered(sites, groups)
     return cells if len(sites) > 3 * cells.max() else sites
 
@@ -20,7 +20,7 @@ def cells_within(sites: np.ndarray, groups: np.ndarray) -> np.ndarray:
 def winsorised(
     scaled: np.ndarray, sites: np.ndarray, counts: Any = False, depths: Any = 1.0
 ) -> np.ndarray:
-    """(N, F) rows with no value far from its site's. The `counts` go with the (N, 1) depths."""
+    """Cuts values of (N, F) rows far from their site's. `counts` go with the (N, 1) depths."""
     x, middle = scaled / np.where(counts, depths, 1), np.empty(scaled.shape)
     for site in np.unique(sites):
         middle[sites == site] = np.where(counts, *_deciles(x[sites == site], 9, 5))
@@ -31,7 +31,7 @@ def winsorised(
 
 
 def _deciles(x: np.ndarray, *deciles: int) -> Iterator[np.ndarray]:
-    """Gives those of each column without its gaps, rounded inwards so that none is an outlier."""
+    """Gives each column's deciles without its gaps, rounded inwards so that none is an outlier."""
     ordered, last = np.ascontiguousarray(x.T), ((~np.isnan(x)).sum(0) - 1).clip(0)
     ordered = np.sort(ordered)  # several times faster than down the columns
     for decile in deciles:

@@ -25,7 +25,7 @@ _MIN_EVIDENCE = 5.0  # the logarithm of a Bayes factor
 
 
 def find_populations(features: np.ndarray, sites: np.ndarray, subjects: np.ndarray) -> np.ndarray:
-    """Each row's population. It is `MISSING` at a site that shares none with another."""
+    """Finds each row's population. It is `MISSING` at a site that shares none with another."""
     within, means = standardised(features, sites)
     axes = [components(x, most)[1] for x, most in ((within, _AXES), (means, _SITE_AXES))]
     axes_, sizes, _ = np.linalg.svd(np.hstack(axes), full_matrices=False)
@@ -52,7 +52,7 @@ def find_populations(features: np.ndarray, sites: np.ndarray, subjects: np.ndarr
 
 
 def _overlap(z: np.ndarray, sites: np.ndarray, found: np.ndarray) -> bool:
-    """Whether matching lays each mixed site on the others at least about as closely as centring."""
+    """Tells whether matching lays each mixed site on the rest about as near as centring does."""
     groups, count = found + 1, sites.max() + 1
     shifts = regress(z, np.ones((len(z), 1)), groups, sites, z[:, :0])[1]
     both = z - shifts[sites], centred_by(z, sites)
@@ -67,7 +67,7 @@ def _overlap(z: np.ndarray, sites: np.ndarray, found: np.ndarray) -> bool:
 
 
 def _are_populations(found: np.ndarray, sites: np.ndarray, subjects: np.ndarray) -> bool:
-    """Whether the clusters are kinds of sample, and no accidents of one site.
+    """Tells whether the clusters are kinds of sample, and no accidents of one site.
 
     Most sites must share in them, a few odd rows of one site do not count, and a subject that was
     measured at several sites must be in the same one at each.
@@ -88,7 +88,7 @@ def _are_populations(found: np.ndarray, sites: np.ndarray, subjects: np.ndarray)
 
 
 def _are_subjects(cells: np.ndarray, subjects: np.ndarray) -> bool:
-    """Whether the clusters are merely the rows of one or two subjects each."""
+    """Tells whether the clusters are merely the rows of one or two subjects each."""
     pairs = np.unique(np.c_[cells, subjects], axis=0)
     whole = len(pairs) < 1.2 * len(np.unique(subjects))
     return bool(whole and np.median(np.bincount(pairs[:, 0])) < 3)
@@ -108,7 +108,7 @@ def _clusters(z: np.ndarray, sites: np.ndarray) -> np.ndarray:
 
 
 def _split(z: np.ndarray, sites: np.ndarray, least: float) -> np.ndarray | None:
-    """The best division of each site's rows into two normal clusters, a common distance apart."""
+    """Finds the best cut of each site's rows into two normal clusters, a common distance apart."""
     means = means_by(z, sites, sites.max() + 1)
     within, free = z - means[sites], len(z) - len(means)
     if len(z) < 2 * least or free < 4 or not (scores := components(within, free // 4)[0]).size:
@@ -168,13 +168,13 @@ def _cut(along: np.ndarray, sites: np.ndarray, distance: float, variance: float)
 
 
 def _log_choices(size: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """What it costs to say which rows of a site lie above, if they are neither all nor none."""
+    """Gives the cost of saying which rows of a site lie above, if neither all nor none do."""
     ways = gammaln(size + 1) - gammaln(chosen + 1) - gammaln(size - chosen + 1)
     return ways + np.log(size) * (chosen % size > 0)
 
 
 def _evidence(side: np.ndarray, basis: np.ndarray, sites: np.ndarray) -> float:
-    """The log Bayes factor of this division against one cluster, under Zellner's g-prior."""
+    """Gives the log Bayes factor of this division against one cluster, under Zellner's g-prior."""
     centred, free = _centred(1.0 * side, sites), len(sites) - sites.max() - 1
     explained, prior = np.square(basis.T @ centred).sum() / (centred @ centred + 1e-12), 4 * free
     fit = -free / 2 * np.log1p(-prior / (1 + prior) * explained)
@@ -183,7 +183,7 @@ def _evidence(side: np.ndarray, basis: np.ndarray, sites: np.ndarray) -> float:
 
 
 def _has_gap(side: np.ndarray, along: np.ndarray, sites: np.ndarray, least: float) -> bool:
-    """Whether rows are scarce half way, as they are not where a long tail was cut off."""
+    """Tells whether rows are scarce half way, as they are not where a long tail was cut off."""
     centred = _centred(1.0 * side, sites)
     place = (side + along / (along @ centred / (centred @ centred)) - centred)[centred != 0]
     low, middle, high = ((np.abs(place - at) < 0.15).sum() for at in (0, 0.5, 1))
@@ -194,7 +194,7 @@ def _has_gap(side: np.ndarray, along: np.ndarray, sites: np.ndarray, least: floa
 
 
 def _stand_out(side: np.ndarray, within: np.ndarray, sites: np.ndarray) -> bool:
-    """Whether the clusters also lie apart along the line between their means.
+    """Tells whether the clusters also lie apart along the line between their means.
 
     If only some faint direction parts them, that line is mostly noise, and would move whole sites.
     """
@@ -204,7 +204,7 @@ def _stand_out(side: np.ndarray, within: np.ndarray, sites: np.ndarray) -> bool:
 
 
 def _matched(centres: np.ndarray, sites: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The population of each cluster. Sites join the one that shows the most clusters."""
+    """Gives the population of each cluster. Sites join the one that shows the most clusters."""
     variety = np.bincount(sites, np.sqrt(sizes)) ** 2 / np.bincount(sites, sizes)
     first, *waiting = np.argsort(-variety, kind="stable")
     populations, shifts = np.full(len(sites), MISSING), np.zeros((len(variety), centres.shape[1]))
@@ -227,7 +227,7 @@ def _matched(centres: np.ndarray, sites: np.ndarray, sizes: np.ndarray) -> np.nd
 def _joined(
     centres: np.ndarray, sizes: np.ndarray, known: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """The shift that lays a site's clusters on the known populations, and the one that each meets.
+    """Finds the shift that lays a site's clusters on known populations, and the one each meets.
 
     A single pair can always be made to meet, so it counts only if it is clearly the nearest.
     """

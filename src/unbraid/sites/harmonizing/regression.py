@@ -11,7 +11,7 @@ _RIDGE, _TINY = 1e-4, 1e-9
 
 
 def basis_of(design: np.ndarray) -> np.ndarray:
-    """Orthonormal columns that span those of a design, whose values are about 1 in size."""
+    """Gives orthonormal columns that span those of a design, whose values are about 1 in size."""
     vectors, sizes, _ = np.linalg.svd(design, full_matrices=False)
     return vectors[:, sizes > 1e-6]
 

@@ -32,27 +32,27 @@ class Rows:
 
     @property
     def classes(self) -> np.ndarray:
-        """(N, K) with a 1 for each row's class."""
+        """Gives an (N, K) matrix with a 1 for each row's class."""
         return 1.0 * (self.y[:, None] == np.arange(self.y.max() + 1))
 
     @property
     def labels_subjects(self) -> bool:
-        """Whether each class is one subject."""
+        """Tells whether each class is one subject."""
         pairs = numbered(self.subjects, self.y).max()
         return bool(pairs == numbered(self.subjects).max() == numbered(self.y).max())
 
     @cached_property
     def travelled(self) -> np.ndarray:
-        """(N,) marks the rows of subjects that were measured at several sites."""
+        """Marks the (N,) rows of subjects that were measured at several sites."""
         visits = per_unit(self.subjects, numbered(self.subjects, self.sites))
         return (np.bincount(visits) > 1)[self.subjects]
 
     @property
     def design(self) -> np.ndarray:
-        """(N, Q) all the blocks."""
+        """Joins all the blocks into an (N, Q) design."""
         return np.hstack([self.x[:, :0], *self.blocks])
 
 
 def per_unit(values: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """What the rows of each unit share, such as their site."""
+    """Gives what the rows of each unit share, such as their site."""
     return values[np.unique(units, return_index=True)[1]]

@@ -19,13 +19,13 @@ _BIAS_COST = 20
 
 
 class Residuals(NamedTuple):
-    """(N, F) departures from a fit, with their weights. Those of counts are shares of the mean."""
+    """The (N, F) departures from a fit, and their weights. For counts they are shares of a mean."""
 
     values: np.ndarray
     weights: np.ndarray
 
     def pooled(self, units: np.ndarray) -> "Residuals":
-        """A row for each unit, which weighs as much as one of its rows."""
+        """Gives a row for each unit, which weighs as much as one of its rows."""
         if units.max() + 1 == len(units) and (np.diff(units) > 0).all():
             return self
         by_unit = members(units)
@@ -34,7 +34,7 @@ class Residuals(NamedTuple):
         return Residuals(means, totals / (by_unit @ (1.0 * (self.weights > 0))).clip(1))
 
     def noise(self, fitted: int) -> Whitener:
-        """Their covariance at a weight of 1, after so many parameters were fitted."""
+        """Gives the residuals' covariance at a weight of 1, after so many `fitted` parameters."""
         return noise_of(self.values * np.sqrt(self.weights), fitted)
 
 
@@ -52,7 +52,7 @@ class Measured(NamedTuple):
     sizes: np.ndarray | float = 1.0
 
     def residuals(self, shifts: np.ndarray) -> Residuals:
-        """After each row's (N, F) shift."""
+        """Gives the residuals that are left after each row's (N, F) shift."""
         fitted, known, counts = self.expected + shifts, ~np.isnan(self.scaled), self.counts
         values, weights, means = self.scaled - fitted, self.sizes * known, np.exp(fitted[:, counts])
         values[:, counts] = self.scaled[:, counts] / means - 1
@@ -60,7 +60,7 @@ class Measured(NamedTuple):
         return Residuals(np.where(known, values, 0), weights)
 
     def means(self, sites: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, Residuals]:
-        """The (S, F) shifts that fit best, and each unit's residuals about them."""
+        """Gives the (S, F) shifts that fit best, and each unit's residuals about them."""
         by_site = members(per_unit(sites, units))
         shifts = np.zeros((by_site.shape[0], len(self.counts)))
         for _ in range(3 if self.counts.any() else 1):
@@ -74,7 +74,7 @@ class Measured(NamedTuple):
 
 
 def variances_of(residuals: Residuals, fitted: np.ndarray | float) -> np.ndarray:
-    """(F,) of a unit of weight 1, or NaN where too few are free of the `fitted` parameters."""
+    """Gives the (F,) variances at weight 1, or NaN where the `fitted` parameters leave too few."""
     free = (residuals.weights > 0).sum(0) - fitted
     squares = (residuals.weights * np.square(residuals.values)).sum(0)
     return np.where(free >= _MIN_FREE, squares / free.clip(1), np.nan)
@@ -86,7 +86,7 @@ def about_mean(shifts: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def average_site(shifts: np.ndarray, sizes: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The (F,) shift of the average site, from the (S, F) shifts and the rows behind each."""
+    """Gives the average site's (F,) shift, from the (S, F) shifts and the rows behind each."""
     shares = sizes / sizes.sum(0).clip(1e-300)
     # Factors have their arithmetic mean, so that counts keep their sums.
     factors = np.log((shares * np.exp(shifts * counts)).sum(0).clip(1e-300))
@@ -100,7 +100,7 @@ def standard_errors(variances: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def shift_units(variances: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """(F,) a shift is judged in its column's standard deviations, and that of counts as it is."""
+    """Gives the (F,) units that shifts are judged in: standard deviations, or 1 for counts."""
     return np.sqrt(np.where(counts | ~(variances > 0), 1, variances))
 
 
@@ -111,7 +111,7 @@ def shrunk_shifts(
     variances: np.ndarray,
     counts: np.ndarray,
 ) -> np.ndarray:
-    """The posterior means of (S, F) shifts from their mean, each of which rests on its weight."""
+    """Gives posterior means of (S, F) shifts from their mean, each resting on its weight."""
     # A site is part of the mean that it departs from.
     effective = weights / (1 - weights / weights.sum(0).clip(1e-300)).clip(1e-9)
     errors, units = standard_errors(variances, effective), shift_units(variances, counts)
@@ -123,13 +123,13 @@ def shrunk_shifts(
 
 
 def noise_of(residuals: np.ndarray, fitted: int, least: np.ndarray | float = 0.0) -> Whitener:
-    """The covariance of (N, F) residuals, with only its leading directions."""
+    """Gives the covariance of (N, F) residuals, with only its leading directions."""
     few = residuals[:: -(-len(residuals) // _NOISE_ROWS)]
     return Whitener.fit(few, fitted * len(few) // len(residuals), least=least, most=_NOISE_AXES)
 
 
 def kept_off(rows: Rows, left: np.ndarray) -> np.ndarray:
-    """Of the (S, F) shifts that shrinking would leave in, the part that follows no design.
+    """Gives the part that follows no design, of the (S, F) shifts that shrinking would leave in.
 
     The rest would bias the effect of a label or covariate that differs between the sites.
     """
@@ -146,7 +146,7 @@ def from_replicates(
     variances: np.ndarray,
     counts: np.ndarray,
 ) -> np.ndarray:
-    """(S, F) what subjects that were measured at several sites show to be left of each site.
+    """Gives the (S, F) shifts that subjects who were measured at several sites show to be left.
 
     The other subjects cannot tell a site from the people who live near it. `residuals` have a row
     for each subject at each site, and `variances` stand in where replicates are too few.

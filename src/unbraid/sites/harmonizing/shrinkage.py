@@ -45,7 +45,7 @@ def shrunk_shift(
     factors, sizes = np.vstack(parts), np.array([len(part) for part in parts])
 
     def fit(own: float, shared: np.ndarray, at: slice) -> tuple[np.ndarray, np.ndarray]:
-        """For each of the `shared` variances, its cost and the factors' scores (by Woodbury)."""
+        """Gives each `shared` variance's cost and the factors' scores (by Woodbury)."""
         diagonal, some = rest * (own + errors[at] ** 2), factors[:, at]
         roots = np.repeat(np.sqrt([[1, 1, 1, own, one] for one in shared]), sizes, 1)
         inner = np.eye(len(some)) + roots[:, :, None] * (some / diagonal @ some.T) * roots[:, None]
@@ -66,7 +66,7 @@ def shrunk_shift(
 
 
 def _directions(shifts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """A root of the covariance of the largest sites' shifts. Small ones count for less."""
+    """Gives a root of the covariance of the largest sites' shifts. Small ones count for less."""
     largest = np.argsort(-sizes, kind="stable")[:_MAX_OTHERS]
     if len(largest) < 2:
         return shifts[:0]

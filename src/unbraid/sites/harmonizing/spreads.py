@@ -10,7 +10,7 @@ _MIN_ROWS, _MAX_RATIO = 3, 4.0
 
 
 def pooled_deviations(noise: np.ndarray, sites: np.ndarray) -> np.ndarray:
-    """(F,) of rows about their sites' means, with NaN for gaps."""
+    """Gives the (F,) pooled deviations of rows about their sites' means, with NaN for gaps."""
     rows = means_by(1.0 * ~np.isnan(noise), sites, sites.max() + 1) * np.bincount(sites)[:, None]
     free = (rows - 1).clip(0).sum(0)
     deviations = np.full(noise.shape[1], np.inf)
@@ -21,7 +21,7 @@ def pooled_deviations(noise: np.ndarray, sites: np.ndarray) -> np.ndarray:
 
 
 def spread_of(noise: np.ndarray, deviations: np.ndarray, subjects: np.ndarray) -> np.ndarray:
-    """(F,) a site's standard deviations as multiples of the pooled ones, from its centred rows."""
+    """Gives a site's (F,) deviations as multiples of the pooled ones, from its centred rows."""
     rows = (~np.isnan(noise)).sum(0)
     used = (rows >= _MIN_ROWS) & (deviations > 0) & (np.nansum(np.abs(noise), 0) > 0)
     if not used.any():
@@ -40,7 +40,7 @@ def spread_of(noise: np.ndarray, deviations: np.ndarray, subjects: np.ndarray) -
 
 
 def _error(ratios: np.ndarray, subjects: np.ndarray) -> float:
-    """The variance of the mean of a column's squares, which are given as multiples of that mean.
+    """Gives the variance of the mean of a column's squares, which come as multiples of that mean.
 
     The columns are drawn to their common spread, so only what they do not share is noise.
     """

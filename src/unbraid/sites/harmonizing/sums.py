@@ -26,7 +26,7 @@ _BLOCK_VALUES = 2**21
 
 
 class Sums:
-    """Collects those sums for a model's `columns`, which are the counts and any that hold zeros."""
+    """The sums by site and group of a model's `columns`: its counts, and any that hold zeros."""
 
     def __init__(self, model: Corrections) -> None:
         kinds = model.kinds
@@ -39,7 +39,7 @@ class Sums:
 
     @property
     def rows(self) -> int:
-        """How many were added."""
+        """Counts the rows that were added."""
         return self._sizes.total()
 
     def add(self, site: int, rows: Placed) -> None:
@@ -82,7 +82,7 @@ class Sums:
         return replace(model, sites=tuple(sites), expectation=expectation)
 
     def _fit(self, model: Corrections) -> tuple[np.ndarray, ...]:
-        """The (G, F) means, the (S, F) shifts with their weights and rows, and (F,) variances."""
+        """Fits (G, F) means, (S, F) shifts with their weights and rows, and (F,) variances."""
         known, (sites, groups) = model.expectation, np.array(list(self._cells)).T
         present, groups = np.unique(groups, return_inverse=True)
         means, variances, by_site = known.means.copy(), known.variances.copy(), members(sites)
@@ -106,7 +106,7 @@ class Sums:
         return means, shifts, weights, sizes, variances
 
     def _mixtures(self, model: Corrections, means: np.ndarray) -> np.ndarray:
-        """(S, F) what each site's own mixture of populations within its classes adds."""
+        """Gives the (S, F) effect of each site's own mixture of populations within its classes."""
         classes, own = model.expectation.classes, np.zeros((len(model.sites), len(means)))
         own[tuple(np.array(list(self._sizes)).T)] = list(self._sizes.values())
         alike = classes[:, None] == classes

@@ -22,7 +22,7 @@ _ABSENT = -1e4  # the logit of a class that has no sample to learn from
 
 @dataclass(frozen=True)
 class Labelled:
-    """(N, F) features of about unit variance, with each row's class, group and subject.
+    """A set of (N, F) features of about unit variance, with each row's class, group and subject.
 
     Attributes:
         floor: as in `log_priors`.
@@ -44,24 +44,24 @@ class Labelled:
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """(groups, classes)."""
+        """Counts the rows in each cell, as (groups, classes)."""
         return contingency_table(self.groups, self.y, (self.groups.max() + 1, self.classes))
 
     @cached_property
     def offsets(self) -> np.ndarray:
-        """(N, classes) log p(class | the row's group) - log p(class)."""
+        """Gives the (N, classes) values of log p(class | the row's group) - log p(class)."""
         overall = log_priors(self.counts.sum(0)[None], self.floor)
         return (log_priors(self.counts, self.floor) - overall)[self.groups]
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """(N,), which add up to 1 and are the same in sum for every class."""
+        """Gives (N,) weights, which add up to 1 and are the same in sum for every class."""
         weights = 1 / self.counts.sum(0)[self.y]
         return (weights / weights.sum()).astype(np.float32)
 
     @cached_property
     def principal_axes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The second moments of `x`, as eigenvalues and eigenvectors."""
+        """Gives the second moments of `x`, as eigenvalues and eigenvectors."""
         moments, axes = np.linalg.eigh((self.x.T * self.weights) @ self.x)
         return moments.clip(0), axes
 
@@ -86,7 +86,7 @@ class Candidate(NamedTuple):
 
 
 class Scorer(NamedTuple):
-    """Logits as `x @ weight + bias`, plus the output of one hidden layer, which may be empty."""
+    """A predictor: `x @ weight + bias`, plus the output of a hidden layer, which may be empty."""
 
     weight: np.ndarray
     bias: np.ndarray
@@ -96,7 +96,7 @@ class Scorer(NamedTuple):
 
     @classmethod
     def linear(cls, weight: np.ndarray, bias: np.ndarray) -> "Scorer":
-        """With no hidden layer."""
+        """Makes a scorer with no hidden layer."""
         return cls(weight, bias, weight[:, :0], bias[:0], weight[:0])
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
@@ -118,7 +118,7 @@ class Scorer(NamedTuple):
 
 
 def summed(scorers: Sequence[Scorer], factors: Sequence[float]) -> Scorer:
-    """One scorer whose logits are the weighted sum of theirs."""
+    """Gives one scorer whose logits are the weighted sum of theirs."""
     weight, bias, to_hidden, hidden_bias, from_hidden = zip(*scorers, strict=True)
     return Scorer(
         np.tensordot(factors, weight, 1),
@@ -130,7 +130,7 @@ def summed(scorers: Sequence[Scorer], factors: Sequence[float]) -> Scorer:
 
 
 def candidates(data: Labelled) -> list[Candidate]:
-    """All that are worth trying on these rows. Without groups there is no effect to take out."""
+    """Lists all that are worth trying on these rows. Without groups there is no effect to undo."""
     strengths = (0.0, 0.5, 1.0) if len(set(data.groups)) > 1 else (0.0,)
     # With few rows for each feature the weakest penalty fits them exactly, and so ignores offsets.
     few = len(data.x) < 4 * data.x.shape[1]
@@ -143,7 +143,7 @@ def candidates(data: Labelled) -> list[Candidate]:
 
 
 def fit_candidates(wanted: Sequence[Candidate], data: Labelled) -> list[Scorer]:
-    """Each of them, fitted to the same rows."""
+    """Fits each of these candidates to the same rows."""
     strengths = {candidate.strength for candidate in wanted if candidate.family == "lda"}
     gaussians = {strength: class_gaussians(data, bool(strength)) for strength in strengths}
     starts: dict[float, np.ndarray] = {}
@@ -162,7 +162,7 @@ def fit_candidates(wanted: Sequence[Candidate], data: Labelled) -> list[Scorer]:
 
 
 def class_gaussians(data: Labelled, additive: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The classes' means, and the eigenvalues and eigenvectors of the covariance that they share.
+    """Gives the classes' means, and the eigenvalues and eigenvectors of their shared covariance.
 
     If `additive`, a row is its class's mean plus its group's shift plus noise, with all effects
     random. The means are then those at an average group, and the covariance is that of a row from
@@ -181,7 +181,7 @@ def class_gaussians(data: Labelled, additive: bool) -> tuple[np.ndarray, np.ndar
 def discriminant(
     means: np.ndarray, variances: np.ndarray, axes: np.ndarray, shrinkage: float
 ) -> Scorer:
-    """Linear discriminant analysis, with `shrinkage` added to the variance in every direction."""
+    """Makes a linear discriminant, with `shrinkage` added to the variance in every direction."""
     weight = axes @ (axes.T @ means.T / (variances + shrinkage)[:, None])
     return Scorer.linear(weight, -0.5 * (means.T * weight).sum(0))
 
@@ -218,7 +218,7 @@ def logistic(
 
 
 def perceptron(data: Labelled, decay: float, strength: float) -> Scorer:
-    """One hidden layer, trained briefly: learning the rows by heart would defeat the offsets."""
+    """Trains one hidden layer briefly: learning the rows by heart would defeat the offsets."""
     prior = log_priors(data.counts.sum(0)[None], data.floor)
     x, offsets, rng = data.x, prior + strength * data.offsets, stream(data.seed, "perceptron")
     steps, width = min(data.max_steps, max(300, len(x) // 5)), x.shape[1]

@@ -98,7 +98,7 @@ def calibrated(
 
 
 def inverse_temperature(logits: np.ndarray, y: np.ndarray) -> float:
-    """The factor with the lowest Brier score on these rows, which must not have trained.
+    """Finds the factor with the lowest Brier score on these rows, which must not have trained.
 
     Every class counts alike. As in Platt's method the targets stop short of 1, so that a few rows
     without a mistake do not make the model certain.
@@ -110,7 +110,7 @@ def inverse_temperature(logits: np.ndarray, y: np.ndarray) -> float:
 
 
 def offset_strength(logits: np.ndarray, offsets: np.ndarray, y: np.ndarray) -> float:
-    """How much of the groups' offsets the logits still lack, for data like the training data."""
+    """Finds how much of the groups' offsets the logits still lack, for data like training's."""
     rows = np.arange(len(y))
     fits = [log_softmax(logits + share * offsets, 1)[rows, y].mean() for share in _STRENGTHS]
     return float(_STRENGTHS[np.argmax(fits)])

@@ -14,7 +14,7 @@ _MEASURED_ROWS = 4000
 
 @dataclass(frozen=True)
 class Features:
-    """Centres some `columns` and scales all alike. Too many are cut to their principal axes."""
+    """A map that centres some `columns`, scales all alike, and cuts too many to principal axes."""
 
     columns: np.ndarray
     centre: np.ndarray
@@ -23,7 +23,7 @@ class Features:
 
     @classmethod
     def fit(cls, x: np.ndarray, columns: np.ndarray | None = None, max_width: int = 1024) -> Self:
-        """To (N, F) training rows. No label is used."""
+        """Fits the centre, scale and axes to (N, F) training rows. No label is used."""
         columns = np.arange(x.shape[1]) if columns is None else columns
         x = x[at_most(np.arange(len(x)), _MEASURED_ROWS)][:, columns]
         centre, scale, axes = x.mean(0), float(x.var(0).mean() ** 0.5) or 1.0, None
@@ -36,7 +36,7 @@ class Features:
         return x if self.axes is None else x @ self.axes
 
     def absorbed(self, scorer: Scorer, width: int) -> Scorer:
-        """A scorer of these features, as one of the `width` columns that they are made from."""
+        """Turns a scorer of these features into one of the `width` columns that they come from."""
 
         def layer(weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             weight = (weight if self.axes is None else self.axes @ weight) / self.scale

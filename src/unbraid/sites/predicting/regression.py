@@ -28,7 +28,7 @@ class Regression(NamedTuple):
 def fit_regression(
     x: np.ndarray, y: np.ndarray, sites: np.ndarray, subjects: np.ndarray, seed: int
 ) -> Regression:
-    """To (N, F) features of about unit variance. With three sites or more, folds are sites."""
+    """Fits to (N, F) features of about unit variance. With three sites or more, folds are sites."""
     x, centre, unit = x.astype(float), y.mean(), y.std() or 1.0
     y, sites = (y - centre) / unit, np.unique(sites, return_inverse=True)[1]
     few = at_most(np.arange(len(y)), _MAX_ROWS, seed)
@@ -61,7 +61,7 @@ def fit_regression(
 
 
 def _ridges(x: np.ndarray, y: np.ndarray, sites: np.ndarray) -> np.ndarray:
-    """(F + 1, candidates) weights, the intercept last.
+    """Gives every candidate's ridge weights as (F + 1, candidates), the intercept last.
 
     With an intercept for each site drawn at random, a difference between sites counts for less
     than one within a site. That is generalised least squares.
@@ -81,7 +81,7 @@ def _ridges(x: np.ndarray, y: np.ndarray, sites: np.ndarray) -> np.ndarray:
 
 
 def _curve(score: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A broken line from the out-of-fold scores to the target, if it fits clearly better.
+    """Fits a broken line from the out-of-fold scores to the target, if that is clearly better.
 
     A skewed target, such as age among mostly young adults, bends away from any linear score.
     """

@@ -20,7 +20,7 @@ _MAX_FITTED_VALUES, _MAX_FITTED_ROWS = 2**25, 50_000
 def fit_regressor(
     plan: Plan, rows: np.ndarray, encode: Callable[[np.ndarray], np.ndarray] | None = None
 ) -> tuple[Scorer, OutOfFold]:
-    """Fits it to these rows' vectors, or to the codes that `encode` makes of a batch."""
+    """Fits a regressor to these rows' vectors, or to the codes that `encode` makes of a batch."""
     assert plan.dataset.targets is not None
     format_, seed = plan.format, plan.config.seed
     most = _MAX_FITTED_ROWS if encode else _MAX_FITTED_VALUES // format_.vector_width

@@ -24,7 +24,7 @@ _MIN_SHARE = 0.02  # less is not worth a fit
 
 @dataclass(frozen=True)
 class Selection:
-    """What cross-validation found. The arrays of candidates follow `tried`.
+    """The result of cross-validation. The arrays of candidates follow `tried`.
 
     Attributes:
         on_cells, on_rows: each candidate's balanced accuracy on held-out cells, and on held-out
@@ -44,14 +44,14 @@ class Selection:
     logits: np.ndarray
 
     def fit(self, data: Labelled) -> Scorer:
-        """The mixture, fitted to these rows."""
+        """Fits the mixture to these rows."""
         chosen = np.flatnonzero(self.shares).tolist()
         scorers = fit_candidates([self.tried[number] for number in chosen], data)
         return summed(scorers, self.factors[chosen].tolist())
 
 
 class _Test(NamedTuple):
-    """(candidates, N, classes) log-probabilities of held-out rows, and what those are given."""
+    """The (candidates, N, classes) log-probabilities of held-out rows, and what those are given."""
 
     logs: np.ndarray
     offsets: np.ndarray
@@ -62,7 +62,7 @@ class _Test(NamedTuple):
     def of(
         cls, logits: np.ndarray, offsets: np.ndarray, y: np.ndarray, cells: np.ndarray
     ) -> "_Test":
-        """Of the tested rows. Classes weigh alike, and so do their cells, unless small."""
+        """Takes the tested rows. Classes weigh alike, and so do their cells, unless small."""
         at = ~np.isnan(logits[0, :, 0])
         weights = 1 / (np.bincount(cells)[cells[at]] + _SMALL_CELL)
         weights /= np.bincount(y[at], weights)[y[at]] * len(set(y[at]))
@@ -70,12 +70,12 @@ class _Test(NamedTuple):
 
     @property
     def accuracies(self) -> np.ndarray:
-        """(candidates,)."""
+        """Gives each candidate's weighted accuracy, as (candidates,)."""
         right = self.logs.argmax(2) == self.y
         return right @ self.weights if len(self.y) else np.full(len(right), np.nan)
 
     def brier_score(self, mixture: np.ndarray) -> tuple[float, np.ndarray]:
-        """With its gradient. Unlike the log-loss, it is not ruled by a few sure mistakes."""
+        """Gives the Brier score and its gradient. Unlike log-loss, it bears a few sure errors."""
         shares = softmax(np.tensordot(mixture.astype(np.float32), self.logs, 1) + self.offsets, 1)
         errors = shares - (self.y[:, None] == np.arange(shares.shape[1]))
         slopes = 2 * shares * (errors - (errors * shares).sum(1, keepdims=True))
@@ -84,7 +84,10 @@ class _Test(NamedTuple):
 
 
 def select(tried: Sequence[Candidate], whole: Labelled) -> Selection:
-    """Held-out cells reward a candidate for ignoring the group. Held-out rows punish a weak one."""
+    """Finds the best mixture of these candidates, by cross-validation.
+
+    Held-out cells reward a candidate for ignoring the group. Held-out rows punish a weak one.
+    """
     data = whole[rows := at_most(np.arange(len(whole.y)), _MAX_ROWS, whole.seed)]
     cells = np.unique(data.groups * data.classes + data.y, return_inverse=True)[1]
     by_row = row_folds(cells, data.subjects, _ROW_FOLDS, data.seed)
@@ -131,7 +134,7 @@ def _worth_trying(tried: Sequence[Candidate], data: Labelled, first: list[Fold])
 
 
 def _stacked(tests: Sequence[_Test], count: int) -> np.ndarray:
-    """The shares of the mixture with the lowest Brier score over all tests."""
+    """Gives the shares of the mixture with the lowest Brier score over all tests."""
 
     def loss(mixture: np.ndarray) -> tuple[float, np.ndarray]:
         scores, gradients = zip(*(test.brier_score(mixture) for test in tests), strict=True)
@@ -144,7 +147,7 @@ def _stacked(tests: Sequence[_Test], count: int) -> np.ndarray:
 
 
 def out_of_fold(tried: Sequence[Candidate], data: Labelled, folds: Sequence[Fold]) -> np.ndarray:
-    """(candidates, N, classes) logits. NaN marks a row that no fold could test."""
+    """Gives out-of-fold (candidates, N, classes) logits. NaN marks a row that no fold tested."""
     logits = np.full((len(tried), len(data.y), data.classes), np.nan, np.float32)
     with progress("Cross-validating", len(folds)) as advance:
         for train, test in folds:

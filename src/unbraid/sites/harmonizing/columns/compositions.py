@@ -8,7 +8,7 @@ _MIN_COMPLETE = 5
 
 
 def find_sums(x: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """(F,) the number from 1 of each column's composition, or 0 for others, such as age."""
+    """Gives the (F,) number from 1 of each column's composition, or 0 for others, such as age."""
     found, columns = np.zeros(len(allowed), int), np.flatnonzero(allowed)
     complete = ~np.isnan(x[:, columns]).any(1)
     x = np.nan_to_num((x[complete] if complete.sum() >= _MIN_COMPLETE else x)[:, columns])

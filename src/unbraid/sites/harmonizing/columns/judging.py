@@ -33,7 +33,7 @@ _TOPS = {"fraction": 1.0, "percentage": 100.0}
 
 
 class Told(NamedTuple):
-    """What is known of the columns beforehand.
+    """The facts about the columns that are known beforehand.
 
     Attributes:
         kinds: the user's, by the names of columns or by glob patterns.
@@ -47,7 +47,7 @@ class Told(NamedTuple):
 
 
 def judge_kinds(x: np.ndarray, sites: np.ndarray, columns: Sequence[str], told: Told) -> Kinds:
-    """From (N, F) rows and their site numbers."""
+    """Judges the kind of each column, from (N, F) rows and their site numbers."""
     given, raw, is_matrix = _given(columns, told.kinds), x, told.is_matrix
     found = np.zeros(x.shape, bool) if told.codes is not None else find_codes(x)
     x = np.where(found & (x < 0), np.nan, x)
@@ -91,7 +91,7 @@ def _are_levels(x: np.ndarray) -> np.ndarray:
 
 
 def _piles(x: np.ndarray) -> np.ndarray:
-    """Each column's value that is far commoner than any other, or is its ceiling or floor, or NaN.
+    """Finds each column's value that is far commoner than any other, or a ceiling or floor, or NaN.
 
     Shifted, it would become a number of each site's own, and mark the site as it did not before.
     """
@@ -107,7 +107,7 @@ def _piles(x: np.ndarray) -> np.ndarray:
 
 
 def _given(columns: Sequence[str], named: Mapping[str, str]) -> np.ndarray:
-    """Each column's kind as the user names it, or nothing. Of two patterns the later holds."""
+    """Gives each column's kind as the user names it, or "". Of two patterns the later holds."""
     given = dict.fromkeys(columns, "")
     for pattern, kind in named.items():
         if kind not in KINDS:
@@ -134,7 +134,7 @@ def _refuse_misfits(
 
 
 def _are_counts(x: np.ndarray, is_matrix: bool) -> np.ndarray:
-    """Counts come as many columns of whole numbers, which vary at least as Poisson's law has it."""
+    """Marks counts: many columns of whole numbers that vary at least as Poisson's law has it."""
     known = np.ma.masked_invalid(x)
     low, high, mean, variance = (
         part.filled(0) for part in (known.min(0), known.max(0), known.mean(0), known.var(0))
@@ -161,7 +161,7 @@ def _are_counts(x: np.ndarray, is_matrix: bool) -> np.ndarray:
 def _likeliest_scales(
     x: np.ndarray, sites: np.ndarray, high: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The kinds and upper bounds of columns that are never negative.
+    """Gives the kinds and upper bounds of columns that are never negative.
 
     Each gets the scale on which it is most like a shift for each site plus normal noise, by Box and
     Cox's (1964) likelihood. The prior is fitted to all columns, so that those which show little go
@@ -184,13 +184,13 @@ def _likeliest_scales(
 
 
 def _bent_fit(x: np.ndarray, top: np.ndarray | float, sites: np.ndarray) -> np.ndarray:
-    """On the logit scale up to `top`, which is the log scale where that is infinite."""
+    """Gives `_fit` on the logit scale up to `top`, or on the log scale where that is infinite."""
     logs, room = np.log(x), np.log1p(-x / top)
     return _fit(logs - room, -logs - room, sites)
 
 
 def _fit(scaled: np.ndarray, log_slopes: np.ndarray, sites: np.ndarray) -> np.ndarray:
-    """Each column's log-likelihood on this scale, but for a constant."""
+    """Gives each column's log-likelihood on this scale, but for a constant."""
     count, known = sites.max() + 1, ~np.isnan(scaled)
     squares = np.nansum(np.square(centred_by(scaled, sites)), 0)
     free = known.sum(0) - (means_by(1.0 * known, sites, count) > 0).sum(0)

@@ -43,18 +43,18 @@ class Kinds:
 
     @classmethod
     def real(cls, width: int) -> "Kinds":
-        """For columns that may hold any number, such as those of a code."""
+        """Makes the kinds of columns that may hold any number, such as those of a code."""
         anywhere, none = np.tile([[-np.inf], [np.inf]], width), np.zeros(width, bool)
         names, piles = np.full(width, "real"), np.full(width, np.nan)
         return cls(names, anywhere, piles, none, 0 * none, anywhere, np.zeros(0), np.zeros(0), 0.0)
 
     @property
     def counts(self) -> np.ndarray:
-        """(F,) marks the columns that are corrected by a factor."""
+        """Marks the (F,) columns that are corrected by a factor."""
         return self.names == "counts"
 
     def without_codes(self, x: np.ndarray) -> np.ndarray:
-        """(N, F) rows with NaN for the codes of missing values, even one that is new here."""
+        """Gives (N, F) rows with NaN for the codes of missing values, even a code that is new."""
         # A quick first look, since most values lie between the codes.
         below = self.codes[self.codes <= 0].max(initial=-np.inf)
         above = self.codes[self.codes > 0].min(initial=np.inf)
@@ -67,13 +67,13 @@ class Kinds:
         return x
 
     def depths(self, x: np.ndarray) -> np.ndarray:
-        """(N, 1) each row's sum of counts, over the usual one."""
+        """Gives each row's sum of counts over the usual one, as (N, 1)."""
         if not self.usual_depth:
             return np.ones((len(x), 1))
         return np.nansum(x[:, self.counts], 1, keepdims=True).clip(1) / self.usual_depth
 
     def scaled(self, x: np.ndarray) -> np.ndarray:
-        """The rows on their scales, with NaN where a value must stay. Counts are as given."""
+        """Puts the rows on their scales, with NaN where a value must stay. Counts are as given."""
         scaled, (low, high) = self.without_codes(x), self.bounds
         inside = (scaled > low) & (scaled < high)
         free = np.where(self.names == "real", (scaled != low) & (scaled != high), inside)
@@ -85,7 +85,7 @@ class Kinds:
         return scaled
 
     def features(self, x: np.ndarray, zeros: np.ndarray | None = None) -> np.ndarray:
-        """The rows as a model of their classes takes them: scaled, with zeros as low values.
+        """Gives the rows as a model of their classes takes them: scaled, with zeros as low values.
 
         Counts are logarithms at the usual depth. `zeros` are those of `zeros_of`.
         """
@@ -97,12 +97,12 @@ class Kinds:
         return scaled
 
     def zeros_of(self, scaled: np.ndarray) -> np.ndarray:
-        """(F,) what stands for a zero among these scaled rows."""
+        """Gives the (F,) values that stand for a zero among these scaled rows."""
         known = np.ma.masked_invalid(scaled)
         return (known.mean(0) - _ZERO_AT * known.std(0)).filled(np.nan)
 
     def moved(self, x: np.ndarray, scaled: np.ndarray, change: np.ndarray) -> np.ndarray:
-        """The rows after a change on their scales. For counts it is a factor's logarithm."""
+        """Moves the rows by a change on their scales. For counts it is a factor's logarithm."""
         (low, high), logits = self.bounds, self._logits
         moves = ~np.isnan(scaled) & (change != 0)
         result, factors = x + change, self._logs | self.counts
@@ -132,7 +132,7 @@ class Kinds:
         return result
 
     def _rounded(self, x: np.ndarray, result: np.ndarray, inside: np.ndarray) -> np.ndarray:
-        """To whole numbers that are no bounds and no codes.
+        """Rounds to whole numbers that are no bounds and no codes.
 
         Plain rounding would leave the same fraction of a shift in every row. So the point at which
         a number rounds up depends on the number, which keeps their order. Factors need no help.

@@ -16,7 +16,7 @@ _MOST_CODES = 3  # at one end of a column
 
 
 def lie_apart(values: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
-    """Whether values lie further from a range than it is wide, or are negative and it is not."""
+    """Marks values further from a range than it is wide, or negative where it is not."""
     width = high - low
     return (values < low - width) | (values > high + width) | ((values < 0) & (low >= 0))
 
