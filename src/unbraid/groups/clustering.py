@@ -11,10 +11,14 @@ from unbraid.core.grouping import centred_by, contingency_table, means_by, numbe
 from unbraid.core.seeds import at_most
 from unbraid.groups.confounding import measure_confounding
 
+# Caps on time: the rows, Gaussians and axes of the mixture. Beyond `_WIDE` columns the same axes
+# are found a quicker way.
 _MAX_FITTED = 6000
 _MAX_COMPONENTS = 16
 _MAX_AXES = 12
 _WIDE = 1000
+# Floors under the variances of standardised features, in the mixture and in `separation`. They and
+# the thresholds below were chosen by judgement; no comparison of values is on record.
 _VARIANCE_FLOOR, _NOISE_FLOOR = 3e-3, 0.01
 # Two groups are one when this share of the smaller's points could belong to either.
 _OVERLAP = 0.01
@@ -22,9 +26,9 @@ _OVERLAP = 0.01
 _OVERLAP_WHEN_CONFOUNDED = 0.04
 # A group that is nearly all one class may be that class's shape, so it must stand further apart.
 _OVERLAP_WHEN_PURE = 0.0005
-_PURE = 0.85
-_SMALLEST_SHARE = 0.01
-_COARSE_GROUPS, _COARSE_AXES = 4, 3
+_PURE = 0.85  # the share of one class that makes a group so
+_SMALLEST_SHARE = 0.01  # of the points; a smaller group joins its neighbour
+_COARSE_GROUPS, _COARSE_AXES = 4, 3  # of the cut that `or_coarse` tries
 # Where class and style are independent, a coarse cut tells the class less well than this.
 _TELLING = 0.35
 

@@ -21,9 +21,10 @@ MAY_BE_CONTENT = (
     "The pictures fall into groups of similar colour or texture, which hold different classes. "
     "That may be what makes the classes, so training does not guard against them."
 )
-_MAX_COMPARED = 3000
+_MAX_COMPARED = 3000  # a cap on the time of `separation`
 # Groups of objects' own colours, in 41 draws of ETH-80 and Cars3D, filled at most two thirds of
 # their cells, and all but one had a `separation` under 18. Made-up styles had 24 to 750.
+# `_STRAY`, the share of a class that a group must hold to count, was chosen by judgement.
 _FILLED, _STYLES_APART, _STRAY = 2 / 3, 20.0, 0.1
 
 

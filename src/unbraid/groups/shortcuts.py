@@ -15,12 +15,14 @@ from unbraid.core.grouping import centred_by, means_by
 from unbraid.groups.gaps import Gap, find_gaps, left_out_fit
 from unbraid.groups.templates import Template
 
+# The fewest pictures, and pixels a side, to search. These and the sizes of the features were chosen
+# by judgement. `MIN_PER_CLASS` rose from 25 when the top of a six passed for a mark.
 MIN_PICTURES, MIN_SIDE = 100, 16
 MIN_PER_CLASS = 50  # on average; with fewer, a stroke of the content passes for a mark
 _QUANTILES = (0, 0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 1)
 _WINDOWS, _PEAKS = (1 / 7, 1 / 4), 2  # shares of the shorter side, and places tried for each
-_FAINT = 0.5 / 255
-_LAYOUT_SIDE, _LAYOUT_AXES = 7, 12
+_FAINT = 0.5 / 255  # half a step of an 8-bit picture
+_LAYOUT_SIDE, _LAYOUT_AXES = 7, 12  # of the coarse picture that shows the content
 # These were set on the pictures that docs/results.md marks as tuned.
 _EXCEPTIONS = 0.017  # with fewer, the gap may be the classes' own
 _CLEAR = 9.0  # standard deviations; the classes' own gaps in tone and grain were seldom so wide

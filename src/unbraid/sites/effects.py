@@ -10,6 +10,8 @@ from unbraid.core.grouping import centred_by, contingency_table, means_by
 from unbraid.sites.placement import axes_of
 from unbraid.sites.whitening import Whitener, few_axes
 
+# The floor under each fitted variance, where the noise has 1. Chosen by judgement; no trial of
+# other values is on record.
 _MIN_VARIANCE = 0.003
 
 
@@ -75,6 +77,8 @@ def fit_cells(
     return CellFit(additive + own, errors, variances, effects[:classes], effects[classes:])
 
 
+# The noise's least spread, and the least shrinkage of its correlations. Both were chosen by
+# judgement. The second rose from 0.1 when adapting was reworked to hold on other data.
 _LEAST = 0.03  # of a column's spread, so that one which the class decides does not decide all
 _SHRINKAGE = 0.3  # new sites vary in directions in which the training rows do not
 

@@ -6,7 +6,9 @@ from typing import Self
 import numpy as np
 from scipy.linalg import eigh
 
+# Caps on time and memory: the directions kept, and the columns beyond which `few_axes` keeps fewer.
 _MAX_AXES, _WIDE = 384, 5000
+# A numerical floor, which keeps every variance above 0.
 _MIN_SHRINKAGE = 1e-3
 
 

@@ -14,6 +14,8 @@ from unbraid.sites.adapting.novelty import Novelty, novelty
 from unbraid.sites.effects import SiteEffects, distances
 
 UNNAMED = ""  # the site of samples that came without one
+# The head start of an adapted site for a row without one. Chosen by judgement; no trial of other
+# values is on record.
 _FAVOUR = 12.0  # in squared distance: an adapted run is mostly used at the sites it was adapted to
 
 

@@ -17,6 +17,7 @@ from unbraid.sites.model import Predictor, SiteModel
 from unbraid.sites.predicting.classifier import Selected
 from unbraid.splits.splits import units_of
 
+# Caps on the memory and the time of fitting the effects, and of the rehearsal.
 _MAX_VALUES, _MAX_ROWS, _MAX_CLASSES = 2**24, 10_000, 200
 _MAX_REHEARSED = 2000
 

@@ -22,7 +22,9 @@ from unbraid.sites.predicting.selection import Selection, out_of_fold
 from unbraid.splits.folds import cell_folds, row_folds
 from unbraid.splits.splits import units_of
 
+# The baseline, which has the middle one of the candidates' three penalties.
 PLAIN = Candidate("logistic", 0.2, 0.0)
+# Caps on the time of the baseline and of the forecast's cross-validation.
 _MAX_PLAIN_ROWS, _MAX_PLAIN_WIDTH = 3000, 128
 _FORECAST_FOLDS, _FORECAST_CANDIDATES = 12, 3
 

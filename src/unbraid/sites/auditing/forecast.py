@@ -8,10 +8,14 @@ from unbraid.metrics.classification import recalls
 from unbraid.sites.auditing.assessment import Basis, Forecast, Interval
 from unbraid.sites.predicting.candidates import Labelled
 
+# The shares below which a cell is rare or empty, the expected count from which it matters, and the
+# fewest rows and the least share of the classes to test on. Chosen by judgement; no trial of other
+# values is on record.
 _RARE = 0.5  # of the count that a cell would have without confounding
 _EMPTY = 0.02
 _MIN_EXPECTED, _MIN_TESTED = 3, 10
 _MIN_TESTED_CLASSES = 0.9
+# A cap on time: the Monte Carlo draws behind an interval.
 _DRAWS = 2000
 
 

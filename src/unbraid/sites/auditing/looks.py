@@ -13,6 +13,7 @@ from unbraid.planning.plan import Plan
 from unbraid.sites.auditing.assessment import Looks
 from unbraid.sites.auditing.signal import by_subject
 
+# Caps on time and memory: the pictures and values searched, and the held-out pictures sorted.
 _MAX_PICTURES, _MAX_VALUES, _MAX_SHOWN = 1500, 2**24, 300
 Assign = Callable[[np.ndarray], np.ndarray]  # from rows to their groups
 

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from unbraid.core.grouping import means_by
 
+# Numerical: when the iteration stops, and guards against 0. The blocks only cap memory.
 _TOLERANCE, _MAX_ROUNDS, _TINY = 1e-8, 200, 1e-12
 _BLOCK_VALUES, _RIDGE = 2**22, 1e-8
 

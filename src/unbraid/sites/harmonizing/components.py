@@ -6,7 +6,10 @@ from sklearn.utils.extmath import randomized_svd
 from unbraid.core.grouping import centred_by, means_by
 from unbraid.sites.whitening import principal_axes
 
+# A cap on time: a table that is larger both ways gets a randomised SVD.
 _EXACT = 600  # rows or columns
+# Where values are cut. Chosen by judgement, with `TUNED` in benchmarks/harmonizing_sets.py in view.
+# No trial of other values is on record.
 _WILD = 6.0  # standard deviations
 
 

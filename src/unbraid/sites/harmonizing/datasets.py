@@ -19,8 +19,10 @@ from unbraid.sites.harmonizing.further_rows import capacity, chunks, turns_of
 from unbraid.sites.harmonizing.harmonization import Harmonization, first_rows, kinds_of
 from unbraid.sites.harmonizing.observations import TARGET, Observations
 
+# Caps on time and memory: the pictures that are fitted, and the values that are made dense at once.
 _MAX_ROWS, _MAX_DENSE = 10_000, 2**26
 # Of a larger sparse matrix: what the main fit takes, and the rows that a site is estimated from.
+# The first and the last are caps on memory and time. The floor was chosen by judgement.
 _SPARSE_VALUES, _MIN_SITE_ROWS, _MAX_SITE_ROWS = 10**7, 10, 2500
 
 

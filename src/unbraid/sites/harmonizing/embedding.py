@@ -14,9 +14,14 @@ from sklearn.preprocessing import normalize
 from unbraid.core.grouping import means_by, members
 from unbraid.sites.harmonizing.components import components
 
+# The fewest rows to embed, the components, and the rows for each cluster up to a cap. Chosen by
+# judgement; no trial of other values is on record.
 MIN_ROWS = 200
 _SIZE, _ROWS_A_CLUSTER, _MAX_CLUSTERS = 20, 30, 100
+# The customary total of a cell's counts, and the value above which a table is taken, by judgement,
+# to hold no logarithms.
 _DEPTH, _MAX_LOGARITHM = 1e4, 30
+# Caps on time: rounds of correction and of clustering. Each sweep updates the rows in blocks.
 _ROUNDS, _SWEEPS, _BLOCKS = 10, 4, 20
 _SOFTNESS, _DIVERSITY, _RIDGE = 0.1, 2.0, 1.0  # the paper's sigma, theta and lambda
 

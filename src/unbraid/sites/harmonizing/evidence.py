@@ -13,6 +13,7 @@ from unbraid.core.grouping import centred_by, means_by
 from unbraid.sites.harmonizing.components import components
 from unbraid.sites.harmonizing.regression import basis_of
 
+# The two tests together have the customary level of 1%. The grids were chosen by judgement.
 _LEVEL = 0.005  # of each of the two tests
 _SIZES = (1, 4, 16, 64)  # numbers of leading components
 _SHAPES = np.array([1, 0.4, 0.2, 0.1, 0.03])  # of the p-values' beta densities; 1 is no effect

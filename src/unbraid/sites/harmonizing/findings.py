@@ -15,6 +15,7 @@ from unbraid.sites.harmonizing.fitting import Fit
 from unbraid.sites.harmonizing.model import unmeasured
 from unbraid.sites.harmonizing.rows import Rows
 
+# These decide only what is warned of. Chosen by judgement; no trial of other values is on record.
 _MIN_NAMED = 4  # values, for a site's single value to be worth a warning
 _CONFOUNDED, _FOLLOWS = 0.9, 0.1  # shares of a covariate's variance
 MEANINGS = {

@@ -13,6 +13,7 @@ from unbraid.sites.harmonizing.new_sites import Placed, estimate_site, placed, p
 from unbraid.sites.harmonizing.rows import Rows
 from unbraid.sites.harmonizing.sums import Sums
 
+# A cap on memory, and the rows that even the widest table gets.
 _MAX_VALUES, _MIN_ROWS = 2**24, 2000  # that are worked on at once
 
 

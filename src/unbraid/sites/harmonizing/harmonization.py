@@ -29,6 +29,8 @@ from unbraid.sites.harmonizing.observations import TARGET, Observations
 from unbraid.sites.harmonizing.rows import Rows
 
 HarmonizingMethod = Literal["default", "combat"]
+# The fewest rows of a new site, the rows under which a site draws a warning, and the most values of
+# a covariate that the main fit must each see. Chosen by judgement.
 MIN_NEW_ROWS = 5
 _FEW_ROWS, _MAX_LEVELS = 4, 20
 

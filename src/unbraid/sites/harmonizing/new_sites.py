@@ -14,7 +14,7 @@ from unbraid.sites.harmonizing.shrinkage import shrunk_shift
 from unbraid.sites.harmonizing.spreads import spread_of
 from unbraid.sites.placement import place
 
-_LEVEL = 0.001  # of each test for drift
+_LEVEL = 0.001  # of each test for drift: a customary strict level
 
 
 class Placed(NamedTuple):

@@ -14,12 +14,16 @@ from unbraid.data.dataset import MISSING
 from unbraid.sites.harmonizing.components import components, standardised
 from unbraid.sites.harmonizing.regression import regress
 
+# The directions searched within and between the sites; then caps on time. The axes and the
+# thresholds below were chosen by judgement, with `TUNED` in benchmarks/harmonizing_sets.py in view.
+# No trial of other values is on record.
 _AXES, _SITE_AXES = 24, 4
 _MAX_ROWS, _MAX_SPLITS, _ROUNDS = 4000, 24, 12
 _MIN_ROWS, _MIN_SHARE = 4, 0.01  # fewer are outliers
 _VALLEY = 6  # times fewer rows half way than at either mode: normal clusters lie 5 deviations apart
 _APART = 3.5  # standard deviations
 _CLEARLY = 1 / 3  # a site on its own lies in the nearest third of the way between two populations
+# A cap on the rows that `_overlap` compares, and how much further off than centring they may lie.
 _JUDGED, _FURTHER = 200, 1.1
 _MIN_EVIDENCE = 5.0  # the logarithm of a Bayes factor
 

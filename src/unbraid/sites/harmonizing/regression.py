@@ -5,8 +5,9 @@ from scipy import sparse
 
 from unbraid.core.grouping import members
 
-_BLOCK_VALUES = 2**23
+_BLOCK_VALUES = 2**23  # a cap on memory
 # Where a class or a covariate cannot be told from the site, this gives their effect to the site.
+# Both are numerical, and far smaller than the sums that they are added to.
 _RIDGE, _TINY = 1e-4, 1e-9
 
 

@@ -4,11 +4,12 @@ import numpy as np
 
 from unbraid.sites.whitening import Whitener
 
+# The grids on which the prior's two variances are chosen by likelihood; then two caps on time.
 _OWN, _SHARED = np.geomspace(1e-4, 1e4, 25), np.r_[0, 2.0 ** np.arange(-4, 3)]
 _MAX_COLUMNS = 2000  # from which those two variances are chosen
 _MAX_OTHERS = 24  # sites, whose shifts show the directions in which sites differ
 # In standard errors (Efron and Morris, 1972), or the one column that a site does shift keeps it.
-_MAX_MOVE = 2.0
+_MAX_MOVE = 2.0  # the most that shrinking moves a shift: the customary two
 
 
 def shrunk_shift(

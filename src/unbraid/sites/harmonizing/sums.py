@@ -22,7 +22,7 @@ from unbraid.sites.harmonizing.shifts import (
     shrunk_shifts,
 )
 
-_BLOCK_VALUES = 2**21
+_BLOCK_VALUES = 2**21  # a cap on memory
 
 
 class Sums:

@@ -15,6 +15,9 @@ from unbraid.groups.groups import log_priors
 from unbraid.sites.effects import SiteEffects
 
 Family = Literal["lda", "logistic", "mlp"]
+# The perceptron's hidden units, its batch size and a numerical floor under its gradients; then the
+# grids that cross-validation chooses from. Selection was tuned as a whole on `TUNED` in
+# benchmarks/real_sets.py; no trial of these values one by one is on record.
 HIDDEN, _BATCH, _FLOOR = 128, 64, 1e-12
 _SHRINKAGES, _PENALTIES = (0.003, 0.03, 0.3, 3.0), (0.02, 0.2, 2.0)
 _ABSENT = -1e4  # the logit of a class that has no sample to learn from

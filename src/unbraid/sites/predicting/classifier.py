@@ -16,7 +16,9 @@ from unbraid.sites.predicting.features import Features
 from unbraid.sites.predicting.selection import Selection, select
 from unbraid.splits.splits import units_of
 
+# Caps on the memory and the time of the final fit.
 _MAX_FITTED_VALUES, _MAX_FITTED_ROWS = 2**26, 50_000
+# The grids that calibration searches, for the logits' factor and for the share of the offsets.
 _SCALES = np.geomspace(0.02, 20, 70)
 _STRENGTHS = np.linspace(0, 1, 11)
 

@@ -9,6 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 from unbraid.core.seeds import at_most
 from unbraid.sites.predicting.candidates import Scorer
 
+# A cap on time: the rows that give the centre, the scale and the axes.
 _MEASURED_ROWS = 4000
 
 

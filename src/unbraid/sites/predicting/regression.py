@@ -9,10 +9,15 @@ from unbraid.core.seeds import at_most
 from unbraid.sites.predicting.candidates import Scorer
 from unbraid.splits.folds import Fold, row_folds, site_folds
 
+# The grids that cross-validation chooses from, its folds, the most candidates to mix, and a cap on
+# its time. The whole block was chosen by judgement. Only the penalties have changed: their grid
+# was widened at both ends.
 _PENALTIES = (1e-3, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)  # times the number of features
 _SITE_VARIANCES = (0.0, 0.3)  # of a site's own intercept, where the noise has 1
 _FOLDS, _MIXED, _MAX_ROWS = 5, 3, 10_000
 _MARGIN = 1.1  # a candidate with this much more error than the best stays out of the mixture
+# The quantiles at which the curve may bend, its penalty for each row, and the share of the straight
+# line's error that it must get under.
 BENDS = (0.25, 0.5, 0.75, 0.9)
 _STIFFNESS, _WORTH_BENDING = 0.003, 0.98
 

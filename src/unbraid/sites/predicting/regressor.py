@@ -14,6 +14,7 @@ from unbraid.sites.predicting.features import Features
 from unbraid.sites.predicting.regression import fit_regression
 from unbraid.splits.splits import units_of
 
+# Caps on the memory and the time of the fit.
 _MAX_FITTED_VALUES, _MAX_FITTED_ROWS = 2**25, 50_000
 
 

@@ -13,10 +13,13 @@ from unbraid.core.seeds import at_most
 from unbraid.sites.predicting.candidates import Candidate, Labelled, Scorer, fit_candidates, summed
 from unbraid.splits.folds import Fold, cell_folds, row_folds
 
+# Caps on the time of cross-validation.
 _MAX_ROWS = 4000
 _ROW_FOLDS, _CELL_FOLDS = 3, 6
+# Selection was tuned as a whole on `TUNED` in benchmarks/real_sets.py; no trial of these values one
+# by one is on record.
 _MARGIN = 3.0  # between a row's two highest logits, as a rule; it makes candidates comparable
-_SMALL_CELL = 10
+_SMALL_CELL = 10  # rows, added to a cell's count so that a tiny cell weighs less
 _SURE, _MANY_TESTED = 2.0, 1000  # standard errors of a sign test; rows
 _RIDGE = 0.03  # spreads the weight over candidates that the folds cannot tell apart
 _MIN_SHARE = 0.02  # less is not worth a fit

@@ -19,13 +19,15 @@ from unbraid.sites.harmonizing.columns.missing_codes import (
     refuse_doubtful_codes,
 )
 
+# These rules were chosen by judgement, with `TUNED` in benchmarks/harmonizing_sets.py in view.
+# Those for counts and piles were then revised where a trial on other data showed faults.
 _CODE_SPAN = 10  # whole numbers within so small a range are categories or grades
-_MAX_LEVELS = 5
+_MAX_LEVELS = 5  # distinct values, for a column to hold levels
 _MIN_COUNTED, _MANY = 10, 50  # columns, for a row's sum to be its depth
 _MAX_COUNT = 1e5  # of the median column's mean; larger whole numbers are intensities
 _PILED = 3  # times as many rows as any other value has
-_PILED_ROWS, _PILED_SHARE = 6, 0.05
-_NEAR_100 = 80
+_PILED_ROWS, _PILED_SHARE = 6, 0.05  # the least count and share of the rows in a pile
+_NEAR_100 = 80  # a column that reaches beyond this, and not beyond 100, may hold percentages
 # Within so small a deviation a logarithm is nearly straight, and such columns are analysed as they
 # are: thicknesses, or values that are logarithms already.
 _NARROW = 0.25

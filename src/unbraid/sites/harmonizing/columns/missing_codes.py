@@ -7,6 +7,8 @@ import numpy as np
 from unbraid.core.errors import UnbraidError
 from unbraid.readers.numbers import as_stored
 
+# The codes are customary in surveys and clinical tables. The limits after them were chosen by
+# judgement; no trial of other values is on record.
 _NINES = np.array([99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 99_999, 999_999])
 _OTHERS = [-1, -9, -77, -88, -98, 777, 888, 997, 998, -888, -998]
 USUAL_CODES = as_stored([*_NINES, *-_NINES, *_OTHERS])
