@@ -12,7 +12,6 @@ import pandas
 
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.settings import flatten
-from unbraid.core.threads import cpu_setup
 from unbraid.methods.base import Method, is_built_in
 from unbraid.methods.importing import SOURCES, resolved
 from unbraid.methods.registry import method_named, registered
@@ -102,8 +101,7 @@ def audit(
     if folder and not overwrite and any(folder.glob("audit.*")):
         raise UnbraidError(f"{folder} holds an audit. Pass overwrite=True, or choose another out.")
     dataset = dataset_from(X, y, groups, sites=sites, subjects=subjects)
-    with cpu_setup(None):
-        found = audit_data(dataset, {"data.backbone": os.fspath(backbone)} if backbone else {})
+    found = audit_data(dataset, {"data.backbone": os.fspath(backbone)} if backbone else {})
     if folder:
         write_audit(found, dataset.source, folder)
     table, signal = found.leading, found.signal

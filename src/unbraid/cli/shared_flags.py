@@ -1,11 +1,11 @@
 """The flags that say how to read data and how to train, which reach a command as two arguments."""
 
-import inspect
 import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -106,15 +106,13 @@ def takes(*names: str) -> Callable[[Command], Command]:
     """
 
     def decorate(command: Command) -> Command:
-        own = dict(inspect.signature(command).parameters)
+        own = dict(signature(command).parameters)
         del own["read_options"]
         has_settings = own.pop("settings", None)
         for name in (flags := (*names, *FILE_OPTIONS)):
-            default, kind = (
-                False if _FLAGS[name].__origin__ is bool else None,
-                inspect.Parameter.KEYWORD_ONLY,
-            )
-            own[name] = inspect.Parameter(name, kind, default=default, annotation=_FLAGS[name])
+            kind = _FLAGS[name]
+            default = False if kind.__origin__ is bool else None
+            own[name] = Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind)
 
         @wraps(command)
         def with_flags(**arguments: Any) -> None:
@@ -125,7 +123,7 @@ def takes(*names: str) -> Callable[[Command], Command]:
             arguments |= {"settings": _settings(passed)} if has_settings else {}
             command(**arguments, read_options=ReadOptions(**read))
 
-        with_flags.__signature__ = inspect.Signature([*own.values()])  # type: ignore[attr-defined]
+        with_flags.__signature__ = Signature([*own.values()])  # type: ignore[attr-defined]
         with_flags.__annotations__ = {name: part.annotation for name, part in own.items()}
         return with_flags
 

@@ -94,10 +94,8 @@ def harmonize(
     if not source.exists():
         raise UnbraidError(f"There is no file or folder {data!r}. Give the path of your own data.")
     if trained and known:
-        whole = not (
-            known.knows_kinds and trained.data.format.measured and has_fixed_columns(source)
-        )
-        blocks = blocks_for(trained, data, read_options, skip_unreadable, whole=whole)
+        streams = known.knows_kinds and trained.data.format.measured and has_fixed_columns(source)
+        blocks = blocks_for(trained, data, read_options, skip_unreadable, whole=not streams)
     else:
         blocks = iter([open_data(source, read_options, need_labels=False)])
     dataset = next(blocks)

@@ -31,7 +31,6 @@ def audit(
     if dry_run:
         options.print_dry_run(data, read_options, settings, "none: an audit trains nothing")
         return
-    from unbraid.core.threads import cpu_setup
     from unbraid.report.audit_page import write_audit
     from unbraid.report.findings import audit_lines
     from unbraid.scoring.audit import audit_data
@@ -40,8 +39,7 @@ def audit(
     for name in ("audit.html", "audit.json"):
         check_output(out / name, [".html", ".json"], overwrite, data)
     dataset = open_data(data, read_options)
-    with cpu_setup(None):
-        findings = audit_data(dataset, settings)
+    findings = audit_data(dataset, settings)
     page = write_audit(findings, dataset.source, out)
     print(*audit_lines(findings), f"Page: {page}", sep="\n")
 
@@ -87,7 +85,7 @@ def compare(
 ) -> None:
     """Compare methods over seeds, or on unseen combinations of class and style."""
     if dry_run:
-        options.print_dry_run(data, read_options, _of_data(settings), _UNSEEN * bool(seen_styles))
+        _dry_run(data, read_options, settings, _UNSEEN * bool(seen_styles))
         return
     from unbraid.studies import compare as study
     from unbraid.studies.planning import Comparison
@@ -119,9 +117,7 @@ def validate(
 ) -> None:
     """Leave out one site at a time, beside a linear model with and without ComBat."""
     if dry_run:
-        options.print_dry_run(
-            data, read_options, _of_data(settings), "each site in turn is held out"
-        )
+        _dry_run(data, read_options, settings, "each site in turn is held out")
         return
     from unbraid.studies import validation
     from unbraid.studies.compare import Workers
@@ -156,9 +152,7 @@ def reproduce(
     if dry_run:
         experiment, names = experiments.planned(request)
         for one in names:
-            options.print_dry_run(
-                one, read_options, _of_data(settings), _UNSEEN * experiment.unseen
-            )
+            _dry_run(one, read_options, settings, _UNSEEN * experiment.unseen)
         return
     failed = 0
     with _resumable():
@@ -168,9 +162,10 @@ def reproduce(
     _end(failed)
 
 
-def _of_data(settings: dict[str, Any]) -> dict[str, Any]:
-    """A study's other settings may each belong to only some of its methods."""
-    return {key: value for key, value in settings.items() if key.startswith(("data.", "seed"))}
+def _dry_run(data: str, read_options: ReadOptions, settings: dict[str, Any], split: str) -> None:
+    """Describes a study's data. Its other settings may each belong to only some of its methods."""
+    of_data = {key: value for key, value in settings.items() if key.startswith(("data.", "seed"))}
+    options.print_dry_run(data, read_options, of_data, split)
 
 
 @contextmanager

@@ -164,12 +164,9 @@ class Estimator(TransformerMixin, BaseEstimator):
         if not (scorer := run.sites.scorer):
             raise AttributeError("Only a selected classifier or regressor has coefficients.")
         slopes = scorer.mean_slopes(run.inputs(run.held_out).vectors(run.held_out.rows))
-        index = (
-            [run.data.columns.get("target", "y")]
-            if run.data.cuts
-            else typed(run.data.classes, run.data.label_type)
-        )
-        return self._by_column(slopes.T, index, names, range(len(names))).sort_index()
+        target = run.data.columns.get("target", "y")
+        index = [target] if run.data.cuts else typed(run.data.classes, run.data.label_type)
+        return self._by_column(slopes.T, index, range(len(names))).sort_index()
 
     @property
     def site_effects_(self) -> pandas.DataFrame:
@@ -177,18 +174,12 @@ class Estimator(TransformerMixin, BaseEstimator):
         model, format_ = self._run.sites, self._table()
         if not (model.names and model.effects):
             raise AttributeError("Only a model that was fitted with sites has site_effects_.")
-        return self._by_column(
-            model.effects.shifts, model.names, format_.vector_names, format_.signal_columns
-        )
+        return self._by_column(model.effects.shifts, model.names, format_.signal_columns)
 
-    def _by_column(
-        self, values: np.ndarray, index: Any, names: list[tuple[str, str]], places: Any
-    ) -> pandas.DataFrame:
+    def _by_column(self, values: np.ndarray, index: Any, places: Any) -> pandas.DataFrame:
         """Puts the features in the order of X's columns, with 0 for those that were left out."""
-        frame, parts = (
-            pandas.DataFrame(values, index, [names[n][1] for n in places]),
-            defaultdict(list),
-        )
+        names, parts = self._table().vector_names, defaultdict(list)
+        frame = pandas.DataFrame(values, index, [names[n][1] for n in places])
         for place in self._table().signal_columns:
             parts[names[place][0]].append(names[place][1])
         order = [part for name in self._table().offered for part in parts.get(name, [name])]

@@ -134,16 +134,14 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         self.fitted_ = Harmonization.fit(table, kinds, 0 if self.method == "combat" else None)
         if self.to is not None:
             self.fitted_.number_of(self.to)
-        fitted, is_default = self.fitted_, self.method == "default"
-        lines, doubts = (kinds_line(kinds, names), *fitted.findings), fitted.doubts * is_default
-        self.findings_ = [*lines, *doubts] * is_default
-        for line in lines * is_default:
+        fitted, lines, doubts = self.fitted_, list[str](), list[str]()
+        if self.method == "default":
+            lines, doubts = [kinds_line(kinds, names), *fitted.findings], [*fitted.doubts]
+        self.findings_ = lines + doubts
+        for line in lines:
             log.info(line)
-        for caveat in (
-            *value_caveats(table.x, table.sites, kinds, names),
-            *fitted.caveats,
-            *doubts,
-        ):
+        caveats = value_caveats(table.x, table.sites, kinds, names)
+        for caveat in (*caveats, *fitted.caveats, *doubts):
             warn(caveat)
         return self
 
@@ -213,15 +211,11 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         changed = fitted.model.kinds.names != "unchanged"
         result, places = frame.copy(), self.columns_[changed]
         result.isetitem(places, x[:, changed])
-        whole = ~(x[:, changed] % 1 > 0).any(0) & [
-            t.kind in "iu" for t in frame.dtypes.iloc[places]
-        ]
+        were_integers = [dtype.kind in "iu" for dtype in frame.dtypes.iloc[places]]
+        whole = ~(x[:, changed] % 1 > 0).any(0) & were_integers
         if whole.any():  # a wider type than they had, since they may have grown
-            nullable = np.isnan(x[:, changed][:, whole]).any()
-            result.isetitem(
-                places[whole],
-                result.iloc[:, places[whole]].astype("Int64" if nullable else np.int64),
-            )
+            integer = "Int64" if np.isnan(x[:, changed][:, whole]).any() else np.int64
+            result.isetitem(places[whole], result.iloc[:, places[whole]].astype(integer))
         result = result.drop(columns=_listed(self.site_columns))
         return result if hasattr(X, "columns") else result.to_numpy()
 
@@ -230,9 +224,8 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         """The shift that the default method takes from each site, on each column's own scale."""
         check_is_fitted(self, "fitted_")
         model = self.fitted_.model.gentler(self.fitted_.strength)
-        return pandas.DataFrame(
-            [site.shift for site in model.sites], self.fitted_.sites, list(self.kinds_.keys())
-        )
+        shifts = [site.shift for site in model.sites]
+        return pandas.DataFrame(shifts, self.fitted_.sites, list(self.kinds_))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The columns of the result.
@@ -241,11 +234,8 @@ class Harmonizer(TransformerMixin, BaseEstimator):
             input_features: the names of an array's columns.
         """
         check_is_fitted(self, "fitted_")
-        usual = (
-            [f"x{n}" for n in range(self.n_features_in_)]
-            if input_features is None
-            else input_features
-        )
+        numbered = [f"x{n}" for n in range(self.n_features_in_)]
+        usual = numbered if input_features is None else input_features
         names = getattr(self, "feature_names_in_", usual)
         known = getattr(self, "feature_names_in_", range(self.n_features_in_))
         return np.array(names, object)[[name not in _listed(self.site_columns) for name in known]]
@@ -296,9 +286,8 @@ class Harmonizer(TransformerMixin, BaseEstimator):
     def _codes(self) -> list[float] | None:
         if self.missing_codes is None:
             return None
-        return [
-            float(c) for c in np.atleast_1d(np.array(self.missing_codes, object)) if c != "none"
-        ]
+        codes = np.atleast_1d(np.array(self.missing_codes, object))
+        return [float(code) for code in codes if code != "none"]
 
     def _observations(
         self, frame: pandas.DataFrame, y: Any, sites: Any, covariates: Any
@@ -308,10 +297,8 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         labels = None if y is None else as_categories(y, "y", len(frame))
         if labels and looks_continuous(labels):
             given[TARGET], labels = as_numbers(labels, "y"), None
-        for values in (
-            x := self._values(frame),
-            *(v for v in given.values() if v.dtype.kind == "f"),
-        ):
+        x = self._values(frame)
+        for values in (x, *(v for v in given.values() if v.dtype.kind == "f")):
             values[np.isin(values, codes)] = np.nan
         return Observations(x, self._sites(frame, sites), given, labels)
 
@@ -319,10 +306,8 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         self, frame: pandas.DataFrame, y: Any, sites: Any, covariates: Any
     ) -> Observations:
         table = self._observations(frame, y, sites, covariates)
-        given, wanted = (
-            set(table.covariates) - {TARGET},
-            {c.name for c in self.fitted_.named_covariates},
-        )
+        given = set(table.covariates) - {TARGET}
+        wanted = {covariate.name for covariate in self.fitted_.named_covariates}
         if given and given != wanted:
             raise UnbraidError(
                 f"The covariates are {some_of(sorted(given))}, but in fit they were "

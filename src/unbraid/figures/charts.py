@@ -110,10 +110,8 @@ def predicted_and_true(
 def _dots(axes: Any, points: np.ndarray, categories: Categories | None, legend: bool) -> None:
     """In a shuffled order, so that no colour covers the others."""
     categories = categories or Categories(np.zeros(len(points), int), ("",))
-    categories, order = (
-        categories.matched_to(categories.present),
-        stream(0, "dots").permutation(len(points)),
-    )
+    categories = categories.matched_to(categories.present)
+    order = stream(0, "dots").permutation(len(points))
     palette = np.vstack([colours(len(categories.names)), [0.7, 0.7, 0.7, 1]])
     axes.scatter(*points[order].T, 9, palette[categories.numbers[order]], linewidths=0, alpha=0.85)
     if legend and 1 < len(categories.names) <= _MAX_LEGEND:

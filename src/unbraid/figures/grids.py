@@ -15,7 +15,6 @@ from unbraid.data.inputs import Rendered
 from unbraid.data.sheet import Sheet
 
 TIFF_SUFFIXES = (".tif", ".tiff")
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", *TIFF_SUFFIXES)
 _SIGNATURE = "Drawn by unbraid"
 _CELL_SIDE = 56
 _GAP = 3
@@ -82,18 +81,12 @@ def is_signed(path: Path) -> bool:
         return picture.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
 
 
-def save_picture(picture: Image.Image, path: Path) -> None:
-    """In the format that the path's suffix names."""
-    write_bytes(path, encoded(picture, path.suffix.lower()))
-
-
 def save_hyperstack(sheet: Sheet, path: Path) -> None:
     """The drawn pictures with all their channels, as floats. ImageJ's frames are the rows."""
     values = np.array([[np.asarray(cell) for cell in row] for row in sheet.cells], np.float32)
     about = {"axes": "TZCYX", "mode": "composite"}
-    tifffile.imwrite(
-        buffer := io.BytesIO(), values, imagej=True, metadata=about, software=_SIGNATURE
-    )
+    buffer = io.BytesIO()
+    tifffile.imwrite(buffer, values, imagej=True, metadata=about, software=_SIGNATURE)
     write_bytes(path, buffer.getvalue())
 
 

@@ -3,21 +3,15 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from unbraid.core.files import write_csv, write_text
+from unbraid.core.files import write_bytes, write_csv, write_text
 from unbraid.data.dataset import spelling
 from unbraid.data.inputs import Rendered
 from unbraid.data.sheet import Sheet
-from unbraid.figures.grids import (
-    PICTURE_SUFFIXES,
-    TIFF_SUFFIXES,
-    grid,
-    save_hyperstack,
-    save_picture,
-)
+from unbraid.figures.grids import TIFF_SUFFIXES, encoded, grid, save_hyperstack
 
-SIGNATURE = "Written by unbraid."
+_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", *TIFF_SUFFIXES)
 # By what a drawn sample is.
-SUFFIXES = {"picture": PICTURE_SUFFIXES, "row": (".csv",), "text": (".txt", ".csv")}
+SUFFIXES = {"picture": _PICTURE_SUFFIXES, "row": (".csv",), "text": (".txt", ".csv")}
 
 
 def save_sheet(sheet: Sheet, path: Path) -> None:
@@ -36,7 +30,7 @@ def save_sheet(sheet: Sheet, path: Path) -> None:
     elif suffix in TIFF_SUFFIXES:
         save_hyperstack(sheet, path)
     else:
-        save_picture(grid(sheet), path)
+        write_bytes(path, encoded(grid(sheet), suffix))
 
 
 def _lines(sheet: Sheet) -> Iterator[str]:
@@ -55,4 +49,4 @@ def _lines(sheet: Sheet) -> Iterator[str]:
         if sheet.right:
             yield line("To:", sheet.right[row])
         yield ""
-    yield SIGNATURE
+    yield "Written by unbraid."

@@ -1,7 +1,5 @@
 """What adapting found and did at each site, in plain words."""
 
-from collections.abc import Collection
-
 from unbraid.core.errors import some_of
 from unbraid.runs.run import Run
 from unbraid.sites.adapting.adaptation import Outcome
@@ -20,26 +18,16 @@ _REASONS = {
 
 def adaptation_lines(run: Run, before: Run | None = None) -> list[str]:
     """A line for each site, or for those that the run `before` lacked or had otherwise."""
-    if run.sites.adaptation is None:
+    if (adaptation := run.sites.adaptation) is None:
         return []
-    earlier: Collection[Outcome] = (
-        before.sites.adaptation.outcomes if before and before.sites.adaptation else ()
-    )
-    lines = [
-        _line(one, run)
-        for one in run.sites.adaptation.outcomes
-        if not any(one is old for old in earlier)
-    ]
+    earlier = before.sites.adaptation.outcomes if before and before.sites.adaptation else ()
+    fresh = [one for one in adaptation.outcomes if not any(one is old for old in earlier)]
+    lines = [_line(one, run) for one in fresh]
     if before and before.sites.harmonization and run.sites.harmonization:
-        sites = (
-            name
-            for name in run.sites.harmonization.sites
-            if name not in before.sites.harmonization.sites
-        )
-        if new := list(sites):
-            lines.append(
-                f"The new run can harmonise {some_of(new) if all(new) else 'this data'} too."
-            )
+        known = before.sites.harmonization.sites
+        if new := [name for name in run.sites.harmonization.sites if name not in known]:
+            what = some_of(new) if all(new) else "this data"
+            lines.append(f"The new run can harmonise {what} too.")
     return lines
 
 

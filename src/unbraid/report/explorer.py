@@ -77,11 +77,8 @@ def explorer(run: Run, found: Evaluation, samples: bool) -> Explorer:
             swaps = editing.swaps(run, encoded, encoded)
             data |= {"swaps": items.add_cells(swaps), "paths": _paths(run, encoded, budget, items)}
             check = check_swaps(run, found)
-            idle = (
-                isinstance(swaps.cells[0][0], Tensor)
-                and not run.codes.renderer.note
-                and _style_is_idle(swaps)
-            )
+            is_drawn = isinstance(swaps.cells[0][0], Tensor) and not run.codes.renderer.note
+            idle = is_drawn and _style_is_idle(swaps)
         typical = found.dataset.rows[editing.typical_row(found.code)]
         start, size = EncodedSamples.of(run, found.inputs, typical), run.config.method.content
         sweeps = editing.traversals(run, start, found.code, budget.frames, budget.dimensions)

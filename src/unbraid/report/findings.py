@@ -23,9 +23,8 @@ def audit_lines(audit: Audit) -> list[str]:
         lines = [_confounding(table, "site" if is_named else "group")]
         lines += [_shortcut(audit.shortcut)] if audit.shortcut else []
     if audit.of_ranges:
-        lines.insert(
-            0, f"The target is cut into {len(table.classes)} ranges, which serve as the label."
-        )
+        count = len(table.classes)
+        lines.insert(0, f"The target is cut into {count} ranges, which serve as the label.")
     if audit.verdict in ("mild", "strong"):
         group, label = worst_cell(units := table.units)
         lines.append(
@@ -148,10 +147,8 @@ def forecast_lines(run: Run) -> list[str]:
     if run.data.cuts:
         return lines or ["The scores are for more samples from the training sites, and no others."]
     if found and found.basis != "all" and not (sites or run.modality.clusters_are_styles):
-        return [
-            *lines,
-            "This run's forecast took clusters for sites. Train it again for a new one.",
-        ]
+        outdated = "This run's forecast took clusters for sites. Train it again for a new one."
+        return [*lines, outdated]
     if not found:
         none = f"No forecast can be made, because {assessment.no_forecast}."
         return [*lines, f"{none} Other data may score far below the held-out samples."]

@@ -38,11 +38,8 @@ def write_harmonizing_page(found: Harmonized, path: Path) -> tuple[list[str], li
 
 def _findings(found: Harmonized, check: Check) -> list[str]:
     format_ = found.run.data.format
-    changed = (
-        np.array(format_.measured)[found.known.model.kinds.names != "unchanged"]
-        if format_.measured
-        else ()
-    )
+    is_changed = found.known.model.kinds.names != "unchanged"
+    changed = np.array(format_.measured)[is_changed] if format_.measured else ()
     what = f"{len(changed):,} columns of " * bool(format_.measured)
     where = "the average site" if found.to is None else repr(found.to)
     how = ", by ComBat" * (found.method == "combat")
@@ -53,11 +50,9 @@ def _findings(found: Harmonized, check: Check) -> list[str]:
     if format_.measured and (stay := sorted(set(format_.features) - set(changed))):
         lines[0] += f" The column(s) {some_of(stay)} stay as they are."
     if check.site or check.signal:
-        fit = (
-            "a fit to the other half has not seen"
-            if check.refitted
-            else "the run was not fitted to"
-        )
+        fit = "the run was not fitted to"
+        if check.refitted:
+            fit = "a fit to the other half has not seen"
         lines.append(f"The scores are from {check.rows:,} samples that {fit}.")
     lines += [_kept(probe) for probe in check.signal]
     if check.site:

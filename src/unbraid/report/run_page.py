@@ -14,10 +14,10 @@ from unbraid.report.adapting_words import adaptation_lines
 from unbraid.report.classifier_page import classifier_section
 from unbraid.report.findings import audit_lines, forecast_lines, next_steps
 from unbraid.report.pages import embedded, render
-from unbraid.report.regressor_page import regressor_section
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.locking import claimed
 from unbraid.runs.run import Run
+from unbraid.scoring.attribution import leading_parts
 from unbraid.scoring.audit import audit_run
 from unbraid.scoring.diagnosis import diagnosis
 from unbraid.scoring.evaluation import evaluate
@@ -53,10 +53,8 @@ def write_run(run: Run, folder: RunFolder, overwrite: bool, remedy: str) -> None
 
 
 def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
-    audit, guesses = (
-        audit_run(run, found.inputs or run.inputs(run.held_out)),
-        found.training_guesses,
-    )
+    audit = audit_run(run, found.inputs or run.inputs(run.held_out))
+    guesses, channels = found.training_guesses, run.data.format.picture_channels
     scores = [(*said, found.scores[k]) for k, said in wording.MEANINGS.items() if k in found.scores]
     shown, curves = None, None
     if run.networks:
@@ -72,13 +70,11 @@ def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
         leakage="" if fault else wording.leakage(run, found),
         alarm=bool(fault),
         warnings=run.data.warnings,
-        colours=colours_of(channels)
-        if (channels := run.data.format.picture_channels) not in (0, 1, 3)
-        else [],
+        colours=[] if channels in (0, 1, 3) else colours_of(channels),
         scores=scores,
         missing=found.missing,
         classifier=classifier_section(run, found, samples),
-        regressor=regressor_section(run, found),
+        regressor=_regressor(run, found),
         adaptation=adaptation_lines(run),
         forecast=forecast_lines(run),
         steps=next_steps(audit, run) if audit else [],
@@ -93,6 +89,17 @@ def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
         curves=curves,
         settings={k: v for k, v in run.config.dotted().items() if not k.startswith(hidden)},
     )
+
+
+def _regressor(run: Run, found: Evaluation) -> dict[str, Any] | None:
+    """Gives the errors at each site, a chart, and for a table the columns that it leans on."""
+    if found.numbers is None or found.dataset.targets is None:
+        return None
+    rows, name = found.dataset.rows, run.data.columns.get("target", "the target")
+    sites = found.dataset.styles and found.dataset.styles[rows]
+    svg = charts.predicted_and_true(found.numbers, found.dataset.targets[rows], sites, name)
+    parts = leading_parts(run) if run.data.format.parts else []
+    return {"name": name, "sites": found.by_site, "chart": embedded("svg+xml", svg), "parts": parts}
 
 
 def _factors(found: Evaluation) -> dict[str, Any] | None:

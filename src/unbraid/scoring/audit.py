@@ -9,11 +9,11 @@ import numpy as np
 from unbraid.core.errors import recording, warn
 from unbraid.core.grouping import contingency_table
 from unbraid.core.seeds import at_most, stream
+from unbraid.core.threads import cpu_setup
 from unbraid.data.dataset import MISSING, Dataset
 from unbraid.data.files import Files
 from unbraid.data.inputs import Inputs, Rendered
 from unbraid.groups.confounding import Confounding, measure_confounding
-from unbraid.groups.groups import Groups
 from unbraid.modalities.base import Modality
 from unbraid.modalities.registry import modality_for
 from unbraid.planning.labelling import AUDITED_SAMPLES, plan_groups
@@ -67,22 +67,6 @@ class Shortcut:
     box: tuple[float, float, float, float] | None
     means: list[np.ndarray]
 
-    @classmethod
-    def of(
-        cls,
-        looks: Looks,
-        classes: tuple[str, ...],
-        inputs: Inputs,
-        rows: np.ndarray,
-        sides: np.ndarray,
-    ) -> "Shortcut":
-        """The `rows` with their `sides` are the examples."""
-        names = ("unmarked", "marked") if looks.box else ("look 1", "look 2")
-        table = _table(names, looks.counts, looks.subjects, classes, inputs, rows, sides)
-        each = (rows[sides == side] for side in (0, 1))
-        means = [np.array(inputs.show(some)).mean(0) for some in each if len(some)]
-        return cls(table, looks.box, means)
-
 
 @dataclass(frozen=True)
 class Audit:
@@ -123,11 +107,37 @@ class Audit:
         return "unknown" if blind and not self.by_style else verdict
 
 
+@dataclass(frozen=True)
+class _Tables:
+    """A maker of cross tables of these classes, which takes its examples from the `inputs`."""
+
+    classes: tuple[str, ...]
+    inputs: Inputs
+
+    def of(
+        self, names: tuple[str, ...], counts: Any, units: Any, rows: np.ndarray, members: np.ndarray
+    ) -> CrossTable:
+        rng = stream(0, "examples")
+        picks = [rng.permutation(rows[members == group])[:_EXAMPLES] for group in range(len(names))]
+        is_wide = (first := self.inputs.take(rows[:1])).ndim == 2 and first.size > _MAX_SHOWN_WIDTH
+        examples = [self.inputs.show(some) if len(some) and not is_wide else [] for some in picks]
+        subjects = units and np.array(units)
+        return CrossTable(names, self.classes, np.array(counts), examples, subjects)
+
+    def shortcut(self, looks: Looks, rows: np.ndarray, sides: np.ndarray) -> Shortcut:
+        """Describes two looks, with the `rows` and their `sides` as the examples."""
+        names = ("unmarked", "marked") if looks.box else ("look 1", "look 2")
+        table = self.of(names, looks.counts, looks.subjects, rows, sides)
+        each = (rows[sides == side] for side in (0, 1))
+        means = [np.array(self.inputs.show(some)).mean(0) for some in each if len(some)]
+        return Shortcut(table, looks.box, means)
+
+
 def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> Audit:
     """On a seeded sample of the data."""
     if dataset.styles:
         dataset.styles[dataset.rows].require_repeats("The site")
-    with recording() as warnings:
+    with cpu_setup(None), recording() as warnings:
         found = _audit_data(usable_labels(dataset), settings)
     said = dataset.warned(warnings).told_warnings
     return replace(found, of_ranges=dataset.targets is not None, warnings=said)
@@ -156,66 +166,42 @@ def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:
     members = np.concatenate([groups.assign(x) for x in plan.inputs.chunks(rows)])
     counts = contingency_table(members, classes, groups.counts.shape)
     units = by_subject(plan, rows, members, classes, len(counts))
-    by_group = _table(groups.names, counts, units, plan.classes, plan.inputs, rows, members)
+    tables = _Tables(plan.classes, plan.inputs)
+    by_group = tables.of(groups.names, counts, units, rows, members)
     found = Audit(plan.modality, by_group, half_blind=plan.half_blind, searched=can_search(plan))
     found = replace(found, unguarded=groups.may_be_content)
     if searched := find_looks(plan):
         (looks, assign), few = searched, at_most(rows, _AVERAGED)
-        shortcut = Shortcut.of(looks, plan.classes, plan.inputs, few, assign(few))
-        found = replace(found, shortcut=shortcut)
+        found = replace(found, shortcut=tables.shortcut(looks, few, assign(few)))
     if (sites := describe_sites(plan, groups)) is None:
         return found
     members = known_sites(plan, rows)[1]
     if lacking := int((members == MISSING).sum()):
         warn(f"{lacking:,} of the samples have no style, and the table of styles leaves them out.")
-    by_style = _table(
-        sites.names, sites.counts, sites.subjects, plan.classes, plan.inputs, rows, members
-    )
+    by_style = tables.of(sites.names, sites.counts, sites.subjects, rows, members)
     return replace(found, by_style=by_style, signal=sites.signal)
 
 
 def audit_run(run: Run, inputs: Inputs) -> Audit | None:
     """The counts are the training data's, and the examples are held-out samples."""
-    if run.sites.groups is None:
+    groups, assessment = run.sites.groups, run.sites.assessment
+    if groups is None:
         return None
-    found = replace(_audit_run(run, run.sites.groups, inputs), of_ranges=bool(run.data.cuts))
-    found = replace(found, searched=bool(run.sites.assessment and run.sites.assessment.searched))
-    if looks := run.sites.assessment and run.sites.assessment.looks:
-        rows, sides = np.arange(len(looks.held_out)), np.array(looks.held_out, int)
-        return replace(found, shortcut=Shortcut.of(looks, run.data.classes, inputs, rows, sides))
-    return found
-
-
-def _audit_run(run: Run, groups: Groups, inputs: Inputs) -> Audit:
-    rows, styles = at_most(run.held_out.rows, 1000), run.held_out.styles
+    tables, rows = _Tables(run.data.classes, inputs), at_most(run.held_out.rows, 1000)
     members = np.concatenate([groups.assign(x) for x in inputs.chunks(rows)])
-    subjects = run.sites.assessment.group_subjects if run.sites.assessment else None
-    by_group = _table(
-        groups.names, groups.counts, subjects, run.data.classes, inputs, rows, members
-    )
-    sites = run.sites.assessment.sites if run.sites.assessment else None
+    subjects = assessment and assessment.group_subjects
+    by_group = tables.of(groups.names, groups.counts, subjects, rows, members)
+    sites = assessment.sites if assessment else None
     known = sites or (groups if groups.from_styles and len(groups.names) > 1 else None)
-    if not (styles and known):
-        half_blind = run.sites.assessment.half_blind if run.sites.assessment else False
-        return Audit(run.modality, by_group, half_blind=half_blind)
-    members = styles.matched_to(known.names).numbers[rows]
-    subjects = sites.subjects if sites else None
-    by_style = _table(known.names, known.counts, subjects, run.data.classes, inputs, rows, members)
-    by_group = by_style if groups.from_styles else by_group
-    return Audit(run.modality, by_group, by_style, sites.signal if sites else None)
-
-
-def _table(
-    names: tuple[str, ...],
-    counts: Any,
-    subjects: Any,
-    classes: tuple[str, ...],
-    inputs: Inputs,
-    rows: np.ndarray,
-    members: np.ndarray,
-) -> CrossTable:
-    rng = stream(0, "examples")
-    picks = [rng.permutation(rows[members == group])[:_EXAMPLES] for group in range(len(names))]
-    is_wide = (first := inputs.take(rows[:1])).ndim == 2 and first.size > _MAX_SHOWN_WIDTH
-    examples = [inputs.show(some) if len(some) and not is_wide else [] for some in picks]
-    return CrossTable(names, classes, np.array(counts), examples, subjects and np.array(subjects))
+    if run.held_out.styles and known:
+        members = run.held_out.styles.matched_to(known.names).numbers[rows]
+        by_style = tables.of(known.names, known.counts, sites and sites.subjects, rows, members)
+        by_group = by_style if groups.from_styles else by_group
+        found = Audit(run.modality, by_group, by_style, sites.signal if sites else None)
+    else:
+        found = Audit(run.modality, by_group, half_blind=bool(assessment and assessment.half_blind))
+    if assessment and (looks := assessment.looks):
+        sides = np.array(looks.held_out, int)
+        found = replace(found, shortcut=tables.shortcut(looks, np.arange(len(sides)), sides))
+    searched = bool(assessment and assessment.searched)
+    return replace(found, of_ranges=bool(run.data.cuts), searched=searched)

@@ -52,9 +52,8 @@ def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") 
         found.scores["reconstruction"] = float(errors.mean())
     if dataset.factors is not None:
         with found.attempt():
-            factor = score_factors(
-                found.code, dataset.factors.values[dataset.rows], run.config.seed
-            )
+            values = dataset.factors.values[dataset.rows]
+            factor = score_factors(found.code, values, run.config.seed)
             found.scores |= factor.scores
             found.factor_details = factor.details
             found.missing += factor.missing
@@ -77,9 +76,8 @@ def _cross_validated(run: Run, tested: Dataset, prior: str) -> Evaluation:
         _regress(found, outputs[:, 0], tested.targets[found.dataset.rows])
     else:
         assert run.sites.offsets is not None
-        _classify(
-            found, softmax(np.stack([outputs, outputs + run.sites.offsets[groups]], 1), 2), prior
-        )
+        logits = np.stack([outputs, outputs + run.sites.offsets[groups]], 1)
+        _classify(found, logits, prior)
     return found
 
 
@@ -95,7 +93,7 @@ def _predict(run: Run, found: Evaluation, prior: str) -> None:
     if dataset.targets is not None and run.data.cuts:
         _regress(found, np.concatenate(parts), dataset.targets[dataset.rows])
     else:
-        _classify(found, softmax(np.concatenate(parts), 2), prior)
+        _classify(found, np.concatenate(parts), prior)
 
 
 def _spelling_hint(unknown: Sequence[str], known: Sequence[str]) -> str:
@@ -159,10 +157,10 @@ def _regress(found: Evaluation, predicted: np.ndarray, true: np.ndarray) -> None
         found.scores["worst_site_mae"] = max(one.mae for one in found.by_site.values())
 
 
-def _classify(found: Evaluation, shares: np.ndarray, prior: str) -> None:
-    """Scores (N, priors, classes) probabilities. Calibration is always that of the balanced one."""
+def _classify(found: Evaluation, logits: np.ndarray, prior: str) -> None:
+    """Scores (N, priors, classes) logits. Calibration is always that of the balanced prior."""
     assert (labels := found.labels) is not None
-    balanced, training = shares[:, 0], shares[:, 1]
+    balanced, training = softmax(logits, 2).swapaxes(0, 1)
     found.probabilities = probabilities = training if prior == "training" else balanced
     found.training_guesses = training.argmax(1)
     found.guesses = guesses = probabilities.argmax(1)

@@ -120,19 +120,18 @@ def _unseen(found: Harmonized, places: np.ndarray) -> tuple[Harmonized, np.ndarr
     half = halves(table.sites.numbers, y, table.subject_numbers)
     if len(table.sites[half].present) < 2 or half.sum() < _MIN_ROWS:
         return found, places[:0]
-    told = {one.name for one in known.covariates} & table.covariates.keys()
-    told = {
-        name for name in told if len(Categories.of(table.covariates[name][half].tolist()).names) > 1
+    told = {one.name for one in known.covariates}
+    covariates = {
+        name: values
+        for name, values in table.covariates.items()
+        if name in told and len(Categories.of(values[half].tolist()).names) > 1
     }
-    covariates = {name: values for name, values in table.covariates.items() if name in told}
     table = replace(table, covariates=covariates, labels=table.labels if known.classes else None)
     with warnings.catch_warnings(action="ignore"):  # the whole fit has said it all
         fit = Harmonization.fit(table[half], known.model.kinds, known.strength)
         sites = table.sites.matched_to(fit.sites).numbers
-        test, to = (
-            table[others := ~half & (sites != MISSING)],
-            found.to if found.to in fit.sites else None,
-        )
+        others = ~half & (sites != MISSING)
+        test, to = table[others], found.to if found.to in fit.sites else None
         after = found.after.copy()
         after[places[others]] = fit.transform(
             test.x, sites[others], test.covariates, found.method, to
@@ -204,9 +203,8 @@ def _folds(y: np.ndarray, subjects: np.ndarray) -> PredefinedSplit:
     units = numbered(subjects)
     if units.max() < _FOLDS or np.median(np.bincount(numbered(per_unit(y, units)))) < 2:
         units = np.arange(len(y))
-    return PredefinedSplit(
-        (np.argsort(np.argsort(per_unit(y, units), kind="stable")) % _FOLDS)[units]
-    )
+    turns = np.argsort(np.argsort(per_unit(y, units), kind="stable"))
+    return PredefinedSplit(turns[units] % _FOLDS)
 
 
 def _signal(

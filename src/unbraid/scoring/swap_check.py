@@ -4,26 +4,26 @@ The judges are kernel ridge classifiers of held-out samples. The run's own class
 the swaps, since they were drawn to please it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d, conv2d
 
+from unbraid.core.grouping import contingency_table
 from unbraid.core.seeds import stream
 from unbraid.data.dataset import MISSING
 from unbraid.data.inputs import Inputs
 from unbraid.metrics.classification import recalls
 from unbraid.runs.run import Run
 from unbraid.scoring.editing import EncodedSamples, paired_swaps
-from unbraid.scoring.judge_features import of_pictures, of_texts
 from unbraid.scoring.scores import Evaluation
 
-# By what a drawn sample is: the judge's features, and how many swaps it sees. BART is slow.
-_JUDGES: dict[str, tuple[Callable[[Any, int], np.ndarray], int]] = {
-    "picture": (of_pictures, 400),
-    "text": (of_texts, 40),
-}
+_FILTERS, _PLACES = 32, 6
+_MAX_WORDS = 2000
 _MAX_JUDGED, _MAX_REAL = 2000, 400
 _MIN_SAMPLES = 30
 _MIN_CELL = 4  # real samples of a class in a style, for swaps of that combination to be judged
@@ -83,8 +83,7 @@ def check_swaps(run: Run, found: Evaluation) -> SwapCheck | None:
     if min(len(set(labels[part])) for part in (real, fitted)) < 2:
         return None
     groups = _groups(run, found, inputs)
-    cells = np.zeros((labels.max() + 1, groups.max() + 1), int)
-    np.add.at(cells, (labels[fitted], groups[fitted]), 1)
+    cells = contingency_table(labels[fitted], groups[fitted], (labels.max() + 1, groups.max() + 1))
     # A judge that has not seen a class in a style reads the one from the other, and fails any swap.
     between = (labels[real, None] != labels[real]) * _evenly(labels[real])[:, None]
     shares = between * (cells[labels[real, None], groups[real]] >= _MIN_CELL)
@@ -138,3 +137,31 @@ def _guesses(x: np.ndarray, y: np.ndarray, weights: np.ndarray, new: np.ndarray)
     judge = KernelRidge(0.1, kernel="rbf", gamma=0.5 / (float(x.var(0).sum()) + 1e-6))
     judge.fit(x, (y[:, None] == values) - 1 / len(values), weights / weights.mean())
     return values[judge.predict(new).argmax(1)]
+
+
+def _of_pictures(pictures: Sequence[Tensor], fitted: int) -> np.ndarray:
+    """The strength of random filters' responses, in each part of the picture."""
+    shape, generator = (_FILTERS, len(pictures[0]), 5, 5), torch.Generator().manual_seed(0)
+    weight = torch.randn(shape, generator=generator)
+    weight -= weight.mean((1, 2, 3), keepdim=True)
+    weight[: _FILTERS // 4].abs_().div_(5)  # these see tone, and the rest edges
+    parts = torch.stack(list(pictures)).split(64)
+    pooled = (adaptive_avg_pool2d(conv2d(x, weight, padding=2).abs_(), _PLACES) for x in parts)
+    x = torch.cat(list(pooled)).flatten(1).sqrt().numpy()
+    return (x - x[:fitted].mean(0)) / (x[:fitted].std(0) + 0.01)
+
+
+def _of_texts(texts: Sequence[str], fitted: int) -> np.ndarray:
+    """TF-IDF of the commonest words and pairs of words."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    counter = TfidfVectorizer(token_pattern=r"\w+|\S", ngram_range=(1, 2), max_features=_MAX_WORDS)
+    return counter.fit(texts[:fitted]).transform(texts).toarray()
+
+
+# By what a drawn sample is: the judge's features, and how many swaps it sees. BART is slow.
+# The features owe nothing to a run. The first `fitted` samples set their scale or vocabulary.
+_JUDGES: dict[str, tuple[Callable[[Any, int], np.ndarray], int]] = {
+    "picture": (_of_pictures, 400),
+    "text": (_of_texts, 40),
+}

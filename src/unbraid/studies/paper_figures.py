@@ -11,11 +11,9 @@ import torch
 
 from unbraid.core.files import write_bytes
 from unbraid.core.seeds import at_most
-from unbraid.figures import papers
-from unbraid.figures.boxes import Panels, box_plots
+from unbraid.figures import study_charts
 from unbraid.figures.sheets import SUFFIXES, save_sheet
 from unbraid.report.samples import MAPPED_SAMPLES, code_map, varied_rows
-from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
 from unbraid.scoring import editing
 from unbraid.scoring.editing import EncodedSamples
@@ -44,7 +42,7 @@ class Outcome:
     def first_runs(self) -> Iterator[tuple[str, Run]]:
         """Each row's name, and its first run."""
         for name, results in self.rows.items():
-            yield name, RunFolder(self.study / "runs" / results[0].job.name).load()
+            yield name, results[0].job.folder(self.study).load()
 
     def saved(self, content: bytes) -> Path:
         """Writes the experiment's PNG, and gives its path."""
@@ -110,33 +108,24 @@ def maps(outcome: Outcome) -> Iterator[Path]:
         parts = _as_scored(run, rows).posterior.split(editing.content_size(run))
         panels.append((name, [code_map(part.mean.numpy()) for part in parts]))
     columns = {"class": run.held_out.labels, "style": run.held_out.styles}
-    yield outcome.saved(papers.code_maps(panels, {k: c[rows] for k, c in columns.items() if c}))
-
-
-def _panels(outcome: Outcome, rows: Mapping[str, Sequence[Result]]) -> Panels:
-    panels: dict[str, dict[tuple[str, str], list[float]]] = defaultdict(lambda: defaultdict(list))
-    for score in outcome.scores:
-        for name, results in rows.items():
-            for result in results:
-                if score in result.scores:
-                    panels[score][tables.condition(result.job), name].append(result.scores[score])
-    return panels
+    shown = {title: column[rows] for title, column in columns.items() if column}
+    yield outcome.saved(study_charts.code_maps(panels, shown))
 
 
 def boxes(outcome: Outcome) -> Iterator[Path]:
     """Each score over the runs, beside the paper's number."""
-    if panels := _panels(outcome, outcome.rows):
+    named = ((name, result) for name, results in outcome.rows.items() for result in results)
+    if panels := tables.panels_of(named, outcome.scores):
         title = "A dot for each run" + "; a star for the paper's number" * bool(outcome.numbers)
-        yield outcome.saved(box_plots(panels, title, marks=outcome.numbers))
+        yield outcome.saved(study_charts.box_plots(panels, title, marks=outcome.numbers))
 
 
 def relative_boxes(outcome: Outcome) -> Iterator[Path]:
     """Each score as a multiple of the plain classifier's."""
-    rows = defaultdict(list)
-    for result in tables.relative([r for results in outcome.rows.values() for r in results]):
-        rows[result.job.method].append(result)
-    if panels := _panels(outcome, rows):
-        yield outcome.saved(box_plots(panels, "As a multiple of plain on the same split", 1.0))
+    ratios = tables.relative([r for results in outcome.rows.values() for r in results])
+    if panels := tables.panels_of(((r.job.method, r) for r in ratios), outcome.scores):
+        title = "As a multiple of plain on the same split"
+        yield outcome.saved(study_charts.box_plots(panels, title, 1.0))
 
 
 def trade_off(outcome: Outcome) -> Iterator[Path]:
@@ -148,4 +137,4 @@ def trade_off(outcome: Outcome) -> Iterator[Path]:
             ours[curve].append(np.array(runs))
         if name in outcome.numbers:
             theirs[curve].append((outcome.numbers[name]["elbo"], outcome.numbers[name]["gmig"]))
-    yield outcome.saved(papers.trade_off(ours, theirs))
+    yield outcome.saved(study_charts.trade_off(ours, theirs))

@@ -1,17 +1,18 @@
-"""What a user would try instead: logistic regression, with and without ComBat before it."""
+"""What a user would try instead: logistic or ridge regression, with and without ComBat."""
 
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from unbraid.metrics.classification import recalls
 from unbraid.sites.harmonizing.combat import ComBat
 from unbraid.splits.folds import Fold
 
 PENALTIES = (0.01, 0.1, 1.0)  # scikit-learn's C
+_RIDGE_PENALTIES = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0)  # times the number of features
 
 
 class Rows(NamedTuple):
@@ -26,7 +27,7 @@ class Rows(NamedTuple):
         return Rows(*(part[rows] for part in self))
 
 
-# From the training rows, the features and sites of new rows, and a setting, to predicted classes.
+# From the training rows, the features and sites of new rows, and a setting, to predictions.
 Peer = Callable[[Rows, np.ndarray, np.ndarray, Any], np.ndarray]
 
 
@@ -46,21 +47,45 @@ def after_combat(train: Rows, x: np.ndarray, sites: np.ndarray, setting: Any) ->
     return logistic(harmonised, combat.transform(x, sites), sites, c)
 
 
+def _ridge(train: Rows, x: np.ndarray, sites: np.ndarray, penalty: float) -> np.ndarray:
+    """On the features as they are."""
+    return Ridge(penalty * x.shape[1]).fit(train.x, train.y).predict(x)
+
+
+def _combat_ridge(train: Rows, x: np.ndarray, sites: np.ndarray, setting: Any) -> np.ndarray:
+    """`setting` is the penalty, whether the target is a covariate, and whether new sites are moved.
+
+    Their targets are unknown, so moving them takes their mean target out with the site.
+    """
+    penalty, protects, moves = setting
+    combat = ComBat.fit(train.x, train.sites, train.y[:, None] if protects else None)
+    harmonised = train._replace(x=combat.transform(train.x, train.sites))
+    return _ridge(harmonised, combat.transform(x, sites) if moves else x, sites, penalty)
+
+
 PEERS: dict[str, tuple[Peer, Sequence[Any]]] = {
     "logistic": (logistic, PENALTIES),
     "combat": (after_combat, [(c, protects) for c in PENALTIES for protects in (False, True)]),
 }
+_WAYS = ((False, True), (True, True), (True, False))
+REGRESSION_PEERS: dict[str, tuple[Peer, Sequence[Any]]] = {
+    "ridge": (_ridge, _RIDGE_PENALTIES),
+    "combat": (_combat_ridge, [(penalty, *way) for penalty in _RIDGE_PENALTIES for way in _WAYS]),
+}
 
 
-def tuned(peer: Peer, grid: Sequence[Any], train: Rows, folds: Sequence[Fold]) -> Any:
-    """The setting with the best balanced accuracy over these folds of the training rows."""
-    folds = [(fit, test) for fit, test in folds if len(set(train.y[fit])) > 1]
+def tuned(
+    peer: Peer, grid: Sequence[Any], train: Rows, folds: Sequence[Fold], regresses: bool = False
+) -> Any:
+    """Gives the setting with the best balanced accuracy, or absolute error, over these folds."""
+    folds = [(fit, test) for fit, test in folds if regresses or len(set(train.y[fit])) > 1]
     if not folds:
         return grid[len(grid) // 2]
     truth = np.concatenate([train.y[test] for _, test in folds])
 
     def score(setting: Any) -> float:
         each = [peer(train.at(a), train.x[b], train.sites[b], setting) for a, b in folds]
-        return float(recalls(np.concatenate(each), truth).mean())
+        guesses = np.concatenate(each)
+        return -np.abs(guesses - truth).sum() if regresses else recalls(guesses, truth).mean()
 
     return max(grid, key=score)

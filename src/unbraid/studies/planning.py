@@ -77,9 +77,8 @@ def plan_study(comparison: Comparison, timed: bool = False) -> StudyPlan:
     chosen = _with_shared(variants, comparison, dataset)
     names = [own["method.name"] for own in variants.values()]
     names = sorted({name for name in names if method_named(name).trains}, key=precedence)
-    bare = _with_shared(
-        {name: {"method.name": name} for name in names} or variants, comparison, dataset
-    )
+    defaults = {name: {"method.name": name} for name in names}
+    bare = _with_shared(defaults or variants, comparison, dataset)
     usual = [make_plan(dataset, bare[name], identity).config for name in names if len(names) > 1]
     matched, planned, seconds = Variants(), {}, dict[str, float]()
     for written, settings in chosen.items():
@@ -111,9 +110,8 @@ def _jobs(comparison: Comparison, chosen: Variants, matched: Variants, first: in
     data, unseen = comparison.data, bool(comparison.seen_styles)
     options = comparison.read_options
     if options.sample_sheet:  # a worker may start in another folder
-        options = replace(
-            options, sample_sheet=str(Path(options.sample_sheet).expanduser().resolve())
-        )
+        sheet = Path(options.sample_sheet).expanduser().resolve()
+        options = replace(options, sample_sheet=str(sheet))
     splits = range(first, first + (comparison.splits or 3)) if unseen else [None]
     seeds = range(first, first + (comparison.seeds or (1 if unseen else 3)))
     ks: list[int | None] = [*comparison.seen_styles] or [None]

@@ -1,7 +1,5 @@
 """Scoring a run at a site that it never saw, beside its peers."""
 
-from typing import Any
-
 import numpy as np
 
 from unbraid.core.errors import UnbraidError
@@ -12,8 +10,7 @@ from unbraid.runs.run import Run
 from unbraid.sites.predicting.features import Features
 from unbraid.splits.folds import site_folds
 from unbraid.splits.splits import units_of
-from unbraid.studies import peers, regression_peers
-from unbraid.studies.peers import Rows
+from unbraid.studies.peers import PEERS, REGRESSION_PEERS, Rows, tuned
 
 _MAX_PEER_ROWS, _MAX_TUNING_ROWS = 10_000, 2500
 
@@ -27,7 +24,7 @@ def site_scores(run: Run, dataset: Dataset) -> dict[str, float]:
         raise UnbraidError("Every sample of this site is of a subject that another site has too.")
     train, inputs = at_most(run.split.train, _MAX_PEER_ROWS), run.inputs(dataset)
     outputs = run.predictor.of_rows(inputs, test).outputs
-    family: Any = peers if dataset.targets is None else regression_peers
+    regresses = dataset.targets is not None
     if dataset.targets is None:
         guesses = {"unbraid": outputs.argmax(1)}
     else:
@@ -38,10 +35,10 @@ def site_scores(run: Run, dataset: Dataset) -> dict[str, float]:
     known = Rows(features(x), y[train], sites[train])
     few = at_most(np.arange(len(train)), _MAX_TUNING_ROWS)
     folds = site_folds(sites[train[few]], units_of(dataset, train[few]), 3)
-    for name, (peer, grid) in family.PEERS.items():
-        setting = family.tuned(peer, grid, known.at(few), folds)
+    for name, (peer, grid) in (REGRESSION_PEERS if regresses else PEERS).items():
+        setting = tuned(peer, grid, known.at(few), folds, regresses)
         guesses[name] = peer(known, features(new), sites[test], setting)
-    if dataset.targets is not None:
+    if regresses:
         return _errors(guesses, y[test])
     scores = {name: float(recalls(guessed, y[test]).mean()) for name, guessed in guesses.items()}
     return scores | {"samples": len(test), "classes": len(set(y[test]))}

@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
+from typing import Any
 
 from unbraid.core.files import write_bytes, write_csv, write_text
-from unbraid.figures.boxes import box_plots
+from unbraid.figures.study_charts import Panels, box_plots
 from unbraid.studies.fairness import differences
 from unbraid.studies.jobs import Job, Result
 
@@ -158,6 +159,15 @@ def _moments(values: Sequence[float]) -> tuple[float | None, float | None]:
     return fmean(values) if values else None, stdev(values) if len(values) > 1 else None
 
 
+def panels_of(named: Iterable[tuple[str, Result]], scores: Sequence[str]) -> Panels:
+    """Groups the values of each score by their run's condition and the name of its box."""
+    panels: dict[str, Any] = {score: defaultdict(list) for score in scores}
+    for name, result in named:
+        for score in result.scores.keys() & panels.keys():
+            panels[score][condition(result.job), name].append(result.scores[score])
+    return {score: boxes for score, boxes in panels.items() if boxes}
+
+
 def write_plots(results: Sequence[Result], study: Path) -> None:
     """Writes absolute.png and relative.png, where there are runs to show."""
     as_multiple = f"As a multiple of {BASELINE} on the same split and seed"
@@ -166,12 +176,7 @@ def write_plots(results: Sequence[Result], study: Path) -> None:
         "relative.png": (relative(results), as_multiple, 1.0),
     }
     for name, (shown, title, level) in plots.items():
-        cells = _cells(shown)
-        panels = {
-            score: {key: cell[score] for key, cell in cells.items() if score in cell}
-            for score in _score_names(shown)
-        }
-        if panels:
+        if panels := panels_of(((r.job.method, r) for r in shown), _score_names(shown)):
             write_bytes(study / name, box_plots(panels, title, level))
         else:
             (study / name).unlink(missing_ok=True)

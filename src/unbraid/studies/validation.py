@@ -65,21 +65,14 @@ def validate(
     lines = summary.lines + [tables.describe(result) for result in results if result.error]
     scores = {name: [r.scores[key] for r in done] for key, name in summary.models.items()}
     chart = done and charts.by_site([row[0] for row in rows], scores, summary.measure)
-    shown = {
-        "source": Path(data).name,
-        "lines": lines,
-        "chart": chart and embedded("svg+xml", chart),
-    }
+    chart_url = chart and embedded("svg+xml", chart)
+    shown = {"source": Path(data).name, "lines": lines, "chart": chart_url}
     write_text(out / "validation.html", render("validation.html", summary=summary, **shown))
     first = 1 + len(summary.counts)
-    body = [
-        [
-            tables.as_text(row[0]),
-            *map(str, row[1:first]),
-            *(f"{v:.3f}" for v in row[first : first + 3]),
-        ]
-        for row in rows
-    ]
+    body = []
+    for row in rows:
+        figures = (f"{value:.3f}" for value in row[first : first + 3])
+        body.append([tables.as_text(row[0]), *map(str, row[1:first]), *figures])
     table = tables.as_markdown([["site", *summary.counts, *summary.models.values()], *body])
     return Validation(table, lines, len(results) - len(done))
 

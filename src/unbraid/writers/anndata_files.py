@@ -22,21 +22,10 @@ def require_anndata() -> Any:
 
 def new_anndata(ids: list[str], x: np.ndarray, variables: list[str], obs: Mapping[str, Any]) -> Any:
     """A sample for each id."""
-
-    def index(names: list[str]) -> Any:
-        return pandas.Index(names, dtype=object)
-
+    rows, columns = (pandas.Index(names, dtype=object) for names in (ids, variables))
     # HDF5 reads a slash in a name as a folder.
-    obs = pandas.DataFrame({name.replace("/", "|"): v for name, v in obs.items()}, index(ids))
-    return require_anndata().AnnData(x, obs, pandas.DataFrame(index=index(variables)))
-
-
-def with_codes(data: Any, code: np.ndarray, content: int | None) -> Any:
-    """Under `X_unbraid`, the content code, or the whole one where there is no split."""
-    data.obsm["X_unbraid"] = code[:, :content]
-    if content:
-        data.obsm["X_unbraid_style"] = code[:, content:]
-    return data
+    obs = pandas.DataFrame({name.replace("/", "|"): v for name, v in obs.items()}, rows)
+    return require_anndata().AnnData(x, obs, pandas.DataFrame(index=columns))
 
 
 class SparseRows:
@@ -71,9 +60,8 @@ def put_numbers(table: Table, numbers: Mapping[str, np.ndarray], sparse: Any) ->
     data, layer, changed = table.anndata, table.layer, []
     old = data.layers[layer] if layer else data.X
     variables = (name for name in table.columns if name not in table.annotations)
-    if (
-        in_x := {place: numbers[n] for place, n in enumerate(variables) if n in numbers}
-    ) or sparse is not None:
+    in_x = {place: numbers[name] for place, name in enumerate(variables) if name in numbers}
+    if in_x or sparse is not None:
         x = sparse.asformat(old.format) if sparse is not None else _with_columns(old, in_x)
         if layer:
             data.layers[layer] = x

@@ -142,9 +142,11 @@ def _write_h5ad(run: Run, blocks: Blocks, path: Path) -> None:
         data = read_anndata(Path(first.source))
     else:
         data = anndata_files.new_anndata(ids, code, names, columns)
-    anndata_files.write_anndata(
-        anndata_files.with_codes(data, code, run.config.method.content), path
-    )
+    content = run.config.method.content
+    data.obsm["X_unbraid"] = code[:, :content]  # the whole code where there is no split
+    if content:
+        data.obsm["X_unbraid_style"] = code[:, content:]
+    anndata_files.write_anndata(data, path)
 
 
 CODE_WRITERS = {

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,10 +48,7 @@ def as_integers(values: np.ndarray) -> np.ndarray:
 
 def write_parquet(source: Path, read: Table, numbers: dict[str, Any], path: Path) -> None:
     """With these numbers in place of the old, and the source's own types if it has any."""
-
-    def array(values: Any) -> Any:
-        return pyarrow.array(values, from_pandas=True)
-
+    array = partial(pyarrow.array, from_pandas=True)
     cells, numbers = read.columns, {name: stored(read, name, v) for name, v in numbers.items()}
     if suffix_of(source) != ".parquet" or source.is_dir():
         columns = {name: numbers[name] if name in numbers else typed(read, name) for name in cells}

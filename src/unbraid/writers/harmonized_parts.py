@@ -48,11 +48,8 @@ class Parts:
     def _keep(self, part: Harmonized) -> None:
         self._counts.append(part.counts)
         data, table = part.dataset, part.table
-        rows = {
-            ("before", ""): part.before,
-            ("after", ""): part.after,
-            ("hashes", ""): table.hashes,
-        }
+        arrays = {"before": part.before, "after": part.after, "hashes": table.hashes}
+        rows = {(kind, ""): values for kind, values in arrays.items()}
         rows |= {("covariates", name): v[data.rows] for name, v in data.covariates.items()}
         rows |= {} if data.targets is None else {("targets", ""): data.targets[data.rows]}
         named = {"sites": table.sites, "labels": table.labels, "subjects": table.subjects}

@@ -31,9 +31,8 @@ def write_pictures(found: Harmonized, files: PictureFiles, folder: Path) -> None
         write_bytes(paths[place], files.content(rows[place]))
     for places, _, changes in found.drawn(np.flatnonzero(~stays)):
         for place, change in zip(places, changes, strict=True):
-            write_bytes(
-                paths[place], found.run.data.format.changed_file(files, rows[place], change)
-            )
+            content = found.run.data.format.changed_file(files, rows[place], change)
+            write_bytes(paths[place], content)
 
 
 def write_npz(found: Harmonized, source: Path, path: Path) -> None:

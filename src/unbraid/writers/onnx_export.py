@@ -36,9 +36,8 @@ class _Whole(nn.Module):
         if self.scorer:
             outputs = self.scorer(x)
         elif "classifier" in self.model:
-            outputs = self.model["regressor" if self.regresses else "classifier"](
-                code[:, : self.content]
-            )
+            head = self.model["regressor" if self.regresses else "classifier"]
+            outputs = head(code[:, : self.content])
         else:
             return (code,)
         return code, outputs if self.regresses else outputs.softmax(1)
