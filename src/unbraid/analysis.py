@@ -28,7 +28,7 @@ from unbraid.studies.tables import describe, run_table
 
 @dataclass(frozen=True)
 class AuditResult:
-    """What `audit` found. Printing it shows the summary.
+    """The findings of `audit`. Printing them shows the summary.
 
     Attributes:
         verdict: "none", "mild" or "strong" confounding; "coincide" where each site is one class,

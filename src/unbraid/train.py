@@ -15,7 +15,7 @@ from unbraid.sources.opening import open_data
 def train(
     data: str, options: ReadOptions | None, settings: Dotted, folder: RunFolder, resume: bool
 ) -> Evaluation | None:
-    """Into a claimed folder. Of several processes, only the first scores and gives the scores."""
+    """Trains into a claimed folder. Of several processes, only the first gives the scores."""
     dataset = open_data(data, options)
     chosen = with_backbone(dataset, settings_for(folder, settings, resume), to_train=True)
     plan = make_plan(dataset, chosen)

@@ -54,7 +54,7 @@ def _root(
 
 
 class _Notes(logging.Handler):
-    """Looks standard error up at each note, since a progress bar redirects it. Says each once."""
+    """A handler that says each note once. It looks stderr up each time, as a bar redirects it."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -22,7 +22,7 @@ _SHEET = flag("FILE", "A .png, .jpg or .tif; for a table a .csv; for text a .txt
 def _load(
     run: Path, out: Path, overwrite: bool, read_options: ReadOptions, skip: bool, *sides: str
 ) -> tuple["Run", list["EncodedSamples"]]:
-    """The run, and the samples of each side."""
+    """Loads the run, and the samples of each side."""
     from unbraid.figures.sheets import SUFFIXES
     from unbraid.runs.folder import RunFolder
     from unbraid.scoring.editing import EncodedSamples, content_size, warn_of_training_rows

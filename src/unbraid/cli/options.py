@@ -12,12 +12,12 @@ from unbraid.readers.read_options import ReadOptions
 
 
 def argument(metavar: str, meaning: str, default: Any = ...) -> Any:
-    """A positional argument, which is required unless it has a default."""
+    """Gives a positional argument, which is required unless it has a default."""
     return Argument(default, metavar=metavar, help=meaning, show_default=False)
 
 
 def flag(metavar: str | None, meaning: str, default: Any = ..., *names: str, **more: Any) -> Any:
-    """An option, which is required unless it has a default."""
+    """Gives an option, which is required unless it has a default."""
     return Option(default, *names, metavar=metavar, help=meaning, **more)
 
 
@@ -51,7 +51,7 @@ _T = TypeVar("_T")
 
 
 def listed(text: str | None, kind: Callable[[str], _T], option: str) -> list[_T]:
-    """The distinct values of an option that has commas between them."""
+    """Reads the distinct values of an option that has commas between them."""
     parts = filter(None, map(str.strip, (text or "").split(",")))
     try:
         return list(dict.fromkeys(map(kind, parts)))
@@ -63,14 +63,14 @@ def listed(text: str | None, kind: Callable[[str], _T], option: str) -> list[_T]
 def print_dry_run(
     data: str, options: ReadOptions, settings: Mapping[str, Any], split: str = ""
 ) -> None:
-    """What `--dry-run` does."""
+    """Prints how the data is understood, for `--dry-run`."""
     from unbraid.planning.dry_run import dry_run
 
     print(dry_run(data, options, settings, split))
 
 
 def print_scores(scores: Mapping[str, float], as_json: bool = False) -> None:
-    """A line for each score, or one JSON object."""
+    """Prints a line for each score, or one JSON object."""
     if as_json:
         print(json.dumps(scores))
     else:

@@ -33,14 +33,14 @@ def protect_inputs(out: Path, *inputs: str | Path) -> None:
 
 
 def run_files(run: Path) -> list[Path]:
-    """The inputs of a command that opens this run."""
+    """Gives the inputs of a command that opens this run."""
     from unbraid.runs.folder import RunFolder
 
     return RunFolder(run).own_files
 
 
 def check_output(out: Path, suffixes: Iterable[str], overwrite: bool, *inputs: str | Path) -> str:
-    """Gives the suffix. It runs before any work."""
+    """Checks before any work that `out` may be written, and gives its suffix."""
     suffix = require_suffix(out, *suffixes)
     protect_inputs(out, *inputs)
     if out.is_dir():
@@ -62,7 +62,7 @@ def _is_ours(path: Path, suffix: str) -> bool:
 
 
 def _has_our_columns(names: list[str]) -> bool:
-    """A column that the user has added makes the table theirs."""
+    """Tells whether we wrote these columns. One that the user has added makes the table theirs."""
     if tuple(names[:2]) in _SHEET_AXES:
         return True
     if names[:2] == ["id", "prediction"]:

@@ -131,7 +131,7 @@ def takes(*names: str) -> Callable[[Command], Command]:
 
 
 def _settled(name: str, given: list[str]) -> Any:
-    """A flag that was given several times. Columns of styles, subjects or ids are combined."""
+    """Settles a flag that was given several times. Columns of styles, subjects or ids combine."""
     if name in ("style", "subject", "id"):
         return JOINED.join(given)
     if name not in ("label", "target"):
@@ -142,7 +142,7 @@ def _settled(name: str, given: list[str]) -> Any:
 
 
 def _settings(passed: dict[str, Any]) -> dict[str, Any]:
-    """The file, then each --set, then the other flags."""
+    """Gathers the settings from the file, then each --set, then the other flags."""
     settings = _read_config(passed["config"]) if "config" in passed else {}
     for assignment in passed.get("assignments", ()):
         key, equals, value = assignment.partition("=")

@@ -25,7 +25,7 @@ def blocks_for(
     scored: bool = False,
     whole: bool = False,
 ) -> Iterator["Dataset"]:
-    """New data for a run. Data to be scored comes whole, and must have labels that can be read."""
+    """Reads new data for a run. Data to be scored comes whole, and must have readable labels."""
     from unbraid.readers.pictures.decoding import without_unreadable
     from unbraid.sources.opening import data_blocks
 

@@ -9,7 +9,7 @@ from unbraid.core.files import atomic
 
 
 def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    """An .npz at the lightest compression, which is several times faster than NumPy's own."""
+    """Writes an .npz at the lightest compression, which is several times faster than NumPy's."""
     with (
         atomic(path) as scratch,
         zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
@@ -20,6 +20,6 @@ def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """The members of an .npz that `write_arrays` wrote."""
+    """Reads the members of an .npz that `write_arrays` wrote."""
     with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
         return dict(archive)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Batch:
-    """B samples, or B pairs, with the supervision that the method needs. The rest is None.
+    """A batch of B samples or pairs, with the supervision that the method needs. The rest is None.
 
     Attributes:
         x: preprocessed samples: pictures (B, C, H, W) from 0 to 1, rows (B, F), or texts
@@ -33,20 +33,20 @@ class Batch:
     ranks: Tensor | None = None
 
     def to(self, device: torch.device) -> "Batch":
-        """The same batch on another `device`."""
+        """Gives the same batch on another `device`."""
         there: Any = {k: moved(v, device) for k, v in vars(self).items() if isinstance(v, Tensor)}
         return replace(self, **there)
 
 
 def moved(values: Tensor, device: torch.device) -> Tensor:
-    """From pinned memory a copy need not wait for the GPU's earlier work."""
+    """Moves a tensor. It is pinned for a GPU, so that the copy need not wait for earlier work."""
     if device.type == "cuda" and values.device.type == "cpu":
         return values.pin_memory().to(device, non_blocking=True)
     return values.to(device)
 
 
 def require(supervision: Tensor | None) -> Tensor:
-    """A field of the batch that the method's `needs` promise, typed as a tensor.
+    """Gives a field of the batch that the method's `needs` promise, typed as a tensor.
 
     Args:
         supervision: such as `step.batch.labels`. None raises an error.
@@ -76,7 +76,7 @@ class Step:
 
     @property
     def progress(self) -> float:
-        """The share of training that is done, from 0 to 1."""
+        """Gives the share of training that is done, from 0 to 1."""
         return self.number / self.total
 
 

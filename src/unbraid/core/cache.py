@@ -14,13 +14,13 @@ from unbraid.core.files import atomic
 
 
 def data_home() -> Path:
-    """The folder of the built-in data sets' source files."""
+    """Gives the folder of the built-in data sets' source files."""
     home = os.environ.get("UNBRAID_DATA") or platformdirs.user_cache_dir("unbraid")
     return Path(home).expanduser()
 
 
 def cache_path(*key: object) -> Path:
-    """A file named by its key, under `$UNBRAID_CACHE` or in the data folder's `cache`."""
+    """Gives a file's path from its key, under `$UNBRAID_CACHE` or in the data folder's `cache`."""
     folder = os.environ.get("UNBRAID_CACHE")
     if not folder:
         home = data_home()
@@ -30,7 +30,7 @@ def cache_path(*key: object) -> Path:
 
 
 def stamp(path: Path) -> tuple[str, int, int]:
-    """Changes whenever the file does."""
+    """Gives a key that changes whenever the file does."""
     status = path.stat()
     return str(path.resolve()), status.st_size, status.st_mtime_ns
 

@@ -17,7 +17,7 @@ _COLOURS = {
 
 
 def colours_of(channels: int) -> list[str]:
-    """The name of each channel's colour in a composite."""
+    """Gives the name of each channel's colour in a composite."""
     return ["magenta", "green"] if channels == 2 else list(islice(cycle(_COLOURS), channels))
 
 

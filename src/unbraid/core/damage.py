@@ -8,7 +8,7 @@ _T = TypeVar("_T")
 
 
 class Damaged:
-    """Any use of this object raises the error that names the file."""
+    """A stand-in for a damaged part. Any use of it raises the error that names the file."""
 
     def __init__(self, fault: str) -> None:
         self.fault = fault

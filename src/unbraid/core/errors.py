@@ -21,7 +21,7 @@ class UnbraidError(ValueError):
 
 
 class UnbraidWarning(UserWarning):
-    """Something that works, but perhaps not as the caller meant, such as a row that was left out.
+    """A warning of something that works, but perhaps not as meant, such as a row left out.
 
     To stop at each one, use `warnings.simplefilter("error", unbraid.UnbraidWarning)`.
     """
@@ -45,26 +45,26 @@ def recording() -> Iterator[list[str]]:
 
 
 def some_of(items: Iterable[object], limit: int = 5) -> str:
-    """The first few items, quoted, and how many more there are."""
+    """Quotes the first few items, and says how many more there are."""
     names = [repr(str(item)) for item in items]
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more
 
 
 def near_match(wrong: str, known: Iterable[str]) -> str:
-    """A question with the nearest known name, or nothing when none is near."""
+    """Gives a question with the nearest known name, or nothing when none is near."""
     nearest = difflib.get_close_matches(wrong, list(known), n=1, cutoff=0.6)
     return f"Did you mean {nearest[0]!r}?" if nearest else ""
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:
-    """A sentence with the nearest known name, or the choices when none is near."""
+    """Gives a sentence with the nearest known name, or the choices when none is near."""
     names = list(known)
     return near_match(wrong, names) or f"Choose from {some_of(names, 20)}."
 
 
 def optional(module: str, extra: str, purpose: str) -> Any:
-    """A library that only some users need, or an error that names the extra which brings it."""
+    """Imports a library that only some users need, or raises an error that names its extra."""
     try:
         return import_module(module)
     except ImportError as error:

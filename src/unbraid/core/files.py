@@ -53,13 +53,13 @@ def write_bytes(path: Path, content: bytes | memoryview) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    """As `write_bytes`, in UTF-8."""
+    """Writes the whole text in UTF-8, or leaves the old file."""
     # File names that are not valid Unicode reach us as lone surrogates.
     write_bytes(path, text.encode("utf-8", "backslashreplace"))
 
 
 def write_json(path: Path, content: Any) -> None:
-    """Writes it as `write_bytes` does, gzipped if the name says so. NaN is refused."""
+    """Writes JSON as `write_bytes` does, gzipped if the name says so. NaN is refused."""
     if path.suffix == ".gz":
         write_bytes(path, gzip.compress(json.dumps(content, allow_nan=False).encode(), 2, mtime=0))
         return
@@ -97,7 +97,7 @@ def write_csv(
 
 
 def require_suffix(path: Path, *suffixes: str) -> str:
-    """The path's suffix in lower case, which must be one of these."""
+    """Gives the path's suffix in lower case, which must be one of these."""
     suffix = path.suffix.lower()
     if suffix not in suffixes:
         raise UnbraidError(f"Cannot write {path}: its name must end in {' or '.join(suffixes)}.")

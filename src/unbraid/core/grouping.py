@@ -5,18 +5,18 @@ from scipy import sparse
 
 
 def numbered(*keys: np.ndarray) -> np.ndarray:
-    """A number from 0 for each combination of the keys."""
+    """Gives a number from 0 for each combination of the keys."""
     return np.unique(np.column_stack(keys), axis=0, return_inverse=True)[1].ravel()
 
 
 def members(groups: np.ndarray, count: int | None = None) -> sparse.csr_array:
-    """(count, N) ones, which sum the rows of each group."""
+    """Gives a (count, N) matrix of ones, which sums the rows of each group."""
     shape = (groups.max() + 1 if count is None else count, len(groups))
     return sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))), shape)
 
 
 def means_by(x: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """(count, F) means of each group's rows, without their gaps. 0 where there is none."""
+    """Gives the (count, F) means of each group's rows, without gaps, and 0 where there is none."""
     by_group, known = members(groups, count), ~np.isnan(x)
     if known.all():
         return by_group @ x / np.bincount(groups, minlength=count).clip(1)[:, None]
@@ -24,12 +24,12 @@ def means_by(x: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
 
 
 def centred_by(x: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """(N, F) rows about the mean of their group."""
+    """Centres the (N, F) rows on the mean of their group."""
     return x - means_by(x, groups, groups.max() + 1)[groups]
 
 
 def contingency_table(groups: np.ndarray, y: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """(groups, classes) counts of samples."""
+    """Counts the samples in each cell of a (groups, classes) table."""
     counts = np.zeros(shape, np.int64)
     np.add.at(counts, (groups, y), 1)
     return counts

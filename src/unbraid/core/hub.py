@@ -4,7 +4,7 @@ WEIGHTS_FILE = "model.safetensors"
 
 
 def why_unavailable(name: str) -> str | None:
-    """Why a model on the hub cannot be had. Loading it would take minutes to find that out."""
+    """Says why a model on the hub cannot be had. Loading it would take minutes to find out."""
     import huggingface_hub as hub
 
     try:

@@ -9,7 +9,10 @@ from torch import Tensor, nn
 
 
 def channels_last(x: Tensor) -> Tensor:
-    """With one channel the layout is ambiguous, and only these strides get the fast kernels."""
+    """Copies a batch to the channels-last layout.
+
+    With one channel the layout is ambiguous, and only these strides get the fast kernels.
+    """
     return torch.empty_like(x, memory_format=torch.channels_last).copy_(x)
 
 
@@ -30,7 +33,7 @@ def contiguous_layout(model: nn.Module) -> Iterator[None]:
 
 
 def _contiguous(x: Tensor) -> Tensor:
-    """`contiguous()` would leave the ambiguous strides of a single channel as they are."""
+    """Copies to the usual layout. `contiguous()` would keep one channel's ambiguous strides."""
     return x.clone(memory_format=torch.contiguous_format)
 
 

@@ -8,10 +8,10 @@ Error = Literal["squared", "cross-entropy"]
 
 
 class Likelihood(Protocol):
-    """Compares a decoder's raw output with a sample. Each kind of data has one."""
+    """A comparison of a decoder's raw output with a sample. Each kind of data has one."""
 
     def mean(self, output: Tensor) -> Tensor:
-        """The expected sample, in the form that the encoder takes."""
+        """Gives the expected sample, in the form that the encoder takes."""
 
     def error(self, output: Tensor, target: Tensor, kind: Error) -> Tensor:
-        """A scalar: summed within a sample and averaged over the batch."""
+        """Gives the error as a scalar, summed within a sample and averaged over the batch."""

@@ -13,7 +13,10 @@ _NAME = ".unbraid-lock"
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system frees the lock when its process dies. A folder made only for it goes with it."""
+    """Locks a folder for the block.
+
+    The system frees the lock when its process dies. A folder made only for it goes with it.
+    """
     made = [place for place in (folder, *folder.parents) if not place.exists()]
     lock = filelock.FileLock(folder / _NAME)
     try:

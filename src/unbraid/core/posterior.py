@@ -17,7 +17,7 @@ class Tokens(NamedTuple):
 
 @dataclass(frozen=True)
 class Posterior:
-    """What the encoder gives for B samples: a Gaussian over each one's code.
+    """A Gaussian over the code of each of B samples, as the encoder gives it.
 
     The shapes are the same for every kind of data, so one method serves them all.
 
@@ -34,34 +34,34 @@ class Posterior:
 
     @property
     def variance(self) -> Tensor:
-        """(B, D)."""
+        """Gives the (B, D) variance of each dimension."""
         return self.log_var.exp()
 
     def sample(self) -> Tensor:
-        """(B, D), one draw for each sample, through which gradients flow."""
+        """Draws (B, D) codes, one for each sample, through which gradients flow."""
         return self.mean + torch.randn_like(self.mean) * (0.5 * self.log_var).exp()
 
     def kl(self) -> Tensor:
-        """(B,) divergence from the standard normal, summed over dimensions and tokens."""
+        """Gives the (B,) divergence from the standard normal, summed over dimensions and tokens."""
         own = 0.5 * (self.mean.square() + self.variance - self.log_var - 1).sum(-1)
         return own + Posterior(*self.tokens[:2]).kl().sum(1) if self.tokens else own
 
     def split(self, content_size: int) -> tuple["Posterior", "Posterior"]:
-        """The posteriors of the first `content_size` dimensions, and of the others."""
+        """Gives the posteriors of the first `content_size` dimensions, and of the others."""
         content = Posterior(self.mean[..., :content_size], self.log_var[..., :content_size])
         style = self.mean[..., content_size:], self.log_var[..., content_size:]
         return content, self.with_code(*style)
 
     def halves(self) -> tuple["Posterior", "Posterior"]:
-        """The first members of a batch of pairs, and their partners."""
+        """Gives the first members of a batch of pairs, and their partners."""
         count = len(self.mean) // 2
         return self.rows(slice(count)), self.rows(slice(count, None))
 
     def rows(self, index: Any) -> "Posterior":
-        """The posteriors of some samples. `index` is a slice, a mask or row numbers."""
+        """Gives the posteriors of some samples. `index` is a slice, a mask or row numbers."""
         tokens = Tokens(*(part[index] for part in self.tokens)) if self.tokens else None
         return Posterior(self.mean[index], self.log_var[index], tokens)
 
     def with_code(self, mean: Tensor, log_var: Tensor) -> "Posterior":
-        """A copy with another `mean` and `log_var`, both (B, D). A text keeps its tokens."""
+        """Gives a copy with another `mean` and `log_var`, both (B, D). A text keeps its tokens."""
         return replace(self, mean=mean, log_var=log_var)

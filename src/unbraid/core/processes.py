@@ -10,18 +10,18 @@ from unbraid.core.errors import UnbraidError
 
 
 def processes() -> int:
-    """How many processes share this training."""
+    """Counts the processes that share this training."""
     dist = sys.modules.get("torch.distributed")
     return dist.get_world_size() if dist and dist.is_available() and dist.is_initialized() else 1
 
 
 def is_first() -> bool:
-    """Whether this is the process that writes the run."""
+    """Tells whether this is the process that writes the run."""
     return processes() == 1 or sys.modules["torch.distributed"].get_rank() == 0
 
 
 def wait_for_all() -> None:
-    """Returns once every process has called it."""
+    """Waits until every process has called it."""
     require_agreement(0)
 
 

@@ -13,14 +13,14 @@ Advance = Callable[[int], None]
 
 
 def duration(seconds: float) -> str:
-    """Such as "40 s" or "12 min"."""
+    """Spells a length of time, such as "40 s" or "12 min"."""
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 def shows_bars() -> bool:
-    """Whether someone is watching a terminal."""
+    """Tells whether someone is watching a terminal."""
     return log.isEnabledFor(logging.INFO) and sys.stderr.isatty()
 
 

@@ -15,13 +15,13 @@ from unbraid.core.files import damaged, write_bytes
 def write_tensors(
     path: Path, tensors: Mapping[str, Tensor], notes: dict[str, str] | None = None
 ) -> None:
-    """A safetensors file, with the notes and a checksum in its header."""
+    """Writes a safetensors file, with the notes and a checksum in its header."""
     packed = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
     write_bytes(path, safetensors.torch.save(packed, {**(notes or {}), "crc32": _checksum(packed)}))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """The tensors and the notes, once the checksum has been checked."""
+    """Reads a file's tensors and notes, and checks its checksum."""
     with damaged(path), safetensors.safe_open(path, "pt") as file:
         names = file.keys()
         tensors = {name: file.get_tensor(name).clone() for name in names}
@@ -32,7 +32,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
 
 
 def _checksum(tensors: Mapping[str, Tensor]) -> str:
-    """safetensors itself notices only a file that is cut short."""
+    """Gives the tensors' CRC-32, since safetensors itself notices only a file that is cut short."""
     value = 0
     for name in sorted(tensors):
         value = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, value)

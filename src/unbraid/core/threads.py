@@ -11,13 +11,13 @@ _MAX_THREADS = 8  # these networks are too small to keep more busy
 
 
 def allowed_cores(otherwise: int | None = None) -> int:
-    """The usable cores, up to OMP_NUM_THREADS if that is set, and up to `otherwise` if not."""
+    """Counts the usable cores, up to OMP_NUM_THREADS if that is set, and to `otherwise` if not."""
     asked, usable = os.environ.get("OMP_NUM_THREADS", ""), int(joblib.cpu_count())
     return min(usable, (int(asked) if asked.isdigit() else 0) or otherwise or usable)
 
 
 def default_threads() -> int:
-    """For one process."""
+    """Gives the number of threads that one process uses by default."""
     return allowed_cores(_MAX_THREADS)
 
 

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Codes:
-    """What `Disentangler.encode` gives: the code of each of N samples, as its posterior's mean.
+    """The codes of N samples, as their posteriors' means. `Disentangler.encode` gives them.
 
     `content` and `style` are None for a method that does not split its code.
 
@@ -53,12 +53,12 @@ class Codes:
 
     @property
     def content(self) -> np.ndarray | None:
-        """(N, content size), the leading columns of `code`."""
+        """Gives the (N, content size) leading columns of `code`."""
         return None if self.content_size is None else self.code[:, : self.content_size]
 
     @property
     def style(self) -> np.ndarray | None:
-        """(N, D - content size), the other columns."""
+        """Gives the (N, D - content size) columns of `code` that follow the content."""
         return None if self.content_size is None else self.code[:, self.content_size :]
 
 
@@ -144,19 +144,19 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
-        """The number of columns in training. Only a model of tables has it."""
+        """Gives the number of columns in training. Only a model of tables has it."""
         return len(self._table().offered)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        """The names of those columns, where they had any."""
+        """Gives the names of the columns in training, where they had any."""
         if not self._table().named:
             raise AttributeError("The model was fitted on an array, whose columns have no names.")
         return np.array(self._table().offered, object)
 
     @property
     def coef_(self) -> pandas.DataFrame:
-        """The mean slope of each class's logit, or of the number, along each feature of a table.
+        """Gives the mean slope of each class's logit, or of the number, along a table's features.
 
         A numeric column counts in standard deviations, and a category has a column for each value.
         """
@@ -170,7 +170,7 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     @property
     def site_effects_(self) -> pandas.DataFrame:
-        """How far each site shifts each feature of a table, in the units of `coef_`."""
+        """Gives how far each site shifts each feature of a table, in the units of `coef_`."""
         model, format_ = self._run.sites, self._table()
         if not (model.names and model.effects):
             raise AttributeError("Only a model that was fitted with sites has site_effects_.")
@@ -223,7 +223,7 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     @property
     def adaptation_(self) -> pandas.DataFrame:
-        """A row for each site that `adapt` saw. Only an adapted model has it.
+        """Gives a row for each site that `adapt` saw. Only an adapted model has it.
 
         Its columns are `samples`, the distances `shift` and `scatter`, the `decision`, how
         many predictions `changed`, and by which `method`.
@@ -235,7 +235,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         return pandas.DataFrame(rows, columns=names).set_index("site")
 
     def encode(self, X: Any) -> Codes:
-        """The code of each sample. It warns of training samples, whose codes give the label away.
+        """Encodes each sample. It warns of training samples, whose codes give the label away.
 
         Args:
             X: N samples of the kind that trained the model.
@@ -250,7 +250,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         return Codes(code, self._run.config.method.content, texts)
 
     def transform(self, X: Any) -> np.ndarray:
-        """The content code as features for another model, or the whole code if it has no parts.
+        """Gives the content code as features for another model, or all of a code without parts.
 
         Args:
             X: N samples of the kind that trained the model.
@@ -275,7 +275,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         return run.encoded(self._new(X))[:, : run.config.method.content]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Names for the columns of `transform`, such as "content_0".
+        """Gives names for the columns of `transform`, such as "content_0".
 
         Args:
             input_features: ignored. scikit-learn passes it.
@@ -347,7 +347,7 @@ class Estimator(TransformerMixin, BaseEstimator):
     def evaluate(
         self, X: Any = None, y: Any = None, *, groups: Any = None, factors: Any = None
     ) -> dict[str, float]:
-        """Every score that applies, as `unbraid evaluate` prints them.
+        """Gives every score that applies, as `unbraid evaluate` prints them.
 
         Args:
             X: N samples to score. By default, those that `fit` held out or cross-validated on.
@@ -376,6 +376,6 @@ class Estimator(TransformerMixin, BaseEstimator):
 
 
 def own_networks(encoder: "nn.Module | None", decoder: "nn.Module | None") -> dict[str, Any]:
-    """Those that were given, by name."""
+    """Gives the networks that the user supplied, by name."""
     modules = {"encoder": encoder, "decoder": decoder}
     return {name: module for name, module in modules.items() if module is not None}

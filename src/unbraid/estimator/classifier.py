@@ -11,7 +11,7 @@ from unbraid.sources.in_memory import dataset_from
 
 
 class Disentangler(ClassifierMixin, Estimator):
-    """Learns a short code for each sample and, from labels, a classifier on the code's content.
+    """A model of a short code for each sample and, from labels, a classifier on its content.
 
     It is a scikit-learn classifier and transformer, so it works in pipelines and searches.
 
@@ -99,14 +99,14 @@ class Disentangler(ClassifierMixin, Estimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        """The labels, of the type they were given in, in the order of `predict_proba`'s columns."""
+        """Gives the labels, in their given type and in the order of `predict_proba`'s columns."""
         data = self._run.data
         if not data.classes:
             raise AttributeError("The model was fitted without labels, so it has no classes_.")
         return np.sort(typed(data.classes, data.label_type))
 
     def predict_proba(self, X: Any, prior: str = "balanced", *, sites: Any = None) -> np.ndarray:
-        """The probability of each class for each sample.
+        """Predicts the probability of each class for each sample.
 
         Args:
             X: N samples of the kind that trained the model.
@@ -124,7 +124,7 @@ class Disentangler(ClassifierMixin, Estimator):
         return shares[:, typed(data.classes, data.label_type).argsort()]
 
     def predict(self, X: Any, prior: str = "balanced", *, sites: Any = None) -> np.ndarray:
-        """The likeliest class of each sample.
+        """Predicts the likeliest class of each sample.
 
         Args:
             X: N samples of the kind that trained the model.

@@ -30,8 +30,10 @@ Names = str | int | Sequence[str | int] | None
 
 
 class Harmonizer(TransformerMixin, BaseEstimator):
-    """Takes the site out of a table of numbers, and leaves the rest. It is fitted to some rows and
-    applied to others, so in a Pipeline cross-validation does not leak.
+    """A transformer that takes the site out of a table of numbers, and leaves the rest.
+
+    It is fitted to some rows and applied to others, so in a Pipeline cross-validation does not
+    leak.
 
     A DataFrame comes back as one. Columns of words, ids, and categories written as numbers are
     untouched. Gaps and zeros stay, counts stay whole, and no value leaves its column's range.
@@ -162,7 +164,7 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         return adapted
 
     def transform(self, X: Any, *, sites: Any = None, covariates: Any = None) -> Any:
-        """The rows without their site. A new site is estimated from its rows here, as by `adapt`.
+        """Takes the site out of the rows. A new site is estimated from them, as by `adapt`.
 
         Args:
             X: rows with the columns of `fit`.
@@ -221,14 +223,14 @@ class Harmonizer(TransformerMixin, BaseEstimator):
 
     @property
     def site_effects_(self) -> pandas.DataFrame:
-        """The shift that the default method takes from each site, on each column's own scale."""
+        """Gives the shift that the default method takes from each site, on each column's scale."""
         check_is_fitted(self, "fitted_")
         model = self.fitted_.model.gentler(self.fitted_.strength)
         shifts = [site.shift for site in model.sites]
         return pandas.DataFrame(shifts, self.fitted_.sites, list(self.kinds_))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The columns of the result.
+        """Gives the names of the result's columns.
 
         Args:
             input_features: the names of an array's columns.

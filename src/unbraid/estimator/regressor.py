@@ -12,7 +12,7 @@ from unbraid.sources.in_memory import dataset_from
 
 
 class DisentanglerRegressor(RegressorMixin, Estimator):
-    """Predicts a number, such as age, from the content of each sample's code.
+    """A regressor that predicts a number, such as age, from the content of each sample's code.
 
     It takes the parameters of `Disentangler`, and has its methods but for `predict_proba`.
 
@@ -65,7 +65,7 @@ class DisentanglerRegressor(RegressorMixin, Estimator):
         return self._fit(with_targets(dataset, as_numbers(dataset.labels, "y")), groups is not None)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The number for each sample.
+        """Predicts the number for each sample.
 
         Args:
             X: N samples of the kind that trained the model.

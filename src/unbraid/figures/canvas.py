@@ -23,27 +23,27 @@ _STYLE = {
 
 @contextmanager
 def canvas(width: float, height: float) -> Iterator[Figure]:
-    """An empty figure, of this size in inches, with our style in force."""
+    """Yields an empty figure, of this size in inches, with our style in force."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield Figure((width, height), layout="constrained")
 
 
 def rendered(figure: Figure, kind: str = "svg") -> bytes:
-    """The figure as a file's bytes, the same at every call."""
+    """Renders the figure as a file's bytes, the same at every call."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None)
     return buffer.getvalue()
 
 
 def caption(text: str, limit: int = 24) -> str:
-    """Short, and without the control characters that an SVG may not hold."""
+    """Shortens a text, and takes out the control characters that an SVG may not hold."""
     printable = "".join(letter if letter.isprintable() else " " for letter in text)
     return printable if len(printable) <= limit else printable[: limit - 1] + "…"
 
 
 def colours(count: int) -> np.ndarray:
-    """(count, 4) distinct RGBA colours."""
+    """Gives (count, 4) distinct RGBA colours."""
     if count <= 20:
         return matplotlib.colormaps["tab10" if count <= 10 else "tab20"](np.arange(count))
     return matplotlib.colormaps["turbo"](np.linspace(0, 1, count))

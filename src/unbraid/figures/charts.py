@@ -18,7 +18,7 @@ _MAX_POINTS, _MAX_LEGEND = 400, 30
 
 
 def curves(history: Sequence[Mapping[str, float]]) -> bytes:
-    """A panel for each term of the loss, over the steps."""
+    """Draws a panel for each term of the loss, over the steps."""
     names = [name for name in history[0] if name != "step"]
     parts = np.array_split(np.arange(len(history)), min(len(history), _MAX_POINTS))
     table = np.array([[row[name] for name in ("step", *names)] for row in history])
@@ -36,7 +36,7 @@ def curves(history: Sequence[Mapping[str, float]]) -> bytes:
 
 
 def information_map(matrix: np.ndarray, factors: Sequence[str]) -> bytes:
-    """`matrix` is (dimensions, factors), from 0 to 1."""
+    """Draws a heat map of a (dimensions, factors) `matrix`, whose values are from 0 to 1."""
     with canvas(min(11, 2.2 + 0.45 * len(matrix)), 0.9 + 0.36 * len(factors)) as figure:
         axes = figure.subplots()
         axes.imshow(matrix.T, vmin=0, vmax=1, cmap="Blues", aspect="auto", interpolation="none")
@@ -51,7 +51,7 @@ def information_map(matrix: np.ndarray, factors: Sequence[str]) -> bytes:
 
 
 def roc_and_calibration(probabilities: np.ndarray, y: np.ndarray, names: Sequence[str]) -> bytes:
-    """Each class's ROC curve, and beside it accuracy against confidence."""
+    """Draws each class's ROC curve, and beside it accuracy against confidence."""
     with canvas(7.5, 3.1) as figure:
         roc, calibration = figure.subplots(1, 2)
         present = np.unique(y)[:20]
@@ -70,7 +70,7 @@ def roc_and_calibration(probabilities: np.ndarray, y: np.ndarray, names: Sequenc
 
 
 def by_site(sites: Sequence[str], scores: Mapping[str, Sequence[float]], measure: str) -> bytes:
-    """A row for each site, with a mark for each model's score there."""
+    """Draws a row for each site, with a mark for each model's score there."""
     with canvas(7, 1.2 + 0.28 * len(sites)) as figure:
         axes = figure.subplots()
         for (name, values), marker in zip(scores.items(), "oxs^v", strict=False):
@@ -83,7 +83,7 @@ def by_site(sites: Sequence[str], scores: Mapping[str, Sequence[float]], measure
 
 
 def before_and_after(maps: Sequence[np.ndarray], colourings: Mapping[str, Categories]) -> bytes:
-    """Two (N, 2) maps side by side, in a row for each way to colour their dots."""
+    """Draws two (N, 2) maps side by side, in a row for each way to colour their dots."""
     with canvas(9, 3.3 * len(colourings)) as figure:
         rows = figure.subplots(len(colourings), 2, squeeze=False)
         for panels, (name, categories) in zip(rows, colourings.items(), strict=True):
@@ -97,7 +97,7 @@ def before_and_after(maps: Sequence[np.ndarray], colourings: Mapping[str, Catego
 def predicted_and_true(
     predicted: np.ndarray, true: np.ndarray, sites: Categories | None, name: str
 ) -> bytes:
-    """A dot for each sample, in the colour of its site."""
+    """Draws a dot for each sample, in the colour of its site."""
     few = at_most(np.arange(len(true)), 3 * _MAX_POINTS)
     with canvas(6.5, 4) as figure:
         axes = figure.subplots()
@@ -108,7 +108,7 @@ def predicted_and_true(
 
 
 def _dots(axes: Any, points: np.ndarray, categories: Categories | None, legend: bool) -> None:
-    """In a shuffled order, so that no colour covers the others."""
+    """Draws the points in a shuffled order, so that no colour covers the others."""
     categories = categories or Categories(np.zeros(len(points), int), ("",))
     categories = categories.matched_to(categories.present)
     order = stream(0, "dots").permutation(len(points))
@@ -126,7 +126,7 @@ def _dots(axes: Any, points: np.ndarray, categories: Categories | None, legend: 
 def mean_pictures(
     means: Sequence[np.ndarray], names: Sequence[str], box: Sequence[float] | None
 ) -> bytes:
-    """A PNG of two (C, H, W) pictures and their difference. `box` is in shares of the sides."""
+    """Draws two (C, H, W) pictures and their difference as a PNG. `box` is in shares of a side."""
     shown = [part.transpose(1, 2, 0) if len(part) == 3 else part.mean(0) for part in means]
     apart = np.abs(means[1] - means[0]).mean(0)
     titles = (*(f"mean of {name}" for name in names), "where they differ")

@@ -23,7 +23,7 @@ _PAPER, _GIVEN = (255, 255, 255), (232, 133, 31)
 
 
 def grid(sheet: Sheet, max_side: int = 1024) -> Image.Image:
-    """The margins hold the real samples, framed in orange."""
+    """Draws a sheet as one picture. The margins hold the real samples, framed in orange."""
     rows, columns = len(sheet.cells), len(sheet.cells[0])
     size = as_picture(sheet.cells[0][0], max_side).size
     zoom = max(1, round(_CELL_SIDE / max(size)))
@@ -53,7 +53,7 @@ def grid(sheet: Sheet, max_side: int = 1024) -> Image.Image:
 
 
 def as_picture(sample: Rendered, max_side: int) -> Image.Image:
-    """Channels that are neither grey nor RGB make a composite."""
+    """Turns a sample into a picture. Channels that are neither grey nor RGB make a composite."""
     shown = composite(np.asarray(sample))
     picture = Image.fromarray((255 * shown.transpose(1, 2, 0)).round().clip(0, 255).astype("u1"))
     picture.thumbnail((max_side, max_side))
@@ -61,7 +61,7 @@ def as_picture(sample: Rendered, max_side: int) -> Image.Image:
 
 
 def encoded(picture: Image.Image, suffix: str = ".png") -> bytes:
-    """As a PNG or a JPEG, with a comment that marks it as ours."""
+    """Encodes a picture as a PNG or a JPEG, with a comment that marks it as ours."""
     buffer = io.BytesIO()
     if suffix == ".png":
         notes = PngInfo()
@@ -73,7 +73,7 @@ def encoded(picture: Image.Image, suffix: str = ".png") -> bytes:
 
 
 def is_signed(path: Path) -> bool:
-    """Whether the picture has that comment, and so may be replaced."""
+    """Tells whether a picture has the comment that marks it as ours, and so may be replaced."""
     if path.suffix.lower() in TIFF_SUFFIXES:
         with tifffile.TiffFile(path) as tiff:
             return bool(tiff.pages.first.software == _SIGNATURE)
@@ -82,7 +82,7 @@ def is_signed(path: Path) -> bool:
 
 
 def save_hyperstack(sheet: Sheet, path: Path) -> None:
-    """The drawn pictures with all their channels, as floats. ImageJ's frames are the rows."""
+    """Saves the drawn pictures with all their channels, as floats. ImageJ's frames are the rows."""
     values = np.array([[np.asarray(cell) for cell in row] for row in sheet.cells], np.float32)
     about = {"axes": "TZCYX", "mode": "composite"}
     buffer = io.BytesIO()
@@ -91,7 +91,7 @@ def save_hyperstack(sheet: Sheet, path: Path) -> None:
 
 
 def save_animation(frames: Sequence[Image.Image], path: Path) -> None:
-    """A GIF that runs forth and back."""
+    """Saves a GIF that runs forth and back."""
     buffer = io.BytesIO()
     rest = [*frames[1:], *frames[-2:0:-1]]
     frames[0].save(

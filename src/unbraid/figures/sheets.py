@@ -15,7 +15,7 @@ SUFFIXES = {"picture": _PICTURE_SUFFIXES, "row": (".csv",), "text": (".txt", ".c
 
 
 def save_sheet(sheet: Sheet, path: Path) -> None:
-    """In the format that the path's suffix names."""
+    """Saves a sheet in the format that the path's suffix names."""
     suffix, first = path.suffix.lower(), sheet.cells[0][0]
     if suffix == ".txt":
         write_text(path, "".join(f"{line}\n" for line in _lines(sheet)))

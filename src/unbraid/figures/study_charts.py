@@ -21,7 +21,7 @@ def box_plots(
     level: float | None = None,
     marks: Mapping[str, Mapping[str, float]] | None = None,
 ) -> bytes:
-    """A PNG with a panel for each score, a cluster for each condition and a box for each method.
+    """Draws a panel for each score, a cluster for each condition and a box for each method.
 
     `marks` has, for some methods and scores, a value to set a star at.
     """
@@ -58,7 +58,7 @@ def box_plots(
 def trade_off(
     ours: Mapping[str, Sequence[np.ndarray]], theirs: Mapping[str, Sequence[tuple[float, float]]]
 ) -> bytes:
-    """Each curve has a point for each beta, and each of our points is (runs, 2) ELBO and gMIG."""
+    """Draws gMIG against ELBO, with a point for each beta. Each of ours is (runs, 2) ELBO, gMIG."""
     with canvas(9, 4.8) as figure:
         axes = figure.subplots()
         for (name, points), colour in zip(ours.items(), colours(len(ours)), strict=True):
@@ -77,7 +77,7 @@ def trade_off(
 def code_maps(
     models: Sequence[tuple[str, Sequence[np.ndarray]]], columns: Mapping[str, Categories]
 ) -> bytes:
-    """A row for each model: its content's map and its style's, in each column's colours."""
+    """Draws a row for each model: its content's map and its style's, in each column's colours."""
     views = [(part, title) for title in columns for part in (0, 1)]
     with canvas(2.6 * len(views), 2.4 * len(models) + 0.8) as figure:
         grid = figure.subplots(len(models), len(views), squeeze=False)

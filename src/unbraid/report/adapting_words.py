@@ -17,7 +17,7 @@ _REASONS = {
 
 
 def adaptation_lines(run: Run, before: Run | None = None) -> list[str]:
-    """A line for each site, or for those that the run `before` lacked or had otherwise."""
+    """Gives a line for each site, or for those that the run `before` lacked or had otherwise."""
     if (adaptation := run.sites.adaptation) is None:
         return []
     earlier = before.sites.adaptation.outcomes if before and before.sites.adaptation else ()

@@ -20,7 +20,7 @@ _TELLING_CELL = 5  # with fewer samples, a cell is the worst by chance
 
 
 def classifier_section(run: Run, found: Evaluation, samples: bool) -> dict[str, Any] | None:
-    """Without `samples` it holds no picture, row or text, and no sample's id."""
+    """Gives the classifier's section. Without `samples` it holds no picture, row, text or id."""
     y, guesses, shares = found.labels, found.guesses, found.probabilities
     if y is None or guesses is None or shares is None:
         return None
@@ -53,7 +53,7 @@ def classifier_section(run: Run, found: Evaluation, samples: bool) -> dict[str, 
 
 
 def _per_class(names: tuple[str, ...], y: np.ndarray, guesses: np.ndarray) -> list[tuple[Any, ...]]:
-    """Name, samples scored, recall and precision."""
+    """Gives each class's name, samples scored, recall and precision."""
     rows = []
     for number, name in enumerate(names):
         true, guessed = (guesses == y)[y == number], (guesses == y)[guesses == number]
@@ -63,7 +63,7 @@ def _per_class(names: tuple[str, ...], y: np.ndarray, guesses: np.ndarray) -> li
 
 
 def _cells(run: Run, found: Evaluation, y: np.ndarray, guesses: np.ndarray) -> Any:
-    """Hits and samples for each site and class. Without sites, for each group that was found."""
+    """Counts hits and samples by class and site or, without sites, by class and found group."""
     if found.dataset.styles and found.styles is not None and (found.styles != MISSING).any():
         what, names, members = "site", found.dataset.styles.names, found.styles
     elif found.inputs and run.sites.groups and len(run.sites.groups.names) > 1:

@@ -42,7 +42,7 @@ _BUDGETS = {
 
 
 class Explorer(NamedTuple):
-    """`atlas` is one picture that holds all the others, as its kind and its bytes."""
+    """The data of the controls. `atlas` is one picture of all the others, as its kind and bytes."""
 
     data: dict[str, Any]
     atlas: tuple[str, bytes] | None
@@ -60,7 +60,7 @@ class _Items(list[Rendered]):
 
 
 def explorer(run: Run, found: Evaluation, samples: bool) -> Explorer:
-    """Without `samples` it holds the maps' points, and nothing real or decoded."""
+    """Gathers the controls' data. Without `samples` it has map points, nothing real or decoded."""
     assert found.inputs
     items, idle, check = _Items(), False, None
     data: dict[str, Any] = {"map": _map(run, found, items if samples else None)}

@@ -11,7 +11,7 @@ from unbraid.sites.auditing.assessment import Interval, SiteSignal
 
 
 def audit_lines(audit: Audit) -> list[str]:
-    """One finding: how well the site tells the label, and how well the data tells the site."""
+    """Says in one finding how well the site tells the label, and the data tells the site."""
     if audit.verdict == "unknown" and not audit.modality.clusters_are_styles:
         return _without_sites(audit.by_group)
     if audit.verdict == "unknown":
@@ -134,7 +134,7 @@ def _about(accuracy: Interval) -> str:
 
 
 def forecast_lines(run: Run) -> list[str]:
-    """What to expect, with what was tested in the same sentence, and then what that rests on."""
+    """Says what to expect, with what was tested in the same sentence, and what that rests on."""
     if not (assessment := run.sites.assessment):
         return []
     sites, found = assessment.sites, assessment.forecast
@@ -181,7 +181,7 @@ def forecast_lines(run: Run) -> list[str]:
 
 
 def next_steps(audit: Audit, run: Run | None = None) -> list[str]:
-    """After an audit, or after this run. Nothing is advised that the run already did."""
+    """Advises what to do after an audit, or after this run, but nothing that the run did."""
     table, steps = audit.leading, []
     debiasing = run.config.method.debiasing if run else None
     if audit.verdict == "unknown":

@@ -17,7 +17,7 @@ _LOST, _LEFT, _NOTABLE = 0.1, 0.75, 0.2
 
 
 def write_harmonizing_page(found: Harmonized, path: Path) -> tuple[list[str], list[str]]:
-    """Gives its findings and its warnings, in sentences."""
+    """Writes the page, and gives its findings and its warnings in sentences."""
     check, known, columns = Check.of(found), found.known, found.run.data.format.measured
     lines, warnings = _findings(found, check), [*known.caveats, *_doubts(check)]
     steps, kinds = list(known.findings if found.method == "default" else ()), known.model.kinds

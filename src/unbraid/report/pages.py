@@ -19,7 +19,7 @@ from unbraid.scoring.audit import Shortcut
 
 
 def embedded(kind: str, content: bytes) -> str:
-    """A picture as a data URL."""
+    """Turns a picture into a data URL."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
@@ -32,7 +32,7 @@ def _contrasted(found: Shortcut) -> str:
 
 
 def render(template: str, **values: Any) -> str:
-    """The page, as one string of HTML."""
+    """Fills a template, and gives the page as one string of HTML."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("unbraid.report"),
         autoescape=True,

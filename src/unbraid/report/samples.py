@@ -12,7 +12,7 @@ MAPPED_SAMPLES = 1000
 
 
 def varied_rows(dataset: Dataset, count: int) -> np.ndarray:
-    """Samples that cover as many classes and styles as they can. How well they do plays no part."""
+    """Picks samples that cover as many classes and styles as they can, however well they do."""
     rows, columns = dataset.rows, (dataset.labels, dataset.styles)
     labels, styles = (c.numbers[rows].tolist() if c else [0] * len(rows) for c in columns)
     candidates = stream(0, "showcase").permutation(len(rows))[:2000].tolist()
@@ -27,7 +27,7 @@ def varied_rows(dataset: Dataset, count: int) -> np.ndarray:
 
 
 def code_map(code: np.ndarray) -> np.ndarray:
-    """(N, 2) t-SNE. Codes that are too few, too narrow or all alike are drawn as they are."""
+    """Maps codes to (N, 2) by t-SNE. Those too few, too narrow or all alike stay as they are."""
     from sklearn.manifold import TSNE
 
     if len(code) < 8 or code.shape[1] < 2 or np.ptp(code, axis=0).max() < 1e-6:
@@ -40,7 +40,7 @@ _MAX_LETTERS, _MAX_COLUMNS = 300, 30
 
 
 def brief(sample: Rendered) -> str | dict[str, str]:
-    """A text or a row, cut to what a page can show."""
+    """Cuts a text or a row to what a page can show."""
     if isinstance(sample, dict):
         return {name: spelling(value)[:40] for name, value in list(sample.items())[:_MAX_COLUMNS]}
     text = str(sample)

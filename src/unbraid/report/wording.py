@@ -45,7 +45,7 @@ MEANINGS = {key: said.split(": ", 1) for key, said in _SCORES.items()}
 
 
 def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
-    """`fault` is the diagnosis of a classifier that does no better than guessing."""
+    """Sums a run up. `fault` is the diagnosis of a classifier that does no better than guessing."""
     scores, count = found.scores, len(found.dataset.rows)
     unseen = not np.isin(run.split.held_out, run.split.train).any() and len(run.split.held_out)
     scored = f"{count:,} {'held-out samples' if unseen else 'samples of its own training data'}"
@@ -72,7 +72,7 @@ def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
 
 
 def price_of_guarding(run: Run, found: Evaluation) -> str:
-    """A warning, where guarding against groups that nobody named costs much accuracy."""
+    """Gives a warning, where guarding against groups that nobody named costs much accuracy."""
     if not run.sites.debiased or run.sites.names or found.training_guesses is None:
         return ""
     ours, plain = found.scores["accuracy"], (found.training_guesses == found.labels).mean()
@@ -84,7 +84,7 @@ def price_of_guarding(run: Run, found: Evaluation) -> str:
 
 
 def leakage(run: Run, found: Evaluation) -> str:
-    """What the style code says of the label, if that was scored."""
+    """Says how much of the label the style code holds, if that was scored."""
     if "style_leakage" not in found.scores:
         return ""
     amount = ("little", "some", "much")[np.digitize(found.scores["style_leakage"], [0.15, 0.5])]
@@ -93,7 +93,7 @@ def leakage(run: Run, found: Evaluation) -> str:
 
 
 def swaps(check: "SwapCheck | None") -> dict[str, Any]:
-    """Whether the swaps `fail`, whether they are shown to `work`, and the `lines` that say so."""
+    """Tells whether the swaps `fail` or are shown to `work`, with the `lines` that say so."""
     if check is None or check.content is None:
         unknown = (
             "The swaps cannot be judged, since few real samples show the classes in each other's "

@@ -9,7 +9,7 @@ _MEASURED = 500
 
 
 def leading_parts(run: Run, count: int = 10) -> list[tuple[str, float]]:
-    """The named parts with the largest shares of all attribution."""
+    """Gives the named parts with the largest shares of all attribution."""
     x = run.inputs(run.held_out).take(at_most(run.held_out.rows, _MEASURED))
     if scorer := run.sites.scorer:
         total = np.abs(scorer.gradients(x) * (x - x.mean(0))).sum(0)

@@ -34,7 +34,7 @@ _AUDITED_SLOWLY = 1000  # a pretrained model takes 5 to 25 samples a second
 
 @dataclass(frozen=True)
 class CrossTable:
-    """How the classes fall among groups. `examples` holds a few samples of each group.
+    """A table of how the classes fall among groups. `examples` holds a few samples of each group.
 
     `subjects` counts those in place of samples, where they are named.
     """
@@ -47,12 +47,12 @@ class CrossTable:
 
     @property
     def units(self) -> np.ndarray:
-        """The counts of whatever is independent."""
+        """Gives the counts of whatever is independent: subjects if named, or else samples."""
         return self.counts if self.subjects is None else self.subjects
 
     @property
     def confounding(self) -> Confounding:
-        """The verdict on these counts."""
+        """Gives the verdict on these counts."""
         return measure_confounding(self.units)
 
 
@@ -70,7 +70,7 @@ class Shortcut:
 
 @dataclass(frozen=True)
 class Audit:
-    """How the classes fall among the groups that were found, and among the data's own styles.
+    """A record of how the classes fall among the groups that were found, and the data's styles.
 
     Attributes:
         signal: how well the samples tell those styles.
@@ -94,14 +94,17 @@ class Audit:
 
     @property
     def leading(self) -> CrossTable:
-        """The table that the finding is about: the sites', unless only a shortcut shows."""
+        """Gives the table that the finding is about: the sites', unless only a shortcut shows."""
         first = self.by_style or self.by_group
         wide = first.confounding.widespread or first.confounding.verdict == "coincide"
         return self.shortcut.table if self.shortcut and not wide else first
 
     @property
     def verdict(self) -> str:
-        """That table's. Without sites, finding nothing is "unknown", as are a table's clusters."""
+        """Gives the leading table's verdict.
+
+        Without sites, finding nothing is "unknown", as are a table's clusters.
+        """
         verdict = self.leading.confounding.verdict
         blind = verdict == "none" or not self.modality.clusters_are_styles
         return "unknown" if blind and not self.by_style else verdict
@@ -134,7 +137,7 @@ class _Tables:
 
 
 def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> Audit:
-    """On a seeded sample of the data."""
+    """Audits a seeded sample of the data."""
     if dataset.styles:
         dataset.styles[dataset.rows].require_repeats("The site")
     with cpu_setup(None), recording() as warnings:
@@ -183,7 +186,7 @@ def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:
 
 
 def audit_run(run: Run, inputs: Inputs) -> Audit | None:
-    """The counts are the training data's, and the examples are held-out samples."""
+    """Audits a run. The counts are the training data's, and the examples are held-out samples."""
     groups, assessment = run.sites.groups, run.sites.assessment
     if groups is None:
         return None

@@ -18,7 +18,7 @@ _NOTHING = "Nothing was learned about the labels"
 
 
 def diagnosis(found: Evaluation) -> str | None:
-    """The cause that the evidence supports, or None where the classifier clearly beats guessing."""
+    """Names the cause that evidence supports, or None if the classifier clearly beats chance."""
     if "balanced_accuracy" not in found.scores or found.dataset.labels is None:
         return None
     labels, score = found.dataset.labels[found.dataset.rows], found.scores["balanced_accuracy"]
@@ -59,7 +59,7 @@ def diagnosis(found: Evaluation) -> str | None:
 
 
 def _guessing(labels: np.ndarray) -> tuple[float, float]:
-    """The balanced accuracy of guessing, and its standard error."""
+    """Gives the balanced accuracy of guessing, and its standard error."""
     counts = np.unique(labels, return_counts=True)[1]
     chance = 1 / len(counts)
     return chance, np.sqrt((chance * (1 - chance) / counts).sum()) / len(counts)
@@ -76,7 +76,7 @@ def _some_inputs(found: Evaluation) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _linear_score(x: np.ndarray, y: np.ndarray) -> float | None:
-    """Logistic regression's cross-validated balanced accuracy, if it clearly beats guessing."""
+    """Gives logistic regression's cross-validated balanced accuracy, if clearly above chance."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import StratifiedKFold, cross_val_predict
 

@@ -25,7 +25,7 @@ _SOURCES_AT_ONCE = 128
 
 
 class EncodedSamples(NamedTuple):
-    """Real samples, as they are shown and as they are encoded."""
+    """Some real samples, as they are shown and as they are encoded."""
 
     shown: Sequence[Rendered]
     posterior: Posterior
@@ -36,23 +36,23 @@ class EncodedSamples(NamedTuple):
         return cls(inputs.show(rows), run.codes.encode(inputs.take(rows)))
 
     def rows(self, places: np.ndarray) -> "EncodedSamples":
-        """The samples at these places, which may repeat."""
+        """Gives the samples at these places, which may repeat."""
         return EncodedSamples([self.shown[place] for place in places], self.posterior.rows(places))
 
     @property
     def pictures(self) -> Tensor:
-        """(B, C, H, W), where the samples are pictures."""
+        """Gives the (B, C, H, W) samples, where they are pictures."""
         return torch.from_numpy(np.array(self.shown))
 
 
 def warn_of_training_rows(run: Run, sides: Sequence[Dataset]) -> None:
-    """Drawn rows of a table get analysed as data. Drawn pictures and texts are only looked at."""
+    """Warns of training samples where drawn ones get analysed as data, as a table's rows do."""
     if run.modality.drawn_as_data:
         any(warn_of_training_samples(run, side) for side in sides)
 
 
 def content_size(run: Run) -> int:
-    """The content's dimensions. A run that cannot swap is refused."""
+    """Counts the content's dimensions. A run that cannot swap is refused."""
     method = run.config.method
     if method.content is None or not method.decodes:
         remedy = "Use traverse" if method.decodes else "Train clear or clear-debiased"
@@ -79,7 +79,7 @@ def _in_rows(cells: list[Rendered], width: int) -> list[list[Rendered]]:
 
 
 def paired_swaps(run: Run, content: EncodedSamples, style: EncodedSamples) -> list[Rendered]:
-    """Each content in the style of the sample at the same place."""
+    """Draws each content in the style of the sample at the same place."""
     own, size = content.posterior.mean, content_size(run)
     code = torch.cat([own[:, :size], style.posterior.mean[:, size:]], 1)
     originals = (
@@ -89,7 +89,7 @@ def paired_swaps(run: Run, content: EncodedSamples, style: EncodedSamples) -> li
 
 
 def swaps(run: Run, content: EncodedSamples, style: EncodedSamples) -> Sheet:
-    """Cell (i, j) has the content of sample i and the style of sample j."""
+    """Draws a sheet whose cell (i, j) has the content of sample i and the style of sample j."""
     pairs, cells = np.indices((len(content.shown), len(style.shown))).reshape(2, -1), []
     # A text's posterior is large, and is copied for each cell.
     for start in range(0, pairs.shape[1], _SOURCES_AT_ONCE):
@@ -102,7 +102,7 @@ def swaps(run: Run, content: EncodedSamples, style: EncodedSamples) -> Sheet:
 def interpolations(
     run: Run, start: EncodedSamples, end: EncodedSamples, along: Along, steps: int = 9
 ) -> Sheet:
-    """Row i moves one part of the code from start i to end i, and keeps the other."""
+    """Draws rows that each move one part of the code from start i to end i, and keep the other."""
     rows = np.arange(len(start.shown)).repeat(steps)
     first, last = start.posterior.rows(rows), end.posterior.rows(rows)
     way = torch.linspace(0, 1, steps).repeat(len(start.shown))[:, None]
@@ -125,7 +125,7 @@ def interpolations(
 
 
 def _between(first: Tokens, last: Tokens, way: Tensor) -> Tokens:
-    """A text's wording is style. Tokens blend place by place, while the length changes evenly."""
+    """Blends two texts' wording, which is style, token by token while the length changes evenly."""
     length = max(first.ids.shape[1], last.ids.shape[1])
     a, b = (pad(t.mean, (0, 0, 0, length - t.ids.shape[1])) for t in (first, last))
     a_ids, b_ids = (pad(t.ids, (0, length - t.ids.shape[1]), value=-1) for t in (first, last))
@@ -140,7 +140,7 @@ def _between(first: Tokens, last: Tokens, way: Tensor) -> Tokens:
 def traversals(
     run: Run, start: EncodedSamples, code: np.ndarray, steps: int = 9, limit: int = 16
 ) -> Sheet:
-    """For each dimension in use, a sweep of one sample over the dimension's range in `code`."""
+    """Sweeps one sample along each dimension in use, over that dimension's range in `code`."""
     used = dimensions_in_use(code)
     widest = np.argsort(-code.var(0), kind="stable")
     dimensions = np.sort(widest[: min(len(used) or limit, limit)])
@@ -155,5 +155,5 @@ def traversals(
 
 
 def typical_row(code: np.ndarray) -> np.ndarray:
-    """The sample nearest the middle of the codes, from which a sweep stays among real ones."""
+    """Finds the sample nearest the codes' middle, from which a sweep stays among real ones."""
     return np.square(code - np.median(code, 0)).sum(1).argmin(keepdims=True)

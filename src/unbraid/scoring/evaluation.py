@@ -135,7 +135,7 @@ def _scorable(run: Run, dataset: Dataset) -> Dataset:
 
 
 def _with_ranges(run: Run, dataset: Dataset) -> Dataset:
-    """Arrays and folders bring their targets as labels."""
+    """Gives the data with its targets' ranges. Arrays and folders bring their targets as labels."""
     targets = dataset.targets
     if targets is None and dataset.labels is not None:
         targets = as_numbers(dataset.labels, "The target")

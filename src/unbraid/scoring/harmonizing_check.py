@@ -30,7 +30,7 @@ _MOVED = 10
 
 
 class Probe(NamedTuple):
-    """How well something is predicted, as a balanced accuracy, or as R² where `chance` is None."""
+    """A score of predicting something: a balanced accuracy, or R² where `chance` is None."""
 
     name: str
     before: float
@@ -40,7 +40,7 @@ class Probe(NamedTuple):
 
 @dataclass(frozen=True)
 class Check:
-    """Measured on some of the samples, which the fit that harmonised them has not seen.
+    """A check of harmonising, on some samples that the fit which harmonised them has not seen.
 
     Attributes:
         refitted: the run was fitted to the samples, so another fit to half of them is judged.
@@ -64,7 +64,7 @@ class Check:
 
     @classmethod
     def of(cls, found: Harmonized) -> Self:
-        """The maps and the pictures are of the result itself."""
+        """Checks a harmonised data set. The maps and the pictures are of the result itself."""
         dataset, order = found.dataset, found.table.order
         judged, probed = _unseen(found, order[:_MAX_FITTED])
         x = _vectors(judged, probed := probed[:_MAX_ROWS])[0] if len(probed) >= _MIN_ROWS else []
@@ -85,7 +85,7 @@ class Check:
 
 
 def _explained(x: np.ndarray, table: Observations) -> float:
-    """The share of the variance that the site explains, beyond all else known and beyond chance."""
+    """Gives the share of the variance that the site explains, beyond chance and all else known."""
     x, named = np.nan_to_num(x), [table.labels] if table.labels else []
     known = [np.ones((len(x), 1))]
     for values in table.covariates.values():
@@ -101,7 +101,7 @@ def _explained(x: np.ndarray, table: Observations) -> float:
 
 
 def _unseen(found: Harmonized, places: np.ndarray) -> tuple[Harmonized, np.ndarray]:
-    """Some of these places, harmonised by a fit without them.
+    """Gives some of these places, harmonised by a fit without them.
 
     On its own rows a fit centres each site exactly, and a probe then does worse than guessing.
     """
@@ -140,7 +140,7 @@ def _unseen(found: Harmonized, places: np.ndarray) -> tuple[Harmonized, np.ndarr
 
 
 def _known(found: Harmonized) -> dict[str, np.ndarray]:
-    """The label, the target and the covariates, as numbers or as text."""
+    """Gives the label, the target and the covariates, as numbers or as text."""
     dataset, known = found.dataset, {}
     if dataset.targets is not None:
         known[dataset.columns.get("target", "the target")] = dataset.targets
@@ -150,7 +150,7 @@ def _known(found: Harmonized) -> dict[str, np.ndarray]:
 
 
 def _colouring(found: Harmonized, rows: np.ndarray) -> dict[str, Categories]:
-    """The first of those that varies. A number is cut into ranges."""
+    """Colours the rows by the first known column that varies. A number is cut into ranges."""
     for name, values in _known(found).items():
         if len((colours := Categories.of(values[rows].tolist())).names) > 1:
             is_number = _is_number(own := values[rows]) and not np.isinf(own).any()
@@ -163,7 +163,7 @@ def _is_number(values: np.ndarray) -> bool:
 
 
 def _vectors(found: Harmonized, places: np.ndarray) -> tuple[list[np.ndarray], list[Any]]:
-    """Before and after, standardised, with the gaps. Pictures are judged by their pixels."""
+    """Standardises the values before and after, with their gaps. Pictures go by their pixels."""
     kinds, shown = found.known.model.kinds, list[Any]()
     both = [found.before[places], found.after[places]]
     both = [np.where(kinds.names == "unchanged", x, kinds.features(x)) for x in both]
@@ -176,7 +176,7 @@ def _vectors(found: Harmonized, places: np.ndarray) -> tuple[list[np.ndarray], l
 
 
 def _filled(x: np.ndarray) -> np.ndarray:
-    """For a linear model, which can take neither gaps nor so many columns."""
+    """Prepares values for a linear model, which can take neither gaps nor so many columns."""
     return Features.fit(x := np.nan_to_num(x), max_width=_MAX_WIDTH)(x)
 
 
@@ -199,7 +199,7 @@ def _classified(
 
 
 def _folds(y: np.ndarray, subjects: np.ndarray) -> PredefinedSplit:
-    """Each class's subjects are dealt out in turn. If a class is one subject, its rows are."""
+    """Deals each class's subjects out to the folds in turn, or its rows if it is one subject."""
     units = numbered(subjects)
     if units.max() < _FOLDS or np.median(np.bincount(numbered(per_unit(y, units)))) < 2:
         units = np.arange(len(y))

@@ -15,7 +15,7 @@ from unbraid.metrics.regression import Errors
 
 @dataclass
 class Evaluation:
-    """`dataset` holds the rows that were scored, and the arrays follow its `rows`.
+    """A run's scores. `dataset` holds the rows that were scored, and the arrays follow its `rows`.
 
     It has no `inputs` where it was scored by cross-validation. `missing` says why a score that
     might be expected is absent.
@@ -35,12 +35,12 @@ class Evaluation:
 
     @property
     def labels(self) -> np.ndarray | None:
-        """The class number of each scored row."""
+        """Gives the class number of each scored row."""
         return self.dataset.labels.numbers[self.dataset.rows] if self.dataset.labels else None
 
     @property
     def styles(self) -> np.ndarray | None:
-        """The style number of each scored row."""
+        """Gives the style number of each scored row."""
         return self.dataset.styles.numbers[self.dataset.rows] if self.dataset.styles else None
 
     @contextmanager
@@ -57,5 +57,5 @@ _ACTIVE_VARIANCE = 0.01
 
 
 def dimensions_in_use(code: np.ndarray) -> np.ndarray:
-    """The columns of an (N, D) code that vary from sample to sample."""
+    """Gives the columns of an (N, D) code that vary from sample to sample."""
     return np.flatnonzero(code.var(0) > _ACTIVE_VARIANCE)

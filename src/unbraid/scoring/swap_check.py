@@ -33,7 +33,7 @@ _PASS = 0.8  # of the way from guessing to the judge's score on real samples
 
 
 class Judged(NamedTuple):
-    """How often a judge finds the right value in swaps and in real samples, and by guessing.
+    """A judge's rates of finding the right value in swaps, in real samples, and by guessing.
 
     `judged` is the number of swaps, or of the samples that they were made from if that is less.
     """
@@ -45,12 +45,12 @@ class Judged(NamedTuple):
 
     @property
     def is_reliable(self) -> bool:
-        """Whether the judge reads real samples well enough to say anything of swaps."""
+        """Tells whether the judge reads real samples well enough to say anything of swaps."""
         return self.real - self.chance >= _MIN_SKILL * (1 - self.chance)
 
     @property
     def fails(self) -> bool:
-        """Whether swaps fall clearly short of real samples."""
+        """Tells whether swaps fall clearly short of real samples."""
         error = (self.swaps * (1 - self.swaps) / self.judged) ** 0.5
         needed = self.chance + _PASS * (self.real - self.chance)
         return self.is_reliable and self.swaps + error < needed
@@ -58,7 +58,7 @@ class Judged(NamedTuple):
 
 @dataclass(frozen=True)
 class SwapCheck:
-    """`style` is None where the held-out samples come with fewer than two styles.
+    """A verdict on swaps. `style` is None where the held-out samples have fewer than two styles.
 
     `content` is None too where few real samples show the combinations that swaps would.
     """
@@ -112,7 +112,7 @@ def check_swaps(run: Run, found: Evaluation) -> SwapCheck | None:
 
 
 def _groups(run: Run, found: Evaluation, inputs: Inputs) -> np.ndarray:
-    """Each scored sample's style, or else its found group, numbered from 0."""
+    """Numbers each scored sample's style, or else its found group, from 0."""
     if found.styles is not None:
         return np.unique(found.styles, return_inverse=True)[1]
     if run.sites.groups is None or len(run.sites.groups.names) < 2:
@@ -140,7 +140,7 @@ def _guesses(x: np.ndarray, y: np.ndarray, weights: np.ndarray, new: np.ndarray)
 
 
 def _of_pictures(pictures: Sequence[Tensor], fitted: int) -> np.ndarray:
-    """The strength of random filters' responses, in each part of the picture."""
+    """Gives the strength of random filters' responses, in each part of the picture."""
     shape, generator = (_FILTERS, len(pictures[0]), 5, 5), torch.Generator().manual_seed(0)
     weight = torch.randn(shape, generator=generator)
     weight -= weight.mean((1, 2, 3), keepdim=True)
@@ -152,7 +152,7 @@ def _of_pictures(pictures: Sequence[Tensor], fitted: int) -> np.ndarray:
 
 
 def _of_texts(texts: Sequence[str], fitted: int) -> np.ndarray:
-    """TF-IDF of the commonest words and pairs of words."""
+    """Gives the TF-IDF of the commonest words and pairs of words."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     counter = TfidfVectorizer(token_pattern=r"\w+|\S", ngram_range=(1, 2), max_features=_MAX_WORDS)

@@ -24,7 +24,7 @@ _JOIN = "import ray, sys; ray.init(sys.argv[1], logging_level='ERROR')"
 
 
 def check_address(address: str) -> None:
-    """Ray itself would try for minutes, and cannot be interrupted meanwhile."""
+    """Refuses a cluster that cannot be joined. Ray would try for minutes, and cannot be stopped."""
     optional("ray", "ray", "--ray")
     try:
         if address != "auto":
@@ -45,7 +45,7 @@ def check_address(address: str) -> None:
 
 
 def _remotely(written: str) -> tuple[bytes, dict[str, bytes]]:
-    """The result, and the files of the run if it finished."""
+    """Carries out a job, and gives its result and the files of its run if that finished."""
     tune_process()
     job = Job.model_validate_json(written)
     with tempfile.TemporaryDirectory() as scratch:
@@ -56,7 +56,7 @@ def _remotely(written: str) -> tuple[bytes, dict[str, bytes]]:
 
 
 def _keep(files: dict[str, bytes], folder: RunFolder) -> None:
-    """The manifest is written last: a run is whole once it has one."""
+    """Writes a run's files. The manifest is last, since a run is whole once it has one."""
     with claimed(folder, overwrite=True) if folder.holds_run else nullcontext(folder) as target:
         for file in reversed(target.own_files):
             if file.name in files:
@@ -66,7 +66,7 @@ def _keep(files: dict[str, bytes], folder: RunFolder) -> None:
 
 
 def results_of(jobs: Sequence[Job], study: Path, at_once: int, address: str) -> Iterator[Result]:
-    """In the order in which they end. A job whose worker dies starts again, with the same seed."""
+    """Yields the jobs' results as they end. If a worker dies, its job restarts on the same seed."""
     ray = optional("ray", "ray", "--ray")
     ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     try:

@@ -19,7 +19,7 @@ from unbraid.studies.reuse import check_redo, reused_and_waiting, with_config
 
 
 class Workers(NamedTuple):
-    """How many runs go at once, and the address of a Ray cluster if they do not run here."""
+    """A choice of how many runs go at once, and of a Ray cluster if they do not run here."""
 
     at_once: int | None = None
     ray: str | None = None
@@ -79,7 +79,7 @@ def _carry_on(
 
 
 def _claim(study: Path, comparison: Comparison, data_print: str) -> None:
-    """A study's folder serves one data set and one set of shared settings."""
+    """Claims a study's folder, which serves one data set and one set of shared settings."""
     record = study / "study.json"
     shared = {k: str(v) for k, v in comparison.settings.items() if k != "training.device"}
     identity = {"fingerprint": data_print, "settings": to_saved("settings", shared)}

@@ -13,7 +13,7 @@ _TIMED_STEPS = 4
 
 
 def training_seconds(plan: Plan) -> float:
-    """An estimate, from the time of a few steps."""
+    """Estimates how long a plan will train, from the time of a few steps."""
     config = plan.config
     with cpu_setup(1):
         model = build_model(config, plan.format, len(plan.classes)).model

@@ -20,7 +20,7 @@ _SEVERAL_CHANGES = {"pairs.k": "3"}
 
 @dataclass(frozen=True)
 class Experiment:
-    """The default size takes the first of `data`, and the paper's protocol all.
+    """A paper's experiment. The default size takes the first of `data`, and its protocol all.
 
     Attributes:
         variants: the rows, given whether the preset is "paper".
@@ -47,7 +47,7 @@ def _clear_and_ml_vae(paper: bool) -> Rows:
 
 
 def _classifiers(paper: bool) -> Rows:
-    """Our `plain` has two helps that the published methods lack, so it also runs without them."""
+    """Lists the classifiers. `plain` has two helps that published ones lack, and also runs bare."""
     bare = () if paper else ("plain:augment=0:network.instance_norm=0",)
     return {name: name for name in ("plain", *bare, "ml-vae", "clear", "clear-debiased")}
 
@@ -85,7 +85,7 @@ def _factor_methods(paper: bool) -> Rows:
 
 
 def _sw_vae(paper: bool, **settings: object) -> str:
-    """As published. Names only what differs from the preset, so that experiments share runs."""
+    """Names SW-VAE as published, by what differs from the preset, so experiments share runs."""
     usual = SwVae().model_dump() | ({} if paper else SwVae.tuned)
     chosen = settings | {"isf": settings.get("isf", True)}
     changed = (f":{k}={str(v).lower()}" for k, v in chosen.items() if v != usual[k])

@@ -33,7 +33,7 @@ def precedence(name: str) -> tuple[object, ...]:
 def matched_settings(
     config: RunConfig, chosen: Mapping[str, Any], dataset: Dataset, others: Sequence[RunConfig]
 ) -> dict[str, Any]:
-    """What must change in `config` to match `others`, which come in order of precedence.
+    """Gives what must change in `config` to match `others`, which come in order of precedence.
 
     A setting stays if the user has `chosen` it, or if the method asks for it itself.
     """
@@ -58,7 +58,7 @@ def matched_settings(
 
 
 def unlike_settings(saved: RunConfig, planned: RunConfig) -> list[str]:
-    """The settings of network, classifier and recipe in which two runs of one method differ."""
+    """Lists the network, classifier and recipe settings in which two runs of one method differ."""
     old, new = saved.dotted(), planned.dotted()
     compared = (*_MATCHED, "classifier.select", "classifier.calibrate")
     compared += ("training.optimizer", "method.sparsity", "method.temperature")
@@ -67,14 +67,14 @@ def unlike_settings(saved: RunConfig, planned: RunConfig) -> list[str]:
 
 
 def _declared(method: type[Method]) -> set[str]:
-    """The settings to which the method gives a default of its own."""
+    """Gives the settings to which the method gives a default of its own."""
     shared = ("unbraid.methods.base", "unbraid.methods.autoencoding")
     own = [base for base in method.__mro__ if base.__module__ not in shared]
     return {f"method.{name}" for name in declared_fields(own)}
 
 
 def differences(results: Sequence[Result]) -> dict[str, dict[str, list[str]]]:
-    """For each setting in which the methods' runs differed: its values, and who had each."""
+    """Gives the values of each setting in which the methods' runs differed, and who had each."""
     values: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for result in results:
         for key, value in result.config.items():

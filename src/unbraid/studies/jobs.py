@@ -39,7 +39,7 @@ _FINGERPRINTED = ("sep", "encoding", "skip_rows", "skip_footer", "sample_sheet")
 
 
 class Job(Settings):
-    """`method` is as the user wrote it, and `settings` are all that they chose for this run.
+    """One run of a study. `method` is as the user wrote it, and `settings` all that they chose.
 
     Attributes:
         left_out: the site to test on, while all others train.
@@ -63,7 +63,7 @@ class Job(Settings):
 
     @property
     def name(self) -> str:
-        """By its settings, so that a study finds its finished runs again."""
+        """Names the job by its settings, so that a study finds its finished runs again."""
         unnamed = {"data", "method", *_UNSAVED}
         fields = self.model_dump(mode="json", exclude=unnamed, exclude_defaults=True)
         identity = to_saved("job", fields)
@@ -75,16 +75,16 @@ class Job(Settings):
         return f"{re.sub(r'[^a-z0-9-]', '_', self.settings['method.name'])}-{digest}"
 
     def folder(self, study: Path) -> RunFolder:
-        """Where its run is kept."""
+        """Gives the folder in which the job's run is kept."""
         return RunFolder(study / "runs" / self.name)
 
     def result_file(self, study: Path) -> Path:
-        """Where its scores, or its error, are kept."""
+        """Gives the file in which the job's scores, or its error, are kept."""
         return study / "results" / f"{self.name}.json"
 
 
 class Result(Settings):
-    """Scores, or the error that ended the run. `config` holds the settings that the run had."""
+    """A run's scores, or the error that ended it. `config` holds the settings that it had."""
 
     job: Job
     scores: dict[str, float] = {}
@@ -94,7 +94,7 @@ class Result(Settings):
 
 
 def run_job(job: Job, study: Path, dataset: Dataset | None = None) -> None:
-    """Writes its result. `dataset` stands in for `job.data`, where the caller holds it."""
+    """Runs a job and writes its result. A `dataset` held by the caller stands in for its data."""
     with warnings.catch_warnings(record=True, action="ignore") as caught:
         warnings.simplefilter("always", UnbraidWarning)
         try:

@@ -35,12 +35,12 @@ class Outcome:
     numbers: Scores
 
     def file(self, *words: str, suffix: str = ".png") -> Path:
-        """A path in the study, named for the experiment and these words."""
+        """Gives a path in the study, named for the experiment and these words."""
         stem = re.sub("[^a-z0-9]+", "-", " ".join([self.name, *words]).lower()).strip("-")
         return self.study / (stem + suffix)
 
     def first_runs(self) -> Iterator[tuple[str, Run]]:
-        """Each row's name, and its first run."""
+        """Yields each row's name, and its first run."""
         for name, results in self.rows.items():
             yield name, results[0].job.folder(self.study).load()
 
@@ -59,7 +59,7 @@ Figure = Callable[[Outcome], Iterator[Path]]
 
 
 def _as_scored(run: Run, rows: np.ndarray) -> EncodedSamples:
-    """With test-time evidence, where the method was told to use it."""
+    """Encodes held-out rows, with test-time evidence where the method was told to use it."""
     data = run.held_out
     encoded = EncodedSamples.of(run, run.inputs(data), rows)
     if data.labels is None:
@@ -69,7 +69,7 @@ def _as_scored(run: Run, rows: np.ndarray) -> EncodedSamples:
 
 
 def swaps(outcome: Outcome) -> Iterator[Path]:
-    """For each model, a grid of swaps and both kinds of interpolation."""
+    """Draws a grid of swaps and both kinds of interpolation for each model."""
     for name, run in outcome.first_runs():
         shown = varied_rows(run.held_out, _SHOWN)
         batch = np.r_[shown, at_most(run.held_out.rows, run.config.training.batch_size)]
@@ -81,7 +81,7 @@ def swaps(outcome: Outcome) -> Iterator[Path]:
 
 
 def text_paths(outcome: Outcome) -> Iterator[Path]:
-    """From the first class to the last, such as from one star to five."""
+    """Interpolates texts from the first class to the last, such as from one star to five."""
     for _, run in outcome.first_runs():
         assert run.held_out.labels is not None
         numbers = run.held_out.labels.numbers
@@ -93,7 +93,7 @@ def text_paths(outcome: Outcome) -> Iterator[Path]:
 
 
 def traversals(outcome: Outcome) -> Iterator[Path]:
-    """For each model, a sweep of each dimension."""
+    """Draws a sweep of each dimension for each model."""
     for name, run in outcome.first_runs():
         code = run.encoded(run.held_out)
         start = EncodedSamples.of(run, run.inputs(run.held_out), editing.typical_row(code))
@@ -101,7 +101,7 @@ def traversals(outcome: Outcome) -> Iterator[Path]:
 
 
 def maps(outcome: Outcome) -> Iterator[Path]:
-    """t-SNE of each model's content and style."""
+    """Draws t-SNE maps of each model's content and style."""
     panels = []
     for name, run in outcome.first_runs():
         rows = at_most(run.held_out.rows, MAPPED_SAMPLES)
@@ -113,7 +113,7 @@ def maps(outcome: Outcome) -> Iterator[Path]:
 
 
 def boxes(outcome: Outcome) -> Iterator[Path]:
-    """Each score over the runs, beside the paper's number."""
+    """Draws each score over the runs, beside the paper's number."""
     named = ((name, result) for name, results in outcome.rows.items() for result in results)
     if panels := tables.panels_of(named, outcome.scores):
         title = "A dot for each run" + "; a star for the paper's number" * bool(outcome.numbers)
@@ -121,7 +121,7 @@ def boxes(outcome: Outcome) -> Iterator[Path]:
 
 
 def relative_boxes(outcome: Outcome) -> Iterator[Path]:
-    """Each score as a multiple of the plain classifier's."""
+    """Draws each score as a multiple of the plain classifier's."""
     ratios = tables.relative([r for results in outcome.rows.values() for r in results])
     if panels := tables.panels_of(((r.job.method, r) for r in ratios), outcome.scores):
         title = "As a multiple of plain on the same split"
@@ -129,7 +129,7 @@ def relative_boxes(outcome: Outcome) -> Iterator[Path]:
 
 
 def trade_off(outcome: Outcome) -> Iterator[Path]:
-    """gMIG against ELBO, with a curve over beta for each model."""
+    """Draws gMIG against ELBO, with a curve over beta for each model."""
     ours, theirs = defaultdict(list), defaultdict(list)
     for name, results in outcome.rows.items():
         curve = name.partition(";")[0]

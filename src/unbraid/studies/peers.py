@@ -16,14 +16,14 @@ _RIDGE_PENALTIES = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0)  # times the number of featu
 
 
 class Rows(NamedTuple):
-    """(N, F) features, with each row's class and site."""
+    """A table's (N, F) features, with each row's class or target, and its site."""
 
     x: np.ndarray
     y: np.ndarray
     sites: np.ndarray
 
     def at(self, rows: np.ndarray) -> "Rows":
-        """Those at these positions."""
+        """Gives the rows at these positions."""
         return Rows(*(part[rows] for part in self))
 
 
@@ -32,14 +32,14 @@ Peer = Callable[[Rows, np.ndarray, np.ndarray, Any], np.ndarray]
 
 
 def logistic(train: Rows, x: np.ndarray, sites: np.ndarray, c: float) -> np.ndarray:
-    """With every class counting alike."""
+    """Predicts classes by logistic regression, with every class counting alike."""
     with warnings.catch_warnings(action="ignore"):  # of convergence
         model = LogisticRegression(C=c, class_weight="balanced", max_iter=200)
         return model.fit(train.x, train.y).predict(x)
 
 
 def after_combat(train: Rows, x: np.ndarray, sites: np.ndarray, setting: Any) -> np.ndarray:
-    """`setting` is C, and whether the label is a covariate while ComBat is fitted."""
+    """Classifies after ComBat. `setting` is C, and whether ComBat has the label as a covariate."""
     c, protects_label = setting
     labels = train.y[:, None] == np.unique(train.y)[1:] if protects_label else None
     combat = ComBat.fit(train.x, train.sites, labels)
@@ -48,13 +48,14 @@ def after_combat(train: Rows, x: np.ndarray, sites: np.ndarray, setting: Any) ->
 
 
 def _ridge(train: Rows, x: np.ndarray, sites: np.ndarray, penalty: float) -> np.ndarray:
-    """On the features as they are."""
+    """Predicts numbers by ridge regression, on the features as they are."""
     return Ridge(penalty * x.shape[1]).fit(train.x, train.y).predict(x)
 
 
 def _combat_ridge(train: Rows, x: np.ndarray, sites: np.ndarray, setting: Any) -> np.ndarray:
-    """`setting` is the penalty, whether the target is a covariate, and whether new sites are moved.
+    """Predicts numbers by ridge regression after ComBat.
 
+    `setting` is the penalty, whether the target is a covariate, and whether new sites are moved.
     Their targets are unknown, so moving them takes their mean target out with the site.
     """
     penalty, protects, moves = setting

@@ -28,8 +28,9 @@ Variants = dict[str, dict[str, Any]]  # a method as the tables name it, and its 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`methods` are objects, or names with any settings of their own: "clear:beta=0.5:alpha=10".
+    """A request to compare methods on one data set.
 
+    `methods` are objects, or names with any settings of their own: "clear:beta=0.5:alpha=10".
     A `dataset` takes the place of reading `data`, and keeps the runs in this process. Each site
     in `left_out` is in turn the test part.
     """
@@ -49,7 +50,7 @@ class Comparison:
 
 
 class StudyPlan(NamedTuple):
-    """The jobs, each method's settings and, if it was timed, the seconds that it trains."""
+    """A study's jobs, each method's settings and, if it was timed, the seconds that it trains."""
 
     jobs: list[Job]
     fingerprint: str
@@ -149,7 +150,7 @@ def _variant(method: str | Method) -> tuple[str, dict[str, Any]]:
 
 
 def _with_shared(variants: Variants, comparison: Comparison, dataset: Dataset) -> Variants:
-    """A shared method setting goes to every method that has it."""
+    """Gives each variant its settings. A shared method setting goes to every method that has it."""
     if not variants:
         raise UnbraidError("--methods is empty. Give names such as plain,clear-debiased.")
     settings = dict(comparison.settings)

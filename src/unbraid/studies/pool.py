@@ -17,7 +17,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM
 
 
 def saved_result(job: Job, study: Path) -> Result | None:
-    """None where there is none, or it is damaged, so that the job is carried out again."""
+    """Reads a job's result. A missing or damaged one gives None, so that the job is done again."""
     try:
         saved = json.loads(job.result_file(study).read_bytes())
         scores, warnings, error = (saved[key] for key in ("scores", "warnings", "error"))
@@ -59,7 +59,7 @@ class _Worker:
 
 
 def results_of(jobs: Sequence[Job], study: Path, at_once: int) -> Iterator[Result]:
-    """In the order in which they end. A process that dies gives a failed result and no more."""
+    """Yields the jobs' results as they end. A process that dies gives a failed result, no more."""
     waiting, busy = list(jobs), list[_Worker]()
     try:
         while waiting or busy:
@@ -76,7 +76,7 @@ def results_of(jobs: Sequence[Job], study: Path, at_once: int) -> Iterator[Resul
 
 
 def results_here(jobs: Sequence[Job], study: Path, dataset: Dataset) -> Iterator[Result]:
-    """One after another in this process, for data or methods that no other could find."""
+    """Carries out jobs in turn in this process, for data or methods that no other could find."""
     for job in jobs:
         run_job(job, study, dataset)
         yield saved_result(job, study) or Result(job=job, error="Its result cannot be read.")

@@ -18,14 +18,14 @@ _UNSEEN_SHARE, _SEEN_SHARE = 1 / 6, 0.15
 
 
 class Withheld(NamedTuple):
-    """The data with its parts set, and (classes, styles), which combinations training shows."""
+    """A data set with its parts set, and the (classes, styles) combinations that training shows."""
 
     dataset: Dataset
     seen: np.ndarray
 
 
 def thinned(dataset: Dataset, max_per_class: int | None) -> Dataset:
-    """The same samples for every run, whatever its seed."""
+    """Caps the samples of each class, with the same ones for every run, whatever its seed."""
     if not max_per_class or dataset.labels is None:
         return dataset
     rows, numbers = dataset.rows, dataset.labels.numbers[dataset.rows]
@@ -48,7 +48,7 @@ def with_sites(dataset: Dataset, purpose: str = "validate") -> Dataset:
 
 
 def with_styles(dataset: Dataset) -> Dataset:
-    """As `with_sites`, and says what the test on unseen combinations will miss."""
+    """Leaves out samples as `with_sites` does, and warns of combinations that no sample shows."""
     dataset = with_sites(dataset, "--seen-styles")
     labels, styles = _columns(dataset)
     if empty := np.argwhere(~_available(dataset)).tolist():
@@ -76,7 +76,7 @@ def check_k(dataset: Dataset, k: int) -> None:
 
 
 def withhold(dataset: Dataset, k: int, split: int, rare_share: float = 0.0) -> Withheld:
-    """`rare_share` of each class's training samples come from its other styles all the same."""
+    """Lets each class train in k styles, but for a `rare_share` of samples from its others."""
     rng, available = stream(split, "seen styles", k), _available(dataset)
     seen = (rng.random(available.shape) + ~available).argsort(1).argsort(1) < k
     arrange = _restyled if dataset.restyle else _filtered
@@ -97,7 +97,7 @@ def _available(dataset: Dataset) -> np.ndarray:
 def _restyled(
     dataset: Dataset, seen: np.ndarray, rare_share: float, rng: np.random.Generator
 ) -> Dataset:
-    """Generated data loses no sample: each is drawn anew in a style that suits its part."""
+    """Draws each generated sample anew in a style that suits its part, so that none is lost."""
     assert dataset.restyle is not None
     labels, styles = _columns(dataset)
     place = rng.permutation(len(dataset)) / len(dataset)
@@ -113,7 +113,7 @@ def _restyled(
 def _filtered(
     dataset: Dataset, seen: np.ndarray, rare_share: float, rng: np.random.Generator
 ) -> Dataset:
-    """The data's own split, where it has one, still says which samples may train and which test."""
+    """Picks each part's samples. Any split of the data's own still says which may train or test."""
     labels, styles = _columns(dataset)
     own = dataset.parts if dataset.parts is not None and len(set(dataset.parts)) > 1 else None
     own = _subject_parts(dataset, rng) if own is None else own
@@ -144,7 +144,7 @@ def _filtered(
 
 
 def _subject_parts(dataset: Dataset, rng: np.random.Generator) -> np.ndarray | None:
-    """Where a subject comes in several styles, some subjects must be kept for the test alone."""
+    """Keeps some subjects for the test alone, where a subject comes in several styles."""
     rows, styles = dataset.rows, _columns(dataset)[1].numbers
     units = units_of(dataset, rows)
     if not dataset.subjects or len(set(zip(units, styles[rows], strict=True))) == len(set(units)):
@@ -154,7 +154,7 @@ def _subject_parts(dataset: Dataset, rng: np.random.Generator) -> np.ndarray | N
 
 
 def without_site(dataset: Dataset, site: str) -> Dataset:
-    """The data with that site as its test part, and all other sites to train on."""
+    """Makes one site the data's test part, and all other sites its training part."""
     styles = _columns(dataset)[1]
     tested = styles.numbers == styles.names.index(site)
     return replace(dataset, parts=np.where(tested, Part.TEST, Part.TRAIN))

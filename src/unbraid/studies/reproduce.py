@@ -26,7 +26,7 @@ _TEXTS_A_CLASS = 600
 
 @dataclass(frozen=True)
 class Request:
-    """What the user chose. All but the name may be left to the experiment."""
+    """A user's request for an experiment. All but the name may be left to the experiment."""
 
     name: str
     settings: Mapping[str, Any]
@@ -46,7 +46,7 @@ class Reproduced(NamedTuple):
 
 
 def planned(request: Request) -> tuple[Experiment, Sequence[str]]:
-    """The experiment, and the data sets that it runs on."""
+    """Gives the experiment, and the data sets that it runs on."""
     if request.name not in EXPERIMENTS:
         hint = suggestion(request.name, EXPERIMENTS)
         raise UnbraidError(f"There is no experiment {request.name!r}. {hint}")
@@ -60,7 +60,7 @@ def planned(request: Request) -> tuple[Experiment, Sequence[str]]:
 
 
 def reproduce(request: Request, out: Path, workers: Workers) -> Iterator[Reproduced]:
-    """Each data set has a study in `out`, which experiments share, so no run is made twice."""
+    """Runs an experiment. Each data set has a shared study in `out`, so no run is made twice."""
     (experiment, sets), paper = planned(request), request.settings.get("preset") == "paper"
     for data in sets:
         variants = _variants(experiment, request, paper)

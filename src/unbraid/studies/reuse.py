@@ -15,7 +15,7 @@ from unbraid.studies.pool import saved_result
 
 
 def check_redo(redo: Sequence[str], jobs: Sequence[Job]) -> None:
-    """Each must be a method as it was written, or the name that its variants share."""
+    """Refuses a name that is neither a method as written, nor the one that its variants share."""
     known = dict.fromkeys(name for job in jobs for name in _names(job))
     for name in redo:
         if name not in known:
@@ -29,7 +29,7 @@ def _names(job: Job) -> tuple[str, str]:
 def reused_and_waiting(
     jobs: Sequence[Job], planned: Mapping[str, RunConfig], study: Path, redo: Sequence[str]
 ) -> tuple[dict[str, Result], list[Job]]:
-    """The results that stand, by their job's name, and the jobs that are still to be done."""
+    """Gives the results that stand, by their job's name, and the jobs that are still to be done."""
     reused, waiting = {}, []
     for job in jobs:
         result, folder = saved_result(job, study), job.folder(study)
@@ -54,7 +54,7 @@ def reused_and_waiting(
 
 
 def with_config(result: Result, study: Path) -> Result:
-    """The result with the settings that its run really had, if the run is still there."""
+    """Gives the result with the settings that its run really had, if the run is still there."""
     with suppress(UnbraidError):
         config = result.job.folder(study).read_start()[0]
         return result.model_copy(update={"config": config.dotted()})
@@ -62,7 +62,7 @@ def with_config(result: Result, study: Path) -> Result:
 
 
 def _change(folder: RunFolder, planned: RunConfig) -> str | None:
-    """How a saved run differs from the one that would be trained now."""
+    """Says how a saved run differs from the one that would be trained now."""
     if digest := code_digest(type(planned.method)):
         if not folder.method_code:
             return "they have no record of the code that trained them"

@@ -16,7 +16,7 @@ _MAX_PEER_ROWS, _MAX_TUNING_ROWS = 10_000, 2500
 
 
 def site_scores(run: Run, dataset: Dataset) -> dict[str, float]:
-    """At the site that was left out: the balanced accuracy, or MAE, of the run and each peer."""
+    """Gives the balanced accuracy, or MAE, of the run and each peer at the left-out site."""
     assert dataset.labels is not None and dataset.styles is not None
     y, sites = dataset.labels.matched_to(run.data.classes).numbers, dataset.styles.numbers
     test = run.split.held_out[(y[run.split.held_out] >= 0) | bool(run.data.cuts)]
@@ -45,7 +45,7 @@ def site_scores(run: Run, dataset: Dataset) -> dict[str, float]:
 
 
 def _errors(guesses: dict[str, np.ndarray], y: np.ndarray) -> dict[str, float]:
-    """With what it takes to work out R² over several sites."""
+    """Gives each model's errors, with what it takes to work out R² over several sites."""
     scores = {"samples": len(y), "mean": y.mean(), "variance": y.var()}
     for name, guessed in guesses.items():
         scores |= {name: np.abs(guessed - y).mean(), f"{name}_mse": np.square(guessed - y).mean()}

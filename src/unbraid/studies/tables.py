@@ -20,14 +20,14 @@ Cells = dict[tuple[str, str], dict[str, list[float]]]  # (condition, method), sc
 
 
 def condition(job: Job) -> str:
-    """Such as "k=2, rare 1%", or empty where no style is withheld."""
+    """Names a job's condition, such as "k=2, rare 1%". It is empty where nothing is withheld."""
     if job.seen_styles is None:
         return "" if job.left_out is None else f"without {job.left_out}"
     return f"k={job.seen_styles}" + (f", rare {job.rare_share * 100:g}%" if job.rare_share else "")
 
 
 def describe(result: Result) -> str:
-    """One line: which run this is, and its main score or its error."""
+    """Says in one line which run this is, and its main score or its error."""
     job, outcome = result.job, f"failed. {result.error}"
     split = "" if job.split is None else f"split {job.split}"
     place = [job.method, condition(job), split, f"seed {job.settings['seed']}"]
@@ -38,7 +38,7 @@ def describe(result: Result) -> str:
 
 
 def relative(results: Sequence[Result]) -> list[Result]:
-    """Each score over the baseline's, with the same k, split and seed."""
+    """Divides each score by the baseline's, with the same k, split and seed."""
 
     def match(job: Job) -> tuple[object, ...]:
         return condition(job), job.split, job.settings["seed"]
@@ -65,7 +65,7 @@ def _score_names(results: Sequence[Result]) -> list[str]:
 
 
 def markdown(results: Sequence[Result]) -> str:
-    """The text of summary.md."""
+    """Gives the text of summary.md."""
     parts = ["Mean ± standard deviation over runs.\n\n" + _markdown_table(results)]
     if ratios := relative(results):
         title = f"As a multiple of `{BASELINE}` on the same split and seed."
@@ -87,7 +87,7 @@ def _what_differs(results: Sequence[Result]) -> list[str]:
 
 
 def remarks(results: Sequence[Result]) -> list[str]:
-    """Paragraphs that list the warnings and the failed runs."""
+    """Gives paragraphs that list the warnings and the failed runs."""
     parts = []
     said = (f"- {as_text(r.job.method)}: {as_text(w)}" for r in results for w in r.warnings)
     if warnings := dict.fromkeys(said):
@@ -108,19 +108,19 @@ def _markdown_table(results: Sequence[Result]) -> str:
 
 
 def as_markdown(rows: Sequence[Sequence[str]]) -> str:
-    """A table whose first row is its header."""
+    """Formats a Markdown table, whose first row is its header."""
     ruled = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
     return "\n".join(f"| {' | '.join(row)} |" for row in ruled)
 
 
 def as_text(text: str) -> str:
-    """On one line, with whatever Markdown would act on escaped."""
+    """Puts a text on one line, and escapes whatever Markdown would act on."""
     marks = r"[\\`*<>\[\]|$&]|(?<![^\W_])_|_(?![^\W_])"  # within a word, _ marks nothing
     return re.sub(marks, r"\\\g<0>", " ".join(text.split()))
 
 
 def spread(values: Sequence[float]) -> str:
-    """The mean, and for several values "±" their standard deviation."""
+    """Formats the mean, and for several values "±" their standard deviation."""
     if not values:
         return ""
     digits = 3 if abs(fmean(values)) < 10 else 1
@@ -128,7 +128,7 @@ def spread(values: Sequence[float]) -> str:
 
 
 def run_table(results: Sequence[Result]) -> tuple[list[str], list[list[object]]]:
-    """The header and the rows of runs.csv."""
+    """Gives the header and the rows of runs.csv."""
     scores = _score_names(results)
     rows: list[list[object]] = [
         [job.method, job.seen_styles, job.rare_share, job.split, job.settings["seed"]]

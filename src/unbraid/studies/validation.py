@@ -30,7 +30,7 @@ _MAX_SITES = 100
 
 
 class Validation(NamedTuple):
-    """The table as Markdown, the finding in sentences, and how many runs failed."""
+    """A validation's table as Markdown, its finding in sentences, and how many runs failed."""
 
     table: str
     lines: list[str]
@@ -38,7 +38,7 @@ class Validation(NamedTuple):
 
 
 class _Summary(NamedTuple):
-    """A row holds its site, the `counts`, the `models`' scores by the `measure`, and `more`."""
+    """A row for each site, with the `counts`, the `models`' scores by the `measure`, and `more`."""
 
     measure: str
     counts: tuple[str, ...]
@@ -78,7 +78,7 @@ def validate(
 
 
 def _testable_sites(dataset: Dataset) -> list[str]:
-    """Those without which training still has two classes, and one of the site's own."""
+    """Lists the sites without which training still has two classes, and one of the site's own."""
     assert dataset.labels is not None and dataset.styles is not None
     y, sites = dataset.labels.numbers[dataset.rows], dataset.styles[dataset.rows]
     if not 2 <= len(sites.present) <= _MAX_SITES:
@@ -152,7 +152,7 @@ def _lead(name: str, lead: np.ndarray, digits: str, unit: str) -> str:
 
 
 def _finding(results: Sequence[Result]) -> list[str]:
-    """A site with one class has no balanced accuracy, and stays out of the means."""
+    """Sums up the balanced accuracies. A site with one class has none, and is in no mean."""
     mixed = [result for result in results if result.scores["classes"] > 1] or results
     if not mixed:
         return []

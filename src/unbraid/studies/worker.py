@@ -9,7 +9,7 @@ from unbraid.core.process import tune_process
 
 
 def _end_with_parent() -> None:
-    """The input closes when the study is killed, and an orphan would keep a core busy."""
+    """Exits once the input closes, as when the study dies: an orphan would keep a core busy."""
     while os.read(0, 1):
         pass
     os._exit(1)

@@ -16,12 +16,12 @@ from unbraid.data.table import Table
 
 
 def require_anndata() -> Any:
-    """The library, or an error that names the extra."""
+    """Imports anndata, or raises an error that names the extra."""
     return optional("anndata", "h5ad", "Writing an .h5ad")
 
 
 def new_anndata(ids: list[str], x: np.ndarray, variables: list[str], obs: Mapping[str, Any]) -> Any:
-    """A sample for each id."""
+    """Makes an AnnData with a sample for each id."""
     rows, columns = (pandas.Index(names, dtype=object) for names in (ids, variables))
     # HDF5 reads a slash in a name as a folder.
     obs = pandas.DataFrame({name.replace("/", "|"): v for name, v in obs.items()}, rows)
@@ -29,14 +29,14 @@ def new_anndata(ids: list[str], x: np.ndarray, variables: list[str], obs: Mappin
 
 
 class SparseRows:
-    """Gathers rows in arrays of the size of an `old` matrix's, which fit wherever zeros stay."""
+    """A store of rows in arrays of the size of an `old` matrix's, which fit wherever zeros stay."""
 
     def __init__(self, old: Any) -> None:
         self._values, self._columns = np.empty_like(old.data), np.empty_like(old.indices)
         self._ends, self._shape = [0], old.shape
 
     def add(self, dense: np.ndarray) -> None:
-        """The next rows."""
+        """Appends the next rows."""
         new, start = scipy.sparse.csr_matrix(dense), self._ends[-1]
         self._values = self._values.astype(np.result_type(self._values, new.dtype), copy=False)
         if (end := start + new.nnz) > len(self._values):
@@ -47,7 +47,7 @@ class SparseRows:
         self._ends += (start + new.indptr[1:].astype(np.int64)).tolist()
 
     def matrix(self) -> Any:
-        """All of them, as CSR."""
+        """Gives all the rows as a CSR matrix."""
         parts = (part[: self._ends[-1]] for part in (self._values, self._columns))
         return scipy.sparse.csr_matrix((*parts, self._ends), self._shape)
 
@@ -80,7 +80,7 @@ def put_numbers(table: Table, numbers: Mapping[str, np.ndarray], sparse: Any) ->
 
 
 def matrices_of(data: Any) -> list[str]:
-    """The names of all that holds its measurements, or was computed from them."""
+    """Names all that holds an AnnData's measurements, or was computed from them."""
     whole = [name for name in ("X", "raw") if getattr(data, name) is not None]
     parts = ((kind, key) for kind in ("layers", "obsm", "obsp") for key in getattr(data, kind))
     return whole + [f"{kind}/{key}" for kind, key in parts if key is not None]
@@ -91,7 +91,7 @@ def _with_columns(matrix: Any, columns: Mapping[int, np.ndarray]) -> Any:
 
 
 def filled(matrix: np.ndarray, places: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """With these columns, but for their NaN. Integers keep their type if the new values fit it."""
+    """Puts these columns, but for NaN, into a copy. Integers keep their type if the values fit."""
     result = matrix.astype(np.result_type(matrix, np.float32))
     result[:, places] = np.where(np.isnan(values), result[:, places], values)
     with np.errstate(invalid="ignore"):
@@ -100,7 +100,7 @@ def filled(matrix: np.ndarray, places: np.ndarray, values: np.ndarray) -> np.nda
 
 
 def write_anndata(data: Any, path: Path) -> None:
-    """The whole file, or none."""
+    """Writes the whole .h5ad, or none of it."""
     anndata, content = require_anndata(), io.BytesIO()
     data.strings_to_categoricals()
     # HDF5 crashes the process when the disk is full, so it writes into memory. And pandas 3 holds

@@ -23,7 +23,7 @@ _CHUNKS_IN_ROW_GROUP = 64
 
 
 def write_predictions(run: Run, blocks: Blocks, path: Path, prior: str) -> None:
-    """A CSV of each sample's id and prediction, and for classes the probability of each."""
+    """Writes a CSV of each sample's id and prediction, and for classes the probability of each."""
     classes = () if run.data.cuts else run.data.classes
     rows = (
         [name, classes[shares.argmax()], *(f"{share:.8g}" for share in shares)]
@@ -88,7 +88,7 @@ def _write_npz(run: Run, blocks: Blocks, path: Path) -> None:
 
 
 def _as_given(labels: Categories) -> np.ndarray:
-    """One missing label turns them all into text."""
+    """Gives the labels in their own type. One missing label turns them all into text."""
     whole = labels.value_type != "text" and (labels.numbers >= 0).all()
     return labels.values()[labels.numbers] if whole else labels.spelled()
 
@@ -113,7 +113,7 @@ def _write_csv(run: Run, blocks: Blocks, path: Path) -> None:
 
 
 def _as_unicode(columns: Columns) -> Columns:
-    """File names that are not valid Unicode reach us as lone surrogates, which Parquet refuses."""
+    """Escapes the lone surrogates of file names that are invalid Unicode: Parquet refuses them."""
     texts = [name for name, values in columns.items() if values.dtype.kind == "U"]
     escaped = {name: np.char.encode(columns[name], "utf-8", "backslashreplace") for name in texts}
     return columns | {name: np.char.decode(raw, "utf-8") for name, raw in escaped.items()}

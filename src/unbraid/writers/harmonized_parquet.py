@@ -21,7 +21,7 @@ _PLAIN = re.compile(r"(-?(0|[1-9]\d{0,14})([.,]\d+)?)?")
 
 
 def typed(table: Table, name: str) -> Cells:
-    """A column of plain numbers as numbers. One with ids such as 007 stays text."""
+    """Gives a column of plain numbers as numbers. One with ids such as 007 stays text."""
     cells = table.columns[name]
     if isinstance(cells, Numbers):
         return np.asarray(cells)
@@ -32,7 +32,7 @@ def typed(table: Table, name: str) -> Cells:
 
 
 def stored(table: Table, name: str, values: np.ndarray) -> Cells:
-    """Whole numbers as integers, unless they were stored as others. With limits, text."""
+    """Types a new column: text if it has limits, or integers if whole and not stored as floats."""
     if are_limits(cells := table.columns[name]).any():
         new = np.where(values == table.numbers.read(name, cells), np.nan, values)
         return respelled(cells, new, table.numbers.mark_of(name) or ".")
@@ -41,13 +41,13 @@ def stored(table: Table, name: str, values: np.ndarray) -> Cells:
 
 
 def as_integers(values: np.ndarray) -> np.ndarray:
-    """If they are all whole."""
+    """Turns the values into integers if they are all whole."""
     whole = (values % 1 == 0).all() and np.abs(values).max() < 2**53
     return values.astype(np.int64) if whole else values
 
 
 def write_parquet(source: Path, read: Table, numbers: dict[str, Any], path: Path) -> None:
-    """With these numbers in place of the old, and the source's own types if it has any."""
+    """Writes the table with these numbers for the old, and the source's own types if it has any."""
     array = partial(pyarrow.array, from_pandas=True)
     cells, numbers = read.columns, {name: stored(read, name, v) for name, v in numbers.items()}
     if suffix_of(source) != ".parquet" or source.is_dir():

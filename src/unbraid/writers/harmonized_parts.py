@@ -19,7 +19,7 @@ _Rows = dict[tuple[str, str], np.ndarray]  # by their kind, and a covariate's na
 
 
 class Parts:
-    """Gives each part once, and meanwhile keeps the rows that the page is to judge.
+    """A table's harmonised parts, each given once. It keeps the rows that the page is to judge.
 
     Those have the lowest hashes, so neither the order of the rows nor their parts matter.
     """
@@ -65,7 +65,7 @@ class Parts:
         self._kept = [{k: np.concatenate([some[k][at] for some, at in each]) for k in each[0][0]}]
 
     def sample(self) -> Harmonized:
-        """Once all parts have been given: the only one, or some rows of all."""
+        """Gives the only part, or some rows of all, once all parts have been given."""
         if len(self._counts) == 1:
             return self._last
         self._merge()
@@ -91,6 +91,6 @@ class Parts:
 
 
 def source_of(dataset: Dataset) -> Arranged:
-    """The rows of the file that these samples were read from."""
+    """Gives the rows of the file that these samples were read from."""
     assert isinstance(dataset.samples, Records) and dataset.samples.table.source
     return dataset.samples.table.source

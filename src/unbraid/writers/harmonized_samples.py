@@ -13,7 +13,7 @@ from unbraid.runs.harmonizing import Harmonized
 
 
 def targets_in(folder: Path, files: PictureFiles, rows: np.ndarray) -> list[Path]:
-    """Where each picture goes. A listed path that leads elsewhere is refused."""
+    """Gives the path that each picture goes to. A listed path that leads elsewhere is refused."""
     for name in files[rows]:
         if Path(name).is_absolute() or ".." in PurePosixPath(name).parts:
             raise UnbraidError(
@@ -24,7 +24,7 @@ def targets_in(folder: Path, files: PictureFiles, rows: np.ndarray) -> list[Path
 
 
 def write_pictures(found: Harmonized, files: PictureFiles, folder: Path) -> None:
-    """Each with its name, size, depth and format. Those that do not change are copied."""
+    """Writes each picture with its name, size, depth and format. Unchanged ones are copied."""
     rows = found.dataset.rows
     paths, stays = targets_in(folder, files, rows), (found.before == found.after).all(1)
     for place in np.flatnonzero(stays):
@@ -36,7 +36,7 @@ def write_pictures(found: Harmonized, files: PictureFiles, folder: Path) -> None
 
 
 def write_npz(found: Harmonized, source: Path, path: Path) -> None:
-    """With the source's other members. Pictures keep their type, and so its limits."""
+    """Writes `x` beside the source's other members. Pictures keep their type, and so its limits."""
     format_, rows = found.run.data.format, found.dataset.rows
     archive = Npz(source) if source.suffix.lower() == ".npz" else None
     if archive and "x" not in archive:

@@ -30,7 +30,7 @@ _EMBEDDING, _EMBEDDED_VALUES, _EMBEDDED_ROWS = "X_harmonized", 2**24, (1000, 20_
 
 
 class _Whole(NamedTuple):
-    """What the parts gave.
+    """A harmonised table, gathered from its parts.
 
     Attributes:
         numbers: the new columns, but for those of a sparse `matrix` that may stay one.
@@ -46,7 +46,7 @@ class _Whole(NamedTuple):
 
 
 def write_table(parts: Iterable[Harmonized], source: Path, decimal: str | None, path: Path) -> None:
-    """No matrix is turned."""
+    """Writes the table in the format that the path's suffix names. No matrix is turned."""
     if (suffix := path.suffix.lower()) in (".csv", ".tsv"):
         write_text_table(parts, decimal, path)
         return
@@ -98,7 +98,7 @@ def _gathered(parts: Iterable[Harmonized], for_anndata: bool) -> _Whole:
 
 
 def _joined(blocks: Iterator[_Whole]) -> _Whole:
-    """The blocks of a long file, without the old cells of the plain numbers that are replaced."""
+    """Joins a long file's blocks, without the old cells of the plain numbers that are replaced."""
     head = list(islice(blocks, 2))
     if len(head) == 1:
         return head[0]
@@ -134,7 +134,7 @@ def _end_to_end(parts: list[Cells]) -> Cells:
 
 
 def _completed(table: Table, numbers: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Codes and limits were gaps meanwhile."""
+    """Puts back the missing codes and limits, which were gaps while harmonising."""
     for name, values in numbers.items():
         if (gaps := np.isnan(values)).any():
             values[gaps] = table.numbers.read(name, table.columns[name])[gaps]
@@ -142,7 +142,7 @@ def _completed(table: Table, numbers: dict[str, np.ndarray]) -> dict[str, np.nda
 
 
 def _embedding(data: Any, layer: str | None, whole: _Whole) -> np.ndarray | None:
-    """(N, 20) for finding neighbours and clusters among cells, if they are enough."""
+    """Embeds cells as (N, 20) for finding neighbours and clusters, if they are enough."""
     (found, *_, hashes, sites), kinds = whole, whole.last.known.model.kinds
     order = np.lexsort((sites, hashes))
     if len(order) < MIN_ROWS or len(set(sites)) < 2 or found.method != "default":
@@ -167,7 +167,7 @@ def _embedding(data: Any, layer: str | None, whole: _Whole) -> np.ndarray | None
 def _write_h5ad(
     data: Any, layer: str | None, changed: list[str], whole: _Whole, path: Path
 ) -> None:
-    """With an embedding, and a record of what is harmonised and what is not."""
+    """Writes an .h5ad with an embedding, and a record of what is harmonised and what is not."""
     found = whole.last
     if (embedding := _embedding(data, layer, whole)) is not None:
         data.obsm[_EMBEDDING] = embedding.astype(np.float32)
@@ -184,7 +184,7 @@ def _write_h5ad(
 
 
 def _as_anndata(table: Table, expected: InputSpec, numbers: dict[str, np.ndarray]) -> Any:
-    """The run's numeric features make X, and the other columns `obs`."""
+    """Makes an AnnData with the run's numeric features as X, and the other columns as `obs`."""
     key = table.find(expected.columns.get("id", "")) or table.row_names
     ids = table.words(key) if key else list(map(str, range(len(table))))
     read = {n: numbers[n] if n in numbers else typed(table, n) for n in table.columns if n != key}

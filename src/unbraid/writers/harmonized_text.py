@@ -28,7 +28,7 @@ _SPELLED_AT_ONCE, _WITH_EXPONENT = 2**19, 1e10
 
 
 def write_text_table(parts: Iterable[Harmonized], decimal: str | None, path: Path) -> None:
-    """As the parts come."""
+    """Writes a harmonised table as CSV or TSV, as its parts come."""
     first = next(parts := iter(parts))
     file = source_of(first.dataset).file
     # The other columns keep their decimal mark, so the new numbers and the separator must suit it.
@@ -43,7 +43,7 @@ def write_text_table(parts: Iterable[Harmonized], decimal: str | None, path: Pat
 
 
 def _changes(part: Harmonized) -> dict[str, np.ndarray]:
-    """By the file's own columns, with NaN where a cell stays."""
+    """Gives the new values by the file's own columns, with NaN where a cell stays."""
     names, source = part.columns, source_of(part.dataset)
     new = np.where(part.after == part.before, np.nan, part.after)
     changes = {name: new[:, place] for name, place in names.items()}

@@ -44,7 +44,7 @@ class _Whole(nn.Module):
 
 
 def export(run: Run, path: Path) -> dict[str, Any]:
-    """Gives the description of the inputs and outputs, which the file's metadata holds too."""
+    """Writes the ONNX file, and describes its inputs and outputs, as its metadata does too."""
     if run.sites.adaptation and run.sites.adaptation.fits:
         raise UnbraidError(
             "An adapted run corrects its predictions by site, which the ONNX file cannot do. "
