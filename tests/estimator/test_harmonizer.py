@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas
@@ -110,3 +112,9 @@ def test_the_columns_of_an_array_go_by_their_numbers():
         .fit_transform(x)
     )
     assert list(moved)[:2] == ["x1", "x2"] and moved["x1"].equals(TABLE["age"])
+
+
+def test_importing_it_loads_no_pytorch_no_matplotlib_and_no_reader_of_files():
+    heavy = {"torch", "matplotlib", "unbraid.sources.opening"}
+    program = f"import sys, unbraid; unbraid.Harmonizer; assert not {heavy} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)

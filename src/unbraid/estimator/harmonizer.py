@@ -24,7 +24,6 @@ from unbraid.sites.harmonizing.findings import kinds_line, value_caveats
 from unbraid.sites.harmonizing.harmonization import Harmonization, check_method, kinds_of
 from unbraid.sites.harmonizing.observations import TARGET, Observations
 from unbraid.sources.data_file import DataFile
-from unbraid.sources.in_memory import as_one_column
 
 Names = str | int | Sequence[str | int] | None
 
@@ -126,8 +125,7 @@ class Harmonizer(TransformerMixin, BaseEstimator):
             log.info(f"{some_of(stay)} hold words or ids, and stay as they are")
         table = self._observations(frame, y, sites, covariates)
         if subjects is not None:
-            known = as_categories(as_one_column(subjects, len(frame)), "subjects", len(frame))
-            table = replace(table, subjects=known)
+            table = replace(table, subjects=_combined(subjects, "subjects", len(frame)))
         named = {"*": self.kinds} if isinstance(self.kinds, str) else self.kinds or {}
         told = Told({str(name): kind for name, kind in named.items()}, self._codes)
         if not names or ((kinds := kinds_of(table, names, told)).names == "unchanged").all():
@@ -275,7 +273,7 @@ class Harmonizer(TransformerMixin, BaseEstimator):
                 "Harmonizer needs each row's site. Pass sites=, which in a Pipeline takes metadata "
                 "routing and the default scorer, or name a column of X with site_columns=."
             )
-        known = as_categories(as_one_column(sites, len(table)), "sites", len(table))
+        known = _combined(sites, "sites", len(table))
         for row in np.flatnonzero(known.numbers == MISSING)[:1]:
             raise UnbraidError(f"Row {row} has no site. Fill it in, if need be with 'unknown'.")
         return known
@@ -316,6 +314,12 @@ class Harmonizer(TransformerMixin, BaseEstimator):
                 f"{some_of(sorted(wanted)) or 'none'}. Give the same, in the same form."
             )
         return table
+
+
+def _combined(columns: Any, name: str, count: int) -> Categories:
+    from unbraid.sources.in_memory import as_one_column  # and with it every reader of files
+
+    return as_categories(as_one_column(columns, count), name, count)
 
 
 def _listed(names: Names) -> list[Any]:
