@@ -5,28 +5,30 @@ strict: true
 nav:
   - Start: index.md
   - The ideas: ideas.md
-  - Guides:
-      - Data from several sites: tutorial.md
-      - Brain scans: brain-scans.md
+  - Content and style in pictures and text:
+      - Pictures and text: pictures.md
       - For researchers: research.md
       - Writing a method: new-method.md
-      - In Python: python.md
-  - How it works:
       - Methods: methods.md
       - Unseen combinations: unseen-combinations.md
+      - Swaps: swaps.md
+      - The papers' experiments: papers.md
+  - Data from several sites:
+      - From a table to predictions: tutorial.md
+      - Brain scans: brain-scans.md
+      - The classifier and the audit: classifier.md
       - Adapting: adapting.md
       - Harmonising: harmonizing.md
-      - Swaps: swaps.md
-      - Scores: metrics.md
   - Reference:
       - Commands and settings: commands.md
       - Data: data.md
       - Microscopy, DICOM and omics: scientific-files.md
+      - Scores: metrics.md
       - Runs and studies: runs.md
+      - In Python: python.md
       - Python API: api.md
   - Measurements:
       - Results: results.md
-      - The papers' experiments: papers.md
       - Speed and memory: performance.md
 
 theme:

@@ -1,6 +1,7 @@
 """The manual's examples run as they are written, but on little data and for few steps."""
 
 import re
+import runpy
 import shlex
 import sys
 from pathlib import Path
@@ -14,9 +15,9 @@ import unbraid
 from unbraid.methods.registry import registered
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [page for top in (".", "docs", "benchmarks") for page in sorted((ROOT / top).glob("*.md"))]
 RUN_WHOLE = {"tutorial.md", "research.md", "new-method.md", "python.md", "metrics.md"}
-RUN_WHOLE |= {"brain-scans.md", "harmonizing.md"}
+RUN_WHOLE |= {"pictures.md", "brain-scans.md", "harmonizing.md"}
 SHORTER = {
     "steps=300": "steps=3",
     '"training.steps": 300': '"training.steps": 3, "classifier.steps": 3',
@@ -25,11 +26,14 @@ SHORTER = {
 
 @pytest.fixture
 def follow(tmp_path, monkeypatch, cli):
-    """Follows a page from top to bottom. Gives its variables, and what its commands printed."""
+    """Follows a page from top to bottom. Gives its variables, and what its commands printed.
+
+    Networks are made small. A page with `networks=False` is on tables, and keeps the defaults.
+    """
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
 
-    def run(page, replacements=None, **names):
+    def run(page, replacements=None, networks=True, **names):
         text, printed = (ROOT / "docs" / page).read_text(encoding="utf-8"), ""
         for old, new in (SHORTER | (replacements or {})).items():
             text = text.replace(old, new)
@@ -42,7 +46,7 @@ def follow(tmp_path, monkeypatch, cli):
             else:
                 for _, *words in map(shlex.split, block.splitlines()):
                     with registered([]):  # as if each command had its own process
-                        trains = words[0] in ("train", "compare", "validate")
+                        trains = networks and words[0] in ("train", "compare", "validate")
                         printed += cli(*words, *(flags() if trains else [])).out
         return names, printed
 
@@ -58,8 +62,34 @@ def test_no_other_page_has_python_that_is_not_run():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))
-    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", prose):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", file.read_text(encoding="utf-8").lower())
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+def test_the_tables_are_those_of_the_results_file():
+    script = runpy.run_path(str(ROOT / "benchmarks" / "tables.py"))
+    tables, shown = script["load"](), set()
+    for page in script["pages"]():
+        text = page.read_text(encoding="utf-8")
+        assert script["filled"](text, tables) == text, "Run python benchmarks/tables.py"
+        assert text.count("<!-- table:") == len(names := script["BLOCK"].findall(text))
+        assert not re.search(r"(?m)^\|.*\d ± \d", script["BLOCK"].sub("", text)), page.name
+        shown.update(names)
+    assert shown == tables.keys()
+
+
+def test_a_summary_follows_the_table_that_it_refers_to():
+    markdown = runpy.run_path(str(ROOT / "benchmarks" / "tables.py"))["markdown"]
+    row = ["gas", "{all > gas > ours}", "0.5 ± 0.1"]
+    tables = {
+        "all": {"columns": ["", "ours"], "rows": [["*gas*", "0.75 ± 0.02"]]},
+        "short": {"columns": ["", "a", "b"], "rows": [row], "bold_highest": True},
+    }
+    assert markdown(tables, "short").endswith("| gas | **0.75** | 0.5 ± 0.1 |")
 
 
 def test_the_map_names_every_package_and_only_files_that_exist():
@@ -72,27 +102,28 @@ def test_the_map_names_every_package_and_only_files_that_exist():
     assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
 
 
-def test_the_guide_for_sites(follow, tmp_path, monkeypatch, tiny_bart, tiny_backbone):
+def test_the_guide_on_pictures_and_text(follow, tmp_path, monkeypatch, tiny_bart, tiny_backbone):
     monkeypatch.setattr("unbraid.modalities.text.modality.DEFAULT_NAME", tiny_bart)
     class_folders(tmp_path / "photos", count=30)
     write_pictures(tmp_path / "new", ["a.png"])
+    pandas.DataFrame(dict(zip(("review", "rating"), reviews(), strict=False))).to_csv("reviews.csv")
+    follow("pictures.md", {"facebook/dinov2-small": tiny_backbone})
+    assert "style:  A great fit" in Path("swapped.txt").read_text()
+
+
+def test_the_guide_on_a_table(follow):
     patients().rename(columns={"label": "diagnosis"}).to_csv("patients.csv")
     patients(3, seed=1).to_csv("new.csv")
-    pandas.DataFrame(dict(zip(("review", "rating"), reviews(), strict=False))).to_csv("reviews.csv")
-    fewer = {
-        "facebook/dinov2-small": tiny_backbone,
-        "--seen-styles 1": "--seen-styles 1 --splits 1",
-    }
-    _, printed = follow("tutorial.md", fewer)
-    assert "unseen accuracy" in printed and len(pandas.read_csv("diagnoses.csv")) == 3
-    assert "style:  A great fit" in Path("swapped.txt").read_text()
+    follow("tutorial.md", {"--out by-site": "--out by-site --jobs 1"}, networks=False)
+    assert len(pandas.read_csv("diagnoses.csv")) == 3 and Path("ward/linear.npz").exists()
 
 
 def test_the_guide_on_brain_scans(follow, monkeypatch):
     monkeypatch.setattr("unbraid.scoring.harmonizing_check._MAPPED", 15)
     (table := scans(150)).to_csv("scans.csv", index=False)
     scans(30, 1, ("west",)).drop(columns="age").to_csv("new-site.csv", index=False)
-    _, printed = follow("brain-scans.md", {"--out by-site": "--out by-site --jobs 1"})
+    one_job = {"--out by-site": "--out by-site --jobs 1"}
+    _, printed = follow("brain-scans.md", one_job, networks=False)
     assert "confounded with the 3 sites" in printed and "can harmonise 'west'" in printed
     harmonised = pandas.read_csv("harmonised.csv")
     young = (
@@ -117,7 +148,8 @@ def test_the_guide_on_brain_scans(follow, monkeypatch):
 def test_the_page_on_harmonising(follow, monkeypatch):
     monkeypatch.setattr("unbraid.scoring.harmonizing_check._MAPPED", 15)
     (table := scans()).to_csv("scans.csv", index=False)
-    names, _ = follow("harmonizing.md", scans=table, regions=(regions := list(table)[4:]))
+    regions = list(table)[4:]
+    names, _ = follow("harmonizing.md", networks=False, scans=table, regions=regions)
     assert names["scores"].min() > 0.8 and names["errors"].min() > -5
     np.testing.assert_allclose(pandas.read_csv("combat.csv")[regions], names["same"], atol=1e-9)
 
@@ -144,6 +176,7 @@ def test_the_page_on_python(follow):
     x, y, _ = bars(40)
     names, _ = follow("python.md", X=x, y=y)
     assert names["grid"].shape == (3, 2, 12, 12) and names["model"].transform(x).shape == (40, 8)
+    assert names["linear"].coef_.shape == (3, 144)
 
 
 def test_the_page_on_scores(follow):
