@@ -2,7 +2,7 @@
 
     python benchmarks/feature_speed.py DATA_FOLDER
 
-docs/results.md says what the folder must hold. It takes about seven minutes.
+RESULTS.md says what the folder must hold. It takes about seven minutes.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""The tables and cell sets of `real_harmonizing.py`. docs/results.md lists them."""
+"""The tables and cell sets of `real_harmonizing.py`. RESULTS.md lists them."""
 
 from functools import cache
 from pathlib import Path

@@ -3,7 +3,7 @@
 python benchmarks/real_data.py DATA_FOLDER OUT_FOLDER
 
 It needs the extra `benchmarks`. Each result is kept in OUT_FOLDER, so the command carries on after
-a stop, and several copies of it share the work. It ends by printing the tables of docs/results.md.
+a stop, and several copies of it share the work. It ends by printing the tables of RESULTS.md.
 """
 
 import argparse

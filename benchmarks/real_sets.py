@@ -1,4 +1,4 @@
-"""The real data sets of the benchmarks. docs/results.md says what the data folder must hold."""
+"""The real data sets of the benchmarks. RESULTS.md says what the data folder must hold."""
 
 from functools import cache
 from pathlib import Path

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import onnxruntime
@@ -16,6 +17,7 @@ from sklearn.preprocessing import scale
 import unbraid
 from unbraid import Disentangler, DisentanglerRegressor, Harmonizer
 from unbraid.planning.preparing import make_plan
+from unbraid.sites.predicting import features
 from unbraid.sources.in_memory import dataset_from
 
 COMMANDS = """
@@ -60,6 +62,7 @@ def test_no_command_on_a_table_imports_pytorch_or_speaks_of_networks(tmp_path):
         ({"method.groups": "found", "training.device": "cpu", "data.held_out": 0.3}, "linear"),
         ({"training.steps": 2}, "clear-debiased"),
         ({"method.beta": 0.5}, "clear-debiased"),
+        ({"method.code_size": 2}, "clear-debiased"),
         ({"classifier.select": "none"}, "clear-debiased"),
         ({"method.name": "plain"}, "plain"),
     ],
@@ -75,6 +78,51 @@ def test_it_learns_from_every_row():
     for row in (0, 31, 59):
         other = Disentangler().fit(x, np.where(np.arange(60) == row, (y + 1) % 3, y))
         assert np.abs(other.predict_proba(x) - model.predict_proba(x)).max() > 1e-3
+
+
+@pytest.mark.parametrize("estimator", [Disentangler, DisentanglerRegressor])
+def test_wide_rows_are_reduced_in_blocks_so_that_all_are_fitted(estimator, monkeypatch, caplog):
+    rng, y = np.random.default_rng(0), np.arange(300) % 2
+    x = rng.normal(size=(300, 40)) + y[:, None]
+    caplog.set_level("INFO", "unbraid")
+    monkeypatch.setattr(features, "_MAX_WIDTH", 10)
+    monkeypatch.setattr(features, "_MAX_VALUES", 3000)
+    assert len(estimator().fit(x, y).run_.out_of_fold) == 300 and "save memory" not in caplog.text
+    monkeypatch.setattr(features, "_MAX_VALUES", 2000)
+    assert estimator().fit(x, y).score(x, y) > 0.8 and "200 of 300 rows" in caplog.text
+
+
+def test_true_factors_are_scored_on_rows_that_did_not_train():
+    x, y = clusters(600)
+    model = Disentangler().fit(x, y, factors=1 * (x[:, :2] > np.median(x[:, :2], 0)))
+    assert len(model.run_.split.held_out) == 120 and 0 <= model.evaluate()["mig"] <= 1
+
+
+def test_what_cannot_be_done_is_said():
+    x, y = clusters(60)
+    with pytest.raises(unbraid.UnbraidError, match="too few subjects"):
+        DisentanglerRegressor().fit(x, x[:, 0], subjects=0 * y)
+    with pytest.warns(unbraid.UnbraidWarning, match="training.steps has no effect"):
+        Disentangler("linear", steps=5).fit(x, y)
+
+
+def test_an_adapted_run_warns_of_unnamed_rows_from_the_old_site():
+    rng, y = np.random.default_rng(0), np.arange(600) % 3
+    old, new = rng.normal(size=(2, 600, 6)) + 4 * np.eye(6)[y]
+    new += [3, -2, 0, 0, 0, 0]
+    adapted = Disentangler().fit(old, y).adapt(new)
+    with warnings.catch_warnings(action="error"):
+        assert adapted.score(new, y) > 0.95
+    with pytest.warns(unbraid.UnbraidWarning, match="name no site and look like the training"):
+        adapted.predict(old)
+
+
+def test_a_label_of_many_numbers_is_harmonised_and_checked_as_a_target(tmp_path, cli):
+    scans().to_csv(data := tmp_path / "a.csv", index=False)
+    known = "--site", "site", "--id", "subject", "--out", tmp_path / "b.csv", "--overwrite"
+    said = [cli("harmonize", data, role, "age", *known).out for role in ("--label", "--target")]
+    figures = [re.findall(r"[\d.]+%", text) for text in said]
+    assert figures[0] == figures[1] and len(figures[0]) > 3
 
 
 def test_its_scores_are_those_of_rows_that_a_fit_left_out():
@@ -97,7 +145,7 @@ def test_a_subjects_rows_are_left_out_together():
 
 def test_without_labels_the_code_is_pca():
     x = clusters(200)[0] @ np.random.default_rng(0).normal(size=(10, 14))
-    model = Disentangler(settings={"method.code_size": 4}).fit(x)
+    model = Disentangler("linear", settings={"method.code_size": 4}).fit(x)
     pca = PCA(4, whiten=True).fit(scale(x))
     np.testing.assert_allclose(
         np.abs(model.transform(x)), np.abs(pca.transform(scale(x))), rtol=0.01, atol=1e-3

@@ -67,7 +67,7 @@ def harmonize(
     from unbraid.readers.pictures.picture_files import PictureFiles
     from unbraid.readers.tables import has_fixed_columns, is_table
     from unbraid.report.harmonizing_page import write_harmonizing_page
-    from unbraid.runs.fitting import fit_harmonizer
+    from unbraid.runs.fitting import fit_harmonizer, with_label_to_keep
     from unbraid.runs.folder import RunFolder
     from unbraid.runs.harmonizing import Harmonized, harmonization_of
     from unbraid.sites.harmonizing.harmonization import check_method
@@ -97,7 +97,7 @@ def harmonize(
         streams = known.knows_kinds and trained.data.format.measured and has_fixed_columns(source)
         blocks = blocks_for(trained, data, read_options, skip_unreadable, whole=not streams)
     else:
-        blocks = iter([open_data(source, read_options, need_labels=False)])
+        blocks = iter([with_label_to_keep(open_data(source, read_options, need_labels=False))])
     dataset = next(blocks)
     if isinstance(files := dataset.samples, PictureFiles):
         paths = harmonized_samples.targets_in(out, files, dataset.rows)

@@ -162,7 +162,10 @@ class Estimator(TransformerMixin, BaseEstimator):
         """
         run, names = self._run, self._table().vector_names
         if not (scorer := run.sites.scorer):
-            raise AttributeError("Only a selected classifier or regressor has coefficients.")
+            raise AttributeError(
+                "Only a selected classifier or regressor has coefficients. If the run is from an "
+                "earlier release, train it again."
+            )
         slopes = scorer.mean_slopes(run.inputs(run.held_out).vectors(run.held_out.rows))
         target = run.data.columns.get("target", "y")
         index = [target] if run.data.cuts else typed(run.data.classes, run.data.label_type)
@@ -173,7 +176,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         """Gives how far each site shifts each feature of a table, in the units of `coef_`."""
         model, format_ = self._run.sites, self._table()
         if not (model.names and model.effects):
-            raise AttributeError("Only a model that was fitted with sites has site_effects_.")
+            raise AttributeError("site_effects_ needs a model that was fitted with y and sites.")
         return self._by_column(model.effects.shifts, model.names, format_.signal_columns)
 
     def _by_column(self, values: np.ndarray, index: Any, places: Any) -> pandas.DataFrame:

@@ -23,7 +23,7 @@ _QUANTILES = (0, 0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 1)
 _WINDOWS, _PEAKS = (1 / 7, 1 / 4), 2  # shares of the shorter side, and places tried for each
 _FAINT = 0.5 / 255  # half a step of an 8-bit picture
 _LAYOUT_SIDE, _LAYOUT_AXES = 7, 12  # of the coarse picture that shows the content
-# These were set on the pictures that docs/results.md marks as tuned.
+# These were set on the pictures that benchmarks/RESULTS.md marks as tuned.
 _EXCEPTIONS = 0.017  # with fewer, the gap may be the classes' own
 _CLEAR = 9.0  # standard deviations; the classes' own gaps in tone and grain were seldom so wide
 _ISOLATED = 2.0  # a mark's edges, against those around it

@@ -65,6 +65,10 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
     config = config_from(recipe | _implied(dataset, method, context, settings) | settings)
     _check(config, modality, settings)
     _warn_of_ignored(config, context)
+    if not method.trains and (steps := config.training.steps) != recipe.get(
+        "training.steps", steps
+    ):
+        warn(f"training.steps has no effect here, since {method.name} trains no network.")
     if config.classifier.select != "none" and dataset.labels is None:
         raise UnbraidError("classifier.select needs labels, and this data has none. Leave it out.")
     # A method's code size is a budget, within which the data still decides the content's share.
@@ -103,7 +107,7 @@ def _implied(
     """Gives the settings that the sites, the pairs, or the user's own steps, settle."""
     groups = ("training", "classifier")
     implied: Recipe = {f"{group}.epochs": None for group in groups if f"{group}.steps" in settings}
-    if not method.trains:  # its scores come from cross-validation
+    if not method.trains and dataset.factors is None:  # only factors need rows held out to score
         implied["data.held_out"] = 0
     if dataset.has_sites and "groups" in method.model_fields:
         implied["method.groups"] = "given"

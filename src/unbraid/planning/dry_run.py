@@ -55,7 +55,7 @@ def _settled(dataset: Dataset, settings: Mapping[str, Any]) -> tuple[DataSetting
     settings = {"method.name": default_method(dataset, settings), **settings}
     recipe = preset_recipe(preset_context(dataset, settings), dataset.source)
     config = config_from(recipe | settings)
-    if not config.method.trains:
+    if not config.method.trains and dataset.factors is None:
         config = config.updated({"data.held_out": settings.get("data.held_out", 0)})
     labelled = dataset.labels is not None and not config.method.trains
     return config.data, config.seed, labelled or config.method.needs is Needs.LABELS

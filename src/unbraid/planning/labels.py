@@ -63,7 +63,7 @@ def label_fault(dataset: Dataset) -> tuple[str, str] | None:
     labels = dataset.labels[dataset.rows]
     count = len(labels.present)
     if count < 2:
-        free = [name for name, method in all_methods().items() if method.needs is Needs.NOTHING]
+        free = [n for n, one in all_methods().items() if one.needs is Needs.NOTHING and one.trains]
         found = f"only one class, {some_of(labels.present)}" if count else "no label filled in"
         remedy = f"Add another class, or use a method that needs no labels: {', '.join(free)}"
         return f"{dataset.source} has {found}", remedy

@@ -12,7 +12,7 @@ from unbraid.modalities.registry import modality_for
 from unbraid.planning.labels import ADD_LABELS, label_fault, usable_labels
 
 MAX_SELECTED_CLASSES = 1000
-_LINEAR_TAKES = {"method.name", "training.threads", *(f"method.{n}" for n in Linear.model_fields)}
+_LINEAR_TAKES = {"method.name", "method.groups", "method.floor", "training.threads"}
 _FOR_NETWORKS = ("method.", "network.", "training.", "pairs.", "drawing.")
 
 

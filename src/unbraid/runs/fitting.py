@@ -97,6 +97,16 @@ def fit(
         )
 
 
+def with_label_to_keep(dataset: Dataset) -> Dataset:
+    """Readies data for `fit_harmonizer`: a label of many numbers is a target, and ids are none."""
+    if (labels := dataset.labels) and dataset.targets is None and looks_continuous(labels):
+        return replace(dataset, labels=None, targets=as_numbers(labels, "The label"))
+    if labels and labels.are_ids:
+        warn("Nearly every row has a label of its own, so the labels are ids, and are not used.")
+        return replace(dataset, labels=None)
+    return dataset
+
+
 def fit_harmonizer(dataset: Dataset, settings: Dotted) -> Run:
     """Fits a run that can do nothing but harmonise this table, and is never saved."""
     if not modality_for(dataset.samples).is_linear:
@@ -107,11 +117,6 @@ def fit_harmonizer(dataset: Dataset, settings: Dotted) -> Run:
     if not dataset.has_sites:
         raise UnbraidError("Harmonising needs each row's site. Name its column with --site.")
     labels, targets = dataset.labels, dataset.targets
-    if labels and targets is None and looks_continuous(labels):
-        targets, labels = as_numbers(labels, "The label"), None
-    elif labels and labels.are_ids:
-        warn("Nearly every row has a label of its own, so the labels are ids, and are not used.")
-        labels = None
     # No classifier is fitted, so the labels need not suit one.
     unlabelled = replace(dataset, labels=None, targets=None)
     plan = make_plan(unlabelled, {**settings, "method.name": "linear"}, "unsaved")

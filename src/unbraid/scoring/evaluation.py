@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from unbraid.core.errors import UnbraidError, near_match, some_of, warn
+from unbraid.core.errors import UnbraidError, log, near_match, some_of, warn
 from unbraid.core.seeds import stream
 from unbraid.data.dataset import MISSING, Dataset, plain_name
 from unbraid.data.targets import as_numbers, ranges
@@ -50,6 +50,10 @@ def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") 
         copies = found.code @ run.linear.decoder(found.code.shape[1]) + run.linear.centre
         errors = np.square(inputs.vectors(dataset.rows) - copies).sum(1)
         found.scores["reconstruction"] = float(errors.mean())
+        if dataset.samples is run.held_out.samples and not len(run.split.held_out):
+            log.info(
+                "The reconstruction error is that of training rows. New rows have a larger one"
+            )
     if dataset.factors is not None:
         with found.attempt():
             values = dataset.factors.values[dataset.rows]
@@ -70,6 +74,8 @@ def evaluate(run: Run, dataset: Dataset | None = None, prior: str = "balanced") 
 
 def _cross_validated(run: Run, tested: Dataset, prior: str) -> Evaluation:
     run.check_prior(prior)
+    if run.sites.adaptation and run.sites.adaptation.fits:
+        log.info("The scores are from cross-validation in training, and so from before adapting")
     found, arrays = Evaluation(_scorable(run, tested), None), arrays_of(tested)
     outputs, groups = (arrays[name][found.dataset.rows] for name in ("outputs", "group"))
     if tested.targets is not None:

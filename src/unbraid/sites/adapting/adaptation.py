@@ -8,7 +8,7 @@ import numpy as np
 
 from unbraid.core.errors import some_of, warn
 from unbraid.data.dataset import MISSING, Categories
-from unbraid.sites.adapting.deciding import Decision
+from unbraid.sites.adapting.deciding import MIN_ROWS, Decision
 from unbraid.sites.adapting.em import SiteFit
 from unbraid.sites.adapting.novelty import Novelty, novelty
 from unbraid.sites.effects import SiteEffects, distances
@@ -91,6 +91,13 @@ def warn_of_new_sites(
     names = sites.spelled() if sites else np.full(len(z), UNNAMED)
     tried = adaptation.outcomes if adaptation and adapts else ()
     more = [one.centres for one in tried if one.centres.size]
+    moved = any(one.decision == "adapted" and one.novelty.is_new for one in tried)
+    if moved and sites is None and len(z) >= MIN_ROWS and not novelty(effects, z, subjects).is_new:
+        warn(
+            "These samples name no site and look like the training data, yet some may get the "
+            "correction of a site that the run was adapted to. Name their sites, or predict with "
+            "the run that was not adapted."
+        )
     new = [
         name
         for name in sorted(set(names.tolist()) - {one.site for one in tried if one.site})

@@ -15,7 +15,7 @@ from unbraid.sites.adapting.separation import Separation
 from unbraid.sites.effects import SiteEffects, Variances, distances, fit_cells
 from unbraid.sites.placement import axes_of, place
 
-# These were set on the sets that docs/results.md marks as tuned. Values well above or below any
+# These were set on the sets that benchmarks/RESULTS.md marks as tuned. Values well above or below any
 # one of them moved the mean accuracy there by under 0.01.
 _ROUNDS = 8
 _AXES = 48  # in which the new rows vary most; elsewhere they cannot improve on the training rows

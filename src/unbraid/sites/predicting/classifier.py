@@ -7,17 +7,14 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from unbraid.core.errors import log
-from unbraid.core.seeds import at_most
 from unbraid.groups.groups import log_priors
 from unbraid.planning.labelling import Labelling
 from unbraid.planning.plan import Plan
 from unbraid.sites.predicting.candidates import Labelled, Scorer, candidates
-from unbraid.sites.predicting.features import Features
+from unbraid.sites.predicting.features import fitted_features
 from unbraid.sites.predicting.selection import Selection, select
 from unbraid.splits.splits import units_of
 
-# Caps on the memory and the time of the final fit.
-_MAX_FITTED_VALUES, _MAX_FITTED_ROWS = 2**26, 50_000
 # The grids that calibration searches, for the logits' factor and for the share of the offsets.
 _SCALES = np.geomspace(0.02, 20, 70)
 _STRENGTHS = np.linspace(0, 1, 11)
@@ -56,9 +53,6 @@ class Selected(NamedTuple):
 def select_classifier(plan: Plan, labelling: Labelling) -> Selected:
     """Mixes the candidates that cross-validate best, and fits that mixture to the training rows."""
     config, width = plan.config, plan.format.vector_width
-    most = min(_MAX_FITTED_ROWS, _MAX_FITTED_VALUES // width)
-    places = at_most(np.arange(len(labelling.rows)), most, config.seed)
-    x = plan.inputs.vectors(rows := labelling.rows[places])
     gaps = plan.format.gap_columns
     if len(gaps) and not config.classifier.gaps:
         log.info(
@@ -66,9 +60,9 @@ def select_classifier(plan: Plan, labelling: Labelling) -> Selected:
             "away. To use it, set classifier.gaps=true"
         )
     columns = np.r_[plan.format.signal_columns, gaps[: len(gaps) * config.classifier.gaps]]
-    features = Features.fit(x, columns)
-    y, groups = labelling.labels[places], labelling.members[places]
-    data = Labelled(features(x), y, groups, units_of(plan.dataset, rows), len(plan.classes))
+    features, places, x = fitted_features(plan.inputs.vectors, labelling.rows, columns, config.seed)
+    rows, y, groups = labelling.rows[places], labelling.labels[places], labelling.members[places]
+    data = Labelled(x, y, groups, units_of(plan.dataset, rows), len(plan.classes))
     data = replace(data, seed=config.seed, max_steps=config.classifier.steps)
     if config.method.debiasing:
         data = replace(data, floor=config.method.debiasing.floor)

@@ -1,16 +1,20 @@
 """Bringing vectors to the size and the scale that the candidates are made for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
+from unbraid.core.errors import log
 from unbraid.core.seeds import at_most
 from unbraid.sites.predicting.candidates import Scorer
 
 # A cap on time: the rows that give the centre, the scale and the axes.
 _MEASURED_ROWS = 4000
+# Caps on memory: the features that are kept, and the values of all rows that a fit holds.
+_MAX_WIDTH, _MAX_VALUES = 1024, 2**26
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,9 @@ class Features:
     axes: np.ndarray | None
 
     @classmethod
-    def fit(cls, x: np.ndarray, columns: np.ndarray | None = None, max_width: int = 1024) -> Self:
+    def fit(
+        cls, x: np.ndarray, columns: np.ndarray | None = None, max_width: int = _MAX_WIDTH
+    ) -> Self:
         """Fits the centre, scale and axes to (N, F) training rows. No label is used."""
         columns = np.arange(x.shape[1]) if columns is None else columns
         x = x[at_most(np.arange(len(x)), _MEASURED_ROWS)][:, columns]
@@ -46,3 +52,26 @@ class Features:
             return whole, bias - self.centre @ weight
 
         return Scorer(*layer(*scorer[:2]), *layer(*scorer[2:4]), scorer.from_hidden)
+
+
+def fitted_features(
+    vectors: Callable[[np.ndarray], np.ndarray],
+    rows: np.ndarray,
+    columns: np.ndarray | None,
+    seed: int,
+) -> tuple[Features, np.ndarray, np.ndarray]:
+    """Gives a map, and the places and features of as many of these rows as memory allows.
+
+    `vectors` reads some rows. Wide ones are reduced a block at a time, so that more of them fit.
+    """
+    width = vectors(rows[:1]).shape[1]
+    places = at_most(np.arange(len(rows)), _MAX_VALUES // min(width, _MAX_WIDTH), seed)
+    if len(places) < len(rows):
+        log.info(
+            f"The predictor is fitted to {len(places):,} of {len(rows):,} rows, to save memory"
+        )
+    rows, block = rows[places], min(_MEASURED_ROWS, _MAX_VALUES // width)
+    features = Features.fit(first := vectors(at_most(rows, block)), columns, _MAX_WIDTH)
+    blocks = np.split(rows, range(block, len(rows), block))
+    parts = map(vectors, blocks) if len(blocks) > 1 else [first]
+    return features, places, np.concatenate(list(map(features, parts)))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unbraid.core.errors import UnbraidError
 from unbraid.core.grouping import means_by
 from unbraid.core.seeds import at_most
 from unbraid.sites.predicting.candidates import Scorer
@@ -45,7 +46,12 @@ def fit_regression(
             guesses[test] = x[few[test]] @ weights[:-1] + weights[-1]
         return guesses
 
-    by_row = cross_validated(row_folds(sites[few], subjects[few], _FOLDS, seed))
+    by_row = cross_validated(folds := row_folds(sites[few], subjects[few], _FOLDS, seed))
+    if not folds:
+        raise UnbraidError(
+            "The rows come from too few subjects to cross-validate on. Add others, or leave the "
+            "subject out."
+        )
     by_site = site_folds(sites[few], subjects[few], _FOLDS) if sites.max() > 1 else []
     guesses = cross_validated(by_site) if by_site else by_row
     errors = np.square(guesses - y[few, None]).mean(0)
