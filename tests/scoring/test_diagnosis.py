@@ -6,6 +6,7 @@ from unbraid.planning.preparing import make_plan
 from unbraid.runs.fitting import fit
 from unbraid.scoring.diagnosis import diagnosis
 from unbraid.scoring.evaluation import evaluate
+from unbraid.scoring.scores import Evaluation
 from unbraid.sources.in_memory import dataset_from
 
 X, Y, _ = bars(300)
@@ -29,3 +30,12 @@ def test_each_cause_is_named():
     rare = np.arange(1000) < 10
     said = told(rng.normal(size=(1000, 4)) + rare[:, None], rare, spoil="classifier")
     assert "Too few samples" in said and "'True' has 2" in said and "Nothing" not in said
+
+
+def test_a_weak_signal_is_not_called_none():
+    y = np.arange(2000) % 2
+    dataset = dataset_from(np.random.default_rng(0).normal(size=(2000, 2)), y)
+    found = Evaluation(dataset, None, scores={"balanced_accuracy": 0.515, "roc_auc": 0.55})
+    assert "signal is weak" in diagnosis(found)
+    found.scores["roc_auc"] = 0.52
+    assert "Nothing was learned" in diagnosis(found)

@@ -7,6 +7,8 @@ import pytest
 import scipy.sparse
 from made_up import scans
 
+from unbraid.report import harmonizing_page
+from unbraid.scoring.harmonizing_check import Check, Probe
 from unbraid.writers.anndata_files import write_anndata
 
 TABLE = scans(90).drop(columns=["subject", "age", "sex"])
@@ -68,7 +70,7 @@ def test_a_doubtful_code_and_a_wrong_kind_stop_before_training(cli, tmp_path):
     train += ("--missing-code", "none", "--set")
     assert "kind positive" in cli(*train, "data.kinds=change=positive", status=2).err
     assert not (tmp_path / "run" / "manifest.json").exists()
-    assert "8 for codes or constants" in cli(*train, "data.kinds=real; region*=unchanged").err
+    assert "8 codes or constants" in cli(*train, "data.kinds=real; region*=unchanged").err
 
 
 def test_counts_are_written_whole_and_the_order_of_rows_changes_nothing(harmonize):
@@ -76,7 +78,7 @@ def test_counts_are_written_whole_and_the_order_of_rows_changes_nothing(harmoniz
     counts = pandas.DataFrame(rng.poisson(np.exp(rng.normal(0, 1, (2, 40)))[sites]))
     table = counts.add_prefix("gene").assign(site=sites, label=np.arange(40) // 2 % 2)
     table = table.assign(**{f"rare{n}": 3 * (table.index == n) for n in range(8)})
-    assert "47 for counts" in harmonize(table[::-1], out="back.csv").out  # and one of 0 and 1
+    assert "47 counts" in harmonize(table[::-1], out="back.csv").out  # and one of 0 and 1
     harmonize(table)
     out = pandas.read_csv("out.csv")
     assert out.dtypes.equals(table.dtypes) and (out != table).any().sum() > 10
@@ -160,3 +162,9 @@ def test_a_full_disk_is_one_message_for_an_h5ad(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert not list(tmp_path.glob("*out.h5ad"))
+
+
+def test_a_site_that_becomes_easier_to_tell_is_warned_of():
+    probes = [Probe("linear", 0.46, 0.64, 1 / 6), Probe("trees", 0.35, 0.46, 1 / 6)]
+    check = Check(488, True, probes, [0.049, 0.014], [], [], None, {}, [], [])
+    assert "easier to tell than before" in harmonizing_page._doubts(check)[0]

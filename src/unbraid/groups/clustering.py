@@ -18,7 +18,7 @@ _MAX_COMPONENTS = 16
 _MAX_AXES = 12
 _WIDE = 1000
 # Floors under the variances of standardised features, in the mixture and in `separation`. They and
-# the thresholds below were chosen by judgement; no comparison of values is on record.
+# the thresholds below were chosen by judgement.
 _VARIANCE_FLOOR, _NOISE_FLOOR = 3e-3, 0.01
 # Two groups are one when this share of the smaller's points could belong to either.
 _OVERLAP = 0.01

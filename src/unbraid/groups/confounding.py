@@ -9,7 +9,7 @@ from scipy.stats import binom, chi2_contingency
 Verdict = Literal["none", "mild", "strong", "coincide"]
 _CHANCE_LEVEL = 1e-3  # of the χ² and binomial tests: a customary strict level
 # The share of the samples from which a gap in a group matters. It and the bounds below were chosen
-# by judgement; no trial of other values is on record.
+# by judgement.
 _LARGE_GROUP = 0.1
 # Lower bounds on the group's rescaled balanced accuracy and on the share of the label's entropy.
 _MILD, _STRONG, _COINCIDE = 0.1, 0.25, 0.9

@@ -8,7 +8,7 @@ import numpy as np
 from unbraid.core.grouping import means_by
 
 # The search was tuned as a whole, on the pictures of benchmarks/audit_verdicts.py that
-# benchmarks/RESULTS.md names. No trial of these values one by one is on record.
+# benchmarks/RESULTS.md names.
 _STARTS, _ROUNDS, _RIDGE = 4, 4, 0.003  # of each kind; from each start; for each sample
 _MIN_SIDE = 10  # samples in the smaller cluster
 _VALLEY = 4  # times fewer samples half way than at either mode

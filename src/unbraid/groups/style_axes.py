@@ -8,7 +8,7 @@ from unbraid.core.grouping import centred_by, means_by
 from unbraid.core.sequences import as_vectors
 from unbraid.groups.clustering import find_groups
 
-# A weaker axis is dropped. Chosen by judgement; no trial of other values is on record.
+# A weaker axis is dropped. Chosen by judgement.
 _WEAKEST = 0.25  # of the strongest axis
 
 

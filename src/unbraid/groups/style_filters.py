@@ -10,7 +10,7 @@ from torch.nn.functional import conv2d, pad
 from unbraid.core.layout import channels_last
 
 # The random filters, their quarter turns, and a floor under the strength of edges before its
-# logarithm. Chosen by judgement; no trial of other values is on record.
+# logarithm. Chosen by judgement.
 _FILTERS = 16
 _TURNS = 4
 _FAINT = 1e-3

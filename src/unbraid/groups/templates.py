@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 # Caps on time: the rounds of aligning, and the pictures of each kind. The floor after them was
-# chosen by judgement; no trial of other values is on record.
+# chosen by judgement.
 _ROUNDS, _LEARNED_FROM = 4, 200
 _STEADY = 0.03**2  # the least variance of a pixel
 

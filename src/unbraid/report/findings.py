@@ -28,7 +28,7 @@ def audit_lines(audit: Audit) -> list[str]:
     if audit.verdict in ("mild", "strong"):
         group, label = worst_cell(units := table.units)
         lines.append(
-            f"The rarest combination is {table.classes[label]!r} in {table.groups[group]!r}: "
+            f"The largest shortfall is {table.classes[label]!r} in {table.groups[group]!r}: "
             f"{units[group, label]:,.0f} of the {units[group].sum():,.0f} {_unit(table)} counted "
             f"there, where an even spread would give {representation(units)[1][group, label]:,.0f}."
         )
@@ -168,7 +168,10 @@ def forecast_lines(run: Run) -> list[str]:
             f"That was measured on {count}.",
         ),
     }[found.basis]
-    if found.ours.value <= 1 / len(run.data.classes):
+    basis += " Commoner combinations usually do better." * (found.basis == "rare")
+    if found.ours.high < 1 / len(run.data.classes):
+        basis += " That is worse than guessing, so do not rely on the model there."
+    elif found.ours.value <= 1 / len(run.data.classes):
         basis += " That is no better than guessing, so do not rely on the model there."
     elif found.ours.low <= 1 / len(run.data.classes):
         basis += " The interval includes guessing, so this is only a rough guide."

@@ -89,7 +89,13 @@ def _doubts(check: Check) -> list[str]:
             check.variance[1] > check.variance[0] / 2
             or check.site[-1].after > check.site[0].after + _NOTABLE
         )
-        if stays and after - chance > max(_LEFT * (before - chance), _NOTABLE):
+        if after - before > _LOST and after - chance > _NOTABLE:
+            doubts.append(
+                "The site is easier to tell than before. That happens where columns follow from "
+                "each other and are corrected singly. Keep the site in your statistical model, "
+                "and do not train a classifier on the result if its label goes with the site."
+            )
+        elif stays and after - chance > max(_LEFT * (before - chance), _NOTABLE):
             places = "a picture's fine grain" if check.pictures else "zeros, gaps or categories"
             doubts.append(
                 "Most of the site can still be told. It may show in what harmonising leaves alone, "

@@ -25,6 +25,10 @@ from unbraid.scoring.scores import Evaluation
 
 _PER_FACTOR = ("mig", "sap", "sap_continuous", "irs", "factor_vae", "beta_vae", "dci")
 
+# The starts of the settings that act on a run without a network.
+_OF_LINEAR = ("method.", "seed", "data.held_out", "data.max_train", "data.kinds")
+_OF_LINEAR += ("classifier.select", "classifier.gaps")
+
 
 def write_report(run: Run, folder: RunFolder, samples: bool = True) -> Evaluation:
     """Scores the held-out part, and writes the scores and the page into the run's folder."""
@@ -62,7 +66,7 @@ def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
 
         shown = explorer(run, found, samples)
         curves = embedded("svg+xml", charts.curves(run.networks.history))
-    hidden = () if run.networks else ("network.", "training.", "pairs.", "drawing.")
+    kept = ("",) if run.networks else _OF_LINEAR
     return render(
         "run.html",
         run=run,
@@ -87,7 +91,7 @@ def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
         swaps=wording.swaps(shown.check if shown else None),
         factors=_factors(found),
         curves=curves,
-        settings={k: v for k, v in run.config.dotted().items() if not k.startswith(hidden)},
+        settings={k: v for k, v in run.config.dotted().items() if k.startswith(kept)},
     )
 
 

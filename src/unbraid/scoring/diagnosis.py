@@ -43,6 +43,13 @@ def diagnosis(found: Evaluation) -> str | None:
             f"logistic regression reads them from the same samples with {linear:.0%} balanced "
             "accuracy. Train for more steps, or with a lower training.learning_rate."
         )
+    sizes, area = np.unique(units[:, 0], return_counts=True)[1], found.scores.get("roc_auc", 0.5)
+    # The standard error of the area by chance, as in the test of Mann and Whitney.
+    if len(sizes) == 2 and area > 0.5 + _CLEAR * np.sqrt((sizes.sum() + 1) / (12 * sizes.prod())):
+        return (
+            f"The signal is weak: the area under the ROC curve, {area:.2f}, is clearly above "
+            "chance, but single predictions are little better than guessing."
+        )
     if score > chance + _LIKELY * error or chance + _CLEAR * error > _GOOD:
         rarest = np.where(labels.counts, labels.counts, np.inf).argmin()
         return (

@@ -10,8 +10,8 @@ from unbraid.core.grouping import centred_by, contingency_table, means_by
 from unbraid.sites.placement import axes_of
 from unbraid.sites.whitening import Whitener, few_axes
 
-# The floor under each fitted variance, where the noise has 1. Chosen by judgement; no trial of
-# other values is on record.
+# The floor under each fitted variance, where the noise has 1. "Sensitivity" in
+# benchmarks/RESULTS.md tries other values.
 _MIN_VARIANCE = 0.003
 
 

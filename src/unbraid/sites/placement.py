@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-# The rounds of EM, and the degrees of freedom of the prior on a shift. Chosen by judgement; no
-# trial of other values is on record.
+# The rounds of EM, and the degrees of freedom of the prior on a shift. "Sensitivity" in
+# benchmarks/RESULTS.md tries other values.
 _ROUNDS, _FREEDOM = 40, 4
 
 

@@ -55,7 +55,7 @@ def export(run: Run, path: Path) -> dict[str, Any]:
     optional("onnxscript", "onnx", "Exporting")
     example, content = preprocessing.example(), run.config.method.content
     split = f"; the first {content} are content" if content else ""
-    outputs: dict[str, Any] = {"code": f"posterior means{split}"}
+    outputs: dict[str, Any] = {"code": f"the code, as `encode` gives it{split}"}
     if run.data.cuts:
         outputs["prediction"] = "the target, in its own units"
     elif run.data.classes:

@@ -226,3 +226,12 @@ def test_a_mix_of_sites_without_their_names_costs_nothing():
     seen = (sites == y // 2) | (np.arange(800) % 10 == 0)
     model = Disentangler(settings=LINEAR).fit(x[seen], y[seen], sites=sites[seen])
     assert model.adapt(x[~seen]).score(x[~seen], y[~seen]) >= model.score(x[~seen], y[~seen]) - 0.02
+
+
+def test_a_site_that_adapting_could_not_help_is_still_warned_of():
+    x, y = clusters(300)
+    new = x[y == 0] + 3
+    with pytest.warns(UnbraidWarning, match="'ambiguous'"):
+        adapted = Disentangler().fit(x, y).adapt(new)
+    with pytest.warns(UnbraidWarning, match="look like none.*train with some of them"):
+        adapted.predict(new)

@@ -163,7 +163,7 @@ def test_the_interval_holds_a_second_test_as_often_as_it_says(visits):
     for _ in range(200):
         logits = np.eye(2)[y ^ (rng.random(100) > np.where(y, 0.9, 0.6))][rows]
         tested = Labelled(logits, y[rows], 0 * rows, rows, 2)
-        found = forecast("rare", tested, logits, logits).ours
+        found = forecast("rare", tested, logits, logits[None]).ours
         again = rng.binomial([20, 80], [0.6, 0.9]) / [20, 80]
         covered += found.low <= again.mean() <= found.high
     assert 180 <= covered <= 198
@@ -240,3 +240,9 @@ def test_a_name_typed_in_two_ways_is_pointed_out(role, word, one, other, warned)
     said = [str(each.message) for each in caught if "spell them alike" in str(each.message)]
     assert len(said) == warned
     assert all(word in text and repr(one) in text and repr(other) in text for text in said)
+
+
+def test_the_best_baseline_stands_beside_the_forecast():
+    y = np.arange(100) % 2
+    right, rows = np.eye(2)[y], Labelled(np.zeros((100, 1)), y, 0 * y, np.arange(100), 2)
+    assert forecast("all", rows, right, np.array([-right, right, -right])).plain.value == 1

@@ -14,9 +14,10 @@ from unbraid.sites.adapting.novelty import Novelty, novelty
 from unbraid.sites.effects import SiteEffects, distances
 
 UNNAMED = ""  # the site of samples that came without one
-# The head start of an adapted site for a row without one. Chosen by judgement; no trial of other
-# values is on record.
+# The head start of an adapted site for a row without one. "Sensitivity" in benchmarks/RESULTS.md
+# tries other values.
 _FAVOUR = 12.0  # in squared distance: an adapted run is mostly used at the sites it was adapted to
+_REFUSED = ("few", "ambiguous", "harmful")  # such a site is as doubtful as before
 
 
 class Outcome(NamedTuple):
@@ -90,7 +91,8 @@ def warn_of_new_sites(
     """
     names = sites.spelled() if sites else np.full(len(z), UNNAMED)
     tried = adaptation.outcomes if adaptation and adapts else ()
-    more = [one.centres for one in tried if one.centres.size]
+    more = [one.centres for one in tried if one.centres.size and one.decision not in _REFUSED]
+    suited = {one.site for one in tried if one.site and one.decision not in _REFUSED}
     moved = any(one.decision == "adapted" and one.novelty.is_new for one in tried)
     if moved and sites is None and len(z) >= MIN_ROWS and not novelty(effects, z, subjects).is_new:
         warn(
@@ -100,12 +102,15 @@ def warn_of_new_sites(
         )
     new = [
         name
-        for name in sorted(set(names.tolist()) - {one.site for one in tried if one.site})
+        for name in sorted(set(names.tolist()) - suited)
         if novelty(effects, z[names == name], subjects[names == name], more).is_new
     ]
     if new:
         which = f"The samples of {some_of(new)}" if all(new) else "These samples"
-        remedy = "fit the run to them with `unbraid adapt`" if adapts else "train with some of them"
+        untried = adapts and not {one.site for one in tried} >= set(new)
+        remedy = (
+            "fit the run to them with `unbraid adapt`" if untried else "train with some of them"
+        )
         warn(
             f"{which} look like none of the training sites, so their predictions may be poor. "
             f"Check that their units and processing are as in training, or {remedy}."

@@ -15,8 +15,7 @@ Decision = Literal["adapted", "few", "ambiguous", "alike", "harmful", "pixels"]
 # Each with the weight of the centred classifier. The rest goes to the Gaussians that EM finds.
 METHODS = {"centring": 1.0, "centring and EM": 0.5, "EM": 0.0}
 # The fewest independent rows to adapt to, the usual two standard errors, and two tolerances.
-# Adapting was tuned as a whole on `TUNED` in benchmarks/real_sets.py; no trial of these values one
-# by one is on record.
+# Adapting was tuned as a whole. "Sensitivity" in benchmarks/RESULTS.md tries other values.
 MIN_ROWS = 15
 SURE = 2.0  # standard errors
 _USUAL_GAIN = 1.2  # in variance; sites differ by so much without any

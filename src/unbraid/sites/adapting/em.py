@@ -15,8 +15,8 @@ from unbraid.sites.adapting.separation import Separation
 from unbraid.sites.effects import SiteEffects, Variances, distances, fit_cells
 from unbraid.sites.placement import axes_of, place
 
-# These were set on the sets that benchmarks/RESULTS.md marks as tuned. Values well above or below any
-# one of them moved the mean accuracy there by under 0.01.
+# Values well above or below any one of these moved the mean accuracy of the tuned sets by under
+# 0.01.
 _ROUNDS = 8
 _AXES = 48  # in which the new rows vary most; elsewhere they cannot improve on the training rows
 _CELL_SHARE = 0.1  # of the cells' variance, since wrong guesses inflate it

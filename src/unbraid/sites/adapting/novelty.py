@@ -13,8 +13,7 @@ from unbraid.sites.effects import SiteEffects, distances
 # A cap on time, since all pairs of rows are compared, and the fewest rows that can show a shift.
 _MAX_ROWS, _MIN_ROWS = 1000, 8
 # The shift and the scatter, in standard deviations, from which rows are new, and the standard
-# errors that the shift must pass. With the fewest rows, they were chosen by judgement; no trial of
-# other values is on record.
+# errors that the shift must pass. With the fewest rows, they were chosen by judgement.
 _SHIFTED, _SCATTERED, _SURE = 0.22, 2.0, 4.0
 
 

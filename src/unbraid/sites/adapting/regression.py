@@ -16,7 +16,7 @@ from unbraid.sites.adapting.em import SiteFit
 from unbraid.sites.adapting.novelty import centres_of
 from unbraid.sites.effects import SiteEffects
 
-# Chosen by judgement; no trial of other values is on record.
+# Chosen by judgement.
 _UNMET = 0.25  # of the target's variance: a new site's mean is taken to differ by half a deviation
 _NARROW = 0.75  # of the predictions' deviation in training; two thirds of a range give about 0.65
 

@@ -18,8 +18,7 @@ LEAVE = "none"
 CASES = ("all", "few classes", "uneven", "40 rows")
 # Caps on time: the folds of sites, the rows of a trial, and the sites tried in a fold.
 _FOLDS, _MAX_SITE_ROWS, _MAX_SITES = 4, 400, 3
-# Adapting was tuned as a whole on `TUNED` in benchmarks/real_sets.py; no trial of these values one
-# by one is on record.
+# Adapting was tuned as a whole. "Sensitivity" in benchmarks/RESULTS.md tries other values.
 _HARM, _HARM_COUNTS = 0.03, 5  # what a trial loses beyond that counts so many times over
 _NOISE = 0.01  # in balanced accuracy; a method that is no further ahead does not replace the usual
 

@@ -8,8 +8,8 @@ from unbraid.core.grouping import centred_by, means_by, numbered
 from unbraid.sites.effects import SiteEffects
 from unbraid.splits.folds import row_folds
 
-# The folds of cross-validation, and a floor under `Separation.slope`. Chosen by judgement; no trial
-# of other values is on record.
+# The folds of cross-validation, and a floor under `Separation.slope`. "Sensitivity" in
+# benchmarks/RESULTS.md tries other values.
 _FOLDS = 4
 _LEAST_SLOPE = 0.05
 

@@ -15,15 +15,15 @@ from unbraid.sites.auditing.forecast import NoForecast, cells_at_risk, forecast
 from unbraid.sites.auditing.looks import Assign, can_search, find_looks
 from unbraid.sites.auditing.signal import by_subject, describe_sites, known_sites
 from unbraid.sites.model import Predictor
-from unbraid.sites.predicting.candidates import Candidate, Labelled, fit_candidates
+from unbraid.sites.predicting.candidates import PENALTIES, Candidate, Labelled, fit_candidates
 from unbraid.sites.predicting.classifier import Selected
 from unbraid.sites.predicting.features import Features
 from unbraid.sites.predicting.selection import Selection, out_of_fold
 from unbraid.splits.folds import cell_folds, row_folds
 from unbraid.splits.splits import units_of
 
-# The baseline, which has the middle one of the candidates' three penalties.
-PLAIN = Candidate("logistic", 0.2, 0.0)
+# The baseline is the best of these, so that it is tuned as the run's classifier is.
+_PLAIN = [Candidate("logistic", penalty, 0.0) for penalty in PENALTIES]
 # Caps on the time of the baseline and of the forecast's cross-validation.
 _MAX_PLAIN_ROWS, _MAX_PLAIN_WIDTH = 3000, 128
 _FORECAST_FOLDS, _FORECAST_CANDIDATES = 12, 3
@@ -97,17 +97,20 @@ def _assigned(plan: Plan, labelling: Labelling, rows: np.ndarray) -> np.ndarray:
 
 def _from_folds(selected: Selected, counts: np.ndarray, styles: np.ndarray) -> Forecast:
     selection, data, (basis, at_risk) = selected.selection, selected.data, cells_at_risk(counts)
+    scores = dict(zip(selection.tried, selection.on_rows, strict=True))
+    lines = [max(_PLAIN, key=scores.__getitem__)] if _PLAIN[0] in scores else _PLAIN
     if basis == "unseen":
         # More folds than selection has, so that each takes less away from the final fit.
         folds = cell_folds(data.y, styles, data.subjects, _FORECAST_FOLDS, data.seed)
         best = np.argsort(-selection.shares)[:_FORECAST_CANDIDATES]
-        *each, plain = out_of_fold([*(selection.tried[n] for n in best), PLAIN], data, folds)
+        logits = out_of_fold([*(selection.tried[n] for n in best), *lines], data, folds)
+        each, plain = np.split(logits, [len(best)])
         ours = np.tensordot(selection.factors[best], each, 1)
     else:
         folds = row_folds(styles * data.classes + data.y, data.subjects, 3, data.seed)
-        ours, plain = selection.logits, out_of_fold([PLAIN], data, folds)[0]
+        ours, plain = selection.logits, out_of_fold(lines, data, folds)
     kept = (styles != MISSING) & at_risk[styles, data.y]
-    return forecast(basis, replace(data, groups=styles)[kept], ours[kept], plain[kept])
+    return forecast(basis, replace(data, groups=styles)[kept], ours[kept], plain[:, kept])
 
 
 def _from_held_out(
@@ -131,7 +134,7 @@ def _from_held_out(
     x, known = plan.inputs.vectors(labelling.rows[few]), labelling.labels[few]
     features = Features.fit(x, max_width=_MAX_PLAIN_WIDTH)
     data = Labelled(features(x), known, 0 * known, few, len(plan.classes))
-    (plain,) = fit_candidates([PLAIN], data)
     new = features(plan.inputs.vectors(rows))
+    plain = np.array([scorer(new) for scorer in fit_candidates(_PLAIN, data)])
     tested = Labelled(new, y, styles, units_of(plan.dataset, rows), len(plan.classes))
-    return forecast(basis, tested, predictor.of_rows(plan.inputs, rows).outputs, plain(new))
+    return forecast(basis, tested, predictor.of_rows(plan.inputs, rows).outputs, plain)

@@ -9,8 +9,7 @@ from unbraid.sites.auditing.assessment import Basis, Forecast, Interval
 from unbraid.sites.predicting.candidates import Labelled
 
 # The shares below which a cell is rare or empty, the expected count from which it matters, and the
-# fewest rows and the least share of the classes to test on. Chosen by judgement; no trial of other
-# values is on record.
+# fewest rows and the least share of the classes to test on. Chosen by judgement.
 _RARE = 0.5  # of the count that a cell would have without confounding
 _EMPTY = 0.02
 _MIN_EXPECTED, _MIN_TESTED = 3, 10
@@ -41,8 +40,11 @@ def cells_at_risk(counts: np.ndarray) -> tuple[Basis, np.ndarray]:
 
 
 def forecast(basis: Basis, tested: Labelled, ours: np.ndarray, plain: np.ndarray) -> Forecast:
-    """Forecasts accuracy from both classifiers' (N, classes) out-of-sample logits, or NaN."""
-    known = ~np.isnan(ours[:, 0] + plain[:, 0])
+    """Forecasts accuracy from (N, classes) out-of-sample logits, or NaN.
+
+    `plain` has those of several baselines, of which the best counts.
+    """
+    known = ~np.isnan(ours[:, 0] + plain[0, :, 0])
     y = (tested := tested[known]).y
     # The classes that cannot be tested are those most at risk, so few may be missing.
     if len(y) < _MIN_TESTED or len(set(y)) < _MIN_TESTED_CLASSES * tested.classes:
@@ -51,8 +53,9 @@ def forecast(basis: Basis, tested: Labelled, ours: np.ndarray, plain: np.ndarray
             if basis == "unseen"
             else "too few samples are there to test it on"
         )
-    found = [_interval(part[known].argmax(1) == y, tested, basis) for part in (ours, plain)]
-    return Forecast(basis=basis, ours=found[0], plain=found[1], samples=len(y))
+    own, *others = (_interval(part[known].argmax(1) == y, tested, basis) for part in (ours, *plain))
+    best = max(others, key=lambda one: one.value)
+    return Forecast(basis=basis, ours=own, plain=best, samples=len(y))
 
 
 def _interval(right: np.ndarray, rows: Labelled, basis: Basis) -> Interval:

@@ -20,8 +20,7 @@ from unbraid.splits.splits import units_of
 
 # Caps on the time of predicting the site.
 _MAX_ROWS, _MAX_SITES, _MAX_WIDTH = 3000, 200, 256
-# How many parts are named, and the share of variance from which one is. Chosen by judgement; no
-# trial of other values is on record.
+# How many parts are named, and the share of variance from which one is. Chosen by judgement.
 _NAMED_PARTS, _NOTABLE = 5, 0.1
 
 

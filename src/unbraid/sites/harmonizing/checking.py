@@ -17,8 +17,7 @@ from unbraid.sites.harmonizing.rows import Rows, per_unit
 
 # The fewest rows to judge on, and caps on time and memory; the components that stand for structure,
 # and the fewest scores to compare. All but the caps, and the limits below, were chosen by
-# judgement, with `TUNED` in benchmarks/harmonizing_sets.py in view. No trial of other values is on
-# record.
+# judgement.
 _MIN_ROWS, _MAX_ROWS, _MAX_VALUES = 16, 2000, 2**22
 _COMPONENTS, _MIN_SUBJECTS = 5, 5
 _SURE = 3.0  # standard errors

@@ -8,8 +8,7 @@ from unbraid.sites.whitening import principal_axes
 
 # A cap on time: a table that is larger both ways gets a randomised SVD.
 _EXACT = 600  # rows or columns
-# Where values are cut. Chosen by judgement, with `TUNED` in benchmarks/harmonizing_sets.py in view.
-# No trial of other values is on record.
+# Where values are cut. "Sensitivity" in benchmarks/RESULTS.md tries other values.
 _WILD = 6.0  # standard deviations
 
 

@@ -13,8 +13,7 @@ from unbraid.sites.harmonizing.columns.missing_codes import USUAL_CODES, find_co
 
 # Each covariate's values by its name: numbers with NaN for gaps, or text with "" for gaps.
 Columns = Mapping[str, np.ndarray]
-# The quantiles of a spline's five knots, and the most categories. Chosen by judgement; no trial of
-# other values is on record.
+# The quantiles of a spline's five knots, and the most categories. Chosen by judgement.
 _KNOTS = (0.02, 0.25, 0.5, 0.75, 0.98)
 _MAX_LEVELS = 100
 

@@ -8,8 +8,7 @@ import numpy as np
 from unbraid.sites.harmonizing.regression import regress
 
 # The rounds of the regression for counts, the most that a log rate moves in one, and the weight of
-# a prior. Chosen by judgement, with `TUNED` in benchmarks/harmonizing_sets.py in view. No trial of
-# other values is on record.
+# a prior. "Sensitivity" in benchmarks/RESULTS.md tries other values.
 _ROUNDS, _MAX_STEP = 6, 2.0
 _PRIOR_ROWS = 4  # a column's dispersion is drawn to the usual one, as if by so many rows
 

@@ -15,7 +15,7 @@ from unbraid.core.grouping import means_by, members
 from unbraid.sites.harmonizing.components import components
 
 # The fewest rows to embed, the components, and the rows for each cluster up to a cap. Chosen by
-# judgement; no trial of other values is on record.
+# judgement.
 MIN_ROWS = 200
 _SIZE, _ROWS_A_CLUSTER, _MAX_CLUSTERS = 20, 30, 100
 # The customary total of a cell's counts, and the value above which a table is taken, by judgement,

@@ -15,7 +15,7 @@ from unbraid.sites.harmonizing.fitting import Fit
 from unbraid.sites.harmonizing.model import unmeasured
 from unbraid.sites.harmonizing.rows import Rows
 
-# These decide only what is warned of. Chosen by judgement; no trial of other values is on record.
+# These decide only what is warned of. Chosen by judgement.
 _MIN_NAMED = 4  # values, for a site's single value to be worth a warning
 _CONFOUNDED, _FOLLOWS = 0.9, 0.1  # shares of a covariate's variance
 MEANINGS = {
@@ -39,16 +39,14 @@ def kinds_line(kinds: Kinds, columns: Sequence[str]) -> str:
     """Says how many columns were taken for each kind, with the first of them."""
     each = {kind: np.array(columns)[kinds.names == kind] for kind in KINDS}
     told = (
-        f"{len(some):,} for {MEANINGS[k]} ({some_of(some, 2)})"
-        for k, some in each.items()
-        if len(some)
+        f"{len(some):,} {MEANINGS[k]} ({some_of(some, 2)})" for k, some in each.items() if len(some)
     )
     kept = (
         " Each row keeps its sum."
         if kinds.summed.any()
         else " The rows' depths are left in." * (kinds.usual_depth > 0)
     )
-    return f"Of the columns, it took {'; '.join(told)}.{kept}"
+    return f"For harmonising, the columns are of these kinds: {'; '.join(told)}.{kept}"
 
 
 def value_caveats(

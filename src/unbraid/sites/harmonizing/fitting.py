@@ -36,8 +36,7 @@ from unbraid.sites.harmonizing.spreads import WILD, pooled_deviations, spread_of
 from unbraid.sites.whitening import Whitener
 
 # The most directions of signal, the replicates from which a site's spread goes by them, and a floor
-# under the noise. Chosen by judgement, with `TUNED` in benchmarks/harmonizing_sets.py in view. No
-# trial of other values is on record.
+# under the noise. "Sensitivity" in benchmarks/RESULTS.md tries other values.
 _SIGNAL_AXES, _MIN_REPLICATES = 48, 5
 _LEAST_NOISE = 0.03  # of a column's spread, so that one which the class decides does not decide all
 

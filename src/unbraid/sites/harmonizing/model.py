@@ -12,8 +12,7 @@ from unbraid.sites.whitening import Whitener
 
 # The shares of each site's spread and shift that are taken out, from the full correction to none.
 STRENGTHS = ((1, 1.0), (0, 1.0), (0, 0.5), (0, 0.0))
-# The fewest equal values that are no measurement. Chosen by judgement, with `TUNED` in
-# benchmarks/harmonizing_sets.py in view. No trial of other values is on record.
+# The fewest equal values that are no measurement. Chosen by judgement.
 _MIN_CONSTANT = 3  # rows
 
 

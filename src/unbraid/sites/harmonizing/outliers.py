@@ -7,8 +7,7 @@ import numpy as np
 
 from unbraid.core.grouping import numbered
 
-# Where values are cut. Chosen by judgement, with `TUNED` in benchmarks/harmonizing_sets.py in view.
-# No trial of other values is on record.
+# Where values are cut. "Sensitivity" in benchmarks/RESULTS.md tries other values.
 _FENCE = 4  # times the range of the middle 80%, beyond it: for normal data, 11 standard deviations
 _COUNTS_FENCE = 10  # times one more than a site's ninth decile
 

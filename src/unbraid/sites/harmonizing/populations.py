@@ -15,8 +15,8 @@ from unbraid.sites.harmonizing.components import components, standardised
 from unbraid.sites.harmonizing.regression import regress
 
 # The directions searched within and between the sites; then caps on time. The axes and the
-# thresholds below were chosen by judgement, with `TUNED` in benchmarks/harmonizing_sets.py in view.
-# No trial of other values is on record.
+# thresholds below were chosen by judgement. "Sensitivity" in benchmarks/RESULTS.md tries other
+# values.
 _AXES, _SITE_AXES = 24, 4
 _MAX_ROWS, _MAX_SPLITS, _ROUNDS = 4000, 24, 12
 _MIN_ROWS, _MIN_SHARE = 4, 0.01  # fewer are outliers

@@ -12,8 +12,7 @@ from unbraid.sites.harmonizing.shrinkage import shrunk_shift
 from unbraid.sites.whitening import Whitener
 
 # The half count is the customary correction, and the noise's rows and axes are caps on time. The
-# others were chosen by judgement, with `TUNED` in benchmarks/harmonizing_sets.py in view. No trial
-# of other values is on record.
+# others were chosen by judgement. "Sensitivity" in benchmarks/RESULTS.md tries other values.
 _HALF = 0.5  # of a count, so that a few zeros do not give a factor of 0
 _MIN_FREE = 3  # degrees of freedom, for a variance
 _NOISE_ROWS, _NOISE_AXES = 1500, 16

@@ -6,8 +6,7 @@ from scipy.special import digamma
 from unbraid.core.grouping import means_by, numbered
 
 # Where values are cut, the fewest rows or subjects for a variance, and the most that a spread may
-# differ from the pooled one. Chosen by judgement, with `TUNED` in benchmarks/harmonizing_sets.py in
-# view. No trial of other values is on record.
+# differ from the pooled one. "Sensitivity" in benchmarks/RESULTS.md tries other values.
 WILD = 4.0  # standard deviations, beyond which a value neither counts nor is stretched further
 _MIN_ROWS, _MAX_RATIO = 3, 4.0
 

@@ -16,10 +16,10 @@ from unbraid.sites.effects import SiteEffects
 
 Family = Literal["lda", "logistic", "mlp"]
 # The perceptron's hidden units, its batch size and a numerical floor under its gradients; then the
-# grids that cross-validation chooses from. Selection was tuned as a whole on `TUNED` in
-# benchmarks/real_sets.py; no trial of these values one by one is on record.
+# grids that cross-validation chooses from. Selection was tuned as a whole. "Sensitivity" in
+# benchmarks/RESULTS.md tries other values.
 HIDDEN, _BATCH, _FLOOR = 128, 64, 1e-12
-_SHRINKAGES, _PENALTIES = (0.003, 0.03, 0.3, 3.0), (0.02, 0.2, 2.0)
+_SHRINKAGES, PENALTIES = (0.003, 0.03, 0.3, 3.0), (0.02, 0.2, 2.0)
 _ABSENT = -1e4  # the logit of a class that has no sample to learn from
 
 
@@ -137,7 +137,7 @@ def candidates(data: Labelled) -> list[Candidate]:
     strengths = (0.0, 0.5, 1.0) if len(set(data.groups)) > 1 else (0.0,)
     # With few rows for each feature the weakest penalty fits them exactly, and so ignores offsets.
     few = len(data.x) < 4 * data.x.shape[1]
-    logistics = [(p, s) for p, s in product(_PENALTIES, strengths) if p > 0.1 or not (few and s)]
+    logistics = [(p, s) for p, s in product(PENALTIES, strengths) if p > 0.1 or not (few and s)]
     return [
         *(Candidate("lda", *both) for both in product(_SHRINKAGES, strengths[::2])),
         *(Candidate("logistic", *both) for both in logistics),

@@ -16,8 +16,7 @@ from unbraid.splits.folds import Fold, cell_folds, row_folds
 # Caps on the time of cross-validation.
 _MAX_ROWS = 4000
 _ROW_FOLDS, _CELL_FOLDS = 3, 6
-# Selection was tuned as a whole on `TUNED` in benchmarks/real_sets.py; no trial of these values one
-# by one is on record.
+# Selection was tuned as a whole. "Sensitivity" in benchmarks/RESULTS.md tries other values.
 _MARGIN = 3.0  # between a row's two highest logits, as a rule; it makes candidates comparable
 _SMALL_CELL = 10  # rows, added to a cell's count so that a tiny cell weighs less
 _SURE, _MANY_TESTED = 2.0, 1000  # standard errors of a sign test; rows

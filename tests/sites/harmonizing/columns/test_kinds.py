@@ -4,6 +4,7 @@ import pytest
 from scipy.special import expit
 
 from unbraid import Harmonizer, UnbraidError, UnbraidWarning
+from unbraid.sites.harmonizing.columns.missing_codes import find_codes
 
 SITES = np.arange(120) % 3
 
@@ -211,3 +212,9 @@ def test_ceilings_and_correlations_keep_their_limits():
     moved = Harmonizer().fit_transform(x, sites=SITES)
     tied = (x[:, :6] == 100).sum(0) >= 6
     assert moved[:, :6][:, tied].max() == 100 and np.abs(moved[:, 6:]).max() < 1
+
+
+def test_a_zero_with_a_rounding_error_is_no_code():
+    x = np.random.default_rng(0).uniform(1, 3, (50, 2))
+    x[:4] = -3.2e-16, -7.0
+    assert find_codes(x).sum(0).tolist() == [0, 4]

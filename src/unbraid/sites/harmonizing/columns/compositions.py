@@ -2,8 +2,7 @@
 
 import numpy as np
 
-# Chosen by judgement, with `TUNED` in benchmarks/harmonizing_sets.py in view. No trial of other
-# values is on record.
+# Chosen by judgement.
 _MAX_OTHERS, _STEADIER = 30, 0.03  # columns beside the parts; the variance that each must add
 _OF_SUM, _OF_PART = 0.005, 0.02  # how far a usual sum may be off, beside itself and the widest part
 _MIN_COMPLETE = 5  # rows without a gap; with fewer, all rows are used and gaps count as 0

@@ -12,8 +12,7 @@ from unbraid.sites.harmonizing.columns.missing_codes import LEAST_IN_COUNTS, lie
 Kind = Literal["real", "positive", "fraction", "percentage", "counts", "composition", "unchanged"]
 KINDS: tuple[str, ...] = get_args(Kind)
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread most evenly between whole numbers
-# Chosen by judgement, with `TUNED` in benchmarks/harmonizing_sets.py in view. No trial of other
-# values is on record.
+# Chosen by judgement.
 _ZERO_AT = 3  # standard deviations below the mean, where zeros count as values
 
 

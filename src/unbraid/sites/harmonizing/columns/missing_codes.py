@@ -8,7 +8,7 @@ from unbraid.core.errors import UnbraidError
 from unbraid.readers.numbers import as_stored
 
 # The codes are customary in surveys and clinical tables. The limits after them were chosen by
-# judgement; no trial of other values is on record.
+# judgement.
 _NINES = np.array([99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 99_999, 999_999])
 _OTHERS = [-1, -9, -77, -88, -98, 777, 888, 997, 998, -888, -998]
 USUAL_CODES = as_stored([*_NINES, *-_NINES, *_OTHERS])
@@ -41,7 +41,8 @@ def may_be_counts(x: np.ndarray) -> np.ndarray:
 
 def _codes_of(column: np.ndarray) -> np.ndarray:
     values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    likely = (np.isin(values, USUAL_CODES) | (counts >= _REPEATS)) & (values != 0)
+    is_zero = np.abs(values) <= 1e-12 * np.abs(values[len(values) // 2])  # but for rounding
+    likely = (np.isin(values, USUAL_CODES) | (counts >= _REPEATS)) & ~is_zero
     below, above = (np.cumprod(part[:_MOST_CODES]).sum() for part in (likely, likely[::-1]))
     best = values[:0]
     for first, last in np.ndindex(below + 1, above + 1):
