@@ -26,8 +26,15 @@ from unbraid.scoring.scores import Evaluation
 _PER_FACTOR = ("mig", "sap", "sap_continuous", "irs", "factor_vae", "beta_vae", "dci")
 
 # The starts of the settings that act on a run without a network.
-_OF_LINEAR = ("method.", "seed", "data.held_out", "data.max_train", "data.kinds")
-_OF_LINEAR += ("classifier.select", "classifier.gaps")
+_OF_LINEAR = (
+    "method.",
+    "seed",
+    "data.held_out",
+    "data.max_train",
+    "data.kinds",
+    "classifier.select",
+    "classifier.gaps",
+)
 
 
 def write_report(run: Run, folder: RunFolder, samples: bool = True) -> Evaluation:
