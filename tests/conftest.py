@@ -101,3 +101,17 @@ def tiny_backbone(tmp_path_factory):
         '{"image_mean": [0.5, 0.4, 0.3], "image_std": [0.2, 0.2, 0.4]}'
     )
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_resnet(tmp_path_factory):
+    """The folder of a random ResNet-18 that suits `network.width=4`."""
+    import torch
+    from safetensors.torch import save_file
+
+    from unbraid.networks.resnet import ResNetStages
+
+    folder = tmp_path_factory.mktemp("resnet")
+    torch.manual_seed(0)
+    save_file(ResNetStages([4, 8, 16]).state_dict(), folder / "model.safetensors")
+    return str(folder)

@@ -66,7 +66,7 @@ class DnaFormat(Format):
 class Dna(Modality):
     kind, format, called, renders = "dna", DnaFormat, "DNA", "text"
 
-    def accepts(self, samples, backbone):
+    def accepts(self, samples, settings):
         return isinstance(samples, Sequences)
 
     def fit(self, samples, split, settings, device):

@@ -1,13 +1,18 @@
-"""Colour pictures of some size get a backbone unasked, or a plain word that they did not."""
+"""Pictures of some size get a pretrained model unasked, or a plain word that they did not."""
 
 import json
+from functools import partial
 
 import numpy as np
 import onnxruntime
+import pandas
 import pytest
 from made_up import bars, flags, write_pictures
 
 import unbraid
+from unbraid.codes import encoder_choice
+from unbraid.runs.fitting import plan_for
+from unbraid.sources.in_memory import dataset_from
 
 NAMES = [f"{'abc'[row % 3]}/{row}.png" for row in range(30)]
 PICTURES = bars(30, size=(64, 64))[0][..., None] // np.array([1, 2, 3], np.uint8)
@@ -20,13 +25,14 @@ def photos(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def within_reach(monkeypatch, tiny_backbone):
-    monkeypatch.setattr("unbraid.planning.photographs.obstacle", lambda: None)
+def within_reach(monkeypatch, tiny_backbone, tiny_resnet):
+    monkeypatch.setattr("unbraid.planning.photographs.RESNET", tiny_resnet)
+    monkeypatch.setattr("unbraid.planning.photographs.obstacle", lambda name: None)
     monkeypatch.setattr("unbraid.planning.photographs.BACKBONE", tiny_backbone)
 
 
 def test_they_train_with_one_and_still_export(photos, within_reach, cli):
-    assert "look like photographs" in cli("train", "photos", "--out", "run", "--steps", 3).err
+    assert "gives frozen features" in cli("train", "photos", "--out", "run", "--steps", 3).err
     model = unbraid.load("run")
     assert model.run_.data.format.kind == "features"
     assert (
@@ -38,7 +44,7 @@ def test_they_train_with_one_and_still_export(photos, within_reach, cli):
     np.testing.assert_allclose(shares, model.predict_proba(x), atol=1e-3)
 
 
-@pytest.mark.parametrize("wish", [["--backbone", "none"], ["--method", "plain"], flags()])
+@pytest.mark.parametrize("wish", [["--backbone", "none"], ["--method", "clear"], flags()])
 def test_a_wish_for_pixels_stands(photos, within_reach, cli, wish):
     cli("train", "photos", "--out", "run", *wish, "--steps", 3)
     assert unbraid.load("run").run_.data.format.kind == "pictures"
@@ -50,3 +56,40 @@ def test_without_one_the_audit_gives_no_all_clear(photos, cli):
     assert "is not used" in said.err
     assert unbraid.audit(PICTURES, np.arange(30) % 3).verdict == "unknown"
     assert unbraid.audit(PICTURES[..., 0], np.arange(30) % 3).verdict == "unknown"
+
+
+AUTO = {"data.backbone": "auto", "network.width": 4, "training.steps": 3}
+
+
+@pytest.mark.parametrize(("right", "kind"), [("features", "features"), ("resnet", "finetuned")])
+def test_the_trial_decides_and_sees_no_held_out_picture(within_reach, monkeypatch, right, kind):
+    x, y, _ = bars(120, (64, 64))
+    x[:, 0, 0], seen = np.arange(120), set()
+
+    def trial(name, plan, rows, labels, new):
+        seen.update(rows)
+        bands = [new[:, 0, 16 * n - 1 : 16 * n + 1].mean((1, 2)) for n in (1, 2, 3)]
+        return np.argmax(bands, 0) * (name == right)
+
+    for name in ("features", "resnet"):
+        monkeypatch.setattr(encoder_choice, f"_of_{name}", partial(trial, name))
+    plan = plan_for(dataset_from(x, y), AUTO)
+    assert plan.format.kind == kind and seen and not seen & set(plan.split.held_out)
+
+
+def test_validation_chooses_without_the_site_and_finds_its_runs_again(within_reach, cli, tmp_path):
+    x, y, _ = bars(100, (64, 64))
+    np.savez(data := tmp_path / "d.npz", x=x, y=y, style=np.arange(100) // 50)
+    command = "validate", data, "--site", "style", *flags(AUTO), "--out", tmp_path / "v"
+    assert cli(*command).err.count("Their balanced accuracies") == 2
+    assert pandas.read_csv(tmp_path / "v/validation.csv")["logistic"].notna().sum() == 2
+    again = cli(*command).err
+    assert "Reusing 2" in again and "other values" not in again
+    several = "--methods", "plain,clear-debiased", "--backbone", "auto", "--out", tmp_path / "c"
+    assert "another encoder" in cli("compare", data, *several, status=2).err
+
+
+def test_without_either_model_a_small_network_trains_and_the_run_says_so(photos, cli):
+    assert "is not used" in cli("train", "photos", "--out", "run", "--steps", 3).err
+    run = unbraid.load("run").run_
+    assert run.data.format.kind == "pictures" and "is not used" in run.data.warnings[-1]

@@ -75,4 +75,4 @@ def print_scores(scores: Mapping[str, float], as_json: bool = False) -> None:
         print(json.dumps(scores))
     else:
         for name, value in scores.items():
-            print(f"{name:<22}{value:>10.4f}")
+            print(f"{name:<26}{value:>10.4f}")

@@ -56,7 +56,7 @@ _FLAGS = {
         "--merge-spellings", "Ignore case, spaces and a full stop in names."
     ),
     "keep_masks": _switch("--keep-masks", "Take masks in a folder for samples too."),
-    "backbone": _flag(str, "NAME", "A frozen pretrained model, by name or folder; or none."),
+    "backbone": _flag(str, "NAME", "A pretrained model, by name or folder; auto; or none."),
     "stack": _flag(str, "HOW", "For slices or frames: max, mean, middle, first or channels."),
     "skip_unreadable": Skip,
     "preset": _flag(str, "fast|paper", "Our best recipe (default), or the paper's."),

@@ -51,7 +51,7 @@ def adapt(
 
 @takes("inputs", "sites", *_TO_FIT, *NEW, "assignments")
 def harmonize(
-    first: str = argument("[RUN]", "The folder that train wrote. A table needs none."),
+    first: str = argument("[RUN]", "The folder that train wrote. It may be left out."),
     second: str | None = argument("DATA", "A table, a folder, a zip or an .npz.", None),
     out: Path = flag("FILE|FOLDER", "A .csv, .tsv, .parquet, .h5ad or .npz, or a folder."),
     to: str | None = flag("SITE", "The site to make all like; by default the average.", None),
@@ -64,6 +64,7 @@ def harmonize(
 ) -> None:
     """Write a table or pictures back with the site taken out, and a page that checks it."""
     from unbraid.core.threads import cpu_setup
+    from unbraid.readers.pictures.decoding import without_unreadable
     from unbraid.readers.pictures.picture_files import PictureFiles
     from unbraid.readers.tables import has_fixed_columns, is_table
     from unbraid.report.harmonizing_page import write_harmonizing_page
@@ -84,9 +85,9 @@ def harmonize(
             "The run has been fitted, so it takes no --label, --target, --subject, --covariate or "
             "--set. Leave those out, or leave out the run."
         )
-    if other := settings.keys() - {"data.kinds"}:
+    if other := settings.keys() - {"data.kinds", "data.stack"}:
         raise UnbraidError(
-            f"harmonize takes only the setting data.kinds. Leave out {some_of(other)}."
+            f"harmonize takes only data.kinds and data.stack. Leave out {some_of(other)}."
         )
     check_method(method)
     trained = RunFolder(run).load() if run else None
@@ -97,7 +98,8 @@ def harmonize(
         streams = known.knows_kinds and trained.data.format.measured and has_fixed_columns(source)
         blocks = blocks_for(trained, data, read_options, skip_unreadable, whole=not streams)
     else:
-        blocks = iter([with_label_to_keep(open_data(source, read_options, need_labels=False))])
+        whole = with_label_to_keep(open_data(source, read_options, need_labels=False))
+        blocks = iter([without_unreadable(whole) if skip_unreadable else whole])
     dataset = next(blocks)
     if isinstance(files := dataset.samples, PictureFiles):
         paths = harmonized_samples.targets_in(out, files, dataset.rows)

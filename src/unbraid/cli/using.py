@@ -33,7 +33,7 @@ def blocks_for(
         yield without_unreadable(dataset) if skip_unreadable else dataset
 
 
-@takes(*COLUMNS, *NEW)
+@takes(*COLUMNS, "subject", *NEW)
 def evaluate(
     run: options.RunPath,
     data: str | None = argument("[DATA]", "By default the run's held-out part.", None),
@@ -63,11 +63,12 @@ def evaluate(
             print(f"At {site!r}, {one.samples:,} samples: MAE {one.mae:.4g}{r2}")
 
 
-@takes("inputs", "style", "sites", *NEW)
+@takes("inputs", "style", "sites", "subject", *NEW)
 def predict(
     run: options.RunPath,
     data: options.Data,
     out: Path = flag("FILE.csv", "id, prediction and any class's probability."),
+    per_subject: bool = flag(None, "Pool each subject's samples.", False, "--per-subject"),
     prior: str = options.PRIOR,
     skip_unreadable: options.Skip = False,
     overwrite: options.Replace = False,
@@ -80,7 +81,8 @@ def predict(
 
     check_output(out, [".csv"], overwrite, *read_options.files(data))
     trained = RunFolder(run).load()
-    write_predictions(trained, blocks_for(trained, data, read_options, skip_unreadable), out, prior)
+    blocks = blocks_for(trained, data, read_options, skip_unreadable)
+    write_predictions(trained, blocks, out, prior, per_subject)
     print(out)
 
 

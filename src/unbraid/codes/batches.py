@@ -16,7 +16,7 @@ from unbraid.data.inputs import Inputs
 from unbraid.planning.labelling import Labelling
 from unbraid.planning.plan import Plan
 from unbraid.splits.pairs import factor_levels, pair_sampler
-from unbraid.splits.sampling import batch_positions
+from unbraid.splits.sampling import batch_positions, evened
 from unbraid.training.loop import Batches
 
 Take = Callable[[np.ndarray], Tensor]
@@ -42,22 +42,39 @@ def resident(inputs: Inputs, rows: np.ndarray, device: torch.device, max_bytes: 
 def batches_for(plan: Plan, labelling: Labelling | None, take: Take | None = None) -> Batches:
     """Makes the function that gives the batch of any step."""
     take = take or partial(_converted, plan.inputs)
-    config, wanted = plan.config, labelling if plan.config.method.needs is Needs.LABELS else None
-    rows = wanted.rows if wanted else plan.split.train
+    config, rows = plan.config, plan.split.train
     if config.method.needs in (Needs.PAIRS, Needs.NAMED_PAIRS):
         return _pair_batches(plan, take)
-    ranks = None
-    if wanted and plan.dataset.targets is not None:
+    if labelling and config.method.needs is Needs.LABELS:
+        known = labelling.rows, labelling.labels, labelling.members, labelling.offsets
+        return labelled_batches(plan, *known, take)
+    size = config.training.batch_size
+    return lambda step: Batch(take(rows[batch_positions(len(rows), size, config.seed, step)]))
+
+
+def labelled_batches(
+    plan: Plan,
+    rows: np.ndarray,
+    y: np.ndarray,
+    members: np.ndarray,
+    offsets: np.ndarray,
+    take: Take | None = None,
+) -> Batches:
+    """Makes the batches of these rows. The arrays are as in `Labelling`."""
+    config, ranks, take = plan.config, None, take or partial(_converted, plan.inputs)
+    if plan.dataset.targets is not None:
         ranks = torch.from_numpy(rankdata(plan.dataset.targets[rows]) / len(rows)).float()
 
+    drawn = np.arange(len(rows))
+    if plan.modality.evens_classes:
+        drawn, repeats = evened(y, len(plan.classes))
+        offsets = offsets + np.log(repeats, dtype=np.float32)
+
     def batch(step: int) -> Batch:
-        positions = batch_positions(len(rows), config.training.batch_size, config.seed, step)
-        if not wanted:
-            return Batch(take(rows[positions]))
-        known = wanted.labels[positions], wanted.members[positions]
-        labels, groups, offsets = map(torch.from_numpy, (*known, wanted.offsets[known[1]]))
-        ranked = None if ranks is None else ranks[positions]
-        return Batch(take(rows[positions]), labels, offsets, groups=groups, ranks=ranked)
+        at = drawn[batch_positions(len(drawn), config.training.batch_size, config.seed, step)]
+        labels, groups, added = map(torch.from_numpy, (y[at], members[at], offsets[members[at]]))
+        x = plan.modality.varied(take(rows[at]), config.data, stream(config.seed, "vary", step))
+        return Batch(x, labels, added, groups=groups, ranks=None if ranks is None else ranks[at])
 
     return batch
 

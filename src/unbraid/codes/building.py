@@ -1,7 +1,8 @@
 """The networks, the likelihood and the renderer that a config and a kind of data call for."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -36,7 +37,9 @@ def build_model(
     method, shape, network = config.method, format_.shape, config.network
     if not method.decodes:
         network = network.model_copy(update={"token_size": 0})
-    builders = {"encoder": build_encoder} | ({"decoder": build_decoder} if method.decodes else {})
+    encoder = partial(build_encoder, content=method.content, varied=config.data.varied)
+    builders: dict[str, Callable[..., nn.Module]] = {"encoder": encoder}
+    builders |= {"decoder": build_decoder} if method.decodes else {}
     with torch_stream(config.seed, "weights"):
         networks = {
             name: _copied(name, own or {}, shape, method.code_size)

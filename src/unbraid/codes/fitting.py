@@ -49,6 +49,7 @@ def fit_networks(
     """
     config, drawing, regresses = plan.config, plan.config.drawing, plan.dataset.targets is not None
     model, head = build_model(config, plan.format, len(plan.classes), own)
+    plan.modality.pretrain(model["encoder"], config.data)
     if labelling and config.classifier.calibrate and not scorer:
         labelling = setting_aside(plan, labelling)
     batches = batches_for(plan, labelling, _kept_on_device(plan))
@@ -88,6 +89,8 @@ def _train(plan: Plan, model: Model, batches: Batches, checkpoint: Path | None) 
         f"Training {method.name} on {len(plan.split.train):,} samples, "
         f"{settings.steps:,} steps" + f", over {count} processes" * (count > 1)
     )
+    if plan.dataset.has_sites and not method.debiasing:
+        log.info(f"{method.name} uses the sites to score and to harmonise, and not in training")
     phases, seed = method.phases(), plan.config.seed
     with explaining_needs(method, model, batches):
         return train(model, phases, batches, settings, seed, checkpoint, together=count > 1)

@@ -20,6 +20,15 @@ def is_first() -> bool:
     return processes() == 1 or sys.modules["torch.distributed"].get_rank() == 0
 
 
+def as_in_first(decision: bool) -> bool:
+    """Gives every process the first one's decision, since rounding may sway their own."""
+    if processes() == 1:
+        return decision
+    torch = sys.modules["torch"]
+    torch.distributed.broadcast(shared := torch.tensor([int(decision)]), 0)
+    return bool(shared)
+
+
 def wait_for_all() -> None:
     """Waits until every process has called it."""
     require_agreement(0)

@@ -20,11 +20,10 @@ from unbraid.data.inputs import Rendered
 from unbraid.methods.base import Method, Recipe
 from unbraid.methods.importing import resolved
 from unbraid.methods.registry import method_named, registered
-from unbraid.planning.preparing import make_plan
 from unbraid.report.adapting_words import adaptation_lines
 from unbraid.report.run_page import write_run
 from unbraid.runs import adapting
-from unbraid.runs.fitting import fit
+from unbraid.runs.fitting import fit, plan_for
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
 from unbraid.runs.training_samples import warn_of_training_samples
@@ -110,7 +109,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         return self
 
     def _fit(self, dataset: Dataset, has_groups: bool) -> Self:
-        plan = make_plan(dataset, self._dotted())
+        plan = plan_for(dataset, self._dotted())
         debiasing = plan.config.method.debiasing
         if has_groups and debiasing and debiasing.groups != "given":
             warn("groups= serves only the scores. For training to use them, pass them as sites=.")

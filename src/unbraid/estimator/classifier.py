@@ -27,6 +27,7 @@ class Disentangler(ClassifierMixin, Estimator):
         settings: any other settings by their dotted names, such as `{"data.held_out": 0.3}`.
             The command `unbraid list settings` shows them all.
         backbone: a frozen pretrained model, by its name on the Hugging Face hub or its folder.
+            "auto" chooses between frozen features and a trained ResNet, as `unbraid train` does.
             Pictures are then learned from its features, in place of their pixels.
         encoder: your own module, from a batch of B samples to (B, 2 * code size): means, then
             log-variances. It is copied, and the copy is trained.

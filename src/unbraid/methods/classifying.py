@@ -30,7 +30,7 @@ _FLOOR: Recipe = {"method.floor": 1e-6}
 
 def fast_on_pixels(method: type[Method], context: PresetContext) -> Recipe:
     """Gives a classifying method's fast recipe for pixels. Other kinds of data have their own."""
-    if not (context.preset == "fast" and context.on_pixels):
+    if not (context.preset == "fast" and context.kind == "pictures"):
         return {}
     return _FAST | _FLOOR if issubclass(method, Debiased) else _FAST
 

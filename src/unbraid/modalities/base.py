@@ -29,6 +29,11 @@ _AT_ONCE = 256
 _MIN_FOR_BFLOAT16 = 1000  # fewer samples are encoded within a minute anyway
 
 
+def names_backbone(settings: Dotted) -> bool:
+    """Tells whether these settings name a pretrained model."""
+    return settings.get("data.backbone") not in (None, "null", "none", "")
+
+
 class Modality(ABC, Generic[F]):
     """A kind of data. The defaults suit any that reaches the network as a vector of numbers.
 
@@ -43,6 +48,8 @@ class Modality(ABC, Generic[F]):
         networks: the values of `network.kind` that can take it.
         on_pixels: the networks see pixels.
         is_vector: a sample is, or averages to, a vector that a linear classifier can read.
+        adapts: `adapt` may change its predictions.
+        evens_classes: its training is so short that rare classes are drawn more often.
         is_linear: by default it gets the method `linear`, and no network.
         classifiers: the default of `classifier.select`, for such vectors.
         clusters_are_styles: its style features say little of the content, so that their clusters
@@ -66,6 +73,8 @@ class Modality(ABC, Generic[F]):
     networks: ClassVar[tuple[str, ...]] = ("mlp",)
     on_pixels: ClassVar[bool] = False
     is_vector: ClassVar[bool] = True
+    adapts: ClassVar[bool] = True
+    evens_classes: ClassVar[bool] = False
     is_linear: ClassVar[bool] = False
     classifiers: ClassVar[str] = "all"
     clusters_are_styles: ClassVar[bool] = False
@@ -82,8 +91,8 @@ class Modality(ABC, Generic[F]):
     blind_spot: ClassVar[str] = ""
 
     @abstractmethod
-    def accepts(self, samples: Any, backbone: bool) -> bool:
-        """Tells whether the samples are of this kind. `backbone` says if the user named one."""
+    def accepts(self, samples: Any, settings: Dotted) -> bool:
+        """Tells whether the samples are of this kind, given the user's settings."""
 
     def usable(self, dataset: Dataset) -> Dataset:
         """Gives the data without the samples that no method could train on."""
@@ -95,6 +104,10 @@ class Modality(ABC, Generic[F]):
 
     def are_photographs(self, samples: Any) -> bool:
         """Tells whether a backbone would see much more in them than this kind's networks do."""
+        return False
+
+    def are_large(self, samples: Any) -> bool:
+        """Tells whether they are pictures with detail that this kind's networks would not see."""
         return False
 
     def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
@@ -109,7 +122,7 @@ class Modality(ABC, Generic[F]):
     def validate(self, settings: Dotted) -> Iterator[tuple[str, str]]:
         """Yields each of these settings that does not suit this kind, and why."""
         for key in ("method.augment", "network.instance_norm"):
-            if settings.get(key) and "convolutional" not in self.networks:
+            if settings.get(key) and not self.on_pixels:
                 yield key, f"{key} alters pixels, and cannot alter {self.called}"
         if settings.get("data.precision", "float32") != "float32" and not self.pretrained:
             yield (
@@ -117,6 +130,8 @@ class Modality(ABC, Generic[F]):
                 "data.precision is for a pretrained model, and this run has none. The networks "
                 "that are trained follow training.precision",
             )
+        if settings.get("data.vary", "none") != "none" and "resnet" not in self.networks:
+            yield "data.vary", "data.vary is for pictures with network.kind=resnet"
         if settings.get("data.stack") and not self.redraws:
             yield "data.stack", f"--stack is for picture files, and not {self.called}"
         if settings.get("classifier.select", "none") != "none" and not self.is_vector:
@@ -155,6 +170,13 @@ class Modality(ABC, Generic[F]):
     def likelihood(self, format_: F) -> "Likelihood | None":
         """Gives what compares the decoder's output with a sample, or None for number by number."""
         return None
+
+    def pretrain(self, encoder: Any, settings: DataSettings) -> None:
+        """Gives a new encoder the weights from which it starts, if those are not random."""
+
+    def varied(self, x: Any, settings: DataSettings, rng: np.random.Generator) -> Any:
+        """Changes a labelled training batch at random, as `settings.vary` asks."""
+        return x
 
     def style_features(
         self, data: TrainingData[F], rows: np.ndarray, styles: np.ndarray | None, seed: int

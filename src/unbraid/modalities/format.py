@@ -84,6 +84,21 @@ class Format(Settings):
         """Gives how many channels a shown sample has, or 0 if it is no picture."""
         return 0
 
+    @property
+    def matches_styles(self) -> bool:
+        """Tells whether pictures are harmonised by `styles` and `matched`, and by no network."""
+        return False
+
+    def styles(self, samples: Any, rows: np.ndarray) -> np.ndarray:
+        """Gives the (rows, S) statistics of pictures' colours and sharpness."""
+        raise NotImplementedError
+
+    def matched(
+        self, samples: Any, rows: np.ndarray, own: np.ndarray, new: np.ndarray
+    ) -> tuple["Tensor", "Tensor"]:
+        """Gives pictures, and what to add to take each from its site's `own` styles to `new`."""
+        raise NotImplementedError
+
     def changed_file(self, files: Any, row: int, change: "Tensor") -> bytes:
         """Adds a (C, H, W) change, of any size and on the network's scale, to a picture's file."""
         raise NotImplementedError

@@ -5,12 +5,13 @@ from pkgutil import resolve_name
 from typing import Any
 
 from unbraid.core.errors import UnbraidError
-from unbraid.modalities.base import Modality
+from unbraid.modalities.base import Dotted, Modality
 from unbraid.modalities.format import Format
 
 # Each is imported when it is reached. Tables come first, since they need no PyTorch.
 MODALITIES = [
     "unbraid.modalities.table.modality:Tabular",
+    "unbraid.modalities.finetuned.modality:Finetuned",
     "unbraid.modalities.image.modality:Image",
     "unbraid.modalities.embedding.modality:Embedding",
     "unbraid.modalities.text.modality:Text",
@@ -22,10 +23,10 @@ def modalities() -> Iterator[Modality[Any]]:
     return (resolve_name(name)() for name in MODALITIES)
 
 
-def modality_for(samples: Any, backbone: object = None) -> Modality[Any]:
-    """Gives the first kind that accepts the samples. `backbone` is the value of `data.backbone`."""
+def modality_for(samples: Any, settings: Dotted | None = None) -> Modality[Any]:
+    """Gives the first kind that accepts the samples. Some of the `settings` decide that too."""
     for modality in modalities():
-        if modality.accepts(samples, backbone not in (None, "null", "none", "")):
+        if modality.accepts(samples, settings or {}):
             return modality
     raise UnbraidError(f"Cannot learn from {type(samples).__name__}. Give pictures, rows or texts.")
 

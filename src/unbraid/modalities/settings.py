@@ -2,12 +2,14 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from unbraid.core.settings import Settings
 from unbraid.readers.pictures.picture import Stack
 
 Precision = Literal["float32", "bfloat16"]
+RESNET = "timm/resnet18.tv_in1k"
+VARIATIONS = ("turns", "mirror", "scale", "colour", "sharpness")
 
 
 class DataSettings(Settings):
@@ -29,6 +31,21 @@ class DataSettings(Settings):
         None, description="How columns are harmonised, as in 'age=unchanged;ENSG*=counts'."
     )
     max_tokens: int = Field(128, ge=3, description="Longer texts are cut.")
+    vary: str = Field(
+        "none", description=f"What training varies for a ResNet, of {','.join(VARIATIONS)}."
+    )
+
+    @property
+    def varied(self) -> set[str]:
+        """Gives the names in `vary`."""
+        return {name.strip() for name in self.vary.split(",")} - {"none"}
+
+    @field_validator("vary")
+    @classmethod
+    def _name_variations(cls, vary: str) -> str:
+        if {name.strip() for name in vary.split(",")} - {"none", *VARIATIONS}:
+            raise ValueError(f"it should be none, or some of {','.join(VARIATIONS)}")
+        return vary
 
 
 class DrawingSettings(Settings):
@@ -38,5 +55,5 @@ class DrawingSettings(Settings):
         0, description="Of the stage that learns to draw swaps of pictures or text. 0 is none."
     )
     perceptual_model: str = Field(
-        "timm/resnet18.tv_in1k", description="The ResNet that teaches swaps of photographs."
+        RESNET, description="The ResNet that teaches swaps of photographs."
     )

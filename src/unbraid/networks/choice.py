@@ -1,6 +1,7 @@
 """The kinds of network, and building one."""
 
 import math
+from collections.abc import Collection
 
 import torch
 from torch import Tensor, nn
@@ -10,14 +11,24 @@ from unbraid.core.layout import channels_last
 from unbraid.networks import convolutional, published, text
 from unbraid.networks.convolutional import patch_decoder, patch_encoder
 from unbraid.networks.layers import Shape, mlp
+from unbraid.networks.resnet import ResNetEncoder
 from unbraid.networks.settings import NetworkSettings
 from unbraid.networks.windowed import WindowDecoder, WindowEncoder
 
 _PUBLISHED_SIDES = {"clear": (28, 64), "standard": (64,)}
 
 
-def build_encoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn.Module:
-    """Builds the network from samples of this shape to the code's means and log-variances."""
+def build_encoder(
+    settings: NetworkSettings,
+    shape: Shape,
+    code_size: int,
+    content: int | None = None,
+    varied: Collection[str] = (),
+) -> nn.Module:
+    """Builds the network from samples of this shape to the code's means and log-variances.
+
+    A ResNet also goes by the size of the `content`, and by what is `varied` in its training.
+    """
     sides = _PUBLISHED_SIDES.get(settings.kind)
     if sides and shape[1:] not in [(side, side) for side in sides]:
         raise UnbraidError(
@@ -36,6 +47,11 @@ def build_encoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn
             return nn.Sequential(flat, mlp([math.prod(shape), *settings.hidden, 2 * code_size]))
         case "windowed":
             return WindowEncoder(shape, 2 * code_size, settings.hidden)
+        case "resnet":
+            ignores = "colour" in varied, "turns" in varied and "mirror" in varied
+            return ResNetEncoder(
+                shape[0], settings.width, code_size, content or code_size, *ignores
+            )
         case "clear":
             return _fast_layout(published.clear_encoder(shape[0], shape[1], 2 * code_size))
         case "standard":
@@ -52,6 +68,8 @@ def build_decoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn
     match settings.kind:
         case "convolutional":
             return _fast_layout(convolutional.decoder(shape, code_size, settings.width))
+        case "resnet":
+            return _fast_layout(convolutional.decoder(shape, code_size, -(-settings.width // 4)))
         case "patches":
             return patch_decoder(shape, code_size, settings.hidden, settings.frequencies)
         case "mlp":

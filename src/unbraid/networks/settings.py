@@ -7,7 +7,15 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from unbraid.core.settings import Settings
 
 Kind = Literal[
-    "convolutional", "patches", "mlp", "windowed", "clear", "standard", "mean-token", "end-token"
+    "convolutional",
+    "patches",
+    "mlp",
+    "windowed",
+    "resnet",
+    "clear",
+    "standard",
+    "mean-token",
+    "end-token",
 ]
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from unbraid.core.errors import UnbraidError, log, optional, warn
+from unbraid.core.errors import UnbraidError, optional, warn
 from unbraid.core.processes import processes
 from unbraid.core.supervision import Needs
 from unbraid.data.dataset import Dataset
@@ -51,12 +51,12 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
     if settings.get("data.backbone") == "none":
         settings["data.backbone"] = None
     identity, method = identity or fingerprint(dataset), method_named(settings["method.name"])
-    modality = modality_for(dataset.samples, settings.get("data.backbone"))
+    modality = modality_for(dataset.samples, settings)
     dataset = with_usable_sites(matched(modality.usable(dataset), method))
     asked = _method_recipe(method, modality, preset_context(dataset, settings))
     if asked.get("data.backbone") and "data.backbone" not in settings:  # it decides the modality
         settings["data.backbone"] = asked["data.backbone"]
-        modality = modality_for(dataset.samples, settings["data.backbone"])
+        modality = modality_for(dataset.samples, settings)
     context = preset_context(dataset, settings)
     of_kind = modality.defaults(context, dataset.samples, settings)
     of_kind = {key: of_kind[key] for key in of_kind.keys() & setting_names(method)}
@@ -82,7 +82,7 @@ def preset_context(dataset: Dataset, settings: Dotted) -> PresetContext:
     """Gathers what the presets may depend on. `settings` must name the method."""
     needs = method_named(settings["method.name"]).needs
     named = {key: value for key, value in settings.items() if key in ("method.name", "preset")}
-    modality = modality_for(dataset.samples, settings.get("data.backbone"))
+    modality = modality_for(dataset.samples, settings)
     return PresetContext(
         config_from(named).preset,
         by_class=needs is Needs.LABELS or (dataset.labels is not None and needs not in _PAIRED),
@@ -111,8 +111,6 @@ def _implied(
         implied["data.held_out"] = 0
     if dataset.has_sites and "groups" in method.model_fields:
         implied["method.groups"] = "given"
-    elif dataset.has_sites:
-        log.info(f"{method.name} uses the sites to score and to harmonise, and not in training")
     if dataset.pairs is not None and dataset.pairs.changes is not None:
         implied["pairs.k"] = int(dataset.pairs.changes.max())
     elif method.needs in _PAIRED and context.preset == "paper" and context.factors > 1:

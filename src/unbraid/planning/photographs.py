@@ -1,32 +1,69 @@
-"""Giving photographs a backbone unasked. Their styles and objects are beyond the pixel networks."""
+"""Giving large pictures a pretrained model unasked. They are beyond the small networks."""
 
 from unbraid.core import hub
-from unbraid.core.errors import log, warn
+from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.data.dataset import Dataset
 from unbraid.modalities.base import Dotted
 from unbraid.modalities.registry import modality_for
+from unbraid.modalities.settings import RESNET
 
 BACKBONE = "facebook/dinov2-small"
-_MAX_TRAINED = 10_000  # more would take the better part of an hour
-_FOR_PIXELS = ("method.name", "method.augment", "network.", "data.side", "data.square")
+AUTO = "auto"  # as the backbone: frozen features or a trained ResNet, whichever does better
+_FOR_PIXELS = ("method.augment", "network.", "data.side", "data.square")
+_CLASSIFYING = (None, "clear-debiased", "plain", "plain-debiased")
+_FOR_FROZEN, _FOR_RESNET = {"classifier.select", "data.precision"}, {"data.vary", "data.side"}
+_MIN_PICTURES = 100  # fewer could not tell the two apart, and a linear model suits them
+_MAX_FROZEN = 30_000  # the features of more would take over an hour
 
 
 def with_backbone(dataset: Dataset, settings: Dotted, to_train: bool) -> Dotted:
-    """Gives photographs a backbone, unless the user chose one or a setting asks for pixels."""
-    if settings.get("preset") == "paper" or any(key.startswith(_FOR_PIXELS) for key in settings):
+    """Gives large pictures a backbone, unless the user chose one or a setting asks for pixels."""
+    if settings.get("preset") == "paper" or settings.get("method.name") not in _CLASSIFYING:
         return settings
-    photographs = modality_for(dataset.samples).are_photographs(dataset.samples)
-    if "data.backbone" in settings or not (dataset.labels and photographs):
+    if "data.backbone" in settings or not dataset.labels:
         return settings
-    slow = f"It would be slow for so many. To use it anyway, pass --backbone {BACKBONE}"
-    if reason := slow if to_train and len(dataset.rows) > _MAX_TRAINED else obstacle():
+    modality, on_pixels = modality_for(dataset.samples), _asks_for_pixels(settings)
+    if to_train and modality.are_large(dataset.samples) and not on_pixels:
+        return {**settings, "data.backbone": AUTO}
+    if on_pixels or not modality.are_photographs(dataset.samples):
+        return settings
+    if reason := obstacle(BACKBONE):
         warn(f"These look like photographs, but the backbone {BACKBONE} is not used. {reason}.")
         return settings
     log.info(f"These look like photographs, so {BACKBONE} is used. --backbone none keeps to pixels")
     return {**settings, "data.backbone": BACKBONE}
 
 
-def obstacle() -> str | None:
-    """Says why the backbone cannot be had, and what to do."""
-    reason = hub.why_unavailable(BACKBONE)
+def _asks_for_pixels(settings: Dotted) -> bool:
+    """Tells whether a setting is for the small networks. A side beyond them is for the ResNet."""
+    side = str(settings.get("data.side"))
+    others = settings.keys() - ({"data.side"} if side.isdecimal() and int(side) > 64 else set())
+    return any(key.startswith(_FOR_PIXELS) for key in others)
+
+
+def encoder_options(dataset: Dataset, settings: Dotted) -> list[Dotted]:
+    """Gives the settings themselves, or for `AUTO` those of the ResNet, frozen features or both."""
+    if settings.get("data.backbone") != AUTO:
+        return [settings]
+    if not (dataset.labels and modality_for(dataset.samples).on_pixels):
+        raise UnbraidError("--backbone auto is for labelled pictures. Leave it out.")
+    rest = {key: value for key, value in settings.items() if key != "data.backbone"}
+    frozen = rest | {"data.backbone": BACKBONE}
+    resnet = rest | {"data.backbone": RESNET, "network.kind": "resnet"}
+    if _FOR_FROZEN & rest.keys():
+        options = [frozen]
+    elif _FOR_RESNET & rest.keys() or len(dataset.rows) > _MAX_FROZEN:
+        options = [resnet]
+    else:
+        options = [frozen] if len(dataset.rows) < _MIN_PICTURES else [resnet, frozen]
+    for option in list(options):
+        if reason := obstacle(name := option["data.backbone"]):
+            warn(f"These pictures need a pretrained model, but {name} is not used. {reason}.")
+            options.remove(option)
+    return [*options] or [rest]
+
+
+def obstacle(name: str) -> str | None:
+    """Says why a pretrained model cannot be had, and what to do."""
+    reason = hub.why_unavailable(name)
     return reason and f"{reason}. Mend that, or give --backbone a folder that holds it"

@@ -19,6 +19,9 @@ _SCORES = {
     "roc_auc": "ROC AUC: How often a class's sample outranks another's; 0.5 is guessing.",
     "calibration_error": "Calibration error: The mean gap between confidence and accuracy.",
     "worst_group_accuracy": "Worst-group accuracy: On the hardest combination of class and site.",
+    "subject_balanced_accuracy": "Subjects' balanced accuracy: From their mean probabilities.",
+    "subject_roc_auc": "Subjects' ROC AUC: From their mean probabilities.",
+    "subject_mae": "Subjects' MAE: Of their mean predictions.",
     "mae": "MAE: The mean absolute error, in the target's units.",
     "r2": "R²: The share of the target's variance that is predicted; guessing its mean gives 0.",
     "worst_site_mae": "Worst-site MAE: At the site with the largest error.",
@@ -58,6 +61,12 @@ def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
             f"counting equally that is {scores['balanced_accuracy']:.1%}, where guessing gives "
             f"{1 / len(run.data.classes):.1%}."
         )
+        if "subject_roc_auc" in scores:
+            lines[-1] += (
+                " With each subject's samples pooled it is "
+                f"{scores['subject_balanced_accuracy']:.1%}, and the ROC AUC is "
+                f"{scores['subject_roc_auc']:.2f}."
+            )
     elif "mae" in scores:
         lines.append(f"On {scored}, the prediction is off by {scores['mae']:.3g} on average.")
         if "r2" in scores:

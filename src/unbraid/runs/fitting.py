@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unbraid.codes.linear import LinearAutoencoder
-from unbraid.core.errors import UnbraidError, log, warn
+from unbraid.core.errors import UnbraidError, log, recording, warn
 from unbraid.core.seeds import at_most
 from unbraid.core.threads import cpu_setup
 from unbraid.data.dataset import Dataset
@@ -18,6 +18,7 @@ from unbraid.modalities.base import Dotted
 from unbraid.modalities.registry import modality_for
 from unbraid.planning.config import learns_labels
 from unbraid.planning.labelling import Labelling, fit_label_offsets
+from unbraid.planning.photographs import AUTO
 from unbraid.planning.plan import Plan
 from unbraid.planning.preparing import make_plan
 from unbraid.runs.fingerprint import sample_hashes
@@ -39,6 +40,17 @@ if TYPE_CHECKING:
     from unbraid.codes.model import CodeModel
 
 _STAND_INS, _KEPT_VALUES = 2000, 2**17  # training samples to show when none is held out
+
+
+def plan_for(dataset: Dataset, settings: Dotted) -> Plan:
+    """Makes the plan, after a trial of two encoders where the backbone is `AUTO`."""
+    if settings.get("data.backbone") != AUTO:
+        return make_plan(dataset, settings)
+    from unbraid.codes.encoder_choice import plan_with_encoder  # and with it PyTorch
+
+    with recording() as warnings:
+        plan = plan_with_encoder(dataset, settings)
+    return replace(plan, dataset=plan.dataset.warned(warnings))
 
 
 def record_of(plan: Plan) -> DataRecord:
@@ -86,7 +98,7 @@ def fit(
             predictor = predictor_for(plan.format, scorer, networks)
             found = assess(plan, labelling, predictor, selected)
             sites = SiteModel(scorer, labelling.groups, labelling.offsets, found)
-            sites = rehearsed(sites, predictor, plan, labelling.rows, selected)
+            sites = rehearsed(sites, predictor, plan, labelling, selected)
         sites = replace(sites, harmonization=_harmonization(plan, table, networks))
         scored = None
         if linear and tested and len(tested.rows) and not len(plan.split.held_out):
@@ -108,24 +120,27 @@ def with_label_to_keep(dataset: Dataset) -> Dataset:
 
 
 def fit_harmonizer(dataset: Dataset, settings: Dotted) -> Run:
-    """Fits a run that can do nothing but harmonise this table, and is never saved."""
-    if not modality_for(dataset.samples).is_linear:
-        raise UnbraidError(
-            "Only a table can be harmonised without a run. For pictures, run `unbraid train DATA "
-            "--site style --out RUN` first, and then `unbraid harmonize RUN DATA`."
-        )
+    """Fits a run that can do nothing but harmonise this data, and is never saved."""
+    modality = modality_for(dataset.samples)
+    if not (modality.is_linear or modality.on_pixels):
+        raise UnbraidError(f"Only pictures and numbers can be harmonised. {modality.redraw_hint}")
     if not dataset.has_sites:
-        raise UnbraidError("Harmonising needs each row's site. Name its column with --site.")
+        raise UnbraidError(
+            "Harmonising needs each sample's site. Name its column with --site, or for "
+            "pictures pass --site style (<site>/<class>/<file>) or --site folder (<site>/<file>)."
+        )
     labels, targets = dataset.labels, dataset.targets
     # No classifier is fitted, so the labels need not suit one.
     unlabelled = replace(dataset, labels=None, targets=None)
-    plan = make_plan(unlabelled, {**settings, "method.name": "linear"}, "unsaved")
+    pictures = {"method.name": "beta-vae", "network.kind": "resnet"}  # which is never built
+    kind = pictures if modality.on_pixels else {"method.name": "linear"}
+    plan = make_plan(unlabelled, {**settings, **kind}, "unsaved")
     plan = replace(plan, dataset=replace(plan.dataset, labels=labels, targets=targets))
-    if (table := harmonized_table(plan)) is None:
+    if (table := harmonized_table(plan)) is None and not modality.on_pixels:
         raise UnbraidError(
             f"{dataset.source} has no column of numbers to harmonise. Check --input."
         )
-    sites = SiteModel(harmonization=fit_harmonization(plan, table))
+    sites = SiteModel(harmonization=fit_harmonization(plan, table or _styles(plan, None)))
     return Run(plan.config, record_of(plan), sites, None, plan.split, plan.dataset, None)
 
 
@@ -147,13 +162,17 @@ def _harmonization(
     if not plan.dataset.has_sites or why_not_harmonize(plan.format, networks):
         return None
     try:
-        if table is None:
-            assert networks is not None
-            table = style_table(plan, partial(networks.styles, plan.inputs))
-        return fit_harmonization(plan, table)
+        return fit_harmonization(plan, table or _styles(plan, networks))
     except UnbraidError as error:
         warn(f"This run will not be able to harmonise. {error}")
         return None
+
+
+def _styles(plan: Plan, networks: "CodeModel | None") -> tuple[Observations, Kinds]:
+    if plan.format.matches_styles:
+        return style_table(plan, partial(plan.format.styles, plan.dataset.samples))
+    assert networks is not None
+    return style_table(plan, partial(networks.styles, plan.inputs))
 
 
 def _kept(plan: Plan) -> tuple[Dataset, np.ndarray | None]:

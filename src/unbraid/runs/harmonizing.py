@@ -68,8 +68,10 @@ class Harmonized:
         known, inputs = harmonization_of(run, method, to), inputs or run.inputs(dataset)
         if to is None and not run.data.format.measured:
             # Half way between two manners of drawing lies no manner at all.
+            # A site that it was adapted to must not take over, however large it is.
             each = zip(known.sites, known.model.sites, strict=True)
-            to = known.sites[int(np.argmax([site.rows * bool(name) for name, site in each]))]
+            ranks = {name: (name in run.sites.names, bool(name), one.rows) for name, one in each}
+            to = max(ranks, key=ranks.__getitem__)
             log.info(f"The pictures get the style of the largest site, {to!r}. --to names another")
         sites = _given_sites(run, known, dataset)
         before = run.harmonized_values(dataset, dataset.rows, inputs)
@@ -105,13 +107,27 @@ class Harmonized:
         return {self.names[place]: place for place in changed if self.names[place]}
 
     def drawn(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, Any, Any]]:
-        """Gives batches of these places, their pictures at the decoder's size, and what to add."""
+        """Gives batches of these places, their pictures, and what to add to those."""
+        matches = self.run.data.format.matches_styles
+        restyled, step = (self._matched, 1) if matches else (self._decoded, _DRAWN_AT_ONCE)
         with progress("Drawing", len(places)) as advance:
-            for start in range(0, len(places), _DRAWN_AT_ONCE):
-                few = places[start : start + _DRAWN_AT_ONCE]
-                styles = self.before[few], self.after[few]
-                yield few, *self.run.codes.restyled(self.inputs, self.dataset.rows[few], *styles)
+            for start in range(0, len(places), step):
+                yield (few := places[start : start + step]), *restyled(few)
                 advance(len(few))
+
+    def _decoded(self, places: np.ndarray) -> tuple[Any, Any]:
+        styles = self.before[places], self.after[places]
+        return self.run.codes.restyled(self.inputs, self.dataset.rows[places], *styles)
+
+    def _matched(self, places: np.ndarray) -> tuple[Any, Any]:
+        """Changes each picture as its site's mean style changes."""
+        known, rows = self.known, self.dataset.rows[places]
+        sites = np.array(
+            [known.sites.index(self.sites.names[n]) for n in self.sites.numbers[places]]
+        )
+        own = np.nan_to_num([known.model.sites[site].mean for site in sites])
+        new = known.transform(own, sites, {}, self.method, self.to)
+        return self.run.data.format.matched(self.dataset.samples, rows, own, new)
 
 
 def _given_sites(run: Run, known: Harmonization, dataset: Dataset) -> np.ndarray | None:

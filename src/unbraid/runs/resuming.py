@@ -7,9 +7,9 @@ from unbraid.core.errors import UnbraidError, log
 from unbraid.core.processes import is_first, wait_for_all
 from unbraid.data.dataset import Dataset
 from unbraid.modalities.base import Dotted
+from unbraid.planning.photographs import AUTO
 from unbraid.planning.plan import Plan
-from unbraid.planning.preparing import make_plan
-from unbraid.runs.fitting import fit, record_of
+from unbraid.runs.fitting import fit, plan_for, record_of
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.locking import claimed
 from unbraid.runs.run import Run
@@ -27,7 +27,7 @@ def train_into(
 ) -> Run:
     """Claims the folder, and trains a run into it. Nothing is scored."""
     with claimed(folder, resume, overwrite) as target:
-        plan = make_plan(dataset, settings_for(target, settings, resume))
+        plan = plan_for(dataset, settings_for(target, settings, resume))
         save(run := fit_in(target, plan, resume), target)
     return run
 
@@ -41,6 +41,7 @@ def settings_for(folder: RunFolder, settings: Dotted, resume: bool) -> Dotted:
     """Gives the user's settings, or those that the folder's run began with, if it is resumed."""
     if not resumes(folder, resume):
         return settings
+    settings = {k: v for k, v in settings.items() if (k, v) != ("data.backbone", AUTO)}
     config = folder.read_start()[0]
     saved = config.dotted()
     same_method = settings.get("method.name", config.method.name) == config.method.name

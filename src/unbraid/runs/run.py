@@ -159,6 +159,8 @@ class Run:
         """Gives what harmonising changes: a table's numbers, or the styles of pictures."""
         if self.data.format.measured:
             return self.data.format.measurements(dataset.samples, rows)
+        if self.data.format.matches_styles:
+            return self.data.format.styles(dataset.samples, rows)
         return self.codes.styles(inputs, rows)
 
     def check_prior(self, prior: str) -> None:
@@ -191,7 +193,7 @@ class Run:
         if (cells := intact(model.effects)) and not isinstance(dataset.samples, Packed):
             sites = dataset.styles and dataset.styles[watched]
             known = cells.whitened(np.concatenate(vectors)), sites, units_of(dataset, watched)
-            warn_of_new_sites(cells, model.adaptation, *known, adapts=self.modality.is_vector)
+            warn_of_new_sites(cells, model.adaptation, *known, adapts=self.modality.adapts)
 
     def predict_proba(self, dataset: Dataset, prior: str = "balanced") -> np.ndarray:
         """Gives the (N, classes) probabilities, in the order of `data.classes`."""
@@ -202,13 +204,14 @@ def predictor_for(
     format_: Format, scorer: Scorer | None, networks: "CodeModel | None"
 ) -> Predictor:
     """Gives what predicts in a run with these parts."""
-    columns = format_.signal_columns if modality_named(format_.kind).is_vector else None
-    return Predictor(columns, scorer, networks.see if networks else None)
+    modality = modality_named(format_.kind)
+    columns = format_.signal_columns if modality.is_vector else None
+    return Predictor(columns, scorer, networks.see if networks else None, modality.adapts)
 
 
 def why_not_harmonize(format_: Format, networks: "CodeModel | None") -> str:
     """Says what keeps such a run from changing its samples, with the remedy, or else nothing."""
-    if format_.measured:
+    if format_.measured or format_.matches_styles:
         return ""
     if not ((modality := modality_named(format_.kind)).redraws and networks):
         return f"Only pictures and numbers can be harmonised. {modality.redraw_hint}"

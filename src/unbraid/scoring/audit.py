@@ -151,7 +151,7 @@ def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:
     rows, settings = dataset.rows, dict(settings)
     if dataset.parts is not None and len(set(dataset.parts[rows])) > 1:
         rows, settings["data.held_out"] = rows[dataset.parts[rows] == dataset.parts.min()], 0
-    modality = modality_for(dataset.samples, settings.get("data.backbone"))
+    modality = modality_for(dataset.samples, settings)
     settings.setdefault("method.name", "linear" if modality.is_linear else "plain")
     if modality.on_pixels:
         settings = {"data.side": _SIDE} | settings

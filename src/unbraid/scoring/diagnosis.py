@@ -24,6 +24,7 @@ def diagnosis(found: Evaluation) -> str | None:
     labels, score = found.dataset.labels[found.dataset.rows], found.scores["balanced_accuracy"]
     units = np.unique(np.c_[labels.numbers, units_of(found.dataset, found.dataset.rows)], axis=0)
     chance, error = _guessing(units[:, 0])
+    score = max(score, found.scores.get("subject_balanced_accuracy", 0))
     if score > chance + _CLEAR * error or score >= _GOOD:
         return None
     x, y = _some_inputs(found)
@@ -43,9 +44,17 @@ def diagnosis(found: Evaluation) -> str | None:
             f"logistic regression reads them from the same samples with {linear:.0%} balanced "
             "accuracy. Train for more steps, or with a lower training.learning_rate."
         )
-    sizes, area = np.unique(units[:, 0], return_counts=True)[1], found.scores.get("roc_auc", 0.5)
+    sizes = np.unique(units[:, 0], return_counts=True)[1]
     # The standard error of the area by chance, as in the test of Mann and Whitney.
-    if len(sizes) == 2 and area > 0.5 + _CLEAR * np.sqrt((sizes.sum() + 1) / (12 * sizes.prod())):
+    by_chance = np.sqrt(
+        (1 / sizes + 1 / (sizes.sum() - sizes).clip(1)).mean() / 12 / max(1, len(sizes) - 1)
+    )
+    if (area := found.scores.get("subject_roc_auc", 0.5)) > 0.5 + _LIKELY * by_chance:
+        return (
+            f"Single samples tell little, but their subjects' mean probabilities have a ROC AUC of "
+            f"{area:.2f}. Pool them with `predict --per-subject`."
+        )
+    if (area := found.scores.get("roc_auc", 0.5)) > 0.5 + _CLEAR * by_chance:
         return (
             f"The signal is weak: the area under the ROC curve, {area:.2f}, is clearly above "
             "chance, but single predictions are little better than guessing."

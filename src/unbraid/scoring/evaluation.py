@@ -23,6 +23,7 @@ from unbraid.runs.held_out import Packed, arrays_of
 from unbraid.runs.run import Run
 from unbraid.runs.training_samples import trained_on_any
 from unbraid.scoring.scores import Evaluation
+from unbraid.scoring.subjects import subject_scores
 from unbraid.splits.splitters import FACTOR_DRAWS
 
 
@@ -161,6 +162,7 @@ def _regress(found: Evaluation, predicted: np.ndarray, true: np.ndarray) -> None
         found.by_site = {name: Errors.of(predicted[rows], true[rows]) for name, rows in at.items()}
     if found.by_site:
         found.scores["worst_site_mae"] = max(one.mae for one in found.by_site.values())
+    found.scores |= subject_scores(found)
 
 
 def _classify(found: Evaluation, logits: np.ndarray, prior: str) -> None:
@@ -182,3 +184,4 @@ def _classify(found: Evaluation, logits: np.ndarray, prior: str) -> None:
         worst = worst_group_accuracy(guesses[known], labels[known], styles[known])
         found.scores["worst_group_accuracy"] = worst
     found.scores["calibration_error"] = calibration_error(balanced, labels)
+    found.scores |= subject_scores(found)

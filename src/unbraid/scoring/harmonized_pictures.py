@@ -8,14 +8,16 @@ from torch.nn.functional import adaptive_avg_pool2d
 
 from unbraid.core.seeds import stream
 from unbraid.groups.style_filters import StyleFilters
+from unbraid.modalities.image.resizing import resized
+from unbraid.readers.pictures.decoding import fitted_size
 from unbraid.runs.harmonizing import Harmonized
 
-_SHOWN = 12
+_SHOWN, _MAX_SIDE = 12, 96
 
 
 def picture_vectors(found: Harmonized, places: np.ndarray) -> tuple[list[np.ndarray], list[Any]]:
     """Gives features of the pixels before and after, and a few of the pictures to show."""
-    drawn = [(x, (x + change).clamp(0, 1)) for _, x, change in found.drawn(places)]
+    drawn = [(_small(x), _small(x + change)) for _, x, change in found.drawn(places)]
     pictures = [torch.cat(part) for part in zip(*drawn, strict=True)]
     filters = StyleFilters.draw(pictures[0].shape[1])
     both = [
@@ -27,3 +29,7 @@ def picture_vectors(found: Harmonized, places: np.ndarray) -> tuple[list[np.ndar
     turn = [(lots[sites == s] < lot).sum() for s, lot in zip(sites, lots, strict=True)]
     shown = [list(x[np.lexsort((sites, turn))[:_SHOWN]]) for x in pictures]
     return both, shown
+
+
+def _small(x: torch.Tensor) -> torch.Tensor:
+    return resized(x.clamp(0, 1), fitted_size(x.shape[2], x.shape[3], _MAX_SIDE, square=False))

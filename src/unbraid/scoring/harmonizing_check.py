@@ -136,7 +136,7 @@ def _unseen(found: Harmonized, places: np.ndarray) -> tuple[Harmonized, np.ndarr
         after[places[others]] = fit.transform(
             test.x, sites[others], test.covariates, found.method, to
         )
-    return replace(found, after=after), places[others]
+    return replace(found, known=fit, after=after, to=to), places[others]
 
 
 def _known(found: Harmonized) -> dict[str, np.ndarray]:

@@ -39,11 +39,13 @@ class Predictor(NamedTuple):
     Attributes:
         columns: the places in a vector to compare samples by. Pixels go by their codes instead.
         network: gives a batch's codes and outputs.
+        adapts: its outputs may be corrected for a new site.
     """
 
     columns: np.ndarray | None
     scorer: Scorer | None
     network: Callable[[np.ndarray], Seen] | None
+    adapts: bool = True
 
     def __call__(self, x: np.ndarray) -> Seen:
         if self.scorer:

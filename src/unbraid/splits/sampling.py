@@ -6,6 +6,8 @@ import numpy as np
 
 from unbraid.core.seeds import stream
 
+_MAX_REPEATS = 8
+
 
 def batch_positions(count: int, batch_size: int, seed: int, step: int) -> np.ndarray:
     """Walks through `count` samples in a new order each epoch.
@@ -15,6 +17,16 @@ def batch_positions(count: int, batch_size: int, seed: int, step: int) -> np.nda
     size = min(batch_size, count)
     epoch, place = divmod(step, count // size)
     return _order(count, seed, epoch)[place * size : (place + 1) * size]
+
+
+def evened(y: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Repeats rare classes' positions, so that batches hold them about as often as the commonest.
+
+    It also gives each class's repeats, which are capped so that a few samples cannot fill a batch.
+    """
+    counts = np.bincount(y, minlength=classes)
+    repeats = (counts.max() // counts.clip(1)).clip(1, _MAX_REPEATS)
+    return np.arange(len(y)).repeat(repeats[y]), repeats
 
 
 @lru_cache(maxsize=2)

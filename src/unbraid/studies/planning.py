@@ -15,6 +15,7 @@ from unbraid.methods.importing import SOURCES, resolved
 from unbraid.methods.registry import method_named
 from unbraid.modalities.settings import DataSettings
 from unbraid.planning.config import RunConfig, config_from, setting_names
+from unbraid.planning.photographs import AUTO, encoder_options
 from unbraid.planning.preparing import make_plan
 from unbraid.planning.presets import PAPER_UNSEEN_DIGITS
 from unbraid.readers.read_options import ReadOptions
@@ -76,6 +77,11 @@ def plan_study(comparison: Comparison, timed: bool = False) -> StudyPlan:
     for k in comparison.seen_styles:
         check_k(dataset, k)
     chosen = _with_shared(variants, comparison, dataset)
+    if len(chosen) > 1 and any(own.get("data.backbone") == AUTO for own in chosen.values()):
+        raise UnbraidError(
+            "With --backbone auto each method might get another encoder. Name a backbone, or pass "
+            "--set network.kind=resnet."
+        )
     names = [own["method.name"] for own in variants.values()]
     names = sorted({name for name in names if method_named(name).trains}, key=precedence)
     defaults = {name: {"method.name": name} for name in names}
@@ -83,7 +89,8 @@ def plan_study(comparison: Comparison, timed: bool = False) -> StudyPlan:
     usual = [make_plan(dataset, bare[name], identity).config for name in names if len(names) > 1]
     matched, planned, seconds = Variants(), {}, dict[str, float]()
     for written, settings in chosen.items():
-        plan = make_plan(dataset, settings, identity)
+        # Each run makes its own choice of encoder, which its test part must not sway.
+        plan = make_plan(dataset, encoder_options(dataset, settings)[0], identity)
         matched[written] = matched_settings(
             plan.config, settings, plan.dataset, usual if plan.config.method.trains else []
         )

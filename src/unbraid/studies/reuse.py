@@ -8,6 +8,7 @@ from pathlib import Path
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
 from unbraid.methods.registry import code_digest
 from unbraid.planning.config import RunConfig
+from unbraid.planning.photographs import AUTO
 from unbraid.runs.folder import RunFolder
 from unbraid.studies.fairness import unlike_settings
 from unbraid.studies.jobs import Job, Result
@@ -35,7 +36,8 @@ def reused_and_waiting(
         result, folder = saved_result(job, study), job.folder(study)
         if (not result or result.error) and folder.replacement.holds_run:  # a --redo that stopped
             folder = folder.replacement
-        again, change = bool(set(_names(job)) & set(redo)), _change(folder, planned[job.method])
+        again = bool(set(_names(job)) & set(redo))
+        change = _change(folder, planned[job.method], job.settings.get("data.backbone") == AUTO)
         if again or not result or result.error:
             # What is left of a run must not be carried on by other code, or with other settings.
             waiting.append(job.model_copy(update={"afresh": again or bool(change)}))
@@ -61,8 +63,8 @@ def with_config(result: Result, study: Path) -> Result:
     return result
 
 
-def _change(folder: RunFolder, planned: RunConfig) -> str | None:
-    """Says how a saved run differs from the one that would be trained now."""
+def _change(folder: RunFolder, planned: RunConfig, chooses: bool) -> str | None:
+    """Says how a saved run, which `chooses` its encoder or not, differs from a new one."""
     if digest := code_digest(type(planned.method)):
         if not folder.method_code:
             return "they have no record of the code that trained them"
@@ -71,7 +73,9 @@ def _change(folder: RunFolder, planned: RunConfig) -> str | None:
     if not folder.holds_run:
         return None
     try:
-        unlike = unlike_settings(folder.read_start()[0], planned)
+        saved = folder.read_start()[0]
     except UnbraidError:
         return "their settings can no longer be read"
+    chose_otherwise = chooses and saved.data.backbone != planned.data.backbone
+    unlike = [] if chose_otherwise else unlike_settings(saved, planned)
     return f"they have other values of {some_of(unlike)} than new runs would" if unlike else None

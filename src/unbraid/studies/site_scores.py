@@ -5,7 +5,12 @@ import numpy as np
 from unbraid.core.errors import UnbraidError
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
+from unbraid.data.inputs import Inputs
 from unbraid.metrics.classification import recalls
+from unbraid.modalities.format import Format
+from unbraid.modalities.registry import modality_named
+from unbraid.planning import photographs
+from unbraid.planning.preparing import make_plan
 from unbraid.runs.run import Run
 from unbraid.sites.predicting.features import Features
 from unbraid.splits.folds import site_folds
@@ -29,9 +34,11 @@ def site_scores(run: Run, dataset: Dataset) -> dict[str, float]:
         guesses = {"unbraid": outputs.argmax(1)}
     else:
         guesses, y = {"unbraid": outputs[:, 0]}, dataset.targets
+    inputs, format_ = _for_peers(run, dataset, inputs)
+    is_vector = modality_named(format_.kind).is_vector
     x, new = inputs.vectors(train), inputs.vectors(test)
-    columns = run.data.format.signal_columns if run.modality.is_vector else None
-    features = Features.fit(x, columns, 1024 if run.modality.is_vector else 128)
+    columns = format_.signal_columns if is_vector else None
+    features = Features.fit(x, columns, 1024 if is_vector else 128)
     known = Rows(features(x), y[train], sites[train])
     few = at_most(np.arange(len(train)), _MAX_TUNING_ROWS)
     folds = site_folds(sites[train[few]], units_of(dataset, train[few]), 3)
@@ -42,6 +49,16 @@ def site_scores(run: Run, dataset: Dataset) -> dict[str, float]:
         return _errors(guesses, y[test])
     scores = {name: float(recalls(guessed, y[test]).mean()) for name, guessed in guesses.items()}
     return scores | {"samples": len(test), "classes": len(set(y[test]))}
+
+
+def _for_peers(run: Run, dataset: Dataset, inputs: Inputs) -> tuple[Inputs, Format]:
+    """Gives the run's own inputs. Beside a pretrained ResNet, pixels would be an unfair peer."""
+    data = run.config.data
+    if run.config.network.kind != "resnet" or photographs.obstacle(photographs.BACKBONE):
+        return inputs, run.data.format
+    kept = {"data.stack": data.stack, "data.skip_unreadable": data.skip_unreadable}
+    plan = make_plan(dataset, kept | {"data.backbone": photographs.BACKBONE})
+    return plan.inputs, plan.format
 
 
 def _errors(guesses: dict[str, np.ndarray], y: np.ndarray) -> dict[str, float]:

@@ -1,17 +1,19 @@
 """Predictions and codes as files, in the order of the input. Nothing is held for long."""
 
 import zipfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
+from unbraid.core.errors import UnbraidError
 from unbraid.core.files import atomic, write_csv
-from unbraid.data.dataset import Categories, Dataset
+from unbraid.data.dataset import MISSING, Categories, Dataset
 from unbraid.readers.h5ad import is_anndata, read_anndata
 from unbraid.runs.run import Run
 from unbraid.runs.training_samples import warn_of_training_samples
@@ -22,18 +24,49 @@ Blocks = Iterable[Dataset]
 _CHUNKS_IN_ROW_GROUP = 64
 
 
-def write_predictions(run: Run, blocks: Blocks, path: Path, prior: str) -> None:
-    """Writes a CSV of each sample's id and prediction, and for classes the probability of each."""
+def write_predictions(
+    run: Run, blocks: Blocks, path: Path, prior: str, per_subject: bool = False
+) -> None:
+    """Writes a CSV of each sample's id and prediction, and for classes the probability of each.
+
+    `per_subject` gives each subject a row instead, with the mean over its samples.
+    """
     classes = () if run.data.cuts else run.data.classes
-    rows = (
-        [name, classes[shares.argmax()], *(f"{share:.8g}" for share in shares)]
-        if classes
-        else [name, float(shares)]
+    each = (
+        one
         for dataset in blocks
-        for numbers, chunk in run.predictions(dataset, prior)
-        for name, shares in zip(dataset.ids_of(numbers).tolist(), chunk, strict=True)
+        for rows, chunk in run.predictions(dataset, prior)
+        for one in zip(_names(dataset, rows, per_subject), chunk, strict=True)
     )
-    write_csv(path, ["id", "prediction", *(f"p_{name}" for name in classes)], rows)
+    rows = (
+        [name, classes[shares.argmax()], *(f"{share:.8g}" for share in shares), *count]
+        if classes
+        else [name, float(shares), *count]
+        for name, shares, *count in (_pooled(each) if per_subject else each)
+    )
+    header = ["prediction", *(f"p_{name}" for name in classes)]
+    write_csv(path, ["subject", *header, "samples"] if per_subject else ["id", *header], rows)
+
+
+def _names(dataset: Dataset, rows: np.ndarray, per_subject: bool) -> list[Any]:
+    if not per_subject:
+        return list(dataset.ids_of(rows).tolist())
+    if dataset.subjects is None:
+        raise UnbraidError(
+            f"--per-subject needs each sample's subject, and {dataset.source} names none. Name "
+            "their column or folder level with --subject."
+        )
+    for row in rows[dataset.subjects.numbers[rows] == MISSING][:1]:
+        name = dataset.ids_of(np.array([row])).item()
+        raise UnbraidError(f"The sample {name!r} has no subject to be pooled with. Fill it in.")
+    return list(dataset.subjects[rows].spelled().tolist())
+
+
+def _pooled(each: Iterable[tuple[Any, np.ndarray]]) -> Iterator[tuple[Any, np.ndarray, int]]:
+    sums, counts = dict[Any, np.ndarray](), Counter[Any]()
+    for name, values in each:
+        sums[name], counts[name] = sums.get(name, 0) + values, counts[name] + 1
+    return ((name, total / counts[name], counts[name]) for name, total in sums.items())
 
 
 def _encoded(run: Run, blocks: Blocks) -> Iterator[tuple[Dataset, np.ndarray, np.ndarray]]:

@@ -18,7 +18,6 @@ from unbraid.codes.building import build_model
 from unbraid.core.batch import Step
 from unbraid.groups.groups import Groups
 from unbraid.modalities.embedding.class_effects import class_effects, share_that_stays
-from unbraid.modalities.embedding.perceptual import perceptual_model
 from unbraid.modalities.embedding.restyler import RestylingBatches, _losses
 from unbraid.modalities.embedding.restyling_losses import (
     RestylingBatch,
@@ -27,6 +26,7 @@ from unbraid.modalities.embedding.restyling_losses import (
     statistics,
 )
 from unbraid.modalities.renderer import Trained
+from unbraid.modalities.resnet_weights import perceptual_model
 from unbraid.networks.model import Model
 from unbraid.planning.preparing import make_plan
 from unbraid.scoring import editing
@@ -92,7 +92,7 @@ def test_who_gets_drawn_swaps(settings, more, steps):
 def test_without_the_resnet_a_run_goes_on_unless_drawing_was_asked_for(
     tiny_backbone, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("unbraid.modalities.embedding.modality._MIN_TRAINED", 1)
+    monkeypatch.setattr("unbraid.modalities.embedding.restyler._MIN_TRAINED", 1)
     settings = {"data.backbone": tiny_backbone} | QUICK
     assert make_plan(dataset_from(X, Y), settings).config.drawing.steps == 18  # and no warning
     with pytest.warns(UnbraidWarning, match="cannot be drawn without timm/.* goes on without"):

@@ -36,12 +36,13 @@ class Gallery(Renderer[EmbeddingFormat]):
 
     @classmethod
     def fit(cls, data: TrainingData[EmbeddingFormat], trained: Trained, budget: Budget) -> Self:
+        return cls(data.format, *cls.exhibits(data))
+
+    @staticmethod
+    def exhibits(data: TrainingData[EmbeddingFormat]) -> tuple[np.ndarray, np.ndarray]:
+        """Gives the features and the thumbnails of some training pictures."""
         inputs, rows = data.inputs, at_most(data.split.train, _MAX_PICTURES)
-        return cls(
-            data.format,
-            inputs.take(rows).astype(np.float16),
-            thumbnails(inputs, rows, GALLERY_SIDE),
-        )
+        return inputs.take(rows).astype(np.float16), thumbnails(inputs, rows, GALLERY_SIDE)
 
     def draw(self, trained: Trained, code: Tensor, source: Posterior | None) -> list[Tensor]:
         x = trained.decoded(code, source)

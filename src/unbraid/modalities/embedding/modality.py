@@ -11,12 +11,11 @@ from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs
 from unbraid.groups.style_axes import StyleAxes
 from unbraid.methods.base import Method, PresetContext, Recipe
-from unbraid.methods.clear_debiased import ClearDebiased
-from unbraid.modalities.base import Dotted, Modality
+from unbraid.modalities.base import Dotted, Modality, names_backbone
 from unbraid.modalities.embedding.format import EmbeddingFormat
 from unbraid.modalities.embedding.gallery import Gallery, thumbnails
 from unbraid.modalities.embedding.onnx_input import BackboneInput
-from unbraid.modalities.embedding.restyler import Restyler
+from unbraid.modalities.embedding.restyler import RestylerWithGallery, restyling_steps
 from unbraid.modalities.embedding.vision_models import side_for
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.image.axes import source_size
@@ -29,7 +28,6 @@ from unbraid.splits.splits import Split
 from unbraid.training.devices import pick_device
 
 _SIDES = (112, 224)  # whole patches of 14 and of 16
-_MIN_TRAINED, _MAX_DRAWING = 400, 3000  # steps
 _FAST: Recipe = {
     "network.depth": 1,
     "network.dropout": 0.3,
@@ -47,8 +45,8 @@ class Embedding(Modality[EmbeddingFormat]):
     kind, format, called = "features", EmbeddingFormat, "a backbone's features"
     holds, renders = "paths", "picture"
     pretrained = True
-    refiner, redraws = Restyler, True
-    redraw_hint = "Train with labels and --set drawing.steps=3000, or with --backbone none."
+    refiner, redraws = RestylerWithGallery, True
+    redraw_hint = "Leave the run out and give --site, or train with --set drawing.steps=3000."
     # A style changes what a class looks like here, and does not just shift it, as LDA assumes.
     classifiers = "logistic"
     style_source, styles_blend = "an early layer of the backbone", True
@@ -58,8 +56,8 @@ class Embedding(Modality[EmbeddingFormat]):
         "variety, and often styles as close as photographs and paintings."
     )
 
-    def accepts(self, samples: Any, backbone: bool) -> bool:
-        return are_pictures(samples) and backbone
+    def accepts(self, samples: Any, settings: Dotted) -> bool:
+        return are_pictures(samples) and names_backbone(settings)
 
     def is_small(self, samples: Any) -> bool:
         return Image().is_small(samples)
@@ -84,10 +82,7 @@ class Embedding(Modality[EmbeddingFormat]):
         return fitted, fitted.inputs(samples, keep=True)
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
-        """Gives no steps to a short training, which is a trial and should stay quick."""
-        ours = type(method) is ClearDebiased and settings["preset"] == "fast"
-        steps = settings["training.steps"]
-        return min(_MAX_DRAWING, 3 * steps) if ours and steps >= _MIN_TRAINED else 0
+        return restyling_steps(method, settings, 3)
 
     def style_features(self, data: TrainingData[EmbeddingFormat], *_: Any) -> StyleAxes:
         every = np.eye(data.format.shape[0], dtype="f")

@@ -1,11 +1,11 @@
 """Drawing swaps of photographs, by redrawing the picture that gives the content.
 
-A code holds too little of a photograph to draw it from, so codes alone still go to the gallery.
+A code holds too little of a photograph to draw it from, so codes alone are drawn in another way.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -15,11 +15,12 @@ from unbraid.core.errors import log
 from unbraid.core.seeds import at_most, stream
 from unbraid.core.torch_seeds import torch_stream
 from unbraid.losses.likelihoods import Pixels
-from unbraid.methods.base import Phase
+from unbraid.methods.base import Method, Phase
+from unbraid.methods.clear_debiased import ClearDebiased
+from unbraid.modalities.base import Dotted
 from unbraid.modalities.embedding.class_effects import class_effects, share_that_stays, shrinkage
-from unbraid.modalities.embedding.format import EmbeddingFormat
+from unbraid.modalities.embedding.format import THUMBNAIL_SIDE
 from unbraid.modalities.embedding.gallery import Gallery, thumbnails
-from unbraid.modalities.embedding.perceptual import perceptual_model
 from unbraid.modalities.embedding.restyling_losses import (
     RestylingBatch,
     RestylingLosses,
@@ -27,25 +28,34 @@ from unbraid.modalities.embedding.restyling_losses import (
     statistics,
 )
 from unbraid.modalities.format import TrainingData
-from unbraid.modalities.renderer import Budget, Originals, Trained, load_weights, train_drawing
+from unbraid.modalities.image.resizing import resized
+from unbraid.modalities.renderer import (
+    Budget,
+    Originals,
+    Renderer,
+    Trained,
+    load_weights,
+    train_drawing,
+)
+from unbraid.modalities.resnet_weights import perceptual_model
 from unbraid.modalities.settings import DrawingSettings
 from unbraid.networks.model import Model
 from unbraid.networks.restyling import FeatureDiscriminator, RestylingUNet
 
-_MAX_PICTURES = 10_000
+_MAX_PICTURES, _MIN_TRAINED, _MAX_STEPS = 10_000, 400, 3000
 _MEASURED = 2000  # pictures, for the spread of the ResNet's statistics and the class effects
-_BATCH_SIZE = 8
+_BATCH_SIZE, _SIZE = 8, (THUMBNAIL_SIDE, THUMBNAIL_SIDE)
 _JUDGING_RATE, _BETAS = 1e-3, (0.5, 0.99)
 _CLASS_GAIN = 2.0  # so that the one likely class weighs as much as several numbers of a style
 
 
 @dataclass(frozen=True)
-class Restyler(Gallery):
+class Restyler(Renderer[Any]):
     """A renderer that redraws. `scale` is the centre and spread of a style: code, then palette."""
 
     scale: np.ndarray
     generator: RestylingUNet
-    saved = (*Gallery.saved, "scale", "generator")
+    saved: ClassVar[tuple[str, ...]] = ("scale", "generator")
     restyles = draws_details = True
 
     @classmethod
@@ -53,7 +63,7 @@ class Restyler(Gallery):
         perceptual_model(settings.perceptual_model)
 
     @classmethod
-    def fit(cls, data: TrainingData[EmbeddingFormat], trained: Trained, budget: Budget) -> Self:
+    def fit(cls, data: TrainingData[Any], trained: Trained, budget: Budget) -> Self:
         log.info(f"Learning to draw swaps, {budget.steps:,} steps. drawing.steps=0 leaves that out")
         batches = RestylingBatches(data, trained, budget.seed)
         perceptual = perceptual_model(budget.perceptual_model)
@@ -69,37 +79,62 @@ class Restyler(Gallery):
         networks = {"generator": generator, "discriminator": critic, "perceptual": perceptual}
         model = Model(networks, Pixels())
         train_drawing(model, phases, batches, budget, "Drawing", "Learning to draw swaps")
-        gallery = Gallery.fit(data, trained, budget)
-        return cls(
-            data.format, gallery.features, gallery.pictures, batches.scale.numpy(), generator
-        )
+        fields: list[Any] = [*cls._beside(data), batches.scale.numpy(), generator]
+        return cls(data.format, *fields)
+
+    @classmethod
+    def _beside(cls, data: TrainingData[Any]) -> tuple[Any, ...]:
+        """Gives the fields that a subclass has before these."""
+        return ()
 
     def restyle(self, trained: Trained, code: Tensor, originals: Originals) -> list[Tensor]:
         own = self.styles(trained, originals.code, originals.content)
         new = self.styles(trained, code, originals.style)
         condition = _condition(trained.logits(code), own, new)
-        drawn = self.generator(originals.content, condition).clamp(0, 1)
+        drawn = self._drawn(originals.content, condition)
         # A grey donor's style has no colour, whatever tint the network leaves.
         grey = (originals.style.diff(dim=1) == 0).flatten(1).all(1).view(-1, 1, 1, 1)
         return list(drawn.where(~grey, drawn.mean(1, keepdim=True)))
 
     def styles(self, trained: Trained, code: Tensor, pictures: Tensor) -> Tensor:
         centre, spread = torch.from_numpy(self.scale)
-        return (torch.cat([code[:, trained.content :], palette(pictures)], 1) - centre) / spread
+        colours = palette(resized(pictures, _SIZE))
+        return (torch.cat([code[:, trained.content :], colours], 1) - centre) / spread
 
     def redraw(self, trained: Trained, code: Tensor, pictures: Tensor, styles: Tensor) -> Tensor:
         condition = _condition(trained.logits(code), self.styles(trained, code, pictures), styles)
-        return self.generator(pictures, condition).clamp(0, 1)
+        return self._drawn(pictures, condition)
+
+    def _drawn(self, pictures: Tensor, condition: Tensor) -> Tensor:
+        drawn = self.generator(resized(pictures, _SIZE), condition).clamp(0, 1)
+        return resized(drawn, (pictures.shape[2], pictures.shape[3]))
 
     @classmethod
-    def unpack(
-        cls, format_: EmbeddingFormat, arrays: Mapping[str, np.ndarray], trained: Trained
-    ) -> Self:
+    def unpack(cls, format_: Any, arrays: Mapping[str, np.ndarray], trained: Trained) -> Self:
         with torch_stream(0, "restyler"):
             size = arrays["generator.mapping.0.weight"].shape[1]
             generator = RestylingUNet(size, format_.picture_channels)
         load_weights(generator, "generator", arrays)
-        return cls(format_, arrays["features"], arrays["pictures"], arrays["scale"], generator)
+        fields: list[Any] = [*(arrays[name] for name in cls.saved[:-1]), generator]
+        return cls(format_, *fields)
+
+
+@dataclass(frozen=True)
+class RestylerWithGallery(Restyler, Gallery):
+    """A restyler for a backbone's features, whose codes alone go to the gallery."""
+
+    saved = (*Gallery.saved, *Restyler.saved)
+
+    @classmethod
+    def _beside(cls, data: TrainingData[Any]) -> tuple[Any, ...]:
+        return Gallery.exhibits(data)
+
+
+def restyling_steps(method: Method, settings: Dotted, each: int) -> int:
+    """Gives `each` for a step of the default method. A short training is a trial, and gets none."""
+    ours = type(method) is ClearDebiased and settings["preset"] == "fast"
+    steps = settings["training.steps"]
+    return min(_MAX_STEPS, each * steps) if ours and steps >= _MIN_TRAINED else 0
 
 
 def _condition(logits: Tensor, own: Tensor, new: Tensor) -> Tensor:
@@ -110,7 +145,7 @@ def _condition(logits: Tensor, own: Tensor, new: Tensor) -> Tensor:
 class RestylingBatches:
     """A callable that gives the restyling batch of any step."""
 
-    def __init__(self, data: TrainingData[EmbeddingFormat], trained: Trained, seed: int) -> None:
+    def __init__(self, data: TrainingData[Any], trained: Trained, seed: int) -> None:
         rows, labels = data.labelled(_MAX_PICTURES, seed)
         self.pictures = torch.from_numpy(thumbnails(data.inputs, rows))
         self.labels, self._seed = torch.from_numpy(labels), seed

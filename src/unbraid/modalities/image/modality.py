@@ -1,7 +1,7 @@
 """Pictures as a kind of data."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -15,12 +15,13 @@ from unbraid.losses.likelihoods import Pixels
 from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.methods.sw_vae import SwappingVae
-from unbraid.modalities.base import Dotted, Modality
+from unbraid.modalities.base import Dotted, Modality, names_backbone
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.image.axes import axes_of, picture_shape, source_size
 from unbraid.modalities.image.format import PictureFormat
 from unbraid.modalities.image.onnx_input import PixelInput
 from unbraid.modalities.image.refiner import Refiner
+from unbraid.modalities.renderer import Renderer
 from unbraid.modalities.settings import DataSettings
 from unbraid.networks.windowed import fits_window
 from unbraid.readers.pictures.decoding import DecodedFiles, decoded, fitted_size
@@ -49,18 +50,26 @@ class Image(Modality[PictureFormat]):
 
     kind, format, called = "pictures", PictureFormat, "pictures"
     holds, renders = "paths", "picture"
-    networks = ("convolutional", "patches", "mlp", "windowed", "clear", "standard")
-    is_vector, converts_quickly = False, True
-    refiner, redraws, on_pixels = Refiner, True, True
-    redraw_hint = "Train an autoencoder, such as the default method."
+    networks: ClassVar[tuple[str, ...]] = (
+        "convolutional",
+        "patches",
+        "mlp",
+        "windowed",
+        "clear",
+        "standard",
+    )
+    is_vector, adapts, converts_quickly = False, False, True
+    refiner: ClassVar[type[Renderer[Any]]] = Refiner
+    redraws, on_pixels = True, True
+    redraw_hint = "Leave the run out, and name the sites with --site."
     style_source, clusters_are_styles = "their pixels", True
     blind_spot = (
         "It misses an object that moves about, a change that comes by degrees, and one that is "
         "small beside the pictures' own variety, such as a slight tint."
     )
 
-    def accepts(self, samples: Any, backbone: bool) -> bool:
-        return are_pictures(samples) and not backbone
+    def accepts(self, samples: Any, settings: Dotted) -> bool:
+        return are_pictures(samples) and not names_backbone(settings)
 
     def is_small(self, samples: Any) -> bool:
         return math.prod(source_size(samples)) <= _SMALL_AREA
@@ -72,7 +81,10 @@ class Image(Modality[PictureFormat]):
             coloured = survey.channels == 3 and not (survey.separate or survey.stack)
         else:
             coloured = picture_shape(samples.shape, axes_of(samples.shape))[0] == 3
-        return coloured and min(source_size(samples)) >= _MIN_PHOTOGRAPH_SIDE
+        return coloured and self.are_large(samples)
+
+    def are_large(self, samples: Any) -> bool:
+        return min(source_size(samples)) >= _MIN_PHOTOGRAPH_SIDE
 
     def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
         return {}
@@ -88,10 +100,10 @@ class Image(Modality[PictureFormat]):
     ) -> tuple[PictureFormat, Inputs]:
         if isinstance(samples, DecodedFiles):
             pixels = samples.pixels
-            fitted = PictureFormat.of_files(samples.survey, pixels, split.train, settings.stack)
+            fitted = self.format.of_files(samples.survey, pixels, split.train, settings.stack)
             return fitted, fitted.inputs(pixels)
         size = fitted_size(*source_size(samples), settings.side, settings.square)
-        fitted = PictureFormat.fit(samples, split.train, size, from_files=False)
+        fitted = self.format.fit(samples, split.train, size, from_files=False)
         return fitted, fitted.inputs(samples)
 
     def fast_defaults(

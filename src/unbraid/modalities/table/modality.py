@@ -36,7 +36,7 @@ class Tabular(Modality[TableFormat]):
     kind, format, called, renders = "table", TableFormat, "a table", "row"
     style_source, drawn_as_data, is_linear = "their numbers and missing values", True, True
 
-    def accepts(self, samples: Any, backbone: bool) -> bool:
+    def accepts(self, samples: Any, settings: Dotted) -> bool:
         return isinstance(samples, Records) or len(getattr(samples, "shape", ())) == 2
 
     def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:

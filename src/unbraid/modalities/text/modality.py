@@ -57,7 +57,7 @@ class Text(Modality[TextFormat]):
     refiner, stored_renderer = Infilling, Lexicon
     style_source = "BART's states"
 
-    def accepts(self, samples: Any, backbone: bool) -> bool:
+    def accepts(self, samples: Any, settings: Dotted) -> bool:
         return isinstance(samples, Texts)
 
     def usable(self, dataset: Dataset) -> Dataset:

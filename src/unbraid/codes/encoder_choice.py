@@ -1,0 +1,97 @@
+"""Choosing between a backbone's frozen features and a ResNet that trains on, by a trial of both.
+
+Frozen features know everyday objects, and miss the shape of a nucleus. The trial is within the
+training rows, and its pictures are varied in style, as those of another site would be.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from unbraid.codes.batches import labelled_batches
+from unbraid.codes.building import build_model
+from unbraid.core.errors import log
+from unbraid.core.processes import as_in_first
+from unbraid.core.seeds import at_most, stream
+from unbraid.core.threads import cpu_setup
+from unbraid.data.dataset import Dataset
+from unbraid.groups.groups import log_priors
+from unbraid.modalities.base import Dotted
+from unbraid.modalities.embedding.vision_models import backbone_named
+from unbraid.modalities.finetuned.variations import varied
+from unbraid.modalities.image.resizing import resized
+from unbraid.modalities.pretrained import lasting_name, uses_bfloat16
+from unbraid.planning import photographs
+from unbraid.planning.config import config_from
+from unbraid.planning.plan import Plan
+from unbraid.planning.preparing import make_plan
+from unbraid.sites.predicting.candidates import Candidate, Labelled, fit_candidates
+from unbraid.splits.splits import units_of
+from unbraid.splits.splitters import StratifiedHoldOut
+from unbraid.training.devices import pick_device
+from unbraid.training.loop import train
+
+# Caps on time: the ResNet's steps, the pictures that the features' probe learns from and that both
+# are tested on, and the side at which the backbone sees them.
+_STEPS, _FITTED, _TESTED, _SIDE = 60, 400, 240, 112
+
+
+def plan_with_encoder(dataset: Dataset, settings: Dotted) -> Plan:
+    """Makes the plan for settings whose backbone is `AUTO`."""
+    first, *others = photographs.encoder_options(dataset, settings)
+    plan = make_plan(dataset, first)
+    if others and plan.format.picture_channels in (1, 3) and as_in_first(_frozen_is_better(plan)):
+        plan = make_plan(dataset, others[0])
+    if name := plan.config.data.backbone:
+        how = "trains on" if plan.modality.on_pixels else "gives frozen features"
+        log.info(f"{name} {how}. --backbone none uses a small network instead")
+    return plan
+
+
+def _frozen_is_better(plan: Plan) -> bool:
+    """Tells whether the features are clearly ahead, since the ResNet's trial is a short one."""
+    (rows, y), seed = plan.labelled(), plan.config.seed
+    splitter = StratifiedHoldOut(min(0.25, _TESTED / len(rows)), seed + 2)
+    fit, test = next(splitter.split(rows, y, units_of(plan.dataset, rows)))
+    if min(len(set(y[fit])), len(set(y[test := at_most(test, _TESTED, seed)]))) < 2:
+        return True
+    log.info("Trying frozen features and a trained ResNet on some of the training pictures")
+    changes = plan.config.data.varied & {"colour", "sharpness"}
+    x = varied(torch.from_numpy(plan.inputs.take(rows[test])), changes, stream(seed, "trial"))
+    with cpu_setup(plan.config.training.threads):
+        few = at_most(fit, _FITTED, seed)
+        guesses = _of_features(plan, rows[few], y[few], x), _of_resnet(plan, rows[fit], y[fit], x)
+    weights = 1 / np.bincount(y[test])[y[test]] / len(set(y[test]))
+    frozen, trained = (weights * (said == y[test]) for said in guesses)
+    log.info(f"Their balanced accuracies are {frozen.sum():.0%} and {trained.sum():.0%}")
+    return bool((frozen - trained).sum() > np.linalg.norm(frozen - trained))
+
+
+def _of_features(plan: Plan, rows: np.ndarray, y: np.ndarray, new: torch.Tensor) -> np.ndarray:
+    backbone = backbone_named(lasting_name(photographs.BACKBONE), _SIDE)
+    backbone.model.to(pick_device(plan.config.training.device))
+    prepared, halves = backbone.preparation(), uses_bfloat16("bfloat16")
+    parts = [*torch.from_numpy(plan.inputs.take(rows)).split(16), *new.split(16)]
+    each = (backbone.vectors(resized(x, (_SIDE, _SIDE)), *prepared, halves) for x in parts)
+    x = torch.cat(list(each))[:, : backbone.widths[0]].numpy()
+    x = (x - x[: len(y)].mean(0)) / (x[: len(y)].std(0) + 1e-4)
+    data = Labelled(x[: len(y)], y, 0 * y, rows, len(plan.classes))
+    return fit_candidates([Candidate("logistic", 0.2, 0)], data)[0](x[len(y) :]).argmax(1)
+
+
+def _of_resnet(plan: Plan, rows: np.ndarray, y: np.ndarray, new: torch.Tensor) -> np.ndarray:
+    kept = {k: v for k, v in plan.config.dotted().items() if not k.startswith("method.")}
+    short = {
+        "training.steps": min(_STEPS, plan.config.training.steps),
+        "training.tensorboard": None,
+    }
+    config = config_from(kept | short | {"method.name": "plain", "method.augment": 0})
+    model = build_model(config, plan.format, len(plan.classes)).model
+    plan.modality.pretrain(model["encoder"], config.data)
+    offsets = log_priors(np.bincount(y, minlength=len(plan.classes))[None])
+    batches = labelled_batches(replace(plan, config=config), rows, y, 0 * y, offsets)
+    train(model, config.method.phases(), batches, config.training, config.seed, None, "Trying")
+    with torch.no_grad():
+        logits = torch.cat([model["classifier"](model.encode(x).mean) for x in new.split(32)])
+    return logits.argmax(1).numpy()

@@ -1,0 +1,1 @@
+"""Pictures whose encoder is a pretrained ResNet that trains on."""

@@ -1,0 +1,47 @@
+"""The format of pictures for a ResNet, which also harmonises them at their own size."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unbraid.core.progress import progress
+from unbraid.modalities.finetuned.matching import Matching
+from unbraid.modalities.image.format import PictureFormat
+
+
+class FinetunedFormat(PictureFormat):
+    """The format of any pixels, with the `full_size` at which they are harmonised."""
+
+    kind: Literal["finetuned"] = "finetuned"  # type: ignore[assignment]
+    full_size: tuple[int, int] = (1, 1)
+
+    @property
+    def matches_styles(self) -> bool:
+        return True
+
+    def styles(self, samples: Any, rows: np.ndarray) -> np.ndarray:
+        styles, matching = [], self._matching()
+        with progress("Measuring colours and sharpness", len(rows)) as advance:
+            for x in self._at_full_size(samples, rows):
+                styles.append(matching.statistics(x))
+                advance(1)
+        return np.array(styles)
+
+    def matched(
+        self, samples: Any, rows: np.ndarray, own: np.ndarray, new: np.ndarray
+    ) -> tuple[Tensor, Tensor]:
+        x = np.array(list(self._at_full_size(samples, rows)))
+        changed = np.array(list(map(self._matching().matched, x, own, new)), np.float32)
+        return torch.from_numpy(x), torch.from_numpy(changed.clip(0, 1) - x)
+
+    def _matching(self) -> Matching:
+        colours = self.channels == 3 and not self.channel_scales
+        return Matching((self.channels, *self.full_size), colours)
+
+    def _at_full_size(self, samples: Any, rows: np.ndarray) -> Iterator[np.ndarray]:
+        sizes = dict(zip(("height", "width"), self.full_size, strict=True))
+        inputs = self.model_copy(update=sizes).inputs(samples)
+        return (inputs.take(row)[0] for row in rows[:, None])

@@ -1,0 +1,112 @@
+"""Pictures for a pretrained ResNet that trains on, as a kind of data."""
+
+from typing import Any
+
+import numpy as np
+
+from unbraid.core.errors import log
+from unbraid.core.supervision import Needs
+from unbraid.core.torch_seeds import torch_stream
+from unbraid.data.dataset import Dataset
+from unbraid.data.inputs import Inputs
+from unbraid.methods.base import Method, PresetContext, Recipe
+from unbraid.modalities.base import Dotted
+from unbraid.modalities.embedding.restyler import Restyler, restyling_steps
+from unbraid.modalities.finetuned.format import FinetunedFormat
+from unbraid.modalities.finetuned.invariance import harmless_variations
+from unbraid.modalities.finetuned.variations import varied
+from unbraid.modalities.format import TrainingData
+from unbraid.modalities.image.format import PictureFormat
+from unbraid.modalities.image.modality import Image, are_pictures
+from unbraid.modalities.pretrained import uses_bfloat16
+from unbraid.modalities.resnet_weights import pretrain
+from unbraid.modalities.settings import RESNET, VARIATIONS, DataSettings
+from unbraid.networks.resnet import ResNetEncoder, ResNetStages
+from unbraid.readers.pictures.decoding import DecodedFiles, fitted_size
+from unbraid.splits.splits import Split
+from unbraid.training.devices import has_bfloat16, pick_device
+
+# The largest side: on a GPU, on a CPU that computes in bfloat16, and on any other. The last two
+# keep the training to about six minutes on one core.
+_SIDES = 224, 160, 96
+_MAX_HARMONIZED = 1024  # the side beyond which a picture's finest detail is left as it is
+_EPOCHS, _STEPS = 5, (550, 5000)
+_FAST: Recipe = {
+    "training.batch_size": 32,
+    "training.learning_rate": 1e-3,
+    "training.weight_decay": 0.05,
+    "method.code_size": 64,
+    "method.beta": 1 / 32,
+    "method.floor": 3e-4,
+    # Under the usual weights, the summed error of so many pixels would teach the ResNet the stain.
+    "method.classification": 1e6,
+    "method.alpha": 1e5,
+    "method.switching": 1e4,
+}
+
+
+class Finetuned(Image):
+    """Pictures at up to their own size, whose style training varies as real sites do."""
+
+    kind, format, called = "finetuned", FinetunedFormat, "pictures for a ResNet"
+    networks, refiner = ("resnet",), Restyler
+    adapts = evens_classes = True
+
+    def accepts(self, samples: Any, settings: Dotted) -> bool:
+        return are_pictures(samples) and settings.get("network.kind") == "resnet"
+
+    def is_small(self, samples: Any) -> bool:
+        return False
+
+    def are_photographs(self, samples: Any) -> bool:
+        return False
+
+    def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
+        recipe: Recipe = {"data.backbone": RESNET, "network.width": 64, "method.augment": 0.0}
+        # Found groups of blood cells were kinds of cell, and guarding against them cost over 0.1.
+        recipe["method.groups"] = "none"
+        if context.preset != "fast":
+            return recipe
+        device = pick_device(str(chosen.get("training.device", "auto")))
+        halves = has_bfloat16(device) if device.type != "cpu" else uses_bfloat16("bfloat16")
+        side = _SIDES[0 if device.type == "cuda" else 1 if halves else 2]
+        precision = "bfloat16" if halves else "float32"
+        return recipe | _FAST | {"data.side": side, "training.precision": precision}
+
+    def fit(
+        self, samples: Any, split: Split, settings: DataSettings, device: str
+    ) -> tuple[PictureFormat, Inputs]:
+        fitted, inputs = super().fit(samples, split, settings, device)
+        own = samples.of_files[:2] if isinstance(samples, DecodedFiles) else fitted.source_size
+        full = fitted_size(own[0], own[1], _MAX_HARMONIZED, square=False)
+        return fitted.model_copy(update={"full_size": full}), inputs
+
+    def fast_defaults(
+        self, data: TrainingData[PictureFormat], method: Method, chosen: Dotted
+    ) -> Recipe:
+        steps = _EPOCHS * len(data.split.train) // _FAST["training.batch_size"]
+        recipe: Recipe = {"training.steps": int(np.clip(steps, *_STEPS))}
+        if "data.vary" in chosen or method.needs is not Needs.LABELS:
+            return recipe
+        width = int(chosen.get("network.width", 64))
+        with torch_stream(0, "probe"):
+            stages = ResNetStages([width, 2 * width, 4 * width], channels=data.format.channels)
+        kept = harmless_variations(data, pretrain(stages, chosen.get("data.backbone") or RESNET))
+        said = f"Training varies the pictures' {', '.join(kept) or 'nothing'}"
+        if fixed := [name for name in VARIATIONS if name not in kept]:
+            said += f", and not their {', '.join(fixed)}, on which the class depends"
+        log.info(f"{said}. data.vary overrules that")
+        return recipe | {"data.vary": ",".join(kept) or "none"}
+
+    def min_steps(self, dataset: Dataset, method: Method) -> int:
+        return 0
+
+    def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
+        return restyling_steps(method, settings, 6)
+
+    def pretrain(self, encoder: Any, settings: DataSettings) -> None:
+        if isinstance(encoder, ResNetEncoder):  # and not the user's own
+            pretrain(encoder.stages, settings.backbone or RESNET)
+
+    def varied(self, x: Any, settings: DataSettings, rng: np.random.Generator) -> Any:
+        return varied(x, settings.varied, rng)

@@ -1,0 +1,112 @@
+"""A pretrained ResNet as the encoder."""
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from made_up import QUICK, bars, flags, saved, stains, write_dicom
+from safetensors.torch import load_file
+
+import unbraid
+from unbraid import Disentangler, UnbraidError
+from unbraid.modalities.finetuned import modality
+from unbraid.modalities.settings import VARIATIONS
+from unbraid.networks.resnet import ResNetEncoder, ResNetStages
+
+X, Y, SITES = bars(60, (32, 40))
+X = X[..., None] // np.array([1, 2, 3], np.uint8)
+
+
+@pytest.fixture
+def settings(tiny_resnet):
+    resnet = {"network.kind": "resnet", "data.backbone": tiny_resnet}
+    return QUICK | resnet | {"data.vary": ",".join(VARIATIONS)}
+
+
+@pytest.mark.parametrize("method", ["clear", "clear-debiased", "plain", "plain-debiased"])
+def test_the_encoder_starts_from_the_weights_and_trains_on(settings, tiny_resnet, method, tmp_path):
+    model = Disentangler(method, settings=settings).fit(X, Y)
+    start = load_file(f"{tiny_resnet}/model.safetensors")["conv1.weight"]
+    moved = (model.run_.codes.model["encoder"].stages.conv1.weight - start).abs().max()
+    assert 0 < moved < 0.01 and model.run_.data.format.shape == (3, 32, 40)
+    model.save(tmp_path / "run")
+    np.testing.assert_array_equal(unbraid.load(tmp_path / "run").transform(X), model.transform(X))
+
+
+def test_it_learns_and_only_named_sites_get_offsets(settings):
+    settings |= {"training.steps": 40, "training.learning_rate": 0.01, "data.vary": "colour"}
+    x, y, sites = bars(90, (32, 32), confounded=True)
+    assert not Disentangler(settings=settings | QUICK).fit(x, y).run_.sites.debiased
+    model = Disentangler(settings=settings).fit(x, y, sites=sites)
+    assert model.run_.sites.debiased and model.score(*bars(60, (32, 32), seed=1)[:2]) > 0.9
+
+
+def test_an_interrupted_run_resumes_exactly_and_exports(settings, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    train = "train", saved("d.npz", x=X, y=Y), *flags(settings), "--out"
+    cli(*train, "whole")
+    calls, varied = iter(range(3)), modality.varied
+
+    def interrupting(*arguments):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return varied(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("unbraid.training.loop.CHECKPOINT_SECONDS", 0)
+        patch.setattr(modality, "varied", interrupting)
+        cli(*train, "parts", status=130)
+    assert "Resuming from step" in cli(*train, "parts", "--resume").err
+    whole, parts = (unbraid.load(name).predict_proba(X) for name in ("whole", "parts"))
+    np.testing.assert_array_equal(whole, parts)
+    cli("export", "whole", "--out", "m.onnx")
+    _, shares = onnxruntime.InferenceSession("m.onnx").run(None, {"pictures": X[:5].astype("f4")})
+    np.testing.assert_allclose(shares, whole[:5], atol=1e-4)
+
+
+def test_a_run_harmonises_a_new_site_after_adapting(settings, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = saved("d.npz", x=X, y=Y, style=np.arange(60) // 40)
+    cli("train", data, "--site", "style", *flags(settings), "--out", "run")
+    cli("adapt", "run", saved("new.npz", x=X // 2 + 9, style=[7] * 60), "--out", "adapted")
+    cli("harmonize", "adapted", "new.npz", "--out", "out.npz")
+    assert np.abs(np.load("out.npz")["x"] - 1.0 * X).mean() < 0.3 * np.abs(X // 2 + 9.0 - X).mean()
+
+
+def test_several_channels_of_16_bits_and_dicom_train_and_draw(settings, cli, tmp_path):
+    x, y, _ = stains(30, side=32)
+    model = Disentangler(settings=settings).fit(x, y)
+    assert (
+        model.predict_proba(x).shape == (30, 3)
+        and model.swap(x[:1], x[:2]).shape[-3:] == x.shape[1:]
+    )
+    for n, picture in enumerate(x[:, -1]):
+        write_dicom(tmp_path / "scans" / "abc"[y[n]] / f"{n}.dcm", 16 * picture)
+    drawing = {"drawing.steps": 2, "drawing.perceptual_model": settings["data.backbone"]}
+    cli("train", tmp_path / "scans", *flags(settings | drawing), "--out", tmp_path / "run")
+    run = unbraid.load(tmp_path / "run").run_
+    assert run.data.format.shape == (1, 32, 32) and run.codes.renderer.restyles
+
+
+def test_grey_pictures_excite_the_filters_as_their_rgb_copies_do(tiny_resnet):
+    weights, x = load_file(f"{tiny_resnet}/model.safetensors"), torch.rand(2, 1, 32, 32)
+    grey, rgb = (ResNetStages([4, 8, 16], channels=n).adopt(weights).eval() for n in (1, 3))
+    torch.testing.assert_close(grey(x), rgb(x.expand(-1, 3, -1, -1)))
+
+
+def test_the_content_ignores_mirrors_and_tints_and_the_style_sees_the_tint():
+    torch.manual_seed(0)
+    encoder, x = ResNetEncoder(3, 4, 6, 2, True, True).eval(), torch.rand(2, 3, 32, 32) / 2
+    torch.testing.assert_close(encoder(x.flip(3)), encoder(x))
+    change = (encoder(x + torch.tensor([0.3, 0, 0.1])[:, None, None]) - encoder(x)).abs()
+    assert change[:, :2].max() < 1e-5 and change[:, 2:6].max() > 0.01
+
+
+def test_what_does_not_fit_is_refused(settings, tiny_backbone):
+    for wrong, message in [
+        ({"data.vary": "color"}, "some of turns,mirror"),
+        ({"data.backbone": tiny_backbone}, "not a ResNet-18"),
+        ({"network.kind": "mlp", "data.backbone": "none"}, "data.vary is for"),
+    ]:
+        with pytest.raises(UnbraidError, match=message):
+            Disentangler(settings=settings | wrong).fit(X, Y)
