@@ -10,12 +10,14 @@ nav:
       - For researchers: research.md
       - Writing a method: new-method.md
       - Methods: methods.md
+      - Encoders for pictures: encoders.md
       - Unseen combinations: unseen-combinations.md
       - Swaps: swaps.md
       - The papers' experiments: papers.md
   - Data from several sites:
       - From a table to predictions: tutorial.md
       - Brain scans: brain-scans.md
+      - From tiles to slides: tiles.md
       - The classifier and the audit: classifier.md
       - Adapting: adapting.md
       - Harmonising: harmonizing.md

@@ -111,6 +111,18 @@ def test_the_guide_on_pictures_and_text(follow, tmp_path, monkeypatch, tiny_bart
     assert "style:  A great fit" in Path("swapped.txt").read_text()
 
 
+def test_the_guide_from_tiles_to_slides(follow, tmp_path, tiny_resnet):
+    names = [f"scanner{n % 2}/{'abc'[n % 3]}/slide{n % 30}/{n}.png" for n in range(90)]
+    write_pictures(tmp_path / "tiles", names, bars(90, (32, 32))[0])
+    write_pictures(tmp_path / "new", ["x/1.png", "x/2.png", "y/1.png"], bars(3, (32, 32))[0])
+    resnet = f"--set network.kind=resnet --backbone {tiny_resnet} --out run"
+    assert "subject_roc_auc" in follow("tiles.md", {"--out run": resnet})[1]
+    slides, each = pandas.read_csv("slides.csv"), pandas.read_csv("each-tile.csv")
+    assert slides["subject"].tolist() == ["x", "y"]
+    assert slides["p_a"][0] == pytest.approx(each["p_a"][:2].mean())
+    assert (tmp_path / "harmonised" / names[1]).exists()
+
+
 def test_the_guide_on_a_table(follow):
     patients().rename(columns={"label": "diagnosis"}).to_csv("patients.csv")
     patients(3, seed=1).to_csv("new.csv")

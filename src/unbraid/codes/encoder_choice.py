@@ -1,7 +1,7 @@
 """Choosing between a backbone's frozen features and a ResNet that trains on, by a trial of both.
 
 Frozen features know everyday objects, and miss the shape of a nucleus. The trial is within the
-training rows, and its pictures are varied in style, as those of another site would be.
+training rows, on pictures as they are, and varied in style as those of another site would be.
 """
 
 from dataclasses import replace
@@ -34,7 +34,7 @@ from unbraid.training.loop import train
 
 # Caps on time: the ResNet's steps, the pictures that the features' probe learns from and that both
 # are tested on, and the side at which the backbone sees them.
-_STEPS, _FITTED, _TESTED, _SIDE = 60, 400, 240, 112
+_STEPS, _FITTED, _TESTED, _SIDE = 60, 400, 200, 112
 
 
 def plan_with_encoder(dataset: Dataset, settings: Dotted) -> Plan:
@@ -50,7 +50,10 @@ def plan_with_encoder(dataset: Dataset, settings: Dotted) -> Plan:
 
 
 def _frozen_is_better(plan: Plan) -> bool:
-    """Tells whether the features are clearly ahead, since the ResNet's trial is a short one."""
+    """Tells whether the features are clearly ahead, and not clearly behind in another style.
+
+    A tie goes to the ResNet, since its trial is a short one.
+    """
     (rows, y), seed = plan.labelled(), plan.config.seed
     splitter = StratifiedHoldOut(min(0.25, _TESTED / len(rows)), seed + 2)
     fit, test = next(splitter.split(rows, y, units_of(plan.dataset, rows)))
@@ -58,14 +61,17 @@ def _frozen_is_better(plan: Plan) -> bool:
         return True
     log.info("Trying frozen features and a trained ResNet on some of the training pictures")
     changes = plan.config.data.varied & {"colour", "sharpness"}
-    x = varied(torch.from_numpy(plan.inputs.take(rows[test])), changes, stream(seed, "trial"))
+    x = torch.from_numpy(plan.inputs.take(rows[test]))
+    x = torch.cat([x, varied(x, changes, stream(seed, "trial"))])
     with cpu_setup(plan.config.training.threads):
         few = at_most(fit, _FITTED, seed)
         guesses = _of_features(plan, rows[few], y[few], x), _of_resnet(plan, rows[fit], y[fit], x)
     weights = 1 / np.bincount(y[test])[y[test]] / len(set(y[test]))
-    frozen, trained = (weights * (said == y[test]) for said in guesses)
-    log.info(f"Their balanced accuracies are {frozen.sum():.0%} and {trained.sum():.0%}")
-    return bool((frozen - trained).sum() > np.linalg.norm(frozen - trained))
+    frozen, trained = (weights * (said.reshape(2, -1) == y[test]) for said in guesses)
+    said = (f"{a:.0%} and {b:.0%}" for a, b in zip(frozen.sum(1), trained.sum(1), strict=True))
+    log.info("Their balanced accuracies are {}, or in changed styles {}".format(*said))
+    leads, errors = (frozen - trained).sum(1), np.linalg.norm(frozen - trained, axis=1)
+    return bool(leads[0] > errors[0] and leads[1] >= -2 * errors[1])
 
 
 def _of_features(plan: Plan, rows: np.ndarray, y: np.ndarray, new: torch.Tensor) -> np.ndarray:

@@ -18,7 +18,7 @@ from unbraid.core.layout import channels_last
 Weights = Mapping[str, Tensor]
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
 _FLAT = 0.02  # added to a picture's deviation, so that the grain of a blank one is not magnified
-_FIRST_LOG_VAR = -4.0  # noise of the prior's size would drown the first gradients of the class
+_FIRST_LOG_VAR = -7.0  # noise of the prior's size would drown the first gradients of the class
 
 
 class _Block(nn.Module):

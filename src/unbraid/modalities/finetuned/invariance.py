@@ -69,11 +69,12 @@ def _hits(
     """
     from sklearn.linear_model import RidgeClassifier
 
-    centre, spread, hits = fitted.mean(0), fitted.std(0) + 1e-3, np.zeros(len(y))
-    told = fitted.shape[1] * np.eye(sites.max() + 1)[sites]  # so large that it has no penalty
-    fitted, tested = (np.c_[(part - centre) / spread, told] for part in (fitted, tested))
+    width, spread, hits = fitted.shape[1], fitted.std(0) + 1e-3, np.zeros(len(y))
+    told = width * np.eye(sites.max() + 1)[sites]  # so large that it has no penalty
+    # Each about its own mean, or the blur of a turn would push all pictures towards one class.
+    fitted, tested = (np.c_[(part - part.mean(0)) / spread, told] for part in (fitted, tested))
     for train, test in folds:
         if len(set(y[train])) > 1:
-            probe = RidgeClassifier(len(centre), class_weight="balanced")
+            probe = RidgeClassifier(width, class_weight="balanced")
             hits[test] = probe.fit(fitted[train], y[train]).predict(tested[test]) == y[test]
     return hits
