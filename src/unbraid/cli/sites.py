@@ -49,7 +49,7 @@ def adapt(
     print(*adaptation_lines(adapted, trained), f"Run: {folder.path}", sep="\n")
 
 
-@takes("inputs", "sites", *_TO_FIT, *NEW, "assignments")
+@takes("inputs", "sites", *_TO_FIT, *NEW, "stack", "assignments")
 def harmonize(
     first: str = argument("[RUN]", "The folder that train wrote. It may be left out."),
     second: str | None = argument("DATA", "A table, a folder, a zip or an .npz.", None),
@@ -82,12 +82,12 @@ def harmonize(
         raise UnbraidError(f"{data} is a run. After it, name the data to harmonise.")
     if run and (settings or any(getattr(read_options, name) for name in _TO_FIT)):
         raise UnbraidError(
-            "The run has been fitted, so it takes no --label, --target, --subject, --covariate or "
-            "--set. Leave those out, or leave out the run."
+            "The run has been fitted, so it takes no --label, --target, --subject, --covariate, "
+            "--stack or --set. Leave those out, or leave out the run."
         )
     if other := settings.keys() - {"data.kinds", "data.stack"}:
         raise UnbraidError(
-            f"harmonize takes only data.kinds and data.stack. Leave out {some_of(other)}."
+            f"harmonize takes only the setting data.kinds. Leave out {some_of(other)}."
         )
     check_method(method)
     trained = RunFolder(run).load() if run else None

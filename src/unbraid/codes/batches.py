@@ -73,7 +73,8 @@ def labelled_batches(
     def batch(step: int) -> Batch:
         at = drawn[batch_positions(len(drawn), config.training.batch_size, config.seed, step)]
         labels, groups, added = map(torch.from_numpy, (y[at], members[at], offsets[members[at]]))
-        x = plan.modality.varied(take(rows[at]), config.data, stream(config.seed, "vary", step))
+        rng = stream(config.seed, "vary", step)
+        x = plan.modality.varied(take(rows[at]), plan.format, config.data, rng)
         return Batch(x, labels, added, groups=groups, ranks=None if ranks is None else ranks[at])
 
     return batch

@@ -12,8 +12,9 @@ import torch
 from unbraid.codes.batches import labelled_batches
 from unbraid.codes.building import build_model
 from unbraid.core.errors import log
+from unbraid.core.grouping import numbered
 from unbraid.core.processes import as_in_first
-from unbraid.core.seeds import at_most, stream
+from unbraid.core.seeds import stream
 from unbraid.core.threads import cpu_setup
 from unbraid.data.dataset import Dataset
 from unbraid.groups.groups import log_priors
@@ -27,6 +28,7 @@ from unbraid.planning.config import config_from
 from unbraid.planning.plan import Plan
 from unbraid.planning.preparing import make_plan
 from unbraid.sites.predicting.candidates import Candidate, Labelled, fit_candidates
+from unbraid.splits.sampling import evenly
 from unbraid.splits.splits import units_of
 from unbraid.splits.splitters import StratifiedHoldOut
 from unbraid.training.devices import pick_device
@@ -55,22 +57,25 @@ def _frozen_is_better(plan: Plan) -> bool:
     A tie goes to the ResNet, since its trial is a short one.
     """
     (rows, y), seed = plan.labelled(), plan.config.seed
-    splitter = StratifiedHoldOut(min(0.25, _TESTED / len(rows)), seed + 2)
-    fit, test = next(splitter.split(rows, y, units_of(plan.dataset, rows)))
-    if min(len(set(y[fit])), len(set(y[test := at_most(test, _TESTED, seed)]))) < 2:
-        return True
+    units = numbered(units_of(plan.dataset, rows))
+    fit, test = next(StratifiedHoldOut(0.25, seed + 2).split(rows, y, units))
+    test = test[evenly(y[test], _TESTED, seed)]
+    if min(len(set(y[fit])), len(set(y[test]))) < 2:
+        log.info("Too few subjects show the classes to try frozen features beside the ResNet")
+        return False
     log.info("Trying frozen features and a trained ResNet on some of the training pictures")
     changes = plan.config.data.varied & {"colour", "sharpness"}
     x = torch.from_numpy(plan.inputs.take(rows[test]))
-    x = torch.cat([x, varied(x, changes, stream(seed, "trial"))])
+    x = torch.cat([x, varied(x, changes, stream(seed, "trial"), plan.format.is_rgb)])
     with cpu_setup(plan.config.training.threads):
-        few = at_most(fit, _FITTED, seed)
+        few = fit[evenly(y[fit], _FITTED, seed)]
         guesses = _of_features(plan, rows[few], y[few], x), _of_resnet(plan, rows[fit], y[fit], x)
     weights = 1 / np.bincount(y[test])[y[test]] / len(set(y[test]))
     frozen, trained = (weights * (said.reshape(2, -1) == y[test]) for said in guesses)
     said = (f"{a:.0%} and {b:.0%}" for a, b in zip(frozen.sum(1), trained.sum(1), strict=True))
     log.info("Their balanced accuracies are {}, or in changed styles {}".format(*said))
-    leads, errors = (frozen - trained).sum(1), np.linalg.norm(frozen - trained, axis=1)
+    of_subjects = np.array([np.bincount(units[test], one) for one in frozen - trained])
+    leads, errors = of_subjects.sum(1), np.linalg.norm(of_subjects, axis=1)
     return bool(leads[0] > errors[0] and leads[1] >= -2 * errors[1])
 
 

@@ -295,7 +295,7 @@ class Estimator(TransformerMixin, BaseEstimator):
 
         Returns:
             N samples like those in training: pictures of their size and scale, rows in their
-            units, or texts. With a backbone, the nearest training pictures as 48x48 RGB bytes.
+            units, or texts. With frozen features, the nearest training pictures as RGB bytes.
         """
         from unbraid.scoring.editing import decoded  # and with it PyTorch
 

@@ -58,14 +58,18 @@ class Groups:
         return self.from_styles or bool(len(self.names) > 1 and (self.counts > 0).mean() > 0.5)
 
     @property
+    def lie_far_apart(self) -> bool:
+        """Tells whether found groups differ by much more than the classes within them do."""
+        crossed = (self.counts > _STRAY * self.counts.sum(0)).sum(0) > 1
+        # Classes are often named for their colour, however far apart that sets them.
+        return (self.separation or 0) >= _STYLES_APART and (self.is_grey or crossed.mean() > 0.5)
+
+    @property
     def may_be_content(self) -> bool:
         """Tells whether the groups go with the label as the classes' own colours would."""
         if self.separation is None:
             return False
-        crossed = (self.counts > _STRAY * self.counts.sum(0)).sum(0) > 1
-        # Classes are often named for their colour, however far apart that sets them.
-        far = self.separation >= _STYLES_APART and (self.is_grey or crossed.mean() > 0.5)
-        are_styles = far or (self.counts > 0).mean() > _FILLED
+        are_styles = self.lie_far_apart or (self.counts > 0).mean() > _FILLED
         are_styles = are_styles or has_scattered_exceptions(self.counts)
         return not are_styles and measure_confounding(self.counts).widespread
 

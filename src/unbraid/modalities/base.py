@@ -54,6 +54,7 @@ class Modality(ABC, Generic[F]):
         classifiers: the default of `classifier.select`, for such vectors.
         clusters_are_styles: its style features say little of the content, so that their clusters
             may stand in for sites. Other clusters are as likely to be signal, and are only shown.
+        doubts_groups: such clusters often follow the content, and count only if far apart.
         styles_blend: its styles leave no gaps between them, so a coarse cut is tried too.
         keeps_wording: a sample's wording is not in its code, so decoding needs the sample too.
         drawn_as_data: drawn samples get analysed, and not only looked at.
@@ -78,6 +79,7 @@ class Modality(ABC, Generic[F]):
     is_linear: ClassVar[bool] = False
     classifiers: ClassVar[str] = "all"
     clusters_are_styles: ClassVar[bool] = False
+    doubts_groups: ClassVar[bool] = False
     styles_blend: ClassVar[bool] = False
     keeps_wording: ClassVar[bool] = False
     drawn_as_data: ClassVar[bool] = False
@@ -174,7 +176,7 @@ class Modality(ABC, Generic[F]):
     def pretrain(self, encoder: Any, settings: DataSettings) -> None:
         """Gives a new encoder the weights from which it starts, if those are not random."""
 
-    def varied(self, x: Any, settings: DataSettings, rng: np.random.Generator) -> Any:
+    def varied(self, x: Any, format_: F, settings: DataSettings, rng: np.random.Generator) -> Any:
         """Changes a labelled training batch at random, as `settings.vary` asks."""
         return x
 

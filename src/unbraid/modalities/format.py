@@ -85,6 +85,11 @@ class Format(Settings):
         return 0
 
     @property
+    def is_rgb(self) -> bool:
+        """Tells whether its channels are red, green and blue, and no measurements of their own."""
+        return False
+
+    @property
     def matches_styles(self) -> bool:
         """Tells whether pictures are harmonised by `styles` and `matched`, and by no network."""
         return False

@@ -55,7 +55,8 @@ def fit_label_offsets(plan: Plan) -> Labelling | None:
         groups, _ = plan_groups(plan, at_most(rows, AUDITED_SAMPLES, plan.config.seed), "found")
     else:
         groups, members = plan_groups(plan, rows, debiasing.groups)
-        if _separable(groups, plan.classes):
+        wary = plan.modality.doubts_groups and debiasing.groups == "found"
+        if _separable(groups, plan.classes, wary):
             offsets = log_priors(groups.counts, debiasing.floor)
             return Labelling(rows, labels, members, offsets, groups)
     offsets = log_priors(np.bincount(labels, minlength=len(plan.classes))[None])
@@ -72,8 +73,11 @@ def setting_aside(plan: Plan, labelling: Labelling) -> Labelling:
     return replace(labelling, rows=rows, labels=labels, members=members, set_aside=set_aside)
 
 
-def _separable(groups: Groups, classes: tuple[str, ...]) -> bool:
-    if groups.may_be_content:
+def _separable(groups: Groups, classes: tuple[str, ...], wary: bool) -> bool:
+    """Tells whether training should use the groups. If `wary`, only those that plainly mislead."""
+    if wary and not measure_confounding(groups.counts).widespread:
+        return False
+    if groups.may_be_content or (wary and not groups.lie_far_apart):
         warn(
             f"{MAY_BE_CONTENT} If they are sites, name them with --site, or set method.groups=fine."
         )

@@ -11,13 +11,15 @@ BACKBONE = "facebook/dinov2-small"
 AUTO = "auto"  # as the backbone: frozen features or a trained ResNet, whichever does better
 _FOR_PIXELS = ("method.augment", "network.", "data.side", "data.square")
 _CLASSIFYING = (None, "clear-debiased", "plain", "plain-debiased")
-_FOR_FROZEN, _FOR_RESNET = {"classifier.select", "data.precision"}, {"data.vary", "data.side"}
+_FOR_FROZEN = {"classifier.select", "data.precision"}
 _MIN_PICTURES = 100  # fewer could not tell the two apart, and a linear model suits them
 _MAX_FROZEN = 30_000  # the features of more would take over an hour
 
 
 def with_backbone(dataset: Dataset, settings: Dotted, to_train: bool) -> Dotted:
     """Gives large pictures a backbone, unless the user chose one or a setting asks for pixels."""
+    if settings.get("data.backbone") == AUTO and not to_train:  # an audit trains no encoder
+        return {**settings, "data.backbone": BACKBONE}
     if settings.get("preset") == "paper" or settings.get("method.name") not in _CLASSIFYING:
         return settings
     if "data.backbone" in settings or not dataset.labels:
@@ -35,7 +37,7 @@ def with_backbone(dataset: Dataset, settings: Dotted, to_train: bool) -> Dotted:
 
 
 def _asks_for_pixels(settings: Dotted) -> bool:
-    """Tells whether a setting is for the small networks. A side beyond them is for the ResNet."""
+    """Tells whether a setting is for the small networks. A side beyond them is not."""
     side = str(settings.get("data.side"))
     others = settings.keys() - ({"data.side"} if side.isdecimal() and int(side) > 64 else set())
     return any(key.startswith(_FOR_PIXELS) for key in others)
@@ -50,9 +52,11 @@ def encoder_options(dataset: Dataset, settings: Dotted) -> list[Dotted]:
     rest = {key: value for key, value in settings.items() if key != "data.backbone"}
     frozen = rest | {"data.backbone": BACKBONE}
     resnet = rest | {"data.backbone": RESNET, "network.kind": "resnet"}
-    if _FOR_FROZEN & rest.keys():
+    if rest.get("network.kind") == "resnet" or "data.vary" in rest:
+        options = [resnet]
+    elif _FOR_FROZEN & rest.keys():
         options = [frozen]
-    elif _FOR_RESNET & rest.keys() or len(dataset.rows) > _MAX_FROZEN:
+    elif len(dataset.rows) > _MAX_FROZEN:
         options = [resnet]
     else:
         options = [frozen] if len(dataset.rows) < _MIN_PICTURES else [resnet, frozen]
@@ -66,4 +70,5 @@ def encoder_options(dataset: Dataset, settings: Dotted) -> list[Dotted]:
 def obstacle(name: str) -> str | None:
     """Says why a pretrained model cannot be had, and what to do."""
     reason = hub.why_unavailable(name)
-    return reason and f"{reason}. Mend that, or give --backbone a folder that holds it"
+    more = ", and --set network.kind=resnet" * (name == RESNET)
+    return reason and f"{reason}. Mend that, or give --backbone a folder that holds it{more}"

@@ -24,8 +24,10 @@ def diagnosis(found: Evaluation) -> str | None:
     labels, score = found.dataset.labels[found.dataset.rows], found.scores["balanced_accuracy"]
     units = np.unique(np.c_[labels.numbers, units_of(found.dataset, found.dataset.rows)], axis=0)
     chance, error = _guessing(units[:, 0])
-    score = max(score, found.scores.get("subject_balanced_accuracy", 0))
-    if score > chance + _CLEAR * error or score >= _GOOD:
+    if (
+        max(score, found.scores.get("subject_balanced_accuracy", 0)) > chance + _CLEAR * error
+        or score >= _GOOD
+    ):
         return None
     x, y = _some_inputs(found)
     if len(x) >= 10 and Counter(map(bytes, x)).most_common(1)[0][1] > _GOOD * len(x):

@@ -29,6 +29,15 @@ def evened(y: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
     return np.arange(len(y)).repeat(repeats[y]), repeats
 
 
+def evenly(y: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
+    """Gives up to `count` positions, in their order, for which the classes take turns."""
+    order, turns = stream(seed, "evenly").permutation(len(y)), np.empty(len(y), int)
+    for one in np.unique(y):
+        members = order[y[order] == one]
+        turns[members] = np.arange(len(members))
+    return np.sort(np.argsort(turns, kind="stable")[:count])
+
+
 @lru_cache(maxsize=2)
 def _order(count: int, seed: int, epoch: int) -> np.ndarray:
     return stream(seed, "epoch", epoch).permutation(count)

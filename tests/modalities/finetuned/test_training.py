@@ -33,10 +33,12 @@ def test_the_encoder_starts_from_the_weights_and_trains_on(settings, tiny_resnet
     np.testing.assert_array_equal(unbraid.load(tmp_path / "run").transform(X), model.transform(X))
 
 
-def test_it_learns_and_only_named_sites_get_offsets(settings):
+def test_it_learns_and_guards_against_a_plain_shortcut(settings):
     settings |= {"training.steps": 40, "training.learning_rate": 0.01, "data.vary": "colour"}
     x, y, sites = bars(90, (32, 32), confounded=True)
-    assert not Disentangler(settings=settings | QUICK).fit(x, y).run_.sites.debiased
+    for confounded in (False, True):
+        found = Disentangler(settings=settings | QUICK).fit(*bars(240, (32, 32), confounded)[:2])
+        assert found.run_.sites.debiased == confounded
     model = Disentangler(settings=settings).fit(x, y, sites=sites)
     assert model.run_.sites.debiased and model.score(*bars(60, (32, 32), seed=1)[:2]) > 0.9
 

@@ -10,11 +10,11 @@ from unbraid.modalities.finetuned.variations import varied
 from unbraid.modalities.settings import VARIATIONS
 from unbraid.planning.preparing import make_plan
 from unbraid.sources.in_memory import dataset_from
-from unbraid.splits.sampling import evened
+from unbraid.splits.sampling import evened, evenly
 
 
-def changed(x, names, seed=0):
-    return varied(torch.as_tensor(x, dtype=torch.float32), names, np.random.default_rng(seed))
+def changed(x, names, seed=0, rgb=False):
+    return varied(torch.as_tensor(x, dtype=torch.float32), names, np.random.default_rng(seed), rgb)
 
 
 @given(
@@ -46,11 +46,11 @@ def test_a_turn_keeps_a_disc_round_in_an_oblong_picture():
 
 
 def test_channels_that_are_no_colours_do_not_leak_into_each_other():
-    x = np.full((8, 4, 6, 6), 0.5)
+    x = np.full((8, 3, 6, 6), 0.5)
     x[:, 0, :3] = 0.2
     spread = changed(x, ["colour"]).std((2, 3))
     assert spread[:, 0].min() > 0.01 and spread[:, 1:].max() < 1e-6
-    assert changed(x[:, :3], ["colour"]).std((2, 3))[:, 1:].max() > 0.01
+    assert changed(x, ["colour"], rgb=True).std((2, 3))[:, 1:].max() > 0.01
 
 
 @pytest.mark.parametrize("signal", ["colour", "turns"])
@@ -66,6 +66,21 @@ def test_what_tells_the_class_is_not_varied(tiny_resnet, signal):
     found = make_plan(dataset_from(x.clip(0, 1), y), settings).config.data.varied
     assert signal not in found and "mirror" in found
     assert signal == "colour" or "colour" in found
+
+
+def test_a_rare_class_keeps_its_colour(tiny_resnet, monkeypatch):
+    monkeypatch.setattr("unbraid.modalities.finetuned.invariance._PICTURES", 100)
+    x, y = np.random.default_rng(0).normal(0.5, 0.03, (900, 32, 32, 3)), 1 * (np.arange(900) < 10)
+    x[:10, ..., 0] += 0.1
+    settings = {"network.kind": "resnet", "network.width": 4, "data.backbone": tiny_resnet}
+    assert "colour" not in make_plan(dataset_from(x, y), settings).config.data.varied
+
+
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=40), st.integers(1, 40))
+def test_an_even_sample_leaves_out_only_those_of_the_largest_classes(y, count):
+    y = np.array(y)
+    taken, all_ = np.bincount(y[evenly(y, count)], minlength=4), np.bincount(y, minlength=4)
+    assert taken.sum() == min(count, len(y)) and (taken[taken < all_] >= taken.max() - 1).all()
 
 
 def test_rare_classes_are_drawn_more_often_within_a_cap():

@@ -140,7 +140,7 @@ class EmbeddingFormat(Format):
     def restore(self, pictures: Sequence[Any]) -> np.ndarray:
         """Gives (N, H, W, C) bytes for colours, and other channels on their training scale."""
         x = torch.stack(list(pictures))
-        if self.pictures.channels == 3 and not self.pictures.channel_scales:
+        if self.pictures.is_rgb:
             return (255 * x.permute(0, 2, 3, 1)).round().byte().numpy()
         low, high = self.pictures.scale()
         return (x.numpy() * (high - low) + low).transpose(0, 2, 3, 1).astype(np.float32)

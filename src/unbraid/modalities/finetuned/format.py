@@ -38,8 +38,7 @@ class FinetunedFormat(PictureFormat):
         return torch.from_numpy(x), torch.from_numpy(changed.clip(0, 1) - x)
 
     def _matching(self) -> Matching:
-        colours = self.channels == 3 and not self.channel_scales
-        return Matching((self.channels, *self.full_size), colours)
+        return Matching((self.channels, *self.full_size), self.is_rgb)
 
     def _at_full_size(self, samples: Any, rows: np.ndarray) -> Iterator[np.ndarray]:
         sizes = dict(zip(("height", "width"), self.full_size, strict=True))

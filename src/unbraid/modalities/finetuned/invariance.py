@@ -19,6 +19,7 @@ from unbraid.modalities.settings import VARIATIONS
 from unbraid.networks.resnet import ResNetStages, scaled
 from unbraid.readers.pictures.decoding import fitted_size
 from unbraid.splits.folds import Fold, row_folds
+from unbraid.splits.sampling import evenly
 from unbraid.splits.splits import units_of
 
 _PICTURES, _SIDE, _FOLDS = 600, 64, 4  # caps on time
@@ -26,11 +27,14 @@ _PICTURES, _SIDE, _FOLDS = 600, 64, 4  # caps on time
 # size was the class, one lost 0.26 to 0.65. Blood cells and mitoses lost at most 0.06.
 _OF_A_CLASS, _OF_ALL = 0.2, 0.1
 _SURE = 3.0  # standard errors
+_MOST = 0.7  # a loss that counts even in a class too small for that test
 
 
 def harmless_variations(data: TrainingData[Any], stages: ResNetStages) -> list[str]:
     """Gives those of the `VARIATIONS` that cost no class much, judged on the training pictures."""
-    rows, y = data.labelled(_PICTURES)
+    rows, y = data.labelled()
+    few = evenly(y, _PICTURES)
+    rows, y, rgb = rows[few], y[few], data.format.is_rgb
     size = fitted_size(data.format.height, data.format.width, _SIDE, square=False)
     x = torch.cat([resized(torch.from_numpy(few), size) for few in data.inputs.chunks(rows)])
     sites = 0 * rows
@@ -41,7 +45,7 @@ def harmless_variations(data: TrainingData[Any], stages: ResNetStages) -> list[s
     before, kept = _hits(unchanged[False], unchanged[False], y, sites, folds), []
     for name in VARIATIONS:
         singly = name == "colour"  # as in the encoder
-        changed = _features(stages, varied(x, [name], stream(0, name)), singly)
+        changed = _features(stages, varied(x, [name], stream(0, name), rgb), singly)
         lost = before - _hits(changed, unchanged[singly], y, sites, folds)
         of_a_class = any(_is_much(lost[y == one], _OF_A_CLASS) for one in np.unique(y))
         if not (of_a_class or _is_much(lost, _OF_ALL)):
@@ -51,7 +55,8 @@ def harmless_variations(data: TrainingData[Any], stages: ResNetStages) -> list[s
 
 def _is_much(lost: np.ndarray, limit: float) -> bool:
     """Judges what each picture lost, -1, 0 or 1, by its mean and by a sign test."""
-    return bool(lost.mean() > limit and lost.sum() > _SURE * np.linalg.norm(lost))
+    is_clear = lost.sum() > _SURE * np.linalg.norm(lost) or lost.mean() > _MOST
+    return bool(lost.mean() > limit and is_clear)
 
 
 @torch.no_grad()

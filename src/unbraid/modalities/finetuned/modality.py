@@ -10,6 +10,9 @@ from unbraid.core.torch_seeds import torch_stream
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs
 from unbraid.methods.base import Method, PresetContext, Recipe
+from unbraid.methods.clear import Clear
+from unbraid.methods.clear_debiased import ClearDebiased
+from unbraid.methods.registry import method_named
 from unbraid.modalities.base import Dotted
 from unbraid.modalities.embedding.restyler import Restyler, restyling_steps
 from unbraid.modalities.finetuned.format import FinetunedFormat
@@ -35,9 +38,11 @@ _FAST: Recipe = {
     "training.batch_size": 32,
     "training.learning_rate": 1e-3,
     "training.weight_decay": 0.05,
+    "method.floor": 3e-4,
+}
+_FAST_CLEAR: Recipe = {
     "method.code_size": 64,
     "method.beta": 1 / 32,
-    "method.floor": 3e-4,
     # Under the usual weights, the summed error of so many pixels would teach the ResNet the stain.
     "method.classification": 1e6,
     "method.alpha": 1e5,
@@ -51,6 +56,7 @@ class Finetuned(Image):
     kind, format, called = "finetuned", FinetunedFormat, "pictures for a ResNet"
     networks, refiner = ("resnet",), Restyler
     adapts = evens_classes = True
+    doubts_groups = True  # those of blood cells were kinds of cell, and their offset cost over 0.1
 
     def accepts(self, samples: Any, settings: Dotted) -> bool:
         return are_pictures(samples) and settings.get("network.kind") == "resnet"
@@ -63,14 +69,14 @@ class Finetuned(Image):
 
     def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
         recipe: Recipe = {"data.backbone": RESNET, "network.width": 64, "method.augment": 0.0}
-        # Found groups of blood cells were kinds of cell, and guarding against them cost over 0.1.
-        recipe["method.groups"] = "none"
         if context.preset != "fast":
             return recipe
         device = pick_device(str(chosen.get("training.device", "auto")))
         halves = has_bfloat16(device) if device.type != "cpu" else uses_bfloat16("bfloat16")
         side = _SIDES[0 if device.type == "cuda" else 1 if halves else 2]
         precision = "bfloat16" if halves else "float32"
+        if issubclass(method_named(chosen["method.name"]), Clear | ClearDebiased):
+            recipe |= _FAST_CLEAR
         return recipe | _FAST | {"data.side": side, "training.precision": precision}
 
     def fit(
@@ -108,5 +114,7 @@ class Finetuned(Image):
         if isinstance(encoder, ResNetEncoder):  # and not the user's own
             pretrain(encoder.stages, settings.backbone or RESNET)
 
-    def varied(self, x: Any, settings: DataSettings, rng: np.random.Generator) -> Any:
-        return varied(x, settings.varied, rng)
+    def varied(
+        self, x: Any, format_: PictureFormat, settings: DataSettings, rng: np.random.Generator
+    ) -> Any:
+        return varied(x, settings.varied, rng, format_.is_rgb)

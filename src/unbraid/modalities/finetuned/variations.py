@@ -19,14 +19,14 @@ _DARKEST = 0.02  # so that the optical density stays finite
 
 
 @torch.no_grad()
-def varied(x: Tensor, names: Collection[str], rng: np.random.Generator) -> Tensor:
+def varied(x: Tensor, names: Collection[str], rng: np.random.Generator, rgb: bool) -> Tensor:
     """Changes each picture in its own way, by the named `VARIATIONS`."""
     if {"turns", "mirror", "scale"} & set(names):
         x = _reframed(x, names, rng)
     if "sharpness" in names:
         x = _refocused(x, rng)
     if "colour" in names:
-        x = _restained(x, rng)
+        x = _restained(x, rng, rgb)
     if "sharpness" in names:
         noise = x.new_tensor(rng.standard_normal(x.shape, np.float32))
         x = x.addcmul(noise, x.new_tensor(_GRAIN * rng.random((len(x), 1, 1, 1)) ** 2))
@@ -59,14 +59,14 @@ def _refocused(x: Tensor, rng: np.random.Generator) -> Tensor:
     return x.lerp(blurred.reshape(x.shape), x.new_tensor(shares))
 
 
-def _restained(x: Tensor, rng: np.random.Generator) -> Tensor:
+def _restained(x: Tensor, rng: np.random.Generator, rgb: bool) -> Tensor:
     """Mixes and scales the optical densities, in which stains add up, and tints the light.
 
     Channels that are no colours, such as those of fluorescence, are not mixed.
     """
     count, channels = x.shape[:2]
     mixing = rng.uniform(-1, 1, (count, channels, channels)) * rng.random((count, 1, 1))
-    mixing = np.eye(channels) + _MIXING * mixing * (1 if channels == 3 else np.eye(channels))
+    mixing = np.eye(channels) + _MIXING * mixing * (1 if rgb else np.eye(channels))
     mixing *= np.exp(_LOG_DENSITY * rng.uniform(-1, 1, (count, 1, 1)))
     densities = x.new_tensor(mixing) @ -x.clamp(_DARKEST, 1).log().flatten(2)
     white = x.new_tensor(1 + _WHITE * rng.uniform(-1, 1, (count, channels, 1)))

@@ -227,6 +227,10 @@ class PictureFormat(Format):
     def picture_channels(self) -> int:
         return self.channels
 
+    @property
+    def is_rgb(self) -> bool:
+        return self.channels == 3 and not self.channel_scales
+
     def changed_file(self, files: Any, row: int, change: Tensor) -> bytes:
         scaled = (change * self._ends(files)[1]).permute(1, 2, 0).numpy() / self._share(files, row)
         return bytes(files.changed(row, scaled, self.stack))
