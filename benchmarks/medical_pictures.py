@@ -19,7 +19,6 @@ import numpy as np
 import pandas
 
 from unbraid.core.process import tune_process
-from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Categories, Dataset, Part
 from unbraid.metrics.classification import recalls
 from unbraid.planning.photographs import AUTO, BACKBONE
@@ -91,7 +90,6 @@ def score(run: Run, data: Dataset) -> float:
 
 def adapted(run: Run, data: Dataset, name: str) -> dict[str, float]:
     """The scores after adapting to the whole site, and to a site with half of the classes."""
-    data = data.only(at_most(data.rows, 800))
     half = data.without(data.labels.numbers >= max(1, len(run.data.classes) // 2))
     gain = score(adapt(run, half), half) - score(run, half)
     return {f"{name}, adapted": score(adapt(run, data), data), f"{name}, gain on half": gain}
@@ -107,11 +105,13 @@ def measured(folder: Path, out: Path, test: str, variant: str, seed: int) -> dic
     result = {"seconds": time.process_time() - began, "trains": float(run.modality.on_pixels)}
     (kept := RunFolder(out)).begin(run.config, run.data)
     kept.finish(run)
-    for name, one in scored.items():
-        result[name] = score(run, one)
-        if variant in ("default", "resnet") and name in (*_SOURCES, "external"):
-            result |= adapted(run, one, name)
-    return result
+    return result | {name: score(run, one) for name, one in scored.items()}
+
+
+def after_adapting(folder: Path, out: Path, test: str, variant: str, seed: int) -> dict:
+    """Adapts a run that `measured` has kept."""
+    run, scored = RunFolder(out).load(), arranged(folder, test, seed)[1]
+    return {k: v for name, one in scored.items() for k, v in adapted(run, one, name).items()}
 
 
 def main() -> None:
@@ -121,16 +121,19 @@ def main() -> None:
     for name, known in (("tests", TESTS), ("variants", VARIANTS)):
         parser.add_argument(f"--{name}", nargs="*", choices=known, default=list(known))
     parser.add_argument("--seeds", nargs="*", type=int, default=[0, 1, 2])
+    parser.add_argument("--adapt", action="store_true", help="adapt the runs that are there")
     asked = parser.parse_args()
     asked.out.mkdir(parents=True, exist_ok=True)
     tune_process()
     warnings.simplefilter("ignore")
     for seed, test, variant in product(asked.seeds, asked.tests, asked.variants):
-        file = asked.out / f"{test}_{variant}_{seed}.json"
+        kept = asked.out / f"{test}_{variant}_{seed}"
+        file = kept.with_name(f"{kept.name}{'_adapted' * asked.adapt}.json")
+        work = after_adapting if asked.adapt else measured
         try:
             with filelock.FileLock(file.with_suffix(".lock"), timeout=0):
                 if not file.exists():
-                    result = measured(asked.data, file.with_suffix(""), test, variant, seed)
+                    result = work(asked.data, kept, test, variant, seed)
                     file.write_text(json.dumps({"test name": test, "variant": variant} | result))
         except filelock.Timeout:
             continue

@@ -1,13 +1,14 @@
 """A run's trained networks: encoding with them, and drawing samples from codes."""
 
 import copy
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from unbraid.core.errors import UnbraidError
 from unbraid.core.posterior import Posterior
@@ -31,6 +32,7 @@ class CodeModel:
         history: the terms of the loss, over the steps of training.
         exact: it predicts in float64. In float32 a row's result depends a little on the rows
             beside it, but only vectors are cheap enough, and a user's own network may refuse.
+        site_encoders: copies of the encoder that `adapt` has trained on, by their site's name.
     """
 
     method: Method
@@ -38,6 +40,7 @@ class CodeModel:
     renderer: Renderer[Any]
     history: History
     exact: bool = False
+    site_encoders: Mapping[str, nn.Module] = field(default_factory=dict)
 
     @property
     def trained(self) -> Trained:
@@ -61,6 +64,12 @@ class CodeModel:
         head = model["regressor" if "regressor" in model else "classifier"]
         outputs = head(code[:, : self.method.content]).double().numpy()
         return Seen(code.numpy(), outputs.reshape(len(x), -1))
+
+    @torch.no_grad()
+    def at_site(self, name: str, x: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        """Averages a batch's logits with those from the named site's encoder."""
+        mean = self.site_encoders[name](torch.from_numpy(x)).chunk(2, 1)[0]
+        return (logits + self.model["classifier"](mean[:, : self.method.content]).numpy()) / 2
 
     def require_decoder(self) -> None:
         """Refuses a method that cannot draw samples."""

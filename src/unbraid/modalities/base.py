@@ -48,7 +48,7 @@ class Modality(ABC, Generic[F]):
         networks: the values of `network.kind` that can take it.
         on_pixels: the networks see pixels.
         is_vector: a sample is, or averages to, a vector that a linear classifier can read.
-        adapts: `adapt` may change its predictions.
+        self_trains: its classifier is adapted by training on its own surest predictions.
         evens_classes: its training is so short that rare classes are drawn more often.
         is_linear: by default it gets the method `linear`, and no network.
         classifiers: the default of `classifier.select`, for such vectors.
@@ -74,7 +74,7 @@ class Modality(ABC, Generic[F]):
     networks: ClassVar[tuple[str, ...]] = ("mlp",)
     on_pixels: ClassVar[bool] = False
     is_vector: ClassVar[bool] = True
-    adapts: ClassVar[bool] = True
+    self_trains: ClassVar[bool] = False
     evens_classes: ClassVar[bool] = False
     is_linear: ClassVar[bool] = False
     classifiers: ClassVar[str] = "all"

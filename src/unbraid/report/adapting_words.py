@@ -12,7 +12,7 @@ _REASONS = {
     "{part}. Correcting such a site would do harm.",
     "alike": f"{_LEFT} a correction would not be clearly better.",
     "harmful": f"{_LEFT} adapting did harm when it was tried on the training sites.",
-    "pixels": f"{_LEFT} adapting does not help a small network on pixels. Use --backbone auto.",
+    "pixels": f"{_LEFT} it cannot correct this network on pixels. Use a frozen --backbone.",
 }
 
 

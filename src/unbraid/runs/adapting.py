@@ -8,12 +8,14 @@ from unbraid.core.errors import UnbraidError, log
 from unbraid.core.seeds import at_most
 from unbraid.core.threads import cpu_setup
 from unbraid.data.dataset import Categories, Dataset
+from unbraid.data.inputs import Inputs
 from unbraid.runs.run import Run
 from unbraid.runs.stored_harmonization import without_codes
 from unbraid.sites.adapting.adaptation import UNNAMED, Adaptation
 from unbraid.sites.adapting.arriving import adapted
 from unbraid.sites.adapting.preparing import with_rehearsal
 from unbraid.sites.harmonizing.datasets import observations
+from unbraid.sites.model import Seen, SiteModel
 from unbraid.sources.opening import with_folder_sites
 from unbraid.splits.splits import units_of
 
@@ -47,13 +49,44 @@ def adapt(run: Run, dataset: Dataset) -> Run:
         if run.data.classes:
             model = with_rehearsal(model, run.predictor, run.held_out_data)
             seen = run.predictor.of_rows(inputs, dataset.rows)
-            adaptation, shares = adapted(model, seen, sites, units_of(dataset, dataset.rows))
+            arrived = seen, sites, units_of(dataset, dataset.rows)
+            if run.self_trains:
+                run, adaptation, shares = _self_trained(run, model, inputs, dataset.rows, *arrived)
+            else:
+                adaptation, shares = adapted(model, *arrived)
         if known := model.harmonization:
             x, format_ = run.harmonized_values(dataset, dataset.rows, inputs), run.data.format
             x = without_codes(known, x, format_.limits) if format_.measured else x
             table = observations(dataset, dataset.rows, x, sites)
             known = known.with_sites(table, shares if known.classes == run.data.classes else None)
     return replace(run, sites=replace(model, adaptation=adaptation, harmonization=known))
+
+
+def _self_trained(
+    run: Run,
+    model: SiteModel,
+    inputs: Inputs,
+    rows: np.ndarray,
+    seen: Seen,
+    sites: Categories,
+    subjects: np.ndarray,
+) -> tuple[Run, Adaptation, np.ndarray | None]:
+    """Adapts as `adapted` does, and gives the run an encoder for each site that it accepts."""
+    from unbraid.codes.self_training import self_trained  # and with it PyTorch
+
+    encoders = dict(run.codes.site_encoders)
+
+    def self_train(name: str, at: np.ndarray) -> np.ndarray:
+        own = inputs, rows[at], seen.outputs[at]
+        encoders[name] = self_trained(run.codes, run.config, run.data.format, *own)
+        codes = replace(run.codes, site_encoders=encoders)
+        parts = np.split(seen.outputs[at], range(inputs.chunk, at.sum(), inputs.chunk))
+        each = zip(inputs.chunks(rows[at]), parts, strict=True)
+        return np.concatenate([codes.at_site(name, *part) for part in each])
+
+    adaptation, shares = adapted(model, seen, sites, subjects, self_train)
+    networks = replace(run.codes, site_encoders={name: encoders[name] for name in adaptation.sites})
+    return replace(run, networks=networks), adaptation, shares
 
 
 def _sites(run: Run, dataset: Dataset) -> Categories:

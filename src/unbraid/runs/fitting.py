@@ -98,7 +98,7 @@ def fit(
             predictor = predictor_for(plan.format, scorer, networks)
             found = assess(plan, labelling, predictor, selected)
             sites = SiteModel(scorer, labelling.groups, labelling.offsets, found)
-            sites = rehearsed(sites, predictor, plan, labelling, selected)
+            sites = rehearsed(sites, predictor, plan, labelling.rows, selected)
         sites = replace(sites, harmonization=_harmonization(plan, table, networks))
         scored = None
         if linear and tested and len(tested.rows) and not len(plan.split.held_out):

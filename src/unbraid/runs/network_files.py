@@ -1,5 +1,7 @@
 """The files of a run's networks: their weights, their history and what their renderer learned."""
 
+import copy
+import json
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,10 +19,16 @@ from unbraid.training.state import History
 if TYPE_CHECKING:
     from unbraid.runs.folder import RunFolder
 
+_SITES = "site_encoders."
+
 
 def write_networks(folder: "RunFolder", networks: CodeModel) -> None:
     """Writes the weights, the history and, if the renderer learns anything, its file."""
-    write_tensors(folder.weights, networks.model.state_dict())
+    weights = networks.model.state_dict()
+    for number, encoder in enumerate(networks.site_encoders.values()):
+        weights |= encoder.state_dict(prefix=f"{_SITES}{number}.")
+    names = list(networks.site_encoders)
+    write_tensors(folder.weights, weights, {"sites": json.dumps(names)} if names else {})
     write_json(folder.history, networks.history)
     if networks.renderer.saved:
         write_arrays(folder.drawing, networks.renderer.pack())
@@ -36,14 +44,25 @@ def read_networks(
     if data.cuts:
         model = with_regressor(model, config)
     with damaged(folder.weights):
-        model.eval().load_state_dict(read_tensors(folder.weights)[0])
+        weights, notes = read_tensors(folder.weights)
+        encoders = {
+            name: copy.deepcopy(model["encoder"]).eval()
+            for name in json.loads(notes.get("sites", "[]"))
+        }
+        for number, encoder in enumerate(encoders.values()):
+            encoder.load_state_dict(
+                {key: weights.pop(f"{_SITES}{number}.{key}") for key in encoder.state_dict()}
+            )
+        model.eval().load_state_dict(weights)
     kind = renderer_for(config, data.format)
     if not kind.saved and folder.drawing.exists():
         kind = modality_named(data.format.kind).stored_renderer or kind
     unpack = partial(kind.unpack, data.format, trained=Trained(model, config.method.content))
     renderer = folder.part(folder.drawing, unpack) if kind.saved else unpack({})
     history = folder.part(folder.history, _history_from)
-    return CodeModel(config.method, model, renderer, history, is_exact(config, data.format))
+    return CodeModel(
+        config.method, model, renderer, history, is_exact(config, data.format), encoders
+    )
 
 
 def _history_from(rows: History) -> History:

@@ -15,7 +15,7 @@ from unbraid.core.errors import UnbraidError, suggestion
 from unbraid.core.progress import progress
 from unbraid.core.seeds import at_most
 from unbraid.core.settings import Settings
-from unbraid.data.dataset import Dataset, ValueType
+from unbraid.data.dataset import Categories, Dataset, ValueType
 from unbraid.data.inputs import Inputs
 from unbraid.data.table import InputSpec
 from unbraid.modalities.base import Modality
@@ -24,7 +24,7 @@ from unbraid.modalities.registry import format_from, modality_named
 from unbraid.planning.config import RunConfig
 from unbraid.runs.held_out import Packed
 from unbraid.sites.adapting.adaptation import warn_of_new_sites
-from unbraid.sites.model import Predictor, Prior, SiteModel
+from unbraid.sites.model import Predictor, Prior, Seen, SiteModel
 from unbraid.sites.predicting.candidates import Scorer
 from unbraid.splits.splits import Split, units_of
 
@@ -97,6 +97,11 @@ class Run:
     def modality(self) -> Modality[Any]:
         """Gives the kind of data that the run was trained on."""
         return modality_named(self.data.format.kind)
+
+    @property
+    def self_trains(self) -> bool:
+        """Tells whether `adapt` trains a copy of the encoder for each new site."""
+        return self.modality.self_trains and not self.data.cuts
 
     @property
     def input_spec(self) -> InputSpec:
@@ -175,6 +180,14 @@ class Run:
         if prior not in get_args(Prior):
             raise UnbraidError(f"There is no prior {prior!r}. {suggestion(prior, get_args(Prior))}")
 
+    def logits(self, x: np.ndarray, seen: Seen, sites: Categories | None) -> np.ndarray:
+        """Gives a batch's logits, from what the predictor has `seen` and from any adaptation."""
+        logits = self.sites.logits(seen, sites)
+        if self.self_trains and self.sites.adaptation:
+            for name, at in self.sites.adapted_rows(seen, sites):
+                logits[at] = self.codes.at_site(name, x[at], seen.outputs[at])
+        return logits
+
     def predictions(
         self, dataset: Dataset, prior: str = "balanced"
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -189,11 +202,12 @@ class Run:
                 yield rows, model.numbers(seen, sites)
             else:
                 offsets = model.training_prior(x, sites) if prior == "training" else 0
-                yield rows, softmax(model.logits(seen, sites) + offsets, 1)
+                yield rows, softmax(self.logits(x, seen, sites) + offsets, 1)
         if (cells := intact(model.effects)) and not isinstance(dataset.samples, Packed):
             sites = dataset.styles and dataset.styles[watched]
             known = cells.whitened(np.concatenate(vectors)), sites, units_of(dataset, watched)
-            warn_of_new_sites(cells, model.adaptation, *known, adapts=self.modality.adapts)
+            adapts = self.modality.is_vector or self.self_trains
+            warn_of_new_sites(cells, model.adaptation, *known, adapts=adapts)
 
     def predict_proba(self, dataset: Dataset, prior: str = "balanced") -> np.ndarray:
         """Gives the (N, classes) probabilities, in the order of `data.classes`."""
@@ -204,9 +218,8 @@ def predictor_for(
     format_: Format, scorer: Scorer | None, networks: "CodeModel | None"
 ) -> Predictor:
     """Gives what predicts in a run with these parts."""
-    modality = modality_named(format_.kind)
-    columns = format_.signal_columns if modality.is_vector else None
-    return Predictor(columns, scorer, networks.see if networks else None, modality.adapts)
+    columns = format_.signal_columns if modality_named(format_.kind).is_vector else None
+    return Predictor(columns, scorer, networks.see if networks else None)
 
 
 def why_not_harmonize(format_: Format, networks: "CodeModel | None") -> str:

@@ -95,7 +95,7 @@ def _predict(run: Run, found: Evaluation, prior: str) -> None:
         if run.data.cuts:
             parts.append(model.numbers(seen, sites))
         else:
-            logits = model.logits(seen, sites)
+            logits = run.logits(x, seen, sites)
             parts.append(np.stack([logits, logits + model.training_prior(x, sites)], 1))
     if dataset.targets is not None and run.data.cuts:
         _regress(found, np.concatenate(parts), dataset.targets[dataset.rows])

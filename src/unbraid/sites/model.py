@@ -39,13 +39,11 @@ class Predictor(NamedTuple):
     Attributes:
         columns: the places in a vector to compare samples by. Pixels go by their codes instead.
         network: gives a batch's codes and outputs.
-        adapts: its outputs may be corrected for a new site.
     """
 
     columns: np.ndarray | None
     scorer: Scorer | None
     network: Callable[[np.ndarray], Seen] | None
-    adapts: bool = True
 
     def __call__(self, x: np.ndarray) -> Seen:
         if self.scorer:
@@ -98,6 +96,14 @@ class SiteModel:
         if self.adaptation and self.adaptation.fits:
             return self.adaptation.logits(self._placed(seen, sites), seen.outputs)
         return seen.outputs
+
+    def adapted_rows(self, seen: Seen, sites: Categories | None) -> list[tuple[str, np.ndarray]]:
+        """Gives each adapted site that some of these rows belong to, with a mask of them."""
+        assert self.adaptation is not None
+        each = zip(
+            self.adaptation.sites, self.adaptation.masks(self._placed(seen, sites)), strict=True
+        )
+        return [(name, at) for name, at in each if at.any()]
 
     def numbers(self, seen: Seen, sites: Categories | None) -> np.ndarray:
         """Gives a regressor's (N,) predictions, corrected where the model was adapted."""

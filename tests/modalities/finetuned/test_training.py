@@ -12,6 +12,8 @@ from unbraid import Disentangler, UnbraidError
 from unbraid.modalities.finetuned import modality
 from unbraid.modalities.settings import VARIATIONS
 from unbraid.networks.resnet import ResNetEncoder, ResNetStages
+from unbraid.sites.adapting.pseudo_labels import pseudo_labels
+from unbraid.training.settings import TrainingSettings
 
 X, Y, SITES = bars(60, (32, 40))
 X = X[..., None] // np.array([1, 2, 3], np.uint8)
@@ -112,3 +114,28 @@ def test_what_does_not_fit_is_refused(settings, tiny_backbone):
     ]:
         with pytest.raises(UnbraidError, match=message):
             Disentangler(settings=settings | wrong).fit(X, Y)
+
+
+def test_self_training_changes_only_a_new_site_with_every_class(settings, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "unbraid.codes.self_training._SETTINGS", TrainingSettings(steps=4, batch_size=16)
+    )
+    settings |= {"training.steps": 60, "training.learning_rate": 0.01, "data.vary": "none"}
+    x, y, _ = bars(330, (32, 32))
+    model = Disentangler(settings=settings).fit(x, y, sites=np.arange(330) % 2)
+    dim = (0.6 * x[:90]).astype("u1")
+    sites = np.repeat(["dim", "one class", "few", "alike"], [90, 30, 5, 90])
+    new = np.concatenate([dim, dim[::3], dim[:5], bars(90, (32, 32), seed=1)[0]])
+    before = model.predict_proba(new, sites=sites)
+    (model := model.adapt(new, sites=sites)).save(tmp_path / "run")
+    decisions = {one.site: one.decision for one in model.run_.sites.adaptation.outcomes}
+    assert decisions == {"dim": "adapted", "one class": "ambiguous", "few": "few", "alike": "alike"}
+    after = unbraid.load(tmp_path / "run").predict_proba(new, sites=sites)
+    np.testing.assert_array_equal(after, model.predict_proba(new, sites=sites))
+    np.testing.assert_allclose(after[90:], before[90:], atol=1e-9)
+    assert np.abs(after - before)[:90].max() > 1e-3 and (after[:90].argmax(1) == y[:90]).all()
+
+
+def test_pseudo_labels_are_the_surer_half_of_each_class():
+    logits = np.array([[9, 0], [0, 1], [8, 0], [0, 2], [7, 0], [6, 0]])
+    assert [part.tolist() for part in pseudo_labels(logits)] == [[0, 2, 3], [0, 0, 1]]

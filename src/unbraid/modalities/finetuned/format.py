@@ -1,6 +1,7 @@
 """The format of pictures for a ResNet, which also harmonises them at their own size."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from unbraid.core.progress import progress
+from unbraid.data.inputs import Inputs
 from unbraid.modalities.finetuned.matching import Matching
 from unbraid.modalities.image.format import PictureFormat
 
@@ -21,6 +23,9 @@ class FinetunedFormat(PictureFormat):
     @property
     def matches_styles(self) -> bool:
         return True
+
+    def inputs(self, samples: Any) -> Inputs:
+        return replace(super().inputs(samples), chunk=32)  # more would not stay in the cache
 
     def styles(self, samples: Any, rows: np.ndarray) -> np.ndarray:
         styles, matching = [], self._matching()

@@ -55,7 +55,7 @@ class Finetuned(Image):
 
     kind, format, called = "finetuned", FinetunedFormat, "pictures for a ResNet"
     networks, refiner = ("resnet",), Restyler
-    adapts = evens_classes = True
+    self_trains = evens_classes = True
     doubts_groups = True  # those of blood cells were kinds of cell, and their offset cost over 0.1
 
     def accepts(self, samples: Any, settings: Dotted) -> bool:

@@ -58,7 +58,7 @@ class Image(Modality[PictureFormat]):
         "clear",
         "standard",
     )
-    is_vector, adapts, converts_quickly = False, False, True
+    is_vector, converts_quickly = False, True
     refiner: ClassVar[type[Renderer[Any]]] = Refiner
     redraws, on_pixels = True, True
     redraw_hint = "Leave the run out, and name the sites with --site."

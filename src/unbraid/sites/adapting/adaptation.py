@@ -60,6 +60,10 @@ class Adaptation:
         """Gives a regressor's predictions, corrected where a row's site has a fit."""
         return predicted + sum(fit.offsets[0] * at for fit, at in self._fitted(rows, 0))
 
+    def masks(self, rows: Placed) -> list[np.ndarray]:
+        """Marks for each of the `sites` the rows whose logits it corrects."""
+        return [at for _, at in self._fitted(rows, _FAVOUR)]
+
     def _fitted(self, rows: Placed, favour: float) -> Iterator[tuple[SiteFit, np.ndarray]]:
         """Gives each fit with a mask of its rows. A row with no site goes by the nearest mean."""
         effects, z, trained, sites = rows

@@ -1,5 +1,7 @@
 """Adapting a predictor to the sites of some unlabelled samples."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import softmax
 
@@ -8,13 +10,21 @@ from unbraid.sites.adapting.adaptation import UNNAMED, Adaptation, Outcome
 from unbraid.sites.adapting.deciding import Decided, Sites
 from unbraid.sites.adapting.em import Arrivals, SiteFit
 from unbraid.sites.adapting.novelty import centres_of, novelty
+from unbraid.sites.adapting.pseudo_labels import decided_on
 from unbraid.sites.adapting.rehearsal import LEAVE
 from unbraid.sites.effects import SiteEffects
 from unbraid.sites.model import Seen, SiteModel
 
+# From a site's name and a mask of its rows, to their logits after self-training.
+SelfTraining = Callable[[str, np.ndarray], np.ndarray]
+
 
 def adapted(
-    model: SiteModel, seen: Seen, sites: Categories, subjects: np.ndarray
+    model: SiteModel,
+    seen: Seen,
+    sites: Categories,
+    subjects: np.ndarray,
+    self_train: SelfTraining | None = None,
 ) -> tuple[Adaptation, np.ndarray | None]:
     """Gives the model's adaptation with these sites in it, and a classifier's new probabilities."""
     assert (effects := model.effects) is not None
@@ -23,7 +33,7 @@ def adapted(
     numbers = Categories(np.arange(len(sites.names)), sites.names).matched_to(model.names).numbers
     numbers = np.where(numbers == MISSING, len(effects.counts) + np.arange(len(numbers)), numbers)
     new = Arrivals(effects.whitened(x), before, numbers[sites.numbers])
-    decided = _decided(model, effects, new, subjects)
+    decided = _decided(model, effects, new, subjects, bool(self_train))
     # Samples without a name may be from several of the training sites, which no one shift suits.
     if sites.names == (UNNAMED,) and model.names and not novelty(effects, new.z, subjects).is_new:
         decided = {site: Decided("alike") if one.fit else one for site, one in decided.items()}
@@ -34,7 +44,7 @@ def adapted(
         if fit:
             fits[name], changed = fit, at.sum()
         if fit and not regresses:
-            after[at] = fit.logits(z, before[at])
+            after[at] = self_train(name, at) if self_train else fit.logits(z, before[at])
             changed = (after[at].argmax(1) != before[at].argmax(1)).sum()
         found, centres = novelty(effects, z, subjects[at]), centres_of(effects, z)
         outcomes.append(Outcome(name, len(z), found, decision, centres, int(changed), method))
@@ -43,10 +53,15 @@ def adapted(
 
 
 def _decided(
-    model: SiteModel, effects: SiteEffects, new: Arrivals, subjects: np.ndarray
+    model: SiteModel, effects: SiteEffects, new: Arrivals, subjects: np.ndarray, self_trains: bool
 ) -> dict[int, Decided]:
     """Decides whether and how to adapt at each site, by the site's number."""
     rows = {site: new.sites == site for site in np.unique(new.sites).tolist()}
+    if self_trains:
+        return {
+            site: decided_on(effects, new.z[at], new.logits[at], subjects[at])
+            for site, at in rows.items()
+        }
     if known := model.predicted:
         # A known site's targets may differ from the others', which only a drift puts in doubt.
         return {

@@ -1,5 +1,6 @@
 """What a run learns in training, so that it can later adapt to other sites."""
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +10,6 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import MISSING
 from unbraid.modalities.format import TrainingData
-from unbraid.planning.labelling import Labelling
 from unbraid.sites.adapting.regression import Predictions
 from unbraid.sites.adapting.rehearsal import Rehearsal, rehearse
 from unbraid.sites.adapting.separation import Separation, Unseen, cross_validated
@@ -20,7 +20,7 @@ from unbraid.splits.splits import units_of
 
 # Caps on the memory and the time of fitting the effects, and of the rehearsal.
 _MAX_VALUES, _MAX_ROWS, _MAX_CLASSES = 2**24, 10_000, 200
-_MAX_REHEARSED, _MAX_ENCODED = 2000, 600
+_MAX_REHEARSED = 2000
 
 
 class _Rows(NamedTuple):
@@ -57,27 +57,20 @@ def rehearsed(
     model: SiteModel,
     predictor: Predictor,
     data: TrainingData[Any],
-    labelling: Labelling,
+    rows: np.ndarray,
     selected: Selected | None,
 ) -> SiteModel:
-    """Adds `effects`, and `rehearsal` or `predicted`, from the labelled training rows."""
-    rows, aside, on_codes = labelling.rows, labelling.set_aside[0], predictor.columns is None
+    """Adds `effects`, and `rehearsal` or `predicted`, from these labelled training rows."""
     width = predictor.of_rows(data.inputs, rows[:1]).vectors.shape[1]
     if not (shape := _shape(model, data, width)):
         return model
-    most = min(_MAX_ROWS, max(500, _MAX_VALUES // width))
-    rows = at_most(rows, _MAX_ENCODED if on_codes and predictor.adapts else most)
+    size = width if predictor.columns is not None else math.prod(data.format.shape)  # a picture's
+    rows = at_most(rows, most := min(_MAX_ROWS, max(500, _MAX_VALUES // size)))
     known = _Rows.of(predictor, data, model.names, rows)
     effects = SiteEffects.fit(known.x, known.y, known.sites, shape)
     model = replace(model, effects=effects)
-    if not predictor.adapts or known.targets is not None:
+    if predictor.columns is None or known.targets is not None:
         return _with_predicted(model, predictor, known)
-    if on_codes:  # the network has learned its own rows by heart
-        return (
-            _on_unseen(model, _Rows.of(predictor, data, model.names, aside))
-            if len(aside)
-            else model
-        )
     places = at_most(np.arange(len(known.y)), _MAX_REHEARSED)
     x, outputs, y, sites, subjects = (part[places] for part in known[:-1])
     unseen = cross_validated(effects, x, y, sites, subjects)
@@ -99,7 +92,7 @@ def with_rehearsal(
     model: SiteModel, predictor: Predictor, held_out: TrainingData[Any]
 ) -> SiteModel:
     """Fits what `rehearsed` adds to the held-out rows, where a stored run lacks it."""
-    if model.effects and (model.rehearsal or model.predicted or not predictor.adapts):
+    if model.effects and (model.rehearsal or model.predicted or predictor.columns is None):
         return model
     held = _Rows.of(predictor, held_out, model.names, held_out.dataset.rows)
     if not (shape := _shape(model, held_out, held.x.shape[1])) or len(set(held.y)) < 2:
@@ -108,21 +101,13 @@ def with_rehearsal(
             f"at most {_MAX_CLASSES} classes."
         )
     effects = model.effects or SiteEffects.fit(held.x, held.y, held.sites, shape)
-    if not predictor.adapts or held.targets is not None:
+    if predictor.columns is None or held.targets is not None:
         return _with_predicted(replace(model, effects=effects), predictor, held)
-    if model.effects:
-        return _on_unseen(model, held)
-    unseen = cross_validated(effects, held.x, held.y, held.sites, held.subjects)
+    unseen = Unseen.of(effects, held.x, held.sites)
+    if not model.effects:
+        unseen = cross_validated(effects, held.x, held.y, held.sites, held.subjects)
     separation = Separation.of(effects, unseen, held.y, held.sites, held.outputs)
     return replace(model, effects=effects, rehearsal=Rehearsal(separation))
-
-
-def _on_unseen(model: SiteModel, rows: _Rows) -> SiteModel:
-    """Measures the classes' separation on rows that the model's effects were not fitted to."""
-    assert model.effects is not None
-    unseen = Unseen.of(model.effects, rows.x, rows.sites)
-    separation = Separation.of(model.effects, unseen, rows.y, rows.sites, rows.outputs)
-    return replace(model, rehearsal=Rehearsal(separation))
 
 
 def _shape(model: SiteModel, data: TrainingData[Any], width: int) -> tuple[int, int] | None:
@@ -133,6 +118,6 @@ def _shape(model: SiteModel, data: TrainingData[Any], width: int) -> tuple[int, 
 
 
 def _with_predicted(model: SiteModel, predictor: Predictor, known: _Rows) -> SiteModel:
-    if known.targets is None or not predictor.adapts:
+    if known.targets is None or predictor.columns is None:
         return model
     return replace(model, predicted=Predictions.of(known.outputs[:, 0], known.targets, known.sites))

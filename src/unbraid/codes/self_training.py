@@ -1,0 +1,56 @@
+"""Training a copy of the encoder to repeat its surest predictions on a site's varied pictures."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from unbraid.codes.model import CodeModel
+from unbraid.core.batch import Batch, Step, Term, Terms, require
+from unbraid.core.seeds import stream
+from unbraid.data.inputs import Inputs
+from unbraid.methods.base import Phase
+from unbraid.modalities.format import Format
+from unbraid.modalities.registry import modality_named
+from unbraid.networks.model import Model
+from unbraid.planning.config import RunConfig
+from unbraid.sites.adapting.pseudo_labels import pseudo_labels
+from unbraid.training.loop import train
+from unbraid.training.settings import TrainingSettings
+
+_SETTINGS = TrainingSettings(steps=25, batch_size=32, learning_rate=1e-4)  # set on blood cells
+
+
+def self_trained(
+    codes: CodeModel,
+    config: RunConfig,
+    format_: Format,
+    inputs: Inputs,
+    rows: np.ndarray,
+    logits: np.ndarray,
+) -> nn.Module:
+    """Gives an encoder for the site of these rows, for which the run predicts these logits.
+
+    The classes keep their predicted shares, and batch norm its statistics. Evening them out, or
+    taking the site's own, taught a site that lacked a class to see more of it.
+    """
+    kept, y = pseudo_labels(logits)
+    vary = modality_named(format_.kind).varied
+    networks = {name: copy.deepcopy(codes.model[name]) for name in ("encoder", "classifier")}
+
+    def batch(step: int) -> Batch:
+        rng = stream(config.seed, "self-training", step)
+        at = rng.integers(len(y), size=_SETTINGS.batch_size)
+        x = vary(torch.from_numpy(inputs.take(rows[kept[at]])), format_, config.data, rng)
+        return Batch(x, torch.from_numpy(y[at]))
+
+    def loss(model: Model, step: Step) -> Terms:
+        content = model.eval().encode(step.batch.x).mean[:, : config.method.content]
+        said = model["classifier"](content)
+        return {"classification": Term(cross_entropy(said, require(step.batch.labels)))}
+
+    model, phases = Model(networks, codes.model.likelihood), [Phase(loss, ("encoder",))]
+    train(model, phases, batch, _SETTINGS, config.seed, title="Self-training")
+    return model["encoder"]
