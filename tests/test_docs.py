@@ -111,12 +111,15 @@ def test_the_guide_on_pictures_and_text(follow, tmp_path, monkeypatch, tiny_bart
     assert "style:  A great fit" in Path("swapped.txt").read_text()
 
 
-def test_the_guide_from_tiles_to_slides(follow, tmp_path, tiny_resnet):
+def test_the_guide_from_tiles_to_slides(follow, cli, tmp_path, tiny_resnet):
     names = [f"scanner{n % 2}/{'abc'[n % 3]}/slide{n % 30}/{n}.png" for n in range(90)]
     write_pictures(tmp_path / "tiles", names, bars(90, (32, 32))[0])
     write_pictures(tmp_path / "new", ["x/1.png", "x/2.png", "y/1.png"], bars(3, (32, 32))[0])
     resnet = f"--set network.kind=resnet --backbone {tiny_resnet} --out run"
-    assert "subject_roc_auc" in follow("tiles.md", {"--out run": resnet})[1]
+    printed = follow("tiles.md", {"--out run\n": f"{resnet}\n"})[1]
+    assert "subject_roc_auc" in printed and "The new data has 3 samples" in printed
+    assert "Blurred, since" in Path("run/report.html").read_text()
+    assert "subject_roc_auc" in cli("evaluate", "run", "tiles").out
     slides, each = pandas.read_csv("slides.csv"), pandas.read_csv("each-tile.csv")
     assert slides["subject"].tolist() == ["x", "y"]
     assert slides["p_a"][0] == pytest.approx(each["p_a"][:2].mean())

@@ -7,6 +7,8 @@ import pandas
 import pytest
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
+from unbraid.scoring.diagnosis import _linear_score
+
 
 def tiles(seed, shift=0.45):
     rng, patient = np.random.default_rng(seed), np.arange(900) % 60
@@ -51,6 +53,12 @@ def test_classes_are_pooled_as_pandas_and_scikit_learn_do(files, cli):
         table.to_csv("bad.csv", index=False)
         said = cli("predict", "run", "bad.csv", "--per-subject", "--out", "no.csv", status=2)
         assert message in said.err
+
+
+def test_recognising_subjects_does_not_pass_for_sound_labels():
+    rng, subjects = np.random.default_rng(0), np.arange(300) % 20
+    x, y = rng.normal(size=(20, 40))[subjects] + rng.normal(0, 0.1, (300, 40)), subjects % 2
+    assert _linear_score(x, y, np.arange(300)) == 1 and _linear_score(x, y, subjects) is None
 
 
 def test_numbers_are_pooled_too(files, cli):

@@ -18,7 +18,7 @@ _TO_FIT = ("label", "target", "subject", "covariates")
 _OUR_PAGE = b"before and after harmonising</title>"
 
 
-@takes("inputs", "sites", *NEW)
+@takes("inputs", "sites", "subject", *NEW)
 def adapt(
     run: options.RunPath,
     data: options.Data,
@@ -54,7 +54,7 @@ def harmonize(
     first: str = argument("[RUN]", "The folder that train wrote. It may be left out."),
     second: str | None = argument("DATA", "A table, a folder, a zip or an .npz.", None),
     out: Path = flag("FILE|FOLDER", "A .csv, .tsv, .parquet, .h5ad or .npz, or a folder."),
-    to: str | None = flag("SITE", "The site to make all like; by default the average.", None),
+    to: str | None = flag("SITE", "By default the average, or for pictures the largest.", None),
     method: str = flag("default|combat", "ComBat agrees with neuroCombat.", "default", "--method"),
     skip_unreadable: options.Skip = False,
     overwrite: bool = flag(None, "Replace what is there.", False, "--overwrite"),

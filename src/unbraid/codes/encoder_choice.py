@@ -72,8 +72,10 @@ def _frozen_is_better(plan: Plan) -> bool:
         guesses = _of_features(plan, rows[few], y[few], x), _of_resnet(plan, rows[fit], y[fit], x)
     weights = 1 / np.bincount(y[test])[y[test]] / len(set(y[test]))
     frozen, trained = (weights * (said.reshape(2, -1) == y[test]) for said in guesses)
-    said = (f"{a:.0%} and {b:.0%}" for a, b in zip(frozen.sum(1), trained.sum(1), strict=True))
-    log.info("Their balanced accuracies are {}, or in changed styles {}".format(*said))
+    log.info(
+        "Balanced accuracy as they are, and in changed styles: frozen {:.0%} and {:.0%}, ResNet "
+        "{:.0%} and {:.0%}. The features must lead clearly".format(*frozen.sum(1), *trained.sum(1))
+    )
     of_subjects = np.array([np.bincount(units[test], one) for one in frozen - trained])
     leads, errors = of_subjects.sum(1), np.linalg.norm(of_subjects, axis=1)
     return bool(leads[0] > errors[0] and leads[1] >= -2 * errors[1])

@@ -8,6 +8,7 @@ import numpy as np
 from unbraid.core.seeds import at_most
 from unbraid.metrics.classification import recalls
 from unbraid.scoring.scores import Evaluation
+from unbraid.splits.folds import row_folds
 from unbraid.splits.splits import units_of
 
 _CLEAR, _LIKELY = 3, 2  # standard errors above guessing
@@ -29,7 +30,7 @@ def diagnosis(found: Evaluation) -> str | None:
         or score >= _GOOD
     ):
         return None
-    x, y = _some_inputs(found)
+    x, y, subjects = _some_inputs(found)
     if len(x) >= 10 and Counter(map(bytes, x)).most_common(1)[0][1] > _GOOD * len(x):
         return (
             f"{_NOTHING}, because the samples reach the network all alike. Check that the right "
@@ -40,7 +41,7 @@ def diagnosis(found: Evaluation) -> str | None:
             f"{_NOTHING}, because training collapsed: the samples differ, but all get one code. "
             "Lower training.learning_rate or method.beta."
         )
-    if found.code.size and (linear := _linear_score(x, y)) is not None:
+    if found.code.size and (linear := _linear_score(x, y, subjects)) is not None:
         return (
             "The classifier does little better than guessing, though the labels are sound: "
             f"logistic regression reads them from the same samples with {linear:.0%} balanced "
@@ -83,28 +84,29 @@ def _guessing(labels: np.ndarray) -> tuple[float, float]:
     return chance, np.sqrt((chance * (1 - chance) / counts).sum()) / len(counts)
 
 
-def _some_inputs(found: Evaluation) -> tuple[np.ndarray, np.ndarray]:
+def _some_inputs(found: Evaluation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     assert found.dataset.labels is not None
     if found.inputs is None:  # logistic regression was among the candidates
-        return np.zeros((0, 0)), np.zeros(0, int)
+        return np.zeros((0, 0)), np.zeros(0, int), np.zeros(0, int)
     rows = found.dataset.rows
     width = found.inputs.vectors(rows[:1]).size
     rows = at_most(rows, int(np.clip(_MAX_VALUES // width, 100, _MAX_ROWS)))
-    return found.inputs.vectors(rows), found.dataset.labels.numbers[rows]
+    y = found.dataset.labels.numbers[rows]
+    return found.inputs.vectors(rows), y, units_of(found.dataset, rows)
 
 
-def _linear_score(x: np.ndarray, y: np.ndarray) -> float | None:
+def _linear_score(x: np.ndarray, y: np.ndarray, subjects: np.ndarray) -> float | None:
     """Gives logistic regression's cross-validated balanced accuracy, if clearly above chance."""
     from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import StratifiedKFold, cross_val_predict
+    from sklearn.model_selection import cross_val_predict
 
     common = np.bincount(y)[y] >= _FOLDS
-    x, y = x[common], y[common]
-    if len(set(y)) < 2:
+    x, y, subjects = x[common], y[common], subjects[common]
+    folds = row_folds(y, subjects, _FOLDS, 0)
+    if len(folds) < _FOLDS or any(len(set(y[train])) < 2 for train, _ in folds):
         return None
     with warnings.catch_warnings(action="ignore"):  # it need not converge to show a signal
         model = LogisticRegression(class_weight="balanced", max_iter=50)
-        folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
         score = float(recalls(cross_val_predict(model, x, y, cv=folds), y).mean())
-    chance, error = _guessing(y)
+    chance, error = _guessing(np.unique(np.c_[y, subjects], axis=0)[:, 0])
     return score if score > chance + _CLEAR * error else None

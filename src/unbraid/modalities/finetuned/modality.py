@@ -22,6 +22,7 @@ from unbraid.modalities.format import TrainingData
 from unbraid.modalities.image.format import PictureFormat
 from unbraid.modalities.image.modality import Image, are_pictures
 from unbraid.modalities.pretrained import uses_bfloat16
+from unbraid.modalities.renderer import Renderer
 from unbraid.modalities.resnet_weights import pretrain
 from unbraid.modalities.settings import RESNET, VARIATIONS, DataSettings
 from unbraid.networks.resnet import ResNetEncoder, ResNetStages
@@ -50,11 +51,25 @@ _FAST_CLEAR: Recipe = {
 }
 
 
+class _Blurred(Renderer[Any]):
+    """The method's own decoder."""
+
+    note = "Blurred, since it is decoded from the code alone"
+    explanation = (
+        "A ResNet's code holds little more than a picture's class and colours. Sharp swaps take "
+        "the stage that learns to draw, with drawing.steps=3000."
+    )
+
+
+class _Restyler(Restyler, _Blurred):
+    """A restyler, whose codes alone go to that decoder."""
+
+
 class Finetuned(Image):
     """Pictures at up to their own size, whose style training varies as real sites do."""
 
     kind, format, called = "finetuned", FinetunedFormat, "pictures for a ResNet"
-    networks, refiner = ("resnet",), Restyler
+    networks, refiner = ("resnet",), _Restyler
     self_trains = evens_classes = True
     doubts_groups = True  # those of blood cells were kinds of cell, and their offset cost over 0.1
 
@@ -109,6 +124,9 @@ class Finetuned(Image):
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
         return restyling_steps(method, settings, 6)
+
+    def renderer(self, method: Method) -> type[Renderer[Any]]:
+        return _Blurred
 
     def pretrain(self, encoder: Any, settings: DataSettings) -> None:
         if isinstance(encoder, ResNetEncoder):  # and not the user's own

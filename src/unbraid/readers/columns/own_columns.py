@@ -14,7 +14,14 @@ from unbraid.core.errors import UnbraidError, log, suggestion
 from unbraid.data.cells import Cells
 from unbraid.data.dataset import Categories, Dataset
 from unbraid.data.table import InputSpec, Table
-from unbraid.readers.columns.roles import find_roles, named_in, remembered_by, told, with_roles
+from unbraid.readers.columns.roles import (
+    find_roles,
+    named_in,
+    remembered_by,
+    single_names,
+    told,
+    with_roles,
+)
 from unbraid.readers.columns.spellings import as_meant
 from unbraid.readers.columns.subjects import warn_of_subjects
 from unbraid.readers.decimal_marks import NumberReader
@@ -44,11 +51,16 @@ def with_own_columns(dataset: Dataset, options: ReadOptions, expected: InputSpec
     if options.target == "y":
         options = replace(options, target=None)
     asked, remembered = named_in(options), remembered_by(expected)
+    remembered += single_names([expected.columns.get("subject")] if expected else [])
     if asked and dataset.pairs:
         raise UnbraidError("Ready-made pairs take no label, site or subject. Leave those out.")
     if (asked or remembered) and (columns := _columns(dataset, asked, remembered)):
         table = Table(columns, NumberReader())
         roles = find_roles(table, options, expected)
+        if _plain(level := roles.get("subject", "")).startswith("folder "):
+            # New pictures may lie otherwise, so the level of subjects loses a remembered role.
+            given = {"style": options.style or options.sites, "label": options.label}
+            roles = {r: name for r, name in roles.items() if name != level or given.get(r, True)}
         dataset = _without_renamed_levels(dataset, table)
         dataset = with_roles(dataset, table, roles, options, expected)
         if asked:

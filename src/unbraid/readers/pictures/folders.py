@@ -81,7 +81,9 @@ def read_folder(root: Path, need_labels: bool = True, keep_masks: bool = False) 
     layout = "<split>/" * (parts is not None) + "".join(("<style>/", "<class>/")[2 - depth :])
     columns = {"classes": labels, "styles": styles}
     found = [f"; {title} {some_of(column.names, 8)}" for title, column in columns.items() if column]
-    log.info(f"Read {len(ids):,} pictures as {layout}<file>{''.join(found)}")
+    # Unless its labels are needed, flags or a run may give the levels other roles.
+    taken = f" as {layout}<file>{''.join(found)}" if need_labels else ""
+    log.info(f"Read {len(ids):,} pictures{taken}")
     return Dataset(files, str(root), ids, labels, styles, parts=parts)
 
 
