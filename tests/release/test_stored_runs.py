@@ -14,7 +14,7 @@ import torch
 from made_up import reviews
 
 import unbraid
-from unbraid.modalities.image.resizing import resized
+from unbraid.modalities.resizing import resized
 from unbraid.runs.harmonizing import Harmonized
 from unbraid.sources.opening import open_data
 

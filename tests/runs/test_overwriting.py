@@ -89,7 +89,7 @@ def test_a_stop_before_training_resumes_the_new_run_and_a_mistake_leaves_none(
         train_into(folder, NEW, {"sed": 1}, overwrite=True)
     assert not folder.replacement.path.exists()
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(training_run, "make_plan", lambda *_: 1 / 0)
+        patch.setattr(training_run, "plan_for", lambda *_: 1 / 0)
         train_into(folder, NEW, NEW_SETTINGS, overwrite=True)
     train_into(folder, NEW, NEW_SETTINGS, resume=True)
     assert seen(folder.path) == seen(runs[1])
@@ -126,7 +126,7 @@ def test_a_reader_never_gets_a_mix_of_two_runs(runs, tmp_path, monkeypatch):
 
 def test_one_folder_has_one_writer(runs, tmp_path, monkeypatch, cli):
     run, data = tmp_path / "run", saved(tmp_path / "a.npz", x=X, y=Y)
-    plan, refusals = training_run.make_plan, []
+    plan, refusals = training_run.plan_for, []
 
     def others_try(*arguments):
         refusals.append(cli("train", data, "--out", run, "--overwrite", status=2).err)
@@ -134,7 +134,7 @@ def test_one_folder_has_one_writer(runs, tmp_path, monkeypatch, cli):
             load(runs[1]).save(run)
         return plan(*arguments)
 
-    monkeypatch.setattr(training_run, "make_plan", others_try)
+    monkeypatch.setattr(training_run, "plan_for", others_try)
     train_into(RunFolder(run), OLD, PLAIN)
     assert "Another command is writing" in refusals[0]
     assert seen(run) == seen(runs[0])

@@ -77,8 +77,10 @@ def test_two_halves_give_the_update_of_the_whole(by_two, name):
     torch.testing.assert_close(first, trained(name), rtol=1e-3, atol=1e-4)
 
 
-def test_only_one_process_writes_and_speaks(tmp_path):
-    x, y, _ = bars(60)
+@pytest.mark.parametrize("resnet", [False, True])
+def test_only_one_process_writes_and_speaks(tmp_path, tiny_resnet, resnet):
+    x, y, _ = bars(60, (32, 32) if resnet else (12, 12))
+    encoder = {"network.kind": "resnet", "data.backbone": tiny_resnet} if resnet else {}
     done = torchrun(
         "-m",
         "unbraid",
@@ -88,7 +90,7 @@ def test_only_one_process_writes_and_speaks(tmp_path):
         "cpu",
         "--out",
         tmp_path / "run",
-        *flags(),
+        *flags(QUICK | encoder),
     )
     assert done.stdout.count("Report:") == done.stderr.count("over 2 processes") == 1
     assert load(tmp_path / "run").predict(x).shape == (60,)

@@ -19,10 +19,6 @@ from unbraid.core.threads import cpu_setup
 from unbraid.data.dataset import Dataset
 from unbraid.groups.groups import log_priors
 from unbraid.modalities.base import Dotted
-from unbraid.modalities.embedding.vision_models import backbone_named
-from unbraid.modalities.finetuned.variations import varied
-from unbraid.modalities.image.resizing import resized
-from unbraid.modalities.pretrained import lasting_name, uses_bfloat16
 from unbraid.planning import photographs
 from unbraid.planning.config import config_from
 from unbraid.planning.plan import Plan
@@ -31,12 +27,11 @@ from unbraid.sites.predicting.candidates import Candidate, Labelled, fit_candida
 from unbraid.splits.sampling import evenly
 from unbraid.splits.splits import units_of
 from unbraid.splits.splitters import StratifiedHoldOut
-from unbraid.training.devices import pick_device
 from unbraid.training.loop import train
 
-# Caps on time: the ResNet's steps, the pictures that the features' probe learns from and that both
-# are tested on, and the side at which the backbone sees them.
-_STEPS, _FITTED, _TESTED, _SIDE = 60, 400, 200, 112
+# Caps on time: the ResNet's steps, the pictures that the features' probe learns from, and those
+# that both are tested on.
+_STEPS, _FITTED, _TESTED = 60, 400, 200
 
 
 def plan_with_encoder(dataset: Dataset, settings: Dotted) -> Plan:
@@ -64,9 +59,10 @@ def _frozen_is_better(plan: Plan) -> bool:
         log.info("Too few subjects show the classes to try frozen features beside the ResNet")
         return False
     log.info("Trying frozen features and a trained ResNet on some of the training pictures")
-    changes = plan.config.data.varied & {"colour", "sharpness"}
+    changes = ",".join(plan.config.data.varied & {"colour", "sharpness"}) or "none"
+    styled = plan.config.data.model_copy(update={"vary": changes})
     x = torch.from_numpy(plan.inputs.take(rows[test]))
-    x = torch.cat([x, varied(x, changes, stream(seed, "trial"), plan.format.is_rgb)])
+    x = torch.cat([x, plan.modality.varied(x, plan.format, styled, stream(seed, "trial"))])
     with cpu_setup(plan.config.training.threads):
         few = fit[evenly(y[fit], _FITTED, seed)]
         guesses = _of_features(plan, rows[few], y[few], x), _of_resnet(plan, rows[fit], y[fit], x)
@@ -82,12 +78,8 @@ def _frozen_is_better(plan: Plan) -> bool:
 
 
 def _of_features(plan: Plan, rows: np.ndarray, y: np.ndarray, new: torch.Tensor) -> np.ndarray:
-    backbone = backbone_named(lasting_name(photographs.BACKBONE), _SIDE)
-    backbone.model.to(pick_device(plan.config.training.device))
-    prepared, halves = backbone.preparation(), uses_bfloat16("bfloat16")
-    parts = [*torch.from_numpy(plan.inputs.take(rows)).split(16), *new.split(16)]
-    each = (backbone.vectors(resized(x, (_SIDE, _SIDE)), *prepared, halves) for x in parts)
-    x = torch.cat(list(each))[:, : backbone.widths[0]].numpy()
+    pictures = torch.cat([torch.from_numpy(plan.inputs.take(rows)), new])
+    x = plan.modality.frozen_features(pictures, photographs.BACKBONE, plan.config.training.device)
     x = (x - x[: len(y)].mean(0)) / (x[: len(y)].std(0) + 1e-4)
     data = Labelled(x[: len(y)], y, 0 * y, rows, len(plan.classes))
     return fit_candidates([Candidate("logistic", 0.2, 0)], data)[0](x[len(y) :]).argmax(1)

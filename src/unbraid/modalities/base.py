@@ -176,6 +176,10 @@ class Modality(ABC, Generic[F]):
     def pretrain(self, encoder: Any, settings: DataSettings) -> None:
         """Gives a new encoder the weights from which it starts, if those are not random."""
 
+    def frozen_features(self, x: Any, backbone: str, device: str) -> np.ndarray:
+        """Gives a backbone's (B, F) features of a batch, to try beside a pretrained encoder."""
+        raise NotImplementedError
+
     def varied(self, x: Any, format_: F, settings: DataSettings, rng: np.random.Generator) -> Any:
         """Changes a labelled training batch at random, as `settings.vary` asks."""
         return x

@@ -8,7 +8,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 
 from unbraid.core.seeds import stream
 from unbraid.groups.style_filters import StyleFilters
-from unbraid.modalities.image.resizing import resized
+from unbraid.modalities.resizing import resized
 from unbraid.readers.pictures.decoding import fitted_size
 from unbraid.runs.harmonizing import Harmonized
 

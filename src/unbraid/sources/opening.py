@@ -85,6 +85,7 @@ def data_blocks(
     else:
         # A field or a factor that is to be the label makes the layout's own needless.
         need_labels &= not options.label and options.target in (None, "y")
+        need_labels &= not (expected and expected.columns.get("label", "").startswith("folder_"))
         dataset = read_official(path) or read_path(path, need_labels, options.keep_masks)
         datasets = [with_own_columns(dataset, options, expected)]
     for dataset in datasets:

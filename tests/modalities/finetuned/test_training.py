@@ -12,7 +12,9 @@ from unbraid import Disentangler, UnbraidError
 from unbraid.modalities.finetuned import modality
 from unbraid.modalities.settings import VARIATIONS
 from unbraid.networks.resnet import ResNetEncoder, ResNetStages
+from unbraid.planning.preparing import make_plan
 from unbraid.sites.adapting.pseudo_labels import pseudo_labels
+from unbraid.sources.in_memory import dataset_from
 from unbraid.training.settings import TrainingSettings
 
 X, Y, SITES = bars(60, (32, 40))
@@ -33,6 +35,11 @@ def test_the_encoder_starts_from_the_weights_and_trains_on(settings, tiny_resnet
     assert 0 < moved < 0.01 and model.run_.data.format.shape == (3, 32, 40)
     model.save(tmp_path / "run")
     np.testing.assert_array_equal(unbraid.load(tmp_path / "run").transform(X), model.transform(X))
+
+
+def test_the_small_networks_recipe_does_not_reach_it(settings):
+    config = make_plan(dataset_from(X, Y), settings).config
+    assert (config.training.learning_rate, config.network.instance_norm) == (1e-3, 0)
 
 
 def test_it_learns_and_guards_against_a_plain_shortcut(settings):

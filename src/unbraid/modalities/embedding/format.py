@@ -19,8 +19,8 @@ from unbraid.modalities.embedding.vision_models import (
 )
 from unbraid.modalities.format import Format
 from unbraid.modalities.image.format import PictureFormat
-from unbraid.modalities.image.resizing import resized
 from unbraid.modalities.pretrained import lasting_name, require_same, scale_of, uses_bfloat16
+from unbraid.modalities.resizing import resized
 from unbraid.modalities.settings import DataSettings, Precision
 from unbraid.modalities.store import Store, key_of
 from unbraid.readers.pictures.picture_files import PictureFiles

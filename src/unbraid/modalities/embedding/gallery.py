@@ -13,8 +13,8 @@ from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
 from unbraid.modalities.embedding.format import THUMBNAIL_SIDE, EmbeddingFormat
 from unbraid.modalities.format import TrainingData
-from unbraid.modalities.image.resizing import resized
 from unbraid.modalities.renderer import Budget, Renderer, Trained
+from unbraid.modalities.resizing import resized
 
 GALLERY_SIDE = 48
 _MAX_PICTURES = 2000

@@ -28,7 +28,6 @@ from unbraid.modalities.embedding.restyling_losses import (
     statistics,
 )
 from unbraid.modalities.format import TrainingData
-from unbraid.modalities.image.resizing import resized
 from unbraid.modalities.renderer import (
     Budget,
     Originals,
@@ -37,6 +36,7 @@ from unbraid.modalities.renderer import (
     load_weights,
     train_drawing,
 )
+from unbraid.modalities.resizing import resized
 from unbraid.modalities.resnet_weights import perceptual_model
 from unbraid.modalities.settings import DrawingSettings
 from unbraid.networks.model import Model

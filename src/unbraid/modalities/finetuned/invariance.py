@@ -14,7 +14,7 @@ from unbraid.core.grouping import numbered
 from unbraid.core.seeds import stream
 from unbraid.modalities.finetuned.variations import varied
 from unbraid.modalities.format import TrainingData
-from unbraid.modalities.image.resizing import resized
+from unbraid.modalities.resizing import resized
 from unbraid.modalities.settings import VARIATIONS
 from unbraid.networks.resnet import ResNetStages, scaled
 from unbraid.readers.pictures.decoding import fitted_size

@@ -15,14 +15,16 @@ from unbraid.methods.clear_debiased import ClearDebiased
 from unbraid.methods.registry import method_named
 from unbraid.modalities.base import Dotted
 from unbraid.modalities.embedding.restyler import Restyler, restyling_steps
+from unbraid.modalities.embedding.vision_models import backbone_named
 from unbraid.modalities.finetuned.format import FinetunedFormat
 from unbraid.modalities.finetuned.invariance import harmless_variations
 from unbraid.modalities.finetuned.variations import varied
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.image.format import PictureFormat
 from unbraid.modalities.image.modality import Image, are_pictures
-from unbraid.modalities.pretrained import uses_bfloat16
+from unbraid.modalities.pretrained import lasting_name, uses_bfloat16
 from unbraid.modalities.renderer import Renderer
+from unbraid.modalities.resizing import resized
 from unbraid.modalities.resnet_weights import pretrain
 from unbraid.modalities.settings import RESNET, VARIATIONS, DataSettings
 from unbraid.networks.resnet import ResNetEncoder, ResNetStages
@@ -34,6 +36,7 @@ from unbraid.training.devices import has_bfloat16, pick_device
 # keep the training to about six minutes on one core.
 _SIDES = 224, 160, 96
 _MAX_HARMONIZED = 1024  # the side beyond which a picture's finest detail is left as it is
+_TRIAL_SIDE = 112  # of the frozen features in the trial, as a cap on its time
 _EPOCHS, _STEPS = 5, (550, 5000)
 _FAST: Recipe = {
     "training.batch_size": 32,
@@ -131,6 +134,13 @@ class Finetuned(Image):
     def pretrain(self, encoder: Any, settings: DataSettings) -> None:
         if isinstance(encoder, ResNetEncoder):  # and not the user's own
             pretrain(encoder.stages, settings.backbone or RESNET)
+
+    def frozen_features(self, x: Any, backbone: str, device: str) -> np.ndarray:
+        model, size = backbone_named(lasting_name(backbone), _TRIAL_SIDE), (_TRIAL_SIDE,) * 2
+        model.model.to(pick_device(device))
+        how = *model.preparation(), uses_bfloat16("bfloat16")
+        each = (model.vectors(resized(few, size), *how) for few in x.split(16))
+        return np.concatenate([part[:, : model.widths[0]].numpy() for part in each])
 
     def varied(
         self, x: Any, format_: PictureFormat, settings: DataSettings, rng: np.random.Generator

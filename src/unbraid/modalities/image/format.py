@@ -23,7 +23,7 @@ from unbraid.modalities.image.axes import (
     refuse_bags,
     require_finite,
 )
-from unbraid.modalities.image.resizing import resized
+from unbraid.modalities.resizing import resized
 from unbraid.readers.pictures.decoding import SKIP_HINT
 from unbraid.readers.pictures.picture import LUMA, Stack
 from unbraid.readers.pictures.picture_files import PictureFiles, Survey
