@@ -5,9 +5,13 @@ import json
 import numpy as np
 import pandas
 import pytest
+from made_up import write_pictures
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
+from unbraid.data.table import InputSpec
+from unbraid.readers.read_options import ReadOptions
 from unbraid.scoring.diagnosis import _linear_score
+from unbraid.sources.opening import open_data
 
 
 def tiles(seed, shift=0.45):
@@ -78,3 +82,10 @@ def test_numbers_are_pooled_too(files, cli):
     errors = pandas.read_csv("pooled.csv")["prediction"] - tiles(1)["age"][:60]
     scores = json.loads(cli("evaluate", "run", "new.csv", "--json").out)
     assert scores["subject_mae"] == pytest.approx(errors.abs().mean())
+
+
+def test_a_folder_level_stays_both_site_and_subject_unless_the_subject_is_named_anew(tmp_path):
+    write_pictures(tmp_path, ["p/0.png", "p/1.png", "q/2.png", "q/3.png"])
+    run = InputSpec("paths", {"style": "folder_1", "subject": "folder_1"}, (), (), ())
+    assert open_data(tmp_path, None, False, run).styles.names == ("p", "q")
+    assert open_data(tmp_path, ReadOptions(subject="folder_1"), False, run).styles is None

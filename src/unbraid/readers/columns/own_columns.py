@@ -57,7 +57,7 @@ def with_own_columns(dataset: Dataset, options: ReadOptions, expected: InputSpec
     if (asked or remembered) and (columns := _columns(dataset, asked, remembered)):
         table = Table(columns, NumberReader())
         roles = find_roles(table, options, expected)
-        if _plain(level := roles.get("subject", "")).startswith("folder "):
+        if options.subject and _plain(level := roles["subject"]).startswith("folder "):
             # New pictures may lie otherwise, so the level of subjects loses a remembered role.
             given = {"style": options.style or options.sites, "label": options.label}
             roles = {r: name for r, name in roles.items() if name != level or given.get(r, True)}
