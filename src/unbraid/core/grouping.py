@@ -33,3 +33,10 @@ def contingency_table(groups: np.ndarray, y: np.ndarray, shape: tuple[int, int])
     counts = np.zeros(shape, np.int64)
     np.add.at(counts, (groups, y), 1)
     return counts
+
+
+def turns_of(groups: np.ndarray) -> np.ndarray:
+    """Gives each row's place among those of its group."""
+    order, turns = np.argsort(groups, kind="stable"), np.empty(len(groups), int)
+    turns[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return turns

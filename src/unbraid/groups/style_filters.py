@@ -14,7 +14,7 @@ from unbraid.core.layout import channels_last
 _FILTERS = 16
 _TURNS = 4
 _FAINT = 1e-3
-_PIXELS = 2**15
+_PIXELS = 2**15  # at once, so that the responses stay in the cache
 
 
 class StyleFilters(NamedTuple):
@@ -34,9 +34,7 @@ class StyleFilters(NamedTuple):
 
     def statistics(self, x: np.ndarray) -> np.ndarray:
         """Gives the (B, F) features of a batch: tone, and the strength and sparseness of edges."""
-        parts = torch.from_numpy(x).split(
-            max(1, _PIXELS // x[0, 0].size)
-        )  # each stays in the cache
+        parts = torch.from_numpy(x).split(max(1, _PIXELS // x[0, 0].size))
         return torch.cat([self._statistics(channels_last(few)) for few in parts]).numpy()
 
     def _statistics(self, pictures: Tensor) -> Tensor:

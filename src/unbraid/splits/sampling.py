@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from unbraid.core.grouping import turns_of
 from unbraid.core.seeds import stream
 
 _MAX_REPEATS = 8
@@ -32,9 +33,7 @@ def evened(y: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
 def evenly(y: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
     """Gives up to `count` positions, in their order, for which the classes take turns."""
     order, turns = stream(seed, "evenly").permutation(len(y)), np.empty(len(y), int)
-    for one in np.unique(y):
-        members = order[y[order] == one]
-        turns[members] = np.arange(len(members))
+    turns[order] = turns_of(y[order])
     return np.sort(np.argsort(turns, kind="stable")[:count])
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +13,8 @@ from unbraid.core.progress import progress
 from unbraid.data.inputs import Inputs
 from unbraid.modalities.finetuned.matching import Matching
 from unbraid.modalities.image.format import PictureFormat
+
+_matching = lru_cache(maxsize=1)(Matching)  # its frequency bands serve every picture
 
 
 class FinetunedFormat(PictureFormat):
@@ -43,7 +46,7 @@ class FinetunedFormat(PictureFormat):
         return torch.from_numpy(x), torch.from_numpy(changed.clip(0, 1) - x)
 
     def _matching(self) -> Matching:
-        return Matching((self.channels, *self.full_size), self.is_rgb)
+        return _matching((self.channels, *self.full_size), self.is_rgb)
 
     def _at_full_size(self, samples: Any, rows: np.ndarray) -> Iterator[np.ndarray]:
         sizes = dict(zip(("height", "width"), self.full_size, strict=True))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, warn
+from unbraid.core.grouping import turns_of
 from unbraid.core.progress import progress
 from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Categories, Dataset
@@ -15,7 +16,7 @@ from unbraid.readers.numbers import any_values
 from unbraid.sites.harmonizing.columns.judging import Told
 from unbraid.sites.harmonizing.columns.kinds import Kinds
 from unbraid.sites.harmonizing.findings import value_caveats
-from unbraid.sites.harmonizing.further_rows import capacity, chunks, turns_of
+from unbraid.sites.harmonizing.further_rows import capacity, chunks
 from unbraid.sites.harmonizing.harmonization import Harmonization, first_rows, kinds_of
 from unbraid.sites.harmonizing.observations import TARGET, Observations
 

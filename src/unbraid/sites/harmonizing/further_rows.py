@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from unbraid.core.grouping import numbered
+from unbraid.core.grouping import numbered, turns_of
 from unbraid.data.dataset import MISSING
 from unbraid.sites.harmonizing.fitting import Fit
 from unbraid.sites.harmonizing.model import Corrections
@@ -41,13 +41,6 @@ def at_once(
             turns[firsts], np.unique(subjects[firsts], return_inverse=True)[1] / 2
         )
     return np.sort(np.argsort(turns, kind="stable")[:most])
-
-
-def turns_of(sites: np.ndarray) -> np.ndarray:
-    """Gives each row's place among those of its site."""
-    order, turns = np.argsort(sites, kind="stable"), np.empty(len(sites), int)
-    turns[order] = np.arange(len(sites)) - np.searchsorted(sites[order], sites[order])
-    return turns
 
 
 def chunks(rows: np.ndarray, width: int) -> Iterator[np.ndarray]:
