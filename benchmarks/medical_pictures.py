@@ -34,7 +34,6 @@ _RESNET = {"network.kind": "resnet"}
 VARIANTS = {
     "default": {"data.backbone": AUTO},
     "frozen": {"data.backbone": BACKBONE, "training.steps": 1},  # its classifier needs no step
-    "unvaried": _RESNET | {"method.name": "plain", "data.vary": "turns,mirror"},
     "plain": _RESNET | {"method.name": "plain"},
     "cross-entropy": _RESNET | {"method.alpha": 0, "method.switching": 0},
     "snn": _RESNET | {"method.switching": 0},

@@ -19,7 +19,7 @@ from unbraid.codes.supervision_errors import explaining_needs
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.grouping import means_by
 from unbraid.core.processes import processes
-from unbraid.core.seeds import at_most
+from unbraid.core.seeds import at_most, stream
 from unbraid.modalities.renderer import Budget, Trained
 from unbraid.modalities.settings import DrawingSettings
 from unbraid.networks.model import Model
@@ -126,8 +126,8 @@ def _fix_content(plan: Plan, labelling: Labelling, scorer: Scorer, model: Any) -
 
 
 @torch.no_grad()
-def _contents(plan: Plan, model: Model, x: np.ndarray) -> np.ndarray:
-    return model.encode(torch.from_numpy(x)).mean[:, : plan.config.method.content].numpy()
+def _contents(plan: Plan, model: Model, x: Any) -> np.ndarray:
+    return model.encode(torch.as_tensor(x)).mean[:, : plan.config.method.content].numpy()
 
 
 def _fit_predictor(
@@ -145,8 +145,14 @@ def _fit_predictor(
     rows, *known_aside = labelling.set_aside
     if not len(rows):
         return labelling
+    rng = stream(config.seed, "calibration")
+
+    def elsewhere(x: np.ndarray) -> np.ndarray:
+        """Encodes samples as another site might show them. On easy ones any model is sure."""
+        return encode(plan.modality.varied(torch.from_numpy(x), plan.format, config.data, rng))
+
     with torch.no_grad():
-        logits = model["classifier"](torch.from_numpy(plan.inputs.vectors(rows, encode))).numpy()
+        logits = model["classifier"](torch.from_numpy(plan.inputs.vectors(rows, elsewhere))).numpy()
     scale, labelling = calibrated(labelling, logits, *known_aside)
     for parameter in [*model["classifier"].modules()][-1].parameters():
         parameter.data *= scale

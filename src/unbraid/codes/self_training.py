@@ -20,7 +20,8 @@ from unbraid.sites.adapting.pseudo_labels import pseudo_labels
 from unbraid.training.loop import train
 from unbraid.training.settings import TrainingSettings
 
-_SETTINGS = TrainingSettings(steps=25, batch_size=32, learning_rate=1e-4)  # set on blood cells
+# Set on blood cells.
+_SETTINGS = TrainingSettings(steps=50, batch_size=32, learning_rate=2e-4, optimizer="muon")
 
 
 def self_trained(
@@ -33,18 +34,17 @@ def self_trained(
 ) -> nn.Module:
     """Gives an encoder for the site of these rows, for which the run predicts these logits.
 
-    The classes keep their predicted shares, and batch norm its statistics. Evening them out, or
-    taking the site's own, taught a site that lacked a class to see more of it.
+    Batch norm keeps its statistics. The site's own would hide which classes it has.
     """
-    kept, y = pseudo_labels(logits)
+    shares, chances = pseudo_labels(logits)
     vary = modality_named(format_.kind).varied
     networks = {name: copy.deepcopy(codes.model[name]) for name in ("encoder", "classifier")}
 
     def batch(step: int) -> Batch:
         rng = stream(config.seed, "self-training", step)
-        at = rng.integers(len(y), size=_SETTINGS.batch_size)
-        x = vary(torch.from_numpy(inputs.take(rows[kept[at]])), format_, config.data, rng)
-        return Batch(x, torch.from_numpy(y[at]))
+        at = rng.choice(len(rows), _SETTINGS.batch_size, p=chances)
+        x = vary(torch.from_numpy(inputs.take(rows[at])), format_, config.data, rng)
+        return Batch(x, torch.from_numpy(shares[at]).float())
 
     def loss(model: Model, step: Step) -> Terms:
         content = model.eval().encode(step.batch.x).mean[:, : config.method.content]

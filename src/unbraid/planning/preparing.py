@@ -81,7 +81,9 @@ def _data_defaults(plan: Plan, setup: Setup) -> Recipe:
             fitted["training.precision"] = "bfloat16"
     fitted = _left_open(fitted, setup.chosen)
     # A graph cannot record SOAP, and its axes would magnify the rounding between machines.
-    if (config.training.cuda_graph or processes() > 1) and "training.optimizer" not in setup.own:
+    is_soap = fitted.get("training.optimizer", config.training.optimizer) == "soap"
+    is_unsuited = is_soap and (config.training.cuda_graph or processes() > 1)
+    if is_unsuited and "training.optimizer" not in setup.own:
         fitted["training.optimizer"] = "adam"
     return fitted
 

@@ -26,8 +26,8 @@ class Optimisation(Settings):
 class TrainingSettings(Optimisation):
     """The settings that start with `training.`."""
 
-    optimizer: Literal["adam", "soap"] = Field(
-        "adam", description="SOAP needs fewer steps, and takes no CUDA graph."
+    optimizer: Literal["adam", "soap", "muon"] = Field(
+        "adam", description="SOAP and Muon need fewer steps. SOAP takes no CUDA graph."
     )
     device: str = Field("auto", description="auto, cpu, cuda, cuda:N or mps.")
     threads: PositiveInt | None = Field(None, description="By default the usable cores, up to 8.")

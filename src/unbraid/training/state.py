@@ -17,6 +17,7 @@ from unbraid.core.schedules import one_cycle
 from unbraid.core.tensors import read_tensors, write_tensors
 from unbraid.methods.base import Phase
 from unbraid.networks.model import Model
+from unbraid.training.muon import Muon
 from unbraid.training.settings import TrainingSettings
 from unbraid.training.soap import Soap
 
@@ -81,7 +82,8 @@ class TrainingState:
         trained = [parameter for parameter in loss.parameters() if parameter.requires_grad]
         if settings.optimizer == "soap" and not phase.learning_rate:
             return Soap(trained, rate, phase.betas, settings.weight_decay)
-        return torch.optim.AdamW(
+        orthogonal = settings.optimizer == "muon" and not phase.learning_rate
+        return (Muon if orthogonal else torch.optim.AdamW)(
             trained,
             torch.tensor(rate, device=self.device) if settings.cuda_graph else rate,
             phase.betas,

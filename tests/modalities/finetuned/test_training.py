@@ -31,8 +31,8 @@ def settings(tiny_resnet):
 def test_the_encoder_starts_from_the_weights_and_trains_on(settings, tiny_resnet, method, tmp_path):
     model = Disentangler(method, settings=settings).fit(X, Y)
     start = load_file(f"{tiny_resnet}/model.safetensors")["conv1.weight"]
-    moved = (model.run_.codes.model["encoder"].stages.conv1.weight - start).abs().max()
-    assert 0 < moved < 0.01 and model.run_.data.format.shape == (3, 32, 40)
+    moved = (model.run_.codes.model["encoder"].stages.conv1.weight - start).norm() / start.norm()
+    assert 0 < moved < 0.05 and model.run_.data.format.shape == (3, 32, 40)
     model.save(tmp_path / "run")
     np.testing.assert_array_equal(unbraid.load(tmp_path / "run").transform(X), model.transform(X))
 
@@ -143,6 +143,23 @@ def test_self_training_changes_only_a_new_site_with_every_class(settings, tmp_pa
     assert np.abs(after - before)[:90].max() > 1e-3 and (after[:90].argmax(1) == y[:90]).all()
 
 
-def test_pseudo_labels_are_the_surer_half_of_each_class():
-    logits = np.array([[9, 0], [0, 1], [8, 0], [0, 2], [7, 0], [6, 0]])
-    assert [part.tolist() for part in pseudo_labels(logits)] == [[0, 2, 3], [0, 0, 1]]
+def test_the_surer_half_of_each_class_is_drawn_by_the_root_of_its_size():
+    logits = np.array([[0, 1], [0, 2], *([n, 0] for n in range(1, 9))])
+    shares, chances = pseudo_labels(logits)
+    np.testing.assert_allclose(chances, [0, 1 / 3, 0, 0, 0, 0, *[1 / 6] * 4])
+    assert shares[1, 1] == pytest.approx(1 / (1 + np.exp(-2)))
+
+
+def test_it_is_calibrated_on_varied_pictures_and_not_on_the_easy_ones(settings, monkeypatch):
+    settings |= {"training.steps": 40, "training.learning_rate": 0.01, "data.vary": "none"}
+    x, y, _ = bars(400, (32, 32))
+
+    def sureness():
+        return Disentangler(settings=settings).fit(x, y).predict_proba(x).max(1).mean()
+
+    def misleading(x, *_):
+        return torch.cat([x[: len(x) // 2].roll(1, 0), x[len(x) // 2 :]])
+
+    assert sureness() > 0.93
+    monkeypatch.setattr(modality, "varied", misleading)
+    assert sureness() < 0.9

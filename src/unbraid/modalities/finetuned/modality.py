@@ -34,11 +34,12 @@ from unbraid.training.devices import has_bfloat16, pick_device
 
 # The largest side: on a GPU, on a CPU that computes in bfloat16, and on any other. The last
 # keeps the training to about six minutes on one core, and the second is estimated to.
-_SIDES = 224, 160, 96
+_SIDES = 224, 128, 96
 _MAX_HARMONIZED = 1024  # the side beyond which a picture's finest detail is left as it is
 _TRIAL_SIDE = 112  # of the frozen features in the trial, as a cap on its time
 _EPOCHS, _STEPS = 5, (550, 5000)
 _FAST: Recipe = {
+    "training.optimizer": "muon",
     "training.batch_size": 32,
     "training.learning_rate": 1e-3,
     "training.weight_decay": 0.05,

@@ -8,16 +8,21 @@ from unbraid.sites.adapting.em import SiteFit
 from unbraid.sites.adapting.novelty import centres_of, novelty
 from unbraid.sites.effects import SiteEffects
 
-# Every class needs so many pictures that are so sure, or training might wear it away.
-_MIN_SURE, _SURE = 4, 0.9
+_MIN_PREDICTED = 4  # pictures of every class, or training might wear one away
 
 
 def pseudo_labels(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Gives the positions of the surer half of each predicted class, and their classes."""
-    y, sureness = logits.argmax(1), softmax(logits, 1).max(1)
+    """Gives the (N, classes) probabilities to learn, and each row's chance of being drawn.
+
+    The surer half of each predicted class is drawn, by the square root of the class's size. Drawn
+    evenly, a class that the site lacks would grow from its few mistakes.
+    """
+    shares = softmax(logits, 1)
+    y, sureness = shares.argmax(1), shares.max(1)
     medians = {one: np.median(sureness[y == one]) for one in np.unique(y)}
-    kept = np.flatnonzero(sureness >= [medians[one] for one in y])
-    return kept, y[kept]
+    kept = sureness >= [medians[one] for one in y]
+    chances = kept / np.sqrt(np.bincount(y, kept)[y])
+    return shares, chances / chances.sum()
 
 
 def decided_on(
@@ -31,7 +36,7 @@ def decided_on(
         return Decided("few")
     if not novelty(effects, z, subjects).is_new:
         return Decided("alike")
-    if (softmax(logits, 1) > _SURE).sum(0).min() < _MIN_SURE:
+    if np.bincount(logits.argmax(1), minlength=logits.shape[1]).min() < _MIN_PREDICTED:
         return Decided("ambiguous")
     fit = SiteFit(centres_of(effects, z), np.zeros(1), weights=np.zeros((z.shape[1], 1)))
     return Decided("adapted", "self-training", fit)
