@@ -66,10 +66,10 @@ class CodeModel:
         return Seen(code.numpy(), outputs.reshape(len(x), -1))
 
     @torch.no_grad()
-    def at_site(self, name: str, x: np.ndarray) -> np.ndarray:
-        """Gives a batch's logits from the named site's encoder."""
+    def at_site(self, name: str, x: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        """Averages a batch's logits with those from the named site's encoder."""
         mean = self.site_encoders[name](torch.from_numpy(x)).chunk(2, 1)[0]
-        return self.model["classifier"](mean[:, : self.method.content]).numpy()
+        return (logits + self.model["classifier"](mean[:, : self.method.content]).numpy()) / 2
 
     def require_decoder(self) -> None:
         """Refuses a method that cannot draw samples."""

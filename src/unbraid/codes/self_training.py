@@ -21,7 +21,7 @@ from unbraid.training.loop import train
 from unbraid.training.settings import TrainingSettings
 
 # Set on blood cells.
-_SETTINGS = TrainingSettings(steps=50, batch_size=32, learning_rate=2e-4, optimizer="muon")
+_SETTINGS = TrainingSettings(steps=25, batch_size=32, learning_rate=2e-4, optimizer="muon")
 
 
 def self_trained(
@@ -47,8 +47,10 @@ def self_trained(
         return Batch(x, torch.from_numpy(shares[at]).float())
 
     def loss(model: Model, step: Step) -> Terms:
-        content = model.eval().encode(step.batch.x).mean[:, : config.method.content]
-        said = model["classifier"](content)
+        for part in model["encoder"].children():  # not the whole, which would average mirrors
+            part.eval()
+        content = model.encode(step.batch.x).mean[:, : config.method.content]
+        said = model["classifier"].eval()(content)
         return {"classification": Term(cross_entropy(said, require(step.batch.labels)))}
 
     model, phases = Model(networks, codes.model.likelihood), [Phase(loss, ("encoder",))]

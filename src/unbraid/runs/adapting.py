@@ -80,7 +80,9 @@ def _self_trained(
         own = inputs, rows[at], seen.outputs[at]
         encoders[name] = self_trained(run.codes, run.config, run.data.format, *own)
         codes = replace(run.codes, site_encoders=encoders)
-        return np.concatenate([codes.at_site(name, x) for x in inputs.chunks(rows[at])])
+        parts = np.split(seen.outputs[at], range(inputs.chunk, at.sum(), inputs.chunk))
+        each = zip(inputs.chunks(rows[at]), parts, strict=True)
+        return np.concatenate([codes.at_site(name, *part) for part in each])
 
     adaptation, shares = adapted(model, seen, sites, subjects, self_train)
     networks = replace(run.codes, site_encoders={name: encoders[name] for name in adaptation.sites})

@@ -185,7 +185,7 @@ class Run:
         logits = self.sites.logits(seen, sites)
         if self.self_trains and self.sites.adaptation:
             for name, at in self.sites.adapted_rows(seen, sites):
-                logits[at] = self.codes.at_site(name, x[at])
+                logits[at] = self.codes.at_site(name, x[at], seen.outputs[at])
         return logits
 
     def predictions(

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 import unbraid
 from unbraid import Disentangler, UnbraidError
+from unbraid.codes import self_training
 from unbraid.modalities.finetuned import modality
 from unbraid.modalities.settings import VARIATIONS
 from unbraid.networks.resnet import ResNetEncoder, ResNetStages
@@ -141,6 +142,18 @@ def test_self_training_changes_only_a_new_site_with_every_class(settings, tmp_pa
     np.testing.assert_array_equal(after, model.predict_proba(new, sites=sites))
     np.testing.assert_allclose(after[90:], before[90:], atol=1e-9)
     assert np.abs(after - before)[:90].max() > 1e-3 and (after[:90].argmax(1) == y[:90]).all()
+
+
+def test_self_training_sees_one_view_and_leaves_batch_norm_as_it_is(settings, monkeypatch):
+    monkeypatch.setattr(self_training, "_SETTINGS", TrainingSettings(steps=2, batch_size=8))
+    run = Disentangler(settings=settings).fit(X, Y).run_
+    encoder, passes = run.codes.model["encoder"], []
+    encoder.stages.register_forward_hook(lambda *_: passes.append(1))
+    known = run.inputs(dataset_from(X)), np.arange(60), np.eye(3)[Y]
+    new = self_training.self_trained(run.codes, run.config, run.data.format, *known)
+    assert encoder.mirrors and len(passes) == 2
+    assert (new.stages.bn1.running_mean == encoder.stages.bn1.running_mean).all()
+    assert (new.stages.conv1.weight != encoder.stages.conv1.weight).any()
 
 
 def test_the_surer_half_of_each_class_is_drawn_by_the_root_of_its_size():
