@@ -222,7 +222,7 @@ def test_a_cuda_graph_takes_adam(monkeypatch):
     (x, factors), graph = dots(), {"training.cuda_graph": "true"}
     assert resolved("sw-vae", x, factors=factors, **graph)["training.optimizer"] == "adam"
     assert resolved("ml-vae", x, factors[:, 0], **graph)["training.optimizer"] == "adam"
-    with pytest.raises(UnbraidError, match="needs training.optimizer=adam"):
+    with pytest.raises(UnbraidError, match="cannot go with training.optimizer=soap"):
         resolved("sw-vae", x, factors=factors, **graph | {"training.optimizer": "soap"})
 
 

@@ -27,7 +27,7 @@ def test_a_filter_moves_by_a_share_of_its_norm_and_alike_in_weak_and_strong_dire
     weight = nn.Parameter(torch.randn(4, 3, 2, 2).contiguous(memory_format=layout))
     before, rows = weight.detach().clone(), torch.linalg.qr(torch.randn(12, 4)).Q.T
     weight.grad = (torch.tensor([1, 0.5, 0.1, 0.02])[:, None] * rows).view(4, 3, 2, 2)
-    Muon([weight], 0.002).step()
+    Muon([weight], 0.002, weight_decay=0).step()
     moved = (before - weight.detach()).flatten(1)
     assert moved.norm().item() == pytest.approx(0.02 * before.norm().item(), rel=1e-4)
     along = (moved * rows).sum(1) / moved.norm()
@@ -38,9 +38,25 @@ def test_a_filter_moves_by_a_share_of_its_norm_and_alike_in_weak_and_strong_dire
 def test_filters_at_zero_move_and_those_without_a_gradient_stay():
     zero, idle = nn.Parameter(torch.zeros(2, 2, 1, 1)), nn.Parameter(torch.ones(2, 2, 1, 1))
     zero.grad, idle.grad = torch.ones_like(zero), torch.zeros_like(idle)
-    Muon([zero, idle], 0.01).step()
+    Muon([zero, idle], 0.01, weight_decay=0).step()
     assert (zero < 0).all()
     assert (idle == 1).all()
+
+
+def test_steps_do_not_grow_without_end_at_a_high_rate():
+    weight = nn.Parameter(torch.ones(1, 1, 2, 2))
+    optimiser = Muon([weight], 0.03, weight_decay=0)
+    for _ in range(300):
+        weight.grad, before = -torch.ones_like(weight), weight.detach().clone()
+        optimiser.step()
+    assert (weight - before).norm().item() == pytest.approx(0.3 * 2 * 2, rel=1e-3)
+
+
+def test_filters_decay():
+    weight = nn.Parameter(torch.ones(1, 1, 2, 2))
+    weight.grad = torch.zeros_like(weight)
+    Muon([weight], 0.01, weight_decay=5).step()
+    torch.testing.assert_close(weight.detach(), torch.full_like(weight, 0.95))
 
 
 def test_other_weights_get_adamw():

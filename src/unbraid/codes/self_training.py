@@ -15,6 +15,7 @@ from unbraid.methods.base import Phase
 from unbraid.modalities.format import Format
 from unbraid.modalities.registry import modality_named
 from unbraid.networks.model import Model
+from unbraid.networks.resnet import ResNetEncoder
 from unbraid.planning.config import RunConfig
 from unbraid.sites.adapting.pseudo_labels import pseudo_labels
 from unbraid.training.loop import train
@@ -47,10 +48,10 @@ def self_trained(
         return Batch(x, torch.from_numpy(shares[at]).float())
 
     def loss(model: Model, step: Step) -> Terms:
-        for part in model["encoder"].children():  # not the whole, which would average mirrors
-            part.eval()
+        encoder = model.eval()["encoder"]
+        encoder.training = isinstance(encoder, ResNetEncoder)  # which then averages no mirrors
         content = model.encode(step.batch.x).mean[:, : config.method.content]
-        said = model["classifier"].eval()(content)
+        said = model["classifier"](content)
         return {"classification": Term(cross_entropy(said, require(step.batch.labels)))}
 
     model, phases = Model(networks, codes.model.likelihood), [Phase(loss, ("encoder",))]

@@ -145,7 +145,7 @@ def _check(config: RunConfig, modality: Modality[Any], own: Dotted) -> None:
         raise UnbraidError("training.cuda_graph needs one process on a CUDA device. Leave it out.")
     if config.training.cuda_graph and own.get("training.optimizer") == "soap":
         raise UnbraidError(
-            "training.cuda_graph needs training.optimizer=adam. Leave one of them out."
+            "training.cuda_graph cannot go with training.optimizer=soap. Leave one of them out."
         )
     if config.training.tensorboard:
         optional("tensorboard", "tensorboard", "training.tensorboard")

@@ -3,6 +3,8 @@
 It fine-tunes a ResNet further than Adam does in a few hundred steps.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -10,7 +12,8 @@ _NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 4  # the authors' coeffi
 # Pretrained layers differ widely in size, so a step is a share of its weight's norm: this many
 # times the learning rate. On mitoses, half and twice as much did a little worse.
 _RELATIVE = 10.0
-_LEAST_NORM = 0.01  # or a weight that starts at 0 would stay there
+_LEAST_NORM = 0.1  # or a weight that starts at 0 would stay there
+_GROWTH = 2.0  # steps grow with a weight only so far, or behind batch norm both would without end
 
 
 class Muon(torch.optim.AdamW):
@@ -21,16 +24,22 @@ class Muon(torch.optim.AdamW):
         """Updates every parameter that has a gradient, and uses up those of the filters."""
         for group in self.param_groups:
             for weight in group["params"]:
-                if weight.ndim == 4 and (gradient := weight.grad) is not None:
-                    if not (state := self.state[weight]):  # Adam's loader expects a step
-                        state.update(step=torch.zeros(()), mean=torch.zeros_like(weight))
-                    mean = state["mean"].lerp_(gradient, 1 - group["betas"][0])
-                    ahead = gradient.lerp(mean, group["betas"][0]).permute(0, 2, 3, 1)  # Nesterov
-                    direction = orthogonalised(ahead.flatten(1)).view(ahead.shape)
-                    size = _RELATIVE * group["lr"] * weight.norm().clamp_min(_LEAST_NORM)
-                    weight.addcmul_(direction.permute(0, 3, 1, 2), -size / _norm(direction))
+                if weight.ndim == 4 and weight.grad is not None:
+                    _update(weight, weight.grad, self.state[weight], group)
                     weight.grad = None
         super().step()
+
+
+def _update(weight: Tensor, gradient: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+    norm, beta = weight.norm().clamp_min(_LEAST_NORM), group["betas"][0]
+    if not state:  # Adam's loader expects a step
+        state.update(step=torch.zeros(()), mean=torch.zeros_like(weight), most=_GROWTH * norm)
+    mean = state["mean"].lerp_(gradient, 1 - beta)
+    ahead = gradient.lerp(mean, beta).permute(0, 2, 3, 1)  # Nesterov
+    direction = orthogonalised(ahead.flatten(1)).view(ahead.shape).permute(0, 3, 1, 2)
+    size = _RELATIVE * group["lr"] * norm.minimum(state["most"])
+    weight.mul_(1 - group["lr"] * group["weight_decay"])
+    weight.addcmul_(direction, -size / _norm(direction))
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ class Optimisation(Settings):
         None, description="Passes over the data, in place of steps."
     )
     batch_size: int = Field(128, ge=2, description="Samples, or pairs, in a step.")
-    learning_rate: PositiveFloat = Field(3e-3, description="Adam's rate, or its peak.")
+    learning_rate: PositiveFloat = Field(3e-3, description="The optimiser's rate, or its peak.")
     schedule: Literal["one-cycle", "constant"] = Field("one-cycle", description="Of the rate.")
     weight_decay: NonNegativeFloat = Field(0.0, description="Decoupled, as in AdamW.")
 

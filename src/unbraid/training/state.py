@@ -138,6 +138,6 @@ def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 def _laid_out_as(parameter: Tensor, moments: dict[str, Tensor]) -> dict[str, Tensor]:
     """Gives each moment its parameter's strides, since fused Adam walks raw memory."""
     return {
-        name: value if name == "step" else torch.empty_like(parameter).copy_(value)
+        name: torch.empty_like(parameter).copy_(value) if value.ndim else value
         for name, value in moments.items()
     }

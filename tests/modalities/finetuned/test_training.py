@@ -38,8 +38,9 @@ def test_the_encoder_starts_from_the_weights_and_trains_on(settings, tiny_resnet
     np.testing.assert_array_equal(unbraid.load(tmp_path / "run").transform(X), model.transform(X))
 
 
-def test_the_small_networks_recipe_does_not_reach_it(settings):
-    config = make_plan(dataset_from(X, Y), settings).config
+@pytest.mark.parametrize("method", ["clear-debiased", "clear", "ml-vae", "gvae", "beta-vae"])
+def test_the_small_networks_recipe_does_not_reach_it(settings, method):
+    config = make_plan(dataset_from(X, Y), settings | {"method.name": method}).config
     assert (config.training.learning_rate, config.network.instance_norm) == (1e-3, 0)
 
 

@@ -28,7 +28,7 @@ def pseudo_labels(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def decided_on(
     effects: SiteEffects, z: np.ndarray, logits: np.ndarray, subjects: np.ndarray
 ) -> Decided:
-    """Allows self-training at a site that is new, and shows every class.
+    """Allows self-training at a site that is new, and where every class is predicted.
 
     Its fit changes no logit, and only says where the site's whitened rows `z` gather.
     """
