@@ -66,7 +66,7 @@ def test_the_trial_decides_and_sees_no_held_out_picture(within_reach, monkeypatc
     x, y, _ = bars(120, (64, 64))
     x[:, 0, 0], seen = np.arange(120), set()
 
-    def trial(name, plan, rows, labels, new):
+    def trial(name, plan, rows, labels, new, steps=0):
         seen.update(rows)
         bands = [new[:, 0, 16 * n - 1 : 16 * n + 1].mean((1, 2)) for n in (1, 2, 3)]
         return np.argmax(bands, 0) * (name == right)
@@ -77,11 +77,36 @@ def test_the_trial_decides_and_sees_no_held_out_picture(within_reach, monkeypatc
     assert plan.format.kind == kind and seen and not seen & set(plan.split.held_out)
 
 
+@pytest.mark.parametrize(
+    ("mistakes", "kind", "trials"),
+    [
+        ({60: 4, 240: 0}, "finetuned", 2),
+        ({60: 4, 240: 4}, "features", 2),
+        ({60: 15}, "features", 1),
+    ],
+)
+def test_a_small_lead_must_hold_against_a_longer_trial(
+    within_reach, monkeypatch, mistakes, kind, trials
+):
+    x, y, _ = bars(120, (64, 64))
+    tried = []
+
+    def trial(plan, rows, labels, new, steps=0):
+        tried.append(steps)
+        said = np.argmax([new[:, 0, 16 * n - 1 : 16 * n + 1].mean((1, 2)) for n in (1, 2, 3)], 0)
+        return (said + (np.arange(len(said)) < mistakes.get(steps, 0))) % 3
+
+    monkeypatch.setattr(encoder_choice, "_of_features", trial)
+    monkeypatch.setattr(encoder_choice, "_of_resnet", trial)
+    plan = plan_for(dataset_from(x, y), AUTO | {"training.steps": 500})
+    assert plan.format.kind == kind and tried == [0, 60, 240][: 1 + trials]
+
+
 def test_validation_chooses_without_the_site_and_finds_its_runs_again(within_reach, cli, tmp_path):
     x, y, _ = bars(100, (64, 64))
     np.savez(data := tmp_path / "d.npz", x=x, y=y, style=np.arange(100) // 50)
     command = "validate", data, "--site", "style", *flags(AUTO), "--out", tmp_path / "v"
-    assert cli(*command).err.count("The features must lead") == 2
+    assert cli(*command).err.count("Trying frozen features") == 2
     assert pandas.read_csv(tmp_path / "v/validation.csv")["logistic"].notna().sum() == 2
     again = cli(*command).err
     assert "Reusing 2" in again and "other values" not in again

@@ -31,7 +31,8 @@ from unbraid.training.loop import train
 
 # Caps on time: the ResNet's steps, the pictures that the features' probe learns from, and those
 # that both are tested on.
-_STEPS, _FITTED, _TESTED = 60, 400, 200
+_STEPS, _FITTED, _TESTED = (60, 240), 400, 200
+_SURE = 3.0  # the standard errors of a lead that spares the longer trial
 
 
 def plan_with_encoder(dataset: Dataset, settings: Dotted) -> Plan:
@@ -41,15 +42,17 @@ def plan_with_encoder(dataset: Dataset, settings: Dotted) -> Plan:
     if others and plan.format.picture_channels in (1, 3) and as_in_first(_frozen_is_better(plan)):
         plan = make_plan(dataset, others[0])
     if name := plan.config.data.backbone:
-        how = "trains on" if plan.modality.on_pixels else "gives frozen features"
-        log.info(f"{name} {how}. --backbone none uses a small network instead")
+        how = "trains on" if (pixels := plan.modality.on_pixels) else "gives frozen features"
+        other = f"--backbone {photographs.BACKBONE}" if pixels else "--set network.kind=resnet"
+        log.info(f"{name} {how}. For another encoder, give {other} or --backbone none")
     return plan
 
 
 def _frozen_is_better(plan: Plan) -> bool:
     """Tells whether the features are clearly ahead, and not clearly behind in another style.
 
-    A tie goes to the ResNet, since its trial is a short one.
+    A tie goes to the ResNet, since its trial is a short one. A small lead must survive a longer
+    one: on X-rays the features led after 60 steps, and were 0.11 behind a whole training.
     """
     (rows, y), seed = plan.labelled(), plan.config.seed
     units = numbered(units_of(plan.dataset, rows))
@@ -63,18 +66,25 @@ def _frozen_is_better(plan: Plan) -> bool:
     styled = plan.config.data.model_copy(update={"vary": changes})
     x = torch.from_numpy(plan.inputs.take(rows[test]))
     x = torch.cat([x, plan.modality.varied(x, plan.format, styled, stream(seed, "trial"))])
+    weights = 1 / np.bincount(y[test])[y[test]] / len(set(y[test]))
     with cpu_setup(plan.config.training.threads):
         few = fit[evenly(y[fit], _FITTED, seed)]
-        guesses = _of_features(plan, rows[few], y[few], x), _of_resnet(plan, rows[fit], y[fit], x)
-    weights = 1 / np.bincount(y[test])[y[test]] / len(set(y[test]))
-    frozen, trained = (weights * (said.reshape(2, -1) == y[test]) for said in guesses)
-    log.info(
-        "Balanced accuracy as they are, and in changed styles: frozen {:.0%} and {:.0%}, ResNet "
-        "{:.0%} and {:.0%}. The features must lead clearly".format(*frozen.sum(1), *trained.sum(1))
-    )
-    of_subjects = np.array([np.bincount(units[test], one) for one in frozen - trained])
-    leads, errors = of_subjects.sum(1), np.linalg.norm(of_subjects, axis=1)
-    return bool(leads[0] > errors[0] and leads[1] >= -2 * errors[1])
+        frozen = weights * (_of_features(plan, rows[few], y[few], x).reshape(2, -1) == y[test])
+        for steps in sorted({min(most, plan.config.training.steps) for most in _STEPS}):
+            said = _of_resnet(plan, rows[fit], y[fit], x, steps)
+            trained = weights * (said.reshape(2, -1) == y[test])
+            scores = "frozen {:.0%} and {:.0%}, ResNet {:.0%} and {:.0%}"
+            log.info(
+                "Balanced accuracy as they are, and in changed styles: "
+                f"{scores.format(*frozen.sum(1), *trained.sum(1))} after {steps} steps"
+            )
+            of_subjects = np.array([np.bincount(units[test], one) for one in frozen - trained])
+            leads, errors = of_subjects.sum(1), np.linalg.norm(of_subjects, axis=1)
+            if leads[0] <= errors[0] or leads[1] < -2 * errors[1]:
+                return False
+            if leads[0] > _SURE * errors[0]:
+                break
+    return True
 
 
 def _of_features(plan: Plan, rows: np.ndarray, y: np.ndarray, new: torch.Tensor) -> np.ndarray:
@@ -85,12 +95,11 @@ def _of_features(plan: Plan, rows: np.ndarray, y: np.ndarray, new: torch.Tensor)
     return fit_candidates([Candidate("logistic", 0.2, 0)], data)[0](x[len(y) :]).argmax(1)
 
 
-def _of_resnet(plan: Plan, rows: np.ndarray, y: np.ndarray, new: torch.Tensor) -> np.ndarray:
+def _of_resnet(
+    plan: Plan, rows: np.ndarray, y: np.ndarray, new: torch.Tensor, steps: int
+) -> np.ndarray:
     kept = {k: v for k, v in plan.config.dotted().items() if not k.startswith("method.")}
-    short = {
-        "training.steps": min(_STEPS, plan.config.training.steps),
-        "training.tensorboard": None,
-    }
+    short = {"training.steps": steps, "training.tensorboard": None}
     config = config_from(kept | short | {"method.name": "plain", "method.augment": 0})
     model = build_model(config, plan.format, len(plan.classes)).model
     plan.modality.pretrain(model["encoder"], config.data)

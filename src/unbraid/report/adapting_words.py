@@ -9,7 +9,7 @@ _LEFT = "The model is left as it is, because"
 _REASONS = {
     "few": f"{_LEFT} under {MIN_ROWS} samples, or subjects, are too little evidence.",
     "ambiguous": f"{_LEFT} without labels it cannot be ruled out that the samples are mostly of "
-    "{part}. Correcting such a site would do harm.",
+    "{part}. Correcting such a site could do harm.",
     "alike": f"{_LEFT} a correction would not be clearly better.",
     "harmful": f"{_LEFT} adapting did harm when it was tried on the training sites.",
     "pixels": f"{_LEFT} it cannot correct this network on pixels. Use a frozen --backbone.",
@@ -44,6 +44,6 @@ def _line(one: Outcome, run: Run) -> str:
         offset = run.sites.adaptation.fits[run.sites.adaptation.sites.index(one.site)].offsets[0]
         done = f"Its predictions are moved by {offset:+.3g}."
     if reason := _REASONS.get(one.decision):
-        part = "part of the target's range" if run.data.cuts else "a few classes"
+        part = "part of the target's range" if run.data.cuts else "some of the classes"
         done = f"{reason.format(part=part)} The decision is {one.decision!r}."
     return f"{found} {done}"

@@ -117,7 +117,7 @@ class Finetuned(Image):
         with torch_stream(0, "probe"):
             stages = ResNetStages([width, 2 * width, 4 * width], channels=data.format.channels)
         kept = harmless_variations(data, pretrain(stages, chosen.get("data.backbone") or RESNET))
-        said = f"Training varies the pictures' {', '.join(kept) or 'nothing'}"
+        said = f"A ResNet's training varies the pictures' {', '.join(kept) or 'nothing'}"
         if fixed := [name for name in VARIATIONS if name not in kept]:
             said += f", and not their {', '.join(fixed)}, on which the class depends"
         log.info(f"{said}. data.vary overrules that")
