@@ -182,11 +182,12 @@ class Run:
 
     def logits(self, x: np.ndarray, seen: Seen, sites: Categories | None) -> np.ndarray:
         """Gives a batch's logits, from what the predictor has `seen` and from any adaptation."""
-        logits = self.sites.logits(seen, sites)
         if self.self_trains and self.sites.adaptation:
+            outputs = seen.outputs.copy()
             for name, at in self.sites.adapted_rows(seen, sites):
-                logits[at] = self.codes.at_site(name, x[at], seen.outputs[at])
-        return logits
+                outputs[at] = self.codes.at_site(name, x[at], outputs[at])
+            seen = seen._replace(outputs=outputs)
+        return self.sites.logits(seen, sites)
 
     def predictions(
         self, dataset: Dataset, prior: str = "balanced"

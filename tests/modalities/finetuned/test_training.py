@@ -6,6 +6,7 @@ import pytest
 import torch
 from made_up import QUICK, bars, flags, saved, stains, write_dicom
 from safetensors.torch import load_file
+from scipy.special import softmax
 
 import unbraid
 from unbraid import Disentangler, UnbraidError
@@ -14,7 +15,7 @@ from unbraid.modalities.finetuned import modality
 from unbraid.modalities.settings import VARIATIONS
 from unbraid.networks.resnet import ResNetEncoder, ResNetStages
 from unbraid.planning.preparing import make_plan
-from unbraid.sites.adapting.pseudo_labels import pseudo_labels
+from unbraid.sites.adapting.pseudo_labels import offsets_against_drift, pseudo_labels
 from unbraid.sources.in_memory import dataset_from
 from unbraid.training.settings import TrainingSettings
 
@@ -142,6 +143,7 @@ def test_self_training_changes_only_a_new_site_with_every_class(settings, tmp_pa
     after = unbraid.load(tmp_path / "run").predict_proba(new, sites=sites)
     np.testing.assert_array_equal(after, model.predict_proba(new, sites=sites))
     np.testing.assert_allclose(after[90:], before[90:], atol=1e-9)
+    assert np.abs(after[:90].mean(0) - 1 / 3).max() <= np.abs(before[:90].mean(0) - 1 / 3).max()
     assert np.abs(after - before)[:90].max() > 1e-3 and (after[:90].argmax(1) == y[:90]).all()
 
 
@@ -155,6 +157,15 @@ def test_self_training_sees_one_view_and_leaves_batch_norm_as_it_is(settings, mo
     assert encoder.mirrors and len(passes) == 2
     assert (new.stages.bn1.running_mean == encoder.stages.bn1.running_mean).all()
     assert (new.stages.conv1.weight != encoder.stages.conv1.weight).any()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "wanted"), [(0.5, 0.7, 0.5), (0.8, 0.9, 0.8), (0.8, 0.6, 0.6), (0.8, 0.3, 0.5)]
+)
+def test_a_class_share_moves_only_towards_an_even_one(old, new, wanted):
+    before, after = (np.log([[p + d, 1 - p - d] for d in (-0.05, 0.05)]) for p in (old, new))
+    shares = softmax(after + offsets_against_drift(before, after), 1)
+    assert shares[:, 0].mean() == pytest.approx(wanted)
 
 
 def test_the_surer_half_of_each_class_is_drawn_by_the_root_of_its_size():

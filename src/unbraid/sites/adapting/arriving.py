@@ -10,7 +10,7 @@ from unbraid.sites.adapting.adaptation import UNNAMED, Adaptation, Outcome
 from unbraid.sites.adapting.deciding import Decided, Sites
 from unbraid.sites.adapting.em import Arrivals, SiteFit
 from unbraid.sites.adapting.novelty import centres_of, novelty
-from unbraid.sites.adapting.pseudo_labels import decided_on
+from unbraid.sites.adapting.pseudo_labels import decided_on, offsets_against_drift
 from unbraid.sites.adapting.rehearsal import LEAVE
 from unbraid.sites.effects import SiteEffects
 from unbraid.sites.model import Seen, SiteModel
@@ -41,10 +41,13 @@ def adapted(
     for number, name in zip(numbers.tolist(), sites.names, strict=True):
         (decision, method, fit), at = decided[number], new.sites == number
         z, changed = new.z[at], 0
+        if fit and self_train:
+            after[at] = self_train(name, at)
+            fit = fit._replace(offsets=offsets_against_drift(before[at], after[at]))
         if fit:
             fits[name], changed = fit, at.sum()
         if fit and not regresses:
-            after[at] = self_train(name, at) if self_train else fit.logits(z, before[at])
+            after[at] = fit.logits(z, after[at])
             changed = (after[at].argmax(1) != before[at].argmax(1)).sum()
         found, centres = novelty(effects, z, subjects[at]), centres_of(effects, z)
         outcomes.append(Outcome(name, len(z), found, decision, centres, int(changed), method))

@@ -9,6 +9,7 @@ from unbraid.sites.adapting.novelty import centres_of, novelty
 from unbraid.sites.effects import SiteEffects
 
 _MIN_PREDICTED = 4  # pictures of every class, or training might wear one away
+_SCALINGS = 200
 
 
 def pseudo_labels(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -23,6 +24,19 @@ def pseudo_labels(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     kept = sureness >= [medians[one] for one in y]
     chances = kept / np.sqrt(np.bincount(y, kept)[y])
     return shares, chances / chances.sum()
+
+
+def offsets_against_drift(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Gives what to add to self-trained logits, so that class shares move only towards even ones.
+
+    On X-rays self-training ranked no better, and only drifted towards one class.
+    """
+    old, new = (softmax(logits, 1).mean(0) for logits in (before, after))
+    wanted = new.clip(np.minimum(old, 1 / len(old)), np.maximum(old, 1 / len(old)))
+    offsets = np.zeros(len(old))
+    for _ in range(_SCALINGS):  # as in Sinkhorn's algorithm
+        offsets += np.log(wanted / wanted.sum() / softmax(after + offsets, 1).mean(0))
+    return offsets
 
 
 def decided_on(
