@@ -80,15 +80,15 @@ def test_the_trial_decides_and_sees_no_held_out_picture(within_reach, monkeypatc
 @pytest.mark.parametrize(
     ("mistakes", "kind", "trials"),
     [
-        ({60: 4, 240: 0}, "finetuned", 2),
-        ({60: 4, 240: 4}, "features", 2),
+        ({60: 7, 240: 3}, "finetuned", 2),
+        ({60: 7, 240: 7}, "features", 2),
         ({60: 15}, "features", 1),
     ],
 )
 def test_a_small_lead_must_hold_against_a_longer_trial(
     within_reach, monkeypatch, mistakes, kind, trials
 ):
-    x, y, _ = bars(120, (64, 64))
+    x, y, _ = bars(480, (64, 64))
     tried = []
 
     def trial(plan, rows, labels, new, steps=0):

@@ -32,6 +32,9 @@ from unbraid.training.loop import train
 # Caps on time: the ResNet's steps, the pictures that the features' probe learns from, and those
 # that both are tested on.
 _STEPS, _FITTED, _TESTED = (60, 240), 400, 200
+# What the ResNet may yet gain. On X-rays it trailed by 0.03 after 240 steps, and in the end was
+# 0.11 ahead on the test set.
+_MARGIN = 0.05
 _SURE = 3.0  # the standard errors of a lead that spares the longer trial
 
 
@@ -51,8 +54,8 @@ def plan_with_encoder(dataset: Dataset, settings: Dotted) -> Plan:
 def _frozen_is_better(plan: Plan) -> bool:
     """Tells whether the features are clearly ahead, and not clearly behind in another style.
 
-    A tie goes to the ResNet, since its trial is a short one. A small lead must survive a longer
-    one: on X-rays the features led after 60 steps, and were 0.11 behind a whole training.
+    A tie goes to the ResNet, since its trial is a short one. An unsure lead must hold against a
+    longer one.
     """
     (rows, y), seed = plan.labelled(), plan.config.seed
     units = numbered(units_of(plan.dataset, rows))
@@ -80,7 +83,7 @@ def _frozen_is_better(plan: Plan) -> bool:
             )
             of_subjects = np.array([np.bincount(units[test], one) for one in frozen - trained])
             leads, errors = of_subjects.sum(1), np.linalg.norm(of_subjects, axis=1)
-            if leads[0] <= errors[0] or leads[1] < -2 * errors[1]:
+            if leads[0] <= max(errors[0], _MARGIN) or leads[1] < -2 * errors[1]:
                 return False
             if leads[0] > _SURE * errors[0]:
                 break
