@@ -106,7 +106,7 @@ def test_validation_chooses_without_the_site_and_finds_its_runs_again(within_rea
     x, y, _ = bars(100, (64, 64))
     np.savez(data := tmp_path / "d.npz", x=x, y=y, style=np.arange(100) // 50)
     command = "validate", data, "--site", "style", *flags(AUTO), "--out", tmp_path / "v"
-    assert cli(*command).err.count("Trying frozen features") == 2
+    assert cli(*command).err.count("in changed styles") == 2
     assert pandas.read_csv(tmp_path / "v/validation.csv")["logistic"].notna().sum() == 2
     again = cli(*command).err
     assert "Reusing 2" in again and "other values" not in again
