@@ -44,7 +44,7 @@ def decided_on(
 ) -> Decided:
     """Allows self-training at a site that is new, and where every class is predicted.
 
-    Its fit changes no logit, and only says where the site's whitened rows `z` gather.
+    Its fit says where the site's whitened rows `z` gather, and gets its offsets after training.
     """
     if len(z) < MIN_ROWS:
         return Decided("few")
