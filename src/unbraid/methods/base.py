@@ -50,6 +50,12 @@ class PresetContext:
     chosen: Mapping[str, Any] = field(default_factory=dict, compare=False)
     on_pixels: bool = True
 
+    @property
+    def from_scratch(self) -> bool:
+        """Tells whether `fast` meets pixels whose kind leaves the learning rate to the method."""
+        has_own = "training.learning_rate" in self.set_by_kind
+        return self.preset == "fast" and self.on_pixels and not has_own
+
 
 @dataclass(frozen=True)
 class Phase:

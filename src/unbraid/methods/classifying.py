@@ -30,8 +30,7 @@ _FLOOR: Recipe = {"method.floor": 1e-6}
 
 def fast_on_pixels(method: type[Method], context: PresetContext) -> Recipe:
     """Gives a classifying method's fast recipe for pixels. Other kinds of data have their own."""
-    has_own = "training.learning_rate" in context.set_by_kind
-    if has_own or not (context.preset == "fast" and context.on_pixels):
+    if not context.from_scratch:
         return {}
     return _FAST | _FLOOR if issubclass(method, Debiased) else _FAST
 

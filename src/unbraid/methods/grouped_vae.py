@@ -72,8 +72,7 @@ class GroupedVae(SplitAutoencoder):
     @classmethod
     def recipe(cls, situation: PresetContext) -> Recipe:
         recipe = split_code_recipe(situation)
-        has_own = "training.learning_rate" in situation.set_by_kind
-        if situation.preset == "fast" and situation.on_pixels and not has_own:
+        if situation.from_scratch:
             # In CLEAR's short schedule for digits these hardly begin to separate the code.
             recipe |= {"training.steps": 2400, "training.learning_rate": 5e-3}
         return (
