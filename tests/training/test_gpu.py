@@ -13,6 +13,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from unbraid import UnbraidError, UnbraidWarning
 from unbraid.codes.batches import batches_for, resident
 from unbraid.codes.building import build_model
+from unbraid.codes.model import encoding_on
 from unbraid.core.batch import Step
 from unbraid.core.supervision import Needs
 from unbraid.methods.built_in import BUILT_IN_METHODS as METHODS
@@ -20,7 +21,7 @@ from unbraid.planning.labelling import fit_label_offsets
 from unbraid.planning.preparing import make_plan
 from unbraid.runs.fitting import fit
 from unbraid.sources.in_memory import dataset_from
-from unbraid.training.devices import pick_device, training_on
+from unbraid.training.devices import OnCard, pick_device, training_on
 from unbraid.training.state import TrainingState
 from unbraid.training.updates import Replayed, update
 
@@ -100,10 +101,42 @@ def test_resident_samples_equal_those_converted_on_demand():
 @needs_cuda
 @pytest.mark.parametrize("name", METHODS)
 def test_a_graph_trains_as_single_steps_do(name):
-    on_card = partial(plan_of, name, device="cuda", precision="float32", optimizer="adam")
+    on_card = partial(plan_of, name, device="cuda", precision="float32")
     single, graph = (fit(on_card(cuda_graph=replay)).codes.history for replay in (False, True))
     for ours, expected in zip(graph, single, strict=True):
         assert ours == pytest.approx(expected, rel=0.05, abs=0.02)
+
+
+@needs_cuda
+@pytest.mark.parametrize("optimizer", ["adam", "soap", "muon"])
+def test_a_graph_keeps_up_with_each_optimiser_and_resumes(optimizer, tmp_path, monkeypatch):
+    on_card = partial(plan_of, "beta-vae", device="cuda", precision="float32", steps=240)
+    graph, single = (on_card(optimizer=optimizer, cuda_graph=replay) for replay in (True, False))
+    follow, checkpoint = TrainingState.follow, tmp_path / "checkpoint"
+
+    def interrupting(state, number):
+        follow(state, number)
+        if number == 120:
+            state.step = number + 1
+            state.save(checkpoint)
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(TrainingState, "follow", interrupting)
+        fit(graph)
+    runs = fit(single), fit(graph), fit(graph, lambda: checkpoint)
+    ends = [np.mean([row["reconstruction"] for row in run.codes.history[-10:]]) for run in runs]
+    assert ends[1:] == pytest.approx([ends[0]] * 2, rel=0.05)
+
+
+@needs_cuda
+def test_a_resnet_predicts_on_the_card_as_on_the_cpu(tiny_resnet):
+    x, y, _ = bars(60, (32, 40))
+    settings = QUICK | {"network.kind": "resnet", "data.backbone": tiny_resnet}
+    run = fit(make_plan(data := dataset_from(x, y), settings))
+    assert isinstance(encoding_on(run.codes.device, run.codes.model)["encoder"], OnCard)
+    on_cpu = replace(run, networks=replace(run.codes, device="cpu"))
+    np.testing.assert_allclose(run.predict_proba(data), on_cpu.predict_proba(data), atol=1e-5)
 
 
 @needs_cuda

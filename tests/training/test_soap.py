@@ -8,10 +8,12 @@ from unbraid.training.soap import Soap
 
 
 def descend(optimiser, weight, loss, steps):
-    for _ in range(steps):
+    for number in range(steps):
         optimiser.zero_grad()
         loss(weight).backward()
         optimiser.step()
+        if isinstance(optimiser, Soap):
+            optimiser.follow(number)
     return weight.detach()
 
 
@@ -46,7 +48,8 @@ def test_no_step_is_huge_when_the_axes_move_under_sparse_gradients(seed):
     torch.manual_seed(seed)
     weight = nn.Parameter(torch.zeros(6, 6))
     optimiser = Soap([weight], 1, (0.9, 0.99), weight_decay=0)
-    for _ in range(103):
+    for number in range(103):
         weight.grad, before = torch.randn(6, 6) * (torch.rand(6, 6) < 0.05), weight.detach().clone()
         optimiser.step()
+        optimiser.follow(number)
         assert (weight - before).square().mean().sqrt() < 3

@@ -17,6 +17,7 @@ from unbraid.planning.labelling import Labelling
 from unbraid.planning.plan import Plan
 from unbraid.splits.pairs import factor_levels, pair_sampler
 from unbraid.splits.sampling import batch_positions, evened
+from unbraid.training.devices import pick_device
 from unbraid.training.loop import Batches
 
 Take = Callable[[np.ndarray], Tensor]
@@ -65,7 +66,7 @@ def labelled_batches(
     if plan.dataset.targets is not None:
         ranks = torch.from_numpy(rankdata(plan.dataset.targets[rows]) / len(rows)).float()
 
-    drawn = np.arange(len(rows))
+    drawn, device = np.arange(len(rows)), pick_device(config.training.device)
     if plan.modality.evens_classes:
         drawn, repeats = evened(y, len(plan.classes))
         offsets = offsets + np.log(repeats, dtype=np.float32)
@@ -74,7 +75,7 @@ def labelled_batches(
         at = drawn[batch_positions(len(drawn), config.training.batch_size, config.seed, step)]
         labels, groups, added = map(torch.from_numpy, (y[at], members[at], offsets[members[at]]))
         rng = stream(config.seed, "vary", step)
-        x = plan.modality.varied(take(rows[at]), plan.format, config.data, rng)
+        x = plan.modality.varied(moved(take(rows[at]), device), plan.format, config.data, rng)
         return Batch(x, labels, added, groups=groups, ranks=None if ranks is None else ranks[at])
 
     return batch

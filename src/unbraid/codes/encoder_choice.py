@@ -11,6 +11,7 @@ import torch
 
 from unbraid.codes.batches import labelled_batches
 from unbraid.codes.building import build_model
+from unbraid.codes.model import encoding_on
 from unbraid.core.errors import log
 from unbraid.core.grouping import numbered
 from unbraid.core.processes import as_in_first
@@ -109,6 +110,7 @@ def _of_resnet(
     offsets = log_priors(np.bincount(y, minlength=len(plan.classes))[None])
     batches = labelled_batches(replace(plan, config=config), rows, y, 0 * y, offsets)
     train(model, config.method.phases(), batches, config.training, config.seed, None, "Trying")
+    model = encoding_on(config.training.device, model)
     with torch.no_grad():
         logits = torch.cat([model["classifier"](model.encode(x).mean) for x in new.split(32)])
     return logits.argmax(1).numpy()

@@ -14,7 +14,7 @@ from unbraid.codes.batches import Take, batches_for, resident
 from unbraid.codes.building import CustomNetworks, build_model, renderer_for, with_regressor
 from unbraid.codes.content import Content
 from unbraid.codes.head import fit_head
-from unbraid.codes.model import CodeModel, is_exact
+from unbraid.codes.model import CodeModel, encoding_on, is_exact
 from unbraid.codes.supervision_errors import explaining_needs
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.grouping import means_by
@@ -65,8 +65,8 @@ def fit_networks(
         Trained(model, config.method.content, bool(labelling and labelling.groups.cross_classes)),
         Budget(drawing.steps, config.seed, config.training.device, drawing.perceptual_model),
     )
-    exact = is_exact(config, plan.format)
-    return CodeModel(config.method, model, renderer, history, exact), labelling
+    exact, device = is_exact(config, plan.format), config.training.device
+    return CodeModel(config.method, model, renderer, history, exact, device=device), labelling
 
 
 def with_possible_drawing(plan: Plan) -> Plan:
@@ -134,7 +134,8 @@ def _fit_predictor(
     plan: Plan, labelling: Labelling, model: Any, head: nn.Module | None
 ) -> Labelling:
     """Fits whatever predicts from the frozen content, and gives offsets that suit it."""
-    config, encode = plan.config, partial(_contents, plan, model)
+    config = plan.config
+    encode = partial(_contents, plan, encoding_on(config.training.device, model))
     if head:
         known = plan.inputs.vectors(labelling.rows, encode), labelling.labels
         codes, y, offsets = map(torch.from_numpy, (*known, labelling.offsets[labelling.members]))

@@ -17,8 +17,10 @@ from unbraid.methods.base import Method, is_built_in
 from unbraid.modalities.format import Format
 from unbraid.modalities.renderer import Originals, Renderer, Trained
 from unbraid.networks.model import Model
+from unbraid.networks.resnet import ResNetEncoder
 from unbraid.planning.config import RunConfig
 from unbraid.sites.model import Seen
+from unbraid.training.devices import OnCard, device_here, pick_device
 from unbraid.training.state import History
 
 _DRAWN_AT_ONCE = 64
@@ -33,6 +35,7 @@ class CodeModel:
         exact: it predicts in float64. In float32 a row's result depends a little on the rows
             beside it, but only vectors are cheap enough, and a user's own network may refuse.
         site_encoders: copies of the encoder that `adapt` has trained on, by their site's name.
+        device: the run's `training.device`.
     """
 
     method: Method
@@ -41,6 +44,7 @@ class CodeModel:
     history: History
     exact: bool = False
     site_encoders: Mapping[str, nn.Module] = field(default_factory=dict)
+    device: str = "cpu"
 
     @property
     def trained(self) -> Trained:
@@ -50,7 +54,7 @@ class CodeModel:
     @torch.no_grad()
     def encode(self, x: np.ndarray) -> Posterior:
         """Gives the posterior of a preprocessed batch."""
-        return self.model.encode(torch.from_numpy(x))
+        return encoding_on(self.device, self.model).encode(torch.from_numpy(x))
 
     @cached_property
     def _predicting(self) -> Model:
@@ -59,7 +63,7 @@ class CodeModel:
     @torch.no_grad()
     def see(self, x: np.ndarray) -> Seen:
         """Gives a batch's codes, with its logits or its numbers."""
-        model = self._predicting
+        model = encoding_on(self.device, self._predicting)
         code = model.encode(torch.from_numpy(x.astype(float) if self.exact else x)).mean
         head = model["regressor" if "regressor" in model else "classifier"]
         outputs = head(code[:, : self.method.content]).double().numpy()
@@ -68,7 +72,8 @@ class CodeModel:
     @torch.no_grad()
     def at_site(self, name: str, x: np.ndarray, logits: np.ndarray) -> np.ndarray:
         """Averages a batch's logits with those from the named site's encoder."""
-        mean = self.site_encoders[name](torch.from_numpy(x)).chunk(2, 1)[0]
+        model = Model({"encoder": self.site_encoders[name]}, self.model.likelihood)
+        mean = encoding_on(self.device, model).encode(torch.from_numpy(x)).mean
         return (logits + self.model["classifier"](mean[:, : self.method.content]).numpy()) / 2
 
     def require_decoder(self) -> None:
@@ -122,6 +127,14 @@ class CodeModel:
 
     def _pictures(self, inputs: Inputs, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         return self.encode(inputs.take(rows)).mean, torch.from_numpy(np.array(inputs.show(rows)))
+
+
+def encoding_on(device: str, model: Model) -> Model:
+    """Gives a trained model whose ResNet runs on the card, if any. Smaller encoders gain little."""
+    card = pick_device(device_here(device))
+    if card.type != "cuda" or not isinstance(model["encoder"], ResNetEncoder):
+        return model
+    return Model(dict(model) | {"encoder": OnCard(model["encoder"], card)}, model.likelihood)
 
 
 def is_exact(config: RunConfig, format_: Format) -> bool:

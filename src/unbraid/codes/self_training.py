@@ -18,6 +18,7 @@ from unbraid.networks.model import Model
 from unbraid.networks.resnet import ResNetEncoder
 from unbraid.planning.config import RunConfig
 from unbraid.sites.adapting.pseudo_labels import pseudo_labels
+from unbraid.training.devices import device_here, pick_device
 from unbraid.training.loop import train
 from unbraid.training.settings import TrainingSettings
 
@@ -39,12 +40,14 @@ def self_trained(
     """
     shares, chances = pseudo_labels(logits)
     vary = modality_named(format_.kind).varied
+    settings = _SETTINGS.model_copy(update={"device": device_here(config.training.device)})
+    device = pick_device(settings.device)
     networks = {name: copy.deepcopy(codes.model[name]) for name in ("encoder", "classifier")}
 
     def batch(step: int) -> Batch:
         rng = stream(config.seed, "self-training", step)
         at = rng.choice(len(rows), _SETTINGS.batch_size, p=chances)
-        x = vary(torch.from_numpy(inputs.take(rows[at])), format_, config.data, rng)
+        x = vary(torch.from_numpy(inputs.take(rows[at])).to(device), format_, config.data, rng)
         return Batch(x, torch.from_numpy(shares[at]).float())
 
     def loss(model: Model, step: Step) -> Terms:
@@ -55,5 +58,5 @@ def self_trained(
         return {"classification": Term(cross_entropy(said, require(step.batch.labels)))}
 
     model, phases = Model(networks, codes.model.likelihood), [Phase(loss, ("encoder",))]
-    train(model, phases, batch, _SETTINGS, config.seed, title="Self-training")
+    train(model, phases, batch, settings, config.seed, title="Self-training")
     return model["encoder"]

@@ -11,11 +11,10 @@ from unbraid.core.seeds import stream
 def seed_torch(seed: int, purpose: str, step: int = 0, device: str = "cpu") -> None:
     """Seeds PyTorch's generator from the stream of this seed, purpose and step."""
     number = int(stream(seed, purpose, step).integers(2**63))
-    if device == "cpu":
-        # torch.manual_seed also queues work for absent accelerators, which is slow at every step.
-        torch.default_generator.manual_seed(number)
-    else:
-        torch.manual_seed(number)
+    # torch.manual_seed also queues work for absent accelerators, which is slow at every step.
+    torch.default_generator.manual_seed(number)
+    if device != "cpu":
+        torch.get_device_module(device).manual_seed(number)
 
 
 @contextmanager

@@ -63,7 +63,7 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
     of_method = _method_recipe(method, modality, replace(context, set_by_kind=frozenset(of_kind)))
     recipe = preset_recipe(context, dataset.source) | of_kind | of_method
     config = config_from(recipe | _implied(dataset, method, context, settings) | settings)
-    _check(config, modality, settings)
+    _check(config, modality)
     _warn_of_ignored(config, context)
     if not method.trains and (steps := config.training.steps) != recipe.get(
         "training.steps", steps
@@ -131,7 +131,7 @@ def _warn_of_ignored(config: RunConfig, context: PresetContext) -> None:
             warn(f"method.{name} has no effect here, since {reason}.")
 
 
-def _check(config: RunConfig, modality: Modality[Any], own: Dotted) -> None:
+def _check(config: RunConfig, modality: Modality[Any]) -> None:
     for _, reason in modality.validate(config.dotted()):
         raise UnbraidError(f"{reason}. Leave it out.")
     if not config.method.trains:
@@ -143,9 +143,5 @@ def _check(config: RunConfig, modality: Modality[Any], own: Dotted) -> None:
     on_cuda = pick_device(config.training.device).type == "cuda"
     if config.training.cuda_graph and (not on_cuda or processes() > 1):
         raise UnbraidError("training.cuda_graph needs one process on a CUDA device. Leave it out.")
-    if config.training.cuda_graph and own.get("training.optimizer") == "soap":
-        raise UnbraidError(
-            "training.cuda_graph cannot go with training.optimizer=soap. Leave one of them out."
-        )
     if config.training.tensorboard:
         optional("tensorboard", "tensorboard", "training.tensorboard")

@@ -60,9 +60,8 @@ def read_networks(
     unpack = partial(kind.unpack, data.format, trained=Trained(model, config.method.content))
     renderer = folder.part(folder.drawing, unpack) if kind.saved else unpack({})
     history = folder.part(folder.history, _history_from)
-    return CodeModel(
-        config.method, model, renderer, history, is_exact(config, data.format), encoders
-    )
+    exact, device = is_exact(config, data.format), config.training.device
+    return CodeModel(config.method, model, renderer, history, exact, encoders, device)
 
 
 def _history_from(rows: History) -> History:

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from unbraid.core.errors import UnbraidError, log
-from unbraid.core.processes import is_first, wait_for_all
+from unbraid.core.processes import is_first, processes, wait_for_all
 from unbraid.data.dataset import Dataset
 from unbraid.modalities.base import Dotted
 from unbraid.planning.photographs import AUTO
@@ -55,12 +55,13 @@ def settings_for(folder: RunFolder, settings: Dotted, resume: bool) -> Dotted:
                 f"{folder.path} was started with {key}={saved[key]}, not {wanted[key]}. Leave that "
                 "setting out to resume, or pass --overwrite to start again."
             )
-    if folder.stage == "finished":  # it may have trained on a device that is absent here
-        wanted["training.device"] = "cpu"
-    if wanted["training.cuda_graph"]:
-        from unbraid.training.devices import pick_device
+    if wanted["training.cuda_graph"] or wanted["training.device"] not in ("auto", "cpu"):
+        from unbraid.training.devices import device_here, pick_device
 
-        wanted["training.cuda_graph"] = pick_device(wanted["training.device"]).type == "cuda"
+        if folder.stage == "finished":
+            wanted["training.device"] = device_here(wanted["training.device"])
+        if pick_device(wanted["training.device"]).type != "cuda" or processes() > 1:
+            wanted["training.cuda_graph"] = False
     return wanted
 
 

@@ -1,10 +1,11 @@
 """Where training runs."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.layout import contiguous_layout
@@ -13,9 +14,7 @@ from unbraid.core.processes import processes
 
 def pick_device(name: str) -> torch.device:
     """Gives the named device. "auto" never takes Apple's GPU, whose gradients have known faults."""
-    present = ["cpu", *["mps"] * torch.backends.mps.is_available()]
-    if torch.cuda.is_available():
-        present = ["cuda", *(f"cuda:{n}" for n in range(torch.cuda.device_count())), *present]
+    present = _present()
     if name not in ("auto", *present):
         raise UnbraidError(
             f"There is no device {name!r} here. Choose from auto, {', '.join(present)}."
@@ -24,6 +23,31 @@ def pick_device(name: str) -> torch.device:
         warn("Several processes cannot train together on Apple's GPU, so they use the CPU.")
         name = "cpu"
     return torch.device(present[0] if name == "auto" else name)
+
+
+def device_here(name: str) -> str:
+    """Gives the device for a trained run, which may have come from a machine with other ones."""
+    return name if name in _present() else "auto"
+
+
+def _present() -> list[str]:
+    present = ["cpu", *["mps"] * torch.backends.mps.is_available()]
+    if torch.cuda.is_available():
+        return ["cuda", *(f"cuda:{n}" for n in range(torch.cuda.device_count())), *present]
+    return present
+
+
+class OnCard(nn.Module):
+    """A copy of a trained network on a CUDA card, whose input and output are on the CPU."""
+
+    def __init__(self, network: nn.Module, card: torch.device) -> None:
+        super().__init__()
+        self.network, self.card = copy.deepcopy(network).to(card), card
+
+    def forward(self, x: Tensor) -> Tensor:
+        # With TensorFloat-32, a prediction would differ from the CPU's in its third digit.
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+            return self.network(x.to(self.card)).cpu()
 
 
 @contextmanager

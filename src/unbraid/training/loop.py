@@ -100,7 +100,9 @@ def _step(state: TrainingState, work: Update, batch: Batch, number: int, seed: i
     seed_torch(seed, "step", number, state.device.type)
     step = Step(batch.to(state.device), number, state.settings.steps)
     state.set_rates(step.progress)
-    return work(step)
+    values = work(step)
+    state.follow(number)
+    return values
 
 
 @contextmanager

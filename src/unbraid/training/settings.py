@@ -27,12 +27,14 @@ class TrainingSettings(Optimisation):
     """The settings that start with `training.`."""
 
     optimizer: Literal["adam", "soap", "muon"] = Field(
-        "adam", description="SOAP and Muon need fewer steps. SOAP takes no CUDA graph."
+        "adam", description="SOAP and Muon need fewer steps."
     )
     device: str = Field("auto", description="auto, cpu, cuda, cuda:N or mps.")
     threads: PositiveInt | None = Field(None, description="By default the usable cores, up to 8.")
     precision: Literal["float32", "bfloat16"] = Field(
         "float32", description="Convolutions on CUDA get bfloat16."
     )
-    cuda_graph: bool = Field(False, description="Replay each step as one CUDA graph.")
+    cuda_graph: bool = Field(
+        False, description="Replay each step as one CUDA graph. On where it can be."
+    )
     tensorboard: str | None = Field(None, description="A folder for TensorBoard's logs.")

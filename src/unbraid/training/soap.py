@@ -18,17 +18,21 @@ _MAX_RATIO = 3  # of the mean to the root mean square; with the usual betas Adam
 
 
 class Soap(torch.optim.Optimizer):
-    """The SOAP optimiser, with decoupled weight decay. Vectors, such as biases, get plain Adam."""
+    """The SOAP optimiser, with decoupled weight decay. Vectors, such as biases, get plain Adam.
+
+    Call `follow` after each `step`. They are apart since a CUDA graph can record only the latter.
+    """
 
     def __init__(
         self,
         parameters: Iterable[nn.Parameter],
-        lr: float,
+        lr: float | Tensor,
         betas: tuple[float, float],
         weight_decay: float,
     ) -> None:
         betas = betas[0], min(betas[1], _MAX_SECOND_BETA)  # a long memory outlasts its axes
-        super().__init__(parameters, {"lr": lr, "betas": betas, "weight_decay": weight_decay})
+        settings = {"lr": lr, "betas": betas, "weight_decay": weight_decay}
+        super().__init__(parameters, settings | {"capturable": True})  # counts stay on the device
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -39,29 +43,35 @@ class Soap(torch.optim.Optimizer):
                     if group["weight_decay"]:
                         weight.mul_(1 - group["lr"] * group["weight_decay"])
                     direction, scale = _direction(weight.grad, self.state[weight], group["betas"])
-                    weight.add_(direction.view(weight.shape), alpha=-group["lr"] * scale)
+                    weight.addcmul_(direction.view(weight.shape), -group["lr"] * scale)
+
+    @torch.no_grad()
+    def follow(self, number: int) -> None:
+        """Lets the axes follow the gradients of the step with this number, counted from 0."""
+        if number and (number < _EARLY or not number % _COVARIANCE_EVERY):
+            for weight, state in self.state.items():
+                if weight.ndim > 1 and weight.grad is not None:
+                    _track(weight.grad.flatten(1), state, number)
 
 
 def _direction(
     gradient: Tensor, state: dict[str, Any], betas: tuple[float, float]
-) -> tuple[Tensor, float]:
+) -> tuple[Tensor, Tensor]:
     """Gives Adam's direction in the weight's own axes, and its correction for the first steps."""
     gradient = gradient.flatten(1).contiguous() if gradient.ndim > 1 else gradient
     if not state:
         _begin(gradient, state)
         if state.keys() & {"axes0", "axes1"}:  # in its own axes it is diagonal, but for rounding
-            return torch.zeros_like(gradient), 0.0
-    step, turned = int(state["step"].add_(1)), _turned(gradient, state)
+            return torch.zeros_like(gradient), state["step"]
+    step, turned = state["step"].add_(1), _turned(gradient, state)
     state["mean"].lerp_(turned, 1 - betas[0])
     state["square"].mul_(betas[1]).addcmul_(turned, turned, value=1 - betas[1])
     direction = _turned(state["mean"] / state["square"].sqrt().add_(_EPSILON), state, back=True)
-    if step < _EARLY or not step % _COVARIANCE_EVERY:
-        _track(gradient, state, step)
     return direction, (1 - betas[1] ** step) ** 0.5 / (1 - betas[0] ** step)
 
 
 def _begin(gradient: Tensor, state: dict[str, Any]) -> None:
-    state.update(step=torch.zeros(()), mean=torch.zeros_like(gradient))
+    state.update(step=gradient.new_zeros(()), mean=torch.zeros_like(gradient))
     state.update(square=torch.zeros_like(gradient))
     for side, size in enumerate(gradient.shape if gradient.ndim == 2 else ()):
         if size <= _MAX_SIDE:
@@ -97,8 +107,8 @@ def _track(gradient: Tensor, state: dict[str, Any], step: int) -> None:
         old = state[f"axes{side}"]
         product = state[f"covariance{side}"] @ old
         order = (product * old).sum(0).argsort(descending=True, stable=True)
-        state[f"axes{side}"] = torch.linalg.qr(product[:, order].cpu()).Q.to(old).contiguous()
-        state["square"] = state["square"].index_select(side, order)
+        old.copy_(torch.linalg.qr(product[:, order].cpu()).Q)  # in place, for a graph
+        state["square"].copy_(state["square"].index_select(side, order))
     # A new axis may get some of the mean and none of the mean square, and so a huge step.
     limit = _MAX_RATIO * state["square"].sqrt()
-    state["mean"] = _turned(mean, state).clamp(-limit, limit)
+    state["mean"].copy_(_turned(mean, state).clamp(-limit, limit))

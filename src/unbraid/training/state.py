@@ -78,14 +78,15 @@ class TrainingState:
 
     def _optimiser(self, phase: Phase, loss: nn.Module) -> torch.optim.Optimizer:
         settings = self.settings
-        rate = phase.learning_rate or settings.learning_rate
+        rate: float | Tensor = phase.learning_rate or settings.learning_rate
+        rate = torch.tensor(rate, device=self.device) if settings.cuda_graph else rate
         trained = [parameter for parameter in loss.parameters() if parameter.requires_grad]
         if settings.optimizer == "soap" and not phase.learning_rate:
             return Soap(trained, rate, phase.betas, settings.weight_decay)
         orthogonal = settings.optimizer == "muon" and not phase.learning_rate
         return (Muon if orthogonal else torch.optim.AdamW)(
             trained,
-            torch.tensor(rate, device=self.device) if settings.cuda_graph else rate,
+            rate,
             phase.betas,
             weight_decay=0.0 if phase.learning_rate else settings.weight_decay,
             fused=True,
@@ -101,6 +102,12 @@ class TrainingState:
                 group["lr"].fill_(rate)
             else:
                 group["lr"] = rate
+
+    def follow(self, number: int) -> None:
+        """Does what the optimisers need after this step, and a CUDA graph cannot record."""
+        for optimiser in self.optimisers:
+            if isinstance(optimiser, Soap):
+                optimiser.follow(number)
 
     def is_finite(self) -> bool:
         """Tells whether every weight is finite."""

@@ -1,6 +1,6 @@
 """Random changes to (B, C, H, W) pictures from 0 to 1, as between laboratories and scanners.
 
-All draws come from a NumPy generator, so a step's batch is the same on any device and on resuming.
+All draws follow from a NumPy generator, so a step's batch is the same on resuming.
 """
 
 import math
@@ -28,7 +28,8 @@ def varied(x: Tensor, names: Collection[str], rng: np.random.Generator, rgb: boo
     if "colour" in names:
         x = _restained(x, rng, rgb)
     if "sharpness" in names:
-        noise = x.new_tensor(rng.standard_normal(x.shape, np.float32))
+        generator = torch.Generator(x.device).manual_seed(int(rng.integers(2**62)))
+        noise = torch.randn(x.shape, generator=generator, device=x.device)
         x = x.addcmul(noise, x.new_tensor(_GRAIN * rng.random((len(x), 1, 1, 1)) ** 2))
     return x.clamp(0, 1)
 
