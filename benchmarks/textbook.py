@@ -64,7 +64,7 @@ def ours(epochs: int, device: str = "cpu", **training: object) -> list[dict[str,
     training |= {"schedule": "constant", "threads": torch.get_num_threads()}
     settings |= {f"training.{key}": value for key, value in training.items()}
     tune_process()  # as the command does
-    return fit(make_plan(dataset_from(DIGITS), settings)).history
+    return fit(make_plan(dataset_from(DIGITS), settings)).codes.history
 
 
 def _timed(loop: Loop, epochs: int) -> float:

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from unbraid.core.errors import recording
+from unbraid.core.grouping import log_priors
 from unbraid.groups.clustering import describe_groups, find_groups, or_coarse, separation
 from unbraid.groups.confounding import has_scattered_exceptions, measure_confounding
-from unbraid.groups.groups import log_priors
 from unbraid.planning.labelling import fit_label_offsets
 from unbraid.planning.preparing import make_plan
 from unbraid.sources.in_memory import dataset_from

@@ -13,12 +13,11 @@ from unbraid.codes.batches import labelled_batches
 from unbraid.codes.building import build_model
 from unbraid.codes.model import encoding_on
 from unbraid.core.errors import log
-from unbraid.core.grouping import numbered
+from unbraid.core.grouping import log_priors, numbered
 from unbraid.core.processes import as_in_first
 from unbraid.core.seeds import stream
 from unbraid.core.threads import cpu_setup
 from unbraid.data.dataset import Dataset
-from unbraid.groups.groups import log_priors
 from unbraid.modalities.base import Dotted
 from unbraid.planning import photographs
 from unbraid.planning.config import config_from

@@ -35,6 +35,17 @@ def contingency_table(groups: np.ndarray, y: np.ndarray, shape: tuple[int, int])
     return counts
 
 
+def log_priors(counts: np.ndarray, floor: float = 0.0) -> np.ndarray:
+    """Gives the (groups, classes) values of log(p(class | group) + floor).
+
+    One sample spread as the classes are overall is added to each group, since a small group lacks
+    some classes by chance.
+    """
+    overall = (counts.sum(0) + 1e-9) / counts.sum()
+    shares = (counts + overall) / (counts.sum(1, keepdims=True) + 1)
+    return np.log(shares + floor * overall * len(overall)).astype(np.float32)
+
+
 def turns_of(groups: np.ndarray) -> np.ndarray:
     """Gives each row's place among those of its group."""
     order, turns = np.argsort(groups, kind="stable"), np.empty(len(groups), int)

@@ -115,17 +115,6 @@ def fit_groups(
     return Groups(names, source == "given", counts, filters, mixture, apart, shape[1] == 1), members
 
 
-def log_priors(counts: np.ndarray, floor: float = 0.0) -> np.ndarray:
-    """Gives the (groups, classes) values of log(p(class | group) + floor).
-
-    One sample spread as the classes are overall is added to each group, since a small group lacks
-    some classes by chance.
-    """
-    overall = (counts.sum(0) + 1e-9) / counts.sum()
-    shares = (counts + overall) / (counts.sum(1, keepdims=True) + 1)
-    return np.log(shares + floor * overall * len(overall)).astype(np.float32)
-
-
 def _complete(styles: Categories | None, rows: np.ndarray) -> Categories:
     if styles is None:
         raise UnbraidError(

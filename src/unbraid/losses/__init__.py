@@ -6,5 +6,7 @@ gets none, since the true one would overflow. The divergences grow as 1 / varian
 """
 
 from unbraid.losses.contrastive import pair_switching, soft_nearest_neighbour
+from unbraid.losses.offsets import class_offsets
+from unbraid.losses.swapping import swap_loss
 
-__all__ = ["pair_switching", "soft_nearest_neighbour"]
+__all__ = ["class_offsets", "pair_switching", "soft_nearest_neighbour", "swap_loss"]

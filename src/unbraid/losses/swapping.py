@@ -1,10 +1,76 @@
 """SW-VAE's detect-and-swap step."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
+from unbraid.core.errors import UnbraidError
 from unbraid.core.posterior import Posterior
 from unbraid.losses.divergences import kl_between
+
+
+def swap_loss(
+    decoder: Callable[[Tensor], Tensor],
+    mean: Tensor,
+    log_var: Tensor,
+    target: Tensor,
+    changes: int | Tensor = 1,
+    *,
+    error: Callable[..., Tensor] = binary_cross_entropy_with_logits,
+) -> Tensor:
+    """Asks that a pair still decode as before, once the dimensions that it shares are exchanged.
+
+    This is the term that SW-VAE adds to the loss of a VAE. It draws a code for each sample, and
+    exchanges between partners all but the `changes` dimensions whose posteriors differ most.
+
+    Args:
+        decoder: takes (2B, D) codes to outputs of the shape of `target`.
+        mean: (2B, D) means of the posteriors of B pairs: the first members, then their partners.
+        log_var: (2B, D) their log-variances.
+        target: (2B, ...) the samples in the same order, or as in the paper, their reconstructions.
+        changes: in how many factors a pair differs: one number for all, or (B,).
+        error: is called with the output, the target and `reduction="sum"`. The default suits logits
+            of pixels from 0 to 1. For other data, pass `torch.nn.functional.mse_loss`.
+
+    Returns:
+        A scalar: the error summed within a sample, and averaged over the samples.
+
+    Examples:
+        >>> import torch
+        >>> from torch.nn.functional import mse_loss
+        >>> from unbraid.losses import swap_loss
+        >>> x = torch.tensor([[0.0, 0], [5, 1]])  # one pair, whose codes are the samples themselves
+        >>> sure = torch.full((2, 2), -50.0)
+        >>> swap_loss(torch.nn.Identity(), x, sure, x, error=mse_loss)  # the second is exchanged
+        tensor(1.)
+    """
+    if mean.ndim != 2 or len(mean) % 2 or log_var.shape != mean.shape or len(target) != len(mean):
+        shapes = ", ".join(str(tuple(values.shape)) for values in (mean, log_var, target))
+        raise UnbraidError(
+            "Give mean and log_var as (2B, D) and target as (2B, ...), with the first members "
+            f"before their partners, not {shapes}."
+        )
+    count, size = len(mean) // 2, mean.shape[1]
+    changes = torch.as_tensor(changes)
+    # Values on a GPU go unchecked, since reading them would make it wait.
+    fits = not changes.is_cpu or bool(((changes >= 0) & (changes < size)).all())
+    if changes.shape not in ((), (count,)) or not fits:
+        raise UnbraidError(
+            f"changes must be from 0 to {size - 1}, so that a dimension is left to exchange. Give "
+            f"one number, or one for each of the {count} pairs."
+        )
+    dtype = torch.promote_types(mean.dtype, torch.float32)
+    pairs = Posterior(mean.to(dtype), log_var.to(dtype))
+    shared = steadiest_dimensions(pairs, size - changes.to(mean.device).expand(count))
+    output = decoder(exchange(pairs.sample(), shared).to(mean.dtype))
+    if output.shape != target.shape:
+        raise UnbraidError(
+            f"The decoder gives {tuple(output.shape)}, and the target is {tuple(target.shape)}. "
+            "Give both one shape."
+        )
+    return error(output.to(dtype), target.to(dtype), reduction="sum") / len(mean)
 
 
 @torch.no_grad()

@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 
 from unbraid.core.errors import some_of, warn
+from unbraid.core.grouping import log_priors
 from unbraid.core.seeds import at_most
 from unbraid.core.supervision import GroupSource
 from unbraid.groups.confounding import measure_confounding
-from unbraid.groups.groups import MAY_BE_CONTENT, Groups, fit_groups, log_priors
+from unbraid.groups.groups import MAY_BE_CONTENT, Groups, fit_groups
 from unbraid.planning.plan import Plan
 from unbraid.splits.splits import units_of
 from unbraid.splits.splitters import StratifiedHoldOut

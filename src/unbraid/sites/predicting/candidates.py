@@ -9,9 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from unbraid.core.grouping import contingency_table
+from unbraid.core.grouping import contingency_table, log_priors
 from unbraid.core.seeds import stream
-from unbraid.groups.groups import log_priors
 from unbraid.sites.effects import SiteEffects
 
 Family = Literal["lda", "logistic", "mlp"]

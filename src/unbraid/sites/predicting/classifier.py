@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from unbraid.core.errors import log
-from unbraid.groups.groups import log_priors
+from unbraid.core.grouping import log_priors
 from unbraid.planning.labelling import Labelling
 from unbraid.planning.plan import Plan
 from unbraid.sites.predicting.candidates import Labelled, Scorer, candidates
