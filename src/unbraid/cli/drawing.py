@@ -103,8 +103,6 @@ def interpolate(
         starts, ends = np.indices((len(left.shown), len(right.shown))).reshape(2, -1)
         left, right = left.rows(starts), right.rows(ends)
     part: Along = "content" if along == "content" else "style"
-    if trained.codes.renderer.restyles and part == "content":
-        log.info("Along content, one photograph only fades into the other, and is then redrawn")
     save_sheet(interpolations(trained, left, right, part, frames), out)
     print(out)
 

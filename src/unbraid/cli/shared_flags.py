@@ -34,6 +34,9 @@ _FLAGS = {
     "subject": _flag(
         list[str], "COL", "A column of patients, which no split may part; repeatable."
     ),
+    "sequence": _flag(
+        list[str], "COL", "A column of clips or series, whose samples give pairs; repeatable."
+    ),
     "target": _flag(list[str], "COL", "A column with a number to predict, in place of --label."),
     "covariates": _flag(
         list[str], "COL", "Real variation to keep, such as age; repeatable.", "--covariate"
@@ -131,8 +134,8 @@ def takes(*names: str) -> Callable[[Command], Command]:
 
 
 def _settled(name: str, given: list[str]) -> Any:
-    """Settles a flag that was given several times. Columns of styles, subjects or ids combine."""
-    if name in ("style", "subject", "id"):
+    """Settles a flag that was given several times. Columns that name something combine."""
+    if name in ("style", "subject", "sequence", "id"):
         return JOINED.join(given)
     if name not in ("label", "target"):
         return tuple(given)

@@ -66,7 +66,7 @@ def score(
     options.print_scores(found.scores, as_json)
 
 
-@takes(*READ, *FIT)
+@takes("sequence", *READ, *FIT)
 def compare(
     data: options.Data,
     methods: str = flag("A,B", "Each NAME or FILE.py:Class, then any :KEY=VALUE."),

@@ -44,7 +44,7 @@ def _demo_folder(latest: bool) -> Path:
     return numbered(next(number for number in count(1) if not numbered(number).exists()) - latest)
 
 
-@takes("method", "seed", *READ, *FIT)
+@takes("method", "seed", "sequence", *READ, *FIT)
 def train_command(
     data: options.Data,
     out: Path = flag("RUN", "The folder to write."),

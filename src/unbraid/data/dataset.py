@@ -183,11 +183,13 @@ class Pairs:
 
     rows: np.ndarray
     changes: np.ndarray | None = None
+    from_sequences: bool = False
 
     def within(self, rows: np.ndarray) -> "Pairs":
         """Keeps the pairs whose members are both among these rows."""
         kept = np.isin(self.rows, rows).all(1)
-        return Pairs(self.rows[kept], None if self.changes is None else self.changes[kept])
+        changes = None if self.changes is None else self.changes[kept]
+        return replace(self, rows=self.rows[kept], changes=changes)
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,7 @@ class Disentangler(ClassifierMixin, Estimator):
         groups: Any = None,
         factors: Any = None,
         pairs: Any = None,
+        sequences: Any = None,
         sites: Any = None,
         subjects: Any = None,
         covariates: Any = None,
@@ -85,6 +86,8 @@ class Disentangler(ClassifierMixin, Estimator):
             factors: (N, K) true factors. Pairs are drawn from them, and the code scored by them.
             pairs: (N, ...) a partner for each sample, or (P, 2) row numbers; or a tuple of either
                 and k, the number of factors in which each pair differs.
+            sequences: (N,) the clip or series of each sample, in place of `pairs`. Its samples are
+                in the order of their rows, and are all held out or none of them.
             sites: (N,) each sample's site or scanner, for training to guard against; or (N, S)
                 columns that together make the site. Predicting never needs them.
             subjects: (N,) the patient or unit of each sample. A subject's samples are all held
@@ -96,7 +99,8 @@ class Disentangler(ClassifierMixin, Estimator):
             The fitted model itself.
         """
         known = {"subjects": subjects, "sites": sites, "covariates": covariates}
-        return self._fit(dataset_from(X, y, groups, factors, pairs, **known), groups is not None)
+        known |= {"pairs": pairs, "sequences": sequences}
+        return self._fit(dataset_from(X, y, groups, factors, **known), groups is not None)
 
     @property
     def classes_(self) -> np.ndarray:

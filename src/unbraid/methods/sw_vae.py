@@ -1,6 +1,6 @@
 """SW-VAE: exchanging the dimensions that a pair shares must change neither picture."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import torch
 from pydantic import Field, NonNegativeFloat
@@ -11,12 +11,15 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.likelihood import Error
 from unbraid.core.schedules import ramp
 from unbraid.core.supervision import Needs
+from unbraid.losses.invariance import Invariance
 from unbraid.losses.sparsity import Sparsity
 from unbraid.losses.swapping import exchange, steadiest_dimensions
 from unbraid.methods.autoencoding import Autoencoder, Pass
 from unbraid.methods.base import PresetContext, Recipe, left_open, own_fields
 from unbraid.networks.layers import Pruning
 from unbraid.networks.model import Model
+
+_Added = TypeVar("_Added", Sparsity, Invariance)
 
 
 class Swapped(NamedTuple):
@@ -47,6 +50,15 @@ class SwappingVae(Autoencoder):
         0.0, description="Weight of our term for one dimension a factor. fast gives pictures 6000."
     )
 
+    invariance: NonNegativeFloat = Field(
+        0.0, description="Weight of our term for pairs in which most things never change."
+    )
+
+    @property
+    def invariance_weight(self) -> float:
+        """Gives `invariance`, or 0 where a subclass has a field so named for a term of its own."""
+        return 0.0 if "invariance" in own_fields(type(self)) else self.invariance
+
     @property
     def sparsity_weight(self) -> float:
         """Gives `sparsity`, or 0 where a subclass has a field so named for a term of its own."""
@@ -71,9 +83,10 @@ class SwappingVae(Autoencoder):
         return ignored
 
     def extra_networks(self, shape: tuple[int, ...], classes: int) -> dict[str, nn.Module]:
-        if not self.sparsity_weight:
-            return {}
-        return {"sparsity": Sparsity(self.code_size), "pruning": Pruning(self.code_size)}
+        terms: dict[str, nn.Module] = {}
+        terms |= {"sparsity": Sparsity(self.code_size)} if self.sparsity_weight else {}
+        terms |= {"invariance": Invariance(self.code_size)} if self.invariance_weight else {}
+        return terms and terms | {"pruning": Pruning(self.code_size)}
 
     def swap(self, model: Model, step: Step) -> Swapped:
         """Decodes each pair as it is, and with its steadiest dimensions exchanged."""
@@ -91,22 +104,28 @@ class SwappingVae(Autoencoder):
         error = model.likelihood.error(plain, x, self.reconstruction)
         vae = Pass(posterior, code, error, posterior.kl().mean())
         terms = vae.terms(self.beta)
+        if not (self.sparsity_weight or self.invariance_weight):
+            return Swapped(terms, plain, swapped)
+        # A stranger's copy misses a sample by twice the variance, on any kind of data.
+        variance = model.likelihood.error(plain.detach().roll(1, 0), x, "squared") / 2
+        if self.invariance_weight:
+            steadying = self._pruned(model, "invariance", Invariance, step.progress)
+            value = variance * steadying(posterior, step.progress)
+            terms["invariance"] = UnwatchedTerm(value, self.invariance)
         if self.sparsity_weight:
-            # A stranger's copy misses a sample by twice the variance, on any kind of data.
-            variance = model.likelihood.error(plain.detach().roll(1, 0), x, "squared") / 2
-            term = self._pruned_sparsity(model, step.progress)
+            term = self._pruned(model, "sparsity", Sparsity, step.progress)
             terms["sparsity"] = UnwatchedTerm(
                 term(posterior, changes, step.progress, variance), self.sparsity
             )
         return Swapped(terms, plain, swapped)
 
-    def _pruned_sparsity(self, model: Model, progress: float) -> Sparsity:
+    def _pruned(self, model: Model, name: str, kind: type[_Added], progress: float) -> _Added:
         """Gives the term's module, once the dimensions that it no longer uses are pruned."""
         networks = dict(model.items())
-        term, pruning = networks.get("sparsity"), networks.get("pruning")
-        if not (isinstance(term, Sparsity) and isinstance(pruning, Pruning)):
+        term, pruning = networks.get(name), networks.get("pruning")
+        if not (isinstance(term, kind) and isinstance(pruning, Pruning)):
             raise UnbraidError(
-                f"method.sparsity needs networks that {type(self).__name__}.extra_networks leaves "
+                f"method.{name} needs networks that {type(self).__name__}.extra_networks leaves "
                 "out. Add those of `super().extra_networks`, or set the weight to 0."
             )
         pruning.pruned.logical_or_(term.unused(progress))
@@ -138,6 +157,8 @@ class SwVae(SwappingVae):
         warm_up: another share for `isf` alone. The presets set it, unless you set `curriculum`.
         sparsity: the weight of a term that the paper lacks. It asks the codes of a pair to differ
             in few dimensions, and gives each factor one of its own.
+        invariance: the weight of another, which `fast` takes in its place for sequences, and for
+            pairs in which something never changes. It keeps all but a few dimensions steady.
         comparison: "cross-entropy" or "squared", the error after the exchange.
         target: what that error is measured from: the "reconstruction", as in the paper, the same
             "detached" from the gradient, or the "input".

@@ -84,7 +84,7 @@ class Renderer(Generic[F]):
 
     @property
     def swap_note(self) -> str:
-        """Gives the note, if it applies to swaps and interpolations."""
+        """Gives the note, if it applies to swaps."""
         return "" if self.restyles else self.note
 
     @classmethod

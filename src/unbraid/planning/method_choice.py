@@ -21,7 +21,8 @@ def default_method(dataset: Dataset, settings: Dotted) -> str:
 
     A table gets a network only if one of the `settings` is of no use without one.
     """
-    if dataset.labels is None and (dataset.pairs is not None or dataset.factors is not None):
+    paired = dataset.pairs is not None or dataset.factors is not None
+    if (dataset.labels is None and paired) or (dataset.pairs and dataset.pairs.from_sequences):
         return "sw-vae"
     few = not dataset.labels or len(dataset.labels[dataset.rows].present) <= MAX_SELECTED_CLASSES
     if modality_for(dataset.samples).is_linear and few and not _wants_network(settings):
@@ -48,7 +49,7 @@ def matched(dataset: Dataset, method: type[Method]) -> Dataset:
     if not offered[method.needs]:
         how = {
             Needs.LABELS: ADD_LABELS,
-            Needs.PAIRS: "Add `factors`, or `x1` and `x2`",
+            Needs.PAIRS: "Add `factors`, or `x1` and `x2`, or name the sequences with --sequence",
             Needs.NAMED_PAIRS: "Give `factors`, and no ready-made pairs",
         }[method.needs]
         raise UnbraidError(

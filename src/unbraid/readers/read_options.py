@@ -17,7 +17,7 @@ class ReadOptions:
         skip_rows: the lines above the header. With 0, a row of units is kept too.
         skip_footer: the lines below the last sample.
         sites: columns that together give the style, which training may then see.
-        style, subject, id: one column, or several with `JOINED` between them.
+        style, subject, sequence, id: one column, or several with `JOINED` between them.
         ignore: glob patterns of columns to pass over.
         split: a column of parts, COL=VALUE for the rows to hold out, or "none".
         samples_in: "rows" or "columns".
@@ -50,6 +50,7 @@ class ReadOptions:
     no_header: bool | None = None
     missing_codes: tuple[str, ...] = ()
     layer: str | None = None
+    sequence: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):

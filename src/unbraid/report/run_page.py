@@ -19,7 +19,7 @@ from unbraid.runs.locking import claimed
 from unbraid.runs.run import Run
 from unbraid.scoring.attribution import leading_parts
 from unbraid.scoring.audit import audit_run
-from unbraid.scoring.diagnosis import diagnosis
+from unbraid.scoring.diagnosis import diagnosis, pair_fault
 from unbraid.scoring.evaluation import evaluate
 from unbraid.scoring.scores import Evaluation
 
@@ -42,7 +42,7 @@ def write_report(run: Run, folder: RunFolder, samples: bool = True) -> Evaluatio
     log.info("Scoring, and writing the report")
     with cpu_setup(None):
         found = evaluate(run)
-        fault = diagnosis(found)
+        fault = diagnosis(found) or pair_fault(found)
         write_json(folder.metrics, found.scores)
         write_text(folder.report, _page(run, found, fault, samples))
     if fault:
@@ -97,6 +97,7 @@ def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
         explorer=shown,
         swaps=wording.swaps(shown.check if shown else None),
         factors=_factors(found),
+        rates=found.pairs and found.pairs.rates,
         curves=curves,
         settings={k: v for k, v in run.config.dotted().items() if k.startswith(kept)},
     )

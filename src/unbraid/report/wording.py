@@ -30,6 +30,8 @@ _SCORES = {
     "elbo": "ELBO: Minus reconstruction and KL; nearer 0 is better. Read it beside gMIG or MIG.",
     "reconstruction": "Reconstruction: The summed error between a sample and its decoded code.",
     "kl": "KL: How much the code says of its sample, in nats.",
+    "pair_dimensions": "Dimensions a pair: In how many of them partners differ; 1 is the least.",
+    "pair_explained": "Difference explained: How much of a pair's difference its codes redraw.",
     "mig": "MIG: How far the best dimension leads the next in information on a factor; 1 is best.",
     "sap": "SAP, discrete: That lead in a linear classifier's accuracy. Even at best it is low.",
     "sap_continuous": "SAP, continuous: That lead in squared correlation.",
@@ -77,6 +79,14 @@ def verdict(run: Run, found: Evaluation, fault: str | None) -> list[str]:
     if run.config.method.content is None and run.config.method.decodes and found.code.size:
         used = len(dimensions_in_use(found.code))
         lines.append(f"{used} of {found.code.shape[1]} dimensions are in use.")
+    if pairs := found.pairs:
+        lines.append(
+            f"In {pairs.count:,} pairs, partners differ in {pairs.dimensions:.1f} of them. "
+            f"Unrelated samples differ in {pairs.by_chance:.1f}, and with PCA in place of the "
+            f"code, partners differ in {pairs.by_pca:.1f}."
+        )
+        if pairs.explained is not None:
+            lines[-1] += f" Their codes redraw {max(0, pairs.explained):.0%} of their difference."
     return lines
 
 

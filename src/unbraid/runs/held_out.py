@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from unbraid.data.dataset import Categories, Dataset, Factors
+from unbraid.data.dataset import Categories, Dataset, Factors, Pairs
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.registry import modality_named
 from unbraid.splits.splits import units_of
@@ -39,6 +39,9 @@ def pack_known(dataset: Dataset, rows: np.ndarray) -> dict[str, np.ndarray]:
         arrays["subject"] = np.unique(units_of(dataset, rows), return_inverse=True)[1]
     if dataset.targets is not None:
         arrays["target"] = dataset.targets[rows]
+    if dataset.pairs:
+        order = rows.argsort()
+        arrays["pairs"] = order[rows[order].searchsorted(dataset.pairs.within(rows).rows)]
     if factors := dataset.factors:
         arrays |= {"factors": factors.values[rows], "factor_names": np.array(factors.names)}
     return arrays
@@ -60,5 +63,5 @@ def unpack_held_out(arrays: dict[str, np.ndarray]) -> Dataset:
     factors, ids = column(Factors, "factors", "factor_names"), arrays["id"].tolist()
     subjects = Categories.of(arrays["subject"]) if "subject" in arrays else None
     targets = arrays.get("target")
-    known = ids, labels, styles, factors
+    known = ids, labels, styles, factors, Pairs(arrays["pairs"]) if "pairs" in arrays else None
     return Dataset(Packed(arrays), "the held-out part", *known, subjects=subjects, targets=targets)

@@ -12,6 +12,7 @@ from unbraid.methods.autoencoding import Autoencoder
 from unbraid.metrics import gmig
 from unbraid.metrics.classification import leakage
 from unbraid.runs.run import Run
+from unbraid.scoring.pair_check import check_pairs
 from unbraid.scoring.scores import Evaluation
 
 
@@ -21,6 +22,11 @@ def score_codes(run: Run, found: Evaluation, inputs: Inputs) -> None:
     each = (run.codes.encode(x) for _, x in run.chunks(dataset, inputs))
     parts = [(one.mean.numpy(), one.log_var.numpy()) for one in each]
     found.code, log_var = map(np.concatenate, zip(*parts, strict=True))
+    if dataset.pairs and method.content is None:
+        with found.attempt():
+            found.pairs = pairs = check_pairs(run, found, inputs)
+            found.scores["pair_dimensions"] = pairs.dimensions
+            found.scores |= {} if pairs.explained is None else {"pair_explained": pairs.explained}
     if isinstance(method, Autoencoder):
         sampled = _autoencode(found, inputs, log_var, run, method)
         if labels is not None and (size := method.content):

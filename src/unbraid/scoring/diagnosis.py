@@ -1,4 +1,4 @@
-"""Why a classifier does no better than guessing, as far as the scored samples can show."""
+"""Why a classifier or a code of pairs has failed, as far as the scored samples can show."""
 
 import warnings
 from collections import Counter
@@ -15,6 +15,7 @@ _CLEAR, _LIKELY = 3, 2  # standard errors above guessing
 _GOOD = 0.9
 _MAX_ROWS, _MAX_VALUES = 1000, 2**22
 _FOLDS = 3
+_LITTLE, _FEWER, _ONE = 0.05, 0.85, 1.2
 _NOTHING = "Nothing was learned about the labels"
 
 
@@ -75,6 +76,23 @@ def diagnosis(found: Evaluation) -> str | None:
         "regression does better than guessing. The inputs may not hold what tells the classes "
         "apart, the labels may not belong to the samples, or it may take more data."
     )
+
+
+def pair_fault(found: Evaluation) -> str | None:
+    """Says so if the code misses what changes in pairs, or spreads it as widely as chance."""
+    if not (pairs := found.pairs):
+        return None
+    if pairs.explained is not None and pairs.explained < _LITTLE:
+        return (
+            "The code misses what changes within the pairs. It may be noise, or too fine for the "
+            "network. Train for more steps, or for pictures raise data.side."
+        )
+    if len(pairs.rates) > 1 and pairs.dimensions > max(_ONE, _FEWER * pairs.by_chance):
+        return (
+            "The pairs did not separate any factors: partners differ in about as many dimensions "
+            "as unrelated samples do. Check that partners differ in only a few things."
+        )
+    return None
 
 
 def _guessing(labels: np.ndarray) -> tuple[float, float]:

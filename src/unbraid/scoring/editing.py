@@ -111,17 +111,15 @@ def interpolations(
     if along == "style" and first.tokens and last.tokens:
         own = first.mean.lerp(last.mean, way)
         first = Posterior(own, first.log_var, _between(first.tokens, last.tokens, way))
-    originals = None
-    if run.codes.renderer.restyles:  # the picture that gives the moving part fades into the other
+    renderer, originals = run.codes.renderer, None
+    # Redrawing keeps a picture's shapes, so along the content it could only fade one into another.
+    if renderer.restyles and along == "style":
         fixed = start.pictures[rows]
-        faded = fixed.lerp(end.pictures[rows], way[..., None, None])
-        originals = Originals(fixed, faded, first.mean)
-        if along == "content":
-            originals = Originals(faded, fixed, first.mean.lerp(last.mean, way))
+        donor = fixed.lerp(end.pictures[rows], way[..., None, None])
+        originals = Originals(fixed, donor, first.mean)
     cells = _in_rows(run.codes.draw(code, first, originals), steps)
-    return Sheet(
-        cells, start.shown, (), end.shown, ("pair", "frame"), note=run.codes.renderer.swap_note
-    )
+    note = "" if originals else renderer.note
+    return Sheet(cells, start.shown, (), end.shown, ("pair", "frame"), note=note)
 
 
 def _between(first: Tokens, last: Tokens, way: Tensor) -> Tokens:

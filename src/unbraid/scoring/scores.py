@@ -13,6 +13,23 @@ from unbraid.metrics import Details
 from unbraid.metrics.regression import Errors
 
 
+@dataclass(frozen=True)
+class PairCheck:
+    """In how many dimensions `count` pairs differ, and so unrelated samples and pairs under PCA.
+
+    Attributes:
+        explained: the share of the pairs' squared differences that their decoded codes show.
+        rates: by dimension in use, the share of its variance that lies within the pairs.
+    """
+
+    count: int
+    dimensions: float
+    by_chance: float
+    by_pca: float
+    explained: float | None
+    rates: dict[int, float]
+
+
 @dataclass
 class Evaluation:
     """A run's scores. `dataset` holds the rows that were scored, and the arrays follow its `rows`.
@@ -31,6 +48,7 @@ class Evaluation:
     numbers: np.ndarray | None = None
     by_site: dict[str, Errors] = field(default_factory=dict)
     factor_details: dict[str, Details] = field(default_factory=dict)
+    pairs: PairCheck | None = None
     missing: list[str] = field(default_factory=list)
 
     @property

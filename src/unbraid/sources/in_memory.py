@@ -11,6 +11,7 @@ from PIL import Image
 
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
 from unbraid.data.cells import Cells
+from unbraid.data.clips import with_sequences
 from unbraid.data.dataset import Categories, Dataset, Pairs
 from unbraid.data.files import Held
 from unbraid.data.records import Records
@@ -44,23 +45,26 @@ def dataset_from(
     subjects: Any = None,
     sites: Any = None,
     covariates: Any = None,
+    sequences: Any = None,
 ) -> Dataset:
     """Makes a data set of an array, a table, texts, pictures, a torch Dataset, a path or a name."""
     if sites is not None and styles is not None:
         raise UnbraidError("sites= is groups= that training may see. Pass only one of them.")
     if hasattr(x, "obs"):  # as in scanpy, a name stands for a column of obs
-        y, styles, sites, subjects = (_named(x.obs, "obs", v) for v in (y, styles, sites, subjects))
+        roles = y, styles, sites, subjects, sequences
+        y, styles, sites, subjects, sequences = (_named(x.obs, "obs", given) for given in roles)
     elif has_items(x):
         items = items_of(x)
         usual = items.columns.keys() - set(expected.features if expected else ())
         y = next(filter(usual.__contains__, LABEL_KEYS), None) if y is None else y
         styles = "style" if styles is None and sites is None and "style" in usual else styles
-        roles = y, styles, sites, subjects
-        y, styles, sites, subjects = (_named(items.columns, "X", given) for given in roles)
+        roles = y, styles, sites, subjects, sequences
+        y, styles, sites, subjects, sequences = (_named(items.columns, "X", v) for v in roles)
         taken = {given for given in roles if isinstance(given, str)}
         others = {name: cells for name, cells in items.columns.items() if name not in taken}
         x = items.samples or of_columns({name: _cells(cells) for name, cells in others.items()})
-    warn_of_order(x, y=y, groups=styles, sites=sites, subjects=subjects, covariates=covariates)
+    of_rows = {"subjects": subjects, "covariates": covariates, "sequences": sequences}
+    warn_of_order(x, y=y, groups=styles, sites=sites, **of_rows)
     x = [x] if isinstance(x, str) and is_literal(x, expected) else x
     if isinstance(x, str | os.PathLike | DataFile):
         dataset = _of_file(x if isinstance(x, DataFile) else DataFile(x), y, need_labels, expected)
@@ -75,8 +79,12 @@ def dataset_from(
     dataset = replace(dataset, has_sites=dataset.has_sites if styles is None else sites is not None)
     if covariates is not None:
         dataset = replace(dataset, covariates=covariates_from(covariates, len(dataset)))
-    dataset = dataset if expected else _without_answers(dataset)
-    if known.labels and isinstance(dataset.samples, Records) and not (expected or known.subjects):
+    clips = (
+        None if sequences is None else arrays.as_categories(sequences, "sequences", len(dataset))
+    )
+    dataset = with_sequences(dataset, clips) if clips else dataset
+    dataset = dataset if expected else _without_answers(dataset, clips)
+    if known.labels and isinstance(dataset.samples, Records) and not (expected or dataset.subjects):
         table = dataset.samples.table
         features = () if dataset.samples.chosen else table.columns.keys() - table.annotations
         dataset = replace(dataset, leak=warn_of_subjects(table, known.labels, (), features))
@@ -153,14 +161,14 @@ def _of_records(records: Records, expected: InputSpec | None) -> Dataset:
     return replace(dataset, columns={"input": columns[0]})
 
 
-def _without_answers(dataset: Dataset) -> Dataset:
-    """Drops any column that repeats the labels, styles or subjects, and so gives them away.
+def _without_answers(dataset: Dataset, sequences: Categories | None) -> Dataset:
+    """Drops any column that repeats the labels, styles, subjects or sequences.
 
     A covariate is no feature either.
     """
     if not isinstance(records := dataset.samples, Records):
         return dataset
-    table, columns = records.table, (dataset.labels, dataset.styles, dataset.subjects)
+    table, columns = records.table, (dataset.labels, dataset.styles, dataset.subjects, sequences)
     known = [column.spelled() for column in columns if column]
     answers = [
         name
@@ -176,8 +184,8 @@ def _without_answers(dataset: Dataset) -> Dataset:
         return dataset
     if answers:
         warn(
-            f"The column {some_of(answers)} repeats y, the sites or the subjects, so it is no "
-            "feature."
+            f"The column {some_of(dict.fromkeys(answers))} repeats y, the sites, the subjects or "
+            "the sequences, so it is no feature."
         )
     return replace(dataset, samples=replace(records, table=replace(table, columns=kept)))
 
@@ -196,6 +204,8 @@ def _are_paths(items: list[Any]) -> bool:
 
 
 def _with_pairs(dataset: Dataset, pairs: Any) -> Dataset:
+    if dataset.pairs and dataset.pairs.from_sequences:
+        raise UnbraidError("The data has both pairs and sequences. Give only one of them.")
     partners, changes = pairs if isinstance(pairs, tuple) and len(pairs) == 2 else (pairs, None)
     rows = arrays.rectangular(partners, "pairs")
     if rows.ndim == 2 and rows.shape[1] == 2 and rows.dtype.kind in "iu":

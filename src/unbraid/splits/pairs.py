@@ -102,7 +102,8 @@ def _ready_made(pairs: Pairs, settings: PairSettings) -> ListedPairs:
         raise UnbraidError("No whole pair is left to train on. Give more pairs.")
     changes = pairs.changes
     if changes is None:
-        log.info(f"No k came with the pairs. Taking {settings.k}; change it with --set pairs.k=N")
+        if not pairs.from_sequences:
+            log.info(f"No k came with the pairs. Taking {settings.k}; --set pairs.k=N changes it")
         changes = np.full(len(pairs.rows), settings.k)
     elif changes.min() > settings.k:
         raise UnbraidError(f"No pair has a k of at most pairs.k = {settings.k}. Raise pairs.k.")

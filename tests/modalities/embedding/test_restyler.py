@@ -259,10 +259,13 @@ def test_swaps_are_drawn_and_saved_and_change_nothing_else(settings, tmp_path):
     run, both = model.run_, dataset_from(X[:2])
     two = editing.EncodedSamples.of(run, run.inputs(both), both.rows)
     grid = np.array(editing.swaps(run, two, two).cells)
-    for along, end in (("style", grid[0, 1]), ("content", grid[1, 0])):
-        way = editing.interpolations(run, two.rows([0]), two.rows([1]), along, 3)
-        np.testing.assert_allclose(np.array(way.cells[0])[[0, 2]], [grid[0, 0], end], atol=1e-4)
-        assert not way.note
+    way = editing.interpolations(run, two.rows([0]), two.rows([1]), "style", 3)
+    np.testing.assert_allclose(np.array(way.cells[0])[[0, 2]], grid[0], atol=1e-4)
+    assert not way.note
+    way = editing.interpolations(run, two.rows([0]), two.rows([1]), "content", 3)
+    gallery = run.codes.renderer.pictures / np.float32(255)
+    assert "Nearest" in way.note  # and no cross-fade
+    assert all((gallery == cell.numpy()).all((1, 2, 3)).any() for cell in way.cells[0])
 
 
 def test_only_what_comes_from_the_gallery_is_marked(settings, resnet, tmp_path, cli):

@@ -1,7 +1,8 @@
 """The columns of data that is no table: factors, arrays, folder levels and DICOM fields."""
 
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -62,7 +63,8 @@ def with_own_columns(dataset: Dataset, options: ReadOptions, expected: InputSpec
             given = {"style": options.style or options.sites, "label": options.label}
             roles = {r: name for r, name in roles.items() if name != level or given.get(r, True)}
         dataset = _without_renamed_levels(dataset, table)
-        dataset = with_roles(dataset, table, roles, options, expected)
+        order = _by_name(dataset.ids) if options.sequence and dataset.ids else None
+        dataset = with_roles(dataset, table, roles, options, expected, order)
         if asked:
             log.info(f"Took {told(dataset.columns, options)}")
     return dataset if expected or dataset.subjects else with_dicom_leak(dataset)
@@ -115,6 +117,11 @@ def _without_renamed_levels(dataset: Dataset, table: Table) -> Dataset:
         for column in (dataset.labels, dataset.styles)
     )
     return replace(dataset, labels=labels, styles=styles)
+
+
+def _by_name(names: Sequence[str]) -> np.ndarray:
+    """Orders files as people number them, with 2 before 10."""
+    return np.argsort([re.sub(r"\d+", lambda digits: digits[0].zfill(20), name) for name in names])
 
 
 def _plain(name: str) -> str:

@@ -1,9 +1,12 @@
-"""The columns that are no inputs: the label or target, site, subject, covariates, id and split."""
+"""The columns that are no inputs, such as the label, site, subject, covariates and split."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from unbraid.core.errors import UnbraidError, some_of, warn
+from unbraid.data.clips import with_sequences
 from unbraid.data.dataset import ONE_MODEL_EACH, Categories, Dataset
 from unbraid.data.table import InputSpec, Table
 from unbraid.data.targets import with_targets
@@ -20,13 +23,13 @@ def named_in(options: ReadOptions) -> list[str]:
     """Lists the columns to which the user gives a role."""
     split = None if options.split == "none" else (options.split or "").partition("=")[0]
     names = [options.label, options.target, options.style, options.subject, options.id, split]
-    return single_names([*names, *options.sites, *options.covariates])
+    return single_names([*names, options.sequence, *options.sites, *options.covariates])
 
 
 def remembered_by(expected: InputSpec | None) -> list[str]:
     """Lists the columns to which the run gave a role that new data needs."""
     roles = expected.columns.items() if expected else ()
-    unneeded = "subject", "split", "input", "layer"
+    unneeded = "subject", "sequence", "split", "input", "layer"
     return single_names(name for role, name in roles if role not in unneeded)
 
 
@@ -43,6 +46,7 @@ def find_roles(table: Table, options: ReadOptions, expected: InputSpec | None) -
         first: options.target or options.label,
         "style": JOINED.join(options.sites) or options.style,
         "subject": options.subject,
+        "sequence": options.sequence,
         "covariates": JOINED.join(options.covariates),
         "id": options.id,
     }
@@ -118,8 +122,9 @@ def with_roles(
     roles: dict[str, str],
     options: ReadOptions,
     expected: InputSpec | None,
+    order: np.ndarray | None = None,
 ) -> Dataset:
-    """Adds to the data set what the column of each role holds."""
+    """Adds to the data set what the column of each role holds. Sequences run in this `order`."""
 
     def column(role: str, otherwise: Categories | None) -> Categories | None:
         if role not in roles:
@@ -145,6 +150,8 @@ def with_roles(
         dataset = with_parts(
             dataset, parts_in(table, roles["split"], options.split), roles["split"]
         )
+    if options.sequence and (sequences := column("sequence", None)):
+        dataset = with_sequences(dataset, sequences, order)
     if "covariates" in roles:
         trained = expected.columns.get("covariates") if expected else None
         names = (trained or roles["covariates"]).split(JOINED)

@@ -1,0 +1,52 @@
+"""Choosing SW-VAE's added term by what changes in the user's own pairs."""
+
+import numpy as np
+
+from unbraid.core.errors import log
+from unbraid.core.seeds import at_most
+from unbraid.methods.base import Recipe, is_built_in
+from unbraid.modalities.base import Dotted
+from unbraid.planning.plan import Plan
+
+_MAX_PAIRS, _COMPONENTS = 1000, 32  # caps on time
+_PAIRS_A_COMPONENT = 10  # with fewer, some direction would be steady by chance
+_INVARIANCE = 0.2
+
+
+def pair_term_defaults(plan: Plan, own: Dotted) -> Recipe:
+    """Replaces the sparsity term where the pairs are not as it assumes.
+
+    It assumes that each pair redraws one of at most D factors. On average, no function of the
+    samples then changes by less than 1 / D of its variance (Efron and Stein, 1981). Where one does,
+    the term would give every dimension to what never changes.
+    """
+    method, pairs = plan.config.method, plan.dataset.pairs
+    is_open = plan.config.preset == "fast" and not {"method.sparsity", "method.invariance"} & set(
+        own
+    )
+    if not (pairs and is_open and method.name == "sw-vae" and is_built_in(type(method))):
+        return {}
+    if not pairs.from_sequences:
+        rows = pairs.within(plan.split.train).rows
+        rows = rows[at_most(np.arange(len(rows)), _MAX_PAIRS)]
+        if len(rows) < _PAIRS_A_COMPONENT:
+            return {}
+        # Half the bound, since factors do not change equally often.
+        if least_rate(plan.inputs.vectors(rows.T.ravel())) > 0.5 / method.code_size:
+            return {}
+    log.info("Some things hardly change within the pairs, so most dimensions are to stay steady")
+    return {"method.sparsity": 0.0, "method.invariance": _INVARIANCE}
+
+
+def least_rate(x: np.ndarray) -> float:
+    """Gives the share of its variance by which the steadiest linear function changes in pairs.
+
+    This is slow feature analysis (Wiskott and Sejnowski, 2002) of the leading principal components
+    of the (2P, F) members. Unrelated samples give about 1.
+    """
+    from sklearn.utils.extmath import randomized_svd
+
+    count = min(_COMPONENTS, len(x) // 2 // _PAIRS_A_COMPONENT)
+    scores, sizes, _ = randomized_svd(x - x.mean(0), count, random_state=0)
+    first, second = np.split(scores[:, sizes > 1e-3 * sizes[0]].astype(float), 2)
+    return float(np.linalg.eigvalsh((first - second).T @ (first - second)).min(initial=1))

@@ -1,0 +1,167 @@
+"""Sequences, and pairs that always differ in the same thing."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from made_up import QUICK, bars, dots, flags, saved, write_pictures
+from scipy.linalg import eigh
+from sklearn.decomposition import PCA
+
+import unbraid
+from unbraid import Disentangler, UnbraidError, UnbraidWarning
+from unbraid.core.posterior import Posterior
+from unbraid.losses.invariance import Invariance
+from unbraid.planning.pair_terms import least_rate
+from unbraid.planning.preparing import make_plan
+from unbraid.readers.read_options import ReadOptions
+from unbraid.scoring.diagnosis import pair_fault
+from unbraid.scoring.evaluation import evaluate
+from unbraid.scoring.pair_check import check_pairs
+from unbraid.scoring.scores import Evaluation
+from unbraid.sources.in_memory import dataset_from
+from unbraid.sources.opening import open_data
+from unbraid.splits.pairs import GridPairs
+
+
+def visits(count=150, each=4, seed=0):
+    """Rows of 12 measurements, from three traits of a subject and a dose that drifts."""
+    rng = np.random.default_rng(seed)
+    traits = rng.normal(size=(count, 3)).repeat(each, 0)
+    dose = (rng.normal(size=(count, 1)) + 0.3 * rng.normal(size=(count, each)).cumsum(1)).ravel()
+    x = np.c_[traits, dose] @ rng.normal(size=(4, 12)) + 0.02 * rng.normal(size=(len(dose), 12))
+    return x, np.arange(count).repeat(each), dose, traits
+
+
+@given(st.lists(st.sampled_from(["a", "b", "c", None]), max_size=30))
+def test_each_sample_is_paired_with_those_a_power_of_two_later_in_its_sequence(names):
+    names = ["a", *names, "a"]
+    found = dataset_from(np.zeros((len(names), 2)), sequences=names).pairs.rows
+    places = [[row for row, own in enumerate(names) if own == name] for name in "abc"]
+    lags = 1, 2, 4, 8, 16
+    expected = [pair for rows in places for n in lags for pair in zip(rows, rows[n:], strict=False)]
+    assert sorted(map(tuple, found.tolist())) == sorted(expected)
+
+
+def test_what_gives_no_pairs_is_named():
+    x = np.zeros((4, 2))
+    with pytest.raises(UnbraidError, match="No two samples are of one sequence"):
+        dataset_from(x, sequences=range(4))
+    with pytest.raises(UnbraidError, match="both pairs and sequences"):
+        dataset_from(x, sequences=[0, 0, 1, 1], pairs=np.array([[0, 1]]))
+    with pytest.warns(UnbraidWarning, match="2 of the samples have no other"):
+        dataset_from(x, sequences=[0, 0, 1, None])
+
+
+def test_frames_follow_their_numbers_and_the_clip_is_no_class(tmp_path):
+    write_pictures(tmp_path / "clips", [f"{clip}/{n}.png" for clip in "ab" for n in (8, 9, 10, 11)])
+    found = open_data(tmp_path / "clips", ReadOptions(sequence="folder_1"))
+    pairs = {tuple(found.ids_of(pair)) for pair in found.pairs.rows}
+    steps = (8, 9), (9, 10), (10, 11), (8, 10), (9, 11)
+    assert pairs == {(f"{c}/{a}.png", f"{c}/{b}.png") for c in "ab" for a, b in steps}
+    assert found.labels is None
+
+
+def test_a_table_of_visits_trains_by_its_sequences_and_is_judged_without_factors(cli, tmp_path):
+    x, subjects, *_ = visits(40)
+    table = pandas.DataFrame(x).add_prefix("m").assign(series=subjects)
+    table.assign(split=np.where(subjects < 30, "train", "test")).to_csv(
+        file := tmp_path / "v.csv", index=False
+    )
+    cli("train", file, "--sequence", "series", *flags(), "--steps", 60, "--out", tmp_path / "run")
+    run = unbraid.load(tmp_path / "run").run_
+    assert run.config.method.invariance and run.data.format.shape == (12,)
+    assert run.split.held_out.tolist() == [*range(120, 160)] and len(run.held_out.pairs.rows) == 50
+    page = (tmp_path / "run/report.html").read_text()
+    assert "In 50 pairs, partners differ in" in page and "What changes in a pair" in page
+    assert "pair_dimensions" in cli("evaluate", tmp_path / "run", file, "--sequence", "series").out
+    cli("encode", tmp_path / "run", file, "--out", tmp_path / "codes.csv")
+    assert len(pandas.read_csv(tmp_path / "codes.csv")) == 160
+
+
+def test_sequences_win_over_labels_and_stay_whole(tmp_path):
+    x, y, _ = bars(60)
+    file = saved(tmp_path / "d.npz", x=x, y=y, clip=np.arange(60) // 3)
+    plan = make_plan(open_data(file, ReadOptions(sequence="clip")), QUICK)
+    assert plan.config.method.name == "sw-vae" and len(plan.split.held_out)
+    assert not set(plan.split.train // 3) & set(plan.split.held_out // 3)
+
+
+def test_the_term_follows_from_what_changes_unless_the_user_sets_one():
+    x, _ = dots((6, 4, 4))
+    drawn = GridPairs(np.arange(96).reshape(6, 4, 4), False).draw(3000, 1, np.random.default_rng(0))
+
+    def weights(rows, **own):
+        settings = {f"method.{name}": value for name, value in own.items()}
+        method = make_plan(dataset_from(x[rows[:, 0]], pairs=x[rows[:, 1]]), settings).config.method
+        return bool(method.sparsity), bool(method.invariance)
+
+    same = drawn.rows[drawn.changed[:, 1]]  # only the row changes
+    assert (weights(drawn.rows), weights(same)) == ((True, False), (False, True))
+    assert (weights(same, sparsity=0), weights(same, sparsity=9)) == ((False,) * 2, (True, False))
+
+
+@given(st.integers(0, 99))
+def test_the_least_rate_is_that_of_the_generalised_eigenproblem(seed):
+    rng = np.random.default_rng(seed)
+    first = rng.normal(size=(80, 4))
+    x = np.r_[first, first + rng.normal(size=(80, 4)) * rng.random(4)] @ rng.normal(size=(4, 4))
+    changes = x[:80] - x[80:]
+    least = eigh(changes.T @ changes / 160, np.cov(x.T, bias=True))[0][0]
+    if np.linalg.cond(x) < 500:
+        assert least_rate(x) == pytest.approx(least, rel=1e-3)
+    assert least_rate(np.ones((40, 3))) == 1
+
+
+def test_invariance_counts_the_further_dimensions_that_change_and_punishes_a_copy():
+    def invariance(mean):
+        return Invariance(4)(Posterior(mean, torch.full_like(mean, -20)), 1.0).item()
+
+    torch.manual_seed(0)
+    first, other = torch.randn(2, 20_000, 4)
+    codes = [torch.cat([first, torch.cat([other[:, :n], first[:, n:]], 1)]) for n in (1, 2, 3)]
+    steady = 0.01 / (0.01 + 0.2 * 2 / np.sqrt(np.pi))  # strangers lie 2 / sqrt(pi) apart
+    expected = [(n - 1) / 1.2 + (4 - n) * steady for n in (1, 2, 3)]
+    assert [*map(invariance, codes)] == pytest.approx(expected, abs=0.01)
+    assert invariance(5 * codes[0][:, [0, 1, 2, 2]] + 3) == pytest.approx(expected[0] + 0.75, 0.01)
+
+
+def test_one_dimension_takes_what_drifts_and_the_others_what_stays():
+    x, subjects, dose, traits = visits()
+    model = Disentangler(steps=400, random_state=0).fit(x, sequences=subjects)
+    held, found = model.run_.split.held_out, evaluate(model.run_)
+    moving = max(found.pairs.rates, key=found.pairs.rates.get)
+    assert np.corrcoef(found.code[:, moving], dose[held])[0, 1] ** 2 > 0.8
+    rest = np.c_[np.delete(found.code, moving, 1), np.ones(len(held))]
+    assert (np.linalg.lstsq(rest, traits[held])[1] < 0.1 * len(held)).all()
+    assert found.pairs.dimensions < 1.5 < found.pairs.by_pca and pair_fault(found) is None
+
+
+def test_the_check_counts_dimensions_and_notices_a_code_that_fails():
+    x, subjects, dose, traits = visits(60, 2)
+    run = Disentangler(settings=QUICK).fit(x, sequences=subjects).run_
+    data = dataset_from(x, sequences=subjects)
+
+    def checked(*columns):
+        code = np.pad(code := np.column_stack(columns), ((0, 0), (0, 10 - code.shape[1])))
+        found = Evaluation(data, inputs := run.inputs(data), code.astype(np.float32))
+        found.pairs = check_pairs(run, found, inputs)
+        return found
+
+    assert checked(traits, dose, -dose).pairs.dimensions == pytest.approx(2)
+    found = checked(traits, dose)
+    assert found.pairs.dimensions == pytest.approx(1)
+    within = np.square(dose[::2] - dose[1::2]).mean() / 2 / dose.var()
+    assert found.pairs.rates == pytest.approx({0: 0, 1: 0, 2: 0, 3: within})
+    white = PCA(4, whiten=True).fit_transform(found.inputs.take(data.rows))
+    shares = (squares := np.square(white[::2] - white[1::2])) / squares.sum(1, keepdims=True)
+    assert found.pairs.by_pca == pytest.approx((1 / np.square(shares).sum(1)).mean(), rel=1e-3)
+    assert checked(traits).pairs.explained == pytest.approx(0, abs=1e-4)
+    assert "misses what changes" in pair_fault(checked(traits))
+    noise = checked(np.random.default_rng(0).normal(size=(120, 6)))
+    noise.pairs = replace(noise.pairs, explained=0.9)
+    assert "did not separate" in pair_fault(noise)
