@@ -66,6 +66,40 @@ def test_frames_follow_their_numbers_and_the_clip_is_no_class(tmp_path):
     assert found.labels is None
 
 
+def test_a_name_that_each_patient_has_joins_no_two_of_them(tmp_path):
+    names = [f"{patient}/visit {v}/{n}.png" for patient in "abc" for v in (1, 2) for n in (1, 2)]
+    in_folders = open_data(write_pictures(tmp_path / "in", names), ReadOptions(sequence="folder_2"))
+    patients, visit, _ = zip(*(name.split("/") for name in names), strict=True)
+    in_columns = dataset_from(np.zeros((12, 2)), subjects=patients, sequences=visit)
+    for found in (in_folders, in_columns):
+        assert found.pairs.rows.tolist() == np.arange(12).reshape(6, 2).tolist()
+    of_patients = dataset_from(tmp_path / "in" / "a", sequences=[0, 0, 1, 1])
+    assert of_patients.labels is None
+
+
+def test_gaps_among_the_subjects_part_no_sequence():
+    subjects = ["p", None, "p", "p", None, None, None, None]
+    found = dataset_from(np.zeros((8, 2)), subjects=subjects, sequences=np.arange(8) // 2)
+    assert (
+        found.subjects.numbers.tolist() == [0, 0, 0, 0, 1, 1, 2, 2] and len(found.pairs.rows) == 4
+    )
+
+
+def test_a_patients_id_still_stops_the_command(cli, tmp_path):
+    table = pandas.DataFrame(visits(50)[0]).add_prefix("m").assign(clip=np.arange(200) // 4)
+    table["patient_id"], table["label"] = [f"P{n // 8}" for n in range(200)], table["clip"] // 2 % 2
+    table.to_csv(file := tmp_path / "v.csv", index=False)
+    said = cli("train", file, "--sequence", "clip", *flags(), "--out", tmp_path / "run", status=2)
+    assert "'patient_id' looks like a subject's id" in said.err
+
+
+def test_fewer_training_rows_keep_their_partners():
+    x, subjects, *_ = visits()
+    plan = make_plan(dataset_from(x, sequences=subjects), {"data.max_train": 40})
+    assert len(plan.split.train) == 40
+    assert len(np.unique(plan.dataset.pairs.within(plan.split.train).rows)) >= 39
+
+
 def test_a_table_of_visits_trains_by_its_sequences_and_is_judged_without_factors(cli, tmp_path):
     x, subjects, *_ = visits(40)
     table = pandas.DataFrame(x).add_prefix("m").assign(series=subjects)
@@ -102,6 +136,7 @@ def test_the_term_follows_from_what_changes_unless_the_user_sets_one():
 
     same = drawn.rows[drawn.changed[:, 1]]  # only the row changes
     assert (weights(drawn.rows), weights(same)) == ((True, False), (False, True))
+    assert weights(drawn.rows, invariance=0.4) == (False, True)
     assert (weights(same, sparsity=0), weights(same, sparsity=9)) == ((False,) * 2, (True, False))
 
 

@@ -1,5 +1,6 @@
 """The pairs that sequences give, such as the frames of clips or repeated scans."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,9 @@ def with_sequences(
     """
     if dataset.pairs:
         raise UnbraidError("The data has both pairs and sequences. Give only one of them.")
+    subjects = sequences
+    if dataset.subjects:
+        sequences, subjects = _within_subjects(sequences, dataset.subjects)
     rows = np.arange(len(dataset)) if order is None else order
     rows = rows[sequences.numbers[rows].argsort(kind="stable")]
     rows = rows[sequences.numbers[rows] != MISSING]
@@ -31,7 +35,19 @@ def with_sequences(
     pairs = pairs[np.equal(*sequences.numbers[pairs.T])]
     if alone := len(dataset) - len(np.unique(pairs)):
         warn(f"{alone:,} of the samples have no other in their sequence, so they are in no pair.")
-    log.info(f"{(sequences.counts > 1).sum():,} sequences give {len(pairs):,} pairs")
-    return replace(
-        dataset, pairs=Pairs(pairs, from_sequences=True), subjects=dataset.subjects or sequences
-    )
+    log.info(f"Made {len(pairs):,} pairs from {(sequences.counts > 1).sum():,} sequence(s)")
+    return replace(dataset, pairs=Pairs(pairs, from_sequences=True), subjects=subjects)
+
+
+def _within_subjects(sequences: Categories, subjects: Categories) -> tuple[Categories, Categories]:
+    """Parts the sequences that only share a name, such as "visit 1", and fills in their subjects.
+
+    A sequence whose subject is not known is a subject of its own.
+    """
+    rows = list(zip(sequences.spelled().tolist(), subjects.spelled().tolist(), strict=True))
+    known = {(name, subject) for name, subject in rows if name and subject}
+    counts = Counter(name for name, _ in known)
+    only = {name: subject for name, subject in known if counts[name] == 1}
+    owners = [subject or only.get(name, name and f"sequence {name}") for name, subject in rows]
+    names = (name and f"{owner} / {name}" for (name, _), owner in zip(rows, owners, strict=True))
+    return Categories.of(names), Categories.of(owners)

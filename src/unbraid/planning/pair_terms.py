@@ -21,10 +21,12 @@ def pair_term_defaults(plan: Plan, own: Dotted) -> Recipe:
     the term would give every dimension to what never changes.
     """
     method, pairs = plan.config.method, plan.dataset.pairs
-    is_open = plan.config.preset == "fast" and not {"method.sparsity", "method.invariance"} & set(
-        own
-    )
-    if not (pairs and is_open and method.name == "sw-vae" and is_built_in(type(method))):
+    is_open = plan.config.preset == "fast" and "method.sparsity" not in own
+    if not (is_open and method.name == "sw-vae" and is_built_in(type(method))):
+        return {}
+    if "method.invariance" in own:
+        return {"method.sparsity": 0.0}
+    if not pairs:
         return {}
     if not pairs.from_sequences:
         rows = pairs.within(plan.split.train).rows
@@ -34,7 +36,7 @@ def pair_term_defaults(plan: Plan, own: Dotted) -> Recipe:
         # Half the bound, since factors do not change equally often.
         if least_rate(plan.inputs.vectors(rows.T.ravel())) > 0.5 / method.code_size:
             return {}
-    log.info("Some things hardly change within the pairs, so most dimensions are to stay steady")
+        log.info("Some things hardly change within the pairs, so most dimensions will stay steady")
     return {"method.sparsity": 0.0, "method.invariance": _INVARIANCE}
 
 

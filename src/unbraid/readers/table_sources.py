@@ -116,7 +116,7 @@ def _dataset(
         known = f", with {told(roles, options)}" if roles else ""
         log.info(f"Read {len(table):,} rows of {holds.replace('paths', 'pictures')}{known}{hint}")
     dataset = with_roles(dataset, table, roles, options, expected)
-    if dataset.labels and not (dataset.subjects or expected):
+    if dataset.labels and not ("subject" in roles or expected):
         known_columns = taken - {roles.get("id")} | set(columns * (holds != "features"))
         leak = warn_of_subjects(
             table, dataset.labels, known_columns, () if inputs else set(columns)

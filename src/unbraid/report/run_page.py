@@ -7,6 +7,7 @@ import numpy as np
 from unbraid.core.channels import colours_of
 from unbraid.core.errors import log, warn
 from unbraid.core.files import write_json, write_text
+from unbraid.core.supervision import Needs
 from unbraid.core.threads import cpu_setup
 from unbraid.figures import charts
 from unbraid.report import wording
@@ -42,7 +43,8 @@ def write_report(run: Run, folder: RunFolder, samples: bool = True) -> Evaluatio
     log.info("Scoring, and writing the report")
     with cpu_setup(None):
         found = evaluate(run)
-        fault = diagnosis(found) or pair_fault(found)
+        learns_pairs = run.config.method.needs is Needs.PAIRS
+        fault = diagnosis(found) or (pair_fault(found) if learns_pairs else None)
         write_json(folder.metrics, found.scores)
         write_text(folder.report, _page(run, found, fault, samples))
     if fault:

@@ -10,6 +10,7 @@ import scipy.sparse
 from PIL import Image
 
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
+from unbraid.core.grouping import numbered
 from unbraid.data.cells import Cells
 from unbraid.data.clips import with_sequences
 from unbraid.data.dataset import Categories, Dataset, Pairs
@@ -82,9 +83,18 @@ def dataset_from(
     clips = (
         None if sequences is None else arrays.as_categories(sequences, "sequences", len(dataset))
     )
-    dataset = with_sequences(dataset, clips) if clips else dataset
+    if clips:
+        labels = dataset.labels if y is None else None
+        if (
+            labels
+            and len(labels.names)
+            == len(clips.names)
+            == 1 + numbered(labels.numbers, clips.numbers).max()
+        ):
+            dataset = replace(dataset, labels=None)  # the folders are clips, and no classes
+        dataset = with_sequences(dataset, clips)
     dataset = dataset if expected else _without_answers(dataset, clips)
-    if known.labels and isinstance(dataset.samples, Records) and not (expected or dataset.subjects):
+    if known.labels and isinstance(dataset.samples, Records) and not (expected or known.subjects):
         table = dataset.samples.table
         features = () if dataset.samples.chosen else table.columns.keys() - table.annotations
         dataset = replace(dataset, leak=warn_of_subjects(table, known.labels, (), features))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, warn
-from unbraid.core.seeds import at_most
+from unbraid.core.seeds import at_most, stream
 from unbraid.data.dataset import MISSING, Dataset
 from unbraid.splits import splitters
 from unbraid.splits.splitters import Splitter
@@ -55,7 +55,7 @@ def split_of(
     if width := len(getattr(dataset.samples, "sparse", ())):  # the run keeps those rows dense
         share = min(share, _MAX_HELD_VALUES / width / len(dataset.rows))
     train, held = split_rows(dataset, splitter or default_splitter(dataset, share, seed))
-    split = Split(at_most(train, max_train or len(train), seed), held)
+    split = Split(_fewer(dataset, train, max_train or len(train), seed), held)
     if dataset.labels and len(held) and not splitter:
         trained, scored = (set(dataset.labels[rows].present) for rows in split)
         if len(trained) > 1 and not trained & scored:
@@ -66,6 +66,15 @@ def split_of(
             rest = replace(dataset, parts=None).only(split.train)
             return split_rows(rest, default_splitter(rest, share, seed))
     return split
+
+
+def _fewer(dataset: Dataset, rows: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """Draws up to `most` rows, and partners together, or few pairs would be left whole."""
+    if dataset.pairs is None or len(rows) <= most:
+        return at_most(rows, most, seed)
+    members = stream(seed, "fewer pairs").permutation(dataset.pairs.within(rows).rows).ravel()
+    drawn = np.r_[members, rows]
+    return np.sort(drawn[np.sort(np.unique(drawn, return_index=True)[1])[:most]])
 
 
 def split_rows(dataset: Dataset, splitter: Splitter) -> Split:

@@ -63,11 +63,13 @@ def with_own_columns(dataset: Dataset, options: ReadOptions, expected: InputSpec
             given = {"style": options.style or options.sites, "label": options.label}
             roles = {r: name for r, name in roles.items() if name != level or given.get(r, True)}
         dataset = _without_renamed_levels(dataset, table)
+        if options.sequence:
+            table = Table(columns | _paths_to(dataset, roles["sequence"]), NumberReader())
         order = _by_name(dataset.ids) if options.sequence and dataset.ids else None
         dataset = with_roles(dataset, table, roles, options, expected, order)
         if asked:
             log.info(f"Took {told(dataset.columns, options)}")
-    return dataset if expected or dataset.subjects else with_dicom_leak(dataset)
+    return dataset if expected or "subject" in dataset.columns else with_dicom_leak(dataset)
 
 
 def dicom_columns(files: PictureFiles, asked: list[str], remembered: list[str]) -> dict[str, Cells]:
@@ -117,6 +119,15 @@ def _without_renamed_levels(dataset: Dataset, table: Table) -> Dataset:
         for column in (dataset.labels, dataset.styles)
     )
     return replace(dataset, labels=labels, styles=styles)
+
+
+def _paths_to(dataset: Dataset, level: str) -> dict[str, Cells]:
+    """Names a level's folders by their paths, since each patient's may have a "visit 1"."""
+    levels = {_plain(name): read for name, read in _offered(dataset).items()}
+    if not (found := re.fullmatch(r"folder (\d+)", _plain(level))) or found[0] not in levels:
+        return {}
+    above = (levels[f"folder {n + 1}"]() for n in range(int(found[1])))
+    return {level: ["/".join(path) if path[-1] else "" for path in zip(*above, strict=True)]}
 
 
 def _by_name(names: Sequence[str]) -> np.ndarray:
