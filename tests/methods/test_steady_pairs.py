@@ -167,7 +167,7 @@ def test_invariance_counts_the_further_dimensions_that_change_and_punishes_a_cop
 
 def test_one_dimension_takes_what_drifts_and_the_others_what_stays():
     x, subjects, dose, traits = visits()
-    model = Disentangler(steps=400, random_state=0).fit(x, sequences=subjects)
+    model = Disentangler(random_state=0).fit(x, sequences=subjects)
     held, found = model.run_.split.held_out, evaluate(model.run_)
     moving = max(found.pairs.rates, key=found.pairs.rates.get)
     assert np.corrcoef(found.code[:, moving], dose[held])[0, 1] ** 2 > 0.8

@@ -26,6 +26,7 @@ Dotted = Mapping[str, Any]
 _MAX_VALUES = 2**25
 _MAX_VECTORS = 6000
 _AT_ONCE = 256
+_MIN_FOR_INVARIANCE = 2000  # steps, since that term gains its weight late
 _MIN_FOR_BFLOAT16 = 1000  # fewer samples are encoded within a minute anyway
 
 
@@ -159,7 +160,7 @@ class Modality(ABC, Generic[F]):
 
     def min_steps(self, dataset: Dataset, method: Method) -> int:
         """Gives the fewest steps that the fast preset trains, however few the samples are."""
-        return 0
+        return _MIN_FOR_INVARIANCE if getattr(method, "invariance_weight", 0) else 0
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
         """Gives the default of `drawing.steps` for a labelled run that swaps, from its settings."""
