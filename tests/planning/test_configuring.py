@@ -216,15 +216,11 @@ def test_isf_is_a_short_warm_up_unless_the_user_sets_the_curriculum(preset):
         assert found["method.warm_up"] == share
 
 
-def test_a_card_replays_a_graph_of_our_own_code_unless_told_not_to(monkeypatch):
-    (x, factors), key = dots(), "training.cuda_graph"
-    assert not resolved("sw-vae", x, factors=factors, **{"training.device": "cpu"})[key]
+def test_a_cuda_graph_keeps_the_optimiser(monkeypatch):
     monkeypatch.setattr("unbraid.training.devices.pick_device", lambda _: torch.device("cuda"))
     monkeypatch.setattr("unbraid.training.devices.has_bfloat16", lambda _: False)
-    found = resolved("sw-vae", x, factors=factors)
-    assert found[key] and found["training.optimizer"] == "soap"
-    for chosen in ({key: "false"}, {"network.own": "encoder"}):
-        assert not resolved("sw-vae", x, factors=factors, **chosen)[key]
+    (x, factors), graph = dots(), {"training.cuda_graph": "true"}
+    assert resolved("sw-vae", x, factors=factors, **graph)["training.optimizer"] == "soap"
 
 
 def test_beta_vae_trains_as_clear_does_on_small_labelled_pictures():

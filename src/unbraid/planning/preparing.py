@@ -7,7 +7,7 @@ from unbraid.core.processes import processes
 from unbraid.core.threads import cpu_setup, default_threads
 from unbraid.data.dataset import Dataset
 from unbraid.data.targets import with_targets
-from unbraid.methods.base import Method, Recipe, is_built_in
+from unbraid.methods.base import Method, Recipe
 from unbraid.modalities.base import Dotted
 from unbraid.planning.config import RunConfig
 from unbraid.planning.configuring import Setup, configure
@@ -76,28 +76,17 @@ def _data_defaults(plan: Plan, setup: Setup) -> Recipe:
         fitted = plan.modality.fast_defaults(plan, config.method, setup.chosen)
         factor = plan.modality.rate_factor(plan.format)
         fitted["training.learning_rate"] = factor * config.training.learning_rate
-    if config.method.trains:
-        fitted |= _card_defaults(plan, fitted.get("network.kind", config.network.kind))
+    if fitted.get("network.kind", config.network.kind) == "convolutional":
+        from unbraid.training.devices import has_bfloat16, pick_device
+
+        if has_bfloat16(pick_device(config.training.device)):
+            fitted["training.precision"] = "bfloat16"
     fitted = _left_open(fitted, setup.chosen)
     # SOAP's axes would magnify the rounding between machines.
     is_soap = fitted.get("training.optimizer", config.training.optimizer) == "soap"
     if is_soap and processes() > 1 and "training.optimizer" not in setup.own:
         fitted["training.optimizer"] = "adam"
     return fitted
-
-
-def _card_defaults(plan: Plan, network: object) -> Recipe:
-    from unbraid.training.devices import has_bfloat16, pick_device
-
-    config, device, recipe = plan.config, pick_device(plan.config.training.device), Recipe()
-    if network == "convolutional" and has_bfloat16(device):
-        recipe["training.precision"] = "bfloat16"
-    # A user's own code may branch on values, and a graph would keep one branch for ever.
-    is_ours = is_built_in(type(config.method)) and config.network.own == "none"
-    graph: Recipe = {"training.cuda_graph": True}
-    if device.type == "cuda" and processes() == 1 and is_ours:
-        recipe |= {} if any(plan.modality.validate(graph)) else graph
-    return recipe
 
 
 def _classifier_defaults(plan: Plan, config: RunConfig, chosen: Dotted) -> Recipe:

@@ -15,7 +15,10 @@ _CLEAR, _LIKELY = 3, 2  # standard errors above guessing
 _GOOD = 0.9
 _MAX_ROWS, _MAX_VALUES = 1000, 2**22
 _FOLDS = 3
-_LITTLE, _FEWER, _ONE = 0.05, 0.85, 1.2
+# Of the pairs' difference. Codes that lacked the factor mostly redrew under 0.17, and good ones
+# over 0.37.
+_LITTLE = 0.25
+_FEWER, _ONE = 0.85, 1.2
 _NOTHING = "Nothing was learned about the labels"
 
 
@@ -84,8 +87,8 @@ def pair_fault(found: Evaluation) -> str | None:
         return None
     if pairs.explained is not None and pairs.explained < _LITTLE:
         return (
-            "The code misses what changes within the pairs. It may be noise, or too fine for the "
-            "network. Train for more steps, or for pictures raise data.side."
+            "The code misses what changes within the pairs, or most of it. That may be noise, or "
+            "too fine for the decoder to draw. More steps may help."
         )
     if len(pairs.rates) > 1 and pairs.dimensions > max(_ONE, _FEWER * pairs.by_chance):
         return (

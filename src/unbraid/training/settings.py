@@ -34,7 +34,5 @@ class TrainingSettings(Optimisation):
     precision: Literal["float32", "bfloat16"] = Field(
         "float32", description="Convolutions on CUDA get bfloat16."
     )
-    cuda_graph: bool = Field(
-        False, description="Replay each step as one CUDA graph. On where it can be."
-    )
+    cuda_graph: bool = Field(False, description="Replay each step as one CUDA graph.")
     tensorboard: str | None = Field(None, description="A folder for TensorBoard's logs.")
