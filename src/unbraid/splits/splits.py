@@ -69,8 +69,9 @@ def split_of(
 
 
 def _fewer(dataset: Dataset, rows: np.ndarray, most: int, seed: int) -> np.ndarray:
-    """Draws up to `most` rows, and partners together, or few pairs would be left whole."""
-    if dataset.pairs is None or len(rows) <= most:
+    """Draws up to `most` rows. In sequences partners are drawn together, or few would be left."""
+    # A stored run of ready-made pairs must find its own split again, to resume.
+    if not (dataset.pairs and dataset.pairs.from_sequences) or len(rows) <= most:
         return at_most(rows, most, seed)
     members = stream(seed, "fewer pairs").permutation(dataset.pairs.within(rows).rows).ravel()
     drawn = np.r_[members, rows]

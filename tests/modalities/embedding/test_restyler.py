@@ -276,8 +276,8 @@ def test_only_what_comes_from_the_gallery_is_marked(settings, resnet, tmp_path, 
     shutil.rmtree(copy)  # only training needs it
     assert "already finished" in cli("train", folder, "--out", run, *given, "--resume").err
     page = (run / "report.html").read_text()
-    assert page.count("Nearest training pictures") == 1
-    assert page.index("<h2>Dimensions") < page.index("Nearest training pictures")
+    parts = re.split("<h2>(?:Interpolations|Dimensions)", page)
+    assert [part.count("Nearest training pictures") for part in parts] == [0, 1, 1]
     cli("swap", run, folder / "ant/000.png", folder / "bee/001.png", "--out", tmp_path / "s.png")
     with Image.open(tmp_path / "s.png") as sheet:
         assert sheet.size == (2 * 70, 2 * 70)
