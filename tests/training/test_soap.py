@@ -43,6 +43,20 @@ def test_it_solves_a_badly_conditioned_regression_that_stalls_adam(seed):
     assert errors[0] < errors[1] / 10
 
 
+def test_the_axes_follow_its_own_gradient_and_not_a_later_phases():
+    own, later = torch.randn(2, 5, 4, 4, generator=torch.Generator().manual_seed(0))
+    ends = []
+    for left in (own, later):
+        optimiser = Soap([weight := nn.Parameter(torch.zeros(4, 4))], 1, (0.9, 0.99), 0)
+        for number in range(5):
+            weight.grad = own[number]
+            optimiser.step()
+            weight.grad = left[number]
+            optimiser.follow(number)
+        ends.append(weight.detach())
+    assert torch.equal(*ends) and ends[0].any()
+
+
 @given(st.integers(0, 99))
 def test_no_step_is_huge_when_the_axes_move_under_sparse_gradients(seed):
     torch.manual_seed(seed)

@@ -33,13 +33,16 @@ class Soap(torch.optim.Optimizer):
         betas = betas[0], min(betas[1], _MAX_SECOND_BETA)  # a long memory outlasts its axes
         settings = {"lr": lr, "betas": betas, "weight_decay": weight_decay}
         super().__init__(parameters, settings | {"capturable": True})  # counts stay on the device
+        self._gradients: dict[Tensor, Tensor] = {}  # a later phase may replace a weight's own
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         """Updates every parameter that has a gradient, once."""
+        self._gradients.clear()
         for group in self.param_groups:
             for weight in group["params"]:
                 if weight.grad is not None:
+                    self._gradients[weight] = weight.grad
                     if group["weight_decay"]:
                         weight.mul_(1 - group["lr"] * group["weight_decay"])
                     direction, scale = _direction(weight.grad, self.state[weight], group["betas"])
@@ -49,9 +52,9 @@ class Soap(torch.optim.Optimizer):
     def follow(self, number: int) -> None:
         """Lets the axes follow the gradients of the step with this number, counted from 0."""
         if number and (number < _EARLY or not number % _COVARIANCE_EVERY):
-            for weight, state in self.state.items():
-                if weight.ndim > 1 and weight.grad is not None:
-                    _track(weight.grad.flatten(1), state, number)
+            for weight, gradient in self._gradients.items():
+                if weight.ndim > 1:
+                    _track(gradient.flatten(1), self.state[weight], number)
 
 
 def _direction(
