@@ -11,7 +11,6 @@ import json
 import time
 import warnings
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -95,13 +94,13 @@ def adapted(run: Run, data: Dataset, name: str) -> dict[str, float]:
     return {f"{name}, adapted": score(adapt(run, data), data), f"{name}, gain on half": gain}
 
 
-def measured(folder: Path, out: Path, test: str, variant: str, seed: int, more: dict) -> dict:
+def measured(folder: Path, out: Path, test: str, variant: str, seed: int) -> dict:
     """Trains with the sites named, wherever there are several, and without the drawing stage."""
     data, scored = arranged(folder, test, seed)
     data = replace(data, has_sites=test != "barcelona")
     settings = VARIANTS[variant] | {"seed": seed, "training.threads": 1, "drawing.steps": 0}
     began = time.process_time()
-    run = fit(plan_for(data, settings | more))
+    run = fit(plan_for(data, settings))
     result = {"seconds": time.process_time() - began, "trains": float(run.modality.on_pixels)}
     (kept := RunFolder(out)).begin(run.config, run.data)
     kept.finish(run)
@@ -122,16 +121,14 @@ def main() -> None:
         parser.add_argument(f"--{name}", nargs="*", choices=known, default=list(known))
     parser.add_argument("--seeds", nargs="*", type=int, default=[0, 1, 2])
     parser.add_argument("--adapt", action="store_true", help="adapt the runs that are there")
-    parser.add_argument("--set", nargs="*", default=[], metavar="KEY=VALUE", help="for every run")
     asked = parser.parse_args()
-    more = dict(assignment.split("=") for assignment in asked.set)
     asked.out.mkdir(parents=True, exist_ok=True)
     tune_process()
     warnings.simplefilter("ignore")
     for seed, test, variant in product(asked.seeds, asked.tests, asked.variants):
         kept = asked.out / f"{test}_{variant}_{seed}"
         file = kept.with_name(f"{kept.name}{'_adapted' * asked.adapt}.json")
-        work = after_adapting if asked.adapt else partial(measured, more=more)
+        work = after_adapting if asked.adapt else measured
         try:
             with filelock.FileLock(file.with_suffix(".lock"), timeout=0):
                 if not file.exists():

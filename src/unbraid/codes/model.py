@@ -131,8 +131,9 @@ class CodeModel:
 
 def encoding_on(device: str, model: Model) -> Model:
     """Gives a trained model whose ResNet runs on the card, if any. Smaller encoders gain little."""
-    card = pick_device(device_here(device))
-    if card.type != "cuda" or not isinstance(model["encoder"], ResNetEncoder):
+    if not isinstance(model["encoder"], ResNetEncoder):
+        return model
+    if (card := pick_device(device_here(device))).type != "cuda":
         return model
     return Model(dict(model) | {"encoder": OnCard(model["encoder"], card)}, model.likelihood)
 
