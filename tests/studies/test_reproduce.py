@@ -1,3 +1,4 @@
+import numpy as np
 import pandas
 import pytest
 from made_up import bars, dots, flags, reviews, saved
@@ -5,6 +6,7 @@ from made_up import bars, dots, flags, reviews, saved
 from unbraid.datasets.registry import BUILT_IN
 from unbraid.metrics import mig
 from unbraid.planning.config import config_from
+from unbraid.runs.folder import RunFolder
 from unbraid.sources.in_memory import dataset_from
 from unbraid.studies import compare, published
 from unbraid.studies.experiments import EXPERIMENTS
@@ -84,6 +86,21 @@ def test_a_few_of_the_published_numbers():
     ]
     assert published.TABLES["mpi3d-real"]["DSD"]["sap"] == 0.222
     assert "dci" not in published.TABLES["shapes3d"]["DIP-VAE-II"]
+
+
+def test_swaps_of_photographs_get_a_row_with_their_own_networks(tmp_path, cli, tiny_resnet):
+    x = np.random.default_rng(0).integers(256, size=(30, 64, 64, 3), dtype=np.uint8)
+    data = saved(tmp_path / "photographs.npz", x=x, y=np.arange(30) % 2)
+    drawing = ["--set", "drawing.steps=2", "--set", f"drawing.perceptual_model={tiny_resnet}"]
+    quick = ["--steps", 2, "--set", "classifier.steps=2", *drawing]
+    cli("reproduce", "clear-swaps", "--data", data, *quick, "--out", tmp_path)
+    study = tmp_path / "photographs"
+    assert (study / "clear-swaps-ours-for-photographs-along-content.png").exists()
+    runs = [RunFolder(path).load() for path in sorted((study / "runs").iterdir())]
+    sizes = {
+        run.config.method.name: (run.data.format.height, run.config.method.content) for run in runs
+    }
+    assert sizes == {"clear": (32, 32), "ml-vae": (32, 32), "clear-debiased": (64, 112)}
 
 
 def test_an_unknown_experiment(cli, tmp_path):

@@ -20,6 +20,7 @@ PICTURES = {
     ),
     "colour first, windowed": (COLOURED, {"network.kind": "windowed"}),
     "colour first, patches": (COLOURED, {"network.kind": "patches"}),
+    "photographs": (COLOURED, {"network.kind": "photograph"}),
 }
 
 

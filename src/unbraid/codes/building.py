@@ -39,7 +39,9 @@ def build_model(
         network = network.model_copy(update={"token_size": 0})
     encoder = partial(build_encoder, content=method.content, varied=config.data.varied)
     builders: dict[str, Callable[..., nn.Module]] = {"encoder": encoder}
-    builders |= {"decoder": build_decoder} if method.decodes else {}
+    builders |= (
+        {"decoder": partial(build_decoder, content=method.content)} if method.decodes else {}
+    )
     with torch_stream(config.seed, "weights"):
         networks = {
             name: _copied(name, own or {}, shape, method.code_size)

@@ -20,6 +20,7 @@ from unbraid.data.inputs import Rendered
 from unbraid.methods.base import Method, Recipe
 from unbraid.methods.importing import resolved
 from unbraid.methods.registry import method_named, registered
+from unbraid.planning.photographs import with_photograph_network
 from unbraid.report.adapting_words import adaptation_lines
 from unbraid.report.run_page import write_run
 from unbraid.runs import adapting
@@ -109,7 +110,7 @@ class Estimator(TransformerMixin, BaseEstimator):
         return self
 
     def _fit(self, dataset: Dataset, has_groups: bool) -> Self:
-        plan = plan_for(dataset, self._dotted())
+        plan = plan_for(dataset, with_photograph_network(dataset, self._dotted()))
         debiasing = plan.config.method.debiasing
         if has_groups and debiasing and debiasing.groups != "given":
             warn("groups= serves only the scores. For training to use them, pass them as sites=.")

@@ -35,7 +35,8 @@ class PresetContext:
         by_class: the run follows CLEAR's setup, for labelled data, and not that for factors.
         small: the samples are no larger than digits. Tables and texts count as small.
         factors: how many factors vary, or 0.
-        kind: "pictures", "finetuned" for a ResNet's, a backbone's "features", "table" or "text".
+        kind: "pictures", "photographs" that are drawn from their codes, "finetuned" for a ResNet's,
+            a backbone's "features", "table" or "text".
         set_by_kind: the settings to which this kind of data gives defaults of its own.
         chosen: the user's settings by their dotted names, as given and not yet checked.
         on_pixels: the networks see pixels.

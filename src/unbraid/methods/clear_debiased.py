@@ -82,6 +82,7 @@ class ClearDebiased(Debiased, SplitAutoencoder):
 
     @classmethod
     def recipe(cls, situation: PresetContext) -> Recipe:
-        recipe: Recipe = {} if situation.small else {"method.code_size": 64}
+        usual = situation.small or "method.code_size" in situation.set_by_kind
+        recipe: Recipe = {} if usual else {"method.code_size": 64}
         recipe |= {"method.augment": 0.0} if situation.preset == "paper" else {}
         return recipe | fast_on_pixels(cls, situation) | super().recipe(situation)

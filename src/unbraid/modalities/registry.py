@@ -12,6 +12,7 @@ from unbraid.modalities.format import Format
 MODALITIES = [
     "unbraid.modalities.table.modality:Tabular",
     "unbraid.modalities.finetuned.modality:Finetuned",
+    "unbraid.modalities.photograph.modality:Photographs",
     "unbraid.modalities.image.modality:Image",
     "unbraid.modalities.embedding.modality:Embedding",
     "unbraid.modalities.text.modality:Text",

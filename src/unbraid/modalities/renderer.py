@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, NamedTuple, Self
+from typing import Any, ClassVar, Generic, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -130,10 +130,19 @@ class Renderer(Generic[F]):
 
 
 def train_drawing(
-    model: Model, phases: Sequence[Phase], batches: Batches, budget: Budget, title: str, work: str
+    model: Model,
+    phases: Sequence[Phase],
+    batches: Batches,
+    budget: Budget,
+    title: str,
+    work: str,
+    **how: Any,
 ) -> None:
-    """Trains networks that draw pictures. `work` names that in the error, should it diverge."""
-    settings = TrainingSettings(steps=budget.steps, learning_rate=3e-3, device=budget.device)
+    """Trains networks that draw pictures. `how` holds other settings of their training.
+
+    `work` names that in the error, should it diverge.
+    """
+    settings = TrainingSettings(steps=budget.steps, device=budget.device, **how)
     try:
         train(model, phases, batches, settings, budget.seed, None, title)
     except Diverged as error:

@@ -11,6 +11,7 @@ from unbraid.core.layout import channels_last
 from unbraid.networks import convolutional, published, text
 from unbraid.networks.convolutional import patch_decoder, patch_encoder
 from unbraid.networks.layers import Shape, mlp
+from unbraid.networks.photographs import PhotographDecoder, PhotographEncoder
 from unbraid.networks.resnet import ResNetEncoder
 from unbraid.networks.settings import NetworkSettings
 from unbraid.networks.windowed import WindowDecoder, WindowEncoder
@@ -52,6 +53,9 @@ def build_encoder(
             return ResNetEncoder(
                 shape[0], settings.width, code_size, content or code_size, *ignores
             )
+        case "photograph":
+            sizes = settings.width, code_size, content or code_size
+            return PhotographEncoder(shape, *sizes, settings.instance_norm)
         case "clear":
             return _fast_layout(published.clear_encoder(shape[0], shape[1], 2 * code_size))
         case "standard":
@@ -63,13 +67,17 @@ def build_encoder(
             return text.EndEncoder(shape[0] - 1, code_size, settings.hidden)
 
 
-def build_decoder(settings: NetworkSettings, shape: Shape, code_size: int) -> nn.Module:
+def build_decoder(
+    settings: NetworkSettings, shape: Shape, code_size: int, content: int | None = None
+) -> nn.Module:
     """Builds the network from codes to raw outputs of this shape."""
     match settings.kind:
         case "convolutional":
             return _fast_layout(convolutional.decoder(shape, code_size, settings.width))
         case "resnet":
             return _fast_layout(convolutional.decoder(shape, code_size, -(-settings.width // 4)))
+        case "photograph":
+            return PhotographDecoder(shape, settings.width, code_size, content or code_size)
         case "patches":
             return patch_decoder(shape, code_size, settings.hidden, settings.frequencies)
         case "mlp":

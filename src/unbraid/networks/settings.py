@@ -12,6 +12,7 @@ Kind = Literal[
     "mlp",
     "windowed",
     "resnet",
+    "photograph",
     "clear",
     "standard",
     "mean-token",

@@ -1,4 +1,4 @@
-"""Giving large pictures a pretrained model unasked. They are beyond the small networks."""
+"""Choosing the encoder of large pictures, which are beyond the small networks."""
 
 from unbraid.core import hub
 from unbraid.core.errors import UnbraidError, log, warn
@@ -23,7 +23,7 @@ def with_backbone(dataset: Dataset, settings: Dotted, to_train: bool) -> Dotted:
     if settings.get("preset") == "paper" or settings.get("method.name") not in _CLASSIFYING:
         return settings
     if "data.backbone" in settings or not dataset.labels:
-        return settings
+        return with_photograph_network(dataset, settings) if to_train else settings
     modality, on_pixels = modality_for(dataset.samples), _asks_for_pixels(settings)
     if to_train and modality.are_large(dataset.samples) and not on_pixels:
         return {**settings, "data.backbone": AUTO}
@@ -34,6 +34,22 @@ def with_backbone(dataset: Dataset, settings: Dotted, to_train: bool) -> Dotted:
         return settings
     log.info(f"These look like photographs, so {BACKBONE} is used. --backbone none keeps to pixels")
     return {**settings, "data.backbone": BACKBONE}
+
+
+def with_photograph_network(dataset: Dataset, settings: Dotted) -> Dotted:
+    """Gives labelled photographs that are to have no backbone the networks that can draw them."""
+    method, side = settings.get("method.name"), str(settings.get("data.side", 64))
+    is_open = settings.get("data.backbone") == "none" and settings.get("preset") != "paper"
+    if not (is_open and dataset.labels and method in (None, "clear-debiased")):
+        return settings
+    is_own = settings.get("method.reconstruction", "squared") != "squared"
+    if is_own or any(key.startswith("network.") for key in settings):
+        return settings
+    is_small = side.isdecimal() and int(side) < 64
+    if is_small or not modality_for(dataset.samples).are_photographs(dataset.samples):
+        return settings
+    log.info("These photographs will be drawn from their codes. For speed, set data.side=32")
+    return {**settings, "network.kind": "photograph"}
 
 
 def _asks_for_pixels(settings: Dotted) -> bool:

@@ -28,6 +28,7 @@ class Experiment:
         repeats: seeds or splits, by default and in the paper's protocol.
         fast: settings of the default size, unless the user chooses others.
         numbers: the paper's, for each data set.
+        for_photographs: further rows of the default size, which keep a recipe of their own.
     """
 
     source: str
@@ -40,6 +41,7 @@ class Experiment:
     unseen: bool = False
     fast: Mapping[str, str] = field(default_factory=dict)
     numbers: Mapping[str, Scores] = field(default_factory=dict)
+    for_photographs: Rows = field(default_factory=dict)
 
 
 def _clear_and_ml_vae(paper: bool) -> Rows:
@@ -115,6 +117,7 @@ EXPERIMENTS = {
         _BY_CLASS,
         (paper_figures.swaps,),
         repeats=(1, 1),
+        for_photographs={"ours, for photographs": "clear-debiased:network.kind=photograph"},
     ),
     "clear-unseen": Experiment(
         "CLEAR, Fig. 5: unseen combinations of class and style",

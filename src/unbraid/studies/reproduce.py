@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 from unbraid.core.errors import UnbraidError, log, suggestion
 from unbraid.core.files import write_text
+from unbraid.data.dataset import Dataset
 from unbraid.modalities.registry import modality_for
+from unbraid.planning.photographs import with_photograph_network
 from unbraid.readers.read_options import ReadOptions
 from unbraid.sources.opening import open_data
 from unbraid.studies import tables
@@ -21,6 +23,7 @@ from unbraid.studies.planning import Comparison
 
 # The default size needs no download of dSprites, and no hour of BART.
 _STAND_INS = {"dsprites": "sprites"}
+_DRAWING_STEPS = 2500  # a study leaves that stage out, unless it is asked for
 _TEXTS_A_CLASS = 600
 
 
@@ -65,8 +68,12 @@ def reproduce(request: Request, out: Path, workers: Workers) -> Iterator[Reprodu
     for data in sets:
         variants = _variants(experiment, request, paper)
         study = out / (re.sub(r"[^\w-]", "_", Path(data).name.partition(".")[0]) or "data")
-        comparison = _comparison(experiment, request, data, list(variants.values()), paper)
+        dataset = open_data(data, request.read_options)
+        comparison = _comparison(experiment, request, data, dataset, [*variants.values()], paper)
         results = compare(comparison, study, workers, tell_cost=paper)
+        for name, method in _for_photographs(experiment, request, dataset).items():
+            variants[name] = method  # by itself, or it would be matched to the others' settings
+            results += compare(replace(comparison, methods=[method]), study, workers)
         rows = {
             name: done
             for name, method in variants.items()
@@ -87,10 +94,23 @@ def _variants(experiment: Experiment, request: Request, paper: bool) -> dict[str
     return {name: method + added for name, method in experiment.variants(paper).items()}
 
 
+def _for_photographs(experiment: Experiment, request: Request, dataset: Dataset) -> dict[str, str]:
+    """Gives the further rows, where `train --backbone none` would draw these pictures so."""
+    settings = {"data.backbone": "none", **request.settings}
+    if not experiment.for_photographs or with_photograph_network(dataset, settings) == settings:
+        return {}
+    drawing = "" if "drawing.steps" in settings else f":drawing.steps={_DRAWING_STEPS}"
+    return {name: method + drawing for name, method in experiment.for_photographs.items()}
+
+
 def _comparison(
-    experiment: Experiment, request: Request, data: str, methods: list[str], paper: bool
+    experiment: Experiment,
+    request: Request,
+    data: str,
+    dataset: Dataset,
+    methods: list[str],
+    paper: bool,
 ) -> Comparison:
-    dataset = open_data(data, request.read_options)
     repeats = request.repeats or experiment.repeats[paper]
     few = _TEXTS_A_CLASS if modality_for(dataset.samples).pretrained and not paper else None
     whole = Comparison(data, request.read_options, methods, request.settings, redo=request.redo)

@@ -7,14 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import (
     avg_pool2d,
-    cosine_similarity,
     cross_entropy,
-    pad,
-    pixel_unshuffle,
     softplus,
 )
 
 from unbraid.core.batch import Batch, Step, Term, Terms, require
+from unbraid.losses.pictures import chequers, mean_of, moved, unlike
 from unbraid.networks.model import Model
 
 _BORDER = 3 / 16  # of the side
@@ -72,22 +70,21 @@ class RestylingLosses:
         batch = _batch(step)
         x, style = batch.x, _wanted(batch, require(batch.styles), self.of_style)
         drawn = model["generator"](x, batch.conditions)
-        real, maps = (model["perceptual"](_moved(y, batch.shift)) for y in (x, drawn))
+        real, maps = (model["perceptual"](moved(y, batch.shift)) for y in (x, drawn))
         for stage, pair in enumerate(zip(real, maps, strict=True)):
             step.handoff[f"stage {stage}"] = torch.cat(pair).detach()
         judged, logits = model["discriminator"](maps, style[None])
         off = statistics(maps) - _wanted(batch, statistics(real), self.of_statistics)
         colours = _wanted(batch, palette(x), self.of_palette)
         return {
-            "adversarial": Term(_mean([softplus(-part) for part in judged]), 3.0),
+            "adversarial": Term(mean_of([softplus(-part) for part in judged]), 3.0),
             "class": Term(cross_entropy(logits, require(batch.labels)), 3.0),
-            "content": Term(_unlike(maps[-1], real[-1]), 4.0),
-            "edges": Term(_unlike(_edges(drawn), _edges(x)), 0.7),
+            "content": Term(unlike(maps[-1], real[-1]), 4.0),
+            "edges": Term(unlike(_edges(drawn), _edges(x)), 0.7),
             "style": Term((off / self.spread.to(x.device)).square().mean(), 0.3),
             "palette": Term((palette(drawn) - colours).square().mean(), 60.0),
             "identity": Term((drawn[0] - x[0]).abs().mean(), 4.0),
-            # A ResNet's strides hide a pattern of single pixels from it.
-            "chequering": Term((_chequers(drawn) - _chequers(x)).relu().mean(), 50.0),
+            "chequering": Term((chequers(drawn) - chequers(x)).relu().mean(), 50.0),
         }
 
     def discriminator(self, model: Model, step: Step) -> Terms:
@@ -99,9 +96,9 @@ class RestylingLosses:
         of_real, logits = model["discriminator"](real, torch.stack([styles, styles.roll(2, 0)]))
         of_drawn, _ = model["discriminator"](drawn, _wanted(batch, styles, self.of_style)[None])
         return {
-            "real": Term(_mean([softplus(-part[0]) for part in of_real])),
-            "mismatched": Term(_mean([softplus(part[1]) for part in of_real]), 0.5),
-            "drawn": Term(_mean([softplus(part) for part in of_drawn])),
+            "real": Term(mean_of([softplus(-part[0]) for part in of_real])),
+            "mismatched": Term(mean_of([softplus(part[1]) for part in of_real]), 0.5),
+            "drawn": Term(mean_of([softplus(part) for part in of_drawn])),
             "real_class": Term(cross_entropy(logits, require(batch.labels))),
         }
 
@@ -117,28 +114,8 @@ def _wanted(batch: RestylingBatch, values: Tensor, effects: Tensor) -> Tensor:
     return (values - own)[require(batch.donors)] + own
 
 
-def _mean(parts: Sequence[Tensor]) -> Tensor:
-    return torch.stack([part.mean() for part in parts]).mean()
-
-
-def _moved(x: Tensor, shift: tuple[int, int]) -> Tensor:
-    return pad(x, (shift[0], -shift[0], shift[1], -shift[1]), mode="replicate")
-
-
-def _unlike(a: Tensor, b: Tensor) -> Tensor:
-    """Gives 1 less the correlation of two batches of maps. Each channel's mean is style."""
-    a, b = ((x - x.mean((2, 3), keepdim=True)).flatten(1) for x in (a, b))
-    return 1 - cosine_similarity(a, b).mean()
-
-
 def _edges(x: Tensor) -> Tensor:
     squares = x.diff(dim=2)[..., 1:].square() + x.diff(dim=3)[..., 1:, :].square()
     # Colours may trade edges. Stains may not, and the ResNet sees only their composite.
     squares = squares.mean(1, keepdim=True) if x.shape[1] == 3 else squares
     return avg_pool2d((squares + 2.5e-4).sqrt(), 3, 2)
-
-
-def _chequers(x: Tensor) -> Tensor:
-    """Measures how much each patch repeats with a period of two pixels, as stripes or chequers."""
-    fine = x - avg_pool2d(x, 3, 1, 1, count_include_pad=False)
-    return avg_pool2d(pixel_unshuffle(fine, 2), 4).abs()

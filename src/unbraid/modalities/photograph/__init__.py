@@ -1,0 +1,1 @@
+"""Photographs that are drawn from their codes, with no pretrained encoder."""
