@@ -90,17 +90,19 @@ def test_a_few_of_the_published_numbers():
 
 def test_swaps_of_photographs_get_a_row_with_their_own_networks(tmp_path, cli, tiny_resnet):
     x = np.random.default_rng(0).integers(256, size=(30, 64, 64, 3), dtype=np.uint8)
-    data = saved(tmp_path / "photographs.npz", x=x, y=np.arange(30) % 2)
+    data = saved(tmp_path / "own.npz", x=x, y=np.arange(30) % 2)
     drawing = ["--set", "drawing.steps=2", "--set", f"drawing.perceptual_model={tiny_resnet}"]
     quick = ["--steps", 2, "--set", "classifier.steps=2", *drawing]
-    cli("reproduce", "clear-swaps", "--data", data, *quick, "--out", tmp_path)
-    study = tmp_path / "photographs"
-    assert (study / "clear-swaps-ours-for-photographs-along-content.png").exists()
-    runs = [RunFolder(path).load() for path in sorted((study / "runs").iterdir())]
+    command = "reproduce", "clear-swaps", "--data", data, *quick, "--out", tmp_path
+    cli(*command, "--redo", "clear", "--redo", "clear-debiased")
+    study = tmp_path / "own"
+    assert (study / "photographs" / "clear-swaps-drawn-from-codes-along-content.png").exists()
+    assert set(pandas.read_csv(study / "runs.csv")["method"]) > {"clear"}
+    runs = [RunFolder(path.parent).load() for path in study.rglob("config.json")]
     sizes = {
-        run.config.method.name: (run.data.format.height, run.config.method.content) for run in runs
+        run.config.method.name: (run.data.format.height, run.config.drawing.steps) for run in runs
     }
-    assert sizes == {"clear": (32, 32), "ml-vae": (32, 32), "clear-debiased": (64, 112)}
+    assert sizes == {"clear": (32, 2), "ml-vae": (32, 2), "clear-debiased": (64, 2)}
 
 
 def test_an_unknown_experiment(cli, tmp_path):

@@ -28,7 +28,8 @@ class Disentangler(ClassifierMixin, Estimator):
             The command `unbraid list settings` shows them all.
         backbone: a frozen pretrained model, by its name on the Hugging Face hub or its folder.
             "auto" chooses between frozen features and a trained ResNet, as `unbraid train` does.
-            Pictures are then learned from its features, in place of their pixels.
+            Pictures are then learned from its features, in place of their pixels. With "none",
+            labelled photographs get networks that can draw them from their codes.
         encoder: your own module, from a batch of B samples to (B, 2 * code size): means, then
             log-variances. It is copied, and the copy is trained.
         decoder: your own module, from (B, code size) to samples. For pictures it gives logits.

@@ -3,9 +3,11 @@
 from unbraid.core import hub
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.data.dataset import Dataset
+from unbraid.methods.registry import method_named
 from unbraid.modalities.base import Dotted
 from unbraid.modalities.registry import modality_for
 from unbraid.modalities.settings import RESNET
+from unbraid.planning.method_choice import default_method
 
 BACKBONE = "facebook/dinov2-small"
 AUTO = "auto"  # as the backbone: frozen features or a trained ResNet, whichever does better
@@ -38,15 +40,18 @@ def with_backbone(dataset: Dataset, settings: Dotted, to_train: bool) -> Dotted:
 
 def with_photograph_network(dataset: Dataset, settings: Dotted) -> Dotted:
     """Gives labelled photographs that are to have no backbone the networks that can draw them."""
-    method, side = settings.get("method.name"), str(settings.get("data.side", 64))
     is_open = settings.get("data.backbone") == "none" and settings.get("preset") != "paper"
-    if not (is_open and dataset.labels and method in (None, "clear-debiased")):
+    if not (
+        is_open
+        and dataset.labels
+        and modality_for(dataset.samples).are_photographs(dataset.samples)
+    ):
         return settings
+    method = method_named(settings.get("method.name") or default_method(dataset, settings))
     is_own = settings.get("method.reconstruction", "squared") != "squared"
-    if is_own or any(key.startswith("network.") for key in settings):
-        return settings
-    is_small = side.isdecimal() and int(side) < 64
-    if is_small or not modality_for(dataset.samples).are_photographs(dataset.samples):
+    is_own = is_own or any(key.startswith("network.") for key in settings)
+    side = str(settings.get("data.side"))
+    if method.name != "clear-debiased" or is_own or (side.isdecimal() and int(side) < 64):
         return settings
     log.info("These photographs will be drawn from their codes. For speed, set data.side=32")
     return {**settings, "network.kind": "photograph"}

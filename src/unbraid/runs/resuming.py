@@ -42,6 +42,8 @@ def settings_for(folder: RunFolder, settings: Dotted, resume: bool) -> Dotted:
     if not resumes(folder, resume):
         return settings
     settings = {k: v for k, v in settings.items() if (k, v) != ("data.backbone", AUTO)}
+    if settings.get("data.backbone") == "none":
+        settings["data.backbone"] = None
     config = folder.read_start()[0]
     saved = config.dotted()
     same_method = settings.get("method.name", config.method.name) == config.method.name

@@ -117,7 +117,7 @@ EXPERIMENTS = {
         _BY_CLASS,
         (paper_figures.swaps,),
         repeats=(1, 1),
-        for_photographs={"ours, for photographs": "clear-debiased:network.kind=photograph"},
+        for_photographs={"drawn from codes": "clear-debiased:network.kind=photograph"},
     ),
     "clear-unseen": Experiment(
         "CLEAR, Fig. 5: unseen combinations of class and style",

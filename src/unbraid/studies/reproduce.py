@@ -12,6 +12,7 @@ from unbraid.core.files import write_text
 from unbraid.data.dataset import Dataset
 from unbraid.modalities.registry import modality_for
 from unbraid.planning.photographs import with_photograph_network
+from unbraid.planning.preparing import make_plan
 from unbraid.readers.read_options import ReadOptions
 from unbraid.sources.opening import open_data
 from unbraid.studies import tables
@@ -23,7 +24,6 @@ from unbraid.studies.planning import Comparison
 
 # The default size needs no download of dSprites, and no hour of BART.
 _STAND_INS = {"dsprites": "sprites"}
-_DRAWING_STEPS = 2500  # a study leaves that stage out, unless it is asked for
 _TEXTS_A_CLASS = 600
 
 
@@ -69,23 +69,38 @@ def reproduce(request: Request, out: Path, workers: Workers) -> Iterator[Reprodu
         variants = _variants(experiment, request, paper)
         study = out / (re.sub(r"[^\w-]", "_", Path(data).name.partition(".")[0]) or "data")
         dataset = open_data(data, request.read_options)
-        comparison = _comparison(experiment, request, data, dataset, [*variants.values()], paper)
-        results = compare(comparison, study, workers, tell_cost=paper)
-        for name, method in _for_photographs(experiment, request, dataset).items():
-            variants[name] = method  # by itself, or it would be matched to the others' settings
-            results += compare(replace(comparison, methods=[method]), study, workers)
-        rows = {
-            name: done
-            for name, method in variants.items()
-            if (done := [r for r in results if r.job.method == method and not r.error])
-        }
-        original = {ours: theirs for theirs, ours in _STAND_INS.items()}.get(data, data)
-        numbers = experiment.numbers.get(original, {})
-        outcome = Outcome(request.name, study, rows, experiment.scores, numbers)
-        page = _page(experiment, outcome, data, paper, results)
-        write_text(written := outcome.file(suffix=".md"), page)
-        figures = [file for draw in experiment.figures for file in draw(outcome)] if rows else []
-        yield Reproduced(page, [written, *figures], sum(bool(result.error) for result in results))
+        further = _for_photographs(experiment, request, dataset)
+        # In a study of their own, since neither their settings nor their ELBO match the others'.
+        for rows, folder in ((variants, study), (further, study / "photographs")):
+            if rows:
+                others = {*variants.values(), *further.values()} - {*rows.values()}
+                theirs = {name for method in others for name in (method, method.partition(":")[0])}
+                own = replace(request, redo=[name for name in request.redo if name not in theirs])
+                comparison = _comparison(experiment, own, data, dataset, [*rows.values()], paper)
+                results = compare(comparison, folder, workers, tell_cost=paper)
+                yield _written(request.name, data, folder, rows, results, paper)
+
+
+def _written(
+    name: str,
+    data: str,
+    study: Path,
+    variants: Mapping[str, str],
+    results: list[Result],
+    paper: bool,
+) -> Reproduced:
+    experiment = EXPERIMENTS[name]
+    rows = {
+        row: done
+        for row, method in variants.items()
+        if (done := [r for r in results if r.job.method == method and not r.error])
+    }
+    original = {ours: theirs for theirs, ours in _STAND_INS.items()}.get(data, data)
+    outcome = Outcome(name, study, rows, experiment.scores, experiment.numbers.get(original, {}))
+    page = _page(experiment, outcome, data, paper, results)
+    write_text(written := outcome.file(suffix=".md"), page)
+    figures = [file for draw in experiment.figures for file in draw(outcome)] if rows else []
+    return Reproduced(page, [written, *figures], sum(bool(result.error) for result in results))
 
 
 def _variants(experiment: Experiment, request: Request, paper: bool) -> dict[str, str]:
@@ -97,10 +112,17 @@ def _variants(experiment: Experiment, request: Request, paper: bool) -> dict[str
 def _for_photographs(experiment: Experiment, request: Request, dataset: Dataset) -> dict[str, str]:
     """Gives the further rows, where `train --backbone none` would draw these pictures so."""
     settings = {"data.backbone": "none", **request.settings}
-    if not experiment.for_photographs or with_photograph_network(dataset, settings) == settings:
+    if not experiment.for_photographs:
         return {}
-    drawing = "" if "drawing.steps" in settings else f":drawing.steps={_DRAWING_STEPS}"
-    return {name: method + drawing for name, method in experiment.for_photographs.items()}
+    if (drawn := with_photograph_network(dataset, settings)) == settings:
+        return {}
+    from unbraid.codes.fitting import with_possible_drawing  # and with it PyTorch
+
+    # A study leaves the drawing out, unless it is asked for.
+    steps = with_possible_drawing(make_plan(dataset, drawn)).config.drawing.steps
+    return {
+        row: f"{method}:drawing.steps={steps}" for row, method in experiment.for_photographs.items()
+    }
 
 
 def _comparison(

@@ -53,8 +53,10 @@ def validate(
 ) -> Validation:
     """Trains a run without each site, and writes validation.csv and validation.html."""
     dataset = with_sites(open_data(data, options))
-    settings = dict(with_backbone(dataset, settings, to_train=True))
+    asked, settings = settings, dict(with_backbone(dataset, settings, to_train=True))
     method = settings.pop("method.name", default_method(dataset, settings))
+    if "network.kind" in settings.keys() - asked.keys():  # a study is known by the user's settings
+        method += f":network.kind={settings.pop('network.kind')}"
     sites = _testable_sites(dataset)
     comparison = Comparison(data, options, [method], settings, seeds=1, left_out=sites)
     results = compare(comparison, out, workers)

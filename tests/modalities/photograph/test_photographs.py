@@ -3,11 +3,13 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from made_up import saved
 from scipy.ndimage import uniform_filter
 
 from unbraid import Disentangler, UnbraidError, load
 from unbraid.codes.building import build_model
 from unbraid.losses.pictures import chequers
+from unbraid.methods import ClearDebiased
 from unbraid.modalities.photograph.colours import Colours, histogram
 from unbraid.modalities.photograph.losses import PhotographLosses, PixelsAndEdges
 from unbraid.modalities.photograph.refiner import PhotographBatches
@@ -48,6 +50,7 @@ X, Y = boxes()
     [
         (X, {}, "photograph"),
         (X, {"data.side": 96, "method.name": "clear-debiased"}, "photograph"),
+        (X, {"method.name": ClearDebiased}, "photograph"),
         (X, {"data.side": 32}, "convolutional"),
         (X, {"network.width": 8}, "convolutional"),
         (X, {"method.name": "plain"}, "convolutional"),
@@ -186,6 +189,20 @@ def test_refining_changes_the_drawing_and_no_code(tiny_resnet):
     )
     assert np.array_equal(plain.transform(X), refined.transform(X))
     assert not np.array_equal(plain.swap(X[:2], X[2:4]), refined.swap(X[:2], X[2:4]))
+
+
+def test_labelled_sequences_keep_their_own_method():
+    data, chosen = dataset_from(X, Y, sequences=np.arange(60) // 3), {"data.backbone": "none"}
+    assert with_backbone(data, chosen, to_train=True) == chosen
+
+
+def test_the_same_command_resumes(cli, tmp_path):
+    command = "train", saved(tmp_path / "own.npz", x=X[:20], y=Y[:20]), "--backbone", "none"
+    cli(*command, "--steps", 2, "--out", tmp_path / "run")
+    before = (tmp_path / "run" / "weights.safetensors").read_bytes()
+    cli(*command, "--steps", 2, "--out", tmp_path / "run", "--resume")
+    assert (tmp_path / "run" / "weights.safetensors").read_bytes() == before
+    assert load(tmp_path / "run").run_.config.network.kind == "photograph"
 
 
 def test_python_gets_the_same_networks_as_the_command():
