@@ -14,22 +14,24 @@ learns to tell drawn pictures from cross-fades of two, and says how many of each
 
 import argparse
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import pandas
 import torch
+from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
 from unbraid.core.seeds import at_most
-from unbraid.data.dataset import Dataset
+from unbraid.data.dataset import Categories, Dataset
 from unbraid.modalities.embedding.vision_models import backbone_named
 from unbraid.modalities.resizing import resized
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
-from unbraid.scoring.editing import EncodedSamples, interpolations, paired_swaps
+from unbraid.scoring.editing import EncodedSamples, interpolations, paired_swaps, swaps
 from unbraid.sources.opening import open_data
 
 PROBE, PROBE_SIDE, PROBE_PICTURES = "microsoft/resnet-50", 112, 2000
@@ -74,8 +76,13 @@ def swap_scores(run: Run, data: Dataset, real: EncodedSamples) -> dict[str, floa
     for name, features, column, givers, inverse_penalty in parts:
         said = judge(features(known), column.numbers[train], inverse_penalty)
         truth = column.numbers[held[givers]]
-        scores[f"{name}, real"] = (said(features(real.pictures))[givers] == truth).mean()
-        scores[f"{name}, share"] = (said(features(drawn)) == truth).mean() / scores[f"{name}, real"]
+        of_real = said(features(real.pictures))[givers] == truth
+        scores[f"{name}, real"] = of_real.mean()
+        right = said(features(drawn)) == truth
+        scores[f"{name}, share"] = right.mean() / scores[f"{name}, real"]
+        if data.styles:
+            other = np.not_equal(*data.styles.numbers[held[[content, donors]]])
+            scores[f"{name}, share in another style"] = right[other].mean() / of_real[other].mean()
     return scores
 
 
@@ -92,14 +99,36 @@ def walk_scores(run: Run, real: EncodedSamples) -> dict[str, float]:
     return scores
 
 
+def sheet_of(run: Run, data: Dataset) -> Image.Image:
+    """Swaps on the left and walks on the right. The samples are drawn at random."""
+    held, inputs = np.random.default_rng(0).permutation(run.split.held_out), run.inputs(data)
+
+    def each_in_turn(column: Categories | None, count: int) -> EncodedSamples:
+        kinds = pandas.Series(column.numbers[held] if column else 0 * held)
+        order = kinds.groupby(kinds).cumcount().to_numpy().argsort(kind="stable")
+        return EncodedSamples.of(run, inputs, held[order[:count]])
+
+    donors, held = each_in_turn(data.styles, 7), held[::-1]
+    grid = swaps(run, each_in_turn(data.labels, 6), donors)
+    ends = (EncodedSamples.of(run, inputs, rows) for rows in (held[20:27], held[27:34]))
+    walks, blank = interpolations(run, *ends, "content", 6), torch.ones_like(grid.top[0])
+    left = [[blank, *grid.top], *([a, *b] for a, b in zip(grid.left, grid.cells, strict=True))]
+    right = zip(left, walks.left, walks.cells, walks.right, strict=True)
+    rows = [torch.cat([*row, blank[..., ::2], a, *way, b], 2) for row, a, way, b in right]
+    return Image.fromarray((255 * torch.cat(rows, 1)).round().byte().permute(1, 2, 0).numpy())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("runs", nargs="+")
+    parser.add_argument("--sheet", type=Path, help="draw the first run's pictures, and judge none")
     given = parser.parse_args()
     data, rows = open_data(given.data), {}
     for path in given.runs:
         run = RunFolder(path).load()
+        if given.sheet:
+            return sheet_of(run, data).save(given.sheet, quality=92, subsampling=0)
         real = EncodedSamples.of(run, run.inputs(data), run.split.held_out)
         rows[path] = swap_scores(run, data, real) | walk_scores(run, real)
     table = pandas.DataFrame(rows)

@@ -50,7 +50,6 @@ X, Y = boxes()
     [
         (X, {}, "photograph"),
         (X, {"data.side": 96, "method.name": "clear-debiased"}, "photograph"),
-        (X, {"method.name": ClearDebiased}, "photograph"),
         (X, {"data.side": 32}, "convolutional"),
         (X, {"network.width": 8}, "convolutional"),
         (X, {"method.name": "plain"}, "convolutional"),
@@ -135,11 +134,11 @@ def test_an_objects_colour_hardly_depends_on_its_size():
 def test_swaps_are_asked_for_the_donors_colours_less_those_of_its_class():
     x, labels = torch.cat([box(RED, 24, 40), box(BLUE, 24, 40)]), torch.tensor([0, 1])
     kept, taken = torch.cat([x, x]), torch.cat([x, x.flip(0)])
-    moments = Colours.of(x, detail(x)).moments
+    moments, ways = Colours.of(x, detail(x)).moments, torch.zeros(2, 1, 1, 1)
     free, bound = PhotographLosses(0 * moments, 0.0), PhotographLosses(moments, 1.0)
     for losses, right, wrong in ((free, taken, kept), (bound, kept, taken)):
-        assert max(losses.colour_errors(right, x, labels)) < 1e-3
-        assert losses.colour_errors(wrong, x, labels)[0] > 0.05
+        assert max(losses.colour_errors(right, x, labels, ways)) < 1e-3
+        assert losses.colour_errors(wrong, x, labels, ways)[0] > 0.05
 
 
 def batches_of(x, y, shared_styles=False):
@@ -157,10 +156,11 @@ def test_colours_stay_with_the_class_only_where_it_explains_them():
 def test_a_batch_has_copies_then_swaps_then_walks():
     batches, model = batches_of(X, Y)
     batch = batches(3)
-    mean, edits, swaps = model.encode(batch.x).mean, batch.codes[8:], batch.swaps
-    assert torch.allclose(edits[:, 112:], mean[:, 112:].roll(1, 0), atol=1e-5)
-    moved = (edits[:, :112] - mean[:, :112]).abs().amax(1) > 1e-5
-    assert moved.tolist() == [False] * swaps + [True] * (8 - swaps)
+    mean, edits, ways = model.encode(batch.x).mean, batch.codes[8:], batch.ways.view(8, 1)
+    assert torch.allclose(edits[:, 112:], mean[[7, *range(7)], 112:], atol=1e-5)
+    between = (1 - ways) * mean + ways * mean[[*range(1, 8), 0]]
+    assert torch.allclose(edits[:, :112], between[:, :112], atol=1e-5)
+    assert (ways[:4] == 0).all() and ((ways[4:] >= 0.25) & (ways[4:] <= 0.5)).all()
     assert batch.conditions[:, :2].argmax(1).tolist() == 2 * batch.labels.tolist()
     assert batches(3).codes.equal(batch.codes) and not batches(4).codes.equal(batch.codes)
 
@@ -206,5 +206,5 @@ def test_the_same_command_resumes(cli, tmp_path):
 
 
 def test_python_gets_the_same_networks_as_the_command():
-    model = Disentangler(backbone="none", steps=2).fit(X, Y)
+    model = Disentangler(ClearDebiased(), backbone="none", steps=2).fit(X, Y)
     assert model.swap(X[:1], X[1:2])[0].shape == X[:1].shape

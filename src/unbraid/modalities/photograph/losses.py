@@ -38,14 +38,14 @@ class PixelsAndEdges:
 class PhotographBatch(Batch):
     """A batch of B pictures, and 2B `codes`: those that rebuild them, and then edited ones.
 
-    Each edit has the style of the picture before its own. The first `swaps` keep their content, and
-    the others have moved towards that of some picture. `conditions` holds the class probabilities
-    and the style in which each drawing must look real. All are moved by `shift` to be judged.
+    Each edit has the style of the picture before its own. Its content has gone its share in `ways`
+    towards that of the next picture, which for a swap is 0. `conditions` holds the class and the
+    style in which each drawing must look real. All are moved by `shift` to be judged.
     """
 
     codes: Tensor | None = None
+    ways: Tensor | None = None
     conditions: Tensor | None = None
-    swaps: int = 0
     shift: tuple[int, int] = (0, 0)
 
 
@@ -64,20 +64,22 @@ class PhotographLosses:
     def decoder(self, model: Model, step: Step) -> Terms:
         """Asks that copies match, that swaps take the donor's colours, and that all look real."""
         batch = _batch(step)
-        x, labels, count, swaps = batch.x, require(batch.labels), len(batch.x), batch.swaps
-        drawn, known = model["decoder"](batch.codes)[:, :-EDGE_MAPS], count + swaps
+        x, labels, count = batch.x, require(batch.labels), len(batch.x)
+        drawn, ways = model["decoder"](batch.codes)[:, :-EDGE_MAPS], require(batch.ways)
         real, maps = (model["perceptual"](moved(y, batch.shift)) for y in (x, drawn))
         for stage, pair in enumerate(zip(real, maps, strict=True)):
             step.handoff[f"stage {stage}"] = torch.cat(pair).detach()
         judged, logits = model["discriminator"](maps, require(batch.conditions)[None])
         apart = [(a[:count] - b).abs() / (b.mean() + 1e-6) for a, b in zip(maps, real, strict=True)]
-        moments, histogram = self.colour_errors(drawn[:known], x, labels)
+        moments, histogram = self.colour_errors(drawn, x, labels, ways)
+        # Held only by the discriminator, a walk would turn into a blot of the style's colour.
+        between = real[-1].lerp(real[-1].roll(-1, 0), ways.to(real[-1]))
         return {
             "pixels": Term((drawn[:count] - x).abs().mean(), 3.0),
             "perceptual": Term(mean_of(apart)),
             "adversarial": Term(mean_of([softplus(-part) for part in judged]), 0.15),
-            "class": Term(cross_entropy(logits[:known], labels.repeat(2)[:known]), 0.03),
-            "content": Term(unlike(maps[-1][count:known], real[-1][:swaps]), 0.3),
+            "class": Term(cross_entropy(logits, labels.repeat(2)), 0.03),
+            "content": Term(unlike(maps[-1][count:], between), 0.3),
             "colours": Term(moments, 5.0),
             "histogram": Term(histogram),
             "chequering": Term(
@@ -85,13 +87,16 @@ class PhotographLosses:
             ),
         }
 
-    def colour_errors(self, drawn: Tensor, x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """Compares copies with their pictures, and then swaps with their donors."""
+    def colour_errors(
+        self, drawn: Tensor, x: Tensor, labels: Tensor, ways: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Compares copies with their pictures, and then edits with their donors."""
         own, effects = torch.arange(len(x), device=x.device), self.effects.to(x.device)[labels]
-        content, donors = (torch.cat([own, rows])[: len(drawn)] for rows in (own, own.roll(1)))
+        content, donors = (torch.cat([own, rows]) for rows in (own, own.roll(1)))
         # The real picture says where the object is. By its own edges, a drawn one would spread.
         where = detail(x)
-        ours, theirs = Colours.of(drawn, where[content]), Colours.of(x, where)
+        common = where.where(ways == 0, where.minimum(where.roll(-1, 0)))
+        ours, theirs = Colours.of(drawn, torch.cat([where, common])), Colours.of(x, where)
         wanted = (theirs.moments - effects)[donors] + effects[content]
         counts = 1 - self.share * (labels[content] != labels[donors])
         apart = counts * (ours.roots - theirs.roots[donors]).square().sum(1)

@@ -29,7 +29,7 @@ from unbraid.networks.photographs import detail
 from unbraid.networks.restyling import FeatureDiscriminator
 
 _MAX_PICTURES, _MEASURED = 50_000, 2000
-_BATCH_SIZE, _SWAPS = 8, 5
+_BATCH_SIZE, _SWAPS = 8, 4
 _WAY = 0.25, 0.5  # towards another content. Nearer its own, an edit is much like a swap
 _NOISE = 1.5  # of the posterior's deviation
 _CLASS_GAIN = 2.0  # so that the one class weighs as much as several numbers of a style
@@ -100,25 +100,22 @@ class PhotographBatches:
 
     def __call__(self, step: int) -> PhotographBatch:
         rng, size = stream(self._seed, "refining", step), self._content
-        own, other = rng.integers(len(self._rows), size=(2, _BATCH_SIZE))
+        own = rng.integers(len(self._rows), size=_BATCH_SIZE)
         way = torch.from_numpy(rng.uniform(*_WAY, (_BATCH_SIZE, 1))).float()
         way[:_SWAPS] = 0
         mean, style = self._mean[own], self._mean[own, size:]
         noise = torch.from_numpy(rng.standard_normal(mean.shape, np.float32))
         copies = mean + _NOISE * self._deviation[own] * noise
-        edits = torch.cat([mean.lerp(self._mean[other], way)[:, :size], style.roll(1, 0)], 1)
-        classes, ends = (one_hot(self._labels[r], self._classes).float() for r in (own, other))
-        blended = classes.lerp(ends, way)
-        wanted = (style - classes @ self._effects).roll(1, 0) + blended @ self._effects
-        conditions = (
-            _CLASS_GAIN * torch.cat([classes, blended]),
-            torch.cat([copies[:, size:], wanted]),
-        )
+        edits = torch.cat([mean.lerp(mean.roll(-1, 0), way)[:, :size], style.roll(1, 0)], 1)
+        # A walk counts as its nearer class. No real picture has a blend of two.
+        classes = one_hot(self._labels[own], self._classes).float()
+        effects = classes @ self._effects
+        styles = torch.cat([copies[:, size:], (style - effects).roll(1, 0) + effects])
         return PhotographBatch(
             torch.from_numpy(self._inputs.take(self._rows[own])),
             self._labels[own],
             codes=torch.cat([copies, edits]),
-            conditions=torch.cat(conditions, 1),
-            swaps=_SWAPS,
+            ways=way[..., None, None],
+            conditions=torch.cat([_CLASS_GAIN * classes.repeat(2, 1), styles], 1),
             shift=(int(rng.integers(4)), int(rng.integers(4))),
         )
