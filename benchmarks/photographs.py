@@ -7,6 +7,8 @@ swap. That of the class sees a ResNet-50's features of the picture in grey, and 
 histogram of colours. Each swap takes its content from one held-out picture and its style from
 another. A judge's score on swaps is given as a share of its score on the real pictures.
 
+"In another style" counts only the swaps whose two pictures differ in style.
+
 A walk's midpoint is set beside a cross-fade of the walk's two ends. "Ghosting" is the share of the
 pixels in which the ends differ clearly that lie in the middle third between them. A third judge
 learns to tell drawn pictures from cross-fades of two, and says how many of each pass as one object.
@@ -128,7 +130,8 @@ def main() -> None:
     for path in given.runs:
         run = RunFolder(path).load()
         if given.sheet:
-            return sheet_of(run, data).save(given.sheet, quality=92, subsampling=0)
+            sheet_of(run, data).save(given.sheet, quality=92, subsampling=0)
+            return
         real = EncodedSamples.of(run, run.inputs(data), run.split.held_out)
         rows[path] = swap_scores(run, data, real) | walk_scores(run, real)
     table = pandas.DataFrame(rows)

@@ -93,7 +93,7 @@ class PhotographBatches:
         known = self._labels[few], self._classes
         share = 0.0 if trained.shared_styles else share_that_stays(moments, *known)
         if share > 0.5:
-            log.info("Each class has colours of its own, so swaps will not carry those over")
+            log.info("Each class has colours of its own, so swaps will carry less of the donor's")
         kept = share * shrinkage(*known)
         self._effects = kept * class_effects(self._mean[few, self._content :], *known)
         self.losses = PhotographLosses(kept * class_effects(moments, *known), share)
