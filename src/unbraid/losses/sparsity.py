@@ -21,8 +21,6 @@ _AVERAGING = 0.02
 # first values send the dimensions to different factors, and the second resolve each one's levels.
 _CO_CHANGE = 0.4, 0.14
 _REPULSION = 0.03, 0.1
-# After `_PRICING`. Any more pays a factor with few levels to split them by a trace of another.
-_LAST_REPULSION = 0.01
 _SCALE = 0.01
 # For each unit of the samples' variance, before and after `_PRICING`. At the full price from the
 # start, a dimension would fall idle before the decoder had learned what it is worth.
@@ -142,8 +140,7 @@ class Sparsity(nn.Module):
         self.kl.lerp_(kl.detach(), _AVERAGING)
         kept, rivals = self.rivals()
         costs = rates + _eased(_CO_CHANGE, progress) * (together * rivals).sum(1)
-        weight = _eased((_eased(_REPULSION, progress), _LAST_REPULSION), progress, _PRICING)
-        costs = costs + weight * repulsion(mean)
+        costs = costs + _eased(_REPULSION, progress) * repulsion(mean)
         scale = (0.5 * (mean.var(0) + 1e-6).log()).square() + mean.mean(0).square()
         search = (costs + _SCALE * scale).sum()
         mean = mean * kept
