@@ -75,7 +75,7 @@ def reproduce(request: Request, out: Path, workers: Workers) -> Iterator[Reprodu
             if rows:
                 others = {*variants.values(), *further.values()} - {*rows.values()}
                 theirs = {name for method in others for name in (method, method.partition(":")[0])}
-                own = replace(request, redo=[name for name in request.redo if name not in theirs])
+                own = replace(request, redo=tuple(n for n in request.redo if n not in theirs))
                 comparison = _comparison(experiment, own, data, dataset, [*rows.values()], paper)
                 results = compare(comparison, folder, workers, tell_cost=paper)
                 yield _written(request.name, data, folder, rows, results, paper)
