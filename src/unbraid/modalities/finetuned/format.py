@@ -13,8 +13,17 @@ from unbraid.core.progress import progress
 from unbraid.data.inputs import Inputs
 from unbraid.modalities.finetuned.matching import Matching
 from unbraid.modalities.image.format import PictureFormat
+from unbraid.readers.pictures.decoding import DecodedFiles, fitted_size
 
 _matching = lru_cache(maxsize=1)(Matching)  # its frequency bands serve every picture
+_MAX_HARMONIZED = 1024  # the side beyond which a picture's finest detail is left as it is
+
+
+def with_full_size(format_: PictureFormat, samples: Any) -> PictureFormat:
+    """Gives a `FinetunedFormat` the size at which these samples will be harmonised."""
+    own = samples.of_files[:2] if isinstance(samples, DecodedFiles) else format_.source_size
+    full = fitted_size(own[0], own[1], _MAX_HARMONIZED, square=False)
+    return format_.model_copy(update={"full_size": full})
 
 
 class FinetunedFormat(PictureFormat):

@@ -16,7 +16,7 @@ from unbraid.methods.registry import method_named
 from unbraid.modalities.base import Dotted
 from unbraid.modalities.embedding.restyler import Restyler, restyling_steps
 from unbraid.modalities.embedding.vision_models import backbone_named
-from unbraid.modalities.finetuned.format import FinetunedFormat
+from unbraid.modalities.finetuned.format import FinetunedFormat, with_full_size
 from unbraid.modalities.finetuned.invariance import harmless_variations
 from unbraid.modalities.finetuned.variations import varied
 from unbraid.modalities.format import TrainingData
@@ -28,14 +28,12 @@ from unbraid.modalities.resizing import resized
 from unbraid.modalities.resnet_weights import pretrain
 from unbraid.modalities.settings import RESNET, VARIATIONS, DataSettings
 from unbraid.networks.resnet import ResNetEncoder, ResNetStages
-from unbraid.readers.pictures.decoding import DecodedFiles, fitted_size
 from unbraid.splits.splits import Split
 from unbraid.training.devices import has_bfloat16, pick_device
 
 # The largest side: on a GPU, on a CPU that computes in bfloat16, and on any other. The last
 # keeps the training to about six minutes on one core, and the second is estimated to.
 _SIDES = 224, 128, 96
-_MAX_HARMONIZED = 1024  # the side beyond which a picture's finest detail is left as it is
 _TRIAL_SIDE = 112  # of the frozen features in the trial, as a cap on its time
 _EPOCHS, _STEPS = 5, (550, 5000)
 _FAST: Recipe = {
@@ -102,9 +100,7 @@ class Finetuned(Image):
         self, samples: Any, split: Split, settings: DataSettings, device: str
     ) -> tuple[PictureFormat, Inputs]:
         fitted, inputs = super().fit(samples, split, settings, device)
-        own = samples.of_files[:2] if isinstance(samples, DecodedFiles) else fitted.source_size
-        full = fitted_size(own[0], own[1], _MAX_HARMONIZED, square=False)
-        return fitted.model_copy(update={"full_size": full}), inputs
+        return with_full_size(fitted, samples), inputs
 
     def fast_defaults(
         self, data: TrainingData[PictureFormat], method: Method, chosen: Dotted
