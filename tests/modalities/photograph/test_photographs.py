@@ -207,13 +207,12 @@ def test_the_same_command_resumes(cli, tmp_path):
 
 def test_harmonising_matches_the_colours_and_takes_nothing_from_the_decoder(cli, tmp_path):
     sites = np.arange(len(X)) % 3 == 0
-    lit = X * np.random.default_rng(0).uniform(0.9, 1, (len(X), 1, 1, 1))
-    x = np.where(sites[:, None, None, None], 0.6 * lit, lit).astype(np.uint8)
+    x = np.where(sites[:, None, None, None], 0.6 * X, X).astype(np.uint8)  # on plain grounds
     data, run = saved(tmp_path / "own.npz", x=x, y=Y, style=sites * 1), tmp_path / "run"
     cli("train", data, "--site", "style", "--backbone", "none", "--steps", 2, "--out", run)
     cli("harmonize", run, data, "--out", tmp_path / "out.npz")
     new = np.load(tmp_path / "out.npz")["x"].astype(float)
-    assert abs(new[sites].mean() - new[~sites].mean()) < 0.2 * (x[~sites].mean() - x[sites].mean())
+    assert abs(new[sites].mean() - new[~sites].mean()) < 0.05 * (x[~sites].mean() - x[sites].mean())
     assert np.corrcoef(new.ravel(), X.ravel())[0, 1] > 0.95
 
 

@@ -4,6 +4,7 @@ A site is taken to be a linear filter and a tone curve. Neither moves a structur
 and all of a site's pictures get the same, so that neighbouring tiles still fit together.
 """
 
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,11 +13,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import dctn, idctn
 
+from unbraid.core.seeds import stream
+
 _SHARES = (0.001, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 0.999)  # at which the tone curve bends
 _OCTAVES = np.arange(-4, 1)  # the middles of the frequency bands, below the finest
 # The largest factor on a band or a range of tones, beyond that on the whole contrast. More made
 # grain of blurred blood cells, and cost them 0.015 of their class.
 _MAX_GAIN = 2.0
+_DITHER = 1e-5
 _ROUNDING = 2e-6  # about the variance that storing bytes adds
 
 
@@ -44,7 +48,12 @@ class Matching:
         covariances = self._matrices(products.T) + _ROUNDING * np.eye(len(x))
         logs = _applied(lambda values: np.log(values.clip(_ROUNDING)), covariances)[:, left, right]
         quantiles = np.quantile(flat, _SHARES, axis=1).T
-        return np.r_[flat.mean(1), flat.std(1), quantiles.ravel(), logs.ravel()]
+        found = np.r_[flat.mean(1), flat.std(1), quantiles.ravel(), logs.ravel()]
+        # On a plain ground a quantile is the same in every picture, and the harmoniser takes a
+        # site's constant for a column that the site did not measure.
+        return found + stream(zlib.crc32(x.tobytes()), "dither").uniform(
+            -_DITHER, _DITHER, len(found)
+        )
 
     def matched(self, x: np.ndarray, own: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Changes a picture from a site whose mean `statistics` are `own` to one with `new`."""
