@@ -47,7 +47,9 @@ def test_they_train_with_one_and_still_export(photos, within_reach, cli):
 @pytest.mark.parametrize("wish", [["--backbone", "none"], ["--method", "clear"], flags()])
 def test_a_wish_for_pixels_stands(photos, within_reach, cli, wish):
     cli("train", "photos", "--out", "run", *wish, "--steps", 3)
-    assert unbraid.load("run").run_.data.format.kind == "pictures"
+    run = unbraid.load("run").run_
+    assert run.data.format.kind == ("photographs" if "--backbone" in wish else "pictures")
+    assert run.config.data.backbone is None
 
 
 def test_without_one_the_audit_gives_no_all_clear(photos, cli):

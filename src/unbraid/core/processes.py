@@ -1,5 +1,6 @@
 """The processes that share a training under torchrun. A single one needs no PyTorch for this."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -61,4 +62,5 @@ def joined() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.collect()  # cycles keep the group's threads alive, and one may then abort at the exit
         dist.destroy_process_group()
