@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -19,13 +19,6 @@ _matching = lru_cache(maxsize=1)(Matching)  # its frequency bands serve every pi
 _MAX_HARMONIZED = 1024  # the side beyond which a picture's finest detail is left as it is
 
 
-def with_full_size(format_: PictureFormat, samples: Any) -> PictureFormat:
-    """Gives a `FinetunedFormat` the size at which these samples will be harmonised."""
-    own = samples.of_files[:2] if isinstance(samples, DecodedFiles) else format_.source_size
-    full = fitted_size(own[0], own[1], _MAX_HARMONIZED, square=False)
-    return format_.model_copy(update={"full_size": full})
-
-
 class FinetunedFormat(PictureFormat):
     """The format of any pixels, with the `full_size` at which they are harmonised."""
 
@@ -35,6 +28,11 @@ class FinetunedFormat(PictureFormat):
     @property
     def matches_styles(self) -> bool:
         return True
+
+    def at_size_of(self, samples: Any) -> Self:
+        own = samples.of_files[:2] if isinstance(samples, DecodedFiles) else self.source_size
+        full = fitted_size(own[0], own[1], _MAX_HARMONIZED, square=False)
+        return self.model_copy(update={"full_size": full})
 
     def inputs(self, samples: Any) -> Inputs:
         return replace(super().inputs(samples), chunk=32)  # more would not stay in the cache

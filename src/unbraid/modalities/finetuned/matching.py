@@ -49,8 +49,8 @@ class Matching:
         logs = _applied(lambda values: np.log(values.clip(_ROUNDING)), covariances)[:, left, right]
         quantiles = np.quantile(flat, _SHARES, axis=1).T
         found = np.r_[flat.mean(1), flat.std(1), quantiles.ravel(), logs.ravel()]
-        # On a plain ground a quantile is the same in every picture, and the harmoniser takes a
-        # site's constant for a column that the site did not measure.
+        # On a plain ground a quantile is the same in every picture. The harmoniser's model needs
+        # noise in every column, and takes a site's constant for one that it did not measure.
         return found + stream(zlib.crc32(x.tobytes()), "dither").uniform(
             -_DITHER, _DITHER, len(found)
         )

@@ -8,7 +8,6 @@ from unbraid.core.errors import log
 from unbraid.core.supervision import Needs
 from unbraid.core.torch_seeds import torch_stream
 from unbraid.data.dataset import Dataset
-from unbraid.data.inputs import Inputs
 from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.methods.clear import Clear
 from unbraid.methods.clear_debiased import ClearDebiased
@@ -16,7 +15,7 @@ from unbraid.methods.registry import method_named
 from unbraid.modalities.base import Dotted
 from unbraid.modalities.embedding.restyler import Restyler, restyling_steps
 from unbraid.modalities.embedding.vision_models import backbone_named
-from unbraid.modalities.finetuned.format import FinetunedFormat, with_full_size
+from unbraid.modalities.finetuned.format import FinetunedFormat
 from unbraid.modalities.finetuned.invariance import harmless_variations
 from unbraid.modalities.finetuned.variations import varied
 from unbraid.modalities.format import TrainingData
@@ -28,7 +27,6 @@ from unbraid.modalities.resizing import resized
 from unbraid.modalities.resnet_weights import pretrain
 from unbraid.modalities.settings import RESNET, VARIATIONS, DataSettings
 from unbraid.networks.resnet import ResNetEncoder, ResNetStages
-from unbraid.splits.splits import Split
 from unbraid.training.devices import has_bfloat16, pick_device
 
 # The largest side: on a GPU, on a CPU that computes in bfloat16, and on any other. The last
@@ -95,12 +93,6 @@ class Finetuned(Image):
         if issubclass(method_named(chosen["method.name"]), Clear | ClearDebiased):
             recipe |= _FAST_CLEAR
         return recipe | _FAST | {"data.side": side, "training.precision": precision}
-
-    def fit(
-        self, samples: Any, split: Split, settings: DataSettings, device: str
-    ) -> tuple[PictureFormat, Inputs]:
-        fitted, inputs = super().fit(samples, split, settings, device)
-        return with_full_size(fitted, samples), inputs
 
     def fast_defaults(
         self, data: TrainingData[PictureFormat], method: Method, chosen: Dotted

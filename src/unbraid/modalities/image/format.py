@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -191,6 +191,10 @@ class PictureFormat(Format):
 
     def shown(self, x: np.ndarray) -> list[Tensor]:
         return list(torch.from_numpy(x))
+
+    def at_size_of(self, samples: Any) -> Self:
+        """Gives the format that harmonises these samples. Only some do so at their own size."""
+        return self
 
     def inputs(self, samples: Any) -> Inputs:
         ends = self._ends(samples)

@@ -101,10 +101,10 @@ class Image(Modality[PictureFormat]):
         if isinstance(samples, DecodedFiles):
             pixels = samples.pixels
             fitted = self.format.of_files(samples.survey, pixels, split.train, settings.stack)
-            return fitted, fitted.inputs(pixels)
+            return fitted.at_size_of(samples), fitted.inputs(pixels)
         size = fitted_size(*source_size(samples), settings.side, settings.square)
         fitted = self.format.fit(samples, split.train, size, from_files=False)
-        return fitted, fitted.inputs(samples)
+        return fitted.at_size_of(samples), fitted.inputs(samples)
 
     def fast_defaults(
         self, data: TrainingData[PictureFormat], method: Method, chosen: Dotted

@@ -4,18 +4,15 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from unbraid.core.likelihood import Likelihood
-from unbraid.data.inputs import Inputs
 from unbraid.methods.autoencoding import SplitAutoencoder
 from unbraid.methods.base import Method, PresetContext, Recipe
 from unbraid.methods.registry import method_named
 from unbraid.modalities.base import Dotted, names_backbone
-from unbraid.modalities.finetuned.format import FinetunedFormat, with_full_size
+from unbraid.modalities.finetuned.format import FinetunedFormat
 from unbraid.modalities.image.format import PictureFormat
 from unbraid.modalities.image.modality import Image, are_pictures
 from unbraid.modalities.photograph.losses import PixelsAndEdges
 from unbraid.modalities.photograph.refiner import PhotographRefiner
-from unbraid.modalities.settings import DataSettings
-from unbraid.splits.splits import Split
 
 _MIN_TRAINED, _MAX_REFINING = 400, 2500
 _CODE_SIZE, _STYLE_SHARE = 128, 1 / 8
@@ -66,12 +63,6 @@ class Photographs(Image):
             yield "network.own", f"{said} takes no network of your own"
         if settings.get("method.reconstruction", "squared") != "squared":
             yield "method.reconstruction", f"{said} has its own method.reconstruction"
-
-    def fit(
-        self, samples: Any, split: Split, settings: DataSettings, device: str
-    ) -> tuple[PictureFormat, Inputs]:
-        fitted, inputs = super().fit(samples, split, settings, device)
-        return with_full_size(fitted, samples), inputs
 
     def drawing_steps(self, method: Method, classes: int, settings: Dotted) -> int:
         """Gives none to a short training, which is a trial."""
