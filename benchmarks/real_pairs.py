@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas
 from scipy.linalg import eigh
-from scipy.ndimage import gaussian_filter, rotate
+from scipy.ndimage import affine_transform, gaussian_filter, rotate
 from sklearn.decomposition import PCA
 from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsRegressor
@@ -34,6 +34,7 @@ NETWORKS = {
     "default": {},
     "sparsity": {"method.sparsity": 6000},
     "neither": {"method.sparsity": 0},
+    "no-operators": {"method.operators": 0},
 }
 
 
@@ -78,17 +79,52 @@ def tilt(folder: Path) -> Pairs:
     return dataset_from(x, sequences=np.arange(len(x)) // 8), degrees[:, None]
 
 
+def _pictures(file: Path) -> np.ndarray:
+    files = open_data(file)
+    return make_plan(files, {"data.side": 32, "method.name": "beta-vae"}).inputs.take(files.rows)
+
+
 def focus(folder: Path) -> Pairs:
     """Three scans of each blood cell, each more or less out of focus."""
-    files = open_data(folder / "pictures/blood.zip")
-    cells = make_plan(files, {"data.side": 32, "method.name": "beta-vae"}).inputs.take(files.rows)
+    cells = _pictures(folder / "pictures/blood.zip")
     blur = np.random.default_rng(0).uniform(0, 2, 3 * len(cells))
     scans = zip(cells.repeat(3, 0), blur, strict=True)
     x = np.array([gaussian_filter(cell, (0, size, size)) for cell, size in scans])
     return dataset_from(x, sequences=np.arange(len(x)) // 3), blur[:, None]
 
 
-SETS = {make.__name__: make for make in (exposure, cars, eth80, tilt, focus)}
+def zoom(folder: Path) -> Pairs:
+    """Clips of four frames, in which a shoe comes nearer or recedes by about 5% at a time."""
+    rng, shoes = np.random.default_rng(0), _pictures(folder / "pictures/shoes.zip")
+    steps = rng.normal(0, 0.05, (len(shoes), 4)).cumsum(1)
+    scales = np.exp(rng.uniform(0, 0.5, (len(shoes), 1)) + steps).ravel()
+    middle, x = (np.array(shoes.shape[1:]) - 1) / 2, []
+    for shoe, scale in zip(shoes.repeat(4, 0), scales, strict=True):
+        factors = np.array([1, scale, scale])
+        x.append(affine_transform(shoe, factors, middle * (1 - factors), order=1, mode="nearest"))
+    return dataset_from(np.array(x), sequences=np.arange(len(x)) // 4), np.log(scales)[:, None]
+
+
+def warmth(folder: Path) -> Pairs:
+    """Each of ETH-80's photographs with two random white balances, and a little sensor noise."""
+    rng, found = np.random.default_rng(0), np.load(folder / "factors/eth80.npz")
+    x, objects = found["x"].repeat(2, 0), (found["factors"][:, :2] @ [10, 1]).repeat(2)
+    warm = rng.uniform(-0.2, 0.2, (len(x), 1))
+    x = x * np.exp(warm * [1, 0, -1])[:, None, None] + rng.normal(0, 2, x.shape)
+    pairs = np.arange(len(x)).reshape(-1, 2)
+    return dataset_from(x.clip(0, 255).astype(np.uint8), pairs=pairs, subjects=objects), warm
+
+
+def grain(folder: Path) -> Pairs:
+    """Each chest X-ray at two doses, of which the lower is the noisier."""
+    rng = np.random.default_rng(0)
+    x = np.load(folder / "medical/pneumoniamnist_balanced.npz")["train_images"].repeat(2, 0)
+    noise = rng.uniform(0, 20, (len(x), 1))
+    x = (x + noise[..., None] * rng.normal(size=x.shape)).clip(0, 255).astype(np.uint8)
+    return dataset_from(x, pairs=np.arange(len(x)).reshape(-1, 2)), noise
+
+
+SETS = {make.__name__: make for make in (exposure, cars, eth80, tilt, focus, zoom, warmth, grain)}
 
 
 def linear_code(plan: Plan, slow: bool) -> np.ndarray:

@@ -120,6 +120,8 @@ def compare(
     sites: Any = None,
     subjects: Any = None,
     factors: Any = None,
+    pairs: Any = None,
+    sequences: Any = None,
     seen_styles: int | Sequence[int] = (),
     rare_share: float | Sequence[float] = (),
     splits: int | None = None,
@@ -140,6 +142,8 @@ def compare(
         sites: (N,) in place of `groups`, styles that training may see too.
         subjects: (N,) the patient or unit of each sample, which no split may part.
         factors: (N, K) true factors, for methods that learn from pairs and for the factor scores.
+        pairs: (N, ...) a partner for each sample, or (P, 2) row numbers, as in `Disentangler.fit`.
+        sequences: (N,) in place of `pairs`, the clip or series that each sample is from.
         seen_styles: how many styles each class shows in training; the test is on the others. Left
             out, the test is on a held-out share.
         rare_share: the share of training samples that come from those other styles all the same.
@@ -170,10 +174,9 @@ def compare(
     if any(count is not None and count < 1 for count in (splits, seeds, jobs)):
         raise UnbraidError("splits, seeds and jobs are counts. Give at least 1, or leave them out.")
     chosen = [method() if isinstance(method, type) else method for method in _listed(methods)]
-    bare_path = (
-        isinstance(X, str | os.PathLike) and y is groups is factors is sites is subjects is None
-    )
-    known = {"sites": sites, "subjects": subjects}
+    known = {"sites": sites, "subjects": subjects, "pairs": pairs, "sequences": sequences}
+    bare_path = isinstance(X, str | os.PathLike)
+    bare_path &= all(given is None for given in (y, groups, factors, *known.values()))
     with ExitStack() as stack:
         stack.enter_context(registered(type(m) for m in chosen if not isinstance(m, str)))
         chosen = [resolved(method) if isinstance(method, str) else method for method in chosen]

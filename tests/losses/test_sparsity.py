@@ -112,6 +112,14 @@ def test_a_dropped_dimension_costs_its_kl_times_the_variance_of_the_samples(prog
     assert (vivid - dull).item() == pytest.approx(price * 500 * kl.item())
 
 
+def test_a_quarter_of_the_codes_lose_their_dropped_dimensions_after_the_search():
+    a, b, _ = pairs_of_factors(60).T
+    term, code = searched(torch.stack([a, b, a + b], 1)), torch.ones(2000, 3)
+    torch.manual_seed(0)
+    assert term.shown(code, 0.49).equal(code)
+    assert term.shown(code, 0.5).mean(0).tolist() == pytest.approx([1, 1, 0.75], abs=0.03)
+
+
 def test_it_unmixes_a_linear_code():
     torch.manual_seed(0)
     factors, term = pairs_of_factors(90).float(), Sparsity(5)
@@ -127,3 +135,19 @@ def test_it_unmixes_a_linear_code():
     assert sorted((sizes.indices[:3] // 5).tolist()) == [0, 1, 2]
     assert len(set((sizes.indices[:3] % 5).tolist())) == 3
     assert sizes.values[3] < 0.1 * sizes.values[2]
+
+
+def test_in_the_end_a_factor_of_two_levels_gains_nothing_from_a_trace_of_another():
+    rng = np.random.default_rng(0)
+    first = rng.integers([2, 8, 8, 8, 8], size=(500, 5))
+    changed = np.eye(5, dtype=int)[np.arange(500) % 5]
+    second = (first + changed * rng.integers(1, [2, 8, 8, 8, 8], (500, 5))) % [2, 8, 8, 8, 8]
+    clean = torch.tensor(np.r_[first, second]).float()
+    clean = (clean - clean.mean(0)) / clean.std(0)
+
+    def cost(trace, progress):
+        code = torch.cat([clean[:, :1] + trace * clean[:, 1:2], clean[:, 1:]], 1)
+        return Sparsity(5)(Posterior(code, 0 * code), torch.ones(500), progress, 1).item()
+
+    assert cost(0.1, 0.55) < cost(0, 0.55)
+    assert all(cost(trace, 0.9) > cost(0, 0.9) for trace in (0.03, 0.1, 0.3))

@@ -9,13 +9,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from made_up import QUICK, bars, dots, flags, saved, write_pictures
-from scipy.linalg import eigh
+from scipy.linalg import eigh, subspace_angles
+from scipy.ndimage import correlate, gaussian_filter
+from scipy.ndimage import shift as moved
 from sklearn.decomposition import PCA
 
 import unbraid
 from unbraid import Disentangler, UnbraidError, UnbraidWarning
 from unbraid.core.posterior import Posterior
 from unbraid.losses.invariance import Invariance
+from unbraid.networks.operators import TransportOperators
 from unbraid.planning.pair_terms import least_rate
 from unbraid.planning.preparing import make_plan
 from unbraid.readers.read_options import ReadOptions
@@ -174,6 +177,82 @@ def test_one_dimension_takes_what_drifts_and_the_others_what_stays():
     rest = np.c_[np.delete(found.code, moving, 1), np.ones(len(held))]
     assert (np.linalg.lstsq(rest, traits[held])[1] < 0.1 * len(held)).all()
     assert found.pairs.dimensions < 1.5 < found.pairs.by_pca and pair_fault(found) is None
+
+
+def blurred_pairs(count=200, shift=0.0, seed=0):
+    """Two scans of each texture, each blurred and moved by chance, and the blurs' variances."""
+    rng = np.random.default_rng(seed)
+    textures = gaussian_filter(rng.normal(size=(count, 12, 12)), (0, 1, 1), mode="wrap")
+    blur, moves = rng.uniform(0.2, 0.8, 2 * count), rng.uniform(-shift, shift, 2 * count)
+    scans = zip(textures.repeat(2, 0), blur, moves, strict=True)
+    x = [moved(gaussian_filter(one, v**0.5), (0, by), mode="nearest") for one, v, by in scans]
+    return (0.5 + 0.3 * np.array(x)).clip(0, 1), np.arange(2 * count).reshape(-1, 2), blur
+
+
+def random_operators(channels):
+    operators = TransportOperators(channels, 2)
+    torch.nn.init.normal_(operators.filters, std=0.01)
+    return operators
+
+
+@given(st.integers(0, 99), st.integers(1, 3))
+def test_an_operator_is_a_filter_that_varies_across_the_picture(seed, channels):
+    torch.manual_seed(seed)
+    operators = random_operators(channels)
+    x, moves = torch.rand(1, channels, 4, 5), torch.randn(1, 2)
+    filters = np.tensordot(moves[0], operators.filters.detach(), 1).reshape(3, channels, -1)
+    places = 1, *np.meshgrid(*(np.linspace(-1, 1, n) * 3**0.5 for n in (4, 5)), indexing="ij")
+    expected = np.zeros(x.shape[1:])
+    for place, each in zip(places, filters, strict=True):
+        for out, row in enumerate(each):
+            kernels = zip(x[0].numpy(), row[:-1].reshape(-1, 3, 3), strict=True)
+            filtered = sum(correlate(plane, kernel, mode="nearest") for plane, kernel in kernels)
+            expected[out] += place * (filtered + row[-1])
+    assert operators(x, moves)[0].detach().numpy() == pytest.approx(expected, abs=1e-5)
+
+
+def test_operators_explain_their_own_changes_and_not_noise():
+    torch.manual_seed(0)
+    operators, middle, moves = random_operators(2), torch.rand(40, 2, 9, 9), torch.randn(40, 2)
+    half = operators(middle, moves).detach() / 2
+    x, code = torch.cat([middle + half, middle - half]), torch.cat([moves, 0 * moves])
+    missed = [operators.missed(x, share * code).item() for share in (1, 0.5, 0)]
+    assert missed == pytest.approx([0, 0.25, 1], abs=1e-4)
+    one, two = (TransportOperators(2, count) for count in (1, 2))
+    assert 0.5 < one.fit(x) < 0.9 and two.fit(x) == pytest.approx(1, abs=1e-4)
+    true, found = (each.filters.detach().flatten(1).T.numpy() for each in (operators, two))
+    assert subspace_angles(true, found).max() < 0.01
+    assert two.fit(torch.rand(80, 2, 9, 9)) < 0.1 and two.fit(torch.ones(2, 2, 9, 9)) == 0
+
+
+def test_the_operators_are_counted_in_the_pairs():
+    def count(x, **settings):
+        data = dataset_from(x, sequences=np.arange(len(x)) // 2)
+        return make_plan(data, settings).config.method.operators
+
+    x = blurred_pairs()[0]
+    assert (count(x), count(blurred_pairs(shift=0.3)[0])) == (1, 2)
+    assert count(x, **{"method.operators": 3}) == 3 and count(x, **{"method.invariance": 0}) == 0
+    assert count(np.random.default_rng(0).random(x.shape)) == count(x.reshape(len(x), -1)) == 0
+    with pytest.raises(UnbraidError, match="operators needs pictures"):
+        Disentangler(settings={"method.operators": 1}).fit(x[:, 0], sequences=np.arange(400) // 2)
+
+
+def test_a_change_too_fine_to_draw_gets_the_first_dimension(tmp_path):
+    x, pairs, blur = blurred_pairs(1500)
+    model = Disentangler(settings={"training.steps": 300}, random_state=0).fit(x, pairs=pairs)
+    model.save(tmp_path / "run")
+    held, found = model.run_.split.held_out, evaluate(model.run_)
+    assert max(found.pairs.rates, key=found.pairs.rates.get) == 0
+    assert abs(np.corrcoef(found.code[:, 0], blur[held])[0, 1]) > 0.5
+    assert pair_fault(found) is None
+    assert unbraid.load(tmp_path / "run").transform(x) == pytest.approx(model.transform(x))
+
+
+def test_compare_takes_sequences():
+    x, subjects, *_ = visits(40)
+    runs = unbraid.compare(x, methods=["sw-vae"], sequences=subjects, seeds=1, settings=QUICK)
+    assert 1 <= runs["pair_dimensions"].item() <= 10
 
 
 def test_the_check_counts_dimensions_and_notices_a_code_that_fails():

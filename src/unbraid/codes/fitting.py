@@ -23,6 +23,7 @@ from unbraid.core.seeds import at_most, stream
 from unbraid.modalities.renderer import Budget, Trained
 from unbraid.modalities.settings import DrawingSettings
 from unbraid.networks.model import Model
+from unbraid.networks.operators import TransportOperators
 from unbraid.planning.labelling import Labelling, setting_aside
 from unbraid.planning.plan import Plan
 from unbraid.sites.model import Predictor
@@ -57,6 +58,9 @@ def fit_networks(
     model = with_regressor(model, config) if regresses else model
     if labelling and scorer:
         _fix_content(plan, labelling, scorer, model)
+    for network in model.values():
+        if isinstance(network, TransportOperators):  # or it and the encoder wait for each other
+            network.fit(batches(0).x)
     history = _train(plan, model, batches, checkpoint)
     if labelling and not scorer:
         labelling = _fit_predictor(plan, labelling, model, head)

@@ -8,7 +8,7 @@ from unbraid.core.schedules import ramp
 
 _SMOOTHING = 0.01
 _HALF_COST = 0.2  # of the largest change: the one at which a dimension pays half the full cost
-_CORRELATION, _SHARED = 0.75, 1.0
+_CORRELATION, _SHARED = 0.75, 4.0
 _USED, _AVERAGING = 0.3, 0.02
 _FULL = 0.85  # the share of training after which the term has its full weight
 

@@ -17,10 +17,14 @@ _EASING, _PRICING, _SEARCH, _PRUNING = (0.25, 0.4), (0.6, 0.8), 0.5, 0.85  # sha
 _COPY = 0.15  # a correlation
 _USED = 0.7  # a KL of about one bit
 _AVERAGING = 0.02
+_HIDDEN = 0.25  # the share of codes
 # Weights, beside 1 for the changes. Two have one value before `_EASING` and another after it: the
 # first values send the dimensions to different factors, and the second resolve each one's levels.
 _CO_CHANGE = 0.4, 0.14
 _REPULSION = 0.03, 0.1
+# Over `_PRICING` the repulsion falls back, and a move in a pair that changed something else comes
+# to cost this much more. Or a factor with few levels would split them by a trace of another.
+_STRAY = 0.0, 1.0
 _SCALE = 0.01
 # For each unit of the samples' variance, before and after `_PRICING`. At the full price from the
 # start, a dimension would fall idle before the decoder had learned what it is worth.
@@ -119,6 +123,14 @@ class Sparsity(nn.Module):
         """Marks (D,), near the end of training, the dropped dimensions that the decoder let go."""
         return ~self.rivals()[0] & (self.kl < _USED) & (progress >= _PRUNING)
 
+    def shown(self, code: Tensor, progress: float) -> Tensor:
+        """Hides the dropped dimensions of some (B, D) codes, so that the decoder can do without.
+
+        One that only repeats what the others say is then worth less than its price.
+        """
+        hidden = (torch.rand_like(code[:, :1]) < _HIDDEN) & (progress >= _SEARCH)
+        return code.masked_fill(hidden & ~self.rivals()[0], 0)
+
     def forward(self, pairs: Posterior, count: Tensor, progress: float, variance: Tensor) -> Tensor:
         """Gives the value of the sparsity term.
 
@@ -140,12 +152,15 @@ class Sparsity(nn.Module):
         self.kl.lerp_(kl.detach(), _AVERAGING)
         kept, rivals = self.rivals()
         costs = rates + _eased(_CO_CHANGE, progress) * (together * rivals).sum(1)
-        costs = costs + _eased(_REPULSION, progress) * repulsion(mean)
+        weight = _eased((_eased(_REPULSION, progress), _REPULSION[0]), progress, _PRICING)
+        costs = costs + weight * repulsion(mean)
         scale = (0.5 * (mean.var(0) + 1e-6).log()).square() + mean.mean(0).square()
         search = (costs + _SCALE * scale).sum()
         mean = mean * kept
-        drawn = concentration(mean, lowest(-changes * kept, count))
-        drawn = drawn + _SCALE * mean.square().sum(1).mean()
+        changed = lowest(-changes * kept, count)
+        drawn = concentration(mean, changed) + _SCALE * mean.square().sum(1).mean()
+        stray = (changes * (kept & ~changed)).sum(1).mean()
+        drawn = drawn + _eased(_STRAY, progress, _PRICING) * stray
         # A dropped dimension is left to the decoder, at a price that only a large gain repays.
         price = _eased(_DROPPED, progress, _PRICING) * variance
         settle = torch.where(kept, costs, price * kl).sum() + drawn

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple, TypeVar
 
 import torch
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 from torch import Tensor, nn
 
 from unbraid.core.batch import Step, Term, Terms, UnwatchedTerm, require
@@ -18,7 +18,9 @@ from unbraid.methods.autoencoding import Autoencoder, Pass
 from unbraid.methods.base import PresetContext, Recipe, left_open, own_fields
 from unbraid.networks.layers import Pruning
 from unbraid.networks.model import Model
+from unbraid.networks.operators import TransportOperators
 
+_TRANSPORT = 5.0  # the weight of the operators' error, for each unit of the samples' variance
 _Added = TypeVar("_Added", Sparsity, Invariance)
 
 
@@ -54,6 +56,10 @@ class SwappingVae(Autoencoder):
         0.0, description="Weight of our term for pairs in which most things never change."
     )
 
+    operators: NonNegativeInt = Field(
+        0, description="With invariance: ways in which pictures change smoothly. fast counts them."
+    )
+
     @property
     def invariance_weight(self) -> float:
         """Gives `invariance`, or 0 where a subclass has a field so named for a term of its own."""
@@ -76,6 +82,8 @@ class SwappingVae(Autoencoder):
 
     def ignored_settings(self, k: int) -> dict[str, str]:
         ignored = {} if self.isf else {"warm_up": "method.isf is off"}
+        if not self.invariance_weight and "operators" not in own_fields(type(self)):
+            ignored["operators"] = "method.invariance is 0"
         if k == 1:
             ignored |= dict.fromkeys(("knows", "igf"), "pairs.k is 1, so all pairs have one change")
         if not self.isf and (k == 1 or not self.igf):
@@ -86,6 +94,12 @@ class SwappingVae(Autoencoder):
         terms: dict[str, nn.Module] = {}
         terms |= {"sparsity": Sparsity(self.code_size)} if self.sparsity_weight else {}
         terms |= {"invariance": Invariance(self.code_size)} if self.invariance_weight else {}
+        if self.invariance_weight and self.operators:
+            if len(shape) != 3 or self.operators > self.code_size:
+                raise UnbraidError(
+                    "method.operators needs pictures, and a code dimension for each. Set it to 0."
+                )
+            terms["operators"] = TransportOperators(shape[0], self.operators)
         return terms and terms | {"pruning": Pruning(self.code_size)}
 
     def swap(self, model: Model, step: Step) -> Swapped:
@@ -99,8 +113,11 @@ class SwappingVae(Autoencoder):
             count = 1 + ((count - 1) * ramp(step.progress, warm_up or self.curriculum)).long()
         posterior = model.encode(x)
         code = posterior.sample()
-        exchanged = exchange(code, steadiest_dimensions(posterior, count))
-        plain, swapped = model.decode(torch.cat([code, exchanged]), posterior).chunk(2)
+        both = torch.cat([code, exchange(code, steadiest_dimensions(posterior, count))])
+        if self.sparsity_weight:
+            term = self._pruned(model, "sparsity", Sparsity, step.progress)
+            both = term.shown(both, step.progress)
+        plain, swapped = model.decode(both, posterior).chunk(2)
         error = model.likelihood.error(plain, x, self.reconstruction)
         vae = Pass(posterior, code, error, posterior.kl().mean())
         terms = vae.terms(self.beta)
@@ -112,8 +129,9 @@ class SwappingVae(Autoencoder):
             steadying = self._pruned(model, "invariance", Invariance, step.progress)
             value = variance * steadying(posterior, step.progress)
             terms["invariance"] = UnwatchedTerm(value, self.invariance)
+            if isinstance(operators := dict(model.items()).get("operators"), TransportOperators):
+                terms["transport"] = UnwatchedTerm(variance * operators.missed(x, code), _TRANSPORT)
         if self.sparsity_weight:
-            term = self._pruned(model, "sparsity", Sparsity, step.progress)
             terms["sparsity"] = UnwatchedTerm(
                 term(posterior, changes, step.progress, variance), self.sparsity
             )
@@ -159,6 +177,8 @@ class SwVae(SwappingVae):
             in few dimensions, and gives each factor one of its own.
         invariance: the weight of another, which `fast` takes in its place for sequences, and for
             pairs in which something never changes. It keeps all but a few dimensions steady.
+        operators: with `invariance`, how many of the first dimensions each follow a smooth change
+            of the picture, such as its focus or tilt. `fast` counts those in the pairs.
         comparison: "cross-entropy" or "squared", the error after the exchange.
         target: what that error is measured from: the "reconstruction", as in the paper, the same
             "detached" from the gradient, or the "input".

@@ -5,12 +5,15 @@ import numpy as np
 from unbraid.core.errors import log
 from unbraid.core.seeds import at_most
 from unbraid.methods.base import Recipe, is_built_in
+from unbraid.methods.sw_vae import SwVae
 from unbraid.modalities.base import Dotted
 from unbraid.planning.plan import Plan
 
 _MAX_PAIRS, _COMPONENTS = 1000, 32  # caps on time
 _PAIRS_A_COMPONENT = 10  # with fewer, some direction would be steady by chance
 _INVARIANCE = 0.2
+_OPERATOR_PAIRS, _MAX_OPERATORS, _MAX_CHANNELS = 128, 4, 8  # caps on time
+_WORTH = 0.1  # of the pairs' difference. A further operator gains less by mending a large move
 
 
 def pair_term_defaults(plan: Plan, own: Dotted) -> Recipe:
@@ -24,20 +27,46 @@ def pair_term_defaults(plan: Plan, own: Dotted) -> Recipe:
     is_open = plan.config.preset == "fast" and "method.sparsity" not in own
     if not (is_open and method.name == "sw-vae" and is_built_in(type(method))):
         return {}
-    if "method.invariance" in own:
-        return {"method.sparsity": 0.0}
+    assert isinstance(method, SwVae)
     if not pairs:
-        return {}
-    if not pairs.from_sequences:
-        rows = pairs.within(plan.split.train).rows
-        rows = rows[at_most(np.arange(len(rows)), _MAX_PAIRS)]
+        return {"method.sparsity": 0.0} if "method.invariance" in own else {}
+    rows = pairs.within(plan.split.train).rows
+    rows = rows[at_most(np.arange(len(rows)), _MAX_PAIRS)]
+    if not (pairs.from_sequences or "method.invariance" in own):
         if len(rows) < _PAIRS_A_COMPONENT:
             return {}
         # Half the bound, since factors do not change equally often.
         if least_rate(plan.inputs.vectors(rows.T.ravel())) > 0.5 / method.code_size:
             return {}
         log.info("Some things hardly change within the pairs, so most dimensions will stay steady")
-    return {"method.sparsity": 0.0, "method.invariance": _INVARIANCE}
+    recipe: Recipe = {"method.sparsity": 0.0, "method.invariance": _INVARIANCE}
+    if "method.operators" not in own and (
+        "method.invariance" not in own or method.invariance_weight
+    ):
+        recipe["method.operators"] = min(method.code_size, _operators(plan, rows))
+    return {key: value for key, value in recipe.items() if key not in own}
+
+
+def _operators(plan: Plan, pairs: np.ndarray) -> int:
+    """Counts the transport operators that are worth a dimension, if they explain most of a change.
+
+    Where they cannot, as for a car that turns, the encoder would use their dimensions for noise.
+    """
+    shape = plan.format.shape
+    if len(shape) != 3 or shape[0] > _MAX_CHANNELS or len(pairs) < _PAIRS_A_COMPONENT:
+        return 0
+    import torch
+
+    from unbraid.networks.operators import TransportOperators
+
+    x = plan.inputs.take(pairs[at_most(np.arange(len(pairs)), _OPERATOR_PAIRS)].T.ravel())
+    each = (TransportOperators(shape[0], n + 1) for n in range(_MAX_OPERATORS))
+    shares = [operators.fit(torch.from_numpy(x)) for operators in each]
+    count = 1 + int((np.diff(shares) > _WORTH).cumprod().sum())
+    if shares[count - 1] < 0.5:
+        return 0
+    log.info(f"{count} smooth change(s) explain {shares[count - 1]:.0%} of how partners differ")
+    return count
 
 
 def least_rate(x: np.ndarray) -> float:

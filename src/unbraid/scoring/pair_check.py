@@ -7,10 +7,12 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.seeds import at_most, stream
 from unbraid.core.sequences import is_sequence
 from unbraid.data.inputs import Inputs
+from unbraid.networks.operators import TransportOperators
 from unbraid.runs.run import Run
 from unbraid.scoring.scores import Evaluation, PairCheck, dimensions_in_use
 
 _MAX_PAIRS, _MIN_PAIRS = 1000, 10
+_MOVED = 500  # pictures, as a cap on memory
 
 
 def check_pairs(run: Run, found: Evaluation, inputs: Inputs) -> PairCheck:
@@ -37,6 +39,11 @@ def check_pairs(run: Run, found: Evaluation, inputs: Inputs) -> PairCheck:
             copies = run.codes.trained.decoded(torch.from_numpy(code), None).flatten(1).numpy()
         missed, whole = (np.square(np.subtract(*np.split(v, 2))).sum() for v in (copies - x, x))
         explained = float(1 - missed / whole) if whole else None
+        operators = dict(run.codes.model.items()).get("operators")
+        if isinstance(operators, TransportOperators) and explained is not None:
+            few = np.arange(len(rows)).reshape(2, -1)[:, :: 1 + len(rows) // _MOVED].ravel()
+            given = map(torch.from_numpy, (inputs.take(rows[few]), code[few]))
+            explained = max(explained, 1 - operators.missed(*given).item())
     counts = _count(ours), _count(by_chance), _count(by_pca)
     return PairCheck(len(rows) // 2, *counts, explained, shares)
 

@@ -18,7 +18,8 @@ class PairCheck:
     """In how many dimensions `count` pairs differ, and so unrelated samples and pairs under PCA.
 
     Attributes:
-        explained: the share of the pairs' squared differences that their decoded codes show.
+        explained: the share of the pairs' squared differences that their codes redraw, through the
+            decoder or the transport operators.
         rates: by dimension in use, the share of its variance that lies within the pairs.
     """
 
