@@ -118,6 +118,7 @@ def test_a_quarter_of_the_codes_lose_their_dropped_dimensions_after_the_search()
     torch.manual_seed(0)
     assert term.shown(code, 0.49).equal(code)
     assert term.shown(code, 0.5).mean(0).tolist() == pytest.approx([1, 1, 0.75], abs=0.03)
+    assert torch.equal(*term.shown(torch.stack([code, code]), 0.5))
 
 
 def test_it_unmixes_a_linear_code():

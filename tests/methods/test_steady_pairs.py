@@ -234,6 +234,8 @@ def test_the_operators_are_counted_in_the_pairs():
     assert (count(x), count(blurred_pairs(shift=0.3)[0])) == (1, 2)
     assert count(x, **{"method.operators": 3}) == 3 and count(x, **{"method.invariance": 0}) == 0
     assert count(np.random.default_rng(0).random(x.shape)) == count(x.reshape(len(x), -1)) == 0
+    assert count(np.random.default_rng(0).random((30, 8, 8, 3))) == 0
+    assert count(x, **{"method.invariance": 0.3, "method.sparsity": 0}) == 1
     with pytest.raises(UnbraidError, match="operators needs pictures"):
         Disentangler(settings={"method.operators": 1}).fit(x[:, 0], sequences=np.arange(400) // 2)
 
@@ -245,13 +247,21 @@ def test_a_change_too_fine_to_draw_gets_the_first_dimension(tmp_path):
     held, found = model.run_.split.held_out, evaluate(model.run_)
     assert max(found.pairs.rates, key=found.pairs.rates.get) == 0
     assert abs(np.corrcoef(found.code[:, 0], blur[held])[0, 1]) > 0.5
-    assert pair_fault(found) is None
+    assert pair_fault(found) is None and found.pairs.explained > 0.3
+    operators = model.run_.codes.model["operators"]
+    pictures, code = torch.tensor(found.inputs.take(found.dataset.rows)), torch.tensor(found.code)
+    change = pictures[::2] - pictures[1::2]
+    left = change - operators(pictures[1::2] + change / 2, (code[::2] - code[1::2])[:, :1])
+    share = 1 - left.square().sum() / change.square().sum()
+    assert found.pairs.explained == pytest.approx(share.item(), abs=1e-3)
     assert unbraid.load(tmp_path / "run").transform(x) == pytest.approx(model.transform(x))
 
 
-def test_compare_takes_sequences():
-    x, subjects, *_ = visits(40)
-    runs = unbraid.compare(x, methods=["sw-vae"], sequences=subjects, seeds=1, settings=QUICK)
+@pytest.mark.parametrize(
+    "given", [{"sequences": np.arange(160) // 4}, {"pairs": np.arange(160).reshape(-1, 2)}]
+)
+def test_compare_takes_sequences_or_pairs(given):
+    runs = unbraid.compare(visits(40)[0], methods=["sw-vae"], seeds=1, settings=QUICK, **given)
     assert 1 <= runs["pair_dimensions"].item() <= 10
 
 

@@ -35,6 +35,7 @@ from unbraid.training.loop import Batches, train
 from unbraid.training.state import History
 
 _MEASURED_ROWS = 50_000
+_OPERATOR_PAIRS = 256
 
 
 def fit_networks(
@@ -60,7 +61,10 @@ def fit_networks(
         _fix_content(plan, labelling, scorer, model)
     for network in model.values():
         if isinstance(network, TransportOperators):  # or it and the encoder wait for each other
-            network.fit(batches(0).x)
+            steps = range(1 + _OPERATOR_PAIRS // config.training.batch_size)
+            network.fit(
+                torch.cat([batches(n).x.unflatten(0, (2, -1)) for n in steps], 1).flatten(0, 1)
+            )
     history = _train(plan, model, batches, checkpoint)
     if labelling and not scorer:
         labelling = _fit_predictor(plan, labelling, model, head)

@@ -124,11 +124,14 @@ class Sparsity(nn.Module):
         return ~self.rivals()[0] & (self.kl < _USED) & (progress >= _PRUNING)
 
     def shown(self, code: Tensor, progress: float) -> Tensor:
-        """Hides the dropped dimensions of some (B, D) codes, so that the decoder can do without.
+        """Hides the dropped dimensions of some (..., B, D) codes, so that the decoder can do without.
 
-        One that only repeats what the others say is then worth less than its price.
+        One that only repeats what the others say is then worth less than its price. The codes
+        of one sample are treated alike, since a loss may compare them.
         """
-        hidden = (torch.rand_like(code[:, :1]) < _HIDDEN) & (progress >= _SEARCH)
+        hidden = (torch.rand(code.shape[-2], 1, device=code.device) < _HIDDEN) & (
+            progress >= _SEARCH
+        )
         return code.masked_fill(hidden & ~self.rivals()[0], 0)
 
     def forward(self, pairs: Posterior, count: Tensor, progress: float, variance: Tensor) -> Tensor:

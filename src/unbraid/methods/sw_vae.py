@@ -57,8 +57,13 @@ class SwappingVae(Autoencoder):
     )
 
     operators: NonNegativeInt = Field(
-        0, description="With invariance: ways in which pictures change smoothly. fast counts them."
+        0, description="Dimensions that each follow a smooth change of the picture."
     )
+
+    @property
+    def operator_count(self) -> int:
+        """Gives `operators`, or 0 where a subclass has a field so named for its own use."""
+        return 0 if "operators" in own_fields(type(self)) else self.operators
 
     @property
     def invariance_weight(self) -> float:
@@ -82,8 +87,6 @@ class SwappingVae(Autoencoder):
 
     def ignored_settings(self, k: int) -> dict[str, str]:
         ignored = {} if self.isf else {"warm_up": "method.isf is off"}
-        if not self.invariance_weight and "operators" not in own_fields(type(self)):
-            ignored["operators"] = "method.invariance is 0"
         if k == 1:
             ignored |= dict.fromkeys(("knows", "igf"), "pairs.k is 1, so all pairs have one change")
         if not self.isf and (k == 1 or not self.igf):
@@ -94,34 +97,35 @@ class SwappingVae(Autoencoder):
         terms: dict[str, nn.Module] = {}
         terms |= {"sparsity": Sparsity(self.code_size)} if self.sparsity_weight else {}
         terms |= {"invariance": Invariance(self.code_size)} if self.invariance_weight else {}
-        if self.invariance_weight and self.operators:
-            if len(shape) != 3 or self.operators > self.code_size:
+        terms |= {"pruning": Pruning(self.code_size)} if terms else {}
+        if count := self.operator_count:
+            if len(shape) != 3 or count >= self.code_size:
                 raise UnbraidError(
-                    "method.operators needs pictures, and a code dimension for each. Set it to 0."
+                    "method.operators needs pictures, and a code with more dimensions. Set it to 0."
                 )
-            terms["operators"] = TransportOperators(shape[0], self.operators)
-        return terms and terms | {"pruning": Pruning(self.code_size)}
+            terms["operators"] = TransportOperators(shape[0], count)
+        return terms
 
     def swap(self, model: Model, step: Step) -> Swapped:
         """Decodes each pair as it is, and with its steadiest dimensions exchanged."""
         x, changes = step.batch.x, require(step.batch.changes)
         if self.knows == "maximum":
             changes = torch.zeros_like(changes) + step.batch.most_changes
-        count = self.code_size - changes
+        count = self.code_size - changes.clamp_min(self.operator_count)
         if self.isf:
             warm_up = None if "warm_up" in own_fields(type(self)) else self.warm_up
             count = 1 + ((count - 1) * ramp(step.progress, warm_up or self.curriculum)).long()
         posterior = model.encode(x)
         code = posterior.sample()
-        both = torch.cat([code, exchange(code, steadiest_dimensions(posterior, count))])
+        both = torch.stack([code, exchange(code, steadiest_dimensions(posterior, count))])
         if self.sparsity_weight:
             term = self._pruned(model, "sparsity", Sparsity, step.progress)
             both = term.shown(both, step.progress)
-        plain, swapped = model.decode(both, posterior).chunk(2)
+        plain, swapped = model.decode(both.flatten(0, 1), posterior).chunk(2)
         error = model.likelihood.error(plain, x, self.reconstruction)
         vae = Pass(posterior, code, error, posterior.kl().mean())
         terms = vae.terms(self.beta)
-        if not (self.sparsity_weight or self.invariance_weight):
+        if not (self.sparsity_weight or self.invariance_weight or self.operator_count):
             return Swapped(terms, plain, swapped)
         # A stranger's copy misses a sample by twice the variance, on any kind of data.
         variance = model.likelihood.error(plain.detach().roll(1, 0), x, "squared") / 2
@@ -129,8 +133,8 @@ class SwappingVae(Autoencoder):
             steadying = self._pruned(model, "invariance", Invariance, step.progress)
             value = variance * steadying(posterior, step.progress)
             terms["invariance"] = UnwatchedTerm(value, self.invariance)
-            if isinstance(operators := dict(model.items()).get("operators"), TransportOperators):
-                terms["transport"] = UnwatchedTerm(variance * operators.missed(x, code), _TRANSPORT)
+        if isinstance(operators := dict(model.items()).get("operators"), TransportOperators):
+            terms["transport"] = UnwatchedTerm(variance * operators.missed(x, code), _TRANSPORT)
         if self.sparsity_weight:
             terms["sparsity"] = UnwatchedTerm(
                 term(posterior, changes, step.progress, variance), self.sparsity
@@ -177,8 +181,8 @@ class SwVae(SwappingVae):
             in few dimensions, and gives each factor one of its own.
         invariance: the weight of another, which `fast` takes in its place for sequences, and for
             pairs in which something never changes. It keeps all but a few dimensions steady.
-        operators: with `invariance`, how many of the first dimensions each follow a smooth change
-            of the picture, such as its focus or tilt. `fast` counts those in the pairs.
+        operators: how many of the first dimensions each follow a smooth change
+            of the picture, such as its focus or tilt. With `invariance`, `fast` counts those.
         comparison: "cross-entropy" or "squared", the error after the exchange.
         target: what that error is measured from: the "reconstruction", as in the paper, the same
             "detached" from the gradient, or the "input".

@@ -35,6 +35,7 @@ class SwVaeGan(SwappingVae):
         warm_up: another share for `isf` alone. The presets set it, unless you set `curriculum`.
         sparsity: the weight of the same further term as in `SwVae`.
         invariance: the weight of the other one there. It is not chosen unasked here.
+        operators: as there too, and likewise not chosen unasked.
         discriminator_width: the units in each of the discriminator's hidden layers.
         discriminator_rate: its learning rate.
     """

@@ -25,14 +25,17 @@ class TransportOperators(nn.Module):
         filtered = torch.tensordot(moves, self.filters, 1) @ _patches(x)
         return (filtered.unflatten(1, (3, -1)) * _places(x)).sum(1).view(x.shape)
 
-    def missed(self, x: Tensor, code: Tensor) -> Tensor:
-        """Gives the share of B pairs' differences that is left, from 2B pictures and codes.
+    def left(self, x: Tensor, code: Tensor) -> Tensor:
+        """Gives (B,) the squared differences that are left, from B pairs' 2B pictures and codes.
 
         The first dimensions of the code say where each picture lies along the operators.
         """
-        middle, change, weights = _halved(x)
-        left = change - self(middle, torch.sub(*code[:, : len(self.filters)].chunk(2)))
-        return weights @ left.square().flatten(1).sum(1)
+        (first, second), moves = x.chunk(2), torch.sub(*code[:, : len(self.filters)].chunk(2))
+        return (first - second - self((first + second) / 2, moves)).square().flatten(1).sum(1)
+
+    def missed(self, x: Tensor, code: Tensor) -> Tensor:
+        """Gives the share that is `left`, where a small change counts nearly as a large one."""
+        return _weights(x) @ self.left(x, code)
 
     @torch.no_grad()
     def fit(self, x: Tensor) -> float:
@@ -40,15 +43,14 @@ class TransportOperators(nn.Module):
 
         This is alternating least squares, in which each pair may move as suits it best.
         """
-        middle, change, weights = _halved(x.cpu().double())
-        moments, places = [], _places(middle)
-        for picture, wanted, weight in zip(middle, change.flatten(2), weights, strict=True):
+        first, second = (x := x.cpu().double()).chunk(2)
+        middle, change, moments, places = (first + second) / 2, first - second, [], _places(x)
+        for picture, wanted, weight in zip(middle, change.flatten(2), _weights(x), strict=True):
             terms = (places * _patches(picture[None])).flatten(0, 1)
             moments.append((weight * terms @ terms.T, weight * terms @ wanted.T))
         grams, products = map(torch.stack, zip(*moments, strict=True))
-        moves = torch.linalg.svd(products.flatten(1)).U[
-            :, torch.arange(len(self.filters)) % len(middle)
-        ]
+        starts = torch.linalg.svd(products.flatten(1), full_matrices=False).U
+        moves = starts[:, torch.arange(len(self.filters)) % starts.shape[1]]
         for _ in range(_ROUNDS):
             gram = torch.einsum("pij,pfg->ifjg", moves[..., None] * moves[:, None], grams)
             wanted = torch.einsum("pi,pfc->ifc", moves, products)
@@ -66,12 +68,11 @@ def _solved(gram: Tensor, wanted: Tensor) -> Tensor:
     return torch.linalg.solve(gram + ridge * torch.eye(gram.shape[-1]).to(gram), wanted)
 
 
-def _halved(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Gives each pair's mean and difference, and weights by which the squares of these sum to 1."""
-    first, second = x.chunk(2)
-    squares = (first - second).square().flatten(1).sum(1)
+def _weights(x: Tensor) -> Tensor:
+    """Gives (B,) weights by which the squared differences of B pairs sum to 1."""
+    squares = torch.sub(*x.chunk(2)).square().flatten(1).sum(1)
     weights = 1 / (squares + _LEAST_CHANGE * squares.mean() + 1e-6)
-    return (first + second) / 2, first - second, weights / (weights @ squares).clamp_min(1)
+    return weights / (weights @ squares).clamp_min(1)
 
 
 def _patches(x: Tensor) -> Tensor:

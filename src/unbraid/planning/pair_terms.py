@@ -4,7 +4,7 @@ import numpy as np
 
 from unbraid.core.errors import log
 from unbraid.core.seeds import at_most
-from unbraid.methods.base import Recipe, is_built_in
+from unbraid.methods.base import Recipe
 from unbraid.methods.sw_vae import SwVae
 from unbraid.modalities.base import Dotted
 from unbraid.planning.plan import Plan
@@ -24,27 +24,26 @@ def pair_term_defaults(plan: Plan, own: Dotted) -> Recipe:
     the term would give every dimension to what never changes.
     """
     method, pairs = plan.config.method, plan.dataset.pairs
-    is_open = plan.config.preset == "fast" and "method.sparsity" not in own
-    if not (is_open and method.name == "sw-vae" and is_built_in(type(method))):
+    if plan.config.preset != "fast" or type(method) is not SwVae:
         return {}
-    assert isinstance(method, SwVae)
+    asked = "method.invariance" in own
+    if not asked and ("method.sparsity" in own or not pairs):
+        return {}
+    recipe: Recipe = {"method.sparsity": 0.0, "method.invariance": _INVARIANCE}
     if not pairs:
-        return {"method.sparsity": 0.0} if "method.invariance" in own else {}
+        return recipe
     rows = pairs.within(plan.split.train).rows
     rows = rows[at_most(np.arange(len(rows)), _MAX_PAIRS)]
-    if not (pairs.from_sequences or "method.invariance" in own):
+    if not (pairs.from_sequences or asked):
         if len(rows) < _PAIRS_A_COMPONENT:
             return {}
         # Half the bound, since factors do not change equally often.
         if least_rate(plan.inputs.vectors(rows.T.ravel())) > 0.5 / method.code_size:
             return {}
         log.info("Some things hardly change within the pairs, so most dimensions will stay steady")
-    recipe: Recipe = {"method.sparsity": 0.0, "method.invariance": _INVARIANCE}
-    if "method.operators" not in own and (
-        "method.invariance" not in own or method.invariance_weight
-    ):
-        recipe["method.operators"] = min(method.code_size, _operators(plan, rows))
-    return {key: value for key, value in recipe.items() if key not in own}
+    if "method.operators" not in own and (method.invariance or not asked):
+        recipe["method.operators"] = min(method.code_size - 1, _operators(plan, rows))
+    return recipe
 
 
 def _operators(plan: Plan, pairs: np.ndarray) -> int:
@@ -61,7 +60,8 @@ def _operators(plan: Plan, pairs: np.ndarray) -> int:
 
     x = plan.inputs.take(pairs[at_most(np.arange(len(pairs)), _OPERATOR_PAIRS)].T.ravel())
     each = (TransportOperators(shape[0], n + 1) for n in range(_MAX_OPERATORS))
-    shares = [operators.fit(torch.from_numpy(x)) for operators in each]
+    # As in Akaike's criterion, or a few small pictures of noise would be explained too.
+    shares = [one.fit(torch.from_numpy(x)) - 4 * one.filters.numel() / x.size for one in each]
     count = 1 + int((np.diff(shares) > _WORTH).cumprod().sum())
     if shares[count - 1] < 0.5:
         return 0

@@ -47,7 +47,9 @@ def prepare(setup: Setup, split: Split) -> Plan:
     with cpu_setup(config.training.threads):
         format_, inputs = modality.fit(dataset.samples, split, config.data, config.training.device)
     plan = Plan(dataset, split, format_, inputs, classes, modality, config, setup.fingerprint)
-    plan = replace(plan, config=config.updated(pair_term_defaults(plan, setup.own)))
+    plan = replace(
+        plan, config=config.updated(_left_open(pair_term_defaults(plan, setup.own), setup.own))
+    )
     plan = replace(plan, half_blind=setup.half_blind, asks_to_draw="drawing.steps" in setup.chosen)
     return replace(plan, config=_checked(_settled(plan, setup), len(classes)))
 

@@ -12,7 +12,7 @@ from unbraid.runs.run import Run
 from unbraid.scoring.scores import Evaluation, PairCheck, dimensions_in_use
 
 _MAX_PAIRS, _MIN_PAIRS = 1000, 10
-_MOVED = 500  # pictures, as a cap on memory
+_AT_ONCE = 200  # pictures, as a cap on memory
 
 
 def check_pairs(run: Run, found: Evaluation, inputs: Inputs) -> PairCheck:
@@ -38,12 +38,16 @@ def check_pairs(run: Run, found: Evaluation, inputs: Inputs) -> PairCheck:
         with torch.no_grad():
             copies = run.codes.trained.decoded(torch.from_numpy(code), None).flatten(1).numpy()
         missed, whole = (np.square(np.subtract(*np.split(v, 2))).sum() for v in (copies - x, x))
-        explained = float(1 - missed / whole) if whole else None
         operators = dict(run.codes.model.items()).get("operators")
-        if isinstance(operators, TransportOperators) and explained is not None:
-            few = np.arange(len(rows)).reshape(2, -1)[:, :: 1 + len(rows) // _MOVED].ravel()
-            given = map(torch.from_numpy, (inputs.take(rows[few]), code[few]))
-            explained = max(explained, 1 - operators.missed(*given).item())
+        if isinstance(operators, TransportOperators):
+            parts = np.array_split(
+                np.arange(len(rows)).reshape(2, -1), 1 + len(rows) // _AT_ONCE, 1
+            )
+            given = ((inputs.take(rows[few]), code[few]) for few in map(np.ravel, parts))
+            missed = min(
+                missed, sum(operators.left(*map(torch.tensor, one)).sum().item() for one in given)
+            )
+        explained = float(1 - missed / whole) if whole else None
     counts = _count(ours), _count(by_chance), _count(by_pca)
     return PairCheck(len(rows) // 2, *counts, explained, shares)
 

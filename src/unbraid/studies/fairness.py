@@ -62,6 +62,7 @@ def unlike_settings(saved: RunConfig, planned: RunConfig) -> list[str]:
     old, new = saved.dotted(), planned.dotted()
     compared = (*_MATCHED, "classifier.select", "classifier.calibrate")
     compared += ("training.optimizer", "method.sparsity", "method.temperature")
+    compared += ("method.invariance", "method.operators")
     compared += ("method.warm_up",) if new.get("method.isf") else ()
     return [key for key in new if key.startswith(compared) and old[key] != new[key]]
 
