@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -18,6 +20,7 @@ from unbraid.networks.photographs import PhotographDecoder, PhotographEncoder, d
 from unbraid.planning.photographs import with_backbone
 from unbraid.planning.preparing import make_plan
 from unbraid.sources.in_memory import dataset_from
+from unbraid.studies import validation
 
 TINY = {"network.kind": "photograph", "network.width": 4, "data.side": 16}
 RED, BLUE = (0.9, 0.1, 0.1), (0.1, 0.2, 0.8)
@@ -219,3 +222,16 @@ def test_harmonising_matches_the_colours_and_takes_nothing_from_the_decoder(cli,
 def test_python_gets_the_same_networks_as_the_command():
     model = Disentangler(ClearDebiased(), backbone="none", steps=2).fit(X, Y)
     assert model.swap(X[:1], X[1:2])[0].shape == X[:1].shape
+
+
+def test_validate_carries_on_in_a_study_of_the_small_network(cli, tmp_path, monkeypatch):
+    data = saved(tmp_path / "own.npz", x=X[:32], y=Y[:32], style=np.arange(32) // 16)
+    given = "--site", "style", "--backbone", "none", "--steps", 2, "--jobs", 1
+    command = "validate", data, *given, "--set", "classifier.steps=2", "--out", tmp_path / "study"
+    with monkeypatch.context() as earlier:
+        earlier.setattr(validation, "with_backbone", lambda data, settings, to_train: settings)
+        cli(*command)
+    cli(*command)
+    configs = (json.loads(file.read_text()) for file in tmp_path.glob("study/runs/*/config.json"))
+    kinds = sorted(config["network"]["kind"] for config in configs)
+    assert kinds == 2 * ["convolutional"] + 2 * ["photograph"]
