@@ -17,7 +17,7 @@ from sklearn.decomposition import PCA
 import unbraid
 from unbraid import Disentangler, UnbraidError, UnbraidWarning
 from unbraid.core.posterior import Posterior
-from unbraid.losses.invariance import Invariance
+from unbraid.losses.invariance import Invariance, log_rates
 from unbraid.networks.operators import TransportOperators
 from unbraid.planning.pair_terms import least_rate
 from unbraid.planning.preparing import make_plan
@@ -166,6 +166,13 @@ def test_invariance_counts_the_further_dimensions_that_change_and_punishes_a_cop
     expected = [(n - 1) / 1.2 + (4 - n) * steady for n in (1, 2, 3)]
     assert [*map(invariance, codes)] == pytest.approx(expected, abs=0.01)
     assert invariance(5 * codes[0][:, [0, 1, 2, 2]] + 3) == pytest.approx(expected[0] + 0.75, 0.01)
+
+
+def test_what_partners_share_lowers_a_dimensions_rate():
+    torch.manual_seed(0)
+    own, shared = torch.randn(40_000, 3), torch.randn(20_000, 3).repeat(2, 1)
+    rates = log_rates(7 * (own + shared * torch.tensor([0, 1, 3]))).exp()
+    assert rates.tolist() == pytest.approx([1, 1 / 2, 1 / 10], abs=0.02)
 
 
 def test_one_dimension_takes_what_drifts_and_the_others_what_stays():

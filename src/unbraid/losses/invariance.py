@@ -13,6 +13,15 @@ _USED, _AVERAGING = 0.3, 0.02
 _FULL = 0.85  # the share of training after which the term has its full weight
 
 
+def log_rates(mean: Tensor) -> Tensor:
+    """Gives (D,) the log of the share of each dimension's variance that lies within the pairs.
+
+    Differences leave open what partners share in a dimension. Raising this takes that out.
+    """
+    within = torch.sub(*mean.chunk(2)).square().mean(0) / 2
+    return (within / (mean.var(0) + 1e-6) + 1e-3).log()
+
+
 class Invariance(nn.Module):
     """A loss term that counts, softly, the further dimensions which change within pairs.
 

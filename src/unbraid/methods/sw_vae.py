@@ -11,7 +11,7 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.likelihood import Error
 from unbraid.core.schedules import ramp
 from unbraid.core.supervision import Needs
-from unbraid.losses.invariance import Invariance
+from unbraid.losses.invariance import Invariance, log_rates
 from unbraid.losses.sparsity import Sparsity
 from unbraid.losses.swapping import exchange, steadiest_dimensions
 from unbraid.methods.autoencoding import Autoencoder, Pass
@@ -21,6 +21,7 @@ from unbraid.networks.model import Model
 from unbraid.networks.operators import TransportOperators
 
 _TRANSPORT = 5.0  # the weight of the operators' error, for each unit of the samples' variance
+_RATES = 0.02  # beside that error. Without it, the decoder may put a stain beside the focus
 _Added = TypeVar("_Added", Sparsity, Invariance)
 
 
@@ -134,7 +135,9 @@ class SwappingVae(Autoencoder):
             value = variance * steadying(posterior, step.progress)
             terms["invariance"] = UnwatchedTerm(value, self.invariance)
         if isinstance(operators := dict(model.items()).get("operators"), TransportOperators):
-            terms["transport"] = UnwatchedTerm(variance * operators.missed(x, code), _TRANSPORT)
+            rates = log_rates(posterior.mean[:, : self.operator_count])
+            value = operators.missed(x, code) - _RATES * rates.sum()
+            terms["transport"] = UnwatchedTerm(variance * value, _TRANSPORT)
         if self.sparsity_weight:
             terms["sparsity"] = UnwatchedTerm(
                 term(posterior, changes, step.progress, variance), self.sparsity
