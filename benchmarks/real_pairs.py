@@ -34,7 +34,6 @@ NETWORKS = {
     "default": {},
     "sparsity": {"method.sparsity": 6000},
     "neither": {"method.sparsity": 0},
-    "no-operators": {"method.operators": 0},
 }
 
 

@@ -124,7 +124,7 @@ class Sparsity(nn.Module):
         return ~self.rivals()[0] & (self.kl < _USED) & (progress >= _PRUNING)
 
     def shown(self, code: Tensor, progress: float) -> Tensor:
-        """Hides the dropped dimensions of some (..., B, D) codes, so that the decoder can do without.
+        """Hides the dropped dimensions of some (..., B, D) codes, so the decoder can do without.
 
         One that only repeats what the others say is then worth less than its price. The codes
         of one sample are treated alike, since a loss may compare them.

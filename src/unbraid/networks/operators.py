@@ -39,7 +39,7 @@ class TransportOperators(nn.Module):
 
     @torch.no_grad()
     def fit(self, x: Tensor) -> float:
-        """Fits the operators to 2B pictures, and gives the share of the differences that they explain.
+        """Fits the operators to B pairs, and gives the share of the differences that they explain.
 
         This is alternating least squares, in which each pair may move as suits it best.
         """
