@@ -4,8 +4,7 @@ import numpy as np
 
 from unbraid.core.errors import log
 from unbraid.core.seeds import at_most
-from unbraid.methods.base import Recipe
-from unbraid.methods.sw_vae import SwVae
+from unbraid.methods.base import Recipe, is_built_in
 from unbraid.modalities.base import Dotted
 from unbraid.planning.plan import Plan
 
@@ -24,7 +23,7 @@ def pair_term_defaults(plan: Plan, own: Dotted) -> Recipe:
     the term would give every dimension to what never changes.
     """
     method, pairs = plan.config.method, plan.dataset.pairs
-    if plan.config.preset != "fast" or type(method) is not SwVae:
+    if plan.config.preset != "fast" or method.name != "sw-vae" or not is_built_in(type(method)):
         return {}
     asked = "method.invariance" in own
     if not asked and ("method.sparsity" in own or not pairs):
@@ -41,7 +40,7 @@ def pair_term_defaults(plan: Plan, own: Dotted) -> Recipe:
         if least_rate(plan.inputs.vectors(rows.T.ravel())) > 0.5 / method.code_size:
             return {}
         log.info("Some things hardly change within the pairs, so most dimensions will stay steady")
-    if "method.operators" not in own and (method.invariance or not asked):
+    if "method.operators" not in own and (plan.config.dotted()["method.invariance"] or not asked):
         recipe["method.operators"] = min(method.code_size - 1, _operators(plan, rows))
     return recipe
 
