@@ -87,8 +87,10 @@ class PartialInstanceNorm(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         # A scale and a shift for every channel cost less than cutting and joining the maps.
         chosen = (torch.arange(x.shape[1], device=x.device) < self.channels)[:, None, None]
-        centred = x - x.mean((2, 3), keepdim=True) * chosen
-        variance = centred.square().mean((2, 3), keepdim=True)
+        # The gradients of a mean, a difference and a power would each take more passes.
+        pixels = x.shape[2] * x.shape[3]
+        centred = x + x.sum((2, 3), keepdim=True) * chosen / -pixels
+        variance = (centred * centred).sum((2, 3), keepdim=True) / pixels
         return centred * torch.where(chosen, (variance + 1e-5).rsqrt(), 1.0)
 
 
