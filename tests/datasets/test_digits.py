@@ -70,9 +70,18 @@ def test_files_put_there_by_hand_are_used_packed_or_not(data_home):
     yellow = coloured.styles.spelled() == "yellow"
     assert yellow.any()
     np.testing.assert_array_equal(coloured.samples[yellow], digits[yellow][..., None] * [1, 1, 0])
-    np.testing.assert_array_equal(
-        open_data("styled-mnist").samples, open_data("styled-mnist").samples
-    )
+
+
+def test_styled_digits_are_drawn_once_for_each_source(data_home, monkeypatch):
+    for _ in range(2):
+        digits = RNG.integers(256, size=(40, 28, 28), dtype=np.uint8)
+        source = digits, np.arange(40) % 10
+        monkeypatch.setattr("unbraid.datasets.digits.mnist_digits", lambda source=source: source)
+        first = open_data("styled-mnist")
+        np.testing.assert_array_equal(first.samples, first.restyle(first.styles.numbers))
+        with monkeypatch.context() as patch:
+            patch.setattr("unbraid.datasets.digits._apply", lambda *_: pytest.fail("drawn again"))
+            np.testing.assert_array_equal(open_data("styled-mnist").samples, first.samples)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """MNIST, the styled and coloured sets made from it, and Fashion-MNIST."""
 
 import gzip
+import hashlib
 import zlib
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -9,9 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from unbraid.core.cache import cache_path, cached_array, stamp
 from unbraid.core.errors import UnbraidError
 from unbraid.core.seeds import stream
 from unbraid.data.dataset import Categories, Dataset, Part
+from unbraid.datasets import styles as drawing
 from unbraid.datasets.downloads import Download, fetch
 from unbraid.datasets.styles import COLOURS, CORRUPTION_SHARES, CORRUPTIONS, SIDE, Style
 
@@ -94,7 +97,10 @@ def bundled_digits() -> tuple[np.ndarray, np.ndarray]:
 
 def styled_mnist() -> Dataset:
     """Loads MNIST, with each digit in one of six MNIST-C styles."""
-    return styled("styled-mnist", *mnist_digits(), CORRUPTIONS, CORRUPTION_SHARES)
+    digits, labels = mnist_digits()
+    code = stamp(Path(drawing.__file__)), stamp(Path(__file__))  # a changed style is drawn anew
+    cache = cache_path("styled-mnist", hashlib.sha256(digits.data).digest(), code)
+    return styled("styled-mnist", digits, labels, CORRUPTIONS, CORRUPTION_SHARES, cache)
 
 
 def colored_mnist() -> Dataset:
@@ -113,12 +119,18 @@ def styled(
     labels: np.ndarray,
     styles: Mapping[str, Style],
     shares: Sequence[float] | None = None,
+    cache: Path | None = None,
 ) -> Dataset:
     """Gives each digit one style. The draw is fixed, so a name always means the same pictures."""
     chosen = stream(0, "styles").choice(len(styles), len(digits), p=shares)
     restyle = partial(_apply, digits, tuple(styles.values()))
     classes, names = Categories.of(labels.tolist()), Categories(chosen, tuple(styles))
-    return Dataset(restyle(chosen), source, labels=classes, styles=names, restyle=restyle)
+    if cache:
+        lazily = map(restyle, [chosen])
+        pictures = cached_array(cache, digits.shape, np.dtype(np.float32), lazily)
+    else:
+        pictures = restyle(chosen)
+    return Dataset(pictures, source, labels=classes, styles=names, restyle=restyle)
 
 
 def _apply(digits: np.ndarray, styles: Sequence[Style], chosen: np.ndarray) -> np.ndarray:
