@@ -29,6 +29,7 @@ from unbraid.core.seeds import at_most
 from unbraid.figures.sheets import save_sheet
 from unbraid.modalities.embedding.format import EmbeddingFormat
 from unbraid.modalities.renderer import Renderer
+from unbraid.modalities.settings import DataSettings
 from unbraid.report.samples import varied_rows
 from unbraid.runs.folder import RunFolder
 from unbraid.runs.run import Run
@@ -74,7 +75,8 @@ def probes(name: str, x: Tensor, labels: Tensor, styles: Tensor) -> Judge:
 
     few = at_most(np.arange(len(x)), PROBE_PICTURES)
     array, split = (255 * x[few]).round().byte().numpy(), Split(np.arange(len(few)), few[:0])
-    fitted = EmbeddingFormat.fit(array, split, name, PROBE_SIDE, torch.device("cpu"))
+    settings = DataSettings(backbone=name, side=PROBE_SIDE)
+    fitted = EmbeddingFormat.fit(array, split, settings, torch.device("cpu"))
     seen = fitted.signal_columns
     known = features(x[few])
     reduced = PCA(COMPONENTS, random_state=0).fit(known)
@@ -104,7 +106,7 @@ def drawn(run: Run, content: EncodedSamples, style: EncodedSamples) -> dict[str,
         )
         matched = (content.pictures - mean) / (spread + 1e-3) * new_spread + new_mean
         return {"colours matched": matched.clamp(0, 1), "the run": ours}
-    plain = replace(run, parts={"renderer": Renderer(run.data.format)})
+    plain = replace(run, networks=replace(run.codes, renderer=Renderer(run.data.format)))
     return {"the VAE's decoder": torch.stack(paired_swaps(plain, content, style)), "the run": ours}
 
 
