@@ -127,6 +127,17 @@ def test_beam_search_finds_what_trying_every_filling_finds(bart, monkeypatch):
         assert {tuple(ids): score for ids, score in found} == pytest.approx(every, abs=1e-3)
 
 
+def test_the_decoder_in_bfloat16_is_near_float32_at_once_and_step_by_step(bart):
+    given, tokens = with_mask_tokens([[0, 10, GAP, 11, 2]], bart), torch.tensor([[0, 10, 50, 11]])
+    full, half = (bart.decoder_states(*given, tokens, bfloat16) for bfloat16 in (False, True))
+    step = bart.stepper(*given, 1, bfloat16=True)
+    before = torch.tensor([bart.config.decoder_start_token_id, 0, 10, 50])
+    stepped = torch.stack([step(token[None], None) for token in before], 1)
+    for states in (half, stepped):
+        assert states.dtype == torch.float32
+        assert 1e-5 < (states - full).abs().max() < 0.05
+
+
 @pytest.fixture
 def copying(monkeypatch):
     """A random BART cannot write a text back from its states, so its tokens stand in."""

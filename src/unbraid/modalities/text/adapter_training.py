@@ -18,8 +18,8 @@ from unbraid.core.torch_seeds import torch_stream
 from unbraid.losses.likelihoods import Pixels
 from unbraid.methods.base import Phase
 from unbraid.modalities.renderer import Budget
-from unbraid.modalities.text.bart import Bart
 from unbraid.modalities.text.beam_search import padded, with_mask_tokens
+from unbraid.modalities.text.format import TextFormat
 from unbraid.modalities.text.masking import Words, training_mask
 from unbraid.networks.model import Model
 from unbraid.networks.text import Adapter
@@ -43,9 +43,10 @@ class Examples:
 
 
 def masked_examples(
-    bart: Bart, texts: Sequence[Sequence[int]], weights: np.ndarray, budget: Budget
+    format_: TextFormat, texts: Sequence[Sequence[int]], weights: np.ndarray, budget: Budget
 ) -> Examples:
     """Masks as many of the texts as the budget allows, and lets BART read them."""
+    bart = format_.bart
     rng, lengths = stream(budget.seed, "masks"), np.array(list(map(len, texts)))
     order = np.tile(rng.permutation(len(texts)), _MAX_MASKINGS)
     order = order[: 1 + lengths[order].cumsum().searchsorted(_TOKENS_A_STEP * budget.steps)]
@@ -59,22 +60,23 @@ def masked_examples(
             given = with_mask_tokens([one.masked(mask) for one, mask in pairs], bart)
             wanted = padded([one.to_write(mask).tolist() for one, mask in pairs], False)
             tokens = padded([texts[row] for row in rows], bart.config.pad_token_id)
-            states = bart.decoder_states(*given, tokens)[wanted].half()
+            states = bart.decoder_states(*given, tokens, format_.in_bfloat16)[wanted].half()
             parts.append((states, tokens[wanted], torch.tensor(rows)[wanted.nonzero()[:, 0]]))
             advance(int(lengths[rows].sum()))
     return Examples(*map(torch.cat, zip(*parts, strict=True)))
 
 
 def fit_adapter(
-    bart: Bart, examples: Examples, content: Tensor, vocabulary: Tensor, budget: Budget
+    format_: TextFormat, examples: Examples, content: Tensor, vocabulary: Tensor, budget: Budget
 ) -> Adapter:
     """Trains an adapter. `content` has a row for each text, and `vocabulary` is sorted."""
     with torch_stream(budget.seed, "adapter"):
-        adapter = Adapter(bart.config.d_model, content.shape[1], len(vocabulary))
+        adapter = Adapter(format_.vector_width, content.shape[1], len(vocabulary))
     known = torch.isin(examples.tokens, vocabulary).nonzero()[:, 0]
     if not len(known):
         return adapter.eval()
-    embeddings = bart.output_embeddings[vocabulary]
+    embeddings, bfloat16 = format_.bart.output_embeddings[vocabulary], format_.in_bfloat16
+    embeddings = embeddings.bfloat16() if bfloat16 else embeddings
 
     def batch(step: int) -> Batch:
         rows = known[batch_positions(len(known), _BATCH_SIZE, budget.seed, step)]
@@ -83,7 +85,8 @@ def fit_adapter(
 
     def loss(model: Model, step: Step) -> Terms:
         states, codes = step.batch.x.tensor_split([embeddings.shape[1]], 1)
-        logits = adapter(states, codes) @ embeddings.T + adapter.bias
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            logits = adapter(states, codes) @ embeddings.T + adapter.bias
         return {"infilling": Term(cross_entropy(logits, require(step.batch.labels)))}
 
     steps = min(budget.steps, 1 + _MAX_EPOCHS * len(known) // _BATCH_SIZE)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from inspect import signature
 from typing import Any
 
@@ -16,6 +16,7 @@ from unbraid.modalities.pretrained import digest_of, load_frozen, load_part
 
 DEFAULT_NAME = "facebook/bart-base"
 _SPARE_TOKENS = 4  # a decoded text may be this much longer than its source
+_autocast = partial(torch.autocast, "cpu", torch.bfloat16)
 
 
 class Bart:
@@ -76,7 +77,7 @@ class Bart:
         ids = pad_sequence([torch.tensor(row) for row in tokens], True, self.config.pad_token_id)
         mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in tokens])[:, None]
         device, encoder = self.model.device, self.model.get_encoder()
-        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+        with _autocast(enabled=bfloat16):
             states = encoder(input_ids=ids.to(device), attention_mask=mask.to(device))[0]
         return [row[kept] for row, kept in zip(states.float().cpu(), mask, strict=True)]
 
@@ -113,29 +114,37 @@ class Bart:
         return list(map(self.spelled, cut))
 
     @torch.no_grad()
-    def decoder_states(self, ids: Tensor, mask: Tensor, targets: Tensor) -> Tensor:
+    def decoder_states(
+        self, ids: Tensor, mask: Tensor, targets: Tensor, bfloat16: bool = False
+    ) -> Tensor:
         """Gives the (B, T, width) states that choose each target, given `ids` and those before."""
         before = pad(targets[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
         given = {"input_ids": ids, "attention_mask": mask, "decoder_input_ids": before}
         given = {name: values.to(self.model.device) for name, values in given.items()}
-        return self.model.model(**given, use_cache=False)[0].cpu()
+        with _autocast(enabled=bfloat16):
+            return self.model.model(**given, use_cache=False)[0].float().cpu()
 
-    def stepper(self, ids: Tensor, mask: Tensor, beams: int) -> Callable[[Tensor, Any], Tensor]:
+    def stepper(
+        self, ids: Tensor, mask: Tensor, beams: int, bfloat16: bool = False
+    ) -> Callable[[Tensor, Any], Tensor]:
         """Gives the decoder's next states, from each beam's last token and its parent beam."""
         device, decoder, cache = self.model.device, self.model.get_decoder(), None
-        states = self.model.get_encoder()(input_ids=ids.to(device), attention_mask=mask.to(device))
-        given = {"encoder_hidden_states": states[0], "encoder_attention_mask": mask.to(device)}
+        ids, mask = ids.to(device), mask.to(device)
+        with _autocast(enabled=bfloat16):
+            states = self.model.get_encoder()(input_ids=ids, attention_mask=mask)
+        given = {"encoder_hidden_states": states[0], "encoder_attention_mask": mask}
         given = {name: values.repeat_interleave(beams, 0) for name, values in given.items()}
         # Its name changed within transformers 5.
         name = "cache" if "cache" in signature(decoder.forward).parameters else "past_key_values"
 
+        @_autocast(enabled=bfloat16)
         def step(tokens: Tensor, parents: Tensor | None) -> Tensor:
             nonlocal cache
             if cache is not None and parents is not None:
                 cache.self_attention_cache.reorder_cache(parents)  # beams share all the rest
             found = decoder(tokens[:, None].to(device), use_cache=True, **given, **{name: cache})
             cache = found[1]
-            return found[0][:, 0].cpu()
+            return found[0][:, 0].float().cpu()
 
         return step
 

@@ -36,12 +36,13 @@ def fill_gaps(
     choices: Choices,
     beams: int,
     limits: Sequence[int],
+    bfloat16: bool = False,
 ) -> list[list[tuple[list[int], float]]]:
     """Gives each masked text's best fillings, as all the tokens and their log-probability.
 
     `limits` holds the most tokens that a gap of each text may take.
     """
-    step = bart.stepper(*with_mask_tokens(texts, bart), beams)
+    step = bart.stepper(*with_mask_tokens(texts, bart), beams, bfloat16)
     owner = torch.arange(len(texts)).repeat_interleave(beams)
     positions, padding = bart.config.max_position_embeddings, bart.config.pad_token_id
     # A finished beam copies padding while it waits for the others.

@@ -81,6 +81,11 @@ class TextFormat(Format):
         require_same(self.backbone, bart.digest, self.digest)
         return bart
 
+    @property
+    def in_bfloat16(self) -> bool:
+        """Tells whether BART computes in bfloat16 on this CPU."""
+        return uses_bfloat16(self.precision)
+
     def check(self, samples: Any) -> None:
         if not isinstance(samples, Texts):
             raise UnbraidError(
@@ -90,7 +95,7 @@ class TextFormat(Format):
 
     def inputs(self, samples: Any, keep: bool = False) -> Inputs:
         identity = "text", self.digest, self.bart.tokenizer_digest, self.max_tokens
-        store = Store(*identity, writes=keep, bfloat16=uses_bfloat16(self.precision))
+        store = Store(*identity, writes=keep, bfloat16=self.in_bfloat16)
         centre, spread = np.array([self.centre, self.spread], np.float32)
         layout = np.dtype([("token", "<i4"), ("state", "<f2", len(centre))])
 
@@ -113,7 +118,7 @@ class TextFormat(Format):
         while waiting:  # like lengths together, since padding costs as much as text
             count = min(16, max(1, _TOKENS_AT_ONCE // len(tokens[waiting[0]])))
             few, waiting = waiting[:count], waiting[count:]
-            found = self.bart.states([tokens[n] for n in few], uses_bfloat16(self.precision))
+            found = self.bart.states([tokens[n] for n in few], self.in_bfloat16)
             for place, states in zip(few, found, strict=True):
                 text = np.empty(len(states), layout)
                 text["token"], text["state"] = tokens[place], states.numpy()

@@ -64,8 +64,8 @@ class Infilling(Renderer[TextFormat]):
             np.argsort(-counts, kind="stable")[: min((counts > 1).sum(), _MAX_VOCABULARY)]
         )
         content = trained.encoded(data.inputs, rows).mean[:, : trained.content]
-        examples = masked_examples(bart, texts, weights, budget)
-        adapter = fit_adapter(bart, examples, content, torch.from_numpy(tokens), budget)
+        examples = masked_examples(data.format, texts, weights, budget)
+        adapter = fit_adapter(data.format, examples, content, torch.from_numpy(tokens), budget)
         return cls(data.format, tokens, weights[tokens], adapter)
 
     @classmethod
@@ -125,7 +125,7 @@ class Infilling(Renderer[TextFormat]):
             rows, texts = [row for row, _ in few], [words[row].masked(mask) for row, mask in few]
             limits = [max(_GAP_TOKENS, 2 * words[row].longest(mask)) for row, mask in few]
             choices = partial(self._choices, bart.output_embeddings[tokens], content[rows])
-            found = fill_gaps(bart, texts, tokens, choices, _BEAMS, limits)
+            found = fill_gaps(bart, texts, tokens, choices, _BEAMS, limits, self.format.in_bfloat16)
             for row, text, fillings in zip(rows, texts, found, strict=True):
                 before = bart.spelled(np.concatenate(words[row].tokens).tolist())
                 broken = before.count(_PART_OF_A_LETTER)
