@@ -7,8 +7,6 @@ import contextlib
 import io
 import logging
 import tempfile
-import time
-from collections.abc import Callable
 
 import numpy as np
 import textbook as shared
@@ -63,27 +61,8 @@ def operations_a_step() -> int:
     return counter.get_total_flops()
 
 
-def multiply_rate(multiply: Callable, matrix: torch.Tensor) -> float:
-    """The best of ten, in operations a second."""
-    seconds = []
-    for _ in range(10):
-        began = time.perf_counter()
-        multiply(matrix, matrix)
-        seconds.append(time.perf_counter() - began)
-    return 2 * len(matrix) ** 3 / min(seconds)
-
-
 if __name__ == "__main__":
     torch.set_num_threads(1)
     loops = {"textbook": shared.textbook, "Pythae": pythae, "unbraid": shared.ours}
     shared.print_beside_textbook(times := shared.seconds_a_step(loops, epochs=2, rounds=3))
-    achieved, matrix = operations_a_step() / np.median(times["unbraid"]), torch.randn(1024, 1024)
-    # `torch.mm` uses MKL, which leaves much of an AMD core unused. Convolutions use oneDNN.
-    for name, rate in {
-        "torch.mm": multiply_rate(torch.mm, matrix),
-        "oneDNN's product": multiply_rate(torch.nn.functional.linear, matrix.to_mkldnn()),
-    }.items():
-        print(
-            f"unbraid: {achieved / 1e9:.0f} GFLOP/s, {achieved / rate:.0%} of the "
-            f"{rate / 1e9:.0f} of {name}"
-        )
+    shared.print_beside_products("unbraid", operations_a_step() / np.median(times["unbraid"]))

@@ -95,3 +95,26 @@ def print_beside_textbook(times: dict[str, np.ndarray]) -> None:
             f"{name:<28}{1000 * np.median(seconds):7.2f} ms a step, {np.median(ratios):.2f} times "
             f"the textbook's speed ({ratios.min():.2f} to {ratios.max():.2f})"
         )
+
+
+def multiply_rate(multiply: Callable, matrix: torch.Tensor) -> float:
+    """The best of ten, in operations a second."""
+    seconds = []
+    for _ in range(10):
+        began = time.perf_counter()
+        multiply(matrix, matrix)
+        seconds.append(time.perf_counter() - began)
+    return 2 * len(matrix) ** 3 / min(seconds)
+
+
+def print_beside_products(name: str, achieved: float) -> None:
+    matrix = torch.randn(1024, 1024)
+    # `torch.mm` uses MKL, which leaves much of an AMD core unused. Convolutions use oneDNN.
+    for product, rate in {
+        "torch.mm": multiply_rate(torch.mm, matrix),
+        "oneDNN's product": multiply_rate(torch.nn.functional.linear, matrix.to_mkldnn()),
+    }.items():
+        print(
+            f"{name}: {achieved / 1e9:.0f} GFLOP/s, {achieved / rate:.0%} of the "
+            f"{rate / 1e9:.0f} of {product}"
+        )

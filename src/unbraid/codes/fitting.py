@@ -35,7 +35,7 @@ from unbraid.training.loop import Batches, train
 from unbraid.training.state import History
 
 _MEASURED_ROWS = 50_000
-_OPERATOR_PAIRS = 256
+_STARTING_PAIRS = 256  # that transport operators are first fitted to
 
 
 def fit_networks(
@@ -61,7 +61,7 @@ def fit_networks(
         _fix_content(plan, labelling, scorer, model)
     for network in model.values():
         if isinstance(network, TransportOperators):  # or it and the encoder wait for each other
-            steps = range(1 + _OPERATOR_PAIRS // config.training.batch_size)
+            steps = range(1 + _STARTING_PAIRS // config.training.batch_size)
             network.fit(
                 torch.cat([batches(n).x.unflatten(0, (2, -1)) for n in steps], 1).flatten(0, 1)
             )

@@ -126,23 +126,28 @@ class SwappingVae(Autoencoder):
         error = model.likelihood.error(plain, x, self.reconstruction)
         vae = Pass(posterior, code, error, posterior.kl().mean())
         terms = vae.terms(self.beta)
-        if not (self.sparsity_weight or self.invariance_weight or self.operator_count):
-            return Swapped(terms, plain, swapped)
-        # A stranger's copy misses a sample by twice the variance, on any kind of data.
-        variance = model.likelihood.error(plain.detach().roll(1, 0), x, "squared") / 2
+        if self.sparsity_weight or self.invariance_weight or self.operator_count:
+            # A stranger's copy misses a sample by twice the variance, on any kind of data.
+            variance = model.likelihood.error(plain.detach().roll(1, 0), x, "squared") / 2
+            terms |= self._added_terms(model, step, vae, changes, variance)
+        return Swapped(terms, plain, swapped)
+
+    def _added_terms(
+        self, model: Model, step: Step, vae: Pass, changes: Tensor, variance: Tensor
+    ) -> Terms:
+        """Gives the terms that the paper lacks. `variance` is that of the samples."""
+        posterior, progress, terms = vae.posterior, step.progress, Terms()
         if self.invariance_weight:
-            steadying = self._pruned(model, "invariance", Invariance, step.progress)
-            value = variance * steadying(posterior, step.progress)
-            terms["invariance"] = UnwatchedTerm(value, self.invariance)
+            value = self._pruned(model, "invariance", Invariance, progress)(posterior, progress)
+            terms["invariance"] = UnwatchedTerm(variance * value, self.invariance)
         if isinstance(operators := dict(model.items()).get("operators"), TransportOperators):
             rates = log_rates(posterior.mean[:, : self.operator_count])
-            value = operators.missed(x, code) - _RATES * rates.sum()
+            value = operators.missed(step.batch.x, vae.code) - _RATES * rates.sum()
             terms["transport"] = UnwatchedTerm(variance * value, _TRANSPORT)
         if self.sparsity_weight:
-            terms["sparsity"] = UnwatchedTerm(
-                term(posterior, changes, step.progress, variance), self.sparsity
-            )
-        return Swapped(terms, plain, swapped)
+            value = model["sparsity"](posterior, changes, progress, variance)
+            terms["sparsity"] = UnwatchedTerm(value, self.sparsity)
+        return terms
 
     def _pruned(self, model: Model, name: str, kind: type[_Added], progress: float) -> _Added:
         """Gives the term's module, once the dimensions that it no longer uses are pruned."""

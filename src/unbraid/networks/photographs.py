@@ -6,6 +6,8 @@ style is read from the colours, without their places.
 """
 
 import math
+from collections.abc import Callable
+from functools import reduce
 from itertools import pairwise
 
 import torch
@@ -22,6 +24,7 @@ _HALVINGS, _MIN_SIDE = 4, 8
 EDGE_MAPS = 2
 _FIRST_LOG_VAR = -3.0  # under the prior's noise, the decoder would at first learn only the mean
 _FLAT = 0.03  # a smaller step between neighbours is grain, and no edge
+_AROUND = 3  # pixels each way, among which an edge is judged strong or weak
 _POOLS, _PALETTE = 4, 6
 _REACH = 3  # half the widest gap between edges that is filled in, at half the side
 
@@ -39,6 +42,14 @@ def class_size(content: int) -> int:
     return max(1, content // 7)
 
 
+def _pooled(x: Tensor, side: int, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Combines each square's pixels. On one channel, PyTorch's pooling is several times slower."""
+    for axis in (2, 3):
+        length = x.shape[axis] - side + 1
+        x = reduce(combine, (x.narrow(axis, start, length) for start in range(side)))
+    return x
+
+
 def edges(x: Tensor) -> Tensor:
     """Gives two maps of (B, C, H, W) pictures: where edges are, and the strongest of each place.
 
@@ -47,9 +58,11 @@ def edges(x: Tensor) -> Tensor:
     x = functional.pad(x, [1] * 4, mode="replicate")
     across, down = x[..., 1:-1, 2:] - x[..., 1:-1, :-2], x[..., 2:, 1:-1] - x[..., :-2, 1:-1]
     step = ((across.square() + down.square()).mean(1, keepdim=True) + 1e-6).sqrt()
-    around = step
-    for window, padding in (((7, 1), (3, 0)), ((1, 7), (0, 3))):
-        around = functional.avg_pool2d(around, window, 1, padding, count_include_pad=False)
+    sums, counts = (
+        _pooled(functional.pad(y, [_AROUND] * 4), 2 * _AROUND + 1, torch.add)
+        for y in (step, torch.ones_like(step[:1]))
+    )
+    around = sums / counts
     return torch.cat([step / (step + _FLAT), step / (2 * (around + _FLAT))], 1)
 
 
@@ -67,10 +80,8 @@ def detail(x: Tensor) -> Tensor:
     found = functional.avg_pool2d(edges(x)[:, :1], 2, ceil_mode=True)
     # A closing. It shrinks by one more than it grew, which takes off the outline's halo.
     found = functional.pad(found, [2 * _REACH + 1] * 4)
-    for sign, side in ((1, 2 * _REACH + 1), (-1, 2 * _REACH + 3)):
-        for window in ((side, 1), (1, side)):
-            found = sign * functional.max_pool2d(sign * found, window, 1)
-    return found.square()
+    grown = _pooled(found, 2 * _REACH + 1, torch.maximum)
+    return _pooled(grown, 2 * _REACH + 3, torch.minimum).square()
 
 
 class ColourEncoder(nn.Module):
@@ -92,7 +103,7 @@ class ColourEncoder(nn.Module):
         where = detail(x).flatten(2).mT
         where = torch.cat([1 - where, where.expand(-1, -1, _POOLS - 1)], 2)
         pixels = 4 * x[..., ::2, ::2].flatten(2).mT - 2
-        attention, values = self.of_pixel(pixels).tensor_split([_POOLS], 2)
+        attention, values = self.of_pixel(pixels).split([_POOLS, _HIDDEN // 2], 2)
         weights = (attention + (where + 1e-3).log()).softmax(1)
         return self.of_pools((weights.mT @ values.relu()).flatten(1))
 
@@ -183,7 +194,7 @@ class PhotographDecoder(nn.Module):
             x = doubling(x, style)
             x = x + residual(x, style)
         output = functional.pixel_shuffle(self.last(x), 2)[..., : self.shape[1], : self.shape[2]]
-        logits, outline = output.contiguous().tensor_split([_PALETTE], 1)
+        logits, outline = output.contiguous().split([_PALETTE, EDGE_MAPS], 1)
         palette = 0.5 + 0.52 * (2 * self.palette(style)).tanh().unflatten(1, (_PALETTE, -1))
         picture = (palette.mT @ logits.softmax(1).flatten(2)).unflatten(2, self.shape[1:])
         return torch.cat([picture, 0.5 + 0.3 * outline], 1)

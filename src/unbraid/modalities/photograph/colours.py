@@ -35,11 +35,11 @@ class Colours(NamedTuple):
 
 def histogram(pixels: Tensor, weights: Tensor) -> Tensor:
     """Counts (B, C, P) pixels with (B, P) weights. Each is shared among the nearest colours."""
-    places = (_LEVELS - 1) * pixels[..., None].clamp(0, 1)
-    *first, last = (
-        (1 - (places - torch.arange(_LEVELS, device=places.device)).abs()).relu().unbind(1)
-    )
-    joint = weights[..., None]
+    places = (_LEVELS - 1) * pixels[:, :, None].clamp(0, 1)
+    levels = torch.arange(_LEVELS, device=places.device)[:, None]
+    # With the pixels along the last axis, the products are vectorised.
+    *first, last = (1 - (places - levels).abs()).relu().unbind(1)
+    joint = weights[:, None]
     for near in first:
-        joint = (joint[..., None] * near[:, :, None]).flatten(2)
-    return (joint.mT @ last).flatten(1)
+        joint = (joint[:, :, None] * near[:, None]).flatten(1, 2)
+    return (joint @ last.mT).flatten(1)
