@@ -22,6 +22,8 @@ RECIPES = {
 
 with tempfile.TemporaryDirectory() as scratch:
     seconds = []
+    # It fills the cache, so that no recipe pays for drawing the styles.
+    unbraid("train", "styled-mnist", "--method", "clear", "--steps", 1, "--out", f"{scratch}/first")
     for name, (flags, seeds) in RECIPES.items():
         for seed in seeds:
             out = Path(scratch) / f"{name}-{seed}"

@@ -72,6 +72,15 @@ def test_files_put_there_by_hand_are_used_packed_or_not(data_home):
     np.testing.assert_array_equal(coloured.samples[yellow], digits[yellow][..., None] * [1, 1, 0])
 
 
+def test_styled_digits_need_no_cache(data_home, monkeypatch, tmp_path):
+    source = RNG.integers(256, size=(40, 28, 28), dtype=np.uint8), np.arange(40) % 10
+    monkeypatch.setattr("unbraid.datasets.digits.mnist_digits", lambda: source)
+    cached = open_data("styled-mnist").samples
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("UNBRAID_CACHE", str(tmp_path / "file" / "cache"))
+    np.testing.assert_array_equal(open_data("styled-mnist").samples, cached)
+
+
 def test_styled_digits_are_drawn_once_for_each_source(data_home, monkeypatch):
     for _ in range(2):
         digits = RNG.integers(256, size=(40, 28, 28), dtype=np.uint8)

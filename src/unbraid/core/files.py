@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, cast
+from uuid import uuid4
 
 from unbraid.core.errors import UnbraidError, warn
 
@@ -20,7 +21,7 @@ _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\w ./-]*\Z)")
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a scratch path, which takes the place of `path` once it is whole."""
-    scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    scratch = path.with_name(f".partial-{uuid4().hex[:8]}-{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch

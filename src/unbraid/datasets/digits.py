@@ -4,13 +4,15 @@ import gzip
 import hashlib
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
-from unbraid.core.cache import cache_path, cached_array, stamp
+from unbraid.core.cache import cache_path, cached_array
 from unbraid.core.errors import UnbraidError
 from unbraid.core.seeds import stream
 from unbraid.data.dataset import Categories, Dataset, Part
@@ -97,10 +99,7 @@ def bundled_digits() -> tuple[np.ndarray, np.ndarray]:
 
 def styled_mnist() -> Dataset:
     """Loads MNIST, with each digit in one of six MNIST-C styles."""
-    digits, labels = mnist_digits()
-    code = stamp(Path(drawing.__file__)), stamp(Path(__file__))  # a changed style is drawn anew
-    cache = cache_path("styled-mnist", hashlib.sha256(digits.data).digest(), code)
-    return styled("styled-mnist", digits, labels, CORRUPTIONS, CORRUPTION_SHARES, cache)
+    return styled("styled-mnist", *mnist_digits(), CORRUPTIONS, CORRUPTION_SHARES, cached=True)
 
 
 def colored_mnist() -> Dataset:
@@ -119,17 +118,21 @@ def styled(
     labels: np.ndarray,
     styles: Mapping[str, Style],
     shares: Sequence[float] | None = None,
-    cache: Path | None = None,
+    cached: bool = False,
 ) -> Dataset:
     """Gives each digit one style. The draw is fixed, so a name always means the same pictures."""
     chosen = stream(0, "styles").choice(len(styles), len(digits), p=shares)
     restyle = partial(_apply, digits, tuple(styles.values()))
     classes, names = Categories.of(labels.tolist()), Categories(chosen, tuple(styles))
-    if cache:
-        lazily = map(restyle, [chosen])
-        pictures = cached_array(cache, digits.shape, np.dtype(np.float32), lazily)
-    else:
-        pictures = restyle(chosen)
+    pictures = None
+    if cached:
+        code = (Path(file).read_bytes() for file in (__file__, drawing.__file__))
+        hashes = (hashlib.sha256(part).digest() for part in (digits.data, chosen.data, *code))
+        path = cache_path(source, *hashes, version("numpy"), version("scikit-image"))
+        with suppress(UnbraidError):  # the cache only saves time
+            lazily = map(restyle, [chosen])
+            pictures = cached_array(path, digits.shape, np.dtype(np.float32), lazily)
+    pictures = restyle(chosen) if pictures is None else pictures
     return Dataset(pictures, source, labels=classes, styles=names, restyle=restyle)
 
 
