@@ -11,12 +11,10 @@ from measuring import unbraid
 
 GMIG, ELBO = 0.305, -54.2  # the paper's
 SEEDS = 3, 4, 5  # the settings were chosen on others
-# It aims at the paper's scores, where the default goes past them.
-SHORT = ["--steps", 380, "--set", "method.beta=0.113", "--set", "training.learning_rate=0.015"]
 RECIPES = {
     "paper": (["--preset", "paper"], [0]),
     "default": ([], SEEDS),
-    "short": (SHORT, SEEDS),
+    "short": (["--steps", 600, "--set", "method.beta=0.11"], SEEDS),  # aims at the paper's scores
     "one step": (["--steps", 1], [0]),  # what is not training
 }
 

@@ -127,7 +127,8 @@ def styled(
     pictures = None
     if cached:
         code = (Path(file).read_bytes() for file in (__file__, drawing.__file__))
-        hashes = (hashlib.sha256(part).digest() for part in (digits.data, chosen.data, *code))
+        parts = digits.tobytes(), chosen.tobytes(), *code
+        hashes = (hashlib.sha256(part).digest() for part in parts)
         path = cache_path(source, *hashes, version("numpy"), version("scikit-image"))
         with suppress(UnbraidError):  # the cache only saves time
             lazily = map(restyle, [chosen])
