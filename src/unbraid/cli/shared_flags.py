@@ -37,6 +37,7 @@ _FLAGS = {
     "sequence": _flag(
         list[str], "COL", "A column of clips or series, whose samples give pairs; repeatable."
     ),
+    "order": _flag(str, "COL", "A sample's place in its batch's run, or in its sequence."),
     "target": _flag(list[str], "COL", "A column with a number to predict, in place of --label."),
     "covariates": _flag(
         list[str], "COL", "Real variation to keep, such as age; repeatable.", "--covariate"
@@ -98,7 +99,8 @@ NEW = (
     "keep_masks",
 )
 _OF_PICTURES = ("backbone", "stack", "skip_unreadable")
-READ = (*COLUMNS, "subject", "covariates", "exclude_classes", "split", *NEW, *_OF_PICTURES)
+_ROLES = (*COLUMNS, "subject", "covariates", "order")
+READ = (*_ROLES, "exclude_classes", "split", *NEW, *_OF_PICTURES)
 FIT = ("preset", "steps", "device", "config", "assignments")
 
 

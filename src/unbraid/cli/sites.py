@@ -18,7 +18,7 @@ _TO_FIT = ("label", "target", "subject", "covariates")
 _OUR_PAGE = b"before and after harmonising</title>"
 
 
-@takes("inputs", "sites", "subject", *NEW)
+@takes("inputs", "sites", "subject", "order", *NEW)
 def adapt(
     run: options.RunPath,
     data: options.Data,
@@ -49,7 +49,7 @@ def adapt(
     print(*adaptation_lines(adapted, trained), f"Run: {folder.path}", sep="\n")
 
 
-@takes("inputs", "sites", *_TO_FIT, *NEW, "stack", "assignments")
+@takes("inputs", "sites", *_TO_FIT, "order", *NEW, "stack", "assignments")
 def harmonize(
     first: str = argument("[RUN]", "The folder that train wrote. It may be left out."),
     second: str | None = argument("DATA", "A table, a folder, a zip or an .npz.", None),

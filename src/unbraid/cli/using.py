@@ -33,7 +33,7 @@ def blocks_for(
         yield without_unreadable(dataset) if skip_unreadable else dataset
 
 
-@takes(*COLUMNS, "subject", "sequence", *NEW)
+@takes(*COLUMNS, "subject", "sequence", "order", *NEW)
 def evaluate(
     run: options.RunPath,
     data: str | None = argument("[DATA]", "By default the run's held-out part.", None),

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -52,12 +52,14 @@ PART_NAMES = {
 class Categories:
     """A column of labels or styles: `names[numbers[i]]` is row i's, as the user spelled it.
 
-    `value_type` is what the values were before they were spelled.
+    `value_type` is what the values were before they were spelled. Where a name joins several
+    columns' values, `parts` has those.
     """
 
     numbers: np.ndarray
     names: tuple[str, ...]
     value_type: ValueType = "text"
+    parts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, values: Iterable[Any]) -> "Categories":
@@ -80,8 +82,10 @@ class Categories:
         """Names each combination of several columns' values, such as "north / scanner 2"."""
         if len(columns) == 1:
             return replace(cls.of(columns[0]), value_type="text")
-        rows = (list(map(spelling, row)) for row in zip(*columns, strict=True))
-        return cls.of(" / ".join(row) if any(row) else "" for row in rows)
+        rows = [tuple(map(spelling, row)) for row in zip(*columns, strict=True)]
+        names = {row: " / ".join(row) if any(row) else "" for row in dict.fromkeys(rows)}
+        parts = {name: row for row, name in names.items() if name}
+        return replace(cls.of(map(names.__getitem__, rows)), parts=parts)
 
     def __getitem__(self, rows: np.ndarray) -> "Categories":
         return replace(self, numbers=self.numbers[rows])
@@ -95,6 +99,11 @@ class Categories:
     def present(self) -> tuple[str, ...]:
         """Gives the names that some row has."""
         return tuple(name for name, count in zip(self.names, self.counts, strict=True) if count)
+
+    @property
+    def parts_of_names(self) -> tuple[tuple[str, ...], ...]:
+        """Gives the values that each name joins, or the name alone."""
+        return tuple(self.parts.get(name, (name,)) for name in self.names)
 
     @property
     def are_ids(self) -> bool:
@@ -201,7 +210,7 @@ class Dataset:
         parts: the data's own split, a `Part` for each row.
         included: which rows may be used, where some were left out.
         columns: its columns for "input", "label", "style", "subject", "target",
-            "covariates", "id" and "split".
+            "covariates", "order", "id" and "split".
         unused: the table's other columns that are no inputs, by the reason.
         warnings: what reading and preparing it has warned of, for the report to repeat.
         first_id: the id of row 0, where this is one block of a longer table.
@@ -211,6 +220,7 @@ class Dataset:
         leak: why scores on this data may be too good, for the report to repeat.
         targets: a number to predict, or NaN. The labels are then its ranges.
         covariates: by name, real variation to keep: numbers with NaN for gaps, or text.
+        order: each row's place in its site's run, or NaN.
         missing_codes: the values that the user said stand for a missing one, and are gaps here.
         restyle: for generated data, the same samples in the styles given for each row.
     """
@@ -233,6 +243,7 @@ class Dataset:
     leak: str = ""
     targets: np.ndarray | None = None
     covariates: dict[str, np.ndarray] = field(default_factory=dict)
+    order: np.ndarray | None = None
     missing_codes: tuple[str, ...] = ()
     unused: dict[str, list[str]] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()

@@ -19,6 +19,7 @@ def fingerprint(dataset: Dataset) -> str:
     known += [dataset.pairs and dataset.pairs.rows, dataset.pairs and dataset.pairs.changes]
     known += [dataset.subjects.numbers] if dataset.subjects else []
     known += [] if dataset.targets is None else [dataset.targets]
+    known += [] if dataset.order is None else [dataset.order]
     for name, values in dataset.covariates.items():
         digest.update(ascii([name, values.tolist()]).encode())
     digest.update(ascii([column and column.names for column in columns]).encode())

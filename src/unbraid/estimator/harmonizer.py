@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +15,7 @@ from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.targets import as_numbers, looks_continuous
 from unbraid.readers.arrays import as_categories
 from unbraid.readers.columns.column_types import is_id_name
-from unbraid.readers.columns.covariates import covariates_from
+from unbraid.readers.columns.covariates import covariates_from, order_from
 from unbraid.readers.frames import warn_of_order
 from unbraid.readers.numbers import as_stored
 from unbraid.sites.harmonizing.columns.judging import Told
@@ -66,8 +65,8 @@ class Harmonizer(TransformerMixin, BaseEstimator):
     """
 
     # Routing never hands `transform` the covariates, since in a test fold they may be the answer.
-    __metadata_request__fit = {"sites": True, "covariates": True, "subjects": True}
-    __metadata_request__transform = {"sites": True, "covariates": UNUSED}
+    __metadata_request__fit = {"sites": True, "covariates": True, "subjects": True, "order": True}
+    __metadata_request__transform = {"sites": True, "covariates": UNUSED, "order": True}
 
     def __init__(
         self,
@@ -99,33 +98,36 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         sites: Any = None,
         covariates: Any = None,
         subjects: Any = None,
+        order: Any = None,
     ) -> Self:
         """Learns what each site does to the columns.
 
         Args:
             X: a DataFrame, or an array (N, F).
             y: (N,) classes, or a number such as age. Its effect is kept, as a covariate's is.
-            sites: (N,) each row's site, or (N, S) columns that together make it.
+            sites: (N,) each row's site, or (N, S) columns that together make it, which may be
+                crossed or nested.
             covariates: real variation to keep: a DataFrame, or an array (N,) or (N, C). Text and
                 pandas' categorical columns are categories, and numbers are numbers.
             subjects: (N,) the person or sample that each row measures. Its rows count as one, and
                 if they are from several sites, they show what those sites do.
+            order: (N,) each row's place in its site's run, as a number or a time. Smooth drift
+                with it is taken out.
 
         Returns:
             The fitted transformer itself.
         """
         check_method(self.method)
-        warn_of_order(X, y=y, sites=sites, covariates=covariates, subjects=subjects)
+        warn_of_order(X, y=y, sites=sites, covariates=covariates, subjects=subjects, order=order)
         frame = self._table(X, reset=True)
         others = {*map(str, _listed(self.site_columns)), *self._covariates(frame, covariates)}
+        others |= {str(order.name)} if hasattr(order, "name") else set()
         self.columns_ = np.flatnonzero([_is_measured(name, frame[name], others) for name in frame])
         names = [str(name) for name in frame.columns[self.columns_]]
         used = {*others, *names}
         if stay := [name for name in map(str, frame.columns) if name not in used]:
             log.info(f"{some_of(stay)} hold words or ids, and stay as they are")
-        table = self._observations(frame, y, sites, covariates)
-        if subjects is not None:
-            table = replace(table, subjects=_combined(subjects, "subjects", len(frame)))
+        table = self._observations(frame, y, sites, covariates, subjects, order)
         named = {"*": self.kinds} if isinstance(self.kinds, str) else self.kinds or {}
         told = Told({str(name): kind for name, kind in named.items()}, self._codes)
         if not names or ((kinds := kinds_of(table, names, told)).names == "unchanged").all():
@@ -145,7 +147,15 @@ class Harmonizer(TransformerMixin, BaseEstimator):
             warn(caveat)
         return self
 
-    def adapt(self, X: Any, sites: Any = None, *, covariates: Any = None) -> Self:
+    def adapt(
+        self,
+        X: Any,
+        sites: Any = None,
+        *,
+        covariates: Any = None,
+        subjects: Any = None,
+        order: Any = None,
+    ) -> Self:
         """Gives a copy that also knows the new sites among these rows, and any that has drifted.
 
         Args:
@@ -153,27 +163,35 @@ class Harmonizer(TransformerMixin, BaseEstimator):
             sites: (N,) each row's site.
             covariates: as in `fit`. Without them, a new site keeps most of any shift that looks
                 like their effect.
+            subjects: as in `fit`. A new site is matched on those that `fit` saw at several sites,
+                and on those that these rows show at a known site.
+            order: as in `fit`.
 
         Returns:
             Another fitted transformer, which treats every later row of such a site alike.
         """
-        table, adapted = self._new_rows(self._table(X), None, sites, covariates), copy.copy(self)
+        warn_of_order(X, sites=sites, covariates=covariates, subjects=subjects, order=order)
+        table = self._new_rows(self._table(X), None, sites, covariates, subjects, order)
+        adapted = copy.copy(self)
         adapted.fitted_ = self.fitted_.with_sites(table)
         return adapted
 
-    def transform(self, X: Any, *, sites: Any = None, covariates: Any = None) -> Any:
+    def transform(
+        self, X: Any, *, sites: Any = None, covariates: Any = None, order: Any = None
+    ) -> Any:
         """Takes the site out of the rows. A new site is estimated from them, as by `adapt`.
 
         Args:
             X: rows with the columns of `fit`.
             sites: (N,) each row's site.
             covariates: as in `fit`. Only ComBat, and the estimate of a new site, read them.
+            order: as in `fit`. Without it, any drift is left in.
 
         Returns:
             A table like X, with new numbers.
         """
-        warn_of_order(X, sites=sites, covariates=covariates)
-        return self._transformed(X, None, sites, covariates)
+        warn_of_order(X, sites=sites, covariates=covariates, order=order)
+        return self._transformed(X, None, sites, covariates, order)
 
     def fit_transform(
         self,
@@ -183,6 +201,7 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         sites: Any = None,
         covariates: Any = None,
         subjects: Any = None,
+        order: Any = None,
     ) -> Any:
         """Fits, and then transforms the same rows. ComBat reads their `y` for that too.
 
@@ -192,20 +211,27 @@ class Harmonizer(TransformerMixin, BaseEstimator):
             sites: as in `fit`.
             covariates: as in `fit`.
             subjects: as in `fit`.
+            order: as in `fit`.
         """
-        self.fit(X, y, sites=sites, covariates=covariates, subjects=subjects)
-        return self._transformed(X, y, sites, covariates)
+        self.fit(X, y, sites=sites, covariates=covariates, subjects=subjects, order=order)
+        return self._transformed(X, y, sites, covariates, order)
 
-    def _transformed(self, X: Any, y: Any, sites: Any, covariates: Any) -> Any:
+    def _transformed(self, X: Any, y: Any, sites: Any, covariates: Any, order: Any) -> Any:
         frame = self._table(X)
-        table, fitted = self._new_rows(frame, y, sites, covariates), self.fitted_
+        table, fitted = self._new_rows(frame, y, sites, covariates, None, order), self.fitted_
         if (new := table.sites.matched_to(fitted.sites).numbers == MISSING).any():
             log.info(f"Estimating the new site {some_of(table.sites[new].present)} from its rows")
             fitted = fitted.with_sites(table[new])
         numbers, x = table.sites.matched_to(fitted.sites).numbers, self._values(frame)
         known = table[rows := numbers != MISSING]
         moved = fitted.transform(
-            known.x, numbers[rows], known.covariates, self.method, self.to, known.labels
+            known.x,
+            numbers[rows],
+            known.covariates,
+            self.method,
+            self.to,
+            known.labels,
+            known.order,
         )
         x[rows] = np.where(np.isnan(moved), x[rows], moved)
         changed = fitted.model.kinds.names != "unchanged"
@@ -290,7 +316,13 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         return [float(code) for code in codes if code != "none"]
 
     def _observations(
-        self, frame: pandas.DataFrame, y: Any, sites: Any, covariates: Any
+        self,
+        frame: pandas.DataFrame,
+        y: Any,
+        sites: Any,
+        covariates: Any,
+        subjects: Any,
+        order: Any,
     ) -> Observations:
         codes = as_stored(self._codes or [])
         given = self._covariates(frame, covariates)
@@ -300,12 +332,12 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         x = self._values(frame)
         for values in (x, *(v for v in given.values() if v.dtype.kind == "f")):
             values[np.isin(values, codes)] = np.nan
-        return Observations(x, self._sites(frame, sites), given, labels)
+        who = None if subjects is None else _combined(subjects, "subjects", len(frame))
+        places = order_from(order, len(frame))
+        return Observations(x, self._sites(frame, sites), given, labels, who, places)
 
-    def _new_rows(
-        self, frame: pandas.DataFrame, y: Any, sites: Any, covariates: Any
-    ) -> Observations:
-        table = self._observations(frame, y, sites, covariates)
+    def _new_rows(self, frame: pandas.DataFrame, *known: Any) -> Observations:
+        table = self._observations(frame, *known)
         given = set(table.covariates) - {TARGET}
         wanted = {covariate.name for covariate in self.fitted_.named_covariates}
         if given and given != wanted:

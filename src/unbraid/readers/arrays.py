@@ -129,6 +129,8 @@ def as_factors(factors: Any, count: int) -> Factors:
 
 def as_categories(values: Any, name: str, count: int) -> Categories:
     """Makes categories of the values, and checks that each of `count` samples has one."""
+    if isinstance(values, Categories):  # of several columns, which stay known
+        return replace(as_categories(values.spelled(), name, count), parts=values.parts)
     # As objects, a None or NaN among texts is not turned into a text itself.
     array = np.asarray(values, object if isinstance(values, list | tuple) else None)
     several = name == "y" and array.ndim == 2 and len(array) == count and array.shape[1] > 1

@@ -18,6 +18,7 @@ class ReadOptions:
         skip_footer: the lines below the last sample.
         sites: columns that together give the style, which training may then see.
         style, subject, sequence, id: one column, or several with `JOINED` between them.
+        order: the column of each sample's place in its site's run, or in its sequence.
         ignore: glob patterns of columns to pass over.
         split: a column of parts, COL=VALUE for the rows to hold out, or "none".
         samples_in: "rows" or "columns".
@@ -51,6 +52,7 @@ class ReadOptions:
     missing_codes: tuple[str, ...] = ()
     layer: str | None = None
     sequence: str | None = None
+    order: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):

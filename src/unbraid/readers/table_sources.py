@@ -93,7 +93,7 @@ def _dataset(
         among = some_of(table.columns, 8)
         raise UnbraidError(f"{path} has no column of {holds} among {among}. Name it with --input.")
     codes = (*(expected.missing_codes if expected else ()), *options.missing_codes)
-    numeric = single_names([roles.get("target"), roles.get("covariates")])
+    numeric = single_names([roles.get("target"), roles.get("covariates"), roles.get("order")])
     table = without_codes(table, numeric + columns * (holds == "features"), codes)
     dataset = _samples(table, path, holds, columns, bool(inputs))
     dataset = replace(dataset, source=str(path), missing_codes=codes)

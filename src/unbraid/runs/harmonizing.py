@@ -82,7 +82,8 @@ class Harmonized:
         table = observations(dataset, dataset.rows, before, Categories(sites, known.sites))
         if method == "combat" and known.named_covariates and not dataset.covariates:
             warn("The table lacks a covariate, so ComBat gives every row the mean covariates.")
-        after = known.transform(before, sites, table.covariates, method, to, table.labels)
+        told = table.labels, table.order
+        after = known.transform(before, sites, table.covariates, method, to, *told)
         return cls(run, known, dataset, inputs, table, after, table.sites.counts, method, to)
 
     @property

@@ -23,7 +23,15 @@ from unbraid.sites.harmonizing.columns.kinds import Kinds
 from unbraid.sites.harmonizing.combat import ComBat, Moments
 from unbraid.sites.harmonizing.covariates import Covariate
 from unbraid.sites.harmonizing.harmonization import Harmonization
-from unbraid.sites.harmonizing.model import Corrections, Expectation, Signal, Site
+from unbraid.sites.harmonizing.model import (
+    Corrections,
+    Drift,
+    Expectation,
+    Map,
+    References,
+    Signal,
+    Site,
+)
 from unbraid.sites.predicting.candidates import Scorer
 from unbraid.sites.whitening import Whitener
 
@@ -55,6 +63,9 @@ _NAMES: dict[Any, dict[str, str]] = {
     Signal: _same(loadings="signal.loadings"),
     Expectation: _same("means", "features", "zeros", "classes", "slopes", "usual")
     | _same("covariate_root", "variances", "dispersions"),
+    Drift: _same("site", "knots", "curves"),
+    Map: _same("site", "centre", "deviations", "reader", "axes"),
+    References: _same("keys", "values"),
     Corrections: _same("deviations"),
     Harmonization: _same("strength", "fitted", "knows_kinds"),
     Adaptation: {},
@@ -74,9 +85,15 @@ _INNER: dict[Any, dict[str, tuple[str, Any]]] = {
 }
 _LISTS: dict[Any, dict[str, tuple[str, Any]]] = {
     Adaptation: {"fits": ("fits.", SiteFit), "outcomes": ("outcomes.", Outcome)},
-    Corrections: {"sites": ("effects.", Site)},
+    Corrections: {
+        "sites": ("effects.", Site),
+        "drifts": ("drifts.", Drift),
+        "maps": ("maps.", Map),
+    },
+    Harmonization: {"references": ("references.", References)},
     ComBat: {"sites": ("sites.", Moments)},
 }
+_OPTIONAL = (Drift, Map, References)  # a list of these is not written where it is empty
 # A wide table's estimates are saved in fewer bits, which are still far finer than their errors.
 _WIDE, _EXACT = 5000, (Scorer, Kinds, ComBat, Moments)
 _UNITLESS = {
@@ -99,8 +116,9 @@ def pack(part: Any, at: str = "") -> Arrays:
         saved[at + name] = one
     for field, (prefix, _) in _INNER.get(kind, {}).items():
         saved |= pack(getattr(part, field), at + prefix)
-    for field, (prefix, _) in _LISTS.get(kind, {}).items():
-        saved[f"{at}{prefix}length"] = np.array(len(getattr(part, field)))
+    for field, (prefix, inner) in _LISTS.get(kind, {}).items():
+        if getattr(part, field) or inner not in _OPTIONAL:
+            saved[f"{at}{prefix}length"] = np.array(len(getattr(part, field)))
         for place, member in enumerate(getattr(part, field)):
             saved |= pack(member, f"{at}{prefix}{place}.")
     return saved
@@ -115,7 +133,8 @@ def unpack(kind: Any, saved: Arrays, at: str = "", **fields: Any) -> Any:
     for field, (prefix, inner) in _INNER.get(kind, {}).items():
         fields[field] = unpack(inner, saved, at + prefix)
     for field, (prefix, inner) in _LISTS.get(kind, {}).items():
-        fields[field] = tuple(unpack(inner, saved, f"{n}.") for n in places(saved, at + prefix))
+        if f"{at}{prefix}length" in saved or inner not in _OPTIONAL:
+            fields[field] = tuple(unpack(inner, saved, f"{n}.") for n in places(saved, at + prefix))
     return kind(**fields)
 
 
@@ -154,6 +173,7 @@ def pack_harmonization(known: Harmonization) -> Arrays:
         {name: getattr(one, field) for field, name in _COVARIATE.items()}
         for one in known.covariates
     ]
+    texts |= {"parts": known.parts} if known.parts else {}
     return {"texts": np.array(json.dumps(texts))} | pack(known)
 
 
@@ -161,7 +181,9 @@ def unpack_harmonization(saved: Arrays) -> Harmonization:
     """Builds the harmoniser from the members of harmonization.npz."""
     texts = json.loads(saved["texts"].item())
     covariates = tuple(Covariate(**_fields(one, _COVARIATE)) for one in texts["covariates"])
-    return unpack(Harmonization, saved, covariates=covariates, **_fields(texts, _TEXTS))
+    parts = tuple(map(tuple, texts.get("parts", ())))
+    said = _fields(texts, _TEXTS)
+    return unpack(Harmonization, saved, covariates=covariates, parts=parts, **said)
 
 
 def _fields(texts: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:

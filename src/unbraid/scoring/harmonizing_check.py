@@ -65,7 +65,7 @@ class Check:
     @classmethod
     def of(cls, found: Harmonized) -> Self:
         """Checks a harmonised data set. The maps and the pictures are of the result itself."""
-        dataset, order = found.dataset, found.table.order
+        dataset, order = found.dataset, found.table.shuffled
         judged, probed = _unseen(found, order[:_MAX_FITTED])
         x = _vectors(judged, probed := probed[:_MAX_ROWS])[0] if len(probed) >= _MIN_ROWS else []
         linear, sites = [_filled(part) for part in x], found.sites.numbers[probed]
@@ -126,15 +126,19 @@ def _unseen(found: Harmonized, places: np.ndarray) -> tuple[Harmonized, np.ndarr
         for name, values in table.covariates.items()
         if name in told and len(Categories.of(values[half].tolist()).names) > 1
     }
+    parts = dict(zip(known.sites, known.parts, strict=False))
+    table = replace(table, sites=replace(table.sites, parts=parts))
     table = replace(table, covariates=covariates, labels=table.labels if known.classes else None)
     with warnings.catch_warnings(action="ignore"):  # the whole fit has said it all
-        fit = Harmonization.fit(table[half], known.model.kinds, known.strength)
+        fit = Harmonization.fit(
+            table[half], known.model.kinds, known.strength, (), not format_.measured
+        )
         sites = table.sites.matched_to(fit.sites).numbers
         others = ~half & (sites != MISSING)
         test, to = table[others], found.to if found.to in fit.sites else None
         after = found.after.copy()
         after[places[others]] = fit.transform(
-            test.x, sites[others], test.covariates, found.method, to
+            test.x, sites[others], test.covariates, found.method, to, order=test.order
         )
     return replace(found, known=fit, after=after, to=to), places[others]
 

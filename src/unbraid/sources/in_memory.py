@@ -125,7 +125,7 @@ def as_one_column(sites: Any, count: int) -> Any:
     if isinstance(sites, str):
         return [sites] * count
     several = np.ndim(sites) == 2
-    return Categories.combined([*np.asarray(sites, object).T]).spelled() if several else sites
+    return Categories.combined([*np.asarray(sites, object).T]) if several else sites
 
 
 def _of_samples(x: Any, expected: InputSpec | None) -> Dataset:

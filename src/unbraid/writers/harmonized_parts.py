@@ -52,6 +52,7 @@ class Parts:
         rows = {(kind, ""): values for kind, values in arrays.items()}
         rows |= {("covariates", name): v[data.rows] for name, v in data.covariates.items()}
         rows |= {} if data.targets is None else {("targets", ""): data.targets[data.rows]}
+        rows |= {} if table.order is None else {("order", ""): table.order}
         named = {"sites": table.sites, "labels": table.labels, "subjects": table.subjects}
         rows |= {(kind, ""): column.spelled() for kind, column in named.items() if column}
         self._kept.append({key: v[table.hashes <= self._limit] for key, v in rows.items()})
@@ -80,6 +81,7 @@ class Parts:
             subjects=subjects,
             columns=last.dataset.columns,
             targets=rows.get("targets"),
+            order=rows.get("order"),
             covariates={name: v for (_, name), v in self._kept[0].items() if name},
         )
         sites = Categories.of(rows["sites"]).matched_to(last.known.sites)

@@ -1,4 +1,4 @@
-"""Columns that are no features, and may hold numbers: the target, and covariates."""
+"""Columns that are no features, and may hold numbers: the target, covariates and the order."""
 
 from typing import Any
 
@@ -37,6 +37,34 @@ def targets_in(table: Table, name: str, strict: bool) -> np.ndarray:
             f"{some_of(dict.fromkeys(words), 3)}. Use --label for classes."
         )
     return numbers
+
+
+def places_in(table: Table, name: str) -> np.ndarray:
+    """Reads places in an order, which are numbers or times, with NaN for gaps."""
+    numbers, words = _numbers_and_words(table, name)
+    if not words:
+        return np.where(np.isinf(numbers), np.nan, numbers)
+    cells = pandas.Series([None if is_gap(cell) else cell for cell in table.words(name)])
+    times = pandas.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
+    if len(odd := cells[times.isna() & cells.notna()]):
+        shown = dict.fromkeys(word for word in words if word in set(odd)) or odd
+        raise UnbraidError(
+            f"The order in {name!r} holds {some_of(shown, 3)}. Give numbers throughout, or times "
+            "such as 2024-03-01 14:05."
+        )
+    return (times - pandas.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
+
+
+def order_from(given: Any, count: int) -> np.ndarray | None:
+    """Reads places in an order from a Series, or from an (N,) array."""
+    if given is None:
+        return None
+    if np.shape(given) not in ((count,), (count, 1)):
+        raise UnbraidError(
+            f"order has the shape {np.shape(given)}, for {count:,} samples. Give one each."
+        )
+    column = pandas.DataFrame(given).iloc[:, 0].astype(str).fillna("")
+    return places_in(of_frame(column.to_frame("order")).table, "order")
 
 
 def covariates_from(given: Any, count: int) -> dict[str, np.ndarray]:

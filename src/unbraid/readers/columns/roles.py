@@ -10,7 +10,7 @@ from unbraid.data.clips import with_sequences
 from unbraid.data.dataset import ONE_MODEL_EACH, Categories, Dataset
 from unbraid.data.table import InputSpec, Table
 from unbraid.data.targets import with_targets
-from unbraid.readers.columns.covariates import targets_in, values_in
+from unbraid.readers.columns.covariates import places_in, targets_in, values_in
 from unbraid.readers.columns.spellings import as_meant
 from unbraid.readers.columns.split_columns import find_split, parts_in, with_parts
 from unbraid.readers.read_options import JOINED, ReadOptions
@@ -23,7 +23,9 @@ def named_in(options: ReadOptions) -> list[str]:
     """Lists the columns to which the user gives a role."""
     split = None if options.split == "none" else (options.split or "").partition("=")[0]
     names = [options.label, options.target, options.style, options.subject, options.id, split]
-    return single_names([*names, options.sequence, *options.sites, *options.covariates])
+    return single_names(
+        [*names, options.sequence, options.order, *options.sites, *options.covariates]
+    )
 
 
 def remembered_by(expected: InputSpec | None) -> list[str]:
@@ -47,6 +49,7 @@ def find_roles(table: Table, options: ReadOptions, expected: InputSpec | None) -
         "style": JOINED.join(options.sites) or options.style,
         "subject": options.subject,
         "sequence": options.sequence,
+        "order": options.order,
         "covariates": JOINED.join(options.covariates),
         "id": options.id,
     }
@@ -116,6 +119,12 @@ def told(roles: dict[str, str], options: ReadOptions) -> str:
     )
 
 
+def _by(places: np.ndarray) -> np.ndarray:
+    if count := np.isnan(places).sum():
+        raise UnbraidError(f"{count:,} samples lack their place in the sequence. Fill those in.")
+    return np.argsort(places, kind="stable")
+
+
 def with_roles(
     dataset: Dataset,
     table: Table,
@@ -150,8 +159,11 @@ def with_roles(
         dataset = with_parts(
             dataset, parts_in(table, roles["split"], options.split), roles["split"]
         )
+    places = places_in(table, roles["order"]) if "order" in roles else None
     if options.sequence and (sequences := column("sequence", None)):
-        dataset = with_sequences(dataset, sequences, order)
+        dataset = with_sequences(dataset, sequences, order if places is None else _by(places))
+    elif "sequence" not in roles:
+        dataset = replace(dataset, order=places)
     if "covariates" in roles:
         trained = expected.columns.get("covariates") if expected else None
         names = (trained or roles["covariates"]).split(JOINED)

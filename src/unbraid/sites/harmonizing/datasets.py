@@ -31,6 +31,11 @@ def harmonized_table(plan: Plan) -> tuple[Observations, Kinds] | None:
     """Gives a table's rows and kinds of columns. A doubt about those must stop before training."""
     dataset, columns, kinds = plan.dataset, plan.format.measured, plan.config.data.kinds
     if not (dataset.has_sites and columns):
+        if dataset.order is not None:
+            raise UnbraidError(
+                "--order is for the drift in a table of numbers with --site, or for the frames of "
+                "a --sequence. Give one of those, or leave it out."
+            )
         if kinds:
             raise UnbraidError(
                 "data.kinds is for harmonising a table. Give --site, or leave it out."
@@ -101,7 +106,7 @@ def fit_harmonization(plan: Plan, known: tuple[Observations, Kinds]) -> Harmoniz
                 yield observations(plan.dataset, few, x)
                 advance(len(few))
 
-    found = Harmonization.fit(*known, beyond=beyond())
+    found = Harmonization.fit(*known, beyond=beyond(), by_site_only=not width)
     if width and len(known[0]) < len(_harmonized_rows(plan.dataset)):  # ComBat takes all, or none
         found = replace(found, combat=replace(found.combat, sites=()))
     for caveat in found.caveats if plan.dataset.covariates else ():
@@ -121,4 +126,5 @@ def observations(
         labels, covariates[TARGET] = None, dataset.targets[rows]
     sites = sites or own
     assert sites is not None
-    return Observations(x, sites, covariates, labels, subjects)
+    order = None if dataset.order is None else dataset.order[rows]
+    return Observations(x, sites, covariates, labels, subjects, order)

@@ -7,12 +7,12 @@ import numpy as np
 
 from unbraid.core.errors import some_of
 from unbraid.core.grouping import centred_by, means_by, members, numbered
-from unbraid.data.dataset import Categories
+from unbraid.data.dataset import MISSING, Categories
 from unbraid.sites.harmonizing.checking import Verdict
 from unbraid.sites.harmonizing.columns.kinds import KINDS, Kinds
 from unbraid.sites.harmonizing.covariates import Covariate
 from unbraid.sites.harmonizing.fitting import Fit
-from unbraid.sites.harmonizing.model import unmeasured
+from unbraid.sites.harmonizing.model import Drift, Map, unmeasured
 from unbraid.sites.harmonizing.rows import Rows
 
 # These decide only what is warned of. Chosen by judgement.
@@ -84,18 +84,28 @@ def shares_between_sites(rows: Rows, covariates: Sequence[Covariate]) -> dict[st
 
 
 def design_caveats(
-    shares: Mapping[str, float], y: np.ndarray, sites: np.ndarray, classes: Sequence[str]
+    rows: Rows, covariates: Sequence[Covariate], classes: Sequence[str]
 ) -> Iterator[str]:
-    """Yields caveats on what can hardly be told from the site, given `shares_between_sites`."""
-    for what, share in shares.items():
-        if share > _CONFOUNDED:
+    """Yields caveats on what can hardly be told from the site."""
+    shares, y, sites = shares_between_sites(rows, covariates), rows.y, rows.sites
+    shared, stayed = len(np.unique(rows.subjects[rows.travelled])), rows[~rows.travelled]
+    among = shares_between_sites(stayed, covariates) if shared and len(stayed) > 1 else shares
+    for what, share in among.items():
+        if share > _CONFOUNDED and shared:
+            yield (
+                f"Only the {shared:,} subject(s) that were measured at several sites tell {what} "
+                "from the site. Their noise passes into its effect, and a test on the harmonised "
+                "rows does not allow for that. Trust only differences well above that noise."
+            )
+        elif share > _CONFOUNDED:
             yield (
                 f"The site can hardly be told from {what}, and explains {share:.0%} of its "
                 "variance. Harmonising may take out its effect with the site's. Add samples in "
-                "which it varies within a site."
+                "which it varies within a site, or name replicates with --subject."
             )
     cells = np.unique(np.c_[y, sites], axis=0)
     alone = set(y) - set(cells[np.bincount(cells[:, 1])[cells[:, 1]] > 1, 0])
+    alone -= {len(classes), *y[np.isin(sites, sites[rows.travelled])]}
     if classes and alone and shares.get("the label", 0) <= _CONFOUNDED:
         yield (
             f"The class {some_of(classes[n] for n in sorted(alone))} shares no site with another, "
@@ -125,6 +135,32 @@ def fit_lines(fit: Fit, shares: Mapping[str, float]) -> Iterator[str]:
         )
     if fit.replicates:
         yield f"{fit.replicates:,} subjects were measured at several sites, and guide the shifts."
+
+
+def drift_lines(rows: Rows, drifts: Sequence[Drift]) -> Iterator[str]:
+    """Says where drift was taken out, and whether controls had a part in that."""
+    if not drifts:
+        yield "No site has enough places in its run order to show drift, so none is taken out."
+        return
+    visits = numbered(rows.subjects, rows.sites)
+    repeats = (np.bincount(visits)[visits] > 1) & np.isin(rows.sites, [d.site for d in drifts])
+    guide = (
+        f"{repeats.sum():,} rows that repeat a subject within its site serve as controls."
+        if repeats.any()
+        else "No control was run twice, so anything unnamed that follows the order goes with it."
+    )
+    yield f"Smooth drift with the run order is taken out within {len(drifts):,} site(s). {guide}"
+
+
+def maps_line(maps: Sequence[Map]) -> str:
+    """Says what replicates showed beyond each site's shift and spread."""
+    own = sum(one.site != MISSING for one in maps)
+    done = [f"{own:,} site(s) get a linear map"] * bool(own) + [
+        f"{len(one.axes)} direction(s) in which replicates disagree are taken out"
+        for one in maps
+        if one.site == MISSING
+    ]
+    return f"Judged on replicates that were left out, {', and '.join(done) or 'no more is needed'}."
 
 
 def verdict_line(verdict: Verdict) -> str:

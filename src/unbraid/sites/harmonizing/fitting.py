@@ -8,6 +8,7 @@ from unbraid.core.grouping import centred_by, means_by, members, numbered
 from unbraid.data.dataset import MISSING
 from unbraid.sites.harmonizing.columns.kinds import Kinds
 from unbraid.sites.harmonizing.components import components
+from unbraid.sites.harmonizing.crossing import from_others
 from unbraid.sites.harmonizing.effects import Terms, fit_effects
 from unbraid.sites.harmonizing.evidence import evidence
 from unbraid.sites.harmonizing.mixtures import doubt_of_mixtures, mixtures
@@ -29,8 +30,10 @@ from unbraid.sites.harmonizing.shifts import (
     from_replicates,
     kept_off,
     noise_of,
+    shift_units,
     shrunk_shifts,
     variances_of,
+    within_visits,
 )
 from unbraid.sites.harmonizing.spreads import WILD, pooled_deviations, spread_of
 from unbraid.sites.whitening import Whitener
@@ -92,9 +95,11 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
     if rows.travelled.any():  # last, so that they meet whatever the spreads have done to them
         scaled += np.nan_to_num((1 / spreads[sites] - 1) * left)
         units = numbered(subjects := numbered(rows.subjects, groups), sites)
-        residuals = measured.residuals(shifts[sites]).pooled(units)
+        each_row = measured.residuals(shifts[sites])
+        noise = within_visits(each_row, units, rows.travelled)
+        noise = np.where(noise > 0, noise, variances)
         known = per_unit(sites, units), per_unit(subjects, units)
-        shifts = shifts + from_replicates(residuals, *known, variances, counts)
+        shifts = shifts + from_replicates(each_row.pooled(units), *known, noise, counts)
         added = _beside_replicates(measured, shifts, rows)
     centre = average_site(shifts, sizes, counts)
     shifts = (shifts - centre) * (sizes > 0)
@@ -141,6 +146,8 @@ def _shifts(measured: Measured, rows: Rows, groups: np.ndarray) -> tuple[np.ndar
     shifts, residuals = measured.means(rows.sites, units)
     weights = members(per_unit(rows.sites, units)) @ residuals.weights
     variances, apart = variances_of(residuals, (weights > 0).sum(0)), about_mean(shifts, weights)
+    units = shift_units(variances, measured.counts)
+    apart -= from_others(apart, per_unit(rows.levels, rows.sites), units) * (weights > 0)
     left = apart - shrunk_shifts(
         apart, weights, residuals.noise(len(apart)), variances, measured.counts
     )

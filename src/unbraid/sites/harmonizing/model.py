@@ -1,11 +1,13 @@
-"""The default way to harmonise: a shift and a spread for each site and column, and undoing them."""
+"""The default way to harmonise: what each site does to each column, and undoing it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from unbraid.core.grouping import means_by
+from unbraid.data.dataset import MISSING
 from unbraid.sites.harmonizing.columns.kinds import Kinds
 from unbraid.sites.harmonizing.spreads import WILD
 from unbraid.sites.whitening import Whitener
@@ -14,6 +16,7 @@ from unbraid.sites.whitening import Whitener
 STRENGTHS = ((1, 1.0), (0, 1.0), (0, 0.5), (0, 0.0))
 # The fewest equal values that are no measurement. Chosen by judgement.
 _MIN_CONSTANT = 3  # rows
+MAX_READ = 6.0  # standard deviations, or one wild value would move its whole row
 
 
 class Site(NamedTuple):
@@ -31,6 +34,53 @@ class Site(NamedTuple):
     spread: np.ndarray
     mean: np.ndarray
     by_replicates: np.ndarray
+
+
+class Drift(NamedTuple):
+    """A site's drift on the columns' scales: `cosines` of the run order, times (K, F) `curves`."""
+
+    site: int
+    knots: np.ndarray
+    curves: np.ndarray
+
+
+def cosines(order: np.ndarray, knots: np.ndarray, count: int) -> np.ndarray:
+    """Gives (N, count) ever faster cosines over the `knots`, and 0 at gaps."""
+    angles = np.interp(order, knots, np.linspace(0, np.pi, len(knots)))
+    return np.nan_to_num(np.cos(angles[:, None] * np.arange(1, count + 1)))
+
+
+def drift_of(drifts: Sequence[Drift], sites: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Gives the (N, F) drift of rows of these sites at these places in their order, or (N, 1) 0."""
+    found = np.zeros((len(sites), drifts[0].curves.shape[1] if drifts else 1))
+    for site, knots, curves in drifts:
+        found[sites == site] = cosines(order[sites == site], knots, len(curves)) @ curves
+    return found
+
+
+class Map(NamedTuple):
+    """A linear map of low rank for the rows of a site, or of every site if that is `MISSING`.
+
+    It reads rows in `deviations` about the `centre`, and multiplies by (F, K) `reader` and `axes`.
+    """
+
+    site: int
+    centre: np.ndarray
+    deviations: np.ndarray
+    reader: np.ndarray
+    axes: np.ndarray
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """Maps (N, F) rows, whose gaps say nothing."""
+        z = np.nan_to_num((values - self.centre) / self.deviations)
+        return z.clip(-MAX_READ, MAX_READ) @ self.reader @ self.axes
+
+
+class References(NamedTuple):
+    """The corrected (n, F) `values` of subjects that a new site may share, by hashed names."""
+
+    keys: np.ndarray
+    values: np.ndarray
 
 
 class Signal(NamedTuple):
@@ -87,9 +137,12 @@ class Expectation(NamedTuple):
 class Corrections:
     """The default harmoniser's corrections, with a shift and a spread for each site and column.
 
-    Applying it takes a row and its site, so no label or covariate can be written into a row.
+    Applying it takes a row, its site and its place in the run order, so no label or covariate can
+    be written into a row.
 
-    `deviations` (F,) are those of the noise at a site whose spread is 1.
+    Attributes:
+        deviations: (F,) those of the noise at a site whose spread is 1.
+        maps: what to take from the rows once shift and spread are out, in turn.
     """
 
     kinds: Kinds
@@ -97,10 +150,38 @@ class Corrections:
     signal: Signal
     deviations: np.ndarray
     expectation: Expectation
+    drifts: tuple[Drift, ...] = ()
+    maps: tuple[Map, ...] = ()
 
-    def transform(self, x: np.ndarray, sites: np.ndarray, to: int | None = None) -> np.ndarray:
+    def transform(
+        self,
+        x: np.ndarray,
+        sites: np.ndarray,
+        to: int | None = None,
+        order: np.ndarray | None = None,
+    ) -> np.ndarray:
         """Gives (N, F) rows of these sites as they would be at the site `to`, or the average."""
-        scaled, change = self.kinds.scaled(x), np.zeros(x.shape)
+        scaled = self.kinds.scaled(x)
+        drift = np.zeros(x.shape[1]) if order is None else drift_of(self.drifts, sites, order)
+        change = self._by_column(scaled - drift * ~self.kinds.counts, sites, to) - drift
+        if self.maps:
+            change += self._by_maps(scaled, drift, sites, to)
+        return self.kinds.moved(x, scaled, change)
+
+    def corrected(self, x: np.ndarray, sites: np.ndarray) -> np.ndarray:
+        """Gives the `Kinds.values` of rows without drift, once shift and spread are taken out."""
+        return self._corrected(self.kinds.scaled(x), np.zeros(x.shape[1]), sites)
+
+    def _corrected(self, scaled: np.ndarray, drift: np.ndarray, sites: np.ndarray) -> np.ndarray:
+        change = self._by_column(scaled - drift * ~self.kinds.counts, sites, None) - drift
+        return np.where(self._absent[sites], np.nan, self.kinds.values(scaled, change))
+
+    @property
+    def _absent(self) -> np.ndarray:
+        return np.isnan([site.mean for site in self.sites])
+
+    def _by_column(self, scaled: np.ndarray, sites: np.ndarray, to: int | None) -> np.ndarray:
+        change = np.zeros(scaled.shape)
         shift, spread = (0, 1) if to is None else (self.sites[to].shift, self.sites[to].spread)
         for site in set(sites.tolist()) - {to}:
             own, rows = self.sites[site], sites == site
@@ -109,7 +190,18 @@ class Corrections:
                 limit = WILD * self.deviations * own.spread
                 noise = self.signal.removed_from(scaled[rows] - own.mean).clip(-limit, limit)
                 change[rows] += stretch * np.nan_to_num(noise)
-        return self.kinds.moved(x, scaled, change)
+        return change
+
+    def _by_maps(
+        self, scaled: np.ndarray, drift: np.ndarray, sites: np.ndarray, to: int | None
+    ) -> np.ndarray:
+        values, change = self._corrected(scaled, drift, sites), np.zeros(scaled.shape)
+        for one in self.maps:
+            rows = (sites == one.site) | (one.site == MISSING)
+            change[rows] -= one((values + change)[rows])
+        for one in self.maps:
+            change += one(values + change) if one.site == to else 0
+        return change * ~(self._absent[sites] | (sites == to)[:, None])
 
     def gentler(self, strength: int) -> Self:
         """Gives a copy with the correction at this place in `STRENGTHS`."""
@@ -122,6 +214,11 @@ class Corrections:
     def with_site(self, number: int, site: Site) -> Self:
         """Gives a copy with this site in place of that number's, or after the others."""
         return replace(self, sites=(*self.sites[:number], site, *self.sites[number + 1 :]))
+
+    def without_own(self, number: int) -> Self:
+        """Gives a copy without that site's drift and its own map."""
+        drifts = tuple(one for one in self.drifts if one.site != number)
+        return replace(self, drifts=drifts, maps=tuple(m for m in self.maps if m.site != number))
 
 
 def site_means(scaled: np.ndarray, sites: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from scipy.stats import chi2, norm
 
 from unbraid.core.grouping import means_by
 from unbraid.data.dataset import MISSING
+from unbraid.sites.harmonizing.crossing import for_last
 from unbraid.sites.harmonizing.model import Corrections, Site, site_means, unmeasured
 from unbraid.sites.harmonizing.outliers import cells_within, winsorised
 from unbraid.sites.harmonizing.shifts import Measured, shift_units, standard_errors
@@ -52,13 +53,18 @@ def placed(
 
 
 def estimate_site(
-    model: Corrections, rows: Placed, earlier: Site | None = None, shrinks: bool = True
+    model: Corrections,
+    rows: Placed,
+    earlier: Site | None = None,
+    shrinks: bool = True,
+    levels: np.ndarray | None = None,
 ) -> Site:
     """Estimates the shift and the spread of the site that these rows are from.
 
     Without covariates, a shift that looks like their effect is mostly left in. An `earlier`
     estimate of the site is given back, unless these rows show that it has drifted. One that is to
-    be pooled with others must not shrink, or their noise would not average out.
+    be pooled with others must not shrink, or their noise would not average out. `levels` are
+    those of the known sites' columns, and last of this one's.
     """
     kinds, known, count = model.kinds, model.expectation, len(rows.scaled)
     scaled, one = np.where(rows.absent, np.nan, rows.scaled), np.zeros(count, int)
@@ -74,11 +80,13 @@ def estimate_site(
     if earlier and not _has_drifted(model, shift, errors, earlier, count, doubt):
         return earlier
     if shrinks:
-        shift = shrunk_shift(shift, errors, model.signal.noise, units, shifts, sizes, doubt)
+        prior = 0 if levels is None else for_last(shifts, levels, units) * np.isfinite(errors)
+        noise = model.signal.noise
+        shift = prior + shrunk_shift(shift - prior, errors, noise, units, shifts, sizes, doubt)
     (mean,) = site_means(scaled, one)
-    noise = np.where(kinds.counts, np.nan, model.signal.removed_from(scaled - mean))
+    rest = np.where(kinds.counts, np.nan, model.signal.removed_from(scaled - mean))
     added = earlier.by_replicates if earlier else np.zeros(len(shift))
-    spread = spread_of(noise, model.deviations, np.arange(count))
+    spread = spread_of(rest, model.deviations, np.arange(count))
     return Site(count, shift + added, spread, mean, added)
 
 
@@ -95,6 +103,7 @@ def _groups(model: Corrections, features: np.ndarray, shares: np.ndarray | None)
     found = place(*white, float(usual)).posterior + 1e-300
     if shares is None or known.classes[0] == MISSING:
         return found
+    shares = np.pad(shares, ((0, 0), (0, 1)))  # for the class of replicates without a label
     told = shares[:, known.classes] * found / (found @ (known.classes[:, None] == known.classes))
     return np.where((totals := told.sum(1, keepdims=True)) > 0, told / totals.clip(1e-300), found)
 

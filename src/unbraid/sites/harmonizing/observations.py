@@ -14,13 +14,17 @@ TARGET = ""  # its name among the covariates
 
 @dataclass(frozen=True)
 class Observations:
-    """A table of (N, F) values with NaN for gaps. Only `sites` must be known beside them."""
+    """A table of (N, F) values with NaN for gaps. Only `sites` must be known beside them.
+
+    `order` is each row's place in its site's run, with NaN where that is not known.
+    """
 
     x: np.ndarray
     sites: Categories
     covariates: Columns = field(default_factory=dict)
     labels: Categories | None = None
     subjects: Categories | None = None
+    order: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.x)
@@ -28,7 +32,8 @@ class Observations:
     def __getitem__(self, rows: np.ndarray) -> "Observations":
         covariates = {name: values[rows] for name, values in self.covariates.items()}
         labels, subjects = (part and part[rows] for part in (self.labels, self.subjects))
-        return Observations(self.x[rows], self.sites[rows], covariates, labels, subjects)
+        order = None if self.order is None else self.order[rows]
+        return Observations(self.x[rows], self.sites[rows], covariates, labels, subjects, order)
 
     @cached_property
     def hashes(self) -> np.ndarray:
@@ -40,10 +45,11 @@ class Observations:
         return np.frombuffer(b"".join(digests), "<u8")
 
     @cached_property
-    def order(self) -> np.ndarray:
+    def shuffled(self) -> np.ndarray:
         """Gives a shuffled order of the rows that does not depend on the one they came in."""
         known = (part.numbers for part in (self.subjects, self.labels, self.sites) if part)
-        return np.lexsort((*self.covariates.values(), *known, self.hashes))
+        order = () if self.order is None else (self.order,)
+        return np.lexsort((*order, *self.covariates.values(), *known, self.hashes))
 
     @property
     def subject_numbers(self) -> np.ndarray:

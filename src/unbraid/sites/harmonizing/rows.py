@@ -15,6 +15,7 @@ class Rows:
     Attributes:
         y: `MISSING` where the label is not known. Without labels it is 0.
         blocks: an (N, Q) part of a design matrix for each covariate, and one for each one's curve.
+        levels: (N, J) of the columns that together make the site. J is 0 where there is one.
     """
 
     x: np.ndarray
@@ -22,13 +23,14 @@ class Rows:
     y: np.ndarray
     subjects: np.ndarray
     blocks: tuple[np.ndarray, ...]
+    levels: np.ndarray
 
     def __len__(self) -> int:
         return len(self.x)
 
     def __getitem__(self, at: np.ndarray) -> "Rows":
         known = self.x[at], self.sites[at], self.y[at], self.subjects[at]
-        return Rows(*known, tuple(block[at] for block in self.blocks))
+        return Rows(*known, tuple(block[at] for block in self.blocks), self.levels[at])
 
     @property
     def classes(self) -> np.ndarray:
@@ -44,13 +46,17 @@ class Rows:
     @cached_property
     def travelled(self) -> np.ndarray:
         """Marks the (N,) rows of subjects that were measured at several sites."""
-        visits = per_unit(self.subjects, numbered(self.subjects, self.sites))
-        return (np.bincount(visits) > 1)[self.subjects]
+        return travelled(self.subjects, self.sites)
 
     @property
     def design(self) -> np.ndarray:
         """Joins all the blocks into an (N, Q) design."""
         return np.hstack([self.x[:, :0], *self.blocks])
+
+
+def travelled(subjects: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    """Marks the rows of subjects that were measured at several sites."""
+    return (np.bincount(per_unit(subjects, numbered(subjects, sites))) > 1)[subjects]
 
 
 def per_unit(values: np.ndarray, units: np.ndarray) -> np.ndarray:

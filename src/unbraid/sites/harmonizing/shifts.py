@@ -141,6 +141,15 @@ def kept_off(rows: Rows, left: np.ndarray) -> np.ndarray:
     return np.linalg.solve(np.eye(len(root)) + _BIAS_COST * overlap @ overlap.T, root * left) / root
 
 
+def within_visits(residuals: Residuals, visits: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Gives the (F,) variance of a visit's mean, from the `used` rows' repeats, or else NaN."""
+    values, weights = (part[used] for part in residuals)
+    visits = np.unique(visits[used], return_inverse=True)[1]
+    means, sizes = Residuals(values, weights).pooled(visits), np.bincount(visits)[visits, None]
+    rest = Residuals(values - means.values[visits], weights / sizes)
+    return variances_of(rest, (means.weights > 0).sum(0))
+
+
 def from_replicates(
     residuals: Residuals,
     sites: np.ndarray,

@@ -85,14 +85,20 @@ class Kinds:
         scaled[:, logits] = logit(scaled[:, logits] / high[logits])
         return scaled
 
+    def values(self, scaled: np.ndarray, change: np.ndarray | None = None) -> np.ndarray:
+        """Gives scaled rows, after any change, with counts as logarithms at the usual depth."""
+        change = np.zeros(scaled.shape[1]) if change is None else change
+        values, counts = scaled + change, self.counts
+        rates = scaled[:, counts] * np.exp(change[..., counts]) / self.depths(scaled)
+        values[:, counts] = np.log1p(rates)
+        return values
+
     def features(self, x: np.ndarray, zeros: np.ndarray | None = None) -> np.ndarray:
         """Gives the rows as a model of their classes takes them: scaled, with zeros as low values.
 
         Counts are logarithms at the usual depth. `zeros` are those of `zeros_of`.
         """
-        scaled = self.scaled(x)
-        counts = scaled[:, self.counts] / self.depths(scaled)
-        scaled[:, self.counts] = np.log1p(counts)
+        scaled = self.values(self.scaled(x))
         if (lacking := (x == 0) & np.isnan(scaled)).any():
             return np.where(lacking, self.zeros_of(scaled) if zeros is None else zeros, scaled)
         return scaled
