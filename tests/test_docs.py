@@ -134,7 +134,7 @@ def test_the_guide_on_a_table(follow):
 
 
 def test_the_guide_on_brain_scans(follow, monkeypatch):
-    monkeypatch.setattr("unbraid.scoring.harmonizing_check._MAPPED", 15)
+    monkeypatch.setattr("unbraid.scoring.harmonized_result._MAPPED", 15)
     (table := scans(150)).to_csv("scans.csv", index=False)
     scans(30, 1, ("west",)).drop(columns="age").to_csv("new-site.csv", index=False)
     one_job = {"--out by-site": "--out by-site --jobs 1"}
@@ -161,7 +161,7 @@ def test_the_guide_on_brain_scans(follow, monkeypatch):
 
 
 def test_the_page_on_harmonising(follow, monkeypatch):
-    monkeypatch.setattr("unbraid.scoring.harmonizing_check._MAPPED", 15)
+    monkeypatch.setattr("unbraid.scoring.harmonized_result._MAPPED", 15)
     (table := scans()).to_csv("scans.csv", index=False)
     regions = list(table)[4:]
     names, _ = follow("harmonizing.md", networks=False, scans=table, regions=regions)

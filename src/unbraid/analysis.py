@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from math import nan
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -32,11 +33,11 @@ class AuditResult:
 
     Attributes:
         verdict: "none", "mild" or "strong" confounding; "coincide" where each site is one class,
-            so that nothing can be separated; or "unknown" where no site is named, unless
-            pictures show a shortcut.
+            so that nothing can be separated; or "unknown" without a label, and where no site is
+            named unless pictures show a shortcut.
         summary: the finding in sentences, as the command prints it.
         balanced_accuracy: of predicting the label from the site alone. The groups that clustering
-            found take the sites' place if there are none.
+            found take the sites' place if there are none. It is NaN without a label.
         chance: the balanced accuracy of guessing.
         counts: a DataFrame of samples, with a row for each site and a column for each class.
         site_accuracy: the balanced accuracy with which logistic regression reads the site.
@@ -62,6 +63,7 @@ def audit(
     sites: Any = None,
     groups: Any = None,
     subjects: Any = None,
+    covariates: Any = None,
     backbone: str | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
@@ -73,13 +75,14 @@ def audit(
 
     Args:
         X: N samples, in any form that `Disentangler.fit` takes.
-        y: (N,) labels, unless X is a path that has its own.
+        y: (N,) labels, unless X is a path that has its own. Without any, the sites are described.
         sites: (N,) each sample's site or scanner, or (N, S) columns that together make it.
         groups: another name for `sites`.
         subjects: (N,) each sample's patient or unit, whose samples then count as one.
+        covariates: a DataFrame of other things that may go with the site, such as age.
         backbone: a pretrained model whose features stand in for the pixels. Photographs get one
             by default, and "none" prevents that.
-        out: a folder for audit.html, which shows samples of each group, and audit.json.
+        out: a folder for audit.html and audit.json.
         overwrite: replace those two files if they exist.
 
     Returns:
@@ -100,13 +103,17 @@ def audit(
     folder = None if out is None else Path(out).expanduser()
     if folder and not overwrite and any(folder.glob("audit.*")):
         raise UnbraidError(f"{folder} holds an audit. Pass overwrite=True, or choose another out.")
-    dataset = dataset_from(X, y, groups, sites=sites, subjects=subjects)
-    found = audit_data(dataset, {"data.backbone": os.fspath(backbone)} if backbone else {})
+    known = {"sites": sites, "subjects": subjects, "covariates": covariates}
+    dataset = dataset_from(X, y, groups, need_labels=False, **known)
+    settings = {"data.backbone": os.fspath(backbone)} if backbone else {}
+    found = audit_data(dataset, settings)
     if folder:
-        write_audit(found, dataset.source, folder)
+        write_audit(found, dataset, settings, "", folder)
     table, signal = found.leading, found.signal
     counts = pandas.DataFrame(table.counts, table.groups, table.classes)
-    label = table.confounding.accuracy, table.confounding.chance
+    label = (
+        (table.confounding.accuracy, table.confounding.chance) if found.has_label else (nan, nan)
+    )
     site = (signal.accuracy, signal.parts) if signal else (None, None)
     return AuditResult(found.verdict, "\n".join(audit_lines(found)), *label, counts, *site)
 

@@ -117,7 +117,7 @@ def test_it_can_be_adapted_to_a_new_site(cli, tmp_path):
 
 @pytest.mark.parametrize("name", ["refiner", "restyler"])
 def test_pictures_get_the_style_of_one_site(name, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("unbraid.scoring.harmonizing_check._MAPPED", 5)
+    monkeypatch.setattr("unbraid.scoring.harmonized_result._MAPPED", 5)
     found = Harmonized.of(unbraid.load(name).run_, open_data(DATA[name]), "default", None)
     each = (pandas.DataFrame(x).groupby(found.sites.numbers) for x in (found.before, found.after))
     before, after = (styles.mean().std().mean() for styles in each)

@@ -16,7 +16,7 @@ TABLE = scans(90).drop(columns=["subject", "age", "sex"])
 
 @pytest.fixture(autouse=True)
 def in_a_folder(monkeypatch, tmp_path):
-    monkeypatch.setattr("unbraid.scoring.harmonizing_check._MAPPED", 5)
+    monkeypatch.setattr("unbraid.scoring.harmonized_result._MAPPED", 5)
     monkeypatch.chdir(tmp_path)
 
 
@@ -166,5 +166,5 @@ def test_a_full_disk_is_one_message_for_an_h5ad(tmp_path):
 
 def test_a_site_that_becomes_easier_to_tell_is_warned_of():
     probes = [Probe("linear", 0.46, 0.64, 1 / 6), Probe("trees", 0.35, 0.46, 1 / 6)]
-    check = Check(488, True, probes, [0.049, 0.014], [], [], None, {}, [], [])
-    assert "easier to tell than before" in harmonizing_page._doubts(check)[0]
+    check = Check(488, True, probes, {"the site": [0.049, 0.014]}, [], [])
+    assert "easier to tell than before" in harmonizing_page._doubts(check, False)[0]

@@ -20,7 +20,7 @@ ROLES = ["--site", "site", "--covariate", "age", "--covariate", "sex"]
 
 @pytest.fixture(autouse=True)
 def quick_map(monkeypatch):
-    monkeypatch.setattr("unbraid.scoring.harmonizing_check._MAPPED", 15)
+    monkeypatch.setattr("unbraid.scoring.harmonized_result._MAPPED", 15)
 
 
 @pytest.fixture(scope="module")

@@ -82,7 +82,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with warnings.catch_warnings(action="always", category=UnbraidWarning):
             warnings.showwarning = _show_warning
-            app(arguments, prog_name="unbraid")
+            given = sys.argv[1:] if arguments is None else list(arguments)
+            app(arguments, prog_name="unbraid", obj=given)
     except (UnbraidError, PermissionError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

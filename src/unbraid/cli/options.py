@@ -1,6 +1,8 @@
 """Arguments that several commands share, and printing results."""
 
 import json
+import os
+import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -58,6 +60,15 @@ def listed(text: str | None, kind: Callable[[str], _T], option: str) -> list[_T]
     except ValueError as error:
         remedy = "Give numbers with commas between them."
         raise UnbraidError(f"Cannot read {option} {text}. {remedy}") from error
+
+
+def command_of(context: Context) -> str:
+    """Gives the command for a page that may be shared, with absolute paths cut to their names."""
+    words = []
+    for word in context.obj:
+        flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
+        words.append(flag + equals + (Path(value).name if os.path.isabs(value) else value))
+    return shlex.join(["unbraid", *words])
 
 
 def print_dry_run(

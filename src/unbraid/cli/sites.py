@@ -5,6 +5,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from typer import Context
+
 from unbraid.cli import options
 from unbraid.cli.options import argument, flag
 from unbraid.cli.outputs import check_output, protect_inputs, run_files
@@ -51,6 +53,7 @@ def adapt(
 
 @takes("inputs", "sites", *_TO_FIT, "order", *NEW, "stack", "assignments")
 def harmonize(
+    context: Context,
     first: str = argument("[RUN]", "The folder that train wrote. It may be left out."),
     second: str | None = argument("DATA", "A table, a folder, a zip or an .npz.", None),
     out: Path = flag("FILE|FOLDER", "A .csv, .tsv, .parquet, .h5ad or .npz, or a folder."),
@@ -117,10 +120,13 @@ def harmonize(
         )
     remove_partial([page, *paths])
     trained = trained or fit_harmonizer(dataset, settings)
+    command, embedding = options.command_of(context), None
     with cpu_setup(None):
         if not paths and is_table(source):
             parts = Parts(trained, chain([dataset], blocks), method, to)
-            harmonized_tables.write_table(parts, source, read_options.decimal, out)
+            embedding = harmonized_tables.write_table(
+                parts, source, read_options.decimal, out, command
+            )
             found = parts.sample()
         elif isinstance(files, PictureFiles):
             found = Harmonized.of(trained, dataset, method, to)
@@ -128,7 +134,7 @@ def harmonize(
         else:
             found = Harmonized.of(trained, dataset, method, to)
             harmonized_samples.write_npz(found, source, out)
-        lines, warnings = write_harmonizing_page(found, page)
+        lines, warnings = write_harmonizing_page(found, embedding, command, page)
     for warning in warnings:
         warn(warning)
     print(*lines, f"Data: {out}", f"Page: {page}", sep="\n")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import typer
+from typer import Context
 
 from unbraid.cli import options
 from unbraid.cli.options import argument, flag
@@ -19,6 +20,7 @@ _UNSEEN = "each class trains in some styles, and is tested in the others"
 
 @takes(*READ)
 def audit(
+    context: Context,
     data: options.Data,
     out: Path = flag("DIR", "Gets audit.html and audit.json."),
     overwrite: options.Replace = False,
@@ -38,9 +40,9 @@ def audit(
 
     for name in ("audit.html", "audit.json"):
         check_output(out / name, [".html", ".json"], overwrite, data)
-    dataset = open_data(data, read_options)
+    dataset = open_data(data, read_options, need_labels=False)
     findings = audit_data(dataset, settings)
-    page = write_audit(findings, dataset.source, out)
+    page = write_audit(findings, dataset, settings, options.command_of(context), out)
     print(*audit_lines(findings), f"Page: {page}", sep="\n")
 
 

@@ -20,8 +20,9 @@ from unbraid.readers.frames import warn_of_order
 from unbraid.readers.numbers import as_stored
 from unbraid.sites.harmonizing.columns.judging import Told
 from unbraid.sites.harmonizing.findings import kinds_line, value_caveats
-from unbraid.sites.harmonizing.harmonization import Harmonization, check_method, kinds_of
+from unbraid.sites.harmonizing.harmonization import Harmonization, check_method
 from unbraid.sites.harmonizing.observations import TARGET, Observations
+from unbraid.sites.harmonizing.preparing import kinds_of
 from unbraid.sources.data_file import DataFile
 
 Names = str | int | Sequence[str | int] | None

@@ -15,6 +15,7 @@ from unbraid.figures.canvas import canvas, caption, colours, rendered
 from unbraid.metrics.classification import reliability
 
 _MAX_POINTS, _MAX_LEGEND = 400, 30
+DOTS: dict[str, Any] = {"linewidths": 0, "alpha": 0.85, "rasterized": True}
 
 
 def curves(history: Sequence[Mapping[str, float]]) -> bytes:
@@ -82,18 +83,6 @@ def by_site(sites: Sequence[str], scores: Mapping[str, Sequence[float]], measure
         return rendered(figure)
 
 
-def before_and_after(maps: Sequence[np.ndarray], colourings: Mapping[str, Categories]) -> bytes:
-    """Draws two (N, 2) maps side by side, in a row for each way to colour their dots."""
-    with canvas(9, 3.3 * len(colourings)) as figure:
-        rows = figure.subplots(len(colourings), 2, squeeze=False)
-        for panels, (name, categories) in zip(rows, colourings.items(), strict=True):
-            for axes, points, when in zip(panels, maps, ("Before", "After"), strict=True):
-                _dots(axes, points, categories, legend=when == "After")
-                axes.set(title=f"{when}, by {name}", xticks=[], yticks=[])
-                axes.spines[:].set_visible(False)
-        return rendered(figure)
-
-
 def predicted_and_true(
     predicted: np.ndarray, true: np.ndarray, sites: Categories | None, name: str
 ) -> bytes:
@@ -101,19 +90,19 @@ def predicted_and_true(
     few = at_most(np.arange(len(true)), 3 * _MAX_POINTS)
     with canvas(6.5, 4) as figure:
         axes = figure.subplots()
-        _dots(axes, np.c_[true, predicted][few], sites and sites[few], legend=True)
+        dots(axes, np.c_[true, predicted][few], sites and sites[few], legend=True)
         axes.axline((true.mean(),) * 2, slope=1, linestyle=":", color="grey", linewidth=1)
         axes.set(xlabel=caption(name), ylabel="predicted")
         return rendered(figure)
 
 
-def _dots(axes: Any, points: np.ndarray, categories: Categories | None, legend: bool) -> None:
+def dots(axes: Any, points: np.ndarray, categories: Categories | None, legend: bool) -> None:
     """Draws the points in a shuffled order, so that no colour covers the others."""
     categories = categories or Categories(np.zeros(len(points), int), ("",))
     categories = categories.matched_to(categories.present)
     order = stream(0, "dots").permutation(len(points))
     palette = np.vstack([colours(len(categories.names)), [0.7, 0.7, 0.7, 1]])
-    axes.scatter(*points[order].T, 9, palette[categories.numbers[order]], linewidths=0, alpha=0.85)
+    axes.scatter(*points[order].T, 9, palette[categories.numbers[order]], **DOTS)
     if legend and 1 < len(categories.names) <= _MAX_LEGEND:
         for name, colour in zip(categories.names, palette, strict=False):
             axes.scatter([], [], 20, [colour], label=f" {caption(name or 'new data', 18)}")

@@ -120,6 +120,12 @@ def _known(dataset: Dataset) -> Iterator[tuple[str, str]]:
         yield "Subjects", f"{len(dataset.subjects[rows].present):,}{_from(dataset, 'subject')}"
     if dataset.covariates:
         yield "Covariates", some_of(dataset.covariates, _NAMED)
+    if (
+        dataset.order is not None
+        and (timed := dataset.order[rows][~np.isnan(dataset.order[rows])]).size
+    ):
+        missing = f"; {len(rows) - len(timed):,} missing" * (len(timed) < len(rows))
+        yield "Order", f"{len(set(timed)):,} places{_from(dataset, 'order')}{missing}"
     if dataset.ids and "id" in dataset.columns:
         yield "Ids", f"{some_of(dataset.ids, 3)}{_from(dataset, 'id')}"
     if dataset.factors:

@@ -8,10 +8,24 @@ from unbraid.planning.photographs import BACKBONE
 from unbraid.runs.run import Run
 from unbraid.scoring.audit import Audit, CrossTable, Shortcut
 from unbraid.sites.auditing.assessment import Interval, SiteSignal
+from unbraid.sites.describing.balance import NOTABLE
+from unbraid.sites.describing.overview import Overview
+from unbraid.sites.describing.variables import SITE
+
+_CHANCE_LEVEL = 0.01
+_NAME_SITES = "If you know each sample's site, give it with --site: a column, or folders."
 
 
 def audit_lines(audit: Audit) -> list[str]:
     """Says in one finding how well the site tells the label, and the data tells the site."""
+    more = balance_lines(audit.overview) if audit.overview else []
+    if not audit.has_label:
+        lines = ["No label is named, so there is no verdict on whether one is confounded."]
+        if SITE in audit.variance:
+            lines.append(f"The site explains {audit.variance[SITE][0]:.1%} of the variance.")
+        elif (count := len(audit.by_group.groups)) > 1:
+            lines.append(f"The samples fall into {count} groups, which may be sites or real kinds.")
+        return lines + ([_signal(audit.signal)] if audit.signal else []) + more
     if audit.verdict == "unknown" and not audit.modality.clusters_are_styles:
         return _without_sites(audit.by_group)
     if audit.verdict == "unknown":
@@ -34,8 +48,8 @@ def audit_lines(audit: Audit) -> list[str]:
         )
     elif is_named and audit.verdict == "none" and audit.by_group.confounding.verdict == "strong":
         lines.append(
-            "Clustering finds other groups that do predict the label. Their examples show whether "
-            "they are a nuisance that the sites do not name, or real signal."
+            "Clustering finds other groups that do predict the label. They may be a nuisance that "
+            "the sites do not name, or real signal."
         )
     if not is_named:
         lines.append(
@@ -44,6 +58,21 @@ def audit_lines(audit: Audit) -> list[str]:
         )
     if audit.signal:
         lines.append(_signal(audit.signal))
+    return lines + more
+
+
+def balance_lines(overview: Overview) -> list[str]:
+    """Names the covariates, and counts the columns' gaps, that go with the site."""
+    lines = [
+        f"The sites differ in {name!r}, and explain {one.share:.0%} of its variance."
+        for name, one in overview.balances.items()
+        if one.share > NOTABLE and one.p < _CHANCE_LEVEL
+    ]
+    if overview.gaps and (columns := overview.gaps.columns):
+        lines.append(
+            f"The gaps of {len(columns):,} column(s) go with the site, most of all those of "
+            f"{some_of(columns[:3])}."
+        )
     return lines
 
 
@@ -187,6 +216,9 @@ def next_steps(audit: Audit, run: Run | None = None) -> list[str]:
     """Advises what to do after an audit, or after this run, but nothing that the run did."""
     table, steps = audit.leading, []
     debiasing = run.config.method.debiasing if run else None
+    if not audit.has_label:
+        step = "To take the site out, run unbraid harmonize." if audit.by_style else _NAME_SITES
+        return ["If the samples have classes, name them with --label.", step]
     if audit.verdict == "unknown":
         if audit.half_blind:
             steps.append(f"Use --backbone {BACKBONE}. It needs a download.")
@@ -221,5 +253,5 @@ def next_steps(audit: Audit, run: Run | None = None) -> list[str]:
     if audit.by_style:
         steps.append("To learn how it does at a new site, run unbraid validate.")
     else:
-        steps.append("If you know each sample's site, give it with --site: a column, or folders.")
+        steps.append(_NAME_SITES)
     return steps

@@ -6,20 +6,28 @@ import numpy as np
 
 from unbraid.core.errors import some_of
 from unbraid.core.files import write_text
-from unbraid.figures import charts
+from unbraid.data.dataset import Categories
+from unbraid.figures import harmonizing_charts as charts
+from unbraid.report.findings import balance_lines
 from unbraid.report.pages import embedded, render
-from unbraid.runs.harmonizing import Harmonized
+from unbraid.runs.harmonizing import Embedding, Harmonized
+from unbraid.runs.provenance import harmonizing_provenance
+from unbraid.scoring.audit import CrossTable
+from unbraid.scoring.harmonized_result import Result
 from unbraid.scoring.harmonizing_check import Check, Probe
+from unbraid.sites.describing.variables import SITE
 from unbraid.sites.harmonizing.columns.kinds import KINDS
 from unbraid.sites.harmonizing.findings import MEANINGS, kinds_line, value_caveats
 
 _LOST, _LEFT, _NOTABLE = 0.1, 0.75, 0.2
 
 
-def write_harmonizing_page(found: Harmonized, path: Path) -> tuple[list[str], list[str]]:
+def write_harmonizing_page(
+    found: Harmonized, embedding: Embedding | None, command: str, path: Path
+) -> tuple[list[str], list[str]]:
     """Writes the page, and gives its findings and its warnings in sentences."""
     check, known, columns = Check.of(found), found.known, found.run.data.format.measured
-    lines, warnings = _findings(found, check), [*known.caveats, *_doubts(check)]
+    lines, warnings = _findings(found, check), [*known.caveats, *_doubts(check, not columns)]
     steps, kinds = list(known.findings if found.method == "default" else ()), known.model.kinds
     warnings += known.doubts if found.method == "default" and (columns or known.knows_kinds) else ()
     if columns:
@@ -28,12 +36,28 @@ def write_harmonizing_page(found: Harmonized, path: Path) -> tuple[list[str], li
         steps.insert(0, kinds_line(kinds, columns))
     each = ((kind, np.array(columns)[kinds.names == kind].tolist()) for kind in KINDS if columns)
     taken = [(kind, MEANINGS[kind], names) for kind, names in each if names and steps]
-    colourings = {"site": check.sites} | check.kept
-    chart = check.maps and embedded("svg+xml", charts.before_and_after(check.maps, colourings))
     said = {"lines": lines, "method": steps, "kinds": taken, "warnings": warnings}
-    source = Path(found.dataset.source).name
-    write_text(path, render("harmonizing.html", check=check, chart=chart, source=source, **said))
+    result = Result.of(found, embedding)
+    overview, effects = result.overview, result.effects
+    shown = {
+        "source": Path(found.dataset.source).name,
+        "table": _classes_by_site(found),
+        "balance": balance_lines(overview),
+        "maps": overview.maps and embedded("svg+xml", charts.principal_components(overview)),
+        "effects": effects and embedded("svg+xml", charts.effect_sizes(effects)),
+        "provenance": harmonizing_provenance(found, command),
+    }
+    write_text(path, render("harmonizing.html", check=check, result=result, **said, **shown))
     return [lines[0], *steps, *lines[1:]], warnings
+
+
+def _classes_by_site(found: Harmonized) -> CrossTable:
+    sites, classes = (set(names) for names in zip(*found.counts, strict=True))
+    rows = [name for name in found.known.sites if name in sites]
+    columns = [*Categories.of(classes).names, *classes & {""}]
+    counts = np.array([[found.counts[site, name] for name in columns] for site in rows])
+    named = (name or ("no label" if len(columns) > 1 else "samples") for name in columns)
+    return CrossTable(tuple(name or "new data" for name in rows), tuple(named), counts, [])
 
 
 def _findings(found: Harmonized, check: Check) -> list[str]:
@@ -44,7 +68,7 @@ def _findings(found: Harmonized, check: Check) -> list[str]:
     where = "the average site" if found.to is None else repr(found.to)
     how = ", by ComBat" * (found.method == "combat")
     lines = [
-        f"{what}{found.counts.sum():,} samples from {np.count_nonzero(found.counts):,} site(s) "
+        f"{what}{found.counts.total():,} samples from {len(dict(found.counts.keys())):,} site(s) "
         f"were made like those of {where}{how}."
     ]
     if format_.measured and (stay := sorted(set(format_.features) - set(changed))):
@@ -55,11 +79,17 @@ def _findings(found: Harmonized, check: Check) -> list[str]:
             fit = "a fit to the other half has not seen"
         lines.append(f"The scores are from {check.rows:,} samples that {fit}.")
     lines += [_kept(probe) for probe in check.signal]
-    if check.site:
-        before, after = _best(check)
+    if check.replicates:
+        first, second = check.replicates
         lines.append(
-            f"Beyond any label and covariates, the site explains {check.variance[0]:.1%} of the "
-            f"variance before, and {check.variance[1]:.1%} after. The better of two probes tells "
+            f"Of {first.subjects:,} subjects, {first.found:.0%} are nearest to themselves at "
+            f"another site before, and {second.found:.0%} after."
+        )
+    if check.site and SITE in check.variance:
+        (before, after), shares = _best(check), check.variance[SITE]
+        lines.append(
+            f"Beyond any label and covariates, the site explains {shares[0]:.1%} of the "
+            f"variance before, and {shares[1]:.1%} after. The better of two probes tells "
             f"it with {before:.0%} balanced accuracy before, "
             f"and {after:.0%} after. Guessing gives {check.site[0].chance:.0%}."
         )
@@ -79,14 +109,14 @@ def _kept(probe: Probe) -> str:
     )
 
 
-def _doubts(check: Check) -> list[str]:
+def _doubts(check: Check, of_pictures: bool) -> list[str]:
     doubts = []
-    if check.site:
+    if check.site and SITE in check.variance:
         before, after = _best(check)
         chance = check.site[0].chance or 0
         # A probe also reads the mere error of shifts that rest on few rows, which does no harm.
         stays = (
-            check.variance[1] > check.variance[0] / 2
+            check.variance[SITE][1] > check.variance[SITE][0] / 2
             or check.site[-1].after > check.site[0].after + _NOTABLE
         )
         if after - before > _LOST and after - chance > _NOTABLE:
@@ -96,7 +126,7 @@ def _doubts(check: Check) -> list[str]:
                 "and do not train a classifier on the result if its label goes with the site."
             )
         elif stays and after - chance > max(_LEFT * (before - chance), _NOTABLE):
-            places = "a picture's fine grain" if check.pictures else "zeros, gaps or categories"
+            places = "a picture's fine grain" if of_pictures else "zeros, gaps or categories"
             doubts.append(
                 "Most of the site can still be told. It may show in what harmonising leaves alone, "
                 f"such as the mix of classes, or {places}. Keep the site in your statistical model."

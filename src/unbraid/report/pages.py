@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import math
 from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
@@ -31,6 +32,11 @@ def _contrasted(found: Shortcut) -> str:
     return embedded("png", mean_pictures(found.means, found.table.groups, found.box))
 
 
+def _small_share(share: float) -> str:
+    """Gives a percentage with two digits or more, however many columns there are to share it."""
+    return f"{share:.{max(1, -1 - math.floor(math.log10(share)))}%}"
+
+
 def render(template: str, **values: Any) -> str:
     """Fills a template, and gives the page as one string of HTML."""
     environment = jinja2.Environment(
@@ -43,6 +49,7 @@ def render(template: str, **values: Any) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {"strip": _strip, "brief": brief, "count": "{:,}".format}
     environment.filters |= {"percent": "{:.0%}".format, "contrasted": _contrasted}
+    environment.filters |= {"share": "{:.1%}".format, "small_share": _small_share}
     script = files("unbraid.report").joinpath("templates/explorer.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     values |= {"version": __version__, "embedded": embedded, "script_hash": digest}

@@ -1,9 +1,10 @@
 """Putting a whole data set into one site's style, or into that of the average site."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -39,13 +40,25 @@ def harmonization_of(run: Run, method: str, to: str | None) -> Harmonization:
     return run.sites.harmonization
 
 
+class Embedding(NamedTuple):
+    """The (N, D) `places` of cells, with the `Observations.hashes` of their values."""
+
+    hashes: np.ndarray
+    places: np.ndarray
+
+    def of(self, hashes: np.ndarray) -> np.ndarray:
+        """Gives the places of some of the cells."""
+        order = np.argsort(self.hashes)
+        return self.places[order[np.searchsorted(self.hashes, hashes, sorter=order)]]
+
+
 @dataclass(frozen=True)
 class Harmonized:
     """A data set's (N, F) values before and after: a table's numbers, or its pictures' styles.
 
     Attributes:
         table: the values before, with each sample's site under the run's names.
-        counts: the samples of each site, also where these are only some of a long table's.
+        counts: the samples of each site and class by name, even if these are only some of them.
         to: the site whose style they now have. None is the average site.
     """
 
@@ -55,7 +68,7 @@ class Harmonized:
     inputs: Inputs
     table: Observations
     after: np.ndarray
-    counts: np.ndarray
+    counts: Counter[tuple[str, str]]
     method: str
     to: str | None
 
@@ -84,7 +97,9 @@ class Harmonized:
             warn("The table lacks a covariate, so ComBat gives every row the mean covariates.")
         told = table.labels, table.order
         after = known.transform(before, sites, table.covariates, method, to, *told)
-        return cls(run, known, dataset, inputs, table, after, table.sites.counts, method, to)
+        classes = table.labels.spelled().tolist() if table.labels else [""] * len(table)
+        counts = Counter(zip(table.sites.spelled().tolist(), classes, strict=True))
+        return cls(run, known, dataset, inputs, table, after, counts, method, to)
 
     @property
     def before(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Is the label confounded with something else?"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from unbraid.core.errors import recording, warn
 from unbraid.core.grouping import contingency_table
 from unbraid.core.seeds import at_most, stream
 from unbraid.core.threads import cpu_setup
-from unbraid.data.dataset import MISSING, Dataset
+from unbraid.data.dataset import MISSING, Categories, Dataset
 from unbraid.data.files import Files
 from unbraid.data.inputs import Inputs, Rendered
 from unbraid.groups.confounding import Confounding, measure_confounding
@@ -19,22 +19,24 @@ from unbraid.modalities.registry import modality_for
 from unbraid.planning.labelling import AUDITED_SAMPLES, plan_groups
 from unbraid.planning.labels import usable_labels
 from unbraid.planning.photographs import with_backbone
+from unbraid.planning.plan import Plan
 from unbraid.planning.preparing import make_plan
 from unbraid.runs.run import Run
 from unbraid.sites.auditing.assessment import Looks, SiteSignal
 from unbraid.sites.auditing.looks import can_search, find_looks
 from unbraid.sites.auditing.signal import by_subject, describe_sites, known_sites
+from unbraid.sites.auditing.survey import survey
+from unbraid.sites.describing.overview import Overview
 from unbraid.splits.splits import Split
 
 _EXAMPLES, _AVERAGED = 10, 300
-_MAX_SHOWN_WIDTH = 10_000  # the first few columns say nothing of such a row
 _SIDE = 64  # at the networks' usual size, grain and small marks would be lost
 _AUDITED_SLOWLY = 1000  # a pretrained model takes 5 to 25 samples a second
 
 
 @dataclass(frozen=True)
 class CrossTable:
-    """A table of how the classes fall among groups. `examples` holds a few samples of each group.
+    """A table of how the classes fall among groups. `examples` holds some pictures or texts.
 
     `subjects` counts those in place of samples, where they are named.
     """
@@ -79,6 +81,8 @@ class Audit:
         unguarded: the groups may be content, so that the default method would not use them.
         of_ranges: the classes are ranges of a target.
         warnings: those given while the data was read and prepared.
+        has_label: without one, the tables have a single class.
+        variance: the share that each variable explains, beside the `overview`.
     """
 
     modality: Modality[Any]
@@ -91,6 +95,9 @@ class Audit:
     unguarded: bool = False
     of_ranges: bool = False
     warnings: tuple[str, ...] = ()
+    has_label: bool = True
+    overview: Overview | None = None
+    variance: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def leading(self) -> CrossTable:
@@ -103,27 +110,30 @@ class Audit:
     def verdict(self) -> str:
         """Gives the leading table's verdict.
 
-        Without sites, finding nothing is "unknown", as are a table's clusters.
+        Without sites, finding nothing is "unknown", as are a table's clusters. So is no label.
         """
         verdict = self.leading.confounding.verdict
         blind = verdict == "none" or not self.modality.clusters_are_styles
-        return "unknown" if blind and not self.by_style else verdict
+        return verdict if self.has_label and (self.by_style or not blind) else "unknown"
 
 
 @dataclass(frozen=True)
 class _Tables:
-    """A maker of cross tables of these classes, which takes its examples from the `inputs`."""
+    """A maker of cross tables of these classes, which takes its examples from the `inputs`.
+
+    It `shows` none of a table's rows, which would say little and may be private.
+    """
 
     classes: tuple[str, ...]
     inputs: Inputs
+    shows: bool
 
     def of(
         self, names: tuple[str, ...], counts: Any, units: Any, rows: np.ndarray, members: np.ndarray
     ) -> CrossTable:
         rng = stream(0, "examples")
         picks = [rng.permutation(rows[members == group])[:_EXAMPLES] for group in range(len(names))]
-        is_wide = (first := self.inputs.take(rows[:1])).ndim == 2 and first.size > _MAX_SHOWN_WIDTH
-        examples = [self.inputs.show(some) if len(some) and not is_wide else [] for some in picks]
+        examples = [self.inputs.show(some) if len(some) and self.shows else [] for some in picks]
         subjects = units and np.array(units)
         return CrossTable(names, self.classes, np.array(counts), examples, subjects)
 
@@ -141,7 +151,7 @@ def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> A
     if dataset.styles:
         dataset.styles[dataset.rows].require_repeats("The site")
     with cpu_setup(None), recording() as warnings:
-        found = _audit_data(usable_labels(dataset), settings)
+        found = _audit_data(usable_labels(dataset) if dataset.labels else dataset, settings)
     said = dataset.warned(warnings).told_warnings
     return replace(found, of_ranges=dataset.targets is not None, warnings=said)
 
@@ -152,7 +162,8 @@ def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:
     if dataset.parts is not None and len(set(dataset.parts[rows])) > 1:
         rows, settings["data.held_out"] = rows[dataset.parts[rows] == dataset.parts.min()], 0
     modality = modality_for(dataset.samples, settings)
-    settings.setdefault("method.name", "linear" if modality.is_linear else "plain")
+    network = "plain" if dataset.labels else "beta-vae"  # which is never built
+    settings.setdefault("method.name", "linear" if modality.is_linear else network)
     if modality.on_pixels:
         settings = {"data.side": _SIDE} | settings
     rows = at_most(rows, _AUDITED_SLOWLY if modality.pretrained else AUDITED_SAMPLES)
@@ -162,18 +173,22 @@ def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:
         y, styles, subjects = (column and column[rows] for column in columns)
         files = replace(files, names=files[rows])
         sample = Dataset(files, dataset.source, None, y, styles, subjects=subjects)
-    plan = make_plan(sample, settings)
+        covariates = {name: values[rows] for name, values in dataset.covariates.items()}
+        sample = replace(sample, covariates=covariates, columns=dataset.columns)
+    plan = _with_classes(make_plan(sample, settings))
     groups = plan_groups(plan, plan.labelled()[0], "found")[0]
     plan = replace(plan, split=Split(np.union1d(*plan.split), plan.split.held_out[:0]))
     rows, classes = plan.labelled()
     members = np.concatenate([groups.assign(x) for x in plan.inputs.chunks(rows)])
     counts = contingency_table(members, classes, groups.counts.shape)
     units = by_subject(plan, rows, members, classes, len(counts))
-    tables = _Tables(plan.classes, plan.inputs)
+    tables = _Tables(plan.classes, plan.inputs, not modality.is_linear)
     by_group = tables.of(groups.names, counts, units, rows, members)
     found = Audit(plan.modality, by_group, half_blind=plan.half_blind, searched=can_search(plan))
-    found = replace(found, unguarded=groups.may_be_content)
-    if searched := find_looks(plan):
+    found = replace(found, unguarded=groups.may_be_content, has_label=bool(dataset.labels))
+    overview, variance = survey(plan, groups, rows)
+    found = replace(found, overview=overview, variance=variance)
+    if dataset.labels and (searched := find_looks(plan)):
         (looks, assign), few = searched, at_most(rows, _AVERAGED)
         found = replace(found, shortcut=tables.shortcut(looks, few, assign(few)))
     if (sites := describe_sites(plan, groups)) is None:
@@ -185,12 +200,21 @@ def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:
     return replace(found, by_style=by_style, signal=sites.signal)
 
 
+def _with_classes(plan: Plan) -> Plan:
+    """Puts samples without labels into one class, within which groups can be sought."""
+    if plan.dataset.labels:
+        return plan
+    one = Categories(np.zeros(len(plan.dataset), int), ("samples",))
+    return replace(plan, dataset=replace(plan.dataset, labels=one), classes=one.names)
+
+
 def audit_run(run: Run, inputs: Inputs) -> Audit | None:
     """Audits a run. The counts are the training data's, and the examples are held-out samples."""
     groups, assessment = run.sites.groups, run.sites.assessment
     if groups is None:
         return None
-    tables, rows = _Tables(run.data.classes, inputs), at_most(run.held_out.rows, 1000)
+    tables = _Tables(run.data.classes, inputs, not run.modality.is_linear)
+    rows = at_most(run.held_out.rows, 1000)
     members = np.concatenate([groups.assign(x) for x in inputs.chunks(rows)])
     subjects = assessment and assessment.group_subjects
     by_group = tables.of(groups.names, groups.counts, subjects, rows, members)

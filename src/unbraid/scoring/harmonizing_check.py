@@ -13,20 +13,20 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from unbraid.core.damage import intact
 from unbraid.core.grouping import numbered
 from unbraid.data.dataset import MISSING, Categories
-from unbraid.data.targets import cuts_of, ranges
 from unbraid.metrics.classification import recalls
 from unbraid.runs.fingerprint import sample_hashes
 from unbraid.runs.harmonizing import Harmonized
+from unbraid.sites.describing.agreement import Agreement, agreement
+from unbraid.sites.describing.overview import MIN_ROWS, in_deviations
+from unbraid.sites.describing.variables import all_variables, is_number, kept_variables, levels_of
+from unbraid.sites.describing.variance import variance_shares
 from unbraid.sites.harmonizing.checking import halves
 from unbraid.sites.harmonizing.harmonization import Harmonization
-from unbraid.sites.harmonizing.observations import Observations
-from unbraid.sites.harmonizing.regression import basis_of
 from unbraid.sites.harmonizing.rows import per_unit
 from unbraid.sites.predicting.features import Features
 
-_MAX_FITTED, _MAX_ROWS, _MAPPED, _MAX_WIDTH, _FOLDS = 4000, 1500, 800, 300, 3
-_MIN_ROWS, _MIN_FRESH = 12, 60
-_MOVED = 10
+_MAX_FITTED, _MAX_ROWS, _MAX_WIDTH, _FOLDS = 4000, 1500, 300, 3
+_MIN_FRESH = 60
 
 
 class Probe(NamedTuple):
@@ -44,60 +44,40 @@ class Check:
 
     Attributes:
         refitted: the run was fitted to the samples, so another fit to half of them is judged.
-        variance: the share that only the site explains, before and after.
-        maps: before and after, the (N, 2) places of some samples, with their `sites`.
-        kept: for those samples, the label or else something that was to be kept, by its name.
-        moved: columns with the root mean square of their change, in standard deviations.
-        pictures: a few, before and after.
+        variance: the share that each variable explains, before and after.
+        replicates: their agreement before and after, if there are some.
     """
 
     rows: int
     refitted: bool
     site: list[Probe]
-    variance: list[float]
+    variance: dict[str, np.ndarray]
     signal: list[Probe]
-    maps: list[np.ndarray]
-    sites: Categories
-    kept: dict[str, Categories]
-    moved: list[tuple[str, float]]
-    pictures: list[Any]
+    replicates: list[Agreement]
 
     @classmethod
     def of(cls, found: Harmonized) -> Self:
-        """Checks a harmonised data set. The maps and the pictures are of the result itself."""
-        dataset, order = found.dataset, found.table.shuffled
-        judged, probed = _unseen(found, order[:_MAX_FITTED])
-        x = _vectors(judged, probed := probed[:_MAX_ROWS])[0] if len(probed) >= _MIN_ROWS else []
-        linear, sites = [_filled(part) for part in x], found.sites.numbers[probed]
+        """Checks a harmonised data set."""
+        judged, probed = _unseen(found, found.table.shuffled[:_MAX_FITTED])
+        if len(probed) < MIN_ROWS:
+            return cls(len(probed), judged is not found, [], {}, [], [])
+        x, table = standardised(judged, probed := probed[:_MAX_ROWS])[0], found.table[probed]
+        linear, sites, subjects = list(map(_filled, x)), table.sites.numbers, table.subject_numbers
         trees = ExtraTreesClassifier(
             40, min_samples_leaf=3, class_weight="balanced", random_state=0
         )
         site = [_classified("linear", linear, sites), _classified("trees", x, sites, trees)]
-        rows, subjects = dataset.rows[probed], found.table.subject_numbers[probed]
-        signal = [_signal(name, linear, v[rows], subjects) for name, v in _known(found).items()]
-        both, pictures = _vectors(found, mapped := order[:_MAPPED])
-        maps = [_map(np.nan_to_num(part)) for part in both if len(mapped) >= _MIN_ROWS]
-        site_probes, signal_probes = (list(filter(None, some)) for some in (site, signal))
-        dots = maps, found.sites[mapped], _colouring(found, dataset.rows[mapped])
-        variance = [_explained(part, found.table[probed]) for part in x if site_probes]
-        scores = judged is not found, site_probes, variance, signal_probes
-        return cls(len(probed), *scores, *dots, _moved(found), pictures)
-
-
-def _explained(x: np.ndarray, table: Observations) -> float:
-    """Gives the share of the variance that the site explains, beyond chance and all else known."""
-    x, named = np.nan_to_num(x), [table.labels] if table.labels else []
-    known = [np.ones((len(x), 1))]
-    for values in table.covariates.values():
-        if _is_number(values):
-            known.append(np.nan_to_num(values - np.nanmean(values))[:, None] / np.nanstd(values))
-        else:
-            named.append(Categories.of(values.tolist()))
-    known += [np.eye(len(one.names) + 1)[one.numbers] for one in (*named, table.sites)]
-    fewer, more = (basis_of(np.hstack(parts)) for parts in (known[:-1], known))
-    total, without, with_site = (np.square(part).sum() for part in (x, fewer.T @ x, more.T @ x))
-    chance = (total - with_site) * (more.shape[1] - fewer.shape[1]) / max(1, len(x) - more.shape[1])
-    return max(0.0, (with_site - without - chance) / (total + 1e-12))
+        kept = kept_variables(table, roles := found.dataset.columns)
+        signal = [_signal(name, linear, values, subjects) for name, values in kept.items()]
+        variance = variance_shares(x, all_variables(table, roles))
+        replicates = [agreement(part, sites, subjects) for part in x]
+        scores = (
+            [*filter(None, site)],
+            variance,
+            [*filter(None, signal)],
+            [*filter(None, replicates)],
+        )
+        return cls(len(probed), judged is not found, *scores)
 
 
 def _unseen(found: Harmonized, places: np.ndarray) -> tuple[Harmonized, np.ndarray]:
@@ -117,8 +97,10 @@ def _unseen(found: Harmonized, places: np.ndarray) -> tuple[Harmonized, np.ndarr
     if (~seen).sum() >= min(_MIN_FRESH, len(places)) or not known.knows_kinds:
         return found, places[~seen]
     y = table.labels.numbers if table.labels else 0 * places
-    half = halves(table.sites.numbers, y, table.subject_numbers)
-    if len(table.sites[half].present) < 2 or half.sum() < _MIN_ROWS:
+    half = halves(table.sites.numbers, y, subjects := table.subject_numbers)
+    if (sizes := np.bincount(subjects)).max() > 1 and not half[subjects == sizes.argmax()].any():
+        half = ~half  # the most often measured may be the control, on which the fit rests
+    if len(table.sites[half].present) < 2 or half.sum() < MIN_ROWS:
         return found, places[:0]
     told = {one.name for one in known.covariates}
     covariates = {
@@ -143,40 +125,20 @@ def _unseen(found: Harmonized, places: np.ndarray) -> tuple[Harmonized, np.ndarr
     return replace(found, known=fit, after=after, to=to), places[others]
 
 
-def _known(found: Harmonized) -> dict[str, np.ndarray]:
-    """Gives the label, the target and the covariates, as numbers or as text."""
-    dataset, known = found.dataset, {}
-    if dataset.targets is not None:
-        known[dataset.columns.get("target", "the target")] = dataset.targets
-    elif dataset.labels and not found.run.data.cuts:
-        known[dataset.columns.get("label", "the class")] = dataset.labels.spelled()
-    return known | dataset.covariates
+def on_scales(found: Harmonized, places: np.ndarray) -> list[np.ndarray]:
+    """Gives some rows of a table before and after, on the scales on which it was corrected."""
+    kinds, both = found.known.model.kinds, (found.before[places], found.after[places])
+    return [np.where(kinds.names == "unchanged", x, kinds.features(x)) for x in both]
 
 
-def _colouring(found: Harmonized, rows: np.ndarray) -> dict[str, Categories]:
-    """Colours the rows by the first known column that varies. A number is cut into ranges."""
-    for name, values in _known(found).items():
-        if len((colours := Categories.of(values[rows].tolist())).names) > 1:
-            is_number = _is_number(own := values[rows]) and not np.isinf(own).any()
-            return {name: ranges(own, cuts_of(own)) if is_number else colours}
-    return {}
+def standardised(found: Harmonized, places: np.ndarray) -> tuple[list[np.ndarray], list[Any]]:
+    """Standardises some rows before and after. Pictures go by their pixels, and a few are given."""
+    if found.run.data.format.measured:
+        return list(map(in_deviations, on_scales(found, places))), []
+    from unbraid.scoring.harmonized_pictures import picture_vectors  # and with it PyTorch
 
-
-def _is_number(values: np.ndarray) -> bool:
-    return values.dtype.kind == "f" and len(np.unique(values[np.isfinite(values)])) > 2
-
-
-def _vectors(found: Harmonized, places: np.ndarray) -> tuple[list[np.ndarray], list[Any]]:
-    """Standardises the values before and after, with their gaps. Pictures go by their pixels."""
-    kinds, shown = found.known.model.kinds, list[Any]()
-    both = [found.before[places], found.after[places]]
-    both = [np.where(kinds.names == "unchanged", x, kinds.features(x)) for x in both]
-    if not found.run.data.format.measured:
-        from unbraid.scoring.harmonized_pictures import picture_vectors  # and with it PyTorch
-
-        both, shown = picture_vectors(found, places)
-    with warnings.catch_warnings(action="ignore"):  # of a column that is all gaps
-        return [(x - np.nanmean(x, 0)) / (np.nanstd(x, 0) + 1e-12) for x in both], shown
+    both, shown = picture_vectors(found, places)
+    return list(map(in_deviations, both)), shown
 
 
 def _filled(x: np.ndarray) -> np.ndarray:
@@ -192,7 +154,7 @@ def _classified(
     subjects: np.ndarray | None = None,
 ) -> Probe | None:
     kept = (y != MISSING) & (np.bincount(y + 1)[y + 1] >= _FOLDS)
-    if kept.sum() < _MIN_ROWS or (count := len(set(y[kept]))) < 2:
+    if kept.sum() < MIN_ROWS or (count := len(set(y[kept]))) < 2:
         return None
     model = LogisticRegression(class_weight="balanced") if model is None else model
     folds = _folds(y[kept], np.arange(kept.sum()) if subjects is None else subjects[kept])
@@ -214,9 +176,9 @@ def _folds(y: np.ndarray, subjects: np.ndarray) -> PredefinedSplit:
 def _signal(
     name: str, both: list[np.ndarray], values: np.ndarray, subjects: np.ndarray
 ) -> Probe | None:
-    if not _is_number(values):
-        return _classified(name, both, Categories.of(values.tolist()).numbers, None, subjects)
-    if (kept := np.isfinite(values)).sum() < _MIN_ROWS:
+    if not is_number(values):
+        return _classified(name, both, levels_of(values).numbers, None, subjects)
+    if (kept := np.isfinite(values)).sum() < MIN_ROWS:
         return None
     model, folds = RidgeCV(np.geomspace(0.1, 1e4, 11)), _folds(0 * subjects[kept], subjects[kept])
     before, after = (
@@ -224,18 +186,3 @@ def _signal(
         for x in both
     )
     return Probe(name, before, after, None)
-
-
-def _map(x: np.ndarray) -> np.ndarray:
-    """Gives the first two principal components."""
-    return np.pad(Features.fit(x, max_width=2)(x), ((0, 0), (0, 2)))[:, :2]
-
-
-def _moved(found: Harmonized) -> list[tuple[str, float]]:
-    if not (names := found.run.data.format.measured):
-        return []
-    with warnings.catch_warnings(action="ignore"):  # of a column that is all gaps
-        before = found.known.model.kinds.without_codes(found.before)
-        squares = np.nanmean(np.square(found.after - before), 0)
-        sizes = np.nan_to_num(np.sqrt(squares) / np.nanstd(before, 0), posinf=0)
-    return [(names[n], float(sizes[n])) for n in np.argsort(-sizes)[:_MOVED] if sizes[n]]

@@ -1,11 +1,13 @@
 """Scoring a run at a site that it never saw, beside its peers."""
 
 import numpy as np
+from scipy.special import log_softmax
 
 from unbraid.core.errors import UnbraidError
 from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs
+from unbraid.metrics import intervals
 from unbraid.metrics.classification import recalls
 from unbraid.modalities.format import Format
 from unbraid.modalities.registry import modality_named
@@ -21,7 +23,10 @@ _MAX_PEER_ROWS, _MAX_TUNING_ROWS = 10_000, 2500
 
 
 def site_scores(run: Run, dataset: Dataset) -> dict[str, float]:
-    """Gives the balanced accuracy, or MAE, of the run and each peer at the left-out site."""
+    """Gives the balanced accuracy, or MAE, of the run and each peer at the left-out site.
+
+    The run's also has a 95% interval, from "low" to "high", and for classes an AUC with its own.
+    """
     assert dataset.labels is not None and dataset.styles is not None
     y, sites = dataset.labels.matched_to(run.data.classes).numbers, dataset.styles.numbers
     test = run.split.held_out[(y[run.split.held_out] >= 0) | bool(run.data.cuts)]
@@ -45,10 +50,20 @@ def site_scores(run: Run, dataset: Dataset) -> dict[str, float]:
     for name, (peer, grid) in (REGRESSION_PEERS if regresses else PEERS).items():
         setting = tuned(peer, grid, known.at(few), folds, regresses)
         guesses[name] = peer(known, features(new), sites[test], setting)
+    subjects, truth = units_of(dataset, test), y[test]
     if regresses:
-        return _errors(guesses, y[test])
-    scores = {name: float(recalls(guessed, y[test]).mean()) for name, guessed in guesses.items()}
-    return scores | {"samples": len(test), "classes": len(set(y[test]))}
+        scores = _errors(guesses, truth)
+        if len(set(subjects)) > 1:
+            errors = np.abs(guesses["unbraid"] - truth)
+            scores["low"], scores["high"] = intervals.mean_interval(errors, subjects)
+        return scores
+    scores = {name: float(recalls(guessed, truth).mean()) for name, guessed in guesses.items()}
+    right = guesses["unbraid"] == truth
+    scores["low"], scores["high"] = intervals.balanced_accuracy_interval(right, truth, subjects)
+    if len(set(truth)) > 1:
+        auc = intervals.auc_with_interval(log_softmax(outputs.astype(float), 1), truth, subjects)
+        scores["auc"], scores["auc_low"], scores["auc_high"] = auc
+    return scores | {"samples": len(test), "classes": len(set(truth))}
 
 
 def _for_peers(run: Run, dataset: Dataset, inputs: Inputs) -> tuple[Inputs, Format]:

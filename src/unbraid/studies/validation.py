@@ -27,6 +27,7 @@ from unbraid.studies.protocols import with_sites
 MODELS = {"unbraid": "unbraid", "logistic": "logistic regression", "combat": "after ComBat"}
 REGRESSORS = {"unbraid": "unbraid", "ridge": "ridge regression", "combat": "after ComBat"}
 _MAX_SITES = 100
+_ENDS, _AUC = ("low", "high"), ("auc", "auc_low", "auc_high")
 
 
 class Validation(NamedTuple):
@@ -45,7 +46,27 @@ class _Summary(NamedTuple):
     models: dict[str, str]
     rows: list[list[Any]]
     lines: list[str]
-    more: tuple[str, ...] = ()
+    more: tuple[str, ...]
+
+    def shown(self) -> list[list[str]]:
+        """Gives the header and each site's cells, as the command and the page show them."""
+        is_error = "auc" not in self.more
+        last = "unbraid's R²" if is_error else "unbraid's AUC"
+        shown = [["site", *self.counts, *self.models.values(), last]]
+        for site, *values in self.rows:
+            row = dict(zip([*self.counts, *self.models, *self.more], values, strict=True))
+            peers = (_figure(row[key]) for key in list(self.models)[1:])
+            ours = _figure(row["unbraid"], row["low"], row["high"])
+            more = ["unbraid_r2"] if is_error else _AUC
+            counts = (f"{row[key]:,}" for key in self.counts)
+            shown.append([site, *counts, ours, *peers, _figure(*(row[key] for key in more))])
+        return shown
+
+
+def _figure(value: float | None, low: float | None = None, high: float | None = None) -> str:
+    if value is None:
+        return ""
+    return f"{value:.3f}" if low is None else f"{value:.3f} ({low:.3f} to {high:.3f})"
 
 
 def validate(
@@ -69,13 +90,10 @@ def validate(
     chart = done and charts.by_site([row[0] for row in rows], scores, summary.measure)
     chart_url = chart and embedded("svg+xml", chart)
     shown = {"source": Path(data).name, "lines": lines, "chart": chart_url}
-    write_text(out / "validation.html", render("validation.html", summary=summary, **shown))
-    first = 1 + len(summary.counts)
-    body = []
-    for row in rows:
-        figures = (f"{value:.3f}" for value in row[first : first + 3])
-        body.append([tables.as_text(row[0]), *map(str, row[1:first]), *figures])
-    table = tables.as_markdown([["site", *summary.counts, *summary.models.values()], *body])
+    head, *body = cells = summary.shown()
+    page = render("validation.html", summary=summary, cells=cells, **shown)
+    write_text(out / "validation.html", page)
+    table = tables.as_markdown([head, *([tables.as_text(site), *rest] for site, *rest in body)])
     return Validation(table, lines, len(results) - len(done))
 
 
@@ -103,11 +121,11 @@ def _testable_sites(dataset: Dataset) -> list[str]:
 
 
 def _of_classes(results: Sequence[Result]) -> _Summary:
-    rows: list[list[Any]] = [
-        [job.left_out, int(scores["samples"]), int(scores["classes"]), *map(scores.get, MODELS)]
-        for job, scores in ((result.job, result.scores) for result in results)
-    ]
-    return _Summary("balanced accuracy", ("samples", "classes"), MODELS, rows, _finding(results))
+    counts, more, rows = ("samples", "classes"), (*_ENDS, *_AUC), list[list[Any]]()
+    for result in results:
+        sizes = (int(result.scores[key]) for key in counts)
+        rows.append([result.job.left_out, *sizes, *map(result.scores.get, (*MODELS, *more))])
+    return _Summary("balanced accuracy", counts, MODELS, rows, _finding(results), more)
 
 
 def _of_numbers(results: Sequence[Result]) -> _Summary:
@@ -116,16 +134,17 @@ def _of_numbers(results: Sequence[Result]) -> _Summary:
         variance = scores["variance"]
         r2 = (1 - scores[f"{key}_mse"] / variance if variance else None for key in REGRESSORS)
         rows.append([job.left_out, int(scores["samples"]), *map(scores.get, REGRESSORS), *r2])
-    more, lines = tuple(f"{key}_r2" for key in REGRESSORS), _errors(results) if results else []
+        rows[-1] += map(scores.get, _ENDS)
+    more, lines = (
+        (*(f"{key}_r2" for key in REGRESSORS), *_ENDS),
+        _errors(results) if results else [],
+    )
     return _Summary("mean absolute error", ("samples",), REGRESSORS, rows, lines, more)
 
 
 def _errors(results: Sequence[Result]) -> list[str]:
-    each = {
-        key: np.array([result.scores[key] for result in results])
-        for key in results[0].scores
-        if key != "cpu_seconds"
-    }
+    shared = set.intersection(*(set(result.scores) for result in results))
+    each = {key: np.array([result.scores[key] for result in results]) for key in shared}
     weights = each["samples"] / each["samples"].sum()
     variance = weights @ (each["variance"] + (each["mean"] - weights @ each["mean"]) ** 2) or np.nan
     ours, plain, combat = (

@@ -1,5 +1,6 @@
 """Harmonising a table a part at a time, so that its length does not matter."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -29,7 +30,7 @@ class Parts:
         self._width = len(run.data.format.measured)
         self._size = int(np.clip(_SAMPLED_VALUES // self._width, *_SAMPLED_ROWS))
         self._kept, self._limit = list[_Rows](), np.iinfo(np.uint64).max
-        self._counts: list[np.ndarray] = []
+        self._counts: list[Counter[tuple[str, str]]] = []
 
     def __iter__(self) -> Iterator[Harmonized]:
         for block in self._blocks:
@@ -88,7 +89,7 @@ class Parts:
         if "" in last.known.sites:
             sites.numbers[rows["sites"] == ""] = last.known.sites.index("")
         table = observations(dataset, dataset.rows, rows["before"], sites)
-        counts = np.sum(self._counts, 0)
+        counts = sum(self._counts, Counter())
         return replace(last, dataset=dataset, table=table, after=rows["after"], counts=counts)
 
 

@@ -17,7 +17,8 @@ from unbraid.readers.h5ad import anndata_table
 from unbraid.readers.matrices import turned_back
 from unbraid.readers.read_options import ReadOptions
 from unbraid.readers.tables import UNNAMED, suffix_of
-from unbraid.runs.harmonizing import Harmonized
+from unbraid.runs.harmonizing import Embedding, Harmonized
+from unbraid.runs.provenance import harmonizing_provenance
 from unbraid.sites.harmonizing.embedding import MIN_ROWS, embedded
 from unbraid.sites.harmonizing.further_rows import chunks
 from unbraid.writers import anndata_files
@@ -45,18 +46,24 @@ class _Whole(NamedTuple):
     sites: np.ndarray
 
 
-def write_table(parts: Iterable[Harmonized], source: Path, decimal: str | None, path: Path) -> None:
-    """Writes the table in the format that the path's suffix names. No matrix is turned."""
+def write_table(
+    parts: Iterable[Harmonized], source: Path, decimal: str | None, path: Path, command: str
+) -> Embedding | None:
+    """Writes the table in the format that the path's suffix names. No matrix is turned.
+
+    An .h5ad also gets a record of the `command`, and may get an embedding.
+    """
     if (suffix := path.suffix.lower()) in (".csv", ".tsv"):
         write_text_table(parts, decimal, path)
-        return
+        return None
     blocks = groupby(parts, lambda part: part.dataset.first_id)
     whole = _joined(_gathered(some, suffix == ".h5ad") for _, some in blocks)
     read, numbers = whole.read, whole.numbers
     if suffix == ".parquet":
         numbers = _completed(read.file, turned_back(read, numbers) if read.samples else numbers)
         write_parquet(source, read.file, numbers, path)
-    elif read.file.anndata is not None:
+        return None
+    if read.file.anndata is not None:
         changed = anndata_files.put_numbers(read.file, numbers, whole.matrix)
         # The old values make room. Only the page of an earlier release's run reads them again.
         if whole.matrix is not None and whole.last.known.knows_kinds:
@@ -65,10 +72,9 @@ def write_table(parts: Iterable[Harmonized], source: Path, decimal: str | None, 
             for name in read.table.columns:
                 if name not in read.file.columns and name != read.table.row_names:
                     read.file.anndata.obs[name.replace("/", "|")] = typed(read.table, name)
-        _write_h5ad(read.file.anndata, read.file.layer, changed, whole, path)
-    else:
-        data = _as_anndata(read.table, whole.last.run.input_spec, _completed(read.table, numbers))
-        _write_h5ad(data, None, ["X"], whole, path)
+        return _write_h5ad(read.file.anndata, read.file.layer, changed, whole, path, command)
+    data = _as_anndata(read.table, whole.last.run.input_spec, _completed(read.table, numbers))
+    return _write_h5ad(data, None, ["X"], whole, path, command)
 
 
 def _gathered(parts: Iterable[Harmonized], for_anndata: bool) -> _Whole:
@@ -165,8 +171,8 @@ def _embedding(data: Any, layer: str | None, whole: _Whole) -> np.ndarray | None
 
 
 def _write_h5ad(
-    data: Any, layer: str | None, changed: list[str], whole: _Whole, path: Path
-) -> None:
+    data: Any, layer: str | None, changed: list[str], whole: _Whole, path: Path, command: str
+) -> Embedding | None:
     """Writes an .h5ad with an embedding, and a record of what is harmonised and what is not."""
     found = whole.last
     if (embedding := _embedding(data, layer, whole)) is not None:
@@ -179,8 +185,10 @@ def _write_h5ad(
             f"{some_of(changed)}."
         )
     record = {"method": found.method, "to": found.to or "", "harmonized": changed}
+    record |= harmonizing_provenance(found, command)._asdict()
     data.uns["unbraid_harmonize"] = record | {"not_harmonized": np.array(stale, object)}
     anndata_files.write_anndata(data, path)
+    return None if embedding is None else Embedding(whole.hashes, embedding)
 
 
 def _as_anndata(table: Table, expected: InputSpec, numbers: dict[str, np.ndarray]) -> Any:

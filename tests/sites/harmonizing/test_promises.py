@@ -15,8 +15,8 @@ from sklearn.preprocessing import scale
 
 from unbraid import Harmonizer, UnbraidWarning
 from unbraid.data.dataset import Categories
-from unbraid.sites.harmonizing.harmonization import first_rows
 from unbraid.sites.harmonizing.observations import Observations
+from unbraid.sites.harmonizing.preparing import first_rows
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 SEEDS = st.integers(0, 10**6)

@@ -5,6 +5,7 @@ import numpy as np
 from unbraid.core.seeds import stream
 from unbraid.groups.confounding import measure_confounding, representation
 from unbraid.metrics.classification import recalls
+from unbraid.metrics.intervals import balanced_accuracy_draws
 from unbraid.sites.auditing.assessment import Basis, Forecast, Interval
 from unbraid.sites.predicting.candidates import Labelled
 
@@ -14,8 +15,6 @@ _RARE = 0.5  # of the count that a cell would have without confounding
 _EMPTY = 0.02
 _MIN_EXPECTED, _MIN_TESTED = 3, 10
 _MIN_TESTED_CLASSES = 0.9
-# A cap on time: the Monte Carlo draws behind an interval.
-_DRAWS = 2000
 
 
 class NoForecast(Exception):
@@ -59,24 +58,18 @@ def forecast(basis: Basis, tested: Labelled, ours: np.ndarray, plain: np.ndarray
 
 
 def _interval(right: np.ndarray, rows: Labelled, basis: Basis) -> Interval:
-    """Gives the interval for a test of the same size. A class's recall has Jeffreys' posterior.
-
-    Unseen cells also differ from those tested.
-    """
+    """Gives the interval for a test of the same size. Unseen cells also differ from these."""
     y, groups = rows.y, rows.groups
-    rng, tested = stream(0, "forecast"), np.unique(y)
-    sizes = np.array([len(set(rows.subjects[y == k])) for k in tested])  # a subject counts once
-    sizes = sizes / 2  # which doubles the variance, since the samples to come are a draw too
-    hits = sizes * recalls(np.where(right, y, -1), y)
-    prior = 0.5 / len(tested)  # shared out, or many small classes would drag the mean towards 0.5
-    draws = rng.beta(hits + prior, sizes - hits + prior, (_DRAWS, len(tested))).mean(1)
-    value = float((hits / sizes).mean())
+    # Half the weight doubles the variance, since the samples to come are a draw too.
+    draws = balanced_accuracy_draws(right, y, rows.subjects, 0.5)
+    value = float(recalls(np.where(right, y, -1), y).mean())
     if basis == "unseen":
         cell = np.unique(groups * (y.max() + 1) + y, return_inverse=True)[1]
         counts = np.bincount(cell)
         variance = np.average((np.bincount(cell, right) / counts - value) ** 2, weights=counts)
         effective = counts.sum() ** 2 / np.square(counts).sum()
         # Twice, since the cells to come are a sample too.
-        draws += rng.normal(0, np.sqrt(2 * variance / max(1, effective - 1)), _DRAWS)
+        spread = np.sqrt(2 * variance / max(1, effective - 1))
+        draws += stream(0, "unseen cells").normal(0, spread, len(draws))
     low, high = np.quantile(draws, [0.025, 0.975]).clip(0, 1)
     return Interval(value=value, low=min(low, value), high=max(high, value))

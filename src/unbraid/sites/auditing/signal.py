@@ -58,11 +58,16 @@ def by_subject(
     ).tolist()
 
 
+def site_vectors(plan: Plan, groups: Groups, rows: np.ndarray) -> np.ndarray:
+    """Gives the (N, F) numbers in which a site would show: for pixels, those of their style."""
+    convert = as_vectors if plan.modality.is_vector else groups.style_features.statistics
+    return plan.inputs.vectors(rows, convert)
+
+
 def _signal(
     plan: Plan, groups: Groups, rows: np.ndarray, y: np.ndarray, sites: np.ndarray
 ) -> SiteSignal | None:
-    convert = as_vectors if plan.modality.is_vector else groups.style_features.statistics
-    x = plan.inputs.vectors(rows, convert)
+    x = site_vectors(plan, groups, rows)
     x = (x - x.mean(0)) / (x.std(0) + 1e-6)
     features, subjects = Features.fit(x, max_width=_MAX_WIDTH)(x), units_of(plan.dataset, rows)
     data = Labelled(features, sites, 0 * sites, subjects, sites.max() + 1)

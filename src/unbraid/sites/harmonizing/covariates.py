@@ -30,7 +30,7 @@ class Covariate:
     @classmethod
     def fit(cls, name: str, values: np.ndarray) -> Self:
         """Learns a covariate's levels or knots from the training rows."""
-        is_number, values = values.dtype.kind == "f", _without_codes(values)
+        is_number, values = values.dtype.kind == "f", without_usual_codes(values)
         known = values[np.isfinite(values) if is_number else values != ""]
         if len(distinct := np.unique(known)) < 2:
             raise UnbraidError(f"The covariate {name!r} does not vary. Leave it out.")
@@ -89,7 +89,7 @@ class Covariate:
         return slopes[:, :-1] - slopes[:, -1:]
 
 
-def _without_codes(values: np.ndarray) -> np.ndarray:
+def without_usual_codes(values: np.ndarray) -> np.ndarray:
     """Turns only the usual codes into gaps, since the highest of a few doses lies apart too."""
     if values.dtype.kind != "f":
         return values

@@ -17,8 +17,9 @@ from unbraid.sites.harmonizing.columns.judging import Told
 from unbraid.sites.harmonizing.columns.kinds import Kinds
 from unbraid.sites.harmonizing.findings import value_caveats
 from unbraid.sites.harmonizing.further_rows import capacity, chunks
-from unbraid.sites.harmonizing.harmonization import Harmonization, first_rows, kinds_of
+from unbraid.sites.harmonizing.harmonization import Harmonization
 from unbraid.sites.harmonizing.observations import TARGET, Observations
+from unbraid.sites.harmonizing.preparing import first_rows, kinds_of
 
 # Caps on time and memory: the pictures that are fitted, and the values that are made dense at once.
 _MAX_ROWS, _MAX_DENSE = 10_000, 2**26

@@ -19,6 +19,7 @@ from unbraid.sites.harmonizing.shrinkage import shrunk_shift
 # evened out, so that a night's pause takes no share of the curve. Chosen by judgement.
 _MIN_PLACES, _MAX_TERMS, _KNOTS = 5, 12, 9
 _MIN_SWING = 0.5  # a cosine's sum of squares, which is 2 for one row at each of its ends
+_LEAST_NOISE = 1e-6  # of the variance, since a few values may lie exactly on a curve
 _PRIOR_ROWS = 4  # a column's noise is drawn to the usual one, as if by so many rows
 
 
@@ -141,7 +142,8 @@ def _shrunk(
 ) -> tuple[list[np.ndarray], np.ndarray | None]:
     """Gives each site's (K, F) curves, and the (F,) noise, whose profile may be like `usual`."""
     free, rest = sum(trend.free for trend in trends), np.vstack([trend.rest for trend in trends])
-    squares = np.square(rest).sum(0)
+    whole = sum(np.nansum(np.square(trend.values), 0) for trend in trends)
+    squares = np.maximum(np.square(rest).sum(0), _LEAST_NOISE * whole) * (free > 0)
     if not (known := (squares > 0) & (free > 0) & (True if usual is None else usual > 0)).any():
         return [rest[:0] for _ in trends], usual
     variances = np.where(known, squares / np.maximum(free, 1), 0)

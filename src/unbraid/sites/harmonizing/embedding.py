@@ -16,8 +16,8 @@ from unbraid.sites.harmonizing.components import components
 
 # The fewest rows to embed, the components, and the rows for each cluster up to a cap. Chosen by
 # judgement.
-MIN_ROWS = 200
-_SIZE, _ROWS_A_CLUSTER, _MAX_CLUSTERS = 20, 30, 100
+MIN_ROWS, SIZE = 200, 20
+_ROWS_A_CLUSTER, _MAX_CLUSTERS = 30, 100
 # The customary total of a cell's counts, and the value above which a table is taken, by judgement,
 # to hold no logarithms.
 _DEPTH, _MAX_LOGARITHM = 1e4, 30
@@ -41,7 +41,7 @@ def embedded(
     x = normalised(x)
     bent = np.log1p if np.nanmin(x) >= 0 and np.nanmax(x) > _MAX_LOGARITHM else np.asarray
     centre = means_by(x := bent(x), np.zeros(len(x), int), 1)
-    scores, axes = components(np.nan_to_num(x - centre), _SIZE)
+    scores, axes = components(np.nan_to_num(x - centre), SIZE)
     others = (np.nan_to_num(bent(normalised(part)) - centre) @ axes for part in further)
     z = first = np.vstack([scores, *others])
     count, by_site = min(_MAX_CLUSTERS, len(z) // _ROWS_A_CLUSTER), members(sites)

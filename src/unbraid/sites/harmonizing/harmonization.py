@@ -6,12 +6,10 @@ from typing import Literal, Self, get_args
 
 import numpy as np
 
-from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
-from unbraid.core.grouping import numbered
+from unbraid.core.errors import UnbraidError, log, suggestion, warn
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.sites.harmonizing import findings
 from unbraid.sites.harmonizing.checking import Verdict, check
-from unbraid.sites.harmonizing.columns.judging import Told, judge_kinds
 from unbraid.sites.harmonizing.columns.kinds import Kinds
 from unbraid.sites.harmonizing.combat import ComBat
 from unbraid.sites.harmonizing.covariates import Columns, Covariate, design
@@ -19,23 +17,28 @@ from unbraid.sites.harmonizing.crossing import level_numbers
 from unbraid.sites.harmonizing.drift import fit_drifts, without_drift
 from unbraid.sites.harmonizing.fitting import fit_model
 from unbraid.sites.harmonizing.further_rows import (
-    at_once,
     by_site,
     capacity,
     chunks,
     with_further_rows,
 )
-from unbraid.sites.harmonizing.model import STRENGTHS, Corrections, Drift, References, unmeasured
+from unbraid.sites.harmonizing.model import STRENGTHS, Corrections, References
 from unbraid.sites.harmonizing.new_sites import estimate_site, placed
 from unbraid.sites.harmonizing.observations import TARGET, Observations
+from unbraid.sites.harmonizing.preparing import (
+    checked_sites,
+    classes_of,
+    combat_design,
+    combat_values,
+    drifts_of,
+    first_rows,
+    rows_of,
+)
 from unbraid.sites.harmonizing.replicates.learning import joined, keys_of, references_of, with_maps
-from unbraid.sites.harmonizing.rows import Rows, travelled
+from unbraid.sites.harmonizing.rows import Rows
 
 HarmonizingMethod = Literal["default", "combat"]
-# The fewest rows of a new site, the rows under which a site draws a warning, and the most values of
-# a covariate that the main fit must each see. Chosen by judgement.
-MIN_NEW_ROWS = 5
-_FEW_ROWS, _MAX_LEVELS = 4, 20
+MIN_NEW_ROWS = 5  # of a new site. Chosen by judgement
 
 
 @dataclass(frozen=True)
@@ -84,18 +87,18 @@ class Harmonization:
         """
         table = replace(table, order=None) if by_site_only else table
         table = table[table.shuffled]
-        classes, y = _classes(table)
+        classes, y = classes_of(table)
         # Sites without any label come last, since they are added as new ones are.
-        sites = _checked(table.sites, first=table.sites[y != MISSING].present)
+        sites = checked_sites(table.sites, first=table.sites[y != MISSING].present)
         coded = tuple(Covariate.fit(name, values) for name, values in table.covariates.items())
-        rows, used = _rows(table, sites, classes, coded), np.flatnonzero(y != MISSING)
+        rows, used = rows_of(table, sites, classes, coded), np.flatnonzero(y != MISSING)
         used = used[first_rows(replace(table, x=table.x[:, :0])[used], capacity(rows.x.shape[1]))]
         rows = replace(rows, y=y)
         shares = findings.shares_between_sites(rows[used], coded)
         caveats = tuple(findings.design_caveats(rows[used], coded, classes))
         if rows[used].labels_subjects:  # as replicates they say more than as classes
             rows = replace(rows, y=np.minimum(y, 0))
-        drifts = _drifts(table, rows, kinds)
+        drifts = drifts_of(table, rows, kinds)
         rows = replace(rows, x=without_drift(rows.x, rows.sites, table.order, drifts, kinds))
         core = rows[used]
         fit = fit_model(core, kinds)
@@ -108,7 +111,7 @@ class Harmonization:
             yield from by_site(rows, left)
             for part in beyond:
                 hashes.append(part.hashes)
-                more = _rows(part, sites, classes, coded)
+                more = rows_of(part, sites, classes, coded)
                 x = without_drift(more.x, more.sites, part.order, drifts, kinds)
                 yield from by_site(replace(more, x=x), np.arange(len(part)))
 
@@ -121,8 +124,8 @@ class Harmonization:
             keys = keys_of(table.subjects[used[core.travelled]].spelled())
             shared = core[core.travelled]
             references.append(references_of(model.corrected(shared.x, shared.sites), keys))
-        linear = _linear(coded, classes, table.covariates, table.labels, len(table))
-        combat = ComBat.fit(_measured(kinds, table.x, rows.sites), rows.sites, linear)
+        linear = combat_design(coded, classes, table.covariates, table.labels, len(table))
+        combat = ComBat.fit(combat_values(kinds, table.x, rows.sites), rows.sites, linear)
         said, fitted = (tuple(lines), tuple(doubts), caveats), np.concatenate(hashes)
         found = cls(sites.names, classes, coded, *said, verdict.strength, fitted, model, combat)
         parts = sites.parts_of_names if sites.parts else ()
@@ -211,8 +214,8 @@ class Harmonization:
             model, count = joined(model.gentler(self.strength), number, x, keys, references)
             if count:
                 log.info(f"{count:,} subject(s) of the known sites guide the estimate of {name!r}")
-        x = _measured(model.kinds, table.x, np.zeros(len(table), int))
-        linear = _linear(self.covariates, self.classes, table.covariates, None, len(table))
+        x = combat_values(model.kinds, table.x, np.zeros(len(table), int))
+        linear = combat_design(self.covariates, self.classes, table.covariates, None, len(table))
         return replace(
             self,
             sites=(*self.sites, name) if is_new else self.sites,
@@ -255,9 +258,9 @@ class Harmonization:
                 "ComBat needs all rows in memory at once, and this run's sparse matrix was too "
                 "large for that. Use the default method, or train on fewer genes or a dense X."
             )
-        linear = _linear(self.covariates, self.classes, covariates, labels, len(x))
+        linear = combat_design(self.covariates, self.classes, covariates, labels, len(x))
         for few in parts:
-            known = _measured(model.kinds, x[few])
+            known = combat_values(model.kinds, x[few])
             moved = self.combat.transform(known, sites[few], linear[few], target)
             result[few] = np.where(np.isnan(known), x[few], moved)
         low, high = model.kinds.bounds
@@ -274,16 +277,6 @@ class Harmonization:
         return [one for one in self.covariates if one.name != TARGET]
 
 
-def first_rows(table: Observations, most: int) -> np.ndarray:
-    """Picks at `most` so many rows for the main fit. No value of `table.x` is read."""
-    levels = [
-        np.unique(one.astype(str), return_inverse=True)[1] for one in table.covariates.values()
-    ]
-    levels = [one for one in levels if one.max() < _MAX_LEVELS]
-    levels += [table.labels.numbers] if table.labels else []
-    return at_once(table.sites.numbers, most, levels, table.subject_numbers)
-
-
 def check_method(method: str) -> None:
     """Refuses a method of harmonising that does not exist."""
     if method not in get_args(HarmonizingMethod):
@@ -292,90 +285,6 @@ def check_method(method: str) -> None:
         )
 
 
-def kinds_of(table: Observations, columns: Sequence[str], told: Told) -> Kinds:
-    """Judges which kind each of the table's columns is."""
-    order = table.shuffled
-    rows = order[at_once(table.sites.numbers[order], capacity(len(columns)))]
-    for beyond in (table.x < 0, table.x > 1) if len(rows) < len(order) else ():
-        missed = beyond[:, beyond.any(0) & ~beyond[rows].any(0)]  # a bound must hold for all rows
-        rows = np.r_[rows, order[np.unique(missed[order].argmax(0))]]
-    return judge_kinds(table.x[rows], numbered(table.sites.numbers[rows]), columns, told)
-
-
 def _is_whole(strength: int) -> bool:
     """Tells whether the whole shift is taken out, without which replicates can add nothing."""
     return STRENGTHS[strength][1] == 1
-
-
-def _classes(table: Observations) -> tuple[tuple[str, ...], np.ndarray]:
-    """Gives the label's names and each row's number, if it can be compared between sites.
-
-    A replicate without a label has its subject's. Controls that have none are a further class.
-    """
-    labels = table.labels
-    if not labels or len(names := labels.present) < 2:
-        return (), np.zeros(len(table), int)
-    if len(table.sites[labels.numbers != MISSING].present) < 2:
-        return (), np.zeros(len(table), int)
-    y, subjects = labels.matched_to(names).numbers, table.subject_numbers
-    own = np.full(subjects.max() + 1, len(names))
-    own[subjects[y != MISSING]] = y[y != MISSING]
-    return names, np.where(
-        (y == MISSING) & travelled(subjects, table.sites.numbers), own[subjects], y
-    )
-
-
-def _rows(
-    table: Observations, sites: Categories, classes: Sequence[str], coded: Sequence[Covariate]
-) -> Rows:
-    y = table.labels.matched_to(classes).numbers if classes and table.labels else None
-    numbers, blocks = table.sites.matched_to(sites.names).numbers, design(coded, table.covariates)
-    known = numbers, np.zeros(len(table), int) if y is None else y, table.subject_numbers
-    return Rows(table.x, *known, tuple(blocks), level_numbers(sites.parts_of_names)[numbers])
-
-
-def _drifts(table: Observations, rows: Rows, kinds: Kinds) -> tuple[Drift, ...]:
-    if table.order is None:
-        return ()
-    few = first_rows(table, capacity(rows.x.shape[1]))
-    return fit_drifts(rows[few], table.order[few], kinds)
-
-
-def _linear(
-    coded: Sequence[Covariate],
-    classes: Sequence[str],
-    covariates: Columns,
-    labels: Categories | None,
-    count: int,
-) -> np.ndarray:
-    """Builds ComBat's design: the covariates and then the label, with NaN for what is unknown."""
-    blocks = [
-        one.linear(covariates[one.name])
-        if one.name in covariates
-        else np.full((count, one.width), np.nan)
-        for one in coded
-    ]
-    y = labels.matched_to(classes).numbers[:, None] if labels else np.full((count, 1), MISSING)
-    return np.hstack([*blocks, np.where(y == MISSING, np.nan, y == np.arange(1, len(classes)))])
-
-
-def _measured(kinds: Kinds, x: np.ndarray, sites: np.ndarray | None = None) -> np.ndarray:
-    """Gives the rows as ComBat takes them: without codes, nor what their site did not measure."""
-    x = kinds.without_codes(x)
-    x[:, kinds.names == "unchanged"] = np.nan
-    if sites is not None:
-        x[unmeasured(x, sites, kinds.whole)[sites]] = np.nan
-    return x
-
-
-def _checked(sites: Categories, first: tuple[str, ...]) -> Categories:
-    sites = sites.matched_to([*first, *(name for name in sites.present if name not in first)])
-    if len(sites.names) < 2:
-        raise UnbraidError(
-            "Harmonising needs rows from two sites or more, and these are from "
-            f"{some_of(sites.names) or 'none'}. Check the column of sites."
-        )
-    small = [sites.names[number] for number in np.flatnonzero(sites.counts < _FEW_ROWS)]
-    if small and not sites.parts:  # a combination has the help of the others
-        warn(f"The site {some_of(small)} has under {_FEW_ROWS} rows, too few to harmonise well.")
-    return sites
