@@ -21,6 +21,7 @@ nav:
       - The classifier and the audit: classifier.md
       - Adapting: adapting.md
       - Harmonising: harmonizing.md
+      - Replicates and the run order: replicates.md
   - Reference:
       - Commands and settings: commands.md
       - Data: data.md

@@ -5,7 +5,7 @@ import pandas
 from harmonizing_peers import METHODS, harmonised
 from harmonizing_sets import Part
 from scipy import stats
-from scipy.spatial.distance import cdist, pdist, squareform
+from scipy.spatial.distance import pdist, squareform
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
@@ -77,24 +77,6 @@ def invented(whole: Part, seed: int, method: str) -> Scores:
         reader = RidgeClassifier(x.shape[1])
         found[f"read, {name}"] = _probed(reader, _standard(x.to_numpy()), y.astype(int))
     return found
-
-
-def replicates(whole: Part, seed: int, method: str) -> Scores:
-    """A sample's distance from itself at another site, over that from the other samples there."""
-
-    def share(train: Part, test: Part) -> float:
-        distances = cdist(z := _standard(METHODS[method](train, test)), z)
-        elsewhere, same = test.sites[:, None] != test.sites, test.subjects[:, None] == test.subjects
-        if whole.name == "arabidopsis":  # its pooled control would outweigh all accessions
-            elsewhere &= (np.bincount(test.subjects)[test.subjects] < 10)[:, None]
-        return distances[elsewhere & same].mean() / distances[elsewhere & ~same].mean()
-
-    # Where the label names the sample, a method that read it would be told the answer.
-    if whole.subjects.max() == whole.signal.max():
-        whole = whole._replace(signal=0 * whole.signal)
-    return {"apart": share(*_halves(whole, seed, True))} | (
-        {} if seed else {"fitted": share(whole, whole)}
-    )
 
 
 def cells(whole: Part, seed: int, method: str) -> Scores:

@@ -21,12 +21,10 @@ from harmonizing_sets import CELLS, COUNTS, SETS, read
 from unbraid.studies import tables
 
 _TOLD = ("raw", "centring", "ComBat", "unbraid")
-_REPLICATED = [name for name in SETS if SETS[name].subject]
 # Each with its measure, its sets, its methods, and whether a seed changes it.
 PROTOCOLS = {
     "held-out": (scores.held_out, SETS, (*_TOLD, "ComBat-seq"), True),
     "invented": (scores.invented, SETS, (*_TOLD, "ComBat-seq"), True),
-    "replicates": (scores.replicates, _REPLICATED, (*_TOLD, "unbraid, not told"), True),
     "cells": (
         scores.cells,
         CELLS,
@@ -49,8 +47,6 @@ TITLES = {
     "read, random": "Balanced accuracy with which that label is read",
     "false, following": "Percent of columns with p < 0.05 for one that follows the sites",
     "read, following": "Balanced accuracy with which that label is read",
-    "apart": "Distance between replicates that were held out",
-    "fitted": "Distance between replicates that were fitted",
     "ari": "Adjusted Rand index of k-means and the types",
     "purity": "Share of a cell's neighbours that are of its type",
     "mixing": "Mixing of the sites within a type",

@@ -87,10 +87,11 @@ def calibration(rows: Rows, turns: np.ndarray, method: str) -> Scores:
     home, test = rows.batches == 0, turns > turns.max() / 2
     train = (home & ~test) | (turns < PAIRS)
     x, value = METHODS[method](rows.at(train), rows, rows.sites[home][0, 0]), rows.known["value"]
-    model = GridSearchCV(PLSRegression(scale=False), {"n_components": range(1, 9)})
-    misses = model.fit(rows.x[home & ~test], value[home & ~test]).predict(x) - value
-    errors = [np.sqrt(np.square(misses[test & at]).mean()) for at in (home, ~home)]
-    yield from (("error", errors[1]), ("error over that at home", errors[1] / errors[0]))
+    chosen = GridSearchCV(PLSRegression(scale=False), {"n_components": range(1, 9)})
+    for name, model in (("5 components", PLSRegression(5, scale=False)), ("chosen", chosen)):
+        misses = model.fit(rows.x[home & ~test], value[home & ~test]).predict(x) - value
+        errors = [np.sqrt(np.square(misses[test & at]).mean()) for at in (home, ~home)]
+        yield from ((f"error, {name}", errors[1]), (f"over home, {name}", errors[1] / errors[0]))
     yield from agreement(x[test], rows.at(test))
 
 

@@ -169,6 +169,22 @@ def test_the_page_on_harmonising(follow, monkeypatch):
     np.testing.assert_allclose(pandas.read_csv("combat.csv")[regions], names["same"], atol=1e-9)
 
 
+def test_the_guide_on_replicates(follow):
+    rng, batch, place = np.random.default_rng(0), np.arange(120) // 40, np.arange(120) % 40
+    lines = np.where(place % 8, rng.permutation(120) // 2, 60)
+    true = rng.normal(20, 1, (61, 12))[lines]
+    x = true + rng.normal(size=(3, 12))[batch] * (1 + place[:, None] / 20)
+    known = {"sample": np.char.add("acc", lines.astype(str)), "batch": batch, "injection": place}
+    table = pandas.DataFrame(x + rng.normal(0, 0.1, x.shape)).add_prefix("met").assign(**known)
+    table.to_csv("arabidopsis.csv", index=False)
+    follow("replicates.md", networks=False)
+    after = pandas.read_csv("harmonised.csv")
+    assert (after.iloc[:, :12] - true).std().mean() < 0.25 and after.iloc[:, 12:].equals(
+        table.iloc[:, 12:]
+    )
+    assert "the run order" in Path("harmonised.html").read_text("utf-8")
+
+
 def test_the_guide_for_researchers(follow, monkeypatch):
     monkeypatch.setattr(
         "unbraid.metrics.suite._METRICS", {"mig": unbraid.metrics.mig, "dci": unbraid.metrics.dci}
