@@ -97,9 +97,7 @@ def _unseen(found: Harmonized, places: np.ndarray) -> tuple[Harmonized, np.ndarr
     if (~seen).sum() >= min(_MIN_FRESH, len(places)) or not known.knows_kinds:
         return found, places[~seen]
     y = table.labels.numbers if table.labels else 0 * places
-    half = halves(table.sites.numbers, y, subjects := table.subject_numbers)
-    if (sizes := np.bincount(subjects)).max() > 1 and not half[subjects == sizes.argmax()].any():
-        half = ~half  # the most often measured may be the control, on which the fit rests
+    half = halves(table.sites.numbers, y, table.subject_numbers)
     if len(table.sites[half].present) < 2 or half.sum() < MIN_ROWS:
         return found, places[:0]
     told = {one.name for one in known.covariates}

@@ -34,7 +34,12 @@ def agreement(x: np.ndarray, sites: np.ndarray, subjects: np.ndarray) -> Agreeme
     means, known = means_by(x[at], visits, len(who)), members(visits) @ (1.0 * ~np.isnan(x[at])) > 0
     distances, same = cdist(means, means), who[:, None] == who
     elsewhere, weights = where[:, None] != where, 1 / np.bincount(who)[who]
-    own, others = (np.average(distances, None, (elsewhere & k) * weights) for k in (same, ~same))
+    there = elsewhere & ((members(who) @ members(where).T).toarray()[np.ix_(who, where)] > 0)
+    if not (there & ~same).any():
+        return None
+    own, others = (
+        np.average(distances, None, (there & k) * weights[:, None]) for k in (same, ~same)
+    )
     found = np.average(who[np.where(elsewhere, distances, np.inf).argmin(1)] == who, None, weights)
     icc = _icc(means, known, who)
     return Agreement(who.max() + 1, icc, float(own / (others or 1)), float(found))

@@ -8,18 +8,19 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 
-from unbraid.core.grouping import centred_by, means_by, numbered
+from unbraid.core.grouping import centred_by, means_by, members, numbered
 from unbraid.sites.harmonizing.columns.kinds import Kinds
 from unbraid.sites.harmonizing.components import components, standardised
 from unbraid.sites.harmonizing.fitting import fit_model
 from unbraid.sites.harmonizing.model import STRENGTHS, Corrections
-from unbraid.sites.harmonizing.rows import Rows, per_unit
+from unbraid.sites.harmonizing.rows import Rows, per_unit, travelled
 
 # The fewest rows to judge on, and caps on time and memory; the components that stand for structure,
 # and the fewest scores to compare. All but the caps, and the limits below, were chosen by
 # judgement.
 _MIN_ROWS, _MAX_ROWS, _MAX_VALUES = 16, 2000, 2**22
 _COMPONENTS, _MIN_SUBJECTS = 5, 5
+_CONTROL = 5  # times the rows of the usual subject
 _SURE = 3.0  # standard errors
 STRUCTURE, REPLICATES = "what varies most within a site", "the agreement of replicates"
 SITES = "the likeness of the sites"
@@ -39,8 +40,14 @@ class Verdict(NamedTuple):
 
 
 def halves(sites: np.ndarray, y: np.ndarray, subjects: np.ndarray) -> np.ndarray:
-    """Marks every other subject of each site and class, or row where a site would be left whole."""
-    for units in (numbered(subjects), np.arange(len(sites))):
+    """Marks every other subject of each site and class, or row where a site would be left whole.
+
+    A control, which was measured far more often than the others, is in both halves.
+    """
+    subjects, each = numbered(subjects), np.arange(len(sites))
+    is_control = np.bincount(subjects)[subjects] > _CONTROL * np.median(np.bincount(subjects))
+    is_control &= travelled(subjects, sites)
+    for units in (numbered(np.where(is_control, len(each) + each, subjects)), each):
         order = np.lexsort((per_unit(y, units), per_unit(sites, units)))
         half = (np.argsort(order) % 2 == 0)[units]
         if np.isin(sites, np.intersect1d(sites[half], sites[~half])).mean() > 0.5:
@@ -112,10 +119,12 @@ def _agreement(read: np.ndarray, truth: np.ndarray, sites: np.ndarray) -> np.nda
 
 
 def _closeness(z: np.ndarray, rows: Rows) -> np.ndarray:
-    """Gives minus each subject's distance from itself at other sites, over that from others."""
+    """Gives minus each subject's distance from itself at other sites, over that from others there."""
     visits = numbered(rows.subjects, rows.sites)
     subjects, sites = per_unit(rows.subjects, visits), per_unit(rows.sites, visits)
     elsewhere, same = sites[:, None] != sites, subjects[:, None] == subjects
+    # Or to take out a week would seem to part replicates that all lie within one.
+    elsewhere &= (members(subjects) @ members(sites).T).toarray()[np.ix_(subjects, sites)] > 0
     used = (elsewhere & same).any(1) & (elsewhere & ~same).any(1)
     if len(np.unique(subjects[used])) < _MIN_SUBJECTS:
         return np.zeros(0)

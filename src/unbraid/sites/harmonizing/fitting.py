@@ -41,6 +41,7 @@ from unbraid.sites.whitening import Whitener
 # The most directions of signal, the replicates from which a site's spread goes by them, and a floor
 # under the noise. "Sensitivity" in benchmarks/RESULTS.md tries other values.
 _SIGNAL_AXES, _MIN_REPLICATES = 48, 5
+_MIN_MIXED = 4  # rows of a subject at a site, from which they may be of several populations
 _LEAST_NOISE = 0.03  # of a column's spread, so that one which the class decides does not decide all
 
 
@@ -94,12 +95,20 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
     added = np.zeros(shifts.shape)
     if rows.travelled.any():  # last, so that they meet whatever the spreads have done to them
         scaled += np.nan_to_num((1 / spreads[sites] - 1) * left)
-        units = numbered(subjects := numbered(rows.subjects, groups), sites)
-        each_row = measured.residuals(shifts[sites])
+        within, visits = groups, numbered(rows.subjects[rows.travelled], sites[rows.travelled])
+        if np.median(np.bincount(visits)) < _MIN_MIXED:  # a row's population would only add error
+            within, own = rows.y * label, np.s_[rows.design.shape[1] :]
+            expected = measured.expected - terms.design[:, own] @ effects.slopes[own]
+            paired = measured._replace(expected=expected)
+        else:
+            paired = measured
+        units = numbered(subjects := numbered(rows.subjects, within), sites)
+        each_row = paired.residuals(shifts[sites])
         noise = within_visits(each_row, units, rows.travelled)
         noise = np.where(noise > 0, noise, variances)
         known = per_unit(sites, units), per_unit(subjects, units)
-        shifts = shifts + from_replicates(each_row.pooled(units), *known, noise, counts)
+        so_far = shifts, per_unit(rows.levels, sites)
+        shifts = shifts + from_replicates(each_row.pooled(units), *known, noise, counts, *so_far)
         added = _beside_replicates(measured, shifts, rows)
     centre = average_site(shifts, sizes, counts)
     shifts = (shifts - centre) * (sizes > 0)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from unbraid.core.grouping import members
+from unbraid.sites.harmonizing.crossing import from_others
 from unbraid.sites.harmonizing.regression import basis_of, regress
 from unbraid.sites.harmonizing.rows import Rows, per_unit
 from unbraid.sites.harmonizing.shrinkage import shrunk_shift
@@ -15,6 +16,7 @@ from unbraid.sites.whitening import Whitener
 # others were chosen by judgement. "Sensitivity" in benchmarks/RESULTS.md tries other values.
 _HALF = 0.5  # of a count, so that a few zeros do not give a factor of 0
 _MIN_FREE = 3  # degrees of freedom, for a variance
+_PRIOR_FREE, _ALIKE = 10, 0.2  # degrees of freedom, and a share, by which subjects are as noisy
 _NOISE_ROWS, _NOISE_AXES = 1500, 16
 # Against noise: where site and label share a twentieth of their variance, half stays.
 _BIAS_COST = 20
@@ -150,14 +152,27 @@ def within_visits(residuals: Residuals, visits: np.ndarray, used: np.ndarray) ->
     return variances_of(rest, (means.weights > 0).sum(0))
 
 
+def _precisions(rest: Residuals, noise: np.ndarray, subjects: np.ndarray) -> np.ndarray:
+    """Weighs each row by how well its subject agrees with itself, or noisy ones would move all."""
+    if not (used := noise > 1e-12 * np.nanmax(noise, initial=0)).any():
+        return np.ones(len(subjects))
+    values, weights, by_subject = rest.values[:, used], rest.weights[:, used], members(subjects)
+    squares = by_subject @ (weights * np.square(values) / noise[used]).sum(1)
+    free = (by_subject @ (1.0 * (weights > 0)) - 1).clip(0).sum(1)
+    variances = (squares * free.sum() / squares.sum() + _PRIOR_FREE) / (free + _PRIOR_FREE)
+    return 1 / (_ALIKE + (1 - _ALIKE) * variances)[subjects]
+
+
 def from_replicates(
     residuals: Residuals,
     sites: np.ndarray,
     subjects: np.ndarray,
     variances: np.ndarray,
     counts: np.ndarray,
+    first: np.ndarray,
+    levels: np.ndarray,
 ) -> np.ndarray:
-    """Gives the (S, F) shifts that subjects who were measured at several sites show to be left.
+    """Gives what to add to the (S, F) `first` shifts, by the subjects who were at several sites.
 
     The other subjects cannot tell a site from the people who live near it. `residuals` have a row
     for each subject at each site, and `variances` stand in where replicates are too few.
@@ -172,14 +187,26 @@ def from_replicates(
     by_site, by_subject = members(sites), members(subjects)
     # A value whose partners are all gaps says nothing.
     weights = weights * ((by_subject @ (1.0 * (weights > 0)))[subjects] > 1)
-    own, shifts, _ = regress(values, weights, subjects, sites, values[:, :0])
     fitted = ((by_subject @ weights) > 0).sum(0) + ((by_site @ weights) > 0).sum(0) - 1
-    noise = variances_of(rest := Residuals(values - own[subjects] - shifts[sites], weights), fitted)
+    for is_last in (False, True):
+        own, shifts, _ = regress(values, weights, subjects, sites, values[:, :0])
+        rest = Residuals(values - own[subjects] - shifts[sites], weights)
+        noise = variances_of(rest, fitted)
+        weights = weights if is_last else weights * _precisions(rest, noise, subjects)[:, None]
     # Only differences between sites that share subjects are known.
     linked = connected_components(by_site @ by_subject.T @ by_subject @ by_site.T)[1]
     totals, by_link = by_site @ weights, members(linked)
-    shifts -= (by_link @ (totals * shifts) / (by_link @ totals).clip(1e-300))[linked]
-    left[present] = shrunk_shifts(
-        shifts, totals, rest.noise(len(shifts)), np.where(np.isnan(noise), variances, noise), counts
+    shifts, first = (
+        x - (by_link @ (totals * x) / (by_link @ totals).clip(1e-300))[linked]
+        for x in (shifts, first[present])
+    )
+    noise, shown = np.where(np.isnan(noise), variances, noise), totals > 0
+    units = shift_units(noise, counts)
+    # The prior keeps only the share of the first shifts that the replicates bear out.
+    against, size = ((totals * x * first / units**2).sum() for x in (-shifts, first))
+    prior = -np.clip(against / (size + 1e-300), 0, 1) * first * shown
+    prior += from_others((shifts - prior) * shown, levels[present], units) * shown
+    left[present] = prior + shrunk_shifts(
+        shifts - prior, totals, rest.noise(len(shifts)), noise, counts
     )
     return left

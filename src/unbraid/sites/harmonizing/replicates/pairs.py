@@ -13,6 +13,9 @@ from unbraid.sites.harmonizing.rows import per_unit
 _MAX_VALUES, _ROWS, _MAX_VISIT = 2**22, (300, 2000), 8
 MAX_FACTORS, _ROUNDS = 32, 3  # caps on time
 _LEAST_NOISE = 0.05  # of a column's spread, or one that never differs would decide all
+# Factors are read as if every column had this much noise. Or a real effect in a very precise column
+# would pass for a factor, and be written into all others.
+_LEAST_BESIDE = 0.3
 
 
 class Replicates(NamedTuple):
@@ -117,7 +120,7 @@ def _noise(
     counts, rest, free = known.sum(0), differences, free * len(known) / max(1, paired.sum())
     for turn in range(rounds + 1):
         noise = np.sqrt(np.square(rest).sum(0) / counts.clip(1))
-        noise = np.where(counts > 2, noise.clip(_LEAST_NOISE), 1)
+        noise = np.where(counts > 2, noise.clip(_LEAST_BESIDE if rounds else _LEAST_NOISE), 1)
         if turn < rounds and differences.any():
             scores, axes = components(unit := differences / noise, most_factors(width, free))
             count = (np.square(scores).sum(0) > noise_edge(width, free) * counts.mean()).sum()
