@@ -82,6 +82,14 @@ def drifting(x: np.ndarray, rows: Rows) -> float:
     return 100 * np.mean(np.array(p) < 0.01)
 
 
+def trending(x: np.ndarray, rows: Rows) -> float:
+    """The same for one trend in all batches, by Spearman's test on the centred values."""
+    table = pandas.DataFrame(np.c_[rows.order, x])
+    order, *columns = (table - table.groupby(rows.batches).transform("mean")).to_numpy().T
+    p = [stats.spearmanr(order, column, nan_policy="omit").pvalue for column in columns]
+    return 100 * np.mean(np.array(p) < 0.01)
+
+
 def calibration(rows: Rows, turns: np.ndarray, method: str) -> Scores:
     """A calibration from the first instrument, which measured half of the tablets."""
     home, test = rows.batches == 0, turns > turns.max() / 2
@@ -123,6 +131,7 @@ def held_out(name: str, rows: Rows, seed: int, method: str) -> Scores:
         return
     yield from agreement(x[test], rows.at(test))
     if rows.order is not None:
+        yield "% with a trend", trending(x[test], rows.at(test))
         yield "% that drift", drifting(x[test], rows.at(test))
     if name == "mirna_paired":
         z, label, first = standard(x), rows.known["label"], rows.batches == 0

@@ -207,3 +207,15 @@ def test_values_stay_possible_and_the_rows_order_changes_nothing(seed, kind, cou
         assert not (moved > 1).any()
     if kind == "composition":
         np.testing.assert_allclose(moved.sum(1), 1)
+
+
+def test_plates_that_share_only_a_control_keep_what_their_compounds_do():
+    """A week's three plates hold the same compounds, which act alike and unlike other weeks'."""
+    rng, plate, well = np.random.default_rng(0), np.arange(180) // 10, np.arange(180) % 10
+    week, is_control = plate // 3, well < 6
+    subjects = np.where(is_control, 0, 1 + 4 * week + well - 6)
+    acts = 3 * rng.normal(size=(6, 40))[week] + rng.normal(size=(25, 40))[subjects]
+    true = acts * ~is_control[:, None]
+    x = true + rng.normal(size=(6, 40))[week] + rng.normal(0, 0.3, (180, 40))
+    moved = Harmonizer().fit_transform(x, sites=np.c_[week, plate], subjects=subjects)
+    assert (moved - true).std(0).mean() < 0.4 < 0.9 < (x - true).std(0).mean()

@@ -9,7 +9,7 @@ from unbraid.core.grouping import members, numbered
 from unbraid.data.dataset import MISSING
 from unbraid.sites.harmonizing.components import components
 from unbraid.sites.harmonizing.model import Map
-from unbraid.sites.harmonizing.replicates import directions, site_maps
+from unbraid.sites.harmonizing.replicates import site_maps
 from unbraid.sites.harmonizing.replicates.directions import Factors, direction_gains
 from unbraid.sites.harmonizing.replicates.pairs import Replicates, Scale
 from unbraid.sites.harmonizing.replicates.site_maps import Regression, map_gains, mapped_sites
@@ -50,15 +50,10 @@ def fit_factors(
     if len(np.unique(paired.subjects[paired.apart.any(1)])) < _MIN_SUBJECTS:
         return ()
     gains = _left_out(rows, direction_gains)
-    best, last = np.unravel_index(gains.sum(0).argmax(), gains.shape[1:])
-    gains = gains[..., last]
-    if not (_is_sure(gains[:, best]) and (factors := Factors.fit(rows)).axes.size):
+    last = gains.sum(0).argmax()
+    if not (_is_sure(gains[:, last]) and (factors := Factors.fit(rows)).axes.size):
         return ()
-    place = next(n for n, own in enumerate(gains.T) if not _is_sure(gains[:, best] - own))
-    reader, axes = (
-        factors.reader(directions.LIMITS[place])[:, : last + 1],
-        factors.axes.T[: last + 1],
-    )
+    reader, axes = factors.reader()[:, : last + 1], factors.axes.T[: last + 1]
     if (before := signal(None) / scale.units).any():
         # An effect would leak into the factors, and so into columns that it has not touched. It is
         # best seen without them, unless it goes with a factor by more than chance.

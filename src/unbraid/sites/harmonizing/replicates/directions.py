@@ -7,6 +7,7 @@ factors are taken out, and of each only what is not the subject's own.
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.stats import chi2, norm
 
 from unbraid.sites.harmonizing.components import components
 from unbraid.sites.harmonizing.replicates.pairs import (
@@ -16,9 +17,9 @@ from unbraid.sites.harmonizing.replicates.pairs import (
     noise_edge,
 )
 
-# The standard errors from which a subject's part in a factor is believed. Left-out replicates
-# choose among these.
-LIMITS = (4.0, 3.0, 2.0, 1.0)
+# The standard errors from which a subject's part in a factor is believed. With 1, a real effect
+# in some columns gave false findings in others.
+_LIMIT = 3.0
 _AXES = 32  # of the subjects' own variation: a cap on time
 
 
@@ -61,39 +62,36 @@ class Factors(NamedTuple):
         own = beside[:, :kept] * len(along) ** 0.5, other_axes[:, :kept], rest, subjects
         return cls(axes[:, :count], variances[:count], free, along, *own)
 
-    def reader(self, limit: float) -> np.ndarray:
+    def reader(self) -> np.ndarray:
         """Gives the (F, K) weights with which the factors are read from a row.
 
         What the subject's other components predict of a factor is left in. So is the share by
-        which rows vary more along it than replicates do. Both count beyond `limit` errors, for to
+        which rows vary more along it than replicates do. Both count only beyond chance, for to
         keep a chance difference between groups, once the noise has gone, makes it a finding.
         """
         sizes = np.square(self.beside).sum(0)[:, None]
         slopes = self.beside.T @ self.along / sizes
         left = np.square(self.along - self.beside @ slopes).sum(0)
-        slopes = _garrotte(slopes, limit**2 * left / sizes / (self.subjects - len(sizes)))
+        # All of a factor's slopes shrink alike, for the components may mix unrelated effects.
+        explained = (np.square(slopes) * sizes).sum(0) * (self.subjects - len(sizes))
+        by_chance = chi2.isf(2 * norm.sf(_LIMIT), max(1, len(sizes))) * left
+        slopes *= (1 - by_chance / explained.clip(1e-300)).clip(0)
         total = np.square(self.along - self.beside @ slopes).mean(0).clip(1e-300)
-        own = _garrotte((1 - self.variances / total).clip(0), limit**2 / self.free)
+        own = (1 - self.variances / total).clip(1e-9)
+        own *= (1 - _LIMIT**2 / self.free / own**2).clip(0)  # Breiman's (1995) garrotte
         gains = 1 - np.maximum(own, self.rest / total).clip(max=1)
         return (self.axes - self.other_axes @ slopes) * gains
 
 
-def _garrotte(x: np.ndarray, least: np.ndarray | float) -> np.ndarray:
-    """Gives 0 where the square is under `least`, and shrinks large values less (Breiman, 1995)."""
-    return x * (1 - least / np.maximum(np.square(x), least).clip(1e-300))
-
-
 def direction_gains(train: Replicates, test: Replicates) -> np.ndarray:
-    """Gives the squared error saved on each paired row, as (rows, `LIMITS`, factors from 1).
+    """Gives the squared error saved on each paired row, as (rows, factors from 1).
 
     What is taken from the subjects themselves is counted on all rows, which may vary more.
     """
     factors, paired = Factors.fit(train), test.complete > 0
     seen = test.apart[paired] @ factors.axes / test.complete[paired, None]
-    gains = np.zeros((paired.sum(), len(LIMITS), MAX_FACTORS))
-    for place, limit in enumerate(LIMITS):
-        read = test.z @ factors.reader(limit)
-        squares = np.square(read[paired])
-        beyond = (np.square(read).mean(0) - squares.mean(0)).clip(0)
-        gains[:, place, : read.shape[1]] = 2 * seen * read[paired] - squares - beyond
-    return gains.cumsum(2)
+    read = test.z @ factors.reader()
+    squares = np.square(read[paired])
+    beyond = (np.square(read).mean(0) - squares.mean(0)).clip(0)
+    gains = 2 * seen * read[paired] - squares - beyond
+    return np.pad(gains, ((0, 0), (0, MAX_FACTORS - gains.shape[1]))).cumsum(1)
