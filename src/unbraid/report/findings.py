@@ -11,6 +11,7 @@ from unbraid.sites.auditing.assessment import Interval, SiteSignal
 from unbraid.sites.describing.balance import NOTABLE
 from unbraid.sites.describing.overview import Overview
 from unbraid.sites.describing.variables import SITE
+from unbraid.sites.describing.variance import SHARED
 
 _CHANCE_LEVEL = 0.01
 _NAME_SITES = "If you know each sample's site, give it with --site: a column, or folders."
@@ -22,7 +23,10 @@ def audit_lines(audit: Audit) -> list[str]:
     if not audit.has_label:
         lines = ["No label is named, so there is no verdict on whether one is confounded."]
         if SITE in audit.variance:
-            lines.append(f"The site explains {audit.variance[SITE][0]:.1%} of the variance.")
+            lines.append(f"The site alone explains {audit.variance[SITE][0]:.1%} of the variance.")
+            if SHARED in audit.variance:
+                shared = audit.variance[SHARED][0]
+                lines.append(f"Another {shared:.1%} goes with several variables at once.")
         elif (count := len(audit.by_group.groups)) > 1:
             lines.append(f"The samples fall into {count} groups, which may be sites or real kinds.")
         return lines + ([_signal(audit.signal)] if audit.signal else []) + more

@@ -36,7 +36,8 @@ def write_harmonizing_page(
         steps.insert(0, kinds_line(kinds, columns))
     each = ((kind, np.array(columns)[kinds.names == kind].tolist()) for kind in KINDS if columns)
     taken = [(kind, MEANINGS[kind], names) for kind, names in each if names and steps]
-    said = {"lines": lines, "method": steps, "kinds": taken, "warnings": warnings}
+    left_in = ["The drift with the run order is left in some or all rows."] * found.keeps_drift
+    said = {"lines": lines, "method": steps, "kinds": taken, "warnings": warnings + left_in}
     result = Result.of(found, embedding)
     overview, effects = result.overview, result.effects
     shown = {

@@ -111,6 +111,14 @@ class Harmonized:
         """Gives each sample's site."""
         return self.table.sites
 
+    @property
+    def keeps_drift(self) -> bool:
+        """Tells whether drift is known at the site of some rows, and was left in them."""
+        drifts = np.isin(self.sites.numbers, [drift.site for drift in self.known.model.drifts])
+        if self.method == "default" and self.table.order is not None:
+            drifts &= np.isnan(self.table.order)
+        return bool(drifts.any())
+
     @cached_property
     def names(self) -> list[str]:
         """Gives what a table calls each of the F columns, or "" if it lacks one."""

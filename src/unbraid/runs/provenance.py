@@ -45,7 +45,10 @@ def harmonizing_provenance(found: Harmonized, command: str) -> Provenance:
         counts = {kind: (known.model.kinds.names == kind).sum() for kind in KINDS}
         settings["kinds"] = ", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n)
     settings |= {"data.kinds": kinds} if (kinds := run.config.data.kinds) else {}
-    return provenance(command, run.data.columns, settings, " ".join(_methods(found, known)))
+    columns = dict(run.data.columns)
+    if found.method != "default" or found.table.order is None:
+        columns.pop("order", None)
+    return provenance(command, columns, settings, " ".join(_methods(found, known)))
 
 
 def _methods(found: Harmonized, known: Harmonization) -> Iterator[str]:
@@ -62,7 +65,9 @@ def _methods(found: Harmonized, known: Harmonization) -> Iterator[str]:
         yield f"The method was parametric ComBat (Johnson, Li and Rabinovic, 2007){beside}."
         return
     if model.drifts:
-        yield "Drift with the run order was fitted in each site as a sum of cosines, and removed."
+        where = " from the samples whose place in it was given" * found.keeps_drift
+        if found.table.order is not None:
+            yield f"Drift with the run order was fitted as a sum of cosines, and removed{where}."
     yield (
         "Each site's shift and spread in each feature were estimated on a scale that suits the "
         f"feature{beside}, and shrunk by empirical Bayes."

@@ -65,7 +65,7 @@ _NAMES: dict[Any, dict[str, str]] = {
     | _same("covariate_root", "variances", "dispersions"),
     Drift: _same("site", "knots", "curves"),
     Map: _same("site", "centre", "deviations", "reader", "axes"),
-    References: _same("keys", "values"),
+    References: _same("keys", "values", "design"),
     Corrections: _same("deviations"),
     Harmonization: _same("strength", "fitted", "knows_kinds"),
     Adaptation: {},

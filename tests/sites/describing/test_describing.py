@@ -110,7 +110,7 @@ def test_covariates_are_summed_up_and_tested_with_each_subject_once():
     table = Observations(x[twice], Categories.of(sites[twice]), subjects=Categories.of(twice))
     found = balances(table, {"age": age[twice], "sex": sex[twice]})
     assert (
-        found["age"].cells[1] == f"{age[sites == 1].mean():.3g} ± {age[sites == 1].std(ddof=1):.2g}"
+        found["age"].cells[1] == f"{age[sites == 1].mean():.1f} ± {age[sites == 1].std(ddof=1):.1f}"
     )
     assert (
         found["sex"].cells[0] == f"f {1 - y[sites == 0].mean():.0%}, m {y[sites == 0].mean():.0%}"

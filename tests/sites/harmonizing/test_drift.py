@@ -7,6 +7,7 @@ from scipy import stats
 
 import unbraid
 from unbraid import Harmonizer, UnbraidError, UnbraidWarning
+from unbraid.readers.columns.covariates import order_from
 from unbraid.runs.site_files import pack_harmonization, unpack_harmonization
 from unbraid.sites.harmonizing.crossing import for_last, from_others
 
@@ -138,3 +139,46 @@ def test_a_classifier_keeps_the_columns_of_its_sites_apart():
     _, x, sites = crossed(np.random.default_rng(11), 6, 8)
     model = unbraid.Disentangler().fit(x, np.arange(180) % 2, sites=sites)
     assert ("5", "4") in model.run_.sites.harmonization.parts
+
+
+@pytest.mark.parametrize("role", ["y", "covariates"])
+def test_patients_before_and_after_treatment_are_no_controls(role):
+    rng, after = np.random.default_rng(0), 1 * (ORDER >= 40)
+    who = 40 * SITES + np.where(after, rng.permutation(40)[ORDER % 40], ORDER)
+    x = rng.normal(size=(120, 20))[who] + rng.normal(0, 0.3, (240, 20)) + 2 * after[:, None]
+    told = {role: np.array(["before", "after"])[after]}
+    with pytest.warns(UnbraidWarning, match="the run order explains 7.%"):
+        moved = Harmonizer().fit_transform(x, sites=SITES, subjects=who, order=ORDER, **told)
+    assert moved[after == 1].mean() - moved[after == 0].mean() == pytest.approx(2, abs=0.2)
+
+
+@pytest.mark.filterwarnings("ignore:Within the sites, the run order")
+@pytest.mark.parametrize("effect", [0, 2])
+def test_classes_that_were_run_in_blocks_get_no_false_findings(effect):
+    rng, y, column = np.random.default_rng(0), 1 * (ORDER >= 40), np.arange(200)
+    x = (
+        rng.normal(size=(240, 200))
+        + drift(rng, 200) * (column % 2)
+        + effect * np.outer(y, column < 20)
+    )
+    moved = Harmonizer().fit_transform(x, y, sites=SITES, order=ORDER)
+    found = stats.ttest_ind(moved[y == 0], moved[y == 1]).pvalue < 0.05
+    assert found[20:].mean() < 0.08 and (found[:20].mean() > 0.8) == bool(effect)
+
+
+def test_times_and_durations_may_have_gaps():
+    minutes = pandas.Series(pandas.to_timedelta([0, None, 2], unit="min"))
+    for given in (minutes, minutes + pandas.Timestamp("2024-03-01")):
+        places = order_from(given, 3)
+        assert places[2] - places[0] == 120 and np.isnan(places[1])
+
+
+def test_one_row_for_each_combination_keeps_what_is_its_own():
+    rng, day, operator = np.random.default_rng(0), np.arange(120) // 6, np.arange(120) % 6
+    x = (own := rng.normal(size=(120, 20))) + 2 * rng.normal(size=(20, 20))[day]
+    model = Harmonizer().fit(x, sites=np.c_[day, operator])
+    assert (
+        np.corrcoef(model.transform(x, sites=np.c_[day, operator]).ravel(), own.ravel())[0, 1] > 0.8
+    )
+    with pytest.warns(UnbraidWarning, match="too few to harmonise"):
+        model.adapt(x[:1], np.array([[99, 0]]))

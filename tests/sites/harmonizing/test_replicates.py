@@ -219,3 +219,17 @@ def test_plates_that_share_only_a_control_keep_what_their_compounds_do():
     x = true + rng.normal(size=(6, 40))[week] + rng.normal(0, 0.3, (180, 40))
     moved = Harmonizer().fit_transform(x, sites=np.c_[week, plate], subjects=subjects)
     assert (moved - true).std(0).mean() < 0.4 < 0.9 < (x - true).std(0).mean()
+
+
+@pytest.mark.parametrize("role", ["y", "covariates"])
+def test_shared_subjects_who_were_treated_since_keep_the_treatments_effect(role):
+    rng, who, sites = np.random.default_rng(0), np.arange(120) % 40, np.arange(120) // 40
+    treated = np.where(sites == 2, 1, (who + sites) % 2)
+    true = 0.5 * rng.normal(size=(40, 20))[who] + 2 * treated[:, None] * (np.arange(20) < 10)
+    x, old = true + rng.normal(size=(3, 20))[sites] + rng.normal(0, 0.2, true.shape), sites < 2
+    model = Harmonizer().fit(x[old], sites=sites[old], subjects=who[old], **{role: treated[old]})
+    assert bool(model.fitted_.references) == (role == "covariates")
+    if role == "covariates":
+        model.adapt(x[~old], sites[~old], covariates=treated[~old], subjects=who[~old])
+        errors = model.transform(x, sites=sites) - true
+        assert np.abs(errors[~old].mean(0) - errors[old].mean(0)).max() < 0.3

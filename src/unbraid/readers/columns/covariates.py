@@ -63,7 +63,9 @@ def order_from(given: Any, count: int) -> np.ndarray | None:
         raise UnbraidError(
             f"order has the shape {np.shape(given)}, for {count:,} samples. Give one each."
         )
-    column = pandas.DataFrame(given).iloc[:, 0].astype(str).fillna("")
+    column = pandas.DataFrame(given).iloc[:, 0]
+    column = column.dt.total_seconds() if column.dtype.kind == "m" else column
+    column = column.astype(str).mask(column.isna(), "")
     return places_in(of_frame(column.to_frame("order")).table, "order")
 
 

@@ -48,7 +48,8 @@ def balances(table: Observations, variables: Mapping[str, np.ndarray]) -> dict[s
 
 def _of_number(values: np.ndarray, sites: np.ndarray, count: int) -> Balance:
     each = [values[sites == site] for site in range(count)]
-    cells = [f"{v.mean():.3g} ± {v.std(ddof=len(v) > 1):.2g}" if len(v) else "" for v in each]
+    form = f"{{:,.{max(0, 1 - int(np.floor(np.log10(values.std() or 1))))}f}}".format
+    cells = [f"{form(v.mean())} ± {form(v.std(ddof=len(v) > 1))}" if len(v) else "" for v in each]
     each = [own for own in each if len(own)]
     p = stats.f_oneway(*each).pvalue if 1 < len(each) < len(values) and np.ptp(values) else np.nan
     return Balance(cells, float(between_sites(values[:, None], sites)[0]), float(p))

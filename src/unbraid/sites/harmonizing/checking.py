@@ -119,7 +119,7 @@ def _agreement(read: np.ndarray, truth: np.ndarray, sites: np.ndarray) -> np.nda
 
 
 def _closeness(z: np.ndarray, rows: Rows) -> np.ndarray:
-    """Gives minus each subject's distance from itself at other sites, over that from others there."""
+    """Gives minus each subject's distance from itself at other sites, over that of the rest."""
     visits = numbered(rows.subjects, rows.sites)
     subjects, sites = per_unit(rows.subjects, visits), per_unit(rows.sites, visits)
     elsewhere, same = sites[:, None] != sites, subjects[:, None] == subjects

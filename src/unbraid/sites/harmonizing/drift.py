@@ -18,6 +18,8 @@ from unbraid.sites.harmonizing.shrinkage import shrunk_shift
 # The fewest places in a site's order, the most cosines, and the quantiles by which the order is
 # evened out, so that a night's pause takes no share of the curve. Chosen by judgement.
 _MIN_PLACES, _MAX_TERMS, _KNOTS = 5, 12, 9
+_MIN_CONTROL, _ROWS_A_TERM = 3, 4  # runs of a subject at a site; rows for a class or a slope
+_LIKELY = 0.9  # the probability from which a column has an effect
 _MIN_SWING = 0.5  # a cosine's sum of squares, which is 2 for one row at each of its ends
 _LEAST_NOISE = 1e-6  # of the variance, since a few values may lie exactly on a curve
 _PRIOR_ROWS = 4  # a column's noise is drawn to the usual one, as if by so many rows
@@ -58,9 +60,9 @@ class _Trend(NamedTuple):
 def fit_drifts(rows: Rows, order: np.ndarray, kinds: Kinds) -> tuple[Drift, ...]:
     """Fits a sum of cosines to each site and column, shrunk by empirical Bayes.
 
-    It is first fitted within the classes, and beside the covariates. Then the subjects that were
-    run several times, such as pooled controls, show what is left. They alone can tell drift from
-    samples that were run in the order of something real.
+    It is first fitted to all rows, less the effects of the label and covariates. Then the subjects
+    that were run several times, such as pooled controls, show what is left. They alone can tell
+    drift from samples that were run in the order of something real.
     """
     rows, order = rows[timed := ~np.isnan(order)], order[timed]
     if not len(rows):
@@ -74,12 +76,13 @@ def fit_drifts(rows: Rows, order: np.ndarray, kinds: Kinds) -> tuple[Drift, ...]
     bases = [
         cosines(order[at], d.knots, len(d.curves)) for d, at in zip(drifts, places, strict=True)
     ]
-    linear = np.hstack([values[:, :0], *rows.blocks[: len(rows.blocks) // 2]])
     each, variances = list(zip(drifts, places, bases, strict=True)), None
-    for groups, design in ((rows.y, linear), (rows.subjects, linear[:, :0])):
-        by_class = groups is rows.y
+    repeats = rows.repeats
+    controls = numbered(rows.sites, (repeats + 1) * (np.bincount(repeats)[repeats] >= _MIN_CONTROL))
+    values = values - _effects(values, rows, controls, places, bases)
+    for groups in (controls, repeats):
         trends = [
-            _trend(values[at] - basis @ d.curves, basis, groups[at], design[at], by_class)
+            _trend(values[at] - basis @ d.curves, basis, groups[at], groups is controls)
             for d, at, basis in each
         ]
         curves, variances = _shrunk(trends, variances)
@@ -110,28 +113,53 @@ def _flat(rows: Rows, order: np.ndarray) -> Iterator[Drift]:
             yield Drift(site, knots, np.zeros((count, rows.x.shape[1])))
 
 
-def _trend(
-    values: np.ndarray, basis: np.ndarray, groups: np.ndarray, design: np.ndarray, by_class: bool
-) -> _Trend:
+def _effects(
+    values: np.ndarray,
+    rows: Rows,
+    groups: np.ndarray,
+    places: Sequence[np.ndarray],
+    bases: Sequence[np.ndarray],
+) -> np.ndarray:
+    """Gives the (N, F) effects of the label and covariates, as far as they show beside any drift.
+
+    To allow for them in every column would write the drift's error between classes that were run
+    one after the other.
+    """
+    blocks = [rows.classes, *rows.blocks[: len(rows.blocks) // 2]]
+    blocks = [block for block in blocks if _ROWS_A_TERM * block.shape[1] <= len(rows)]
+    if not (design := np.hstack([values[:, :0], *blocks])).std(0).any():
+        return np.zeros(values.shape)
+    left, rest = centred_by(design, groups), np.nan_to_num(centred_by(values, groups))
+    for at, basis in zip(places, bases, strict=True):
+        known = basis_of(left[at])
+        beside = (x - known @ (known.T @ x) for x in (rest[at], basis))
+        shown = np.flatnonzero(_trend(next(beside), next(beside), groups[at], True).shown)
+        curves = basis_of(centred_by(basis[:, : 1 + shown.max(initial=0)], numbered(groups[at])))
+        left[at], rest[at] = (x[at] - curves @ (curves.T @ x[at]) for x in (left, rest))
+    ends = np.cumsum([block.shape[1] for block in blocks])[:-1]
+    found = evidence(rest, groups, rows.repeats, np.split(left, ends, 1))
+    kept = np.repeat(found, [block.shape[1] for block in blocks], 0) > _LIKELY
+    used, present = kept.any(1), (~np.isnan(values)).mean(0).clip(1e-9)
+    slopes = np.linalg.lstsq(left[:, used], rest, 1e-6)[0] / present
+    return design[:, used] @ (slopes * kept[used])
+
+
+def _trend(values: np.ndarray, basis: np.ndarray, groups: np.ndarray, of_all: bool) -> _Trend:
     groups = numbered(groups)
-    if by_class and len(groups) < 2 * (groups.max() + 1 + design.shape[1]):
-        groups, design = 0 * groups, design[:, :0]  # they would leave too little to go by
     kept = np.bincount(groups)[groups] > 1
     if not kept.any():
         none, free = basis[:0, :0], np.zeros(values.shape[1])
         return _Trend(values[:0], none, none, groups[:0], free, kept[:0])
     groups = numbered(groups[kept])
-    values, basis, design = (centred_by(x[kept], groups) for x in (values, basis, design))
-    known = basis_of(design)
-    values, basis = (x - known @ (known.T @ np.nan_to_num(x)) for x in (values, basis))
-    most = (len(groups) - groups.max() - 1 - known.shape[1] + 1) // 2
+    values, basis = (centred_by(x[kept], groups) for x in (values, basis))
+    most = (len(groups) - groups.max()) // 2
     terms, triangle = np.linalg.qr(basis[:, :most])
     count = int(np.cumprod(np.square(np.diag(triangle)) >= _MIN_SWING).sum())
     present = np.eye(groups.max() + 1)[groups].T @ ~np.isnan(values)
-    free = ((present - 1).clip(0).sum(0) - known.shape[1] - count).clip(0)
+    free = ((present - 1).clip(0).sum(0) - count).clip(0)
     mixing = np.linalg.inv(triangle[:count, :count])
     shown = np.ones(count, bool)
-    if by_class:  # or a factor that all columns share would pass for fast drift
+    if of_all:  # or a factor that all columns share would pass for fast drift
         found = evidence(values, groups, np.arange(len(groups)), list(terms.T[:count, :, None]))
         shown[1:] = [some.any() for some in found[1:]]
     return _Trend(values, terms[:, :count], mixing, groups, free, shown)

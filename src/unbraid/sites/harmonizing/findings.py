@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from unbraid.core.errors import some_of
-from unbraid.core.grouping import centred_by, means_by, members, numbered
+from unbraid.core.grouping import centred_by, means_by, members, numbered, turns_of
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.sites.harmonizing.checking import Verdict
 from unbraid.sites.harmonizing.columns.kinds import KINDS, Kinds
@@ -17,7 +17,7 @@ from unbraid.sites.harmonizing.rows import Rows
 
 # These decide only what is warned of. Chosen by judgement.
 _MIN_NAMED = 4  # values, for a site's single value to be worth a warning
-_CONFOUNDED, _FOLLOWS = 0.9, 0.1  # shares of a covariate's variance
+_CONFOUNDED, _FOLLOWS, _IN_ORDER = 0.9, 0.1, 0.25  # shares of a covariate's variance
 MEANINGS = {
     "real": "numbers that a site shifts",
     "positive": "positive numbers, on a log scale",
@@ -142,7 +142,7 @@ def drift_lines(rows: Rows, drifts: Sequence[Drift]) -> Iterator[str]:
     if not drifts:
         yield "No site has enough places in its run order to show drift, so none is taken out."
         return
-    visits = numbered(rows.subjects, rows.sites)
+    visits = rows.repeats
     repeats = (np.bincount(visits)[visits] > 1) & np.isin(rows.sites, [d.site for d in drifts])
     guide = (
         f"{repeats.sum():,} rows that repeat a subject within its site serve as controls."
@@ -150,6 +150,24 @@ def drift_lines(rows: Rows, drifts: Sequence[Drift]) -> Iterator[str]:
         else "No control was run twice, so anything unnamed that follows the order goes with it."
     )
     yield f"Smooth drift with the run order is taken out within {len(drifts):,} site(s). {guide}"
+
+
+def order_doubts(rows: Rows, order: np.ndarray, names: Sequence[str]) -> Iterator[str]:
+    """Yields a doubt for each of the label and covariates, by its name, that follows the order."""
+    rows, order = rows[timed := ~np.isnan(order)], order[timed]
+    sites = numbered(rows.sites)
+    ranks = centred_by(turns_of(sites[at := np.argsort(order)])[np.argsort(at), None] * 1.0, sites)
+    sizes = (by_site := members(sites)) @ np.square(ranks)
+    for what, block in zip(names, [rows.classes, *rows.blocks], strict=False):
+        block, free = centred_by(block, sites), len(rows) - sites.max() - 1
+        along = (np.square(by_site @ (ranks * block)) / sizes.clip(1e-9)).sum()
+        share = along / (np.square(block).sum() + 1e-9) - (sizes > 0).sum() / max(1, free)
+        if share > _IN_ORDER:
+            yield (
+                f"Within the sites, the run order explains {share:.0%} of {what}. So drift and its "
+                "effect are hard to tell apart, and a weak effect is taken out with the drift. "
+                "Test for it in the original data, with the site and the order in your model."
+            )
 
 
 def maps_line(maps: Sequence[Map]) -> str:
@@ -160,7 +178,9 @@ def maps_line(maps: Sequence[Map]) -> str:
         for one in maps
         if one.site == MISSING
     ]
-    return f"Judged on replicates that were left out, {', and '.join(done) or 'no more is needed'}."
+    if not done:
+        return "The replicates are too few or too noisy to show more than that."
+    return f"Judged on replicates that were left out, {', and '.join(done)}."
 
 
 def verdict_line(verdict: Verdict) -> str:

@@ -1,5 +1,6 @@
 """Fitting the default harmoniser to rows from several sites."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -97,8 +98,8 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
         scaled += np.nan_to_num((1 / spreads[sites] - 1) * left)
         within, visits = groups, numbered(rows.subjects[rows.travelled], sites[rows.travelled])
         if np.median(np.bincount(visits)) < _MIN_MIXED:  # a row's population would only add error
-            within, own = rows.y * label, np.s_[rows.design.shape[1] :]
-            expected = measured.expected - terms.design[:, own] @ effects.slopes[own]
+            within, told = rows.y * label, rows.design.shape[1]
+            expected = measured.expected - terms.design[:, told:] @ effects.slopes[told:]
             paired = measured._replace(expected=expected)
         else:
             paired = measured
@@ -137,7 +138,7 @@ def _terms(rows: Rows, features: np.ndarray) -> tuple[Terms, np.ndarray, np.ndar
     Last comes each site's `doubt_of_mixtures`.
     """
     sites, y, width = rows.sites, rows.y, features.shape[1]
-    found = evidence(features, sites, numbered(rows.subjects, y), [rows.classes, *rows.blocks])
+    found = _evidence(rows, features)
     visits = numbered(rows.subjects, y, sites)
     terms = Terms(sites, y, rows.blocks, found, 1 / np.bincount(visits)[visits, None])
     told = fit_effects(features, np.zeros(width, bool), terms.weights, terms)
@@ -149,6 +150,19 @@ def _terms(rows: Rows, features: np.ndarray) -> tuple[Terms, np.ndarray, np.ndar
     return terms, populations, doubt_of_mixtures(rest, populations, sites)
 
 
+def _evidence(rows: Rows, features: np.ndarray) -> list[np.ndarray]:
+    """Counts a subject once, or once for each value of a covariate that varies mostly within it."""
+    blocks, units = [rows.classes, *rows.blocks], numbered(rows.subjects, rows.y)
+    found = evidence(features, rows.sites, units, blocks)
+    within = [2 * centred_by(b, units).var(0).sum() > b.var(0).sum() + 1e-12 for b in blocks]
+    if not any(within):
+        return found
+    finer = evidence(features, rows.sites, numbered(units, *compress(blocks, within)), blocks)
+    return [
+        each[is_within] for *each, is_within in zip(found, finer, map(int, within), strict=True)
+    ]
+
+
 def _shifts(measured: Measured, rows: Rows, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Gives the sites' (S, F) shifts from what is expected, and the (F,) variance of a subject."""
     units = numbered(rows.subjects, groups, rows.sites)
@@ -156,7 +170,11 @@ def _shifts(measured: Measured, rows: Rows, groups: np.ndarray) -> tuple[np.ndar
     weights = members(per_unit(rows.sites, units)) @ residuals.weights
     variances, apart = variances_of(residuals, (weights > 0).sum(0)), about_mean(shifts, weights)
     units = shift_units(variances, measured.counts)
-    apart -= from_others(apart, per_unit(rows.levels, rows.sites), units) * (weights > 0)
+    apart -= (predicted := from_others(apart, per_unit(rows.levels, rows.sites), units)) * (
+        weights > 0
+    )
+    if predicted.any():  # with one row for each combination, what the others leave is its noise
+        variances = np.where(np.isnan(variances), (weights * np.square(apart)).mean(0), variances)
     left = apart - shrunk_shifts(
         apart, weights, residuals.noise(len(apart)), variances, measured.counts
     )

@@ -34,7 +34,13 @@ from unbraid.sites.harmonizing.preparing import (
     first_rows,
     rows_of,
 )
-from unbraid.sites.harmonizing.replicates.learning import joined, keys_of, references_of, with_maps
+from unbraid.sites.harmonizing.replicates.learning import (
+    joined,
+    keys_of,
+    references_of,
+    stored_references,
+    with_maps,
+)
 from unbraid.sites.harmonizing.rows import Rows
 
 HarmonizingMethod = Literal["default", "combat"]
@@ -116,14 +122,14 @@ class Harmonization:
                 yield from by_site(replace(more, x=x), np.arange(len(part)))
 
         model = replace(with_further_rows(fit, core, further(), len(classes)), drifts=drifts)
-        lines[:0] = findings.drift_lines(rows, drifts) if table.order is not None else ()
+        if table.order is not None:
+            lines[:0] = findings.drift_lines(rows, drifts)
+            doubts += findings.order_doubts(core, table.order[used], list(shares)) if drifts else ()
         references = list[References]()
         if table.subjects and fit.replicates and _is_whole(verdict.strength) and not by_site_only:
             model = with_maps(model.gentler(verdict.strength), core)
             lines.append(findings.maps_line(model.maps))
-            keys = keys_of(table.subjects[used[core.travelled]].spelled())
-            shared = core[core.travelled]
-            references.append(references_of(model.corrected(shared.x, shared.sites), keys))
+            references += stored_references(model, core, keys_of(table.subjects[used].spelled()))
         linear = combat_design(coded, classes, table.covariates, table.labels, len(table))
         combat = ComBat.fit(combat_values(kinds, table.x, rows.sites), rows.sites, linear)
         said, fitted = (tuple(lines), tuple(doubts), caveats), np.concatenate(hashes)
@@ -166,19 +172,29 @@ class Harmonization:
         return adapted
 
     def _knows_parts(self, name: str, parts: tuple[str, ...]) -> bool:
-        """Tells whether this is a new site, of which some column has a known value."""
+        """Tells whether this is a new site, and a combination of known values."""
         levels = level_numbers([*self.parts, parts])
-        return name not in self.sites and bool((levels[:-1] == levels[-1]).any())
+        return name not in self.sites and bool(
+            levels.size and (levels[:-1] == levels[-1]).any(0).all()
+        )
 
     def _references_with(self, table: Observations, sites: np.ndarray) -> References:
         """Joins the stored references to the subjects of these rows of known sites."""
-        found = [References(np.zeros(0, "<u8"), table.x[:0]), *self.references]
+        none = np.zeros((0, len(self.model.expectation.usual)))
+        found = [References(np.zeros(0, "<u8"), table.x[:0], none), *self.references]
         if table.subjects and len(table):
             model = self.model.gentler(self.strength)
+            model = replace(model, maps=tuple(one for one in model.maps if one.site != MISSING))
             scaled = model.kinds.scaled(model.transform(table.x, sites, None, table.order))
-            keys = keys_of(table.subjects.spelled())
-            found.append(references_of(model.kinds.values(scaled), keys))
+            blocks, keys = self._blocks(table), keys_of(table.subjects.spelled())
+            whole = np.hstack(blocks) if blocks else np.full((len(table), none.shape[1]), np.nan)
+            found.append(references_of(model.kinds.values(scaled), keys, whole))
         return References(*map(np.concatenate, zip(*found, strict=True)))
+
+    def _blocks(self, table: Observations) -> tuple[np.ndarray, ...]:
+        """Gives the blocks of these rows' design, or none if they lack a covariate."""
+        complete = all(one.name in table.covariates for one in self.covariates)
+        return tuple(design(self.covariates, table.covariates)) if complete else ()
 
     def _with_site(
         self,
@@ -192,9 +208,8 @@ class Harmonization:
         model, is_new = self.model, number == MISSING
         earlier = model.sites[number] if name and not is_new else None
         number = len(self.sites) if is_new else int(number)
-        complete = self.covariates and all(c.name in table.covariates for c in self.covariates)
-        blocks = tuple(design(self.covariates, table.covariates)) if complete else ()
-        whole, sites = np.hstack(blocks) if complete else None, np.full(len(table), number)
+        blocks, sites = self._blocks(table), np.full(len(table), number)
+        whole = np.hstack(blocks) if blocks else None
         if not earlier:
             model = model.without_own(number)
         if not earlier and table.order is not None:
@@ -211,7 +226,7 @@ class Harmonization:
         model = model.with_site(number, site)
         if table.subjects and _is_whole(self.strength):
             keys = keys_of(table.subjects.spelled())
-            model, count = joined(model.gentler(self.strength), number, x, keys, references)
+            model, count = joined(model.gentler(self.strength), number, x, whole, keys, references)
             if count:
                 log.info(f"{count:,} subject(s) of the known sites guide the estimate of {name!r}")
         x = combat_values(model.kinds, table.x, np.zeros(len(table), int))
@@ -253,6 +268,8 @@ class Harmonization:
             for few in parts:
                 result[few] = model.transform(x[few], sites[few], target, order[few])
             return result
+        if self.model.drifts:
+            warn("ComBat does not use the run order, so the drift is left in.")
         if len(self.combat.sites) < len(self.sites):
             raise UnbraidError(
                 "ComBat needs all rows in memory at once, and this run's sparse matrix was too "

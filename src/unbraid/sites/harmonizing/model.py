@@ -77,10 +77,14 @@ class Map(NamedTuple):
 
 
 class References(NamedTuple):
-    """The corrected (n, F) `values` of subjects that a new site may share, by hashed names."""
+    """The corrected (n, F) `values` of subjects that a new site may share, by hashed names.
+
+    `design` (n, Q) has the covariates at which they were measured, or NaN.
+    """
 
     keys: np.ndarray
     values: np.ndarray
+    design: np.ndarray
 
 
 class Signal(NamedTuple):

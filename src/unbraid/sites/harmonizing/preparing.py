@@ -116,7 +116,9 @@ def checked_sites(sites: Categories, first: tuple[str, ...]) -> Categories:
             "Harmonising needs rows from two sites or more, and these are from "
             f"{some_of(sites.names) or 'none'}. Check the column of sites."
         )
-    small = [sites.names[number] for number in np.flatnonzero(sites.counts < _FEW_ROWS)]
-    if small and not sites.parts:  # a combination has the help of the others
+    counts = sites.counts
+    if (levels := level_numbers(sites.parts_of_names)).size:  # the others help a combination
+        counts = np.min([np.bincount(column, counts)[column] for column in levels.T], 0)
+    if small := [sites.names[number] for number in np.flatnonzero(counts < _FEW_ROWS)]:
         warn(f"The site {some_of(small)} has under {_FEW_ROWS} rows, too few to harmonise well.")
     return sites

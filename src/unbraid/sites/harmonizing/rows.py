@@ -49,6 +49,11 @@ class Rows:
         return travelled(self.subjects, self.sites)
 
     @property
+    def repeats(self) -> np.ndarray:
+        """Numbers the rows, alike where subject, site, class and covariates are the same."""
+        return numbered(self.subjects, self.sites, self.y, self.design)
+
+    @property
     def design(self) -> np.ndarray:
         """Joins all the blocks into an (N, Q) design."""
         return np.hstack([self.x[:, :0], *self.blocks])

@@ -11,7 +11,7 @@ from unbraid.sites.harmonizing.fitting import fit_model
 from unbraid.sites.harmonizing.model import Corrections, Map, References
 from unbraid.sites.harmonizing.replicates.choosing import fit_factors, fit_site_maps
 from unbraid.sites.harmonizing.replicates.pairs import replicates_of
-from unbraid.sites.harmonizing.rows import Rows
+from unbraid.sites.harmonizing.rows import Rows, per_unit
 from unbraid.sites.harmonizing.shifts import noise_of, shift_units, standard_errors
 from unbraid.sites.harmonizing.shrinkage import shrunk_shift
 
@@ -51,7 +51,19 @@ def with_maps(model: Corrections, rows: Rows) -> Corrections:
     return replace(model, maps=maps)
 
 
-def references_of(values: np.ndarray, keys: np.ndarray) -> References:
+def stored_references(model: Corrections, rows: Rows, keys: np.ndarray) -> list[References]:
+    """Gives the references among these rows, if there are any.
+
+    A new site's classes are unknown, so its subjects must keep theirs, as most here must have.
+    """
+    steady = np.bincount(per_unit(rows.subjects, numbered(rows.subjects, rows.y))) == 1
+    at = rows.travelled & steady[rows.subjects]
+    if 2 * at.sum() <= rows.travelled.sum():
+        return []
+    return [references_of(model.corrected(rows.x[at], rows.sites[at]), keys[at], rows.design[at])]
+
+
+def references_of(values: np.ndarray, keys: np.ndarray, design: np.ndarray) -> References:
     """Averages the corrected (N, F) rows of each subject that has a key."""
     names, subjects = np.unique(keys, return_inverse=True)
     counts = members(subjects, len(names)) @ (1.0 * ~np.isnan(values))
@@ -59,24 +71,34 @@ def references_of(values: np.ndarray, keys: np.ndarray) -> References:
     # The most often measured come first.
     kept = np.argsort(-counts.max(1, initial=0), kind="stable")
     kept = kept[names[kept] != 0][: max(1, _MAX_REFERENCES // values.shape[1])]
-    return References(names[kept], means[kept])
+    design = members(subjects, len(names)) @ design / np.bincount(subjects)[:, None]
+    return References(names[kept], means[kept], design[kept])
 
 
 def joined(
-    model: Corrections, number: int, x: np.ndarray, keys: np.ndarray, known: References
+    model: Corrections,
+    number: int,
+    x: np.ndarray,
+    design: np.ndarray | None,
+    keys: np.ndarray,
+    known: References,
 ) -> tuple[Corrections, int]:
     """Refines a new site's estimate by its rows of `known` subjects, and counts those subjects."""
     shared = np.isin(keys, known.keys)
     if not shared.any():
         return model, 0
     sites = np.full(len(x), number)
-    own = references_of(model.corrected(x, sites)[shared], keys[shared])
+    design = np.full((len(x), known.design.shape[1]), np.nan) if design is None else design
+    own = references_of(model.corrected(x, sites)[shared], keys[shared], design[shared])
     places = np.argmax(own.keys[:, None] == known.keys, 1)
+    # As the references would be at the covariates that they now have.
+    moved = np.nan_to_num(own.design - known.design[places]) @ model.expectation.slopes
+    expected = known.values[places] + moved
     site = model.sites[number]
-    more = _left(model, own.values - known.values[places])
+    more = _left(model, own.values - expected)
     site = site._replace(shift=site.shift + more, by_replicates=site.by_replicates + more)
     model = model.with_site(number, site)
-    values = np.vstack([known.values[places], model.corrected(x, sites)])
+    values = np.vstack([expected, model.corrected(x, sites)])
     subjects = np.where(
         shared, np.argmax(keys[:, None] == own.keys, 1), len(places) + np.arange(len(x))
     )
