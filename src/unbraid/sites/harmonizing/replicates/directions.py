@@ -7,7 +7,6 @@ factors are taken out, and of each only what is not the subject's own.
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.stats import chi2, norm
 
 from unbraid.sites.harmonizing.components import components
 from unbraid.sites.harmonizing.replicates.pairs import (
@@ -17,9 +16,7 @@ from unbraid.sites.harmonizing.replicates.pairs import (
     noise_edge,
 )
 
-# The standard errors from which a subject's part in a factor is believed. With 1, a real effect
-# in some columns gave false findings in others.
-_LIMIT = 3.0
+_LIMIT = 3.0  # standard errors, from which a subject's part in a factor is believed
 _AXES = 32  # of the subjects' own variation: a cap on time
 
 
@@ -29,20 +26,15 @@ class Factors(NamedTuple):
     Attributes:
         axes: (F, K), and `variances` (K,) of one visit along them.
         free: the degrees of freedom of those.
-        along: (N, K) the rows' places on the axes.
-        beside: (N, R) their leading components beside the axes, which have `other_axes` (F, R).
-        rest: their variance in any other direction.
-        subjects: how many the rows are from.
+        totals: (K,) the variances of all rows along them.
+        rest: the rows' variance in a direction in which they have only noise.
     """
 
     axes: np.ndarray
     variances: np.ndarray
     free: float
-    along: np.ndarray
-    beside: np.ndarray
-    other_axes: np.ndarray
+    totals: np.ndarray
     rest: float
-    subjects: int
 
     @classmethod
     def fit(cls, rows: Replicates) -> Self:
@@ -55,32 +47,21 @@ class Factors(NamedTuple):
         count = (variances > noise_edge(width, free) * paired.complete.mean()).sum()
         along = rows.z @ axes[:, :count]
         others = (rows.z - along @ axes[:, :count].T) / len(along) ** 0.5
-        beside, other_axes = components(others, max(1, min(_AXES, width // 2, subjects // 2)))
+        beside = components(others, max(1, min(_AXES, width // 2, subjects // 2)))[0]
         sizes, total = np.square(beside).sum(0), np.square(others).sum()
         kept = (sizes > noise_edge(width, subjects) * total / width).sum()
         rest = max(0.0, total - sizes[:kept].sum()) / max(1, width - count - kept)
-        own = beside[:, :kept] * len(along) ** 0.5, other_axes[:, :kept], rest, subjects
-        return cls(axes[:, :count], variances[:count], free, along, *own)
+        totals = np.square(along).mean(0).clip(1e-300)
+        return cls(axes[:, :count], variances[:count], free, totals, rest)
 
     def reader(self) -> np.ndarray:
         """Gives the (F, K) weights with which the factors are read from a row.
 
-        What the subject's other components predict of a factor is left in. So is the share by
-        which rows vary more along it than replicates do. Both count only beyond chance, for to
-        keep a chance difference between groups, once the noise has gone, makes it a finding.
+        The share by which rows vary more along one than replicates do is left in, if beyond chance.
         """
-        sizes = np.square(self.beside).sum(0)[:, None]
-        slopes = self.beside.T @ self.along / sizes
-        left = np.square(self.along - self.beside @ slopes).sum(0)
-        # All of a factor's slopes shrink alike, for the components may mix unrelated effects.
-        explained = (np.square(slopes) * sizes).sum(0) * (self.subjects - len(sizes))
-        by_chance = chi2.isf(2 * norm.sf(_LIMIT), max(1, len(sizes))) * left
-        slopes *= (1 - by_chance / explained.clip(1e-300)).clip(0)
-        total = np.square(self.along - self.beside @ slopes).mean(0).clip(1e-300)
-        own = (1 - self.variances / total).clip(1e-9)
+        own = (1 - self.variances / self.totals).clip(1e-9)
         own *= (1 - _LIMIT**2 / self.free / own**2).clip(0)  # Breiman's (1995) garrotte
-        gains = 1 - np.maximum(own, self.rest / total).clip(max=1)
-        return (self.axes - self.other_axes @ slopes) * gains
+        return self.axes * (1 - np.maximum(own, self.rest / self.totals).clip(max=1))
 
 
 def direction_gains(train: Replicates, test: Replicates) -> np.ndarray:
