@@ -70,7 +70,7 @@ def test_the_page_shows_the_agreement_of_replicates(cli):
     )
     cli("harmonize", "r.csv", "--site", "site", "--subject", "who", "--out", "out.csv")
     icc = sections("out.html")["How well replicates agree"]
-    before, after = map(float, icc["Median intraclass correlation of the columns"][:2])
+    before, after = map(float, icc["Median ICC(1) of the columns"][:2])
     assert before < 0.2 and after == pytest.approx(1 / 1.04, abs=0.02)
 
 

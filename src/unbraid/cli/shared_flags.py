@@ -30,9 +30,9 @@ _FLAGS = {
     "label": _flag(list[str], "COL", "The column of classes: or a factor, or a DICOM field."),
     "inputs": _flag(list[str], "COL", "A column or a glob to learn from; repeatable.", "--input"),
     "style": _flag(list[str], "COL", "A column of styles, for splits and scores; repeatable."),
-    "sites": _flag(list[str], "COL", "A column of sites, to train against; repeatable.", "--site"),
+    "sites": _flag(list[str], "COL", "A column of sites, or of batches; repeatable.", "--site"),
     "subject": _flag(
-        list[str], "COL", "A column of patients, which no split may part; repeatable."
+        list[str], "COL", "A column of patients or replicates, kept together; repeatable."
     ),
     "sequence": _flag(
         list[str], "COL", "A column of clips or series, whose samples give pairs; repeatable."

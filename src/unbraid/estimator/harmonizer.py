@@ -175,6 +175,11 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         table = self._new_rows(self._table(X), None, sites, covariates, subjects, order)
         adapted = copy.copy(self)
         adapted.fitted_ = self.fitted_.with_sites(table)
+        if self.method == "default":
+            adapted.findings_ = [
+                *self.findings_,
+                *adapted.fitted_.findings[len(self.fitted_.findings) :],
+            ]
         return adapted
 
     def transform(

@@ -74,7 +74,7 @@ def _methods(found: Harmonized, known: Harmonization) -> Iterator[str]:
     )
     if known.parts:
         yield "The columns that make the site entered as random effects."
-    if known.references:
+    if known.references or model.maps:
         yield "Subjects that were measured at several sites guided the shifts."
     if any(one.site != MISSING for one in model.maps):
         yield "They gave a linear map between the sites, by ridge regression."
@@ -92,4 +92,6 @@ def _methods(found: Harmonized, known: Harmonization) -> Iterator[str]:
             f"After a check on held-out samples, {shift:.0%} of each shift and {spread:.0%} of "
             "each spread were removed."
         )
+    if found.run.sites.adaptation:
+        yield "Sites that were added later were estimated without their samples' labels."
     yield "No sample's own label or covariates were used in correcting it."

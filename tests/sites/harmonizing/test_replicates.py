@@ -230,6 +230,32 @@ def test_shared_subjects_who_were_treated_since_keep_the_treatments_effect(role)
     model = Harmonizer().fit(x[old], sites=sites[old], subjects=who[old], **{role: treated[old]})
     assert bool(model.fitted_.references) == (role == "covariates")
     if role == "covariates":
-        model.adapt(x[~old], sites[~old], covariates=treated[~old], subjects=who[~old])
+        model = model.adapt(x[~old], sites[~old], covariates=treated[~old], subjects=who[~old])
         errors = model.transform(x, sites=sites) - true
         assert np.abs(errors[~old].mean(0) - errors[old].mean(0)).max() < 0.3
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_material_beside_only_the_reference_keeps_its_difference(labelled):
+    """Each batch has three runs of the reference, and three of one of three other materials."""
+    rng, batch = np.random.default_rng(0), np.arange(90) // 6
+    material = np.where(np.arange(90) % 6 < 3, 0, 1 + batch % 3)
+    true = (2 * rng.normal(size=(4, 100)) * (rng.random((4, 100)) < 0.1))[material]
+    x = true + rng.normal(size=(15, 100))[batch] + rng.normal(0, 0.4, true.shape)
+    subjects = (1 + batch) * (material > 0)
+    moved = Harmonizer().fit_transform(
+        x, material if labelled else None, sites=batch, subjects=subjects
+    )
+    true, moved = true - true.mean(0), moved - moved.mean(0)
+    assert (true * moved).sum() / np.square(true).sum() == pytest.approx(1, abs=0.08)
+
+
+def test_two_shared_samples_alone_join_a_site():
+    rng, (who, sites) = np.random.default_rng(0), twice(30)
+    true, shift = rng.normal(size=(30, 20)), 2 * rng.normal(size=(3, 20))
+    model = Harmonizer().fit(
+        true[who] + shift[sites] + rng.normal(0, 0.1, (60, 20)), sites=sites, subjects=who
+    )
+    model = model.adapt(true[:2] + shift[2], [2, 2], subjects=[0, 1])
+    assert (model.transform(true + shift[2], sites=[2] * 30) - true - shift[:2].mean(0)).std() < 0.2
+    assert "from 2 row(s) without their labels, guided by 2" in model.findings_[-1]

@@ -13,14 +13,13 @@ from unbraid.sites.harmonizing.columns.kinds import Kinds
 from unbraid.sites.harmonizing.components import components, standardised
 from unbraid.sites.harmonizing.fitting import fit_model
 from unbraid.sites.harmonizing.model import STRENGTHS, Corrections
-from unbraid.sites.harmonizing.rows import Rows, per_unit, travelled
+from unbraid.sites.harmonizing.rows import Rows, are_controls, per_unit
 
 # The fewest rows to judge on, and caps on time and memory; the components that stand for structure,
 # and the fewest scores to compare. All but the caps, and the limits below, were chosen by
 # judgement.
 _MIN_ROWS, _MAX_ROWS, _MAX_VALUES = 16, 2000, 2**22
 _COMPONENTS, _MIN_SUBJECTS = 5, 5
-_CONTROL = 5  # times the rows of the usual subject
 _SURE = 3.0  # standard errors
 STRUCTURE, REPLICATES = "what varies most within a site", "the agreement of replicates"
 SITES = "the likeness of the sites"
@@ -42,12 +41,10 @@ class Verdict(NamedTuple):
 def halves(sites: np.ndarray, y: np.ndarray, subjects: np.ndarray) -> np.ndarray:
     """Marks every other subject of each site and class, or row where a site would be left whole.
 
-    A control, which was measured far more often than the others, is in both halves.
+    A control is in both halves.
     """
-    subjects, each = numbered(subjects), np.arange(len(sites))
-    is_control = np.bincount(subjects)[subjects] > _CONTROL * np.median(np.bincount(subjects))
-    is_control &= travelled(subjects, sites)
-    for units in (numbered(np.where(is_control, len(each) + each, subjects)), each):
+    each, is_control = np.arange(len(sites)), are_controls(subjects, sites)
+    for units in (numbered(np.where(is_control, -1 - each, subjects)), each):
         order = np.lexsort((per_unit(y, units), per_unit(sites, units)))
         half = (np.argsort(order) % 2 == 0)[units]
         if np.isin(sites, np.intersect1d(sites[half], sites[~half])).mean() > 0.5:

@@ -134,7 +134,7 @@ def fit_lines(fit: Fit, shares: Mapping[str, float]) -> Iterator[str]:
             "apart, whatever share of them each site has."
         )
     if fit.replicates:
-        yield f"{fit.replicates:,} subjects were measured at several sites, and guide the shifts."
+        yield f"{fit.replicates:,} subject(s) were measured at several sites, and guide the shifts."
 
 
 def drift_lines(rows: Rows, drifts: Sequence[Drift]) -> Iterator[str]:
@@ -179,8 +179,18 @@ def maps_line(maps: Sequence[Map]) -> str:
         if one.site == MISSING
     ]
     if not done:
-        return "The replicates are too few or too noisy to show more than that."
+        return "The replicates are too few or too noisy to show more than a shift and a spread."
     return f"Judged on replicates that were left out, {', and '.join(done)}."
+
+
+def added_line(name: str, rows: int, shared: int) -> str:
+    """Says what a site that was added after the fit rests on."""
+    called = repr(name) if name else "of the new data"
+    guide = f", guided by {shared:,} subject(s) of the known sites" * bool(shared)
+    return (
+        f"The site {called} was estimated later, from {rows:,} row(s) without "
+        f"their labels{guide}. The check above did not cover it."
+    )
 
 
 def verdict_line(verdict: Verdict) -> str:

@@ -90,7 +90,7 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
     features = kinds.features(kinds.moved(rows.x, scaled, -about_mean(shifts, sizes)[sites]), zeros)
     features = winsorised(features, cells)
     features = np.where(absent, np.nan, features - design @ slopes * ~counts)
-    reader = Signal(_loadings(signal * ~counts, sites, scaled), _noise(features, groups, sites))
+    reader = _reader(rows, scaled, signal * ~counts, features, groups, counts)
     means, spreads, deviations, left = _spreads(np.where(counts, np.nan, scaled), reader, rows)
 
     added = np.zeros(shifts.shape)
@@ -151,8 +151,12 @@ def _terms(rows: Rows, features: np.ndarray) -> tuple[Terms, np.ndarray, np.ndar
 
 
 def _evidence(rows: Rows, features: np.ndarray) -> list[np.ndarray]:
-    """Counts a subject once, or once for each value of a covariate that varies mostly within it."""
-    blocks, units = [rows.classes, *rows.blocks], numbered(rows.subjects, rows.y)
+    """Counts a subject once, or once for each value of a covariate that varies mostly within it.
+
+    A control counts at each site, or a class that is only ever beside it could not show.
+    """
+    blocks = [rows.classes, *rows.blocks]
+    units = numbered(rows.subjects, rows.y, rows.sites * rows.controls)
     found = evidence(features, rows.sites, units, blocks)
     within = [2 * centred_by(b, units).var(0).sum() > b.var(0).sum() + 1e-12 for b in blocks]
     if not any(within):
@@ -188,6 +192,26 @@ def _beside_replicates(measured: Measured, shifts: np.ndarray, rows: Rows) -> np
     left = by_site @ (weights * values) / (by_site @ weights).clip(1e-300)
     left[:, measured.counts] = np.log1p(left[:, measured.counts].clip(-0.99))
     return -left * (by_site @ (1.0 * rows.travelled) > 0)[:, None]
+
+
+def _reader(
+    rows: Rows,
+    scaled: np.ndarray,
+    signal: np.ndarray,
+    features: np.ndarray,
+    groups: np.ndarray,
+    counts: np.ndarray,
+) -> Signal:
+    """Models the signal. Where sites have a few subjects in several rows, those are signal too.
+
+    Or a site whose subjects happen to differ much would seem wide, and their difference shrink.
+    """
+    sites, visits = rows.sites, numbered(rows.subjects, rows.sites)
+    few = np.median(np.bincount(per_unit(sites, visits))) < _MIN_REPLICATES
+    if few and len(rows) >= 2 * (count := visits.max() + 1):
+        own = means_by(centred_by(scaled - signal, sites), visits, count)[visits]
+        signal, groups = signal + own * ~counts, numbered(groups, rows.subjects)
+    return Signal(_loadings(signal, sites, scaled), _noise(features, groups, sites))
 
 
 def _loadings(signal: np.ndarray, sites: np.ndarray, scaled: np.ndarray) -> np.ndarray:

@@ -160,10 +160,12 @@ class Harmonization:
         for own, name in enumerate(table.sites.names):
             rows = order[((table.sites.numbers == own) & (new | (not name)))[order]]
             parts = table.sites.parts_of_names[own]
-            if len(rows) >= (1 if adapted._knows_parts(name, parts) else MIN_NEW_ROWS):
+            others = order[((table.sites.numbers != own) & (numbers != MISSING))[order]]
+            references = self._references_with(table[others], numbers[others])
+            names = table.subjects[rows].spelled() if table.subjects else ()
+            is_helped = np.isin(keys_of(names), references.keys).any()
+            if len(rows) >= (1 if is_helped or adapted._knows_parts(name, parts) else MIN_NEW_ROWS):
                 known = None if shares is None else shares[rows]
-                others = order[((table.sites.numbers != own) & (numbers != MISSING))[order]]
-                references = self._references_with(table[others], numbers[others])
                 site = name, parts, numbers[rows[0]]
                 adapted = adapted._with_site(*site, table[rows], known, references)
             elif (numbers[rows] == MISSING).any():
@@ -224,6 +226,7 @@ class Harmonization:
         if earlier:
             log.info(f"The site {name!r} has drifted, and is now taken to be as its new rows are")
         model = model.with_site(number, site)
+        count = 0
         if table.subjects and _is_whole(self.strength):
             keys = keys_of(table.subjects.spelled())
             model, count = joined(model.gentler(self.strength), number, x, whole, keys, references)
@@ -235,6 +238,7 @@ class Harmonization:
             self,
             sites=(*self.sites, name) if is_new else self.sites,
             parts=(*self.parts, parts) if is_new and self.parts else self.parts,
+            findings=(*self.findings, findings.added_line(name, len(table), count)),
             fitted=np.r_[self.fitted, table.hashes],
             model=model,
             combat=self.combat.with_site(number, x, linear),

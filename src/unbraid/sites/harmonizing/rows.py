@@ -7,6 +7,8 @@ import numpy as np
 
 from unbraid.core.grouping import numbered
 
+_CONTROL = 5  # times the rows of the usual subject. Chosen by judgement
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -49,6 +51,11 @@ class Rows:
         return travelled(self.subjects, self.sites)
 
     @property
+    def controls(self) -> np.ndarray:
+        """Marks the (N,) rows of the subjects that `are_controls`."""
+        return are_controls(self.subjects, self.sites)
+
+    @property
     def repeats(self) -> np.ndarray:
         """Numbers the rows, alike where subject, site, class and covariates are the same."""
         return numbered(self.subjects, self.sites, self.y, self.design)
@@ -62,6 +69,12 @@ class Rows:
 def travelled(subjects: np.ndarray, sites: np.ndarray) -> np.ndarray:
     """Marks the rows of subjects that were measured at several sites."""
     return (np.bincount(per_unit(subjects, numbered(subjects, sites))) > 1)[subjects]
+
+
+def are_controls(subjects: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    """Marks the rows of subjects that were measured at several sites, and far more than most."""
+    sizes = np.bincount(subjects := numbered(subjects))
+    return (sizes[subjects] > _CONTROL * np.median(sizes)) & travelled(subjects, sites)
 
 
 def per_unit(values: np.ndarray, units: np.ndarray) -> np.ndarray:
