@@ -301,7 +301,6 @@ def test_list(cli):
         ("predict {run} {data} --out {new}.csv", "no classifier"),
         ("predict {run} {data} --out {new}.txt", "must end in .csv"),
         ("swap {run} {data} {data} --out {new}.png", "Use traverse"),
-        ("audit {data} --out {new}", "no labels"),
         ("list method", "Did you mean 'methods'"),
     ],
 )

@@ -16,7 +16,7 @@ from unbraid.modalities.table import format as table_format
 from unbraid.readers import tables, text_files
 from unbraid.readers.layout import delimited
 from unbraid.sites.harmonizing import datasets as site_models
-from unbraid.sites.harmonizing import further_rows
+from unbraid.sites.harmonizing.extending import further_rows
 from unbraid.sources.in_memory import dataset_from
 from unbraid.sources.opening import open_data
 from unbraid.writers import harmonized_parts, harmonized_tables

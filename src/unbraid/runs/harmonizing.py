@@ -15,8 +15,8 @@ from unbraid.data.inputs import Inputs
 from unbraid.runs.run import Run, why_not_harmonize
 from unbraid.runs.stored_harmonization import with_kinds
 from unbraid.sites.harmonizing.datasets import observations
+from unbraid.sites.harmonizing.extending.new_sites import nearest_sites
 from unbraid.sites.harmonizing.harmonization import Harmonization, check_method
-from unbraid.sites.harmonizing.new_sites import nearest_sites
 from unbraid.sites.harmonizing.observations import Observations
 from unbraid.sources.opening import with_folder_sites
 

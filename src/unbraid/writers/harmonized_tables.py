@@ -20,7 +20,7 @@ from unbraid.readers.tables import UNNAMED, suffix_of
 from unbraid.runs.harmonizing import Embedding, Harmonized
 from unbraid.runs.provenance import harmonizing_provenance
 from unbraid.sites.harmonizing.embedding import MIN_ROWS, embedded
-from unbraid.sites.harmonizing.further_rows import chunks
+from unbraid.sites.harmonizing.extending.further_rows import chunks
 from unbraid.writers import anndata_files
 from unbraid.writers.harmonized_parquet import as_integers, stored, typed, write_parquet
 from unbraid.writers.harmonized_parts import source_of

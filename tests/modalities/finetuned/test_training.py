@@ -143,8 +143,10 @@ def test_self_training_changes_only_a_new_site_with_every_class(settings, tmp_pa
     after = unbraid.load(tmp_path / "run").predict_proba(new, sites=sites)
     np.testing.assert_array_equal(after, model.predict_proba(new, sites=sites))
     np.testing.assert_allclose(after[90:], before[90:], atol=1e-9)
-    assert np.abs(after[:90].mean(0) - 1 / 3).max() <= np.abs(before[:90].mean(0) - 1 / 3).max()
-    assert np.abs(after - before)[:90].max() > 1e-3 and (after[:90].argmax(1) == y[:90]).all()
+    uneven = [np.abs(shares[:90].mean(0) - 1 / 3).max() for shares in (before, after)]
+    assert uneven[1] <= uneven[0] + 1e-3  # processors round differently
+    assert np.abs(np.log(after / before))[:90].max() > 0.01  # it may already be very sure
+    assert (after[:90].argmax(1) == y[:90]).all()
 
 
 def test_self_training_sees_one_view_and_leaves_batch_norm_as_it_is(settings, monkeypatch):

@@ -43,8 +43,8 @@ def test_a_covariate_that_only_names_the_site_gets_half_of_their_effect():
 
 def test_the_label_is_kept_as_neurocombat_keeps_a_covariate(monkeypatch):
     monkeypatch.setattr("unbraid.sites.harmonizing.combat._BLOCK_VALUES", 200)
-    monkeypatch.setattr("unbraid.sites.harmonizing.further_rows._MAX_VALUES", 200)
-    monkeypatch.setattr("unbraid.sites.harmonizing.further_rows._MIN_ROWS", 30)
+    monkeypatch.setattr("unbraid.sites.harmonizing.extending.further_rows._MAX_VALUES", 200)
+    monkeypatch.setattr("unbraid.sites.harmonizing.extending.further_rows._MIN_ROWS", 30)
     table = scans(90)
     x = table.filter(like="region").to_numpy()
     theirs = neuroCombat(x.T, table[["site", "sex"]], "site", categorical_cols=["sex"])["data"].T

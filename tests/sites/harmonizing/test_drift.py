@@ -182,3 +182,12 @@ def test_one_row_for_each_combination_keeps_what_is_its_own():
     )
     with pytest.warns(UnbraidWarning, match="too few to harmonise"):
         model.adapt(x[:1], np.array([[99, 0]]))
+
+
+def test_drift_goes_where_every_sample_is_run_four_times_in_a_row():
+    rng, who = np.random.default_rng(0), np.arange(240) // 4
+    truth = 0.5 * rng.normal(size=(60, 50))[who] + rng.normal(0, 0.3, (240, 50))
+    moved = Harmonizer().fit_transform(
+        x := truth + drift(rng), sites=SITES, subjects=who, order=ORDER
+    )
+    assert left(moved, truth) < 0.4 < 0.75 < left(x, truth)

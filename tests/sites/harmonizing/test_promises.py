@@ -220,8 +220,8 @@ def test_the_order_of_the_rows_changes_nothing(seed, kind, method):
 
 
 def test_rows_beyond_those_that_fit_in_memory_count_too(monkeypatch):
-    monkeypatch.setattr("unbraid.sites.harmonizing.further_rows._MIN_ROWS", 100)
-    monkeypatch.setattr("unbraid.sites.harmonizing.further_rows._MAX_VALUES", 4000)
+    monkeypatch.setattr("unbraid.sites.harmonizing.extending.further_rows._MIN_ROWS", 100)
+    monkeypatch.setattr("unbraid.sites.harmonizing.extending.further_rows._MAX_VALUES", 4000)
     rng, sites = np.random.default_rng(0), np.r_[np.arange(3000) % 2, [2] * 8]
     x = rng.normal(size=(3008, 40)) + rng.normal(0, 3, (3, 40))[sites]
     means = pandas.DataFrame(Harmonizer().fit_transform(x, sites=sites)).groupby(sites).mean()
@@ -230,8 +230,8 @@ def test_rows_beyond_those_that_fit_in_memory_count_too(monkeypatch):
 
 @pytest.mark.parametrize("logarithms", [False, True])
 def test_rare_genes_keep_their_classes_where_few_rows_fit_in_memory(monkeypatch, logarithms):
-    monkeypatch.setattr("unbraid.sites.harmonizing.further_rows._MIN_ROWS", 150)
-    monkeypatch.setattr("unbraid.sites.harmonizing.further_rows._MAX_VALUES", 1)
+    monkeypatch.setattr("unbraid.sites.harmonizing.extending.further_rows._MIN_ROWS", 150)
+    monkeypatch.setattr("unbraid.sites.harmonizing.extending.further_rows._MAX_VALUES", 1)
     for module in ("further_rows", "harmonization"):
         monkeypatch.setattr(f"unbraid.sites.harmonizing.{module}.chunks", lambda rows, _: [rows])
     rng, sites = np.random.default_rng(0), np.arange(6000) % 10
@@ -253,8 +253,10 @@ def test_rare_genes_keep_their_classes_where_few_rows_fit_in_memory(monkeypatch,
 
 @pytest.mark.parametrize("at_once", [600, 10_000])
 def test_a_rare_classs_markers_are_no_outliers_at_any_site(monkeypatch, at_once):
-    monkeypatch.setattr("unbraid.sites.harmonizing.further_rows._MIN_ROWS", at_once)
-    monkeypatch.setattr("unbraid.sites.harmonizing.further_rows._MAX_VALUES", 100 * at_once)
+    monkeypatch.setattr("unbraid.sites.harmonizing.extending.further_rows._MIN_ROWS", at_once)
+    monkeypatch.setattr(
+        "unbraid.sites.harmonizing.extending.further_rows._MAX_VALUES", 100 * at_once
+    )
     rng, sites = np.random.default_rng(0), np.arange(2000) % 4
     y = rng.random(2000) < np.where(sites == 0, 0.3, 0.06)
     rates = rng.uniform(5, 40, 100) * rng.lognormal(0, 0.2, (4, 100))[sites]

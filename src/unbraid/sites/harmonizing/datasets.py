@@ -15,8 +15,8 @@ from unbraid.planning.plan import Plan
 from unbraid.readers.numbers import any_values
 from unbraid.sites.harmonizing.columns.judging import Told
 from unbraid.sites.harmonizing.columns.kinds import Kinds
+from unbraid.sites.harmonizing.extending.further_rows import capacity, chunks
 from unbraid.sites.harmonizing.findings import value_caveats
-from unbraid.sites.harmonizing.further_rows import capacity, chunks
 from unbraid.sites.harmonizing.harmonization import Harmonization
 from unbraid.sites.harmonizing.observations import TARGET, Observations
 from unbraid.sites.harmonizing.preparing import first_rows, kinds_of

@@ -18,7 +18,7 @@ from unbraid.sites.harmonizing.shrinkage import shrunk_shift
 # The fewest places in a site's order, the most cosines, and the quantiles by which the order is
 # evened out, so that a night's pause takes no share of the curve. Chosen by judgement.
 _MIN_PLACES, _MAX_TERMS, _KNOTS = 5, 12, 9
-_MIN_CONTROL, _ROWS_A_TERM = 3, 4  # runs of a subject at a site; rows for a class or a slope
+_CONTROL, _ROWS_A_TERM = 2, 4  # times the usual runs of a subject; rows for a class or a slope
 _LIKELY = 0.9  # the probability from which a column has an effect
 _MIN_SWING = 0.5  # a cosine's sum of squares, which is 2 for one row at each of its ends
 _LEAST_NOISE = 1e-6  # of the variance, since a few values may lie exactly on a curve
@@ -78,7 +78,8 @@ def fit_drifts(rows: Rows, order: np.ndarray, kinds: Kinds) -> tuple[Drift, ...]
     ]
     each, variances = list(zip(drifts, places, bases, strict=True)), None
     repeats = rows.repeats
-    controls = numbered(rows.sites, (repeats + 1) * (np.bincount(repeats)[repeats] >= _MIN_CONTROL))
+    runs = np.bincount(repeats)  # where all samples are run thrice in a row, those are no controls
+    controls = numbered(rows.sites, (repeats + 1) * (runs > _CONTROL * np.median(runs))[repeats])
     values = values - _effects(values, rows, controls, places, bases)
     for groups in (controls, repeats):
         trends = [

@@ -162,9 +162,7 @@ def _evidence(rows: Rows, features: np.ndarray) -> list[np.ndarray]:
     if not any(within):
         return found
     finer = evidence(features, rows.sites, numbered(units, *compress(blocks, within)), blocks)
-    return [
-        each[is_within] for *each, is_within in zip(found, finer, map(int, within), strict=True)
-    ]
+    return [finer[n] if is_within else found[n] for n, is_within in enumerate(within)]
 
 
 def _shifts(measured: Measured, rows: Rows, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -174,9 +172,8 @@ def _shifts(measured: Measured, rows: Rows, groups: np.ndarray) -> tuple[np.ndar
     weights = members(per_unit(rows.sites, units)) @ residuals.weights
     variances, apart = variances_of(residuals, (weights > 0).sum(0)), about_mean(shifts, weights)
     units = shift_units(variances, measured.counts)
-    apart -= (predicted := from_others(apart, per_unit(rows.levels, rows.sites), units)) * (
-        weights > 0
-    )
+    predicted = from_others(apart, per_unit(rows.levels, rows.sites), units)
+    apart -= predicted * (weights > 0)
     if predicted.any():  # with one row for each combination, what the others leave is its noise
         variances = np.where(np.isnan(variances), (weights * np.square(apart)).mean(0), variances)
     left = apart - shrunk_shifts(

@@ -15,15 +15,15 @@ from unbraid.sites.harmonizing.combat import ComBat
 from unbraid.sites.harmonizing.covariates import Columns, Covariate, design
 from unbraid.sites.harmonizing.crossing import level_numbers
 from unbraid.sites.harmonizing.drift import fit_drifts, without_drift
-from unbraid.sites.harmonizing.fitting import fit_model
-from unbraid.sites.harmonizing.further_rows import (
+from unbraid.sites.harmonizing.extending.further_rows import (
     by_site,
     capacity,
     chunks,
     with_further_rows,
 )
+from unbraid.sites.harmonizing.extending.new_sites import estimate_site, placed
+from unbraid.sites.harmonizing.fitting import fit_model
 from unbraid.sites.harmonizing.model import STRENGTHS, Corrections, References
-from unbraid.sites.harmonizing.new_sites import estimate_site, placed
 from unbraid.sites.harmonizing.observations import TARGET, Observations
 from unbraid.sites.harmonizing.preparing import (
     checked_sites,

@@ -12,7 +12,7 @@ from unbraid.sites.harmonizing.columns.kinds import Kinds
 from unbraid.sites.harmonizing.covariates import Columns, Covariate, design
 from unbraid.sites.harmonizing.crossing import level_numbers
 from unbraid.sites.harmonizing.drift import fit_drifts
-from unbraid.sites.harmonizing.further_rows import (
+from unbraid.sites.harmonizing.extending.further_rows import (
     at_once,
     capacity,
 )

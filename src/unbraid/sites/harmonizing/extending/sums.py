@@ -11,8 +11,8 @@ import numpy as np
 
 from unbraid.core.grouping import members
 from unbraid.sites.harmonizing.effects import Terms, fit_effects
+from unbraid.sites.harmonizing.extending.new_sites import Placed
 from unbraid.sites.harmonizing.model import Corrections
-from unbraid.sites.harmonizing.new_sites import Placed
 from unbraid.sites.harmonizing.rows import Rows
 from unbraid.sites.harmonizing.shifts import (
     Measured,

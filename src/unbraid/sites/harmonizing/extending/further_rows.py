@@ -7,11 +7,11 @@ import numpy as np
 
 from unbraid.core.grouping import numbered, turns_of
 from unbraid.data.dataset import MISSING
+from unbraid.sites.harmonizing.extending.new_sites import Placed, estimate_site, placed, pooled
+from unbraid.sites.harmonizing.extending.sums import Sums
 from unbraid.sites.harmonizing.fitting import Fit
 from unbraid.sites.harmonizing.model import Corrections
-from unbraid.sites.harmonizing.new_sites import Placed, estimate_site, placed, pooled
 from unbraid.sites.harmonizing.rows import Rows
-from unbraid.sites.harmonizing.sums import Sums
 
 # A cap on memory, and the rows that even the widest table gets.
 _MAX_VALUES, _MIN_ROWS = 2**24, 2000  # that are worked on at once
