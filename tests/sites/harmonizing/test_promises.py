@@ -232,7 +232,7 @@ def test_rows_beyond_those_that_fit_in_memory_count_too(monkeypatch):
 def test_rare_genes_keep_their_classes_where_few_rows_fit_in_memory(monkeypatch, logarithms):
     monkeypatch.setattr("unbraid.sites.harmonizing.extending.further_rows._MIN_ROWS", 150)
     monkeypatch.setattr("unbraid.sites.harmonizing.extending.further_rows._MAX_VALUES", 1)
-    for module in ("further_rows", "harmonization"):
+    for module in ("extending.further_rows", "harmonization"):
         monkeypatch.setattr(f"unbraid.sites.harmonizing.{module}.chunks", lambda rows, _: [rows])
     rng, sites = np.random.default_rng(0), np.arange(6000) % 10
     y = np.where(rng.random(6000) < 0.5, sites % 4, rng.integers(4, size=6000))
