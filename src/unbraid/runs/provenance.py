@@ -11,7 +11,6 @@ from unbraid.data.dataset import MISSING
 from unbraid.readers.read_options import JOINED
 from unbraid.runs.harmonizing import Harmonized
 from unbraid.sites.harmonizing.columns.kinds import KINDS
-from unbraid.sites.harmonizing.harmonization import Harmonization
 from unbraid.sites.harmonizing.model import STRENGTHS
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn")
@@ -48,11 +47,11 @@ def harmonizing_provenance(found: Harmonized, command: str) -> Provenance:
     columns = dict(run.data.columns)
     if found.method != "default" or found.table.order is None:
         columns.pop("order", None)
-    return provenance(command, columns, settings, " ".join(_methods(found, known)))
+    return provenance(command, columns, settings, " ".join(_methods(found)))
 
 
-def _methods(found: Harmonized, known: Harmonization) -> Iterator[str]:
-    columns, model = found.run.data.columns, known.model
+def _methods(found: Harmonized) -> Iterator[str]:
+    columns, known, model = found.run.data.columns, found.known, found.known.model
     what = "The data" if found.run.data.format.measured else "Measures of the pictures' style"
     where = f"the site {found.to}" if found.to else "the average site"
     count = len(known.sites)
@@ -64,10 +63,9 @@ def _methods(found: Harmonized, known: Harmonization) -> Iterator[str]:
     if found.method == "combat":
         yield f"The method was parametric ComBat (Johnson, Li and Rabinovic, 2007){beside}."
         return
-    if model.drifts:
-        where = " from the samples whose place in it was given" * found.keeps_drift
-        if found.table.order is not None:
-            yield f"Drift with the run order was fitted as a sum of cosines, and removed{where}."
+    if model.drifts and found.table.order is not None:
+        which = " from the samples whose place in it was given" * found.keeps_drift
+        yield f"Drift with the run order was fitted as a sum of cosines, and removed{which}."
     yield (
         "Each site's shift and spread in each feature were estimated on a scale that suits the "
         f"feature{beside}, and shrunk by empirical Bayes."

@@ -12,12 +12,12 @@ from unbraid.metrics.mixing import Mixing, mixing
 from unbraid.runs.harmonizing import Embedding, Harmonized
 from unbraid.scoring.harmonizing_check import on_scales, standardised
 from unbraid.sites.describing.effect_sizes import Effects, effect_sizes
-from unbraid.sites.describing.overview import Overview
+from unbraid.sites.describing.overview import Overview, described_rows
 from unbraid.sites.describing.variables import kept_variables
 from unbraid.sites.harmonizing import embedding as embeddings
 from unbraid.sites.harmonizing.components import components
 
-_MAPPED, _MAX_VALUES, _ROWS = 800, 2**22, (500, 3000)  # caps on time
+_MAPPED = 800  # a cap on time
 _MOVED = 10
 
 
@@ -41,7 +41,7 @@ class Result:
     @classmethod
     def of(cls, found: Harmonized, embedding: Embedding | None = None) -> Self:
         """Describes a harmonised data set, and the `embedding` that was written with it."""
-        places = found.table.shuffled[: int(np.clip(_MAX_VALUES // found.after.shape[1], *_ROWS))]
+        places = found.table.shuffled[: described_rows(found.after.shape[1])]
         table, roles, kinds = found.table[places], found.dataset.columns, found.known.model.kinds
         mapped, pictures = standardised(found, places[:_MAPPED])
         overview = Overview.of(table, roles, columns := found.run.data.format.measured, mapped)

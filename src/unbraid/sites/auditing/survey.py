@@ -7,12 +7,12 @@ from unbraid.data.dataset import MISSING, Categories
 from unbraid.groups.groups import Groups
 from unbraid.planning.plan import Plan
 from unbraid.sites.auditing.signal import site_vectors
-from unbraid.sites.describing.overview import MIN_ROWS, Overview, in_deviations
+from unbraid.sites.describing.overview import MIN_ROWS, Overview, described_rows, in_deviations
 from unbraid.sites.describing.variables import all_variables
 from unbraid.sites.describing.variance import variance_shares
 from unbraid.sites.harmonizing.datasets import observations
 
-_MAPPED, _MAX_VALUES, _ROWS = 800, 2**22, (500, 3000)  # caps on time
+_MAPPED = 800  # a cap on time
 
 
 def survey(plan: Plan, groups: Groups, rows: np.ndarray) -> tuple[Overview, dict[str, np.ndarray]]:
@@ -21,8 +21,7 @@ def survey(plan: Plan, groups: Groups, rows: np.ndarray) -> tuple[Overview, dict
     sites = dataset.styles or Categories(np.zeros(len(dataset), int), ("",))
     if (sites.numbers[rows] != MISSING).any():
         rows = rows[sites.numbers[rows] != MISSING]
-    most = int(np.clip(_MAX_VALUES // format_.vector_width, *_ROWS))
-    rows = stream(0, "survey").permutation(rows)[:most]
+    rows = stream(0, "survey").permutation(rows)[: described_rows(format_.vector_width)]
     table = observations(dataset, rows, format_.measurements(dataset.samples, rows), sites[rows])
     x, parts = site_vectors(plan, groups, rows).astype(float), format_.parts
     if own := [(n, parts[name][0]) for n, name in enumerate(format_.measured) if name in parts]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from unbraid.core.grouping import means_by, members, numbered
-from unbraid.sites.harmonizing.rows import per_unit, travelled
+from unbraid.sites.harmonizing.rows import at_own_sites, per_unit, travelled
 
 
 class Agreement(NamedTuple):
@@ -34,7 +34,7 @@ def agreement(x: np.ndarray, sites: np.ndarray, subjects: np.ndarray) -> Agreeme
     means, known = means_by(x[at], visits, len(who)), members(visits) @ (1.0 * ~np.isnan(x[at])) > 0
     distances, same = cdist(means, means), who[:, None] == who
     elsewhere, weights = where[:, None] != where, 1 / np.bincount(who)[who]
-    there = elsewhere & ((members(who) @ members(where).T).toarray()[np.ix_(who, where)] > 0)
+    there = elsewhere & at_own_sites(who, where)
     if not (there & ~same).any():
         return None
     own, others = (

@@ -12,6 +12,7 @@ from unbraid.sites.harmonizing.components import components
 from unbraid.sites.harmonizing.observations import Observations
 
 MIN_ROWS = 12  # to score or to map
+_MAX_VALUES, _ROWS = 2**22, (500, 3000)  # caps on time
 
 
 class Projection(NamedTuple):
@@ -54,6 +55,11 @@ class Overview(NamedTuple):
         covariates = kept_variables(Observations(table.x, table.sites, table.covariates), roles)
         by_site = balances(table, covariates), gaps_by_site(table, columns)
         return cls(len(table), sites, *by_site, maps, colourings)
+
+
+def described_rows(width: int) -> int:
+    """Says how many rows of this width a page describes."""
+    return int(np.clip(_MAX_VALUES // width, *_ROWS))
 
 
 def in_deviations(x: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.stats import rankdata
 
-from unbraid.core.grouping import means_by, numbered
+from unbraid.core.grouping import centred_by, numbered
 from unbraid.data.dataset import Categories
 from unbraid.sites.harmonizing.covariates import without_usual_codes
 from unbraid.sites.harmonizing.observations import TARGET, Observations
@@ -48,7 +48,7 @@ def all_variables(table: Observations, columns: Mapping[str, str]) -> dict[str, 
 def between_sites(x: np.ndarray, sites: np.ndarray) -> np.ndarray:
     """Gives the adjusted R² of the site for each of the (N, F) columns, which have no gaps."""
     sites = numbered(sites)
-    within = np.square(x - means_by(x, sites, sites.max() + 1)[sites]).sum(0)
+    within = np.square(centred_by(x, sites)).sum(0)
     total = np.square(x - x.mean(0)).sum(0)
     ratio = np.divide(within, total, out=np.ones(len(total)), where=total > 1e-12)
     return (1 - ratio * (len(x) - 1) / max(1, len(x) - sites.max() - 1)).clip(0)

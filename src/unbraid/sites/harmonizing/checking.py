@@ -8,12 +8,12 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 
-from unbraid.core.grouping import centred_by, means_by, members, numbered
+from unbraid.core.grouping import centred_by, means_by, numbered
 from unbraid.sites.harmonizing.columns.kinds import Kinds
 from unbraid.sites.harmonizing.components import components, standardised
 from unbraid.sites.harmonizing.fitting import fit_model
 from unbraid.sites.harmonizing.model import STRENGTHS, Corrections
-from unbraid.sites.harmonizing.rows import Rows, are_controls, per_unit
+from unbraid.sites.harmonizing.rows import Rows, are_controls, at_own_sites, per_unit
 
 # The fewest rows to judge on, and caps on time and memory; the components that stand for structure,
 # and the fewest scores to compare. All but the caps, and the limits below, were chosen by
@@ -121,7 +121,7 @@ def _closeness(z: np.ndarray, rows: Rows) -> np.ndarray:
     subjects, sites = per_unit(rows.subjects, visits), per_unit(rows.sites, visits)
     elsewhere, same = sites[:, None] != sites, subjects[:, None] == subjects
     # Or to take out a week would seem to part replicates that all lie within one.
-    elsewhere &= (members(subjects) @ members(sites).T).toarray()[np.ix_(subjects, sites)] > 0
+    elsewhere &= at_own_sites(subjects, sites)
     used = (elsewhere & same).any(1) & (elsewhere & ~same).any(1)
     if len(np.unique(subjects[used])) < _MIN_SUBJECTS:
         return np.zeros(0)

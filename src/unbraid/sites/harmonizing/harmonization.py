@@ -159,6 +159,8 @@ class Harmonization:
         new = (numbers == MISSING) | ~np.isin(table.hashes, self.fitted)
         for own, name in enumerate(table.sites.names):
             rows = order[((table.sites.numbers == own) & (new | (not name)))[order]]
+            if not len(rows):
+                continue
             parts = table.sites.parts_of_names[own]
             others = order[((table.sites.numbers != own) & (numbers != MISSING))[order]]
             references = self._references_with(table[others], numbers[others])

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from unbraid.core.grouping import numbered
+from unbraid.core.grouping import members, numbered
 
 _CONTROL = 5  # times the rows of the usual subject. Chosen by judgement
 
@@ -69,6 +69,11 @@ class Rows:
 def travelled(subjects: np.ndarray, sites: np.ndarray) -> np.ndarray:
     """Marks the rows of subjects that were measured at several sites."""
     return (np.bincount(per_unit(subjects, numbered(subjects, sites))) > 1)[subjects]
+
+
+def at_own_sites(subjects: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    """Marks in (N, N) whether the first row's subject was measured at the second row's site."""
+    return (members(subjects) @ members(sites).T).toarray()[np.ix_(subjects, sites)] > 0
 
 
 def are_controls(subjects: np.ndarray, sites: np.ndarray) -> np.ndarray:
