@@ -93,6 +93,23 @@ def test_a_code_for_a_missing_value_stays_and_counts_as_a_gap(method, x, codes):
     np.testing.assert_allclose(moved, np.where(np.isnan(gappy), coded, expected), atol=1e-6)
 
 
+@pytest.mark.parametrize("is_later", [False, True])
+def test_minus_one_among_logarithms_is_a_measurement(is_later):
+    x = Z + np.r_[4.5, np.full(11, 2)]
+    low = x.copy()
+    low[0, 0] = -1
+    fitted = Harmonizer().fit(x if is_later else low, sites=SITES)
+    told = Harmonizer(missing_codes="none").fit(x if is_later else low, sites=SITES)
+    np.testing.assert_allclose(*(one.transform(low, sites=SITES) for one in (fitted, told)))
+
+
+def test_minus_one_among_whole_numbers_is_a_code_even_beside_logarithms():
+    x = np.c_[(40 + 10 * Z[:, 0]).round(), Z + 2]
+    x[0, 0] = -1
+    with pytest.warns(UnbraidWarning, match="'-1' is taken for a missing value in '0'"):
+        assert Harmonizer().fit_transform(x, sites=SITES)[0, 0] == -1
+
+
 def test_a_code_that_only_later_rows_have_stays_too():
     rows = Z[:3].copy()
     rows[:, 0] = -999

@@ -15,6 +15,7 @@ USUAL_CODES = as_stored([*_NINES, *-_NINES, *_OTHERS])
 LEAST_IN_COUNTS = 999  # among thousands of genes, some real outlier is bound to be 99
 _REPEATS = 3  # a measurement far from all others is seldom made so often, to the last digit
 _MOST_CODES = 3  # at one end of a column
+_DIPPING = 0.1  # the share of columns
 
 
 def lie_apart(values: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
@@ -23,13 +24,26 @@ def lie_apart(values: np.ndarray, low: np.ndarray | float, high: np.ndarray | fl
     return (values < low - width) | (values > high + width) | ((values < 0) & (low >= 0))
 
 
-def find_codes(x: np.ndarray) -> np.ndarray:
-    """Marks the cells of (N, F) rows whose value lies apart, and is a usual code or repeats."""
+def usual_codes(x: np.ndarray) -> np.ndarray:
+    """Gives the customary codes for (N, F) rows. Among logarithms, -1 is a value like any other.
+
+    Those show as many columns that are mostly positive, but dip below 0 by uneven amounts.
+    """
+    dips = ((x < 0) & (x > np.floor(x))).any(0) & ((x > 0).sum(0) > 3 * (x < 0).sum(0))
+    are_logs = dips.sum() >= max(_REPEATS, _DIPPING * len(dips))
+    return USUAL_CODES[USUAL_CODES != -1] if are_logs else USUAL_CODES
+
+
+def find_codes(x: np.ndarray, usual: np.ndarray = USUAL_CODES) -> np.ndarray:
+    """Marks the cells of (N, F) rows whose value lies apart, and is a `usual` code or repeats.
+
+    Among whole numbers, every customary code counts.
+    """
     found = np.zeros(x.shape, bool)
     ends = np.fmin.reduce(x), np.fmax.reduce(x)
     suspect = [np.isin(end, USUAL_CODES) | ((x == end).sum(0) >= _REPEATS) for end in ends]
     for column in np.flatnonzero((suspect[0] & (ends[0] != 0)) | suspect[1]):
-        found[:, column] = np.isin(x[:, column], _codes_of(x[:, column]))
+        found[:, column] = np.isin(x[:, column], _codes_of(x[:, column], usual))
     return found
 
 
@@ -39,17 +53,18 @@ def may_be_counts(x: np.ndarray) -> np.ndarray:
     return (x >= 0) & ~(usual & (usual.sum(0) >= _REPEATS))
 
 
-def _codes_of(column: np.ndarray) -> np.ndarray:
+def _codes_of(column: np.ndarray, usual: np.ndarray) -> np.ndarray:
     values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     is_zero = np.abs(values) <= 1e-12 * np.abs(values[len(values) // 2])  # but for rounding
-    likely = (np.isin(values, USUAL_CODES) | (counts >= _REPEATS)) & ~is_zero
+    is_whole = not (values % 1).any()
+    likely = (np.isin(values, USUAL_CODES if is_whole else usual) | (counts >= _REPEATS)) & ~is_zero
     below, above = (np.cumprod(part[:_MOST_CODES]).sum() for part in (likely, likely[::-1]))
     best = values[:0]
     for first, last in np.ndindex(below + 1, above + 1):
         rest = values[first : len(values) - last]
         codes = np.r_[values[:first], values[len(values) - last :]]
         # Small negative values beside 0, 1 and 2 are steps of a scale.
-        steps = not (values % 1).any() and ((codes > -9) & (codes < -1)).any()
+        steps = is_whole and ((codes > -9) & (codes < -1)).any()
         if len(rest) > 2 and len(codes) > len(best) and not steps:
             best = codes if lie_apart(codes, rest[0], rest[-1]).all() else best
     return best
