@@ -97,6 +97,29 @@ def test_a_real_effect_does_not_spread_to_other_columns(told):
     assert np.mean(found) > 0.85
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_populations_do_not_carry_an_effect_to_other_columns(seed):
+    rng, (who, sites), real = np.random.default_rng(seed), twice(120), np.arange(100) < 10
+    kinds, axes = rng.integers(12, size=120), rng.normal(size=(6, 100))
+    means = rng.normal(0, 0.4, (12, 6)) @ axes + rng.normal(0, 0.1, (12, 100))
+    x = (means[kinds] + rng.normal(0, 0.1, (120, 100)))[who] + sites[:, None]
+    x += rng.normal(0, 0.3, (240, 3)) @ axes[:3] + rng.normal(0, 0.1, x.shape)
+    model = Harmonizer().fit(x, sites=sites, subjects=who)
+    assert all(word in " ".join(model.findings_) for word in ("populations", "direction(s)"))
+    before, after = (model.transform(x + size * real, sites=sites) for size in (0, 0.1))
+    assert (after - before).mean(0)[~real].std() < 0.01
+
+
+def test_unnamed_batches_within_a_site_are_pointed_out():
+    rng, batches = np.random.default_rng(0), np.repeat(np.arange(5), 24)
+    materials, sites = np.arange(120) % 4, np.array([*"aabcd"])[batches]
+    x = rng.normal(size=(4, 60))[materials] + rng.normal(size=(5, 60))[batches]
+    x += rng.normal(0, 0.2, x.shape)
+    with pytest.warns(UnbraidWarning, match="site 'a' form groups that no other site has"):
+        Harmonizer().fit(x, sites=sites)
+    assert "no other site" not in " ".join(Harmonizer().fit(x, sites=batches).findings_)
+
+
 def test_a_map_from_a_few_pairs_undoes_what_a_shift_cannot():
     home, other = spectra(np.random.default_rng(3), 200, 2)
     x, sites = np.r_[home[:100], other[:25]], np.repeat([0, 1], [100, 25])
@@ -134,6 +157,20 @@ def test_three_shared_samples_keep_what_sets_a_new_sites_people_apart():
     missed = (joined.transform(new, sites="2") - people).mean(0)
     assert abs(missed[:10].mean()) < 0.25
     assert missed.std() < 0.2
+
+
+@pytest.mark.parametrize("is_later", [False, True])
+def test_three_noisy_travellers_keep_a_large_difference_in_a_few_columns(is_later):
+    rng, (who, sites) = np.random.default_rng(6), twice(30)
+    truth, effect = rng.normal(size=(30, 200)), 4.0 * (np.arange(200) < 10)
+    people = np.r_[truth[who], truth[:3], rng.normal(size=(7, 200)) + effect]
+    who, sites = np.r_[who, :3, 100:107], np.r_[sites, [2] * 10]
+    x = people + rng.normal(size=(3, 200))[sites] + rng.normal(0, 0.7, people.shape)
+    fitted = sites < 2 if is_later else sites < 3
+    model = Harmonizer().fit(x[fitted], sites=sites[fitted], subjects=who[fitted])
+    model = model.adapt(x[-10:], "2", subjects=who[-10:]) if is_later else model
+    missed = model.transform(x, sites=sites) - people
+    assert abs((missed[-7:].mean(0) - missed[:60].mean(0))[:10].mean()) < 0.4
 
 
 @pytest.mark.parametrize("called", ["QC", None])

@@ -50,7 +50,7 @@ def _probabilities(rest: np.ndarray, basis: np.ndarray, free: int) -> np.ndarray
     rest, tested = rest / np.linalg.norm(rest, axis=0), basis.shape[1]
     shares = np.square(basis.T @ rest).sum(0)
     p = stats.beta.sf(shares, tested / 2, (free - tested) / 2).clip(1e-100)
-    return _non_null(p) * (min(len(p) * p.min(), _together(rest, basis, free)) < _LEVEL)
+    return non_null(p) * (min(len(p) * p.min(), _together(rest, basis, free)) < _LEVEL)
 
 
 def _together(rest: np.ndarray, basis: np.ndarray, free: int) -> float:
@@ -63,7 +63,7 @@ def _together(rest: np.ndarray, basis: np.ndarray, free: int) -> float:
     return float(len(p) * p.min())
 
 
-def _non_null(p: np.ndarray) -> np.ndarray:
+def non_null(p: np.ndarray) -> np.ndarray:
     """Gives one less the local false discovery rate, from a mixture fitted to the p-values."""
     densities = _SHAPES * p[:, None] ** (_SHAPES - 1)
     weights = np.ones(len(_SHAPES))

@@ -17,6 +17,7 @@ from unbraid.sites.harmonizing.rows import Rows
 
 # These decide only what is warned of. Chosen by judgement.
 _MIN_NAMED = 4  # values, for a site's single value to be worth a warning
+_UNSHARED = 0.2  # the share of a site's rows
 _CONFOUNDED, _FOLLOWS, _IN_ORDER = 0.9, 0.1, 0.25  # shares of a covariate's variance
 MEANINGS = {
     "real": "numbers that a site shifts",
@@ -124,13 +125,25 @@ def unshown(fit: Fit, shares: Mapping[str, float]) -> Iterator[str]:
             )
 
 
+def unshared(fit: Fit, names: Sequence[str]) -> Iterator[str]:
+    """Yields a doubt if much of a site lies in populations that no other site has."""
+    sizes = fit.populations
+    own = sizes[:, (sizes > 0).sum(0) == 1].sum(1) > _UNSHARED * sizes.sum(1)
+    if own.any():
+        yield (
+            f"Many rows of the site {some_of(compress(names, own), 3)} form groups that no other "
+            "site has, and they are kept apart. If those are batches within the site, name their "
+            "column with a further --site."
+        )
+
+
 def fit_lines(fit: Fit, shares: Mapping[str, float]) -> Iterator[str]:
     """Says what the default method kept, for the label and covariates of these `shares`."""
     for what in compress(shares, fit.shown):
         yield f"The effect of {what}, as it shows within the sites, is kept."
-    if fit.populations:
+    if count := fit.populations.shape[1]:
         yield (
-            f"The rows fall into {fit.populations} populations that no label names. They are kept "
+            f"The rows fall into {count} populations that no label names. They are kept "
             "apart, whatever share of them each site has."
         )
     if fit.replicates:

@@ -12,7 +12,7 @@ from unbraid.sites.harmonizing.components import components
 from unbraid.sites.harmonizing.crossing import from_others
 from unbraid.sites.harmonizing.effects import Terms, fit_effects
 from unbraid.sites.harmonizing.evidence import evidence
-from unbraid.sites.harmonizing.mixtures import doubt_of_mixtures, mixtures
+from unbraid.sites.harmonizing.mixtures import doubt_of_mixtures, mixtures, sizes_of
 from unbraid.sites.harmonizing.model import (
     Corrections,
     Expectation,
@@ -36,7 +36,7 @@ from unbraid.sites.harmonizing.shifts import (
     variances_of,
     within_visits,
 )
-from unbraid.sites.harmonizing.spreads import WILD, pooled_deviations, spread_of
+from unbraid.sites.harmonizing.spreads import WILD, pooled_deviations, spread_of, within_parts
 from unbraid.sites.whitening import Whitener
 
 # The most directions of signal, the replicates from which a site's spread goes by them, and a floor
@@ -51,14 +51,14 @@ class Fit(NamedTuple):
 
     Attributes:
         shown: whether the table shows the label, and then each covariate.
-        populations: how many were told apart that no label names.
+        populations: (S, P) each site's rows in those that were told apart, and no label names.
         replicates: how many subjects were measured at several sites.
         doubts: each site's `doubt_of_mixtures`.
     """
 
     model: Corrections
     shown: list[bool]
-    populations: int
+    populations: np.ndarray
     replicates: int
     doubts: np.ndarray
 
@@ -129,7 +129,7 @@ def fit_model(rows: Rows, kinds: Kinds) -> Fit:
     shown = [label, *(any(both) for both in np.reshape(others, (2, -1)).T)]
     replicates = len(np.unique(rows.subjects[rows.travelled]))
     model = Corrections(kinds, each, reader, deviations, expectation)
-    return Fit(model, shown, populations.max() + 1, replicates, doubts)
+    return Fit(model, shown, sizes_of(populations, sites), replicates, doubts)
 
 
 def _terms(rows: Rows, features: np.ndarray) -> tuple[Terms, np.ndarray, np.ndarray]:
@@ -238,7 +238,8 @@ def _spreads(scaled: np.ndarray, reader: Signal, rows: Rows) -> tuple[np.ndarray
     left = reader.removed_from(scaled - means[sites])
     deviations = pooled_deviations(left[used], sites[used])
     each = (used & (sites == site) for site in range(count))
-    spreads = np.array([spread_of(left[at], deviations, rows.subjects[at]) for at in each])
+    noises = ((within_parts(left[at], rows.travelled[at]), rows.subjects[at]) for at in each)
+    spreads = np.array([spread_of(noise, deviations, subjects) for noise, subjects in noises])
     # The average site has their geometric mean, so one noisy site does not make all the others so.
     sizes = members(sites[used]) @ (1.0 * ~np.isnan(left[used]))
     relative = np.exp(about_mean(np.log(spreads), sizes))

@@ -110,6 +110,7 @@ class Harmonization:
         fit = fit_model(core, kinds)
         verdict = check(core, kinds, list(shares)) if strength is None else Verdict(strength)
         lines, doubts = [*findings.fit_lines(fit, shares)], [*findings.unshown(fit, shares)]
+        doubts += findings.unshared(fit, sites.names)
         (doubts if verdict.strength else lines).append(findings.verdict_line(verdict))
         hashes, left = [table.hashes], np.setdiff1d(np.arange(len(rows)), used)
 
@@ -222,7 +223,9 @@ class Harmonization:
             model = replace(model, drifts=model.drifts + fit_drifts(own, table.order, model.kinds))
         x = without_drift(table.x, sites, table.order, model.drifts, model.kinds)
         levels = level_numbers([*self.parts, parts]) if is_new and self.parts else None
-        site = estimate_site(model, placed(model, x, whole, shares), earlier, levels=levels)
+        keys = keys_of(table.subjects.spelled() if table.subjects else [""] * len(table))
+        rows, shared = placed(model, x, whole, shares), np.isin(keys, references.keys)
+        site = estimate_site(model, rows, earlier, levels=levels, shared=shared)
         if site is earlier:
             return self
         if earlier:
@@ -230,7 +233,6 @@ class Harmonization:
         model = model.with_site(number, site)
         count = 0
         if table.subjects and _is_whole(self.strength):
-            keys = keys_of(table.subjects.spelled())
             model, count = joined(model.gentler(self.strength), number, x, whole, keys, references)
             if count:
                 log.info(f"{count:,} subject(s) of the known sites guide the estimate of {name!r}")

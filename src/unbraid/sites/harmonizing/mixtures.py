@@ -19,7 +19,7 @@ def mixtures(
 
     The effects on the columns `counts` are logarithms of factors.
     """
-    sizes = _sizes(populations, sites)
+    sizes = sizes_of(populations, sites)
     shares = np.vstack([sizes, sizes.sum(0)])
     shares /= shares.sum(1, keepdims=True).clip(1)
     means = shares @ effects
@@ -29,7 +29,7 @@ def mixtures(
 
 def doubt_of_mixtures(x: np.ndarray, populations: np.ndarray, sites: np.ndarray) -> np.ndarray:
     """Gives the (S,) share of each site's `mixtures` that error explains, by James and Stein."""
-    sizes = _sizes(populations, sites)
+    sizes = sizes_of(populations, sites)
     shared = sizes * ((sizes > 0).sum(0) > 1)
     if not shared.any():
         return np.zeros(len(sizes))
@@ -49,6 +49,7 @@ def doubt_of_mixtures(x: np.ndarray, populations: np.ndarray, sites: np.ndarray)
     return (errors / np.square(found).sum(1).clip(1e-300)).clip(0, 1)
 
 
-def _sizes(populations: np.ndarray, sites: np.ndarray) -> np.ndarray:
+def sizes_of(populations: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    """Counts each site's rows in each population, as (S, P)."""
     shape, joined = (sites.max() + 1, populations.max() + 1), populations != MISSING
     return 1.0 * contingency_table(sites[joined], populations[joined], shape)

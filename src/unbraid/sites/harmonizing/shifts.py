@@ -9,7 +9,7 @@ from unbraid.core.grouping import members
 from unbraid.sites.harmonizing.crossing import from_others
 from unbraid.sites.harmonizing.regression import basis_of, regress
 from unbraid.sites.harmonizing.rows import Rows, per_unit
-from unbraid.sites.harmonizing.shrinkage import shrunk_shift
+from unbraid.sites.harmonizing.shrinkage import shrunk_shift, unless_outlying
 from unbraid.sites.whitening import Whitener
 
 # The half count is the customary correction, and the noise's rows and axes are caps on time. The
@@ -114,6 +114,7 @@ def shrunk_shifts(
     noise: Whitener,
     variances: np.ndarray,
     counts: np.ndarray,
+    has_outliers: bool = False,
 ) -> np.ndarray:
     """Gives posterior means of (S, F) shifts from their mean, each resting on its weight."""
     # A site is part of the mean that it departs from.
@@ -122,7 +123,8 @@ def shrunk_shifts(
     sizes, shrunk = weights.mean(1) + 1e-9, []
     for site, shift in enumerate(shifts):
         others = np.delete(shifts, site, 0), np.delete(sizes, site)
-        shrunk.append(shrunk_shift(shift, errors[site], noise, units, *others))
+        one = shrunk_shift(shift, errors[site], noise, units, *others)
+        shrunk.append(unless_outlying(one, shift, errors[site]) if has_outliers else one)
     return np.array(shrunk)
 
 
@@ -207,6 +209,6 @@ def from_replicates(
     prior = -np.clip(against / (size + 1e-300), 0, 1) * first * shown
     prior += from_others((shifts - prior) * shown, levels[present], units) * shown
     left[present] = prior + shrunk_shifts(
-        shifts - prior, totals, rest.noise(len(shifts)), noise, counts
+        shifts - prior, totals, rest.noise(len(shifts)), noise, counts, has_outliers=True
     )
     return left

@@ -1,7 +1,9 @@
 """Empirical Bayes: how much of a site's shift to believe, judged from all columns and sites."""
 
 import numpy as np
+from scipy.stats import norm
 
+from unbraid.sites.harmonizing.evidence import non_null
 from unbraid.sites.whitening import Whitener
 
 # The grids on which the prior's two variances are chosen by likelihood; then two caps on time.
@@ -64,6 +66,20 @@ def shrunk_shift(
     posterior = scores[first:] @ factors[first:] + apart
     result[used] = posterior.clip(shift - limit, shift + limit) * units[used]
     return result
+
+
+def unless_outlying(shrunk: np.ndarray, shift: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Undoes the shrinking of an (F,) shift, by the chance that a column is not like the others.
+
+    A disease moves a few columns far, which a normal prior takes for noise. The others give the
+    null distribution (Efron, 2004).
+    """
+    if not (used := (errors > 0) & np.isfinite(errors)).any():
+        return shrunk
+    z, shares = np.abs(shift[used]) / errors[used], np.zeros(len(shift))
+    usual = max(1.0, np.median(z) / norm.isf(0.25))
+    shares[used] = non_null((2 * norm.sf(z / usual)).clip(1e-100))
+    return shrunk + shares * np.nan_to_num(shift - shrunk)
 
 
 def _directions(shifts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import digamma
 
-from unbraid.core.grouping import means_by, numbered
+from unbraid.core.grouping import centred_by, means_by, numbered
 
 # Where values are cut, the fewest rows or subjects for a variance, and the most that a spread may
 # differ from the pooled one. "Sensitivity" in benchmarks/RESULTS.md tries other values.
@@ -20,6 +20,16 @@ def pooled_deviations(noise: np.ndarray, sites: np.ndarray) -> np.ndarray:
         squares = np.nansum(np.minimum(np.abs(noise), WILD * deviations) ** 2, 0)
         deviations = np.sqrt(squares / free.clip(1))
     return deviations
+
+
+def within_parts(noise: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """Centres a site's (N, F) rows of `shared` subjects, and the others, each on their own.
+
+    What sets the two apart is real, and would make the site seem wide.
+    """
+    if shared.all() or not shared.any() or len(noise) <= _MIN_ROWS:
+        return noise
+    return centred_by(noise, 1 * shared) * np.sqrt((len(noise) - 1) / (len(noise) - 2))
 
 
 def spread_of(noise: np.ndarray, deviations: np.ndarray, subjects: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from unbraid.sites.harmonizing.model import Corrections, Site, site_means, unmea
 from unbraid.sites.harmonizing.outliers import cells_within, winsorised
 from unbraid.sites.harmonizing.shifts import Measured, shift_units, standard_errors
 from unbraid.sites.harmonizing.shrinkage import shrunk_shift
-from unbraid.sites.harmonizing.spreads import spread_of
+from unbraid.sites.harmonizing.spreads import spread_of, within_parts
 from unbraid.sites.placement import place
 
 _LEVEL = 0.001  # of each test for drift: a customary strict level
@@ -58,13 +58,15 @@ def estimate_site(
     earlier: Site | None = None,
     shrinks: bool = True,
     levels: np.ndarray | None = None,
+    shared: np.ndarray | None = None,
 ) -> Site:
     """Estimates the shift and the spread of the site that these rows are from.
 
     Without covariates, a shift that looks like their effect is mostly left in. An `earlier`
     estimate of the site is given back, unless these rows show that it has drifted. One that is to
     be pooled with others must not shrink, or their noise would not average out. `levels` are
-    those of the known sites' columns, and last of this one's.
+    those of the known sites' columns, and last of this one's. `shared` marks the rows of subjects
+    that a known site has measured.
     """
     kinds, known, count = model.kinds, model.expectation, len(rows.scaled)
     scaled, one = np.where(rows.absent, np.nan, rows.scaled), np.zeros(count, int)
@@ -85,6 +87,7 @@ def estimate_site(
         shift = prior + shrunk_shift(shift - prior, errors, noise, units, shifts, sizes, doubt)
     (mean,) = site_means(scaled, one)
     rest = np.where(kinds.counts, np.nan, model.signal.removed_from(scaled - mean))
+    rest = rest if shared is None else within_parts(rest, shared)
     added = earlier.by_replicates if earlier else np.zeros(len(shift))
     spread = spread_of(rest, model.deviations, np.arange(count))
     return Site(count, shift + added, spread, mean, added)

@@ -13,7 +13,7 @@ from unbraid.sites.harmonizing.replicates.choosing import fit_factors, fit_site_
 from unbraid.sites.harmonizing.replicates.pairs import replicates_of
 from unbraid.sites.harmonizing.rows import Rows, per_unit
 from unbraid.sites.harmonizing.shifts import noise_of, shift_units, standard_errors
-from unbraid.sites.harmonizing.shrinkage import shrunk_shift
+from unbraid.sites.harmonizing.shrinkage import shrunk_shift, unless_outlying
 
 _MAX_REFERENCES = 2**21  # values: a cap on the saved size
 _PRIOR_SUBJECTS = 1  # the noise of a few shared samples is drawn to the model's, as if by so many
@@ -44,7 +44,10 @@ def with_maps(model: Corrections, rows: Rows) -> Corrections:
         if without:
             x = model.kinds.moved(rows.x, model.kinds.scaled(rows.x), -without(values))
             seen = fit_model(replace(rows, x=x), model.kinds).model.expectation
-        groups = (seen.means - seen.means.mean(0)) / len(seen.means) ** 0.5
+        # Not the populations: their means are fitted to the rows, and hold any effect by chance.
+        classes = numbered(seen.classes)
+        means = means_by(seen.means, classes, classes.max() + 1)
+        groups = (means - means.mean(0)) / len(means) ** 0.5
         return np.vstack([groups, seen.covariate_root @ seen.slopes])
 
     maps += fit_factors(*replicates_of(values, *told, beside_factors=True), signal)
@@ -123,4 +126,6 @@ def _left(model: Corrections, apart: np.ndarray) -> np.ndarray:
     variances = (squares + _PRIOR_SUBJECTS * ratio * usual) / (free + _PRIOR_SUBJECTS)
     noise = noise_of(rest, 1) if len(apart) > 2 else model.signal.noise
     units = shift_units(variances, model.kinds.counts)
-    return shrunk_shift(mean, standard_errors(variances, counts), noise, units, apart[:0], one[:0])
+    errors = standard_errors(variances, counts)
+    shrunk = shrunk_shift(mean, errors, noise, units, apart[:0], one[:0])
+    return unless_outlying(shrunk, mean, errors)
