@@ -18,6 +18,7 @@ nav:
       - From a table to predictions: tutorial.md
       - Brain scans: brain-scans.md
       - From tiles to slides: tiles.md
+      - Auditing your own model: model-audit.md
       - The classifier and the audit: classifier.md
       - Adapting: adapting.md
       - Harmonising: harmonizing.md

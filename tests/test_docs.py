@@ -17,7 +17,7 @@ from unbraid.methods.registry import registered
 ROOT = Path(__file__).parents[1]
 PAGES = [page for top in (".", "docs", "benchmarks") for page in sorted((ROOT / top).glob("*.md"))]
 RUN_WHOLE = {"tutorial.md", "research.md", "new-method.md", "python.md", "metrics.md"}
-RUN_WHOLE |= {"pictures.md", "brain-scans.md", "harmonizing.md"}
+RUN_WHOLE |= {"pictures.md", "brain-scans.md", "harmonizing.md", "model-audit.md"}
 SHORTER = {
     "steps=300": "steps=3",
     '"training.steps": 300': '"training.steps": 3, "classifier.steps": 3',
@@ -100,6 +100,13 @@ def test_the_map_names_every_package_and_only_files_that_exist():
     files = [path.as_posix() for top in tops for path in (ROOT / top).rglob("*.py")]
     named = re.findall(r"`([\w/]+\.py)`", text)
     assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
+
+
+def test_the_guide_on_auditing_a_model(follow):
+    save = "known.assign(sick=sick, score=model.predict_proba(X)[:, 1]).to_csv('answers.csv')"
+    names, printed = follow("model-audit.md", {"print(found)": save})
+    assert names["found"].leans_on == ["site"]
+    assert printed.startswith("The model leans on 'site'")
 
 
 def test_the_guide_on_pictures_and_text(follow, tmp_path, monkeypatch, tiny_bart, tiny_backbone):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from unbraid.estimator.loading import load
     from unbraid.estimator.regressor import DisentanglerRegressor
     from unbraid.methods.registry import register
+    from unbraid.model_analysis import ModelAuditResult
     from unbraid.sources.data_file import DataFile
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Disentangler",
     "DisentanglerRegressor",
     "Harmonizer",
+    "ModelAuditResult",
     "UnbraidError",
     "UnbraidWarning",
     "__version__",
@@ -41,6 +43,7 @@ _HOMES = dict.fromkeys(("AuditResult", "audit", "compare"), "analysis") | {
     "Disentangler": "estimator.classifier",
     "DisentanglerRegressor": "estimator.regressor",
     "Harmonizer": "estimator.harmonizer",
+    "ModelAuditResult": "model_analysis",
     "load": "estimator.loading",
     "register": "methods.registry",
 }

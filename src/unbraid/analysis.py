@@ -16,6 +16,7 @@ from unbraid.core.settings import flatten
 from unbraid.methods.base import Method, is_built_in
 from unbraid.methods.importing import SOURCES, resolved
 from unbraid.methods.registry import method_named, registered
+from unbraid.model_analysis import ModelAuditResult, model_audit
 from unbraid.readers.read_options import ReadOptions
 from unbraid.report.audit_page import write_audit
 from unbraid.report.findings import audit_lines
@@ -64,14 +65,20 @@ def audit(
     groups: Any = None,
     subjects: Any = None,
     covariates: Any = None,
+    model: Any = None,
+    predictions: Any = None,
+    suspects: Any = None,
     backbone: str | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
-) -> AuditResult:
-    """Checks, without training, whether the label is confounded with a style.
+) -> AuditResult | ModelAuditResult:
+    """Checks whether the label is confounded with a style, or whether a model leans on something.
 
     It tests whether the site predicts the label, and the data the site. It also clusters up to
     6,000 samples by their style. For pictures, those groups stand in where no site is known.
+
+    With a model or its predictions, it tests instead whether those depend on each suspect, beyond
+    what the truth explains. Give it samples that the model did not train on.
 
     Args:
         X: N samples, in any form that `Disentangler.fit` takes.
@@ -80,13 +87,18 @@ def audit(
         groups: another name for `sites`.
         subjects: (N,) each sample's patient or unit, whose samples then count as one.
         covariates: a DataFrame of other things that may go with the site, such as age.
+        model: a fitted estimator, a torch module or a function, which gets X as it is.
+        predictions: in place of the model, (N,) classes or numbers, (N,) probabilities of the
+            second of two classes, or (N, K) probabilities or logits. X may then be None.
+        suspects: a DataFrame of columns that the model may lean on, as categories or numbers.
+            Any sites and covariates are suspects too.
         backbone: a pretrained model whose features stand in for the pixels. Photographs get one
             by default, and "none" prevents that.
         out: a folder for audit.html and audit.json.
         overwrite: replace those two files if they exist.
 
     Returns:
-        The verdict, with the counts behind it.
+        The verdict, with the counts behind it; or for a model, what it leans on.
 
     Examples:
         Most patients of the southern site are sick, and its scanner reads higher.
@@ -99,10 +111,18 @@ def audit(
         >>> X = rng.normal(size=(400, 5)) + 8 * (site == "south")[:, None]
         >>> unbraid.audit(X, sick, sites=site).verdict
         'strong'
+
+        A model that reads the scanner leans on the site.
+
+        >>> unbraid.audit(X, sick, model=lambda X: X[:, 0] > 4, suspects={"site": site}).leans_on
+        ['site']
     """
     folder = None if out is None else Path(out).expanduser()
     if folder and not overwrite and any(folder.glob("audit.*")):
         raise UnbraidError(f"{folder} holds an audit. Pass overwrite=True, or choose another out.")
+    if any(given is not None for given in (model, predictions, suspects)):
+        named = {"suspects": suspects, "sites": sites, "groups": groups, "covariates": covariates}
+        return model_audit(X, y, model, predictions, subjects, folder, **named)
     known = {"sites": sites, "subjects": subjects, "covariates": covariates}
     dataset = dataset_from(X, y, groups, need_labels=False, **known)
     settings = {"data.backbone": os.fspath(backbone)} if backbone else {}

@@ -23,27 +23,50 @@ def audit(
     context: Context,
     data: options.Data,
     out: Path = flag("DIR", "Gets audit.html and audit.json."),
+    prediction: list[str] = flag("COL", "A model's classes or probabilities; repeatable.", []),
+    suspect: list[str] = flag("COL", "A column that this model may lean on; repeatable.", []),
     overwrite: options.Replace = False,
     dry_run: options.DryRun = False,
     *,
     settings: dict[str, Any],
     read_options: ReadOptions,
 ) -> None:
-    """Check, before training, whether the label is confounded with a style."""
+    """Check whether the label is confounded with a style, or a model leans on a column."""
     if dry_run:
         options.print_dry_run(data, read_options, settings, "none: an audit trains nothing")
+        return
+    for name in ("audit.html", "audit.json"):
+        check_output(out / name, [".html", ".json"], overwrite, data)
+    if prediction or suspect:
+        _audit_model(context, data, out, prediction, suspect, read_options)
         return
     from unbraid.report.audit_page import write_audit
     from unbraid.report.findings import audit_lines
     from unbraid.scoring.audit import audit_data
     from unbraid.sources.opening import open_data
 
-    for name in ("audit.html", "audit.json"):
-        check_output(out / name, [".html", ".json"], overwrite, data)
     dataset = open_data(data, read_options, need_labels=False)
     findings = audit_data(dataset, settings)
     page = write_audit(findings, dataset, settings, options.command_of(context), out)
     print(*audit_lines(findings), f"Page: {page}", sep="\n")
+
+
+def _audit_model(
+    context: Context,
+    data: str,
+    out: Path,
+    predicted: list[str],
+    suspected: list[str],
+    read_options: ReadOptions,
+) -> None:
+    from unbraid.report.model_audit_page import model_audit_lines, write_model_audit
+    from unbraid.sites.leaning.auditing import audit_model
+    from unbraid.sources.prediction_tables import read_predictions
+
+    table = read_predictions(Path(data).expanduser(), predicted, suspected, read_options)
+    found = audit_model(table.predictions, table.suspects, table.subjects)
+    page = write_model_audit(found, data, table.columns, options.command_of(context), out)
+    print(*model_audit_lines(found), f"Page: {page}", sep="\n")
 
 
 def score(

@@ -33,6 +33,12 @@ def balanced_accuracy_interval(
     return float(min(low, value)), float(max(high, value))
 
 
+def share_interval(share: float, count: int) -> tuple[float, float]:
+    """Gives Jeffreys' interval for a share of `count` subjects, widened to hold the share."""
+    low, high = stats.beta.ppf([0.025, 0.975], share * count + 0.5, (1 - share) * count + 0.5)
+    return float(min(low, share)), float(max(high, share))
+
+
 def auc_with_interval(
     probabilities: np.ndarray, y: np.ndarray, subjects: np.ndarray
 ) -> tuple[float, float, float]:

@@ -69,10 +69,11 @@ def order_from(given: Any, count: int) -> np.ndarray | None:
     return places_in(of_frame(column.to_frame("order")).table, "order")
 
 
-def covariates_from(given: Any, count: int) -> dict[str, np.ndarray]:
+def covariates_from(given: Any, count: int, called: str = "covariate") -> dict[str, np.ndarray]:
     """Reads covariates from a DataFrame, Series or dict of columns, or an (N,) or (N, C) array."""
     if given is None:
         return {}
+    given = given.detach().cpu() if hasattr(given, "detach") else given
     if isinstance(given, dict) or hasattr(given, "to_frame"):
         given = pandas.DataFrame(given) if isinstance(given, dict) else given.to_frame()
     if hasattr(given, "columns"):
@@ -80,12 +81,12 @@ def covariates_from(given: Any, count: int) -> dict[str, np.ndarray]:
     else:
         array = np.asarray(given, object)
         array = array.reshape(len(array), -1) if array.ndim else array.reshape(1, 1)
-        records = of_array(array, [f"covariate {n}" for n in range(array.shape[1])])
+        records = of_array(array, [f"{called} {n}" for n in range(array.shape[1])])
     if not records.table.columns:
         return {}
     if len(records) != count:
         raise UnbraidError(
-            f"covariates has {len(records):,} rows, but there are {count:,} samples. Give one each."
+            f"{called}s has {len(records):,} rows, but there are {count:,} samples. Give one each."
         )
     return {name: values_in(records.table, name) for name in records.table.columns}
 

@@ -1,0 +1,82 @@
+"""The audit of a model: its findings in sentences, as a page and as data."""
+
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from unbraid._version import __version__
+from unbraid.core.errors import some_of
+from unbraid.core.files import write_json, write_text
+from unbraid.report.pages import render
+from unbraid.runs.provenance import provenance
+from unbraid.sites.leaning.auditing import LEVEL, SLIGHT, Finding, ModelAudit
+
+
+def model_audit_lines(audit: ModelAudit) -> Iterator[str]:
+    """Says what the model leans on, and what could not be told."""
+    truth = "label" if audit.classes else "true value"
+    if not (leaning := [one for one in audit.findings if one.verdict == "leans"]):
+        yield "No suspect was shown to sway the model much."
+    for one in leaning:
+        yield (
+            f"The model leans on {one.name!r}, which explains {one.effect:.0%} of the variance "
+            f"that the {truth} leaves in its predictions. {_worst(one)}"
+        )
+    if len(leaning) > 1:
+        yield "Each is judged singly, so a weaker one may only go with a stronger one."
+    if names := audit.named("slight"):
+        yield f"The predictions depend on {some_of(names)}, but by under {SLIGHT:.0%} of that."
+    if names := audit.named("not shown"):
+        yield f"No dependence on {some_of(names)} shows beyond chance."
+    if names := audit.named("cannot tell"):
+        yield (
+            f"Nothing can be told of {some_of(names)}: too few samples or subjects differ in that "
+            f"and have the same {truth}. Add some that do."
+        )
+    who = f" of {audit.subjects:,} subjects" * (audit.subjects < audit.samples)
+    score = "balanced accuracy" if audit.classes else "mean absolute error"
+    value = f"{audit.score:.1%}" if audit.classes else f"{audit.score:.3g}"
+    yield f"Over all {audit.samples:,} samples{who}, its {score} is {value}. {audit.note}".strip()
+
+
+def _worst(finding: Finding) -> str:
+    cell = finding.worst
+    form = ".0%" if cell.label else ".3g"
+    score = f"{cell.score:{form}} ({cell.low:{form}} to {cell.high:{form}})"
+    if cell.label:
+        return f"It does worst on the class {cell.label!r} at {cell.level!r}, with {score} right."
+    return f"It does worst at {cell.level!r}, with a mean error of {score}."
+
+
+def write_model_audit(
+    audit: ModelAudit, source: str, columns: Mapping[str, str], command: str, folder: Path
+) -> Path:
+    """Writes audit.json and audit.html, and gives the path of the page."""
+    moved = "subjects" if audit.subjects < audit.samples else "samples"
+    methods = (
+        f"The predictions for {audit.samples:,} samples were audited with unbraid {__version__}. "
+        f"Each suspect's main effect was tested by permuting the predictions among {moved} with "
+        f"the same truth. The p-values were adjusted by Holm's method, and judged at {LEVEL:g}. "
+        "The effect is the adjusted partial R²."
+    )
+    shown = {"lines": [*model_audit_lines(audit)], "source": Path(source).name}
+    record = provenance(command, columns, {}, methods)
+    page = render("model_audit.html", audit=audit, provenance=record, **shown)
+    each = {one.name: _as_data(one) for one in audit.findings}
+    score = {"balanced_accuracy" if audit.classes else "mae": audit.score}
+    write_json(folder / "audit.json", {"leans_on": audit.named("leans"), "suspects": each} | score)
+    write_text(folder / "audit.html", page)
+    return folder / "audit.html"
+
+
+def _as_data(finding: Finding) -> dict[str, Any]:
+    def finite(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            key: None if isinstance(value, float) and not math.isfinite(value) else value
+            for key, value in values.items()
+        }
+
+    cells = [finite(cell._asdict()) for cell in finding.cells]
+    test = finite({"verdict": finding.verdict, "effect": finding.effect, "p": finding.p})
+    return test | {"worst": finite(finding.worst._asdict()), "cells": cells}

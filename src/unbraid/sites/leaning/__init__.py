@@ -1,0 +1,1 @@
+"""The audit of anyone's model: what its predictions lean on, and where they fail."""

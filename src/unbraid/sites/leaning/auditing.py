@@ -1,0 +1,95 @@
+"""Judging each suspect: does the model lean on it, and where does the model do worst?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, warn
+from unbraid.core.grouping import means_by, numbered
+from unbraid.data.dataset import MISSING, Categories
+from unbraid.data.predictions import Predictions
+from unbraid.sites.leaning.cells import Cell, cells_of
+from unbraid.sites.leaning.dependence import dependence, holm
+from unbraid.sites.leaning.suspects import Suspect
+
+LEVEL = 0.025  # for all suspects together, so that false alarms stay clearly under 5%
+# Cohen's small effect. With enough samples, any real model's answers depend a little on the site.
+SLIGHT = 0.01
+_PERMUTATIONS = 2000, 400  # at least, and for each suspect
+_MIN_SAMPLES = 10
+Verdict = Literal["leans", "slight", "not shown", "cannot tell"]
+
+
+class Finding(NamedTuple):
+    """What was found for one suspect.
+
+    Attributes:
+        effect: its share of the variance that the truth leaves in the predictions.
+        p: the p-value, adjusted for the number of suspects.
+    """
+
+    name: str
+    verdict: Verdict
+    effect: float
+    p: float
+    cells: list[Cell]
+
+    @property
+    def worst(self) -> Cell:
+        """Gives the cell with the lowest accuracy, or the largest error."""
+        return min(self.cells, key=lambda cell: cell.score if cell.label else -cell.score)
+
+
+@dataclass(frozen=True)
+class ModelAudit:
+    """The `findings`, with those that the model leans on first, and the strongest of them first.
+
+    Attributes:
+        score: the balanced accuracy, or without `classes` the mean absolute error.
+        note: as in `Predictions`.
+    """
+
+    findings: list[Finding]
+    classes: tuple[str, ...]
+    samples: int
+    subjects: int
+    score: float
+    note: str
+
+    def named(self, verdict: Verdict) -> list[str]:
+        """Names the suspects with this verdict."""
+        return [one.name for one in self.findings if one.verdict == verdict]
+
+
+def audit_model(
+    predictions: Predictions, suspects: Mapping[str, np.ndarray], subjects: Categories | None
+) -> ModelAudit:
+    """Tests each suspect singly. Its values are numbers with NaN for gaps, or text with ""."""
+    used = predictions.complete
+    if used.sum() < _MIN_SAMPLES or len(np.unique(predictions.truth[used])) < 2:
+        raise UnbraidError(
+            f"{used.sum():,} samples have both a prediction and the truth. Give at least "
+            f"{_MIN_SAMPLES}, whose truth is not all the same."
+        )
+    if not used.all():
+        warn(f"{(~used).sum():,} samples lack a prediction or the truth, and are left out.")
+    predictions, alone = predictions[used], -1 - np.arange(used.sum())
+    who = alone if subjects is None else subjects.numbers[used]
+    who = numbered(np.where(who == MISSING, alone, who))
+    coded = {name: Suspect.of(values[used]) for name, values in suspects.items()}
+    count = max(_PERMUTATIONS[0], _PERMUTATIONS[1] * len(coded))
+    tests = [dependence(predictions, one.design, who, count) for one in coded.values()]
+    adjusted, findings = holm(np.array([test.p for test in tests])).tolist(), []
+    for (name, one), test, p in zip(coded.items(), tests, adjusted, strict=True):
+        verdict: Verdict = "not shown" if test.least_p <= LEVEL else "cannot tell"
+        if p <= LEVEL:
+            verdict = "leans" if test.effect >= SLIGHT else "slight"
+        cells = cells_of(predictions, one.levels, who)
+        findings.append(Finding(name, verdict, test.effect, p, cells))
+    findings.sort(key=lambda one: (not one.p <= LEVEL, -np.nan_to_num(one.effect, nan=-1)))
+    kinds = numbered(predictions.truth) if predictions.classes else 0 * who
+    score = float(means_by(predictions.outcomes[:, None], kinds, kinds.max() + 1).mean())
+    sizes = len(who), int(who.max()) + 1
+    return ModelAudit(findings, predictions.classes, *sizes, score, predictions.note)

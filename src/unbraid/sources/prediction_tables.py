@@ -1,0 +1,92 @@
+"""Reading a table of another model's predictions, the truth and the suspects."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, log, some_of
+from unbraid.data.dataset import Categories, Dataset
+from unbraid.data.predictions import Predictions
+from unbraid.data.table import Table, matching
+from unbraid.readers.columns.roles import find_roles, single_names, with_roles
+from unbraid.readers.columns.spellings import without_codes
+from unbraid.readers.matrices import sample_blocks
+from unbraid.readers.predictions import Columns, predicted_classes, predicted_numbers
+from unbraid.readers.read_options import ReadOptions
+from unbraid.readers.tables import is_table
+from unbraid.sources.opening import without_classes
+
+
+class PredictionTable(NamedTuple):
+    """The rows to audit. `columns` names the column of each role."""
+
+    predictions: Predictions
+    suspects: Columns
+    subjects: Categories | None
+    columns: dict[str, str]
+
+
+def read_predictions(
+    path: Path, predicted: list[str], suspected: list[str], options: ReadOptions
+) -> PredictionTable:
+    """Reads the columns of these names or globs. Sites and covariates are suspects too."""
+    suspected = [*suspected, *options.sites, *single_names([options.style]), *options.covariates]
+    if not (predicted and suspected):
+        raise UnbraidError(
+            "To audit a model, name its answers with --prediction, and what it may lean on with "
+            "--suspect. To audit the data alone, use --site or --covariate instead."
+        )
+    if not is_table(path):
+        raise UnbraidError(
+            f"--prediction names a column, but {path} is no table. Give a table with a row for "
+            "each sample: its label, its prediction and the suspects."
+        )
+    options = replace(options, sites=(), style=None, covariates=(*predicted, *suspected))
+    (table,) = sample_blocks(path, True, options.covariates, options, None)
+    predicted, suspected = _found(table, predicted), _found(table, suspected)
+    options = replace(options, covariates=(*predicted, *suspected))
+    roles = {r: name for r, name in find_roles(table, options, None).items() if r != "style"}
+    if not (truth := roles.get("label") or roles.get("target")):
+        raise UnbraidError(f"{path} has no label. Name the truth with --label or --target.")
+    if len(names := {truth, *predicted, *suspected}) <= len(options.covariates):
+        raise UnbraidError(
+            f"One of {some_of(sorted(names))} has two roles. The truth, the predictions and the "
+            "suspects must be different columns."
+        )
+    numeric = single_names([roles.get("target"), roles["covariates"]])
+    table = without_codes(table, numeric, options.missing_codes)
+    dataset = with_roles(Dataset(np.zeros((len(table), 0)), str(path)), table, roles, options, None)
+    rows = _unseen(without_classes(dataset, options.exclude_classes))
+    answers, suspects = (
+        {name: dataset.covariates[name][rows] for name in some} for some in (predicted, suspected)
+    )
+    if dataset.targets is None:
+        assert dataset.labels
+        labels = dataset.labels[rows]
+        predictions = predicted_classes(answers, labels)
+    else:
+        predictions = predicted_numbers(answers, dataset.targets[rows])
+    del roles["covariates"]
+    return PredictionTable(
+        predictions, suspects, dataset.subjects and dataset.subjects[rows], roles
+    )
+
+
+def _found(table: Table, names: list[str]) -> list[str]:
+    each = (
+        [name] if name in table.columns else matching(table.columns, [name]) or [table.named(name)]
+        for name in names
+    )
+    return list(dict.fromkeys(name for some in each for name in some))
+
+
+def _unseen(dataset: Dataset) -> np.ndarray:
+    """Gives the rows of the last part of any split, since a model has learned the others."""
+    rows = dataset.rows
+    if dataset.parts is None or np.ptp(parts := dataset.parts[rows]) == 0:
+        return rows
+    rows = rows[parts == parts.max()]
+    log.info(f"Auditing the {len(rows):,} held-out rows. For all rows, pass --split none.")
+    return rows

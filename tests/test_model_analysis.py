@@ -1,0 +1,157 @@
+"""The audit of anyone's model, from Python and from the command line."""
+
+import json
+
+import numpy as np
+import pandas
+import pytest
+import torch
+from scipy import stats
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from torch.utils.data import DataLoader, TensorDataset
+
+import unbraid
+from unbraid import UnbraidError, UnbraidWarning
+
+RNG = np.random.default_rng(0)
+Y = RNG.integers(2, size=400)
+SOUTH = RNG.random(400) < 0.2 + 0.6 * Y
+SUSPECTS = pandas.DataFrame(
+    {
+        "age": (50 + 10 * Y + RNG.normal(0, 8, 400)).round(1),
+        "site": np.where(SOUTH, "south", "<b>north"),
+        "day": RNG.choice([*"abc"], 400),
+    }
+)
+X = np.c_[2 * Y - 1 + RNG.normal(size=400), SOUTH - 0.5]
+LOGITS = X @ [1, 3]
+NAMES = np.array(["benign", "malignant"])
+
+
+def audited(predictions, y=Y, suspects=SUSPECTS, **more):
+    return unbraid.audit(None, y, predictions=predictions, suspects=suspects, **more)
+
+
+def test_it_names_the_site_and_not_what_only_goes_with_the_label():
+    assert audited(expit(LOGITS)).leans_on == ["site"]
+    assert audited(expit(X[:, 0])).leans_on == []
+    assert audited(expit(LOGITS + (SUSPECTS.age - 55) / 20)).leans_on == ["site", "age"]
+
+
+def test_a_cell_has_its_accuracy_and_jeffreys_interval_by_subject():
+    found = audited(LOGITS > 0, Y == 1, subjects=np.arange(400) // 2)
+    rows = SOUTH & (Y == 0)
+    right, count = (LOGITS[rows] <= 0).mean(), len(set(np.flatnonzero(rows) // 2))
+    ends = stats.beta.interval(0.95, right * count + 0.5, (1 - right) * count + 0.5)
+    cell = found.cells.loc["site", "south", "False"]
+    assert cell.tolist() == pytest.approx([rows.sum(), count, right, *ends])
+    assert found.suspects.score["site"] == found.cells.score["site"].min()
+
+
+@pytest.mark.parametrize(
+    ("predictions", "y"),
+    [
+        (LOGITS, Y),
+        (torch.tensor(LOGITS, requires_grad=True)[:, None], Y),
+        (pandas.Series(expit(LOGITS)), Y),
+        (pandas.Series(expit(LOGITS), name="model_0"), Y),
+        (pandas.Series(expit(-LOGITS), name="p_benign"), NAMES[Y]),
+        (np.c_[0 * LOGITS, LOGITS], NAMES[Y]),
+        (np.c_[expit(-LOGITS), expit(LOGITS)], Y + 1),
+        (np.c_[expit(LOGITS), expit(-LOGITS)], np.array(["2", "10"])[Y]),
+        ({"p_malignant": expit(LOGITS), "p_benign": expit(-LOGITS)}, NAMES[Y]),
+    ],
+)
+def test_every_form_of_probabilities_gives_the_same(predictions, y):
+    found, usual = (one.suspects for one in (audited(predictions, y), audited(expit(LOGITS))))
+    pandas.testing.assert_frame_equal(found[["effect", "score"]], usual[["effect", "score"]])
+
+
+@pytest.mark.parametrize("names", [NAMES, np.array([False, True]), np.array([1, 2])])
+def test_classes_may_be_predicted_in_the_labels_spelling(names):
+    said = 1 * (LOGITS > 0)
+    score = np.mean([(said == Y)[k == Y].mean() for k in (0, 1)])
+    assert f"accuracy is {score:.1%}" in str(audited(names[said], names[Y]))
+
+
+def test_a_module_is_run_as_in_testing_and_is_left_as_it_was():
+    module = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Linear(2, 1, bias=False))
+    module[1].weight.data = torch.tensor([[1.0, 3]])
+    shuffled = DataLoader(TensorDataset(torch.tensor(X), torch.tensor(Y)), shuffle=True)
+    for samples in (X, pandas.DataFrame(X), torch.tensor(X), shuffled):
+        found = unbraid.audit(samples, Y, model=module, suspects=SUSPECTS).suspects.effect
+        np.testing.assert_allclose(found, audited(LOGITS).suspects.effect, atol=1e-6)
+    assert module[0].training
+
+
+def test_an_estimator_may_know_classes_that_these_samples_lack():
+    labels = np.where(np.arange(400) < 20, "atypical", NAMES[Y])
+    model = LogisticRegression().fit(X, labels)
+    found = unbraid.audit(X[20:], labels[20:], model=model, sites=SUSPECTS.site[20:].to_numpy())
+    right = model.predict(X[20:]) == labels[20:]
+    assert found.leans_on == ["sites"]
+    assert found.cells.score @ found.cells.samples == pytest.approx(right.sum())
+
+
+def test_a_number_has_its_mean_error_in_each_cell():
+    age = SUSPECTS.age
+    answers = age + 6 * SOUTH + X[:, 0]
+    found = audited(answers, age, SUSPECTS[["site", "day"]])
+    assert found.leans_on[0] == "site"
+    assert found.suspects.score["site"] == pytest.approx((answers - age)[SOUTH].abs().mean())
+
+
+def test_a_model_can_lean_on_what_is_missing():
+    assert audited(LOGITS, suspects={"dose": np.where(SOUTH, np.nan, X[::-1, 0])}).leans_on
+
+
+def test_too_few_subjects_clear_nothing():
+    found = audited(LOGITS, suspects={"site": SOUTH, "ward": Y}, subjects=2 * Y + SOUTH)
+    assert found.suspects.verdict.tolist() == ["cannot tell"] * 2
+
+
+def test_samples_without_an_answer_are_left_out():
+    with pytest.warns(UnbraidWarning, match="5 samples lack"):
+        found = audited(np.where(np.arange(400) < 5, np.nan, LOGITS))
+    assert str(found) == str(audited(LOGITS[5:], Y[5:], SUSPECTS[5:]))
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ({"predictions": None}, "either model= or"),
+        ({"suspects": None}, "Pass suspects="),
+        ({"y": None}, "true class or number"),
+        ({"predictions": LOGITS[1:]}, "predictions has 399 rows"),
+        ({"predictions": 100 * expit(LOGITS)}, "neither classes, probabilities nor logits"),
+        ({"predictions": NAMES[Y]}, "as the labels spell it"),
+        ({"predictions": np.arange(400) % 3, "y": np.arange(400) % 3 + 1}, "as the labels spell"),
+        ({"predictions": np.c_[X, X], "y": NAMES[Y]}, "4 columns for 2 classes"),
+        ({"predictions": expit(-LOGITS), "y": NAMES[Y]}, "may be the other's"),
+        ({"covariates": SUSPECTS.age}, "'age' is given twice"),
+    ],
+)
+def test_a_mistake_is_named(given, said):
+    with pytest.raises(UnbraidError, match=said):
+        audited(**{"predictions": LOGITS} | given)
+
+
+def test_the_command_needs_no_features_and_audits_only_the_held_out_rows(cli, tmp_path):
+    parts = np.where(np.arange(400) < 100, "train", "test")
+    table = SUSPECTS.assign(label=NAMES[Y], p_malignant=expit(LOGITS), p_benign=expit(-LOGITS))
+    table.assign(split=parts).to_csv(file := tmp_path / "answers.csv", index=False)
+    flags = "--prediction", "p_*", "--suspect", "age", "--site", "site", "--suspect", "day"
+    printed = cli("audit", file, *flags, "--out", tmp_path / "audit").out
+    expected = audited(LOGITS[100:], NAMES[Y][100:], SUSPECTS[100:])
+    assert printed.splitlines()[0] == str(expected).splitlines()[0]
+    saved = json.loads((tmp_path / "audit/audit.json").read_text())
+    assert saved["leans_on"] == ["site"]
+    assert saved["suspects"]["site"]["effect"] == pytest.approx(expected.suspects.effect["site"])
+    page = (tmp_path / "audit/audit.html").read_text("utf-8")
+    assert "&lt;b&gt;north" in page and "<b>north" not in page
+
+
+def test_a_notebook_shows_names_as_text():
+    shown = audited(LOGITS, suspects={"<i>site": SOUTH})._repr_html_()
+    assert shown.count("&lt;i&gt;site") == 2 and "<i>" not in shown
