@@ -42,11 +42,16 @@ def test_the_swap_loss_trains_the_encoder_under_autocast():
 @pytest.mark.parametrize(
     ("rows", "width", "changes", "said"),
     [(3, 2, 1, "first members"), (4, 2, 2, "from 0 to 1"), (4, 2, [1] * 4, "2 pairs")]
-    + [(4, 1, 1, "one shape")],
+    + [(4, 1, 1, "one shape"), (4, 2, 0.5, "must be whole")],
 )
 def test_the_swap_loss_refuses_what_would_mislead(rows, width, changes, said):
     with pytest.raises(UnbraidError, match=said):
         swap_loss(nn.Identity(), *torch.zeros(2, rows, 2), torch.zeros(rows, width), changes)
+
+
+def test_the_default_error_refuses_targets_that_are_no_pixels():
+    with pytest.raises(UnbraidError, match="targets from 0 to 1"):
+        swap_loss(nn.Identity(), *torch.zeros(2, 4, 2), -torch.ones(4, 2))
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.sampled_from("abc")), min_size=1, max_size=30))

@@ -17,7 +17,7 @@ from sklearn.decomposition import PCA
 import unbraid
 from unbraid import Disentangler, UnbraidError, UnbraidWarning
 from unbraid.core.posterior import Posterior
-from unbraid.losses.invariance import Invariance, log_rates
+from unbraid.losses.invariance import Invariance, log_independence, log_rates
 from unbraid.networks.operators import TransportOperators
 from unbraid.planning.pair_terms import least_rate
 from unbraid.planning.preparing import make_plan
@@ -225,6 +225,13 @@ def test_operators_explain_their_own_changes_and_not_noise():
     x, code = torch.cat([middle + half, middle - half]), torch.cat([moves, 0 * moves])
     missed = [operators.missed(x, share * code).item() for share in (1, 0.5, 0)]
     assert missed == pytest.approx([0, 0.25, 1], abs=1e-4)
+    noisy = x + 0.01 * torch.randn_like(x)
+    centre = (noisy[:40] + noisy[40:]) / 2
+    ways = [operators(centre, unit.expand(40, 2)).detach() for unit in torch.eye(2)]
+    least = np.linalg.lstsq(
+        np.c_[ways[0][0].ravel(), ways[1][0].ravel()], (noisy[0] - noisy[40]).ravel()
+    )
+    assert operators.least_left(noisy)[0].item() == pytest.approx(least[1].item(), rel=1e-3)
     one, two = (TransportOperators(2, count) for count in (1, 2))
     assert 0.5 < one.fit(x) < 0.9 and two.fit(x) == pytest.approx(1, abs=1e-4)
     true, found = (each.filters.detach().flatten(1).T.numpy() for each in (operators, two))
@@ -296,3 +303,21 @@ def test_the_check_counts_dimensions_and_notices_a_code_that_fails():
     noise = checked(np.random.default_rng(0).normal(size=(120, 6)))
     noise.pairs = replace(noise.pairs, explained=0.9)
     assert "did not separate" in pair_fault(noise)
+    found.pairs = replace(found.pairs, explained=0.3, possible=0.7)
+    assert "explain 70% of how held-out partners differ" in pair_fault(found)
+
+
+def test_two_dimensions_that_change_alike_cost_by_their_correlation():
+    changes = np.random.default_rng(0).normal(size=(50, 2)) @ [[1, 0.8], [0, 0.6]]
+    changes -= changes.mean(0)
+    found = log_independence(torch.tensor(np.r_[changes + 3, 0 * changes + 3]))
+    assert found.item() == pytest.approx(np.log(1 - np.corrcoef(changes.T)[0, 1] ** 2), abs=0.01)
+    assert log_independence(torch.randn(8, 1)) == 0
+
+
+def test_copies_and_a_columns_name_are_refused():
+    x, subjects, *_ = visits(20, 2)
+    with pytest.raises(UnbraidError, match="partners in the pairs are identical"):
+        Disentangler().fit(x[::2].repeat(2, 0), sequences=subjects)
+    with pytest.raises(UnbraidError, match="Pass the column itself"):
+        Disentangler().fit(x, sequences="visit")

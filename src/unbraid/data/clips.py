@@ -35,7 +35,8 @@ def with_sequences(
     pairs = pairs[np.equal(*sequences.numbers[pairs.T])]
     if alone := len(dataset) - len(np.unique(pairs)):
         warn(f"{alone:,} of the samples have no other in their sequence, so they are in no pair.")
-    log.info(f"Made {len(pairs):,} pairs from {(sequences.counts > 1).sum():,} sequence(s)")
+    taken = ", each in the order of its rows" * (order is None)
+    log.info(f"Made {len(pairs):,} pairs from {(sequences.counts > 1).sum():,} sequence(s){taken}")
     return replace(dataset, pairs=Pairs(pairs, from_sequences=True), subjects=subjects)
 
 

@@ -22,6 +22,15 @@ def log_rates(mean: Tensor) -> Tensor:
     return (within / (mean.var(0) + 1e-6) + 1e-3).log()
 
 
+def log_independence(mean: Tensor) -> Tensor:
+    """Gives the sum of log(1 - r²) over each two dimensions, where r correlates their changes.
+
+    Raising the rates alone would draw every dimension to the one change that has the highest.
+    """
+    changes = nn.functional.normalize(torch.sub(*mean.chunk(2)), dim=0)
+    return (1 - 0.999 * torch.triu(changes.T @ changes, 1).square()).log().sum()
+
+
 class Invariance(nn.Module):
     """A loss term that counts, softly, the further dimensions which change within pairs.
 

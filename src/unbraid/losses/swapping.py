@@ -55,11 +55,16 @@ def swap_loss(
     count, size = len(mean) // 2, mean.shape[1]
     changes = torch.as_tensor(changes)
     # Values on a GPU go unchecked, since reading them would make it wait.
-    fits = not changes.is_cpu or bool(((changes >= 0) & (changes < size)).all())
+    fits = not changes.is_cpu or bool(torch.isin(changes, torch.arange(size)).all())
     if changes.shape not in ((), (count,)) or not fits:
         raise UnbraidError(
-            f"changes must be from 0 to {size - 1}, so that a dimension is left to exchange. Give "
-            f"one number, or one for each of the {count} pairs."
+            f"changes must be whole, and from 0 to {size - 1} to leave a dimension to exchange. "
+            f"Give one number, or one for each of the {count} pairs."
+        )
+    is_default = error is binary_cross_entropy_with_logits
+    if is_default and target.is_cpu and ((target < 0) | (target > 1)).any():
+        raise UnbraidError(
+            "The default error is for targets from 0 to 1. Scale them, or pass error=mse_loss."
         )
     dtype = torch.promote_types(mean.dtype, torch.float32)
     pairs = Posterior(mean.to(dtype), log_var.to(dtype))

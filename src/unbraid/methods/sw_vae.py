@@ -11,7 +11,7 @@ from unbraid.core.errors import UnbraidError
 from unbraid.core.likelihood import Error
 from unbraid.core.schedules import ramp
 from unbraid.core.supervision import Needs
-from unbraid.losses.invariance import Invariance, log_rates
+from unbraid.losses.invariance import Invariance, log_independence, log_rates
 from unbraid.losses.sparsity import Sparsity
 from unbraid.losses.swapping import exchange, steadiest_dimensions
 from unbraid.methods.autoencoding import Autoencoder, Pass
@@ -141,8 +141,9 @@ class SwappingVae(Autoencoder):
             value = self._pruned(model, "invariance", Invariance, progress)(posterior, progress)
             terms["invariance"] = UnwatchedTerm(variance * value, self.invariance)
         if isinstance(operators := dict(model.items()).get("operators"), TransportOperators):
-            rates = log_rates(posterior.mean[:, : self.operator_count])
-            value = operators.missed(step.batch.x, vae.code) - _RATES * rates.sum()
+            own = posterior.mean[:, : self.operator_count]
+            reward = log_rates(own).sum() + log_independence(own)
+            value = operators.missed(step.batch.x, vae.code) - _RATES * reward
             terms["transport"] = UnwatchedTerm(variance * value, _TRANSPORT)
         if self.sparsity_weight:
             value = model["sparsity"](posterior, changes, progress, variance)

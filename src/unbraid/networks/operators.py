@@ -33,6 +33,15 @@ class TransportOperators(nn.Module):
         (first, second), moves = x.chunk(2), torch.sub(*code[:, : len(self.filters)].chunk(2))
         return (first - second - self((first + second) / 2, moves)).square().flatten(1).sum(1)
 
+    def least_left(self, x: Tensor) -> Tensor:
+        """Gives (B,) what would be `left` if each pair moved as suits it best."""
+        first, second = x.chunk(2)
+        units = torch.eye(len(self.filters)).to(x)
+        each = (self((first + second) / 2, unit.expand(len(first), -1)) for unit in units)
+        ways, change = torch.stack([*each], 1).flatten(2), (first - second).flatten(1)[..., None]
+        moves = _solved(ways @ ways.mT, ways @ change)
+        return (change - ways.mT @ moves).square().sum((1, 2))
+
     def missed(self, x: Tensor, code: Tensor) -> Tensor:
         """Gives the share that is `left`, where a small change counts nearly as a large one."""
         return _weights(x) @ self.left(x, code)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from unbraid.core.errors import log
+from unbraid.core.errors import UnbraidError, log
 from unbraid.core.seeds import at_most
-from unbraid.methods.base import Recipe, is_built_in
+from unbraid.methods.base import Needs, Recipe, is_built_in
 from unbraid.modalities.base import Dotted
 from unbraid.planning.plan import Plan
 
@@ -13,6 +13,19 @@ _PAIRS_A_COMPONENT = 10  # with fewer, some direction would be steady by chance
 _INVARIANCE = 0.2
 _OPERATOR_PAIRS, _MAX_OPERATORS, _MAX_CHANNELS = 128, 4, 8  # caps on time
 _WORTH = 0.1  # of the pairs' difference. A further operator gains less by mending a large move
+
+
+def refuse_copies(plan: Plan) -> None:
+    """Stops if every pair that is looked at holds one sample twice."""
+    if not (pairs := plan.dataset.pairs) or plan.config.method.needs is not Needs.PAIRS:
+        return
+    rows = pairs.rows[at_most(np.arange(len(pairs.rows)), _MAX_PAIRS)]
+    few = np.array_split(rows, 1 + len(rows) // _OPERATOR_PAIRS)
+    if all(np.array_equal(*map(plan.inputs.vectors, some.T)) for some in few):
+        raise UnbraidError(
+            "The partners in the pairs are identical, so there is no change to learn. Check that "
+            "no samples were copied, and that the columns which change are among the inputs."
+        )
 
 
 def pair_term_defaults(plan: Plan, own: Dotted) -> Recipe:

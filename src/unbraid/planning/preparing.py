@@ -13,7 +13,7 @@ from unbraid.planning.config import RunConfig
 from unbraid.planning.configuring import Setup, configure
 from unbraid.planning.labels import training_classes, warn_of_spellings
 from unbraid.planning.method_choice import MAX_SELECTED_CLASSES
-from unbraid.planning.pair_terms import pair_term_defaults
+from unbraid.planning.pair_terms import pair_term_defaults, refuse_copies
 from unbraid.planning.plan import Plan
 from unbraid.splits.splits import Split, split_of
 from unbraid.splits.splitters import Splitter
@@ -47,6 +47,7 @@ def prepare(setup: Setup, split: Split) -> Plan:
     with cpu_setup(config.training.threads):
         format_, inputs = modality.fit(dataset.samples, split, config.data, config.training.device)
     plan = Plan(dataset, split, format_, inputs, classes, modality, config, setup.fingerprint)
+    refuse_copies(plan)
     plan = replace(
         plan, config=config.updated(_left_open(pair_term_defaults(plan, setup.own), setup.own))
     )

@@ -131,6 +131,10 @@ def as_categories(values: Any, name: str, count: int) -> Categories:
     """Makes categories of the values, and checks that each of `count` samples has one."""
     if isinstance(values, Categories):  # of several columns, which stay known
         return replace(as_categories(values.spelled(), name, count), parts=values.parts)
+    if isinstance(values, str):
+        raise UnbraidError(
+            f"{name} is the single word {values!r}. Pass the column itself, as in X[{values!r}]."
+        )
     # As objects, a None or NaN among texts is not turned into a text itself.
     array = np.asarray(values, object if isinstance(values, list | tuple) else None)
     several = name == "y" and array.ndim == 2 and len(array) == count and array.shape[1] > 1

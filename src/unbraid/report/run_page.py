@@ -1,6 +1,6 @@
 """The report of a run."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from unbraid.scoring.diagnosis import diagnosis, pair_fault
 from unbraid.scoring.evaluation import evaluate
 from unbraid.scoring.scores import Evaluation
 
+if TYPE_CHECKING:
+    from unbraid.report.explorer import Explorer
+
 _PER_FACTOR = ("mig", "sap", "sap_continuous", "irs", "factor_vae", "beta_vae", "dci")
 
 # The starts of the settings that act on a run without a network.
@@ -46,9 +49,16 @@ def write_report(run: Run, folder: RunFolder, samples: bool = True) -> Evaluatio
         learns_pairs = run.config.method.needs is Needs.PAIRS
         fault = diagnosis(found) or (pair_fault(found) if learns_pairs else None)
         write_json(folder.metrics, found.scores)
-        write_text(folder.report, _page(run, found, fault, samples))
+        shown = None
+        if run.networks:
+            from unbraid.report.explorer import explorer  # and with it PyTorch
+
+            shown = explorer(run, found, samples)
+        write_text(folder.report, _page(run, found, fault, shown, samples))
     if fault:
         warn(fault)
+    elif shown and (swaps := wording.swaps(shown.check))["fail"]:
+        warn(f"{swaps['lines'][0]} Look at those in the report before you rely on any drawing.")
     if price := wording.price_of_guarding(run, found):
         warn(price)
     for line in [] if run.data.adapted else forecast_lines(run):  # it is of the old sites
@@ -65,16 +75,13 @@ def write_run(run: Run, folder: RunFolder, overwrite: bool, remedy: str) -> None
         write_report(run, target)
 
 
-def _page(run: Run, found: Evaluation, fault: str | None, samples: bool) -> str:
+def _page(
+    run: Run, found: Evaluation, fault: str | None, shown: "Explorer | None", samples: bool
+) -> str:
     audit = audit_run(run, found.inputs or run.inputs(run.held_out))
     guesses, channels = found.training_guesses, run.data.format.picture_channels
     scores = [(*said, found.scores[k]) for k, said in wording.MEANINGS.items() if k in found.scores]
-    shown, curves = None, None
-    if run.networks:
-        from unbraid.report.explorer import explorer  # and with it PyTorch
-
-        shown = explorer(run, found, samples)
-        curves = embedded("svg+xml", charts.curves(run.networks.history))
+    curves = run.networks and embedded("svg+xml", charts.curves(run.networks.history))
     kept = ("",) if run.networks else _OF_LINEAR
     return render(
         "run.html",

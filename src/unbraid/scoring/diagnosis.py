@@ -18,6 +18,7 @@ _FOLDS = 3
 # Of the pairs' difference. Codes that lacked the factor mostly redrew under 0.17, and good ones
 # over 0.37.
 _LITTLE = 0.25
+_READ = 0.5  # of what the transport operators could redraw
 _FEWER, _ONE = 0.85, 1.2
 _NOTHING = "Nothing was learned about the labels"
 
@@ -85,6 +86,14 @@ def pair_fault(found: Evaluation) -> str | None:
     """Says so if the code misses what changes in pairs, or spreads it as widely as chance."""
     if not (pairs := found.pairs):
         return None
+    explained, possible = max(0, pairs.explained or 0), pairs.possible or 0
+    if possible > _LITTLE and explained < _READ * possible:
+        return (
+            f"Smooth changes explain {possible:.0%} of how held-out partners differ, but "
+            f"their codes only {explained:.0%}. So the change cannot be read from a new picture "
+            "alone, as a shift cannot where the pictures share no layout. Align or crop them, or "
+            "add sequences."
+        )
     if pairs.explained is not None and pairs.explained < _LITTLE:
         return (
             "The code misses what changes within the pairs, or most of it. That may be noise, or "

@@ -33,7 +33,7 @@ def check_pairs(run: Run, found: Evaluation, inputs: Inputs) -> PairCheck:
         _differences, (code[:, used], code[strangers][:, used], components)
     )
     shares = dict(zip(used.tolist(), (np.square(ours).mean(0) / 2).tolist(), strict=True))
-    explained = None
+    explained, possible = None, None
     if run.config.method.decodes and not is_sequence(inputs.take(rows[:1])):
         with torch.no_grad():
             copies = run.codes.trained.decoded(torch.from_numpy(code), None).flatten(1).numpy()
@@ -43,13 +43,14 @@ def check_pairs(run: Run, found: Evaluation, inputs: Inputs) -> PairCheck:
             parts = np.array_split(
                 np.arange(len(rows)).reshape(2, -1), 1 + len(rows) // _AT_ONCE, 1
             )
-            given = ((inputs.take(rows[few]), code[few]) for few in map(np.ravel, parts))
-            missed = min(
-                missed, sum(operators.left(*map(torch.tensor, one)).sum().item() for one in given)
-            )
+            given = [(torch.tensor(inputs.take(rows[n])), code[n]) for n in map(np.ravel, parts)]
+            with torch.no_grad():
+                left = sum(operators.left(x, torch.tensor(z)).sum().item() for x, z in given)
+                least = sum(operators.least_left(x).sum().item() for x, _ in given)
+            missed, possible = min(missed, left), float(1 - least / whole) if whole else None
         explained = float(1 - missed / whole) if whole else None
     counts = _count(ours), _count(by_chance), _count(by_pca)
-    return PairCheck(len(rows) // 2, *counts, explained, shares)
+    return PairCheck(len(rows) // 2, *counts, explained, shares, possible)
 
 
 def _differences(values: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ class PairCheck:
         explained: the share of the pairs' squared differences that their codes redraw, through the
             decoder or the transport operators.
         rates: by dimension in use, the share of its variance that lies within the pairs.
+        possible: the most that the transport operators could redraw, with the best codes.
     """
 
     count: int
@@ -29,6 +30,7 @@ class PairCheck:
     by_pca: float
     explained: float | None
     rates: dict[int, float]
+    possible: float | None = None
 
 
 @dataclass

@@ -122,6 +122,8 @@ def told(roles: dict[str, str], options: ReadOptions) -> str:
 def _by(places: np.ndarray) -> np.ndarray:
     if count := np.isnan(places).sum():
         raise UnbraidError(f"{count:,} samples lack their place in the sequence. Fill those in.")
+    if not np.ptp(places):
+        raise UnbraidError("The order is the same in every row. Name another column, or none.")
     return np.argsort(places, kind="stable")
 
 
