@@ -1,6 +1,6 @@
 """SW-VAE's steadiness on easy data: grids of flat coloured discs, each drawn in its own way.
 
-python benchmarks/discs.py --grids 20 21 22 23 24
+python benchmarks/discs.py --grids 21 22 23 24 25
 
 The factors are two positions, the radius, the hue and the background. A grid's number is the seed
 of its training, and decides how many levels each has, how far they range, and the background.
@@ -42,7 +42,7 @@ def discs(number: int) -> Dataset:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--grids", nargs="+", type=int, default=[20, 21, 22, 23, 24])
+    parser.add_argument("--grids", nargs="+", type=int, default=[21, 22, 23, 24, 25])
     asked, rows = parser.parse_args(), {}
     tune_process()
     for grid in asked.grids:

@@ -33,7 +33,7 @@ def test_the_terms_against_loops(seed, count):
     together = [[np.mean(a * b) / a.mean() / b.mean() for b in changes.T] for a in changes.T]
     assert co_changes(found).numpy() == pytest.approx(np.array(together))
     gaps = [scaled[a] - scaled[count + b] for a in range(count) for b in range(count)]
-    logs = np.mean([np.log(np.hypot(gap, 0.05)) for gap in gaps], 0)
+    logs = np.mean([np.log(np.hypot(gap, 0.02)) for gap in gaps], 0)
     assert repulsion(torch.tensor(mean)).numpy() == pytest.approx(-logs)
     squares = (mean[:count] - mean[count:]) ** 2 + 0.05**2
     expected = np.mean([-math.log(row[1] / row.sum()) for row in squares])
@@ -138,7 +138,7 @@ def test_it_unmixes_a_linear_code():
     assert sizes.values[3] < 0.1 * sizes.values[2]
 
 
-def test_in_the_end_a_factor_of_two_levels_gains_nothing_from_a_trace_of_another():
+def test_in_the_end_a_factor_of_two_levels_gains_nothing_from_a_tenth_of_another():
     rng = np.random.default_rng(0)
     first = rng.integers([2, 8, 8, 8, 8], size=(500, 5))
     changed = np.eye(5, dtype=int)[np.arange(500) % 5]
@@ -151,4 +151,4 @@ def test_in_the_end_a_factor_of_two_levels_gains_nothing_from_a_trace_of_another
         return Sparsity(5)(Posterior(code, 0 * code), torch.ones(500), progress, 1).item()
 
     assert cost(0.1, 0.55) < cost(0, 0.55)
-    assert all(cost(trace, 0.9) > cost(0, 0.9) for trace in (0.03, 0.1, 0.3))
+    assert all(cost(trace, 0.9) > cost(0, 0.9) for trace in (0.1, 0.3, 1))

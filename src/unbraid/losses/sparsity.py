@@ -13,6 +13,8 @@ from unbraid.losses.swapping import lowest
 # A power near 2 finds the steadiest functions, and 1 unmixes them.
 _FIRST_POWER, _SMOOTHING = 1.75, 0.01
 _UNSEEN_CHANGE = 0.05
+# Values repel most at this distance. At a wider one, levels that have merged would stay so.
+_NEAR = 0.02
 _EASING, _PRICING, _SEARCH, _PRUNING = (0.25, 0.4), (0.6, 0.8), 0.5, 0.85  # shares of training
 _COPY = 0.15  # a correlation
 _USED = 0.7  # a KL of about one bit
@@ -53,7 +55,7 @@ def _distance(difference: Tensor, power: float) -> Tensor:
 def repulsion(mean: Tensor) -> Tensor:
     """Gives (D,) minus the mean log distance between strangers: high if few values are used."""
     first, second = _standardised(mean).chunk(2)
-    return -0.5 * ((first[:, None] - second).square() + _UNSEEN_CHANGE**2).log().mean((0, 1))
+    return -0.5 * ((first[:, None] - second).square() + _NEAR**2).log().mean((0, 1))
 
 
 def co_changes(changes: Tensor) -> Tensor:
