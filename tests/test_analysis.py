@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pandas
 import pytest
 from made_up import QUICK, bars, flags, saved
@@ -26,6 +27,19 @@ def test_audit_finds_what_the_command_finds(tmp_path, cli):
     assert json.loads((tmp_path / "audit.json").read_text())["groups"]["chance"] == found.chance
     with pytest.raises(unbraid.UnbraidError, match="overwrite=True"):
         unbraid.audit(x, y, out=tmp_path)
+
+
+@pytest.mark.parametrize("role", ["label", "target"])
+def test_validate_gives_the_scores_of_the_command(role, tmp_path, cli):
+    rng, sites = np.random.default_rng(0), np.repeat(["<a>", "b"], 40)
+    truth = rng.normal(size=80).round(2) if role == "target" else np.arange(80) % 2
+    table = pandas.DataFrame((rng.normal(size=(80, 3)) + truth[:, None]).round(2), columns=[*"uvw"])
+    found = unbraid.validate(table, truth, sites=sites)
+    table.assign(truth=truth, site=sites).to_csv(file := tmp_path / "a.csv", index=False)
+    said = cli("validate", file, f"--{role}", "truth", "--site", "site", "--out", tmp_path / "out")
+    written = pandas.read_csv(tmp_path / "out" / "validation.csv", index_col="site")
+    pandas.testing.assert_frame_equal(found.scores, written, atol=1e-4)
+    assert str(found) in said.out and "<a>" not in found._repr_html_()
 
 
 @pytest.mark.real_workers

@@ -6,6 +6,7 @@ import numpy as np
 import pandas
 import pytest
 import torch
+from made_up import bars
 from scipy import stats
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
@@ -150,6 +151,49 @@ def test_the_command_needs_no_features_and_audits_only_the_held_out_rows(cli, tm
     assert saved["suspects"]["site"]["effect"] == pytest.approx(expected.suspects.effect["site"])
     page = (tmp_path / "audit/audit.html").read_text("utf-8")
     assert "&lt;b&gt;north" in page and "<b>north" not in page
+
+
+@pytest.mark.parametrize("is_number", [False, True])
+def test_without_suspects_it_finds_the_slice_of_a_table(is_number, cli, tmp_path):
+    rng, hard = (
+        np.random.default_rng(1),
+        ((SUSPECTS.day == "b") & (is_number | (Y == 1))).to_numpy(),
+    )
+    if is_number:
+        truth, answers = X[:, 0], X[:, 0] + rng.normal(0, 1 + 4 * hard)
+    else:
+        truth, answers = Y, np.where(rng.random(400) < 0.05 + 0.6 * hard, 1 - Y, Y)
+    found = unbraid.audit(SUSPECTS, truth, predictions=answers)
+    *classes, (rule, label, rows, score, *_) = found.slices.itertuples(index=False)
+    assert [one.label for one in classes] == ["1"] * (not is_number)
+    assert (rule, label) == ("day: b", "" if is_number else "1")
+    assert rows.tolist() == np.flatnonzero(hard).tolist()
+    assert score == pytest.approx(
+        (abs(answers - truth) if is_number else answers == Y)[hard].mean()
+    )
+    SUSPECTS.assign(truth=truth, said=answers).to_csv(file := tmp_path / "a.csv", index=False)
+    flags = "--target" if is_number else "--label", "truth", "--prediction", "said"
+    assert cli("audit", file, *flags, "--out", tmp_path).out.startswith(str(found))
+
+
+def test_it_finds_and_shows_the_pictures_on_which_it_fails(tmp_path):
+    x, y, style = bars(300)
+    wrong = (style == style[0]) & (np.arange(300) % 5 > 0)
+    answers = np.where(wrong, (y + 1) % (y.max() + 1), y).astype(float)
+    answers[:7] = np.nan
+    found = unbraid.audit(x, y, predictions=answers, out=tmp_path)
+    assert (style[found.slices.rows.iloc[-1]] == style[0]).mean() > 0.9
+    assert "Samples of the slice" in (tmp_path / "audit.html").read_text("utf-8")
+
+
+def test_subjects_that_fail_at_random_make_no_slice():
+    def slices(seed):
+        rng, who = np.random.default_rng(seed), np.arange(400) // 10
+        x = rng.normal(size=(40, 5))[who] + rng.normal(0, 0.1, (400, 5))
+        answers = (who % 2) ^ (rng.random(40) < 0.3)[who]
+        return len(unbraid.audit(x, who % 2, predictions=answers, subjects=who).slices)
+
+    assert sum(map(slices, range(5))) == 0
 
 
 def test_a_notebook_shows_names_as_text():

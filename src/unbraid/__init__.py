@@ -8,7 +8,7 @@ from unbraid.core.errors import UnbraidError, UnbraidWarning
 
 if TYPE_CHECKING:
     from unbraid import losses, methods, metrics
-    from unbraid.analysis import AuditResult, audit, compare
+    from unbraid.analysis import AuditResult, ValidationResult, audit, compare, validate
     from unbraid.estimator.base import Codes
     from unbraid.estimator.classifier import Disentangler
     from unbraid.estimator.harmonizer import Harmonizer
@@ -28,6 +28,7 @@ __all__ = [
     "ModelAuditResult",
     "UnbraidError",
     "UnbraidWarning",
+    "ValidationResult",
     "__version__",
     "audit",
     "compare",
@@ -36,8 +37,11 @@ __all__ = [
     "methods",
     "metrics",
     "register",
+    "validate",
 ]
-_HOMES = dict.fromkeys(("AuditResult", "audit", "compare"), "analysis") | {
+_HOMES = dict.fromkeys(
+    ("AuditResult", "ValidationResult", "audit", "compare", "validate"), "analysis"
+) | {
     "Codes": "estimator.base",
     "DataFile": "sources.data_file",
     "Disentangler": "estimator.classifier",

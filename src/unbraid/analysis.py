@@ -1,4 +1,4 @@
-"""The commands `audit` and `compare`, as Python functions."""
+"""The commands `audit`, `validate` and `compare`, as Python functions."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,6 +13,7 @@ import pandas
 
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.settings import flatten
+from unbraid.data.targets import as_numbers, looks_continuous, with_targets
 from unbraid.methods.base import Method, is_built_in
 from unbraid.methods.importing import SOURCES, resolved
 from unbraid.methods.registry import method_named, registered
@@ -20,9 +21,11 @@ from unbraid.model_analysis import ModelAuditResult, model_audit
 from unbraid.readers.read_options import ReadOptions
 from unbraid.report.audit_page import write_audit
 from unbraid.report.findings import audit_lines
+from unbraid.report.notebook import as_html
 from unbraid.scoring.audit import audit_data
 from unbraid.sources.in_memory import dataset_from
 from unbraid.studies import compare as studies
+from unbraid.studies import validation
 from unbraid.studies.compare import Workers
 from unbraid.studies.planning import Comparison
 from unbraid.studies.tables import describe, run_table
@@ -56,6 +59,28 @@ class AuditResult:
     def __str__(self) -> str:
         return self.summary
 
+    def _repr_html_(self) -> str:
+        return as_html(self.summary, self.counts)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ValidationResult:
+    """The findings of `validate`. Printing them shows the summary, and a notebook a table too.
+
+    Attributes:
+        summary: the finding in sentences, as the command prints it.
+        scores: a row for each site that was left out, with the columns of validation.csv.
+    """
+
+    summary: str
+    scores: pandas.DataFrame
+
+    def __repr__(self) -> str:
+        return self.summary
+
+    def _repr_html_(self) -> str:
+        return as_html(self.summary, self.scores)
+
 
 def audit(
     X: Any,
@@ -78,7 +103,8 @@ def audit(
     6,000 samples by their style. For pictures, those groups stand in where no site is known.
 
     With a model or its predictions, it tests instead whether those depend on each suspect, beyond
-    what the truth explains. Give it samples that the model did not train on.
+    what the truth explains. Without suspects, it searches X for the slices on which the model
+    fails. Give it samples that the model did not train on.
 
     Args:
         X: N samples, in any form that `Disentangler.fit` takes.
@@ -120,12 +146,12 @@ def audit(
     folder = None if out is None else Path(out).expanduser()
     if folder and not overwrite and any(folder.glob("audit.*")):
         raise UnbraidError(f"{folder} holds an audit. Pass overwrite=True, or choose another out.")
+    settings = {"data.backbone": os.fspath(backbone)} if backbone else {}
     if any(given is not None for given in (model, predictions, suspects)):
         named = {"suspects": suspects, "sites": sites, "groups": groups, "covariates": covariates}
-        return model_audit(X, y, model, predictions, subjects, folder, **named)
+        return model_audit(X, y, model, predictions, subjects, settings, folder, **named)
     known = {"sites": sites, "subjects": subjects, "covariates": covariates}
     dataset = dataset_from(X, y, groups, need_labels=False, **known)
-    settings = {"data.backbone": os.fspath(backbone)} if backbone else {}
     found = audit_data(dataset, settings)
     if folder:
         write_audit(found, dataset, settings, "", folder)
@@ -136,6 +162,44 @@ def audit(
     )
     site = (signal.accuracy, signal.parts) if signal else (None, None)
     return AuditResult(found.verdict, "\n".join(audit_lines(found)), *label, counts, *site)
+
+
+def validate(
+    X: Any,
+    y: Any = None,
+    *,
+    sites: Any = None,
+    subjects: Any = None,
+    backbone: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: str | os.PathLike[str] | None = None,
+) -> ValidationResult:
+    """Leaves out one site at a time, beside a linear model with and without ComBat.
+
+    Args:
+        X: N samples, in any form that `Disentangler.fit` takes.
+        y: (N,) classes, or a number such as age, unless X is a path that has its own.
+        sites: (N,) each sample's site or scanner, or (N, S) columns that together make it.
+        subjects: (N,) each sample's patient or unit. One that is at another site too is not scored.
+        backbone: a pretrained model, as for `unbraid train`, or "none".
+        settings: any others by their dotted names, such as `{"method.name": "clear"}`.
+        out: a folder that keeps the runs and validation.html. A second call reuses its runs. By
+            default nothing is kept.
+
+    Returns:
+        The balanced accuracy at each site, or for a number the mean absolute error.
+    """
+    dataset = dataset_from(X, y, sites=sites, subjects=subjects)
+    if dataset.styles is None:
+        raise UnbraidError("validate leaves out each site in turn. Pass each sample's as sites=.")
+    if dataset.targets is None and dataset.labels and looks_continuous(dataset.labels):
+        dataset = with_targets(dataset, as_numbers(dataset.labels, "y"))
+    chosen = flatten(settings or {}) | ({"data.backbone": os.fspath(backbone)} if backbone else {})
+    with ExitStack() as stack:
+        study = Path(out or stack.enter_context(TemporaryDirectory())).expanduser()
+        found = validation.validate("arrays", ReadOptions(), chosen, study, Workers(1), dataset)
+    scores = pandas.DataFrame(found.rows, columns=found.header).set_index("site")
+    return ValidationResult("\n".join(found.lines), scores)
 
 
 def compare(

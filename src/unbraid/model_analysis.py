@@ -1,7 +1,6 @@
 """The audit of anyone's model, from Python."""
 
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,12 @@ from unbraid.readers.columns.covariates import covariates_from
 from unbraid.readers.frames import warn_of_order
 from unbraid.readers.predictions import predicted_classes, predicted_numbers
 from unbraid.report.model_audit_page import model_audit_lines, write_model_audit
+from unbraid.report.notebook import as_html
+from unbraid.scoring.slice_search import with_slices
 from unbraid.sites.leaning.auditing import audit_model
-from unbraid.sources.in_memory import as_one_column
+from unbraid.sites.leaning.cells import Cell
+from unbraid.sites.leaning.slices import Slice
+from unbraid.sources.in_memory import as_one_column, dataset_from
 from unbraid.sources.model_answers import answers_of
 
 
@@ -32,23 +35,34 @@ class ModelAuditResult:
             cell's `level`, `label` and `score`.
         cells: a row for each suspect, level and label. `score` is the accuracy there, or for a
             number the mean absolute error. Its 95% interval runs from `low` to `high`.
+        slices: without suspects, a row for each slice on which it fails: the `rule` and `label`
+            that its samples share, their `rows` in X, their `score`, that of the `rest`, and `p`.
     """
 
     leans_on: list[str]
     summary: str
     suspects: pandas.DataFrame
     cells: pandas.DataFrame
+    slices: pandas.DataFrame
 
     def __repr__(self) -> str:
         return self.summary
 
     def _repr_html_(self) -> str:
-        lines = "".join(f"<p>{escape(line)}</p>" for line in self.summary.splitlines())
-        return lines + str(self.suspects.to_html(float_format="{:.3f}".format))
+        return as_html(
+            self.summary, self.suspects if len(self.suspects) else self.slices.drop(columns="rows")
+        )
 
 
 def model_audit(
-    X: Any, y: Any, model: Any, predictions: Any, subjects: Any, out: Path | None, **given: Any
+    X: Any,
+    y: Any,
+    model: Any,
+    predictions: Any,
+    subjects: Any,
+    settings: dict[str, Any],
+    out: Path | None,
+    **given: Any,
 ) -> ModelAuditResult:
     """Audits a model or its predictions. `given` has each argument that holds suspects."""
     if (model is None) == (predictions is None):
@@ -67,8 +81,11 @@ def model_audit(
         if both := suspects.keys() & found.keys():
             raise UnbraidError(f"{some_of(sorted(both))} is given twice. Name each suspect once.")
         suspects |= found
-    if not suspects:
-        raise UnbraidError("Pass suspects=, a DataFrame of columns that the model may lean on.")
+    if not suspects and X is None:
+        raise UnbraidError(
+            "Pass suspects=, a DataFrame of columns that the model may lean on, or the samples as "
+            "X, to search them for where it fails."
+        )
     answers = answers_of(model, X) if predictions is None else predictions
     answers = covariates_from(answers, count, "prediction")
     if looks_continuous(labels) and len(answers) == 1:
@@ -78,14 +95,22 @@ def model_audit(
     if subjects is not None:
         subjects = as_categories(as_one_column(subjects, count), "subjects", count)
     audit = audit_model(read, suspects, subjects)
+    if not suspects:
+        dataset = dataset_from(X, y if read.classes else None, need_labels=False)
+        audit = with_slices(
+            audit, read[dataset.rows], subjects and subjects[dataset.rows], dataset, settings
+        )
     if out:
-        write_model_audit(audit, "arrays", {}, "", out)
+        write_model_audit(audit, "", {}, "", out)
     rows = [(*one[:4], *one.worst[:2], one.worst.score) for one in audit.findings]
     names = ["suspect", "verdict", "effect", "p", "level", "label", "score"]
-    cells = [{"suspect": one.name} | c._asdict() for one in audit.findings for c in one.cells]
+    cells = [(one.name, *c) for one in audit.findings for c in one.cells]
     return ModelAuditResult(
         audit.named("leans"),
         "\n".join(model_audit_lines(audit)),
         pandas.DataFrame(rows, columns=names).set_index("suspect"),
-        pandas.DataFrame(cells).set_index(["suspect", "level", "label"]),
+        pandas.DataFrame(cells, columns=["suspect", *Cell._fields]).set_index(
+            ["suspect", "level", "label"]
+        ),
+        pandas.DataFrame(audit.slices or [], columns=Slice._fields),
     )

@@ -47,6 +47,16 @@ def test_threads_follow_the_usable_cores(monkeypatch, cores, asked, threads):
     assert default_threads() == threads
 
 
+@pytest.mark.parametrize(("level", "shown"), [(logging.NOTSET, True), (logging.ERROR, False)])
+def test_a_notebook_sees_progress_unless_silenced(level, shown, monkeypatch, capsys, caplog):
+    clock = iter([0.0, 20.0])
+    monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    monkeypatch.setattr("sys.ps1", ">>> ", raising=False)
+    with caplog.at_level(level, "unbraid"), progress.progress("Work", 100) as advance:
+        advance(50)
+    assert ("Work: 50 of 100" in capsys.readouterr().err) == shown
+
+
 def test_progress_gives_the_time_left(monkeypatch, caplog):
     clock = iter([0.0, 20.0])
     monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))

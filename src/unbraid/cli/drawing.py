@@ -91,17 +91,12 @@ def interpolate(
     read_options: ReadOptions,
 ) -> None:
     """Draw the way from A to B along content or style."""
-    import numpy as np
-
     from unbraid.figures.sheets import save_sheet
     from unbraid.scoring.editing import Along, interpolations
 
     if along not in ("content", "style"):
         raise UnbraidError(f"--along cannot be {along!r}. Choose content or style.")
     trained, (left, right) = _load(run, out, overwrite, read_options, skip_unreadable, a, b)
-    if len(left.shown) != len(right.shown):  # a row for every combination
-        starts, ends = np.indices((len(left.shown), len(right.shown))).reshape(2, -1)
-        left, right = left.rows(starts), right.rows(ends)
     part: Along = "content" if along == "content" else "style"
     save_sheet(interpolations(trained, left, right, part, frames), out)
     print(out)

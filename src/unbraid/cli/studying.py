@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ def audit(
     for name in ("audit.html", "audit.json"):
         check_output(out / name, [".html", ".json"], overwrite, data)
     if prediction or suspect:
-        _audit_model(context, data, out, prediction, suspect, read_options)
+        _audit_model(context, data, out, prediction, suspect, settings, read_options)
         return
     from unbraid.report.audit_page import write_audit
     from unbraid.report.findings import audit_lines
@@ -57,6 +58,7 @@ def _audit_model(
     out: Path,
     predicted: list[str],
     suspected: list[str],
+    settings: dict[str, Any],
     read_options: ReadOptions,
 ) -> None:
     from unbraid.report.model_audit_page import model_audit_lines, write_model_audit
@@ -65,6 +67,14 @@ def _audit_model(
 
     table = read_predictions(Path(data).expanduser(), predicted, suspected, read_options)
     found = audit_model(table.predictions, table.suspects, table.subjects)
+    if not table.suspects:
+        from unbraid.scoring.slice_search import with_slices
+        from unbraid.sources.opening import open_data
+
+        # As covariates, the predictions are no features.
+        dataset = open_data(data, replace(read_options, covariates=tuple(table.predicted)))
+        known = table.predictions, table.subjects
+        found = with_slices(found, *known, dataset.only(table.rows), settings)
     page = write_model_audit(found, data, table.columns, options.command_of(context), out)
     print(*model_audit_lines(found), f"Page: {page}", sep="\n")
 

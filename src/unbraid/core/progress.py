@@ -1,4 +1,4 @@
-"""Progress with the time left, on standard error, when the `unbraid` logger shows notes."""
+"""Progress with the time left, on standard error, for whoever is watching or asks for notes."""
 
 import logging
 import sys
@@ -35,11 +35,27 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Advance]:
         with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             task = bar.add_task(escape(title), total=total, completed=done)
             yield lambda amount: bar.advance(task, amount)
+    elif _is_waiting():
+        widths = [0]
+
+        def overwrite(line: str) -> None:
+            print(f"\r{line.ljust(widths[-1])}", end="", file=sys.stderr, flush=True)
+            widths.append(len(line))
+
+        yield _as_lines(title, total, done, overwrite)
+        if widths[-1]:
+            overwrite("")
     else:
-        yield _as_lines(title, total, done)
+        yield _as_lines(title, total, done, log.info)
 
 
-def _as_lines(title: str, total: int, done: int) -> Advance:
+def _is_waiting() -> bool:
+    """Tells whether someone waits at a notebook or a prompt, who has not set the logger's level."""
+    is_interactive = "ipykernel" in sys.modules or hasattr(sys, "ps1")
+    return is_interactive and not log.level and not log.isEnabledFor(logging.INFO)
+
+
+def _as_lines(title: str, total: int, done: int, say: Callable[[str], None]) -> Advance:
     began = shown = time.monotonic()
     fresh = 0
 
@@ -50,6 +66,6 @@ def _as_lines(title: str, total: int, done: int) -> Advance:
         if now - shown >= _SECONDS_BETWEEN_LINES and fresh and left > 0:
             shown = now
             wait = duration((now - began) * left / fresh)
-            log.info(f"{title}: {done + fresh:,} of {total:,}, about {wait} left")
+            say(f"{title}: {done + fresh:,} of {total:,}, about {wait} left")
 
     return advance

@@ -17,6 +17,8 @@ from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.settings import flatten
 from unbraid.data.dataset import Dataset, typed
 from unbraid.data.inputs import Rendered
+from unbraid.data.sheet import Sheet
+from unbraid.estimator.drawings import arranged
 from unbraid.methods.base import Method, Recipe
 from unbraid.methods.importing import resolved
 from unbraid.methods.registry import method_named, registered
@@ -33,6 +35,8 @@ from unbraid.sources.in_memory import dataset_from
 
 if TYPE_CHECKING:
     from torch import nn
+
+    from unbraid.scoring.editing import EncodedSamples
 
 
 @dataclass(frozen=True)
@@ -330,22 +334,70 @@ class Estimator(TransformerMixin, BaseEstimator):
 
         Returns:
             An array (A, B, ...) of samples as `decode` gives them. For named columns it is a
-            DataFrame of A * B rows, indexed by the content's place and the style's.
+            DataFrame of A * B rows, indexed by the content's place and the style's. A notebook
+            shows pictures as one grid.
         """
         from unbraid.scoring import editing  # and with it PyTorch
 
-        run, sides = self._run, [self._new(side) for side in (content, style)]
-        sheet = editing.swaps(
-            run, *(editing.EncodedSamples.of(run, run.inputs(s), s.rows) for s in sides)
-        )
-        editing.warn_of_training_rows(self._run, sides)
-        cells = [cell for row in sheet.cells for cell in row]
-        restored = self._restored(cells, sheet.note)
-        shape = len(sheet.cells), len(sheet.cells[0])
-        if isinstance(restored, np.ndarray):
-            return restored.reshape(*shape, *restored.shape[1:])
-        index = pandas.MultiIndex.from_product(map(range, shape), names=["content", "style"])
-        return restored.set_axis(index)
+        sheet = editing.swaps(self._run, *self._sides(content, style))
+        return self._arranged(sheet, ["content", "style"])
+
+    def interpolate(self, start: Any, end: Any, along: str = "content", frames: int = 9) -> Any:
+        """Draws the way from each sample to another, along one part of the code.
+
+        Args:
+            start: A samples, which keep the other part of their code.
+            end: one sample for each of those. Any other number gives a row for each combination.
+            along: "content" or "style", the part that moves.
+            frames: how many samples to draw, from start to end.
+
+        Returns:
+            An array (rows, frames, ...) or a DataFrame, as `swap` gives them.
+        """
+        from unbraid.scoring import editing  # and with it PyTorch
+
+        if along not in editing.PARTS or frames < 2:
+            raise UnbraidError('along must be "content" or "style", and frames at least 2.')
+        first, last = self._sides(start, end)
+        sheet = editing.interpolations(self._run, first, last, along, frames)
+        return self._arranged(sheet, ["pair", "frame"])
+
+    def traverse(self, frames: int = 9) -> Any:
+        """Draws what each dimension in use does to a typical sample, for up to 16 of them.
+
+        Args:
+            frames: how many samples to draw, over the dimension's range.
+
+        Returns:
+            An array (dimensions, frames, ...) or a DataFrame, as `swap` gives them.
+        """
+        from unbraid.scoring import editing  # and with it PyTorch
+
+        if frames < 2:
+            raise UnbraidError("frames must be at least 2.")
+        run = self._run
+        run.codes.require_decoder()
+        code, inputs = run.encoded(run.held_out), run.inputs(run.held_out)
+        start = editing.EncodedSamples.of(run, inputs, editing.typical_row(code))
+        return self._arranged(editing.traversals(run, start, code, frames), ["dimension", "frame"])
+
+    def _sides(self, *samples: Any) -> list["EncodedSamples"]:
+        from unbraid.scoring.editing import EncodedSamples, warn_of_training_rows
+
+        run, sides = self._run, [self._new(side) for side in samples]
+        warn_of_training_rows(run, sides)
+        return [EncodedSamples.of(run, run.inputs(side), side.rows) for side in sides]
+
+    def _arranged(self, sheet: Sheet, names: list[str]) -> Any:
+        restored = self._restored([cell for row in sheet.cells for cell in row], sheet.note)
+        return arranged(restored, sheet, names, self._run.modality.renders == "picture")
+
+    @property
+    def history_(self) -> pandas.DataFrame:
+        """Gives each term of the loss over the steps of training. Only a network has it."""
+        if not (networks := self._run.networks):
+            raise AttributeError("The model trained no network, so it has no history_.")
+        return pandas.DataFrame(networks.history).astype({"step": int}).set_index("step")
 
     def evaluate(
         self, X: Any = None, y: Any = None, *, groups: Any = None, factors: Any = None

@@ -1,7 +1,7 @@
 """Disentanglement metrics on anyone's codes, as disentanglement_lib defines them.
 
-Each takes a code (N, D) and factors (N, K) and gives a float. With `details=True` it gives a
-`Details`: its parts, its matrix and its score for each factor.
+Most take a code (N, D) and factors (N, K) and give a float. With `details=True` they give a
+`Details`: the parts, the matrix and the score for each factor.
 """
 
 from unbraid.metrics.boosted import dci
@@ -9,6 +9,7 @@ from unbraid.metrics.information import gmig, infomec, mig, modularity
 from unbraid.metrics.interventions import beta_vae, factor_vae, irs
 from unbraid.metrics.points import Details
 from unbraid.metrics.predictability import sap
+from unbraid.metrics.robustness import robustness_index
 
 __all__ = [
     "Details",
@@ -20,5 +21,6 @@ __all__ = [
     "irs",
     "mig",
     "modularity",
+    "robustness_index",
     "sap",
 ]

@@ -21,7 +21,8 @@ def refuse_copies(plan: Plan) -> None:
         return
     rows = pairs.rows[at_most(np.arange(len(pairs.rows)), _MAX_PAIRS)]
     few = np.array_split(rows, 1 + len(rows) // _OPERATOR_PAIRS)
-    if all(np.array_equal(*map(plan.inputs.vectors, some.T)) for some in few):
+    both = (map(plan.inputs.vectors, some.T) for some in few)
+    if all(np.array_equal(first, second) for first, second in both):
         raise UnbraidError(
             "The partners in the pairs are identical, so there is no change to learn. Check that "
             "no samples were copied, and that the columns which change are among the inputs."

@@ -11,12 +11,18 @@ from unbraid.core.files import write_json, write_text
 from unbraid.report.pages import render
 from unbraid.runs.provenance import provenance
 from unbraid.sites.leaning.auditing import LEVEL, SLIGHT, Finding, ModelAudit
+from unbraid.sites.leaning.slices import WHOLE, Slice
 
 
 def model_audit_lines(audit: ModelAudit) -> Iterator[str]:
     """Says what the model leans on, and what could not be told."""
     truth = "label" if audit.classes else "true value"
-    if not (leaning := [one for one in audit.findings if one.verdict == "leans"]):
+    if audit.slices is not None:
+        yield from (_failure(audit, one) for one in audit.slices)
+        if not audit.slices:
+            yield "No slice was found on which the model does clearly worse than on the rest."
+    leaning = [one for one in audit.findings if one.verdict == "leans"]
+    if audit.findings and not leaning:
         yield "No suspect was shown to sway the model much."
     for one in leaning:
         yield (
@@ -40,6 +46,19 @@ def model_audit_lines(audit: ModelAudit) -> Iterator[str]:
     yield f"Over all {audit.samples:,} samples{who}, its {score} is {value}. {audit.note}".strip()
 
 
+def _failure(audit: ModelAudit, one: Slice) -> str:
+    kind = f" of the class {one.label!r}" * bool(one.label)
+    which = f"samples{kind} ({one.rule})" if one.rule else f"similar samples{kind}"
+    if audit.classes:
+        scores = f"it is right on {one.score:.0%}, against {one.rest:.0%}"
+    else:
+        scores = f"its mean error is {one.score:.3g}, against {one.rest:.3g}"
+    if one.rule == WHOLE:
+        return f"The model fails most on the class {one.label!r}: {scores} on the others."
+    others = "the rest of that class" if one.label else "the rest"
+    return f"The model fails on {len(one.rows):,} {which}: {scores} on {others}."
+
+
 def _worst(finding: Finding) -> str:
     cell = finding.worst
     form = ".0%" if cell.label else ".3g"
@@ -54,18 +73,24 @@ def write_model_audit(
 ) -> Path:
     """Writes audit.json and audit.html, and gives the path of the page."""
     moved = "subjects" if audit.subjects < audit.samples else "samples"
-    methods = (
-        f"The predictions for {audit.samples:,} samples were audited with unbraid {__version__}. "
+    tested = (
         f"Each suspect's main effect was tested by permuting the predictions among {moved} with "
         f"the same truth. The p-values were adjusted by Holm's method, and judged at {LEVEL:g}. "
         "The effect is the adjusted partial R²."
+        if audit.findings
+        else "Slices were cut by k-means and by a table's columns, and their failures were judged "
+        f"by Fisher's test on the {moved}, at {LEVEL:g} with Bonferroni's correction."
     )
-    shown = {"lines": [*model_audit_lines(audit)], "source": Path(source).name}
+    methods = f"{audit.samples:,} predictions were audited with unbraid {__version__}. {tested}"
+    model = f"the model in {Path(source).name}" if source else "the model"
+    shown = {"lines": [*model_audit_lines(audit)], "model": model}
     record = provenance(command, columns, {}, methods)
     page = render("model_audit.html", audit=audit, provenance=record, **shown)
     each = {one.name: _as_data(one) for one in audit.findings}
     score = {"balanced_accuracy" if audit.classes else "mae": audit.score}
-    write_json(folder / "audit.json", {"leans_on": audit.named("leans"), "suspects": each} | score)
+    slices = [one._replace(rows=one.rows.tolist())._asdict() for one in audit.slices or ()]
+    found = {"leans_on": audit.named("leans"), "suspects": each, "slices": slices}
+    write_json(folder / "audit.json", found | score)
     write_text(folder / "audit.html", page)
     return folder / "audit.html"
 

@@ -156,7 +156,8 @@ def audit_data(dataset: Dataset, settings: Mapping[str, Any] | None = None) -> A
     return replace(found, of_ranges=dataset.targets is not None, warnings=said)
 
 
-def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:
+def sampled_plan(dataset: Dataset, settings: Mapping[str, Any] | None) -> tuple[Plan, np.ndarray]:
+    """Prepares a seeded sample. It also gives the data's row for each of the plan's own."""
     settings = with_backbone(dataset, settings or {}, to_train=False)
     rows, settings = dataset.rows, dict(settings)
     if dataset.parts is not None and len(set(dataset.parts[rows])) > 1:
@@ -168,21 +169,27 @@ def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:
         settings = {"data.side": _SIDE} | settings
     rows = at_most(rows, _AUDITED_SLOWLY if modality.pretrained else AUDITED_SAMPLES)
     sample = replace(dataset, parts=None, has_sites=False).only(rows)
+    origins = np.arange(len(dataset))
     if isinstance(files := dataset.samples, Files):  # or every file would be decoded
+        origins = rows
         columns = dataset.labels, dataset.styles, dataset.subjects
         y, styles, subjects = (column and column[rows] for column in columns)
         files = replace(files, names=files[rows])
         sample = Dataset(files, dataset.source, None, y, styles, subjects=subjects)
         covariates = {name: values[rows] for name, values in dataset.covariates.items()}
         sample = replace(sample, covariates=covariates, columns=dataset.columns)
-    plan = _with_classes(make_plan(sample, settings))
+    return make_plan(sample, settings), origins
+
+
+def _audit_data(dataset: Dataset, settings: Mapping[str, Any] | None) -> Audit:
+    plan = _with_classes(sampled_plan(dataset, settings)[0])
     groups = plan_groups(plan, plan.labelled()[0], "found")[0]
     plan = replace(plan, split=Split(np.union1d(*plan.split), plan.split.held_out[:0]))
     rows, classes = plan.labelled()
     members = np.concatenate([groups.assign(x) for x in plan.inputs.chunks(rows)])
     counts = contingency_table(members, classes, groups.counts.shape)
     units = by_subject(plan, rows, members, classes, len(counts))
-    tables = _Tables(plan.classes, plan.inputs, not modality.is_linear)
+    tables = _Tables(plan.classes, plan.inputs, not plan.modality.is_linear)
     by_group = tables.of(groups.names, counts, units, rows, members)
     found = Audit(plan.modality, by_group, half_blind=plan.half_blind, searched=can_search(plan))
     found = replace(found, unguarded=groups.may_be_content, has_label=bool(dataset.labels))

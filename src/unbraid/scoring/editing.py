@@ -102,7 +102,13 @@ def swaps(run: Run, content: EncodedSamples, style: EncodedSamples) -> Sheet:
 def interpolations(
     run: Run, start: EncodedSamples, end: EncodedSamples, along: Along, steps: int = 9
 ) -> Sheet:
-    """Draws rows that each move one part of the code from start i to end i, and keep the other."""
+    """Draws rows that each move one part of the code from start i to end i, and keep the other.
+
+    If the two differ in number, there is a row for every combination.
+    """
+    if len(start.shown) != len(end.shown):
+        starts, ends = np.indices((len(start.shown), len(end.shown))).reshape(2, -1)
+        start, end = start.rows(starts), end.rows(ends)
     rows = np.arange(len(start.shown)).repeat(steps)
     first, last = start.posterior.rows(rows), end.posterior.rows(rows)
     way = torch.linspace(0, 1, steps).repeat(len(start.shown))[:, None]

@@ -20,12 +20,14 @@ from unbraid.sources.opening import without_classes
 
 
 class PredictionTable(NamedTuple):
-    """The rows to audit. `columns` names the column of each role."""
+    """What to audit, at these `rows` of the table. `columns` names the column of each role."""
 
     predictions: Predictions
     suspects: Columns
     subjects: Categories | None
     columns: dict[str, str]
+    rows: np.ndarray
+    predicted: list[str]
 
 
 def read_predictions(
@@ -33,10 +35,10 @@ def read_predictions(
 ) -> PredictionTable:
     """Reads the columns of these names or globs. Sites and covariates are suspects too."""
     suspected = [*suspected, *options.sites, *single_names([options.style]), *options.covariates]
-    if not (predicted and suspected):
+    if not predicted:
         raise UnbraidError(
-            "To audit a model, name its answers with --prediction, and what it may lean on with "
-            "--suspect. To audit the data alone, use --site or --covariate instead."
+            "--suspect is for a model, so name its answers with --prediction. To audit the data "
+            "alone, use --site or --covariate instead."
         )
     if not is_table(path):
         raise UnbraidError(
@@ -70,7 +72,7 @@ def read_predictions(
         predictions = predicted_numbers(answers, dataset.targets[rows])
     del roles["covariates"]
     return PredictionTable(
-        predictions, suspects, dataset.subjects and dataset.subjects[rows], roles
+        predictions, suspects, dataset.subjects and dataset.subjects[rows], roles, rows, predicted
     )
 
 

@@ -31,11 +31,16 @@ _ENDS, _AUC = ("low", "high"), ("auc", "auc_low", "auc_high")
 
 
 class Validation(NamedTuple):
-    """A validation's table as Markdown, its finding in sentences, and how many runs failed."""
+    """A validation's table as Markdown, its finding in sentences, and how many runs failed.
+
+    `header` and `rows` are those of validation.csv.
+    """
 
     table: str
     lines: list[str]
     failed: int
+    header: list[str]
+    rows: list[list[Any]]
 
 
 class _Summary(NamedTuple):
@@ -70,21 +75,31 @@ def _figure(value: float | None, low: float | None = None, high: float | None = 
 
 
 def validate(
-    data: str, options: ReadOptions, settings: Dotted, out: Path, workers: Workers
+    data: str,
+    options: ReadOptions,
+    settings: Dotted,
+    out: Path,
+    workers: Workers,
+    given: Dataset | None = None,
 ) -> Validation:
-    """Trains a run without each site, and writes validation.csv and validation.html."""
-    dataset = with_sites(open_data(data, options))
+    """Trains a run without each site, and writes validation.csv and validation.html.
+
+    A data set that is `given` takes the place of reading `data`.
+    """
+    dataset = with_sites(given or open_data(data, options))
     asked, settings = settings, dict(with_backbone(dataset, settings, to_train=True))
     method = settings.pop("method.name", default_method(dataset, settings))
     if "network.kind" in settings.keys() - asked.keys():  # a study is known by the user's settings
         method += f":network.kind={settings.pop('network.kind')}"
     sites = _testable_sites(dataset)
-    comparison = Comparison(data, options, [method], settings, seeds=1, left_out=sites)
+    comparison = Comparison(
+        data, options, [method], settings, seeds=1, dataset=given, left_out=sites
+    )
     results = compare(comparison, out, workers)
     done = [result for result in results if not result.error]
     summary = (_of_classes if dataset.targets is None else _of_numbers)(done)
-    header, rows = [*summary.counts, *summary.models], summary.rows
-    write_csv(out / "validation.csv", ["site", *header, *summary.more], rows)
+    header, rows = ["site", *summary.counts, *summary.models, *summary.more], summary.rows
+    write_csv(out / "validation.csv", header, rows)
     lines = summary.lines + [tables.describe(result) for result in results if result.error]
     scores = {name: [r.scores[key] for r in done] for key, name in summary.models.items()}
     chart = done and charts.by_site([row[0] for row in rows], scores, summary.measure)
@@ -94,7 +109,7 @@ def validate(
     page = render("validation.html", summary=summary, cells=cells, **shown)
     write_text(out / "validation.html", page)
     table = tables.as_markdown([head, *([tables.as_text(site), *rest] for site, *rest in body)])
-    return Validation(table, lines, len(results) - len(done))
+    return Validation(table, lines, len(results) - len(done), header, rows)
 
 
 def _testable_sites(dataset: Dataset) -> list[str]:

@@ -1,7 +1,7 @@
 """Judging each suspect: does the model lean on it, and where does the model do worst?"""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,9 +9,11 @@ import numpy as np
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.grouping import means_by, numbered
 from unbraid.data.dataset import MISSING, Categories
+from unbraid.data.inputs import Rendered
 from unbraid.data.predictions import Predictions
 from unbraid.sites.leaning.cells import Cell, cells_of
 from unbraid.sites.leaning.dependence import dependence, holm
+from unbraid.sites.leaning.slices import Slice
 from unbraid.sites.leaning.suspects import Suspect
 
 LEVEL = 0.025  # for all suspects together, so that false alarms stay clearly under 5%
@@ -49,6 +51,7 @@ class ModelAudit:
     Attributes:
         score: the balanced accuracy, or without `classes` the mean absolute error.
         note: as in `Predictions`.
+        slices: where it fails, if that was searched for, with some `examples` of each.
     """
 
     findings: list[Finding]
@@ -57,10 +60,18 @@ class ModelAudit:
     subjects: int
     score: float
     note: str
+    slices: list[Slice] | None = None
+    examples: list[Sequence[Rendered]] = field(default_factory=list)
 
     def named(self, verdict: Verdict) -> list[str]:
         """Names the suspects with this verdict."""
         return [one.name for one in self.findings if one.verdict == verdict]
+
+
+def subjects_at(subjects: Categories | None, rows: np.ndarray) -> np.ndarray:
+    """Numbers the subjects of these rows from 0. A row without one is a subject of its own."""
+    who = -1 - rows if subjects is None else subjects.numbers[rows]
+    return numbered(np.where(who == MISSING, -1 - rows, who))
 
 
 def audit_model(
@@ -75,9 +86,7 @@ def audit_model(
         )
     if not used.all():
         warn(f"{(~used).sum():,} samples lack a prediction or the truth, and are left out.")
-    predictions, alone = predictions[used], -1 - np.arange(used.sum())
-    who = alone if subjects is None else subjects.numbers[used]
-    who = numbered(np.where(who == MISSING, alone, who))
+    predictions, who = predictions[used], subjects_at(subjects, np.flatnonzero(used))
     coded = {name: Suspect.of(values[used]) for name, values in suspects.items()}
     count = max(_PERMUTATIONS[0], _PERMUTATIONS[1] * len(coded))
     tests = [dependence(predictions, one.design, who, count) for one in coded.values()]
