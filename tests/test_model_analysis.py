@@ -62,6 +62,7 @@ def test_a_cell_has_its_accuracy_and_jeffreys_interval_by_subject():
         (np.c_[expit(-LOGITS), expit(LOGITS)], Y + 1),
         (np.c_[expit(LOGITS), expit(-LOGITS)], np.array(["2", "10"])[Y]),
         ({"p_malignant": expit(LOGITS), "p_benign": expit(-LOGITS)}, NAMES[Y]),
+        ({"P(Malignant)": expit(LOGITS), "benign_prob": expit(-LOGITS)}, NAMES[Y]),
     ],
 )
 def test_every_form_of_probabilities_gives_the_same(predictions, y):
@@ -103,6 +104,30 @@ def test_a_number_has_its_mean_error_in_each_cell():
     assert found.suspects.score["site"] == pytest.approx((answers - age)[SOUTH].abs().mean())
 
 
+@pytest.mark.parametrize(
+    ("count", "step", "noise", "rounded", "said"),
+    [(30, 7, 0.3, True, "accuracy"), (30, 1, 3, True, "error"), (5, 1, 0.3, False, "error")],
+)
+def test_whole_numbers_are_classes_if_the_predictions_mostly_hit(count, step, noise, rounded, said):
+    y = np.arange(400) % count
+    answers = y + noise * np.random.default_rng(0).normal(size=400)
+    answers = answers.round().clip(0, count - 1) if rounded else answers
+    assert f"{said} is" in str(audited(step * answers, step * y))
+
+
+def test_an_arrays_columns_are_in_scikit_learns_order_even_for_numbers_as_text():
+    y = (np.arange(400) % 12).astype(str)
+    assert "is 100.0%" in str(audited(1.0 * (y[:, None] == np.unique(y)), y))
+
+
+def test_a_loaders_own_rows_and_whole_numbers_reach_the_module():
+    module, x = torch.nn.Linear(1, 1, bias=False), (100 * LOGITS[:, None]).astype(int)
+    module.weight.data[:], rows = 0.01, list(range(399, 99, -1))
+    loader = DataLoader(list(zip(x, Y, strict=True)), 32, sampler=rows)
+    found = unbraid.audit(loader, Y[rows], model=module, suspects=SUSPECTS.loc[rows])
+    assert str(found) == str(audited(x[rows] / 100, Y[rows], SUSPECTS.loc[rows]))
+
+
 def test_a_model_can_lean_on_what_is_missing():
     assert audited(LOGITS, suspects={"dose": np.where(SOUTH, np.nan, X[::-1, 0])}).leans_on
 
@@ -128,8 +153,15 @@ def test_samples_without_an_answer_are_left_out():
         ({"predictions": 100 * expit(LOGITS)}, "neither classes, probabilities nor logits"),
         ({"predictions": NAMES[Y]}, "as the labels spell it"),
         ({"predictions": np.arange(400) % 3, "y": np.arange(400) % 3 + 1}, "as the labels spell"),
-        ({"predictions": np.c_[X, X], "y": NAMES[Y]}, "4 columns for 2 classes"),
-        ({"predictions": expit(-LOGITS), "y": NAMES[Y]}, "may be the other's"),
+        ({"predictions": np.c_[X, X], "y": NAMES[Y]}, "the 4 columns"),
+        ({"predictions": expit(-LOGITS), "y": NAMES[Y]}, "may be another's"),
+        ({"predictions": {"u": expit(LOGITS), "v": expit(-LOGITS)}, "y": NAMES[Y]}, "another's"),
+        ({"predictions": {"p_not_malignant": expit(-LOGITS)}, "y": NAMES[Y]}, "another's"),
+        ({"predictions": {"benign": LOGITS, "odd": LOGITS}, "y": NAMES[Y]}, "each class a column"),
+        ({"predictions": np.c_[X, LOGITS], "y": Y + 1}, "each class a column"),
+        ({"predictions": (10 * expit(LOGITS)).round()}, "neither classes, probabilities"),
+        ({"predictions": np.r_[-1, expit(LOGITS[1:])]}, "mostly probabilities, but 1 are not"),
+        ({"predictions": None, "model": abs}, "Pass them as X"),
         ({"covariates": SUSPECTS.age}, "'age' is given twice"),
     ],
 )

@@ -8,11 +8,10 @@ import numpy as np
 import pandas
 
 from unbraid.core.errors import UnbraidError, some_of
-from unbraid.data.targets import as_numbers, looks_continuous
 from unbraid.readers.arrays import as_categories
 from unbraid.readers.columns.covariates import covariates_from
 from unbraid.readers.frames import warn_of_order
-from unbraid.readers.predictions import predicted_classes, predicted_numbers
+from unbraid.readers.predictions import predictions_of
 from unbraid.report.model_audit_page import model_audit_lines, write_model_audit
 from unbraid.report.notebook import as_html
 from unbraid.scoring.slice_search import with_slices
@@ -70,6 +69,8 @@ def model_audit(
             "To test suspects, pass either model= or its predictions=. To audit the data alone, "
             "pass them as sites= or covariates=."
         )
+    if X is None and model is not None:
+        raise UnbraidError("model= needs the samples to predict. Pass them as X.")
     if y is None or not np.ndim(y):
         raise UnbraidError("To audit a model, pass each sample's true class or number as y.")
     warn_of_order(X, y=y, predictions=predictions, subjects=subjects, **given)
@@ -88,10 +89,8 @@ def model_audit(
         )
     answers = answers_of(model, X) if predictions is None else predictions
     answers = covariates_from(answers, count, "prediction")
-    if looks_continuous(labels) and len(answers) == 1:
-        read = predicted_numbers(answers, as_numbers(labels, "y"))
-    else:
-        read = predicted_classes(answers, labels)
+    are_classes = labels.value_type == "text" or str(getattr(y, "dtype", "")) == "category"
+    read = predictions_of(answers, labels, are_classes)
     if subjects is not None:
         subjects = as_categories(as_one_column(subjects, count), "subjects", count)
     audit = audit_model(read, suspects, subjects)

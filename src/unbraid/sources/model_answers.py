@@ -1,6 +1,7 @@
 """Asking a user's model for its answers."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -29,20 +30,14 @@ def answers_of(model: Any, x: Any) -> Any:
 
 def _of_module(torch: Any, module: Any, x: Any) -> np.ndarray:
     """Runs the module as in testing, over the samples in their order, and leaves it as it was."""
-    x = x.dataset if isinstance(x, torch.utils.data.DataLoader) else x  # which may shuffle
-    if isinstance(x, torch.utils.data.Dataset):
-        batches = torch.utils.data.DataLoader(x, _BATCH, generator=torch.Generator())
-    else:
-        x = x if torch.is_tensor(x) else np.asarray(x)
-        cut = (x[start : start + _BATCH] for start in range(0, len(x), _BATCH))
-        batches = (part if torch.is_tensor(part) else torch.tensor(part.copy()) for part in cut)
+    takes_tokens = any(isinstance(part, torch.nn.Embedding) for part in module.modules())
     like, answers = next(module.parameters(), torch.zeros(())), []
     modes = {part: part.training for part in module.modules()}
     try:
         module.eval()
-        for batch in batches:
+        for batch in _batches(torch, x):
             inputs = batch[0] if isinstance(batch, list | tuple) else batch
-            kind = like.dtype if inputs.is_floating_point() else inputs.dtype
+            kind = inputs.dtype if takes_tokens and not inputs.is_floating_point() else like.dtype
             with torch.no_grad():
                 answer = module(inputs.to(like.device, kind))
             answers.append(getattr(answer, "logits", answer).double().cpu().numpy())
@@ -50,3 +45,20 @@ def _of_module(torch: Any, module: Any, x: Any) -> np.ndarray:
         for part, mode in modes.items():
             part.training = mode
     return np.concatenate(answers)
+
+
+def _batches(torch: Any, x: Any) -> Iterable[Any]:
+    """Gives the samples in an order that y can follow."""
+    data = torch.utils.data
+    if isinstance(x, data.DataLoader):
+        if isinstance(x.sampler, data.RandomSampler):
+            own = {"collate_fn": x.collate_fn, "generator": torch.Generator()}
+            return iter(data.DataLoader(x.dataset, x.batch_size, **own))
+        if isinstance(x.sampler, data.SubsetRandomSampler | data.WeightedRandomSampler):
+            raise UnbraidError("X draws its samples at random. Pass a Subset, in the order of y.")
+        return iter(x)
+    if isinstance(x, data.Dataset):
+        return iter(data.DataLoader(x, _BATCH, generator=torch.Generator()))
+    x = x if torch.is_tensor(x) else np.asarray(x, float if hasattr(x, "columns") else None)
+    cut = (x[start : start + _BATCH] for start in range(0, len(x), _BATCH))
+    return (part if torch.is_tensor(part) else torch.tensor(part.copy()) for part in cut)

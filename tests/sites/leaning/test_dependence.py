@@ -36,7 +36,7 @@ def test_the_p_value_is_the_share_of_all_arrangements_within_the_classes():
 
 def test_the_effect_is_the_adjusted_partial_r2_of_a_linear_model():
     rng = np.random.default_rng(0)
-    y, site = rng.integers(2, size=80), rng.integers(3, size=80)
+    y, site = np.arange(80) % 2, rng.integers(3, size=40).repeat(2)
     logits = y + 0.5 * site + rng.normal(size=80)
     errors = [
         np.linalg.lstsq(design, expit(logits))[1][0] / (80 - design.shape[1])
@@ -76,9 +76,30 @@ def test_a_curved_link_with_a_true_number_is_no_leaning():
     assert p_value(0, 0.5) < 0.01
 
 
-def test_a_site_that_is_only_harder_is_not_leaned_on():
-    rng, y, site = np.random.default_rng(0), np.arange(2000) % 2, np.arange(2000) // 2 % 2
-    assert found((2 * y - 1) * (3 - 2 * site) + rng.normal(size=2000), y, site).effect < 0.002
+@pytest.mark.parametrize("share", [0.5, 0.2])
+def test_a_site_that_is_only_harder_has_no_effect(share):
+    rng = np.random.default_rng(0)
+    y, site = 1 * (rng.random(2000) < share), np.arange(2000) % 2
+    assert found((2 * y - 1) * (3 - 2 * site) + rng.normal(size=2000), y, site).effect < 0.005
+
+
+def test_tiles_of_two_slides_a_patient_give_no_false_alarms():
+    def p_value(seed):
+        rng, slides = np.random.default_rng(seed), np.arange(900) // 15
+        y, scanner = slides // 2 % 2, rng.integers(2, size=60)[slides]
+        logits = 2 * y - 1 + rng.normal(size=60)[slides] + rng.normal(size=900)
+        return found(logits, y, scanner, slides // 2).p
+
+    assert np.mean([p_value(seed) < 0.05 for seed in range(100)]) < 0.11
+
+
+def test_a_long_tailed_truth_gives_no_false_alarms():
+    def p_value(seed):
+        logs, first, second = np.random.default_rng(seed).normal(0, [[1.5], [0.1], [0.3]], (3, 300))
+        predictions = Predictions((logs + first)[:, None], np.exp(logs))
+        return dependence(predictions, Suspect.of(logs + second).design, np.arange(300), 400).p
+
+    assert np.mean([p_value(seed) < 0.05 for seed in range(60)]) < 0.12
 
 
 def test_a_column_that_the_truth_decides_or_that_never_varies_cannot_be_tested():

@@ -73,7 +73,7 @@ def covariates_from(given: Any, count: int, called: str = "covariate") -> dict[s
     """Reads covariates from a DataFrame, Series or dict of columns, or an (N,) or (N, C) array."""
     if given is None:
         return {}
-    given = given.detach().cpu() if hasattr(given, "detach") else given
+    given = given.detach().cpu().double() if hasattr(given, "detach") else given
     if isinstance(given, dict) or hasattr(given, "to_frame"):
         given = pandas.DataFrame(given) if isinstance(given, dict) else given.to_frame()
     if hasattr(given, "columns"):

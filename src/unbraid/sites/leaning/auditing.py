@@ -92,7 +92,7 @@ def audit_model(
     tests = [dependence(predictions, one.design, who, count) for one in coded.values()]
     adjusted, findings = holm(np.array([test.p for test in tests])).tolist(), []
     for (name, one), test, p in zip(coded.items(), tests, adjusted, strict=True):
-        verdict: Verdict = "not shown" if test.least_p <= LEVEL else "cannot tell"
+        verdict: Verdict = "not shown" if test.least_p * len(tests) <= LEVEL else "cannot tell"
         if p <= LEVEL:
             verdict = "leans" if test.effect >= SLIGHT else "slight"
         cells = cells_of(predictions, one.levels, who)

@@ -103,8 +103,9 @@ def test_minus_one_among_logarithms_is_a_measurement(is_later):
     np.testing.assert_allclose(*(one.transform(low, sites=SITES) for one in (fitted, told)))
 
 
-def test_minus_one_among_whole_numbers_is_a_code_even_beside_logarithms():
-    x = np.c_[(40 + 10 * Z[:, 0]).round(), Z + 2]
+@pytest.mark.parametrize("column", [(40 + 10 * Z[:, 0]).round(), 50 + Z[:, 0]])
+def test_minus_one_is_a_code_beside_logarithms_among_whole_or_far_numbers(column):
+    x = np.c_[column, Z + 2]
     x[0, 0] = -1
     with pytest.warns(UnbraidWarning, match="'-1' is taken for a missing value in '0'"):
         assert Harmonizer().fit_transform(x, sites=SITES)[0, 0] == -1

@@ -13,10 +13,10 @@ from unbraid.data.table import matching
 from unbraid.sites.harmonizing.columns.compositions import find_sums
 from unbraid.sites.harmonizing.columns.kinds import KINDS, Kinds
 from unbraid.sites.harmonizing.columns.missing_codes import (
+    USUAL_CODES,
     find_codes,
     may_be_counts,
     refuse_doubtful_codes,
-    usual_codes,
 )
 
 # These rules were chosen by judgement, with `TUNED` in benchmarks/harmonizing_sets.py in view.
@@ -51,8 +51,7 @@ class Told(NamedTuple):
 def judge_kinds(x: np.ndarray, sites: np.ndarray, columns: Sequence[str], told: Told) -> Kinds:
     """Judges the kind of each column, from (N, F) rows and their site numbers."""
     given, raw, is_matrix = _given(columns, told.kinds), x, told.is_matrix
-    usual = usual_codes(x)
-    found = np.zeros(x.shape, bool) if told.codes is not None else find_codes(x, usual)
+    found = np.zeros(x.shape, bool) if told.codes is not None else find_codes(x)
     x = np.where(found & (x < 0), np.nan, x)
     counts = np.where(given == "", _are_counts(x, is_matrix), given == "counts")
     found &= ~(counts & may_be_counts(raw))
@@ -80,7 +79,7 @@ def judge_kinds(x: np.ndarray, sites: np.ndarray, columns: Sequence[str], told: 
     bounds[:, given == "real"] = [[-np.inf], [np.inf]]
     depths = np.nansum(x[:, counts], 1) * (counts.sum() >= _MIN_COUNTED)
     whole &= (given == "") | counts | summed
-    codes = np.zeros(0) if told.codes is not None else np.union1d(raw[found], usual)
+    codes = np.zeros(0) if told.codes is not None else np.union1d(raw[found], USUAL_CODES)
     piles = _piles(np.where(counts | summed | few | ((x == 0) & (low >= 0)), np.nan, x))
     ranges = np.array([low, high])
     named = np.array([code for code in told.codes or () if code % 1 == 0], float)

@@ -7,7 +7,11 @@ import numpy as np
 from scipy.special import expit, logit
 
 from unbraid.sites.harmonizing.columns.compositions import closed
-from unbraid.sites.harmonizing.columns.missing_codes import LEAST_IN_COUNTS, lie_apart
+from unbraid.sites.harmonizing.columns.missing_codes import (
+    LEAST_IN_COUNTS,
+    are_logarithms,
+    lie_apart,
+)
 
 Kind = Literal["real", "positive", "fraction", "percentage", "counts", "composition", "unchanged"]
 KINDS: tuple[str, ...] = get_args(Kind)
@@ -62,7 +66,9 @@ class Kinds:
         far = np.flatnonzero((x <= below) | (x >= above))
         rows, columns = np.unravel_index(far[np.isin(x.flat[far], self.codes)], x.shape)
         values, x = x[rows, columns], x.copy()
-        are = lie_apart(values, *self.ranges[:, columns])
+        low, high = self.ranges
+        by_sign = self.whole[columns] | (not are_logarithms(low, high))
+        are = lie_apart(values, low[columns], high[columns], by_sign)
         are &= ~self.counts[columns] | (values < 0) | (values >= LEAST_IN_COUNTS)
         x[rows[are], columns[are]] = np.nan
         return x

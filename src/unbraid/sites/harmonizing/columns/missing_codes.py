@@ -18,32 +18,31 @@ _MOST_CODES = 3  # at one end of a column
 _DIPPING = 0.1  # the share of columns
 
 
-def lie_apart(values: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
-    """Marks values further from a range than it is wide, or negative where it is not."""
+def are_logarithms(low: np.ndarray, high: np.ndarray) -> bool:
+    """Tells from the columns' (F,) ends whether many are mostly positive, but dip below 0."""
+    dips = (low < 0) & (low > np.floor(low)) & (high > -2 * low)
+    return bool(dips.sum() >= max(_REPEATS, _DIPPING * len(dips)))
+
+
+def lie_apart(
+    values: np.ndarray,
+    low: np.ndarray | float,
+    high: np.ndarray | float,
+    by_sign: np.ndarray | bool = True,
+) -> np.ndarray:
+    """Marks values further from a range than it is wide, or `by_sign` negative where it is not."""
     width = high - low
-    return (values < low - width) | (values > high + width) | ((values < 0) & (low >= 0))
+    return (values < low - width) | (values > high + width) | ((values < 0) & (low >= 0) & by_sign)
 
 
-def usual_codes(x: np.ndarray) -> np.ndarray:
-    """Gives the customary codes for (N, F) rows. Among logarithms, -1 is a value like any other.
-
-    Those show as many columns that are mostly positive, but dip below 0 by uneven amounts.
-    """
-    dips = ((x < 0) & (x > np.floor(x))).any(0) & ((x > 0).sum(0) > 3 * (x < 0).sum(0))
-    are_logs = dips.sum() >= max(_REPEATS, _DIPPING * len(dips))
-    return USUAL_CODES[USUAL_CODES != -1] if are_logs else USUAL_CODES
-
-
-def find_codes(x: np.ndarray, usual: np.ndarray = USUAL_CODES) -> np.ndarray:
-    """Marks the cells of (N, F) rows whose value lies apart, and is a `usual` code or repeats.
-
-    Among whole numbers, every customary code counts.
-    """
+def find_codes(x: np.ndarray) -> np.ndarray:
+    """Marks the cells of (N, F) rows whose value lies apart, and is a usual code or repeats."""
     found = np.zeros(x.shape, bool)
     ends = np.fmin.reduce(x), np.fmax.reduce(x)
     suspect = [np.isin(end, USUAL_CODES) | ((x == end).sum(0) >= _REPEATS) for end in ends]
+    are_logs = are_logarithms(*ends)
     for column in np.flatnonzero((suspect[0] & (ends[0] != 0)) | suspect[1]):
-        found[:, column] = np.isin(x[:, column], _codes_of(x[:, column], usual))
+        found[:, column] = np.isin(x[:, column], _codes_of(x[:, column], are_logs))
     return found
 
 
@@ -53,20 +52,20 @@ def may_be_counts(x: np.ndarray) -> np.ndarray:
     return (x >= 0) & ~(usual & (usual.sum(0) >= _REPEATS))
 
 
-def _codes_of(column: np.ndarray, usual: np.ndarray) -> np.ndarray:
+def _codes_of(column: np.ndarray, are_logs: bool) -> np.ndarray:
     values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     is_zero = np.abs(values) <= 1e-12 * np.abs(values[len(values) // 2])  # but for rounding
-    is_whole = not (values % 1).any()
-    likely = (np.isin(values, USUAL_CODES if is_whole else usual) | (counts >= _REPEATS)) & ~is_zero
+    likely = (np.isin(values, USUAL_CODES) | (counts >= _REPEATS)) & ~is_zero
     below, above = (np.cumprod(part[:_MOST_CODES]).sum() for part in (likely, likely[::-1]))
-    best = values[:0]
+    best, is_whole = values[:0], not (values % 1).any()
     for first, last in np.ndindex(below + 1, above + 1):
         rest = values[first : len(values) - last]
         codes = np.r_[values[:first], values[len(values) - last :]]
         # Small negative values beside 0, 1 and 2 are steps of a scale.
         steps = is_whole and ((codes > -9) & (codes < -1)).any()
         if len(rest) > 2 and len(codes) > len(best) and not steps:
-            best = codes if lie_apart(codes, rest[0], rest[-1]).all() else best
+            apart = lie_apart(codes, rest[0], rest[-1], is_whole or not are_logs)
+            best = codes if apart.all() else best
     return best
 
 
