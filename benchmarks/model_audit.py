@@ -23,6 +23,7 @@ from sklearn.pipeline import make_pipeline
 from torch import nn
 
 import unbraid
+from unbraid.sites.leaning.auditing import LEVEL
 
 DESIGNS = "samples", "subjects", "subjects of uneven size", "sites within subjects", "a number"
 PICTURES = {
@@ -58,7 +59,7 @@ def simulations(draws: int) -> Iterator[dict]:
 
 
 def beside_mlconfound(draws: int) -> Iterator[dict]:
-    """The package's own simulation, and its partial confounder test."""
+    """The package's own simulation, and its partial confounder test at our level."""
     from mlconfound.simulate import simulate_y_c_yhat
     from mlconfound.stats import partial_confound_test
 
@@ -68,7 +69,7 @@ def beside_mlconfound(draws: int) -> Iterator[dict]:
             y, c, answers = simulate_y_c_yhat(0.5, 0.5, weight, n=200, random_state=seed)
             theirs = partial_confound_test(y, answers, c, 200, progress=False, n_jobs=1).p
             ours = unbraid.audit(None, y, predictions=answers, suspects={"c": c}).leans_on
-            found.append((theirs < 0.05, bool(ours), (theirs < 0.05) == bool(ours)))
+            found.append((theirs < LEVEL, bool(ours), (theirs < LEVEL) == bool(ours)))
         shares = dict(zip(("mlconfound", "unbraid", "agree"), np.mean(found, 0), strict=True))
         yield {"": f"weight {weight}"} | shares
 
@@ -140,8 +141,20 @@ def real(folder: Path, name: str, seeds: range) -> Iterator[dict]:
             model = trained(x[train], labels[train], seed)
             found = unbraid.audit(x[test], labels[test], model=model, suspects=suspects)
             right = found.leans_on[:1] == (["site"] if usual == USUAL else [])
-            test_of_site = found.suspects.loc["site", ["effect", "p"]].to_dict()
-            yield {"": name, "usual": usual, "samples": len(test), "right": right} | test_of_site
+            yield {"usual": usual, "right": right, "effect": found.suspects.effect["site"]}
+
+
+def tallies(folder: Path, names: list[str], seeds: range) -> Iterator[dict]:
+    for name in names:
+        found = pandas.DataFrame(real(folder, name, seeds))
+        leaning, even = (found[found["usual"] == usual] for usual in (USUAL, 0.5))
+        yield {
+            "": name,
+            "names the site first": leaning["right"].sum(),
+            "least effect": leaning["effect"].min(),
+            "clears the even one": even["right"].sum(),
+            "its largest effect": even["effect"].max(),
+        }
 
 
 def main() -> None:
@@ -156,7 +169,7 @@ def main() -> None:
     parts = {
         "simulated": simulations(asked.draws or 200),
         "mlconfound": beside_mlconfound(asked.draws or 40),
-        "real": (row for name in asked.sets for row in real(asked.data, name, seeds)),
+        "real": tallies(asked.data, asked.sets, seeds),
     }
     for part in asked.parts:
         print(pandas.DataFrame(parts[part]).round(3).to_string(index=False), flush=True)

@@ -128,6 +128,11 @@ def test_a_loaders_own_rows_and_whole_numbers_reach_the_module():
     assert str(found) == str(audited(x[rows] / 100, Y[rows], SUSPECTS.loc[rows]))
 
 
+def test_a_model_can_lean_on_both_ends_of_a_number():
+    dose = np.random.default_rng(2).normal(size=400)
+    assert audited(X[:, 0] + np.abs(dose) - 1, suspects={"dose": dose}).leans_on == ["dose"]
+
+
 def test_a_model_can_lean_on_what_is_missing():
     assert audited(LOGITS, suspects={"dose": np.where(SOUTH, np.nan, X[::-1, 0])}).leans_on
 

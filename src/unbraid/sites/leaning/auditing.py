@@ -12,7 +12,7 @@ from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.inputs import Rendered
 from unbraid.data.predictions import Predictions
 from unbraid.sites.leaning.cells import Cell, cells_of
-from unbraid.sites.leaning.dependence import dependence, holm
+from unbraid.sites.leaning.dependence import Dependence, dependence, holm
 from unbraid.sites.leaning.slices import Slice
 from unbraid.sites.leaning.suspects import Suspect
 
@@ -21,6 +21,7 @@ LEVEL = 0.025  # for all suspects together, so that false alarms stay clearly un
 SLIGHT = 0.01
 _PERMUTATIONS = 2000, 400  # at least, and for each suspect
 _MIN_SAMPLES = 10
+_STRAIGHT = 0.8  # of the level, for a number: most dependence is a trend, which a line finds sooner
 Verdict = Literal["leans", "slight", "not shown", "cannot tell"]
 
 
@@ -74,6 +75,15 @@ def subjects_at(subjects: Categories | None, rows: np.ndarray) -> np.ndarray:
     return numbered(np.where(who == MISSING, -1 - rows, who))
 
 
+def _tested(predictions: Predictions, one: Suspect, who: np.ndarray, count: int) -> Dependence:
+    whole = dependence(predictions, one.design, who, count)
+    if one.line is None or np.isnan((line := dependence(predictions, one.line, who, count)).p):
+        return whole
+    p = np.fmin(line.p / _STRAIGHT, whole.p / (1 - _STRAIGHT)).clip(max=1)
+    effect = np.fmax(line.effect, whole.effect)
+    return Dependence(float(effect), float(p), line.least_p / _STRAIGHT)
+
+
 def audit_model(
     predictions: Predictions, suspects: Mapping[str, np.ndarray], subjects: Categories | None
 ) -> ModelAudit:
@@ -89,7 +99,7 @@ def audit_model(
     predictions, who = predictions[used], subjects_at(subjects, np.flatnonzero(used))
     coded = {name: Suspect.of(values[used]) for name, values in suspects.items()}
     count = max(_PERMUTATIONS[0], _PERMUTATIONS[1] * len(coded))
-    tests = [dependence(predictions, one.design, who, count) for one in coded.values()]
+    tests = [_tested(predictions, one, who, count) for one in coded.values()]
     adjusted, findings = holm(np.array([test.p for test in tests])).tolist(), []
     for (name, one), test, p in zip(coded.items(), tests, adjusted, strict=True):
         verdict: Verdict = "not shown" if test.least_p * len(tests) <= LEVEL else "cannot tell"

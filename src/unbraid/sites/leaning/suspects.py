@@ -22,11 +22,13 @@ def spline_of(values: np.ndarray) -> np.ndarray:
 class Suspect(NamedTuple):
     """A column's `levels`, which for a number are its quartiles, and its (N, Q) `design`.
 
-    A gap is a level like any other, since a model can lean on what is missing.
+    A gap is a level like any other, since a model can lean on what is missing. A number also has
+    the (N, 1) design of a straight `line`.
     """
 
     levels: Categories
     design: np.ndarray
+    line: np.ndarray | None = None
 
     @classmethod
     def of(cls, values: np.ndarray) -> Self:
@@ -37,7 +39,8 @@ class Suspect(NamedTuple):
             if len(distinct := np.unique(numbers[~gaps])) > _MAX_CODES:
                 cuts = np.quantile(numbers[~gaps], [0.25, 0.5, 0.75], method="lower")
                 levels = ranges(numbers, np.unique(cuts.clip(max=distinct[-2])).tolist())
-                return cls(_with_gaps(levels), np.c_[spline_of(numbers), gaps])
+                curve = spline_of(numbers)
+                return cls(_with_gaps(levels), np.c_[curve, gaps], curve[:, :1])
         levels = Categories.of(values.tolist())
         if len(levels.names) > _MAX_LEVELS:
             common = np.sort(np.argsort(-levels.counts, kind="stable")[:_MAX_LEVELS])
