@@ -390,7 +390,7 @@ class Estimator(TransformerMixin, BaseEstimator):
 
     def _arranged(self, sheet: Sheet, names: list[str]) -> Any:
         restored = self._restored([cell for row in sheet.cells for cell in row], sheet.note)
-        return arranged(restored, sheet, names, self._run.modality.renders == "picture")
+        return arranged(restored, sheet, names)
 
     @property
     def history_(self) -> pandas.DataFrame:

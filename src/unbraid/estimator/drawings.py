@@ -28,14 +28,14 @@ class Drawings(np.ndarray):
         return encoded(grid(self.sheet)) if self.sheet else None
 
 
-def arranged(samples: Any, sheet: Sheet, names: list[str], are_pictures: bool) -> Any:
+def arranged(samples: Any, sheet: Sheet, names: list[str]) -> Any:
     """Lays out the restored cells of a sheet. `names` are those of a DataFrame's two indices."""
     rows, columns = len(sheet.cells), len(sheet.cells[0])
     if not isinstance(samples, np.ndarray):
         places = [sheet.numbers or range(rows), range(columns)]
         return samples.set_axis(pandas.MultiIndex.from_product(places, names=names))
     samples = samples.reshape(rows, columns, *samples.shape[1:])
-    if are_pictures:
+    if not isinstance(sheet.cells[0][0], str | dict):
         samples = samples.view(Drawings)
         samples.sheet = sheet
     return samples

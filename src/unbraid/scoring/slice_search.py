@@ -36,7 +36,7 @@ def with_slices(
         plan, origins = sampled_plan(bare.only(given[predictions.complete]), settings)
         rows = np.union1d(*plan.split)
         vectors, columns = plan.inputs.vectors(rows), dict[str, np.ndarray]()
-        if plan.modality.renders == "row" and vectors.shape[1] <= _MAX_COLUMNS:
+        if plan.format.features and vectors.shape[1] <= _MAX_COLUMNS:
             columns = covariates_from(pandas.DataFrame(plan.inputs.show(rows)), len(rows))
         places = given.searchsorted(origins[rows])
         predictions, who = predictions[places], subjects_at(subjects, places)
