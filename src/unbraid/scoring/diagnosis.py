@@ -90,7 +90,7 @@ def pair_fault(found: Evaluation) -> str | None:
     if possible > _LITTLE and explained < _READ * possible:
         return (
             f"Smooth changes explain {possible:.0%} of how held-out partners differ, but "
-            f"their codes only {explained:.0%}. So the change cannot be read from a new picture "
+            f"their codes only {explained:.0%}. So much of it cannot be read from a new picture "
             "alone, as a shift cannot where the pictures share no layout. Align or crop them, or "
             "add sequences."
         )
