@@ -16,9 +16,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.settings import flatten
 from unbraid.data.dataset import Dataset, typed
-from unbraid.data.inputs import Rendered
-from unbraid.data.sheet import Sheet
-from unbraid.estimator.drawings import arranged
+from unbraid.estimator.drawings import DrawingMixin
 from unbraid.methods.base import Method, Recipe
 from unbraid.methods.importing import resolved
 from unbraid.methods.registry import method_named, registered
@@ -35,8 +33,6 @@ from unbraid.sources.in_memory import dataset_from
 
 if TYPE_CHECKING:
     from torch import nn
-
-    from unbraid.scoring.editing import EncodedSamples
 
 
 @dataclass(frozen=True)
@@ -66,7 +62,7 @@ class Codes:
         return None if self.content_size is None else self.code[:, self.content_size :]
 
 
-class Estimator(TransformerMixin, BaseEstimator):
+class Estimator(DrawingMixin, TransformerMixin, BaseEstimator):
     """A run with the face of scikit-learn. `Disentangler` explains the parameters."""
 
     run_: Run
@@ -319,78 +315,6 @@ class Estimator(TransformerMixin, BaseEstimator):
                 "as dataclasses.replace(codes, code=new)."
             )
         return self._restored(decoded(self._run, code, texts), self._run.codes.renderer.note)
-
-    def _restored(self, drawn: list[Rendered], note: str) -> Any:
-        if note:
-            warn(f"{note}. {self._run.codes.renderer.explanation}")
-        return self._run.data.format.restore(drawn)
-
-    def swap(self, content: Any, style: Any) -> Any:
-        """Draws each sample's content in each other sample's style.
-
-        Args:
-            content: A samples, which give the rows of the grid their content.
-            style: B samples, which give the columns their style.
-
-        Returns:
-            An array (A, B, ...) of samples as `decode` gives them. For named columns it is a
-            DataFrame of A * B rows, indexed by the content's place and the style's. A notebook
-            shows pictures as one grid.
-        """
-        from unbraid.scoring import editing  # and with it PyTorch
-
-        sheet = editing.swaps(self._run, *self._sides(content, style))
-        return self._arranged(sheet, ["content", "style"])
-
-    def interpolate(self, start: Any, end: Any, along: str = "content", frames: int = 9) -> Any:
-        """Draws the way from each sample to another, along one part of the code.
-
-        Args:
-            start: A samples, which keep the other part of their code.
-            end: one sample for each of those. Any other number gives a row for each combination.
-            along: "content" or "style", the part that moves.
-            frames: how many samples to draw, from start to end.
-
-        Returns:
-            An array (rows, frames, ...) or a DataFrame, as `swap` gives them.
-        """
-        from unbraid.scoring import editing  # and with it PyTorch
-
-        if along not in editing.PARTS or frames < 2:
-            raise UnbraidError('along must be "content" or "style", and frames at least 2.')
-        first, last = self._sides(start, end)
-        sheet = editing.interpolations(self._run, first, last, along, frames)
-        return self._arranged(sheet, ["pair", "frame"])
-
-    def traverse(self, frames: int = 9) -> Any:
-        """Draws what each dimension in use does to a typical sample, for up to 16 of them.
-
-        Args:
-            frames: how many samples to draw, over the dimension's range.
-
-        Returns:
-            An array (dimensions, frames, ...) or a DataFrame, as `swap` gives them.
-        """
-        from unbraid.scoring import editing  # and with it PyTorch
-
-        if frames < 2:
-            raise UnbraidError("frames must be at least 2.")
-        run = self._run
-        run.codes.require_decoder()
-        code, inputs = run.encoded(run.held_out), run.inputs(run.held_out)
-        start = editing.EncodedSamples.of(run, inputs, editing.typical_row(code))
-        return self._arranged(editing.traversals(run, start, code, frames), ["dimension", "frame"])
-
-    def _sides(self, *samples: Any) -> list["EncodedSamples"]:
-        from unbraid.scoring.editing import EncodedSamples, warn_of_training_rows
-
-        run, sides = self._run, [self._new(side) for side in samples]
-        warn_of_training_rows(run, sides)
-        return [EncodedSamples.of(run, run.inputs(side), side.rows) for side in sides]
-
-    def _arranged(self, sheet: Sheet, names: list[str]) -> Any:
-        restored = self._restored([cell for row in sheet.cells for cell in row], sheet.note)
-        return arranged(restored, sheet, names)
 
     @property
     def history_(self) -> pandas.DataFrame:
