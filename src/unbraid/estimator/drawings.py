@@ -121,7 +121,8 @@ class DrawingMixin:
             places = [sheet.numbers or range(rows), range(columns)]
             return samples.set_axis(pandas.MultiIndex.from_product(places, names=names))
         samples = samples.reshape(rows, columns, *samples.shape[1:])
-        if not isinstance(sheet.cells[0][0], str | dict):
-            samples = samples.view(Drawings)
-            samples.sheet = sheet
-        return samples
+        if isinstance(sheet.cells[0][0], str | dict):
+            return samples
+        pictures = samples.view(Drawings)
+        pictures.sheet = sheet
+        return pictures
