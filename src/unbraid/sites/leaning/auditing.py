@@ -7,10 +7,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, warn
-from unbraid.core.grouping import means_by, numbered
+from unbraid.core.grouping import numbered
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.inputs import Rendered
 from unbraid.data.predictions import Predictions
+from unbraid.metrics.classification import recalls
 from unbraid.sites.leaning.cells import Cell, cells_of
 from unbraid.sites.leaning.dependence import Dependence, dependence, holm
 from unbraid.sites.leaning.slices import Slice
@@ -108,7 +109,9 @@ def audit_model(
         cells = cells_of(predictions, one.levels, who)
         findings.append(Finding(name, verdict, test.effect, p, cells))
     findings.sort(key=lambda one: (not one.p <= LEVEL, -np.nan_to_num(one.effect, nan=-1)))
-    kinds = numbered(predictions.truth) if predictions.classes else 0 * who
-    score = float(means_by(predictions.outcomes[:, None], kinds, kinds.max() + 1).mean())
+    if predictions.classes:
+        score = float(recalls(predictions.scores.argmax(1), predictions.truth).mean())
+    else:
+        score = float(predictions.outcomes.mean())
     sizes = len(who), int(who.max()) + 1
     return ModelAudit(findings, predictions.classes, *sizes, score, predictions.note)

@@ -20,7 +20,7 @@ from unbraid.sites.leaning.suspects import Suspect
 
 _AXES, _CLUSTERS, _MIN_ROWS = 16, (2, 4, 8, 16), 10  # chosen by judgement
 _MAX_SLICES = 5
-WHOLE, _OFTEN = "the whole class", "often "
+WHOLE = "the whole class"
 _LARGE = 0.75  # the quantile from which a number's error counts as a failure
 
 
@@ -75,12 +75,11 @@ def failing_slices(
             if len(rows := own[left[own]]) and (cut.numbers[rows] != MISSING).all()
         ]
         tried = tried or sum(len(p) for p, *_ in tests)
-        if (
-            not tests
-            or tried * (best := min(tests, key=lambda test: test[0].min()))[0].min() > level
-        ):
+        if not tests:
             break
-        p, cut, label, rows = best
+        p, cut, label, rows = min(tests, key=lambda test: test[0].min())
+        if tried * p.min() > level:
+            break
         inside = cut.numbers[rows] == p.argmin()
         own, rest = (float(outcomes[rows[side]].mean()) for side in (inside, ~inside))
         rule = cut.names[p.argmin()] or _described(rows[inside], rows[~inside], partitions)
@@ -108,7 +107,7 @@ def _described(inside: np.ndarray, outside: np.ndarray, partitions: Sequence[Cat
     for cut in (cut for cut in partitions if cut.names[0]):
         own, others = (cut[rows].counts / len(rows) for rows in (inside, outside))
         leads[cut.names[(own - others).argmax()]] = (own - others).max()
-    return _OFTEN + ", ".join(sorted(leads, key=leads.__getitem__)[:-3:-1]) if leads else ""
+    return "often " + ", ".join(sorted(leads, key=leads.__getitem__)[:-3:-1]) if leads else ""
 
 
 def _strata(predictions: Predictions) -> dict[str, np.ndarray]:
