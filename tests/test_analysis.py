@@ -42,6 +42,14 @@ def test_validate_gives_the_scores_of_the_command(role, tmp_path, cli):
     assert str(found) in said.out and "<a>" not in found._repr_html_()
 
 
+def test_validate_takes_codes_in_text_for_classes():
+    rng, y = np.random.default_rng(0), np.arange(264) % 22
+    x = 3 * rng.normal(size=(22, 4))[y] + rng.normal(size=(264, 4))
+    codes, quick = (7 * y + 100).astype(str), {"classifier.select": "lda"}
+    found = unbraid.validate(x, codes, sites=np.arange(264) // 132, settings=quick)
+    assert found.scores["classes"].tolist() == [22, 22]
+
+
 @pytest.mark.real_workers
 def test_compare_on_arrays_gives_the_scores_of_the_command(tmp_path, cli):
     options = {"methods": ["plain"], "seen_styles": 2, "splits": 1, "settings": QUICK}

@@ -178,7 +178,8 @@ def validate(
 
     Args:
         X: N samples, in any form that `Disentangler.fit` takes.
-        y: (N,) classes, or a number such as age, unless X is a path that has its own.
+        y: (N,) classes, or a number such as age, unless X is a path that has its own. Give
+            classes that have many numbers for names as text.
         sites: (N,) each sample's site or scanner, or (N, S) columns that together make it.
         subjects: (N,) each sample's patient or unit. One that is at another site too is not scored.
         backbone: a pretrained model, as for `unbraid train`, or "none".
@@ -192,8 +193,9 @@ def validate(
     dataset = dataset_from(X, y, sites=sites, subjects=subjects)
     if dataset.styles is None:
         raise UnbraidError("validate leaves out each site in turn. Pass each sample's as sites=.")
-    if dataset.targets is None and dataset.labels and looks_continuous(dataset.labels):
-        dataset = with_targets(dataset, as_numbers(dataset.labels, "y"))
+    labels = dataset.labels
+    if labels and labels.value_type != "text" and looks_continuous(labels):
+        dataset = with_targets(dataset, as_numbers(labels, "y"))
     chosen = flatten(settings or {}) | ({"data.backbone": os.fspath(backbone)} if backbone else {})
     with ExitStack() as stack:
         study = Path(out or stack.enter_context(TemporaryDirectory())).expanduser()
