@@ -7,6 +7,7 @@ nav:
   - The ideas: ideas.md
   - Content and style in pictures and text:
       - Pictures and text: pictures.md
+      - "Notebook: swaps": notebooks/swap-and-interpolate.md
       - For researchers: research.md
       - Writing a method: new-method.md
       - Methods: methods.md
@@ -19,6 +20,7 @@ nav:
       - Brain scans: brain-scans.md
       - From tiles to slides: tiles.md
       - Auditing your own model: model-audit.md
+      - "Notebook: audit and mend": notebooks/audit-and-mend.md
       - The classifier and the audit: classifier.md
       - Adapting: adapting.md
       - Harmonising: harmonizing.md
@@ -39,6 +41,9 @@ theme:
   name: readthedocs
   highlightjs: false  # it would be fetched from another site
   navigation_depth: 3
+
+hooks: [docs/notebooks/hook.py]
+exclude_docs: "*.py*"
 
 extra_css: [style.css]
 

@@ -1,6 +1,6 @@
 """The audit of a model: on made-up models that do or do not lean, and on real ones.
 
-python benchmarks/model_audit.py [simulated] [mlconfound] [real --data DATA_FOLDER]
+python benchmarks/model_audit.py [simulated] [mlconfound] [real swaps --data DATA_FOLDER]
 
 Install mlconfound without its pinned dependencies, which are too old for today's NumPy.
 """
@@ -11,6 +11,7 @@ import zipfile
 from collections.abc import Iterator
 from itertools import combinations
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas
@@ -19,11 +20,18 @@ from PIL import Image
 from scipy.special import expit
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from torch import nn
 
 import unbraid
+from unbraid.core.grouping import numbered
+from unbraid.core.seeds import at_most
+from unbraid.metrics.classification import worst_group_accuracy
 from unbraid.sites.leaning.auditing import LEVEL
+from unbraid.sites.leaning.slices import WHOLE
+from unbraid.sources.model_answers import answers_of
+from unbraid.splits.folds import row_folds
 
 DESIGNS = "samples", "subjects", "subjects of uneven size", "sites within subjects", "a number"
 PICTURES = {
@@ -74,11 +82,25 @@ def beside_mlconfound(draws: int) -> Iterator[dict]:
         yield {"": f"weight {weight}"} | shares
 
 
+def with_markers(x: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Draws a small L into a corner of half of the X-rays, and says which."""
+    x, marked = x.copy(), rng.integers(2, size=len(x))
+    for row in np.flatnonzero(marked):
+        top, left = rng.integers(1, 4, 2)
+        x[row, top : top + 4, left] = x[row, top + 3, left : left + 3] = 255
+    return x, marked
+
+
 def read(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Gives the samples, and the numbers of their classes and their sites."""
     if name == "blitzer":
         table = pandas.read_csv(folder / "reviews/blitzer.csv.gz")
         x, y, sites = (table[column].to_numpy() for column in ("text", "label", "style"))
+    elif name == "X-rays":
+        arrays = np.load(folder / "medical/pneumoniamnist_balanced.npz")
+        x = np.pad(arrays["train_images"], [(0, 0), (2, 2), (2, 2)], "edge")
+        x, sites = with_markers(x, np.random.default_rng(0))
+        x, y = x[:, None].astype(np.float32) / 128 - 1, arrays["train_labels"][:, 0]
     else:
         with zipfile.ZipFile(folder / PICTURES[name]) as archive:
             files = [n for n in archive.namelist() if n.endswith((".jpg", ".png"))]
@@ -96,7 +118,7 @@ def trained(x: np.ndarray, y: np.ndarray, seed: int) -> object:
     torch.manual_seed(seed)
     layers = [
         layer
-        for before, after in ((3, 16), (16, 32), (32, 64))
+        for before, after in ((x.shape[1], 16), (16, 32), (32, 64))
         for layer in (nn.Conv2d(before, after, 3, 2, 1), nn.BatchNorm2d(after), nn.ReLU())
     ]
     network = nn.Sequential(*layers, nn.Flatten(), nn.Linear(SIDE * SIDE, y.max() + 1))
@@ -111,7 +133,20 @@ def trained(x: np.ndarray, y: np.ndarray, seed: int) -> object:
     return network
 
 
-def real(folder: Path, name: str, seeds: range) -> Iterator[dict]:
+class Case(NamedTuple):
+    """A trained model, and the rows of its audit. `spare` are in neither that nor its training."""
+
+    model: Any
+    x: np.ndarray
+    y: np.ndarray
+    sites: np.ndarray
+    audited: np.ndarray
+    spare: np.ndarray
+    suspects: dict[str, np.ndarray]
+    is_confounded: bool
+
+
+def cases(folder: Path, name: str, seeds: range) -> Iterator[Case]:
     """Two sites. In confounded data, nine tenths of each class come from one of them."""
     x, y, sites = read(folder, name)
     counts = pandas.crosstab(sites, y).to_numpy()
@@ -135,33 +170,95 @@ def real(folder: Path, name: str, seeds: range) -> Iterator[dict]:
             ]
             train = np.concatenate([cell[:count] for cell, count in taken])
             test = np.concatenate([cell[-count:] for cell, count in taken])
+            spare = np.concatenate([cell[count:-count][:MOST] for cell, count in taken])
             labels = np.searchsorted(np.sort(classes), y)
             suspects = {"site": sites[test].astype(str), "day": rng.choice([*"abcde"], len(test))}
             suspects["age"] = rng.normal(size=len(test)) + labels[test] % 2
             model = trained(x[train], labels[train], seed)
-            found = unbraid.audit(x[test], labels[test], model=model, suspects=suspects)
-            right = found.leans_on[:1] == (["site"] if usual == USUAL else [])
-            yield {"usual": usual, "right": right, "effect": found.suspects.effect["site"]}
+            yield Case(model, x, labels, sites, test, spare, suspects, usual == USUAL)
 
 
-def tallies(folder: Path, names: list[str], seeds: range) -> Iterator[dict]:
+def audited(case: Case, **more: Any) -> unbraid.ModelAuditResult:
+    x, y = case.x[case.audited], case.y[case.audited]
+    return unbraid.audit(x, y, model=case.model, suspects=case.suspects, **more)
+
+
+def reweighted(case: Case) -> np.ndarray:
+    """The usual remedy: logistic regression on the features, with every cell weighing alike."""
+
+    def features(rows: np.ndarray) -> Any:
+        if case.x.ndim == 1:
+            return case.model[0].transform(case.x[rows])
+        with torch.no_grad():
+            return case.model.eval()[:-1](torch.tensor(case.x[rows])).numpy()
+
+    x, y = features(case.audited), case.y[case.audited]
+    cells = numbered(y, case.sites[case.audited])
+    weights = len(cells) / np.bincount(cells)[cells] / len(set(cells))
+    folds = row_folds(cells, np.arange(len(y)), 5, 0)
+
+    def worst(penalty: float) -> float:
+        model = LogisticRegression(C=1 / penalty, max_iter=300)
+        said = cross_val_predict(model, x, y, cv=folds, params={"sample_weight": weights})
+        return worst_group_accuracy(said, y, cells)
+
+    model = LogisticRegression(C=1 / max(10.0 ** np.arange(4, -2, -1), key=worst), max_iter=300)
+    return model.fit(x, y, sample_weight=weights).predict(features(case.spare))
+
+
+def mended(case: Case, found: unbraid.ModelAuditResult) -> dict[str, float]:
+    """Gives the worst cell's accuracy on the spare samples, which no head has seen."""
+    refit, x = found.refit_head("site"), case.x[case.spare]
+    models = {"before": case.model, "refitted": refit.model}
+    said = {name: np.argmax(answers_of(model, x), 1) for name, model in models.items()}
+    said["reweighted"] = reweighted(case)
+    known = case.y[case.spare], case.sites[case.spare]
+    scores = {name: worst_group_accuracy(one, *known) for name, one in said.items()}
+    return scores | {"foretold": refit.cells["after"].min()}
+
+
+def sliced(case: Case) -> dict[str, float]:
+    """Without suspects, on the spare samples: is the first slice mostly a class's rarer site?"""
+    rows = at_most(case.spare, 1000)
+    x, y = case.x[rows], case.y[rows]
+    found = unbraid.audit(x, y, predictions=answers_of(case.model, x), backbone="none").slices
+    cut = found[found["rule"] != WHOLE]
+    cells = case.y * (case.sites.max() + 1) + case.sites
+    is_rare = np.bincount(cells[case.audited])[cells[rows]] < len(case.audited) / len(set(y)) / 2
+    purity = is_rare[cut["rows"].iloc[0]].mean() if len(cut) else np.nan
+    return {"finds a slice": len(cut) > 0, "its rare share": purity, "of all": is_rare.mean()}
+
+
+def real(folder: Path, names: list[str], seeds: range) -> Iterator[pandas.DataFrame]:
     for name in names:
-        found = pandas.DataFrame(real(folder, name, seeds))
-        leaning, even = (found[found["usual"] == usual] for usual in (USUAL, 0.5))
-        yield {
-            "": name,
-            "names the site first": leaning["right"].sum(),
-            "least effect": leaning["effect"].min(),
-            "clears the even one": even["right"].sum(),
-            "its largest effect": even["effect"].max(),
-        }
+        rows = []
+        for case in cases(folder, name, seeds):
+            found = audited(case)
+            row = {"": name, "confounded": case.is_confounded}
+            row["right"] = found.leans_on[:1] == ["site"] * case.is_confounded
+            row |= {"shift": found.suspects["shift"]["site"]}
+            row |= found.flips["changed"].filter(regex="site|^other|blur").to_dict()
+            rows.append(row | (mended(case, found) | sliced(case) if case.is_confounded else {}))
+        table = pandas.DataFrame(rows).groupby(["", "confounded"])
+        yield table.agg(["mean", "std", "min", "max"]).astype(float).stack().T.reset_index()
+
+
+def swapped(folder: Path, seeds: range) -> Iterator[dict]:
+    """The marked X-rays, with the style codes of a model that learned from the spare ones."""
+    swaps = None
+    for case in cases(folder, "X-rays", seeds):
+        if swaps is None:
+            known = {"y": case.y[case.spare], "sites": case.sites[case.spare]}
+            swaps = unbraid.Disentangler().fit(case.x[case.spare], **known)
+        flips = audited(case, swaps=swaps).flips.loc["another picture's style code"]
+        yield {"confounded": case.is_confounded} | flips[["samples", "changed"]].to_dict()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["simulated", "mlconfound", "real"])
+    parser.add_argument("parts", nargs="+", choices=["simulated", "mlconfound", "real", "swaps"])
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--sets", nargs="+", default=[*PICTURES, "blitzer"])
+    parser.add_argument("--sets", nargs="+", default=[*PICTURES, "X-rays", "blitzer"])
     parser.add_argument("--draws", type=int, help="200, 40 or 10 by default")
     parser.add_argument("--first-draw", type=int, default=0, help="of real data; tune from 100 on")
     asked = parser.parse_args()
@@ -169,10 +266,12 @@ def main() -> None:
     parts = {
         "simulated": simulations(asked.draws or 200),
         "mlconfound": beside_mlconfound(asked.draws or 40),
-        "real": tallies(asked.data, asked.sets, seeds),
+        "swaps": swapped(asked.data, seeds),
     }
     for part in asked.parts:
-        print(pandas.DataFrame(parts[part]).round(3).to_string(index=False), flush=True)
+        tables = [pandas.DataFrame(parts[part])] if part in parts else []
+        for table in tables or real(asked.data, asked.sets, seeds):
+            print(table.round(3).to_string(index=False), flush=True)
 
 
 if __name__ == "__main__":

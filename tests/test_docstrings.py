@@ -29,7 +29,7 @@ def parameters(thing):
     if hasattr(thing, "model_fields"):
         return list(thing.model_fields)
     if is_dataclass(thing):
-        return [field.name for field in fields(thing)]
+        return [field.name for field in fields(thing) if field.name[0] != "_"]
     if inspect.isclass(thing) and "__init__" not in vars(thing):
         return list(getattr(thing, "_fields", ()))
     return [name for name in inspect.signature(thing).parameters if name not in ("self", "cls")]

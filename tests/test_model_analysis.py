@@ -236,3 +236,11 @@ def test_subjects_that_fail_at_random_make_no_slice():
 def test_a_notebook_shows_names_as_text():
     shown = audited(LOGITS, suspects={"<i>site": SOUTH})._repr_html_()
     assert shown.count("&lt;i&gt;site") == 2 and "<i>" not in shown
+
+
+def test_a_dry_run_says_how_the_predictions_are_read(tmp_path, cli):
+    SUSPECTS.assign(label=NAMES[Y], score=LOGITS).to_csv(path := tmp_path / "t.csv", index=False)
+    given = "--prediction", "score", "--suspect", "site", "--out", tmp_path / "a", "--dry-run"
+    printed = cli("audit", path, *given).out
+    assert "the logit of the class 'malignant'" in printed and "Suspects    'site'" in printed
+    assert not (tmp_path / "a").exists()

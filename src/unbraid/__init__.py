@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from unbraid.estimator.regressor import DisentanglerRegressor
     from unbraid.methods.registry import register
     from unbraid.model_analysis import ModelAuditResult
+    from unbraid.refitting.refitting import RefitResult
     from unbraid.sources.data_file import DataFile
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "DisentanglerRegressor",
     "Harmonizer",
     "ModelAuditResult",
+    "RefitResult",
     "UnbraidError",
     "UnbraidWarning",
     "ValidationResult",
@@ -48,6 +50,7 @@ _HOMES = dict.fromkeys(
     "DisentanglerRegressor": "estimator.regressor",
     "Harmonizer": "estimator.harmonizer",
     "ModelAuditResult": "model_analysis",
+    "RefitResult": "refitting.refitting",
     "load": "estimator.loading",
     "register": "methods.registry",
 }

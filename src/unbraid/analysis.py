@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from math import nan
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas
 
+from unbraid.core.arguments import for_caller
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.settings import flatten
 from unbraid.data.targets import as_numbers, looks_continuous, with_targets
@@ -18,6 +19,7 @@ from unbraid.methods.base import Method, is_built_in
 from unbraid.methods.importing import SOURCES, resolved
 from unbraid.methods.registry import method_named, registered
 from unbraid.model_analysis import ModelAuditResult, model_audit
+from unbraid.planning.photographs import backbone_setting
 from unbraid.readers.read_options import ReadOptions
 from unbraid.report.audit_page import write_audit
 from unbraid.report.findings import audit_lines
@@ -29,6 +31,9 @@ from unbraid.studies import validation
 from unbraid.studies.compare import Workers
 from unbraid.studies.planning import Comparison
 from unbraid.studies.tables import describe, run_table
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,8 @@ def audit(
     model: Any = None,
     predictions: Any = None,
     suspects: Any = None,
-    backbone: str | None = None,
+    swaps: Any = None,
+    backbone: "str | nn.Module | None" = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> AuditResult | ModelAuditResult:
@@ -104,13 +110,14 @@ def audit(
 
     With a model or its predictions, it tests instead whether those depend on each suspect, beyond
     what the truth explains. Without suspects, it searches X for the slices on which the model
-    fails. Give it samples that the model did not train on.
+    fails. A model of pictures is also asked about them in other styles. Give it samples that the
+    model did not train on.
 
     Args:
         X: N samples, in any form that `Disentangler.fit` takes.
         y: (N,) labels, unless X is a path that has its own. Without any, the sites are described.
         sites: (N,) each sample's site or scanner, or (N, S) columns that together make it.
-        groups: another name for `sites`.
+        groups: (N,) in place of `sites`, each sample's style. As everywhere, it trains nothing.
         subjects: (N,) each sample's patient or unit, whose samples then count as one.
         covariates: a DataFrame of other things that may go with the site, such as age.
         model: a fitted estimator, a torch module or a function, which gets X as it is.
@@ -118,8 +125,10 @@ def audit(
             second of two classes, or (N, K) probabilities or logits. X may then be None.
         suspects: a DataFrame of columns that the model may lean on, as categories or numbers.
             Any sites and covariates are suspects too.
-        backbone: a pretrained model whose features stand in for the pixels. Photographs get one
-            by default, and "none" prevents that.
+        swaps: a `Disentangler` that was fitted to such pictures. The model is then also asked about
+            each picture in the style code of another.
+        backbone: a pretrained model or a torch module, whose features stand in for the pixels.
+            Photographs get one by default, and "none" prevents that.
         out: a folder for audit.html and audit.json.
         overwrite: replace those two files if they exist.
 
@@ -146,13 +155,13 @@ def audit(
     folder = None if out is None else Path(out).expanduser()
     if folder and not overwrite and any(folder.glob("audit.*")):
         raise UnbraidError(f"{folder} holds an audit. Pass overwrite=True, or choose another out.")
-    settings = {"data.backbone": os.fspath(backbone)} if backbone else {}
-    if any(given is not None for given in (model, predictions, suspects)):
+    if any(given is not None for given in (model, predictions, suspects, swaps)):
         named = {"suspects": suspects, "sites": sites, "groups": groups, "covariates": covariates}
-        return model_audit(X, y, model, predictions, subjects, settings, folder, **named)
+        return model_audit(X, y, model, predictions, subjects, swaps, backbone, folder, **named)
     known = {"sites": sites, "subjects": subjects, "covariates": covariates}
     dataset = dataset_from(X, y, groups, need_labels=False, **known)
-    found = audit_data(dataset, settings)
+    with backbone_setting(backbone, dataset) as settings:
+        found = audit_data(dataset, settings)
     if folder:
         write_audit(found, dataset, settings, "", folder)
     table, signal = found.leading, found.signal
@@ -169,8 +178,9 @@ def validate(
     y: Any = None,
     *,
     sites: Any = None,
+    groups: Any = None,
     subjects: Any = None,
-    backbone: str | None = None,
+    backbone: "str | nn.Module | None" = None,
     settings: Mapping[str, Any] | None = None,
     out: str | os.PathLike[str] | None = None,
 ) -> ValidationResult:
@@ -181,8 +191,9 @@ def validate(
         y: (N,) classes, or a number such as age, unless X is a path that has its own. Give
             classes that have many numbers for names as text.
         sites: (N,) each sample's site or scanner, or (N, S) columns that together make it.
+        groups: (N,) in place of `sites`, styles that are left out in turn, but train nothing.
         subjects: (N,) each sample's patient or unit. One that is at another site too is not scored.
-        backbone: a pretrained model, as for `unbraid train`, or "none".
+        backbone: a pretrained model, as for `Disentangler`, or "none".
         settings: any others by their dotted names, such as `{"method.name": "clear"}`.
         out: a folder that keeps the runs and validation.html. A second call reuses its runs. By
             default nothing is kept.
@@ -190,18 +201,18 @@ def validate(
     Returns:
         The balanced accuracy at each site, or for a number the mean absolute error.
     """
-    dataset = dataset_from(X, y, sites=sites, subjects=subjects)
+    dataset = dataset_from(X, y, groups, sites=sites, subjects=subjects)
     if dataset.styles is None:
         raise UnbraidError("validate leaves out each site in turn. Pass each sample's as sites=.")
     labels = dataset.labels
     if labels and labels.value_type != "text" and looks_continuous(labels):
         dataset = with_targets(dataset, as_numbers(labels, "y"))
-    chosen = flatten(settings or {}) | ({"data.backbone": os.fspath(backbone)} if backbone else {})
     with ExitStack() as stack:
+        chosen = flatten(settings or {}) | stack.enter_context(backbone_setting(backbone, dataset))
         study = Path(out or stack.enter_context(TemporaryDirectory())).expanduser()
         found = validation.validate("arrays", ReadOptions(), chosen, study, Workers(1), dataset)
     scores = pandas.DataFrame(found.rows, columns=found.header).set_index("site")
-    return ValidationResult("\n".join(found.lines), scores)
+    return ValidationResult(for_caller("\n".join(found.lines)), scores)
 
 
 def compare(
@@ -291,7 +302,8 @@ def compare(
     for result in results:
         if result.error:
             warn(describe(result))
-    return pandas.DataFrame(rows, columns=header)
+    runs = pandas.DataFrame(rows, columns=header)
+    return runs.assign(error=runs["error"].map(for_caller, na_action="ignore"))
 
 
 def _found_by_workers(method: str | Method) -> bool:

@@ -1,25 +1,50 @@
 """The audit of anyone's model, from Python."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas
 
-from unbraid.core.errors import UnbraidError, some_of
+from unbraid.core.errors import UnbraidError, some_of, suggestion
+from unbraid.data.dataset import MISSING, Categories
+from unbraid.data.predictions import Predictions
+from unbraid.data.targets import as_numbers
+from unbraid.planning.photographs import backbone_setting
 from unbraid.readers.arrays import as_categories
 from unbraid.readers.columns.covariates import covariates_from
 from unbraid.readers.frames import warn_of_order
-from unbraid.readers.predictions import predictions_of
+from unbraid.readers.predictions import (
+    Columns,
+    predicted_classes,
+    predicted_numbers,
+    predictions_of,
+)
+from unbraid.refitting.refitting import RefitResult, refit
 from unbraid.report.model_audit_page import model_audit_lines, write_model_audit
 from unbraid.report.notebook import as_html
+from unbraid.report.pages import render
 from unbraid.scoring.slice_search import with_slices
-from unbraid.sites.leaning.auditing import audit_model
+from unbraid.scoring.style_flips import style_flips
+from unbraid.sites.leaning.auditing import ModelAudit, audit_model
 from unbraid.sites.leaning.cells import Cell
+from unbraid.sites.leaning.flips import Flips
 from unbraid.sites.leaning.slices import Slice
 from unbraid.sources.in_memory import as_one_column, dataset_from
 from unbraid.sources.model_answers import answers_of
+
+
+class _Audited(NamedTuple):
+    """What was audited, for `refit_head`. `groups` names the suspects that are to train nothing."""
+
+    model: Any
+    x: Any
+    predictions: Predictions
+    suspects: dict[str, np.ndarray]
+    subjects: Categories | None
+    groups: list[str]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,12 +55,15 @@ class ModelAuditResult:
         leans_on: the suspects that the predictions lean on, strongest first.
         summary: the findings in sentences, as the command prints them.
         suspects: a row for each, with its `verdict`, its `effect` (the share of the variance that
-            the truth leaves in the predictions), its `p` adjusted for their number, and its worst
-            cell's `level`, `label` and `score`.
+            the truth leaves in the predictions), its `shift` (how far it moves all classes alike),
+            its `p` adjusted for their number, and its worst cell's `level`, `label` and `score`.
         cells: a row for each suspect, level and label. `score` is the accuracy there, or for a
             number the mean absolute error. Its 95% interval runs from `low` to `high`.
         slices: without suspects, a row for each slice on which it fails: the `rule` and `label`
             that its samples share, their `rows` in X, their `score`, that of the `rest`, and `p`.
+        flips: for a model of pictures, a row for each `change` of style: the share of answers that
+            `changed` (or a number's mean change), from `low` to `high`, the score `before` and
+            `after`, and the `rows` in X that flipped.
     """
 
     leans_on: list[str]
@@ -43,14 +71,43 @@ class ModelAuditResult:
     suspects: pandas.DataFrame
     cells: pandas.DataFrame
     slices: pandas.DataFrame
+    flips: pandas.DataFrame
+    _audit: ModelAudit = field(kw_only=True)
+    _audited: _Audited = field(kw_only=True)
 
     def __repr__(self) -> str:
         return self.summary
 
     def _repr_html_(self) -> str:
-        return as_html(
-            self.summary, self.suspects if len(self.suspects) else self.slices.drop(columns="rows")
-        )
+        table = self.suspects if len(self.suspects) else self.slices.drop(columns="rows")
+        return as_html(self.summary, table) + render("notebook_pictures.html", audit=self._audit)
+
+    def refit_head(self, against: str | list[str] | None = None) -> RefitResult:
+        """Fits a new last layer to the audited samples, so that it does not follow the suspects.
+
+        It needs a torch module that ends in a linear layer, or a scikit-learn estimator. That model
+        stays as it is.
+
+        Args:
+            against: the names of suspects; by default those that the model leans on.
+
+        Returns:
+            A copy of the `model` with that head, and its `gain` on the worst cell.
+        """
+        model, x, predictions, suspects, subjects, groups = self._audited
+        if model is None:
+            raise UnbraidError("Predictions have no head. Audit the model itself, with model=.")
+        names = [against] if isinstance(against, str) else against
+        if not (names := names or [name for name in self.leans_on if name not in groups]):
+            raise UnbraidError(
+                "groups= trains nothing. Pass them as sites=, or name them with against=."
+                if self.leans_on
+                else "The model was not shown to lean on a suspect. Name one with against=."
+            )
+        for name in (name for name in names if name not in suspects):
+            hint = suggestion(name, suspects) if suspects else "Audit with suspects=."
+            raise UnbraidError(f"{name!r} is no suspect of this audit. {hint}")
+        return refit(model, x, predictions, {name: suspects[name] for name in names}, subjects)
 
 
 def model_audit(
@@ -59,7 +116,8 @@ def model_audit(
     model: Any,
     predictions: Any,
     subjects: Any,
-    settings: dict[str, Any],
+    swaps: Any,
+    backbone: Any,
     out: Path | None,
     **given: Any,
 ) -> ModelAuditResult:
@@ -73,8 +131,11 @@ def model_audit(
         raise UnbraidError("model= needs the samples to predict. Pass them as X.")
     if y is None or not np.ndim(y):
         raise UnbraidError("To audit a model, pass each sample's true class or number as y.")
+    if swaps is not None and not hasattr(swaps, "run_"):
+        raise UnbraidError("swaps= takes a fitted Disentangler. Fit one, or use unbraid.load.")
     warn_of_order(X, y=y, predictions=predictions, subjects=subjects, **given)
     labels, suspects = as_categories(y, "y", count := len(y)), dict[str, np.ndarray]()
+    groups: list[str] = []
     for argument, columns in given.items():
         found = covariates_from(columns, count, argument.removesuffix("s"))
         is_bare = np.ndim(columns) == 1 and getattr(columns, "name", None) is None
@@ -82,6 +143,7 @@ def model_audit(
         if both := suspects.keys() & found.keys():
             raise UnbraidError(f"{some_of(sorted(both))} is given twice. Name each suspect once.")
         suspects |= found
+        groups += [*found] * (argument == "groups")
     if not suspects and X is None:
         raise UnbraidError(
             "Pass suspects=, a DataFrame of columns that the model may lean on, or the samples as "
@@ -96,13 +158,36 @@ def model_audit(
     audit = audit_model(read, suspects, subjects)
     if not suspects:
         dataset = dataset_from(X, y if read.classes else None, need_labels=False)
-        audit = with_slices(
-            audit, read[dataset.rows], subjects and subjects[dataset.rows], dataset, settings
-        )
+        known = read[dataset.rows], subjects and subjects[dataset.rows]
+        with backbone_setting(backbone, dataset) as settings:
+            audit = with_slices(audit, *known, dataset, settings)
+    ask = partial(_asked_again, model, answers, labels, bool(read.classes))
+    ranked = {one.name: suspects[one.name] for one in audit.findings}
+    run = None if swaps is None else swaps.run_
+    audit = replace(audit, flips=style_flips(model, X, ask, read, ranked, subjects, run))
     if out:
         write_model_audit(audit, "", {}, "", out)
-    rows = [(*one[:4], *one.worst[:2], one.worst.score) for one in audit.findings]
-    names = ["suspect", "verdict", "effect", "p", "level", "label", "score"]
+    return _result(audit, _Audited(model, X, read, suspects, subjects, groups))
+
+
+def _asked_again(
+    model: Any, first: Columns, labels: Categories, are_classes: bool, x: Any, rows: np.ndarray
+) -> tuple[Predictions, Predictions]:
+    """Reads the new answers with the first ones, which settle what the columns mean."""
+    new = covariates_from(answers_of(model, x), len(rows), "prediction")
+    both = {name: np.r_[values, new[name]] for name, values in first.items()}
+    truth = replace(labels, numbers=np.r_[labels.numbers, np.full(len(rows), MISSING)])
+    if are_classes:
+        read = predicted_classes(both, truth)
+    else:
+        read = predicted_numbers(both, as_numbers(truth, "y"))
+    return read[rows], replace(read[rows], scores=read.scores[len(labels.numbers) :])
+
+
+def _result(audit: ModelAudit, audited: _Audited) -> ModelAuditResult:
+    rows = [(*one[:5], *one.worst[:2], one.worst.score) for one in audit.findings]
+    names = ["suspect", "verdict", "effect", "shift", "p", "level", "label", "score"]
+    flips = pandas.DataFrame([one[:-1] for one in audit.flips], columns=Flips._fields[:-1])
     cells = [(one.name, *c) for one in audit.findings for c in one.cells]
     return ModelAuditResult(
         audit.named("leans"),
@@ -112,4 +197,7 @@ def model_audit(
             ["suspect", "level", "label"]
         ),
         pandas.DataFrame(audit.slices or [], columns=Slice._fields),
+        flips.set_index("change"),
+        _audit=audit,
+        _audited=audited,
     )

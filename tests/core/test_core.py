@@ -8,8 +8,8 @@ import torch
 from unbraid import UnbraidError
 from unbraid.core import progress
 from unbraid.core.files import atomic, write_csv
-from unbraid.core.schedules import one_cycle
 from unbraid.core.threads import default_threads
+from unbraid.losses.schedules import one_cycle
 
 
 def test_one_cycle_follows_pytorchs():

@@ -1,6 +1,7 @@
 """Swaps, interpolations and traversals from Python."""
 
 import io
+import json
 import pickle
 
 import numpy as np
@@ -62,3 +63,16 @@ def test_a_tables_sweeps_are_indexed_by_their_dimension():
 def test_the_history_ends_at_the_last_step(model):
     assert model.history_.index[-1] == QUICK["training.steps"]
     assert {"reconstruction", "kl"} <= {*model.history_}
+
+
+def test_harmonize_and_export_do_as_the_commands(tmp_path, cli):
+    x, y, style = bars()
+    model = Disentangler(settings=QUICK).fit(x, y, sites=style)
+    model.save(run := tmp_path / "run")
+    np.savez(data := tmp_path / "x.npz", x=x, style=style)
+    cli("harmonize", run, data, "--site", "style", "--to", "2", "--out", tmp_path / "h.npz")
+    np.testing.assert_array_equal(model.harmonize(x, style, to=2), np.load(tmp_path / "h.npz")["x"])
+    printed = cli("export", run, "--out", tmp_path / "a.onnx").out
+    with pytest.raises(UnbraidError, match="overwrite=True"):
+        model.export(tmp_path / "a.onnx")
+    assert json.dumps(model.export(tmp_path / "a.onnx", overwrite=True), indent=1) in printed

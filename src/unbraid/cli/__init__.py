@@ -12,6 +12,7 @@ import typer
 from unbraid._version import __version__
 from unbraid.cli import drawing, listing, sites, studying, training, using
 from unbraid.cli.options import flag
+from unbraid.core.arguments import naming_flags
 from unbraid.core.errors import UnbraidError, UnbraidWarning, log
 from unbraid.core.process import tune_process
 
@@ -70,6 +71,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     log.warning(f"Warning: {message}")
 
 
+@naming_flags()
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs one command. A user's mistake ends it with a message and the exit status 2."""
     tune_process()

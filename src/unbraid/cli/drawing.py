@@ -108,29 +108,22 @@ def traverse(
     overwrite: options.Replace = False,
 ) -> None:
     """Draw what each dimension in use does."""
-    import numpy as np
-
-    from unbraid.core.seeds import at_most
     from unbraid.data.sheet import Sheet
     from unbraid.figures.grids import grid, save_animation
     from unbraid.figures.sheets import SUFFIXES, save_sheet
     from unbraid.runs.folder import RunFolder
-    from unbraid.scoring.editing import EncodedSamples, traversals, typical_row
+    from unbraid.scoring.editing import held_out_traversals
 
     trained = RunFolder(run).load()
     suffixes = SUFFIXES[trained.modality.renders]
     suffix = check_output(out, suffixes + (".gif",) * (".png" in suffixes), overwrite)
-    trained.codes.require_decoder()
-    code, inputs = trained.encoded(trained.held_out), trained.inputs(trained.held_out)
-    rows = np.r_[typical_row(code), at_most(trained.held_out.rows, 3)]
-    starts = [EncodedSamples.of(trained, inputs, row) for row in rows[:, None]]
     if suffix == ".gif":
-        sweeps = [traversals(trained, start, code, steps=24) for start in starts]
+        sweeps = held_out_traversals(trained, steps=24, others=3)
         cells = ([[row[frame] for row in sweep.cells] for sweep in sweeps] for frame in range(24))
         save_animation([grid(Sheet(frame, note=sweeps[0].note)) for frame in cells], out)
         numbers = sweeps[0].numbers
         log.info(f"A row for each sample, and a column for each of the dimensions {numbers}")
     else:
-        save_sheet(sheet := traversals(trained, starts[0], code), out)
+        save_sheet(sheet := held_out_traversals(trained)[0], out)
         log.info(f"A row for each of the dimensions {sheet.numbers}")
     print(out)

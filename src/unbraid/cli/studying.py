@@ -33,6 +33,11 @@ def audit(
     read_options: ReadOptions,
 ) -> None:
     """Check whether the label is confounded with a style, or a model leans on a column."""
+    if dry_run and (prediction or suspect):
+        from unbraid.sources.prediction_tables import read_predictions
+
+        print(read_predictions(Path(data).expanduser(), prediction, suspect, read_options).account)
+        return
     if dry_run:
         options.print_dry_run(data, read_options, settings, "none: an audit trains nothing")
         return

@@ -1,6 +1,7 @@
 """Batches that hold only the supervision that a method declares."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -48,7 +49,8 @@ def batches_for(plan: Plan, labelling: Labelling | None, take: Take | None = Non
         return _pair_batches(plan, take)
     if labelling and config.method.needs is Needs.LABELS:
         known = labelling.rows, labelling.labels, labelling.members, labelling.offsets
-        return labelled_batches(plan, *known, take)
+        batches = labelled_batches(plan, *known, take)
+        return _with_further(plan, batches, take) if len(plan.unlabelled) else batches
     size = config.training.batch_size
     return lambda step: Batch(take(rows[batch_positions(len(rows), size, config.seed, step)]))
 
@@ -79,6 +81,14 @@ def labelled_batches(
         return Batch(x, labels, added, groups=groups, ranks=None if ranks is None else ranks[at])
 
     return batch
+
+
+def _with_further(plan: Plan, batches: Batches, take: Take) -> Batches:
+    """Draws from all rows, since batch norm would learn the statistics of a few unlabelled ones."""
+    rows, size, seed = plan.autoencoded, plan.config.training.batch_size, plan.config.seed + 1
+    return lambda step: replace(
+        batches(step), further=take(rows[batch_positions(len(rows), size, seed, step)])
+    )
 
 
 def _pair_batches(plan: Plan, take: Take) -> Batches:

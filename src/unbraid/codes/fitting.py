@@ -20,6 +20,7 @@ from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.core.grouping import means_by
 from unbraid.core.processes import processes
 from unbraid.core.seeds import at_most, stream
+from unbraid.methods.autoencoding import with_further_samples
 from unbraid.modalities.renderer import Budget, Trained
 from unbraid.modalities.settings import DrawingSettings
 from unbraid.networks.model import Model
@@ -94,19 +95,21 @@ def with_possible_drawing(plan: Plan) -> Plan:
 def _train(plan: Plan, model: Model, batches: Batches, checkpoint: Path | None) -> History:
     method, settings, count = plan.config.method, plan.config.training, processes()
     log.info(
-        f"Training {method.name} on {len(plan.split.train):,} samples, "
+        f"Training {method.name} on {len(plan.autoencoded):,} samples, "
         f"{settings.steps:,} steps" + f", over {count} processes" * (count > 1)
     )
     if plan.dataset.has_sites and not method.debiasing:
         log.info(f"{method.name} uses the sites to score and to harmonise, and not in training")
     phases, seed = method.phases(), plan.config.seed
+    if share := len(plan.unlabelled) / len(plan.autoencoded):
+        phases = with_further_samples(method, share)
     with explaining_needs(method, model, batches):
         return train(model, phases, batches, settings, seed, checkpoint, together=count > 1)
 
 
 def _kept_on_device(plan: Plan) -> Take | None:
     """Converts the training rows once, where that pays. On a CPU, pixels convert quickly."""
-    training, rows = plan.config.training, plan.split.train
+    training, rows = plan.config.training, plan.autoencoded
     device = pick_device(training.device)
     quick = device.type == "cpu" and plan.modality.converts_quickly
     if quick or 2 * training.steps * training.batch_size < len(rows):

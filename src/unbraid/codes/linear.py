@@ -37,7 +37,7 @@ class LinearAutoencoder(NamedTuple):
     def fit(cls, plan: Plan, scorer: Scorer | None) -> Self:
         """Fits the autoencoder to some of the training rows."""
         method, most = plan.config.method, np.clip(_MAX_VALUES // plan.format.vector_width, *_ROWS)
-        x = plan.inputs.vectors(at_most(plan.split.train, most, plan.config.seed))
+        x = plan.inputs.vectors(at_most(plan.autoencoded, most, plan.config.seed))
         content, code, centre = None, np.zeros((len(x), 0)), x.mean(0)
         if scorer and method.content:
             code = (content := Content.fit(scorer(x), method.content)).of(scorer)(x)

@@ -21,6 +21,7 @@ class Batch:
         most_changes: the most that any pair may differ in at this step.
         shared: (B, factors) marks one factor that each pair is known to share.
         ranks: (B,) from 0 to 1, of a target that is a number. The labels are then its ranges.
+        further: if some samples have no label, B of all samples. unbraid adds a VAE's loss on them.
     """
 
     x: Tensor
@@ -31,6 +32,7 @@ class Batch:
     shared: Tensor | None = None
     groups: Tensor | None = None
     ranks: Tensor | None = None
+    further: Tensor | None = None
 
     def to(self, device: torch.device) -> "Batch":
         """Gives the same batch on another `device`."""

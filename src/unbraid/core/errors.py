@@ -9,7 +9,16 @@ from contextvars import ContextVar
 from importlib import import_module
 from typing import Any
 
+from unbraid.core.arguments import for_caller
+
+
+def _worded(record: logging.LogRecord) -> bool:
+    record.msg = for_caller(record.msg)
+    return True
+
+
 log = logging.getLogger("unbraid")
+log.addFilter(_worded)
 _records: ContextVar[tuple[list[str], ...]] = ContextVar("records", default=())
 
 
@@ -18,6 +27,9 @@ class UnbraidError(ValueError):
 
     It is a `ValueError`. The command line prints it, and exits with the status 2.
     """
+
+    def __str__(self) -> str:
+        return for_caller(super().__str__())
 
 
 class UnbraidWarning(UserWarning):
@@ -31,7 +43,7 @@ def warn(message: str) -> None:
     """Gives an `UnbraidWarning`, which the command line prints once."""
     for record in _records.get():
         record.append(message)
-    warnings.warn(message, UnbraidWarning, stacklevel=2)
+    warnings.warn(for_caller(message), UnbraidWarning, stacklevel=2)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
+from unbraid.core.arguments import either
 from unbraid.core.errors import UnbraidError, some_of
 
 MISSING = -1
@@ -117,7 +118,7 @@ class Categories:
             raise UnbraidError(
                 f"{called} has {len(self.present):,} values in {self.counts.sum():,} rows, so it "
                 "is an id and no site. Give what many samples share, such as their scanner. An id "
-                "goes with --id or --subject."
+                f"goes with {either('--id or --subject', '--subject')}."
             )
 
     def matched_to(self, names: Sequence[str]) -> "Categories":

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from unbraid.core.arguments import either
 from unbraid.core.errors import UnbraidError, some_of
 from unbraid.data.dataset import MISSING, Categories, Dataset
 
@@ -49,7 +50,7 @@ def as_numbers(labels: Categories, called: str) -> np.ndarray:
     except ValueError as error:
         raise UnbraidError(
             f"{called} must hold numbers, and holds {some_of(labels.names[::-1], 3)}. For classes, "
-            "use --label, or in Python Disentangler."
+            f"use {either('--label', 'Disentangler')}."
         ) from error
 
 

@@ -20,7 +20,7 @@ from unbraid.estimator.drawings import DrawingMixin
 from unbraid.methods.base import Method, Recipe
 from unbraid.methods.importing import resolved
 from unbraid.methods.registry import method_named, registered
-from unbraid.planning.photographs import with_photograph_network
+from unbraid.planning.photographs import backbone_setting, with_photograph_network
 from unbraid.report.adapting_words import adaptation_lines
 from unbraid.report.run_page import write_run
 from unbraid.runs import adapting
@@ -75,7 +75,7 @@ class Estimator(DrawingMixin, TransformerMixin, BaseEstimator):
         steps: int | None = None,
         device: str = "auto",
         settings: Mapping[str, Any] | None = None,
-        backbone: str | None = None,
+        backbone: "str | nn.Module | None" = None,
         encoder: "nn.Module | None" = None,
         decoder: "nn.Module | None" = None,
         random_state: int | np.random.RandomState | None = 0,
@@ -110,7 +110,8 @@ class Estimator(DrawingMixin, TransformerMixin, BaseEstimator):
         return self
 
     def _fit(self, dataset: Dataset, has_groups: bool) -> Self:
-        plan = plan_for(dataset, with_photograph_network(dataset, self._dotted()))
+        with backbone_setting(self.backbone, dataset) as backbone:
+            plan = plan_for(dataset, with_photograph_network(dataset, backbone | self._dotted()))
         debiasing = plan.config.method.debiasing
         if has_groups and debiasing and debiasing.groups != "given":
             warn("groups= serves only the scores. For training to use them, pass them as sites=.")
@@ -130,8 +131,6 @@ class Estimator(DrawingMixin, TransformerMixin, BaseEstimator):
             if isinstance(self.method, str) and ".py:" in self.method:
                 with registered([]):
                     dotted["method.name"] = method_named(resolved(self.method))
-        if self.backbone is not None:
-            dotted["data.backbone"] = os.fspath(self.backbone)
         if own := list(own_networks(self.encoder, self.decoder)):
             dotted["network.own"] = "both" if len(own) == 2 else own[0]
         dotted |= flatten(self.settings or {})
@@ -352,6 +351,22 @@ class Estimator(DrawingMixin, TransformerMixin, BaseEstimator):
         """
         remedy = "Pass overwrite=True, or choose another path."
         write_run(self._run, RunFolder(Path(path)), overwrite, remedy)
+
+    def export(self, path: str | os.PathLike[str], overwrite: bool = False) -> dict[str, Any]:
+        """Writes the encoder and the classifier as ONNX, as `unbraid export` does.
+
+        Args:
+            path: the .onnx file.
+            overwrite: replace a file that is there.
+
+        Returns:
+            A description of its inputs and outputs.
+        """
+        from unbraid.writers.onnx_export import export  # and with it PyTorch
+
+        if (path := Path(path).expanduser()).exists() and not overwrite:
+            raise UnbraidError(f"{path} exists. Pass overwrite=True, or choose another path.")
+        return export(self._run, path)
 
 
 def own_networks(encoder: "nn.Module | None", decoder: "nn.Module | None") -> dict[str, Any]:

@@ -29,7 +29,8 @@ class Disentangler(ClassifierMixin, Estimator):
         backbone: a frozen pretrained model, by its name on the Hugging Face hub or its folder.
             "auto" chooses between frozen features and a trained ResNet, as `unbraid train` does.
             Pictures are then learned from its features, in place of their pixels. With "none",
-            labelled photographs get networks that can draw them from their codes.
+            labelled photographs get networks that can draw them from their codes. A torch module
+            of your own serves too. It gets (B, C, H, W) floats as they are, and bytes from 0 to 1.
         encoder: your own module, from a batch of B samples to (B, 2 * code size): means, then
             log-variances. It is copied, and the copy is trained.
         decoder: your own module, from (B, code size) to samples. For pictures it gives logits.
@@ -82,7 +83,8 @@ class Disentangler(ClassifierMixin, Estimator):
             X: N samples. Rows are a DataFrame, an AnnData or an array (N, F). Pictures are an array
                 (N, H, W), (N, H, W, C) or (N, C, H, W), or a list of files or Pillow images. Texts
                 are a list of strings. A Dataset, a DataLoader, a path and a built-in name work too.
-            y: (N,) class labels of any type. None or NaN marks a sample without one.
+            y: (N,) class labels of any type. None or NaN marks a sample without one, which trains
+                only the autoencoder.
             groups: (N,) each sample's style, only to score by. To train with it, use `sites`.
             factors: (N, K) true factors. Pairs are drawn from them, and the code scored by them.
             pairs: (N, ...) a partner for each sample, or (P, 2) row numbers; or a tuple of either

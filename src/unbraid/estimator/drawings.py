@@ -1,4 +1,4 @@
-"""Swaps, interpolations and traversals, as Python callers get them."""
+"""Swaps, interpolations, traversals and harmonised pictures, as Python callers get them."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,9 +6,10 @@ import numpy as np
 import pandas
 
 from unbraid.core.errors import UnbraidError, warn
-from unbraid.data.dataset import Dataset
+from unbraid.data.dataset import Dataset, spelling
 from unbraid.data.inputs import Rendered
 from unbraid.data.sheet import Sheet
+from unbraid.runs.harmonizing import Harmonized
 from unbraid.runs.run import Run
 
 if TYPE_CHECKING:
@@ -100,11 +101,29 @@ class DrawingMixin:
 
         if frames < 2:
             raise UnbraidError("frames must be at least 2.")
-        run = self._run
-        run.codes.require_decoder()
-        code, inputs = run.encoded(run.held_out), run.inputs(run.held_out)
-        start = editing.EncodedSamples.of(run, inputs, editing.typical_row(code))
-        return self._arranged(editing.traversals(run, start, code, frames), ["dimension", "frame"])
+        sheet = editing.held_out_traversals(self._run, frames)[0]
+        return self._arranged(sheet, ["dimension", "frame"])
+
+    def harmonize(self, X: Any, sites: Any = None, *, to: str | None = None) -> np.ndarray:
+        """Gives all pictures the style of one site, as `unbraid harmonize` does.
+
+        The model must have been fitted with `sites`. For a table, use `Harmonizer`.
+
+        Args:
+            X: an array of N pictures.
+            sites: (N,) each picture's site. By default it is the one that the picture is most like.
+            to: the site whose style they get; by default the largest.
+
+        Returns:
+            An array of the same shape and type.
+        """
+        run, dataset = self._run, self._new(X, sites=sites)
+        if run.data.format.features or not isinstance(dataset.samples, np.ndarray):
+            raise UnbraidError(
+                "harmonize takes an array of pictures. For a table use Harmonizer, and for files "
+                "the command `unbraid harmonize`."
+            )
+        return Harmonized.of(run, dataset, "default", None if to is None else spelling(to)).array()
 
     def _sides(self, *samples: Any) -> list["EncodedSamples"]:
         from unbraid.scoring.editing import EncodedSamples, warn_of_training_rows

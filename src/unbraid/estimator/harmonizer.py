@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from unbraid.core.arguments import for_caller
 from unbraid.core.errors import UnbraidError, log, some_of, suggestion, warn
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.targets import as_numbers, looks_continuous
@@ -140,7 +141,7 @@ class Harmonizer(TransformerMixin, BaseEstimator):
         fitted, lines, doubts = self.fitted_, list[str](), list[str]()
         if self.method == "default":
             lines, doubts = [kinds_line(kinds, names), *fitted.findings], [*fitted.doubts]
-        self.findings_ = lines + doubts
+        self.findings_ = [*map(for_caller, lines + doubts)]
         for line in lines:
             log.info(line)
         caveats = value_caveats(table.x, table.sites, kinds, names)

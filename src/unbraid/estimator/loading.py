@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from unbraid.estimator.base import own_networks
 from unbraid.estimator.classifier import Disentangler
 from unbraid.estimator.regressor import DisentanglerRegressor
+from unbraid.planning.photographs import backbone_setting
 from unbraid.runs.folder import RunFolder
 from unbraid.training.settings import HARDWARE
 
@@ -19,6 +20,7 @@ def load(
     *,
     encoder: "nn.Module | None" = None,
     decoder: "nn.Module | None" = None,
+    backbone: "nn.Module | None" = None,
 ) -> Any:
     """Opens a saved run. It needs no training data, and unpickles nothing.
 
@@ -26,6 +28,7 @@ def load(
         path: a folder that `Disentangler.save` or `unbraid train` wrote, in any release.
         encoder: if the run had an encoder of your own, that module again, trained or not.
         decoder: likewise.
+        backbone: if the run had a backbone of your own, that module with the same weights.
 
     Returns:
         The fitted `Disentangler`, or `DisentanglerRegressor` if the run predicts a number.
@@ -38,7 +41,8 @@ def load(
         >>> unbraid.load("iris").predict(X[:2]).tolist()
         [0, 0]
     """
-    run = RunFolder(Path(path)).load(own_networks(encoder, decoder))
+    with backbone_setting(backbone):
+        run = RunFolder(Path(path)).load(own_networks(encoder, decoder))
     config = run.config
     rest = {k: v for k, v in config.dotted().items() if "." in k and not k.startswith("method.")}
     for key in ("steps", "epochs", *HARDWARE):
@@ -53,11 +57,12 @@ def load(
         del rest["drawing.steps"]
     if not (config.method.trains or config.data.held_out):
         del rest["data.held_out"]
+    name = rest.pop("data.backbone")
     model = (DisentanglerRegressor if run.data.cuts else Disentangler)(
         config.method,
         preset=config.preset,
         steps=config.training.steps if config.method.trains else None,
-        backbone=rest.pop("data.backbone"),
+        backbone=name if backbone is None else backbone,
         settings=rest,
         encoder=encoder,
         decoder=decoder,

@@ -119,8 +119,8 @@ def _complete(styles: Categories | None, rows: np.ndarray) -> Categories:
     if styles is None:
         raise UnbraidError(
             "method.groups=given needs each sample's site, and training got none. Name them with "
-            "--site, or pass fit(sites=...). Cross-validation does not hand groups= on to fit, so "
-            "there add params={'sites': sites}."
+            "--site. scikit-learn's cross-validation does not hand groups= on to fit, so there "
+            "add params={'sites': sites}."
         )
     styles = styles[rows]
     if (lacking := rows[styles.numbers == MISSING]).size:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from unbraid.core.posterior import Posterior
-from unbraid.core.schedules import ramp
+from unbraid.losses.schedules import ramp
 
 _SMOOTHING = 0.01
 _HALF_COST = 0.2  # of the largest change: the one at which a dimension pays half the full cost

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from unbraid.core.posterior import Posterior
-from unbraid.core.schedules import ramp
+from unbraid.losses.schedules import ramp
 from unbraid.losses.swapping import lowest
 
 # A power near 2 finds the steadiest functions, and 1 unmixes them.

@@ -3,7 +3,7 @@
 from pydantic import Field, NonNegativeFloat
 
 from unbraid.core.batch import Step, Term, Terms
-from unbraid.core.schedules import ramp
+from unbraid.losses.schedules import ramp
 from unbraid.methods.autoencoding import Autoencoder, autoencode
 from unbraid.networks.model import Model
 

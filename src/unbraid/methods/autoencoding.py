@@ -1,14 +1,15 @@
 """The pass that every autoencoding method shares."""
 
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from unbraid.core.batch import Term, Terms
+from unbraid.core.batch import Step, Term, Terms, require
 from unbraid.core.likelihood import Error
 from unbraid.core.posterior import Posterior
-from unbraid.methods.base import Method, PresetContext, Recipe
+from unbraid.methods.base import Method, Phase, PresetContext, Recipe
 from unbraid.networks.model import Model
 
 # `clear` and its baseline train alike. Adam leaves dimensions unused at a high beta.
@@ -111,3 +112,19 @@ def autoencode(model: Model, x: Tensor, error: Error, posterior: Posterior | Non
     code = posterior.sample()
     distance = model.likelihood.error(model.decode(code, posterior), x, error)
     return Pass(posterior, code, distance, posterior.kl().mean())
+
+
+def with_further_samples(method: Method, weight: float) -> tuple[Phase, ...]:
+    """Gives the method's phases. The first also has a VAE's loss on samples without their label."""
+    first, *others = method.phases()
+    error: Error = getattr(method, "reconstruction", "squared")
+    beta = getattr(method, "beta", 1.0)
+
+    def loss(model: Model, step: Step) -> Terms:
+        vae = autoencode(model, require(step.batch.further), error)
+        return first.loss(model, step) | {
+            "unlabelled_reconstruction": Term(vae.error, weight),
+            "unlabelled_kl": Term(vae.kl, weight * beta),
+        }
+
+    return replace(first, loss=loss), *others

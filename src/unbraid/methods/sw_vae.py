@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from unbraid.core.batch import Step, Term, Terms, UnwatchedTerm, require
 from unbraid.core.errors import UnbraidError
 from unbraid.core.likelihood import Error
-from unbraid.core.schedules import ramp
 from unbraid.core.supervision import Needs
 from unbraid.losses.invariance import Invariance, log_independence, log_rates
+from unbraid.losses.schedules import ramp
 from unbraid.losses.sparsity import Sparsity
 from unbraid.losses.swapping import exchange, steadiest_dimensions
 from unbraid.methods.autoencoding import Autoencoder, Pass

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from unbraid.core.arguments import either
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.settings import Settings
 from unbraid.data.cells import Levels, Parsed
@@ -88,13 +89,16 @@ def judge_columns(
     if not columns:
         raise UnbraidError(
             f"No column is left to learn from, after leaving out {by_reason(left_out) or 'none'}. "
-            "Add features, or name them with --input."
+            + either("Add features, or name them with --input.", "Add features.")
         )
     if guessed := {reason: names for reason, names in left_out.items() if reason not in _IDLE}:
-        warn(
-            f"Left out {by_reason(guessed)}. To confirm that, name them with --id or --ignore. To "
-            "learn from one, name all the features with --input."
+        remedy = either(
+            "name them with --id or --ignore. To learn from one, name all the features with "
+            "--input",
+            "drop them from X. To learn from one, save the table and name all the features with "
+            "--input",
         )
+        warn(f"Left out {by_reason(guessed)}. To confirm that, {remedy}.")
     for column in columns:
         if doubled := spelled_alike(column.levels):
             warn(

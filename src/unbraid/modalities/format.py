@@ -3,7 +3,7 @@
 import sys
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -134,13 +134,22 @@ F = TypeVar("F", bound=Format)
 
 @dataclass(frozen=True)
 class TrainingData(Generic[F]):
-    """A data set with its split, and the format and the classes of its training rows."""
+    """A data set with its split, and the format and the classes of its training rows.
+
+    The `unlabelled` rows are in neither part of the split, and train only the autoencoder.
+    """
 
     dataset: Dataset
     split: Split
     format: F
     inputs: Inputs
     classes: tuple[str, ...]
+    unlabelled: np.ndarray = field(default_factory=lambda: np.arange(0), kw_only=True)
+
+    @property
+    def autoencoded(self) -> np.ndarray:
+        """Gives all rows that the autoencoder learns from."""
+        return np.r_[self.split.train, self.unlabelled]
 
     def labelled(self, most: int = sys.maxsize, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Gives up to `most` labelled training rows, and the place of each label in `classes`."""

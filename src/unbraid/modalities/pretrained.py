@@ -15,6 +15,8 @@ from unbraid.core.errors import UnbraidError, log, some_of
 from unbraid.core.files import damaged
 from unbraid.modalities.settings import Precision
 
+# The mean and the deviation of each channel, for pixels from 0 to 1.
+Scaling = tuple[tuple[float, ...], tuple[float, ...]]
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
@@ -94,6 +96,13 @@ def digest_of(model: nn.Module) -> str:
     """Hashes the start of every matrix that we use, which any further training changes."""
     starts = sorted(w.flatten()[:64].cpu().numpy().tobytes() for w in _matrices(model).values())
     return hashlib.sha256(b"".join(starts)).hexdigest()[:16]
+
+
+def by_place(layer: torch.Tensor, turns: bool) -> torch.Tensor:
+    """Gives (B, places, channels). Of square pictures, a map's shape shows its layout."""
+    if layer.ndim == 4 and turns and layer.shape[1] == layer.shape[2] != layer.shape[3]:
+        return layer.flatten(1, 2)
+    return layer.flatten(2).mT if layer.ndim == 4 else layer
 
 
 def scale_of(outputs: torch.Tensor) -> dict[str, tuple[float, ...]]:

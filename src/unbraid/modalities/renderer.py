@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from unbraid.core.arguments import either
 from unbraid.core.errors import UnbraidError
 from unbraid.core.posterior import Posterior
+from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs, Rendered
 from unbraid.methods.base import Phase
 from unbraid.modalities.format import F, TrainingData
@@ -40,6 +42,15 @@ class Trained(NamedTuple):
         parts = (self.model.encode(torch.from_numpy(x)) for x in inputs.chunks(rows))
         means, log_vars = zip(*((part.mean, part.log_var) for part in parts), strict=True)
         return Posterior(torch.cat(means), torch.cat(log_vars))
+
+    @torch.no_grad()
+    def examples(self, data: TrainingData[Any], most: int, seed: int) -> tuple[np.ndarray, ...]:
+        """Gives up to `most` rows to draw, with their classes or else those that it predicts."""
+        rows, labels = data.labelled(most, seed)
+        if len(more := at_most(data.unlabelled, most - len(rows), seed)):
+            guesses = self.logits(self.encoded(data.inputs, more).mean).argmax(1)
+            rows, labels = np.r_[rows, more], np.r_[labels, guesses.numpy()]
+        return rows, labels
 
     def decoded(self, code: Tensor, source: Posterior | None) -> Tensor:
         """Gives the decoder's samples, in the network's form."""
@@ -147,8 +158,8 @@ def train_drawing(
         train(model, phases, batches, settings, budget.seed, None, title)
     except Diverged as error:
         raise UnbraidError(
-            f"{work} diverged: {error.cause}. Set drawing.steps=0; with --resume the rest of the "
-            "training is kept."
+            f"{work} diverged: {error.cause}. Set drawing.steps=0"
+            + either("; with --resume the rest of the training is kept.", ".")
         ) from error
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+import huggingface_hub  # which loads its parts on first use, and with them a noisy tqdm
 from safetensors.torch import load_file
 
 from unbraid.core import hub
@@ -44,8 +44,12 @@ def _loaded(name: str, build: Callable[[Weights], _Network], kind: str, message:
     if not reason:
         try:
             local = folder / WEIGHTS_FILE
-            found = local if folder.is_dir() else try_to_load_from_cache(name, WEIGHTS_FILE)
-            return build(load_file(found or hf_hub_download(name, WEIGHTS_FILE)))
+            found = (
+                local
+                if folder.is_dir()
+                else huggingface_hub.try_to_load_from_cache(name, WEIGHTS_FILE)
+            )
+            return build(load_file(found or huggingface_hub.hf_hub_download(name, WEIGHTS_FILE)))
         except (KeyError, RuntimeError):
             reason = f"It is not {kind} in timm's format"
         except Exception as error:  # the hub's client and the loader raise many types

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from unbraid.core.errors import UnbraidError, optional, warn
 from unbraid.core.processes import processes
 from unbraid.core.supervision import Needs
-from unbraid.data.dataset import Dataset
+from unbraid.data.dataset import MISSING, Dataset
 from unbraid.data.fingerprint import fingerprint
 from unbraid.methods.base import Method, PresetContext, Recipe, is_built_in
 from unbraid.methods.registry import method_named
@@ -29,6 +31,7 @@ class Setup:
         chosen: the settings that the user or the method chose, which no default may replace.
         own: those that the user chose.
         fingerprint: of the data as it was given.
+        unlabelled: the rows that were left out only for want of a label, if the method decodes.
         half_blind: the samples are photographs, and get no backbone.
     """
 
@@ -38,6 +41,7 @@ class Setup:
     chosen: Dotted
     own: Dotted
     fingerprint: str
+    unlabelled: np.ndarray
     half_blind: bool = False
 
 
@@ -52,7 +56,7 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
         settings["data.backbone"] = None
     identity, method = identity or fingerprint(dataset), method_named(settings["method.name"])
     modality = modality_for(dataset.samples, settings)
-    dataset = with_usable_sites(matched(modality.usable(dataset), method))
+    dataset = with_usable_sites(matched(usable := modality.usable(dataset), method))
     asked = _method_recipe(method, modality, preset_context(dataset, settings))
     if asked.get("data.backbone") and "data.backbone" not in settings:  # it decides the modality
         settings["data.backbone"] = asked["data.backbone"]
@@ -74,8 +78,13 @@ def configure(dataset: Dataset, settings: Dotted, identity: str | None = None) -
     # A method's code size is a budget, within which the data still decides the content's share.
     chosen = {key: of_method[key] for key in of_method.keys() - {"method.code_size"}} | settings
     half_blind = modality.are_photographs(dataset.samples)
-    dataset = modality.decode(dataset, config.data)
-    return Setup(dataset, modality, config, chosen, settings, identity, half_blind)
+    spare = np.zeros(len(dataset), bool)
+    if usable.labels and method.decodes and (method.needs is Needs.LABELS or not method.trains):
+        spare[usable.rows] = usable.labels.numbers[usable.rows] == MISSING
+    both = spare | np.isin(np.arange(len(dataset)), dataset.rows)
+    dataset = modality.decode(replace(dataset, included=both), config.data)
+    unlabelled, dataset = dataset.rows[spare[dataset.rows]], dataset.without(spare)
+    return Setup(dataset, modality, config, chosen, settings, identity, unlabelled, half_blind)
 
 
 def preset_context(dataset: Dataset, settings: Dotted) -> PresetContext:

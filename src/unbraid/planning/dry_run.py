@@ -36,15 +36,15 @@ def dry_run(data: str, options: ReadOptions, settings: Mapping[str, Any], split:
     return "\n".join(f"{title:<12}{line}" for title, line in lines)
 
 
-def _settled(dataset: Dataset, settings: Mapping[str, Any]) -> tuple[DataSettings, int, bool]:
-    """Gives the data's settings, the seed, and whether the method needs labels."""
+def _settled(dataset: Dataset, settings: Mapping[str, Any]) -> tuple[DataSettings, int, bool, bool]:
+    """Gives the data's settings, the seed, and whether the method needs labels and decodes."""
     of_data = {key.removeprefix("data."): v for key, v in settings.items() if key != "seed"}
     is_table = (
         isinstance(dataset.samples, Records) or np.ndim(dataset.samples[dataset.rows[:1]]) == 2
     )
     if isinstance(seed := settings.get("seed", 0), int) and seed >= 0 and not is_table:
         with suppress(ValidationError):
-            return DataSettings(**of_data), seed, dataset.labels is not None
+            return DataSettings(**of_data), seed, dataset.labels is not None, True
     # For pictures and text this imports PyTorch.
     from unbraid.core.supervision import Needs
     from unbraid.planning.config import config_from
@@ -58,16 +58,18 @@ def _settled(dataset: Dataset, settings: Mapping[str, Any]) -> tuple[DataSetting
     if not config.method.trains and dataset.factors is None:
         config = config.updated({"data.held_out": settings.get("data.held_out", 0)})
     labelled = dataset.labels is not None and not config.method.trains
-    return config.data, config.seed, labelled or config.method.needs is Needs.LABELS
+    needs_labels = labelled or config.method.needs is Needs.LABELS
+    return config.data, config.seed, needs_labels, config.method.decodes
 
 
 def _lines(
     dataset: Dataset, settings: Mapping[str, Any], own_split: str
 ) -> Iterator[tuple[str, str]]:
-    chosen, seed, needs_labels = _settled(dataset, settings)
+    chosen, seed, needs_labels, decodes = _settled(dataset, settings)
     samples, count = dataset.samples, len(dataset)
     dataset = with_usable_texts(dataset) if isinstance(samples, Texts) else dataset
-    dataset = labels.with_usable_sites(labels.usable_labels(dataset) if needs_labels else dataset)
+    dataset = labels.usable_labels(dataset, decodes) if needs_labels else dataset
+    dataset = labels.with_usable_sites(dataset)
     labels.warn_of_spellings(dataset)
     rows, split = dataset.rows, split_of(dataset, chosen.held_out, seed, chosen.max_train)
     usable = f", of which {len(rows):,} are used" * (len(rows) < count)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from unbraid.core.arguments import either
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.core.supervision import Needs
 from unbraid.data.dataset import MISSING, ONE_MODEL_EACH, Categories, Dataset, spelled_alike
@@ -16,12 +17,18 @@ _LIST = re.compile(rf"[\[({{](?:(?:{_ITEM})[,\s]*)*[\])}}]")
 _FEW_SAMPLES = 5
 _RARE_SHARE = 0.05  # of the largest class
 MAX_CLASSES = 5000
-_USE_TARGET = "To predict a number, use --target, or in Python DisentanglerRegressor"
-ADD_LABELS = "Put the pictures in a folder for each class, add `y`, or pass --label"
+ADD_LABELS = "Put the pictures in a folder for each class, or give the labels with --label"
 
 
-def usable_labels(dataset: Dataset) -> Dataset:
-    """Leaves out samples with no label, and classes with no sample."""
+def _use_target() -> str:
+    return f"To predict a number, use {either('--target', 'DisentanglerRegressor')}"
+
+
+def usable_labels(dataset: Dataset, autoencodes: bool = False) -> Dataset:
+    """Leaves out samples with no label, and classes with no sample.
+
+    With `autoencodes`, the caller keeps the former for the autoencoder.
+    """
     if fault := label_fault(dataset):
         raise UnbraidError(f"{fault[0]}. {fault[1]}.")
     assert dataset.labels is not None
@@ -34,11 +41,12 @@ def usable_labels(dataset: Dataset) -> Dataset:
     if looks_continuous(labels):
         warn(
             f"The label takes {len(labels.present):,} different numbers, and each becomes a class "
-            f"of its own. {_USE_TARGET}."
+            f"of its own. {_use_target()}."
         )
     if unlabelled := int((labels.numbers == MISSING).sum()):
         what = "label" if dataset.targets is None else "target"
-        warn(f"Left out {unlabelled:,} of the samples, which have no {what}.")
+        some = f"{unlabelled:,} of the samples, which have no {what}"
+        warn(f"Only the autoencoder learns from {some}." if autoencodes else f"Left out {some}.")
     kept = dataset.without(dataset.labels.numbers == MISSING)
     return replace(kept, labels=dataset.labels.matched_to(labels.present))
 
@@ -69,7 +77,7 @@ def label_fault(dataset: Dataset) -> tuple[str, str] | None:
         return f"{dataset.source} has {found}", remedy
     if count > MAX_CLASSES or (count > 20 and labels.counts.max() == 1):
         cause = f"The labels take {count:,} values, so they look like ids or continuous values"
-        return cause, f"Give classes, at most {MAX_CLASSES:,}. {_USE_TARGET}"
+        return cause, f"Give classes, at most {MAX_CLASSES:,}. {_use_target()}"
     return None
 
 
@@ -118,5 +126,5 @@ def warn_of_spellings(dataset: Dataset) -> None:
             warn(
                 f"Some {what} differ only in case, spacing, a full stop or how their letters are "
                 f"stored: {some_of(doubled, 8)}. They are kept apart. If they mean the same, "
-                "pass --merge-spellings, or spell them alike."
+                f"{either('pass --merge-spellings, or ', '')}spell them alike."
             )

@@ -57,7 +57,7 @@ def matched(dataset: Dataset, method: type[Method]) -> Dataset:
             f"use a method that fits, such as {default_method(dataset, {})}."
         )
     if method.needs is Needs.LABELS or (dataset.labels is not None and not method.trains):
-        return usable_labels(dataset)
+        return usable_labels(dataset, method.decodes)
     if dataset.labels is not None and (fault := label_fault(dataset)):
         warn(f"The labels are not used. {fault[0]}.")
         return replace(dataset, labels=None)

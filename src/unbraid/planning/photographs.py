@@ -1,5 +1,10 @@
 """Choosing the encoder of large pictures, which are beyond the small networks."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 from unbraid.core import hub
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.data.dataset import Dataset
@@ -16,6 +21,23 @@ _CLASSIFYING = (None, "clear-debiased", "plain", "plain-debiased")
 _FOR_FROZEN = {"classifier.select", "data.precision"}
 _MIN_PICTURES = 100  # fewer could not tell the two apart, and a linear model suits them
 _MAX_FROZEN = 30_000  # the features of more would take over an hour
+
+
+@contextmanager
+def backbone_setting(backbone: Any, dataset: Dataset | None = None) -> Iterator[dict[str, str]]:
+    """Gives the setting for a Python caller's name, folder or module. It holds within the block."""
+    if backbone is None or isinstance(backbone, str | os.PathLike):
+        yield {"data.backbone": os.fspath(backbone)} if backbone else {}
+        return
+    if dataset and not (modality := modality_for(dataset.samples)).on_pixels:
+        raise UnbraidError(
+            f"A module is a backbone only for pictures, and this is {modality.called}. Pass the "
+            "module's features as X instead."
+        )
+    from unbraid.modalities.own_backbone import OwnBackbone  # and with it PyTorch
+
+    with OwnBackbone(backbone).used() as name:
+        yield {"data.backbone": name}
 
 
 def with_backbone(dataset: Dataset, settings: Dotted, to_train: bool) -> Dotted:

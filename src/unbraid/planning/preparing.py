@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from unbraid.core.errors import UnbraidError, recording
 from unbraid.core.processes import processes
+from unbraid.core.seeds import at_most
 from unbraid.core.threads import cpu_setup, default_threads
 from unbraid.data.dataset import Dataset
 from unbraid.data.targets import with_targets
@@ -15,7 +16,7 @@ from unbraid.planning.labels import training_classes, warn_of_spellings
 from unbraid.planning.method_choice import MAX_SELECTED_CLASSES
 from unbraid.planning.pair_terms import pair_term_defaults, refuse_copies
 from unbraid.planning.plan import Plan
-from unbraid.splits.splits import Split, split_of
+from unbraid.splits.splits import Split, apart_from, split_of
 from unbraid.splits.splitters import Splitter
 
 _MAX_FAST_EPOCHS, _MIN_FAST_STEPS = 80, 400
@@ -47,6 +48,8 @@ def prepare(setup: Setup, split: Split) -> Plan:
     with cpu_setup(config.training.threads):
         format_, inputs = modality.fit(dataset.samples, split, config.data, config.training.device)
     plan = Plan(dataset, split, format_, inputs, classes, modality, config, setup.fingerprint)
+    room = max(0, (config.data.max_train or len(dataset)) - len(split.train))
+    plan = replace(plan, unlabelled=at_most(apart_from(dataset, setup.unlabelled, split), room))
     refuse_copies(plan)
     plan = replace(
         plan, config=config.updated(_left_open(pair_term_defaults(plan, setup.own), setup.own))
@@ -123,7 +126,8 @@ def _budget(plan: Plan, method: Method, settings: Dotted, own: Dotted) -> Recipe
     budget: Recipe = {"training.threads": settings["training.threads"] or default_threads()}
     for group in ("training", "classifier"):
         key, epochs = f"{group}.steps", settings[f"{group}.epochs"]
-        per_epoch = max(1, len(plan.split.train) // settings[f"{group}.batch_size"])
+        rows = plan.autoencoded if group == "training" else plan.split.train
+        per_epoch = max(1, len(rows) // settings[f"{group}.batch_size"])
         if epochs:
             budget[key] = max(1, round(epochs * per_epoch))
         elif settings["preset"] == "fast" and key not in own:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas
 import scipy.sparse
 
+from unbraid.core.arguments import either
 from unbraid.core.errors import UnbraidError, log, optional, some_of, suggestion
 from unbraid.data.cells import Cells, Levels, Sparse, words
 from unbraid.data.table import InputSpec, Table
@@ -52,7 +53,7 @@ def anndata_table(data: Any, options: ReadOptions, expected: InputSpec | None) -
     }
     columns = known | dict(zip(variables, _columns(x) if variables else (), strict=True))
     for name in set(options.inputs).intersection(data.layers).difference(columns):
-        raise UnbraidError(f"{name!r} is a layer, and no column. Choose it with --layer {name}.")
+        raise UnbraidError(f"{name!r} is a layer, and no column. Choose it with --layer {name!r}.")
     annotations = frozenset(known).difference(variables)
     return Table(
         columns,
@@ -93,7 +94,7 @@ def _layer(data: Any, options: ReadOptions, expected: InputSpec | None) -> str |
     if name and name != "X":
         raise UnbraidError(
             f"The run was trained on the layer {name!r}, which this data lacks. Say where such "
-            "values are with --layer NAME, or --layer X."
+            "values are with --layer NAME, or --layer X." + either("", " Or add that layer.")
         )
     if data.X is not None or not layers:
         return None
@@ -102,4 +103,5 @@ def _layer(data: Any, options: ReadOptions, expected: InputSpec | None) -> str |
         return layers[0]
     if options.inputs or expected:  # they may be in obsm
         return None
-    raise UnbraidError(f"There is no X, but the layers {some_of(layers)}. Choose one with --layer.")
+    remedy = either("Choose one with --layer.", "Copy one to X, or choose it with --layer.")
+    raise UnbraidError(f"There is no X, but the layers {some_of(layers)}. {remedy}")

@@ -14,7 +14,7 @@ from unbraid.sites.describing.variables import SITE
 from unbraid.sites.describing.variance import SHARED
 
 _CHANCE_LEVEL = 0.01
-_NAME_SITES = "If you know each sample's site, give it with --site: a column, or folders."
+_NAME_SITES = "If you know each sample's site, name it with --site."
 
 
 def audit_lines(audit: Audit) -> list[str]:

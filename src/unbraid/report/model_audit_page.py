@@ -10,7 +10,8 @@ from unbraid.core.errors import some_of
 from unbraid.core.files import write_json, write_text
 from unbraid.report.pages import render
 from unbraid.runs.provenance import provenance
-from unbraid.sites.leaning.auditing import LEVEL, SLIGHT, Finding, ModelAudit
+from unbraid.sites.leaning.auditing import LEVEL, Finding, ModelAudit
+from unbraid.sites.leaning.cells import Cell
 from unbraid.sites.leaning.slices import WHOLE, Slice
 
 
@@ -23,7 +24,7 @@ def model_audit_lines(audit: ModelAudit) -> Iterator[str]:
             yield "No slice was found on which the model does clearly worse than on the rest."
     leaning = [one for one in audit.findings if one.verdict == "leans"]
     if audit.findings and not leaning:
-        yield "No suspect was shown to sway the model much."
+        yield "The model was not shown to lean on any suspect."
     for one in leaning:
         yield (
             f"The model leans on {one.name!r}, which explains {one.effect:.0%} of the variance "
@@ -31,8 +32,12 @@ def model_audit_lines(audit: ModelAudit) -> Iterator[str]:
         )
     if len(leaning) > 1:
         yield "Each is judged singly, so a weaker one may only go with a stronger one."
-    if names := audit.named("slight"):
-        yield f"The predictions depend on {some_of(names)}, but by under {SLIGHT:.0%} of that."
+    for one in (one for one in audit.findings if one.verdict == "depends"):
+        how = "little, or in another way for each class" if audit.classes else "only a little"
+        yield (
+            f"The predictions depend on {one.name!r} ({one.effect:.1%} of their remaining "
+            f"variance), but it moves them {how}, unlike a shortcut. {_worst(one)}"
+        )
     if names := audit.named("not shown"):
         yield f"No dependence on {some_of(names)} shows beyond chance."
     if names := audit.named("cannot tell"):
@@ -40,10 +45,46 @@ def model_audit_lines(audit: ModelAudit) -> Iterator[str]:
             f"Nothing can be told of {some_of(names)}: too few samples or subjects differ in that "
             f"and have the same {truth}. Add some that do."
         )
+    yield from _flip_lines(audit)
     who = f" of {audit.subjects:,} subjects" * (audit.subjects < audit.samples)
-    score = "balanced accuracy" if audit.classes else "mean absolute error"
-    value = f"{audit.score:.1%}" if audit.classes else f"{audit.score:.3g}"
+    score, value = _score(audit)
     yield f"Over all {audit.samples:,} samples{who}, its {score} is {value}. {audit.note}".strip()
+
+
+def _score(audit: ModelAudit) -> tuple[str, str]:
+    if audit.classes:
+        return "balanced accuracy", f"{audit.score:.1%}"
+    return "mean absolute error", f"{audit.score:.3g}"
+
+
+def _flip_lines(audit: ModelAudit) -> Iterator[str]:
+    if not audit.flips:
+        return
+    form = ".0%" if audit.classes else ".3g"
+    each = ", ".join(f"{one.changed:{form}} with {one.change}" for one in audit.flips)
+    if audit.classes:
+        yield f"Of the pictures whose style was changed, these got another class: {each}."
+    else:
+        yield f"When the pictures' style was changed, their number moved on average by {each}."
+
+
+def refit_lines(before: ModelAudit, after: ModelAudit, gain: float, names: list[str]) -> list[str]:
+    """Says what a new head gains. The `gain` is on the worst cell of the first of the suspects."""
+    old, new = ({one.name: one for one in audit.findings} for audit in (before, after))
+    (score, first), second = _score(before), _score(after)[1]
+    lines = [f"The head was refitted against {some_of(names)}, and scored by cross-validation."]
+    lines += [
+        f"Before, it did worst {_at(old[name].worst)}. Now it does worst {_at(new[name].worst)}."
+        for name in names
+    ]
+    lines += [f"Its {score} goes from {first} to {second}."]
+    if before.classes and any(one.verdict == "leans" for one in before.findings):
+        lines[-1] += " That may fall, since the shortcut works on samples like these."
+    if gain <= 0:
+        lines += ["The worst cell gains nothing, so keep the model, or audit more samples."]
+    elif still := after.named("leans"):
+        lines += [f"It still leans on {some_of(still)}, which a linear head cannot take out."]
+    return lines
 
 
 def _failure(audit: ModelAudit, one: Slice) -> str:
@@ -60,12 +101,15 @@ def _failure(audit: ModelAudit, one: Slice) -> str:
 
 
 def _worst(finding: Finding) -> str:
-    cell = finding.worst
+    return f"It does worst {_at(finding.worst)}."
+
+
+def _at(cell: Cell) -> str:
     form = ".0%" if cell.label else ".3g"
     score = f"{cell.score:{form}} ({cell.low:{form}} to {cell.high:{form}})"
     if cell.label:
-        return f"It does worst on the class {cell.label!r} at {cell.level!r}, with {score} right."
-    return f"It does worst at {cell.level!r}, with a mean error of {score}."
+        return f"on the class {cell.label!r} at {cell.level!r}, with {score} right"
+    return f"at {cell.level!r}, with a mean error of {score}"
 
 
 def write_model_audit(
@@ -76,7 +120,7 @@ def write_model_audit(
     tested = (
         f"Each suspect's main effect was tested by permuting the predictions among {moved} with "
         f"the same truth. The p-values were adjusted by Holm's method, and judged at {LEVEL:g}. "
-        "The effect is the adjusted partial R²."
+        "The effect is the adjusted partial R², and the shift is twice Cohen's f."
         if audit.findings
         else "Slices were cut by k-means and by a table's columns, and their failures were judged "
         f"by Fisher's test on the {moved}, at {LEVEL:g} with Bonferroni's correction."
@@ -89,19 +133,24 @@ def write_model_audit(
     each = {one.name: _as_data(one) for one in audit.findings}
     score = {"balanced_accuracy" if audit.classes else "mae": audit.score}
     slices = [one._replace(rows=one.rows.tolist())._asdict() for one in audit.slices or ()]
-    found = {"leans_on": audit.named("leans"), "suspects": each, "slices": slices}
+    found: dict[str, Any] = {"leans_on": audit.named("leans"), "suspects": each, "slices": slices}
+    found["flips"] = [
+        _finite(dict(zip(one._fields[:-2], one, strict=False))) | {"rows": one.rows.tolist()}
+        for one in audit.flips
+    ]
     write_json(folder / "audit.json", found | score)
     write_text(folder / "audit.html", page)
     return folder / "audit.html"
 
 
-def _as_data(finding: Finding) -> dict[str, Any]:
-    def finite(values: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            key: None if isinstance(value, float) and not math.isfinite(value) else value
-            for key, value in values.items()
-        }
+def _finite(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: None if isinstance(value, float) and not math.isfinite(value) else value
+        for key, value in values.items()
+    }
 
-    cells = [finite(cell._asdict()) for cell in finding.cells]
-    test = finite({"verdict": finding.verdict, "effect": finding.effect, "p": finding.p})
-    return test | {"worst": finite(finding.worst._asdict()), "cells": cells}
+
+def _as_data(finding: Finding) -> dict[str, Any]:
+    cells = [_finite(cell._asdict()) for cell in finding.cells]
+    test = _finite({key: getattr(finding, key) for key in ("verdict", "effect", "shift", "p")})
+    return test | {"worst": _finite(finding.worst._asdict()), "cells": cells}

@@ -130,6 +130,19 @@ class Harmonized:
         changed = np.flatnonzero(self.known.model.kinds.names != "unchanged").tolist()
         return {self.names[place]: place for place in changed if self.names[place]}
 
+    def array(self) -> np.ndarray:
+        """Gives an array of samples harmonised. Pictures keep their type, and so its limits."""
+        format_, rows = self.run.data.format, self.dataset.rows
+        x = np.array(self.dataset.samples[np.arange(len(self.dataset))])
+        if format_.measured:
+            whole = x.dtype.kind in "iu" and not (self.after % 1).any()
+            x = x.astype(np.int64 if whole else np.result_type(x, np.float32))
+            x[rows[:, None], format_.source_places(x)] = self.after
+        else:
+            for places, _, changes in self.drawn(np.arange(len(rows))):
+                x[rows[places]] = format_.changed(x[rows[places]], changes)
+        return x
+
     def drawn(self, places: np.ndarray) -> Iterator[tuple[np.ndarray, Any, Any]]:
         """Gives batches of these places, their pictures, and what to add to those."""
         matches = self.run.data.format.matches_styles

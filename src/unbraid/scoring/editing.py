@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from unbraid.core.errors import UnbraidError
 from unbraid.core.posterior import Posterior, Tokens
+from unbraid.core.seeds import at_most
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Inputs, Rendered
 from unbraid.data.sheet import Sheet
@@ -156,6 +157,14 @@ def traversals(
     cells = _in_rows(run.codes.draw(torch.from_numpy(grid).flatten(0, 1), sources), steps)
     axes = ("dimension", "frame")
     return Sheet(cells, axes=axes, numbers=dimensions.tolist(), note=run.codes.renderer.note)
+
+
+def held_out_traversals(run: Run, steps: int = 9, others: int = 0) -> list[Sheet]:
+    """Sweeps the most typical of the run's held-out samples, and then some `others`."""
+    run.codes.require_decoder()
+    code, inputs = run.encoded(run.held_out), run.inputs(run.held_out)
+    rows = np.r_[typical_row(code), at_most(run.held_out.rows, others)][:, None]
+    return [traversals(run, EncodedSamples.of(run, inputs, row), code, steps) for row in rows]
 
 
 def typical_row(code: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
+from unbraid.core.arguments import either
 from unbraid.core.errors import UnbraidError, log, near_match, some_of, warn
 from unbraid.core.seeds import stream
 from unbraid.data.dataset import MISSING, Dataset, plain_name
@@ -109,7 +110,8 @@ def _spelling_hint(unknown: Sequence[str], known: Sequence[str]) -> str:
         if plain_name(name) in alike:
             return (
                 f" {name!r} differs from its class {alike[plain_name(name)]!r} only in case, "
-                "spacing or a full stop. If they mean the same, pass --merge-spellings."
+                "spacing or a full stop. If they mean the same, "
+                + either("pass --merge-spellings.", "spell them alike.")
             )
     hints = ((name, near_match(name, known)) for name in unknown[:5])
     return next((f" For {name!r}: {hint}" for name, hint in hints if hint), "")
@@ -148,8 +150,8 @@ def _with_ranges(run: Run, dataset: Dataset) -> Dataset:
         targets = as_numbers(dataset.labels, "The target")
     if targets is None or np.isnan(targets[dataset.rows]).all():
         raise UnbraidError(
-            f"Nothing can be scored: {dataset.source} has no targets. Name their column with "
-            "--target, or use predict."
+            f"Nothing can be scored: {dataset.source} has no targets. "
+            f"{either('Name their column with --target', 'Pass them as y')}, or use predict."
         )
     return replace(dataset, targets=targets, labels=ranges(targets, run.data.cuts))
 

@@ -71,9 +71,10 @@ def dataset_from(
         dataset = _of_file(x if isinstance(x, DataFile) else DataFile(x), y, need_labels, expected)
     else:
         dataset = _of_samples(x, expected)
-    if sites is not None:
-        styles = as_one_column(sites, len(dataset))
-        arrays.as_categories(styles, "sites", len(dataset))  # so that a mistake has that name
+    for name, columns in (("groups", styles), ("sites", sites)):
+        if columns is not None:
+            styles = as_one_column(columns, len(dataset))
+            arrays.as_categories(styles, name, len(dataset))  # so that a mistake has that name
     known = arrays.described(dataset.samples, y=y, style=styles, factors=factors, subjects=subjects)
     given: Any = {key: getattr(known, key) for key in ("labels", "styles", "factors", "subjects")}
     dataset = replace(dataset, **{key: column for key, column in given.items() if column})

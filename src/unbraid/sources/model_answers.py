@@ -1,7 +1,7 @@
 """Asking a user's model for its answers."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,15 @@ from unbraid.data.dataset import spelling
 _BATCH = 64
 
 
+def is_module(model: Any) -> bool:
+    """Tells whether it is a torch module. Whoever holds one has imported PyTorch."""
+    return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
+
+
 def answers_of(model: Any, x: Any) -> Any:
     """Gives what a torch module, a scikit-learn estimator or a function makes of the samples."""
-    torch = sys.modules.get("torch")  # whoever holds a module has imported it
-    if torch and isinstance(model, torch.nn.Module):
-        return _of_module(torch, model, x)
+    if is_module(model):
+        return _of_module(sys.modules["torch"], model, x)
     if hasattr(model, "predict_proba") and hasattr(model, "classes_"):
         return pandas.DataFrame(model.predict_proba(x), columns=[*map(spelling, model.classes_)])
     if not callable(ask := getattr(model, "predict", model)):
@@ -35,8 +39,7 @@ def _of_module(torch: Any, module: Any, x: Any) -> np.ndarray:
     modes = {part: part.training for part in module.modules()}
     try:
         module.eval()
-        for batch in _batches(torch, x):
-            inputs = batch[0] if isinstance(batch, list | tuple) else batch
+        for inputs in batches_of(torch, x):
             kind = inputs.dtype if takes_tokens and not inputs.is_floating_point() else like.dtype
             with torch.no_grad():
                 answer = module(inputs.to(like.device, kind))
@@ -47,8 +50,12 @@ def _of_module(torch: Any, module: Any, x: Any) -> np.ndarray:
     return np.concatenate(answers)
 
 
+def batches_of(torch: Any, x: Any) -> Iterator[Any]:
+    """Gives the samples as tensors, in an order that y can follow."""
+    return (batch[0] if isinstance(batch, list | tuple) else batch for batch in _batches(torch, x))
+
+
 def _batches(torch: Any, x: Any) -> Iterable[Any]:
-    """Gives the samples in an order that y can follow."""
     data = torch.utils.data
     if isinstance(x, data.DataLoader):
         if isinstance(x.sampler, data.RandomSampler):

@@ -29,6 +29,15 @@ class PredictionTable(NamedTuple):
     rows: np.ndarray
     predicted: list[str]
 
+    @property
+    def account(self) -> str:
+        """Says how the table was understood, for a dry run."""
+        lines = {role.capitalize(): some_of(single_names([n])) for role, n in self.columns.items()}
+        lines |= {"Rows": f"{len(self.rows):,}", "Classes": some_of(self.predictions.classes)}
+        lines |= {"Predictions": f"{some_of(self.predicted)}. {self.predictions.note}".strip()}
+        lines |= {"Suspects": some_of(self.suspects, 50)}
+        return "\n".join(f"{title:<12}{line}" for title, line in lines.items() if line)
+
 
 def read_predictions(
     path: Path, predicted: list[str], suspected: list[str], options: ReadOptions

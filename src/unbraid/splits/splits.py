@@ -68,6 +68,13 @@ def split_of(
     return split
 
 
+def apart_from(dataset: Dataset, rows: np.ndarray, split: Split) -> np.ndarray:
+    """Gives those of some further rows that may train without spoiling the held-out scores."""
+    if dataset.parts is not None:
+        rows = rows[np.isin(dataset.parts[rows], dataset.parts[split.train])]
+    return rows[~np.isin(units_of(dataset, rows), units_of(dataset, split.held_out))]
+
+
 def _fewer(dataset: Dataset, rows: np.ndarray, most: int, seed: int) -> np.ndarray:
     """Draws up to `most` rows. In sequences partners are drawn together, or few would be left."""
     # A stored run of ready-made pairs must find its own split again, to resume.

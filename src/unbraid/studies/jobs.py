@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from unbraid.core.arguments import naming_flags
 from unbraid.core.errors import UnbraidError, UnbraidWarning
 from unbraid.core.files import write_json
 from unbraid.core.settings import Settings
@@ -93,6 +94,7 @@ class Result(Settings):
     config: dict[str, Any] = {}
 
 
+@naming_flags()  # whoever reads the result words it for their own caller
 def run_job(job: Job, study: Path, dataset: Dataset | None = None) -> None:
     """Runs a job and writes its result. A `dataset` held by the caller stands in for its data."""
     with warnings.catch_warnings(record=True, action="ignore") as caught:

@@ -95,9 +95,7 @@ def text_paths(outcome: Outcome) -> Iterator[Path]:
 def traversals(outcome: Outcome) -> Iterator[Path]:
     """Draws a sweep of each dimension for each model."""
     for name, run in outcome.first_runs():
-        code = run.encoded(run.held_out)
-        start = EncodedSamples.of(run, run.inputs(run.held_out), editing.typical_row(code))
-        yield outcome.saved_sheet(run, editing.traversals(run, start, code), name)
+        yield outcome.saved_sheet(run, editing.held_out_traversals(run)[0], name)
 
 
 def maps(outcome: Outcome) -> Iterator[Path]:

@@ -44,14 +44,14 @@ def reused_and_waiting(
         elif change:
             said = (
                 f"Saved runs of {job.method} are shown, but {change}. To train them again, add "
-                f"--redo {job.method}."
+                f"--redo {job.method!r}."
             )
             warn(said)
             reused[job.name] = result.model_copy(update={"warnings": [*result.warnings, said]})
         else:
             reused[job.name] = result
     for method, count in Counter(result.job.method for result in reused.values()).items():
-        log.info(f"Reusing {count} saved run(s) of {method}. --redo {method} trains them again")
+        log.info(f"Reusing {count} saved run(s) of {method}. --redo {method!r} trains them again")
     return {name: with_config(result, study) for name, result in reused.items()}, waiting
 
 

@@ -13,8 +13,8 @@ from torch.nn.parallel import DistributedDataParallel
 from unbraid.core.batch import Step, UnwatchedTerm
 from unbraid.core.errors import UnbraidError, some_of, warn
 from unbraid.core.files import damaged
-from unbraid.core.schedules import one_cycle
 from unbraid.core.tensors import read_tensors, write_tensors
+from unbraid.losses.schedules import one_cycle
 from unbraid.methods.base import Phase
 from unbraid.networks.model import Model
 from unbraid.training.muon import Muon

@@ -36,20 +36,11 @@ def write_pictures(found: Harmonized, files: PictureFiles, folder: Path) -> None
 
 
 def write_npz(found: Harmonized, source: Path, path: Path) -> None:
-    """Writes `x` beside the source's other members. Pictures keep their type, and so its limits."""
-    format_, rows = found.run.data.format, found.dataset.rows
+    """Writes `x` beside the source's other members."""
     archive = Npz(source) if source.suffix.lower() == ".npz" else None
     if archive and "x" not in archive:
         raise UnbraidError(
             f"Only an .npz with the samples in `x` can be written back. Save {source} so."
         )
-    x = np.array(found.dataset.samples[np.arange(len(found.dataset))])
-    if format_.measured:
-        whole = x.dtype.kind in "iu" and not (found.after % 1).any()
-        x = x.astype(np.int64 if whole else np.result_type(x, np.float32))
-        x[rows[:, None], format_.source_places(x)] = found.after
-    else:
-        for places, _, changes in found.drawn(np.arange(len(rows))):
-            x[rows[places]] = format_.changed(x[rows[places]], changes)
     others = {key: archive[key] for key in archive.keys} if archive else {}
-    write_arrays(path, others | {"x": x})
+    write_arrays(path, others | {"x": found.array()})

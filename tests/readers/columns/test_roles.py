@@ -54,7 +54,7 @@ def test_a_split_column_is_used_and_said(tmp_path, name, values, manifest):
 @pytest.mark.parametrize("values", [[1, 1, 0], [1, 2, 3], [0, "x1", 2], ["train", "extra", "test"]])
 def test_a_split_in_doubt_is_refused_with_the_flags_that_settle_it(tmp_path, values):
     table = TABLE.assign(split=np.array(values)[PARTS])
-    with pytest.raises(UnbraidError, match="which rows.*--split split=.*--split none"):
+    with pytest.raises(UnbraidError, match="which rows.*--split 'split=.*--split none"):
         planned(tmp_path, table)
     held = planned(tmp_path, table, split=f"split={values[2]}").split.held_out
     assert held.tolist() == list(range(90, 120))
@@ -81,7 +81,7 @@ def test_objects_that_come_in_every_view_are_held_out_whole(tmp_path):
 def test_thirds_are_parts_and_other_even_folds_are_not(tmp_path):
     held = planned(tmp_path, TABLE.assign(split=np.arange(120) % 3)).split.held_out
     assert held.tolist() == list(range(2, 120, 3))
-    with pytest.warns(UnbraidWarning, match="may hold folds.*--split split=4"):
+    with pytest.warns(UnbraidWarning, match="may hold folds.*--split 'split=4'"):
         assert len(planned(tmp_path, TABLE.assign(split=np.arange(120) % 5)).split.train) == 120
     assert (
         "partition" in planned(tmp_path, TABLE.assign(partition=np.arange(120) % 4)).format.features

@@ -136,7 +136,7 @@ def test_the_command_reads_no_label_and_leaves_the_old_run(cli, tmp_path):
 def test_an_adapt_that_was_killed_names_its_own_remedy(model, tmp_path):
     run = model.adapt(clusters(150, 0.8)[0]).run_
     RunFolder(tmp_path).begin(run.config, run.data)
-    with pytest.raises(UnbraidError, match="Repeat its adapt command with --overwrite"):
+    with pytest.raises(UnbraidError, match="Repeat its adapt command with overwrite=True"):
         load(tmp_path)
 
 

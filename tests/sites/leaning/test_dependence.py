@@ -119,8 +119,8 @@ def test_any_small_design_gives_a_share_and_a_probability(seed, count, subjects,
     rng = np.random.default_rng(seed)
     who = np.unique(rng.integers(subjects, size=count), return_inverse=True)[1]
     y, site = np.arange(count) % 2, rng.integers(levels, size=count)
-    effect, p, least = found(rng.normal(size=count).round(), y, site, who, 100)
-    assert np.isnan(effect) or (0 <= effect <= 1 and 0 <= least <= p <= 1)
+    effect, p, least, shift = found(rng.normal(size=count).round(), y, site, who, 100)
+    assert np.isnan(effect) or (0 <= effect <= 1 and 0 <= least <= p <= 1 and 0 <= shift <= 10)
 
 
 def test_holms_method_on_a_worked_example():

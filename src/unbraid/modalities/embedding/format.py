@@ -6,23 +6,34 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from pydantic import PrivateAttr
 from torch import Tensor
 
+from unbraid.core.errors import UnbraidError
 from unbraid.core.progress import progress
 from unbraid.core.seeds import at_most
 from unbraid.data.inputs import Inputs
 from unbraid.modalities.embedding.vision_models import (
+    Backbone,
     Layout,
-    Scaling,
     backbone_named,
     unrecorded_scaling,
 )
 from unbraid.modalities.format import Format
+from unbraid.modalities.image.axes import picture_shape, source_size
 from unbraid.modalities.image.format import PictureFormat
-from unbraid.modalities.pretrained import lasting_name, require_same, scale_of, uses_bfloat16
+from unbraid.modalities.own_backbone import OWN, OwnBackbone, in_use
+from unbraid.modalities.pretrained import (
+    Scaling,
+    lasting_name,
+    require_same,
+    scale_of,
+    uses_bfloat16,
+)
 from unbraid.modalities.resizing import resized
 from unbraid.modalities.settings import DataSettings, Precision
 from unbraid.modalities.store import Store, key_of
+from unbraid.readers.pictures.decoding import fitted_size
 from unbraid.readers.pictures.picture_files import PictureFiles
 from unbraid.splits.splits import Split
 
@@ -44,6 +55,7 @@ class EmbeddingFormat(Format):
     scaling: Scaling | None = None
     layout: Layout = Layout()
     precision: Precision = "float32"
+    _own: OwnBackbone | None = PrivateAttr(default_factory=lambda: in_use.get())
 
     @classmethod
     def fit(
@@ -51,13 +63,18 @@ class EmbeddingFormat(Format):
     ) -> "EmbeddingFormat":
         """Caches the features of both parts, and takes the scale from the training part."""
         used, train = np.union1d(*split), split.train
-        backbone = backbone_named(name := lasting_name(str(settings.backbone)), settings.side)
+        name = lasting_name(str(settings.backbone))
+        backbone = _backbone(name, settings.side, in_use.get())
         backbone.model.to(device)
         pictures = PictureFormat.for_backbone(samples, train, settings.side, settings.stack)
-        passes = 1 if pictures.channels == 3 else pictures.channels
-        seen, early = (passes * width for width in backbone.widths)
+        if isinstance(backbone, OwnBackbone):
+            pictures, scaling = _as_given(pictures, samples, settings)
+            (seen, early), layout = (x.shape[1] for x in backbone.tried(pictures.shape)), Layout()
+        else:
+            passes = 1 if pictures.channels == 3 else pictures.channels
+            seen, early = (passes * width for width in backbone.widths)
+            scaling, layout = backbone.preparation()
         fields: dict[str, Any] = {"centre": (0,) * (seen + early), "spread": (1,) * (seen + early)}
-        scaling, layout = backbone.preparation()
         fields |= {
             "backbone": name,
             "digest": backbone.digest,
@@ -82,6 +99,12 @@ class EmbeddingFormat(Format):
         """Gives the places of the last layer's features. The early layer's are mostly style."""
         return np.arange(self.style_start)
 
+    def loaded(self) -> Backbone | OwnBackbone:
+        """Gives the backbone, if its weights are those of training."""
+        backbone = _backbone(self.backbone, self.pictures.height, self._own)
+        require_same(self.backbone, backbone.digest, self.digest)
+        return backbone
+
     def check(self, samples: Any) -> None:
         self.pictures.check(samples)
 
@@ -92,7 +115,9 @@ class EmbeddingFormat(Format):
         reading = known.shape, np.ravel(known.scale(samples)).tolist(), known.stack, known.by_bits
         scaling = self.scaling or unrecorded_scaling(self.backbone)
         source = reading if files and known.from_files else (known, files)
-        identity = "features", self.digest, scaling, self.layout, source
+        identity: tuple[Any, ...] = "features", self.digest, scaling, self.layout, source
+        if self.backbone.startswith(OWN) and isinstance(own := self.loaded(), OwnBackbone):
+            identity += (own.tried(known.shape)[0].tolist(),)  # its code may have changed
         store = Store(*identity, writes=keep, bfloat16=(half := uses_bfloat16(self.precision)))
         centre, spread = np.array([self.centre, self.spread], np.float32)
 
@@ -104,8 +129,7 @@ class EmbeddingFormat(Format):
             return key_of(f"{picture.dtype}{picture.shape}".encode() + picture.tobytes())
 
         def computed(rows: np.ndarray) -> list[bytes]:
-            backbone = backbone_named(self.backbone, self.pictures.height)
-            require_same(self.backbone, backbone.digest, self.digest)
+            backbone = self.loaded()
             parts = np.array_split(rows, -(-len(rows) // _AT_ONCE))
             each = (torch.from_numpy(pictures.take(part)) for part in parts)
             features = torch.cat([backbone.vectors(x, scaling, self.layout, half) for x in each])
@@ -144,3 +168,30 @@ class EmbeddingFormat(Format):
             return (255 * x.permute(0, 2, 3, 1)).round().byte().numpy()
         low, high = self.pictures.scale()
         return (x.numpy() * (high - low) + low).transpose(0, 2, 3, 1).astype(np.float32)
+
+
+def _backbone(name: str, side: int, own: OwnBackbone | None) -> Backbone | OwnBackbone:
+    if not name.startswith(OWN):
+        return backbone_named(name, side)
+    if own is None:
+        raise UnbraidError(
+            "This run has a backbone of your own, whose code a run cannot hold. Open it with "
+            "unbraid.load(path, backbone=...)."
+        )
+    return own
+
+
+def _as_given(
+    pictures: PictureFormat, samples: Any, settings: DataSettings
+) -> tuple[PictureFormat, Scaling]:
+    """Gives a user's module the pictures' own size, channels and values. Bytes run from 0 to 1."""
+    height, width = fitted_size(*source_size(samples), settings.side, settings.square)
+    if isinstance(samples, PictureFiles):
+        channels, scaling = samples.survey.channels_with(settings.stack), ((0.0,), (1.0,))
+    else:
+        channels = picture_shape(samples.shape, pictures.axes)[0]
+        white = np.iinfo(samples.dtype).max if samples.dtype in (np.uint8, np.uint16) else 1
+        span = pictures.high - pictures.low
+        scaling = (-pictures.low / span,), (white / span,)
+    sizes = {"channels": channels, "height": height, "width": width}
+    return pictures.model_copy(update=sizes), scaling

@@ -20,6 +20,7 @@ from unbraid.modalities.embedding.vision_models import side_for
 from unbraid.modalities.format import TrainingData
 from unbraid.modalities.image.axes import source_size
 from unbraid.modalities.image.modality import Image, are_pictures
+from unbraid.modalities.own_backbone import OWN
 from unbraid.modalities.pretrained import lasting_name
 from unbraid.modalities.settings import DataSettings
 from unbraid.readers.pictures.decoding import without_unreadable
@@ -64,7 +65,10 @@ class Embedding(Modality[EmbeddingFormat]):
 
     def defaults(self, context: PresetContext, samples: Any, chosen: Dotted) -> Recipe:
         side = _SIDES[math.prod(source_size(samples)) > 128**2]
-        if "data.side" not in chosen:
+        if str(chosen["data.backbone"]).startswith(OWN):
+            side = math.ceil(math.prod(source_size(samples)) ** 0.5)
+            side = min(side, _SIDES[1]) if isinstance(samples, PictureFiles) else side
+        elif "data.side" not in chosen:
             side = side_for(lasting_name(str(chosen["data.backbone"])), side)
         fast = _FAST if context.preset == "fast" else {}
         return super().defaults(context, samples, chosen) | fast | {"data.side": side}
@@ -85,8 +89,8 @@ class Embedding(Modality[EmbeddingFormat]):
         return restyling_steps(method, settings, 3)
 
     def style_features(self, data: TrainingData[EmbeddingFormat], *_: Any) -> StyleAxes:
-        every = np.eye(data.format.shape[0], dtype="f")
-        return StyleAxes(every[:, data.format.style_start :].copy())
+        width, start = data.format.shape[0], data.format.style_start
+        return StyleAxes(np.eye(width, width - start, -start, dtype="f"))
 
     def renderer(self, method: Method) -> type[Gallery] | None:
         return Gallery if method.decodes else None

@@ -4,9 +4,8 @@ import torch
 from torch import Tensor
 
 from unbraid.modalities.embedding.format import EmbeddingFormat
-from unbraid.modalities.embedding.vision_models import backbone_named, unrecorded_scaling
+from unbraid.modalities.embedding.vision_models import unrecorded_scaling
 from unbraid.modalities.image.onnx_input import PixelInput
-from unbraid.modalities.pretrained import require_same
 
 
 class BackboneInput(PixelInput):
@@ -16,8 +15,7 @@ class BackboneInput(PixelInput):
         pictures = format_.pictures
         resized = {"source_size": (pictures.height, pictures.width)} if pictures.from_files else {}
         super().__init__(pictures.model_copy(update=resized))
-        self.backbone = backbone_named(format_.backbone, pictures.height)
-        require_same(format_.backbone, self.backbone.digest, format_.digest)
+        self.backbone = format_.loaded()
         self.model = self.backbone.model.cpu()  # so that its weights are exported
         self.scaling = format_.scaling or unrecorded_scaling(format_.backbone)
         self.layout = format_.layout

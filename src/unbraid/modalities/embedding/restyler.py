@@ -146,7 +146,7 @@ class RestylingBatches:
     """A callable that gives the restyling batch of any step."""
 
     def __init__(self, data: TrainingData[Any], trained: Trained, seed: int) -> None:
-        rows, labels = data.labelled(_MAX_PICTURES, seed)
+        rows, labels = trained.examples(data, _MAX_PICTURES, seed)
         self.pictures = torch.from_numpy(thumbnails(data.inputs, rows))
         self.labels, self._seed = torch.from_numpy(labels), seed
         code = trained.encoded(data.inputs, rows).mean

@@ -10,6 +10,8 @@ from torch import Tensor
 
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.modalities.pretrained import (
+    Scaling,
+    by_place,
     digest_of,
     first_sentence,
     load_frozen,
@@ -17,8 +19,6 @@ from unbraid.modalities.pretrained import (
     stated_in,
 )
 
-# The mean and the deviation of each channel, for pixels from 0 to 1.
-Scaling = tuple[tuple[float, ...], tuple[float, ...]]
 _IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
 _KNOWN_TO_WORK = "facebook/dinov2-small"
 
@@ -67,7 +67,7 @@ class Backbone:
         with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
             found = self.model(**arguments, output_hidden_states=True)
         layers = found.hidden_states[len(found.hidden_states) // 3], found.last_hidden_state
-        early, last = (_by_place(h, turns).float() for h in layers)
+        early, last = (by_place(h, turns).float() for h in layers)
         class_token = [last[:, 0]] if found.last_hidden_state.ndim == 3 else []
         seen = torch.cat([*class_token, last.mean(1)], 1)
         return seen.cpu(), torch.cat([early.mean(1), early.std(1, correction=0)], 1).cpu()
@@ -170,13 +170,6 @@ class Backbone:
                 "used. To change that, add its preprocessor_config.json."
             )
         return _scaling(stated)
-
-
-def _by_place(layer: Tensor, turns: bool) -> Tensor:
-    """Gives (B, places, channels). The pictures are square, so a map's shape shows its layout."""
-    if layer.ndim == 4 and turns and layer.shape[1] == layer.shape[2] != layer.shape[3]:
-        return layer.flatten(1, 2)
-    return layer.flatten(2).mT if layer.ndim == 4 else layer
 
 
 def unrecorded_scaling(name: str) -> Scaling:

@@ -61,7 +61,7 @@ def refuse_bags(array: Any) -> None:
         raise UnbraidError(
             f"The array has the shape {array.shape}, and its neighbouring columns are unrelated, "
             f"so it looks like bags of embeddings. Reshape it to (-1, {width}), repeat each label, "
-            "and name each row's bag with subjects= or --subject. If they are grey pictures, add a "
+            "and name each row's bag with --subject. If they are grey pictures, add a "
             "last axis of length 1."
         )
 

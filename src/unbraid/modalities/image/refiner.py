@@ -105,7 +105,7 @@ class SwapBatches:
     """A callable that gives the refining batch of any step."""
 
     def __init__(self, data: TrainingData[PictureFormat], trained: Trained, seed: int) -> None:
-        self.rows, self.labels = data.labelled(_MAX_PICTURES, seed)
+        self.rows, self.labels = trained.examples(data, _MAX_PICTURES, seed)
         self._inputs, self._content, self._seed = data.inputs, trained.content, seed
         posterior = trained.encoded(data.inputs, self.rows)
         self.mean, self._deviation = posterior.mean, posterior.variance.sqrt()

@@ -82,7 +82,7 @@ class PhotographBatches:
     """A callable that gives the refining batch of any step, and has the `losses` that suit them."""
 
     def __init__(self, data: TrainingData[PictureFormat], trained: Trained, seed: int) -> None:
-        self._rows, labels = data.labelled(_MAX_PICTURES, seed)
+        self._rows, labels = trained.examples(data, _MAX_PICTURES, seed)
         self._labels, self._classes = torch.from_numpy(labels), len(data.classes)
         self._inputs, self._content, self._seed = data.inputs, trained.content, seed
         posterior = trained.encoded(data.inputs, self._rows)

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from unbraid.core.arguments import either
 from unbraid.core.errors import some_of, warn
 from unbraid.data.cells import Parsed
 from unbraid.data.table import Holds, InputSpec, Table
@@ -54,15 +55,13 @@ def contents(
     if not prose or are_partners(prose):
         return "text", prose
     longest = max(prose, key=lambda name: (name == named, sum(map(len, worded[name]))))
+    remedy = either("Choose with --input.", "Pass only the columns to use, or choose with --input.")
     if len(prose) > 1 and longest != named:
-        warn(
-            f"Any of {some_of(prose)} may be the text, and {longest!r} is taken. Choose with "
-            "--input."
-        )
+        warn(f"Any of {some_of(prose)} may be the text, and {longest!r} is taken. {remedy}")
     elif others and not holds and longest != named:
         warn(
             f"The column {longest!r} holds sentences, so it is the input, and "
-            f"{some_of(sorted(others))} is left out. Choose with --input."
+            f"{some_of(sorted(others))} is left out. {remedy}"
         )
     return "text", [longest]
 

@@ -49,7 +49,7 @@ def _is_split(table: Table, name: str) -> bool:
         return True
     warn(
         f"The column {name!r} may hold folds, and is not used as the split. Hold one out with "
-        f"--split {name}={max(counts)}, or leave it out with --ignore {name}."
+        f"--split '{name}={max(counts)}', or leave it out with --ignore {name!r}."
     )
     return False
 
@@ -64,7 +64,7 @@ def parts_in(table: Table, name: str, asked: str | None) -> np.ndarray:
         meaning = ": 0 trains, and the highest number is held out" * numbered
         warn(
             f"The column {name!r} is used as the data's own split{meaning}. For a seeded split, "
-            f"pass --ignore {name}."
+            f"pass --ignore {name!r}."
         )
     return parts
 
@@ -100,8 +100,8 @@ def _parts(table: Table, name: str) -> np.ndarray:
         raise UnbraidError(
             f"Cannot tell which rows the column {name!r} holds out, since it has "
             f"{some_of(sorted(counts), 6) or 'no values'}. Name their value, as in --split "
-            f"{name}={rarest}, or write train, val and test in it. If it is no split, pass "
-            f"--ignore {name} or --split none."
+            f"'{name}={rarest}', or write train, val and test in it. If it is no split, pass "
+            f"--ignore {name!r} or --split none."
         )
     return np.array([meanings.get(cell, MISSING) for cell in cells])
 

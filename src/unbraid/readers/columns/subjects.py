@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Collection
+from shlex import quote
 
 import numpy as np
 
+from unbraid.core.arguments import either
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.data.cells import words
 from unbraid.data.dataset import Categories
@@ -61,13 +63,14 @@ def warn_of_subjects(
         said = (
             f"The column {name!r} looks like a subject's id: {len(subject):,} rows share "
             f"{len(values):,} values. A subject on both sides of a split makes the scores too "
-            f"good, so name it with --subject {name}, or in Python with subjects=."
+            f"good, so name it with {either(f'--subject {quote(name)}', 'subjects=')}."
         )
         if name in features:
-            raise UnbraidError(
-                f"{said} If it names no subjects, leave it out with --ignore {name}, or name all "
-                "the features with --input. In Python, drop it or give an array."
+            remedy = either(
+                f"leave it out with --ignore {quote(name)}, or name all the features with --input",
+                "drop it, or give an array",
             )
+            raise UnbraidError(f"{said} If it names no subjects, {remedy}.")
         warning = warning or said
     if warning:
         warn(warning)

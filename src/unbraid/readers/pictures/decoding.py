@@ -101,7 +101,7 @@ def _without(dataset: Dataset, failures: dict[int, str], skip: bool) -> Dataset:
     named = "; ".join(reasons[:5]) + (f"; and {len(reasons) - 5:,} more" * (len(reasons) > 5))
     if len(reasons) == len(dataset.rows):
         column = dataset.columns.get("input")
-        other = f", or learn from the table's other columns with --ignore {column}" * bool(column)
+        other = f", or learn from the other columns with --ignore {column!r}" * bool(column)
         raise UnbraidError(
             f"No picture in {dataset.source} can be read: {named}. Replace them{other}."
         )

@@ -83,8 +83,7 @@ class PictureFiles(Files):
             raise UnbraidError(
                 f"{self.survey.stack}, and a sample is one picture. {remedy} --stack max or "
                 "--stack mean to project each stack, --stack middle or --stack first to take one "
-                "plane, or --stack channels if the planes are channels. In Python that is the "
-                "setting data.stack."
+                "plane, or --stack channels if the planes are channels."
             )
         if self.survey.odd:
             raise UnbraidError(

@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 
+from unbraid.core.arguments import either
 from unbraid.core.errors import some_of
 from unbraid.core.grouping import centred_by, means_by, members, numbered, turns_of
 from unbraid.data.dataset import MISSING, Categories
@@ -59,7 +60,7 @@ def value_caveats(
         yield (
             f"{some_of(f'{value:g}' for value in np.unique(x[coded]))} is taken for a missing "
             f"value in {some_of(np.array(columns)[coded.any(0)], 3)}, and stays as it is. If it "
-            "is a measurement, pass --missing-code none."
+            f"is a measurement, pass {either('--missing-code none', 'missing_codes=[]')}."
         )
     absent = unmeasured(known, sites, kinds.whole) & (kinds.names != "unchanged")
     # In sparse data a rare feature is absent from some sites by chance.
@@ -133,7 +134,7 @@ def unshared(fit: Fit, names: Sequence[str]) -> Iterator[str]:
         yield (
             f"Many rows of the site {some_of(compress(names, own), 3)} form groups that no other "
             "site has, and they are kept apart. If those are batches within the site, name their "
-            "column with a further --site."
+            "column as a further part of --site."
         )
 
 

@@ -271,7 +271,7 @@ class Harmonization:
             if (np.isnan(order) & np.isin(sites, [drift.site for drift in model.drifts])).any():
                 warn(
                     "Some rows lack their place in the run order, so their drift is left in. Give "
-                    "it with --order, or in Python with order=."
+                    "it with --order."
                 )
             for few in parts:
                 result[few] = model.transform(x[few], sites[few], target, order[few])

@@ -14,16 +14,18 @@ from unbraid.data.predictions import Predictions
 from unbraid.metrics.classification import recalls
 from unbraid.sites.leaning.cells import Cell, cells_of
 from unbraid.sites.leaning.dependence import Dependence, dependence, holm
+from unbraid.sites.leaning.flips import Flips
 from unbraid.sites.leaning.slices import Slice
 from unbraid.sites.leaning.suspects import Suspect
 
 LEVEL = 0.025  # for all suspects together, so that false alarms stay clearly under 5%
-# Cohen's small effect. With enough samples, any real model's answers depend a little on the site.
-SLIGHT = 0.01
+# With enough samples, any real model's answers depend a little on the site. This is about Cohen's
+# small effect (f² = 0.02), and parted the models of confounded PACS from those of even PACS.
+LEAST_SHIFT = 0.3
 _PERMUTATIONS = 2000, 400  # at least, and for each suspect
 _MIN_SAMPLES = 10
 _STRAIGHT = 0.8  # of the level, for a number: most dependence is a trend, which a line finds sooner
-Verdict = Literal["leans", "slight", "not shown", "cannot tell"]
+Verdict = Literal["leans", "depends", "not shown", "cannot tell"]
 
 
 class Finding(NamedTuple):
@@ -31,12 +33,14 @@ class Finding(NamedTuple):
 
     Attributes:
         effect: its share of the variance that the truth leaves in the predictions.
+        shift: how far it moves the answers for all classes alike, in standard deviations.
         p: the p-value, adjusted for the number of suspects.
     """
 
     name: str
     verdict: Verdict
     effect: float
+    shift: float
     p: float
     cells: list[Cell]
 
@@ -54,6 +58,7 @@ class ModelAudit:
         score: the balanced accuracy, or without `classes` the mean absolute error.
         note: as in `Predictions`.
         slices: where it fails, if that was searched for, with some `examples` of each.
+        flips: for a model of pictures, what each change of style did.
     """
 
     findings: list[Finding]
@@ -64,6 +69,7 @@ class ModelAudit:
     note: str
     slices: list[Slice] | None = None
     examples: list[Sequence[Rendered]] = field(default_factory=list)
+    flips: list[Flips] = field(default_factory=list)
 
     def named(self, verdict: Verdict) -> list[str]:
         """Names the suspects with this verdict."""
@@ -81,8 +87,8 @@ def _tested(predictions: Predictions, one: Suspect, who: np.ndarray, count: int)
     if one.line is None or np.isnan((line := dependence(predictions, one.line, who, count)).p):
         return whole
     p = np.fmin(line.p / _STRAIGHT, whole.p / (1 - _STRAIGHT)).clip(max=1)
-    effect = np.fmax(line.effect, whole.effect)
-    return Dependence(float(effect), float(p), line.least_p / _STRAIGHT)
+    effect, shift = np.fmax(line.effect, whole.effect), np.fmax(line.shift, whole.shift)
+    return Dependence(float(effect), float(p), line.least_p / _STRAIGHT, float(shift))
 
 
 def audit_model(
@@ -105,10 +111,16 @@ def audit_model(
     for (name, one), test, p in zip(coded.items(), tests, adjusted, strict=True):
         verdict: Verdict = "not shown" if test.least_p * len(tests) <= LEVEL else "cannot tell"
         if p <= LEVEL:
-            verdict = "leans" if test.effect >= SLIGHT else "slight"
+            verdict = "leans" if test.shift >= LEAST_SHIFT else "depends"
         cells = cells_of(predictions, one.levels, who)
-        findings.append(Finding(name, verdict, test.effect, p, cells))
-    findings.sort(key=lambda one: (not one.p <= LEVEL, -np.nan_to_num(one.effect, nan=-1)))
+        findings.append(Finding(name, verdict, test.effect, test.shift, p, cells))
+    findings.sort(
+        key=lambda one: (
+            one.verdict != "leans",
+            not one.p <= LEVEL,
+            -np.nan_to_num(one.effect, nan=-1),
+        )
+    )
     if predictions.classes:
         score = float(recalls(predictions.scores.argmax(1), predictions.truth).mean())
     else:

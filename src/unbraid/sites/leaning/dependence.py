@@ -15,6 +15,7 @@ from unbraid.core.seeds import stream
 from unbraid.data.predictions import Predictions
 from unbraid.sites.harmonizing.components import components
 from unbraid.sites.harmonizing.regression import basis_of
+from unbraid.sites.leaning.shifts import log_odds, shared_shift
 from unbraid.sites.leaning.suspects import spline_of
 
 _NEIGHBOURS = 10  # subjects whose true numbers count as the same, once a curve is taken out
@@ -30,11 +31,13 @@ class Dependence(NamedTuple):
     Attributes:
         effect: the adjusted partial R²: the column's share of the variance that the truth leaves.
         least_p: the lowest p-value that so few subjects could have given.
+        shift: as in `shared_shift`.
     """
 
     effect: float
     p: float
     least_p: float
+    shift: float
 
 
 def dependence(
@@ -49,14 +52,13 @@ def dependence(
         low, high = np.quantile(predictions.truth, [_TAIL, 1 - _TAIL], method="nearest")
         inner = ((predictions.truth >= low) & (predictions.truth <= high)) | (low == high)
         predictions, design, subjects = predictions[inner], design[inner], numbered(subjects[inner])
-    scores, truth = predictions.scores, predictions.truth
-    if scores.shape[1] > _MAX_AXES:
-        scores = components(scores - scores.mean(0), _MAX_AXES)[0]
+    scores, truth, whole = predictions.scores, predictions.truth, design
     if predictions.classes:
+        scores, logs = (_few(x) for x in (scores, log_odds(scores)))
         kinds = numbered(truth)
         shape = subjects.max() + 1, kinds.max() + 1
         strata, fitted = contingency_table(subjects, kinds, shape).argmax(1), shape[1]
-        scores, design = centred_by(scores, kinds), centred_by(design, kinds)
+        scores, logs, design = (centred_by(x, kinds) for x in (scores, logs, design))
     else:
         # Also of the ranks, or a long tail would leave the curve coarse where most samples are.
         ranks = norm.ppf(rankdata(truth) / (len(truth) + 1))
@@ -65,11 +67,12 @@ def dependence(
         places = means_by(truth[:, None], subjects, subjects.max() + 1)[:, 0].argsort().argsort()
         strata, fitted = places * max(1, len(places) // _NEIGHBOURS) // len(places), curve.shape[1]
         scores, design = (x - curve @ (curve.T @ x) for x in (scores, design))
-    design = basis_of(design)
+        logs = scores
+    shift, design = shared_shift(logs, design, whole, kinds), basis_of(design)
     if not 0 < design.shape[1] < (free := len(design) - fitted):
-        return Dependence(np.nan, np.nan, np.nan)
+        return Dependence(np.nan, np.nan, np.nan, np.nan)
     if not (total := np.square(scores).sum()) > 1e-20 * np.square(predictions.scores).sum():
-        return Dependence(0.0, 1.0, 0.0)  # the truth explains all
+        return Dependence(0.0, 1.0, 0.0, 0.0)  # the truth explains all
     # Once more with the classes counting alike, or the push on a large one would cancel nothing.
     masses = np.bincount(kinds, np.square(design).sum(1))
     alike = 1 / (masses + _PRIOR_ROWS * masses.sum() / len(kinds))
@@ -81,7 +84,12 @@ def dependence(
     return Dependence(
         float(np.clip(1 - unexplained, 0, 1)),
         *_p_values(scores, design, strata, subjects, permutations),
+        shift,
     )
+
+
+def _few(x: np.ndarray) -> np.ndarray:
+    return x if x.shape[1] <= _MAX_AXES else components(x - x.mean(0), _MAX_AXES)[0]
 
 
 def _units(

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from unbraid.data.dataset import MISSING, Categories
+from unbraid.data.predictions import Predictions
 from unbraid.data.targets import ranges
 from unbraid.sites.harmonizing.covariates import Covariate, without_usual_codes
 
@@ -17,6 +18,13 @@ def spline_of(values: np.ndarray) -> np.ndarray:
     """Gives the (N, Q) basis of a smooth curve in these numbers, with a gap at their mean."""
     coded = Covariate.fit("", values)
     return np.hstack([coded.linear(values), coded.curved(values)])
+
+
+def truth_design(predictions: Predictions) -> np.ndarray:
+    """Gives columns that span what the truth explains: its classes, or a smooth curve."""
+    if predictions.classes:
+        return np.eye(len(predictions.classes))[predictions.truth]
+    return spline_of(predictions.truth)
 
 
 class Suspect(NamedTuple):

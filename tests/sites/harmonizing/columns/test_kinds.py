@@ -120,7 +120,7 @@ def test_a_code_that_only_later_rows_have_stays_too():
 def test_a_code_among_the_measurements_must_be_named():
     x = 80 * Z
     x[:4, 0] = -99
-    with pytest.raises(UnbraidError, match="holds -99 in 4 rows.*--missing-code -99"):
+    with pytest.raises(UnbraidError, match="holds -99 in 4 rows.*missing_codes=.-99"):
         Harmonizer().fit(x, sites=SITES)
     stay = [Harmonizer(missing_codes=c).fit_transform(x, sites=SITES) == -99 for c in (-99, "none")]
     assert [part.sum() for part in stay] == [4, 0]

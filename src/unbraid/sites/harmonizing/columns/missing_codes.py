@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from unbraid.core.arguments import either
 from unbraid.core.errors import UnbraidError
 from unbraid.readers.numbers import as_stored
 
@@ -77,8 +78,12 @@ def refuse_doubtful_codes(x: np.ndarray, names: Sequence[str]) -> None:
         usual = np.isin(values, codes)
         others, top = counts[~usual & (values != 0)], (counts * usual).argmax()
         if len(others) >= 10 and counts[top] >= _REPEATS * others.max():
+            code = f"{values[top]:g}"
             raise UnbraidError(
-                f"The column {names[column]!r} holds {values[top]:g} in {counts[top]:,} rows, "
-                "which may stand for a missing value. If it does, pass --missing-code "
-                f"{values[top]:g}, and if not, --missing-code none. In Python, use missing_codes=."
+                f"The column {names[column]!r} holds {code} in {counts[top]:,} rows, which may "
+                "stand for a missing value. If it does, pass "
+                + either(
+                    f"--missing-code {code}, and if not, --missing-code none.",
+                    f"missing_codes=[{code}], and if not, missing_codes=[].",
+                )
             )

@@ -1,0 +1,1 @@
+"""Giving a user's model a new head."""

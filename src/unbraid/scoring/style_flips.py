@@ -1,0 +1,74 @@
+"""Asking a model of pictures about them again, in other styles."""
+
+from collections.abc import Callable, Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from unbraid.core.errors import UnbraidError, warn
+from unbraid.core.progress import progress
+from unbraid.core.seeds import at_most
+from unbraid.data.dataset import Categories
+from unbraid.data.predictions import Predictions
+from unbraid.runs.run import Run
+from unbraid.sites.leaning.auditing import subjects_at
+from unbraid.sites.leaning.flips import Flip, Flips, flips_of
+from unbraid.sources.model_pictures import pictures_in
+
+_MAX_PICTURES, _MAX_SUSPECTS = 300, 3  # caps on time
+_EXAMPLES = 5
+# From changed samples and the rows that they were made of, to the answers before and after.
+Ask = Callable[[Any, np.ndarray], tuple[Predictions, Predictions]]
+
+
+def style_flips(
+    model: Any,
+    x: Any,
+    ask: Ask,
+    predictions: Predictions,
+    suspects: Mapping[str, np.ndarray],
+    subjects: Categories | None,
+    swaps: Run | None,
+) -> list[Flips]:
+    """Tries each change of style, or none if the samples are no pictures. Suspects come ranked."""
+    rows = at_most(np.flatnonzero(predictions.complete), _MAX_PICTURES)
+    if model is None or (pictures := pictures_in(model, x, rows)) is None:
+        if swaps:
+            raise UnbraidError(
+                "swaps= needs model=, and pictures of one size as X: an array, a tensor, Pillow "
+                "images or a torch Dataset."
+            )
+        return []
+    from unbraid.scoring.restyling import Restyling  # and with it PyTorch
+
+    restyling, found = Restyling(pictures.array), []
+    first = {name: suspects[name][rows] for name in [*suspects][:_MAX_SUSPECTS]}
+    swapped = [restyling.swapped(swaps)] if swaps else []
+    changes = chain(restyling.matched(predictions[rows], first), swapped, restyling.augmented())
+    with progress("Changing the style", len(first) + len(swapped) + 2) as advance:
+        for change, places, array in (one for one in changes if len(one.places)):
+            try:
+                before, after = ask(pictures.as_given(array), rows[places])
+            except Exception as error:  # the user's code may raise anything
+                warn(f"The model gave no answers for the pictures with {change}: {error}")
+                break
+            known = np.flatnonzero(after.complete)
+            who = subjects_at(subjects, rows[places[known]]) if len(known) else None
+            if who is not None:
+                one = flips_of(change, before[known], after[known], who)
+                examples = [
+                    Flip(
+                        restyling.shown(np.array([pictures.array[places[n]], array[n]])),
+                        [_answer(said, n) for said in (before, after)],
+                    )
+                    for n in known[one.rows[:_EXAMPLES]]
+                ]
+                found.append(one._replace(rows=rows[places[known[one.rows]]], examples=examples))
+            advance(1)
+    return found
+
+
+def _answer(predictions: Predictions, row: int) -> str:
+    scores = predictions.scores[row]
+    return predictions.classes[scores.argmax()] if predictions.classes else f"{scores[0]:.3g}"

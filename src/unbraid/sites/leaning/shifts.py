@@ -1,0 +1,57 @@
+"""How far a column moves a model's answers, in the way that a shortcut does.
+
+By Bayes' rule, a model that uses a shortcut adds log p(class | site) to its log-odds, whatever the
+true class. A site that is harder, or that training saw too little of, moves each class in a way of
+its own. So the shift counts only what the classes share.
+"""
+
+import math
+
+import numpy as np
+from scipy.stats import chi2
+
+from unbraid.core.grouping import centred_by, numbered
+from unbraid.sites.harmonizing.regression import basis_of
+
+_LEAST = 1e-6  # of a probability, below which float32 has lost its complement
+_MOST = 10.0  # where the answers follow the column exactly, the shift has no end
+_DISAGREE = 0.025  # the level at which the classes' shifts count as different
+
+
+def log_odds(shares: np.ndarray) -> np.ndarray:
+    """Gives the centred logarithms of (N, K) probabilities."""
+    logs = np.log(shares.clip(_LEAST))
+    return np.asarray(logs - logs.mean(1, keepdims=True))
+
+
+def shared_shift(scores: np.ndarray, design: np.ndarray, whole: np.ndarray, y: np.ndarray) -> float:
+    """Gives twice Cohen's f, which for two levels of equal size is his d.
+
+    The truth is taken out of the (N, D) scores and the (N, Q) design, but not out of the `whole`
+    design. By that, the shift does not shrink as the confounding grows.
+    """
+    # A class whose answers hardly vary could not have shown a shift, as in a logistic model.
+    spreads = np.sqrt(np.bincount(y, np.square(scores).sum(1)) / np.bincount(y))
+    if not (varies := spreads[y] > 1e-6 * spreads.max()).any():
+        return 0.0
+    scale = np.sqrt(np.square(scores).sum(1).mean())
+    scores, design = scores[varies] / spreads[y[varies], None], design[varies]
+    design, y = design * spreads[y[varies], None] / scale, numbered(y[varies])
+    if not (basis := basis_of(design)).size:
+        return 0.0
+    each = [(basis[rows], scores[rows]) for rows in (y == k for k in range(y.max() + 1))]
+    sums = np.array([x.T @ answers for x, answers in each])
+    own = [basis_of(x).T @ answers for x, answers in each]
+    pooled, separate = np.square(sums.sum(0)).sum(), sum(np.square(one).sum() for one in own)
+    count, free = basis.shape[1], sum(map(len, own))
+    noise = max(np.square(scores).sum() - separate, 1e-9) / max(1, len(y) - len(own) - free)
+    shared, axes = pooled - count * noise, max(1, scores.shape[1] - 1)
+    chance = noise * chi2.isf(_DISAGREE, (free - count) * axes) / axes if free > count else np.inf
+    if (between := separate - pooled) > chance:
+        # The products of different classes' shifts estimate the square of the one they share.
+        overlap = 1 - sum(np.square(x.T @ x).sum() for x, _ in each) / count
+        products = (pooled - np.square(sums).sum()) / overlap
+        shared += (1 - chance / between) * (products - shared)
+    slopes = np.linalg.lstsq(design, basis @ sums.sum(0), 1e-9)[0]
+    spread = np.square(centred_by(whole, np.zeros(len(whole), int)) @ slopes).sum(1).mean()
+    return min(_MOST, 2 * math.sqrt(max(shared, 0) / max(pooled, 1e-300) * spread / noise))

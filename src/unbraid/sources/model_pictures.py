@@ -1,0 +1,59 @@
+"""Taking pictures out of what a user's model is given, and handing changed ones back alike."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from unbraid.sources.model_answers import batches_of, is_module
+
+_MIN_SIDE, _MAX_ASPECT = 8, 2  # chosen by judgement, to leave out signals of several channels
+
+
+class ModelPictures(NamedTuple):
+    """Some pictures as one `array`, and what turns such an array into the model's own input."""
+
+    array: np.ndarray
+    as_given: Callable[[np.ndarray], Any]
+
+
+def pictures_in(model: Any, x: Any, rows: np.ndarray) -> ModelPictures | None:
+    """Gives these rising rows, if the samples are pictures of one size that are held in memory."""
+    torch, found = sys.modules.get("torch"), None
+    if torch and torch.is_tensor(x):
+        array = _as_array(x[torch.from_numpy(rows)])
+        found = ModelPictures(array, lambda new: torch.from_numpy(new).to(x))
+    elif torch and is_module(model) and not isinstance(x, np.ndarray):
+        start, parts = 0, []
+        for batch in batches_of(torch, x):
+            if batch.ndim < 3:
+                return None
+            parts += [*_as_array(batch)[np.isin(start + np.arange(len(batch)), rows)]]
+            start += len(batch)
+        found = ModelPictures(np.array(parts), np.asarray) if _are_alike(parts) else None
+    elif isinstance(x, np.ndarray):
+        found = ModelPictures(np.asarray(x[rows]), np.asarray)
+    elif isinstance(x, list | tuple) and _are_alike(parts := [x[row] for row in rows]):
+        each = Image.fromarray if isinstance(parts[0], Image.Image) else np.asarray
+        found = ModelPictures(np.array(parts), lambda new: [*map(each, new)])
+    return found if found and _looks_like_pictures(found.array) else None
+
+
+def _as_array(tensor: Any) -> np.ndarray:
+    return np.asarray((tensor.float() if tensor.is_floating_point() else tensor).numpy(force=True))
+
+
+def _are_alike(items: list[Any]) -> bool:
+    is_plain = (isinstance(x, np.ndarray) or getattr(x, "mode", "") in ("L", "RGB") for x in items)
+    return all(is_plain) and len({np.shape(x) for x in items}) == 1
+
+
+def _looks_like_pictures(array: np.ndarray) -> bool:
+    if array.ndim not in (3, 4) or array.dtype.kind not in "uif" or not np.isfinite(array).all():
+        return False
+    *channels, short, long = sorted(array.shape[1:])
+    if channels and not channels[0] == min(array.shape[1::2]) < short:  # a volume
+        return False
+    return bool(short >= _MIN_SIDE and long <= _MAX_ASPECT * short)
