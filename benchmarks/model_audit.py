@@ -8,7 +8,7 @@ Install mlconfound without its pinned dependencies, which are too old for today'
 import argparse
 import io
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,7 +26,6 @@ from torch import nn
 
 import unbraid
 from unbraid.core.grouping import numbered
-from unbraid.core.seeds import at_most
 from unbraid.metrics.classification import worst_group_accuracy
 from unbraid.sites.leaning.auditing import LEVEL
 from unbraid.sites.leaning.slices import WHOLE
@@ -218,40 +217,51 @@ def mended(case: Case, found: unbraid.ModelAuditResult) -> dict[str, float]:
 
 
 def sliced(case: Case) -> dict[str, float]:
-    """Without suspects, on the spare samples: is the first slice mostly a class's rarer site?"""
-    rows = at_most(case.spare, 1000)
-    x, y = case.x[rows], case.y[rows]
-    found = unbraid.audit(x, y, predictions=answers_of(case.model, x), backbone="none").slices
-    cut = found[found["rule"] != WHOLE]
-    cells = case.y * (case.sites.max() + 1) + case.sites
-    is_rare = np.bincount(cells[case.audited])[cells[rows]] < len(case.audited) / len(set(y)) / 2
-    purity = is_rare[cut["rows"].iloc[0]].mean() if len(cut) else np.nan
-    return {"finds a slice": len(cut) > 0, "its rare share": purity, "of all": is_rare.mean()}
+    """Without suspects: is the first slice mostly of the site that is rare for its class?"""
+    x, y, sites = (part[case.audited] for part in (case.x, case.y, case.sites))
+    found = unbraid.audit(x, y, predictions=answers_of(case.model, x)).slices
+    cut, cells = found[found["rule"] != WHOLE], numbered(y, sites)
+    is_rare = np.bincount(cells)[cells] < np.bincount(y)[y] / 2
+    share = is_rare[cut["rows"].iloc[0]].mean() if len(cut) else np.nan
+    return {"finds a slice": len(cut) > 0, "its rare share": share}
 
 
-def real(folder: Path, names: list[str], seeds: range) -> Iterator[pandas.DataFrame]:
-    for name in names:
-        rows = []
-        for case in cases(folder, name, seeds):
-            found = audited(case)
-            row = {"": name, "confounded": case.is_confounded}
-            row["right"] = found.leans_on[:1] == ["site"] * case.is_confounded
-            row |= {"shift": found.suspects["shift"]["site"]}
-            row |= found.flips["changed"].filter(regex="site|^other|blur").to_dict()
-            rows.append(row | (mended(case, found) | sliced(case) if case.is_confounded else {}))
-        table = pandas.DataFrame(rows).groupby(["", "confounded"])
-        yield table.agg(["mean", "std", "min", "max"]).astype(float).stack().T.reset_index()
+def is_confirmed(case: Case) -> bool:
+    """Tells whether the answers depend on the site among the spare samples too."""
+    y, sites, x = (part[case.spare] for part in (case.y, case.sites, case.x))
+    found = unbraid.audit(None, y, predictions=answers_of(case.model, x), sites=sites)
+    return found.suspects["p"].item() <= LEVEL
 
 
-def swapped(folder: Path, seeds: range) -> Iterator[dict]:
-    """The marked X-rays, with the style codes of a model that learned from the spare ones."""
+def real(folder: Path, name: str, seeds: range) -> Iterator[dict]:
+    for case in cases(folder, name, seeds):
+        found = audited(case)
+        row = {"": name, "confounded": case.is_confounded}
+        row["right"] = found.leans_on[:1] == ["site"] * case.is_confounded
+        row["shift"] = found.suspects["shift"]["site"]
+        row |= found.flips["changed"].filter(regex="site|^other|blur").to_dict()
+        if case.is_confounded:
+            row |= mended(case, found) | (sliced(case) if case.x.ndim > 1 else {})
+        elif not row["right"]:
+            row["confirmed"] = is_confirmed(case)
+        yield row
+
+
+def swapped(folder: Path, name: str, seeds: range) -> Iterator[dict]:
+    """The style codes are those of one model, which learns from the first draw's spare samples."""
     swaps = None
-    for case in cases(folder, "X-rays", seeds):
+    for case in cases(folder, name, seeds):
         if swaps is None:
             known = {"y": case.y[case.spare], "sites": case.sites[case.spare]}
             swaps = unbraid.Disentangler().fit(case.x[case.spare], **known)
         flips = audited(case, swaps=swaps).flips.loc["another picture's style code"]
-        yield {"confounded": case.is_confounded} | flips[["samples", "changed"]].to_dict()
+        yield {"": name, "confounded": case.is_confounded, "changed": flips["changed"]}
+
+
+def described(rows: Iterable[dict]) -> Iterator[pandas.DataFrame]:
+    table = pandas.DataFrame(rows).set_index(["", "confounded"]).astype(float)
+    for key, part in table.groupby(level=[0, 1]):
+        yield part.dropna(axis=1, how="all").describe().T.reset_index(names=str(key))
 
 
 def main() -> None:
@@ -263,14 +273,17 @@ def main() -> None:
     parser.add_argument("--first-draw", type=int, default=0, help="of real data; tune from 100 on")
     asked = parser.parse_args()
     seeds = range(asked.first_draw, asked.first_draw + (asked.draws or 10))
-    parts = {
+    made_up = {
         "simulated": simulations(asked.draws or 200),
         "mlconfound": beside_mlconfound(asked.draws or 40),
-        "swaps": swapped(asked.data, seeds),
     }
     for part in asked.parts:
-        tables = [pandas.DataFrame(parts[part])] if part in parts else []
-        for table in tables or real(asked.data, asked.sets, seeds):
+        if part in made_up:
+            tables = [pandas.DataFrame(made_up[part])]
+        else:
+            measure = real if part == "real" else swapped
+            tables = (x for name in asked.sets for x in described(measure(asked.data, name, seeds)))
+        for table in tables:
             print(table.round(3).to_string(index=False), flush=True)
 
 

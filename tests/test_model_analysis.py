@@ -244,3 +244,16 @@ def test_a_dry_run_says_how_the_predictions_are_read(tmp_path, cli):
     printed = cli("audit", path, *given).out
     assert "the logit of the class 'malignant'" in printed and "Suspects    'site'" in printed
     assert not (tmp_path / "a").exists()
+
+
+def test_numbered_sites_are_no_amounts(tmp_path, cli):
+    rng = np.random.default_rng(1)
+    site, age = rng.integers(20, size=400), rng.integers(30, 60, 400)
+    said = expit(X[:, 0] + 2 * (site % 2) - 1 + (age - 45) / 15)
+    found = audited(said, suspects={"site": site, "age": age})
+    assert found.leans_on == ["site", "age"]
+    assert [len(found.cells.loc[name]) for name in found.leans_on] == [40, 8]
+    assert len(audited(expit(X[:, 0]), suspects=None, sites=site).cells) == 40
+    pandas.DataFrame({"label": Y, "p": X[:, 0], "s": site}).to_csv(path := tmp_path / "t.csv")
+    cli("audit", path, "--prediction", "p", "--site", "s", "--out", tmp_path)
+    assert len(json.loads((tmp_path / "audit.json").read_text())["suspects"]["s"]["cells"]) == 40

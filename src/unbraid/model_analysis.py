@@ -32,6 +32,7 @@ from unbraid.sites.leaning.auditing import ModelAudit, audit_model
 from unbraid.sites.leaning.cells import Cell
 from unbraid.sites.leaning.flips import Flips
 from unbraid.sites.leaning.slices import Slice
+from unbraid.sites.leaning.suspects import as_codes
 from unbraid.sources.in_memory import as_one_column, dataset_from
 from unbraid.sources.model_answers import answers_of
 
@@ -142,7 +143,8 @@ def model_audit(
         found = {argument: found.popitem()[1]} if is_bare else found
         if both := suspects.keys() & found.keys():
             raise UnbraidError(f"{some_of(sorted(both))} is given twice. Name each suspect once.")
-        suspects |= found
+        are_names = argument in ("sites", "groups")
+        suspects |= {name: as_codes(x) if are_names else x for name, x in found.items()}
         groups += [*found] * (argument == "groups")
     if not suspects and X is None:
         raise UnbraidError(
@@ -163,16 +165,17 @@ def model_audit(
             audit = with_slices(audit, *known, dataset, settings)
     ask = partial(_asked_again, model, answers, labels, bool(read.classes))
     ranked = {one.name: suspects[one.name] for one in audit.findings}
+    ranked |= {one.name: as_codes(ranked[one.name]) for one in audit.findings if one.is_text}
     run = None if swaps is None else swaps.run_
     audit = replace(audit, flips=style_flips(model, X, ask, read, ranked, subjects, run))
     if out:
         write_model_audit(audit, "", {}, "", out)
-    return _result(audit, _Audited(model, X, read, suspects, subjects, groups))
+    return _result(audit, _Audited(model, X, read, ranked, subjects, groups))
 
 
 def _asked_again(
     model: Any, first: Columns, labels: Categories, are_classes: bool, x: Any, rows: np.ndarray
-) -> tuple[Predictions, Predictions]:
+) -> Predictions:
     """Reads the new answers with the first ones, which settle what the columns mean."""
     new = covariates_from(answers_of(model, x), len(rows), "prediction")
     both = {name: np.r_[values, new[name]] for name, values in first.items()}
@@ -181,7 +184,7 @@ def _asked_again(
         read = predicted_classes(both, truth)
     else:
         read = predicted_numbers(both, as_numbers(truth, "y"))
-    return read[rows], replace(read[rows], scores=read.scores[len(labels.numbers) :])
+    return replace(read[rows], scores=read.scores[len(labels.numbers) :])
 
 
 def _result(audit: ModelAudit, audited: _Audited) -> ModelAuditResult:

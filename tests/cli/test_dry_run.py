@@ -32,7 +32,7 @@ def test_it_tells_what_training_then_does(table, tmp_path, cli):
         "Left out": "'patient_id' as ids; 'unit' as constant; 'note' as asked with --ignore",
         "Split": f"all {len(split['train'])} train",
     }
-    assert "learns from 5 of the samples" in told.err
+    assert "5 of the samples have no label" in told.err
 
 
 def test_it_does_not_wait_for_pytorch_or_scikit_learn(table):

@@ -103,7 +103,7 @@ ONE_HOT = make_column_transformer((OneHotEncoder(), ["ward"]), remainder="passth
     [
         (framed, make_pipeline(ONE_HOT, HistGradientBoostingClassifier(max_iter=20))),
         (lambda x: framed(x).astype({"ward": "category"}), HistGradientBoostingClassifier()),
-        (worded, make_pipeline(TfidfVectorizer(), LogisticRegression(C=10))),
+        (worded, make_pipeline(make_pipeline(TfidfVectorizer(), LogisticRegression(C=10)))),
     ],
 )
 def test_pipelines_with_gaps_categories_and_words(form, model):
@@ -138,6 +138,21 @@ def test_a_number_no_longer_moves_with_the_site():
     assert before > 0.7 and after == pytest.approx([0, 0], abs=0.15)
 
 
+def test_tiny_cells_and_whole_levels_do_not_hide_a_gain():
+    x, y, site = (part[:600] for part in HELD)
+    wards = [f"{one}{row % 10}" for row, one in enumerate(site)]
+    found = unbraid.audit(
+        x, y, model=LogisticRegression().fit(*TRAIN[:2]), sites=wards
+    ).refit_head()
+    assert found.cells.samples.min() >= 10 and found.cells.samples.sum() == 600
+    assert "keep the model" not in found.summary and "in the small cells" in found.summary
+    ages = y + np.random.default_rng(0).normal(0, 0.3, 600)
+    found = unbraid.audit(
+        x, ages, model=LinearRegression().fit(*TRAIN[:2]), sites=site
+    ).refit_head()
+    assert found.gain > 0.1 and "keep the model" not in found.summary
+
+
 @settings(max_examples=8)
 @given(st.integers(0, 999))
 def test_a_head_earns_nothing_by_knowing_the_subjects(seed):
@@ -159,6 +174,7 @@ def test_what_has_no_head_or_no_suspect_is_refused():
         ({"predictions": model.predict(x), "sites": site}, None, "have no head"),
         ({"model": model.predict, "sites": site}, None, "cannot be seen"),
         ({"model": flipped, "sites": site}, None, "one last nn.Linear"),
+        ({"model": torch.jit.script(network(2)), "sites": site}, None, "TorchScript"),
         ({"model": model, "sites": site}, "site", "Did you mean 'sites'"),
         ({"model": model, "sites": np.arange(1000) % 2}, None, "against="),
         ({"model": model, "groups": site}, None, "groups= trains nothing"),

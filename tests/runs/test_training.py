@@ -94,7 +94,7 @@ def test_a_class_of_one_and_a_missing_label_are_named():
         assert "lone" in trained(X, labels).data.classes
     assert [
         text
-        for text in ("'lone' (1)", "learns from 1 of")
+        for text in ("'lone' (1)", "1 of the samples have no")
         if text not in str([w.message for w in said])
     ] == []
 

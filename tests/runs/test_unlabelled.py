@@ -22,9 +22,7 @@ def error(model, x):
 def test_a_style_that_only_they_show_is_learned(method):
     model = Disentangler(method, steps=80, settings={"classifier.steps": 5, "network.width": 8})
     alone = error(model.fit(X[STYLE == 0], Y[STYLE == 0]), X[STYLE == 2])
-    with pytest.warns(
-        UnbraidWarning, match=f"Only the autoencoder learns from {(STYLE > 0).sum()}"
-    ):
+    with pytest.warns(UnbraidWarning, match=f"{(STYLE > 0).sum()} .* only the autoencoder"):
         model.fit(X, SOME)
     assert error(model, X[STYLE == 2]) < alone / 2
 

@@ -49,8 +49,8 @@ def test_a_model_of_the_tint_flips_with_the_sites_look_and_one_of_the_shape_neve
 def test_the_share_is_that_of_the_answers_that_the_model_gave():
     said = []
     found = flips(X, lambda x: said.append(by_tint(x)) or said[-1])
-    assert found.changed.tolist() == [(one != said[0]).mean() for one in said[1:]]
-    assert set(found.rows["other colours"]) == set(np.flatnonzero(said[2] != said[0]))
+    assert found.changed.tolist() == [(one != said[0]).mean() for one in said[2:]]
+    assert set(found.rows["other colours"]) == set(np.flatnonzero(said[3] != said[0]))
 
 
 def test_a_look_does_not_bring_the_class_that_goes_with_it():
@@ -69,9 +69,9 @@ def test_the_model_gets_changed_pictures_in_the_form_and_on_the_scale_of_its_own
         assert flips(x, Tint()).changed[LOOK] == 1
     given = []
     flips([*map(Image.fromarray, X)], lambda x: given.append(x) or by_tint(x))
-    assert len(given) == 4 and all(one[0].mode == "RGB" for one in given)
+    assert len(given) == 5 and all(one[0].mode == "RGB" for one in given)
     flips(X, lambda x: given.append(x) or by_tint(x))
-    assert all(one.dtype == X.dtype and one.shape == X.shape for one in given[4:])
+    assert all(one.dtype == X.dtype and one.shape == X.shape for one in given[5:])
 
 
 def test_a_number_has_its_mean_change():
@@ -80,7 +80,7 @@ def test_a_number_has_its_mean_change():
     assert found.flips.changed[LOOK] == 3 and "moved on average by 3 with" in found.summary
 
 
-@pytest.mark.parametrize("shape", [(5,), (12, 500), (16, 16, 16)])
+@pytest.mark.parametrize("shape", [(5,), (12, 500), (16, 16, 16), (64, 96), (30, 20)])
 def test_rows_signals_and_volumes_are_not_restyled(shape):
     assert flips(RNG.normal(size=(200, *shape)), lambda x: Y).empty
 
@@ -114,6 +114,17 @@ def test_swaps_give_each_picture_the_style_code_of_another():
     }
     code = "another picture's style code"
     assert found["ground"][code] > 0.5 and found["bar"][code] < 0.05
+    with pytest.raises(UnbraidError, match="another scale"):
+        unbraid.audit(x / 255, y, model=models["bar"], sites=style, swaps=swaps)
+
+
+def test_a_datasets_own_randomness_is_no_flip():
+    class Tinted(TensorDataset):
+        def __getitem__(self, row):
+            return self.tensors[0][row] + torch.tensor([9.0, 0, 0])[:, None, None] * RNG.normal()
+
+    x = Tinted(torch.tensor(SHAPES[:, None]).float().expand(-1, 3, -1, -1))
+    assert flips(x, Tint()).changed["blur and grain"] < 0.05
 
 
 def test_swaps_that_cannot_serve_are_refused():

@@ -72,6 +72,10 @@ class OwnBackbone:
         mean, deviation = (torch.tensor(values).view(-1, 1, 1) for values in scaling)
         return torch.cat(self.features((pictures - mean) / deviation), 1)
 
+    def probe(self, shape: tuple[int, ...]) -> tuple[float, ...]:
+        """Gives a few numbers that change with its code, as the digest does with its weights."""
+        return tuple(adaptive_avg_pool1d(self.tried(shape)[0], 8).flatten().tolist())
+
     def tried(self, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
         """Gives the features of two made-up pictures, or says why the module cannot take them."""
         x = torch.linspace(0, 1, 2 * torch.Size(shape).numel()).view(2, *shape)

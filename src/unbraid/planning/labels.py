@@ -45,8 +45,11 @@ def usable_labels(dataset: Dataset, autoencodes: bool = False) -> Dataset:
         )
     if unlabelled := int((labels.numbers == MISSING).sum()):
         what = "label" if dataset.targets is None else "target"
-        some = f"{unlabelled:,} of the samples, which have no {what}"
-        warn(f"Only the autoencoder learns from {some}." if autoencodes else f"Left out {some}.")
+        some = f"{unlabelled:,} of the samples"
+        if autoencodes:
+            warn(f"{some} have no {what}. Any in the training part train only the autoencoder.")
+        else:
+            warn(f"Left out {some}, which have no {what}.")
     kept = dataset.without(dataset.labels.numbers == MISSING)
     return replace(kept, labels=dataset.labels.matched_to(labels.present))
 

@@ -50,6 +50,8 @@ class Joined:
 
 def rectangular(values: Any, name: str) -> np.ndarray:
     """Makes an array, from a tensor or nested lists too. `name` is for the error message."""
+    if str(getattr(values, "dtype", "")) == "torch.bfloat16":  # which NumPy lacks
+        values = values.float()
     try:
         return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
     except ValueError as error:

@@ -12,7 +12,7 @@ from unbraid.data.predictions import Predictions
 from unbraid.data.targets import as_numbers
 
 Columns = Mapping[str, np.ndarray]  # numbers with NaN for gaps, or text with ""
-_NO_AND_YES = ("0", "1"), ("-1", "1"), ("False", "True")
+_NO_AND_YES = ("-1", "1"), ("False", "True")
 _ROUNDING = 0.02  # by which saved probabilities may miss a sum of 1
 _MOSTLY, _FEW_VALUES = 0.9, 10  # chosen by judgement
 _PROBABILITY = "p|prob|proba|probability"
@@ -148,7 +148,8 @@ def _are_probabilities(fits: np.ndarray, scores: np.ndarray) -> bool:
 def _unless_reversed(found: Predictions) -> Predictions:
     """Refuses a guess at the classes' order by which the model would do worse than guessing."""
     known = found[found.complete]
-    if found.classes in _NO_AND_YES or len(present := np.unique(known.truth)) < 2:
+    is_usual = found.classes in (*_NO_AND_YES, tuple(map(str, range(len(found.classes)))))
+    if is_usual or len(present := np.unique(known.truth)) < 2:
         return found
     own = [known.scores[known.truth == k][:, present].mean(0) for k in present]
     if np.trace(own) < np.sum(own) / len(present):

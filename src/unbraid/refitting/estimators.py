@@ -39,8 +39,9 @@ class OpenedEstimator:
         self.features, self.own = self.seen(x)
 
     def _entering(self, x: Any) -> Any:
-        has_steps = isinstance(self.model, Pipeline) and len(self.model) > 1
-        entering = self.model[:-1].transform(x) if has_steps else x
+        step, entering = self.model, x
+        while isinstance(step, Pipeline):
+            step, entering = step[-1], step[:-1].transform(entering) if len(step) > 1 else entering
         if sparse.issparse(entering):
             return entering
         if np.ndim(entering) != 2:

@@ -20,6 +20,8 @@ class OpenedModule:
     """The `features` that enter that layer for each sample, and the `own` scores that it gives."""
 
     def __init__(self, module: nn.Module, x: Any, predictions: Predictions) -> None:
+        if isinstance(module, torch.jit.ScriptModule):
+            raise UnbraidError("A TorchScript module cannot be changed. Audit the original one.")
         last: list[Any] = []
         each: list[Any] = []
 
@@ -39,8 +41,10 @@ class OpenedModule:
         weight = self._layer.weight.double().numpy(force=True).T
         bias = 0 * weight[0] if self._layer.bias is None else self._layer.bias.tolist()
         self._weight, self._bias = weight, np.array(bias)
-        self._there, self._level = _reading(self.features @ weight + self._bias, predictions)
-        self.own = (self.features @ weight + self._bias) @ self._there + self._level
+        outputs = self.features @ weight + self._bias
+        rounding = torch.finfo(self._layer.weight.dtype).eps
+        self._there, self._level = _reading(outputs, predictions, rounding)
+        self.own = outputs @ self._there + self._level
 
     def with_head(self, head: Head) -> nn.Module:
         """Gives a copy in which the head has taken that layer's place."""
@@ -52,13 +56,16 @@ class OpenedModule:
         return copy.deepcopy(self._module, {id(self._layer): layer}).eval()
 
 
-def _reading(outputs: np.ndarray, predictions: Predictions) -> tuple[np.ndarray, float]:
+def _reading(
+    outputs: np.ndarray, predictions: Predictions, rounding: float
+) -> tuple[np.ndarray, float]:
     """Gives the matrix and the level that turn the layer's outputs into the model's scores."""
     known, width = np.isfinite(predictions.scores).all(1), outputs.shape[1]
     outputs, scores = outputs[known], predictions.scores[known]
     if not predictions.classes and width == 1:  # the module may scale its number
         slope, level = np.linalg.lstsq(np.c_[outputs, np.ones(len(scores))], scores[:, 0])[0]
-        if np.abs(slope * outputs + level - scores).max() <= 0.01 * scores.std():
+        allowed = 0.01 * scores.std() + 2 * rounding * np.abs(scores).max()
+        if np.abs(slope * outputs + level - scores).max() <= allowed:
             return np.array([[slope]]), float(level)
     elif predictions.classes:
         one_logit = np.array([[-0.5, 0.5]])

@@ -15,6 +15,7 @@ from unbraid.refitting.estimators import OpenedEstimator
 from unbraid.report.model_audit_page import refit_lines
 from unbraid.report.notebook import as_html
 from unbraid.sites.leaning.auditing import audit_model, subjects_at
+from unbraid.sites.leaning.cells import steady_cells, worst_of
 from unbraid.sites.leaning.refitting import fit_head
 from unbraid.sites.leaning.suspects import Suspect
 from unbraid.sources.model_answers import is_module
@@ -32,7 +33,7 @@ class RefitResult:
         summary: that in sentences.
         cells: a row for each suspect, level and label, with its score `before` and `after`. The
             latter is from heads that did not see the sample, with a 95% interval from `low` to
-            `high`.
+            `high`. Cells of under ten samples count as one.
     """
 
     model: Any
@@ -72,21 +73,21 @@ def refit(
     suspects = {name: values[rows] for name, values in suspects.items()}
     coded = [Suspect.of(values) for values in suspects.values()]
     head, tested = fit_head(opened.features[rows], opened.own[rows], coded, predictions, who)
-    audits = [
-        audit_model(one, suspects, subjects and subjects[rows]) for one in (predictions, tested)
-    ]
-    before, after = ({one.name: one for one in audit.findings} for audit in audits)
+    before, after = (
+        {name: steady_cells(one, x.levels, who) for name, x in zip(suspects, coded, strict=True)}
+        for one in (predictions, tested)
+    )
     cells = [
         (name, *old[:3], old.score, new.score, new.low, new.high)
         for name in suspects
-        for old, new in zip(before[name].cells, after[name].cells, strict=True)
+        for old, new in zip(before[name], after[name], strict=True)
     ]
     names = ["suspect", "level", "label", "samples", "before", "after", "low", "high"]
-    first = next(iter(suspects))
-    change = after[first].worst.score - before[first].worst.score
+    old, new = (worst_of(one[next(iter(suspects))]).score for one in (before, after))
+    still = audit_model(tested, suspects, subjects and subjects[rows]).named("leans")
     return RefitResult(
         opened.with_head(head),
-        gain := change if predictions.classes else -change,
-        "\n".join(refit_lines(audits[0], audits[1], gain, [*suspects])),
+        new - old if predictions.classes else old - new,
+        "\n".join(refit_lines(before, after, still)),
         pandas.DataFrame(cells, columns=names).set_index(names[:3]),
     )

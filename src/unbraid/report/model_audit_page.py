@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from unbraid._version import __version__
@@ -11,7 +12,7 @@ from unbraid.core.files import write_json, write_text
 from unbraid.report.pages import render
 from unbraid.runs.provenance import provenance
 from unbraid.sites.leaning.auditing import LEVEL, Finding, ModelAudit
-from unbraid.sites.leaning.cells import Cell
+from unbraid.sites.leaning.cells import POOLED, Cell, worst_of
 from unbraid.sites.leaning.slices import WHOLE, Slice
 
 
@@ -47,14 +48,9 @@ def model_audit_lines(audit: ModelAudit) -> Iterator[str]:
         )
     yield from _flip_lines(audit)
     who = f" of {audit.subjects:,} subjects" * (audit.subjects < audit.samples)
-    score, value = _score(audit)
+    score = "balanced accuracy" if audit.classes else "mean absolute error"
+    value = f"{audit.score:.1%}" if audit.classes else f"{audit.score:.3g}"
     yield f"Over all {audit.samples:,} samples{who}, its {score} is {value}. {audit.note}".strip()
-
-
-def _score(audit: ModelAudit) -> tuple[str, str]:
-    if audit.classes:
-        return "balanced accuracy", f"{audit.score:.1%}"
-    return "mean absolute error", f"{audit.score:.3g}"
 
 
 def _flip_lines(audit: ModelAudit) -> Iterator[str]:
@@ -68,23 +64,26 @@ def _flip_lines(audit: ModelAudit) -> Iterator[str]:
         yield f"When the pictures' style was changed, their number moved on average by {each}."
 
 
-def refit_lines(before: ModelAudit, after: ModelAudit, gain: float, names: list[str]) -> list[str]:
-    """Says what a new head gains. The `gain` is on the worst cell of the first of the suspects."""
-    old, new = ({one.name: one for one in audit.findings} for audit in (before, after))
-    (score, first), second = _score(before), _score(after)[1]
-    lines = [f"The head was refitted against {some_of(names)}, and scored by cross-validation."]
-    lines += [
-        f"Before, it did worst {_at(old[name].worst)}. Now it does worst {_at(new[name].worst)}."
-        for name in names
-    ]
-    lines += [f"Its {score} goes from {first} to {second}."]
-    if before.classes and any(one.verdict == "leans" for one in before.findings):
-        lines[-1] += " That may fall, since the shortcut works on samples like these."
-    if gain <= 0:
-        lines += ["The worst cell gains nothing, so keep the model, or audit more samples."]
-    elif still := after.named("leans"):
-        lines += [f"It still leans on {some_of(still)}, which a linear head cannot take out."]
-    return lines
+def refit_lines(
+    before: Mapping[str, list[Cell]], after: Mapping[str, list[Cell]], still: list[str]
+) -> Iterator[str]:
+    """Says what a new head gains in each suspect's cells, and what it `still` leans on."""
+    yield f"The head was refitted against {some_of(before)}, and scored by cross-validation."
+    gains = []
+    for name in before:
+        both = before[name], after[name]
+        old, new = map(worst_of, both)
+        first, second = (fmean(cell.score for cell in cells) for cells in both)
+        score, form, sign = ("accuracy", ".0%", 1) if old.label else ("error", ".3g", -1)
+        gains += [sign * (new.score - old.score), sign * (second - first)]
+        yield (
+            f"Before, it did worst {_at(old)}. Now it does worst {_at(new)}. Over the cells of "
+            f"{name!r}, its mean {score} goes from {first:{form}} to {second:{form}}."
+        )
+    if max(gains) <= 0:
+        yield "That is no gain, so keep the model, or audit more samples."
+    elif still:
+        yield f"It still leans on {some_of(still)}, which a linear head cannot take out."
 
 
 def _failure(audit: ModelAudit, one: Slice) -> str:
@@ -107,9 +106,11 @@ def _worst(finding: Finding) -> str:
 def _at(cell: Cell) -> str:
     form = ".0%" if cell.label else ".3g"
     score = f"{cell.score:{form}} ({cell.low:{form}} to {cell.high:{form}})"
-    if cell.label:
-        return f"on the class {cell.label!r} at {cell.level!r}, with {score} right"
-    return f"at {cell.level!r}, with a mean error of {score}"
+    place = f"on the class {cell.label!r} at {cell.level!r}" if cell.label else f"at {cell.level!r}"
+    place = "in the small cells" if cell.level == POOLED else place
+    return (
+        f"{place}, with {score} right" if cell.label else f"{place}, with a mean error of {score}"
+    )
 
 
 def write_model_audit(

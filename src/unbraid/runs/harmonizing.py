@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from unbraid.core.arguments import either
 from unbraid.core.errors import UnbraidError, log, some_of, warn
 from unbraid.core.progress import progress
 from unbraid.data.dataset import Categories, Dataset
@@ -180,8 +181,9 @@ def _given_sites(run: Run, known: Harmonization, dataset: Dataset) -> np.ndarray
     if new := known.unknown(sites[rows]):
         raise UnbraidError(
             f"The run does not know the site {some_of(new)}. Check its spelling against "
-            f"{some_of(filter(None, known.sites))}. If it is new, run `unbraid adapt` on its "
-            "samples first, and harmonise with the run that this writes."
+            f"{some_of(filter(None, known.sites))}. If it is new, run "
+            f"{either('`unbraid adapt`', 'adapt')} on its samples first, and harmonise with the "
+            "run that this gives."
         )
     return sites.matched_to(known.sites).numbers[rows]
 

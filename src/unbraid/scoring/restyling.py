@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from unbraid.core.errors import UnbraidError
+from unbraid.core.errors import UnbraidError, recording
 from unbraid.core.seeds import stream
 from unbraid.data.dataset import Dataset
 from unbraid.data.inputs import Rendered
@@ -37,7 +37,9 @@ class Restyling:
         self._parts = np.array_split(self._places, -(-len(array) // _AT_ONCE))
         self._modality = modality_for(array, {"network.kind": "resnet"})  # which is never built
         whole = Split(self._places, self._places[:0]), DataSettings(side=max(array.shape[1:]))
-        self._format, self._inputs = self._modality.fit(array, *whole, "cpu")
+        with_channels = array[..., None] if array.ndim == 3 else array  # or it may pass for bags
+        self._format = self._modality.fit(with_channels, *whole, "cpu")[0]
+        self._inputs = self._format.inputs(array)
 
     def shown(self, array: np.ndarray) -> list[Rendered]:
         """Gives such pictures as a page shows them."""
@@ -72,7 +74,10 @@ class Restyling:
         content_size(run)
         if not (run.data.format.picture_channels and run.codes.renderer.draws_details):
             raise UnbraidError("swaps cannot draw pictures. Fit it with drawing.steps=3000.")
-        inputs = run.inputs(before := Dataset(self._array))
+        with recording() as doubts:
+            inputs = run.inputs(before := Dataset(self._array))
+        if any("on the scale" in doubt for doubt in doubts):
+            raise UnbraidError("swaps was fitted on another scale than X's. Fit it on such as X.")
         own = run.codes.styles(inputs, self._places)
         order = stream(0, "donors").permutation(len(own))
         new = own[np.roll(order, 1)][order.argsort()]

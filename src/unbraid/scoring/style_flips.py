@@ -18,8 +18,7 @@ from unbraid.sources.model_pictures import pictures_in
 
 _MAX_PICTURES, _MAX_SUSPECTS = 300, 3  # caps on time
 _EXAMPLES = 5
-# From changed samples and the rows that they were made of, to the answers before and after.
-Ask = Callable[[Any, np.ndarray], tuple[Predictions, Predictions]]
+Ask = Callable[[Any, np.ndarray], Predictions]  # from samples, and the rows they were made of
 
 
 def style_flips(
@@ -47,26 +46,33 @@ def style_flips(
     swapped = [restyling.swapped(swaps)] if swaps else []
     changes = chain(restyling.matched(predictions[rows], first), swapped, restyling.augmented())
     with progress("Changing the style", len(first) + len(swapped) + 2) as advance:
+        # The first answers may be for other pictures, if a Dataset varies them at random.
+        usual = _answers(ask, pictures.as_given(pictures.array), rows)
         for change, places, array in (one for one in changes if len(one.places)):
-            try:
-                before, after = ask(pictures.as_given(array), rows[places])
-            except Exception as error:  # the user's code may raise anything
-                warn(f"The model gave no answers for the pictures with {change}: {error}")
+            if not (usual and (after := _answers(ask, pictures.as_given(array), rows[places]))):
                 break
-            known = np.flatnonzero(after.complete)
-            who = subjects_at(subjects, rows[places[known]]) if len(known) else None
-            if who is not None:
-                one = flips_of(change, before[known], after[known], who)
+            known = np.flatnonzero(after.complete & usual.complete[places])
+            places, array, after = places[known], array[known], after[known]
+            if len(known):
+                one = flips_of(change, usual[places], after, subjects_at(subjects, rows[places]))
                 examples = [
                     Flip(
                         restyling.shown(np.array([pictures.array[places[n]], array[n]])),
-                        [_answer(said, n) for said in (before, after)],
+                        (_answer(usual, places[n]), _answer(after, n)),
                     )
-                    for n in known[one.rows[:_EXAMPLES]]
+                    for n in one.rows[:_EXAMPLES]
                 ]
-                found.append(one._replace(rows=rows[places[known[one.rows]]], examples=examples))
+                found.append(one._replace(rows=rows[places[one.rows]], examples=examples))
             advance(1)
     return found
+
+
+def _answers(ask: Ask, x: Any, rows: np.ndarray) -> Predictions | None:
+    try:
+        return ask(x, rows)
+    except Exception as error:  # the user's code may raise anything
+        warn(f"The model gave no answers for changed pictures, so it has no flips: {error}")
+        return None
 
 
 def _answer(predictions: Predictions, row: int) -> str:

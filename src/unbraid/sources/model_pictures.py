@@ -9,7 +9,8 @@ from PIL import Image
 
 from unbraid.sources.model_answers import batches_of, is_module
 
-_MIN_SIDE, _MAX_ASPECT = 8, 2  # chosen by judgement, to leave out signals of several channels
+# Chosen by judgement, to leave out signals and sequences. The last is a correlation of neighbours.
+_MIN_SIDE, _MAX_ASPECT, _SMOOTH = 8, 2, 0.25
 
 
 class ModelPictures(NamedTuple):
@@ -56,4 +57,10 @@ def _looks_like_pictures(array: np.ndarray) -> bool:
     *channels, short, long = sorted(array.shape[1:])
     if channels and not channels[0] == min(array.shape[1::2]) < short:  # a volume
         return False
-    return bool(short >= _MIN_SIDE and long <= _MAX_ASPECT * short)
+    if short < _MIN_SIDE or long > _MAX_ASPECT * short:
+        return False
+    x = array[:32, None] if array.ndim == 3 else array[:32]
+    x = np.moveaxis(x, 3, 1) if x.shape[3] < x.shape[1] else x
+    x = x - x.mean((2, 3), float, keepdims=True)
+    alike = (x[:, :, 1:] * x[:, :, :-1]).sum(), (x[..., 1:] * x[..., :-1]).sum()
+    return bool(min(alike) > _SMOOTH * np.square(x).sum())

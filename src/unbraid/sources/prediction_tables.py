@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of
-from unbraid.data.dataset import Categories, Dataset
+from unbraid.data.dataset import Categories, Dataset, spelling
 from unbraid.data.predictions import Predictions
 from unbraid.data.table import Table, matching
 from unbraid.readers.columns.roles import find_roles, single_names, with_roles
@@ -43,7 +43,8 @@ def read_predictions(
     path: Path, predicted: list[str], suspected: list[str], options: ReadOptions
 ) -> PredictionTable:
     """Reads the columns of these names or globs. Sites and covariates are suspects too."""
-    suspected = [*suspected, *options.sites, *single_names([options.style]), *options.covariates]
+    sites = [*options.sites, *single_names([options.style])]
+    suspected = [*suspected, *sites, *options.covariates]
     if not predicted:
         raise UnbraidError(
             "--suspect is for a model, so name its answers with --prediction. To audit the data "
@@ -73,6 +74,8 @@ def read_predictions(
     answers, suspects = (
         {name: dataset.covariates[name][rows] for name in some} for some in (predicted, suspected)
     )
+    for name in _found(table, sites):  # whose numbers are names
+        suspects[name] = np.array([*map(spelling, suspects[name].tolist())])
     if dataset.targets is None:
         assert dataset.labels
         labels = dataset.labels[rows]

@@ -59,6 +59,8 @@ def test_a_fitted_model_keeps_its_copy_and_a_run_asks_for_the_module(tmp_path, c
     assert model.decode(model.encode(new[:2])).shape[0] == 2
     with pytest.raises(UnbraidError, match="have changed"):
         unbraid.load(tmp_path / "run", backbone=network).predict(X)
+    with pytest.raises(UnbraidError, match="other features"):
+        unbraid.load(tmp_path / "run", backbone=Network(-1)).predict(X)
     np.savez(tmp_path / "x.npz", x=X)
     refused = cli(
         "predict", tmp_path / "run", tmp_path / "x.npz", "--out", tmp_path / "p.csv", status=2

@@ -52,3 +52,21 @@ def test_a_suspect_that_only_one_class_has_can_be_leaned_on():
 @given(st.integers(0, 999), st.floats(0.6, 0.9), st.floats(0.2, 0.5), st.booleans())
 def test_a_clear_shortcut_is_named_whatever_the_mix(seed, usual, share, classes):
     assert found([2, 2], usual, share, 600, seed, classes).verdict == "leans"
+
+
+def test_a_rare_mark_counts_in_full():
+    rng = np.random.default_rng(0)
+    y, marked = rng.integers(2, size=20_000), rng.random(20_000) < 0.01
+    said = expit(2 * y - 1 + marked + rng.normal(size=20_000))
+    one = unbraid.audit(None, y, predictions=said, suspects={"s": marked}).suspects.loc["s"]
+    assert one["shift"] == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize(("push", "named"), [(1.5, ["s"]), (0, [])])
+def test_one_level_that_pushes_one_of_many_classes_is_found(push, named):
+    rng = np.random.default_rng(0)
+    y, site = rng.integers(40, size=6000), rng.integers(10, size=6000)
+    logits = 2 * np.eye(40)[y] + rng.normal(size=(6000, 40))
+    logits[site == 3, 7] += push
+    found = unbraid.audit(None, y, predictions=logits, suspects={"s": site})
+    assert found.leans_on == named and (found.suspects["shift"]["s"] > 0.3) == bool(named)

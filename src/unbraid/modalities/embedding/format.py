@@ -55,6 +55,7 @@ class EmbeddingFormat(Format):
     scaling: Scaling | None = None
     layout: Layout = Layout()
     precision: Precision = "float32"
+    probe: tuple[float, ...] = ()
     _own: OwnBackbone | None = PrivateAttr(default_factory=lambda: in_use.get())
 
     @classmethod
@@ -81,6 +82,8 @@ class EmbeddingFormat(Format):
             "scaling": scaling,
             "layout": layout,
         }
+        if isinstance(backbone, OwnBackbone):
+            fields["probe"] = backbone.probe(pictures.shape)
         raw = cls(pictures=pictures, style_start=seen, precision=settings.precision, **fields)
         inputs = raw.inputs(samples, keep=True)
         with progress("Computing features", len(used)) as advance:
@@ -106,6 +109,13 @@ class EmbeddingFormat(Format):
         return backbone
 
     def check(self, samples: Any) -> None:
+        if self.probe and isinstance(own := self.loaded(), OwnBackbone):
+            gaps = np.subtract(own.probe(self.pictures.shape), self.probe)
+            if np.abs(gaps).max() > 0.01 * np.abs(self.probe).max():
+                raise UnbraidError(
+                    "Your backbone has the weights of training, but gives other features. Restore "
+                    "its code, or train again."
+                )
         self.pictures.check(samples)
 
     def inputs(self, samples: Any, keep: bool = False) -> Inputs:
@@ -115,9 +125,7 @@ class EmbeddingFormat(Format):
         reading = known.shape, np.ravel(known.scale(samples)).tolist(), known.stack, known.by_bits
         scaling = self.scaling or unrecorded_scaling(self.backbone)
         source = reading if files and known.from_files else (known, files)
-        identity: tuple[Any, ...] = "features", self.digest, scaling, self.layout, source
-        if self.backbone.startswith(OWN) and isinstance(own := self.loaded(), OwnBackbone):
-            identity += (own.tried(known.shape)[0].tolist(),)  # its code may have changed
+        identity = "features", self.digest, scaling, self.layout, source, *self.probe
         store = Store(*identity, writes=keep, bfloat16=(half := uses_bfloat16(self.precision)))
         centre, spread = np.array([self.centre, self.spread], np.float32)
 

@@ -72,6 +72,8 @@ class Text(Modality[TextFormat]):
 
     def validate(self, settings: Dotted) -> Iterator[tuple[str, str]]:
         yield from super().validate(settings)
+        if not settings.get("data.backbone", True):
+            yield "data.backbone", "Text needs a pretrained model, so --backbone none cannot apply"
         if settings.get("network.own", "none") != "none":
             yield "network.own", "Texts differ in length, so they take no network of your own"
         if settings.get("training.cuda_graph"):

@@ -73,7 +73,7 @@ def read_folder(root: Path, need_labels: bool = True, keep_masks: bool = False) 
                 f"The layout of {root} is ambiguous, with files such as "
                 f"{some_of(depths.values())}. Put every picture at one depth: <file>, "
                 "<class>/<file> or <style>/<class>/<file>. Or name the levels, as in --label "
-                "folder_1 --subject folder_2."
+                "folder_1 with --subject folder_2."
             )
         return Dataset(files, str(root), ids)
     labels = Categories.of(folders[-1] for folders in levels) if depth else None

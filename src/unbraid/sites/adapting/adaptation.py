@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unbraid.core.arguments import either
 from unbraid.core.errors import some_of, warn
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.sites.adapting.deciding import MIN_ROWS, Decision
@@ -113,7 +114,9 @@ def warn_of_new_sites(
         which = f"The samples of {some_of(new)}" if all(new) else "These samples"
         untried = adapts and not {one.site for one in tried} >= set(new)
         remedy = (
-            "fit the run to them with `unbraid adapt`" if untried else "train with some of them"
+            f"fit the run to them with {either('`unbraid adapt`', 'adapt')}"
+            if untried
+            else "train with some of them"
         )
         warn(
             f"{which} look like none of the training sites, so their predictions may be poor. "

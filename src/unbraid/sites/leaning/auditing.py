@@ -12,11 +12,11 @@ from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.inputs import Rendered
 from unbraid.data.predictions import Predictions
 from unbraid.metrics.classification import recalls
-from unbraid.sites.leaning.cells import Cell, cells_of
+from unbraid.sites.leaning.cells import Cell, cells_of, worst_of
 from unbraid.sites.leaning.dependence import Dependence, dependence, holm
 from unbraid.sites.leaning.flips import Flips
 from unbraid.sites.leaning.slices import Slice
-from unbraid.sites.leaning.suspects import Suspect
+from unbraid.sites.leaning.suspects import Suspect, as_codes, may_be_codes
 
 LEVEL = 0.025  # for all suspects together, so that false alarms stay clearly under 5%
 # With enough samples, any real model's answers depend a little on the site. This is about Cohen's
@@ -24,7 +24,7 @@ LEVEL = 0.025  # for all suspects together, so that false alarms stay clearly un
 LEAST_SHIFT = 0.3
 _PERMUTATIONS = 2000, 400  # at least, and for each suspect
 _MIN_SAMPLES = 10
-_STRAIGHT = 0.8  # of the level, for a number: most dependence is a trend, which a line finds sooner
+_FIRST = 0.8  # of the level: most dependence on a number is a trend, which a line finds sooner
 Verdict = Literal["leans", "depends", "not shown", "cannot tell"]
 
 
@@ -35,6 +35,7 @@ class Finding(NamedTuple):
         effect: its share of the variance that the truth leaves in the predictions.
         shift: how far it moves the answers for all classes alike, in standard deviations.
         p: the p-value, adjusted for the number of suspects.
+        is_text: its values were taken as names, even if they are numbers.
     """
 
     name: str
@@ -43,11 +44,12 @@ class Finding(NamedTuple):
     shift: float
     p: float
     cells: list[Cell]
+    is_text: bool
 
     @property
     def worst(self) -> Cell:
         """Gives the cell with the lowest accuracy, or the largest error."""
-        return min(self.cells, key=lambda cell: cell.score if cell.label else -cell.score)
+        return worst_of(self.cells)
 
 
 @dataclass(frozen=True)
@@ -82,13 +84,29 @@ def subjects_at(subjects: Categories | None, rows: np.ndarray) -> np.ndarray:
     return numbered(np.where(who == MISSING, -1 - rows, who))
 
 
-def _tested(predictions: Predictions, one: Suspect, who: np.ndarray, count: int) -> Dependence:
-    whole = dependence(predictions, one.design, who, count)
-    if one.line is None or np.isnan((line := dependence(predictions, one.line, who, count)).p):
-        return whole
-    p = np.fmin(line.p / _STRAIGHT, whole.p / (1 - _STRAIGHT)).clip(max=1)
-    effect, shift = np.fmax(line.effect, whole.effect), np.fmax(line.shift, whole.shift)
-    return Dependence(float(effect), float(p), line.least_p / _STRAIGHT, float(shift))
+def _either(first: Dependence, second: Dependence) -> Dependence:
+    """Joins two tests of one suspect, of which the first gets most of the level."""
+    if np.isnan(first.p):
+        return second
+    p = np.fmin(first.p / _FIRST, second.p / (1 - _FIRST)).clip(max=1)
+    effect, shift = np.fmax(first.effect, second.effect), np.fmax(first.shift, second.shift)
+    return Dependence(float(effect), float(p), first.least_p / _FIRST, float(shift))
+
+
+def _tested(
+    predictions: Predictions, values: np.ndarray, who: np.ndarray, count: int
+) -> tuple[Dependence, np.ndarray]:
+    """Tests a suspect. It also gives its values, as text if they act as codes."""
+    one = Suspect.of(values)
+    found = dependence(predictions, one.design, who, count)
+    if one.line is None:
+        return found, values
+    found = _either(dependence(predictions, one.line, who, count), found)
+    if not may_be_codes(values):
+        return found, values
+    coded = dependence(predictions, Suspect.of(codes := as_codes(values)).design, who, count)
+    are_codes = coded.p <= LEVEL * (1 - _FIRST) and coded.effect > 2 * found.effect
+    return _either(found, coded), codes if are_codes else values
 
 
 def audit_model(
@@ -104,16 +122,17 @@ def audit_model(
     if not used.all():
         warn(f"{(~used).sum():,} samples lack a prediction or the truth, and are left out.")
     predictions, who = predictions[used], subjects_at(subjects, np.flatnonzero(used))
-    coded = {name: Suspect.of(values[used]) for name, values in suspects.items()}
-    count = max(_PERMUTATIONS[0], _PERMUTATIONS[1] * len(coded))
-    tests = [_tested(predictions, one, who, count) for one in coded.values()]
-    adjusted, findings = holm(np.array([test.p for test in tests])).tolist(), []
-    for (name, one), test, p in zip(coded.items(), tests, adjusted, strict=True):
+    count = max(_PERMUTATIONS[0], _PERMUTATIONS[1] * len(suspects))
+    tests = [_tested(predictions, values[used], who, count) for values in suspects.values()]
+    adjusted, findings = holm(np.array([test.p for test, _ in tests])).tolist(), []
+    for name, (test, values), p in zip(suspects, tests, adjusted, strict=True):
         verdict: Verdict = "not shown" if test.least_p * len(tests) <= LEVEL else "cannot tell"
         if p <= LEVEL:
             verdict = "leans" if test.shift >= LEAST_SHIFT else "depends"
-        cells = cells_of(predictions, one.levels, who)
-        findings.append(Finding(name, verdict, test.effect, test.shift, p, cells))
+        cells = cells_of(predictions, Suspect.of(values).levels, who)
+        findings.append(
+            Finding(name, verdict, test.effect, test.shift, p, cells, values.dtype.kind != "f")
+        )
     findings.sort(
         key=lambda one: (
             one.verdict != "leans",

@@ -54,7 +54,9 @@ def dependence(
         predictions, design, subjects = predictions[inner], design[inner], numbered(subjects[inner])
     scores, truth, whole = predictions.scores, predictions.truth, design
     if predictions.classes:
-        scores, logs = (_few(x) for x in (scores, log_odds(scores)))
+        logs = log_odds(scores)
+        if scores.shape[1] > _MAX_AXES:
+            scores = components(scores - scores.mean(0), _MAX_AXES)[0]
         kinds = numbered(truth)
         shape = subjects.max() + 1, kinds.max() + 1
         strata, fitted = contingency_table(subjects, kinds, shape).argmax(1), shape[1]
@@ -86,10 +88,6 @@ def dependence(
         *_p_values(scores, design, strata, subjects, permutations),
         shift,
     )
-
-
-def _few(x: np.ndarray) -> np.ndarray:
-    return x if x.shape[1] <= _MAX_AXES else components(x - x.mean(0), _MAX_AXES)[0]
 
 
 def _units(

@@ -44,9 +44,13 @@ class Flips(NamedTuple):
 
 def flips_of(change: str, before: Predictions, after: Predictions, who: np.ndarray) -> Flips:
     """Compares two sets of answers for the same samples, whose subjects are `who`."""
-    distances, count = np.abs(after.scores - before.scores).sum(1), len(set(who))
+    said = [dict(zip(one.classes or [""], one.scores.T, strict=True)) for one in (before, after)]
+    # A changed picture may get a class that no other had.
+    gaps = (said[0].get(name, 0) - said[1].get(name, 0) for name in said[0] | said[1])
+    distances, count = np.abs([*gaps]).sum(0), len(set(who))
     if before.classes:
-        changes = 1.0 * (before.scores.argmax(1) != after.scores.argmax(1))
+        old, new = (np.array(one.classes)[one.scores.argmax(1)] for one in (before, after))
+        changes = 1.0 * (old != new)
         ends = share_interval(changes.mean(), count)
     else:
         changes = distances

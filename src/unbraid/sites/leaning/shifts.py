@@ -14,6 +14,7 @@ from unbraid.core.grouping import centred_by, numbered
 from unbraid.sites.harmonizing.regression import basis_of
 
 _LEAST = 1e-6  # of a probability, below which float32 has lost its complement
+_MAX_CLASSES = 7  # as in PACS, on which the least shift that counts was set
 _MOST = 10.0  # where the answers follow the column exactly, the shift has no end
 _DISAGREE = 0.025  # the level at which the classes' shifts count as different
 
@@ -25,11 +26,26 @@ def log_odds(shares: np.ndarray) -> np.ndarray:
 
 
 def shared_shift(scores: np.ndarray, design: np.ndarray, whole: np.ndarray, y: np.ndarray) -> float:
-    """Gives twice Cohen's f, which for two levels of equal size is his d.
+    """Gives twice Cohen's f, or his d between one level and the rest, if that is larger.
 
     The truth is taken out of the (N, D) scores and the (N, Q) design, but not out of the `whole`
     design. By that, the shift does not shrink as the confounding grows.
     """
+    pushes = np.square(design.T @ scores) / np.square(design).sum(0).clip(1e-9)[:, None]
+    # A push towards one of many classes, or by one rare level, must not be lost among the rest.
+    axes = np.argsort(-pushes.sum(0))[:_MAX_CLASSES]
+    scores, tries = scores[:, axes], scores.shape[1] / len(axes)
+    shift = _shift(scores, design, whole, y, tries)
+    if not len(levels := np.flatnonzero(np.isin(whole, (0, 1)).all(0))):
+        return shift
+    one, tries = levels[[pushes[levels].sum(1).argmax()]], tries * max(1, len(levels) - 1)
+    return max(shift, _shift(scores, design[:, one], np.array([[0.0], [1]]), y, tries))
+
+
+def _shift(
+    scores: np.ndarray, design: np.ndarray, whole: np.ndarray, y: np.ndarray, tries: float
+) -> float:
+    """Gives twice Cohen's f, less what chance adds to the largest of so many `tries`."""
     # A class whose answers hardly vary could not have shown a shift, as in a logistic model.
     spreads = np.sqrt(np.bincount(y, np.square(scores).sum(1)) / np.bincount(y))
     if not (varies := spreads[y] > 1e-6 * spreads.max()).any():
@@ -52,6 +68,7 @@ def shared_shift(scores: np.ndarray, design: np.ndarray, whole: np.ndarray, y: n
         overlap = 1 - sum(np.square(x.T @ x).sum() for x, _ in each) / count
         products = (pooled - np.square(sums).sum()) / overlap
         shared += (1 - chance / between) * (products - shared)
+    shared -= 2 * math.log(tries) * noise
     slopes = np.linalg.lstsq(design, basis @ sums.sum(0), 1e-9)[0]
     spread = np.square(centred_by(whole, np.zeros(len(whole), int)) @ slopes).sum(1).mean()
     return min(_MOST, 2 * math.sqrt(max(shared, 0) / max(pooled, 1e-300) * spread / noise))
