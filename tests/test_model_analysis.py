@@ -10,6 +10,7 @@ from made_up import bars
 from scipy import stats
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from torch.utils.data import DataLoader, TensorDataset
 
 import unbraid
@@ -257,3 +258,58 @@ def test_numbered_sites_are_no_amounts(tmp_path, cli):
     pandas.DataFrame({"label": Y, "p": X[:, 0], "s": site}).to_csv(path := tmp_path / "t.csv")
     cli("audit", path, "--prediction", "p", "--site", "s", "--out", tmp_path)
     assert len(json.loads((tmp_path / "audit.json").read_text())["suspects"]["s"]["cells"]) == 40
+
+
+def test_outputs_in_another_order_need_their_classes():
+    order, y = ["mild", "moderate", "severe", "none"], np.arange(400) % 4
+    x, names, module = 5 * np.eye(4)[y], np.array(order)[y], torch.nn.Linear(4, 4)
+    module.load_state_dict({"weight": torch.eye(4), "bias": torch.zeros(4)})
+    with pytest.raises(UnbraidError, match="classes="):
+        unbraid.audit(x, names, model=module, suspects=SUSPECTS)
+    found = unbraid.audit(x, names, model=module, suspects=SUSPECTS, classes=order)
+    assert "is 100.0%" in found.summary and "If it trained on these" in found.summary
+    said = found.refit_head("site").model(torch.tensor(x).float())
+    assert said.argmax(1).tolist() == y.tolist()
+    reversed_ = audited(expit(-LOGITS), NAMES[Y], classes=NAMES[::-1]).suspects.score
+    assert reversed_.tolist() == audited(expit(LOGITS)).suspects.score.tolist()
+
+
+def test_an_estimators_own_threshold_decides_what_is_right():
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=0.1).fit(X, Y)
+    cells = unbraid.audit(X, Y, model=model, sites=SOUTH).cells
+    assert cells.score @ cells.samples == pytest.approx((model.predict(X) == Y).sum())
+
+
+@pytest.mark.parametrize("said", [expit(LOGITS), 1 * (LOGITS > 0), np.c_[-LOGITS, LOGITS]])
+def test_minus_one_for_no_label_is_named(said):
+    y = np.where(np.arange(400) < 50, -1, Y)
+    with pytest.raises(UnbraidError, match="never predicts -1"):
+        audited(said, y)
+    with pytest.warns(UnbraidWarning, match="-1 is taken for a class") as caught:
+        unbraid.Disentangler().fit(X, y)
+    assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_labels_may_come_from_a_loader_and_suspects_from_x():
+    module, frame = torch.nn.Linear(2, 1), pandas.DataFrame(X, columns=["signal", "site"])
+    module.load_state_dict({"weight": torch.tensor([[1.0, 3]]), "bias": torch.zeros(1)})
+    loader = DataLoader(TensorDataset(torch.tensor(X), torch.tensor(Y)), 32, shuffle=True)
+    assert unbraid.audit(loader, model=module, suspects=SUSPECTS).leans_on == ["site"]
+    assert unbraid.audit(frame, Y, model=module, suspects=["site"]).leans_on == ["site"]
+    with pytest.raises(UnbraidError, match=r"batch of the shape \(64, 1\)"):
+        unbraid.audit(X[:, :1], Y, model=module, suspects=SUSPECTS)
+
+
+def test_what_cannot_be_told_is_no_all_clear_and_gets_no_head():
+    found = unbraid.audit(X, Y, model=LogisticRegression().fit(X, Y), sites=Y)
+    assert found.summary.startswith("Nothing can be told")
+    with pytest.raises(UnbraidError, match="no head can tell"):
+        found.refit_head("sites")
+
+
+def test_a_shrunken_number_fails_at_the_truths_extremes_and_in_no_other_slice():
+    rng = np.random.default_rng(0)
+    age = 20 + rng.exponential(10, 1000)
+    x = pandas.DataFrame({"thickness": -age + rng.normal(0, 9, 1000), "b": rng.normal(size=1000)})
+    slices = unbraid.audit(x, age, predictions=15 + age / 2 + rng.normal(size=1000)).slices
+    assert [rule[:16] for rule in slices.rule] == ["true value: over"]

@@ -97,6 +97,7 @@ def audit(
     covariates: Any = None,
     model: Any = None,
     predictions: Any = None,
+    classes: Sequence[Any] | None = None,
     suspects: Any = None,
     swaps: Any = None,
     backbone: "str | nn.Module | None" = None,
@@ -123,8 +124,10 @@ def audit(
         model: a fitted estimator, a torch module or a function, which gets X as it is.
         predictions: in place of the model, (N,) classes or numbers, (N,) probabilities of the
             second of two classes, or (N, K) probabilities or logits. X may then be None.
-        suspects: a DataFrame of columns that the model may lean on, as categories or numbers.
-            Any sites and covariates are suspects too.
+        classes: the class of each of those K columns, or of a module's outputs, if they are not
+            in sorted order.
+        suspects: a DataFrame of columns that the model may lean on, as categories or numbers, or
+            the names of X's. Any sites and covariates are suspects too.
         swaps: a `Disentangler` that was fitted to such pictures. The model is then also asked about
             each picture in the style code of another.
         backbone: a pretrained model or a torch module, whose features stand in for the pixels.
@@ -157,7 +160,8 @@ def audit(
         raise UnbraidError(f"{folder} holds an audit. Pass overwrite=True, or choose another out.")
     if any(given is not None for given in (model, predictions, suspects, swaps)):
         named = {"suspects": suspects, "sites": sites, "groups": groups, "covariates": covariates}
-        return model_audit(X, y, model, predictions, subjects, swaps, backbone, folder, **named)
+        answers = model, predictions, classes
+        return model_audit(X, y, *answers, subjects, swaps, backbone, folder, **named)
     known = {"sites": sites, "subjects": subjects, "covariates": covariates}
     dataset = dataset_from(X, y, groups, need_labels=False, **known)
     with backbone_setting(backbone, dataset) as settings:

@@ -1,7 +1,6 @@
 """The audit of anyone's model, from Python."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,19 +8,10 @@ import numpy as np
 import pandas
 
 from unbraid.core.errors import UnbraidError, some_of, suggestion
-from unbraid.data.dataset import MISSING, Categories
-from unbraid.data.predictions import Predictions
-from unbraid.data.targets import as_numbers
+from unbraid.data.dataset import Categories
 from unbraid.planning.photographs import backbone_setting
 from unbraid.readers.arrays import as_categories
-from unbraid.readers.columns.covariates import covariates_from
 from unbraid.readers.frames import warn_of_order
-from unbraid.readers.predictions import (
-    Columns,
-    predicted_classes,
-    predicted_numbers,
-    predictions_of,
-)
 from unbraid.refitting.refitting import RefitResult, refit
 from unbraid.report.model_audit_page import model_audit_lines, write_model_audit
 from unbraid.report.notebook import as_html
@@ -33,16 +23,15 @@ from unbraid.sites.leaning.cells import Cell
 from unbraid.sites.leaning.flips import Flips
 from unbraid.sites.leaning.slices import Slice
 from unbraid.sites.leaning.suspects import as_codes
+from unbraid.sources.audited_model import AuditedModel, suspects_in, truth_of
 from unbraid.sources.in_memory import as_one_column, dataset_from
-from unbraid.sources.model_answers import answers_of
+from unbraid.sources.model_pictures import normalisation_of
 
 
 class _Audited(NamedTuple):
     """What was audited, for `refit_head`. `groups` names the suspects that are to train nothing."""
 
-    model: Any
-    x: Any
-    predictions: Predictions
+    model: AuditedModel
     suspects: dict[str, np.ndarray]
     subjects: Categories | None
     groups: list[str]
@@ -95,9 +84,11 @@ class ModelAuditResult:
         Returns:
             A copy of the `model` with that head, and its `gain` on the worst cell.
         """
-        model, x, predictions, suspects, subjects, groups = self._audited
-        if model is None:
+        audited, suspects, subjects, groups = self._audited
+        if audited.model is None:
             raise UnbraidError("Predictions have no head. Audit the model itself, with model=.")
+        if not suspects:
+            raise UnbraidError("A head is refitted against suspects. Audit again with suspects=.")
         names = [against] if isinstance(against, str) else against
         if not (names := names or [name for name in self.leans_on if name not in groups]):
             raise UnbraidError(
@@ -106,9 +97,16 @@ class ModelAuditResult:
                 else "The model was not shown to lean on a suspect. Name one with against=."
             )
         for name in (name for name in names if name not in suspects):
-            hint = suggestion(name, suspects) if suspects else "Audit with suspects=."
-            raise UnbraidError(f"{name!r} is no suspect of this audit. {hint}")
-        return refit(model, x, predictions, {name: suspects[name] for name in names}, subjects)
+            raise UnbraidError(
+                f"{name!r} is no suspect of this audit. {suggestion(name, suspects)}"
+            )
+        if untold := [name for name in names if name in self._audit.named("cannot tell")]:
+            raise UnbraidError(
+                f"Too few samples differ in {some_of(untold)} and have the same truth, so no head "
+                "can tell the two apart. Add some that do."
+            )
+        chosen = {name: suspects[name] for name in names}
+        return refit(audited.model, audited.x, audited.predictions, chosen, subjects)
 
 
 def model_audit(
@@ -116,6 +114,7 @@ def model_audit(
     y: Any,
     model: Any,
     predictions: Any,
+    classes: Any,
     subjects: Any,
     swaps: Any,
     backbone: Any,
@@ -130,17 +129,12 @@ def model_audit(
         )
     if X is None and model is not None:
         raise UnbraidError("model= needs the samples to predict. Pass them as X.")
-    if y is None or not np.ndim(y):
-        raise UnbraidError("To audit a model, pass each sample's true class or number as y.")
     if swaps is not None and not hasattr(swaps, "run_"):
         raise UnbraidError("swaps= takes a fitted Disentangler. Fit one, or use unbraid.load.")
-    warn_of_order(X, y=y, predictions=predictions, subjects=subjects, **given)
-    labels, suspects = as_categories(y, "y", count := len(y)), dict[str, np.ndarray]()
-    groups: list[str] = []
+    warn_of_order(X, y=(y := truth_of(X, y)), predictions=predictions, subjects=subjects, **given)
+    count, suspects, groups = len(y), dict[str, np.ndarray](), list[str]()
     for argument, columns in given.items():
-        found = covariates_from(columns, count, argument.removesuffix("s"))
-        is_bare = np.ndim(columns) == 1 and getattr(columns, "name", None) is None
-        found = {argument: found.popitem()[1]} if is_bare else found
+        found = suspects_in(X, count, argument, columns)
         if both := suspects.keys() & found.keys():
             raise UnbraidError(f"{some_of(sorted(both))} is given twice. Name each suspect once.")
         are_names = argument in ("sites", "groups")
@@ -151,40 +145,26 @@ def model_audit(
             "Pass suspects=, a DataFrame of columns that the model may lean on, or the samples as "
             "X, to search them for where it fails."
         )
-    answers = answers_of(model, X) if predictions is None else predictions
-    answers = covariates_from(answers, count, "prediction")
-    are_classes = labels.value_type == "text" or str(getattr(y, "dtype", "")) == "category"
-    read = predictions_of(answers, labels, are_classes)
+    read = (audited := AuditedModel.of(model, X, y, predictions, classes)).predictions
     if subjects is not None:
         subjects = as_categories(as_one_column(subjects, count), "subjects", count)
     audit = audit_model(read, suspects, subjects)
     if not suspects:
         dataset = dataset_from(X, y if read.classes else None, need_labels=False)
+        if backbone is None and isinstance(dataset.samples, np.ndarray):
+            black, span = normalisation_of(dataset.samples)
+            if np.ndim(span):
+                dataset = replace(dataset, samples=((dataset.samples - black) / span).clip(0, 1))
         known = read[dataset.rows], subjects and subjects[dataset.rows]
         with backbone_setting(backbone, dataset) as settings:
             audit = with_slices(audit, *known, dataset, settings)
-    ask = partial(_asked_again, model, answers, labels, bool(read.classes))
     ranked = {one.name: suspects[one.name] for one in audit.findings}
     ranked |= {one.name: as_codes(ranked[one.name]) for one in audit.findings if one.is_text}
     run = None if swaps is None else swaps.run_
-    audit = replace(audit, flips=style_flips(model, X, ask, read, ranked, subjects, run))
+    audit = replace(audit, flips=style_flips(audited, ranked, subjects, run))
     if out:
         write_model_audit(audit, "", {}, "", out)
-    return _result(audit, _Audited(model, X, read, ranked, subjects, groups))
-
-
-def _asked_again(
-    model: Any, first: Columns, labels: Categories, are_classes: bool, x: Any, rows: np.ndarray
-) -> Predictions:
-    """Reads the new answers with the first ones, which settle what the columns mean."""
-    new = covariates_from(answers_of(model, x), len(rows), "prediction")
-    both = {name: np.r_[values, new[name]] for name, values in first.items()}
-    truth = replace(labels, numbers=np.r_[labels.numbers, np.full(len(rows), MISSING)])
-    if are_classes:
-        read = predicted_classes(both, truth)
-    else:
-        read = predicted_numbers(both, as_numbers(truth, "y"))
-    return replace(read[rows], scores=read.scores[len(labels.numbers) :])
+    return _result(audit, _Audited(audited, ranked, subjects, groups))
 
 
 def _result(audit: ModelAudit, audited: _Audited) -> ModelAuditResult:

@@ -11,6 +11,7 @@ from torch.utils.data import TensorDataset
 
 import unbraid
 from unbraid import UnbraidError, UnbraidWarning
+from unbraid.scoring.restyling import Restyling
 
 RNG = np.random.default_rng(0)
 Y = np.arange(200) % 2
@@ -132,3 +133,10 @@ def test_swaps_that_cannot_serve_are_refused():
     for x, swaps, said in ((X, "run", "fitted"), (X, plain, "split"), (X[:, 0], plain, "pictures")):
         with pytest.raises(UnbraidError, match=said):
             flips(x, lambda x: Y, swaps=swaps)
+
+
+def test_normalised_pictures_are_shown_in_their_own_colours():
+    x = (X / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    shown = np.array(Restyling(x).shown(x[:3])).transpose(0, 2, 3, 1)
+    np.testing.assert_allclose(shown, X[:3] / 255, atol=1e-5)
+    assert flips(x, lambda x: 1 * ((x[..., 2] - x[..., 0]).mean((1, 2)) > 0.3)).changed[LOOK] == 1

@@ -2,11 +2,14 @@
 
 import difflib
 import logging
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Any
 
 from unbraid.core.arguments import for_caller
@@ -43,7 +46,9 @@ def warn(message: str) -> None:
     """Gives an `UnbraidWarning`, which the command line prints once."""
     for record in _records.get():
         record.append(message)
-    warnings.warn(for_caller(message), UnbraidWarning, stacklevel=2)
+    frames = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    ours = sum(1 for _ in takewhile(lambda name: name.startswith("unbraid."), frames))
+    warnings.warn(for_caller(message), UnbraidWarning, stacklevel=ours + 1)  # the caller's line
 
 
 @contextmanager

@@ -17,15 +17,23 @@ class Predictions:
         truth: (N,) the true class's place, or `MISSING`; or else the true number, or NaN.
         classes: none, where a number is predicted.
         note: how the answers were read, if they could have been meant otherwise.
+        decisions: (N,) the classes that the model gave, if they need not be the likeliest.
     """
 
     scores: np.ndarray
     truth: np.ndarray
     classes: tuple[str, ...] = ()
     note: str = ""
+    decisions: np.ndarray | None = None
 
     def __getitem__(self, rows: np.ndarray) -> "Predictions":
-        return replace(self, scores=self.scores[rows], truth=self.truth[rows])
+        decisions = None if self.decisions is None else self.decisions[rows]
+        return replace(self, scores=self.scores[rows], truth=self.truth[rows], decisions=decisions)
+
+    @property
+    def said(self) -> np.ndarray:
+        """Gives the place of each predicted class."""
+        return self.scores.argmax(1) if self.decisions is None else self.decisions
 
     @property
     def complete(self) -> np.ndarray:
@@ -37,5 +45,5 @@ class Predictions:
     def outcomes(self) -> np.ndarray:
         """Gives 1 for each right class and 0 for a wrong one, or each number's absolute error."""
         if self.classes:
-            return 1.0 * (self.scores.argmax(1) == self.truth)
+            return 1.0 * (self.said == self.truth)
         return np.abs(self.scores[:, 0] - self.truth)

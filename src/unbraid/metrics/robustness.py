@@ -29,6 +29,7 @@ def robustness_index(
 
     Returns:
         A score from 0, where the site alone decides what lies near, to 1, where the class does.
+        What noise gets depends on the mix: 0.5 for as many classes as sites, and more for fewer.
 
     Examples:
         >>> import numpy as np
@@ -61,5 +62,7 @@ def robustness_index(
 def _numbers(values: Any, name: str, count: int) -> np.ndarray:
     column = np.asarray(values, object)
     if column.shape != (count,) or pandas.isna(column).any():
-        raise UnbraidError(f"{name} must hold one value for each of the {count:,} samples.")
+        raise UnbraidError(
+            f"{name} must hold one value for each of the {count:,} samples, with no gaps."
+        )
     return pandas.factorize(column)[0]

@@ -43,6 +43,8 @@ def usable_labels(dataset: Dataset, autoencodes: bool = False) -> Dataset:
             f"The label takes {len(labels.present):,} different numbers, and each becomes a class "
             f"of its own. {_use_target()}."
         )
+    if labels.present[:3] == ("-1", "0", "1"):
+        warn("The label -1 is taken for a class. If it marks no label, leave it empty, or use NaN.")
     if unlabelled := int((labels.numbers == MISSING).sum()):
         what = "label" if dataset.targets is None else "target"
         some = f"{unlabelled:,} of the samples"

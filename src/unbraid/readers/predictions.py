@@ -4,8 +4,10 @@ import re
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from scipy.special import expit, softmax
 
+from unbraid.core.arguments import either
 from unbraid.core.errors import UnbraidError, some_of
 from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.predictions import Predictions
@@ -14,7 +16,7 @@ from unbraid.data.targets import as_numbers
 Columns = Mapping[str, np.ndarray]  # numbers with NaN for gaps, or text with ""
 _NO_AND_YES = ("-1", "1"), ("False", "True")
 _ROUNDING = 0.02  # by which saved probabilities may miss a sum of 1
-_MOSTLY, _FEW_VALUES = 0.9, 10  # chosen by judgement
+_MOSTLY, _FEW_VALUES, _FAR_BETTER = 0.9, 10, 0.2  # chosen by judgement
 _PROBABILITY = "p|prob|proba|probability"
 _SCORE = f"{_PROBABILITY}|score|logit|pred|prediction"
 
@@ -146,15 +148,19 @@ def _are_probabilities(fits: np.ndarray, scores: np.ndarray) -> bool:
 
 
 def _unless_reversed(found: Predictions) -> Predictions:
-    """Refuses a guess at the classes' order by which the model would do worse than guessing."""
+    """Refuses a guess at the classes' order, if another order fits the truth far better."""
     known = found[found.complete]
     is_usual = found.classes in (*_NO_AND_YES, tuple(map(str, range(len(found.classes)))))
     if is_usual or len(present := np.unique(known.truth)) < 2:
         return found
-    own = [known.scores[known.truth == k][:, present].mean(0) for k in present]
-    if np.trace(own) < np.sum(own) / len(present):
+    own = np.array([known.scores[known.truth == k][:, present].mean(0) for k in present])
+    best = linear_sum_assignment(own, maximize=True)[1]
+    moved = best != np.arange(len(best))
+    gains = own[moved, best[moved]] - own.diagonal()[moved]
+    if np.trace(own) < own.sum() / len(present) or (moved.any() and gains.mean() > _FAR_BETTER):
+        remedy = f"Name each column for its class, as in 'p_{found.classes[0]}'"
         raise UnbraidError(
-            f"{found.note} That is worse than guessing, so they may be another's. Name each "
-            f"column for its class, as in 'p_{found.classes[0]}'."
+            f"{found.note} Another order fits the truth far better, so they may be another's. "
+            f"{either(remedy, 'Give their classes in order, as classes=')}."
         )
     return found

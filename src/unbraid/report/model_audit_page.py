@@ -15,6 +15,8 @@ from unbraid.sites.leaning.auditing import LEVEL, Finding, ModelAudit
 from unbraid.sites.leaning.cells import POOLED, Cell, worst_of
 from unbraid.sites.leaning.slices import WHOLE, Slice
 
+_NEAR_CHANCE = 1.2
+
 
 def model_audit_lines(audit: ModelAudit) -> Iterator[str]:
     """Says what the model leans on, and what could not be told."""
@@ -24,7 +26,7 @@ def model_audit_lines(audit: ModelAudit) -> Iterator[str]:
         if not audit.slices:
             yield "No slice was found on which the model does clearly worse than on the rest."
     leaning = [one for one in audit.findings if one.verdict == "leans"]
-    if audit.findings and not leaning:
+    if not leaning and len(audit.named("cannot tell")) < len(audit.findings):
         yield "The model was not shown to lean on any suspect."
     for one in leaning:
         yield (
@@ -51,6 +53,10 @@ def model_audit_lines(audit: ModelAudit) -> Iterator[str]:
     score = "balanced accuracy" if audit.classes else "mean absolute error"
     value = f"{audit.score:.1%}" if audit.classes else f"{audit.score:.3g}"
     yield f"Over all {audit.samples:,} samples{who}, its {score} is {value}. {audit.note}".strip()
+    if audit.classes and audit.score == 1:
+        yield "It makes no mistake. If it trained on these samples, audit others."
+    elif audit.classes and not leaning and audit.score < _NEAR_CHANCE / len(audit.classes):
+        yield "That is little better than guessing. Check that X is prepared as in training."
 
 
 def _flip_lines(audit: ModelAudit) -> Iterator[str]:
@@ -73,16 +79,22 @@ def refit_lines(
     for name in before:
         both = before[name], after[name]
         old, new = map(worst_of, both)
-        first, second = (fmean(cell.score for cell in cells) for cells in both)
         score, form, sign = ("accuracy", ".0%", 1) if old.label else ("error", ".3g", -1)
-        gains += [sign * (new.score - old.score), sign * (second - first)]
+        even = [fmean(cell.score for cell in cells) for cells in both]
+        whole = [fmean([c.score for c in cells], [c.samples for c in cells]) for cells in both]
+        gains += [sign * (new.score - old.score), sign * (even[1] - even[0])]
         yield (
-            f"Before, it did worst {_at(old)}. Now it does worst {_at(new)}. Over the cells of "
-            f"{name!r}, its mean {score} goes from {first:{form}} to {second:{form}}."
+            f"Before, it did worst {_at(old)}. Now it does worst {_at(new)}. With all cells of "
+            f"{name!r} counting alike, its {score} goes from {even[0]:{form}} to {even[1]:{form}}."
         )
-    if max(gains) <= 0:
+    yield f"On the samples as they come, it goes from {whole[0]:{form}} to {whole[1]:{form}}."
+    if any(cell.level == POOLED for cells in after.values() for cell in cells):
+        yield "Cells of under ten samples count as one, and the worst of them may do far worse."
+    if max(gains[:2]) <= 0:
         yield "That is no gain, so keep the model, or audit more samples."
-    elif still:
+    elif min(gains[:2]) <= 0:
+        yield "That is no clear gain. Use this head only if the answers must not follow that."
+    if still:
         yield f"It still leans on {some_of(still)}, which a linear head cannot take out."
 
 
@@ -96,7 +108,7 @@ def _failure(audit: ModelAudit, one: Slice) -> str:
     if one.rule == WHOLE:
         return f"The model fails most on the class {one.label!r}: {scores} on the others."
     others = "the rest of that class" if one.label else "the rest"
-    return f"The model fails on {len(one.rows):,} {which}: {scores} on {others}."
+    return f"The model does worse on {len(one.rows):,} {which}: {scores} on {others}."
 
 
 def _worst(finding: Finding) -> str:

@@ -16,6 +16,7 @@ from unbraid.modalities.settings import DataSettings
 from unbraid.runs.run import Run
 from unbraid.scoring.editing import content_size
 from unbraid.sites.leaning.flips import other_looks
+from unbraid.sources.model_pictures import normalisation_of
 from unbraid.splits.splits import Split
 
 _AT_ONCE = 32
@@ -33,7 +34,11 @@ class Restyling:
     """An array of pictures, which it changes at their own size and on their own scale."""
 
     def __init__(self, array: np.ndarray) -> None:
-        self._array, self._places = array, np.arange(len(array))
+        self._given, self._places = array, np.arange(len(array))
+        self._level, self._unit = normalisation_of(array)
+        if np.ndim(self._unit):
+            array = ((array - self._level) / self._unit).clip(0, 1)
+        self._array = array
         self._parts = np.array_split(self._places, -(-len(array) // _AT_ONCE))
         self._modality = modality_for(array, {"network.kind": "resnet"})  # which is never built
         whole = Split(self._places, self._places[:0]), DataSettings(side=max(array.shape[1:]))
@@ -43,12 +48,18 @@ class Restyling:
 
     def shown(self, array: np.ndarray) -> list[Rendered]:
         """Gives such pictures as a page shows them."""
-        return list(self._format.inputs(array).show(np.arange(len(array))))
+        plain = (array - self._level) / self._unit
+        return list(self._format.inputs(plain).show(np.arange(len(array))))
 
-    def _with(self, change: str, added: Iterator[Any], format_: Any = None) -> Restyled:
-        parts = zip(self._parts, added, strict=True)
-        new = [(format_ or self._format).changed(self._array[few], x) for few, x in parts]
-        return Restyled(change, self._places, np.concatenate(new).astype(self._array.dtype))
+    def _changed(self, array: np.ndarray, added: Iterator[Any], format_: Any) -> np.ndarray:
+        new = [format_.changed(array[few], x) for few, x in zip(self._parts, added, strict=True)]
+        return np.concatenate(new).astype(array.dtype)
+
+    def _with(self, change: str, added: Iterator[Any]) -> Restyled:
+        new = self._changed(self._array, added, self._format)
+        return Restyled(
+            change, self._places, (new * self._unit + self._level).astype(self._given.dtype)
+        )
 
     def augmented(self) -> Iterator[Restyled]:
         """Changes each picture at random, as a ResNet's training does, but moves nothing."""
@@ -75,14 +86,15 @@ class Restyling:
         if not (run.data.format.picture_channels and run.codes.renderer.draws_details):
             raise UnbraidError("swaps cannot draw pictures. Fit it with drawing.steps=3000.")
         with recording() as doubts:
-            inputs = run.inputs(before := Dataset(self._array))
+            inputs = run.inputs(before := Dataset(self._given))
         if any("on the scale" in doubt for doubt in doubts):
             raise UnbraidError("swaps was fitted on another scale than X's. Fit it on such as X.")
         own = run.codes.styles(inputs, self._places)
         order = stream(0, "donors").permutation(len(own))
         new = own[np.roll(order, 1)][order.argsort()]
         added = (run.codes.restyled(inputs, n, own[n], new[n])[1] for n in self._parts)
-        found = self._with("another picture's style code", added, run.data.format)
+        swapped = self._changed(self._given, added, run.data.format)
+        found = Restyled("another picture's style code", self._places, swapped)
         if run.data.cuts or not run.data.classes:
             return found
         said, again = (run.predict_proba(x).argmax(1) for x in (before, Dataset(found.array)))

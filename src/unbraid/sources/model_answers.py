@@ -41,8 +41,14 @@ def _of_module(torch: Any, module: Any, x: Any) -> np.ndarray:
         module.eval()
         for inputs in batches_of(torch, x):
             kind = inputs.dtype if takes_tokens and not inputs.is_floating_point() else like.dtype
-            with torch.no_grad():
-                answer = module(inputs.to(like.device, kind))
+            try:
+                with torch.no_grad():
+                    answer = module(inputs.to(like.device, kind))
+            except RuntimeError as error:
+                raise UnbraidError(
+                    f"The module cannot take a batch of the shape {tuple(inputs.shape)}. Give X "
+                    f"as it was given in training. ({str(error).splitlines()[0]})"
+                ) from None
             answers.append(getattr(answer, "logits", answer).double().cpu().numpy())
     finally:
         for part, mode in modes.items():

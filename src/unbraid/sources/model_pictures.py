@@ -11,6 +11,7 @@ from unbraid.sources.model_answers import batches_of, is_module
 
 # Chosen by judgement, to leave out signals and sequences. The last is a correlation of neighbours.
 _MIN_SIDE, _MAX_ASPECT, _SMOOTH = 8, 2, 0.25
+_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class ModelPictures(NamedTuple):
@@ -64,3 +65,13 @@ def _looks_like_pictures(array: np.ndarray) -> bool:
     x = x - x.mean((2, 3), float, keepdims=True)
     alike = (x[:, :, 1:] * x[:, :, :-1]).sum(), (x[..., 1:] * x[..., :-1]).sum()
     return bool(min(alike) > _SMOOTH * np.square(x).sum())
+
+
+def normalisation_of(array: np.ndarray) -> tuple[Any, Any]:
+    """Gives each colour's black and range under ImageNet's normalisation, or else 0 and 1."""
+    if array.ndim != 4 or array.dtype.kind != "f" or min(array.shape[1::2]) != 3:
+        return 0, 1
+    shape = (2, 3, 1, 1) if array.shape[1] == 3 else (2, 3)
+    mean, deviation = np.array(_IMAGENET, np.float32).reshape(shape)
+    fits = array.min() < -1.01 and np.abs(array * deviation + mean - 0.5).max() <= 0.51
+    return (-mean / deviation, 1 / deviation) if fits else (0, 1)

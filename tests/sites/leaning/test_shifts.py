@@ -70,3 +70,14 @@ def test_one_level_that_pushes_one_of_many_classes_is_found(push, named):
     logits[site == 3, 7] += push
     found = unbraid.audit(None, y, predictions=logits, suspects={"s": site})
     assert found.leans_on == named and (found.suspects["shift"]["s"] > 0.3) == bool(named)
+
+
+def test_a_harder_site_that_has_mostly_one_class_is_seldom_a_leaning():
+    def leans(seed):
+        rng = np.random.default_rng(seed)
+        site = np.where(np.arange(400) < 55, 0, rng.integers(1, 4, 400))
+        y = np.where(site, np.arange(400) % 2, np.arange(400) >= 5)
+        said = expit((2 * y - 1) * np.where(site, 2, 0.6) + rng.normal(size=400))
+        return unbraid.audit(None, y, predictions=said, suspects={"s": site}).leans_on != []
+
+    assert sum(map(leans, range(30))) <= 6

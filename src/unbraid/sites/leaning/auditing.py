@@ -141,7 +141,7 @@ def audit_model(
         )
     )
     if predictions.classes:
-        score = float(recalls(predictions.scores.argmax(1), predictions.truth).mean())
+        score = float(recalls(predictions.said, predictions.truth).mean())
     else:
         score = float(predictions.outcomes.mean())
     sizes = len(who), int(who.max()) + 1

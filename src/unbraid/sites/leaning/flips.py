@@ -15,10 +15,11 @@ _MIN_LEVEL = 10  # pictures, below which a level's look is mostly that of its fe
 
 
 class Flip(NamedTuple):
-    """A picture and its changed copy, with the model's answer for each."""
+    """A picture and its changed copy, with the model's answer for each and the truth."""
 
     pictures: Sequence[Rendered]
     answers: Sequence[str]
+    truth: str
 
 
 class Flips(NamedTuple):
@@ -49,7 +50,7 @@ def flips_of(change: str, before: Predictions, after: Predictions, who: np.ndarr
     gaps = (said[0].get(name, 0) - said[1].get(name, 0) for name in said[0] | said[1])
     distances, count = np.abs([*gaps]).sum(0), len(set(who))
     if before.classes:
-        old, new = (np.array(one.classes)[one.scores.argmax(1)] for one in (before, after))
+        old, new = (np.array(one.classes)[one.said] for one in (before, after))
         changes = 1.0 * (old != new)
         ends = share_interval(changes.mean(), count)
     else:

@@ -81,7 +81,9 @@ def fit_head(
             advance(1)
     head = _fitted(data)
     scores = softmax(scores, 1) if predictions.classes else scores
-    return head._replace(weight=axes @ head.weight), replace(predictions, scores=scores)
+    return head._replace(weight=axes @ head.weight), replace(
+        predictions, scores=scores, decisions=None
+    )
 
 
 def _fitted(data: _Rows) -> Head:

@@ -15,6 +15,7 @@ from unbraid.sites.harmonizing.regression import basis_of
 
 _LEAST = 1e-6  # of a probability, below which float32 has lost its complement
 _MAX_CLASSES = 7  # as in PACS, on which the least shift that counts was set
+_PRIOR_ROWS = 5  # so that a class of a few samples does not decide the shift
 _MOST = 10.0  # where the answers follow the column exactly, the shift has no end
 _DISAGREE = 0.025  # the level at which the classes' shifts count as different
 
@@ -62,13 +63,18 @@ def _shift(
     count, free = basis.shape[1], sum(map(len, own))
     noise = max(np.square(scores).sum() - separate, 1e-9) / max(1, len(y) - len(own) - free)
     shared, axes = pooled - count * noise, max(1, scores.shape[1] - 1)
+    # Once more with the classes counting alike, or a small one could not speak against a large one.
+    masses = np.array([x.T @ x for x, _ in each])
+    alike = np.linalg.inv(masses + _PRIOR_ROWS / len(y) * np.eye(count))
+    alike = np.linalg.solve((alike @ masses).sum(0), alike)
+    evened = np.square((alike @ sums).sum(0)).sum() - noise * (alike @ masses * alike).sum()
     chance = noise * chi2.isf(_DISAGREE, (free - count) * axes) / axes if free > count else np.inf
     if (between := separate - pooled) > chance:
         # The products of different classes' shifts estimate the square of the one they share.
-        overlap = 1 - sum(np.square(x.T @ x).sum() for x, _ in each) / count
+        overlap = 1 - np.square(masses).sum() / count
         products = (pooled - np.square(sums).sum()) / overlap
         shared += (1 - chance / between) * (products - shared)
-    shared -= 2 * math.log(tries) * noise
+    shared = min(shared, evened) - 2 * math.log(tries) * noise
     slopes = np.linalg.lstsq(design, basis @ sums.sum(0), 1e-9)[0]
     spread = np.square(centred_by(whole, np.zeros(len(whole), int)) @ slopes).sum(1).mean()
     return min(_MOST, 2 * math.sqrt(max(shared, 0) / max(pooled, 1e-300) * spread / noise))

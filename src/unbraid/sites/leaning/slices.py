@@ -21,6 +21,7 @@ from unbraid.sites.leaning.suspects import Suspect
 _AXES, _CLUSTERS, _MIN_ROWS = 16, (2, 4, 8, 16), 10  # chosen by judgement
 _MAX_SLICES = 5
 WHOLE = "the whole class"
+_NEIGHBOURS = 20  # samples whose true numbers count as the same
 _LARGE = 0.75  # the quantile from which a number's error counts as a failure
 
 
@@ -63,9 +64,7 @@ def failing_slices(
 ) -> list[Slice]:
     """Takes the clearest slice, and looks again among the other samples."""
     outcomes, found = predictions.outcomes, list[Slice]()
-    failed = (
-        1 - outcomes if predictions.classes else 1.0 * (outcomes > np.quantile(outcomes, _LARGE))
-    )
+    failed = 1 - outcomes if predictions.classes else _large_errors(predictions)
     left, strata, tried = np.ones(len(outcomes), bool), _strata(predictions), 0
     while len(found) < _MAX_SLICES:
         tests = [
@@ -88,17 +87,27 @@ def failing_slices(
     return _worst_class(predictions, subjects, level) + found
 
 
+def _large_errors(predictions: Predictions) -> np.ndarray:
+    """Marks those that are large for their true number, since any model misses the extremes."""
+    errors, order = predictions.outcomes, predictions.truth.argsort(kind="stable")
+    large = np.zeros(len(errors))
+    for rows in np.array_split(order, max(1, len(errors) // _NEIGHBOURS)):
+        large[rows] = errors[rows] > np.quantile(errors[rows], _LARGE)
+    return large
+
+
 def _worst_class(predictions: Predictions, subjects: np.ndarray, level: float) -> list[Slice]:
-    """Gives a class that fails as a whole, which no cut within the classes would show."""
-    if not predictions.classes:
-        return []
-    truth, right = predictions.truth, predictions.outcomes
-    p = len(predictions.classes) * _p_values(1 - right, truth, subjects)
+    """Gives a class or a range of the truth that fails as a whole, which no other cut shows."""
+    outcomes, truth, names = predictions.outcomes, predictions.truth, predictions.classes
+    failed = 1 - outcomes if names else 1.0 * (outcomes > np.quantile(outcomes, _LARGE))
+    levels = Categories(truth, names) if names else Suspect.of(truth).levels
+    p = len(levels.names) * _p_values(failed, levels.numbers, subjects)
     if p[worst := int(p.argmin())] > level:
         return []
-    own, rest = right[truth == worst].mean(), right[truth != worst].mean()
-    rows = np.flatnonzero(truth == worst)
-    return [Slice(WHOLE, predictions.classes[worst], rows, own, rest, p[worst])]
+    inside, name = levels.numbers == worst, levels.names[worst]
+    rule = (WHOLE, name) if names else (f"true value: {name}", "")
+    scores = outcomes[inside].mean(), outcomes[~inside].mean()
+    return [Slice(*rule, np.flatnonzero(inside), *scores, p[worst])]
 
 
 def _described(inside: np.ndarray, outside: np.ndarray, partitions: Sequence[Categories]) -> str:
