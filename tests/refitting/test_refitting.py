@@ -145,7 +145,7 @@ def test_tiny_cells_and_whole_levels_do_not_hide_a_gain():
         x, y, model=LogisticRegression().fit(*TRAIN[:2]), sites=wards
     ).refit_head()
     assert found.cells.samples.min() >= 10 and found.cells.samples.sum() == 600
-    assert "keep the model" not in found.summary and "in the small cells" in found.summary
+    assert "keep the model" not in found.summary and "(rare levels)" in found.summary
     ages = y + np.random.default_rng(0).normal(0, 0.3, 600)
     found = unbraid.audit(
         x, ages, model=LinearRegression().fit(*TRAIN[:2]), sites=site

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from made_up import QUICK, bars, write_pictures
+from made_up import QUICK, bars, reviews, write_pictures
 
 import unbraid
 from unbraid import Disentangler, UnbraidWarning
@@ -67,3 +67,16 @@ def test_files_train_the_drawing_too_and_the_run_opens(tmp_path):
     assert classes[known].tolist() == SOME[rows[known]].tolist()
     assert classes[~known].tolist() == model.predict([files[n] for n in rows[~known]]).tolist()
     assert (~known).sum() == (STYLE > 0).sum()
+
+
+def test_texts_and_a_resnets_pictures_take_them_too(tiny_bart, tiny_resnet):
+    texts, ratings = reviews()[:2]
+    some = [rating if row % 3 else None for row, rating in enumerate(ratings)]
+    resnet = QUICK | {"network.kind": "resnet", "data.vary": "colour"}
+    for model, x, y in [
+        (Disentangler(backbone=tiny_bart, settings=QUICK | {"drawing.steps": 0}), texts, some),
+        (Disentangler(backbone=tiny_resnet, settings=resnet), bars(180, (32, 32))[0], SOME),
+    ]:
+        assert np.isfinite(model.fit(x, y).history_["unlabelled_reconstruction"]).all()
+    with pytest.raises(unbraid.UnbraidError, match="Text needs a pretrained model"):
+        Disentangler(backbone="none").fit(texts, ratings)

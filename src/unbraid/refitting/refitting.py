@@ -33,7 +33,7 @@ class RefitResult:
         summary: that in sentences.
         cells: a row for each suspect, level and label, with its score `before` and `after`. The
             latter is from heads that did not see the sample, with a 95% interval from `low` to
-            `high`. Cells of under ten samples count as one.
+            `high`. A class's cells of under ten samples count as one.
     """
 
     model: Any

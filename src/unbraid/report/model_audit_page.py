@@ -89,7 +89,7 @@ def refit_lines(
         )
     yield f"On the samples as they come, it goes from {whole[0]:{form}} to {whole[1]:{form}}."
     if any(cell.level == POOLED for cells in after.values() for cell in cells):
-        yield "Cells of under ten samples count as one, and the worst of them may do far worse."
+        yield "A class's cells of under ten samples count as one. The worst of them may do worse."
     if max(gains[:2]) <= 0:
         yield "That is no gain, so keep the model, or audit more samples."
     elif min(gains[:2]) <= 0:
@@ -118,11 +118,9 @@ def _worst(finding: Finding) -> str:
 def _at(cell: Cell) -> str:
     form = ".0%" if cell.label else ".3g"
     score = f"{cell.score:{form}} ({cell.low:{form}} to {cell.high:{form}})"
-    place = f"on the class {cell.label!r} at {cell.level!r}" if cell.label else f"at {cell.level!r}"
-    place = "in the small cells" if cell.level == POOLED else place
-    return (
-        f"{place}, with {score} right" if cell.label else f"{place}, with a mean error of {score}"
-    )
+    if cell.label:
+        return f"on the class {cell.label!r} at {cell.level!r}, with {score} right"
+    return f"at {cell.level!r}, with a mean error of {score}"
 
 
 def write_model_audit(

@@ -11,7 +11,7 @@ from unbraid.data.predictions import Predictions
 from unbraid.data.targets import ranges
 from unbraid.metrics.intervals import mean_interval, share_interval
 
-POOLED, _FEW = "(small cells)", 10
+POOLED, _FEW = "(rare levels)", 10
 
 
 class Cell(NamedTuple):
@@ -37,38 +37,33 @@ def worst_of(cells: Sequence[Cell]) -> Cell:
 
 def cells_of(predictions: Predictions, levels: Categories, subjects: np.ndarray) -> list[Cell]:
     """Scores each cell that has samples."""
-    classes, found = predictions.classes, []
+    classes, outcomes, found = predictions.classes, predictions.outcomes, []
     cells = numbered(levels.numbers, predictions.truth if classes else 0 * subjects)
-    for rows in np.split(np.argsort(cells, kind="stable"), np.bincount(cells).cumsum())[:-1]:
-        label = classes[predictions.truth[rows[0]]] if classes else ""
+    for rows in np.split(np.argsort(cells, kind="stable"), np.bincount(cells).cumsum()[:-1]):
+        own, who = outcomes[rows], subjects[rows]
+        count = len(np.unique(who))
+        if classes:
+            label, ends = classes[predictions.truth[rows[0]]], share_interval(own.mean(), count)
+        else:
+            label, ends = "", mean_interval(own, who) if count > 1 else (0.0, np.inf)
         level = levels.names[levels.numbers[rows[0]]]
-        found.append(_cell(predictions[rows], subjects[rows], level, label))
+        found.append(Cell(level, label, len(rows), count, float(own.mean()), *ends))
     return found
 
 
 def steady_cells(predictions: Predictions, levels: Categories, subjects: np.ndarray) -> list[Cell]:
     """Scores cells whose worst is worth comparing between models.
 
-    Small ones count as one, since their lowest score is mostly chance. A number's levels are cut
-    at the truth's thirds, since a shortcut pays within a whole level.
+    A class's small ones count as one, since their lowest score is mostly chance. A number's levels
+    are cut at the truth's thirds, since a shortcut pays within a whole level.
     """
     truth = predictions.truth
     if not predictions.classes:
         thirds = ranges(truth, np.unique(np.quantile(truth, [1 / 3, 2 / 3])).tolist())
         levels = Categories.combined([levels.spelled(), thirds.spelled()])
-    cells = numbered(levels.numbers, truth * bool(predictions.classes))
+    kinds = numbered(truth * bool(predictions.classes))
+    cells = numbered(levels.numbers, kinds)
     is_small = np.bincount(cells)[cells] < _FEW
-    if len(set(cells[is_small])) < 2:
-        return cells_of(predictions, levels, subjects)
-    small, large = np.flatnonzero(is_small), np.flatnonzero(~is_small)
-    pooled = _cell(predictions[small], subjects[small], POOLED, POOLED * bool(predictions.classes))
-    return [*cells_of(predictions[large], levels[large], subjects[large]), pooled]
-
-
-def _cell(predictions: Predictions, who: np.ndarray, level: str, label: str) -> Cell:
-    own, count = predictions.outcomes, len(np.unique(who))
-    if predictions.classes:
-        ends = share_interval(own.mean(), count)
-    else:
-        ends = mean_interval(own, who) if count > 1 else (0.0, np.inf)
-    return Cell(level, label, len(who), count, float(own.mean()), *ends)
+    several = np.bincount(kinds, is_small / np.bincount(cells)[cells]).round() > 1
+    numbers = np.where(is_small & several[kinds], len(levels.names), levels.numbers)
+    return cells_of(predictions, Categories(numbers, (*levels.names, POOLED)), subjects)
