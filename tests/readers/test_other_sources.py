@@ -205,7 +205,7 @@ def test_volumes_are_named(tmp_path):
 
 def test_bags_of_embeddings_are_no_pictures():
     bags = np.random.default_rng(0).normal(size=(6, 20, 384))
-    with pytest.raises(UnbraidError, match="bags.*subjects"):
+    with pytest.raises(UnbraidError, match="bags.*--subject"):
         make_plan(dataset_from(bags), {})
     for pictures in (bags.cumsum(2), bags[..., None]):
         assert make_plan(dataset_from(pictures), {}).format.source_size == (20, 384)
