@@ -8,7 +8,7 @@ import numpy as np
 import pandas
 
 from unbraid.core.errors import UnbraidError, some_of, suggestion
-from unbraid.data.dataset import Categories
+from unbraid.data.dataset import Categories, as_codes
 from unbraid.planning.photographs import backbone_setting
 from unbraid.readers.arrays import as_categories
 from unbraid.readers.frames import warn_of_order
@@ -22,10 +22,9 @@ from unbraid.sites.leaning.auditing import ModelAudit, audit_model
 from unbraid.sites.leaning.cells import Cell
 from unbraid.sites.leaning.flips import Flips
 from unbraid.sites.leaning.slices import Slice
-from unbraid.sites.leaning.suspects import as_codes
 from unbraid.sources.audited_model import AuditedModel, suspects_in, truth_of
 from unbraid.sources.in_memory import as_one_column, dataset_from
-from unbraid.sources.model_pictures import normalisation_of
+from unbraid.sources.model_pictures import unnormalised
 
 
 class _Audited(NamedTuple):
@@ -152,9 +151,7 @@ def model_audit(
     if not suspects:
         dataset = dataset_from(X, y if read.classes else None, need_labels=False)
         if backbone is None and isinstance(dataset.samples, np.ndarray):
-            black, span = normalisation_of(dataset.samples)
-            if np.ndim(span):
-                dataset = replace(dataset, samples=((dataset.samples - black) / span).clip(0, 1))
+            dataset = replace(dataset, samples=unnormalised(dataset.samples))
         known = read[dataset.rows], subjects and subjects[dataset.rows]
         with backbone_setting(backbone, dataset) as settings:
             audit = with_slices(audit, *known, dataset, settings)

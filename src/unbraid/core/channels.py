@@ -1,9 +1,11 @@
-"""Showing a picture of any number of channels in colour."""
+"""A picture's colours: their usual scaling, and showing any number of channels in them."""
 
 from itertools import cycle, islice
 
 import numpy as np
 
+# The mean and the deviation of each colour, for pixels from 0 to 1.
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _COLOURS = {
     "red": (1.0, 0.0, 0.0),
     "green": (0.0, 1.0, 0.0),

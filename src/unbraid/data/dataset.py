@@ -176,6 +176,11 @@ def spelling(value: Any) -> str:
     return "" if value is None or type(value).__name__ in ("NAType", "NaTType") else str(value)
 
 
+def as_codes(values: np.ndarray) -> np.ndarray:
+    """Spells numbers as text, so that each is a level of its own."""
+    return np.array([spelling(value) for value in values.tolist()])
+
+
 @dataclass(frozen=True)
 class Factors:
     """The true generative factors: `values` is (N, K)."""

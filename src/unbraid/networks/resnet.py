@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from torch.nn.functional import max_pool2d, pad
 from torch.nn.utils import fuse_conv_bn_eval
 
-from unbraid.core.channels import palette_of
+from unbraid.core.channels import IMAGENET, palette_of
 from unbraid.core.layout import channels_last
 
 Weights = Mapping[str, Tensor]
-_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
+_MEAN, _DEVIATION = IMAGENET
 _FLAT = 0.02  # added to a picture's deviation, so that the grain of a blank one is not magnified
 _FIRST_LOG_VAR = -7.0  # noise of the prior's size would drown the first gradients of the class
 

@@ -22,21 +22,23 @@ class OpenedModule:
     def __init__(self, module: nn.Module, x: Any, predictions: Predictions) -> None:
         if isinstance(module, torch.jit.ScriptModule):
             raise UnbraidError("A TorchScript module cannot be changed. Audit the original one.")
-        last: list[Any] = []
-        each: list[Any] = []
+        layers, given, last = set[nn.Linear](), list[torch.Tensor](), list[Any]()
 
-        def note(layer: nn.Module, given: torch.Tensor, _: torch.Tensor) -> None:
+        def note(layer: nn.Module, entering: torch.Tensor, _: torch.Tensor) -> None:
             if isinstance(layer, nn.Linear):
-                last[:] = [(layer, given.to("cpu", torch.float64, copy=True))]
+                last[:] = [(layer, entering)]
 
-        with watching(module, note), module.register_forward_hook(lambda *_: each.extend(last)):
+        def keep(*_: Any) -> None:
+            for layer, entering in last:
+                layers.add(layer)
+                given.append(entering.to("cpu", torch.float64, copy=True))
+
+        with watching(module, note), module.register_forward_hook(keep):
             answers_of(module, x)
-        layers, given = zip(*each, strict=True) if each else ((), ())
-        if len(set(layers)) != 1 or sum(part.shape[:-1].numel() for part in given) != len(
-            predictions.truth
-        ):
+        count = sum(part.shape[:-1].numel() for part in given)
+        if len(layers) != 1 or count != len(predictions.truth):
             raise _no_head()
-        self._module, self._layer = module, layers[0]
+        self._module, self._layer = module, layers.pop()
         self.features = torch.cat([part.flatten(0, -2) for part in given]).numpy()
         weight = self._layer.weight.double().numpy(force=True).T
         bias = 0 * weight[0] if self._layer.bias is None else self._layer.bias.tolist()

@@ -16,7 +16,7 @@ from unbraid.modalities.settings import DataSettings
 from unbraid.runs.run import Run
 from unbraid.scoring.editing import content_size
 from unbraid.sites.leaning.flips import other_looks
-from unbraid.sources.model_pictures import normalisation_of
+from unbraid.sources.model_pictures import normalisation_of, unnormalised
 from unbraid.splits.splits import Split
 
 _AT_ONCE = 32
@@ -36,9 +36,7 @@ class Restyling:
     def __init__(self, array: np.ndarray) -> None:
         self._given, self._places = array, np.arange(len(array))
         self._level, self._unit = normalisation_of(array)
-        if np.ndim(self._unit):
-            array = ((array - self._level) / self._unit).clip(0, 1)
-        self._array = array
+        self._array = array = unnormalised(array)
         self._parts = np.array_split(self._places, -(-len(array) // _AT_ONCE))
         self._modality = modality_for(array, {"network.kind": "resnet"})  # which is never built
         whole = Split(self._places, self._places[:0]), DataSettings(side=max(array.shape[1:]))

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from unbraid.core.channels import IMAGENET
 from unbraid.sources.model_answers import batches_of, is_module
 
 # Chosen by judgement, to leave out signals and sequences. The last is a correlation of neighbours.
 _MIN_SIDE, _MAX_ASPECT, _SMOOTH = 8, 2, 0.25
-_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class ModelPictures(NamedTuple):
@@ -72,6 +72,12 @@ def normalisation_of(array: np.ndarray) -> tuple[Any, Any]:
     if array.ndim != 4 or array.dtype.kind != "f" or min(array.shape[1::2]) != 3:
         return 0, 1
     shape = (2, 3, 1, 1) if array.shape[1] == 3 else (2, 3)
-    mean, deviation = np.array(_IMAGENET, np.float32).reshape(shape)
+    mean, deviation = np.array(IMAGENET, np.float32).reshape(shape)
     fits = array.min() < -1.01 and np.abs(array * deviation + mean - 0.5).max() <= 0.51
     return (-mean / deviation, 1 / deviation) if fits else (0, 1)
+
+
+def unnormalised(array: np.ndarray) -> np.ndarray:
+    """Takes pictures that fit ImageNet's normalisation back to 0 to 1. Others stay as they are."""
+    black, span = normalisation_of(array)
+    return ((array - black) / span).clip(0, 1) if np.ndim(span) else array

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid.core.errors import UnbraidError, log, some_of
-from unbraid.data.dataset import Categories, Dataset, spelling
+from unbraid.data.dataset import Categories, Dataset, as_codes
 from unbraid.data.predictions import Predictions
 from unbraid.data.table import Table, matching
 from unbraid.readers.columns.roles import find_roles, single_names, with_roles
@@ -75,7 +75,7 @@ def read_predictions(
         {name: dataset.covariates[name][rows] for name in some} for some in (predicted, suspected)
     )
     for name in _found(table, sites):  # whose numbers are names
-        suspects[name] = np.array([*map(spelling, suspects[name].tolist())])
+        suspects[name] = as_codes(suspects[name])
     if dataset.targets is None:
         assert dataset.labels
         labels = dataset.labels[rows]

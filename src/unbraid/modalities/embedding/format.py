@@ -70,20 +70,20 @@ class EmbeddingFormat(Format):
         pictures = PictureFormat.for_backbone(samples, train, settings.side, settings.stack)
         if isinstance(backbone, OwnBackbone):
             pictures, scaling = _as_given(pictures, samples, settings)
-            (seen, early), layout = (x.shape[1] for x in backbone.tried(pictures.shape)), Layout()
+            seen, early = (x.shape[1] for x in backbone.tried(pictures.shape))
+            layout, probe = Layout(), backbone.probe(pictures.shape)
         else:
             passes = 1 if pictures.channels == 3 else pictures.channels
             seen, early = (passes * width for width in backbone.widths)
-            scaling, layout = backbone.preparation()
+            (scaling, layout), probe = backbone.preparation(), ()
         fields: dict[str, Any] = {"centre": (0,) * (seen + early), "spread": (1,) * (seen + early)}
         fields |= {
             "backbone": name,
             "digest": backbone.digest,
             "scaling": scaling,
             "layout": layout,
+            "probe": probe,
         }
-        if isinstance(backbone, OwnBackbone):
-            fields["probe"] = backbone.probe(pictures.shape)
         raw = cls(pictures=pictures, style_start=seen, precision=settings.precision, **fields)
         inputs = raw.inputs(samples, keep=True)
         with progress("Computing features", len(used)) as advance:

@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from unbraid.core.channels import IMAGENET
 from unbraid.core.errors import UnbraidError, log, warn
 from unbraid.modalities.pretrained import (
     Scaling,
@@ -19,7 +20,7 @@ from unbraid.modalities.pretrained import (
     stated_in,
 )
 
-_IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+_IMAGENET = {"image_mean": IMAGENET[0], "image_std": IMAGENET[1]}
 _KNOWN_TO_WORK = "facebook/dinov2-small"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from unbraid.core.errors import UnbraidError, warn
 from unbraid.core.grouping import numbered
-from unbraid.data.dataset import MISSING, Categories
+from unbraid.data.dataset import MISSING, Categories, as_codes
 from unbraid.data.inputs import Rendered
 from unbraid.data.predictions import Predictions
 from unbraid.metrics.classification import recalls
@@ -16,7 +16,7 @@ from unbraid.sites.leaning.cells import Cell, cells_of, worst_of
 from unbraid.sites.leaning.dependence import Dependence, dependence, holm
 from unbraid.sites.leaning.flips import Flips
 from unbraid.sites.leaning.slices import Slice
-from unbraid.sites.leaning.suspects import Suspect, as_codes, may_be_codes
+from unbraid.sites.leaning.suspects import Suspect, may_be_codes
 
 LEVEL = 0.025  # for all suspects together, so that false alarms stay clearly under 5%
 # With enough samples, any real model's answers depend a little on the site. This is about Cohen's

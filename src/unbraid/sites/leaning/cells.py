@@ -35,17 +35,22 @@ def worst_of(cells: Sequence[Cell]) -> Cell:
     return min(cells, key=lambda cell: cell.score if cell.label else -cell.score)
 
 
+def interval_of(values: np.ndarray, subjects: np.ndarray, are_shares: bool) -> tuple[float, float]:
+    """Gives a 95% interval for the mean of ones and zeros, or of errors. A subject counts once."""
+    count = len(np.unique(subjects))
+    if are_shares:
+        return share_interval(values.mean(), count)
+    return mean_interval(values, subjects) if count > 1 else (0.0, np.inf)
+
+
 def cells_of(predictions: Predictions, levels: Categories, subjects: np.ndarray) -> list[Cell]:
     """Scores each cell that has samples."""
     classes, outcomes, found = predictions.classes, predictions.outcomes, []
     cells = numbered(levels.numbers, predictions.truth if classes else 0 * subjects)
     for rows in np.split(np.argsort(cells, kind="stable"), np.bincount(cells).cumsum()[:-1]):
         own, who = outcomes[rows], subjects[rows]
-        count = len(np.unique(who))
-        if classes:
-            label, ends = classes[predictions.truth[rows[0]]], share_interval(own.mean(), count)
-        else:
-            label, ends = "", mean_interval(own, who) if count > 1 else (0.0, np.inf)
+        count, ends = len(np.unique(who)), interval_of(own, who, bool(classes))
+        label = classes[predictions.truth[rows[0]]] if classes else ""
         level = levels.names[levels.numbers[rows[0]]]
         found.append(Cell(level, label, len(rows), count, float(own.mean()), *ends))
     return found

@@ -8,7 +8,7 @@ import numpy as np
 from unbraid.core.seeds import stream
 from unbraid.data.inputs import Rendered
 from unbraid.data.predictions import Predictions
-from unbraid.metrics.intervals import mean_interval, share_interval
+from unbraid.sites.leaning.cells import interval_of
 from unbraid.sites.leaning.suspects import Suspect, truth_design
 
 _MIN_LEVEL = 10  # pictures, below which a level's look is mostly that of its few pictures
@@ -48,14 +48,11 @@ def flips_of(change: str, before: Predictions, after: Predictions, who: np.ndarr
     said = [dict(zip(one.classes or [""], one.scores.T, strict=True)) for one in (before, after)]
     # A changed picture may get a class that no other had.
     gaps = (said[0].get(name, 0) - said[1].get(name, 0) for name in said[0] | said[1])
-    distances, count = np.abs([*gaps]).sum(0), len(set(who))
+    changes = distances = np.abs([*gaps]).sum(0)
     if before.classes:
         old, new = (np.array(one.classes)[one.said] for one in (before, after))
         changes = 1.0 * (old != new)
-        ends = share_interval(changes.mean(), count)
-    else:
-        changes = distances
-        ends = mean_interval(changes, who) if count > 1 else (0.0, np.inf)
+    ends = interval_of(changes, who, bool(before.classes))
     order = np.argsort(-distances, kind="stable")
     scores = float(before.outcomes.mean()), float(after.outcomes.mean())
     return Flips(change, len(who), float(changes.mean()), *ends, *scores, order[changes[order] > 0])

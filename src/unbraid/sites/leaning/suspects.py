@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from unbraid.data.dataset import MISSING, Categories, spelling
+from unbraid.data.dataset import MISSING, Categories
 from unbraid.data.predictions import Predictions
 from unbraid.data.targets import ranges
 from unbraid.sites.harmonizing.covariates import Covariate, without_usual_codes
@@ -25,11 +25,6 @@ def truth_design(predictions: Predictions) -> np.ndarray:
     if predictions.classes:
         return np.eye(len(predictions.classes))[predictions.truth]
     return spline_of(predictions.truth)
-
-
-def as_codes(values: np.ndarray) -> np.ndarray:
-    """Spells numbers as text, so that each is a level of its own."""
-    return np.array([spelling(value) for value in values.tolist()])
 
 
 def may_be_codes(values: np.ndarray) -> bool:
