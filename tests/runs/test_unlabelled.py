@@ -6,6 +6,8 @@ from made_up import QUICK, bars, reviews, write_pictures
 
 import unbraid
 from unbraid import Disentangler, UnbraidWarning
+from unbraid.codes.batches import batches_for
+from unbraid.planning.labelling import fit_label_offsets
 from unbraid.planning.preparing import make_plan
 from unbraid.sources.in_memory import dataset_from
 from unbraid.sources.opening import open_data
@@ -80,3 +82,12 @@ def test_texts_and_a_resnets_pictures_take_them_too(tiny_bart, tiny_resnet):
         assert np.isfinite(model.fit(x, y).history_["unlabelled_reconstruction"]).all()
     with pytest.raises(unbraid.UnbraidError, match="Text needs a pretrained model"):
         Disentangler(backbone="none").fit(texts, ratings)
+
+
+def test_they_are_varied_as_the_labelled_ones_are(tiny_resnet):
+    settings = QUICK | {"network.kind": "resnet", "data.backbone": tiny_resnet}
+    for vary, unchanged in (("none", 16), ("colour", 0)):
+        plan = make_plan(dataset_from(X, SOME), settings | {"data.vary": vary})
+        further = batches_for(plan, fit_label_offsets(plan))(0).further.numpy()
+        known = {x.tobytes() for x in plan.inputs.take(plan.autoencoded)}
+        assert sum(x.tobytes() in known for x in further) == unchanged

@@ -84,11 +84,16 @@ def labelled_batches(
 
 
 def _with_further(plan: Plan, batches: Batches, take: Take) -> Batches:
-    """Draws from all rows, since batch norm would learn the statistics of a few unlabelled ones."""
+    """Draws from all rows and varies them alike, or batch norm would learn other statistics."""
     rows, size, seed = plan.autoencoded, plan.config.training.batch_size, plan.config.seed + 1
-    return lambda step: replace(
-        batches(step), further=take(rows[batch_positions(len(rows), size, seed, step)])
-    )
+    device = pick_device(plan.config.training.device)
+
+    def batch(step: int) -> Batch:
+        x = moved(take(rows[batch_positions(len(rows), size, seed, step)]), device)
+        x = plan.modality.varied(x, plan.format, plan.config.data, stream(seed, "vary", step))
+        return replace(batches(step), further=x)
+
+    return batch
 
 
 def _pair_batches(plan: Plan, take: Take) -> Batches:
